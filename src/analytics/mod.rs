@@ -1,0 +1,1 @@
+//! Counts tracks at lines and in zones.

@@ -1,0 +1,135 @@
+//! The keys that describe a model.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{self, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use crate::geometry::{Resize, Size};
+use crate::preprocess::Channels;
+
+pub(super) const DEFAULT_MODEL: &str = "detr-resnet-50";
+
+/// One `[[model]]`. What it leaves out comes from the top of the config, then from the model.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ModelConfig {
+    /// An `.onnx` or `.engine` file, or the name of a downloadable model.
+    pub path: PathBuf,
+    /// Marks its results; the file's stem if not set.
+    pub name: Option<String>,
+    /// How to read its outputs.
+    pub family: Option<String>,
+    /// A file of class names, one a line.
+    pub labels: Option<PathBuf>,
+    /// The input size, where the model leaves it open.
+    pub imgsz: Option<Size>,
+    /// Changes to the family's preprocessing.
+    pub preprocess: Option<PreprocessConfig>,
+    /// The lowest score to report.
+    pub conf: Option<f32>,
+    /// The classes to keep.
+    pub classes: Option<Vec<ClassName>>,
+    /// Inputs that are other models' outputs: the input's name to `"model"` or `"model.output"`.
+    #[serde(default)]
+    pub inputs: BTreeMap<String, String>,
+}
+
+impl ModelConfig {
+    /// A model with nothing overridden.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), ..Self::default() }
+    }
+}
+
+/// Changes to a family's preprocessing. A channel's value is `(pixel * scale - mean) / std`.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct PreprocessConfig {
+    /// How the frame is fitted to the input.
+    pub resize: Option<Resize>,
+    /// The share of the short side that `center-crop` keeps.
+    pub crop_fraction: Option<f32>,
+    /// The order of the channels.
+    pub channels: Option<Channels>,
+    /// The pixel value around a letterboxed frame.
+    pub pad: Option<f32>,
+    /// Multiplies pixel values, which run from 0 to 255.
+    pub scale: Option<f32>,
+    /// One value, or one for each channel.
+    pub mean: Option<Vec<f32>>,
+    /// One value, or one for each channel.
+    pub std: Option<Vec<f32>>,
+}
+
+/// A class, by name or by number.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(untagged, expecting = "a class name or number")]
+pub enum ClassName {
+    /// The model's number for it.
+    Number(u32),
+    /// Its label.
+    Label(String),
+}
+
+impl ClassName {
+    /// Whether this names the class with that number and label.
+    pub fn matches(&self, class: u32, label: &str) -> bool {
+        match self {
+            Self::Number(number) => *number == class,
+            Self::Label(name) => name == label,
+        }
+    }
+}
+
+impl FromStr for ClassName {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        let text = text.trim();
+        Ok(text.parse().map_or_else(|_| Self::Label(text.to_owned()), Self::Number))
+    }
+}
+
+impl fmt::Display for ClassName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Label(label) => label.fmt(f),
+        }
+    }
+}
+
+/// Reads `model = "file"`, `[model]` or `[[model]]`. An untagged enum would lose an error's line.
+pub(super) fn one_or_many<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Vec<ModelConfig>, D::Error> {
+    struct Models;
+    impl<'de> Visitor<'de> for Models {
+        type Value = Vec<ModelConfig>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a model's path, or [[model]] tables")
+        }
+
+        fn visit_str<E: de::Error>(self, path: &str) -> Result<Self::Value, E> {
+            Ok(vec![ModelConfig::new(path)])
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Self::Value, A::Error> {
+            Ok(vec![ModelConfig::deserialize(MapAccessDeserializer::new(table))?])
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, tables: A) -> Result<Self::Value, A::Error> {
+            Vec::deserialize(SeqAccessDeserializer::new(tables))
+        }
+    }
+    input.deserialize_any(Models)
+}

@@ -1,0 +1,52 @@
+//! Reading users' text files, and writing into the cache folder.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+
+use crate::error::{Context, Error, Result};
+
+/// The largest config or label file.
+pub const MAX_TEXT_BYTES: u64 = 1 << 20;
+
+/// Reads a small text file: UTF-8, or what its byte-order mark says.
+pub fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes))
+        .context(path.display())?;
+    if bytes.len() as u64 > MAX_TEXT_BYTES {
+        return Err(Error::usage(format!("{}: larger than the limit of 1 MiB", path.display())));
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(Error::usage(format!("{}: not UTF-8 text; save it as UTF-8", path.display()))),
+    }
+}
+
+/// The folder `name` inside the cache, created if need be.
+pub fn cache_dir(name: &str) -> Result<PathBuf> {
+    let root = std::env::var_os("FRAMEPIPE_CACHE")
+        .map(PathBuf::from)
+        .or_else(|| Some(dirs::cache_dir()?.join("framepipe")))
+        .ok_or_else(|| Error::failure("no home folder for the cache; set FRAMEPIPE_CACHE"))?;
+    let dir = root.join(name);
+    fs::create_dir_all(&dir).with_context(|| format!("cache folder {}", dir.display()))?;
+    Ok(dir)
+}
+
+/// Replaces `path` in one step, so that an interruption leaves the old file or none.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+    let write = || -> std::io::Result<()> {
+        let folder = std::path::absolute(path)?.with_file_name("");
+        let mut file = tempfile::Builder::new()
+            .permissions(fs::Permissions::from_mode(0o666))
+            .tempfile_in(folder)?;
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}

@@ -1,0 +1,177 @@
+//! Sizes, orientation, and where a frame lies in a network's input.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// The longest side of a frame or a network input.
+pub const MAX_SIDE: u32 = 8192;
+
+/// A width and a height in pixels. As text it is `WxH`, or one number for a square.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Size {
+    /// Pixels across.
+    pub width: u32,
+    /// Pixels down.
+    pub height: u32,
+}
+
+impl Size {
+    /// A size from its sides.
+    pub const fn new(width: u32, height: u32) -> Self {
+        Self { width, height }
+    }
+
+    /// The number of pixels.
+    pub const fn area(self) -> usize {
+        self.width as usize * self.height as usize
+    }
+
+    /// Whether both sides are from 1 to 8192.
+    pub fn is_within_limits(self) -> bool {
+        (1..=MAX_SIDE).contains(&self.width) && (1..=MAX_SIDE).contains(&self.height)
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}x{}", self.width, self.height)
+    }
+}
+
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (width, height) = text.split_once(['x', 'X']).unwrap_or((text, text));
+        match (width.trim().parse(), height.trim().parse()) {
+            (Ok(width), Ok(height)) if Self::new(width, height).is_within_limits() => {
+                Ok(Self::new(width, height))
+            }
+            _ => Err(format!("`{text}` is not WIDTHxHEIGHT with sides from 1 to {MAX_SIDE}")),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Size {
+    fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged, expecting = "a size such as 640 or \"640x384\"")]
+        enum Written {
+            Side(u32),
+            Text(String),
+        }
+        let text = match Written::deserialize(input)? {
+            Written::Side(side) => side.to_string(),
+            Written::Text(text) => text,
+        };
+        text.parse().map_err(serde::de::Error::custom)
+    }
+}
+
+/// How to find a pixel of the upright picture in the stored one: mirror it within the upright
+/// picture first, then swap x and y.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Orientation {
+    pub flip_x: bool,
+    pub flip_y: bool,
+    pub transpose: bool,
+}
+
+impl Orientation {
+    /// The upright size of a picture stored at `size`.
+    pub fn upright(self, size: Size) -> Size {
+        if self.transpose { Size::new(size.height, size.width) } else { size }
+    }
+}
+
+/// How a frame is fitted to a network's input.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Resize {
+    /// Keep the shape, centre, and pad; sizes are rounded.
+    Letterbox,
+    /// Keep the shape, and pad at the right and bottom; sizes are truncated.
+    LetterboxTopLeft,
+    /// Fill the input whatever the shape.
+    Stretch,
+    /// Keep the shape, fill the input, and cut off what overhangs.
+    CenterCrop,
+}
+
+/// The rectangle of the network's input that the upright frame was scaled to.
+/// It overhangs the input for a crop.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Placement {
+    pub frame: Size,
+    pub left: i32,
+    pub top: i32,
+    pub scaled: Size,
+}
+
+impl Placement {
+    /// `pixel_aspect` is a frame pixel's width over its height. `crop_fraction` is the share of the
+    /// frame's short side that a centre crop keeps.
+    pub fn new(
+        resize: Resize,
+        crop_fraction: f32,
+        frame: Size,
+        pixel_aspect: f32,
+        input: Size,
+    ) -> Self {
+        let true_size = [f64::from(frame.width) * f64::from(pixel_aspect), f64::from(frame.height)];
+        let ratios =
+            [f64::from(input.width) / true_size[0], f64::from(input.height) / true_size[1]];
+        // The nudge keeps a side that should fill the input from truncating to one pixel less.
+        let scale = |ratio: f64, whole: fn(f64) -> f64| {
+            let [width, height] = true_size.map(|side| (whole(side * ratio + 1e-9) as u32).max(1));
+            Size::new(width, height)
+        };
+        let scaled = match resize {
+            Resize::Letterbox => scale(ratios[0].min(ratios[1]), f64::round),
+            Resize::LetterboxTopLeft => scale(ratios[0].min(ratios[1]), f64::floor),
+            Resize::Stretch => input,
+            Resize::CenterCrop => {
+                scale(ratios[0].max(ratios[1]) / f64::from(crop_fraction), f64::floor)
+            }
+        };
+        let centre = |outer: u32, inner: u32| ((i64::from(outer) - i64::from(inner)) / 2) as i32;
+        let (left, top) = match resize {
+            Resize::LetterboxTopLeft => (0, 0),
+            _ => (centre(input.width, scaled.width), centre(input.height, scaled.height)),
+        };
+        Self { frame, left, top, scaled }
+    }
+
+    /// Frame pixels per input pixel, across and down.
+    pub fn step(&self) -> [f32; 2] {
+        [
+            self.frame.width as f32 / self.scaled.width as f32,
+            self.frame.height as f32 / self.scaled.height as f32,
+        ]
+    }
+
+    /// A point of the network's input, in frame pixels and clipped to the frame.
+    pub fn point_in_frame(&self, [x, y]: [f32; 2]) -> [f32; 2] {
+        let [across, down] = self.step();
+        [
+            ((x - self.left as f32) * across).clamp(0.0, self.frame.width as f32),
+            ((y - self.top as f32) * down).clamp(0.0, self.frame.height as f32),
+        ]
+    }
+
+    /// A box (x1, y1, x2, y2) of the network's input, in frame pixels and clipped to the frame.
+    pub fn box_in_frame(&self, [x1, y1, x2, y2]: [f32; 4]) -> [f32; 4] {
+        let ([x1, y1], [x2, y2]) = (self.point_in_frame([x1, y1]), self.point_in_frame([x2, y2]));
+        [x1, y1, x2, y2]
+    }
+}
+
+/// Intersection over union of two boxes (x1, y1, x2, y2); 0 where both are empty.
+pub fn iou(a: [f32; 4], b: [f32; 4]) -> f32 {
+    let area = |[x1, y1, x2, y2]: [f32; 4]| (x2 - x1).max(0.0) * (y2 - y1).max(0.0);
+    let both = area([a[0].max(b[0]), a[1].max(b[1]), a[2].min(b[2]), a[3].min(b[3])]);
+    if both > 0.0 { both / (area(a) + area(b) - both) } else { 0.0 }
+}

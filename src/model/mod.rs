@@ -1,0 +1,1 @@
+//! Models: their files, what they expect, and how to read their outputs.

@@ -1,0 +1,94 @@
+//! A source's frame slots. Holding a [`Lease`] is the only way to name a slot's bytes, so a slot
+//! that the GPU still reads cannot be written.
+
+use std::ops::DerefMut;
+use std::sync::Arc;
+
+use crossbeam_channel::{Receiver, Sender, select};
+
+use crate::error::Result;
+use crate::sync::Stop;
+
+/// Host bytes: pinned for the GPU, or on the heap.
+pub type HostBuffer = Box<dyn DerefMut<Target = [u8]> + Send>;
+
+/// Makes buffers of the kind that a back end reads.
+pub type Allocator = Arc<dyn Fn(usize) -> Result<HostBuffer> + Send + Sync>;
+
+/// Allocates ordinary memory.
+pub fn heap() -> Allocator {
+    Arc::new(|len| Ok(Box::new(vec![0; len])))
+}
+
+/// A fixed number of slots, which bounds a source's frames in flight. Clones share the slots.
+#[derive(Clone)]
+pub struct Pool {
+    free: Receiver<Option<HostBuffer>>,
+    home: Sender<Option<HostBuffer>>,
+    allocator: Allocator,
+}
+
+impl Pool {
+    /// Slots get their memory when first filled.
+    pub fn new(slots: usize, allocator: Allocator) -> Self {
+        let (home, free) = crossbeam_channel::bounded(slots);
+        for _ in 0..slots {
+            let _ = home.send(None);
+        }
+        Self { free, home, allocator }
+    }
+
+    /// Waits for a free slot; `None` once `stop` is raised.
+    pub fn take(&self, stop: &Stop) -> Option<Lease> {
+        if stop.is_raised() {
+            return None;
+        }
+        select! {
+            recv(self.free) -> buffer => buffer.ok().map(|buffer| self.lease(buffer)),
+            recv(stop.channel()) -> _ => None,
+        }
+    }
+
+    /// A slot, if one is free now.
+    pub fn try_take(&self) -> Option<Lease> {
+        self.free.try_recv().ok().map(|buffer| self.lease(buffer))
+    }
+
+    fn lease(&self, buffer: Option<HostBuffer>) -> Lease {
+        Lease { buffer, len: 0, home: self.home.clone(), allocator: self.allocator.clone() }
+    }
+}
+
+/// One slot. It cannot be cloned, and goes back to its pool when dropped.
+pub struct Lease {
+    buffer: Option<HostBuffer>,
+    len: usize,
+    home: Sender<Option<HostBuffer>>,
+    allocator: Allocator,
+}
+
+impl Lease {
+    /// Copies `bytes` into the slot, which grows if they do not fit.
+    pub fn fill(&mut self, bytes: &[u8]) -> Result<()> {
+        self.len = 0;
+        let mut buffer = match self.buffer.take().filter(|buffer| buffer.len() >= bytes.len()) {
+            Some(buffer) => buffer,
+            None => (self.allocator)(bytes.len())?,
+        };
+        buffer[..bytes.len()].copy_from_slice(bytes);
+        self.buffer = Some(buffer);
+        self.len = bytes.len();
+        Ok(())
+    }
+
+    /// What `fill` wrote.
+    pub fn bytes(&self) -> &[u8] {
+        self.buffer.as_ref().map_or(&[], |buffer| &buffer[..self.len])
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let _ = self.home.send(self.buffer.take());
+    }
+}

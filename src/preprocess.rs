@@ -1,0 +1,139 @@
+//! From a frame to a network's input tensor. This is the CPU twin of the kernel in
+//! `backend/cuda/kernels.cu`: both scale each component bilinearly, then convert the colour.
+
+use serde::{Deserialize, Serialize};
+
+use crate::geometry::{Placement, Resize, Size};
+use crate::layout::{Component, Layout};
+use crate::reduce::Tap;
+
+/// The channels of an image input.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Channels {
+    Rgb,
+    Bgr,
+    #[serde(alias = "gray")]
+    Grey,
+}
+
+/// What an image input expects. A channel's value is `(pixel * scale - mean) / std`, for a pixel
+/// from 0 to 255; `mean` and `std` are in the order of `channels`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Preprocess {
+    pub size: Size,
+    /// NHWC, not NCHW.
+    pub channels_last: bool,
+    pub channels: Channels,
+    pub resize: Resize,
+    pub crop_fraction: f32,
+    /// The pixel value around a letterboxed frame.
+    pub pad: f32,
+    pub scale: f32,
+    pub mean: [f32; 3],
+    pub std: [f32; 3],
+}
+
+impl Preprocess {
+    pub fn placement(&self, layout: &Layout) -> Placement {
+        Placement::new(
+            self.resize,
+            self.crop_fraction,
+            layout.upright(),
+            layout.upright_aspect(),
+            self.size,
+        )
+    }
+
+    /// For each channel, the weights of red, green, blue and 1.
+    pub fn mixer(&self) -> Vec<[f32; 4]> {
+        let weights: &[[f32; 3]] = match self.channels {
+            Channels::Rgb => &[[1., 0., 0.], [0., 1., 0.], [0., 0., 1.]],
+            Channels::Bgr => &[[0., 0., 1.], [0., 1., 0.], [1., 0., 0.]],
+            Channels::Grey => &[[0.299, 0.587, 0.114]],
+        };
+        let channel = |(index, weights): (usize, &[f32; 3])| {
+            let [r, g, b] = weights.map(|weight| weight * self.scale / self.std[index]);
+            [r, g, b, -self.mean[index] / self.std[index]]
+        };
+        weights.iter().enumerate().map(channel).collect()
+    }
+
+    /// The distance between pixels and between channels in the tensor, in elements.
+    pub fn strides(&self) -> (usize, usize) {
+        let channels = if self.channels == Channels::Grey { 1 } else { 3 };
+        if self.channels_last { (channels, 1) } else { (1, self.size.area()) }
+    }
+
+    /// One frame's tensor. `layout` must have been checked against `bytes`.
+    pub fn apply(&self, layout: &Layout, bytes: &[u8]) -> Vec<f32> {
+        if layout.wide {
+            self.sample(layout, |at| f32::from(u16::from_le_bytes([bytes[at], bytes[at + 1]])))
+        } else {
+            self.sample(layout, |at| f32::from(bytes[at]))
+        }
+    }
+
+    fn sample(&self, layout: &Layout, value: impl Fn(usize) -> f32) -> Vec<f32> {
+        let placement = self.placement(layout);
+        let columns = taps(layout, &placement, false, self.size.width);
+        let rows = taps(layout, &placement, true, self.size.height);
+        let (mixer, (pixel_stride, channel_stride)) = (self.mixer(), self.strides());
+        let mut tensor = vec![0.0; self.size.area() * mixer.len()];
+        let mut line = vec![[0.0; 3]; columns.len()];
+        for (y, row) in rows.iter().enumerate() {
+            for (rgb, column) in line.iter_mut().zip(&columns) {
+                *rgb = match (row, column) {
+                    (Some(row), Some(column)) => {
+                        let scaled = |c: usize| {
+                            row[c].mix(|down| column[c].mix(|across| value(down + across)))
+                        };
+                        layout.colour.to_rgb([scaled(0), scaled(1), scaled(2)])
+                    }
+                    _ => [self.pad; 3],
+                };
+            }
+            for (channel, [r, g, b, one]) in mixer.iter().enumerate() {
+                let start = y * line.len() * pixel_stride + channel * channel_stride;
+                for (out, rgb) in tensor[start..].iter_mut().step_by(pixel_stride).zip(&line) {
+                    *out = r * rgb[0] + g * rgb[1] + b * rgb[2] + one;
+                }
+            }
+        }
+        tensor
+    }
+}
+
+/// For each of the input's `count` rows (if `down`) or columns: each component's neighbours as
+/// byte offsets, or `None` in the padding. A row's and a column's offsets add up to an address.
+fn taps(layout: &Layout, placement: &Placement, down: bool, count: u32) -> Vec<Option<[Tap; 3]>> {
+    let (start, scaled, side, flip) = if down {
+        (placement.top, placement.scaled.height, placement.frame.height, layout.orientation.flip_y)
+    } else {
+        (placement.left, placement.scaled.width, placement.frame.width, layout.orientation.flip_x)
+    };
+    let step = placement.step()[usize::from(down)];
+    let stored_down = down != layout.orientation.transpose;
+    let tap = |position: f32, component: Component| {
+        let samples = component.samples(layout.size);
+        let (samples, shift, base, distance) = if stored_down {
+            (samples.height, component.shift_y, component.offset, component.stride)
+        } else {
+            (samples.width, component.shift_x, 0, component.step)
+        };
+        let tap = Tap::at(position / (1 << shift) as f32, samples);
+        Tap { first: base + tap.first * distance, second: base + tap.second * distance, ..tap }
+    };
+    (0..i64::from(count))
+        .map(|index| {
+            let inside = index - i64::from(start);
+            (0..i64::from(scaled)).contains(&inside).then(|| {
+                let position = (inside as f32 + 0.5) * step;
+                let position = if flip { side as f32 - position } else { position };
+                layout.components.map(|component| tap(position, component))
+            })
+        })
+        .collect()
+}

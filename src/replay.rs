@@ -1,0 +1,1 @@
+//! Tracking and counting again, over saved detections.

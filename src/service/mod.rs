@@ -1,0 +1,1 @@
+//! Sinks that talk to the network: the live page, metrics and MQTT.

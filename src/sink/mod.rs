@@ -1,0 +1,52 @@
+//! Where results go. Each sink runs on a thread of its own, behind a bounded queue.
+
+use std::sync::Arc;
+
+use crate::error::Result;
+use crate::frame::Picture;
+use crate::report::{Counts, FrameReport};
+use crate::sync::Stop;
+use crate::telemetry::SourceStats;
+
+/// One frame's results, with what a sink needs to draw them.
+pub struct Delivery {
+    /// The source's position in the config.
+    pub source: usize,
+    pub report: FrameReport,
+    /// The source's totals after this frame.
+    pub counts: Arc<Counts>,
+    /// Present if a sink asked the source's [`SourceStats`] for it.
+    pub picture: Option<Picture>,
+}
+
+/// What sinks are told about the run before it starts.
+pub struct Audience {
+    /// In the config's order.
+    pub sources: Vec<SourceInfo>,
+    /// For ending the run without an error, as when stdout's reader has gone.
+    pub stop: Stop,
+}
+
+/// One source, as sinks see it.
+pub struct SourceInfo {
+    /// Holds its name too.
+    pub stats: Arc<SourceStats>,
+    pub live: bool,
+    /// An image or a folder of them.
+    pub images: bool,
+}
+
+/// A consumer of results.
+pub trait Sink: Send {
+    /// Takes each source's frames in order. While this blocks, the queue fills and then the
+    /// pipeline waits, so only sinks that must lose nothing may block.
+    fn write(&mut self, delivery: &Arc<Delivery>) -> Result<()>;
+
+    /// Called at least every 250 ms, also while no results come.
+    fn tick(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Completes the output. Called once, also after an error elsewhere.
+    fn finish(self: Box<Self>) -> Result<()>;
+}

@@ -1,0 +1,164 @@
+//! Each source's live counters, shared by the stages, the progress bar, the page and the metrics.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+use serde::Serialize;
+
+use crate::report::{Counts, Percentiles, SourceSummary, rounded};
+use crate::sync::lock;
+
+/// Where a source is in its life.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SourceState {
+    /// No frame yet.
+    #[default]
+    Connecting,
+    Running,
+    /// A camera was lost and is being tried again.
+    Reconnecting,
+    Ended,
+    Failed,
+}
+
+/// Why a decoded frame has no result.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DropReason {
+    /// A newer frame of a live source came before a slot was free.
+    Late,
+    /// The decoder marked it as damaged.
+    Corrupt,
+    /// The run or the connection ended first.
+    Stopped,
+}
+
+impl DropReason {
+    pub const ALL: [Self; 3] = [Self::Late, Self::Corrupt, Self::Stopped];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Late => "late",
+            Self::Corrupt => "corrupt",
+            Self::Stopped => "stopped",
+        }
+    }
+}
+
+/// The parts of [`SourceStats`] that change seldom.
+#[derive(Debug, Clone, Default)]
+pub struct Status {
+    pub state: SourceState,
+    /// Why it failed or is reconnecting; never holds a password.
+    pub error: Option<String>,
+    pub decoder: Option<String>,
+    /// About how many frames the source will give, if that is known.
+    pub expected_frames: Option<u64>,
+    pub counts: Arc<Counts>,
+}
+
+/// One source's counters.
+#[derive(Debug)]
+pub struct SourceStats {
+    pub name: Arc<str>,
+    pub decoded: AtomicU64,
+    pub damaged: AtomicU64,
+    pub reconnects: AtomicU64,
+    processed: AtomicU64,
+    dropped: [AtomicU64; 3],
+    every_picture: AtomicBool,
+    next_picture: AtomicBool,
+    status: Mutex<Status>,
+    latency_us: Mutex<Histogram<u64>>,
+}
+
+impl SourceStats {
+    pub fn new(name: &str) -> Self {
+        let hour_us = 3_600_000_000;
+        let latency_us = Histogram::new_with_max(hour_us, 2).expect("the bounds are constants");
+        Self {
+            name: name.into(),
+            decoded: AtomicU64::default(),
+            damaged: AtomicU64::default(),
+            reconnects: AtomicU64::default(),
+            processed: AtomicU64::default(),
+            dropped: Default::default(),
+            every_picture: AtomicBool::default(),
+            next_picture: AtomicBool::default(),
+            status: Mutex::default(),
+            latency_us: Mutex::new(latency_us),
+        }
+    }
+
+    pub fn status(&self) -> MutexGuard<'_, Status> {
+        lock(&self.status)
+    }
+
+    pub fn count_result(&self, latency: Duration) {
+        self.processed.fetch_add(1, Relaxed);
+        lock(&self.latency_us).saturating_record(latency.as_micros() as u64);
+    }
+
+    pub fn count_drops(&self, reason: DropReason, frames: u64) {
+        self.dropped[reason as usize].fetch_add(frames, Relaxed);
+    }
+
+    pub fn processed(&self) -> u64 {
+        self.processed.load(Relaxed)
+    }
+
+    pub fn dropped(&self, reason: DropReason) -> u64 {
+        self.dropped[reason as usize].load(Relaxed)
+    }
+
+    /// Once every stage has ended: counts the frames that were still on their way as stopped.
+    pub fn settle(&self) {
+        let now = self.summary();
+        self.count_drops(
+            DropReason::Stopped,
+            now.decoded.saturating_sub(now.processed + now.dropped),
+        );
+    }
+
+    /// A sink will draw every frame.
+    pub fn want_every_picture(&self) {
+        self.every_picture.store(true, Relaxed);
+    }
+
+    pub fn wants_every_picture(&self) -> bool {
+        self.every_picture.load(Relaxed)
+    }
+
+    /// A sink would like to draw the next frame.
+    pub fn want_next_picture(&self) {
+        self.next_picture.store(true, Relaxed);
+    }
+
+    /// Whether to attach a picture to the frame being staged. Uses up a request for one.
+    pub fn take_picture_request(&self) -> bool {
+        self.next_picture.swap(false, Relaxed) || self.wants_every_picture()
+    }
+
+    /// The counters as they stand.
+    pub fn summary(&self) -> SourceSummary {
+        let status = self.status().clone();
+        let latency = lock(&self.latency_us);
+        let quantile = |q| rounded(latency.value_at_quantile(q) as f64 / 1e3, 2);
+        let drops = DropReason::ALL.map(|reason| (reason.name().to_owned(), self.dropped(reason)));
+        SourceSummary {
+            name: self.name.to_string(),
+            processed: self.processed(),
+            decoded: self.decoded.load(Relaxed),
+            dropped: drops.iter().map(|(_, frames)| frames).sum(),
+            drop_reasons: drops.into_iter().filter(|&(_, frames)| frames > 0).collect(),
+            damaged: self.damaged.load(Relaxed),
+            reconnects: self.reconnects.load(Relaxed),
+            latency_ms: Percentiles { p50: quantile(0.5), p99: quantile(0.99) },
+            counts: (*status.counts).clone(),
+            decoder: status.decoder,
+            error: status.error.filter(|_| status.state == SourceState::Failed),
+        }
+    }
+}

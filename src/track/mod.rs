@@ -1,0 +1,1 @@
+//! Gives detections ids that last from frame to frame.

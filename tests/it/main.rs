@@ -1,0 +1,15 @@
+//! Tests that run the binary and the public library as users do. They form one program, which
+//! links once.
+
+mod support;
+
+mod bad_input;
+mod cameras;
+mod counting;
+mod families;
+mod formats;
+mod live_page;
+mod mqtt;
+mod outputs;
+mod real_models;
+mod run;
