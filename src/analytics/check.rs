@@ -1,0 +1,122 @@
+//! Refuses lines and zones that could not count what their author meant.
+
+use std::sync::Arc;
+
+use super::shapes::{self, Point};
+use crate::config::{ClassName, Config};
+use crate::error::{Context, Error, Result};
+
+const MAX_RULES: usize = 1024;
+const MAX_CORNERS: usize = 256;
+/// A line this close to the picture's edge, as a share of the picture, gets a warning.
+const EDGE: f64 = 0.03;
+
+/// What lines and zones have in common.
+struct Entry<'a> {
+    kind: &'static str,
+    name: &'a str,
+    source: Option<&'a str>,
+    classes: &'a [ClassName],
+    shape: Result<()>,
+}
+
+/// Refuses bad lines and zones: their geometry, a name used twice on one source, a source that is
+/// not in `sources`, and a class that is in none of `labels` (if any are known).
+pub fn check_rules(config: &Config, sources: &[&str], labels: &[Arc<[Arc<str>]>]) -> Result<()> {
+    if config.lines.len() + config.zones.len() > MAX_RULES {
+        return Err(Error::usage(format!("the limit is {MAX_RULES} lines and zones")));
+    }
+    let lines = config.lines.iter().map(|line| Entry {
+        kind: "line",
+        name: &line.name,
+        source: line.source.as_deref(),
+        classes: &line.classes,
+        shape: check_line(line.from, line.to),
+    });
+    let zones = config.zones.iter().map(|zone| Entry {
+        kind: "zone",
+        name: &zone.name,
+        source: zone.source.as_deref(),
+        classes: &zone.classes,
+        shape: check_zone(&zone.points),
+    });
+    let entries: Vec<Entry> = lines.chain(zones).collect();
+    for (index, entry) in entries.iter().enumerate() {
+        (entry.shape.clone())
+            .and_then(|()| check_name(entry, &entries[..index]))
+            .and_then(|()| check_source(entry.source, sources))
+            .and_then(|()| check_classes(entry.classes, labels))
+            .with_context(|| format!("{} `{}`", entry.kind, entry.name))?;
+    }
+    for line in config.lines.iter().filter(|line| hugs_edge(line.from, line.to)) {
+        log::warn!(
+            "line `{}` runs along the picture's edge, where objects vanish before they are seen \
+             to cross; move it inwards",
+            line.name
+        );
+    }
+    Ok(())
+}
+
+fn require(holds: bool, rule: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::usage(rule)) }
+}
+
+fn check_points(points: &[Point]) -> Result<()> {
+    match points.iter().find(|point| !point.iter().all(|value| (0.0..=1.0).contains(value))) {
+        Some(point) => Err(Error::usage(format!(
+            "{point:?} is outside the picture; points are fractions from 0 to 1, so divide pixels \
+             by the width and height"
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn check_line(from: Point, to: Point) -> Result<()> {
+    check_points(&[from, to])?;
+    require(from != to, "`from` and `to` are the same point")
+}
+
+fn check_zone(corners: &[Point]) -> Result<()> {
+    let count = corners.len();
+    require(
+        (3..=MAX_CORNERS).contains(&count),
+        &format!("it needs 3 to {MAX_CORNERS} points, and has {count}"),
+    )?;
+    check_points(corners)?;
+    require(!shapes::crosses_itself(corners), "its sides cross; list the points in order")?;
+    require(shapes::area(corners) > 1e-9, "its points enclose no area")
+}
+
+fn check_name(entry: &Entry, earlier: &[Entry]) -> Result<()> {
+    require(!entry.name.trim().is_empty(), "it needs a name")?;
+    let clashes = |other: &Entry| {
+        other.name == entry.name && entry.source.zip(other.source).is_none_or(|(a, b)| a == b)
+    };
+    require(!earlier.iter().any(clashes), "another line or zone on its source has that name")
+}
+
+fn check_source(source: Option<&str>, sources: &[&str]) -> Result<()> {
+    match source.filter(|source| !sources.contains(source)) {
+        Some(source) => Err(Error::usage(format!(
+            "there is no source `{source}`; the sources are: {}",
+            sources.join(", ")
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn check_classes(classes: &[ClassName], labels: &[Arc<[Arc<str>]>]) -> Result<()> {
+    let known = || labels.iter().flat_map(|labels| (0..).zip(labels.iter()));
+    let unknown = |class: &&ClassName| !known().any(|(number, label)| class.matches(number, label));
+    match classes.iter().find(unknown).filter(|_| known().next().is_some()) {
+        Some(class) => Err(Error::usage(format!(
+            "no model has a class `{class}`; `framepipe inspect MODEL` lists the labels"
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn hugs_edge(from: Point, to: Point) -> bool {
+    (0..2).any(|axis| from[axis].max(to[axis]) < EDGE || from[axis].min(to[axis]) > 1.0 - EDGE)
+}

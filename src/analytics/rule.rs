@@ -1,0 +1,159 @@
+//! When a track has crossed a line, or entered or left a zone.
+//!
+//! Both divide the picture in two. A track's side counts only once it has been clear of the
+//! boundary for a few frames, so neither a trembling box nor one stray box makes an event.
+
+use std::sync::Arc;
+
+use super::shapes::{self, Point, Segment};
+use crate::config::{ClassName, Config};
+use crate::report::Direction;
+
+/// How far from a boundary a foot is clear of it, as shares of the box's width and height.
+const CLEARANCE: [f64; 2] = [0.1, 0.04];
+/// The most clearance, as a share of the picture, so that large objects fit in small zones.
+const MAX_CLEARANCE: f64 = 0.02;
+/// How long a side must be held: three frames at 25 or 30 frames/s, and never fewer than two.
+const HOLD_MS: f64 = 55.0;
+
+/// Where a track stands: the bottom centre of its box.
+#[derive(Debug, Clone, Copy)]
+pub struct Foot {
+    point: Point,
+    clearance: [f64; 2],
+}
+
+impl Foot {
+    /// From a box in fractions of the frame.
+    pub fn new([x1, y1, x2, y2]: [f64; 4]) -> Self {
+        // A box cut off by the frame stands just inside it, and so inside a zone drawn to the edge.
+        let point = [(x1 + x2) / 2.0, y2].map(|value| value.clamp(1e-6, 1.0 - 1e-6));
+        let sides = [x2 - x1, y2 - y1];
+        let clearance = [0, 1].map(|axis| {
+            let room = point[axis].min(1.0 - point[axis]) / 2.0;
+            (CLEARANCE[axis] * sides[axis]).min(MAX_CLEARANCE).min(room)
+        });
+        Self { point, clearance }
+    }
+
+    /// What `side` says, if it says the same all around the foot.
+    fn clear_side(&self, side: impl Fn(Point) -> bool) -> Option<bool> {
+        let ([x, y], [across, down]) = (self.point, self.clearance);
+        let around = [[x - across, y], [x + across, y], [x, y - down], [x, y + down]];
+        let here = side(self.point);
+        around.into_iter().all(|point| side(point) == here).then_some(here)
+    }
+}
+
+/// What a rule remembers about one track. A side is `true` right of a line and inside a zone.
+#[derive(Debug, Clone, Default)]
+pub struct Passage {
+    /// The side that it last held, and since when.
+    held: Option<(bool, f64)>,
+    /// The side that it is clear on now, and since when.
+    clear: Option<(bool, f64)>,
+    last_point: Option<Point>,
+    /// Its latest change of side went between the line's ends.
+    between_ends: bool,
+}
+
+impl Passage {
+    /// When it entered the zone that it is in.
+    pub fn inside_since(&self) -> Option<f64> {
+        self.held.and_then(|(inside, since)| inside.then_some(since))
+    }
+
+    /// Notes the side at `now`, and returns it if it has newly been held for long enough.
+    fn settle(&mut self, side: Option<bool>, now: f64) -> Option<(bool, f64)> {
+        if self.clear.map(|(side, _)| side) != side {
+            self.clear = side.map(|side| (side, now));
+        }
+        let is_new = self.held.map(|(side, _)| side) != side;
+        self.clear.filter(|(_, since)| is_new && now - since >= HOLD_MS)
+    }
+}
+
+/// What a track did.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Move {
+    Cross(Direction),
+    Enter,
+    Exit { dwell_ms: f64 },
+}
+
+#[derive(Debug)]
+enum Shape {
+    Line(Segment),
+    Zone(Vec<Point>),
+}
+
+/// A line or a zone.
+#[derive(Debug)]
+pub struct Rule {
+    pub name: Arc<str>,
+    classes: Vec<ClassName>,
+    shape: Shape,
+}
+
+impl Rule {
+    /// The config's lines and zones on `source`.
+    pub fn all(config: &Config, source: &str) -> Vec<Self> {
+        let covers = |only: &Option<String>| only.as_deref().is_none_or(|only| only == source);
+        let rule = |name: &str, classes: &[ClassName], shape| Self {
+            name: name.into(),
+            classes: classes.to_vec(),
+            shape,
+        };
+        let lines = config.lines.iter().filter(|line| covers(&line.source));
+        let zones = config.zones.iter().filter(|zone| covers(&zone.source));
+        lines
+            .map(|line| rule(&line.name, &line.classes, Shape::Line([line.from, line.to])))
+            .chain(zones.map(|z| rule(&z.name, &z.classes, Shape::Zone(z.points.clone()))))
+            .collect()
+    }
+
+    pub fn is_zone(&self) -> bool {
+        matches!(self.shape, Shape::Zone(_))
+    }
+
+    pub fn covers(&self, class: u32, label: &str) -> bool {
+        self.classes.is_empty() || self.classes.iter().any(|name| name.matches(class, label))
+    }
+
+    /// Follows a track to `foot`. Until it `counts`, it neither crosses nor enters.
+    pub fn follow(
+        &self,
+        passage: &mut Passage,
+        foot: Foot,
+        now: f64,
+        counts: bool,
+    ) -> Option<Move> {
+        match &self.shape {
+            Shape::Line(line) => {
+                let is_right = |point| shapes::turn(*line, point) > 0.0;
+                let last = passage.last_point.replace(foot.point).unwrap_or(foot.point);
+                if is_right(last) != is_right(foot.point) {
+                    passage.between_ends = shapes::meets([last, foot.point], *line);
+                }
+                let (right, since) = passage.settle(foot.clear_side(is_right), now)?;
+                let crossed =
+                    passage.held.replace((right, since)).is_some() && passage.between_ends;
+                let direction = if right { Direction::In } else { Direction::Out };
+                (crossed && counts).then_some(Move::Cross(direction))
+            }
+            Shape::Zone(corners) => {
+                let side = foot.clear_side(|point| shapes::contains(corners, point));
+                let (inside, since) = passage.settle(side, now)?;
+                if inside && !counts {
+                    return None;
+                }
+                let entered = passage.inside_since();
+                passage.held = Some((inside, since));
+                match entered {
+                    Some(entered) => Some(Move::Exit { dwell_ms: since - entered }),
+                    None => inside.then_some(Move::Enter),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! Exact tests on segments and polygons. Points are fractions of the frame, with y downwards.
+
+use robust::{Coord, orient2d};
+
+pub type Point = [f64; 2];
+pub type Segment = [Point; 2];
+
+/// Positive if `point` is to the right of someone at the segment's start who faces its end.
+pub fn turn([from, to]: Segment, point: Point) -> f64 {
+    let [from, to, point] = [from, to, point].map(|[x, y]| Coord { x, y });
+    orient2d(from, to, point)
+}
+
+/// Whether the endless line through `line` meets `segment`.
+pub fn meets(line: Segment, segment: Segment) -> bool {
+    turn(line, segment[0]) * turn(line, segment[1]) <= 0.0
+}
+
+/// A polygon's sides, the closing one too.
+pub fn edges(corners: &[Point]) -> impl Iterator<Item = Segment> + Clone {
+    corners.iter().zip(corners.iter().cycle().skip(1)).map(|(&from, &to)| [from, to])
+}
+
+/// Whether `point` is inside the polygon. A point on a side that two polygons share is in one.
+pub fn contains(corners: &[Point], point: Point) -> bool {
+    let passes = |&[from, to]: &Segment| {
+        let downwards = if from[1] < to[1] { [from, to] } else { [to, from] };
+        (from[1] > point[1]) != (to[1] > point[1]) && turn(downwards, point) > 0.0
+    };
+    edges(corners).filter(passes).count() % 2 == 1
+}
+
+/// Whether two of the polygon's sides pass through each other.
+pub fn crosses_itself(corners: &[Point]) -> bool {
+    let splits = |line, [from, to]: Segment| turn(line, from) * turn(line, to) < 0.0;
+    edges(corners).any(|a| edges(corners).any(|b| splits(a, b) && splits(b, a)))
+}
+
+/// The polygon's area, as a share of the frame.
+pub fn area(corners: &[Point]) -> f64 {
+    edges(corners).map(|edge| turn(edge, [0.0, 0.0])).sum::<f64>().abs() / 2.0
+}
