@@ -1,6 +1,7 @@
 //! A decoded frame on its way from a source to the back end.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 use std::time::{Instant, SystemTime};
 
 use crate::error::Result;
@@ -30,6 +31,37 @@ pub struct FrameMeta {
     pub staged: Instant,
     /// Attached only when a sink wants to draw this frame.
     pub picture: Option<Picture>,
+    /// Set when several decoders share the file; `frame` is then filled in after inference.
+    pub part: Option<Part>,
+}
+
+/// One of the pieces that a split file is decoded in. A part's own frames arrive in order.
+#[derive(Clone)]
+pub struct Part {
+    /// Counts from 0 in the file's order.
+    pub index: u64,
+    /// How many frames each wholly decoded part gave, by index.
+    pub lengths: Arc<Mutex<HashMap<u64, u64>>>,
+}
+
+impl FrameMeta {
+    /// For a frame that has just arrived from outside any source.
+    pub fn loose(frame: u64, layout: Layout) -> Self {
+        let now = Instant::now();
+        Self {
+            source: 0,
+            frame,
+            epoch: 0,
+            pts_ms: 0.0,
+            time: None,
+            file: None,
+            layout,
+            decoded: now,
+            staged: now,
+            picture: None,
+            part: None,
+        }
+    }
 }
 
 /// A handle on the decoder's own copy of a frame, which outlives the frame's slot.

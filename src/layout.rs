@@ -98,6 +98,21 @@ impl Layout {
         if self.orientation.transpose { self.pixel_aspect.recip() } else { self.pixel_aspect }
     }
 
+    /// How many bytes, from the frame's start, hold its pixels.
+    pub fn span(&self) -> usize {
+        let end = |component: Component| {
+            let samples = component.samples(self.size);
+            let rows = (samples.height as usize - 1).saturating_mul(component.stride);
+            let last = (samples.width as usize - 1).saturating_mul(component.step);
+            component
+                .offset
+                .saturating_add(rows)
+                .saturating_add(last)
+                .saturating_add(1 + usize::from(self.wide))
+        };
+        self.components.into_iter().map(end).fold(0, usize::max)
+    }
+
     /// Refuses a frame that is over the size limit, or whose pixels do not all lie in `len` bytes.
     pub fn check(&self, len: usize) -> Result<()> {
         let size = self.size;
@@ -106,15 +121,8 @@ impl Layout {
                 "the frame is {size}; the limit is {MAX_SIDE}x{MAX_SIDE}"
             )));
         }
-        let fits = |component: &Component| {
-            let samples = component.samples(size);
-            let end = component.offset as u128
-                + u128::from(samples.height - 1) * component.stride as u128
-                + u128::from(samples.width - 1) * component.step as u128
-                + if self.wide { 2 } else { 1 };
-            end <= len as u128 && len <= u32::MAX as usize
-        };
-        if !self.components.iter().all(fits) {
+        // The kernel's offsets have 32 bits.
+        if self.span() > len.min(u32::MAX as usize) {
             return Err(Error::failure(format!("{len} bytes do not hold this {size} frame")));
         }
         Ok(())

@@ -81,9 +81,27 @@ impl Lease {
         Ok(())
     }
 
+    /// Delays the slot's return until the result is dropped.
+    pub fn detain(&mut self) -> Detention {
+        let (detour, returned) = crossbeam_channel::bounded(1);
+        Detention { returned, home: std::mem::replace(&mut self.home, detour) }
+    }
+
     /// What `fill` wrote.
     pub fn bytes(&self) -> &[u8] {
         self.buffer.as_ref().map_or(&[], |buffer| &buffer[..self.len])
+    }
+}
+
+/// Keeps a slot from its pool, even after its lease is dropped.
+pub struct Detention {
+    returned: Receiver<Option<HostBuffer>>,
+    home: Sender<Option<HostBuffer>>,
+}
+
+impl Drop for Detention {
+    fn drop(&mut self) {
+        let _ = self.home.send(self.returned.try_recv().ok().flatten());
     }
 }
 

@@ -27,7 +27,7 @@ pub struct Capacity {
 }
 
 /// Runs batches of frames through the models.
-pub trait Backend {
+pub trait Backend: Send {
     fn capacity(&self) -> Capacity;
 
     /// The most frames that `submit` takes now; 0 while it is full.
@@ -38,6 +38,22 @@ pub trait Backend {
 
     /// The oldest job, if it finishes within `wait`. Its frames' slots are free again.
     fn poll(&mut self, wait: Duration) -> Result<Option<Done>>;
+}
+
+/// How long to sleep before asking again after a job that is `age` old. Growing with the age keeps
+/// both the added latency and the number of wake-ups small, whatever the model's speed.
+pub fn poll_interval(age: Duration) -> Duration {
+    (age / 16).clamp(Duration::from_micros(40), Duration::from_millis(2))
+}
+
+/// Runs `frames` as one job on an idle back end, and waits for it.
+pub fn run_job(backend: &mut dyn Backend, frames: Vec<Staged>) -> Result<Done> {
+    backend.submit(frames)?;
+    loop {
+        if let Some(done) = backend.poll(Duration::from_secs(1))? {
+            return Ok(done);
+        }
+    }
 }
 
 /// A finished job.
