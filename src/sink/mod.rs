@@ -1,7 +1,18 @@
 //! Where results go. Each sink runs on a thread of its own, behind a bounded queue.
 
+pub mod draw;
+mod images;
+mod lines;
+mod paths;
+mod save;
+mod video;
+
 use std::sync::Arc;
 
+pub use paths::check_paths;
+pub use video::working_encoders;
+
+use crate::config::Config;
 use crate::error::Result;
 use crate::frame::Picture;
 use crate::report::{Counts, FrameReport};
@@ -49,4 +60,20 @@ pub trait Sink: Send {
 
     /// Completes the output. Called once, also after an error elsewhere.
     fn finish(self: Box<Self>) -> Result<()>;
+}
+
+/// The file sinks that `config` asks for. No file is touched before its first result, so a run
+/// that fails to start leaves an earlier run's files alone.
+pub fn open(config: &Config, audience: &Audience) -> Result<Vec<Box<dyn Sink>>> {
+    let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
+    if let Some(path) = &config.jsonl {
+        sinks.push(Box::new(lines::jsonl(path, audience)));
+    }
+    if let Some(path) = &config.mot {
+        sinks.push(Box::new(lines::mot(path, config, audience)?));
+    }
+    if let Some(path) = &config.save {
+        sinks.push(Box::new(save::Save::open(path, config, audience)?));
+    }
+    Ok(sinks)
 }

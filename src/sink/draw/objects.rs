@@ -1,0 +1,158 @@
+//! What the models found: masks, boxes, poses, labels, top classes, and the trails of tracks.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::canvas::{Canvas, Rgb};
+use super::shapes::Point;
+use super::{Brush, DARK};
+use crate::report::{Detection, FrameReport, Mask};
+
+/// Neighbours differ clearly, and none is the colour of a line or zone.
+const PALETTE: [Rgb; 10] = [
+    [52, 211, 120],
+    [255, 106, 92],
+    [66, 135, 255],
+    [255, 159, 46],
+    [186, 112, 255],
+    [255, 110, 190],
+    [170, 224, 60],
+    [0, 150, 150],
+    [222, 184, 145],
+    [165, 180, 255],
+];
+
+/// The pairs of COCO's 17 keypoints that are joined by a limb.
+#[rustfmt::skip]
+const LIMBS: [(usize, usize); 16] = [
+    (0, 1), (0, 2), (1, 3), (2, 4), (5, 6), (5, 7), (7, 9), (6, 8),
+    (8, 10), (5, 11), (6, 12), (11, 12), (11, 13), (13, 15), (12, 14), (14, 16),
+];
+const MIN_KEYPOINT_SCORE: f32 = 0.5;
+const MASK_ALPHA: u8 = 110;
+const TRAIL_MS: f64 = 2000.0;
+/// Bounds a trail when times do not advance.
+const TRAIL_POINTS: usize = 128;
+
+/// A track has a colour of its own, and anything else its class's.
+fn colour(detection: &Detection) -> Rgb {
+    palette(detection.track.unwrap_or(detection.class.into()))
+}
+
+fn palette(number: u64) -> Rgb {
+    PALETTE[(number % PALETTE.len() as u64) as usize]
+}
+
+/// Weakest first, so that the best end up on top. A weak detection shows while it holds a track.
+fn shown(report: &FrameReport) -> impl Iterator<Item = &Detection> {
+    let held = report.weak.iter().filter(|detection| detection.track.is_some());
+    report.detections.iter().chain(held).rev()
+}
+
+fn fraction(report: &FrameReport, [x, y]: Point) -> Point {
+    [x / report.width as f32, y / report.height as f32]
+}
+
+fn placed_box(canvas: &Canvas, report: &FrameReport, detection: &Detection) -> [f32; 4] {
+    let [x1, y1, x2, y2] = detection.bbox;
+    let [[x1, y1], [x2, y2]] = [[x1, y1], [x2, y2]].map(|at| canvas.place(fraction(report, at)));
+    [x1, y1, x2, y2]
+}
+
+pub fn masks(brush: &mut Brush, report: &FrameReport) {
+    for detection in shown(report) {
+        if let Some(mask) = &detection.mask {
+            tint(brush.canvas, mask, colour(detection));
+        }
+    }
+}
+
+fn tint(canvas: &mut Canvas, mask: &Mask, colour: Rgb) {
+    let ink = canvas.ink(colour);
+    let [height, width] = mask.size.map(|side| u64::from(side.max(1)));
+    let mut end = 0;
+    for (index, &length) in mask.counts.iter().enumerate() {
+        let mut at = end;
+        end = (end + u64::from(length)).min(width * height);
+        // A run may go on through several columns.
+        while index % 2 == 1 && at < end {
+            let (x, top) = (at / height, at % height);
+            let bottom = height.min(top + end - at);
+            let [[x1, y1], [x2, y2]] = [(x, top), (x + 1, bottom)]
+                .map(|(x, y)| canvas.place([x as f32 / width as f32, y as f32 / height as f32]));
+            canvas.fill([x1, y1, x2, y2], ink, MASK_ALPHA);
+            at += bottom - top;
+        }
+    }
+}
+
+pub fn outlines(brush: &mut Brush, report: &FrameReport) {
+    for detection in shown(report) {
+        let ink = brush.canvas.ink(colour(detection));
+        let width = if detection.mask.is_some() { brush.width / 2.0 } else { brush.width };
+        brush.canvas.outline(placed_box(brush.canvas, report, detection), width, ink);
+
+        let place = |&[x, y, score]: &[f32; 3]| {
+            (score >= MIN_KEYPOINT_SCORE).then(|| brush.canvas.place(fraction(report, [x, y])))
+        };
+        let joints: Vec<Option<Point>> = detection.keypoints.iter().map(place).collect();
+        for &(a, b) in if joints.len() == 17 { &LIMBS[..] } else { &[] } {
+            if let (Some(a), Some(b)) = (joints[a], joints[b]) {
+                brush.canvas.stroke(a, b, brush.width, ink);
+            }
+        }
+        for joint in joints.into_iter().flatten() {
+            brush.canvas.stroke(joint, joint, brush.width * 3.2, ink);
+            brush.canvas.stroke(joint, joint, brush.width * 1.8, brush.canvas.ink([255; 3]));
+        }
+    }
+}
+
+pub fn labels(brush: &mut Brush, report: &FrameReport) {
+    let line = brush.text.height();
+    for detection in shown(report) {
+        let [left, top, ..] = placed_box(brush.canvas, report, detection);
+        let text = match detection.track {
+            Some(track) => format!("{} #{track}", detection.label),
+            None => format!("{} {:.2}", detection.label, detection.score),
+        };
+        let top = if top >= line { top - line } else { top };
+        brush.text.tag(brush.canvas, [left, top], &text, colour(detection));
+    }
+    for (rank, answer) in report.top.iter().enumerate() {
+        let corner = [line / 2.0, line / 2.0 + rank as f32 * (line + 2.0)];
+        let text = format!("{:.2}  {}", answer.score, answer.label);
+        brush.text.tag(brush.canvas, corner, &text, if rank == 0 { PALETTE[0] } else { DARK });
+    }
+}
+
+/// Where each track's foot point has been lately: times, and fractions of the frame.
+#[derive(Default)]
+pub struct Trails(BTreeMap<u64, VecDeque<(f64, Point)>>);
+
+impl Trails {
+    pub fn follow(&mut self, report: &FrameReport) {
+        for detection in shown(report) {
+            let (Some(track), [x1, _, x2, y2]) = (detection.track, detection.bbox) else {
+                continue;
+            };
+            let foot = fraction(report, [(x1 + x2) / 2.0, y2]);
+            self.0.entry(track).or_default().push_back((report.pts_ms, foot));
+        }
+        self.0.retain(|_, trail| {
+            trail.retain(|(time, _)| report.pts_ms - time <= TRAIL_MS);
+            trail.drain(..trail.len().saturating_sub(TRAIL_POINTS));
+            !trail.is_empty()
+        });
+    }
+
+    pub fn draw(&self, brush: &mut Brush) {
+        for (&track, trail) in &self.0 {
+            let ink = brush.canvas.ink(palette(track));
+            for (index, (from, to)) in trail.iter().zip(trail.iter().skip(1)).enumerate() {
+                let [from, to] = [from.1, to.1].map(|point| brush.canvas.place(point));
+                let width = brush.width * (0.5 + index as f32 / trail.len() as f32);
+                brush.canvas.stroke(from, to, width, ink);
+            }
+        }
+    }
+}

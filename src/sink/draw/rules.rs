@@ -1,0 +1,85 @@
+//! Lines and zones, with their totals.
+
+use super::canvas::Rgb;
+use super::shapes::{Point, edges};
+use super::{Brush, DARK};
+use crate::config::Config;
+use crate::report::Counts;
+
+const LINE: Rgb = [255, 214, 64];
+const ZONE: Rgb = [64, 208, 255];
+const ZONE_ALPHA: u8 = 44;
+
+/// One source's lines and zones by name, in fractions of the frame.
+pub struct Rules {
+    lines: Vec<(String, [Point; 2])>,
+    zones: Vec<(String, Vec<Point>)>,
+}
+
+impl Rules {
+    pub fn of(config: &Config, source: &str) -> Self {
+        let covers = |named: &Option<String>| named.as_deref().is_none_or(|name| name == source);
+        let point = |point: [f64; 2]| point.map(|value| value as f32);
+        let lines = config.lines.iter().filter(|line| covers(&line.source));
+        let zones = config.zones.iter().filter(|zone| covers(&zone.source));
+        Self {
+            lines: lines.map(|line| (line.name.clone(), [line.from, line.to].map(point))).collect(),
+            zones: zones
+                .map(|zone| (zone.name.clone(), zone.points.iter().copied().map(point).collect()))
+                .collect(),
+        }
+    }
+
+    pub fn shapes(&self, brush: &mut Brush) {
+        let (canvas, width) = (&mut *brush.canvas, brush.width);
+        for (_, corners) in &self.zones {
+            let corners: Vec<Point> = corners.iter().map(|&at| canvas.place(at)).collect();
+            let ink = canvas.ink(ZONE);
+            canvas.fill_polygon(&corners, ink, ZONE_ALPHA);
+            edges(&corners).for_each(|(from, to)| canvas.stroke(from, to, width, ink));
+        }
+        for (_, ends) in &self.lines {
+            let [from, to] = ends.map(|at| canvas.place(at));
+            // The dark edge keeps it visible on a light floor.
+            for (colour, width) in [(DARK, width * 1.5 + 2.0), (LINE, width * 1.5)] {
+                for (from, to) in line_with_arrow(from, to, brush.text.height() * 1.4) {
+                    canvas.stroke(from, to, width, canvas.ink(colour));
+                }
+            }
+        }
+    }
+
+    pub fn totals(&self, brush: &mut Brush, counts: &Counts) {
+        let line = brush.text.height();
+        for (name, corners) in &self.zones {
+            let inside = counts.get(name.as_str()).and_then(|count| count.occupancy).unwrap_or(0);
+            let [x, y] = brush.canvas.place(highest(corners));
+            brush.text.tag(brush.canvas, [x, y - line], &format!("{name}: {inside} inside"), ZONE);
+        }
+        for (name, ends) in &self.lines {
+            let total = counts.get(name.as_str()).map(|count| count.total).unwrap_or_default();
+            let text = format!("{name}: {} in, {} out", total.inward, total.outward);
+            let [x, y] = brush.canvas.place(highest(ends));
+            let corner = [x - brush.text.width(&text) / 2.0, y - line];
+            brush.text.tag(brush.canvas, corner, &text, LINE);
+        }
+    }
+}
+
+/// The top point, or the left one of several.
+fn highest(points: &[Point]) -> Point {
+    let order = |a: &Point, b: &Point| a[1].total_cmp(&b[1]).then(a[0].total_cmp(&b[0]));
+    points.iter().copied().min_by(order).unwrap_or_default()
+}
+
+/// The strokes of a line, and of an arrow from its middle in the direction `in`.
+fn line_with_arrow(from: Point, to: Point, arrow: f32) -> [(Point, Point); 4] {
+    let (dx, dy) = (to[0] - from[0], to[1] - from[1]);
+    let unit = arrow / dx.hypot(dy).max(1e-6);
+    let at = |along: f32, inward: f32| {
+        let x = (from[0] + to[0]) / 2.0 + (dx * along - dy * inward) * unit;
+        [x, (from[1] + to[1]) / 2.0 + (dy * along + dx * inward) * unit]
+    };
+    let tip = at(0.0, 1.0);
+    [(from, to), (at(0.0, 0.0), tip), (at(-0.3, 0.65), tip), (at(0.3, 0.65), tip)]
+}

@@ -1,0 +1,106 @@
+use super::*;
+use crate::config::{LineConfig, ZoneConfig};
+use crate::geometry::{Orientation, Size};
+use crate::layout::{Colour, Layout};
+use crate::report::{Detection, Mask};
+
+const SIZE: Size = Size::new(96, 64);
+
+fn report(detections: Vec<Detection>) -> FrameReport {
+    FrameReport { width: SIZE.width, height: SIZE.height, detections, ..FrameReport::default() }
+}
+
+/// Which pixels of a black frame are drawn on, by x and y.
+fn painted(config: &Config, report: &FrameReport) -> impl Fn(usize, usize) -> bool + use<> {
+    let mut canvas = Canvas::rgb(SIZE);
+    Painter::new(config, "door").paint(&mut canvas, report, &Counts::new());
+    let bytes = canvas.into_bytes();
+    move |x, y| bytes[(y * SIZE.width as usize + x) * 3..][..3] != [0; 3]
+}
+
+#[test]
+fn a_frame_is_turned_upright_whether_copied_or_scaled() {
+    // Only the stored frame's top left quarter is lit.
+    let stored = Size::new(8, 4);
+    let lit = |at: usize| if at / 3 % 8 < 4 && at / 24 < 2 { 255 } else { 0 };
+    let pixels: Vec<u8> = (0..stored.area() * 3).map(lit).collect();
+    for bits in 0..8 {
+        let [flip_x, flip_y, transpose] = [1, 2, 4].map(|bit| bits & bit != 0);
+        let orientation = Orientation { flip_x, flip_y, transpose };
+        let frame = Layout { orientation, ..Layout::rgb(stored) };
+        for zoom in [1, 2] {
+            let size = Size::new(frame.upright().width * zoom, frame.upright().height * zoom);
+            let mut canvas = Canvas::rgb(size);
+            canvas.load(&frame, &pixels);
+            let bytes = canvas.into_bytes();
+            for (right, bottom) in [(false, false), (true, false), (false, true), (true, true)] {
+                let x = u32::from(right) * (size.width - 1);
+                let y = u32::from(bottom) * (size.height - 1);
+                let is_lit = bytes[(y * size.width + x) as usize * 3] == 255;
+                assert_eq!(is_lit, (right, bottom) == (flip_x, flip_y), "{orientation:?} x{zoom}");
+            }
+        }
+    }
+}
+
+#[test]
+fn an_odd_frame_fills_its_padding_in_the_canvas_colours() {
+    let size = Size::new(3, 3);
+    let mut canvas =
+        Canvas::i420(size, Size::new(4, 4), Colour::yuv(0.2126, 0.0722, false, 8, 0), 1.0);
+    canvas.load(&Layout::rgb(size), &[255, 0, 0].repeat(9));
+    let bytes = canvas.into_bytes();
+    // BT.709's red, and the last chroma sample of each plane.
+    assert_eq!(bytes[..16], [63; 16]);
+    assert_eq!([bytes[21], bytes[29]], [102, 240]);
+}
+
+#[test]
+fn a_mask_runs_down_the_columns() {
+    // From column 40, row 60, on into column 41 up to row 50.
+    let mask = Mask { size: [64, 96], counts: vec![40 * 64 + 60, 4 + 50] };
+    let found = Detection { mask: Some(mask), ..Detection::default() };
+    let at = painted(&Config::default(), &report(vec![found]));
+    assert!(at(40, 60) && at(40, 63) && at(41, 20) && at(41, 49));
+    assert!(!at(40, 59) && !at(41, 50) && !at(42, 20));
+}
+
+#[test]
+fn the_arrow_points_in_and_other_sources_rules_are_left_out() {
+    let line = |source: &str, x| LineConfig {
+        source: Some(source.to_owned()),
+        from: [x, 0.0],
+        to: [x, 1.0],
+        ..LineConfig::default()
+    };
+    let config = Config { lines: vec![line("door", 0.5), line("yard", 0.9)], ..Config::default() };
+    let at = painted(&config, &report(Vec::new()));
+    assert!(at(48, 50) && at(38, 32));
+    assert!(!at(58, 32) && !at(86, 50));
+}
+
+#[test]
+fn wild_results_are_drawn_without_a_panic() {
+    let mut rng = fastrand::Rng::with_seed(7);
+    let wild = [0.0, -3.5, 7.25, 31.0, 1e9, -1e30, f32::MAX, f32::INFINITY, f32::NAN];
+    for round in 0..100 {
+        let size = Size::new(rng.u32(1..40), rng.u32(1..40));
+        let counts = (0..6).map(|_| rng.u32(..) >> rng.u32(..32)).collect();
+        let mask = Mask { size: [rng.u32(..50), rng.u32(..50)], counts };
+        let mut number = || wild[rng.usize(..wild.len())];
+        let found = Detection {
+            label: "é\n\u{0}漢".repeat(round).into(),
+            bbox: [number(), number(), number(), number()],
+            keypoints: (0..17).map(|_| [number(), number(), 1.0]).collect(),
+            mask: Some(mask),
+            track: Some(u64::MAX),
+            ..Detection::default()
+        };
+        let points = (0..round % 5).map(|_| [number().into(), number().into()]).collect();
+        let zone = ZoneConfig { points, ..ZoneConfig::default() };
+        let config = Config { zones: vec![zone], ..Config::default() };
+        let mut canvas = Canvas::rgb(size);
+        Painter::new(&config, "door").paint(&mut canvas, &report(vec![found]), &Counts::new());
+        assert!(canvas.into_bytes().iter().any(|&value| value != 0), "the label is always drawn");
+    }
+}

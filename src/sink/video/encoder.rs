@@ -1,0 +1,154 @@
+//! The H.264 encoders, best first, and the choice of one that really opens.
+
+use std::fs::File;
+use std::time::Duration;
+
+use super::recording::{Recording, Shape, element};
+use crate::error::{Context, Error, Result};
+use crate::geometry::Size;
+use crate::layout::Layout;
+
+/// How long an encoder may take over its trial frame.
+const TRIAL_TIME: Duration = Duration::from_secs(20);
+
+const REMEDY: &str = "install gstreamer1.0-plugins-ugly";
+
+/// An H.264 encoder, which holds no frames back so that a killed run loses little.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Encoder {
+    Jetson,
+    X264,
+    OpenH264,
+}
+
+impl Encoder {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Jetson => "nvv4l2h264enc",
+            Self::X264 => "x264enc",
+            Self::OpenH264 => "openh264enc",
+        }
+    }
+
+    /// The rate to declare. Frames keep their own times, but aiming at a bit rate needs one.
+    pub(super) fn frame_rate(self) -> gst::Fraction {
+        gst::Fraction::new(if self == Self::X264 { 0 } else { 30 }, 1)
+    }
+
+    /// The elements that take I420 in ordinary memory to H.264.
+    pub(super) fn elements(self, size: Size) -> Result<Vec<gst::Element>> {
+        let bits_per_second = (size.area() * 4).max(1_000_000).to_string();
+        let preset = if cfg!(target_arch = "aarch64") { "ultrafast" } else { "superfast" };
+        let settings: &[(&str, &str)] = match self {
+            Self::Jetson => &[("bitrate", &bits_per_second), ("idrinterval", "60")],
+            Self::X264 => &[
+                ("speed-preset", preset),
+                ("tune", "zerolatency"),
+                ("key-int-max", "60"),
+                // Constant quality, with no cap on the rate.
+                ("pass", "qual"),
+                ("quantizer", "23"),
+                ("vbv-buf-capacity", "0"),
+            ],
+            Self::OpenH264 => &[("bitrate", &bits_per_second), ("gop-size", "60")],
+        };
+        let mut elements = Vec::new();
+        if self == Self::Jetson {
+            elements.push(element("nvvidconv", &[])?);
+            let nvmm = "video/x-raw(memory:NVMM),format=NV12";
+            elements.push(element("capsfilter", &[("caps", nvmm)])?);
+        }
+        elements.push(element(self.name(), settings)?);
+        if self != Self::X264 {
+            elements.push(element("h264parse", &[])?);
+        }
+        Ok(elements)
+    }
+
+    /// Encodes one frame, since a plugin can be installed without its device. That runs on a
+    /// thread of its own, which is left behind if a driver hangs it.
+    fn trial(self, shape: Shape) -> Result<()> {
+        let model = std::fs::read_to_string("/proc/device-tree/model").unwrap_or_default();
+        if self == Self::Jetson && model.contains("Orin Nano") {
+            // Opening it there is reported to hang the whole board.
+            return Err(Error::failure("the Orin Nano has no hardware encoder"));
+        }
+        let (done, outcome) = crossbeam_channel::bounded(1);
+        std::thread::spawn(move || {
+            let encode = || {
+                let nowhere = File::create("/dev/null").context("/dev/null")?;
+                let mut recording = Recording::start(self, shape, nowhere)?;
+                recording.push(shape.canvas(), 0.0)?;
+                recording.finish()
+            };
+            let _ = done.send(encode());
+        });
+        outcome.recv_timeout(TRIAL_TIME).unwrap_or(Err(Error::failure("it does not answer")))
+    }
+}
+
+/// The installed encoders that have not failed yet, best first.
+#[derive(Default)]
+pub struct Encoders {
+    left: Vec<Encoder>,
+    /// The shape that the first of them last passed its trial at.
+    proven: Option<Shape>,
+}
+
+impl Encoders {
+    /// Fails, naming the package, if no video could be written.
+    pub fn installed() -> Result<Self> {
+        gst::init().context("GStreamer")?;
+        element("mp4mux", &[])?;
+        let mut left = vec![Encoder::Jetson, Encoder::X264, Encoder::OpenH264];
+        left.retain(|encoder| gst::ElementFactory::find(encoder.name()).is_some());
+        if left.is_empty() {
+            return Err(Error::failure(format!("saving video needs an H.264 encoder; {REMEDY}")));
+        }
+        Ok(Self { left, proven: None })
+    }
+
+    /// The best one that opens for `shape`.
+    pub(super) fn choose(&mut self, shape: Shape) -> Result<Encoder> {
+        while self.proven != Some(shape) {
+            match (self.left[0].trial(shape), self.left.get(1)) {
+                (Ok(()), _) => self.proven = Some(shape),
+                (Err(error), Some(next)) => {
+                    let (failed, next) = (self.left[0].name(), next.name());
+                    log::warn!("the encoder {failed} does not open ({error}); using {next}");
+                    self.left.remove(0);
+                    self.proven = None;
+                }
+                (Err(error), None) => {
+                    let failed = self.left[0];
+                    let remedy =
+                        if failed == Encoder::X264 { String::new() } else { format!("; {REMEDY}") };
+                    let name = failed.name();
+                    return Err(Error::failure(format!("{name} does not open: {error}{remedy}")));
+                }
+            }
+        }
+        Ok(self.left[0])
+    }
+}
+
+/// Each installed H.264 encoder, best first, with whether it encodes a frame.
+/// Fails, with the remedy, if there is none.
+pub fn working_encoders() -> Result<Vec<(&'static str, Result<()>)>> {
+    let shape = Shape::of(&Layout::rgb(Size::new(640, 480)));
+    let installed = Encoders::installed()?.left.into_iter();
+    Ok(installed.map(|encoder| (encoder.name(), encoder.trial(shape))).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_installed_software_encoders_work() {
+        let mut encoders = working_encoders().unwrap();
+        encoders.retain(|(name, _)| *name != "nvv4l2h264enc");
+        assert_eq!(encoders[0].0, "x264enc");
+        encoders.into_iter().for_each(|(name, outcome)| outcome.expect(name));
+    }
+}

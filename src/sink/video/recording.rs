@@ -1,0 +1,189 @@
+//! The GStreamer pipeline behind one MP4 file.
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::time::{Duration, Instant};
+
+use gst::prelude::*;
+
+use super::encoder::Encoder;
+use crate::error::{Context, Error, Result};
+use crate::geometry::Size;
+use crate::layout::{Colour, Layout};
+use crate::sink::draw::Canvas;
+
+/// How many frames may wait for the encoder.
+const QUEUED_FRAMES: u64 = 2;
+/// An encoder that takes this long over a frame has hung.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Each fragment is playable once written, whereas a plain MP4 needs its closing index. From
+/// GStreamer 1.20 on, a clean end still turns the file into a plain one, which more programs read.
+const MUXER_SETTINGS: &[(&str, &str)] = &[
+    ("fragment-duration", "500"),
+    ("fragment-mode", "first-moov-then-finalise"),
+    ("trak-timescale", "90000"),
+];
+
+/// The size and the pixel shape of a video.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Shape {
+    size: Size,
+    pixel_aspect: f32,
+}
+
+impl Shape {
+    pub fn of(frame: &Layout) -> Self {
+        Self { size: frame.upright(), pixel_aspect: frame.upright_aspect() }
+    }
+
+    /// H.264's 4:2:0 needs even sides, and its encoders a whole macroblock.
+    fn coded(self) -> Size {
+        let side = |side: u32| side.next_multiple_of(2).max(16);
+        Size::new(side(self.size.width), side(self.size.height))
+    }
+
+    /// The matrix that players assume at this size, so that those which ignore the tag are right.
+    fn colour(self) -> (&'static str, Colour) {
+        match self.size.height {
+            ..=576 => ("bt601", Colour::yuv(0.299, 0.114, false, 8, 0)),
+            _ => ("bt709", Colour::yuv(0.2126, 0.0722, false, 8, 0)),
+        }
+    }
+
+    /// A frame to draw on.
+    pub fn canvas(self) -> Canvas {
+        Canvas::i420(self.size, self.coded(), self.colour().1, self.pixel_aspect)
+    }
+
+    fn caps(self, encoder: Encoder) -> gst::Caps {
+        let aspect = gst::Fraction::approximate_f32(self.pixel_aspect);
+        gst::Caps::builder("video/x-raw")
+            .field("format", "I420")
+            .field("width", self.coded().width as i32)
+            .field("height", self.coded().height as i32)
+            .field("framerate", encoder.frame_rate())
+            .field("pixel-aspect-ratio", aspect.unwrap_or(gst::Fraction::new(1, 1)))
+            .field("colorimetry", self.colour().0)
+            .build()
+    }
+}
+
+/// Makes an element, with those of `settings` that this version of it has.
+pub fn element(name: &str, settings: &[(&str, &str)]) -> Result<gst::Element> {
+    let element = gst::ElementFactory::make(name).build().map_err(|_| {
+        let package = match name {
+            "mp4mux" => "gstreamer1.0-plugins-good",
+            "h264parse" => "gstreamer1.0-plugins-bad",
+            _ if name.starts_with("nv") => "nvidia-l4t-gstreamer",
+            _ => "gstreamer1.0-plugins-base",
+        };
+        Error::failure(format!("GStreamer's {name} is missing; install {package}"))
+    })?;
+    for (key, value) in settings.iter().filter(|(key, _)| element.find_property(key).is_some()) {
+        element.set_property_from_str(key, value);
+    }
+    Ok(element)
+}
+
+/// Frames in, an MP4 out.
+pub struct Recording {
+    pipeline: gst::Pipeline,
+    source: gst_app::AppSrc,
+    bus: gst::Bus,
+    last_time: Option<gst::ClockTime>,
+    /// Set once a failure has been reported: a broken pipeline would never finish.
+    failure: std::cell::OnceCell<Error>,
+    /// The pipeline writes to its descriptor.
+    _file: File,
+}
+
+impl Recording {
+    pub fn start(encoder: Encoder, shape: Shape, file: File) -> Result<Self> {
+        let source = element("appsrc", &[("format", "time")])?
+            .downcast::<gst_app::AppSrc>()
+            .map_err(|_| Error::failure("GStreamer's appsrc is not one"))?;
+        source.set_caps(Some(&shape.caps(encoder)));
+        let mut elements = vec![source.clone().upcast()];
+        elements.extend(encoder.elements(shape.coded())?);
+        elements.push(element("mp4mux", MUXER_SETTINGS)?);
+        let descriptor = file.as_raw_fd().to_string();
+        elements.push(element("fdsink", &[("fd", &descriptor), ("sync", "false")])?);
+
+        let pipeline = gst::Pipeline::new();
+        pipeline.add_many(&elements).context("the encoder")?;
+        gst::Element::link_many(&elements).context("the encoder")?;
+        let bus = pipeline.bus().ok_or_else(|| Error::failure("the pipeline has no bus"))?;
+        let failure = std::cell::OnceCell::new();
+        let recording = Self { pipeline, source, bus, last_time: None, failure, _file: file };
+        let started = recording.pipeline.set_state(gst::State::Playing);
+        recording.check()?;
+        started.context("the encoder")?;
+        Ok(recording)
+    }
+
+    /// Hands over a frame, waiting while the encoder is behind.
+    pub fn push(&mut self, canvas: Canvas, time_ms: f64) -> Result<()> {
+        let mut time = gst::ClockTime::from_nseconds((time_ms * 1e6).round() as u64);
+        if let Some(last) = self.last_time {
+            time = time.max(last + gst::ClockTime::MSECOND);
+        }
+        // Only the last frame's length is used; the muxer takes the others from the times.
+        let length = self.last_time.map_or(gst::ClockTime::SECOND / 30, |last| time - last);
+        self.last_time = Some(time);
+        let mut buffer = gst::Buffer::from_mut_slice(canvas.into_bytes());
+        buffer.make_mut().set_pts(time);
+        buffer.make_mut().set_duration(length);
+
+        // appsrc could block for us, but would then block for ever behind a failed element.
+        let (limit, start) = (QUEUED_FRAMES * buffer.size() as u64, Instant::now());
+        self.check()?;
+        while self.source.current_level_bytes() >= limit {
+            self.watch(Duration::from_millis(1))?;
+            if start.elapsed() > PATIENCE {
+                return Err(self.fail("the encoder has hung"));
+            }
+        }
+        self.source.push_buffer(buffer).map(drop).context("the encoder")
+    }
+
+    /// Reports the pipeline's failure, if it has failed.
+    pub fn check(&self) -> Result<()> {
+        self.watch(Duration::ZERO).map(drop)
+    }
+
+    /// Encodes what is left and completes the file.
+    pub fn finish(self) -> Result<()> {
+        let _ = self.source.end_of_stream();
+        match self.watch(PATIENCE)? {
+            true => Ok(()),
+            false => Err(self.fail("the encoder has hung")),
+        }
+    }
+
+    /// Waits up to `time` for the end of the stream, and says whether it came.
+    fn watch(&self, time: Duration) -> Result<bool> {
+        if let Some(error) = self.failure.get() {
+            return Err(error.clone());
+        }
+        let time = gst::ClockTime::from_nseconds(time.as_nanos() as u64);
+        let ends = [gst::MessageType::Error, gst::MessageType::Eos];
+        let Some(message) = self.bus.timed_pop_filtered(time, &ends) else { return Ok(false) };
+        let gst::MessageView::Error(error) = message.view() else { return Ok(true) };
+        let error = error.error();
+        Err(match error.kind() {
+            Some(gst::ResourceError::NoSpaceLeft) => self.fail("No space left on device"),
+            _ => self.fail(error.message()),
+        })
+    }
+
+    fn fail(&self, cause: &str) -> Error {
+        self.failure.get_or_init(|| Error::failure(cause.trim_end_matches('.'))).clone()
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        let _ = self.pipeline.set_state(gst::State::Null);
+    }
+}
