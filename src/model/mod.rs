@@ -1,1 +1,22 @@
-//! Models: their files, what they expect, and how to read their outputs.
+//! Models: finding and reading their files, working out what they expect, and turning their
+//! outputs into results. Running them is the back ends' job.
+
+mod decode;
+mod families;
+mod file;
+mod inputs;
+mod interpreter;
+mod labels;
+mod metadata;
+pub mod onnx;
+mod set;
+mod spec;
+mod wiring;
+mod zoo;
+
+pub use families::family_names;
+pub use file::{Format, ModelFile};
+pub use interpreter::Interpreter;
+pub use set::{FixInputs, ModelSet};
+pub use spec::{Feed, ModelSpec};
+pub use zoo::sha256_hex;

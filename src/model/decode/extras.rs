@@ -1,0 +1,65 @@
+//! The values that follow a YOLO box: keypoints, or the coefficients of a mask.
+
+use super::mask::{Plane, Prototypes};
+use super::{Frame, written_pixels, written_score};
+use crate::error::Result;
+use crate::geometry::Size;
+use crate::report::Detection;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Extras {
+    None,
+    /// Each point has x and y, and a score if it has 3 `values`.
+    Keypoints {
+        points: usize,
+        values: usize,
+    },
+    /// Weights for the `count` prototype masks in another output.
+    Coefficients {
+        output: usize,
+        count: usize,
+        size: Size,
+    },
+}
+
+impl Extras {
+    /// The columns that they take in a row.
+    pub fn columns(self) -> usize {
+        match self {
+            Self::None => 0,
+            Self::Keypoints { points, values } => points * values,
+            Self::Coefficients { count, .. } => count,
+        }
+    }
+
+    /// Adds what `values` describe to `detection`. The frame's first mask fills `prototypes`, so a
+    /// frame with no objects never converts them.
+    pub fn complete(
+        self,
+        frame: &Frame,
+        values: &[f32],
+        prototypes: &mut Vec<f32>,
+        detection: &mut Detection,
+    ) -> Result<()> {
+        match self {
+            Self::None => {}
+            Self::Keypoints { values: each, .. } => {
+                let keypoint = |point: &[f32]| {
+                    let [x, y] =
+                        frame.placement.point_in_frame([point[0], point[1]]).map(written_pixels);
+                    [x, y, point.get(2).copied().map_or(1.0, written_score)]
+                };
+                detection.keypoints = values.chunks_exact(each).map(keypoint).collect();
+            }
+            Self::Coefficients { output, size, .. } => {
+                if prototypes.is_empty() {
+                    *prototypes = frame.floats(output)?;
+                }
+                let plane = Plane { size, input: frame.input, placement: frame.placement };
+                let logits = Prototypes { planes: prototypes, weights: values };
+                detection.mask = Some(plane.mask(&logits, detection.bbox));
+            }
+        }
+        Ok(())
+    }
+}

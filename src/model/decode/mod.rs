@@ -1,0 +1,169 @@
+//! What the families' decoders share: reading outputs safely, choosing among boxes, and writing
+//! results as the format wants them.
+
+mod extras;
+mod mask;
+mod select;
+
+use std::sync::Arc;
+
+pub use extras::Extras;
+pub use mask::{Plane, class_masks};
+pub use select::{Candidate, Duplicates, Limits};
+
+use crate::error::{Error, Result};
+use crate::geometry::{Placement, Size};
+use crate::reduce::{Fetched, Health, any_non_finite};
+use crate::report::{Detection, FrameReport, rounded};
+
+/// Turns one frame's outputs into results.
+pub trait Decoder: Send + Sync {
+    fn decode(&self, frame: &mut Frame) -> Result<()>;
+}
+
+/// One model's outputs for one frame, and the report that its results go to.
+pub struct Frame<'a> {
+    pub fetched: &'a [Fetched],
+    /// The network's input size.
+    pub input: Size,
+    pub placement: Placement,
+    pub limits: &'a Limits,
+    pub labels: &'a [Arc<str>],
+    /// Set with several models.
+    pub model: Option<&'a Arc<str>>,
+    pub report: &'a mut FrameReport,
+    /// Some score was not exactly zero.
+    pub scored: bool,
+}
+
+impl<'a> Frame<'a> {
+    /// An output that was fetched whole.
+    pub fn floats(&self, output: usize) -> Result<Vec<f32>> {
+        let Some(Fetched::Whole(tensor)) = self.fetched.get(output) else {
+            return Err(not_fetched());
+        };
+        let values = tensor.to_f32();
+        if any_non_finite(&values) { Err(non_finite()) } else { Ok(values) }
+    }
+
+    /// An output that was fetched whole, and holds scores or their logits.
+    pub fn scores(&mut self, output: usize) -> Result<Vec<f32>> {
+        let values = self.floats(output)?;
+        self.scored |= values.iter().any(|&value| value != 0.0);
+        Ok(values)
+    }
+
+    /// An output that was reduced to candidate records.
+    pub fn records(&mut self, output: usize) -> Result<&'a [f32]> {
+        match self.fetched.get(output) {
+            Some(Fetched::Candidates(records, health)) => self.note(*health).map(|()| &records[..]),
+            _ => Err(not_fetched()),
+        }
+    }
+
+    /// An output that was reduced to a class for each pixel.
+    pub fn class_map(&mut self, output: usize) -> Result<&'a [u8]> {
+        match self.fetched.get(output) {
+            Some(Fetched::Classes(classes, health)) => self.note(*health).map(|()| &classes[..]),
+            _ => Err(not_fetched()),
+        }
+    }
+
+    fn note(&mut self, health: Health) -> Result<()> {
+        self.scored |= health.non_zero;
+        if health.non_finite { Err(non_finite()) } else { Ok(()) }
+    }
+
+    pub fn label(&self, class: u32) -> Arc<str> {
+        self.labels.get(class as usize).cloned().unwrap_or_else(|| class.to_string().into())
+    }
+
+    /// A result with nothing but its box, which is in frame pixels.
+    pub fn detection(&self, class: u32, score: f32, bbox: [f32; 4]) -> Detection {
+        Detection {
+            class,
+            label: self.label(class),
+            score,
+            bbox,
+            model: self.model.cloned(),
+            ..Detection::default()
+        }
+    }
+
+    /// Reports the best of `candidates`. `complete` adds the mask or pose to those at or over
+    /// `conf`; the tracker needs only the boxes of the weak ones.
+    pub fn report_boxes(
+        &mut self,
+        candidates: Vec<Candidate>,
+        duplicates: Duplicates,
+        mut complete: impl FnMut(&Self, &Candidate, &mut Detection) -> Result<()>,
+    ) -> Result<()> {
+        for (candidate, bbox) in self.limits.select(candidates, duplicates, &self.placement) {
+            let mut detection =
+                self.detection(candidate.class, written_score(candidate.score), bbox);
+            if detection.score >= self.limits.conf {
+                complete(self, &candidate, &mut detection)?;
+                self.report.detections.push(detection);
+            } else {
+                self.report.weak.push(detection);
+            }
+        }
+        Ok(())
+    }
+
+    /// A box given as centre and size in fractions of the input, as corners in its pixels.
+    pub fn unit_box(&self, values: &[f32]) -> [f32; 4] {
+        let (width, height) = (self.input.width as f32, self.input.height as f32);
+        corners([values[0] * width, values[1] * height, values[2] * width, values[3] * height])
+    }
+}
+
+/// From centre and size to corners.
+pub fn corners([x, y, width, height]: [f32; 4]) -> [f32; 4] {
+    [x - width / 2.0, y - height / 2.0, x + width / 2.0, y + height / 2.0]
+}
+
+/// A class number that the model wrote as a float. Anything else means another layout.
+pub fn class_number(value: f32) -> Result<u32> {
+    if value >= 0.0 && value.fract() == 0.0 {
+        return Ok(value as u32);
+    }
+    Err(wrong_layout(format!("{value} stands where a class number should")))
+}
+
+/// The error for values that the chosen family cannot have produced.
+pub fn wrong_layout(finding: String) -> Error {
+    Error::failure(format!(
+        "{finding}, so the outputs are not laid out as this family's; check --family"
+    ))
+}
+
+pub fn sigmoid(logit: f32) -> f32 {
+    1.0 / (1.0 + (-logit).exp())
+}
+
+pub fn softmax(logits: &mut [f32]) {
+    let largest = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+    logits.iter_mut().for_each(|logit| *logit = (*logit - largest).exp());
+    let sum: f32 = logits.iter().sum();
+    logits.iter_mut().for_each(|value| *value /= sum);
+}
+
+pub fn written_score(score: f32) -> f32 {
+    rounded(score.into(), 4) as f32
+}
+
+fn written_pixels(position: f32) -> f32 {
+    rounded(position.into(), 1) as f32
+}
+
+fn non_finite() -> Error {
+    Error::failure(
+        "its output is non-finite (NaN or infinity); if it runs in FP16, try --precision fp32 or an \
+         FP32 export, and otherwise check the preprocessing with `framepipe inspect`",
+    )
+}
+
+fn not_fetched() -> Error {
+    Error::failure("the back end did not deliver an output in the form that was asked for")
+}

@@ -1,0 +1,139 @@
+//! Choosing which boxes to report: threshold, class filter, non-maximum suppression and the limit.
+
+use super::{written_pixels, written_score};
+use crate::geometry::{Placement, iou};
+
+/// A box that the model proposes.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Candidate {
+    /// Its row in the model's output, which settles ties.
+    pub row: u32,
+    /// Where the decoder finds the rest of its values.
+    pub at: usize,
+    pub class: u32,
+    pub score: f32,
+    /// Corners in pixels of the network's input.
+    pub bbox: [f32; 4],
+}
+
+/// Whether a model proposes several boxes for one object.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Duplicates {
+    Suppress,
+    None,
+}
+
+/// What the user wants reported.
+#[derive(Debug, Clone)]
+pub struct Limits {
+    pub conf: f32,
+    /// The lowest score of a weak detection; `conf` if none are wanted.
+    pub floor: f32,
+    pub iou: f32,
+    pub max_det: usize,
+    /// All if not set.
+    pub classes: Option<Vec<u32>>,
+}
+
+impl Limits {
+    /// Every score that rounds up to the floor is over this.
+    pub fn threshold(&self) -> f32 {
+        (self.floor - 1e-4).max(0.0)
+    }
+
+    pub fn keeps(&self, class: u32) -> bool {
+        self.classes.as_ref().is_none_or(|classes| classes.contains(&class))
+    }
+
+    /// The survivors, best first, each with its box in the frame as it will be written. A box is
+    /// only ever removed by a better one, so lowering the floor changes nothing above it.
+    pub(super) fn select(
+        &self,
+        mut candidates: Vec<Candidate>,
+        duplicates: Duplicates,
+        placement: &Placement,
+    ) -> Vec<(Candidate, [f32; 4])> {
+        candidates.retain(|candidate| {
+            written_score(candidate.score) >= self.floor && self.keeps(candidate.class)
+        });
+        candidates.sort_unstable_by(|a, b| {
+            b.score.total_cmp(&a.score).then((a.row, a.class).cmp(&(b.row, b.class)))
+        });
+        let mut kept: Vec<(Candidate, [f32; 4])> = Vec::new();
+        for candidate in candidates {
+            if kept.len() == self.max_det {
+                break;
+            }
+            let covers = |(better, _): &(Candidate, _)| {
+                better.class == candidate.class && iou(better.bbox, candidate.bbox) > self.iou
+            };
+            if duplicates == Duplicates::Suppress && kept.iter().any(covers) {
+                continue;
+            }
+            let bbox = placement.box_in_frame(candidate.bbox).map(written_pixels);
+            // A box that lies wholly in the padding has nothing left after clipping.
+            if bbox[0] < bbox[2] && bbox[1] < bbox[3] {
+                kept.push((candidate, bbox));
+            }
+        }
+        kept
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::geometry::{Resize, Size};
+
+    fn crowd(rng: &mut fastrand::Rng) -> Vec<Candidate> {
+        let candidate = |row| {
+            let [x, y, width, height] = [(); 4].map(|()| rng.f32() * 40.0);
+            // Few distinct scores, so that there are ties.
+            let score = rng.u8(1..10) as f32 / 10.0;
+            Candidate {
+                row,
+                at: 0,
+                class: rng.u32(..2),
+                score,
+                bbox: [x, y, x + width, y + height],
+            }
+        };
+        (0..60).map(candidate).collect()
+    }
+
+    #[test]
+    fn selection_ignores_order_and_weak_boxes_and_leaves_no_overlap() {
+        let mut rng = fastrand::Rng::with_seed(2);
+        let placement =
+            Placement::new(Resize::Letterbox, 1.0, Size::new(160, 90), 1.0, Size::new(64, 64));
+        for _ in 0..100 {
+            let mut candidates = crowd(&mut rng);
+            let limits = Limits {
+                conf: 0.5,
+                floor: 0.5,
+                iou: 0.3,
+                max_det: rng.usize(1..40),
+                classes: None,
+            };
+            let strong = limits.select(candidates.clone(), Duplicates::Suppress, &placement);
+            assert!((1..=limits.max_det).contains(&strong.len()));
+            for (index, (a, bbox)) in strong.iter().enumerate() {
+                assert!(bbox[0] >= 0.0 && bbox[1] >= 0.0 && bbox[2] <= 160.0 && bbox[3] <= 90.0);
+                for (b, _) in &strong[index + 1..] {
+                    assert!(
+                        a.score >= b.score && (a.class != b.class || iou(a.bbox, b.bbox) <= 0.3)
+                    );
+                }
+            }
+
+            rng.shuffle(&mut candidates);
+            let mut all = Limits { floor: 0.1, ..limits }.select(
+                candidates,
+                Duplicates::Suppress,
+                &placement,
+            );
+            all.retain(|(candidate, _)| candidate.score >= 0.5);
+            assert_eq!(all, strong);
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Classifiers: one logit or score for each class.
+
+use std::sync::Arc;
+
+use super::{Family, Fit, Reading, Style, Subject};
+use crate::error::Result;
+use crate::geometry::Resize;
+use crate::model::decode::{Decoder, Frame, sigmoid, softmax, written_score};
+use crate::model::labels::ClassCount;
+use crate::preprocess::Channels;
+use crate::reduce::Fetch;
+use crate::report::ClassScore;
+
+pub const FAMILY: Family = Family { name: "classify", expects: "[batch, classes]", read };
+
+/// How many classes are reported.
+const TOP: usize = 5;
+
+fn read(subject: &Subject) -> Option<Reading> {
+    let output = subject.outputs.first().filter(|output| output.is_float())?;
+    let classes = output.sides.iter().product();
+    // Convolutional heads leave sides of 1 around the classes.
+    output.sides.contains(&classes).then_some(())?;
+    let fit = match subject.task() {
+        Some("classify") => Fit::Metadata,
+        None if subject.outputs.len() == 1 && output.sides.len() != 2 => Fit::Shapes,
+        _ => Fit::OnRequest,
+    };
+    Some(Reading {
+        fit,
+        style: style(subject),
+        classes: ClassCount::Exactly(classes),
+        fetches: vec![(output.index, Fetch::Whole)],
+        decoder: Arc::new(Classifier {
+            output: output.index,
+            ends_in_scores: subject.metadata.ends_in_scores,
+        }),
+    })
+}
+
+fn style(subject: &Subject) -> Style {
+    let imagenet = Style { resize: Resize::CenterCrop, crop_fraction: 0.875, ..Style::IMAGENET };
+    if subject.task() == Some("classify") {
+        Style { resize: Resize::CenterCrop, ..Style::PLAIN }
+    } else if subject.image.is_some_and(|image| image.is_grey()) {
+        Style::PLAIN
+    } else if subject.metadata.producer.contains("caffe") {
+        Style { channels: Channels::Bgr, scale: 1.0, ..imagenet.unnormalised() }
+    } else {
+        imagenet
+    }
+}
+
+struct Classifier {
+    output: usize,
+    ends_in_scores: bool,
+}
+
+impl Decoder for Classifier {
+    fn decode(&self, frame: &mut Frame) -> Result<()> {
+        let mut scores = frame.scores(self.output)?;
+        if !self.ends_in_scores && !is_distribution(&scores) {
+            match &mut scores[..] {
+                [only] => *only = sigmoid(*only),
+                logits => softmax(logits),
+            }
+        }
+        let mut ranked: Vec<_> =
+            (0..).zip(scores).filter(|(class, _)| frame.limits.keeps(*class)).collect();
+        let best_first = |a: &(u32, f32), b: &(u32, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
+        if ranked.len() > TOP {
+            ranked.select_nth_unstable_by(TOP, best_first);
+            ranked.truncate(TOP);
+        }
+        ranked.sort_unstable_by(best_first);
+        for (class, score) in ranked {
+            let (label, model) = (frame.label(class), frame.model.cloned());
+            frame.report.top.push(ClassScore { class, label, score: written_score(score), model });
+        }
+        Ok(())
+    }
+}
+
+/// An engine does not show its last layer, but a softmax shows in its values.
+fn is_distribution(values: &[f32]) -> bool {
+    values.iter().all(|&value| value >= 0.0) && (values.iter().sum::<f32>() - 1.0).abs() < 0.005
+}

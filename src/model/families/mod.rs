@@ -1,0 +1,173 @@
+//! The families of models. A family is one file here and one line in `FAMILIES`: it says whether a
+//! model's outputs are laid out its way, how such models want their pictures, and how to decode them.
+
+mod classify;
+mod detr;
+mod queries;
+mod raw;
+mod rfdetr;
+mod rtdetr;
+mod semantic;
+mod subject;
+mod table;
+mod yolo_e2e;
+mod yolov5;
+mod yolov8;
+mod yolox;
+
+use std::sync::Arc;
+
+pub use subject::{Output, Subject};
+
+use super::decode::Decoder;
+use super::labels::ClassCount;
+use crate::error::{Error, Result};
+use crate::geometry::Resize;
+use crate::preprocess::Channels;
+use crate::reduce::Fetch;
+
+static FAMILIES: &[Family] = &[
+    yolox::FAMILY,
+    yolov5::FAMILY,
+    yolov8::FAMILY,
+    yolo_e2e::FAMILY,
+    detr::FAMILY,
+    rtdetr::FAMILY,
+    rfdetr::FAMILY,
+    classify::FAMILY,
+    semantic::FAMILY,
+    raw::FAMILY,
+];
+
+pub struct Family {
+    /// The value of `--family`.
+    name: &'static str,
+    /// The outputs that it reads, for error messages.
+    expects: &'static str,
+    /// `None` if the outputs cannot be this family's.
+    read: fn(&Subject) -> Option<Reading>,
+}
+
+/// A model understood as one of a family.
+pub struct Reading {
+    fit: Fit,
+    pub style: Style,
+    pub classes: ClassCount,
+    /// By the output's index. The other outputs are skipped.
+    pub fetches: Vec<(usize, Fetch)>,
+    pub decoder: Arc<dyn Decoder>,
+}
+
+/// How strongly a model points to a family.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    /// It can be read this way, but only if the user says so.
+    OnRequest,
+    /// Its shapes are those of the family.
+    Shapes,
+    /// Its outputs also bear the names that the family's exporter gives.
+    Names,
+    Metadata,
+}
+
+/// A family's usual preprocessing.
+#[derive(Debug, Clone, Copy)]
+pub struct Style {
+    pub resize: Resize,
+    pub crop_fraction: f32,
+    pub channels: Channels,
+    pub scale: f32,
+    pub mean: [f32; 3],
+    pub std: [f32; 3],
+}
+
+impl Style {
+    /// Stretched, RGB, from 0 to 1.
+    const PLAIN: Self = Self {
+        resize: Resize::Stretch,
+        crop_fraction: 1.0,
+        channels: Channels::Rgb,
+        scale: 1.0 / 255.0,
+        mean: [0.0; 3],
+        std: [1.0; 3],
+    };
+    const LETTERBOX: Self = Self { resize: Resize::Letterbox, ..Self::PLAIN };
+    const IMAGENET: Self =
+        Self { mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225], ..Self::PLAIN };
+
+    pub fn unnormalised(self) -> Self {
+        Self { mean: Self::PLAIN.mean, std: Self::PLAIN.std, ..self }
+    }
+}
+
+/// The family that a model is run as.
+pub struct Choice {
+    pub family: &'static str,
+    pub why: &'static str,
+    pub reading: Reading,
+}
+
+/// The values of `--family`.
+pub fn family_names() -> Vec<&'static str> {
+    FAMILIES.iter().map(|family| family.name).collect()
+}
+
+pub fn named(name: &str) -> Result<&'static Family> {
+    FAMILIES.iter().find(|family| family.name == name).ok_or_else(|| {
+        Error::usage(format!(
+            "there is no family `{name}`; the families are {}",
+            family_names().join(", ")
+        ))
+    })
+}
+
+/// For a model that only feeds others.
+pub fn silent() -> Choice {
+    Choice { family: "none", why: "it only feeds other models", reading: raw::reading(&[]) }
+}
+
+/// The family that the user `named`, or else the only one that the model points to most strongly.
+pub fn choose(named: Option<&'static Family>, subject: &Subject) -> Result<Choice> {
+    let fitting =
+        || FAMILIES.iter().filter_map(|family| Some((family.name, (family.read)(subject)?)));
+    let names = |fit: Fit| {
+        fitting()
+            .filter(|(_, reading)| reading.fit >= fit)
+            .map(|(name, _)| name)
+            .collect::<Vec<_>>()
+    };
+    let outputs: Vec<_> = subject.outputs.iter().map(|output| output.info.to_string()).collect();
+    let (outputs, possible) = (outputs.join(", "), names(Fit::OnRequest).join(", "));
+    if named.is_none_or(|family| family.name != raw::FAMILY.name) {
+        table::check_supported(subject)?;
+    }
+    if let Some(family) = named {
+        let reading = (family.read)(subject).ok_or_else(|| {
+            Error::usage(format!(
+                "family {} reads {}, but the outputs are {outputs}; they can be read as: {possible}",
+                family.name, family.expects
+            ))
+        })?;
+        return Ok(Choice { family: family.name, why: "as requested", reading });
+    }
+    match fitting().max_by_key(|(_, reading)| reading.fit) {
+        Some((family, reading)) if reading.fit > Fit::OnRequest => {
+            let rivals = names(reading.fit);
+            if rivals.len() > 1 {
+                return Err(Error::usage(format!(
+                    "the outputs ({outputs}) fit more than one family: {}; choose with --family",
+                    rivals.join(", ")
+                )));
+            }
+            let why = match reading.fit {
+                Fit::Metadata => "from the model's metadata",
+                Fit::Names => "from the outputs' names and shapes",
+                _ => "from the outputs' shapes",
+            };
+            Ok(Choice { family, why, reading })
+        }
+        _ => Err(Error::usage(format!(
+            "the outputs ({outputs}) do not show the model's family; choose with --family, from: {possible}"
+        ))),
+    }
+}

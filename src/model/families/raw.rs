@@ -1,0 +1,45 @@
+//! Any model at all: its outputs are passed on as they are.
+
+use std::sync::Arc;
+
+use super::{Family, Fit, Output, Reading, Style};
+use crate::error::Result;
+use crate::model::decode::{Decoder, Frame};
+use crate::model::labels::ClassCount;
+use crate::reduce::Fetch;
+use crate::report::RawTensor;
+
+pub const FAMILY: Family =
+    Family { name: "raw", expects: "any outputs", read: |subject| Some(reading(&subject.outputs)) };
+
+pub fn reading(outputs: &[Output]) -> Reading {
+    let template = |output: &Output| {
+        let batch = (output.sides.len() < output.info.shape.len()).then_some(1);
+        let shape = batch.into_iter().chain(output.sides.iter().map(|&side| side as i64)).collect();
+        (output.index, RawTensor { name: output.info.name.clone(), shape, ..RawTensor::default() })
+    };
+    Reading {
+        fit: Fit::OnRequest,
+        style: Style::PLAIN,
+        classes: ClassCount::None,
+        fetches: outputs.iter().map(|output| (output.index, Fetch::Whole)).collect(),
+        decoder: Arc::new(Raw(outputs.iter().map(template).collect())),
+    }
+}
+
+/// Each output's index, with its result but for the data.
+struct Raw(Vec<(usize, RawTensor)>);
+
+impl Decoder for Raw {
+    fn decode(&self, frame: &mut Frame) -> Result<()> {
+        for (output, template) in &self.0 {
+            let tensor = RawTensor {
+                data: frame.floats(*output)?,
+                model: frame.model.cloned(),
+                ..template.clone()
+            };
+            frame.report.tensors.push(tensor);
+        }
+        Ok(())
+    }
+}

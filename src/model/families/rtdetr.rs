@@ -1,0 +1,121 @@
+//! RT-DETR and D-FINE, as their authors, Hugging Face and Ultralytics export them.
+
+use std::sync::Arc;
+
+use super::queries::{Queries, Scoring};
+use super::table::{check_scores, grids};
+use super::yolo_e2e::Rows;
+use super::{Family, Fit, Reading, Style, Subject};
+use crate::error::Result;
+use crate::model::decode::{Candidate, Decoder, Duplicates, Extras, Frame, class_number};
+use crate::model::labels::ClassCount;
+use crate::reduce::{Fetch, first_largest};
+
+pub const FAMILY: Family = Family {
+    name: "rtdetr",
+    expects: "labels, boxes and scores; or logits and boxes; or [batch, queries, 6]; or [batch, queries, 4 + classes]",
+    read,
+};
+
+fn read(subject: &Subject) -> Option<Reading> {
+    postprocessed(subject)
+        .or_else(|| {
+            Some(Queries::find(subject, Scoring::Sigmoid)?.reading(Fit::Shapes, Style::PLAIN))
+        })
+        .or_else(|| ultralytics(subject))
+}
+
+fn postprocessed(subject: &Subject) -> Option<Reading> {
+    let (labels, boxes, scores) =
+        (subject.output("labels")?, subject.output("boxes")?, subject.output("scores")?);
+    let [count] = scores.floats()?;
+    let outputs = [labels.index, boxes.index, scores.index];
+    (labels.sides == [count] && boxes.sides == [count, 4]).then(|| Reading {
+        fit: Fit::Names,
+        style: Style::PLAIN,
+        classes: ClassCount::Unknown,
+        fetches: outputs.map(|output| (output, Fetch::Whole)).into(),
+        decoder: Arc::new(Postprocessed(outputs)),
+    })
+}
+
+fn ultralytics(subject: &Subject) -> Option<Reading> {
+    let (output, [rows, columns]) = subject.table().filter(|_| subject.outputs.len() == 1)?;
+    // No more than a thousand queries are in use; a longer side, or one as long as the grids, is YOLO's.
+    if columns < 5 || rows > 1000 || grids(subject.size, columns).is_some_and(|_| rows < columns) {
+        return None;
+    }
+    let fit = match () {
+        () if subject.metadata.is_rtdetr() => Fit::Metadata,
+        () if columns == 6 || rows == 300 => Fit::Shapes,
+        () => Fit::OnRequest,
+    };
+    // Releases that record no `head` give a score for each class, which for two classes is also 6.
+    let has_two_scores = subject.metadata.head.is_none()
+        && subject.metadata.names.as_ref().is_some_and(|names| names.len() == 2);
+    if columns == 6 && !has_two_scores {
+        let rows = Rows {
+            output: output.index,
+            extras: Extras::None,
+            duplicates: Duplicates::None,
+            unit_boxes: true,
+        };
+        return Some(rows.reading(fit, Style::PLAIN));
+    }
+    Some(Reading {
+        fit,
+        style: Style::PLAIN,
+        classes: ClassCount::Exactly(columns - 4),
+        fetches: vec![(output.index, Fetch::Whole)],
+        decoder: Arc::new(ScoreRows { output: output.index, columns }),
+    })
+}
+
+/// The outputs `labels`, `boxes` and `scores`. Boxes are corners, scaled by `orig_target_sizes`.
+struct Postprocessed([usize; 3]);
+
+impl Decoder for Postprocessed {
+    fn decode(&self, frame: &mut Frame) -> Result<()> {
+        let [labels, boxes, scores] = self.0;
+        let (labels, boxes, scores) =
+            (frame.floats(labels)?, frame.floats(boxes)?, frame.scores(scores)?);
+        let mut candidates = Vec::new();
+        for (row, ((label, &bbox), score)) in
+            (0..).zip(labels.into_iter().zip(boxes.as_chunks().0).zip(scores))
+        {
+            if score > frame.limits.threshold() {
+                candidates.push(Candidate { row, at: 0, class: class_number(label)?, score, bbox });
+            }
+        }
+        report(frame, candidates)
+    }
+}
+
+/// Rows of a box in fractions of the input, then a score for each class.
+struct ScoreRows {
+    output: usize,
+    columns: usize,
+}
+
+impl Decoder for ScoreRows {
+    fn decode(&self, frame: &mut Frame) -> Result<()> {
+        let mut candidates = Vec::new();
+        for (row, values) in (0..).zip(frame.floats(self.output)?.chunks_exact(self.columns)) {
+            let (class, score) = first_largest(values[4..].iter().copied());
+            frame.scored |= score != 0.0;
+            candidates.push(Candidate {
+                row,
+                at: 0,
+                class: class as u32,
+                score,
+                bbox: frame.unit_box(values),
+            });
+        }
+        report(frame, candidates)
+    }
+}
+
+fn report(frame: &mut Frame, candidates: Vec<Candidate>) -> Result<()> {
+    check_scores(&candidates)?;
+    frame.report_boxes(candidates, Duplicates::None, |_, _, _| Ok(()))
+}

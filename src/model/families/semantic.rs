@@ -1,0 +1,110 @@
+//! Semantic segmentation: a class for every pixel. Each class present becomes one detection, with
+//! its mask and the box around it.
+
+use std::sync::Arc;
+
+use super::{Family, Fit, Reading, Style, Subject};
+use crate::error::Result;
+use crate::geometry::Size;
+use crate::model::decode::{Decoder, Frame, Plane, class_masks, class_number, wrong_layout};
+use crate::model::labels::ClassCount;
+use crate::reduce::{ArgMax, Fetch, first_largest};
+use crate::report::Detection;
+
+pub const FAMILY: Family = Family {
+    name: "semantic",
+    expects: "logits [batch, classes, height, width] with 2 to 256 classes, or class numbers [batch, height, width]",
+    read,
+};
+
+/// How the output gives each pixel's class.
+#[derive(Debug, Clone, Copy)]
+enum Form {
+    /// A plane of logits for each class, which the back end scales up and reduces.
+    Planes,
+    /// This many logits for each pixel.
+    Interleaved(usize),
+    Numbers,
+}
+
+fn read(subject: &Subject) -> Option<Reading> {
+    let output = subject.outputs.first()?;
+    let channels_last = subject.image.is_some_and(|image| image.is_channels_last());
+    let (form, classes, height, width) = match (output.is_float(), &output.sides[..]) {
+        (true, &[height, width, classes]) if channels_last => {
+            (Form::Interleaved(classes), classes, height, width)
+        }
+        (true, &[classes, height, width]) => (Form::Planes, classes, height, width),
+        (false, &[height, width] | &[1, height, width] | &[height, width, 1]) => {
+            (Form::Numbers, subject.label_count.unwrap_or(256), height, width)
+        }
+        _ => return None,
+    };
+    let from = Size::new(width as u32, height as u32);
+    if !(2..=256).contains(&classes) || from.area() == 1 {
+        return None;
+    }
+    let (fetch, size) = match form {
+        Form::Planes => (Fetch::Classes(ArgMax { classes, from, to: subject.size }), subject.size),
+        _ => (Fetch::Whole, from),
+    };
+    // Three planes of the input's size are more often a picture than three classes, and a few
+    // cells are a backbone's features.
+    let is_picture = classes == 3 && from == subject.size;
+    let is_fine = from.width * 8 >= subject.size.width && from.height * 8 >= subject.size.height;
+    let fit = if is_fine && !is_picture && subject.table().is_none() {
+        Fit::Shapes
+    } else {
+        Fit::OnRequest
+    };
+    Some(Reading {
+        fit,
+        style: if subject.task().is_some() { Style::LETTERBOX } else { Style::IMAGENET },
+        classes: ClassCount::Exactly(classes),
+        fetches: vec![(output.index, fetch)],
+        decoder: Arc::new(Semantic { output: output.index, form, size }),
+    })
+}
+
+struct Semantic {
+    output: usize,
+    form: Form,
+    size: Size,
+}
+
+impl Decoder for Semantic {
+    fn decode(&self, frame: &mut Frame) -> Result<()> {
+        let plane = Plane { size: self.size, input: frame.input, placement: frame.placement };
+        let masks = match self.form {
+            Form::Planes => class_masks(&plane, frame.class_map(self.output)?),
+            Form::Interleaved(classes) => {
+                let logits = frame.scores(self.output)?;
+                let best = |pixel: &[f32]| first_largest(pixel.iter().copied()).0 as u8;
+                class_masks(&plane, &logits.chunks_exact(classes).map(best).collect::<Vec<_>>())
+            }
+            Form::Numbers => {
+                frame.scored = true;
+                let byte = |value| {
+                    u8::try_from(class_number(value)?)
+                        .map_err(|_| wrong_layout(format!("a class is {value}")))
+                };
+                class_masks(
+                    &plane,
+                    &frame
+                        .floats(self.output)?
+                        .into_iter()
+                        .map(byte)
+                        .collect::<Result<Vec<_>>>()?,
+                )
+            }
+        };
+        let limits = frame.limits;
+        for (class, bbox, mask) in
+            masks.into_iter().filter(|(class, ..)| limits.keeps(*class)).take(limits.max_det)
+        {
+            let detection = Detection { mask: Some(mask), ..frame.detection(class, 1.0, bbox) };
+            frame.report.detections.push(detection);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+//! What the YOLO families share: a table with a row for each cell of a few grids, most of which
+//! describe nothing.
+
+use std::sync::Arc;
+
+use super::{Fit, Reading, Style, Subject};
+use crate::error::{Error, Result};
+use crate::geometry::Size;
+use crate::model::decode::{Candidate, Decoder, Duplicates, Extras, Frame, corners, wrong_layout};
+use crate::model::labels::ClassCount;
+use crate::reduce::{CandidateFilter, Fetch};
+
+/// The 17 points of a COCO pose, each with x, y and a score.
+const COCO_POSE: Extras = Extras::Keypoints { points: 17, values: 3 };
+
+/// One of a detector's grids.
+#[derive(Debug, Clone, Copy)]
+pub struct Grid {
+    pub stride: u32,
+    pub columns: u32,
+    pub cells: u32,
+}
+
+/// The usual grids over an input of `size`, finest first, if they have `cells` cells in all.
+pub fn grids(size: Size, cells: usize) -> Option<Vec<Grid>> {
+    let grid = |&stride: &u32| {
+        let columns = size.width.div_ceil(stride);
+        Grid { stride, columns, cells: columns * size.height.div_ceil(stride) }
+    };
+    let usual: [&[u32]; 3] = [&[8, 16, 32], &[8, 16, 32, 64], &[4, 8, 16, 32]];
+    let mut sets = usual.into_iter().map(|strides| strides.iter().map(grid).collect::<Vec<_>>());
+    sets.find(|grids| grids.iter().map(|grid| grid.cells as usize).sum::<usize>() == cells)
+}
+
+/// What follows the classes in each row. `spare` is the number of columns that the box and the
+/// classes leave, where the classes can be counted.
+pub fn extras(subject: &Subject, spare: Option<usize>) -> Extras {
+    if let Some((output, [count, height, width])) = subject.floats().next() {
+        return Extras::Coefficients {
+            output: output.index,
+            count,
+            size: Size::new(width as u32, height as u32),
+        };
+    }
+    match subject.metadata.keypoints {
+        Some([points, values @ (2 | 3)]) => Extras::Keypoints { points, values },
+        _ if spare == Some(COCO_POSE.columns()) => COCO_POSE,
+        _ => Extras::None,
+    }
+}
+
+/// Refuses the tables whose extra columns would be mistaken for classes.
+pub fn check_supported(subject: &Subject) -> Result<()> {
+    if subject.task() == Some("obb") {
+        return Err(Error::usage(
+            "oriented boxes (task obb) are not decoded; --family raw passes the tensor on",
+        ));
+    }
+    match subject.table() {
+        Some((output, [56, rows]))
+            if subject.label_count.is_none() && grids(subject.size, rows).is_some() =>
+        {
+            Err(Error::usage(format!(
+                "output {} holds either 52 classes, or one class with 17 keypoints; give --labels with \
+                 52 names or with one",
+                output.info
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The outputs to fetch for a table and its extras.
+pub fn fetches(table: usize, fetch: Fetch, extras: Extras) -> Vec<(usize, Fetch)> {
+    match extras {
+        Extras::Coefficients { output, .. } => vec![(table, fetch), (output, Fetch::Whole)],
+        _ => vec![(table, fetch)],
+    }
+}
+
+/// Takes a row's number and first four columns to a centre and size in pixels of the input.
+pub type Locate = Box<dyn Fn(u32, [f32; 4]) -> [f32; 4] + Send + Sync>;
+
+/// How a family lays its table out.
+pub struct Table {
+    pub output: usize,
+    pub rows: usize,
+    pub columns: usize,
+    pub transposed: bool,
+    pub objectness: bool,
+    pub extras: Extras,
+    /// Not set if the columns are in pixels already.
+    pub locate: Option<Locate>,
+}
+
+impl Table {
+    /// `None` if no column is left for a class.
+    pub(super) fn reading(self, subject: &Subject, fit: Fit, style: Style) -> Option<Reading> {
+        let classes =
+            4 + usize::from(self.objectness)..self.columns.checked_sub(self.extras.columns())?;
+        let Self { rows, columns, transposed, objectness, .. } = self;
+        let filter = CandidateFilter {
+            rows,
+            columns,
+            transposed,
+            objectness,
+            classes,
+            threshold: subject.threshold,
+        };
+        (!filter.classes.is_empty()).then(|| Reading {
+            fit,
+            style,
+            classes: ClassCount::Exactly(filter.classes.len()),
+            fetches: fetches(self.output, Fetch::Candidates(filter), self.extras),
+            decoder: Arc::new(self),
+        })
+    }
+}
+
+impl Decoder for Table {
+    fn decode(&self, frame: &mut Frame) -> Result<()> {
+        const HEAD: usize = CandidateFilter::RECORD_HEAD;
+        let (records, length) = (frame.records(self.output)?, HEAD + self.extras.columns());
+        let candidate = |(index, record): (usize, &[f32])| {
+            let (row, values) = (record[0] as u32, [record[3], record[4], record[5], record[6]]);
+            let bbox = corners(self.locate.as_ref().map_or(values, |locate| locate(row, values)));
+            Candidate { row, at: index * length, class: record[1] as u32, score: record[2], bbox }
+        };
+        let candidates: Vec<_> = records.chunks_exact(length).enumerate().map(candidate).collect();
+        check_scores(&candidates)?;
+        let mut prototypes = Vec::new();
+        frame.report_boxes(candidates, Duplicates::Suppress, |frame, candidate, detection| {
+            let values = &records[candidate.at..][HEAD..length];
+            self.extras.complete(frame, values, &mut prototypes, detection)
+        })
+    }
+}
+
+/// A score over 1 is a logit, a class number or a coordinate. Quantised models overshoot a little.
+pub fn check_scores(candidates: &[Candidate]) -> Result<()> {
+    match candidates.iter().map(|candidate| candidate.score).reduce(f32::max) {
+        Some(score) if score > 1.05 => Err(wrong_layout(format!("a score is {score}"))),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,92 @@
+//! End-to-end YOLO (v10, 26, and exports with `nms=True`): finished rows of corners, score and
+//! class, with masks or poses.
+
+use std::sync::Arc;
+
+use super::table::{check_scores, extras, fetches, grids};
+use super::{Family, Fit, Reading, Style, Subject};
+use crate::error::Result;
+use crate::model::decode::{Candidate, Decoder, Duplicates, Extras, Frame, class_number};
+use crate::model::labels::ClassCount;
+use crate::reduce::Fetch;
+
+pub const FAMILY: Family = Family {
+    name: "yolo-e2e",
+    expects: "[batch, rows, 6] with x1, y1, x2, y2, score and class",
+    read,
+};
+
+fn read(subject: &Subject) -> Option<Reading> {
+    let (output, [rows, columns]) = subject.table()?;
+    let extras = extras(subject, columns.checked_sub(6));
+    if columns != 6 + extras.columns() {
+        return None;
+    }
+    let metadata = subject.metadata;
+    // Exports made for DeepStream have these columns for every cell, duplicates included.
+    let is_dense = grids(subject.size, rows).is_some()
+        || (rows % 3 == 0 && grids(subject.size, rows / 3).is_some());
+    let is_yolo =
+        metadata.end_to_end || metadata.head.is_some() || metadata.description.contains("yolo");
+    let fit = match () {
+        () if metadata.is_rtdetr() => Fit::OnRequest,
+        () if metadata.end_to_end || (is_yolo && !is_dense) => Fit::Metadata,
+        () => Fit::Shapes,
+    };
+    let duplicates =
+        if is_dense && !metadata.end_to_end { Duplicates::Suppress } else { Duplicates::None };
+    let rows = Rows { output: output.index, extras, duplicates, unit_boxes: false };
+    Some(rows.reading(fit, Style::LETTERBOX))
+}
+
+/// Rows of a box, a score, a class and any extras.
+pub struct Rows {
+    pub output: usize,
+    pub extras: Extras,
+    pub duplicates: Duplicates,
+    /// Boxes are a centre and a size in fractions of the input, not corners in its pixels.
+    pub unit_boxes: bool,
+}
+
+impl Rows {
+    pub(super) fn reading(self, fit: Fit, style: Style) -> Reading {
+        let fetches = fetches(self.output, Fetch::Whole, self.extras);
+        Reading { fit, style, classes: ClassCount::Unknown, fetches, decoder: Arc::new(self) }
+    }
+}
+
+impl Decoder for Rows {
+    fn decode(&self, frame: &mut Frame) -> Result<()> {
+        let (table, columns) = (frame.floats(self.output)?, 6 + self.extras.columns());
+        let mut candidates = Vec::new();
+        for (row, values) in table.chunks_exact(columns).enumerate() {
+            let score = values[4];
+            frame.scored |= score != 0.0;
+            if score > frame.limits.threshold() {
+                let bbox = if self.unit_boxes {
+                    frame.unit_box(values)
+                } else {
+                    [0, 1, 2, 3].map(|at| values[at])
+                };
+                let class = class_number(values[5])?;
+                candidates.push(Candidate {
+                    row: row as u32,
+                    at: row * columns,
+                    class,
+                    score,
+                    bbox,
+                });
+            }
+        }
+        check_scores(&candidates)?;
+        let mut prototypes = Vec::new();
+        frame.report_boxes(candidates, self.duplicates, |frame, candidate, detection| {
+            self.extras.complete(
+                frame,
+                &table[candidate.at..][6..columns],
+                &mut prototypes,
+                detection,
+            )
+        })
+    }
+}

@@ -1,0 +1,46 @@
+//! YOLOv8 and 11, and the raw heads of v10 and 26, with masks or poses: one entry for each grid
+//! cell, with no objectness, in pixels.
+
+use super::table::{Table, extras, grids};
+use super::{Family, Fit, Reading, Style, Subject};
+
+pub const FAMILY: Family = Family { name: "yolov8", expects: "[batch, 4 + classes, cells]", read };
+
+fn read(subject: &Subject) -> Option<Reading> {
+    let (output, [first, second]) = subject.table()?;
+    let extras = |columns: usize| {
+        extras(subject, subject.label_count.and_then(|count| columns.checked_sub(4 + count)))
+    };
+    let suits_labels = |columns| {
+        subject.label_count.is_some_and(|count| 4 + count + extras(columns).columns() == columns)
+    };
+    let is_grid = |rows| grids(subject.size, rows).is_some();
+    let metadata = subject.metadata;
+    let is_signed = subject.task().is_some() && !metadata.end_to_end && !metadata.is_rtdetr();
+
+    let (transposed, fit) = if is_signed && suits_labels(first) {
+        (true, Fit::Metadata)
+    } else if is_grid(second) {
+        (true, Fit::Shapes)
+    } else if is_grid(first) {
+        // Some converters turn the table over. It then differs from YOLOX's by one column.
+        let fit =
+            if suits_labels(second) || second == 4 + 80 { Fit::Shapes } else { Fit::OnRequest };
+        (false, fit)
+    } else if first < second || suits_labels(first) {
+        (true, Fit::OnRequest)
+    } else {
+        return None;
+    };
+    let (columns, rows) = if transposed { (first, second) } else { (second, first) };
+    let table = Table {
+        output: output.index,
+        rows,
+        columns,
+        transposed,
+        objectness: false,
+        extras: extras(columns),
+        locate: None,
+    };
+    table.reading(subject, fit, Style::LETTERBOX)
+}

@@ -1,0 +1,145 @@
+//! A model's file: an ONNX graph, or a TensorRT plan with or without Ultralytics' prefix.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use prost::bytes::Bytes;
+
+use super::metadata::Metadata;
+use super::onnx;
+use crate::error::{Context, Error, Result};
+use crate::tensor::Signature;
+
+/// Protocol buffers end here, and so do the engines of vision models.
+const MAX_MODEL_BYTES: u64 = 2 << 30;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Onnx,
+    Engine,
+}
+
+/// A model's file, checked but not loaded.
+#[derive(Debug, Clone)]
+pub struct ModelFile {
+    pub name: Arc<str>,
+    pub path: PathBuf,
+    pub format: Format,
+    /// The tensors of an ONNX file. Any of their dimensions may be open.
+    pub declared: Option<Signature>,
+    /// The ONNX graph has float16 weights or tensors.
+    pub has_half: bool,
+    pub(super) metadata: Metadata,
+}
+
+impl ModelFile {
+    pub(super) fn open(name: Arc<str>, path: PathBuf) -> Result<Self> {
+        let subject = path.display().to_string();
+        Self::examine(name, path).context(subject)
+    }
+
+    /// The ONNX model, or the plan without any prefix.
+    pub fn bytes(&self) -> Result<Vec<u8>> {
+        let bytes = read(&self.path)?;
+        Ok(match self.format {
+            Format::Onnx => bytes.into(),
+            Format::Engine => split_prefix(&bytes).1.to_vec(),
+        })
+    }
+
+    fn examine(name: Arc<str>, path: PathBuf) -> Result<Self> {
+        let (format, bytes) = (format_of(&path), read(&path)?);
+        let (declared, has_half, metadata) = match format {
+            Format::Onnx => {
+                let model =
+                    onnx::parse(bytes.clone()).ok_or_else(|| not_a_model(&bytes, format))?;
+                let declared = onnx::declared(model)?;
+                (Some(declared.signature), declared.has_half, declared.metadata)
+            }
+            Format::Engine => match split_prefix(&bytes) {
+                (keys, plan) if is_plan(plan) => (None, false, Metadata::from_json(&keys)?),
+                _ => return Err(not_a_model(&bytes, format)),
+            },
+        };
+        Ok(Self { name, path, format, declared, has_half, metadata })
+    }
+}
+
+fn format_of(path: &Path) -> Format {
+    let extension = path.extension().unwrap_or_default();
+    let is_engine =
+        ["engine", "plan", "trt"].iter().any(|known| extension.eq_ignore_ascii_case(known));
+    if is_engine { Format::Engine } else { Format::Onnx }
+}
+
+fn read(path: &Path) -> Result<Bytes> {
+    let about = fs::metadata(path).context("cannot read the model")?;
+    if !about.is_file() {
+        return Err(Error::failure("not a file; a model is an .onnx or .engine file"));
+    }
+    if about.len() > MAX_MODEL_BYTES {
+        return Err(Error::failure("larger than the limit of 2 GiB"));
+    }
+    fs::read(path).map(Bytes::from).context("cannot read the model")
+}
+
+/// Ultralytics puts a little-endian length and that much JSON before the plan.
+fn split_prefix(bytes: &[u8]) -> (serde_json::Map<String, serde_json::Value>, &[u8]) {
+    let prefixed = || {
+        let (length, rest) = bytes.split_first_chunk()?;
+        let (json, plan) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+        Some((serde_json::from_slice(json).ok()?, plan))
+    };
+    prefixed().unwrap_or((serde_json::Map::new(), bytes))
+}
+
+/// Plans begin with `ptrt` or `ftrt`, depending on the version.
+fn is_plan(bytes: &[u8]) -> bool {
+    bytes.get(1..4) == Some(b"trt")
+}
+
+/// Says what the file is instead.
+fn not_a_model(bytes: &Bytes, expected: Format) -> Error {
+    Error::failure(match expected {
+        _ if bytes.is_empty() => "the file is empty; copy or export the model again",
+        _ if bytes.starts_with(b"version https://git-lfs") => {
+            "this is a Git LFS pointer, not the model; fetch the model with `git lfs pull`"
+        }
+        _ if bytes.starts_with(b"PK\x03\x04") => {
+            "this is a PyTorch checkpoint or another zip archive; export the model to ONNX, \
+             as with `yolo export format=onnx`"
+        }
+        Format::Onnx if is_plan(split_prefix(bytes).1) => {
+            "this is a TensorRT engine, not ONNX; rename it to end in .engine"
+        }
+        Format::Onnx => "not an ONNX model, or a truncated or damaged one; copy or export it again",
+        Format::Engine if onnx::parse(bytes.clone()).is_some() => {
+            "this is an ONNX model, not a TensorRT engine; rename it to end in .onnx"
+        }
+        Format::Engine => {
+            "not a TensorRT engine, or a truncated or damaged one; copy it again, or pass the ONNX \
+             model to have an engine built"
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_ultralytics_prefix_gives_names_and_is_left_off_the_plan() {
+        let folder = tempfile::tempdir().unwrap();
+        let (json, plan) = (br#"{"task": "detect", "names": {"0": "bolt"}}"#, b"ptrt and the rest");
+        let prefixed = [&(json.len() as u32).to_le_bytes()[..], json, plan].concat();
+        for (contents, names) in [(&prefixed[..], Some(vec!["bolt".to_owned()])), (plan, None)] {
+            let path = folder.path().join("model.engine");
+            fs::write(&path, contents).unwrap();
+            let file = ModelFile::open("model".into(), path).unwrap();
+            assert_eq!(file.format, Format::Engine);
+            assert_eq!(file.bytes().unwrap(), plan);
+            assert_eq!(file.metadata.names, names);
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Reading what an ONNX file declares, and writing small ones, with no runtime loaded.
+
+pub mod proto;
+mod writer;
+
+use std::collections::HashSet;
+
+use prost::Message;
+use prost::bytes::Bytes;
+
+pub use writer::{Attribute, GraphWriter, Value};
+
+use super::metadata::Metadata;
+use crate::error::{Error, Result};
+use crate::tensor::{DType, DYNAMIC, Signature, TensorInfo};
+
+/// What an ONNX file says about itself.
+pub(super) struct Declared {
+    pub signature: Signature,
+    pub metadata: Metadata,
+    pub has_half: bool,
+}
+
+/// `None` unless `bytes` are a whole ONNX model.
+pub(super) fn parse(bytes: Bytes) -> Option<proto::Model> {
+    // The operator sets follow the graph, so a file cut between the two lacks them.
+    let model = proto::Model::decode(bytes).ok()?;
+    (model.graph.is_some() && !model.opset_import.is_empty()).then_some(model)
+}
+
+pub(super) fn declared(model: proto::Model) -> Result<Declared> {
+    let graph = model.graph.unwrap_or_default();
+    // Old exporters list the weights among the inputs.
+    let weights: HashSet<_> = graph.initializer.iter().map(|tensor| &tensor.name).collect();
+    let inputs = graph.input.iter().filter(|input| !weights.contains(&input.name));
+    let signature = Signature {
+        inputs: inputs.map(tensor_info).collect::<Result<_>>()?,
+        outputs: graph.output.iter().map(tensor_info).collect::<Result<_>>()?,
+    };
+    let has_half = graph.initializer.iter().any(|tensor| tensor.data_type == proto::FLOAT16)
+        || graph.node.iter().any(casts_to_half)
+        || signature
+            .inputs
+            .iter()
+            .chain(&signature.outputs)
+            .any(|info| info.dtype == DType::Float16);
+    let mut metadata = Metadata::from_onnx(
+        model.metadata_props.into_iter().map(|entry| (entry.key, entry.value)),
+    )?;
+    metadata.producer = model.producer_name;
+    metadata.ends_in_scores = ends_in_scores(&graph);
+    Ok(Declared { signature, metadata, has_half })
+}
+
+fn casts_to_half(node: &proto::Node) -> bool {
+    let to_half = |setting: &proto::Attribute| {
+        setting.name == "to" && setting.i == Some(proto::FLOAT16.into())
+    };
+    node.op_type == "Cast" && node.attribute.iter().any(to_half)
+}
+
+/// Whether the last arithmetic before the first output is a softmax or a sigmoid.
+fn ends_in_scores(graph: &proto::Graph) -> bool {
+    let mut wanted = graph.output.first().map(|output| &output.name);
+    for node in graph.node.iter().rev() {
+        if node.output.first() == wanted {
+            match node.op_type.as_str() {
+                "Identity" | "Cast" | "Reshape" | "Flatten" | "Squeeze" => {
+                    wanted = node.input.first()
+                }
+                operator => return matches!(operator, "Softmax" | "Sigmoid"),
+            }
+        }
+    }
+    false
+}
+
+fn tensor_info(value: &proto::ValueInfo) -> Result<TensorInfo> {
+    let tensor = value.kind.as_ref().and_then(|kind| kind.tensor_type.as_ref());
+    let dtype = match tensor.map(|tensor| tensor.elem_type) {
+        Some(proto::FLOAT) => DType::Float32,
+        Some(proto::FLOAT16) => DType::Float16,
+        Some(proto::UINT8) => DType::Uint8,
+        Some(proto::INT8) => DType::Int8,
+        Some(proto::INT32) => DType::Int32,
+        Some(proto::INT64) => DType::Int64,
+        Some(proto::BOOL) => DType::Bool,
+        _ => {
+            return Err(Error::failure(format!(
+                "`{}` is not a tensor of float32, float16, uint8, int8, int32, int64 or bool; \
+                 export the model with one of those types",
+                value.name
+            )));
+        }
+    };
+    let side = |side: &proto::Dimension| side.dim_value.filter(|&side| side > 0).unwrap_or(DYNAMIC);
+    let shape = match tensor.and_then(|tensor| tensor.shape.as_ref()) {
+        Some(shape) => shape.dim.iter().map(side).collect(),
+        // Not even the rank is declared. An open side after the batch says "ask the runtime".
+        None => vec![DYNAMIC; 2],
+    };
+    Ok(TensorInfo { name: value.name.clone(), dtype, shape })
+}

@@ -1,0 +1,323 @@
+//! One model's settings, and how they and its tensors make its spec.
+
+use std::collections::BTreeMap;
+
+use super::check_classes;
+use crate::config::{ClassName, Config, PreprocessConfig};
+use crate::error::{Error, Result};
+use crate::geometry::Size;
+use crate::model::decode::Limits;
+use crate::model::families::{self, Family, Output, Subject};
+use crate::model::file::ModelFile;
+use crate::model::inputs::{ImageInput, SideInput, WantedSize};
+use crate::model::labels::Labels;
+use crate::model::spec::{Feed, ModelSpec, Notes};
+use crate::model::wiring::{Node, Wire};
+use crate::reduce::Fetch;
+use crate::tensor::{DYNAMIC, Signature, TensorInfo};
+
+/// The most values in one frame's share of a tensor.
+const MAX_ELEMENTS: i64 = 1 << 28;
+
+/// A `[[model]]` with the top of the config filled in.
+pub struct Member {
+    family: Option<&'static Family>,
+    /// Other models read its outputs, and it has no family to report them by.
+    silent: bool,
+    labels: Option<Labels>,
+    pub imgsz: Option<WantedSize>,
+    preprocess: PreprocessConfig,
+    wires: BTreeMap<String, Wire>,
+    limits: Limits,
+    classes: Vec<ClassName>,
+    /// `classes` were set for this model, so it must know them all.
+    owns_classes: bool,
+}
+
+/// What an input is for.
+enum Role<'a> {
+    Wired(&'a Wire),
+    Image(ImageInput<'a>),
+    Side(SideInput),
+}
+
+impl Member {
+    pub fn new(
+        config: &Config,
+        node: &Node,
+        feeds_another: bool,
+        weak_floor: Option<f32>,
+    ) -> Result<Self> {
+        let own = node.config;
+        let silent = feeds_another && own.family.is_none();
+        let conf = own.conf.unwrap_or(config.conf);
+        if !(0.0..=1.0).contains(&conf) {
+            return Err(Error::usage(format!("model `{}`: conf must be from 0 to 1", node.name)));
+        }
+        let binding = own.imgsz.is_some() || config.models.len() == 1;
+        Ok(Self {
+            family: own
+                .family
+                .as_deref()
+                .or(config.family.as_deref())
+                .map(families::named)
+                .transpose()?,
+            silent,
+            labels: own
+                .labels
+                .as_deref()
+                .or(config.labels.as_deref())
+                .map(Labels::read)
+                .transpose()?,
+            imgsz: own.imgsz.or(config.imgsz).map(|size| WantedSize { size, binding }),
+            preprocess: own.preprocess.clone().or(config.preprocess.clone()).unwrap_or_default(),
+            wires: node.wires.clone(),
+            limits: Limits {
+                conf,
+                floor: weak_floor.map_or(conf, |floor| floor.min(conf)),
+                iou: config.iou,
+                max_det: config.max_det,
+                classes: None,
+            },
+            classes: own.classes.clone().unwrap_or_else(|| config.classes.clone()),
+            owns_classes: own.classes.is_some(),
+        })
+    }
+
+    /// `earlier` are the specs of the models before this one.
+    pub fn fix_inputs(
+        &self,
+        file: &ModelFile,
+        inputs: &[TensorInfo],
+        earlier: &[ModelSpec],
+    ) -> Result<Vec<TensorInfo>> {
+        if let Some(stray) =
+            self.wires.keys().find(|name| inputs.iter().all(|input| input.name != **name))
+        {
+            return Err(Error::usage(format!(
+                "it has no input `{stray}`; its inputs are {}",
+                list(inputs)
+            )));
+        }
+        let mut fixed = inputs.to_vec();
+        for (input, fixed) in inputs.iter().zip(&mut fixed) {
+            match self.role(input)? {
+                Role::Wired(wire) => fixed.shape = wired_shape(input, wire, earlier)?,
+                Role::Image(image) => {
+                    fixed.shape = image.fixed_shape(self.imgsz, &file.metadata)?
+                }
+                Role::Side(_) => {}
+            }
+        }
+        let size = self.view_size(&fixed, earlier)?;
+        let batch = common_batch(inputs, file.declared.as_ref());
+        for input in &mut fixed {
+            if let Role::Side(side) = self.role(input)? {
+                input.shape = side.fixed_shape(input, size);
+            }
+            if input.shape[0] == DYNAMIC {
+                input.shape[0] = batch;
+            }
+        }
+        Ok(fixed)
+    }
+
+    pub fn spec(
+        &self,
+        file: &ModelFile,
+        signature: Signature,
+        earlier: &[ModelSpec],
+    ) -> Result<ModelSpec> {
+        let size = self.view_size(&signature.inputs, earlier)?;
+        let batch = usize::try_from(signature.inputs[0].shape[0]).ok();
+        for info in signature.inputs.iter().chain(&signature.outputs) {
+            check_shape(info, batch)?;
+        }
+        let from_file = file
+            .metadata
+            .names
+            .as_ref()
+            .map(|names| Labels::new(names.iter().map(String::as_str), "the model's metadata"));
+        let given = self.labels.as_ref().or(from_file.as_ref());
+        let subject = Subject {
+            size,
+            image: self.first_image(&signature.inputs),
+            outputs: outputs_as_declared(&signature, file),
+            metadata: &file.metadata,
+            label_count: from_file.as_ref().or(given).map(|labels| labels.names.len()),
+            threshold: self.limits.threshold(),
+        };
+        let choice =
+            if self.silent { families::silent() } else { families::choose(self.family, &subject)? };
+        let reading = choice.reading;
+        let labels = Labels::choose(given, reading.classes)?;
+
+        let feed = |input: &TensorInfo| match self.role(input)? {
+            Role::Wired(wire) => {
+                wired_shape(input, wire, earlier)?;
+                Ok(Feed::Output { model: wire.model, output: wired_output(wire, earlier)? })
+            }
+            Role::Image(image) => {
+                image.preprocess(reading.style, &self.preprocess).map(Feed::Image)
+            }
+            Role::Side(side) => Ok(Feed::Constant(side.values(input, size))),
+        };
+        let inputs = signature.inputs.iter().map(|input| Ok((input.clone(), feed(input)?)));
+        let inputs: Vec<_> = inputs.collect::<Result<_>>()?;
+        let mut outputs: Vec<_> =
+            signature.outputs.iter().map(|info| (info.clone(), Fetch::Skip)).collect();
+        for (index, fetch) in reading.fetches {
+            outputs[index].1 = fetch;
+        }
+        let view = match subject.image {
+            Some(image) => image.preprocess(reading.style, &self.preprocess)?,
+            None => self.first_producer(earlier)?.view.clone(),
+        };
+        let spec = ModelSpec {
+            name: file.name.clone(),
+            batch,
+            inputs,
+            outputs,
+            labels: labels.names.clone(),
+            view,
+            decoder: reading.decoder,
+            limits: Limits { classes: self.kept_classes(&labels), ..self.limits.clone() },
+            notes: Notes {
+                family: choice.family,
+                why: choice.why,
+                labels,
+                producers: earlier.iter().map(|spec| spec.name.clone()).collect(),
+            },
+        };
+        if self.owns_classes {
+            check_classes(&self.classes, std::slice::from_ref(&spec))?;
+        }
+        Ok(spec)
+    }
+
+    fn role<'a>(&'a self, input: &'a TensorInfo) -> Result<Role<'a>> {
+        let wired =
+            self.wires.get(&input.name).filter(|_| !input.shape.is_empty()).map(Role::Wired);
+        let role = wired
+            .or(ImageInput::of(input).map(Role::Image))
+            .or(SideInput::of(input).map(Role::Side));
+        role.ok_or_else(|| {
+            Error::usage(format!(
+                "nothing feeds input {input}: a picture is float32, float16 or uint8, NCHW or NHWC, \
+                 with 1 or 3 channels; to feed it from another model, list it under `inputs`"
+            ))
+        })
+    }
+
+    fn first_image<'a>(&self, inputs: &'a [TensorInfo]) -> Option<ImageInput<'a>> {
+        inputs.iter().filter(|input| !self.wires.contains_key(&input.name)).find_map(ImageInput::of)
+    }
+
+    fn first_producer<'a>(&self, earlier: &'a [ModelSpec]) -> Result<&'a ModelSpec> {
+        let first = self.wires.values().map(|wire| wire.model).min();
+        first
+            .map(|model| &earlier[model])
+            .ok_or_else(|| Error::usage("none of its inputs takes a picture"))
+    }
+
+    /// The size of the picture that the model's coordinates refer to.
+    fn view_size(&self, inputs: &[TensorInfo], earlier: &[ModelSpec]) -> Result<Size> {
+        match self.first_image(inputs) {
+            Some(image) => Ok(image.size()),
+            None => Ok(self.first_producer(earlier)?.view.size),
+        }
+    }
+
+    fn kept_classes(&self, labels: &Labels) -> Option<Vec<u32>> {
+        let numbers = |name: &ClassName| match name {
+            ClassName::Number(class) => vec![*class],
+            ClassName::Label(_) => {
+                let named = (0..)
+                    .zip(labels.names.iter())
+                    .filter(|(class, label)| name.matches(*class, label));
+                named.map(|(class, _)| class).collect()
+            }
+        };
+        (!self.classes.is_empty()).then(|| self.classes.iter().flat_map(numbers).collect())
+    }
+}
+
+/// The batch stays open only if every input and output leaves it open.
+fn common_batch(inputs: &[TensorInfo], declared: Option<&Signature>) -> i64 {
+    let is_open = |info: &TensorInfo| info.shape.first() == Some(&DYNAMIC);
+    match inputs.iter().find(|input| !is_open(input)) {
+        Some(input) => input.shape[0],
+        None if declared.is_none_or(|declared| declared.outputs.iter().all(is_open)) => DYNAMIC,
+        None => 1,
+    }
+}
+
+/// Refuses a tensor that cannot be cut into equal shares of a known size, one for each frame.
+fn check_shape(info: &TensorInfo, batch: Option<usize>) -> Result<()> {
+    let sides = info.shape.iter().skip(usize::from(batch != Some(1)));
+    let elements = sides.clone().fold(1i64, |product, &side| product.saturating_mul(side));
+    let fault = if sides.clone().any(|&side| side < 1) {
+        "has a size that depends on the picture; export the model with a fixed number of results"
+    } else if batch != Some(1)
+        && info.shape.first() != Some(&batch.map_or(DYNAMIC, |batch| batch as i64))
+    {
+        "does not begin with the batch; export the model with a batch of 1"
+    } else if elements > MAX_ELEMENTS {
+        "is over the limit of 2^28 values a frame"
+    } else {
+        return Ok(());
+    };
+    Err(Error::failure(format!("tensor {info} {fault}")))
+}
+
+/// The outputs in the ONNX file's order, so that results do not depend on the back end's.
+fn outputs_as_declared<'a>(signature: &'a Signature, file: &ModelFile) -> Vec<Output<'a>> {
+    let mut outputs: Vec<_> = signature
+        .outputs
+        .iter()
+        .enumerate()
+        .map(|(index, info)| Output::new(index, info, signature.inputs[0].shape[0]))
+        .collect();
+    if let Some(declared) = &file.declared {
+        outputs.sort_by_key(|output| {
+            declared.outputs.iter().position(|info| info.name == output.info.name)
+        });
+    }
+    outputs
+}
+
+fn wired_output(wire: &Wire, earlier: &[ModelSpec]) -> Result<usize> {
+    let producer = &earlier[wire.model];
+    let found = match &wire.output {
+        Some(name) => producer.outputs.iter().position(|(info, _)| info.name == *name),
+        None => (producer.outputs.len() == 1).then_some(0),
+    };
+    found.ok_or_else(|| {
+        Error::usage(format!(
+            "an input from `{0}` must name one of its outputs, as `{0}.OUTPUT`; they are {1}",
+            producer.name,
+            list(producer.outputs.iter().map(|(info, _)| info))
+        ))
+    })
+}
+
+/// The input's shape once the producer's output has closed its open sides.
+fn wired_shape(input: &TensorInfo, wire: &Wire, earlier: &[ModelSpec]) -> Result<Vec<i64>> {
+    let producer = &earlier[wire.model];
+    let output = &producer.outputs[wired_output(wire, earlier)?].0;
+    let sides = input.shape.iter().zip(&output.shape);
+    let fits = sides
+        .clone()
+        .all(|(&ours, &theirs)| ours == theirs || ours == DYNAMIC || theirs == DYNAMIC);
+    if !fits || input.dtype != output.dtype || input.shape.len() != output.shape.len() {
+        return Err(Error::usage(format!(
+            "input {input} does not match the shape and type of `{}`'s output {output}",
+            producer.name
+        )));
+    }
+    Ok(input.shape[..1].iter().chain(&output.shape[1..]).copied().collect())
+}
+
+fn list<'a>(tensors: impl IntoIterator<Item = &'a TensorInfo>) -> String {
+    tensors.into_iter().map(TensorInfo::to_string).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,121 @@
+//! The models of a run, from their config to their specs.
+
+mod member;
+
+use std::sync::Arc;
+
+use self::member::Member;
+use super::file::ModelFile;
+use super::spec::ModelSpec;
+use super::wiring;
+use crate::config::{ClassName, Config};
+use crate::error::{Context, Error, Result};
+use crate::tensor::{DYNAMIC, Signature, TensorInfo};
+
+/// Takes the inputs as a model declares them, and fixes every dimension but the batch.
+pub type FixInputs<'a> = dyn Fn(&[TensorInfo]) -> Result<Vec<TensorInfo>> + 'a;
+
+/// The models of a run, producers first, ready for a back end to load.
+pub struct ModelSet {
+    files: Vec<ModelFile>,
+    members: Vec<Member>,
+    /// The config's top-level `classes`, each of which some model must know.
+    classes: Vec<ClassName>,
+}
+
+impl ModelSet {
+    /// Finds or downloads the files and refuses whatever can be refused without loading them.
+    /// With `weak_floor`, detections from that score up to `conf` go to the report's `weak`.
+    pub fn open(config: &Config, weak_floor: Option<f32>) -> Result<Self> {
+        let nodes = wiring::order(&config.models)?;
+        let feeds_another = |place| {
+            nodes.iter().flat_map(|node| node.wires.values()).any(|wire| wire.model == place)
+        };
+        let members = nodes
+            .iter()
+            .enumerate()
+            .map(|(place, node)| Member::new(config, node, feeds_another(place), weak_floor));
+        let members = members.collect::<Result<Vec<_>>>()?;
+        let files = nodes
+            .iter()
+            .map(|node| ModelFile::open(Arc::from(node.name.as_str()), node.config.path.clone()));
+        let set =
+            Self { files: files.collect::<Result<_>>()?, members, classes: config.classes.clone() };
+        set.rehearse()?;
+        Ok(set)
+    }
+
+    pub fn files(&self) -> &[ModelFile] {
+        &self.files
+    }
+
+    /// Calls `loader` for each model in turn. It passes the declared inputs through `FixInputs`,
+    /// and returns what it loaded with the real signature, in which only the batch may be open.
+    pub fn load<E>(
+        &self,
+        mut loader: impl FnMut(&ModelFile, &FixInputs<'_>) -> Result<(E, Signature)>,
+    ) -> Result<(Vec<ModelSpec>, Vec<E>)> {
+        let (mut specs, mut loaded) = (Vec::new(), Vec::new());
+        for (file, member) in self.files.iter().zip(&self.members) {
+            let (spec, model) = loader(file, &|inputs| member.fix_inputs(file, inputs, &specs))
+                .and_then(|(model, signature)| Ok((member.spec(file, signature, &specs)?, model)))
+                .context(file.path.display())?;
+            specs.push(spec);
+            loaded.push(model);
+        }
+        check_batches(&specs)?;
+        check_classes(&self.classes, &specs)?;
+        Ok((specs, loaded))
+    }
+
+    /// Goes through `load` on the declared shapes, where they say enough, so that a mistake in the
+    /// flags shows before an engine build of several minutes.
+    fn rehearse(&self) -> Result<()> {
+        let is_closed = |signature: &Signature| {
+            let mut tensors = signature.inputs.iter().chain(&signature.outputs);
+            tensors.all(|info| !info.shape.iter().skip(1).any(|&side| side == DYNAMIC))
+        };
+        if self.files.iter().all(|file| file.declared.as_ref().is_some_and(is_closed)) {
+            self.load(|file, fix| {
+                let Signature { inputs, mut outputs } = file.declared.clone().unwrap_or_default();
+                let inputs = fix(&inputs)?;
+                let batch = inputs.first().map_or(DYNAMIC, |input| input.shape[0]);
+                let batches = outputs.iter_mut().filter_map(|output| output.shape.first_mut());
+                batches.filter(|side| **side == DYNAMIC).for_each(|side| *side = batch);
+                Ok(((), Signature { inputs, outputs }))
+            })?;
+        }
+        Ok(())
+    }
+}
+
+fn check_batches(specs: &[ModelSpec]) -> Result<()> {
+    let fixed: Vec<_> = specs.iter().filter_map(|spec| Some((&spec.name, spec.batch?))).collect();
+    match fixed.windows(2).find(|pair| pair[0].1 != pair[1].1) {
+        Some([(first, a), (second, b)]) => Err(Error::usage(format!(
+            "model `{first}` has a fixed batch of {a} and `{second}` of {b}; export them with the same \
+             batch, or with a dynamic one"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Refuses a class that none of `specs` has.
+fn check_classes(classes: &[ClassName], specs: &[ModelSpec]) -> Result<()> {
+    let knows = |spec: &ModelSpec, name: &ClassName| {
+        (spec.notes.labels.assumed && matches!(name, ClassName::Number(_)))
+            || (0..).zip(spec.labels.iter()).any(|(class, label)| name.matches(class, label))
+    };
+    let Some(unknown) = classes.iter().find(|name| !specs.iter().any(|spec| knows(spec, name)))
+    else {
+        return Ok(());
+    };
+    let labels: Vec<&str> =
+        specs.iter().flat_map(|spec| spec.labels.iter().map(|label| &**label)).collect();
+    let known = match labels.len() {
+        0 => "the model has no classes".into(),
+        1..=12 => format!("the classes are: {}", labels.join(", ")),
+        _ => format!("`framepipe inspect` lists the classes: {}, ...", labels[..12].join(", ")),
+    };
+    Err(Error::usage(format!("there is no class `{unknown}`; {known}")))
+}

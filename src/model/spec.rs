@@ -1,0 +1,111 @@
+//! A loaded model as the back ends and the interpreter see it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::decode::{Decoder, Limits};
+use super::labels::Labels;
+use crate::geometry::Resize;
+use crate::preprocess::{Channels, Preprocess};
+use crate::reduce::Fetch;
+use crate::tensor::TensorInfo;
+
+/// What goes into an input.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Feed {
+    Image(Preprocess),
+    /// One frame's values, the same for every frame.
+    Constant(Vec<f32>),
+    /// An output of an earlier model, by their positions.
+    Output {
+        model: usize,
+        output: usize,
+    },
+}
+
+/// Everything about a loaded model but its weights. Tensors are in the back end's order.
+#[derive(Clone)]
+pub struct ModelSpec {
+    pub name: Arc<str>,
+    /// Set if the model fixes it.
+    pub batch: Option<usize>,
+    pub inputs: Vec<(TensorInfo, Feed)>,
+    pub outputs: Vec<(TensorInfo, Fetch)>,
+    pub labels: Arc<[Arc<str>]>,
+    /// The picture that its coordinates refer to: its own, or else its first producer's.
+    pub(super) view: Preprocess,
+    pub(super) decoder: Arc<dyn Decoder>,
+    pub(super) limits: Limits,
+    pub(super) notes: Notes,
+}
+
+/// How a spec came about, for people.
+#[derive(Clone)]
+pub(super) struct Notes {
+    pub family: &'static str,
+    pub why: &'static str,
+    pub labels: Labels,
+    /// The names of the earlier models, which `Feed::Output` refers to.
+    pub producers: Vec<Arc<str>>,
+}
+
+impl fmt::Display for ModelSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "model    {}", self.name)?;
+        writeln!(f, "family   {} ({})", self.notes.family, self.notes.why)?;
+        match self.batch {
+            Some(batch) => write!(f, "batch    {batch}")?,
+            None => write!(f, "batch    dynamic")?,
+        }
+        for (info, feed) in &self.inputs {
+            write!(f, "\ninput    {info}\n         ")?;
+            match feed {
+                Feed::Image(preprocess) => describe_preprocess(f, preprocess)?,
+                Feed::Constant(values) if values.len() > 4 => {
+                    write!(f, "filled with {}", values[0])?
+                }
+                Feed::Constant(values) => write!(f, "always {values:?}")?,
+                Feed::Output { model, output } => {
+                    write!(f, "output {output} of {}", self.notes.producers[*model])?;
+                }
+            }
+        }
+        for (info, _) in &self.outputs {
+            write!(f, "\noutput   {info}")?;
+        }
+        if !self.labels.is_empty() {
+            let Labels { origin, assumed, .. } = &self.notes.labels;
+            let assumed = if *assumed { ", assumed" } else { "" };
+            write!(f, "\nlabels   {} ({origin}{assumed})", self.labels.len())?;
+            for (class, label) in self.labels.iter().enumerate() {
+                let gap = if class % 5 == 0 { "\n         " } else { ", " };
+                write!(f, "{gap}{class} {label}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// In the words of the config's `[preprocess]` table.
+fn describe_preprocess(f: &mut fmt::Formatter<'_>, preprocess: &Preprocess) -> fmt::Result {
+    let Preprocess { size, pad, crop_fraction, scale, mean, std, .. } = preprocess;
+    match preprocess.resize {
+        Resize::Letterbox => write!(f, "letterbox to {size}, pad {pad}")?,
+        Resize::LetterboxTopLeft => write!(f, "letterbox-top-left to {size}, pad {pad}")?,
+        Resize::Stretch => write!(f, "stretch to {size}")?,
+        Resize::CenterCrop => write!(f, "center-crop to {size}, crop_fraction {crop_fraction}")?,
+    }
+    let (channels, count) = match preprocess.channels {
+        Channels::Rgb => ("RGB", 3),
+        Channels::Bgr => ("BGR", 3),
+        Channels::Grey => ("grey", 1),
+    };
+    let order = if preprocess.channels_last { "NHWC" } else { "NCHW" };
+    let scale = if *scale == 1.0 / 255.0 { "1/255".into() } else { scale.to_string() };
+    write!(
+        f,
+        ", {channels}, {order}, scale {scale}, mean {:?}, std {:?}",
+        &mean[..count],
+        &std[..count]
+    )
+}

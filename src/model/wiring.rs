@@ -1,0 +1,117 @@
+//! Which model feeds which: names, order and cycles.
+
+use std::collections::BTreeMap;
+
+use crate::config::ModelConfig;
+use crate::error::{Error, Result};
+
+/// Where a wired input comes from.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Wire {
+    /// The producer's position in running order.
+    pub model: usize,
+    /// Left out where the producer has one output.
+    pub output: Option<String>,
+}
+
+/// A model and its place in the graph.
+#[derive(Debug)]
+pub struct Node<'a> {
+    pub name: String,
+    pub config: &'a ModelConfig,
+    /// By the input's name.
+    pub wires: BTreeMap<String, Wire>,
+}
+
+/// The models in running order: as listed, except that producers come before their consumers.
+pub fn order(models: &[ModelConfig]) -> Result<Vec<Node<'_>>> {
+    let names = names(models)?;
+    let nodes = models.iter().zip(&names).map(|(config, name)| {
+        let wires = config
+            .inputs
+            .iter()
+            .map(|(input, from)| Ok((input.clone(), wire(&names, name, from)?)));
+        Ok(Node { name: name.clone(), config, wires: wires.collect::<Result<_>>()? })
+    });
+    let mut waiting: Vec<_> = nodes.collect::<Result<Vec<_>>>()?.into_iter().enumerate().collect();
+    let (mut ordered, mut places) = (Vec::new(), vec![None; models.len()]);
+    while !waiting.is_empty() {
+        let is_ready = |node: &Node| node.wires.values().all(|wire| places[wire.model].is_some());
+        let Some(next) = waiting.iter().position(|(_, node)| is_ready(node)) else {
+            let stuck: Vec<_> = waiting.iter().map(|(_, node)| node.name.as_str()).collect();
+            return Err(Error::usage(format!(
+                "the models' inputs form a cycle, so these can never run: {}",
+                stuck.join(", ")
+            )));
+        };
+        let (listed, mut node) = waiting.remove(next);
+        for wire in node.wires.values_mut() {
+            wire.model = places[wire.model].unwrap_or_default();
+        }
+        places[listed] = Some(ordered.len());
+        ordered.push(node);
+    }
+    Ok(ordered)
+}
+
+fn names(models: &[ModelConfig]) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for model in models {
+        let stem = || model.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let name = model.name.clone().unwrap_or_else(stem);
+        if names.contains(&name) {
+            return Err(Error::usage(format!(
+                "two models are called `{name}`; give each its own `name`"
+            )));
+        }
+        names.push(name);
+    }
+    Ok(names)
+}
+
+/// Reads `model` or `model.output`. Both may hold dots, so the longest name that fits wins.
+fn wire(names: &[String], consumer: &str, from: &str) -> Result<Wire> {
+    let fits =
+        names.iter().enumerate().filter_map(|(model, name)| match from.strip_prefix(name)? {
+            "" => Some(Wire { model, output: None }),
+            rest => Some(Wire { model, output: Some(rest.strip_prefix('.')?.to_owned()) }),
+        });
+    fits.max_by_key(|wire| names[wire.model].len()).ok_or_else(|| {
+        Error::usage(format!(
+            "model `{consumer}` takes an input from `{from}`, but the models are: {}",
+            names.join(", ")
+        ))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_graph_without_a_cycle_is_ordered_and_keeps_its_wires() {
+        let mut rng = fastrand::Rng::with_seed(5);
+        for _ in 0..200 {
+            let mut models: Vec<_> = (0..rng.usize(1..7))
+                .map(|index| {
+                    let from = (0..index).filter(|_| rng.bool());
+                    let inputs =
+                        from.map(|from| (format!("m.{from}"), format!("m.{from}.out.0"))).collect();
+                    ModelConfig { inputs, ..ModelConfig::new(format!("m.{index}.onnx")) }
+                })
+                .collect();
+            rng.shuffle(&mut models);
+            let nodes = order(&models).unwrap();
+            assert_eq!(nodes.len(), models.len());
+            for (place, node) in nodes.iter().enumerate() {
+                for (input, wire) in &node.wires {
+                    assert!(wire.model < place);
+                    assert_eq!(
+                        (&nodes[wire.model].name, wire.output.as_deref()),
+                        (input, Some("out.0"))
+                    );
+                }
+            }
+        }
+    }
+}
