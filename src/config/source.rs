@@ -16,12 +16,32 @@ pub struct SourceConfig {
     pub name: Option<String>,
     /// Whether to keep only the newest frame and reconnect; by the kind of source if not set.
     pub live: Option<bool>,
+    /// The camera's user, in place of one in `uri`.
+    pub username: Option<String>,
+    /// The camera's password exactly as it is, in place of one in `uri`.
+    pub password: Option<String>,
+    /// The environment variable that holds the camera's password.
+    pub password_env: Option<String>,
+    /// How an RTSP camera sends its video; TCP if not set.
+    pub transport: Option<Transport>,
+    /// How long a camera may be silent before it is reconnected; 5 if not set.
+    pub timeout_seconds: Option<f64>,
+    /// The picture width to ask of a V4L2 or CSI camera.
+    pub width: Option<u32>,
+    /// The picture height to ask of a V4L2 or CSI camera.
+    pub height: Option<u32>,
+    /// The frame rate to ask of a V4L2 or CSI camera.
+    pub fps: Option<f64>,
 }
 
 impl SourceConfig {
     /// A source with nothing overridden.
     pub fn new(uri: impl Into<String>) -> Self {
         Self { uri: uri.into(), ..Self::default() }
+    }
+
+    pub(crate) fn uses_udp(&self) -> bool {
+        self.transport == Some(Transport::Udp)
     }
 }
 
@@ -30,6 +50,17 @@ impl fmt::Debug for SourceConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("SourceConfig").field("name", &self.name).finish_non_exhaustive()
     }
+}
+
+/// How an RTSP camera sends its video.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Transport {
+    /// Over the RTSP connection, which loses no packets.
+    Tcp,
+    /// In datagrams.
+    Udp,
 }
 
 /// Which video decoders to use.

@@ -1,9 +1,37 @@
 //! Videos, images and cameras, decoded into frame slots.
+//!
+//! [`plan`] turns the config into [`Source`]s. A video source opens a GStreamer pipeline
+//! (`session`) of an `input` and a `decoder`; `pixels` describes each decoded frame, and `feed`
+//! gives it a time, a number and a slot. `video` watches over all that: it repeats files,
+//! reconnects cameras, and falls back to software decoding.
 
+mod address;
+mod bitstream;
+mod bus;
+mod container;
+mod cuda;
+mod decoder;
+mod feed;
+mod hints;
+mod images;
+mod input;
+mod modes;
+mod pace;
+mod pixels;
+mod plan;
+mod plugins;
+mod session;
+mod timeline;
+mod video;
+
+use std::path::Path;
 use std::sync::Arc;
 
 use crossbeam_channel::Sender;
 
+pub use plan::plan;
+
+use crate::error::{Context, Result};
 use crate::frame::{SharedContext, Staged};
 use crate::pool::Pool;
 use crate::sync::Stop;
@@ -21,4 +49,37 @@ pub struct Outlet {
     pub stats: Arc<SourceStats>,
     /// With it, hardware decoders may leave their frames on the GPU.
     pub gpu: Option<SharedContext>,
+}
+
+/// A checked source, ready to run.
+pub struct Source(plan::Plan);
+
+impl Source {
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Whether it keeps only the newest frame.
+    pub fn is_live(&self) -> bool {
+        self.0.delivery != feed::Delivery::Every
+    }
+
+    pub fn is_images(&self) -> bool {
+        matches!(self.0.address, address::Address::Images(_))
+    }
+
+    /// The local file or folder, which no output may overwrite.
+    pub fn path(&self) -> Option<&Path> {
+        self.0.address.path()
+    }
+
+    /// Delivers frames until the source ends, the frame limit is reached, `stop` is raised or the
+    /// channel closes. An error means that the source failed for good.
+    pub fn run(&self, outlet: &Outlet) -> Result<()> {
+        match &self.0.address {
+            address::Address::Images(path) => images::run(path, &self.0, outlet),
+            _ => video::run(&self.0, outlet),
+        }
+        .context(&self.0.subject)
+    }
 }

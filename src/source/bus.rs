@@ -1,0 +1,111 @@
+//! What a GStreamer pipeline reports, as a channel of plain events.
+
+use crossbeam_channel::Receiver;
+use gst::glib;
+use gst::prelude::*;
+
+/// The name of the messages that carry our own events.
+const OURS: &str = "framepipe";
+
+/// What decides whether another try can help.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Cause {
+    /// The video could not be parsed or decoded.
+    Data,
+    /// The file, device or server could not be reached or read.
+    Access,
+    /// The server refused the login.
+    Login,
+    /// A limit, a missing plugin, or no video at all.
+    Hopeless,
+}
+
+/// Why a pipeline stopped.
+#[derive(Debug, Clone)]
+pub(super) struct Fault {
+    pub cause: Cause,
+    /// May hold a password until [`super::address::Address::scrub`] has seen it.
+    pub text: String,
+}
+
+#[derive(Debug, Clone, glib::Boxed)]
+#[boxed_type(name = "FramepipeEvent")]
+pub(super) enum Event {
+    /// The first frame was decoded.
+    Started,
+    Ended,
+    /// An element skipped data that it could not read.
+    Damage,
+    Failed(Fault),
+}
+
+impl Fault {
+    pub fn new(cause: Cause, text: impl ToString) -> Self {
+        Self { cause, text: text.to_string() }
+    }
+
+    /// Reports the fault from inside a pipeline.
+    pub fn post(self, element: &impl IsA<gst::Element>) {
+        Event::Failed(self).post(element);
+    }
+
+    fn of(message: &gst::message::Error) -> Self {
+        let error = message.error();
+        let debug = message.debug().unwrap_or_default();
+        // The first line of the debug text is a place in GStreamer's source.
+        let detail = debug.lines().nth(1).unwrap_or_default().trim_end_matches('.');
+        let words = error.message().trim_end_matches('.');
+        let in_decoder = message.src().and_then(|source| source.downcast_ref::<gst::Element>());
+        let in_decoder = in_decoder.is_some_and(|element| element.is::<gst_video::VideoDecoder>());
+        if error.matches(gst::ResourceError::NotAuthorized) {
+            Self::new(Cause::Login, "the server refused the username or password")
+        } else if error.matches(gst::StreamError::TypeNotFound)
+            || error.matches(gst::StreamError::WrongType)
+        {
+            Self::new(Cause::Data, "not a video or an image in any known format")
+        } else {
+            let is_data = in_decoder || error.is::<gst::StreamError>();
+            let cause = if is_data { Cause::Data } else { Cause::Access };
+            match detail {
+                "" => Self::new(cause, words),
+                _ => Self::new(cause, format!("{words} ({detail})")),
+            }
+        }
+    }
+}
+
+impl Event {
+    /// Reports the event from inside a pipeline.
+    pub fn post(self, element: &impl IsA<gst::Element>) {
+        let details = gst::Structure::builder(OURS).field("event", self).build();
+        let _ = element.post_message(gst::message::Application::new(details));
+    }
+
+    fn of(message: &gst::Message) -> Option<Self> {
+        use gst::MessageView as View;
+        match message.view() {
+            View::Eos(_) => Some(Self::Ended),
+            View::Error(error) => Some(Self::Failed(Fault::of(error))),
+            View::Warning(warning) => {
+                let unread = [gst::StreamError::Decode, gst::StreamError::Demux];
+                unread.into_iter().any(|kind| warning.error().matches(kind)).then_some(Self::Damage)
+            }
+            View::Application(ours) => ours.structure()?.get("event").ok(),
+            _ => None,
+        }
+    }
+}
+
+/// The pipeline's events. Every other message is dropped as it is posted, so none pile up.
+pub(super) fn events(pipeline: &gst::Pipeline) -> Receiver<Event> {
+    let (sender, events) = crossbeam_channel::unbounded();
+    if let Some(bus) = pipeline.bus() {
+        bus.set_sync_handler(move |_, message| {
+            if let Some(event) = Event::of(message) {
+                let _ = sender.send(event);
+            }
+            gst::BusSyncReply::Drop
+        });
+    }
+    events
+}

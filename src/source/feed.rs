@@ -1,0 +1,220 @@
+//! Numbers a video's frames and hands them on: all of them, or only the newest.
+//!
+//! A frame is staged by the thread that decoded it whenever a slot is free, so the usual frame
+//! wakes no other thread of its source.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Instant, SystemTime};
+
+use crossbeam_channel::{Receiver, Sender, select};
+
+use super::Outlet;
+use super::pixels::{Decoded, Stamp};
+use super::plan::Plan;
+use super::timeline::Timeline;
+use crate::error::{Error, Result};
+use crate::pool::Lease;
+use crate::sync::{Stop, lock};
+use crate::telemetry::DropReason;
+
+/// How many frames a file that plays in real time is decoded ahead.
+const READ_AHEAD: usize = 4;
+
+/// What happens to a frame when the model is busy.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Delivery {
+    /// The decoder waits.
+    Every,
+    /// The frame waits until a newer one replaces it.
+    Newest,
+    /// As `Newest`, but each frame is first held back until its time.
+    Paced,
+}
+
+/// A frame with its time.
+pub(super) struct Timed {
+    pub pixels: Decoded,
+    pub epoch: u32,
+    pub pts_ms: f64,
+    pub decoded: Instant,
+}
+
+/// Shared by a source's threads; it outlives each connection.
+pub(super) struct Feed {
+    outlet: Outlet,
+    delivery: Delivery,
+    serial: bool,
+    max_frames: Option<u64>,
+    /// A camera's limit counts the frames that it delivers, and its damaged frames are dropped.
+    is_camera: bool,
+    /// Raised when no more frames are wanted.
+    pub done: Stop,
+    /// Has a message when a frame waits for [`Self::serve`].
+    pub wake: Receiver<()>,
+    waker: Sender<()>,
+    /// The frames that are not yet due; `None` follows the last.
+    pub ahead: Receiver<Option<Timed>>,
+    behind: Sender<Option<Timed>>,
+    clock: Mutex<Clock>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct Clock {
+    timeline: Timeline,
+    epoch: u32,
+    last_frame: Option<Instant>,
+    /// The next frame is the first after a lost connection.
+    interrupted: bool,
+}
+
+#[derive(Default)]
+struct State {
+    decoded: u64,
+    sent: u64,
+    waiting: Option<(Decoded, Stamp)>,
+    /// In a serial run, the slot for the next frame, taken before that frame is decoded.
+    reserved: Option<Lease>,
+    error: Option<Error>,
+}
+
+impl Feed {
+    pub fn new(plan: &Plan, outlet: &Outlet) -> Self {
+        let (waker, wake) = crossbeam_channel::bounded(1);
+        let (behind, ahead) = crossbeam_channel::bounded(READ_AHEAD);
+        Self {
+            outlet: outlet.clone(),
+            delivery: plan.delivery,
+            serial: plan.serial,
+            max_frames: plan.max_frames,
+            is_camera: plan.reconnects,
+            done: Stop::default(),
+            wake,
+            waker,
+            ahead,
+            behind,
+            clock: Mutex::default(),
+            state: Mutex::default(),
+        }
+    }
+
+    /// Whether the source has nothing more to do.
+    pub fn is_over(&self) -> bool {
+        self.done.is_raised() || self.outlet.stop.is_raised()
+    }
+
+    /// Takes a frame from the decoder. Unless the source is live, this waits for a slot.
+    pub fn accept(&self, pixels: Decoded) {
+        let frame = self.time(pixels);
+        match self.delivery {
+            Delivery::Paced => self.queue(Some(frame)),
+            Delivery::Every | Delivery::Newest => self.release(frame),
+        }
+    }
+
+    /// The file starts again.
+    pub fn rewind(&self) {
+        lock(&self.clock).timeline.restart(0.0);
+    }
+
+    /// The connection was lost.
+    pub fn interrupt(&self) {
+        lock(&self.clock).interrupted = true;
+    }
+
+    /// No more frames will be decoded.
+    pub fn close(&self) {
+        match self.delivery {
+            Delivery::Paced => self.queue(None),
+            Delivery::Every | Delivery::Newest => self.done.raise(),
+        }
+    }
+
+    fn time(&self, pixels: Decoded) -> Timed {
+        let now = Instant::now();
+        let clock = &mut *lock(&self.clock);
+        let last_frame = clock.last_frame.replace(now);
+        if let (true, Some(last)) = (std::mem::take(&mut clock.interrupted), last_frame) {
+            clock.timeline.restart((now - last).as_secs_f64() * 1e3);
+            clock.epoch += 1;
+            self.outlet.stats.reconnects.fetch_add(1, Relaxed);
+        }
+        let ms = |time: gst::ClockTime| time.nseconds() as f64 / 1e6;
+        let pts_ms = clock.timeline.place(pixels.time.map(ms), pixels.duration().map(ms));
+        Timed { pixels, epoch: clock.epoch, pts_ms, decoded: now }
+    }
+
+    fn queue(&self, frame: Option<Timed>) {
+        select! {
+            send(self.behind, frame) -> _ => {}
+            recv(self.done.channel()) -> _ => {}
+            recv(self.outlet.stop.channel()) -> _ => {}
+        }
+    }
+
+    /// Counts a frame that is due, and sends it or leaves it waiting.
+    pub fn release(&self, Timed { pixels, epoch, pts_ms, decoded }: Timed) {
+        let Outlet { stats, pool, stop, .. } = &self.outlet;
+        let state = &mut *lock(&self.state);
+        if self.is_over() {
+            return;
+        }
+        let time = (self.delivery != Delivery::Every).then(SystemTime::now);
+        let stamp = Stamp { frame: state.decoded, epoch, pts_ms, time, decoded };
+        state.decoded += 1;
+        stats.decoded.fetch_add(1, Relaxed);
+        if pixels.is_damaged() {
+            stats.damaged.fetch_add(1, Relaxed);
+            if self.is_camera {
+                return stats.count_drops(DropReason::Corrupt, 1);
+            }
+        }
+        if state.waiting.take().is_some() {
+            stats.count_drops(DropReason::Late, 1);
+        }
+        let slot = match self.delivery {
+            Delivery::Every => state.reserved.take().or_else(|| pool.take(stop)),
+            Delivery::Newest | Delivery::Paced => pool.try_take(),
+        };
+        if let Some(slot) = slot {
+            self.send(state, pixels, stamp, slot);
+        } else {
+            state.waiting = Some((pixels, stamp));
+            let _ = self.waker.try_send(());
+        }
+        if !self.is_camera && Some(state.decoded) == self.max_frames {
+            self.done.raise();
+        } else if self.serial && self.delivery == Delivery::Every && !self.is_over() {
+            state.reserved = pool.take(stop);
+        }
+    }
+
+    /// Waits for a slot, and sends whichever frame is the newest by then.
+    pub fn serve(&self) {
+        if lock(&self.state).waiting.is_none() {
+            return;
+        }
+        let Some(slot) = self.outlet.pool.take(&self.outlet.stop) else { return };
+        let state = &mut *lock(&self.state);
+        if let Some((pixels, stamp)) = state.waiting.take() {
+            self.send(state, pixels, stamp, slot);
+        }
+    }
+
+    fn send(&self, state: &mut State, pixels: Decoded, stamp: Stamp, slot: Lease) {
+        state.sent += 1;
+        let sent =
+            pixels.stage(slot, stamp, &self.outlet).map(|frame| self.outlet.frames.send(frame));
+        if !matches!(sent, Ok(Ok(()))) || Some(state.sent) == self.max_frames {
+            state.error = sent.err();
+            self.done.raise();
+        }
+    }
+
+    /// Sends the last frame if it still waits, and tells whether any could not be staged.
+    pub fn finish(&self) -> Result<()> {
+        self.serve();
+        lock(&self.state).error.take().map_or(Ok(()), Err)
+    }
+}

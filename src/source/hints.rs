@@ -1,0 +1,115 @@
+//! What the coded stream says about its pictures, gathered on its way into the decoder.
+
+use std::sync::{Arc, Mutex};
+
+use gst::prelude::*;
+use gst_video::{VideoColorMatrix, VideoColorRange, VideoColorimetry};
+
+use super::bitstream::{Follower, Signal};
+use super::plugins::media_type;
+use crate::geometry::Orientation;
+use crate::sync::lock;
+
+/// A stream without keyframes heals by itself, so damage is not assumed to last longer than this.
+const MAX_DAMAGED_FRAMES: u32 = 250;
+
+/// GStreamer's orientation tags, in the order of their EXIF numbers.
+const ORIENTATIONS: [&str; 8] = [
+    "rotate-0",
+    "flip-rotate-0",
+    "rotate-180",
+    "flip-rotate-180",
+    "flip-rotate-270",
+    "rotate-90",
+    "flip-rotate-90",
+    "rotate-270",
+];
+
+/// Decoders fill in guesses for what a stream leaves unsaid; this holds only what was said.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Hints {
+    pub orientation: Option<Orientation>,
+    /// Whether the frames came out of a decoder.
+    pub coded: bool,
+    pub bitstream: Signal,
+    pub container: Signal,
+}
+
+pub(super) type SharedHints = Arc<Mutex<Hints>>;
+
+/// The orientation with EXIF's number `exif`.
+pub(super) fn orientation(exif: u8) -> Orientation {
+    Orientation {
+        flip_x: matches!(exif, 2 | 3 | 6 | 7),
+        flip_y: matches!(exif, 3 | 4 | 7 | 8),
+        transpose: matches!(exif, 5..=8),
+    }
+}
+
+/// What `colorimetry` knows.
+pub(super) fn signal(colorimetry: &VideoColorimetry) -> Signal {
+    let (range, matrix) = (colorimetry.range(), colorimetry.matrix());
+    Signal {
+        full_range: (range != VideoColorRange::Unknown)
+            .then_some(range == VideoColorRange::Range0_255),
+        matrix: Some(matrix)
+            .filter(|matrix| !matches!(matrix, VideoColorMatrix::Unknown | VideoColorMatrix::Rgb)),
+    }
+}
+
+/// Records the orientation tag that passes `pad`, unless the orientation is known.
+pub(super) fn watch_tags(pad: &gst::Pad, hints: SharedHints) {
+    pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |_, info| {
+        if let Some(gst::EventView::Tag(tags)) = info.event().map(|event| event.view())
+            && let Some(tag) = tags.tag().get::<gst::tags::ImageOrientation>()
+            && let Some(index) = ORIENTATIONS.iter().position(|&known| known == tag.get())
+        {
+            lock(&hints).orientation.get_or_insert(orientation(index as u8 + 1));
+        }
+        gst::PadProbeReturn::Ok
+    });
+}
+
+/// Records the colours of the coded stream that passes `pad`, and marks the frames from a loss to
+/// the next keyframe as corrupted. Decoders conceal such damage without a word.
+pub(super) fn watch_stream(pad: &gst::Pad, caps: &gst::CapsRef, hints: SharedHints) {
+    lock(&hints).coded = true;
+    let from_caps = hints.clone();
+    pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |_, info| {
+        if let Some(gst::EventView::Caps(event)) = info.event().map(|event| event.view()) {
+            lock(&from_caps).container = container_signal(event.caps());
+        }
+        gst::PadProbeReturn::Ok
+    });
+    let Some(follower) = Follower::new(media_type(caps)) else { return };
+    let state = Mutex::new((follower, 0u32));
+    pad.add_probe(gst::PadProbeType::BUFFER, move |_, info| {
+        let Some(buffer) = info.buffer_mut() else { return gst::PadProbeReturn::Ok };
+        let (follower, damaged) = &mut *lock(&state);
+        let is_keyframe = !buffer.flags().contains(gst::BufferFlags::DELTA_UNIT);
+        let findings = buffer.map_readable().map(|unit| follower.read(&unit, is_keyframe));
+        let findings = findings.unwrap_or_default();
+        if let Some(signal) = findings.signal {
+            lock(&hints).bitstream = signal;
+        }
+        *damaged = if is_keyframe {
+            0
+        } else if findings.follows_gap || buffer.flags().contains(gst::BufferFlags::DISCONT) {
+            MAX_DAMAGED_FRAMES
+        } else {
+            damaged.saturating_sub(1)
+        };
+        if *damaged > 0 {
+            buffer.make_mut().set_flags(gst::BufferFlags::CORRUPTED);
+        }
+        gst::PadProbeReturn::Ok
+    });
+}
+
+fn container_signal(caps: &gst::CapsRef) -> Signal {
+    if media_type(caps) == "image/jpeg" {
+        return Signal { full_range: Some(true), matrix: Some(VideoColorMatrix::Bt601) };
+    }
+    let text = caps.structure(0).and_then(|fields| fields.get::<&str>("colorimetry").ok());
+    text.and_then(|text| text.parse().ok()).as_ref().map(signal).unwrap_or_default()
+}

@@ -1,0 +1,148 @@
+//! One image, or a folder of them in name order. Several are decoded at once, ahead of the model.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
+
+use super::pixels::{self, Decoded, Stamp};
+use super::plan::Plan;
+use super::timeline::DEFAULT_STEP_MS;
+use super::{Outlet, hints};
+use crate::error::{Context, Error, Result};
+use crate::geometry::Size;
+use crate::layout::Layout;
+use crate::pool::Lease;
+use crate::telemetry::SourceState;
+
+/// Each loader holds a decoded picture, of up to 200 MB.
+const MAX_LOADERS: usize = 8;
+
+/// Whether `path` is a still picture that we read, whatever its extension.
+pub(super) fn is_image(path: &Path) -> bool {
+    // A raw MJPEG video starts as a JPEG picture does.
+    if !path.is_file() || has_extension(path, &["mjpeg", "mjpg"]) {
+        return false;
+    }
+    let mut head = Vec::new();
+    let _ = File::open(path).and_then(|file| file.take(32).read_to_end(&mut head));
+    image::guess_format(&head).is_ok_and(|format| format.reading_enabled())
+}
+
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    extensions.iter().any(|known| extension.eq_ignore_ascii_case(known))
+}
+
+/// The files that are, or claim to be, pictures. Hidden files are left out.
+fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in folder.read_dir().map_err(Error::failure)? {
+        let entry = entry.map_err(Error::failure)?;
+        let path = entry.path();
+        let claims =
+            ImageFormat::from_path(&path).is_ok() || has_extension(&path, &["heic", "heif"]);
+        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+        if !is_hidden && path.is_file() && (claims || is_image(&path)) {
+            files.push(path);
+        }
+    }
+    if files.is_empty() {
+        return Err(Error::failure("the folder has no JPEG, PNG, BMP, TIFF or WebP images"));
+    }
+    files.sort();
+    Ok(files)
+}
+
+fn load(path: &Path) -> Result<Decoded> {
+    let reader = ImageReader::open(path).and_then(ImageReader::with_guessed_format);
+    let mut decoder = reader.map_err(Error::failure)?.into_decoder().map_err(Error::failure)?;
+    let size = Size::new(decoder.dimensions().0, decoder.dimensions().1);
+    pixels::check_size(size)?;
+    let exif = decoder.orientation().map_or(1, |orientation| orientation.to_exif());
+    let rgb = DynamicImage::from_decoder(decoder).map_err(Error::failure)?.into_rgb8();
+    let layout = Layout { orientation: hints::orientation(exif), ..Layout::rgb(size) };
+    Decoded::new(gst::Buffer::from_slice(rgb.into_raw()), layout)
+}
+
+pub(super) fn run(path: &Path, plan: &Plan, outlet: &Outlet) -> Result<()> {
+    let files = if path.is_dir() { list(path)? } else { vec![path.to_owned()] };
+    outlet.stats.status().expected_frames = plan.expected_frames(Some(files.len() as u64));
+    let mut delivery = Delivery { plan, outlet, in_folder: path.is_dir(), sent: 0 };
+    while delivery.pass(&files)? && plan.repeat {}
+    Ok(())
+}
+
+struct Delivery<'a> {
+    plan: &'a Plan,
+    outlet: &'a Outlet,
+    in_folder: bool,
+    sent: u64,
+}
+
+impl Delivery<'_> {
+    /// Goes through the files once, and says whether more frames are wanted.
+    fn pass(&mut self, files: &[PathBuf]) -> Result<bool> {
+        if self.plan.serial {
+            return self.deliver(files, |index| load(&files[index]));
+        }
+        let count = self.plan.threads.min(MAX_LOADERS).min(files.len());
+        std::thread::scope(|scope| {
+            let mut loaders = Vec::new();
+            for first in 0..count {
+                let (sender, loaded) = crossbeam_channel::bounded(0);
+                let mut share = files.iter().skip(first).step_by(count);
+                let work = move || share.try_for_each(|file| sender.send(load(file)).ok());
+                let loader = std::thread::Builder::new().name("images".to_owned());
+                loader.spawn_scoped(scope, work).context("cannot start a thread")?;
+                loaders.push(loaded);
+            }
+            self.deliver(files, |index| loaders[index % count].recv().map_err(Error::failure)?)
+        })
+    }
+
+    fn deliver(
+        &mut self,
+        files: &[PathBuf],
+        next: impl Fn(usize) -> Result<Decoded>,
+    ) -> Result<bool> {
+        let before = self.sent;
+        for (index, file) in files.iter().enumerate() {
+            let Some(slot) = self.outlet.pool.take(&self.outlet.stop) else { return Ok(false) };
+            match next(index) {
+                Ok(picture) => {
+                    if !self.send(picture, file, slot)? {
+                        return Ok(false);
+                    }
+                }
+                Err(error) if self.in_folder => {
+                    self.outlet.stats.damaged.fetch_add(1, Relaxed);
+                    log::warn!("{}: skipped: {error}", file.display());
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        if self.sent == before {
+            return Err(Error::failure("none of its images can be read"));
+        }
+        Ok(true)
+    }
+
+    /// Says whether more frames are wanted.
+    fn send(&mut self, picture: Decoded, file: &Path, slot: Lease) -> Result<bool> {
+        let frame = self.sent;
+        if frame == 0 {
+            self.outlet.stats.status().state = SourceState::Running;
+        }
+        self.sent += 1;
+        self.outlet.stats.decoded.fetch_add(1, Relaxed);
+        let pts_ms = frame as f64 * DEFAULT_STEP_MS;
+        let stamp = Stamp { frame, epoch: 0, pts_ms, time: None, decoded: Instant::now() };
+        let mut staged = picture.stage(slot, stamp, self.outlet)?;
+        staged.meta.file = Some(file.display().to_string());
+        Ok(self.outlet.frames.send(staged).is_ok() && Some(self.sent) != self.plan.max_frames)
+    }
+}

@@ -1,0 +1,142 @@
+//! The modes that a V4L2 camera offers, and the choice among them.
+
+use std::fmt;
+
+use gst::prelude::*;
+
+use super::plugins::{make, pad};
+use crate::error::{Error, Result};
+use crate::geometry::Size;
+
+/// What is aimed for where the config is silent. Models take smaller pictures than this, so a
+/// larger mode only costs time.
+pub(super) const USUAL_SIZE: Size = Size::new(1920, 1080);
+pub(super) const USUAL_FPS: f64 = 30.0;
+
+/// Any rate from here up is smooth, so the picture's size decides.
+const SMOOTH_FPS: f64 = 24.0;
+
+/// A third of what USB 2 carries, in raw pixels a second. Above it, cameras crowd each other out.
+const MAX_RAW_PIXEL_RATE: f64 = 4e6;
+
+/// What the config asks of a camera.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(super) struct Wish {
+    pub width: Option<u32>,
+    pub height: Option<u32>,
+    pub fps: Option<f64>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Mode {
+    /// Such as `MJPEG` or `YUY2`.
+    format: String,
+    size: Size,
+    fps: f64,
+    pub caps: gst::Caps,
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let fps = (self.fps * 100.0).round() / 100.0;
+        write!(f, "{} {} at {fps} frames/s", self.format, self.size)
+    }
+}
+
+/// Opens `device` to ask what it offers.
+pub(super) fn offered(device: &str) -> Result<gst::Caps> {
+    std::fs::File::open(device).map_err(|error| match error.kind() {
+        std::io::ErrorKind::PermissionDenied => {
+            Error::failure(format!("{error}; add this user to the group `video`"))
+        }
+        _ => Error::failure(error),
+    })?;
+    let camera = make("v4l2src")?;
+    camera.set_property("device", device);
+    let output = pad(&camera, "src")?;
+    let caps = camera.set_state(gst::State::Ready).map(|_| output.query_caps(None));
+    let _ = camera.set_state(gst::State::Null);
+    caps.map_err(|_| Error::failure("not a video capture device"))
+}
+
+/// The modes in `offered` that can be decoded. A range gives the value nearest to the wish.
+pub(super) fn list(offered: &gst::Caps, wish: Wish) -> Vec<Mode> {
+    let mut modes = Vec::new();
+    let mut offered = offered.clone();
+    offered.normalize();
+    for fields in offered.iter() {
+        let mut fields = fields.to_owned();
+        fields.fixate_field_nearest_int("width", wish.width.unwrap_or(USUAL_SIZE.width) as i32);
+        fields.fixate_field_nearest_int("height", wish.height.unwrap_or(USUAL_SIZE.height) as i32);
+        fields.fixate_field_nearest_fraction("framerate", fraction(wish.fps.unwrap_or(USUAL_FPS)));
+        modes.extend(Mode::new(&fields).filter(|mode| !modes.contains(mode)));
+    }
+    modes
+}
+
+pub(super) fn fraction(fps: f64) -> gst::Fraction {
+    gst::Fraction::new((fps * 1000.0).round() as i32, 1000)
+}
+
+/// The best of the modes that grant the wish.
+pub(super) fn choose(offered: &gst::Caps, wish: Wish) -> Result<Mode> {
+    let modes = list(offered, wish);
+    let granted = modes.iter().filter(|mode| mode.grants(wish));
+    granted.min_by_key(|mode| mode.cost()).cloned().ok_or_else(|| {
+        let modes: Vec<_> = modes.iter().map(Mode::to_string).collect();
+        Error::failure(match modes.is_empty() {
+            true => "the camera offers no raw, MJPEG, H.264 or H.265 video".to_owned(),
+            false => format!("the camera has no such mode; it offers {}", modes.join(", ")),
+        })
+    })
+}
+
+impl Mode {
+    fn new(fields: &gst::StructureRef) -> Option<Self> {
+        let side = |name| fields.get::<i32>(name).ok();
+        let (width, height) = (side("width")?, side("height")?);
+        let rate = fields.get::<gst::Fraction>("framerate").ok()?;
+        let caps = gst::Caps::builder(fields.name())
+            .field("width", width)
+            .field("height", height)
+            .field("framerate", rate);
+        let (format, caps) = match fields.name().as_str() {
+            "video/x-raw" => {
+                let format = fields.get::<&str>("format").ok()?;
+                (format, caps.field("format", format))
+            }
+            "image/jpeg" => ("MJPEG", caps),
+            "video/x-h264" => ("H.264", caps),
+            "video/x-h265" => ("H.265", caps),
+            _ => return None,
+        };
+        let size = Some(Size::new(width as u32, height as u32)).filter(|s| s.is_within_limits())?;
+        let fps = f64::from(rate.numer()) / f64::from(rate.denom());
+        Some(Self { format: format.to_owned(), size, fps, caps: caps.build() })
+    }
+
+    fn grants(&self, wish: Wish) -> bool {
+        wish.width.is_none_or(|width| width == self.size.width)
+            && wish.height.is_none_or(|height| height == self.size.height)
+            && wish.fps.is_none_or(|fps| (fps - self.fps).abs() <= fps * 0.01)
+    }
+
+    /// Lower is better, and earlier parts count first.
+    fn cost(&self) -> impl Ord + use<> {
+        let thousandths = |value: f64| (value * 1000.0) as u64;
+        let format = match self.format.as_str() {
+            "MJPEG" => 1,
+            "H.264" | "H.265" => 3,
+            grey if grey.starts_with("GRAY") => 4,
+            _ if self.size.area() as f64 * self.fps > MAX_RAW_PIXEL_RATE => 2,
+            _ => 0,
+        };
+        (
+            thousandths((SMOOTH_FPS - self.fps).max(0.0)),
+            self.size.area() > USUAL_SIZE.area(),
+            self.size.area().abs_diff(USUAL_SIZE.area()),
+            thousandths((self.fps - USUAL_FPS).abs()),
+            format,
+        )
+    }
+}

@@ -1,0 +1,157 @@
+//! From the config to checked, named sources.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::address::Address;
+use super::feed::Delivery;
+use super::modes::Wish;
+use super::pace::Gate;
+use super::{Source, input};
+use crate::config::{Config, DecoderChoice, SourceConfig};
+use crate::error::{Context, Error, Result};
+use crate::geometry::MAX_SIDE;
+
+const DEFAULT_TIMEOUT_SECONDS: f64 = 5.0;
+
+/// Everything that was decided about a source before it runs.
+pub(super) struct Plan {
+    pub name: String,
+    /// How messages refer to it.
+    pub subject: String,
+    pub address: Address,
+    pub delivery: Delivery,
+    /// Whether a lost or ended stream is opened again.
+    pub reconnects: bool,
+    pub repeat: bool,
+    pub serial: bool,
+    pub max_frames: Option<u64>,
+    pub decoder: DecoderChoice,
+    /// Its share of the cores.
+    pub threads: usize,
+    pub timeout: Duration,
+    pub udp: bool,
+    pub wish: Wish,
+    /// Shared by the files that play in real time.
+    pub gate: Option<Arc<Gate>>,
+}
+
+/// Checks and names the config's sources. A missing file is no error here: that source fails when
+/// it runs, and the others go on.
+pub fn plan(config: &Config) -> Result<Vec<Source>> {
+    config.check()?;
+    gst::init().context("cannot start GStreamer")?;
+    let mut taken = given_names(&config.sources)?;
+    let mut plans = Vec::new();
+    for (index, source) in config.sources.iter().enumerate() {
+        let subject = || match &source.name {
+            Some(name) => format!("source {name}"),
+            None => format!("source {} of {}", index + 1, config.sources.len()),
+        };
+        let address = check(source).and_then(|()| Address::parse(source)).with_context(subject)?;
+        let name = source.name.clone().unwrap_or_else(|| free_name(&address, index, &mut taken));
+        plans.push(Plan::new(name, address, source, config).with_context(subject)?);
+    }
+    let is_gated = |plan: &Plan| plan.delivery == Delivery::Paced && !plan.reconnects;
+    let gate = Arc::new(Gate::new(plans.iter().filter(|plan| is_gated(plan)).count()));
+    let finish = |plan| Source(Plan { gate: is_gated(&plan).then(|| gate.clone()), ..plan });
+    Ok(plans.into_iter().map(finish).collect())
+}
+
+impl Plan {
+    fn new(name: String, address: Address, source: &SourceConfig, config: &Config) -> Result<Self> {
+        let (delivery, reconnects) = behaviour(&address, source.live, config.realtime)?;
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let seconds = source.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
+        let subject = match (address.path(), &source.name) {
+            (Some(_), None) => address.shown(),
+            _ => format!("{name} ({})", address.shown()),
+        };
+        Ok(Self {
+            name,
+            subject,
+            address,
+            delivery,
+            reconnects,
+            repeat: config.repeat,
+            serial: config.serial,
+            max_frames: config.max_frames,
+            decoder: config.decoder,
+            threads: cores.div_ceil(config.sources.len()).min(16),
+            timeout: Duration::from_secs_f64(seconds),
+            udp: source.uses_udp(),
+            wish: Wish { width: source.width, height: source.height, fps: source.fps },
+            gate: None,
+        })
+    }
+
+    /// How many frames a source will give if one pass through it has `frames`.
+    pub fn expected_frames(&self, frames: Option<u64>) -> Option<u64> {
+        frames.filter(|_| !self.repeat).into_iter().chain(self.max_frames).min()
+    }
+}
+
+/// How a source's frames are delivered, and whether it reconnects.
+fn behaviour(address: &Address, live: Option<bool>, realtime: bool) -> Result<(Delivery, bool)> {
+    let (recorded, ends) = match address {
+        Address::Images(_) => return Ok((Delivery::Every, false)),
+        Address::File(path) => (input::is_stored(path), true),
+        Address::Network(remote) if remote.is_playlist() && live != Some(false) => {
+            return Ok((Delivery::Paced, true));
+        }
+        Address::Network(remote) if remote.is_recording() => (live != Some(true), false),
+        Address::Custom(pipeline) => input::nature(pipeline)?,
+        Address::Network(_) | Address::V4l2(_) | Address::Csi(_) => (false, false),
+    };
+    let by_default = if recorded || address.path().is_some() { realtime } else { true };
+    Ok(match (live.unwrap_or(by_default), recorded) {
+        (false, _) => (Delivery::Every, false),
+        (true, true) => (Delivery::Paced, false),
+        (true, false) => (Delivery::Newest, !ends),
+    })
+}
+
+fn check(source: &SourceConfig) -> Result<()> {
+    let side = |side: Option<u32>| side.is_none_or(|side| (1..=MAX_SIDE).contains(&side));
+    let within = |value: Option<f64>, most| value.is_none_or(|value| (0.1..=most).contains(&value));
+    if !side(source.width) || !side(source.height) {
+        Err(Error::usage(format!("width and height must be from 1 to {MAX_SIDE}")))
+    } else if !within(source.fps, 1000.0) {
+        Err(Error::usage("fps must be from 0.1 to 1000"))
+    } else if !within(source.timeout_seconds, 3600.0) {
+        Err(Error::usage("timeout_seconds must be from 0.1 to 3600"))
+    } else {
+        Ok(())
+    }
+}
+
+fn given_names(sources: &[SourceConfig]) -> Result<HashSet<String>> {
+    let mut names = HashSet::new();
+    for name in sources.iter().filter_map(|source| source.name.as_ref()) {
+        if name.trim().is_empty() {
+            return Err(Error::usage("a source's name is empty"));
+        }
+        if !names.insert(name.clone()) {
+            return Err(Error::usage(format!("two sources are named `{name}`")));
+        }
+    }
+    Ok(names)
+}
+
+/// The file's stem or `camN`, with `-2`, `-3` and so on if that is taken.
+fn free_name(address: &Address, index: usize, taken: &mut HashSet<String>) -> String {
+    let stem = address.path().and_then(|path| {
+        let stem = if path.is_dir() { path.file_name() } else { path.file_stem() };
+        Some(stem?.to_string_lossy().into_owned())
+    });
+    let stem = stem.unwrap_or_else(|| format!("cam{index}"));
+    let mut name = stem.clone();
+    for number in 2.. {
+        if taken.insert(name.clone()) {
+            break;
+        }
+        name = format!("{stem}-{number}");
+    }
+    name
+}

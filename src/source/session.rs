@@ -1,0 +1,257 @@
+//! One GStreamer pipeline, from opening a source to closing it:
+//! input, `parsebin` (containers and RTP only), our decoder, and a sink.
+//!
+//! It has no queue, so one thread reads, decodes and stages a file's frames.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::Receiver;
+use gst::prelude::*;
+
+use super::bus::{self, Cause, Event, Fault};
+use super::decoder::{self, Decoder, Needs};
+use super::feed::Feed;
+use super::hints::{self, Hints, SharedHints};
+use super::input::{Input, hopeless};
+use super::pixels::{self, Reader};
+use super::plugins::{self, media_type, pad};
+use crate::error::{Context, Result};
+use crate::sync::lock;
+
+/// Data without a frame is allowed this many time-outs, since the next keyframe may be far off.
+const KEYFRAME_PATIENCE: u32 = 6;
+
+/// A running pipeline, which stops when this is dropped.
+pub(super) struct Session {
+    pub events: Receiver<Event>,
+    pub input: Input,
+    progress: Arc<Mutex<Progress>>,
+}
+
+/// How far a session has come.
+#[derive(Clone)]
+pub(super) struct Progress {
+    /// Since it was opened or rewound, skipped ones too.
+    pub frames: u64,
+    /// How many of the first frames were already delivered by another decoder.
+    skip: u64,
+    pub decoder: Option<Decoder>,
+    last_data: Instant,
+    last_frame: Instant,
+    frame_duration: Option<gst::ClockTime>,
+    /// Where the video stream goes, once there is one.
+    entrance: Option<gst::Pad>,
+    has_other_streams: bool,
+}
+
+impl Progress {
+    /// Whether the source turned out to hold only sound, subtitles or data.
+    pub fn lacks_video(&self) -> bool {
+        self.has_other_streams && self.entrance.is_none()
+    }
+}
+
+/// Connects the first video stream to the sink.
+struct Linker {
+    sink: gst_app::AppSink,
+    needs: Needs,
+    hints: SharedHints,
+    progress: Arc<Mutex<Progress>>,
+}
+
+impl Session {
+    pub fn open(input: Input, needs: Needs, feed: &Arc<Feed>, skip: u64) -> Result<Self> {
+        let now = Instant::now();
+        let progress = Arc::new(Mutex::new(Progress {
+            frames: 0,
+            skip,
+            decoder: None,
+            last_data: now,
+            last_frame: now,
+            frame_duration: None,
+            entrance: None,
+            has_other_streams: false,
+        }));
+        let hints = Hints { orientation: input.facts.orientation, ..Hints::default() };
+        let hints = Arc::new(Mutex::new(hints));
+        let (demuxer, sink) = (demuxer()?, pixels::sink()?);
+        input.pipeline.add_many([&demuxer, sink.upcast_ref()]).context("GStreamer")?;
+        deliver(&sink, Reader::new(hints.clone(), needs.gpu.clone()), feed, &progress);
+        join(&input.exit, pad(&demuxer, "sink")?, progress.clone())?;
+        Linker { sink, needs, hints, progress: progress.clone() }.attach(&demuxer);
+
+        let session = Self { events: bus::events(&input.pipeline), input, progress };
+        if session.input.pipeline.set_state(gst::State::Playing).is_err() {
+            // This comes after the element's own, better words, if it had any.
+            Fault::new(Cause::Access, "cannot be opened").post(&session.input.pipeline);
+        }
+        Ok(session)
+    }
+
+    pub fn progress(&self) -> MutexGuard<'_, Progress> {
+        lock(&self.progress)
+    }
+
+    /// When the source counts as silent, unless more comes before then.
+    pub fn deadline(&self, timeout: Duration) -> Instant {
+        let Progress { last_data, last_frame, .. } = *self.progress();
+        (last_data.max(last_frame) + timeout).min(last_frame + timeout * KEYFRAME_PATIENCE)
+    }
+
+    /// The length of a recording.
+    pub fn duration(&self) -> Option<gst::ClockTime> {
+        self.input.pipeline.query_duration().filter(|length: &gst::ClockTime| !length.is_zero())
+    }
+
+    /// About how many frames a recording has.
+    pub fn estimate_frames(&self) -> Option<u64> {
+        let step = self.progress().frame_duration?;
+        Some((self.duration()?.seconds_f64() / step.seconds_f64()).round() as u64)
+    }
+
+    /// After the end, starts again with the same decoder, if the file allows it.
+    pub fn rewind(&self, feed: &Feed) -> bool {
+        if !self.input.facts.rewinds || self.progress().frames == 0 {
+            return false;
+        }
+        feed.rewind();
+        let before = std::mem::take(&mut self.progress().frames);
+        self.progress().skip = 0;
+        let flags = gst::SeekFlags::FLUSH | gst::SeekFlags::ACCURATE;
+        let rewound = self.input.pipeline.seek_simple(flags, gst::ClockTime::ZERO).is_ok();
+        if !rewound {
+            self.progress().frames = before;
+        }
+        rewound
+    }
+
+    /// Stops the pipeline, and then tells how far it came.
+    pub fn close(self) -> Progress {
+        let progress = self.progress.clone();
+        drop(self);
+        lock(&progress).clone()
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        let _ = self.input.pipeline.set_state(gst::State::Null);
+    }
+}
+
+/// A `parsebin` that stops short of the parsers: ours is chosen with the decoder, and sound needs
+/// none.
+fn demuxer() -> Result<gst::Element> {
+    use gst::ElementFactoryType as Type;
+    let unpackers = [Type::DEMUXER, Type::DEPAYLOADER].map(plugins::factories).concat();
+    let demuxer = plugins::make("parsebin")?;
+    demuxer.connect("autoplug-continue", false, move |values| {
+        let caps = values[2].get::<gst::Caps>().ok();
+        let packed = |caps| unpackers.iter().any(|factory| factory.can_sink_any_caps(caps));
+        Some(caps.as_deref().is_some_and(packed).into())
+    });
+    Ok(demuxer)
+}
+
+/// Links the input's output, now or when it appears, and notes when data passes.
+fn join(exit: &gst::Element, entrance: gst::Pad, progress: Arc<Mutex<Progress>>) -> Result<()> {
+    entrance.add_probe(gst::PadProbeType::BUFFER | gst::PadProbeType::PUSH, move |_, _| {
+        lock(&progress).last_data = Instant::now();
+        gst::PadProbeReturn::Ok
+    });
+    match exit.static_pad("src") {
+        Some(output) => output.link(&entrance).map(drop).context("GStreamer"),
+        None => {
+            // A second video stream finds the pad taken, and is left out.
+            exit.connect_pad_added(move |_, output| _ = output.link(&entrance));
+            Ok(())
+        }
+    }
+}
+
+/// Passes each frame to `feed` on the thread that decoded it.
+fn deliver(
+    sink: &gst_app::AppSink,
+    mut reader: Reader,
+    feed: &Arc<Feed>,
+    progress: &Arc<Mutex<Progress>>,
+) {
+    let (feed, progress) = (feed.clone(), progress.clone());
+    let mut started = false;
+    let on_frame = move |sink: &gst_app::AppSink| {
+        let sample = sink.pull_sample().map_err(|_| gst::FlowError::Flushing)?;
+        let frame = reader.read(&sample).map_err(|error| {
+            hopeless(error).post(sink);
+            gst::FlowError::Flushing
+        })?;
+        let is_new = {
+            let mut progress = lock(&progress);
+            progress.frames += 1;
+            progress.last_frame = Instant::now();
+            progress.frame_duration = frame.duration();
+            progress.frames > progress.skip
+        };
+        if !std::mem::replace(&mut started, true) {
+            Event::Started.post(sink);
+        }
+        if is_new {
+            feed.accept(frame);
+        }
+        if feed.is_over() { Err(gst::FlowError::Flushing) } else { Ok(gst::FlowSuccess::Ok) }
+    };
+    sink.set_callbacks(gst_app::AppSinkCallbacks::builder().new_sample(on_frame).build());
+}
+
+impl Linker {
+    fn attach(self, demuxer: &gst::Element) {
+        demuxer.connect_pad_added(move |demuxer, stream| {
+            if let Err(fault) = self.link(stream) {
+                fault.post(demuxer);
+            }
+        });
+    }
+
+    fn link(&self, stream: &gst::Pad) -> Result<(), Fault> {
+        let caps = stream.current_caps().unwrap_or_else(|| stream.query_caps(None));
+        let media = media_type(&caps);
+        let unopened = ["application/x-rtp", "application/x-hls", "multipart/x-mixed-replace"];
+        if !media.starts_with("video/")
+            && !media.starts_with("image/")
+            && !unopened.contains(&media)
+        {
+            lock(&self.progress).has_other_streams = true;
+            return Ok(());
+        }
+        let known = lock(&self.progress).entrance.clone();
+        let entrance = known.map_or_else(|| self.build(&caps), Ok)?;
+        // It is free again when a new programme or HLS variant replaces the last.
+        if !entrance.is_linked() {
+            hints::watch_tags(stream, self.hints.clone());
+            // The parser and the decoder judge the caps, once they are complete.
+            let linked = stream.link_full(&entrance, gst::PadLinkCheck::empty());
+            linked.map_err(|error| Fault::new(Cause::Data, error))?;
+        }
+        Ok(())
+    }
+
+    /// Puts whatever `caps` needs in front of the sink, and returns its first pad.
+    fn build(&self, caps: &gst::Caps) -> Result<gst::Pad, Fault> {
+        let bin = if media_type(caps) != "video/x-raw" {
+            let decoder = decoder::build(caps, &self.needs, &self.hints).map_err(hopeless)?;
+            Some(lock(&self.progress).decoder.insert(decoder).bin.clone())
+        } else if caps.features(0).is_some_and(|features| features.contains("memory:NVMM")) {
+            Some(decoder::leave_nvmm().and_then(|all| decoder::chain(&all)).map_err(hopeless)?)
+        } else {
+            None
+        };
+        let entrance = bin.as_ref().map_or_else(|| pad(&self.sink, "sink"), |bin| pad(bin, "sink"));
+        let entrance = lock(&self.progress).entrance.insert(entrance.map_err(hopeless)?).clone();
+        if let (Some(bin), Some(pipeline)) = (bin, self.sink.parent().and_downcast::<gst::Bin>()) {
+            let added = pipeline.add(&bin).and_then(|()| bin.link(&self.sink));
+            let opened = added.and_then(|()| bin.sync_state_with_parent());
+            opened.map_err(|_| Fault::new(Cause::Data, "the decoder does not open"))?;
+        }
+        Ok(entrance)
+    }
+}

@@ -1,0 +1,284 @@
+//! Watches over a video source: it repeats a file, reconnects a camera, and turns to software when
+//! a hardware decoder gives up.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{at, never, select};
+
+use super::address::Address;
+use super::bus::{Cause, Event, Fault};
+use super::decoder::Needs;
+use super::feed::{Delivery, Feed};
+use super::input::{self, Input, hopeless};
+use super::plan::Plan;
+use super::session::Session;
+use super::{Outlet, pace};
+use crate::config::DecoderChoice;
+use crate::error::{Context, Error, Result};
+use crate::sync::Stop;
+use crate::telemetry::SourceState;
+
+/// The time from the start of one try to the next doubles from the first to the second.
+const BACK_OFF: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(2)];
+
+pub(super) fn run(plan: &Plan, outlet: &Outlet) -> Result<()> {
+    let feed = Arc::new(Feed::new(plan, outlet));
+    std::thread::scope(|scope| {
+        let _release_pacer = RaiseOnDrop(&feed.done);
+        if plan.delivery == Delivery::Paced {
+            let pacer = std::thread::Builder::new().name(format!("pace-{}", outlet.index));
+            let paced = || pace::run(&feed, plan.gate.as_deref());
+            pacer.spawn_scoped(scope, paced).context("cannot start a thread")?;
+        }
+        let mut watch = Watch::new(plan, outlet, &feed);
+        let played = if plan.reconnects { watch.camera() } else { watch.recording() };
+        watch.drain();
+        played.map_err(|fault| Error::failure(watch.words(&fault))).and(feed.finish())
+    })
+}
+
+struct RaiseOnDrop<'a>(&'a Stop);
+
+impl Drop for RaiseOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.raise();
+    }
+}
+
+struct Watch<'a> {
+    plan: &'a Plan,
+    outlet: &'a Outlet,
+    feed: &'a Arc<Feed>,
+    choice: DecoderChoice,
+    /// What was said once and need not be said again.
+    said: Vec<String>,
+    /// Why the camera is away.
+    outage: Option<String>,
+}
+
+/// How one session went.
+struct Attempt {
+    /// `Ok` at the end of the stream, or when no more frames are wanted.
+    end: Result<(), Fault>,
+    frames: u64,
+    on_hardware: bool,
+    has_length: bool,
+}
+
+impl<'a> Watch<'a> {
+    fn new(plan: &'a Plan, outlet: &'a Outlet, feed: &'a Arc<Feed>) -> Self {
+        Self { plan, outlet, feed, choice: plan.decoder, said: Vec::new(), outage: None }
+    }
+
+    fn recording(&mut self) -> Result<(), Fault> {
+        let rereadable = self.plan.address.path().is_none_or(input::is_stored);
+        let mut delivered = 0;
+        let end = loop {
+            let attempt = self.attempt(delivered);
+            delivered = delivered.max(attempt.frames);
+            match attempt.end {
+                _ if self.feed.is_over() => break Ok(()),
+                Err(ref fault) if rereadable && self.falls_back(&attempt, fault) => continue,
+                Err(fault) if fault.cause == Cause::Data && delivered > 0 => {
+                    let words = self.words(&fault);
+                    self.report_damage(format!("damaged after {delivered} frames: {words}"));
+                }
+                Err(fault) => break Err(fault),
+                Ok(()) if delivered == 0 => {
+                    break Err(Fault::new(Cause::Data, "it has no frame that can be decoded"));
+                }
+                Ok(()) => {}
+            }
+            if !self.plan.repeat || !rereadable {
+                break Ok(());
+            }
+            self.feed.rewind();
+            delivered = 0;
+        };
+        let damaged = self.outlet.stats.damaged.load(Relaxed);
+        if damaged > 0 && end.is_ok() && !self.said.iter().any(|said| said.contains(" frames")) {
+            log::warn!("{}: {damaged} frames are damaged; results may be wrong", self.plan.subject);
+        }
+        end
+    }
+
+    fn camera(&mut self) -> Result<(), Fault> {
+        let mut back_off = BACK_OFF[0];
+        let mut has_run = false;
+        loop {
+            let start = Instant::now();
+            let attempt = self.attempt(0);
+            let fault = match &attempt.end {
+                _ if self.feed.is_over() => return Ok(()),
+                // A finished playlist, not a camera that went away.
+                Ok(()) if attempt.has_length && self.plan.delivery == Delivery::Paced => {
+                    return Ok(());
+                }
+                Ok(()) => Fault::new(Cause::Access, "the stream ended"),
+                Err(fault) => fault.clone(),
+            };
+            if attempt.frames > 0 {
+                (has_run, back_off, self.choice) = (true, BACK_OFF[0], self.plan.decoder);
+            } else if self.falls_back(&attempt, &fault) {
+                continue;
+            }
+            // Cameras lock an account after a few wrong passwords, so none is tried twice.
+            if !has_run && matches!(fault.cause, Cause::Hopeless | Cause::Login) {
+                return Err(fault);
+            }
+            self.report_outage(&fault, has_run);
+            self.feed.interrupt();
+            // The jitter keeps the cameras of one recorder from all calling it at once.
+            self.wait(None, Some(start + back_off.mul_f64(1.0 - fastrand::f64() / 4.0)));
+            back_off = (back_off * 2).min(BACK_OFF[1]);
+        }
+    }
+
+    /// Opens the source and plays it, passing over its first `skip` frames.
+    fn attempt(&mut self, skip: u64) -> Attempt {
+        let needs =
+            Needs { choice: self.choice, gpu: self.outlet.gpu.clone(), threads: self.plan.threads };
+        let session = Input::open(self.plan)
+            .and_then(|input| Session::open(input, needs, self.feed, skip).map_err(hopeless));
+        let session = match session {
+            Ok(session) => session,
+            Err(fault) => {
+                return Attempt {
+                    end: Err(fault),
+                    frames: 0,
+                    on_hardware: false,
+                    has_length: false,
+                };
+            }
+        };
+        let mut end = self.follow(&session);
+        let has_length = end.is_ok() && session.duration().is_some();
+        let is_cut = session.input.facts.truncated;
+        let progress = session.close();
+        if progress.lacks_video() {
+            end = Err(Fault::new(Cause::Hopeless, "it has no video stream"));
+        }
+        let on_hardware = progress.decoder.is_some_and(|decoder| decoder.is_hardware);
+        if is_cut && !self.feed.is_over() && end.is_ok() && progress.frames > 0 {
+            self.report_damage(format!("the file is truncated after {} frames", progress.frames));
+        }
+        Attempt { end, frames: progress.frames, on_hardware, has_length }
+    }
+
+    fn follow(&mut self, session: &Session) -> Result<(), Fault> {
+        let timeout = self.plan.timeout;
+        let deadline = || self.plan.reconnects.then(|| session.deadline(timeout));
+        loop {
+            match self.wait(Some(session), deadline()) {
+                _ if self.feed.is_over() => return Ok(()),
+                Some(Event::Started) => self.report_start(session),
+                Some(Event::Damage) => _ = self.outlet.stats.damaged.fetch_add(1, Relaxed),
+                Some(Event::Failed(fault)) => return Err(fault),
+                Some(Event::Ended) => {
+                    if !self.plan.repeat || !session.rewind(self.feed) {
+                        return Ok(());
+                    }
+                }
+                None if deadline().is_some_and(|deadline| deadline <= Instant::now()) => {
+                    let text = format!("stalled: no video for {} s", timeout.as_secs_f64());
+                    return Err(Fault::new(Cause::Access, text));
+                }
+                None => {}
+            }
+        }
+    }
+
+    /// Serves waiting frames until an event comes, the deadline passes or the source is over.
+    fn wait(&self, session: Option<&Session>, deadline: Option<Instant>) -> Option<Event> {
+        let events = session.map_or_else(never, |session| session.events.clone());
+        let deadline = deadline.map_or_else(never, at);
+        loop {
+            select! {
+                recv(events) -> event => return event.ok(),
+                recv(self.feed.wake) -> _ => self.feed.serve(),
+                recv(deadline) -> _ => return None,
+                recv(self.feed.done.channel()) -> _ => return None,
+                recv(self.outlet.stop.channel()) -> _ => return None,
+            }
+        }
+    }
+
+    /// Lets the frames that were decoded ahead play out.
+    fn drain(&self) {
+        self.feed.close();
+        self.wait(None, None);
+    }
+
+    /// Whether to try again in software.
+    fn falls_back(&mut self, attempt: &Attempt, fault: &Fault) -> bool {
+        let worth_it =
+            attempt.on_hardware && self.choice == DecoderChoice::Auto && fault.cause == Cause::Data;
+        if worth_it {
+            self.choice = DecoderChoice::Software;
+            let words = self.words(fault);
+            self.say(log::Level::Info, format!("decoding in software, not on the GPU: {words}"));
+        }
+        worth_it
+    }
+
+    fn report_start(&mut self, session: &Session) {
+        let (name, notice) = match &session.progress().decoder {
+            Some(decoder) => (Some(decoder.name.clone()), decoder.notice.clone()),
+            None => (None, None),
+        };
+        if let Some(notice) = notice {
+            self.say(log::Level::Info, format!("decoding in software: {notice}"));
+        }
+        if let Some(mode) = &session.input.mode {
+            self.say(log::Level::Info, format!("using {mode}"));
+        }
+        if self.outage.take().is_some() {
+            log::info!("{}: connected", self.plan.subject);
+        }
+        let frames = (!self.plan.reconnects).then(|| session.estimate_frames()).flatten();
+        let mut status = self.outlet.stats.status();
+        (status.state, status.error, status.decoder) = (SourceState::Running, None, name);
+        status.expected_frames = self.plan.expected_frames(frames);
+    }
+
+    fn report_outage(&mut self, fault: &Fault, has_run: bool) {
+        let words = self.words(fault);
+        if self.outage.as_ref() != Some(&words) {
+            log::warn!("{}: {words}; trying again", self.plan.subject);
+        }
+        self.outage = Some(words);
+        let mut status = self.outlet.stats.status();
+        status.state = if has_run { SourceState::Reconnecting } else { SourceState::Connecting };
+        status.error.clone_from(&self.outage);
+    }
+
+    fn report_damage(&mut self, text: String) {
+        self.outlet.stats.damaged.fetch_add(1, Relaxed);
+        self.say(log::Level::Warn, text);
+    }
+
+    fn say(&mut self, level: log::Level, text: String) {
+        if !self.said.contains(&text) {
+            log::log!(level, "{}: {text}", self.plan.subject);
+            self.said.push(text);
+        }
+    }
+
+    /// A fault's text without secrets, and with the remedy where one is known.
+    fn words(&self, fault: &Fault) -> String {
+        let remedy = match self.plan.address {
+            _ if fault.cause == Cause::Hopeless => "",
+            Address::Csi(_) => {
+                "; if the camera is plugged in and has this mode, run `sudo systemctl restart \
+                 nvargus-daemon`"
+            }
+            Address::V4l2(_) if fault.text.contains("llocat") || fault.text.contains("space") => {
+                "; the USB bus may be full: use another port, or a lower width, height or fps"
+            }
+            _ => "",
+        };
+        self.plan.address.scrub(&fault.text) + remedy
+    }
+}
