@@ -8,8 +8,8 @@ mod camera;
 mod motion;
 
 use assign::{Pair, assign};
-use camera::{Miss, Pan};
-use motion::{Forecast, Measurement, Motion};
+use camera::{Camera, Clue};
+use motion::{Measurement, Motion};
 
 use crate::geometry::iou;
 
@@ -17,17 +17,15 @@ use crate::geometry::iou;
 pub const WEAK_FLOOR: f32 = 0.1;
 
 /// The log-likelihood of a new object, which a track must beat to take a detection.
-const NEW_OBJECT: f32 = 1.0;
+const NEW_OBJECT: f32 = 0.0;
 /// How much higher that bar is at a score of 0.
-const WEAK_PENALTY: f32 = 3.0;
-/// How much higher it is for a track that is not confirmed.
-const UNCONFIRMED_PENALTY: f32 = 1.0;
+const WEAK_PENALTY: f32 = 1.0;
 /// How much higher it is for a detection of another class.
 const CLASS_PENALTY: f32 = 5.0;
 /// How much higher it is for a track that was not seen in the last frame.
 const LOST_PENALTY: f32 = 1.0;
 /// The sum of squared scores that confirms a track.
-const CONFIRMATION: f32 = 1.2;
+const CONFIRMATION: f32 = 0.8;
 /// How long a confirmed track is kept without a detection, in seconds.
 const PATIENCE: f32 = 2.0;
 /// The same for one that is not confirmed.
@@ -108,7 +106,6 @@ impl<T: Default> Track<T> {
         let penalty = |applies: bool, penalty: f32| if applies { penalty } else { 0.0 };
         NEW_OBJECT
             + WEAK_PENALTY * (1.0 - observation.score)
-            + penalty(self.id.is_none(), UNCONFIRMED_PENALTY)
             + penalty(self.class != observation.class, CLASS_PENALTY)
             + penalty(self.unseen > 0.0, LOST_PENALTY)
     }
@@ -122,7 +119,7 @@ impl<T: Default> Track<T> {
 #[derive(Debug, Default)]
 pub struct Tracker<T> {
     tracks: Vec<Track<T>>,
-    camera: [Pan; 2],
+    camera: Camera,
     step: f32,
     last_id: u64,
 }
@@ -135,7 +132,7 @@ impl<T: Default> Tracker<T> {
             self.step = (elapsed / TICK).round().max(1.0) * TICK;
         }
         let seen: Vec<_> = observations.iter().map(|o| Measurement::new(o.bbox, o.score)).collect();
-        let pan = self.camera.each_mut().map(|pan| pan.predict(self.step));
+        let pan = self.camera.predict(self.step);
         for track in &mut self.tracks {
             track.observation = None;
             track.motion.predict(self.step);
@@ -171,23 +168,34 @@ impl<T: Default> Tracker<T> {
         std::mem::replace(self, Self { last_id: self.last_id, ..Self::default() }).tracks
     }
 
-    /// Shifts the tracks by what a first pairing misses in common, and returns the variance left.
-    fn follow_camera(&mut self, all: &[Observation], seen: &[Option<Measurement>]) -> [f32; 2] {
-        let pairs = self.pair_up(all, seen, self.camera.map(|pan| pan.variance(self.step)));
-        let mut misses = [Vec::new(), Vec::new()];
-        for pair in pairs {
-            let Some(seen) = seen[pair.detection] else { continue };
-            let forecast = self.tracks[pair.track].motion.forecast([0.0; 2]);
-            for (axis, misses) in misses.iter_mut().enumerate() {
-                let distance = seen.centre[axis] - forecast.centre[axis];
-                misses.push(Miss { distance, variance: forecast.centre_variances[axis] });
+    /// Shifts the tracks as the picture has moved, and returns the variance of that shift.
+    fn follow_camera(
+        &mut self,
+        observations: &[Observation],
+        seen: &[Option<Measurement>],
+    ) -> [f32; 2] {
+        let reach = Camera::reach(self.step);
+        let mut clues = Vec::new();
+        for (index, track) in self.tracks.iter().enumerate() {
+            if track.unseen > UNCONFIRMED_PATIENCE {
+                continue;
+            }
+            let forecast = track.motion.forecast([0.0; 2]);
+            for (observation, seen) in observations.iter().zip(seen) {
+                let Some(seen) = seen else { continue };
+                let miss = forecast.miss(seen);
+                if miss[0].abs().max(miss[1].abs()) < reach && observation.model == track.model {
+                    let gain = forecast.log_likelihood_in_place(seen) - track.bar(observation);
+                    let variances = forecast.centre_variances;
+                    clues.extend((gain > 0.0).then_some(Clue { track: index, miss, variances, gain }));
+                }
             }
         }
-        let [x, y] = [0, 1].map(|axis| self.camera[axis].correct(self.step, &misses[axis]));
+        let (shift, variances) = self.camera.correct(self.step, &clues);
         for track in &mut self.tracks {
-            track.motion.shift([x.0, y.0]);
+            track.motion.shift(shift);
         }
-        [x.1, y.1]
+        variances
     }
 
     fn pair_up(
@@ -198,7 +206,7 @@ impl<T: Default> Tracker<T> {
     ) -> Vec<Pair> {
         let mut pairs = Vec::new();
         for (index, track) in self.tracks.iter().enumerate() {
-            let forecast: Forecast = track.motion.forecast(shake);
+            let forecast = track.motion.forecast(shake);
             for (detection, (observation, seen)) in observations.iter().zip(seen).enumerate() {
                 let Some(seen) = seen else { continue };
                 if forecast.is_near(seen) && observation.model == track.model {

@@ -4,25 +4,25 @@
 /// A detector's error in a box's centre, as a share of that side.
 const CENTRE_ERROR: [f32; 2] = [0.06, 0.03];
 /// A detector's error in the logarithm of a box's width and height.
-const SIDE_ERROR: [f32; 2] = [0.12, 0.06];
+const SIDE_ERROR: [f32; 2] = [0.1, 0.05];
 /// How much larger those errors are at a score of 0.
 const DOUBT: f32 = 2.0;
-/// The spread of a new object's speed across and down, in box sizes a second.
-const FIRST_SPEED: [f32; 2] = [1.0, 0.4];
+/// The spread of a new object's speed, in box sizes a second.
+const FIRST_SPEED: f32 = 2.0;
 /// How far speed drifts in a second, in box sizes a second.
-const SPEED_DRIFT: [f32; 2] = [0.3, 0.1];
+const SPEED_DRIFT: f32 = 0.25;
 /// How far the centre strays from its course in a second, in box sizes.
-const CENTRE_DRIFT: [f32; 2] = [0.1, 0.1];
+const CENTRE_DRIFT: f32 = 0.1;
 /// How far the logarithms of width and height drift in a second.
 const SIDE_DRIFT: [f32; 2] = [0.3, 0.15];
 /// The degrees of freedom of Student's t, whose long tails allow for boxes cut short by occlusion.
-const TAIL: f32 = 6.0;
+const TAIL: f32 = 8.0;
 
 /// A box as the filter measures it.
 #[derive(Debug, Clone, Copy)]
 pub struct Measurement {
-    pub centre: [f32; 2],
-    pub sides: [f32; 2],
+    centre: [f32; 2],
+    sides: [f32; 2],
     log_sides: [f32; 2],
     /// Multiplies the variance of the detector's errors.
     doubt: f32,
@@ -88,7 +88,7 @@ impl Motion {
                 speed: 0.0,
                 position_variance: (CENTRE_ERROR[axis] * seen.sides[axis]).powi(2) * seen.doubt,
                 covariance: 0.0,
-                speed_variance: FIRST_SPEED[axis].powi(2) * area,
+                speed_variance: FIRST_SPEED.powi(2) * area,
             }),
             log_sides: seen.log_sides,
             side_variances: SIDE_ERROR.map(|error| error * error * seen.doubt),
@@ -99,10 +99,10 @@ impl Motion {
     /// Moves on by `step` seconds.
     pub fn predict(&mut self, step: f32) {
         let area = self.sides[0] * self.sides[1];
-        for axis in 0..2 {
-            let [stray, turn] = [CENTRE_DRIFT, SPEED_DRIFT].map(|drift| drift[axis].powi(2) * area);
+        let [stray, turn] = [CENTRE_DRIFT, SPEED_DRIFT].map(|drift| drift.powi(2) * area);
+        for (axis, drift) in SIDE_DRIFT.into_iter().enumerate() {
             self.courses[axis].predict(step, stray, turn);
-            self.side_variances[axis] += SIDE_DRIFT[axis].powi(2) * step;
+            self.side_variances[axis] += drift.powi(2) * step;
         }
     }
 
@@ -157,7 +157,7 @@ impl Motion {
 
 /// The distribution of a track's next detection.
 pub struct Forecast {
-    pub centre: [f32; 2],
+    centre: [f32; 2],
     pub centre_variances: [f32; 2],
     log_sides: [f32; 2],
     side_variances: [f32; 2],
@@ -170,12 +170,27 @@ impl Forecast {
         (seen.centre[0] - self.centre[0]).powi(2) < 49.0 * self.centre_variances[0]
     }
 
+    /// How far `seen` lies from the forecast, across and down.
+    pub fn miss(&self, seen: &Measurement) -> [f32; 2] {
+        [0, 1].map(|axis| seen.centre[axis] - self.centre[axis])
+    }
+
     /// The logarithm of the density at `seen`, with lengths in box sides, less a constant.
     pub fn log_likelihood(&self, seen: &Measurement) -> f32 {
+        let ([x, y], [across, down]) = (self.miss(seen), self.centre_variances);
+        let distance = x * x / across + y * y / down + self.shape_distance(seen);
+        self.peak - (TAIL + 4.0) / 2.0 * (1.0 + distance / TAIL).ln()
+    }
+
+    /// About the same, had `seen` been exactly where it was expected.
+    pub fn log_likelihood_in_place(&self, seen: &Measurement) -> f32 {
+        self.peak - self.shape_distance(seen) / 2.0
+    }
+
+    fn shape_distance(&self, seen: &Measurement) -> f32 {
         let distance = |axis: usize| {
-            (seen.centre[axis] - self.centre[axis]).powi(2) / self.centre_variances[axis]
-                + (seen.log_sides[axis] - self.log_sides[axis]).powi(2) / self.side_variances[axis]
+            (seen.log_sides[axis] - self.log_sides[axis]).powi(2) / self.side_variances[axis]
         };
-        self.peak - (TAIL + 4.0) / 2.0 * (1.0 + (distance(0) + distance(1)) / TAIL).ln()
+        distance(0) + distance(1)
     }
 }

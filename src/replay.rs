@@ -1,1 +1,0 @@
-//! Tracking and counting again, over saved detections.

@@ -1,0 +1,178 @@
+//! Tracking and counting again, over saved results or a MOTChallenge `det.txt`.
+
+mod det;
+mod results;
+mod text;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use crate::analytics::{Scene, check_rules};
+use crate::config::{Config, MAX_SOURCES};
+use crate::error::{Context, Error, Result};
+use crate::geometry::Size;
+use crate::report::{FORMAT_VERSION, FrameReport, Summary, rounded};
+use crate::sink::{self, Audience, Delivery, Sink, SourceInfo};
+use crate::sync::Stop;
+use crate::telemetry::SourceStats;
+
+/// What a `det.txt` does not say. What is not set comes from its sequence's `seqinfo.ini`.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct ReplayOptions {
+    /// Frames a second.
+    pub fps: Option<f64>,
+    /// The frame's size.
+    pub size: Option<Size>,
+}
+
+/// Tracks the detections in `file` and counts them at the config's lines and zones, writing the
+/// config's `jsonl` and `mot`. With a run's own results and rules, it gives that run's events.
+pub fn replay(
+    file: &Path,
+    config: &Config,
+    options: &ReplayOptions,
+    stop: &Stop,
+) -> Result<Summary> {
+    config.check()?;
+    // A run's config may be given as it is; there are no pictures here.
+    let config = &Config { save: None, trace: None, ..config.clone() };
+    sink::check_paths(config, &[file], &[])?;
+    let recording = Recording::open(file, config, options)?;
+    // The whole file is read once first, so that a fault in it is found before anything is written.
+    let contents = Contents::survey(&recording, stop)?;
+    contents.check(config, file)?;
+    let sources = contents.sources.iter().map(|name| SourceInfo {
+        stats: Arc::new(SourceStats::new(name)),
+        live: false,
+        images: false,
+    });
+    let audience = Audience { sources: sources.collect(), stop: stop.clone() };
+    let mut sinks = sink::open(config, &audience)?;
+
+    let start = Instant::now();
+    let played = play(recording.frames()?.take(contents.frames), config, &audience, &mut sinks);
+    let finished = sinks.into_iter().map(Sink::finish).fold(Ok(()), Result::and);
+    played.and(finished)?;
+    let seconds = start.elapsed().as_secs_f64();
+    let sources: Vec<_> = audience.sources.iter().map(|source| source.stats.summary()).collect();
+    let frames = sources.iter().map(|source| source.processed).sum();
+    Ok(Summary {
+        v: FORMAT_VERSION,
+        backend: "replay".to_owned(),
+        frames,
+        seconds: rounded(seconds, 6),
+        fps: rounded(frames as f64 / seconds, 1),
+        sources,
+    })
+}
+
+type Frames<'a> = Box<dyn Iterator<Item = Result<FrameReport>> + 'a>;
+
+enum Recording<'a> {
+    Results(&'a Path),
+    Det(det::Sequence),
+}
+
+impl<'a> Recording<'a> {
+    fn open(file: &'a Path, config: &Config, options: &ReplayOptions) -> Result<Self> {
+        let first = text::lines(file)?.next().transpose()?;
+        let first = first.ok_or_else(|| Error::failure("it is empty")).context(file.display())?;
+        if !first.text.starts_with('{') {
+            return det::Sequence::read(file, config.conf, options).map(Self::Det);
+        }
+        if options.fps.is_some() || options.size.is_some() {
+            let rule = "saved results have their own times and sizes; leave out --fps and --size";
+            return Err(Error::usage(rule)).context(file.display());
+        }
+        Ok(Self::Results(file))
+    }
+
+    fn frames(&self) -> Result<Frames<'_>> {
+        Ok(match self {
+            Self::Results(file) => Box::new(results::read(file)?),
+            Self::Det(sequence) => Box::new(sequence.frames().map(Ok)),
+        })
+    }
+}
+
+/// What a recording holds.
+#[derive(Default)]
+struct Contents {
+    frames: usize,
+    /// In the order of their first frames.
+    sources: Vec<Arc<str>>,
+    classes: BTreeSet<(u32, Arc<str>)>,
+}
+
+impl Contents {
+    fn survey(recording: &Recording, stop: &Stop) -> Result<Self> {
+        let mut contents = Self::default();
+        for report in recording.frames()?.take_while(|_| !stop.is_raised()) {
+            let report = report?;
+            contents.frames += 1;
+            if !contents.sources.contains(&report.source) {
+                contents.sources.push(report.source);
+            }
+            if contents.sources.len() > MAX_SOURCES {
+                return Err(Error::failure(format!("the limit is {MAX_SOURCES} sources")));
+            }
+            let classes = report.detections.into_iter().map(|found| (found.class, found.label));
+            contents.classes.extend(classes);
+        }
+        Ok(contents)
+    }
+
+    /// Refuses bad rules, and warns of those that have nothing to count.
+    fn check(&self, config: &Config, file: &Path) -> Result<()> {
+        let configured = config.sources.iter().filter_map(|source| source.name.as_deref());
+        let known: BTreeSet<&str> = self.sources.iter().map(|s| &**s).chain(configured).collect();
+        check_rules(config, &Vec::from_iter(known), &[])?;
+        let lines = config.lines.iter().map(|line| (&line.name, &line.source, &line.classes));
+        let zones = config.zones.iter().map(|zone| (&zone.name, &zone.source, &zone.classes));
+        for (name, source, classes) in lines.chain(zones) {
+            let warn = |what| log::warn!("`{name}`: {} has no {what}", file.display());
+            if let Some(source) = source.as_deref().filter(|&s| !self.sources.contains(&s.into())) {
+                warn(format!("frame of source `{source}`"));
+            }
+            for class in classes {
+                if !self.classes.iter().any(|(number, label)| class.matches(*number, label)) {
+                    warn(format!("detection of class `{class}`"));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn play(
+    frames: impl Iterator<Item = Result<FrameReport>>,
+    config: &Config,
+    audience: &Audience,
+    sinks: &mut [Box<dyn Sink>],
+) -> Result<()> {
+    let mut scenes = BTreeMap::new();
+    for (index, SourceInfo { stats, .. }) in audience.sources.iter().enumerate() {
+        scenes.insert(&stats.name, (index, Scene::new(config, &stats.name)));
+    }
+    for report in frames.take_while(|_| !audience.stop.is_raised()) {
+        let mut report = report?;
+        let Some(&mut (source, ref mut scene)) = scenes.get_mut(&report.source) else {
+            return Err(Error::failure("the file changed while it was being replayed"));
+        };
+        let start = Instant::now();
+        scene.update(&mut report);
+        let stats = &audience.sources[source].stats;
+        stats.decoded.fetch_add(1, Relaxed);
+        stats.reconnects.fetch_max(report.epoch.into(), Relaxed);
+        stats.count_result(start.elapsed());
+        let counts = scene.counts().clone();
+        stats.status().counts = counts.clone();
+        let delivery = Arc::new(Delivery { source, report, counts, picture: None });
+        sinks.iter_mut().try_for_each(|sink| sink.write(&delivery))?;
+    }
+    Ok(())
+}
