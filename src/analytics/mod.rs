@@ -4,6 +4,8 @@ mod check;
 mod rule;
 mod shapes;
 mod tally;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

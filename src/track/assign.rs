@@ -65,3 +65,35 @@ fn solve(group: &[Pair]) -> impl Iterator<Item = Pair> {
         best[row] == column
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn best_total(pairs: &[Pair]) -> f32 {
+        let Some((first, rest)) = pairs.split_first() else { return 0.0 };
+        let free = |pair: &&Pair| pair.track != first.track && pair.detection != first.detection;
+        let others: Vec<Pair> = rest.iter().filter(free).copied().collect();
+        best_total(rest).max(first.gain + best_total(&others))
+    }
+
+    #[test]
+    fn agrees_with_trying_every_subset() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let (tracks, detections, density) = (random.usize(..6), random.usize(..6), random.f32());
+            let mut pairs = Vec::new();
+            for cell in 0..tracks * detections {
+                if random.f32() < density {
+                    let gain = f32::from(random.u8(1..20));
+                    pairs.push(Pair { track: cell % tracks, detection: cell / tracks, gain });
+                }
+            }
+            let chosen = assign(pairs.clone());
+            assert_eq!(chosen.iter().map(|pair| pair.gain).sum::<f32>(), best_total(&pairs));
+            for (index, a) in chosen.iter().enumerate() {
+                assert!(chosen[..index].iter().all(|b| a.track != b.track && a.detection != b.detection));
+            }
+        }
+    }
+}

@@ -6,6 +6,8 @@
 mod assign;
 mod camera;
 mod motion;
+#[cfg(test)]
+mod tests;
 
 use assign::{Pair, assign};
 use camera::{Camera, Clue};
@@ -36,6 +38,8 @@ const DUPLICATE_IOU: f32 = 0.8;
 const MAX_CLASS_LEAD: u32 = 30;
 /// Time steps are whole numbers of this many seconds.
 const TICK: f32 = 1.0 / 120.0;
+/// A longer gap between frames counts as this many seconds, which keeps variances finite.
+const MAX_STEP: f32 = 60.0;
 
 /// One detection.
 #[derive(Debug, Clone, Copy)]
@@ -128,6 +132,7 @@ impl<T: Default> Tracker<T> {
     /// Takes a frame that came `elapsed` seconds after the last, and returns the tracks that ended.
     pub fn update(&mut self, elapsed: f32, observations: &[Observation]) -> Vec<Track<T>> {
         // Jitter in the timestamps of a steady video leaves the step exactly as it is.
+        let elapsed = elapsed.max(0.0).min(MAX_STEP);
         if (elapsed - self.step).abs() >= TICK || self.step == 0.0 {
             self.step = (elapsed / TICK).round().max(1.0) * TICK;
         }

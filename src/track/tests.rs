@@ -1,0 +1,134 @@
+use super::*;
+
+const FRAME: f32 = 1.0 / 30.0;
+
+/// A sure detection of an upright object with its top left corner at `x`, `y`.
+fn person(x: f32, y: f32) -> Observation {
+    Observation { bbox: [x, y, x + 0.04, y + 0.1], score: 0.8, model: 0, class: 0, weak: false }
+}
+
+/// Each observation's id.
+fn ids(tracker: &mut Tracker<()>, elapsed: f32, observations: &[Observation]) -> Vec<Option<u64>> {
+    tracker.update(elapsed, observations);
+    let mut ids = vec![None; observations.len()];
+    for track in tracker.tracks() {
+        if let Some(index) = track.observation {
+            ids[index] = track.id;
+        }
+    }
+    ids
+}
+
+/// A tracker that has seen `observations` stand still for a second.
+fn watching(observations: &[Observation]) -> Tracker<()> {
+    let mut tracker = Tracker::default();
+    for _ in 0..30 {
+        tracker.update(FRAME, observations);
+    }
+    tracker
+}
+
+#[test]
+fn a_doubtful_detection_gets_an_id_only_when_seen_again() {
+    let mut tracker = Tracker::default();
+    assert_eq!(ids(&mut tracker, FRAME, &[person(0.5, 0.5)]), [None]);
+    assert_eq!(ids(&mut tracker, FRAME, &[person(0.5, 0.5)]), [Some(1)]);
+}
+
+#[test]
+fn weak_detections_hold_a_track_but_start_none() {
+    let weak = [0.2, 0.8].map(|x| Observation { score: 0.15, weak: true, ..person(x, 0.5) });
+    let mut tracker = watching(&[person(0.2, 0.5)]);
+    for _ in 0..200 {
+        assert_eq!(ids(&mut tracker, FRAME, &weak), [Some(1), None]);
+    }
+}
+
+#[test]
+fn two_who_pass_each_other_keep_their_ids_however_frames_are_dropped() {
+    for seed in 0..20 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (mut tracker, mut time) = (Tracker::default(), 0.0);
+        for frame in 0..30 {
+            let elapsed = FRAME * f32::from(random.u8(1..=6));
+            time += elapsed;
+            let both = [person(0.3 + 0.1 * time, 0.5), person(0.6 - 0.1 * time, 0.51)];
+            let found = ids(&mut tracker, elapsed, &both);
+            assert!(frame == 0 || found == [Some(1), Some(2)], "seed {seed}, frame {frame}");
+        }
+    }
+}
+
+#[test]
+fn an_object_is_known_again_after_a_second_out_of_sight_but_not_after_three() {
+    for (hidden, id) in [(30, 1), (90, 2)] {
+        let mut tracker = Tracker::default();
+        let mut last = Vec::new();
+        for frame in 0..hidden + 35 {
+            let walker = [person(0.003 * frame as f32, 0.5)];
+            let is_hidden = (30..30 + hidden).contains(&frame);
+            last = ids(&mut tracker, FRAME, if is_hidden { &[] } else { &walker });
+        }
+        assert_eq!(last, [Some(id)]);
+    }
+}
+
+#[test]
+fn a_jolt_of_the_camera_by_more_than_a_box_keeps_every_id() {
+    let places = [(0.2, 0.3), (0.26, 0.3), (0.5, 0.6), (0.7, 0.2), (0.9, 0.7)];
+    let mut tracker = watching(&places.map(|(x, y)| person(x, y)));
+    let jolted = places.map(|(x, y)| person(x + 0.06, y - 0.01));
+    assert_eq!(ids(&mut tracker, FRAME, &jolted), [1, 2, 3, 4, 5].map(Some));
+}
+
+#[test]
+fn a_car_that_moves_its_own_length_each_frame_is_one_track() {
+    let mut tracker = Tracker::default();
+    for frame in 0..9 {
+        let y = 0.1 * frame as f32;
+        let found = ids(&mut tracker, 0.14, &[person(0.5, y), person(0.1, 0.5), person(0.9, 0.5)]);
+        assert!(frame == 0 || found[0] == Some(1), "frame {frame}");
+    }
+}
+
+#[test]
+fn an_object_reported_as_two_classes_is_one_track_of_the_usual_class() {
+    let car = person(0.5, 0.5);
+    let truck = Observation { class: 7, ..car };
+    let mut tracker = watching(&[car, truck]);
+    assert_eq!(ids(&mut tracker, FRAME, &[truck]), [Some(1)]);
+    assert_eq!(Vec::from_iter(tracker.tracks().iter().map(|track| track.class)), [0]);
+}
+
+#[test]
+fn each_model_has_its_own_tracks() {
+    let both = [0, 1].map(|model| Observation { model, ..person(0.5, 0.5) });
+    assert_eq!(ids(&mut watching(&both), FRAME, &both[1..]), [Some(2)]);
+}
+
+#[test]
+fn absurd_boxes_and_steps_leave_a_good_track_possible() {
+    let values = [f32::NAN, f32::INFINITY, f32::MAX, -1e30, -1.0, 0.0, 1e-30, 0.5, 1.0, 1e15];
+    let mut random = fastrand::Rng::with_seed(2);
+    let mut value = || random.choice(values).unwrap();
+    let mut tracker = Tracker::default();
+    for _ in 0..2000 {
+        let elapsed = if value() == 1e15 { value() } else { FRAME };
+        let mut any = || Observation { bbox: [(); 4].map(|()| value()), ..person(0.0, 0.0) };
+        tracker.update(elapsed, &[any(), any(), any(), person(0.2, 0.2)]);
+    }
+    let found = Vec::from_iter((0..90).map(|_| ids(&mut tracker, FRAME, &[person(0.7, 0.7)])));
+    assert!(found[1][0].is_some() && found[1..].iter().all(|ids| *ids == found[1]));
+    assert_eq!(tracker.tracks().len(), 1);
+}
+
+#[test]
+fn a_million_tracks_take_no_more_room_than_a_few() {
+    let mut tracker = Tracker::<()>::default();
+    for frame in 0..500_000 {
+        let pair = [0.1, 0.6].map(|x| Observation { score: 1.0, ..person(x, frame as f32 % 2.0) });
+        tracker.update(2.5, &pair.map(|one| Observation { model: frame % 2, ..one }));
+        assert!(tracker.tracks.capacity() <= 8);
+    }
+    assert_eq!(tracker.last_id, 1_000_000);
+}
