@@ -8,7 +8,7 @@ const SIDE_ERROR: [f32; 2] = [0.1, 0.05];
 /// How much larger those errors are at a score of 0.
 const DOUBT: f32 = 2.0;
 /// The spread of a new object's speed, in box sizes a second.
-const FIRST_SPEED: f32 = 2.0;
+const FIRST_SPEED: f32 = 4.0;
 /// How far speed drifts in a second, in box sizes a second.
 const SPEED_DRIFT: f32 = 0.25;
 /// How far the centre strays from its course in a second, in box sizes.
