@@ -65,7 +65,10 @@ fn in_is_from_the_right_half_to_the_left_for_a_line_drawn_downwards() {
     let mut camera = Camera::new(DOOR);
     assert_eq!(camera.walk(&[[600., 500.], [400., 500.]]).totals("door"), [1, 0]);
     let [event] = &camera.events[..] else { panic!("{:?}", camera.events) };
-    assert_eq!((event.kind, event.direction, event.track), (EventKind::Cross, Some(Direction::In), 1));
+    assert_eq!(
+        (event.kind, event.direction, event.track),
+        (EventKind::Cross, Some(Direction::In), 1)
+    );
     assert_eq!(camera.walk(&[[400., 500.], [600., 500.]]).totals("door"), [1, 1]);
     assert_eq!(camera.scene.counts()["door"].classes["person"], InOut { inward: 1, outward: 1 });
 }
@@ -199,9 +202,11 @@ fn a_millisecond_of_jitter_changes_no_id() {
     let crowd = |jitter_ms: f64| {
         let [mut world, mut clock] = [4, 5].map(fastrand::Rng::with_seed);
         let mut camera = Camera::new("");
-        let mut feet = [(); 20].map(|()| [400.0 + 200.0 * world.f32(), 400.0 + 200.0 * world.f32()]);
+        let mut feet =
+            [(); 20].map(|()| [400.0 + 200.0 * world.f32(), 400.0 + 200.0 * world.f32()]);
         Vec::from_iter((0..200).map(|frame| {
-            camera.next.pts_ms = f64::from(frame) * 1e3 / 30.0 + jitter_ms * (2.0 * clock.f64() - 1.0);
+            camera.next.pts_ms =
+                f64::from(frame) * 1e3 / 30.0 + jitter_ms * (2.0 * clock.f64() - 1.0);
             feet = feet.map(|foot| foot.map(|value| value + 30.0 * (world.f32() - 0.5)));
             camera.see(&Vec::from_iter(feet.into_iter().filter(|_| world.f32() < 0.7)))
         }))
@@ -228,7 +233,10 @@ fn on_any_walk_crossings_alternate_and_end_on_the_walker_s_side() {
 fn a_concave_zone_does_not_hold_its_notch() {
     let corners = [[0., 0.], [1., 0.], [1., 1.], [0.5, 0.5], [0., 1.]];
     let inside = |point| shapes::contains(&corners, point);
-    assert_eq!([[0.5, 0.25], [0.1, 0.5], [0.9, 0.8], [0.5, 0.8]].map(inside), [true, true, true, false]);
+    assert_eq!(
+        [[0.5, 0.25], [0.1, 0.5], [0.9, 0.8], [0.5, 0.8]].map(inside),
+        [true, true, true, false]
+    );
 }
 
 #[test]
@@ -248,7 +256,8 @@ fn bad_rules_are_refused_by_name() {
         (zone("[[0, 0], [1, 1], [1, 0], [0, 1]]"), "sides cross"),
     ];
     let labels = [Arc::from(["person", "car"].map(Arc::from))];
-    let check = |rules: &str| check_rules(&toml::from_str(rules).unwrap(), &["cam", "other"], &labels);
+    let check =
+        |rules: &str| check_rules(&toml::from_str(rules).unwrap(), &["cam", "other"], &labels);
     for (rules, expected) in cases {
         let error = check(&rules).unwrap_err();
         assert_eq!(error.kind(), crate::ErrorKind::Usage);

@@ -83,7 +83,8 @@ impl Sequence {
 
 fn clip(bbox: [f64; 4], size: Size) -> Option<[f32; 4]> {
     let limits = [size.width, size.height].map(f64::from);
-    let [x1, y1, x2, y2] = [0, 1, 2, 3].map(|i| rounded(bbox[i].clamp(0.0, limits[i % 2]), 2) as f32);
+    let [x1, y1, x2, y2] =
+        [0, 1, 2, 3].map(|i| rounded(bbox[i].clamp(0.0, limits[i % 2]), 2) as f32);
     (x1 < x2 && y1 < y2).then_some([x1, y1, x2, y2])
 }
 
@@ -109,15 +110,18 @@ fn parse_row(text: &str) -> Result<Option<Row>> {
     let separator = [';', '\t', ','].into_iter().find(|&mark| text.contains(mark)).unwrap_or(' ');
     let mut cells = text.split(separator).map(|cell| cell.trim().trim_matches('"')).peekable();
     let is_heading = |cell: &&str| cell.get(..5).is_some_and(|s| s.eq_ignore_ascii_case("frame"));
-    if text.starts_with('#') || cells.clone().all(str::is_empty) || cells.peek().is_some_and(is_heading) {
+    if text.starts_with('#')
+        || cells.clone().all(str::is_empty)
+        || cells.peek().is_some_and(is_heading)
+    {
         return Ok(None);
     }
     let mut numbers = [0.0; 7];
     for (column, number) in (1..).zip(&mut numbers) {
         let parsed = cells.next().and_then(|cell| cell.replace(',', ".").parse().ok());
-        *number = parsed.filter(|number: &f64| number.is_finite()).ok_or_else(|| {
-            Error::failure(format!("column {column} holds no number; {LAYOUT}"))
-        })?;
+        *number = parsed
+            .filter(|number: &f64| number.is_finite())
+            .ok_or_else(|| Error::failure(format!("column {column} holds no number; {LAYOUT}")))?;
     }
     let [frame, _, left, top, width, height, score] = numbers;
     if frame.fract() != 0.0 || !(1.0..=MAX_FRAME.into()).contains(&frame) {

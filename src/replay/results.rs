@@ -14,9 +14,11 @@ pub fn read(path: &Path) -> Result<impl Iterator<Item = Result<FrameReport>>> {
             log::warn!("{} is cut short, and was left out", place(path, line.number));
             Ok(None)
         }
-        parsed => {
-            parsed.map_err(explain).and_then(check).with_context(|| place(path, line.number)).map(Some)
-        }
+        parsed => parsed
+            .map_err(explain)
+            .and_then(check)
+            .with_context(|| place(path, line.number))
+            .map(Some),
     };
     Ok(text::lines(path)?.filter_map(move |line| line.and_then(report).transpose()))
 }

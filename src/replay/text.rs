@@ -42,9 +42,11 @@ fn read_line(reader: &mut impl BufRead, number: u64) -> Result<Option<Line>> {
     let length = reader.take(MAX_LINE_BYTES + 1).read_line(&mut text);
     match length.context("not saved results or a det.txt")? as u64 {
         0 => Ok(None),
-        1..=MAX_LINE_BYTES => {
-            Ok(Some(Line { number, complete: text.ends_with('\n'), text: text.trim_start_matches('\u{feff}').trim().to_owned() }))
-        }
+        1..=MAX_LINE_BYTES => Ok(Some(Line {
+            number,
+            complete: text.ends_with('\n'),
+            text: text.trim_start_matches('\u{feff}').trim().to_owned(),
+        })),
         _ => Err(Error::failure("longer than the limit of 64 MiB")),
     }
 }

@@ -81,7 +81,8 @@ mod tests {
     fn agrees_with_trying_every_subset() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..500 {
-            let (tracks, detections, density) = (random.usize(..6), random.usize(..6), random.f32());
+            let (tracks, detections, density) =
+                (random.usize(..6), random.usize(..6), random.f32());
             let mut pairs = Vec::new();
             for cell in 0..tracks * detections {
                 if random.f32() < density {
@@ -92,7 +93,11 @@ mod tests {
             let chosen = assign(pairs.clone());
             assert_eq!(chosen.iter().map(|pair| pair.gain).sum::<f32>(), best_total(&pairs));
             for (index, a) in chosen.iter().enumerate() {
-                assert!(chosen[..index].iter().all(|b| a.track != b.track && a.detection != b.detection));
+                assert!(
+                    chosen[..index]
+                        .iter()
+                        .all(|b| a.track != b.track && a.detection != b.detection)
+                );
             }
         }
     }

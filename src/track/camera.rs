@@ -83,7 +83,8 @@ impl Camera {
 fn best_of_each_track(clues: &[Clue], shift: [f32; 2]) -> impl Iterator<Item = &Clue> {
     clues.chunk_by(|a, b| a.track == b.track).filter_map(move |clues| {
         let supports = clues.iter().map(|clue| (clue, clue.support(shift)));
-        let best = supports.filter(|(_, support)| *support > 0.0).max_by(|a, b| a.1.total_cmp(&b.1));
+        let best =
+            supports.filter(|(_, support)| *support > 0.0).max_by(|a, b| a.1.total_cmp(&b.1));
         best.map(|(clue, _)| clue)
     })
 }

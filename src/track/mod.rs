@@ -192,7 +192,12 @@ impl<T: Default> Tracker<T> {
                 if miss[0].abs().max(miss[1].abs()) < reach && observation.model == track.model {
                     let gain = forecast.log_likelihood_in_place(seen) - track.bar(observation);
                     let variances = forecast.centre_variances;
-                    clues.extend((gain > 0.0).then_some(Clue { track: index, miss, variances, gain }));
+                    clues.extend((gain > 0.0).then_some(Clue {
+                        track: index,
+                        miss,
+                        variances,
+                        gain,
+                    }));
                 }
             }
         }
