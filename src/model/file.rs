@@ -7,7 +7,7 @@ use std::sync::Arc;
 use prost::bytes::Bytes;
 
 use super::metadata::Metadata;
-use super::onnx;
+use super::onnx::{self, Declared};
 use crate::error::{Context, Error, Result};
 use crate::tensor::Signature;
 
@@ -30,6 +30,7 @@ pub struct ModelFile {
     pub declared: Option<Signature>,
     /// The ONNX graph has float16 weights or tensors.
     pub has_half: bool,
+    has_outside_weights: bool,
     pub(super) metadata: Metadata,
 }
 
@@ -39,10 +40,13 @@ impl ModelFile {
         Self::examine(name, path).context(subject)
     }
 
-    /// The ONNX model, or the plan without any prefix.
+    /// The ONNX model with all its weights, or the plan without any prefix.
     pub fn bytes(&self) -> Result<Vec<u8>> {
         let bytes = read(&self.path)?;
         Ok(match self.format {
+            Format::Onnx if self.has_outside_weights => {
+                onnx::inline_weights(&bytes, &self.path.with_file_name(""))?
+            }
             Format::Onnx => bytes.into(),
             Format::Engine => split_prefix(&bytes).1.to_vec(),
         })
@@ -50,19 +54,34 @@ impl ModelFile {
 
     fn examine(name: Arc<str>, path: PathBuf) -> Result<Self> {
         let (format, bytes) = (format_of(&path), read(&path)?);
-        let (declared, has_half, metadata) = match format {
-            Format::Onnx => {
-                let model =
-                    onnx::parse(bytes.clone()).ok_or_else(|| not_a_model(&bytes, format))?;
-                let declared = onnx::declared(model)?;
-                (Some(declared.signature), declared.has_half, declared.metadata)
-            }
-            Format::Engine => match split_prefix(&bytes) {
-                (keys, plan) if is_plan(plan) => (None, false, Metadata::from_json(&keys)?),
-                _ => return Err(not_a_model(&bytes, format)),
-            },
-        };
-        Ok(Self { name, path, format, declared, has_half, metadata })
+        if format == Format::Onnx {
+            let model = onnx::parse(bytes.clone()).ok_or_else(|| not_a_model(&bytes, format))?;
+            let Declared { signature, metadata, has_half, has_outside_weights } =
+                onnx::declared(model)?;
+            return Ok(Self {
+                name,
+                path,
+                format,
+                declared: Some(signature),
+                has_half,
+                has_outside_weights,
+                metadata,
+            });
+        }
+        let (keys, plan) = split_prefix(&bytes);
+        if !is_plan(plan) || is_cut_short(plan) {
+            return Err(not_a_model(&bytes, format));
+        }
+        let metadata = Metadata::from_json(&keys)?;
+        Ok(Self {
+            name,
+            path,
+            format,
+            declared: None,
+            has_half: false,
+            has_outside_weights: false,
+            metadata,
+        })
     }
 }
 
@@ -97,6 +116,13 @@ fn split_prefix(bytes: &[u8]) -> (serde_json::Map<String, serde_json::Value>, &[
 /// Plans begin with `ptrt` or `ftrt`, depending on the version.
 fn is_plan(bytes: &[u8]) -> bool {
     bytes.get(1..4) == Some(b"trt")
+}
+
+/// TensorRT 8.5's header ends with the length of the rest. Other versions are left to TensorRT.
+fn is_cut_short(plan: &[u8]) -> bool {
+    let header =
+        plan.strip_prefix(b"ptrt\0\0\0\0\xe8\0\0\0\0\0\0\0").and_then(<[u8]>::split_first_chunk);
+    header.is_some_and(|(length, rest)| u64::from_le_bytes(*length) > rest.len() as u64)
 }
 
 /// Says what the file is instead.

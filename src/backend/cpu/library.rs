@@ -1,7 +1,7 @@
 //! Finding ONNX Runtime's library: `ORT_DYLIB_PATH`, the system, the cache, or Microsoft's wheel.
 
 use std::env::consts::ARCH;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
@@ -11,7 +11,7 @@ use ort::logging::LogLevel;
 
 use crate::error::{Context, Error, Result};
 use crate::files::{cache_dir, write_atomically};
-use crate::model::sha256_hex;
+use crate::model::{lock_folder, sha256_hex};
 use crate::progress;
 use crate::sync::lock;
 
@@ -33,8 +33,8 @@ pub fn runtime(may_download: bool) -> Result<String> {
     Ok(format!("ONNX Runtime from {}", path.display()))
 }
 
-pub(super) fn environment(may_download: bool) -> Result<Environment> {
-    Ok(loaded(may_download)?.0)
+pub(super) fn environment() -> Result<Environment> {
+    Ok(loaded(true)?.0)
 }
 
 fn loaded(may_download: bool) -> Result<(Environment, PathBuf)> {
@@ -86,9 +86,8 @@ fn find(may_download: bool) -> Result<(EnvironmentBuilder, PathBuf)> {
 
 /// Takes the library out of the wheel. Of several processes, one downloads and the rest wait.
 fn download(path: &Path) -> Result<()> {
-    let turn =
-        File::create(path.with_file_name("lock")).and_then(|file| file.lock().map(|()| file));
-    let _turn = turn.context("cannot lock the cache")?;
+    let cache = path.with_file_name("");
+    let _turn = lock_folder(&cache)?;
     if path.exists() {
         return Ok(());
     }
@@ -98,7 +97,7 @@ fn download(path: &Path) -> Result<()> {
         .ok_or_else(|| Error::failure(format!("there is no wheel for {ARCH}")))?;
     log::info!("downloading ONNX Runtime {VERSION} with pip (about 17 MB, once)");
     let _bar = progress::bar(None, "{spinner} downloading ONNX Runtime {elapsed}");
-    let folder = tempfile::tempdir_in(path.with_file_name("")).context("the cache folder")?;
+    let folder = tempfile::tempdir_in(cache).context("the cache folder")?;
     python(
         folder.path(),
         &format!(

@@ -31,7 +31,7 @@ impl Network {
         };
         let signature =
             Signature { inputs: fix_inputs(&declared.inputs)?, outputs: declared.outputs.clone() };
-        let environment = environment(true)?;
+        let environment = environment()?;
         let open = || -> ort::Result<Session> {
             // ONNX Runtime's own count ignores a container's limit, and its idle threads spin.
             let threads =

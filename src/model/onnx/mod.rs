@@ -1,5 +1,6 @@
 //! Reading what an ONNX file declares, and writing small ones, with no runtime loaded.
 
+mod external;
 pub mod proto;
 mod writer;
 
@@ -8,6 +9,7 @@ use std::collections::HashSet;
 use prost::Message;
 use prost::bytes::Bytes;
 
+pub(super) use external::inline_weights;
 pub use writer::{Attribute, GraphWriter, Value};
 
 use super::metadata::Metadata;
@@ -19,6 +21,7 @@ pub(super) struct Declared {
     pub signature: Signature,
     pub metadata: Metadata,
     pub has_half: bool,
+    pub has_outside_weights: bool,
 }
 
 /// `None` unless `bytes` are a whole ONNX model.
@@ -49,7 +52,9 @@ pub(super) fn declared(model: proto::Model) -> Result<Declared> {
     )?;
     metadata.producer = model.producer_name;
     metadata.ends_in_scores = ends_in_scores(&graph);
-    Ok(Declared { signature, metadata, has_half })
+    let has_outside_weights =
+        graph.initializer.iter().any(|tensor| !tensor.external_data.is_empty());
+    Ok(Declared { signature, metadata, has_half, has_outside_weights })
 }
 
 fn casts_to_half(node: &proto::Node) -> bool {

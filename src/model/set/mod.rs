@@ -7,7 +7,7 @@ use std::sync::Arc;
 use self::member::Member;
 use super::file::ModelFile;
 use super::spec::ModelSpec;
-use super::wiring;
+use super::{wiring, zoo};
 use crate::config::{ClassName, Config};
 use crate::error::{Context, Error, Result};
 use crate::tensor::{DYNAMIC, Signature, TensorInfo};
@@ -36,9 +36,10 @@ impl ModelSet {
             .enumerate()
             .map(|(place, node)| Member::new(config, node, feeds_another(place), weak_floor));
         let members = members.collect::<Result<Vec<_>>>()?;
-        let files = nodes
-            .iter()
-            .map(|node| ModelFile::open(Arc::from(node.name.as_str()), node.config.path.clone()));
+        let files = nodes.iter().zip(&members).map(|(node, member)| {
+            let path = zoo::locate(&node.config.path, member.imgsz.map(|wanted| wanted.size))?;
+            ModelFile::open(Arc::from(node.name.as_str()), path)
+        });
         let set =
             Self { files: files.collect::<Result<_>>()?, members, classes: config.classes.clone() };
         set.rehearse()?;

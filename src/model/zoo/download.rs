@@ -1,6 +1,8 @@
-//! Fetching a pinned file from Hugging Face.
+//! Fetching a pinned file from Hugging Face into a cache that several processes share.
 
+use std::fs::File;
 use std::io::Read;
+use std::path::Path;
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
@@ -8,6 +10,8 @@ use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
 
 use crate::error::{Context, Error, Result};
 use crate::progress;
+
+pub const HUB: &str = "https://huggingface.co";
 
 /// One version of one file on the hub.
 pub struct HubFile {
@@ -58,6 +62,12 @@ impl HubFile {
         }
         Ok(bytes)
     }
+}
+
+/// Waits until no other process is filling `folder`, and keeps them out until the file is dropped.
+pub fn lock_folder(folder: &Path) -> Result<File> {
+    let lock = File::create(folder.join("lock")).and_then(|file| file.lock().map(|()| file));
+    lock.with_context(|| format!("cannot lock {}", folder.display()))
 }
 
 pub fn sha256_hex(bytes: &[u8]) -> String {

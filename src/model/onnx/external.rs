@@ -1,0 +1,106 @@
+//! Puts weights that an export keeps in a separate file (`model.onnx.data`) back into the model,
+//! so that a parser, and the hash of the engine cache, see all of it.
+
+use std::fs;
+use std::os::unix::fs::FileExt;
+use std::path::{Component, Path};
+
+use prost::Message;
+use prost::encoding::{self, DecodeContext, WireType};
+
+use super::proto;
+use crate::error::{Context, Error, Result};
+
+/// The field numbers of `ModelProto.graph` and `GraphProto.initializer`.
+const GRAPH: u32 = 7;
+const INITIALIZER: u32 = 5;
+
+/// `model` with its weights read in from `folder`.
+pub fn inline_weights(model: &[u8], folder: &Path) -> Result<Vec<u8>> {
+    rewrite(model, GRAPH, |graph| {
+        rewrite(graph, INITIALIZER, |tensor| inline_tensor(tensor, folder))
+    })
+}
+
+fn inline_tensor(encoded: &[u8], folder: &Path) -> Result<Vec<u8>> {
+    let mut tensor = proto::Tensor::decode(encoded).context("a weight")?;
+    let entries = std::mem::take(&mut tensor.external_data);
+    let entry = |key: &str| entries.iter().find(|entry| entry.key == key).map(|entry| &entry.value);
+    let Some(location) = entry("location").map(Path::new) else { return Ok(encoded.to_vec()) };
+    if !location.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+        return Err(Error::failure(format!(
+            "its weights file {} lies outside its folder",
+            location.display()
+        )));
+    }
+    let path = folder.join(location);
+    let subject = || format!("its weights file {}", path.display());
+    let number = |key| entry(key).map(|text| text.parse::<u64>()).transpose().with_context(subject);
+    let offset = number("offset")?.unwrap_or(0);
+    let available = fs::metadata(&path).with_context(subject)?.len().saturating_sub(offset);
+    let length = number("length")?.unwrap_or(available);
+    if length > available {
+        return Err(Error::failure(format!("{} is truncated; copy it again", subject())));
+    }
+    let mut data = vec![0; length as usize];
+    fs::File::open(&path)
+        .and_then(|file| file.read_exact_at(&mut data, offset))
+        .with_context(subject)?;
+    tensor.raw_data = data.into();
+    Ok(tensor.encode_to_vec())
+}
+
+/// Copies `message`, passing each field numbered `tag` through `change`. Working on the encoding
+/// keeps the fields that `proto` does not declare.
+fn rewrite(
+    mut message: &[u8],
+    tag: u32,
+    change: impl Fn(&[u8]) -> Result<Vec<u8>>,
+) -> Result<Vec<u8>> {
+    let mut copy = Vec::with_capacity(message.len());
+    while !message.is_empty() {
+        let start = message;
+        let (found, wire_type) = encoding::decode_key(&mut message).context("damaged")?;
+        let mut body = message;
+        encoding::skip_field(wire_type, found, &mut message, DecodeContext::default())
+            .context("damaged")?;
+        if (found, wire_type) == (tag, WireType::LengthDelimited) {
+            let length = encoding::decode_varint(&mut body).context("damaged")?;
+            let changed = change(&body[..length as usize])?;
+            encoding::encode_key(tag, wire_type, &mut copy);
+            encoding::encode_varint(changed.len() as u64, &mut copy);
+            copy.extend(changed);
+        } else {
+            copy.extend(&start[..start.len() - message.len()]);
+        }
+    }
+    Ok(copy)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::onnx::GraphWriter;
+
+    #[test]
+    fn a_model_with_outside_weights_becomes_the_model_with_them_inside() {
+        let graph = GraphWriter::default();
+        graph.output("out", graph.floats(&[2], &[1.5, 2.5]), proto::FLOAT, &[2]);
+        let whole = graph.finish(&[("task", "detect")]);
+        let mut model = proto::Model::decode(&whole[..]).unwrap();
+        let weight = &mut model.graph.as_mut().unwrap().initializer[0];
+        let data = [b"abc", &std::mem::take(&mut weight.raw_data)[..]].concat();
+        let entries = [("location", "weights.data"), ("offset", "3"), ("length", "8")];
+        weight.external_data = entries
+            .map(|(key, value)| proto::Entry { key: key.into(), value: value.into() })
+            .into();
+        let (model, folder) = (model.encode_to_vec(), tempfile::tempdir().unwrap());
+
+        let inlined = || inline_weights(&model, folder.path());
+        assert!(inlined().unwrap_err().to_string().contains("weights.data"));
+        fs::write(folder.path().join("weights.data"), &data[..9]).unwrap();
+        assert!(inlined().unwrap_err().to_string().contains("truncated"));
+        fs::write(folder.path().join("weights.data"), &data).unwrap();
+        assert_eq!(inlined().unwrap(), whole);
+    }
+}
