@@ -32,7 +32,7 @@ pub fn slow(rounds: usize) -> Vec<u8> {
     let images = graph.input("images", FLOAT, &[-1, 3, SPOTTER_SIDE, SPOTTER_SIDE]);
     let pixels =
         if rounds == 0 { images } else { graph.op("Add", &[images, burn(&graph, images, rounds)]) };
-    finish_spotter(graph, pixels)
+    finish_spotter(graph, pixels, -1)
 }
 
 /// Next to nothing, computed from `images` so that it cannot be folded away.
@@ -49,7 +49,7 @@ fn scalar(graph: &GraphWriter, value: f32) -> Value {
 }
 
 /// Boxes the bright part of `pixels`, which are `[batch, channels, side, side]` from 0 to 1.
-fn finish_spotter(graph: GraphWriter, pixels: Value) -> Vec<u8> {
+fn finish_spotter(graph: GraphWriter, pixels: Value, batch: i64) -> Vec<u8> {
     let largest = |value, axes: &[i64], keep| {
         graph.op_with("ReduceMax", &[value], &[Ints("axes", axes), Int("keepdims", keep)])
     };
@@ -87,6 +87,102 @@ fn finish_spotter(graph: GraphWriter, pixels: Value) -> Vec<u8> {
         "Add",
         &[graph.op("MatMul", &[measures, graph.floats(&[5, 6], weights.as_flattened())]), offsets],
     );
-    graph.output("output0", graph.reshape(row, &[-1, 6, 1]), FLOAT, &[-1, 6, 1]);
+    graph.output("output0", graph.reshape(row, &[-1, 6, 1]), FLOAT, &[batch, 6, 1]);
     graph.finish(&[("task", "detect"), ("names", "{0: 'person', 1: 'car'}")])
 }
+
+/// The spotter behind convolutions whose values reach 300,000 for white, at a batch of 1. In FP32
+/// it boxes a white shape on black; in FP16 it finds nothing, everything, or NaN.
+pub fn overflows_in_fp16() -> Vec<u8> {
+    // Wide enough for TensorRT to prefer its FP16 kernels.
+    const WIDE: i64 = 128;
+    let graph = GraphWriter::default();
+    let mut values = graph.input("images", FLOAT, &[1, 3, SPOTTER_SIDE, SPOTTER_SIDE]);
+    let layers = [
+        (3, WIDE, 300.0),
+        (WIDE, WIDE, 1e3),
+        (WIDE, WIDE, 1.0),
+        (WIDE, WIDE, 0.01),
+        (WIDE, WIDE, 0.01),
+        (WIDE, 1, 1.0 / 30.0),
+    ];
+    for (from, to, gain) in layers {
+        // Each layer multiplies the mean of a pixel's channels by its gain.
+        let kernel = [0.0, 0.0, 0.0, 0.0, gain / from as f32, 0.0, 0.0, 0.0, 0.0];
+        let kernels = graph.floats(&[to, from, 3, 3], &kernel.repeat((to * from) as usize));
+        let window = [Ints("kernel_shape", &[3, 3]), Ints("pads", &[1; 4])];
+        values = graph.op("Relu", &[graph.op_with("Conv", &[values, kernels], &window)]);
+    }
+    finish_spotter(graph, values, 1)
+}
+
+/// Logits for 8 classes from a 32x32 input. A red, green or blue frame is class 0, 1 or 2.
+pub fn classifier() -> Vec<u8> {
+    let graph = GraphWriter::default();
+    let images = graph.input("images", FLOAT, &[-1, 3, 32, 32]);
+    let colour = graph.reshape(graph.op("GlobalAveragePool", &[images]), &[-1, 3]);
+    let weights = [
+        [1.0, 0.0, 0.0, 0.5, 0.1, 0.2, 0.3, 0.0],
+        [0.0, 1.0, 0.0, 0.3, 0.6, 0.1, 0.2, 0.0],
+        [0.0, 0.0, 1.0, 0.1, 0.2, 0.4, 0.3, 0.0],
+    ];
+    let logits = graph.op("MatMul", &[colour, graph.floats(&[3, 8], weights.as_flattened())]);
+    graph.output("logits", logits, FLOAT, &[-1, 8]);
+    graph.finish(&[])
+}
+
+/// 16x16 logits from a 64x64 input, for the classes dark (0), red, green and blue.
+pub fn semantic() -> Vec<u8> {
+    let graph = GraphWriter::default();
+    let images = graph.input("images", FLOAT, &[-1, 3, 64, 64]);
+    let coarse = graph.op_with(
+        "AveragePool",
+        &[images],
+        &[Ints("kernel_shape", &[4, 4]), Ints("strides", &[4, 4])],
+    );
+    let weights = [[0.0, 0.0, 0.0], [1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]];
+    let weights = graph.floats(&[4, 3, 1, 1], weights.as_flattened());
+    let logits = graph.op_with("Conv", &[coarse, weights], &[Ints("kernel_shape", &[1, 1])]);
+    graph.output("logits", logits, FLOAT, &[-1, 4, 16, 16]);
+    graph.finish(&[])
+}
+
+/// From a 64x64 input to `features` of `[1, 256]`, through a long chain of small matrix products
+/// that leaves most of a GPU idle. Each product only reorders the columns, so FP16 adds no error.
+pub fn encoder(seed: u64) -> Vec<u8> {
+    let graph = GraphWriter::default();
+    let mut order: Vec<usize> = (0..256).collect();
+    fastrand::Rng::with_seed(seed).shuffle(&mut order);
+    let weights: Vec<_> = (0..256 * 256).map(|at| f32::from(order[at / 256] == at % 256)).collect();
+    let weights = graph.floats(&[256, 256], &weights);
+    let mut rows = graph.reshape(graph.input("images", FLOAT, &[1, 3, 64, 64]), &[48, 256]);
+    for _ in 0..64 {
+        rows = graph.op("Relu", &[graph.op("MatMul", &[rows, weights])]);
+    }
+    graph.output(
+        "features",
+        graph.op_with("ReduceMean", &[rows], &[Ints("axes", &[0])]),
+        FLOAT,
+        &[1, 256],
+    );
+    graph.finish(&[])
+}
+
+/// A classifier of 10 classes whose inputs, `left` and `right`, are two encoders' features.
+pub fn head() -> Vec<u8> {
+    let graph = GraphWriter::default();
+    let features = ["left", "right"].map(|name| graph.input(name, FLOAT, &[1, 256]));
+    let mut rng = fastrand::Rng::with_seed(1);
+    let weights: Vec<_> = (0..512 * 10).map(|_| (rng.f32() - 0.5) * 0.4).collect();
+    let joined = graph.op_with("Concat", &features, &[Int("axis", 1)]);
+    graph.output(
+        "logits",
+        graph.op("MatMul", &[joined, graph.floats(&[512, 10], &weights)]),
+        FLOAT,
+        &[1, 10],
+    );
+    graph.finish(&[])
+}
+
+/// The config for `encoder(1)`, `encoder(2)` and `head()`, saved as left.onnx, right.onnx and head.onnx.
+pub const TWO_ENCODERS: &str = include_str!("../../../configs/model-graph.toml");
