@@ -9,7 +9,7 @@ mod video;
 
 use std::sync::Arc;
 
-pub use paths::check_paths;
+pub use paths::{check_paths, escape};
 pub use video::working_encoders;
 
 use crate::config::Config;

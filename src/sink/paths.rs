@@ -62,14 +62,19 @@ pub(super) fn create_parent(path: &Path) -> std::io::Result<()> {
 
 /// A source's name as one part of a path. Different names stay different.
 pub(super) fn file_name(source: &str) -> String {
-    let only_dots = source.chars().all(|letter| letter == '.');
-    let escape = |letter: char| match letter {
-        _ if only_dots || letter.is_ascii_control() || "/%".contains(letter) => {
-            format!("%{:02X}", letter as u32)
+    escape(source, if source.chars().all(|letter| letter == '.') { "." } else { "/" })
+}
+
+/// `name` with `reserved` letters, `%` and unprintable ones percent-encoded, and the rest kept.
+pub fn escape(name: &str, reserved: &str) -> String {
+    let escape = |letter: char| {
+        let never_text = matches!(letter as u32, 0xFDD0..=0xFDEF) || letter as u16 >= 0xFFFE;
+        match letter == '%' || letter.is_control() || never_text || reserved.contains(letter) {
+            true => letter.to_string().bytes().map(percent_encoding::percent_encode_byte).collect(),
+            false => letter.to_string(),
         }
-        _ => letter.to_string(),
     };
-    source.chars().map(escape).collect()
+    name.chars().map(escape).collect()
 }
 
 pub(super) fn refuse_clash(output: &Path, inputs: &[&Path], outputs: &[&Path]) -> Result<()> {

@@ -1,0 +1,124 @@
+//! Where the broker is and how to sign in. No error here quotes the URL, which may hold a password.
+
+use std::path::Path;
+use std::time::Duration;
+
+use percent_encoding::percent_decode_str;
+use rumqttc::tokio_native_tls::native_tls::{Certificate, Identity, TlsConnector};
+use rumqttc::{MqttOptions, TlsConfiguration, Transport};
+
+use crate::config::MqttConfig;
+use crate::error::{Context, Error, Result};
+use crate::files::read_text;
+use crate::service::secret;
+
+/// The broker publishes the last will after one and a half times this much silence.
+const KEEP_ALIVE: Duration = Duration::from_secs(10);
+/// The totals of many zones and classes outgrow the client's default of 10 KiB.
+const MAX_PACKET_BYTES: usize = 16 << 20;
+
+#[derive(Debug, PartialEq)]
+struct Address {
+    tls: bool,
+    host: String,
+    port: u16,
+    username: Option<String>,
+    password: Option<String>,
+}
+
+/// The password is whatever lies before the last `@`, so it needs no escaping.
+fn parse(url: &str) -> Option<Address> {
+    let (tls, rest) = match url.split_once("://")? {
+        ("mqtt", rest) => (false, rest),
+        ("mqtts", rest) => (true, rest),
+        _ => return None,
+    };
+    let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
+    let (username, password) = login.split_once(':').unwrap_or((login, ""));
+    let [username, password] = [username, password].map(|text| {
+        (!text.is_empty()).then(|| percent_decode_str(text).decode_utf8_lossy().into_owned())
+    });
+    let place = url::Url::parse(&format!("mqtt://{place}")).ok()?;
+    if !["", "/"].contains(&place.path()) || place.query().or(place.fragment()).is_some() {
+        return None;
+    }
+    let port = place.port().unwrap_or(if tls { 8883 } else { 1883 });
+    Some(Address { tls, host: place.host_str()?.to_owned(), port, username, password })
+}
+
+pub fn options(config: &MqttConfig) -> Result<MqttOptions> {
+    let address = parse(&config.url).ok_or_else(|| {
+        Error::usage("mqtt: the URL must be mqtt://HOST[:PORT] or mqtts://HOST[:PORT]")
+    })?;
+    let random_id = || format!("framepipe-{:08x}", fastrand::u32(..));
+    let id = config.client_id.clone().unwrap_or_else(random_id);
+    let mut options = MqttOptions::new(id, address.host, address.port);
+    options.set_keep_alive(KEEP_ALIVE).set_max_packet_size(MAX_PACKET_BYTES, MAX_PACKET_BYTES);
+
+    let username = address.username.as_deref().or(config.username.as_deref());
+    let password = address.password.as_deref().or(config.password.as_deref());
+    match (secret(username, "FRAMEPIPE_MQTT_USERNAME"), secret(password, "FRAMEPIPE_MQTT_PASSWORD"))
+    {
+        (Some(username), password) => {
+            options.set_credentials(username, password.unwrap_or_default());
+        }
+        (None, Some(_)) => return Err(Error::usage("mqtt: a password needs a username")),
+        (None, None) => {}
+    }
+
+    if address.tls {
+        let connector = TlsConfiguration::NativeConnector(connector(config)?);
+        options.set_transport(Transport::Tls(connector));
+    } else if config.ca_file.is_some() || config.cert_file.is_some() || config.key_file.is_some() {
+        return Err(Error::usage("mqtt: certificates need an mqtts:// URL"));
+    }
+    Ok(options)
+}
+
+fn connector(config: &MqttConfig) -> Result<TlsConnector> {
+    let refuse =
+        |path: &Path, what| Error::usage(format!("mqtt: {} is not {what}", path.display()));
+    let mut builder = TlsConnector::builder();
+    if let Some(path) = &config.ca_file {
+        let trusted = Certificate::stack_from_pem(read_text(path)?.as_bytes()).unwrap_or_default();
+        if trusted.is_empty() {
+            return Err(refuse(path, "a PEM certificate"));
+        }
+        for certificate in trusted {
+            builder.add_root_certificate(certificate);
+        }
+    }
+    match (&config.cert_file, &config.key_file) {
+        (Some(cert), Some(key)) => {
+            let identity =
+                Identity::from_pkcs8(read_text(cert)?.as_bytes(), read_text(key)?.as_bytes());
+            let what = "a PEM key in PKCS #8 (see `openssl pkey`), or cert_file no PEM certificate";
+            builder.identity(identity.map_err(|_| refuse(key, what))?);
+        }
+        (None, None) => {}
+        _ => return Err(Error::usage("mqtt: cert_file and key_file go together")),
+    }
+    builder.build().context("mqtt: TLS")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_may_hold_any_letters_plain_or_escaped() {
+        for written in ["p@s:s/#%!", "p%40s%3As%2F%23%25!"] {
+            let address = parse(&format!("mqtts://door:{written}@broker.test")).unwrap();
+            assert_eq!(address.password.as_deref(), Some("p@s:s/#%!"));
+            assert_eq!(address.username.as_deref(), Some("door"));
+            assert_eq!((address.tls, &*address.host, address.port), (true, "broker.test", 8883));
+        }
+    }
+
+    #[test]
+    fn other_urls_are_refused() {
+        for url in ["", "host", "http://host", "mqtt://", "mqtt://host:x", "mqtt://host/topic"] {
+            assert_eq!(parse(url), None, "{url}");
+        }
+    }
+}

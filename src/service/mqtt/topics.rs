@@ -1,0 +1,93 @@
+//! The topics' templates, filled in so that a name is always exactly one level.
+
+use crate::config::MqttConfig;
+use crate::error::{Context, Error, Result};
+use crate::sink::escape;
+
+const HOST_NAME: &str = "/proc/sys/kernel/hostname";
+
+/// Templates with `{node}` filled in.
+pub struct Topics {
+    events: String,
+    totals: String,
+    pub status: String,
+}
+
+impl Topics {
+    pub fn new(config: &MqttConfig, sources: usize) -> Result<Self> {
+        let node = match &config.node {
+            Some(node) => node.clone(),
+            None => std::fs::read_to_string(HOST_NAME).context(HOST_NAME)?.trim().to_owned(),
+        };
+        let template = |key: &str, written: &Option<String>, default: &str, fields: &[&str]| {
+            let template = written.as_deref().unwrap_or(default);
+            let bare =
+                fields.iter().fold(template.to_owned(), |rest, field| rest.replace(field, "x"));
+            if bare.is_empty() || bare.contains(|c: char| "+#{}".contains(c) || c.is_control()) {
+                return Err(Error::usage(format!(
+                    "mqtt: {key} must be a topic with no + or #, and no fields but {}",
+                    fields.join(", ")
+                )));
+            }
+            Ok(fill(template, "{node}", &node))
+        };
+        let fields = ["{node}", "{source}", "{name}"];
+        let [events, totals] =
+            ["events", "totals"].map(|last| format!("framepipe/{{node}}/{{source}}/{last}"));
+        let topics = Self {
+            events: template("events_topic", &config.events_topic, &events, &fields)?,
+            totals: template("totals_topic", &config.totals_topic, &totals, &fields[..2])?,
+            status: template(
+                "status_topic",
+                &config.status_topic,
+                "framepipe/{node}/status",
+                &fields[..1],
+            )?,
+        };
+        if sources > 1 && !topics.totals.contains("{source}") {
+            return Err(Error::usage(
+                "mqtt: with several sources, totals_topic must hold {source}",
+            ));
+        }
+        Ok(topics)
+    }
+
+    /// For an event at the line or zone `name`.
+    pub fn events(&self, source: &str, name: &str) -> String {
+        fill(&fill(&self.events, "{source}", source), "{name}", name)
+    }
+
+    pub fn totals(&self, source: &str) -> String {
+        fill(&self.totals, "{source}", source)
+    }
+}
+
+fn fill(template: &str, field: &str, value: &str) -> String {
+    template.replace(field, &escape(value, "/+#${"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn events_at(template: &str) -> Result<Topics> {
+        let (node, events_topic) = (Some("shop".to_owned()), Some(template.to_owned()));
+        Topics::new(&MqttConfig { node, events_topic, ..MqttConfig::default() }, 2)
+    }
+
+    #[test]
+    fn a_name_is_one_level_and_never_a_field() {
+        let topics = events_at("{node}/{source}/{name}").unwrap();
+        assert_eq!(
+            topics.events("a/+/#{name}", "entrée\0"),
+            "shop/a%2F%2B%2F%23%7Bname}/entrée%00"
+        );
+    }
+
+    #[test]
+    fn wildcards_and_unknown_fields_are_refused() {
+        for template in ["a/#", "a/+/b", "a/{camera}", ""] {
+            assert!(events_at(template).err().unwrap().to_string().contains("events_topic"));
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! An event apart from its frame's results, as MQTT and the live page get it.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde::Serialize;
+
+use crate::report::{Event, FORMAT_VERSION, InOut};
+use crate::sink::Delivery;
+
+/// An event, with where and when it happened.
+#[derive(Clone, Serialize)]
+pub struct Notice {
+    v: u32,
+    /// Lets a subscriber drop the repeats that QoS 1 allows, and see gaps.
+    id: String,
+    pub source: Arc<str>,
+    frame: u64,
+    pts_ms: f64,
+    time: String,
+    #[serde(flatten)]
+    pub event: Event,
+    /// The line's or zone's totals after this frame, so that a lost event loses no count.
+    total: InOut,
+}
+
+/// Numbers the events of one run.
+pub struct Notices {
+    run: u32,
+    made: u64,
+}
+
+impl Notices {
+    pub fn new() -> Self {
+        Self { run: fastrand::u32(..), made: 0 }
+    }
+
+    pub fn of(&mut self, delivery: &Delivery) -> impl Iterator<Item = Notice> {
+        let report = &delivery.report;
+        report.events.iter().map(|event| {
+            self.made += 1;
+            Notice {
+                v: FORMAT_VERSION,
+                id: format!("{:08x}-{}", self.run, self.made),
+                source: report.source.clone(),
+                frame: report.frame,
+                pts_ms: report.pts_ms,
+                time: report.time.clone().unwrap_or_else(now),
+                event: event.clone(),
+                total: delivery
+                    .counts
+                    .get(&event.name)
+                    .map(|count| count.total)
+                    .unwrap_or_default(),
+            }
+        })
+    }
+}
+
+/// The wall clock in RFC 3339.
+pub fn now() -> String {
+    humantime::format_rfc3339_millis(SystemTime::now()).to_string()
+}

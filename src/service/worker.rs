@@ -1,0 +1,56 @@
+//! A service's thread, with a runtime for its sockets.
+
+use std::thread::JoinHandle;
+
+use tokio::sync::watch;
+
+use crate::error::{Context, Error, Result};
+
+/// Tells a service that the run is over.
+#[derive(Clone)]
+pub struct Closing(watch::Receiver<()>);
+
+impl Closing {
+    pub fn has_come(&self) -> bool {
+        self.0.has_changed().is_err()
+    }
+
+    pub async fn wait(&self) {
+        let _ = self.0.clone().changed().await;
+    }
+}
+
+/// A running service. Dropping this closes it without waiting.
+pub struct Worker {
+    open: watch::Sender<()>,
+    thread: JoinHandle<Result<()>>,
+}
+
+impl Worker {
+    pub fn spawn<F: Future<Output = Result<()>>>(
+        name: &str,
+        serve: impl FnOnce(Closing) -> F + Send + 'static,
+    ) -> Result<Self> {
+        let (open, closing) = watch::channel(());
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .thread_name(name)
+            .max_blocking_threads(2)
+            .build()
+            .context(name)?;
+        let thread = std::thread::Builder::new().name(name.to_owned()).spawn(move || {
+            let outcome = runtime.block_on(serve(Closing(closing)));
+            // A name lookup cannot be interrupted, and must not hold up the exit.
+            runtime.shutdown_background();
+            outcome
+        });
+        Ok(Self { open, thread: thread.context(name)? })
+    }
+
+    /// Closes the service and waits for it.
+    pub fn finish(self) -> Result<()> {
+        drop(self.open);
+        let name = self.thread.thread().name().unwrap_or_default().to_owned();
+        self.thread.join().unwrap_or(Err(Error::failure("it panicked"))).context(name)
+    }
+}
