@@ -50,3 +50,22 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
     };
     write().with_context(|| format!("cannot write {}", path.display()))
 }
+
+/// Writes `value` as one line of JSON; `-` is stdout, whose reader may have gone.
+pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
+    let write = || -> std::io::Result<()> {
+        let target: Box<dyn Write> = if path == Path::new("-") {
+            Box::new(std::io::stdout())
+        } else {
+            Box::new(File::create(path)?)
+        };
+        let mut target = std::io::BufWriter::new(target);
+        serde_json::to_writer(&mut target, value)?;
+        writeln!(target)?;
+        target.flush()
+    };
+    match write() {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.with_context(|| format!("cannot write {}", path.display())),
+    }
+}

@@ -6,7 +6,7 @@ use std::time::{Instant, SystemTime};
 
 use crate::error::Result;
 use crate::layout::Layout;
-use crate::pool::Lease;
+use crate::pool::{Allocator, Lease};
 
 /// What is known of a frame apart from its pixels. It travels on to the results.
 #[derive(Clone)]
@@ -87,6 +87,15 @@ pub struct Staged {
     pub device: Option<DevicePixels>,
     /// The source's slot. It holds the pixels unless `device` does.
     pub slot: Lease,
+}
+
+impl Staged {
+    /// A frame in a slot of its own. `layout` must have been checked against `pixels`.
+    pub fn copy_of(layout: Layout, pixels: &[u8], allocator: Allocator) -> Result<Self> {
+        let mut slot = Lease::alone(allocator);
+        slot.fill(pixels)?;
+        Ok(Self { meta: FrameMeta::loose(0, layout), device: None, slot })
+    }
 }
 
 /// The CUDA context in which hardware decoders must deliver their frames.

@@ -25,14 +25,27 @@ mod backend;
 mod sink;
 mod source;
 
+mod launch;
 mod service;
 
+mod pipeline;
+
+mod commands;
+mod inferencer;
 mod replay;
 
+pub use backend::cuda::{AfterInference, DeviceBatch, DeviceTensor};
+pub use commands::{Benchmark, Diagnosis, bench, build, doctor, inspect, verify};
 pub use config::Config;
 pub use error::{Error, ErrorKind, Result};
 pub use geometry::{Resize, Size};
+pub use inferencer::{Image, Inferencer, Ticket};
+pub use launch::Agreement;
+pub use model::family_names;
+pub use pipeline::{Pipeline, Results};
 pub use preprocess::Channels;
 pub use progress::bars as progress_bars;
+pub use replay::{ReplayOptions, replay};
 pub use sync::Stop;
+pub use telemetry::Monitor;
 pub use tensor::{DType, TensorInfo};

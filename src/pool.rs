@@ -68,6 +68,11 @@ pub struct Lease {
 }
 
 impl Lease {
+    /// A slot that belongs to no pool, and is freed when dropped.
+    pub fn alone(allocator: Allocator) -> Self {
+        Self { buffer: None, len: 0, home: crossbeam_channel::bounded(0).0, allocator }
+    }
+
     /// Copies `bytes` into the slot, which grows if they do not fit.
     pub fn fill(&mut self, bytes: &[u8]) -> Result<()> {
         self.len = 0;

@@ -1,9 +1,14 @@
 //! The results of a frame and of a run, as they are written: format version 1.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::files::write_json;
 
 /// The `v` of every result line and summary.
 pub const FORMAT_VERSION: u32 = 1;
@@ -214,6 +219,27 @@ pub struct Summary {
     pub fps: f64,
     /// In the config's order.
     pub sources: Vec<SourceSummary>,
+}
+
+impl Summary {
+    pub(crate) fn new(backend: &str, elapsed: Duration, sources: Vec<SourceSummary>) -> Self {
+        let frames = sources.iter().map(|source| source.processed).sum();
+        let seconds = rounded(elapsed.as_secs_f64(), 6);
+        let fps = if seconds > 0.0 { rounded(frames as f64 / seconds, 3) } else { 0.0 };
+        Self { v: FORMAT_VERSION, backend: backend.to_owned(), frames, seconds, fps, sources }
+    }
+
+    /// Writes this as JSON; `-` is stdout.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        write_json(path, self)
+    }
+
+    /// The errors of the sources that failed, if any did.
+    pub fn failure(&self) -> Option<Error> {
+        let errors: Vec<_> =
+            self.sources.iter().filter_map(|source| source.error.as_deref()).collect();
+        (!errors.is_empty()).then(|| Error::failure(errors.join("; ")))
+    }
 }
 
 /// One source's part in a run. `decoded` is always `processed` plus `dropped`.

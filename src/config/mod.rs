@@ -13,7 +13,7 @@ use serde::Deserialize;
 pub use model::{ClassName, ModelConfig, PreprocessConfig};
 pub use rules::{LineConfig, ZoneConfig};
 pub use service::{MqttConfig, ServeConfig};
-pub use source::{DecoderChoice, SourceConfig};
+pub use source::{DecoderChoice, SourceConfig, Transport};
 
 use crate::error::{Error, Result};
 use crate::files::read_text;
@@ -118,6 +118,10 @@ pub struct Config {
     /// A broker for events and totals.
     #[serde(deserialize_with = "service::text_or_table")]
     pub mqtt: Option<MqttConfig>,
+
+    /// The file that this was loaded from.
+    #[serde(skip)]
+    pub(crate) origin: Option<PathBuf>,
 }
 
 /// Where the models run.
@@ -201,6 +205,7 @@ impl Default for Config {
             mot: None,
             serve: None,
             mqtt: None,
+            origin: None,
         }
     }
 }
@@ -208,9 +213,10 @@ impl Default for Config {
 impl Config {
     /// Reads a TOML file. Paths in it are relative to the working folder, as flags are.
     pub fn load(path: &Path) -> Result<Self> {
-        let config =
-            Self::parse(&read_text(path)?).and_then(|config| config.check().map(|()| config));
-        config.map_err(|error| Error::usage(format!("{}: {error}", path.display())))
+        let in_file = |error| Error::usage(format!("{}: {error}", path.display()));
+        let config = Self::parse(&read_text(path).map_err(Error::usage)?).map_err(in_file)?;
+        config.check().map_err(in_file)?;
+        Ok(Self { origin: Some(path.to_owned()), ..config })
     }
 
     fn parse(text: &str) -> Result<Self> {
@@ -224,6 +230,32 @@ impl Config {
     /// Whether detections get track ids.
     pub fn is_tracking(&self) -> bool {
         self.track || self.mot.is_some() || !self.lines.is_empty() || !self.zones.is_empty()
+    }
+
+    /// This config with nothing written or served, and tracking as it was.
+    pub(crate) fn without_outputs(&self) -> Self {
+        let (jsonl, save, rotate_seconds, summary, trace, mot, serve, mqtt) = Default::default();
+        let track = self.is_tracking();
+        Self {
+            track,
+            jsonl,
+            save,
+            rotate_seconds,
+            summary,
+            trace,
+            mot,
+            serve,
+            mqtt,
+            ..self.clone()
+        }
+    }
+
+    /// The files besides the sources that a run reads, and so must not overwrite.
+    pub(crate) fn files_read(&self) -> impl Iterator<Item = &Path> {
+        let models =
+            self.models.iter().flat_map(|model| [Some(&model.path), model.labels.as_ref()]);
+        let own = [&self.origin, &self.labels, &self.timing_cache].map(Option::as_ref);
+        models.chain(own).flatten().map(PathBuf::as_path)
     }
 
     /// Refuses values that are out of range.

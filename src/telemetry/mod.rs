@@ -1,5 +1,9 @@
 //! What a run knows about itself: live counters and the timeline.
 
+mod monitor;
 mod stats;
+mod trace;
 
-pub use stats::{DropReason, SourceState, SourceStats, Status};
+pub use monitor::{Heartbeat, Monitor};
+pub use stats::{DropReason, SourceState, SourceStats};
+pub use trace::Trace;

@@ -1,1 +1,243 @@
 //! TensorRT on an NVIDIA GPU.
+//!
+//! Each job in flight has a [`Lane`] of its own. Frames go up on one shared stream; each model
+//! then preprocesses, runs and downloads on its own stream, ordered by events. The host only
+//! queues work and queries the last events.
+
+mod after;
+mod branch;
+mod clock;
+mod driver;
+mod jitter;
+mod kernels;
+mod lane;
+mod machine;
+mod measure;
+mod messages;
+mod network;
+mod nvrtc;
+mod output;
+mod plans;
+mod shim;
+mod tensorrt;
+mod wait;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use after::{AfterInference, DeviceBatch, DeviceTensor};
+use branch::Settings;
+use clock::{Anchor, Clock};
+use driver::{PinnedBuffer, Stream};
+pub use jitter::Jitter;
+pub use lane::pixels_on_host;
+use lane::{Lane, Routine};
+pub use machine::{Machine, has_nvidia_gpu, open_gpu};
+use network::Network;
+pub use nvrtc::version as nvrtc_version;
+pub use plans::CachedPlan;
+pub use tensorrt::open as open_tensorrt;
+
+use super::{Backend, Capacity, Done, Extras, Timing, poll_interval};
+use crate::config::Config;
+use crate::error::{Context, Error, Result};
+use crate::frame::{SharedContext, Staged};
+use crate::model::{ModelSet, ModelSpec};
+
+/// The models as loaded engines.
+pub struct Engines {
+    pub specs: Vec<ModelSpec>,
+    pub machine: Machine,
+    networks: Vec<Network>,
+}
+
+impl Engines {
+    /// Builds the engines that are not cached. With `heed_checks`, a model whose FP16 engine
+    /// disagreed with the CPU gets an FP32 one.
+    pub fn load(
+        machine: &Machine,
+        models: &ModelSet,
+        config: &Config,
+        heed_checks: bool,
+    ) -> Result<Self> {
+        let (specs, networks) =
+            models.load(|file, fix| Network::load(machine, config, heed_checks, file, fix))?;
+        Ok(Self { specs, networks, machine: machine.clone() })
+    }
+
+    /// The engines that were built from ONNX.
+    pub fn plans(&self) -> impl Iterator<Item = &CachedPlan> {
+        self.networks.iter().filter_map(|network| network.cached.as_ref())
+    }
+
+    /// Gives the engines lanes, and warms them up.
+    pub fn start(
+        &self,
+        config: &Config,
+        extras: Extras,
+        after: Option<Arc<dyn AfterInference>>,
+    ) -> Result<CudaBackend> {
+        let Self { machine, networks, specs } = self;
+        let least = networks.iter().map(|network| *network.batches.start()).max().unwrap_or(1);
+        let most = networks.iter().map(|network| *network.batches.end()).min().unwrap_or(1);
+        if least > most {
+            return Err(Error::usage("the models have no batch size in common"));
+        }
+        let jobs = machine.jobs(config, most);
+        let sizes = lane_sizes(
+            least,
+            if config.serial { least } else { most },
+            jobs,
+            machine.gpu.integrated,
+        );
+
+        let models: Vec<_> = networks.iter().zip(specs).collect();
+        let upload = Arc::new(Stream::new(&machine.gpu)?);
+        let routine =
+            Routine { mapped: machine.maps_frames(config), sequential: extras.sequential, after };
+        let (mut lanes, mut graphs) = (Vec::new(), config.graphs);
+        for batch in sizes {
+            let settings =
+                Settings { batch, timed: extras.timed, keep_tensors: extras.keep_tensors };
+            let free_before = machine.gpu.free_bytes()?;
+            let mut lane = Lane::new(machine, &models, &upload, settings, routine.clone())?;
+            if graphs && let Err(error) = lane.capture() {
+                log::warn!("running without CUDA graphs, which costs host time: {error}");
+                graphs = false;
+            }
+            lanes.push(lane);
+            let free = machine.gpu.free_bytes()?;
+            if lanes.len() < jobs && free < 2 * free_before.saturating_sub(free) {
+                log::warn!(
+                    "GPU memory is short: using {} execution contexts, not {jobs}",
+                    lanes.len()
+                );
+                break;
+            }
+        }
+        let sizes: Vec<_> = lanes.iter().map(|lane| lane.settings.batch).collect();
+        log::debug!("{} on lanes of {sizes:?} frames, graphs: {graphs}", networks[0].interface());
+        Ok(CudaBackend {
+            jobs: jobs.min(lanes.len()),
+            lanes,
+            in_flight: VecDeque::new(),
+            clock: extras.timed.then(|| Clock::new(&machine.gpu)).transpose()?,
+            machine: machine.clone(),
+        })
+    }
+}
+
+/// Each lane's batch, largest first. A graph freezes its batch, so a few frames would pay for a
+/// whole one; smaller lanes keep the latency low under light load. A board has memory for just one.
+fn lane_sizes(least: usize, most: usize, jobs: usize, integrated: bool) -> Vec<usize> {
+    let smaller: &[usize] = if integrated { &[1] } else { &[4, 4, 1, 1] };
+    let smaller = smaller.iter().map(|&size| size.max(least)).filter(|&size| size < most);
+    std::iter::repeat_n(most, jobs).chain(smaller).collect()
+}
+
+/// Runs jobs on the GPU, several at once.
+pub struct CudaBackend {
+    lanes: Vec<Lane>,
+    jobs: usize,
+    in_flight: VecDeque<InFlight>,
+    clock: Option<Clock>,
+    machine: Machine,
+}
+
+struct InFlight {
+    lane: usize,
+    submitted: Instant,
+    enqueue: Duration,
+    anchor: Option<Arc<Anchor>>,
+}
+
+impl CudaBackend {
+    pub fn is_idle(&self) -> bool {
+        self.in_flight.is_empty()
+    }
+
+    fn try_finish(&mut self) -> Result<Option<Done>> {
+        let Some(job) = self.in_flight.front() else { return Ok(None) };
+        let lane = &mut self.lanes[job.lane];
+        let Some(frames) = lane.finish()? else {
+            return wait::check_deadline(job.submitted).map(|()| None);
+        };
+        let spans = job.anchor.as_ref().map(|anchor| lane.spans(anchor)).transpose()?;
+        let timing =
+            Timing { lane: job.lane, enqueue: job.enqueue, spans: spans.unwrap_or_default() };
+        self.in_flight.pop_front();
+        Ok(Some(Done { frames, timing }))
+    }
+}
+
+impl Backend for CudaBackend {
+    fn capacity(&self) -> Capacity {
+        let gpu = self.machine.gpu.clone();
+        Capacity {
+            name: "tensorrt",
+            batch: self.lanes[0].settings.batch,
+            jobs: self.jobs,
+            gpu: Some(SharedContext {
+                handle: gpu.context(),
+                device: gpu.device,
+                integrated: gpu.integrated,
+                _owner: gpu.clone(),
+            }),
+            allocator: Arc::new(move |len| {
+                Ok(Box::new(PinnedBuffer::new(&gpu, len).context("pinned memory")?))
+            }),
+        }
+    }
+
+    fn room(&self) -> usize {
+        let free = self.lanes.iter().find(|lane| lane.is_free());
+        free.filter(|_| self.in_flight.len() < self.jobs).map_or(0, |lane| lane.settings.batch)
+    }
+
+    fn submit(&mut self, frames: Vec<Staged>) -> Result<()> {
+        let fits = |lane: &Lane| lane.is_free() && lane.settings.batch >= frames.len();
+        let lane =
+            self.lanes.iter().rposition(fits).ok_or_else(|| Error::failure("no lane is free"))?;
+        self.machine.gpu.bind()?;
+        let anchor = self.clock.as_mut().map(Clock::anchor).transpose()?;
+        let submitted = Instant::now();
+        self.lanes[lane].start(frames)?;
+        self.in_flight.push_back(InFlight {
+            lane,
+            submitted,
+            enqueue: submitted.elapsed(),
+            anchor,
+        });
+        Ok(())
+    }
+
+    fn poll(&mut self, wait: Duration) -> Result<Option<Done>> {
+        self.machine.gpu.bind()?;
+        let start = Instant::now();
+        loop {
+            let done = self
+                .try_finish()
+                .inspect_err(|_| self.lanes.iter_mut().for_each(|lane| lane.lost = true))?;
+            let left = wait.saturating_sub(start.elapsed());
+            match self.in_flight.front() {
+                Some(oldest) if done.is_none() && !left.is_zero() => {
+                    std::thread::sleep(poll_interval(oldest.submitted.elapsed()).min(left));
+                }
+                _ => return Ok(done),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lanes_stay_within_the_engines_range_and_come_largest_first() {
+        assert_eq!(lane_sizes(1, 16, 3, false), [16, 16, 16, 4, 4, 1, 1]);
+        assert_eq!(lane_sizes(2, 4, 2, true), [4, 4, 2]);
+        assert_eq!(lane_sizes(8, 8, 3, false), [8, 8, 8]);
+    }
+}

@@ -1,3 +1,121 @@
-//! The command line.
+//! The `framepipe` command: flags in, one call to the library, an exit code out.
 
-fn main() {}
+mod console;
+mod flags;
+mod supervise;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use console::print;
+use flags::{Cli, Command};
+use framepipe::report::Summary;
+use framepipe::{Error, ErrorKind, ReplayOptions, Result, Stop};
+use log::LevelFilter;
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    console::init(match (cli.quiet, cli.verbose) {
+        (true, _) => LevelFilter::Warn,
+        (_, true) => LevelFilter::Debug,
+        _ => LevelFilter::Info,
+    });
+    match execute(cli.command) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            log::error!("{error}");
+            ExitCode::from(if error.kind() == ErrorKind::Usage { 2 } else { 1 })
+        }
+    }
+}
+
+/// `Ok(false)` is a failure that the command has already explained.
+fn execute(command: Command) -> Result<bool> {
+    match command {
+        Command::Run { input, results, output } => {
+            let mut config = input.config()?;
+            results.apply(&mut config);
+            output.apply(&mut config);
+            let written =
+                [&config.jsonl, &config.save, &config.mot, &config.summary, &config.trace];
+            let kept = written.iter().any(|path| path.is_some())
+                || config.serve.is_some()
+                || config.mqtt.is_some();
+            let succeeded = conclude(&supervise::run(config)?);
+            if succeeded && !kept {
+                log::info!("to keep the results, add --save VIDEO.mp4 or --jsonl FILE");
+            }
+            Ok(succeeded)
+        }
+        Command::Replay { file, config, fps, size, results } => {
+            let mut config = flags::base(config)?;
+            // The config's outputs are the live run's, and one of them may be the file replayed.
+            (config.jsonl, config.mot, config.summary) = (None, None, None);
+            results.apply(&mut config);
+            let mut options = ReplayOptions::default();
+            (options.fps, options.size) = (fps, size);
+            let stop = supervise::handle_signals()?.get_or_init(Stop::default).clone();
+            let summary = framepipe::replay(&file, &config, &options, &stop)?;
+            if let Some(path) = &config.summary {
+                summary.write(path)?;
+            }
+            Ok(conclude(&summary))
+        }
+        Command::Bench { input, json } => {
+            supervise::handle_signals()?;
+            let report = framepipe::bench(&input.config()?, json.as_deref())?;
+            if json.is_none_or(|path| path.as_os_str() != "-") {
+                print(report)?;
+            }
+            Ok(true)
+        }
+        Command::Build { model, output } => {
+            supervise::handle_signals()?;
+            for plan in framepipe::build(&model.config()?, output.as_deref())? {
+                print(plan.display())?;
+            }
+            Ok(true)
+        }
+        Command::Inspect { model } => print(framepipe::inspect(&model.config()?)?).map(|()| true),
+        Command::Verify { input, reference } => {
+            let verdict = framepipe::verify(&input.config()?, reference.as_deref())?;
+            print(&verdict).map(|()| verdict.agrees())
+        }
+        Command::Doctor { self_test, device } => {
+            let diagnosis = framepipe::doctor(device, self_test);
+            print(&diagnosis).map(|()| diagnosis.is_usable())
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "framepipe", &mut script);
+            print(String::from_utf8_lossy(&script)).map(|()| true)
+        }
+        Command::Man => print(man_page().map_err(Error::failure)?).map(|()| true),
+    }
+}
+
+fn conclude(summary: &Summary) -> bool {
+    console::closing_summary(summary);
+    summary.failure().is_none()
+}
+
+/// One page, with a section for each command's flags.
+fn man_page() -> std::io::Result<String> {
+    let (cli, mut page) = (Cli::command(), Vec::new());
+    let man = clap_mangen::Man::new(cli.clone());
+    man.render_title(&mut page)?;
+    man.render_name_section(&mut page)?;
+    man.render_synopsis_section(&mut page)?;
+    man.render_options_section(&mut page)?;
+    for command in cli.get_subcommands() {
+        let about = command.get_about().map(ToString::to_string).unwrap_or_default();
+        page.extend(
+            format!(".SH \"FRAMEPIPE {}\"\n{about}.\n", command.get_name().to_uppercase()).bytes(),
+        );
+        let mut options = Vec::new();
+        clap_mangen::Man::new(command.clone()).render_options_section(&mut options)?;
+        page.extend(String::from_utf8_lossy(&options).replace("\n.SH ", "\n.SS ").bytes());
+    }
+    Ok(String::from_utf8_lossy(&page).into_owned())
+}

@@ -1,0 +1,201 @@
+// The work before and after the engine. NVRTC compiles this at start-up, back to CUDA 10.2 and
+// sm_53, so it includes nothing. `preprocess.rs` and `reduce.rs` hold the CPU twins, and
+// `kernels.rs` mirrors the structs.
+
+typedef unsigned int u32;
+typedef unsigned char u8;
+
+enum DType { FLOAT32, FLOAT16, UINT8, INT8, INT32, INT64, BOOL };
+
+__device__ __forceinline__ float load(const void* tensor, size_t index, u32 type) {
+    switch (type) {
+    case FLOAT32: return ((const float*)tensor)[index];
+    case FLOAT16: {
+        float value;
+        asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(((const unsigned short*)tensor)[index]));
+        return value;
+    }
+    case INT8: return ((const signed char*)tensor)[index];
+    case INT32: return ((const int*)tensor)[index];
+    case INT64: return ((const long long*)tensor)[index];
+    default: return ((const u8*)tensor)[index];
+    }
+}
+
+__device__ __forceinline__ void store(void* tensor, size_t index, u32 type, float value) {
+    switch (type) {
+    case FLOAT32: ((float*)tensor)[index] = value; break;
+    case FLOAT16: {
+        unsigned short half;
+        asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
+        ((unsigned short*)tensor)[index] = half;
+        break;
+    }
+    case UINT8: ((u8*)tensor)[index] = min(max(__float2int_rn(value), 0), 255); break;
+    case INT8: ((signed char*)tensor)[index] = min(max(__float2int_rn(value), -128), 127); break;
+    case INT32: ((int*)tensor)[index] = __float2int_rn(value); break;
+    case INT64: ((long long*)tensor)[index] = __float2ll_rn(value); break;
+    default: ((u8*)tensor)[index] = value != 0.0f;
+    }
+}
+
+// The two neighbours that bilinear scaling mixes along one axis.
+struct Tap {
+    u32 first, second;
+    float weight;
+};
+
+__device__ __forceinline__ Tap tap_at(float position, u32 samples) {
+    position = fminf(fmaxf(position - 0.5f, 0.0f), samples - 1);
+    u32 first = position;
+    Tap tap = {first, min(first + 1, samples - 1), position - first};
+    return tap;
+}
+
+__device__ __forceinline__ float mix(float first, float second, float weight) {
+    return first + (second - first) * weight;
+}
+
+struct Component {
+    u32 offset, stride, step, shift_x, shift_y;
+};
+
+// One frame, and where it goes in the input. Pairs are across, then down.
+struct FrameView {
+    const u8* pixels;
+    Component components[3];
+    u32 wide, transpose, flip[2], stored[2], upright[2];
+    int start[2], scaled[2];
+    float step[2], colour[3][4];
+    u32 padding;
+};
+
+struct ImageInput {
+    u32 width, height, channels, pixel_stride, channel_stride, type;
+    float pad, mixer[3][4];
+};
+
+__device__ __forceinline__ float value_at(const FrameView& frame, u32 at) {
+    return frame.wide ? frame.pixels[at] | frame.pixels[at + 1] << 8 : frame.pixels[at];
+}
+
+__device__ __forceinline__ float sample(const FrameView& frame, const Component& of, float x, float y) {
+    Tap across = tap_at(x / (1 << of.shift_x), (frame.stored[0] + (1 << of.shift_x) - 1) >> of.shift_x);
+    Tap down = tap_at(y / (1 << of.shift_y), (frame.stored[1] + (1 << of.shift_y) - 1) >> of.shift_y);
+    u32 above = of.offset + down.first * of.stride, below = of.offset + down.second * of.stride;
+    u32 left = across.first * of.step, right = across.second * of.step;
+    return mix(mix(value_at(frame, above + left), value_at(frame, above + right), across.weight),
+               mix(value_at(frame, below + left), value_at(frame, below + right), across.weight), down.weight);
+}
+
+// A thread for each input pixel; blockIdx.z is the frame. Turns, scales, converts and normalises.
+extern "C" __global__ void preprocess(const FrameView* __restrict__ frames, ImageInput input, void* tensor) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x >= input.width || y >= input.height) return;
+    const FrameView& frame = frames[blockIdx.z];
+
+    float rgb[3] = {input.pad, input.pad, input.pad};
+    int column = x - frame.start[0], row = y - frame.start[1];
+    if (column >= 0 && column < frame.scaled[0] && row >= 0 && row < frame.scaled[1]) {
+        float across = (column + 0.5f) * frame.step[0], down = (row + 0.5f) * frame.step[1];
+        if (frame.flip[0]) across = frame.upright[0] - across;
+        if (frame.flip[1]) down = frame.upright[1] - down;
+        float stored[3];
+#pragma unroll
+        for (int c = 0; c < 3; ++c) {
+            stored[c] = sample(frame, frame.components[c], frame.transpose ? down : across, frame.transpose ? across : down);
+        }
+#pragma unroll
+        for (int c = 0; c < 3; ++c) {
+            const float* weights = frame.colour[c];
+            float value = weights[0] * stored[0] + weights[1] * stored[1] + weights[2] * stored[2] + weights[3];
+            rgb[c] = fminf(fmaxf(value, 0.0f), 255.0f);
+        }
+    }
+    size_t at = (size_t)blockIdx.z * input.width * input.height * input.channels
+        + (size_t)(y * input.width + x) * input.pixel_stride;
+#pragma unroll
+    for (int c = 0; c < 3; ++c) {
+        float value = input.mixer[c][0] * rgb[0] + input.mixer[c][1] * rgb[1] + input.mixer[c][2] * rgb[2] + input.mixer[c][3];
+        if (c < input.channels) store(tensor, at + (size_t)c * input.channel_stride, input.type, value);
+    }
+}
+
+// What a reduction found in one frame. It starts as zeros.
+struct Tally {
+    u32 count, non_finite, non_zero;
+};
+
+struct CandidateFilter {
+    u32 rows, columns, row_stride, column_stride, objectness, first_class, end_class, type;
+    float threshold;
+};
+
+// A thread for each row; blockIdx.y is the frame. `records` is host memory with room for every
+// row, so only survivors cross the bus and none is ever lost.
+extern "C" __global__ void filter_candidates(const void* tensor, CandidateFilter filter, float* records, Tally* tallies) {
+    u32 row = blockIdx.x * blockDim.x + threadIdx.x;
+    if (row >= filter.rows) return;
+    size_t start = (size_t)blockIdx.y * filter.rows * filter.columns + (size_t)row * filter.row_stride;
+
+    bool finite = true;
+    float best = __int_as_float(0xff800000);
+    u32 best_class = 0;
+    for (u32 column = 0; column < filter.columns; ++column) {
+        float value = load(tensor, start + (size_t)column * filter.column_stride, filter.type);
+        finite &= isfinite(value);
+        if (column >= filter.first_class && column < filter.end_class && value > best) {
+            best = value;
+            best_class = column - filter.first_class;
+        }
+    }
+    float score = filter.objectness ? best * load(tensor, start + 4 * (size_t)filter.column_stride, filter.type) : best;
+
+    Tally& tally = tallies[blockIdx.y];
+    if (!finite) tally.non_finite = 1;
+    if (score != 0.0f && !tally.non_zero) tally.non_zero = 1;
+    if (!(score > filter.threshold)) return;
+
+    size_t length = 7 + filter.columns - filter.end_class;
+    float* record = records + ((size_t)blockIdx.y * filter.rows + atomicAdd(&tally.count, 1)) * length;
+    *record++ = row;
+    *record++ = best_class;
+    *record++ = score;
+    for (u32 column = 0; column < filter.columns; column = column == 3 ? filter.end_class : column + 1) {
+        *record++ = load(tensor, start + (size_t)column * filter.column_stride, filter.type);
+    }
+}
+
+struct ArgMax {
+    u32 classes, from[2], to[2], type;
+};
+
+// A thread for each pixel of the class map; blockIdx.z is the frame.
+extern "C" __global__ void arg_max(const void* logits, ArgMax shape, u8* classes, Tally* tallies) {
+    u32 x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x >= shape.to[0] || y >= shape.to[1]) return;
+    Tap across = tap_at((x + 0.5f) * ((float)shape.from[0] / shape.to[0]), shape.from[0]);
+    Tap down = tap_at((y + 0.5f) * ((float)shape.from[1] / shape.to[1]), shape.from[1]);
+
+    bool finite = true, non_zero = false;
+    float best = __int_as_float(0xff800000);
+    u32 best_class = 0;
+    for (u32 c = 0; c < shape.classes; ++c) {
+        size_t plane = ((size_t)blockIdx.z * shape.classes + c) * shape.from[0] * shape.from[1];
+        size_t above = plane + down.first * shape.from[0], below = plane + down.second * shape.from[0];
+        float value = mix(
+            mix(load(logits, above + across.first, shape.type), load(logits, above + across.second, shape.type), across.weight),
+            mix(load(logits, below + across.first, shape.type), load(logits, below + across.second, shape.type), across.weight),
+            down.weight);
+        finite &= isfinite(value);
+        non_zero |= value != 0.0f;
+        if (value > best) {
+            best = value;
+            best_class = c;
+        }
+    }
+    classes[((size_t)blockIdx.z * shape.to[1] + y) * shape.to[0] + x] = best_class;
+    Tally& tally = tallies[blockIdx.z];
+    if (!finite) tally.non_finite = 1;
+    if (non_zero && !tally.non_zero) tally.non_zero = 1;
+}

@@ -1,0 +1,218 @@
+//! FFI: the kernels of `kernels.cu` and their parameters.
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::driver::{Gpu, Kernel, Module, Stream};
+use super::nvrtc;
+use crate::error::Result;
+use crate::geometry::Size;
+use crate::layout::Layout;
+use crate::preprocess::Preprocess;
+use crate::reduce::{ArgMax, CandidateFilter, Health};
+use crate::tensor::DType;
+
+const TILE: [u32; 2] = [32, 8];
+const ROWS_PER_BLOCK: u32 = 64;
+
+/// One frame, and where it goes in the input.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct FrameView {
+    pixels: u64,
+    components: [[u32; 5]; 3],
+    wide: u32,
+    transpose: u32,
+    flip: [u32; 2],
+    stored: [u32; 2],
+    upright: [u32; 2],
+    start: [i32; 2],
+    scaled: [u32; 2],
+    step: [f32; 2],
+    colour: [[f32; 4]; 3],
+    padding: u32,
+}
+
+impl FrameView {
+    pub fn new(pixels: u64, layout: &Layout, preprocess: &Preprocess) -> Self {
+        let (placement, turn) = (preprocess.placement(layout), layout.orientation);
+        Self {
+            pixels,
+            components: layout
+                .components
+                .map(|c| [c.offset as u32, c.stride as u32, c.step as u32, c.shift_x, c.shift_y]),
+            wide: layout.wide.into(),
+            transpose: turn.transpose.into(),
+            flip: [turn.flip_x.into(), turn.flip_y.into()],
+            stored: sides(layout.size),
+            upright: sides(placement.frame),
+            start: [placement.left, placement.top],
+            scaled: sides(placement.scaled),
+            step: placement.step(),
+            colour: layout.colour.0,
+            padding: 0,
+        }
+    }
+}
+
+/// What a reduction found in one frame.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Tally {
+    pub count: u32,
+    non_finite: u32,
+    non_zero: u32,
+}
+
+impl Tally {
+    pub fn health(self) -> Health {
+        Health { non_finite: self.non_finite != 0, non_zero: self.non_zero != 0 }
+    }
+}
+
+/// The tensor that a kernel reads or writes, for `frames` frames.
+#[derive(Clone, Copy)]
+pub struct Batch {
+    pub address: u64,
+    pub dtype: DType,
+    pub frames: u32,
+}
+
+/// The compiled kernels.
+pub struct Kernels {
+    preprocess: Kernel,
+    filter_candidates: Kernel,
+    arg_max: Kernel,
+    _module: Module,
+}
+
+impl Kernels {
+    pub fn compile(gpu: &Arc<Gpu>) -> Result<Self> {
+        let image = nvrtc::compile(include_str!("kernels.cu"), gpu.capability)?;
+        // SAFETY: the image is NVRTC's.
+        let module = unsafe { Module::load(gpu, &image)? };
+        Ok(Self {
+            preprocess: module.kernel(c"preprocess")?,
+            filter_candidates: module.kernel(c"filter_candidates")?,
+            arg_max: module.kernel(c"arg_max")?,
+            _module: module,
+        })
+    }
+
+    /// Fills `input` from the frames that the [`FrameView`]s at `views` describe.
+    ///
+    /// # Safety
+    /// The views, their pixels and the tensor must be whole, and live until the stream has passed this.
+    pub unsafe fn preprocess(
+        &self,
+        stream: &Stream,
+        views: u64,
+        how: &Preprocess,
+        input: Batch,
+    ) -> Result<()> {
+        #[repr(C)]
+        struct ImageInput {
+            shape: [u32; 6],
+            pad: f32,
+            mixer: [[f32; 4]; 3],
+        }
+        let (weights, (pixel_stride, channel_stride)) = (how.mixer(), how.strides());
+        let [width, height] = sides(how.size);
+        let parameters = ImageInput {
+            shape: [
+                width,
+                height,
+                weights.len() as u32,
+                pixel_stride as u32,
+                channel_stride as u32,
+                input.dtype as u32,
+            ],
+            pad: how.pad,
+            mixer: std::array::from_fn(|channel| weights.get(channel).copied().unwrap_or_default()),
+        };
+        let arguments = &mut [pointer(&views), pointer(&parameters), pointer(&input.address)];
+        // SAFETY: the arguments are the kernel's; the rest is the caller's promise.
+        unsafe { stream.launch(self.preprocess, tiles(how.size, input.frames), TILE, arguments) }
+    }
+
+    /// # Safety
+    /// `records` must have room for every row and `tallies` a zeroed [`Tally`] for each frame.
+    /// They and the tensor must live until the stream has passed this.
+    pub unsafe fn filter(
+        &self,
+        stream: &Stream,
+        output: Batch,
+        filter: &CandidateFilter,
+        records: u64,
+        tallies: u64,
+    ) -> Result<()> {
+        let (row_stride, column_stride) = filter.strides();
+        let CandidateFilter { rows, columns, ref classes, objectness, threshold, .. } = *filter;
+        let parameters = [
+            rows,
+            columns,
+            row_stride,
+            column_stride,
+            objectness.into(),
+            classes.start,
+            classes.end,
+            output.dtype as usize,
+            threshold.to_bits() as usize,
+        ]
+        .map(|value| value as u32);
+        let grid = [(rows as u32).div_ceil(ROWS_PER_BLOCK), output.frames, 1];
+        let arguments = &mut [
+            pointer(&output.address),
+            pointer(&parameters),
+            pointer(&records),
+            pointer(&tallies),
+        ];
+        // SAFETY: the arguments are the kernel's; the rest is the caller's promise.
+        unsafe { stream.launch(self.filter_candidates, grid, [ROWS_PER_BLOCK, 1], arguments) }
+    }
+
+    /// # Safety
+    /// `classes` must have a byte for each pixel and `tallies` a zeroed [`Tally`] for each frame.
+    /// They and the tensor must live until the stream has passed this.
+    pub unsafe fn arg_max(
+        &self,
+        stream: &Stream,
+        output: Batch,
+        shape: &ArgMax,
+        classes: u64,
+        tallies: u64,
+    ) -> Result<()> {
+        let ArgMax { from, to, .. } = *shape;
+        let parameters = [
+            shape.classes as u32,
+            from.width,
+            from.height,
+            to.width,
+            to.height,
+            output.dtype as u32,
+        ];
+        let arguments = &mut [
+            pointer(&output.address),
+            pointer(&parameters),
+            pointer(&classes),
+            pointer(&tallies),
+        ];
+        // SAFETY: the arguments are the kernel's; the rest is the caller's promise.
+        unsafe { stream.launch(self.arg_max, tiles(to, output.frames), TILE, arguments) }
+    }
+}
+
+fn sides(size: Size) -> [u32; 2] {
+    [size.width, size.height]
+}
+
+fn tiles(size: Size, frames: u32) -> [u32; 3] {
+    [size.width.div_ceil(TILE[0]), size.height.div_ceil(TILE[1]), frames]
+}
+
+fn pointer<T>(argument: &T) -> *mut c_void {
+    std::ptr::from_ref(argument).cast_mut().cast()
+}

@@ -1,0 +1,260 @@
+//! FFI: everything that one job in flight needs, with nothing shared between jobs.
+//!
+//! The compiler cannot see the GPU read memory, so a lane carries that duty. It owns its frames
+//! from before the first asynchronous call until its last event has passed, and when dropped it
+//! waits for its streams. If that wait fails it leaks everything.
+#![allow(unsafe_code)]
+
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+use super::after::AfterInference;
+use super::branch::{Branch, Settings};
+use super::clock::Anchor;
+use super::driver::{DeviceBuffer, Event, Gpu, Stream, mapped_address, read_device};
+use super::machine::Machine;
+use super::network::Network;
+use super::wait::sleep_until;
+use crate::backend::{Inferred, Phase, Span};
+use crate::error::Result;
+use crate::frame::Staged;
+use crate::model::ModelSpec;
+use crate::reduce::ModelOutputs;
+
+/// How a lane runs its jobs.
+#[derive(Clone)]
+pub struct Routine {
+    /// Kernels read frames from pinned memory, with no upload.
+    pub mapped: bool,
+    /// Each model waits for the one before.
+    pub sequential: bool,
+    pub after: Option<Arc<dyn AfterInference>>,
+}
+
+pub struct Lane {
+    pub settings: Settings,
+    routine: Routine,
+    gpu: Arc<Gpu>,
+    upload: Arc<Stream>,
+    begun: Event,
+    uploaded: Event,
+    held: ManuallyDrop<Held>,
+    /// The GPU has faulted or hung, so there is no use in waiting for it.
+    pub lost: bool,
+}
+
+/// What the GPU may be using.
+#[derive(Default)]
+struct Held {
+    frames: Vec<Staged>,
+    /// For each row of the batch, device memory for an uploaded frame, and its size.
+    uploads: Vec<Option<(DeviceBuffer, usize)>>,
+    branches: Vec<Branch>,
+}
+
+impl Lane {
+    pub fn new(
+        machine: &Machine,
+        models: &[(&Network, &ModelSpec)],
+        upload: &Arc<Stream>,
+        settings: Settings,
+        routine: Routine,
+    ) -> Result<Self> {
+        let gpu = &machine.gpu;
+        let mut lane = Self {
+            settings,
+            routine,
+            gpu: gpu.clone(),
+            upload: upload.clone(),
+            begun: Event::new(gpu, settings.timed)?,
+            uploaded: Event::new(gpu, settings.timed)?,
+            held: ManuallyDrop::default(),
+            lost: false,
+        };
+        lane.held.uploads.resize_with(settings.batch, || None);
+        for (index, (network, spec)) in models.iter().enumerate() {
+            let branch = Branch::new(machine, network, spec, &lane.held.branches, settings)?;
+            lane.held.branches.push(branch);
+            // SAFETY: the lane owns the branch, and waits for it here or when dropped.
+            unsafe { lane.held.branches[index].warm_up(settings.batch)? };
+            lane.drain()?;
+        }
+        Ok(lane)
+    }
+
+    /// Turns each engine's work into a graph. A branch that fails goes on without one.
+    pub fn capture(&mut self) -> Result<()> {
+        self.held.branches.iter_mut().map(Branch::capture).fold(Ok(()), Result::and)
+    }
+
+    pub fn is_free(&self) -> bool {
+        self.held.frames.is_empty()
+    }
+
+    /// Queues a whole job. Events chain its steps, so the host waits for none of them.
+    pub fn start(&mut self, frames: Vec<Staged>) -> Result<()> {
+        assert!(self.is_free() && (1..=self.settings.batch).contains(&frames.len()));
+        let count = frames.len();
+        self.held.frames = frames;
+        self.enqueue_upload()?;
+        for index in 0..self.held.branches.len() {
+            self.enqueue_waits(index)?;
+            let branch = &mut self.held.branches[index];
+            let timed = self.settings.timed;
+            let mark = |stream: &Stream, event| if timed { stream.record(event) } else { Ok(()) };
+            // SAFETY: the lane is not free again, nor dropped, until `ended` has passed.
+            unsafe {
+                mark(&branch.stream, &branch.begun)?;
+                branch.enqueue_preprocess(count)?;
+                mark(&branch.stream, &branch.prepared)?;
+                branch.enqueue_engine()?;
+                if let Some(work) = &self.routine.after {
+                    branch.enqueue_users_work(work.as_ref(), count)?;
+                }
+                branch.stream.record(&branch.computed)?;
+                branch.enqueue_download(count)?;
+            }
+            branch.stream.record(&branch.ended)?;
+        }
+        Ok(())
+    }
+
+    fn enqueue_waits(&self, index: usize) -> Result<()> {
+        let (earlier, branch) = (&self.held.branches[..index], &self.held.branches[index]);
+        branch.stream.wait_for(&self.uploaded)?;
+        let before = earlier.last().filter(|_| self.routine.sequential);
+        let mut awaited = branch.producers.iter().map(|&producer| &earlier[producer]).chain(before);
+        awaited.try_for_each(|other| branch.stream.wait_for(&other.computed))
+    }
+
+    fn enqueue_upload(&mut self) -> Result<()> {
+        let Held { frames, uploads, branches } = &mut *self.held;
+        if self.settings.timed {
+            self.upload.record(&self.begun)?;
+        }
+        let mut pixels = Vec::with_capacity(frames.len());
+        for (frame, upload) in frames.iter().zip(uploads) {
+            let bytes = frame.slot.bytes();
+            pixels.push(match &frame.device {
+                Some(device) => device.address,
+                None if self.routine.mapped => mapped_address(bytes)?,
+                None => {
+                    upload.take_if(|(_, len)| *len < bytes.len());
+                    let (buffer, _) = match upload {
+                        Some(upload) => upload,
+                        None => {
+                            upload.insert((DeviceBuffer::new(&self.gpu, bytes.len())?, bytes.len()))
+                        }
+                    };
+                    // SAFETY: the buffer has room, and the lane holds it and the frame.
+                    unsafe { self.upload.upload(bytes, buffer.address())? };
+                    buffer.address()
+                }
+            });
+        }
+        for branch in branches {
+            // SAFETY: the lane holds the branch and the frames.
+            unsafe { branch.enqueue_views(&self.upload, frames, &pixels)? };
+        }
+        self.upload.record(&self.uploaded)
+    }
+
+    /// Takes the job's results and frees its frames, if the GPU has finished it.
+    pub fn finish(&mut self) -> Result<Option<Vec<Inferred>>> {
+        let Held { frames, branches, .. } = &mut *self.held;
+        for branch in branches.iter().rev() {
+            if !branch.ended.has_passed()? {
+                return Ok(None);
+            }
+        }
+        let keep = self.settings.keep_tensors;
+        let outputs = |row: usize, branch: &Branch| ModelOutputs {
+            fetched: branch.outputs.iter().map(|output| output.fetched(row)).collect(),
+            whole: branch
+                .outputs
+                .iter()
+                .filter(|_| keep)
+                .filter_map(|output| output.whole(row))
+                .collect(),
+        };
+        let inferred = |(row, frame): (usize, Staged)| Inferred {
+            meta: frame.meta,
+            outputs: branches.iter().map(|branch| outputs(row, branch)).collect(),
+        };
+        Ok(Some(frames.drain(..).enumerate().map(inferred).collect()))
+    }
+
+    /// The steps of the job that has just finished, if the lane is timed.
+    pub fn spans(&self, anchor: &Anchor) -> Result<Vec<Span>> {
+        let span = |phase, start, end| {
+            Ok(Span { phase, start: anchor.instant_of(start)?, end: anchor.instant_of(end)? })
+        };
+        let steps = self.held.branches.iter().enumerate().flat_map(|(model, branch)| {
+            [
+                span(Phase::Preprocess, &branch.begun, &branch.prepared),
+                span(Phase::Engine(model), &branch.prepared, &branch.computed),
+                span(Phase::Download, &branch.computed, &branch.ended),
+            ]
+        });
+        std::iter::once(span(Phase::Upload, &self.begun, &self.uploaded)).chain(steps).collect()
+    }
+
+    /// Queues one step of the job that this lane holds again, for timing it alone. Every model's
+    /// engine counts as the one step.
+    pub fn repeat(&mut self, phase: Phase) -> Result<()> {
+        let count = self.held.frames.len();
+        assert!(count > 0);
+        if phase == Phase::Upload {
+            self.enqueue_upload()?;
+        }
+        for index in 0..self.held.branches.len() {
+            self.enqueue_waits(index)?;
+            let branch = &mut self.held.branches[index];
+            // SAFETY: as in `start`; whatever is overwritten gets the same values again.
+            unsafe {
+                match phase {
+                    Phase::Upload => {}
+                    Phase::Preprocess => branch.enqueue_preprocess(count)?,
+                    Phase::Engine(_) => branch.enqueue_engine()?,
+                    Phase::Download => branch.enqueue_download(count)?,
+                }
+            }
+            branch.stream.record(&branch.computed)?;
+            branch.stream.record(&branch.ended)?;
+        }
+        Ok(())
+    }
+
+    /// Records `event` behind all that the lane has queued.
+    pub fn record_end(&self, event: &Event) -> Result<()> {
+        let Some((last, others)) = self.held.branches.split_last() else { return Ok(()) };
+        others.iter().try_for_each(|other| last.stream.wait_for(&other.ended))?;
+        last.stream.record(event)
+    }
+
+    /// Waits until the GPU has nothing of this lane's left to do.
+    pub fn drain(&self) -> Result<()> {
+        self.gpu.bind()?;
+        let streams = self.held.branches.iter().map(|branch| &branch.stream);
+        streams
+            .chain([self.upload.as_ref()])
+            .try_for_each(|stream| sleep_until(|| stream.is_idle()))
+    }
+}
+
+impl Drop for Lane {
+    fn drop(&mut self) {
+        if !self.lost && self.drain().is_ok() {
+            drop(std::mem::take(&mut *self.held));
+        }
+    }
+}
+
+/// A copy of a frame's pixels, wherever they are.
+pub fn pixels_on_host(gpu: &Gpu, frame: &Staged) -> Result<Vec<u8>> {
+    match &frame.device {
+        // SAFETY: the frame keeps its finished pixels alive, and its layout was checked against them.
+        Some(device) => unsafe { read_device(gpu, device.address, frame.meta.layout.span()) },
+        None => Ok(frame.slot.bytes().to_vec()),
+    }
+}

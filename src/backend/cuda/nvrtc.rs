@@ -1,0 +1,124 @@
+//! FFI: NVRTC, which compiles our kernels for the GPU at hand. cudarc's loader does not try the
+//! library names of CUDA 10.2, 11 and 13.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
+
+use libloading::Library;
+
+use crate::error::{Error, Result};
+
+type Program = *mut c_void;
+
+fn library() -> Result<&'static Library> {
+    static LIBRARY: OnceLock<Option<Library>> = OnceLock::new();
+    let open = || {
+        let names =
+            [".13", ".12", ".11.2", ".10.2", ""].map(|version| format!("libnvrtc.so{version}"));
+        let mut paths = ["", "/usr/local/cuda/lib64/"]
+            .iter()
+            .flat_map(|dir| names.iter().map(move |name| format!("{dir}{name}")));
+        // SAFETY: loading NVRTC runs only its own initialisers.
+        paths.find_map(|path| unsafe { Library::new(path.as_str()).ok() })
+    };
+    LIBRARY.get_or_init(open).as_ref().ok_or_else(|| {
+        Error::failure("NVRTC (libnvrtc.so) is not installed; install NVIDIA's cuda-nvrtc package, or add its folder to LD_LIBRARY_PATH")
+    })
+}
+
+/// # Safety
+/// `F` must be the function's type.
+unsafe fn function<F: Copy>(name: &str) -> Result<F> {
+    // SAFETY: the caller's promise; the library is never unloaded.
+    unsafe {
+        library()?.get::<F>(name.as_bytes()).map(|function| *function).map_err(Error::failure)
+    }
+}
+
+/// The major and minor version of the CUDA toolkit that NVRTC is from.
+pub fn version() -> Result<(i32, i32)> {
+    let (mut major, mut minor) = (0, 0);
+    // SAFETY: the type is as declared in nvrtc.h, and the pointers are to locals.
+    unsafe {
+        function::<unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int>("nvrtcVersion")?(
+            &mut major, &mut minor,
+        )
+    };
+    Ok((major, minor))
+}
+
+/// A cubin for GPUs of `capability`, or PTX where NVRTC is too old to make one.
+pub fn compile(source: &str, capability: i32) -> Result<Vec<u8>> {
+    type Create = unsafe extern "C" fn(
+        *mut Program,
+        *const c_char,
+        *const c_char,
+        c_int,
+        *const c_void,
+        *const c_void,
+    ) -> c_int;
+    type Compile = unsafe extern "C" fn(Program, c_int, *const *const c_char) -> c_int;
+    // A cubin loads on a driver older than NVRTC, which PTX does not.
+    let (target, product) =
+        if version()? >= (11, 1) { ("sm", "CUBIN") } else { ("compute", "PTX") };
+    let source = CString::new(source).map_err(Error::failure)?;
+    let architecture = CString::new(format!("--gpu-architecture={target}_{capability}"))
+        .map_err(Error::failure)?;
+    // Without fused multiply-add the kernels round as their CPU twins do.
+    let options = [architecture.as_ptr(), c"--fmad=false".as_ptr()];
+    let mut program = null_mut();
+    // SAFETY: the types are as declared in nvrtc.h, and the strings outlive the calls.
+    unsafe {
+        let (compile, destroy) = (
+            function::<Compile>("nvrtcCompileProgram")?,
+            function::<unsafe extern "C" fn(*mut Program) -> c_int>("nvrtcDestroyProgram")?,
+        );
+        if function::<Create>("nvrtcCreateProgram")?(
+            &mut program,
+            source.as_ptr(),
+            c"kernels.cu".as_ptr(),
+            0,
+            null(),
+            null(),
+        ) != 0
+        {
+            return Err(Error::failure("NVRTC could not start"));
+        }
+        let result = if compile(program, options.len() as c_int, options.as_ptr()) == 0 {
+            fetch(program, product)
+        } else {
+            fetch(program, "ProgramLog").and_then(|log| {
+                let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
+                Err(Error::failure(format!(
+                    "NVRTC cannot compile for this GPU: {}; install the CUDA toolkit that suits it",
+                    log.trim()
+                )))
+            })
+        };
+        destroy(&mut program);
+        result
+    }
+}
+
+/// # Safety
+/// `program` must be live, and NVRTC must have a `nvrtcGet…` pair for `product`.
+unsafe fn fetch(program: Program, product: &str) -> Result<Vec<u8>> {
+    let mut size = 0;
+    // SAFETY: every such pair has these types, and the buffer has the size that the first gave.
+    unsafe {
+        let measure = function::<unsafe extern "C" fn(Program, *mut usize) -> c_int>(&format!(
+            "nvrtcGet{product}Size"
+        ))?;
+        let copy = function::<unsafe extern "C" fn(Program, *mut u8) -> c_int>(&format!(
+            "nvrtcGet{product}"
+        ))?;
+        let measured = measure(program, &mut size) == 0;
+        let mut bytes = vec![0; size];
+        if !measured || copy(program, bytes.as_mut_ptr()) != 0 {
+            return Err(Error::failure(format!("NVRTC gave no {product}")));
+        }
+        Ok(bytes)
+    }
+}

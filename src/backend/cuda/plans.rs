@@ -1,0 +1,227 @@
+//! Engines built from ONNX, and their cache.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use sha2::{Digest, Sha256};
+
+use super::machine::Machine;
+use super::messages;
+use super::tensorrt::{Port, Recipe};
+use crate::config::{Config, Precision};
+use crate::error::{Context, Error, Result};
+use crate::files::{cache_dir, write_atomically};
+use crate::model::ModelFile;
+use crate::tensor::TensorInfo;
+
+/// One engine's place in the cache. A marker file beside it records how its check against the CPU
+/// went.
+#[derive(Debug, Clone)]
+pub struct CachedPlan {
+    pub path: PathBuf,
+    recipe: Recipe,
+}
+
+impl CachedPlan {
+    /// The entry for `file` on this machine. `inputs` are open in their batch at most.
+    /// With `heed_checks`, a model whose FP16 engine failed its check gets the FP32 one.
+    pub fn find(
+        machine: &Machine,
+        config: &Config,
+        file: &ModelFile,
+        inputs: &[TensorInfo],
+        heed_checks: bool,
+    ) -> Result<Self> {
+        let port = |info: &TensorInfo| Port {
+            info: info.clone(),
+            is_input: true,
+            least: info.shape_for(1),
+            most: info.shape_for(machine.largest_batch(config)),
+        };
+        let recipe = Recipe {
+            inputs: inputs.iter().map(port).collect(),
+            fp16: wants_fp16(machine.tensorrt.library.major, config.precision, file.has_half)?,
+            quick: config.quick_build,
+            workspace_bytes: machine.workspace_bytes(config),
+            dla: config.dla,
+        };
+        let model = hash_model(&file.path).context("cannot read the model")?;
+        let entry = |recipe: Recipe| -> Result<Self> {
+            let key =
+                model.clone().chain_update(format!("{} {recipe:?}", machine.identity())).finalize();
+            let name =
+                format!("{}-{}.engine", hex(&key[..12]), if recipe.fp16 { "fp16" } else { "fp32" });
+            Ok(Self { path: cache_dir("engines")?.join(name), recipe })
+        };
+        let asked = entry(recipe.clone())?;
+        if heed_checks && asked.marker(false).exists() {
+            log::warn!(
+                "{}: using FP32, as its FP16 engine disagreed with the CPU",
+                file.path.display()
+            );
+            return entry(Recipe { fp16: false, ..recipe });
+        }
+        Ok(asked)
+    }
+
+    /// Whether this is an FP16 engine that has not yet been compared with the CPU.
+    pub fn needs_check(&self) -> bool {
+        self.recipe.fp16 && !self.marker(true).exists()
+    }
+
+    pub fn record_check(&self, agreed: bool) -> Result<()> {
+        if !self.recipe.fp16 {
+            return Ok(());
+        }
+        let _ = fs::remove_file(self.marker(!agreed));
+        write_atomically(&self.marker(agreed), &[])
+    }
+
+    fn marker(&self, agreed: bool) -> PathBuf {
+        self.path.with_extension(if agreed { "agreed" } else { "disagreed" })
+    }
+
+    /// Gives `load` the cached plan, building it first if it is missing or does not load.
+    pub fn load<T>(
+        &self,
+        machine: &Machine,
+        config: &Config,
+        file: &ModelFile,
+        load: impl Fn(Vec<u8>) -> Result<T>,
+    ) -> Result<T> {
+        // Another process may be building this engine; then this one waits and uses it.
+        let lock = self.path.with_extension("lock");
+        let _lock = File::create(&lock)
+            .and_then(|file| file.lock().map(|()| file))
+            .context(lock.display())?;
+        if let Some(plan) = read_if_present(&self.path)? {
+            match load(plan) {
+                Ok(loaded) => return Ok(loaded),
+                Err(error) => {
+                    log::warn!("{} does not load and will be rebuilt: {error}", self.path.display())
+                }
+            }
+        }
+        let plan = self.build(machine, config, file)?;
+        write_atomically(&self.path, &plan)?;
+        load(plan)
+    }
+
+    fn build(&self, machine: &Machine, config: &Config, file: &ModelFile) -> Result<Vec<u8>> {
+        let timing_path = match &config.timing_cache {
+            Some(path) => path.clone(),
+            None => cache_dir("engines")?
+                .join(format!("{}.timing", hex(&Sha256::digest(machine.identity())[..12]))),
+        };
+        let timings = read_if_present(&timing_path)?.unwrap_or_default();
+        let precision = if self.recipe.fp16 { "an FP16" } else { "an FP32" };
+        log::info!(
+            "building {precision} engine for {}; this can take minutes, and is done once",
+            file.name
+        );
+        let (onnx, start) = (file.bytes()?, Instant::now());
+        let build =
+            || machine.tensorrt.build(&machine.gpu, &onnx, &file.path, &self.recipe, &timings);
+        let built = messages::with_progress(build).map_err(|error| {
+            let remedy = if error.to_string().contains("cannot import the graph") {
+                "export the model with an older opset and without that operator, use a newer TensorRT, or pass --backend cpu"
+            } else {
+                "--verbose shows TensorRT's log; if memory ran out, lower --batch or --workspace-mib"
+            };
+            Error::failure(format!("TensorRT {} cannot build it ({error}); {remedy}", machine.tensorrt.library))
+        })?;
+        log::info!("built in {:.0} s", start.elapsed().as_secs_f64());
+
+        if built.timing_cache.is_empty() {
+            log::warn!(
+                "{} is no timing cache of this TensorRT and GPU; it was not used",
+                timing_path.display()
+            );
+        } else if let Err(error) = write_atomically(&timing_path, &built.timing_cache) {
+            log::warn!("{error}");
+        }
+        Ok(built.plan)
+    }
+}
+
+/// Whether to set the builder's FP16 flag. From TensorRT 11 there is none: the graph decides.
+fn wants_fp16(tensorrt_major: i32, asked: Option<Precision>, graph_has_half: bool) -> Result<bool> {
+    const WHY: &str = "TensorRT 11 takes its precision from the ONNX graph";
+    match (tensorrt_major < 11, asked, graph_has_half) {
+        (true, asked, _) => return Ok(asked != Some(Precision::Fp32)),
+        (false, Some(Precision::Fp16), false) => {
+            return Err(Error::usage(format!(
+                "{WHY}, and this one is float32; export it with half precision, or pass --precision fp32"
+            )));
+        }
+        (false, Some(Precision::Fp32), true) => {
+            return Err(Error::usage(format!(
+                "{WHY}, and this one is float16; export it as float32, or pass --precision fp16"
+            )));
+        }
+        (false, None, false) => log::warn!(
+            "{WHY}, so this engine is FP32; export the model with half precision for more speed"
+        ),
+        (false, ..) => {}
+    }
+    Ok(graph_has_half)
+}
+
+/// Hashes the ONNX file and the weight files that exporters put beside it.
+fn hash_model(path: &Path) -> std::io::Result<Sha256> {
+    let (mut hash, mut block) = (Sha256::new(), vec![0; 1 << 20]);
+    let files = ["", ".data", "_data"].map(|suffix| {
+        let mut name = path.as_os_str().to_owned();
+        name.push(suffix);
+        PathBuf::from(name)
+    });
+    for path in files.iter().filter(|file| *file == path || file.is_file()) {
+        let mut file = File::open(path)?;
+        while let read @ 1.. = file.read(&mut block)? {
+            hash.update(&block[..read]);
+        }
+    }
+    Ok(hash)
+}
+
+fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        read => read.map(Some).context(path.display()),
+    }
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_precision_that_tensorrt_11_cannot_give_is_refused() {
+        assert!(wants_fp16(10, None, false).unwrap());
+        assert!(!wants_fp16(10, Some(Precision::Fp32), true).unwrap());
+        assert!(wants_fp16(11, Some(Precision::Fp16), true).unwrap());
+        assert!(!wants_fp16(11, None, false).unwrap());
+        let refusal = wants_fp16(11, Some(Precision::Fp16), false).unwrap_err();
+        assert!(refusal.to_string().contains("export it with half precision"));
+        assert!(wants_fp16(11, Some(Precision::Fp32), true).is_err());
+    }
+
+    #[test]
+    fn weights_beside_a_model_are_part_of_its_hash() {
+        let folder = tempfile::tempdir().unwrap();
+        let model = folder.path().join("net.onnx");
+        fs::write(&model, "graph").unwrap();
+        let hash_with = |weights: &str| {
+            fs::write(folder.path().join("net.onnx.data"), weights).unwrap();
+            hash_model(&model).unwrap().finalize()
+        };
+        assert_eq!(hash_with("old"), hash_with("old"));
+        assert_ne!(hash_with("old"), hash_with("new"));
+    }
+}

@@ -1,0 +1,338 @@
+//! FFI: owners of TensorRT's objects, over the shim.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use super::driver::{Gpu, Stream};
+use super::{messages, shim};
+use crate::error::{Error, Result};
+use crate::tensor::{DType, TensorInfo};
+
+/// A TensorRT version.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version {
+    pub major: i32,
+    pub minor: i32,
+    pub patch: i32,
+}
+
+impl Version {
+    /// The major version counts thousands in 8.x, and ten thousands after.
+    fn from_number(number: i32) -> Self {
+        let unit = if number < 10_000 { 1_000 } else { 10_000 };
+        Self { major: number / unit, minor: number % unit / 100, patch: number % 100 }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.major, self.minor, self.patch)
+    }
+}
+
+/// Proof that the library is loaded and suits the shim.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct TensorRt {
+    pub library: Version,
+    pub headers: Version,
+}
+
+pub fn open() -> Result<TensorRt> {
+    static OPENED: OnceLock<Result<TensorRt>> = OnceLock::new();
+    OPENED.get_or_init(open_once).clone()
+}
+
+fn open_once() -> Result<TensorRt> {
+    unsafe extern "C" fn receive(severity: i32, message: *const c_char) {
+        // SAFETY: TensorRT passes a C string that lasts for the call.
+        messages::receive(severity, &unsafe { CStr::from_ptr(message) }.to_string_lossy());
+    }
+    if !cfg!(tensorrt) {
+        return Err(Error::failure(
+            "this framepipe was built without TensorRT; install libnvinfer-dev and \
+             libnvonnxparsers-dev, or set TENSORRT_INCLUDE_DIR, and build it again",
+        ));
+    }
+    // SAFETY: this runs once, before any other call to the shim.
+    let [library, headers] =
+        unsafe { [shim::fp_open(receive), shim::fp_header_version()] }.map(Version::from_number);
+    if library.major == 0 {
+        return Err(Error::failure(format!(
+            "{}; install TensorRT {}, or add its folder to LD_LIBRARY_PATH",
+            messages::failure(),
+            headers.major
+        )));
+    }
+    if library.major != headers.major || library.minor < headers.minor {
+        return Err(Error::failure(format!(
+            "the TensorRT library is {library} but framepipe was built for {headers}; build it again on this machine"
+        )));
+    }
+    Ok(TensorRt { library, headers })
+}
+
+/// An engine's tensor, with the range of shapes that it may take.
+#[derive(Debug, Clone)]
+pub struct Port {
+    pub info: TensorInfo,
+    pub is_input: bool,
+    pub least: Vec<i64>,
+    pub most: Vec<i64>,
+}
+
+/// What decides an engine, besides the model and the machine.
+#[derive(Debug, Clone)]
+pub struct Recipe {
+    pub inputs: Vec<Port>,
+    pub fp16: bool,
+    pub quick: bool,
+    pub workspace_bytes: u64,
+    pub dla: Option<u32>,
+}
+
+/// A finished build.
+pub struct Built {
+    pub plan: Vec<u8>,
+    /// Empty if the cache that was given does not suit this TensorRT and GPU.
+    pub timing_cache: Vec<u8>,
+}
+
+impl TensorRt {
+    /// Takes minutes. `path` locates any weights that lie beside the ONNX file.
+    pub fn build(
+        self,
+        gpu: &Gpu,
+        onnx: &[u8],
+        path: &Path,
+        recipe: &Recipe,
+        timing_cache: &[u8],
+    ) -> Result<Built> {
+        unsafe extern "C" fn deliver(receiver: *mut c_void, bytes: *const u8, size: usize) {
+            // SAFETY: the receiver is one of the vectors below, and the bytes last for the call.
+            unsafe {
+                (*receiver.cast::<Vec<u8>>()).extend(std::slice::from_raw_parts(bytes, size))
+            };
+        }
+        let text = |bytes: &[u8]| CString::new(bytes).map_err(Error::failure);
+        let names = recipe
+            .inputs
+            .iter()
+            .map(|port| text(port.info.name.as_bytes()))
+            .collect::<Result<Vec<_>>>()?;
+        let input = |(port, name): (&Port, &CString)| {
+            let (least, most) = (to_shape(&port.least)?, to_shape(&port.most)?);
+            Ok(shim::Tensor {
+                name: name.as_ptr(),
+                is_input: 1,
+                data_type: 0,
+                shape: most,
+                least,
+                most,
+            })
+        };
+        let inputs = recipe.inputs.iter().zip(&names).map(input).collect::<Result<Vec<_>>>()?;
+        let path = text(path.as_os_str().as_bytes())?;
+        let mut built = Built { plan: Vec::new(), timing_cache: Vec::new() };
+        let build = shim::Build {
+            onnx: onnx.as_ptr(),
+            onnx_size: onnx.len(),
+            onnx_path: path.as_ptr(),
+            inputs: inputs.as_ptr(),
+            input_count: inputs.len(),
+            timing_cache: if timing_cache.is_empty() {
+                std::ptr::null()
+            } else {
+                timing_cache.as_ptr()
+            },
+            timing_cache_size: timing_cache.len(),
+            workspace_bytes: recipe.workspace_bytes,
+            fp16: recipe.fp16.into(),
+            quick: recipe.quick.into(),
+            dla_core: dla_core(recipe.dla),
+            deliver,
+            plan_receiver: (&raw mut built.plan).cast(),
+            timing_cache_receiver: (&raw mut built.timing_cache).cast(),
+        };
+        gpu.bind()?;
+        messages::forget_errors();
+        // SAFETY: everything that `build` points to outlives the call.
+        succeeded(unsafe { shim::fp_build(&build) }).map(|()| built)
+    }
+
+    pub fn load(self, gpu: &Arc<Gpu>, plan: &[u8], dla: Option<u32>) -> Result<Arc<Engine>> {
+        // Lets TensorRT 8.5 and 8.6 exercise the only interface that 8.2 has.
+        let prefer_bindings = std::env::var_os("FRAMEPIPE_ENQUEUE_V2").is_some();
+        gpu.bind()?;
+        messages::forget_errors();
+        // SAFETY: the plan outlives the call.
+        let handle = unsafe {
+            shim::fp_engine_load(plan.as_ptr(), plan.len(), dla_core(dla), prefer_bindings)
+        };
+        succeeded(!handle.is_null())?;
+        let mut engine = Engine { handle, ports: Vec::new(), gpu: gpu.clone() };
+        let mut count = 0;
+        // SAFETY: the engine is live, and keeps the list and its names.
+        unsafe {
+            let tensors = shim::fp_engine_tensors(handle, &mut count);
+            for tensor in (0..count).map(|index| &*tensors.add(index)) {
+                let name = CStr::from_ptr(tensor.name).to_string_lossy().into_owned();
+                engine.ports.push(Port {
+                    info: TensorInfo {
+                        dtype: to_dtype(&name, tensor.data_type)?,
+                        shape: to_vec(tensor.shape),
+                        name,
+                    },
+                    is_input: tensor.is_input != 0,
+                    least: to_vec(tensor.least),
+                    most: to_vec(tensor.most),
+                });
+            }
+        }
+        Ok(Arc::new(engine))
+    }
+}
+
+/// A loaded plan.
+pub struct Engine {
+    handle: *mut c_void,
+    pub ports: Vec<Port>,
+    gpu: Arc<Gpu>,
+}
+
+// SAFETY: an engine is tied to no thread.
+unsafe impl Send for Engine {}
+// SAFETY: TensorRT documents reading an engine and creating contexts from it as thread-safe.
+unsafe impl Sync for Engine {}
+
+impl Engine {
+    /// The TensorRT call that runs it.
+    pub fn interface(&self) -> &'static str {
+        // SAFETY: the engine is live.
+        if unsafe { shim::fp_engine_uses_bindings(self.handle) } {
+            "enqueueV2"
+        } else {
+            "enqueueV3"
+        }
+    }
+
+    pub fn context(self: &Arc<Self>) -> Result<Execution> {
+        self.gpu.bind()?;
+        // SAFETY: the engine is live, and the context keeps it so.
+        let handle = unsafe { shim::fp_context_new(self.handle) };
+        succeeded(!handle.is_null()).map(|()| Execution { handle, engine: self.clone() })
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        let _ = self.gpu.bind();
+        // SAFETY: the handle is ours alone, and no context is left.
+        unsafe { shim::fp_engine_free(self.handle) }
+    }
+}
+
+/// An execution context: the state of one inference at a time.
+pub struct Execution {
+    handle: *mut c_void,
+    engine: Arc<Engine>,
+}
+
+// SAFETY: a context may move between threads; it is not `Sync`.
+unsafe impl Send for Execution {}
+
+impl Execution {
+    /// The engine's tensors. The other calls take positions in this list.
+    pub fn ports(&self) -> &[Port] {
+        &self.engine.ports
+    }
+
+    pub fn set_shape(&mut self, port: usize, shape: &[i64]) -> Result<()> {
+        assert!(port < self.ports().len());
+        // SAFETY: the context is live, and the index is in range.
+        succeeded(unsafe {
+            shim::fp_context_set_shape(self.handle, port as i32, &to_shape(shape)?)
+        })
+    }
+
+    pub fn shape(&self, port: usize) -> Result<Vec<i64>> {
+        assert!(port < self.ports().len());
+        let mut shape = shim::Shape::default();
+        // SAFETY: the context is live, and the index is in range.
+        succeeded(unsafe { shim::fp_context_shape(self.handle, port as i32, &mut shape) })
+            .map(|()| to_vec(shape))
+    }
+
+    /// # Safety
+    /// Each address must be device memory for its port's shape, live until the stream has passed
+    /// this. Only one stream may ever be used.
+    pub unsafe fn enqueue(&mut self, addresses: &[u64], stream: &Stream) -> Result<()> {
+        assert_eq!(addresses.len(), self.ports().len());
+        // SAFETY: the caller's promise.
+        succeeded(unsafe {
+            shim::fp_context_enqueue(self.handle, addresses.as_ptr(), stream.raw())
+        })
+    }
+}
+
+impl Drop for Execution {
+    fn drop(&mut self) {
+        let _ = self.engine.gpu.bind();
+        // SAFETY: the handle is ours alone.
+        unsafe { shim::fp_context_free(self.handle) }
+    }
+}
+
+fn succeeded(it_did: bool) -> Result<()> {
+    if it_did { Ok(()) } else { Err(Error::failure(format!("TensorRT: {}", messages::failure()))) }
+}
+
+fn dla_core(dla: Option<u32>) -> i32 {
+    dla.map_or(-1, |core| core.try_into().unwrap_or(i32::MAX))
+}
+
+fn to_shape(sides: &[i64]) -> Result<shim::Shape> {
+    let mut shape = shim::Shape { rank: sides.len() as i64, dims: [0; 8] };
+    let dims = shape.dims.get_mut(..sides.len());
+    dims.ok_or_else(|| Error::failure("TensorRT takes at most 8 dimensions"))?
+        .copy_from_slice(sides);
+    Ok(shape)
+}
+
+fn to_vec(shape: shim::Shape) -> Vec<i64> {
+    shape.dims[..shape.rank as usize].to_vec()
+}
+
+/// These numbers are the same in every version.
+fn to_dtype(tensor: &str, number: i32) -> Result<DType> {
+    Ok(match number {
+        0 => DType::Float32,
+        1 => DType::Float16,
+        2 => DType::Int8,
+        3 => DType::Int32,
+        4 => DType::Bool,
+        5 => DType::Uint8,
+        8 => DType::Int64,
+        _ => {
+            return Err(Error::failure(format!(
+                "tensor {tensor} has TensorRT type {number}; export the model with float32 or float16 inputs and outputs"
+            )));
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_numbers_of_both_schemes_are_read() {
+        let read =
+            [8201, 8503, 100_300, 101_602].map(|number| Version::from_number(number).to_string());
+        assert_eq!(read, ["8.2.1", "8.5.3", "10.3.0", "10.16.2"]);
+    }
+}

@@ -1,0 +1,78 @@
+//! `bench`: each stage alone, then all of them serial and pipelined.
+
+mod report;
+mod stages;
+
+use std::path::Path;
+use std::time::Duration;
+
+pub use report::Benchmark;
+use report::Rate;
+
+use crate::backend::Backend;
+use crate::backend::Extras;
+use crate::backend::cpu::CpuBackend;
+use crate::backend::cuda::Engines;
+use crate::config::Config;
+use crate::error::Result;
+use crate::files::write_json;
+use crate::launch::{self, Launched};
+use crate::pipeline::{Pipeline, Sources};
+
+/// The longest that each measurement on the sources takes, unless the config sets `duration`.
+const SECONDS: f64 = 4.0;
+
+/// Measures the config's sources and models. Its outputs are not written; `json` is.
+pub fn bench(config: &Config, json: Option<&Path>) -> Result<Benchmark> {
+    let seconds = config.duration.unwrap_or(SECONDS);
+    let config = &Config { duration: Some(seconds), serial: false, ..config.without_outputs() };
+    Sources::plan(config)?.check_outputs(config, json.as_slice())?;
+    // The other stages are steady at once, and need less time.
+    let time = Duration::from_secs_f64(seconds / 4.0);
+
+    let models = launch::models(config)?;
+    let gpu = launch::choose(config, &models)?
+        .map(|machine| Engines::load(&machine, &models, config, true))
+        .transpose()?;
+    let open = |config: &Config, extras| -> Result<Launched> {
+        let (backend, specs): (Box<dyn Backend>, _) = match &gpu {
+            Some(engines) => {
+                (Box::new(engines.start(config, extras, None)?), engines.specs.clone())
+            }
+            None => CpuBackend::open(&models, config, extras)
+                .map(|(backend, specs)| (Box::new(backend) as _, specs))?,
+        };
+        Ok(Launched { backend, specs })
+    };
+
+    log::info!("timing each stage alone");
+    let mut launched = open(config, Extras::default())?;
+    let capacity = launched.backend.capacity();
+    let decoded = stages::decode(config, &capacity, gpu.as_ref().map(|engines| &engines.machine))?;
+    let postprocess = stages::postprocess(config, &mut launched, &decoded.sample, time)?;
+    let inference = match &gpu {
+        Some(engines) => {
+            drop(launched);
+            stages::on_gpu(config, engines, &decoded, time)?
+        }
+        None => stages::on_cpu(launched, &decoded.sample, time)?,
+    };
+
+    let whole = |config: Config| -> Result<Rate> {
+        log::info!("timing the {} run", if config.serial { "serial" } else { "pipelined" });
+        let launched = open(&config, Extras::default())?;
+        // The results are written, as they would be, but not kept.
+        let summary =
+            Pipeline::launched(Config { jsonl: Some("/dev/null".into()), ..config }, launched)?
+                .run()?;
+        summary
+            .failure()
+            .map_or(Ok(Rate::new(summary.frames, Duration::from_secs_f64(summary.seconds))), Err)
+    };
+    let serial = whole(Config { serial: true, ..config.clone() })?;
+    let pipelined = whole(config.clone())?;
+
+    let benchmark = Benchmark::new(&capacity, &decoded, inference, postprocess, serial, pipelined);
+    json.map_or(Ok(()), |path| write_json(path, &benchmark))?;
+    Ok(benchmark)
+}

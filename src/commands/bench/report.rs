@@ -1,0 +1,215 @@
+//! The bench's figures, and what they mean for the user.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::stages::Decoded;
+use crate::backend::Capacity;
+use crate::report::{FORMAT_VERSION, rounded};
+
+/// Assumed of cameras where the sources have no rate of their own.
+const USUAL_FPS: f64 = 30.0;
+/// Cameras need room to catch up after a burst.
+const SAFE_LOAD: f64 = 0.85;
+
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Rate {
+    frames: u64,
+    seconds: f64,
+    pub(super) fps: f64,
+}
+
+impl Rate {
+    pub(super) fn new(frames: u64, wall: Duration) -> Self {
+        let seconds = wall.as_secs_f64().max(1e-6);
+        Self { frames, seconds: rounded(seconds, 6), fps: rounded(frames as f64 / seconds, 3) }
+    }
+}
+
+/// The back end's stages, each alone. One that has nothing to do is absent.
+pub struct Inference {
+    pub upload: Option<Rate>,
+    pub preprocess: Rate,
+    pub engine: Rate,
+    pub download: Option<Rate>,
+    pub details: Option<EngineDetails>,
+}
+
+/// The bare engine on one execution context.
+#[derive(Debug, Clone, Serialize)]
+pub struct EngineDetails {
+    pub plain: Engine,
+    pub graph: Option<Engine>,
+    /// With several models: one after another, where the others run them side by side.
+    pub sequential: Option<Engine>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Engine {
+    #[serde(flatten)]
+    pub rate: Rate,
+    /// The host's time to queue a batch.
+    pub enqueue_ms: f64,
+    /// The time from one finished batch to the next.
+    pub batch_ms: f64,
+}
+
+#[derive(Debug, Clone, Serialize)]
+struct Stage {
+    name: &'static str,
+    #[serde(flatten)]
+    rate: Rate,
+}
+
+/// What [`bench`](crate::bench) measured. `Display` gives the table and `Serialize` the JSON.
+#[derive(Debug, Clone, Serialize)]
+pub struct Benchmark {
+    v: u32,
+    backend: &'static str,
+    decoder: Option<String>,
+    batch: usize,
+    contexts: usize,
+    stages: Vec<Stage>,
+    one_context: Option<EngineDetails>,
+    serial: Rate,
+    pipelined: Rate,
+    /// The pipelined rate over the slowest stage's.
+    efficiency: f64,
+    bottleneck: &'static str,
+    remedy: &'static str,
+    camera_fps: f64,
+    cameras: u64,
+}
+
+impl Benchmark {
+    pub(super) fn new(
+        capacity: &Capacity,
+        decoded: &Decoded,
+        inference: Inference,
+        postprocess: Rate,
+        serial: Rate,
+        pipelined: Rate,
+    ) -> Self {
+        let measured = [
+            ("decode", Some(decoded.rate)),
+            ("upload", inference.upload),
+            ("preprocess", Some(inference.preprocess)),
+            ("engine", Some(inference.engine)),
+            ("download", inference.download),
+            ("postprocess", Some(postprocess)),
+        ];
+        let stages: Vec<_> = measured
+            .into_iter()
+            .filter_map(|(name, rate)| Some(Stage { name, rate: rate? }))
+            .collect();
+        let slowest = |stages: &[Stage]| {
+            stages.iter().fold(stages[0].clone(), |slowest, stage| {
+                if stage.rate.fps < slowest.rate.fps { stage.clone() } else { slowest }
+            })
+        };
+        let bottleneck = slowest(&stages);
+        let limit = if decoded.live { slowest(&stages[1..]).rate.fps } else { pipelined.fps };
+        let camera_fps = rounded(decoded.source_fps.unwrap_or(USUAL_FPS), 1);
+        Self {
+            v: FORMAT_VERSION,
+            backend: capacity.name,
+            decoder: decoded.decoder.clone(),
+            batch: capacity.batch,
+            contexts: capacity.jobs,
+            one_context: inference.details,
+            serial,
+            pipelined,
+            efficiency: rounded(pipelined.fps / bottleneck.rate.fps, 3),
+            bottleneck: bottleneck.name,
+            remedy: remedy(bottleneck.name, capacity, decoded),
+            camera_fps,
+            cameras: (limit * SAFE_LOAD / camera_fps) as u64,
+            stages,
+        }
+    }
+}
+
+fn remedy(bottleneck: &str, capacity: &Capacity, decoded: &Decoded) -> &'static str {
+    match (bottleneck, capacity.gpu.is_some()) {
+        ("decode", _) if decoded.live => {
+            "the sources set the pace; bench a recording to find the decoder's limit"
+        }
+        ("decode", _) if decoded.on_gpu => {
+            "add sources until all of the GPU's decoders are busy; past that, lower the resolution or add a GPU"
+        }
+        ("decode", true) => {
+            "use the hardware decoder if it is not in use (see `framepipe doctor`), or lower the resolution"
+        }
+        ("decode" | "upload" | "preprocess", _) => {
+            "lower the sources' resolution, or decode in hardware"
+        }
+        ("engine", false) => "use an NVIDIA GPU, a smaller model or a smaller --imgsz",
+        ("engine", true) if capacity.batch == 1 => {
+            "export the model with a dynamic batch, or use FP16, a smaller model or a smaller --imgsz"
+        }
+        ("engine", true) => "use FP16, a larger --batch, a smaller model or a smaller --imgsz",
+        _ => "raise --conf, lower --max-det, or use a model with smaller outputs",
+    }
+}
+
+impl fmt::Display for Benchmark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let row = |f: &mut fmt::Formatter<'_>, name: &str, rate: Rate, note: &str| {
+            let line = format!("  {name:<13}{:>11.1}{:>10.3}  {note}", rate.fps, 1e3 / rate.fps);
+            writeln!(f, "{}", line.trim_end())
+        };
+        writeln!(f, "{:<15}{:>11}{:>10}", "Each alone", "frames/s", "ms/frame")?;
+        for Stage { name, rate } in &self.stages {
+            let note = match *name {
+                "decode" => self.decoder.clone().unwrap_or_default(),
+                "engine" if self.one_context.is_some() => {
+                    format!("batches of {} on {} contexts", self.batch, self.contexts)
+                }
+                "engine" => self.backend.to_owned(),
+                _ => String::new(),
+            };
+            row(f, name, *rate, &note)?;
+        }
+        if let Some(EngineDetails { plain, graph, sequential }) = &self.one_context {
+            writeln!(f, "The engine on one context")?;
+            for (name, engine) in [
+                ("plain enqueue", Some(*plain)),
+                ("CUDA graph", *graph),
+                ("sequential", *sequential),
+            ] {
+                let Some(Engine { rate, enqueue_ms, batch_ms }) = engine else { continue };
+                row(
+                    f,
+                    name,
+                    rate,
+                    &format!(
+                        "a batch takes {batch_ms:.3} ms; the host queues it in {enqueue_ms:.3}"
+                    ),
+                )?;
+            }
+            if let Some(sequential) = sequential {
+                let gain = graph.unwrap_or(*plain).rate.fps / sequential.rate.fps;
+                writeln!(f, "  Running the models concurrently is {gain:.2}x sequential.")?;
+            }
+        }
+        writeln!(f, "All together")?;
+        row(f, "serial", self.serial, "")?;
+        let gain = self.pipelined.fps / self.serial.fps;
+        row(
+            f,
+            "pipelined",
+            self.pipelined,
+            &format!("{gain:.2}x serial, {:.0}% of the slowest stage", self.efficiency * 100.0),
+        )?;
+        writeln!(f, "\nThe bottleneck is {}: {}.", self.bottleneck, self.remedy)?;
+        write!(
+            f,
+            "About {} such cameras at {} frames/s fit, at {:.0}% load.",
+            self.cameras,
+            self.camera_fps,
+            SAFE_LOAD * 100.0
+        )
+    }
+}

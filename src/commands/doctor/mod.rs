@@ -1,0 +1,135 @@
+//! `doctor`: what this machine has and lacks.
+
+mod board;
+mod clip;
+mod self_test;
+mod stamps;
+
+use std::fmt::{self, Display};
+use std::path::Path;
+
+use crate::backend::{cpu, cuda};
+use crate::error::Result;
+use crate::files::cache_dir;
+use crate::{sink, source};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Grade {
+    Fine,
+    /// Something is missing that not every use needs.
+    Note,
+    Problem,
+}
+
+/// What [`doctor`] found. `Display` gives plain text, fit for a bug report.
+#[derive(Debug, Clone, Default)]
+pub struct Diagnosis {
+    findings: Vec<(Grade, &'static str, String)>,
+}
+
+impl Diagnosis {
+    /// Whether nothing was marked as a problem.
+    pub fn is_usable(&self) -> bool {
+        self.findings.iter().all(|(grade, ..)| *grade != Grade::Problem)
+    }
+
+    fn add(&mut self, grade: Grade, topic: &'static str, text: impl Display) {
+        self.findings.push((grade, topic, text.to_string()));
+    }
+
+    /// Adds what was found, or with `grade` the error, which holds its remedy.
+    fn check(&mut self, topic: &'static str, grade: Grade, found: Result<impl Display>) {
+        match found {
+            Ok(text) => self.add(Grade::Fine, topic, text),
+            Err(error) => self.add(grade, topic, error),
+        }
+    }
+}
+
+impl Display for Diagnosis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.findings.iter().try_for_each(|(grade, topic, text)| {
+            let mark = match grade {
+                Grade::Fine => "ok",
+                Grade::Note => "note",
+                Grade::Problem => "PROBLEM",
+            };
+            let indent = format!("\n{:22}", "");
+            writeln!(f, "{mark:<8}{topic:<14}{}", text.trim_end().replace('\n', &indent))
+        })
+    }
+}
+
+/// Examines this machine and GPU number `device`. With `self_test` it also runs checks and a short
+/// bench on generated video, building two tiny engines the first time.
+pub fn doctor(device: u32, self_test: bool) -> Diagnosis {
+    let mut diagnosis = Diagnosis::default();
+    diagnosis.add(
+        Grade::Fine,
+        "framepipe",
+        format!("{} on {}", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH),
+    );
+    board::examine(Path::new("/"), &mut diagnosis);
+    examine_gpu(device, &mut diagnosis);
+    let runtime = cpu::runtime(false).map_err(|error| {
+        crate::Error::failure(format!("{error}; the first run on the CPU fetches it"))
+    });
+    diagnosis.check("ONNX Runtime", Grade::Note, runtime);
+    examine_video(&mut diagnosis);
+    diagnosis.check(
+        "cache",
+        Grade::Problem,
+        cache_dir("").map(|folder| folder.display().to_string()),
+    );
+    if self_test {
+        self_test::run(device, &mut diagnosis);
+    }
+    diagnosis
+}
+
+fn examine_gpu(device: u32, diagnosis: &mut Diagnosis) {
+    if !cuda::has_nvidia_gpu() {
+        return diagnosis.add(Grade::Note, "GPU", "no NVIDIA GPU, so models run on the CPU");
+    }
+    let gpu = cuda::open_gpu(device);
+    let described = gpu.clone().map(|gpu| {
+        let kind = if gpu.integrated { "shared with the CPU" } else { "of its own" };
+        format!("{}, sm_{}, {} MiB {kind}", gpu.name, gpu.capability, gpu.memory_bytes >> 20)
+    });
+    diagnosis.check("GPU", Grade::Problem, described);
+    if let Ok(gpu) = &gpu {
+        let release = std::fs::read_to_string("/sys/module/nvidia/version")
+            .map(|text| format!("{}, ", text.trim()));
+        let (major, minor) = (gpu.cuda_version / 1000, gpu.cuda_version % 1000 / 10);
+        diagnosis.add(
+            Grade::Fine,
+            "driver",
+            format!("{}for CUDA up to {major}.{minor}", release.unwrap_or_default()),
+        );
+    }
+    let toolkit = cuda::nvrtc_version().map(|(major, minor)| format!("NVRTC {major}.{minor}"));
+    let tensorrt = cuda::open_tensorrt()
+        .map(|found| format!("library {}, headers {}", found.library, found.headers));
+    let complete = gpu.is_ok() && toolkit.is_ok() && tensorrt.is_ok();
+    diagnosis.check("CUDA", Grade::Problem, toolkit);
+    diagnosis.check("TensorRT", Grade::Problem, tensorrt);
+    if complete {
+        diagnosis.check(
+            "kernels",
+            Grade::Problem,
+            cuda::Machine::open(device).map(|_| "compiled and loaded"),
+        );
+    }
+}
+
+fn examine_video(diagnosis: &mut Diagnosis) {
+    let _ = source::plan;
+    match sink::working_encoders() {
+        Ok(encoders) => {
+            for (name, trial) in encoders {
+                diagnosis.check("encoder", Grade::Note, trial.map(|()| format!("{name} opens")));
+            }
+        }
+        Err(error) => diagnosis.add(Grade::Note, "encoder", error),
+    }
+}

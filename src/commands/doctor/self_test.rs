@@ -1,0 +1,84 @@
+//! Checks and a short bench on generated video, which need no files and no network.
+
+use std::path::Path;
+
+use super::clip::write_clip;
+use super::stamps::Stamped;
+use super::{Diagnosis, Grade};
+use crate::backend::cuda::Machine;
+use crate::commands::bench::bench;
+use crate::commands::verify::verify;
+use crate::config::{BackendChoice, Config, DecoderChoice, ModelConfig, Precision, SourceConfig};
+use crate::error::{Context, Error, Result};
+use crate::model::onnx::{Attribute::Ints, GraphWriter, proto::FLOAT};
+
+pub fn run(device: u32, diagnosis: &mut Diagnosis) {
+    if let Err(error) = try_run(device, diagnosis) {
+        diagnosis.add(Grade::Problem, "self-test", error);
+    }
+}
+
+fn try_run(device: u32, diagnosis: &mut Diagnosis) -> Result<()> {
+    let folder = tempfile::tempdir().context("a temporary folder")?;
+    let on_gpu = Machine::open(device).is_ok();
+    let backend = if on_gpu { BackendChoice::Tensorrt } else { BackendChoice::Cpu };
+    let base = Config { backend, device, quick_build: true, ..Config::default() };
+
+    let stamped = Stamped::write(folder.path(), 4, 250)?;
+    for (decoder, name) in
+        [(DecoderChoice::Software, "software"), (DecoderChoice::Auto, "the default")]
+    {
+        let checked = stamped
+            .check(&Config { decoder, precision: Some(Precision::Fp32), ..base.clone() }, -1);
+        diagnosis.check(
+            "stamps",
+            Grade::Problem,
+            checked.map(|frames| format!("{frames} frames right, with {name} decoding")),
+        );
+    }
+
+    let config = test_pattern(folder.path(), base)?;
+    if on_gpu {
+        let compared = verify(&Config { max_frames: Some(10), ..config.clone() }, None);
+        let agreed = compared
+            .and_then(|found| if found.agrees() { Ok(found) } else { Err(Error::failure(found)) });
+        diagnosis.check("CPU and GPU", Grade::Problem, agreed);
+    } else {
+        diagnosis.add(Grade::Note, "CPU and GPU", "not compared, as TensorRT cannot be used");
+    }
+    diagnosis.check(
+        "bench",
+        Grade::Problem,
+        bench(&Config { duration: Some(1.0), ..config }, None),
+    );
+    Ok(())
+}
+
+/// `base` with a moving 720p test pattern and a model of one convolution.
+fn test_pattern(folder: &Path, base: Config) -> Result<Config> {
+    let clip = folder.join("pattern.mp4");
+    let pattern = "videotestsrc num-buffers=300 horizontal-speed=3 ! video/x-raw,format=I420,width=1280,height=720";
+    write_clip(pattern, &clip, |_| Ok(())).context("cannot make a test clip")?;
+
+    let graph = GraphWriter::default();
+    let mut random = fastrand::Rng::with_seed(1);
+    let weights: Vec<_> = (0..8 * 3 * 3 * 3).map(|_| random.f32() - 0.5).collect();
+    let inputs =
+        [graph.input("images", FLOAT, &[1, 3, 64, 64]), graph.floats(&[8, 3, 3, 3], &weights)];
+    graph.output(
+        "features",
+        graph.op_with("Conv", &inputs, &[Ints("strides", &[8, 8])]),
+        FLOAT,
+        &[1, 8, 8, 8],
+    );
+    let model = folder.join("convolution.onnx");
+    std::fs::write(&model, graph.finish(&[])).context(model.display())?;
+
+    let sources = vec![SourceConfig::new(clip.to_string_lossy())];
+    Ok(Config {
+        sources,
+        models: vec![ModelConfig::new(model)],
+        family: Some("raw".into()),
+        ..base
+    })
+}

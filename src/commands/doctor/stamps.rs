@@ -1,0 +1,173 @@
+//! The stamped-frame check. Each frame shows its source and number as black and white blocks, and a
+//! model echoes them, so a buffer that is reused too early gives a result with the wrong number.
+
+use std::path::{Path, PathBuf};
+
+use gst::prelude::*;
+
+use super::clip::write_clip;
+use crate::backend::cuda::Jitter;
+use crate::config::{BackendChoice, Config, ModelConfig, SourceConfig};
+use crate::error::{Context, Error, Result};
+use crate::model::onnx::{GraphWriter, proto::FLOAT};
+use crate::pipeline::Pipeline;
+
+/// Blocks across and down: 20 bits for the frame and 4 for the source.
+const GRID: [usize; 2] = [6, 4];
+const FRAME_BITS: u32 = 20;
+const BLOCK: usize = 32;
+
+/// Clips of stamped frames, and the model that reads them.
+pub struct Stamped {
+    clips: Vec<PathBuf>,
+    frames: u32,
+    folder: PathBuf,
+}
+
+impl Stamped {
+    /// Writes `sources` clips, up to 16, of `frames` each.
+    pub fn write(folder: &Path, sources: u32, frames: u32) -> Result<Self> {
+        let clip = |source: u32| {
+            let path = folder.join(format!("{source}.mp4"));
+            let pictures = (0..frames).map(|frame| picture(source << FRAME_BITS | frame));
+            encode(&path, pictures).context("cannot make a test clip").map(|()| path)
+        };
+        Ok(Self {
+            clips: (0..sources).map(clip).collect::<Result<_>>()?,
+            frames,
+            folder: folder.to_owned(),
+        })
+    }
+
+    /// Runs the clips with the back end settings of `config`, under random delays, and fails unless
+    /// every frame comes back once, in order, with its own stamp. A `batch` of -1 is open.
+    pub fn check(&self, config: &Config, batch: i64) -> Result<u64> {
+        let (graph, shape) = (GraphWriter::default(), [batch, 3, GRID[1] as i64, GRID[0] as i64]);
+        graph.output(
+            "echo",
+            graph.op("Relu", &[graph.input("images", FLOAT, &shape)]),
+            FLOAT,
+            &shape,
+        );
+        let model = self.folder.join("echo.onnx");
+        std::fs::write(&model, graph.finish(&[])).context(model.display())?;
+        let config = Config {
+            sources: self
+                .clips
+                .iter()
+                .map(|clip| SourceConfig::new(clip.to_string_lossy()))
+                .collect(),
+            models: vec![ModelConfig::new(model)],
+            family: Some("raw".into()),
+            ..config.clone()
+        };
+        let pipeline = match config.backend {
+            BackendChoice::Tensorrt => Pipeline::with_after_inference(config, Jitter::default())?,
+            _ => Pipeline::new(config)?,
+        };
+
+        let mut next = vec![0; self.clips.len()];
+        for report in pipeline.results() {
+            let report = report?;
+            let source: u32 = report.source.parse().map_err(Error::failure)?;
+            let blocks = &report.tensors[0].data[..GRID[0] * GRID[1]];
+            let stamp =
+                blocks.iter().rev().fold(0, |stamp, &block| stamp << 1 | u32::from(block > 0.5));
+            let due = &mut next[source as usize];
+            if report.frame != u64::from(*due) || stamp != source << FRAME_BITS | *due {
+                let frame = report.frame;
+                return Err(Error::failure(format!(
+                    "source {source}: frame {due} was due, but {frame} came, stamped {stamp:#x}"
+                )));
+            }
+            *due += 1;
+        }
+        if next.iter().any(|&count| count != self.frames) {
+            return Err(Error::failure(format!(
+                "the sources gave {next:?} frames, not {} each",
+                self.frames
+            )));
+        }
+        Ok(u64::from(self.frames) * self.clips.len() as u64)
+    }
+}
+
+/// An I420 picture of `stamp`, its lowest bit at the top left.
+fn picture(stamp: u32) -> Vec<u8> {
+    let [width, height] = GRID.map(|blocks| blocks * BLOCK);
+    let row = |blocks_down: usize| {
+        let blocks = (0..GRID[0]).map(|across| {
+            [if stamp >> (blocks_down * GRID[0] + across) & 1 == 1 { 235 } else { 16 }; BLOCK]
+        });
+        blocks.collect::<Vec<_>>().into_flattened().repeat(BLOCK)
+    };
+    let mut picture = (0..GRID[1]).map(row).collect::<Vec<_>>().concat();
+    picture.resize(width * height * 3 / 2, 128);
+    picture
+}
+
+fn encode(path: &Path, pictures: impl Iterator<Item = Vec<u8>>) -> Result<()> {
+    let [width, height] = GRID.map(|blocks| blocks * BLOCK);
+    let source = format!(
+        "appsrc name=pictures format=time caps=video/x-raw,format=I420,width={width},height={height},framerate=25/1"
+    );
+    write_clip(&source, path, |pipeline| {
+        let feed = pipeline.by_name("pictures").and_downcast::<gst_app::AppSrc>();
+        let feed = feed.ok_or_else(|| Error::failure("GStreamer has no appsrc"))?;
+        for (index, picture) in (0..).zip(pictures) {
+            let mut buffer = gst::Buffer::from_mut_slice(picture);
+            buffer.make_mut().set_pts(gst::ClockTime::from_mseconds(40 * index));
+            feed.push_buffer(buffer).map_err(Error::failure)?;
+        }
+        feed.end_of_stream().map(drop).map_err(Error::failure)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::{DecoderChoice, MemoryMode, Precision};
+
+    #[test]
+    fn stamps_come_back_through_the_cpu_and_a_wrong_clip_is_caught() {
+        let folder = tempfile::tempdir().unwrap();
+        let stamped = Stamped::write(folder.path(), 2, 40).unwrap();
+        let config = Config { backend: BackendChoice::Cpu, ..Config::default() };
+        assert_eq!(stamped.check(&config, -1).unwrap(), 80);
+        std::fs::copy(&stamped.clips[0], &stamped.clips[1]).unwrap();
+        assert!(
+            stamped
+                .check(&config, -1)
+                .unwrap_err()
+                .to_string()
+                .contains("source 1: frame 0 was due")
+        );
+    }
+
+    /// Run it again with `FRAMEPIPE_ENQUEUE_V2=1` for TensorRT 8.2's interface.
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn gpu_returns_each_of_10000_stamps_in_every_mode() {
+        let folder = tempfile::tempdir().unwrap();
+        let stamped = Stamped::write(folder.path(), 4, 2_500).unwrap();
+        let gpu = Config {
+            backend: BackendChoice::Tensorrt,
+            precision: Some(Precision::Fp32),
+            ..Config::default()
+        };
+        let software = Config { decoder: DecoderChoice::Software, ..gpu.clone() };
+        let modes = [
+            ("uploaded batches", software.clone(), -1),
+            (
+                "mapped memory, no graphs",
+                Config { memory: MemoryMode::Mapped, graphs: false, ..software.clone() },
+                -1,
+            ),
+            ("several contexts", software, 1),
+            ("frames that stay on the GPU", Config { decoder: DecoderChoice::Hardware, ..gpu }, -1),
+        ];
+        for (mode, config, batch) in modes {
+            assert_eq!(stamped.check(&config, batch).expect(mode), 10_000);
+        }
+    }
+}

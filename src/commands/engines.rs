@@ -1,0 +1,54 @@
+//! `build` and `inspect`: models without any frames.
+
+use std::path::{Path, PathBuf};
+
+use crate::backend::Extras;
+use crate::backend::cpu::CpuBackend;
+use crate::backend::cuda::{Engines, Machine};
+use crate::config::Config;
+use crate::error::{Context, Error, Result};
+use crate::files::write_atomically;
+use crate::model::{Format, ModelSpec};
+use crate::{launch, sink};
+
+/// Builds the engines that a run of `config` would use, unless they are cached, and returns their
+/// paths in the cache. `output` gets a copy of the plan, for a config with one model.
+pub fn build(config: &Config, output: Option<&Path>) -> Result<Vec<PathBuf>> {
+    let models = launch::models(config)?;
+    if models.files().iter().all(|file| file.format == Format::Engine) {
+        return Err(Error::usage(format!(
+            "{} is an engine already; pass the .onnx file",
+            models.files()[0].path.display()
+        )));
+    }
+    if output.is_some() && models.files().len() > 1 {
+        return Err(Error::usage("-o holds one plan, but the config has several models"));
+    }
+    sink::check_paths(
+        &Config::default(),
+        &config.files_read().collect::<Vec<_>>(),
+        output.as_slice(),
+    )?;
+    let machine =
+        Machine::open(config.device).context("an engine is built on the GPU that will run it")?;
+    let plans: Vec<_> = Engines::load(&machine, &models, config, true)?
+        .plans()
+        .map(|plan| plan.path.clone())
+        .collect();
+    if let Some(output) = output {
+        write_atomically(output, &std::fs::read(&plans[0]).context(plans[0].display())?)?;
+    }
+    Ok(plans)
+}
+
+/// Describes the config's models as a run would use them. Only `.engine` files need a GPU.
+pub fn inspect(config: &Config) -> Result<String> {
+    let models = launch::models(config)?;
+    let has_engine = models.files().iter().any(|file| file.format == Format::Engine);
+    let machine = if has_engine { launch::choose(config, &models)? } else { None };
+    let specs = match machine {
+        Some(machine) => Engines::load(&machine, &models, config, true)?.specs,
+        None => CpuBackend::open(&models, config, Extras::default())?.1,
+    };
+    Ok(specs.iter().map(ModelSpec::to_string).collect::<Vec<_>>().join("\n\n"))
+}

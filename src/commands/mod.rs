@@ -1,0 +1,11 @@
+//! What the commands other than `run` do.
+
+mod bench;
+mod doctor;
+mod engines;
+mod verify;
+
+pub use bench::{Benchmark, bench};
+pub use doctor::{Diagnosis, doctor};
+pub use engines::{build, inspect};
+pub use verify::verify;

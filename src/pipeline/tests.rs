@@ -1,0 +1,1 @@
+//! Order, loss, shutdown and failure.
