@@ -33,9 +33,9 @@ const HEADS: i64 = 8;
 const LAYERS: usize = 6;
 const QUERIES: i64 = 100;
 const EPSILON: f32 = 1e-5;
-/// Layer norm squares its input, and FP16 ends at 65,504. Scaling the input down first gives room
-/// and leaves the result as it is.
-const NORM_SCALE: f32 = 1.0 / 16.0;
+/// Layer norm sums the squares of a row, which reach 15,000 on photos, and FP16 ends at 65,504.
+/// Scaling the row down first gives room and leaves the result as it is.
+const NORM_SCALE: f32 = 0.25;
 
 /// The ONNX file for inputs of `size`.
 pub fn write(safetensors: &[u8], size: Size) -> Result<Vec<u8>> {
