@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 from trackeval.datasets import MotChallenge2DBox
 from trackeval.metrics import CLEAR, HOTA, Identity
 
@@ -59,8 +60,8 @@ def vary(sequence: Sequence, every: int, lowest: float, swing: float) -> Sequenc
     """Drop frames and weak detections, and swing the picture sideways every 2 seconds."""
     reach = swing * sequence.height
 
-    def change(rows: Rows) -> Rows:
-        rows = rows[(rows[:, 0] - 1) % every == 0]
+    def change(every_row: Rows) -> Rows:
+        rows: Rows = every_row[(every_row[:, 0] - 1) % every == 0]
         rows[:, 2] += reach * (1 + np.sin(np.pi * rows[:, 0] / sequence.fps))
         rows[:, 0] = (rows[:, 0] - 1) // every + 1
         return rows
@@ -120,30 +121,30 @@ def print_scores(binary: str, sequences: list[Sequence], work: Path) -> None:
         print(f"| {title} | {' | '.join(cells)} |")
 
 
-def is_detected(person: Rows, detections: Rows) -> bool:
-    """Whether a detection of 0.25 or more overlaps this true box by half."""
-    boxes = detections[(detections[:, 0] == person[0]) & (detections[:, 6] >= 0.25)]
-    start = np.maximum(boxes[:, 2:4], person[2:4])
-    end = np.minimum(boxes[:, 2:4] + boxes[:, 4:6], person[2:4] + person[4:6])
-    both = np.clip(end - start, 0, None).prod(axis=1)
-    either = boxes[:, 4:6].prod(axis=1) + person[4:6].prod() - both
-    return bool((both >= either / 2).any())
+def detected(people: Rows, detections: Rows) -> Rows:
+    """Keep the true boxes that have a detection of their own: score 0.25, IoU 0.5."""
+    kept = []
+    for frame in np.unique(people[:, 0]):
+        true = people[people[:, 0] == frame]
+        found = detections[(detections[:, 0] == frame) & (detections[:, 6] >= 0.25)]
+        a, b = true[:, None, 2:6], found[None, :, 2:6]
+        start = np.maximum(a[..., :2], b[..., :2])
+        end = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:])
+        both = np.clip(end - start, 0, None).prod(axis=2)
+        iou = both / (a[..., 2:].prod(axis=2) + b[..., 2:].prod(axis=2) - both)
+        rows, columns = linear_sum_assignment(iou * (iou >= 0.5), maximize=True)
+        kept.append(true[rows[iou[rows, columns] >= 0.5]])
+    return np.concatenate(kept)
 
 
-def true_crossings(sequence: Sequence, line: float, only_detected: bool) -> list[int]:
-    """Count true tracks that go from clear of the line on one side to the other."""
-    crossings = [0, 0]
-    people = sequence.truth[(sequence.truth[:, 6] == 1) & (sequence.truth[:, 7] == 1)]
-    for identity in np.unique(people[:, 1]):
-        track = people[people[:, 1] == identity]
-        track = track[track[:, 0].argsort()]
-        if only_detected:
-            track = track[[is_detected(row, sequence.detections) for row in track]]
-        offset = track[:, 2] + track[:, 4] / 2 - line * sequence.width
-        steps = np.diff(np.sign(offset[np.abs(offset) > track[:, 4] / 10]))
-        crossings[0] += int((steps < 0).sum())
-        crossings[1] += int((steps > 0).sum())
-    return crossings
+def crossings(people: Rows, x: float, longest_gap: float) -> list[int]:
+    """Count people who go from clear of the line at x on one side to clear on the other."""
+    people = people[np.lexsort((people[:, 0], people[:, 1]))]
+    offset = people[:, 2] + people[:, 4] / 2 - x
+    clear = np.abs(offset) > people[:, 4] / 10
+    gaps, new_person = np.diff(people[clear, :2], axis=0).T
+    steps = np.diff(np.sign(offset[clear]))[(new_person == 0) & (gaps <= longest_gap)]
+    return [int((steps < 0).sum()), int((steps > 0).sum())]
 
 
 def print_counts(binary: str, sequences: list[Sequence], work: Path) -> None:
@@ -159,13 +160,19 @@ def print_counts(binary: str, sequences: list[Sequence], work: Path) -> None:
     def print_row(title: str, cells: Rows) -> None:
         print(f"| {title} | {' | '.join(f'{a} / {b}' for a, b in cells)} |")
 
-    print("\n| In / out | True | True, where detected | Counted | Every third frame |")
-    print("|---|---|---|---|---|")
+    print(
+        "\n| In / out | True | Detected | Detected within 2 s | Counted | Third frames |"
+    )
+    print("|---|---|---|---|---|---|")
     table = []
     for sequence in sequences:
+        truth, places = sequence.truth, np.multiply(LINES, sequence.width)
+        people = truth[(truth[:, 6] == 1) & (truth[:, 7] == 1)]
+        seen = detected(people, sequence.detections)
         columns = [
-            [true_crossings(sequence, line, False) for line in LINES],
-            [true_crossings(sequence, line, True) for line in LINES],
+            [crossings(people, x, np.inf) for x in places],
+            [crossings(seen, x, np.inf) for x in places],
+            [crossings(seen, x, 2 * sequence.fps) for x in places],
             counted(sequence),
             counted(vary(sequence, 3, 0.0, 0.0)),
         ]

@@ -131,8 +131,8 @@ pub struct Tracker<T> {
 impl<T: Default> Tracker<T> {
     /// Takes a frame that came `elapsed` seconds after the last, and returns the tracks that ended.
     pub fn update(&mut self, elapsed: f32, observations: &[Observation]) -> Vec<Track<T>> {
+        let elapsed = elapsed.min(MAX_STEP);
         // Jitter in the timestamps of a steady video leaves the step exactly as it is.
-        let elapsed = elapsed.max(0.0).min(MAX_STEP);
         if (elapsed - self.step).abs() >= TICK || self.step == 0.0 {
             self.step = (elapsed / TICK).round().max(1.0) * TICK;
         }

@@ -114,11 +114,11 @@ impl Motion {
     }
 
     pub fn correct(&mut self, seen: &Measurement) {
-        for axis in 0..2 {
+        for (axis, side_error) in SIDE_ERROR.into_iter().enumerate() {
             let noise = self.centre_noise(axis) * seen.doubt;
             self.courses[axis].correct(seen.centre[axis], noise);
             let variance = &mut self.side_variances[axis];
-            let gain = *variance / (*variance + SIDE_ERROR[axis].powi(2) * seen.doubt);
+            let gain = *variance / (*variance + side_error.powi(2) * seen.doubt);
             self.log_sides[axis] += gain * (seen.log_sides[axis] - self.log_sides[axis]);
             *variance *= 1.0 - gain;
         }
