@@ -17,7 +17,8 @@ def compile_for(nvrtc: ctypes.CDLL, architecture: str) -> int:
     if nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, name, 0, None, None):
         sys.exit("check-kernels: NVRTC did not take the source")
     # C++14 is the newest dialect in the Nano's CUDA 10.2.
-    options = (ctypes.c_char_p * 2)(f"-arch={architecture}".encode(), b"-std=c++14")
+    flags = [f"-arch={architecture}".encode(), b"-std=c++14", b"--fmad=false"]
+    options = (ctypes.c_char_p * len(flags))(*flags)
     status = nvrtc.nvrtcCompileProgram(program, len(options), options)
     size = ctypes.c_size_t()
     nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
