@@ -132,23 +132,15 @@ impl Encoders {
     }
 }
 
-/// Each installed H.264 encoder, best first, with whether it encodes a frame.
-/// Fails, with the remedy, if there is none.
+/// The installed H.264 encoders' trials, best first, up to the one that a run would use.
+/// Fails, with the remedy, if none is installed.
 pub fn working_encoders() -> Result<Vec<(&'static str, Result<()>)>> {
     let shape = Shape::of(&Layout::rgb(Size::new(640, 480)));
-    let installed = Encoders::installed()?.left.into_iter();
-    Ok(installed.map(|encoder| (encoder.name(), encoder.trial(shape))).collect())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_installed_software_encoders_work() {
-        let mut encoders = working_encoders().unwrap();
-        encoders.retain(|(name, _)| *name != "nvv4l2h264enc");
-        assert_eq!(encoders[0].0, "x264enc");
-        encoders.into_iter().for_each(|(name, outcome)| outcome.expect(name));
+    let mut trials: Vec<(_, Result<()>)> = Vec::new();
+    for encoder in Encoders::installed()?.left {
+        if trials.iter().all(|(_, outcome)| outcome.is_err()) {
+            trials.push((encoder.name(), encoder.trial(shape)));
+        }
     }
+    Ok(trials)
 }

@@ -1,0 +1,182 @@
+//! The server on loopback: metrics, health, pictures and the token, then the page in a browser.
+
+mod browser;
+mod page;
+
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+
+use serde_json::Value;
+
+use crate::outputs::{RULES, RUN, walk};
+use crate::support::{Outcome, Running, Scratch, wait_for};
+
+const CAMERA: &str = "walk.mp4 --realtime --loop";
+/// Would be markup in a page, and would break out of a metric's label or a TOML string.
+const HOSTILE: &str = r#"<img src=x onerror=window.hacked=1>"\}&amp;"#;
+
+/// A run that serves on a free port.
+pub struct Served {
+    run: Running,
+    address: String,
+}
+
+struct Reply {
+    status: u16,
+    body: Vec<u8>,
+}
+
+impl Served {
+    pub fn start(scratch: &Scratch, args: &str, variables: &[(&str, &str)]) -> Self {
+        let mut command = scratch.command(&format!("{RUN} --serve 0 {args}"));
+        let run = scratch.start(command.env_remove("FRAMEPIPE_TOKEN").envs(variables.to_vec()));
+        let address = wait_for("the page's address", || {
+            let stderr = run.stderr();
+            assert!(!stderr.contains("error:"), "{stderr}");
+            Some(stderr.split_once("live page: http://")?.1.split_once('/')?.0.to_owned())
+        });
+        assert!(address.starts_with("127.0.0.1:"));
+        Self { run, address }
+    }
+
+    pub fn stop(self) -> Outcome {
+        self.run.signal("INT");
+        self.run.wait().success()
+    }
+
+    /// `headers` are lines that each end in CRLF.
+    fn get_with(&self, path: &str, headers: &str) -> Reply {
+        let mut socket = TcpStream::connect(&self.address).unwrap();
+        write!(socket, "GET {path} HTTP/1.0\r\n{headers}\r\n").unwrap();
+        let mut reply = Vec::new();
+        socket.read_to_end(&mut reply).unwrap();
+        let body = reply.windows(4).position(|bytes| bytes == b"\r\n\r\n").unwrap() + 4;
+        let status = String::from_utf8_lossy(&reply[9..12]).parse().unwrap();
+        Reply { status, body: reply.split_off(body) }
+    }
+
+    fn get(&self, path: &str) -> Reply {
+        self.get_with(path, &format!("Host: {}\r\n", self.address))
+    }
+
+    /// Waits until the first sample of `framepipe_NAME` is as wanted, and returns it.
+    pub fn wait_for_metric(&self, name: &str, wanted: impl Fn(f64) -> bool) -> f64 {
+        wait_for(name, || {
+            let text = String::from_utf8(self.get("/metrics").body).unwrap();
+            let line = text.lines().find(|line| line.starts_with(&format!("framepipe_{name}")))?;
+            Some(line.rsplit_once(' ')?.1.parse().unwrap()).filter(|&value| wanted(value))
+        })
+    }
+}
+
+/// Writes `c.toml`: two cameras and the rules, with a hostile source, line and class name.
+fn write_hostile_config(scratch: &Scratch) {
+    scratch.write("labels.txt", format!("{HOSTILE}\ncar\n"));
+    let source = |name| format!("[[source]]\nuri = 'walk.mp4'\nname = '{name}'\n");
+    let rules = RULES.replace("\"gate\"", &format!("'{HOSTILE}'"));
+    let head = "labels = 'labels.txt'\nrealtime = true\nloop = true\n";
+    scratch.write("c.toml", [head, &source(HOSTILE), &source("door"), &rules].concat());
+}
+
+#[test]
+fn promtool_accepts_the_metrics() {
+    let scratch = walk();
+    write_hostile_config(&scratch);
+    // Something that is no broker, so that MQTT's metrics are there too.
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let args = format!("-c c.toml --mqtt mqtt://{}", silent.local_addr().unwrap());
+    let served = Served::start(&scratch, &args, &[]);
+    for name in ["line_class_crossings_total", "zone_mean_dwell_seconds", "latency_seconds_count"] {
+        served.wait_for_metric(name, |value| value > 0.0);
+    }
+    served.wait_for_metric("mqtt_connected", |connected| connected == 0.0);
+    scratch.write("metrics.txt", served.get("/metrics").body);
+    scratch.sh("promtool check metrics < metrics.txt");
+    assert!(scratch.read("metrics.txt").contains("framepipe_source_up{source=\"door\"} 1"));
+}
+
+#[test]
+fn health_tells_one_lost_camera_from_all() {
+    let scratch = walk();
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let lost = format!("rtsp://{}/door", silent.local_addr().unwrap());
+    for (args, code, word) in [
+        (CAMERA.to_owned(), 200, "ok"),
+        (format!("{CAMERA} {lost}"), 200, "degraded"),
+        (lost, 503, "down"),
+    ] {
+        let served = Served::start(&scratch, &args, &[]);
+        wait_for(word, || {
+            let reply = served.get("/healthz");
+            let health: Value = serde_json::from_slice(&reply.body).unwrap();
+            (reply.status == code && health["status"] == word).then_some(())
+        });
+    }
+}
+
+#[test]
+fn a_picture_has_the_frames_true_shape() {
+    let scratch = walk();
+    scratch.sh("ffmpeg -v error -i walk.mp4 -vf setsar=2 wide.mp4");
+    let served = Served::start(&scratch, "wide.mp4 --realtime --loop", &[]);
+    for (query, size) in [("", (320, 96)), ("&size=160", (160, 48))] {
+        let reply = wait_for("a picture", || {
+            Some(served.get(&format!("/picture?source=wide{query}"))).filter(|r| r.status == 200)
+        });
+        let picture = image::load_from_memory(&reply.body).unwrap().into_rgb8();
+        assert_eq!(picture.dimensions(), size);
+        assert!(picture.pixels().any(|pixel| pixel[1] > pixel[0].saturating_add(90)), "no box");
+    }
+    assert_eq!(served.get("/picture?source=other").status, 404);
+    assert_eq!(served.get("/picture?source=wide&size=x").status, 400);
+}
+
+#[test]
+fn viewers_that_never_read_hold_up_neither_results_nor_the_exit() {
+    let scratch = walk();
+    let served = Served::start(&scratch, "walk.mp4 --loop", &[]);
+    let stalled = [(); 8].map(|()| {
+        let mut socket = TcpStream::connect(&served.address).unwrap();
+        let request = "GET /picture?source=walk HTTP/1.1\r\nHost: localhost\r\n\r\n";
+        socket.write_all(request.repeat(100).as_bytes()).unwrap();
+        socket
+    });
+    let before = served.wait_for_metric("frames_processed_total", |frames| frames > 0.0);
+    served.wait_for_metric("frames_processed_total", |frames| frames > before + 100.0);
+    served.stop();
+    drop(stalled);
+}
+
+#[test]
+fn a_token_guards_everything_that_tells_of_the_run() {
+    let scratch = walk();
+    let served = Served::start(&scratch, CAMERA, &[("FRAMEPIPE_TOKEN", "s3cret")]);
+    for path in ["/?", "/state?", "/metrics?", "/picture?source=walk&"] {
+        let bearer = |token| served.get_with(path, &format!("Authorization: Bearer {token}\r\n"));
+        assert_eq!([served.get(path).status, bearer("s3cre").status], [401; 2], "{path}");
+        assert!(bearer("s3cret").status < 300, "{path}");
+        assert!(served.get(&format!("{path}token=s3cret")).status < 300, "{path}");
+    }
+    assert_ne!(served.get("/healthz").status, 401);
+    assert!(!served.stop().stderr.contains("s3cret"));
+}
+
+#[test]
+fn without_a_token_only_loopback_is_served() {
+    let scratch = walk();
+    let mut command = scratch.command(&format!("{RUN} walk.mp4 --serve 0.0.0.0:0"));
+    scratch.start(command.env("FRAMEPIPE_TOKEN", "")).wait().ends(2, &["FRAMEPIPE_TOKEN"]);
+    let served = Served::start(&scratch, CAMERA, &[]);
+    for (host, status) in [("localhost:80", 200), ("[::1]", 200), ("rebound.test", 403)] {
+        assert_eq!(served.get_with("/state", &format!("Host: {host}\r\n")).status, status);
+    }
+}
+
+#[test]
+fn a_bad_or_taken_address_is_named() {
+    let scratch = walk();
+    scratch.run(&format!("{RUN} walk.mp4 --serve 99999")).ends(2, &["99999", "HOST:PORT"]);
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = taken.local_addr().unwrap().to_string();
+    scratch.run(&format!("{RUN} walk.mp4 --serve {address}")).ends(1, &[&address, "in use"]);
+}

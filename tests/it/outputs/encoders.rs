@@ -1,0 +1,23 @@
+//! The choice of an encoder, with stand-ins for a Jetson's.
+
+use super::{RUN, probe, times, walk};
+
+#[test]
+fn the_jetson_stand_in_encodes_where_it_opens_and_software_where_it_is_only_listed() {
+    let scratch = walk();
+    scratch.write("stand_ins.c", include_str!("stand_ins.c"));
+    scratch.sh("mkdir plugins; cc -shared -fPIC stand_ins.c -o plugins/libgststandins.so \
+         $(pkg-config --cflags --libs gstreamer-base-1.0)");
+    let save = |variables: &[(&str, &str)]| {
+        let mut command = scratch.command(&format!("{RUN} walk.mp4 --save o.mp4"));
+        command.env("GST_PLUGIN_PATH", "plugins").env("GST_REGISTRY", scratch.path("registry"));
+        let outcome = scratch.start(command.envs(variables.to_vec())).wait().success();
+        assert_eq!(times(&scratch, "o.mp4").len(), 30);
+        (probe(&scratch, "o.mp4", "stream=profile").remove(0), outcome)
+    };
+    let (profile, outcome) = save(&[]);
+    assert_eq!(profile, "Constrained Baseline", "{}", outcome.stderr);
+    assert!(!outcome.stderr.contains("does not open"));
+    let (_, outcome) = save(&[("STAND_IN_NO_DEVICE", "1")]);
+    outcome.ends(0, &["nvv4l2h264enc does not open (Cannot identify device); using x264enc"]);
+}
