@@ -111,6 +111,8 @@ impl Recording {
         elements.push(element("fdsink", &[("fd", &descriptor), ("sync", "false")])?);
 
         let pipeline = gst::Pipeline::new();
+        // Else a failure to start would clear away the message that says why.
+        pipeline.set_auto_flush_bus(false);
         pipeline.add_many(&elements).context("the encoder")?;
         gst::Element::link_many(&elements).context("the encoder")?;
         let bus = pipeline.bus().ok_or_else(|| Error::failure("the pipeline has no bus"))?;

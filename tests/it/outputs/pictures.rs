@@ -19,7 +19,7 @@ struct Shot {
 impl Shot {
     fn of(scratch: &Scratch, file: &str, index: usize) -> Self {
         let rgb = scratch.sh(&format!(
-            "ffmpeg -v error -i '{file}' -vf 'select=eq(n,{index})' -frames:v 1 \
+            "ffmpeg -v error -i '{file}' -vf trim=start_frame={index} -frames:v 1 \
              -sws_flags accurate_rnd+full_chroma_int -f rawvideo -pix_fmt rgb24 -"
         ));
         Self { width: probe(scratch, file, "stream=width")[0].parse().unwrap(), rgb }
