@@ -111,8 +111,6 @@ impl Recording {
         elements.push(element("fdsink", &[("fd", &descriptor), ("sync", "false")])?);
 
         let pipeline = gst::Pipeline::new();
-        // Else a failure to start would clear away the message that says why.
-        pipeline.set_auto_flush_bus(false);
         pipeline.add_many(&elements).context("the encoder")?;
         gst::Element::link_many(&elements).context("the encoder")?;
         let bus = pipeline.bus().ok_or_else(|| Error::failure("the pipeline has no bus"))?;
@@ -170,7 +168,10 @@ impl Recording {
         }
         let time = gst::ClockTime::from_nseconds(time.as_nanos() as u64);
         let ends = [gst::MessageType::Error, gst::MessageType::Eos];
-        let Some(message) = self.bus.timed_pop_filtered(time, &ends) else { return Ok(false) };
+        // With no time left, the timed call does not look even at messages that are there.
+        let message =
+            self.bus.pop_filtered(&ends).or_else(|| self.bus.timed_pop_filtered(time, &ends));
+        let Some(message) = message else { return Ok(false) };
         let gst::MessageView::Error(error) = message.view() else { return Ok(true) };
         let error = error.error();
         Err(match error.kind() {
