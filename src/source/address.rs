@@ -197,3 +197,49 @@ fn variable(name: &str) -> Result<String> {
     std::env::var(name)
         .map_err(|_| Error::usage(format!("the environment variable {name} is not set")))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn remote(uri: &str) -> (String, Option<(String, String)>) {
+        match Address::parse(&SourceConfig::new(uri)).unwrap() {
+            Address::Network(remote) => (remote.url.into(), remote.login),
+            _ => panic!("{uri} is not remote"),
+        }
+    }
+
+    #[test]
+    fn any_password_is_parted_from_the_url_whether_escaped_or_not() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let characters: Vec<_> = "@:/#?!&=+ []\\\"'$äz9".chars().collect();
+        for _ in 0..500 {
+            let password: String =
+                (0..8).map(|_| characters[random.usize(..characters.len())]).collect();
+            let escaped = percent_encoding::utf8_percent_encode(
+                &password,
+                percent_encoding::NON_ALPHANUMERIC,
+            );
+            for written in [password.clone(), escaped.to_string()] {
+                let (url, login) = remote(&format!("rtsp://me:{written}@cam.test:554/a?b=c"));
+                assert_eq!(url, "rtsp://cam.test:554/a?b=c");
+                assert_eq!(login, Some(("me".to_owned(), password.clone())));
+            }
+        }
+        assert_eq!(remote("rtsp://me:100%41%@cam.test").1.unwrap().1, "100%41%");
+    }
+
+    #[test]
+    fn an_at_sign_in_the_path_is_no_login() {
+        assert_eq!(remote("https://a.test/@me/v.mp4"), ("https://a.test/@me/v.mp4".into(), None));
+    }
+
+    #[test]
+    fn messages_lose_passwords_wherever_the_address_had_them() {
+        let uri = "http://me:one@cam.test:81/user=a_password=two?token=three";
+        let address = Address::parse(&SourceConfig::new(uri)).unwrap();
+        assert_eq!(address.shown(), "http://cam.test:81");
+        let message = format!("404, URL: {uri}, for /user=a_password=two as one with token=three");
+        assert_eq!(address.scrub(&message), "404, URL: *** for *** as *** with ***");
+    }
+}

@@ -302,3 +302,27 @@ impl<'a> Bits<'a> {
         (0..count).try_for_each(|_| self.number().map(drop))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn noise_is_read_without_a_panic_and_sometimes_as_a_header() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for (media_type, headers) in [("video/x-h264", [0x67, 0x41]), ("video/x-h265", [0x42, 2])] {
+            let mut follower = Follower::new(media_type).unwrap();
+            let mut signals = 0;
+            for _ in 0..3000 {
+                let mut unit = Vec::new();
+                for header in headers {
+                    unit.extend([0, 0, 1, header]);
+                    let mask = random.u8(..);
+                    unit.extend((0..random.usize(..120)).map(|_| random.u8(..) & mask));
+                }
+                signals += usize::from(follower.read(&unit, false).signal.is_some());
+            }
+            assert!(signals > 0, "{media_type}");
+        }
+    }
+}

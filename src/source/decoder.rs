@@ -61,6 +61,14 @@ pub(super) fn build(caps: &gst::Caps, needs: &Needs, hints: &SharedHints) -> Res
     let entrance = pad(decoder, "sink")?;
     refuse_when(&entrance, Cause::Hopeless, oversize);
     let name = decoder.factory().map(|factory| factory.name().to_string()).unwrap_or_default();
+    if is_hardware {
+        // Raw and transport streams tell their profile and size only now, through the parser.
+        let accepted = entrance.pad_template_caps();
+        refuse_when(&entrance, Cause::Data, move |fields| {
+            let caps = gst::Caps::from(fields.to_owned());
+            (!accepted.can_intersect(&caps)).then(|| beyond_hardware(&caps).to_string())
+        });
+    }
     if is_hardware && name != JETSON_DECODER {
         if needs.choice == DecoderChoice::Auto {
             refuse_when(&entrance, Cause::Data, nvcodec_weakness);
@@ -233,9 +241,9 @@ fn nvcodec_weakness(fields: &gst::StructureRef) -> Option<String> {
 }
 
 /// Stops the stream before the decoder sees caps that `objection` finds fault with.
-fn refuse_when(pad: &gst::Pad, cause: Cause, objection: fn(&gst::StructureRef) -> Option<String>) {
+fn refuse_when(pad: &gst::Pad, cause: Cause, objection: impl Fn(&gst::StructureRef) -> Option<String> + Send + Sync + 'static) {
     pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |pad, info| {
-        let Some(text) = new_caps(info).and_then(objection) else { return gst::PadProbeReturn::Ok };
+        let Some(text) = new_caps(info).and_then(&objection) else { return gst::PadProbeReturn::Ok };
         if let Some(decoder) = pad.parent_element() {
             Fault::new(cause, text).post(&decoder);
         }

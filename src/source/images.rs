@@ -59,13 +59,34 @@ fn list(folder: &Path) -> Result<Vec<PathBuf>> {
 
 fn load(path: &Path) -> Result<Decoded> {
     let reader = ImageReader::open(path).and_then(ImageReader::with_guessed_format);
-    let mut decoder = reader.map_err(Error::failure)?.into_decoder().map_err(Error::failure)?;
+    let reader = reader.map_err(Error::failure)?;
+    let is_jpeg = reader.format() == Some(ImageFormat::Jpeg);
+    let mut decoder = reader.into_decoder().map_err(Error::failure)?;
     let size = Size::new(decoder.dimensions().0, decoder.dimensions().1);
     pixels::check_size(size)?;
     let exif = decoder.orientation().map_or(1, |orientation| orientation.to_exif());
     let rgb = DynamicImage::from_decoder(decoder).map_err(Error::failure)?.into_rgb8();
     let layout = Layout { orientation: hints::orientation(exif), ..Layout::rgb(size) };
-    Decoded::new(gst::Buffer::from_slice(rgb.into_raw()), layout)
+    let mut buffer = gst::Buffer::from_slice(rgb.into_raw());
+    if is_jpeg && is_cut_jpeg(path) {
+        buffer.make_mut().set_flags(gst::BufferFlags::CORRUPTED);
+    }
+    Decoded::new(buffer, layout)
+}
+
+/// The decoder fills the missing part of a JPEG with grey, and does not say so. An end marker may
+/// belong to a thumbnail, and other data may follow the true one, so this looks for one that comes
+/// after the main picture's scan.
+fn is_cut_jpeg(path: &Path) -> bool {
+    let Ok(bytes) = std::fs::read(path) else { return false };
+    let mut at = 2;
+    while let Some(&[0xff, marker, high, low]) = bytes.get(at..at + 4) {
+        if marker == 0xda {
+            return !bytes[at..].windows(2).rev().any(|pair| pair == [0xff, 0xd9]);
+        }
+        at += 2 + usize::from(u16::from_be_bytes([high, low]));
+    }
+    false
 }
 
 pub(super) fn run(path: &Path, plan: &Plan, outlet: &Outlet) -> Result<()> {
@@ -136,6 +157,10 @@ impl Delivery<'_> {
         let frame = self.sent;
         if frame == 0 {
             self.outlet.stats.status().state = SourceState::Running;
+        }
+        if picture.is_damaged() {
+            self.outlet.stats.damaged.fetch_add(1, Relaxed);
+            log::warn!("{}: the file is truncated; part of the picture is missing", file.display());
         }
         self.sent += 1;
         self.outlet.stats.decoded.fetch_add(1, Relaxed);

@@ -110,6 +110,14 @@ fn rtsp(plan: &Plan) -> Result<gst::Element> {
     set_if_present(&source, "protocols", if plan.udp { "udp" } else { "tcp" });
     set_if_present(&source, "latency", REORDER_MS);
     set_if_present(&source, "tcp-timeout", plan.timeout.as_micros());
+    // Otherwise the first frames wait out that time, and then come all at once.
+    source.connect("new-manager", false, |values| {
+        values[1].get::<gst::Element>().ok()?.connect("new-jitterbuffer", false, |values| {
+            set_if_present(&values[1].get().ok()?, "faststart-min-packets", 2);
+            None
+        });
+        None
+    });
     source.connect("select-stream", false, |values| {
         let caps = values[2].get::<gst::Caps>().ok();
         let media = caps.and_then(|caps| caps.structure(0)?.get::<String>("media").ok());

@@ -19,8 +19,13 @@ mod modes;
 mod pace;
 mod pixels;
 mod plan;
-mod plugins;
+pub mod plugins;
 mod session;
+#[cfg(test)]
+mod stand_ins;
+mod survey;
+#[cfg(test)]
+mod tests;
 mod timeline;
 mod video;
 
@@ -30,6 +35,7 @@ use std::sync::Arc;
 use crossbeam_channel::Sender;
 
 pub use plan::plan;
+pub use survey::survey;
 
 use crate::error::{Context, Result};
 use crate::frame::{SharedContext, Staged};

@@ -85,7 +85,7 @@ pub(super) fn choose(offered: &gst::Caps, wish: Wish) -> Result<Mode> {
     granted.min_by_key(|mode| mode.cost()).cloned().ok_or_else(|| {
         let modes: Vec<_> = modes.iter().map(Mode::to_string).collect();
         Error::failure(match modes.is_empty() {
-            true => "the camera offers no raw, MJPEG, H.264 or H.265 video".to_owned(),
+            true => "the camera offers no raw, MJPEG, H.264 or H.265 video; a Jetson's CSI camera is `csi://N`".to_owned(),
             false => format!("the camera has no such mode; it offers {}", modes.join(", ")),
         })
     })
@@ -138,5 +138,48 @@ impl Mode {
             thousandths((self.fps - USUAL_FPS).abs()),
             format,
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A USB 2 webcam, as `v4l2src` describes one.
+    const WEBCAM: &str = "video/x-raw, format=YUY2, width=1920, height=1080, framerate=5/1; \
+        video/x-raw, format=YUY2, width=640, height=480, framerate={30/1, 15/1}; \
+        video/x-raw, format=YUY2, width=320, height=240, framerate=30/1; \
+        image/jpeg, width=3840, height=2160, framerate=30/1; \
+        image/jpeg, width=1920, height=1080, framerate={60/1, 30000/1001, 5/1}; \
+        image/jpeg, width=640, height=480, framerate=30/1; \
+        image/jpeg, width=320, height=240, framerate=30/1";
+
+    fn chosen(offered: &str, width: Option<u32>, fps: Option<f64>) -> String {
+        gst::init().unwrap();
+        let mode = choose(&offered.parse().unwrap(), Wish { width, height: None, fps });
+        mode.map_or_else(|error| error.to_string(), |mode| mode.to_string())
+    }
+
+    #[test]
+    fn mjpeg_is_chosen_where_raw_video_would_crawl_or_fill_the_bus() {
+        assert_eq!(chosen(WEBCAM, None, None), "MJPEG 1920x1080 at 29.97 frames/s");
+        assert_eq!(chosen(WEBCAM, Some(640), None), "MJPEG 640x480 at 30 frames/s");
+        assert_eq!(chosen(WEBCAM, Some(320), None), "YUY2 320x240 at 30 frames/s");
+    }
+
+    #[test]
+    fn a_wish_is_granted_or_refused_with_the_list() {
+        assert_eq!(chosen(WEBCAM, None, Some(60.0)), "MJPEG 1920x1080 at 60 frames/s");
+        assert_eq!(chosen(WEBCAM, Some(3840), Some(30.0)), "MJPEG 3840x2160 at 30 frames/s");
+        let refusal = chosen(WEBCAM, Some(800), None);
+        assert!(refusal.contains("no such mode") && refusal.contains("YUY2 640x480 at 15"));
+        let bayer = "video/x-bayer, format=rggb, width=3264, height=2464, framerate=21/1";
+        assert!(chosen(bayer, None, None).contains("csi://"));
+    }
+
+    #[test]
+    fn a_range_gives_what_is_asked() {
+        let any = "video/x-raw, format=NV12, width=[2,4096], height=[2,720], framerate=[1/1,90/1]";
+        assert_eq!(chosen(any, Some(1280), Some(12.5)), "NV12 1280x720 at 12.5 frames/s");
     }
 }

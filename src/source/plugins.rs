@@ -7,14 +7,14 @@ use crate::error::{Error, Result};
 
 /// Debian and Ubuntu packages, with the elements and media types that need them.
 pub(super) const PACKAGES: &[(&str, &[&str])] = &[
-    ("gstreamer1.0-plugins-base", &["appsink", "parsebin"]),
-    ("gstreamer1.0-plugins-good", &["qtdemux", "rtspsrc", "souphttpsrc", "v4l2src", "jpegdec"]),
+    ("gstreamer1.0-plugins-base", &["appsink", "appsrc", "parsebin"]),
+    ("gstreamer1.0-plugins-good", &["qtdemux", "mp4mux", "rtspsrc", "souphttpsrc", "v4l2src", "jpegdec"]),
     ("gstreamer1.0-plugins-bad", &["h264parse", "h265parse", "tsdemux"]),
     ("gstreamer1.0-libav", &["avdec_h264", "avdec_h265"]),
 ];
 
 /// Makes an element, or says what to install.
-pub(super) fn make(name: &str) -> Result<gst::Element> {
+pub fn make(name: &str) -> Result<gst::Element> {
     gst::ElementFactory::make(name).build().map_err(|_| {
         let package = PACKAGES.iter().find(|(_, elements)| elements.contains(&name));
         let remedy = match package {
@@ -62,7 +62,7 @@ pub(super) fn factories(kind: gst::ElementFactoryType) -> Vec<gst::ElementFactor
 
 /// Sets a property from its text form, if the element has it and takes that value. Properties come
 /// and go between releases, those of NVIDIA's elements most of all.
-pub(super) fn set_if_present(element: &gst::Element, name: &str, value: impl ToString) {
+pub fn set_if_present(element: &gst::Element, name: &str, value: impl ToString) {
     let Some(property) = element.find_property(name) else { return };
     let value = glib::Value::deserialize(&value.to_string(), property.value_type());
     if let (true, Ok(value)) = (property.flags().contains(glib::ParamFlags::WRITABLE), value) {

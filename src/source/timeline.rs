@@ -39,3 +39,41 @@ impl Timeline {
         self.gap = Some(gap);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn place(timeline: &mut Timeline, times: &[f64]) -> Vec<f64> {
+        times.iter().map(|&time| timeline.place(Some(time), None)).collect()
+    }
+
+    #[test]
+    fn uneven_times_are_kept_and_a_reset_goes_on_one_step_later() {
+        let placed = place(&mut Timeline::default(), &[5.0, 15.0, 215.0, 225.0, 0.0, 10.0, 110.0]);
+        assert_eq!(placed, [5.0, 15.0, 215.0, 225.0, 235.0, 245.0, 345.0]);
+    }
+
+    #[test]
+    fn a_new_connection_starts_after_the_outage_whatever_its_clock_says() {
+        let mut timeline = Timeline::default();
+        place(&mut timeline, &[0.0, 40.0]);
+        timeline.restart(3000.0);
+        assert_eq!(place(&mut timeline, &[9e6, 9e6 + 40.0]), [3040.0, 3080.0]);
+    }
+
+    #[test]
+    fn time_always_advances() {
+        let (mut random, mut timeline) = (fastrand::Rng::with_seed(1), Timeline::default());
+        let mut last = -1.0;
+        for _ in 0..10_000 {
+            if random.u8(..20) == 0 {
+                timeline.restart(random.u32(..100).into());
+            }
+            let time = random.bool().then(|| random.u32(..500).into());
+            let placed = timeline.place(time, random.bool().then(|| random.u32(1..50).into()));
+            assert!(placed > last);
+            last = placed;
+        }
+    }
+}

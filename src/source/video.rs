@@ -86,9 +86,6 @@ impl<'a> Watch<'a> {
                     self.report_damage(format!("damaged after {delivered} frames: {words}"));
                 }
                 Err(fault) => break Err(fault),
-                Ok(()) if delivered == 0 => {
-                    break Err(Fault::new(Cause::Data, "it has no frame that can be decoded"));
-                }
                 Ok(()) => {}
             }
             if !self.plan.repeat || !rereadable {
@@ -159,6 +156,8 @@ impl<'a> Watch<'a> {
         let progress = session.close();
         if progress.lacks_video() {
             end = Err(Fault::new(Cause::Hopeless, "it has no video stream"));
+        } else if progress.frames == 0 {
+            end = end.and(Err(Fault::new(Cause::Data, "it has no frame that can be decoded")));
         }
         let on_hardware = progress.decoder.is_some_and(|decoder| decoder.is_hardware);
         if is_cut && !self.feed.is_over() && end.is_ok() && progress.frames > 0 {

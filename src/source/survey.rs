@@ -1,0 +1,113 @@
+//! What this machine has for reading video: decoders, plugins and cameras.
+
+use gst::prelude::*;
+
+use super::modes::{self, Wish};
+use super::{decoder, plugins};
+use crate::error::{Context, Result};
+
+/// The codecs worth reporting on, and their caps.
+const CODECS: [(&str, &str); 6] = [
+    ("H.264", "video/x-h264"),
+    ("H.265", "video/x-h265"),
+    ("VP8", "video/x-vp8"),
+    ("VP9", "video/x-vp9"),
+    ("AV1", "video/x-av1"),
+    ("MJPEG", "image/jpeg"),
+];
+
+/// What [`survey`] found.
+pub struct Survey {
+    /// Such as `GStreamer 1.22.0`.
+    pub gstreamer: String,
+    pub codecs: Vec<Codec>,
+    /// Each package to install, with the elements that are missing without it.
+    pub missing: Vec<(&'static str, Vec<&'static str>)>,
+    pub cameras: Vec<Camera>,
+}
+
+/// The best decoders of one codec that really open.
+pub struct Codec {
+    pub name: &'static str,
+    pub hardware: Option<String>,
+    pub software: Option<String>,
+}
+
+/// A V4L2 device. A CSI camera is one too, with no modes of its own.
+pub struct Camera {
+    pub device: String,
+    /// As its driver calls it.
+    pub name: String,
+    /// Such as `MJPEG 1920x1080 at 30 frames/s`, or why the device does not open.
+    pub modes: Result<Vec<String>>,
+}
+
+/// Opens each decoder and camera for a moment.
+pub fn survey() -> Result<Survey> {
+    gst::init().context("cannot start GStreamer")?;
+    let missing = plugins::PACKAGES.iter().filter_map(|&(package, elements)| {
+        let mut elements = elements.to_vec();
+        elements.retain(|element| gst::ElementFactory::find(element).is_none());
+        (!elements.is_empty()).then_some((package, elements))
+    });
+    Ok(Survey {
+        gstreamer: gst::version_string().into(),
+        codecs: CODECS.iter().map(|&(name, media_type)| codec(name, media_type)).collect(),
+        missing: missing.collect(),
+        cameras: cameras(),
+    })
+}
+
+fn codec(name: &'static str, media_type: &str) -> Codec {
+    let caps = gst::Caps::new_empty_simple(media_type);
+    let best = |is_kind: fn(&gst::ElementFactory) -> bool| {
+        let mut decoders = decoder::installed().into_iter().filter(is_kind);
+        let found = decoders.find(|factory| factory.can_sink_any_caps(&caps) && opens(factory));
+        found.map(|factory| factory.name().into())
+    };
+    let hardware =
+        best(|factory| decoder::is_nvcodec(factory) || factory.name() == decoder::JETSON_DECODER);
+    Codec { name, hardware, software: best(decoder::is_software) }
+}
+
+fn opens(factory: &gst::ElementFactory) -> bool {
+    factory.create().build().is_ok_and(|element| {
+        let opened = element.set_state(gst::State::Ready).is_ok();
+        let _ = element.set_state(gst::State::Null);
+        opened
+    })
+}
+
+fn cameras() -> Vec<Camera> {
+    let entries = std::fs::read_dir("/sys/class/video4linux").into_iter().flatten().flatten();
+    let mut cameras: Vec<_> = entries
+        .filter_map(|entry| {
+            let node = entry.file_name().into_string().ok()?;
+            let read = |name| std::fs::read_to_string(entry.path().join(name)).unwrap_or_default();
+            // A USB camera's further nodes carry only metadata.
+            (node.starts_with("video") && matches!(read("index").trim(), "0" | "")).then(|| {
+                let device = format!("/dev/{node}");
+                let modes = modes::offered(&device).map(|offered| {
+                    modes::list(&offered, Wish::default()).iter().map(ToString::to_string).collect()
+                });
+                Camera { device, name: read("name").trim().to_owned(), modes }
+            })
+        })
+        .collect();
+    cameras.sort_by_key(|camera| (camera.device.len(), camera.device.clone()));
+    cameras
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_listed_codec_has_a_software_decoder_that_opens() {
+        gst::init().unwrap();
+        for (name, media_type) in CODECS {
+            assert!(codec(name, media_type).software.is_some(), "{name}");
+        }
+        assert_eq!(codec("H.264", "video/x-h264").software.as_deref(), Some("avdec_h264"));
+    }
+}

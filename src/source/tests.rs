@@ -1,0 +1,248 @@
+//! Sources on their own, without a model: slots, pacing, and the paths that need stand-ins.
+
+use std::process::Command;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use crossbeam_channel::Receiver;
+
+use super::stand_ins::{self, FAILING_WIDTH, FRAMES_BEFORE_FAILURE, GREY};
+use super::*;
+use crate::config::{Config, DecoderChoice, SourceConfig};
+use crate::frame::FrameMeta;
+use crate::geometry::Size;
+use crate::telemetry::DropReason;
+
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// A folder of black H.264 clips at 50 frames/s.
+struct Clips(tempfile::TempDir);
+
+impl Clips {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    fn make(&self, name: &str, size: &str, frames: u32, options: &str) -> Config {
+        let path = self.0.path().join(name);
+        let arguments = format!(
+            "-v error -f lavfi -i color=black:s={size}:r=50 -frames:v {frames} -c:v libx264 -bf 0 \
+             {options}"
+        );
+        let ffmpeg = Command::new("ffmpeg").args(arguments.split_whitespace()).arg(&path).status();
+        assert!(ffmpeg.unwrap().success());
+        Config { sources: vec![SourceConfig::new(path.to_str().unwrap())], ..Config::default() }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Machine {
+    Cpu,
+    Desktop,
+    Jetson,
+}
+
+struct Run {
+    frames: Receiver<Staged>,
+    stop: Stop,
+    stats: Arc<SourceStats>,
+    thread: JoinHandle<Result<()>>,
+}
+
+impl Run {
+    fn start(config: &Config, slots: usize, machine: Machine) -> Self {
+        Self::of(plan(config).unwrap().remove(0), slots, machine)
+    }
+
+    fn of(source: Source, slots: usize, machine: Machine) -> Self {
+        stand_ins::register();
+        // The stand-ins name no CUDA device, so the handle is never used.
+        let gpu =
+            |integrated| SharedContext { handle: 0, device: 0, integrated, _owner: Arc::new(()) };
+        let (sender, frames) = crossbeam_channel::unbounded();
+        let outlet = Outlet {
+            index: 0,
+            pool: Pool::new(slots, crate::pool::heap()),
+            frames: sender,
+            stop: Stop::default(),
+            stats: Arc::new(SourceStats::new(source.name())),
+            gpu: match machine {
+                Machine::Cpu => None,
+                Machine::Desktop => Some(gpu(false)),
+                Machine::Jetson => Some(gpu(true)),
+            },
+        };
+        let (stop, stats) = (outlet.stop.clone(), outlet.stats.clone());
+        Self { frames, stop, stats, thread: std::thread::spawn(move || source.run(&outlet)) }
+    }
+
+    fn next(&self) -> Staged {
+        self.frames.recv_timeout(PATIENCE).unwrap()
+    }
+
+    /// Each remaining frame with its first luma value, and the decoder that was used last.
+    fn finish(self) -> Result<(Vec<(FrameMeta, u8)>, Option<String>)> {
+        let look = |frame: Staged| {
+            let luma = frame.slot.bytes()[frame.meta.layout.components[0].offset];
+            (frame.meta, luma)
+        };
+        let frames = std::iter::from_fn(|| self.frames.recv_timeout(PATIENCE).ok()).map(look);
+        let frames = frames.collect();
+        self.thread.join().unwrap()?;
+        Ok((frames, self.stats.status().decoder.clone()))
+    }
+}
+
+#[track_caller]
+fn assert_steady(frames: &[(FrameMeta, u8)], count: usize) {
+    let found: Vec<_> = frames.iter().map(|(meta, _)| (meta.frame, meta.pts_ms.round())).collect();
+    let wanted: Vec<_> = (0..count as u64).map(|frame| (frame, frame as f64 * 20.0)).collect();
+    assert_eq!(found, wanted);
+}
+
+#[test]
+fn names_are_stems_or_cam_numbers_made_unique() {
+    let uris = ["a/door.mp4", "b/door.mkv", "rtsp://cam.test/1", "x.mp4"];
+    let mut config = Config { sources: uris.map(SourceConfig::new).into(), ..Config::default() };
+    config.sources[3].name = Some("door".to_owned());
+    let sources = plan(&config).unwrap();
+    let found: Vec<_> = sources.iter().map(|source| (source.name(), source.is_live())).collect();
+    assert_eq!(found, [("door-2", false), ("door-3", false), ("cam2", true), ("door", false)]);
+    config.sources[0].name = Some("door".to_owned());
+    assert!(plan(&config).is_err());
+}
+
+#[test]
+fn a_repeated_file_keeps_its_step_whether_it_is_rewound_or_reopened() {
+    let clips = Clips::new();
+    for name in ["a.mp4", "a.mkv", "a.avi", "a.ts", "a.h264"] {
+        let config =
+            Config { repeat: true, max_frames: Some(25), ..clips.make(name, "64x48", 7, "") };
+        assert_steady(&Run::start(&config, 2, Machine::Cpu).finish().unwrap().0, 25);
+    }
+}
+
+#[test]
+fn a_serial_source_decodes_nothing_until_its_slot_is_back() {
+    let clips = Clips::new();
+    let config = Config { serial: true, ..clips.make("a.mp4", "64x48", 5, "") };
+    let run = Run::start(&config, 1, Machine::Cpu);
+    let held = run.next();
+    std::thread::sleep(Duration::from_millis(200));
+    let released = std::time::Instant::now();
+    drop(held);
+    assert!(run.next().meta.decoded > released);
+    assert_eq!(run.finish().unwrap().0.len(), 3);
+}
+
+#[test]
+fn a_stop_or_a_closed_channel_ends_a_source_that_waits_for_a_slot() {
+    let clips = Clips::new();
+    let config = Config { repeat: true, ..clips.make("a.mp4", "64x48", 5, "") };
+    for realtime in [false, true] {
+        let config = Config { realtime, ..config.clone() };
+        let run = Run::start(&config, 1, Machine::Cpu);
+        let _held = run.next();
+        run.stop.raise();
+        run.finish().unwrap();
+
+        let run = Run::start(&config, 1, Machine::Cpu);
+        run.next();
+        drop(run.frames);
+        run.thread.join().unwrap().unwrap();
+    }
+}
+
+#[test]
+fn a_realtime_file_is_never_early_and_a_broken_one_does_not_hold_it() {
+    let clips = Clips::new();
+    let mut config = clips.make("a.mp4", "64x48", 10, "");
+    config.sources.push(SourceConfig::new(clips.0.path().join("none.mp4").to_str().unwrap()));
+    let config = Config { realtime: true, repeat: true, max_frames: Some(25), ..config };
+    let start = std::time::Instant::now();
+    let mut runs = plan(&config).unwrap().into_iter().map(|one| Run::of(one, 25, Machine::Cpu));
+    let (good, broken) = (runs.next().unwrap(), runs.next().unwrap());
+    assert!(broken.finish().is_err());
+    let (frames, _) = good.finish().unwrap();
+    assert_steady(&frames, 25);
+    for (meta, _) in frames {
+        assert!(meta.decoded <= meta.staged && meta.time.is_some());
+        assert!((meta.decoded - start).as_secs_f64() * 1e3 >= meta.pts_ms);
+    }
+}
+
+#[test]
+fn a_live_source_with_no_free_slot_keeps_only_its_newest_frame() {
+    let clips = Clips::new();
+    let config = Config { realtime: true, ..clips.make("a.mp4", "64x48", 12, "") };
+    let run = Run::start(&config, 1, Machine::Cpu);
+    let held = run.next();
+    let stats = run.stats.clone();
+    while stats.decoded.load(Relaxed) < 12 {
+        assert!(held.meta.decoded.elapsed() < PATIENCE);
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    drop(held);
+    let frames: Vec<_> = run.finish().unwrap().0.iter().map(|(meta, _)| meta.frame).collect();
+    assert_eq!((frames, stats.dropped(DropReason::Late)), (vec![11], 10));
+}
+
+#[test]
+fn jetson_stand_ins_decode_a_file_and_software_takes_what_they_cannot() {
+    let clips = Clips::new();
+    let run = |config| Run::start(&config, 2, Machine::Jetson).finish().unwrap();
+    let (frames, decoder) = run(clips.make("a.mp4", "64x48", 6, ""));
+    assert_steady(&frames, 6);
+    assert_eq!((frames[5].1, decoder.as_deref()), (GREY, Some("nvv4l2decoder")));
+    let (frames, decoder) = run(clips.make("a.webm", "64x48", 6, "-c:v libvpx"));
+    assert_eq!((frames.len(), decoder.as_deref()), (6, Some("vp8dec")));
+}
+
+#[test]
+fn a_csi_stand_in_gets_its_sensor_and_mode() {
+    let camera = SourceConfig { width: Some(64), height: Some(48), ..SourceConfig::new("csi://1") };
+    let config = Config { sources: vec![camera], max_frames: Some(4), ..Config::default() };
+    let (frames, _) = Run::start(&config, 2, Machine::Jetson).finish().unwrap();
+    let found: Vec<_> = frames.iter().map(|(meta, luma)| (meta.layout.size, *luma)).collect();
+    assert_eq!(found, [(Size::new(64, 48), GREY + 1); 4]);
+}
+
+#[test]
+fn an_nvcodec_stand_in_loses_no_frame_at_a_new_resolution() {
+    let clips = Clips::new();
+    let config = clips.make("a.h264", "64x48", 6, "");
+    clips.make("b.h264", "96x64", 6, "");
+    let parts = ["a.h264", "b.h264"].map(|name| std::fs::read(clips.0.path().join(name)).unwrap());
+    std::fs::write(&config.sources[0].uri, parts.concat()).unwrap();
+    let (frames, decoder) = Run::start(&config, 2, Machine::Desktop).finish().unwrap();
+    let widths: Vec<_> = frames.iter().map(|(meta, _)| meta.layout.size.width).collect();
+    assert_eq!((widths, decoder.as_deref()), ([[64; 6], [96; 6]].concat(), Some("nvh264dec")));
+}
+
+#[test]
+fn software_goes_on_from_the_frame_where_an_nvcodec_stand_in_fails() {
+    let clips = Clips::new();
+    let config = clips.make("a.mp4", &format!("{FAILING_WIDTH}x48"), 12, "");
+    let (frames, decoder) = Run::start(&config, 2, Machine::Desktop).finish().unwrap();
+    assert_steady(&frames, 12);
+    let on_hardware = frames.iter().filter(|(_, luma)| *luma == GREY).count();
+    assert!((FRAMES_BEFORE_FAILURE..12).contains(&on_hardware), "{on_hardware}");
+    assert_eq!(decoder.as_deref(), Some("avdec_h264"));
+}
+
+#[test]
+fn auto_passes_over_an_nvcodec_stand_in_where_hardware_fails() {
+    let clips = Clips::new();
+    let ten_bits = clips.make("ten.mp4", "64x48", 4, "-pix_fmt yuv420p10le");
+    // A transport stream tells its profile only once it is being parsed.
+    let unannounced = clips.make("ten.ts", "64x48", 4, "-pix_fmt yuv420p10le");
+    for config in [&ten_bits, &unannounced, &clips.make("i.mp4", "64x48", 4, "-flags +ildct")] {
+        let (frames, decoder) = Run::start(config, 2, Machine::Desktop).finish().unwrap();
+        assert_steady(&frames, 4);
+        assert_eq!(decoder.as_deref(), Some("avdec_h264"));
+    }
+    let config = Config { decoder: DecoderChoice::Hardware, ..ten_bits };
+    let error = Run::start(&config, 2, Machine::Desktop).finish().err().unwrap().to_string();
+    assert!(error.contains("ten.mp4: no hardware decoder for video/x-h264 (high-10"), "{error}");
+}
