@@ -7,6 +7,9 @@ use crate::support::{Scratch, corpus, onnx};
 /// The echo model's input, and so the grid of points at which pixels are compared.
 const GRID: [usize; 2] = [24, 16];
 
+const ECHO: &str = "run -m echo.onnx --family raw --jsonl -";
+const ON_CPU: &str = "--backend cpu --decoder software";
+
 const X264: &str = "-c:v libx264 -preset ultrafast";
 
 /// How much of a long clip is compared, in bytes of ffmpeg's RGB.
@@ -27,7 +30,11 @@ fn pattern(scratch: &Scratch, size: &str, frames: u32, output: &str) {
 }
 
 fn echo(scratch: &Scratch, source: &str) -> Vec<Value> {
-    let mut command = scratch.command("run -m echo.onnx --family raw --backend cpu --jsonl -");
+    echo_with(scratch, ON_CPU, source)
+}
+
+fn echo_with(scratch: &Scratch, flags: &str, source: &str) -> Vec<Value> {
+    let mut command = scratch.command(&format!("{ECHO} {flags}"));
     let outcome = scratch.start(command.arg("--").arg(source)).wait().success();
     assert!(!outcome.stderr.contains("warning"), "{source}: {}", outcome.stderr);
     outcome.results()
@@ -35,6 +42,12 @@ fn echo(scratch: &Scratch, source: &str) -> Vec<Value> {
 
 fn size(result: &Value) -> [usize; 2] {
     ["width", "height"].map(|side| result[side].as_u64().unwrap() as usize)
+}
+
+/// The time from each result to the next, in milliseconds.
+fn steps(results: &[Value]) -> Vec<f64> {
+    let time = |result: &Value| result["pts_ms"].as_f64().unwrap();
+    results.windows(2).map(|pair| time(&pair[1]) - time(&pair[0])).collect()
 }
 
 /// The model's input, from 0 to 255, plane by plane.
@@ -90,17 +103,12 @@ fn assert_times(scratch: &Scratch, file: &str, results: &[Value]) {
     let frames = probe["frames"].as_array().unwrap();
     assert_eq!(results.len(), frames.len(), "{file}");
     let ms = |seconds: &Value| Some(seconds.as_str()?.parse::<f64>().ok()? * 1e3);
-    for (ours, theirs) in results.windows(2).zip(frames.windows(2)) {
-        let step = ours[1]["pts_ms"].as_f64().unwrap() - ours[0]["pts_ms"].as_f64().unwrap();
+    for (frame, (step, theirs)) in steps(results).into_iter().zip(frames.windows(2)).enumerate() {
         let [from, to] = [0, 1].map(|index| ms(&theirs[index]["best_effort_timestamp_time"]));
         // A raw stream has no times, only a rate.
         let wanted = from.zip(to).map(|(from, to)| to - from);
         let wanted = wanted.or(ms(&theirs[0]["pkt_duration_time"])).expect(file);
-        assert!(
-            (step - wanted).abs() < 1.1,
-            "{file}, frame {}: {step}, not {wanted}",
-            ours[1]["frame"]
-        );
+        assert!((step - wanted).abs() < 1.1, "{file}, after frame {frame}: {step}, not {wanted}");
     }
 }
 
@@ -117,23 +125,53 @@ fn runs(results: &[Value]) -> Vec<[usize; 3]> {
     runs.map(|run| [size(&run[0])[0], size(&run[0])[1], run.len()]).collect()
 }
 
-#[test]
-#[cfg_attr(not(corpus), ignore = "needs FRAMEPIPE_CORPUS")]
-fn real_files_give_ffmpegs_frames_times_and_pixels() {
-    let scratch = scratch();
-    let listed = std::fs::read(corpus("formats/formats.json")).unwrap();
+/// Runs the corpus's files through `read`, and compares their frames and sizes with its list.
+fn assert_corpus(scratch: &Scratch, mut read: impl FnMut(&str) -> Vec<Value>) {
+    let listed = std::fs::read(corpus("formats.json")).unwrap();
     let listed: serde_json::Map<_, _> = serde_json::from_slice(&listed).unwrap();
     assert!(listed.len() > 10);
     for (name, expected) in listed {
         let file = corpus(&format!("formats/{name}"));
         if expected.is_null() {
-            let mut command = scratch.command("run -m echo.onnx --family raw --backend cpu");
+            let mut command = scratch.command(&format!("{ECHO} {ON_CPU}"));
             scratch.start(command.arg(&file)).wait().ends(1, &[&name, "no video stream"]);
         } else {
-            let found = serde_json::json!(runs(&assert_as_ffmpeg(&scratch, &file)));
+            let found = serde_json::json!(runs(&read(&file)));
             assert_eq!(found, expected["runs_of_width_height_frames"], "{name}");
         }
     }
+}
+
+#[test]
+#[cfg_attr(not(corpus), ignore = "needs FRAMEPIPE_CORPUS")]
+fn real_files_give_ffmpegs_frames_times_and_pixels() {
+    let scratch = scratch();
+    assert_corpus(&scratch, |file| assert_as_ffmpeg(&scratch, file));
+}
+
+/// Needs no ffmpeg: the reference is the run on the CPU, which the test above holds to ffmpeg's.
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_decoding_of_real_files_gives_the_cpus_frames_times_and_pixels() {
+    let scratch = scratch();
+    let on_gpu = "--backend tensorrt --precision fp32 --decoder auto --summary summary.json";
+    let (mut on_hardware, mut wrong) = (0, Vec::new());
+    assert_corpus(&scratch, |file| {
+        let (ours, theirs) = (echo_with(&scratch, on_gpu, file), echo(&scratch, file));
+        let largest = |differences: Vec<f64>| differences.into_iter().fold(0.0, f64::max);
+        let pictures = ours.iter().zip(&theirs).map(|(a, b)| mean_difference(&seen(a), &seen(b)));
+        let times = steps(&ours).into_iter().zip(steps(&theirs)).map(|(a, b)| (a - b).abs());
+        let (pixels, ms) = (largest(pictures.collect()), largest(times.collect()));
+        let summary = scratch.json("summary.json");
+        let decoder = summary["sources"][0]["decoder"].as_str().unwrap();
+        let line = format!("{file}: {decoder}, pixels off by {pixels:.3}, steps by {ms:.1} ms");
+        println!("{line}");
+        on_hardware += usize::from(decoder.starts_with("nv"));
+        wrong.extend((pixels > 0.5 || ms > 0.5).then_some(line));
+        ours
+    });
+    assert!(wrong.is_empty(), "{wrong:#?}");
+    assert!(on_hardware > 0, "no file was decoded on the GPU");
 }
 
 #[test]
@@ -223,9 +261,7 @@ fn the_model_sees_the_true_shape_of_non_square_pixels() {
     ));
     scratch.write("echo.onnx", onnx::echo(32, 32, None));
     scratch.write("box.toml", "[preprocess]\nresize = \"letterbox\"\npad = 200\n");
-    let run =
-        scratch.run("run wide.mp4 -c box.toml -m echo.onnx --family raw --backend cpu --jsonl -");
-    let result = &run.success().results()[0];
+    let result = &echo_with(&scratch, &format!("{ON_CPU} -c box.toml"), "wide.mp4")[0];
     let rows = seen(result)[..32 * 32].chunks(32).filter(|row| row[0] < 100.0).count();
     assert_eq!((size(result), rows), ([96, 96], 4));
 }
@@ -264,10 +300,9 @@ fn a_new_resolution_and_a_timestamp_reset_are_handled_in_place() {
     let results = assert_as_ffmpeg(&scratch, "sizes.h264");
     assert_eq!(runs(&results), [[96, 64, 30], [160, 96, 30], [96, 64, 30]]);
 
-    let results = echo(&scratch, "reset.ts");
-    let times: Vec<_> = results.iter().map(|result| result["pts_ms"].as_f64().unwrap()).collect();
-    assert_eq!(times.len(), 60);
-    assert!(times.windows(2).all(|pair| (30.0..70.0).contains(&(pair[1] - pair[0]))), "{times:?}");
+    let steps = steps(&echo(&scratch, "reset.ts"));
+    assert_eq!(steps.len(), 59);
+    assert!(steps.iter().all(|step| (30.0..70.0).contains(step)), "{steps:?}");
 }
 
 #[test]
