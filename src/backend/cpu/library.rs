@@ -15,12 +15,13 @@ use crate::model::{lock_folder, sha256_hex};
 use crate::progress;
 use crate::sync::lock;
 
-/// Its wheels need only glibc 2.27, which is what the original Jetson Nano has.
-const VERSION: &str = "1.23.2";
+/// Its wheels need only glibc 2.27, which is what the original Jetson Nano has. Releases before 1.24
+/// cannot run dynamically quantised convolutions with signed weights.
+const VERSION: &str = "1.24.4";
 /// The SHA-256 of the CPython 3.12 wheel for each processor. The library inside needs no Python.
 const WHEELS: [(&str, &str); 2] = [
-    ("x86_64", "0f9b4ae77f8e3c9bee50c27bc1beede83f786fe1d52e99ac85aa8d65a01e9b77"),
-    ("aarch64", "76ff670550dc23e58ea9bc53b5149b99a44e63b34b524f7b8547469aaa0dcb8c"),
+    ("x86_64", "0d640eb9f3782689b55cfa715094474cd5662f2f137be6a6f847a594b6e9705c"),
+    ("aarch64", "1a5c5a544b22f90859c88617ecb30e161ee3349fcc73878854f43d77f00558b5"),
 ];
 const REMEDY: &str = "set ORT_DYLIB_PATH to a libonnxruntime.so of version 1.17 or later";
 

@@ -39,8 +39,13 @@ impl Network {
             let builder = Session::builder(&environment)?.with_intra_threads(threads)?;
             builder.with_intra_op_spinning(false)?.commit_from_file(&file.path)
         };
-        let mut network =
-            Self { session: open().context("ONNX Runtime cannot load it")?, signature };
+        let session = open().map_err(|error| {
+            Error::failure(format!(
+                "ONNX Runtime cannot load it ({error}); if it lacks an operator or the opset, export \
+                 the model with an older opset, or set ORT_DYLIB_PATH to a newer libonnxruntime.so"
+            ))
+        })?;
+        let mut network = Self { session, signature };
         network.measure_outputs(declared)?;
         let signature = network.signature.clone();
         Ok((network, signature))
