@@ -175,3 +175,34 @@ pub fn iou(a: [f32; 4], b: [f32; 4]) -> f32 {
     let both = area([a[0].max(b[0]), a[1].max(b[1]), a[2].min(b[2]), a[3].min(b[3])]);
     if both > 0.0 { both / (area(a) + area(b) - both) } else { 0.0 }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_placement_keeps_the_shape_and_maps_its_corners_to_the_frames() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..2_000 {
+            let [frame, input] =
+                [(); 2].map(|()| Size::new(rng.u32(64..2_000), rng.u32(64..2_000)));
+            let aspect = 0.5 + rng.f32();
+            for resize in [Resize::Letterbox, Resize::LetterboxTopLeft, Resize::CenterCrop] {
+                let placement = Placement::new(resize, 1.0, frame, aspect, input);
+                let Placement { left, top, scaled, .. } = placement;
+                let spare = [input.width.cmp(&scaled.width), input.height.cmp(&scaled.height)];
+                let overhangs = resize == Resize::CenterCrop;
+                assert!(spare.iter().any(|side| side.is_eq()), "{placement:?} in {input}");
+                assert!(spare.iter().all(|side| side.is_eq() || side.is_lt() == overhangs));
+
+                let shape = frame.width as f32 * aspect / frame.height as f32;
+                let error = scaled.width as f32 - scaled.height as f32 * shape;
+                assert!(error.abs() <= 1.01 * shape.max(1.0), "{placement:?}");
+
+                let corners = [left, top, left + scaled.width as i32, top + scaled.height as i32];
+                let whole = [0.0, 0.0, frame.width as f32, frame.height as f32];
+                assert!(iou(placement.box_in_frame(corners.map(|at| at as f32)), whole) > 0.9999);
+            }
+        }
+    }
+}

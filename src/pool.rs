@@ -115,3 +115,26 @@ impl Drop for Lease {
         let _ = self.home.send(self.buffer.take());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_held_slot_is_never_handed_out_or_overwritten() {
+        let (mut rng, pool) = (fastrand::Rng::with_seed(1), Pool::new(3, heap()));
+        let mut held = Vec::new();
+        for step in 0..2_000u32 {
+            if rng.bool() && !held.is_empty() {
+                held.swap_remove(rng.usize(..held.len()));
+            } else if let Some(mut slot) = pool.try_take() {
+                let bytes = step.to_ne_bytes().repeat(rng.usize(1..9));
+                slot.fill(&bytes).unwrap();
+                held.push((slot, bytes));
+            } else {
+                assert_eq!(held.len(), 3);
+            }
+            assert!(held.len() <= 3 && held.iter().all(|(slot, bytes)| slot.bytes() == bytes));
+        }
+    }
+}

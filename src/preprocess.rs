@@ -137,3 +137,43 @@ fn taps(layout: &Layout, placement: &Placement, down: bool, count: u32) -> Vec<O
         })
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::geometry::Orientation;
+
+    #[test]
+    fn at_its_own_size_a_frame_is_only_turned_and_normalised() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let stored = Size::new(rng.u32(1..9), rng.u32(1..9));
+            let bytes: Vec<_> = (0..stored.area() * 3).map(|_| rng.u8(..)).collect();
+            let turn =
+                Orientation { flip_x: rng.bool(), flip_y: rng.bool(), transpose: rng.bool() };
+            let layout = Layout { orientation: turn, ..Layout::rgb(stored) };
+            let how = Preprocess {
+                size: layout.upright(),
+                channels_last: rng.bool(),
+                channels: Channels::Bgr,
+                resize: Resize::Letterbox,
+                crop_fraction: 1.0,
+                pad: 0.0,
+                scale: 0.5,
+                mean: [1.0, 2.0, 3.0],
+                std: [2.0, 4.0, 8.0],
+            };
+            let (tensor, Size { width, height }) = (how.apply(&layout, &bytes), how.size);
+            let (x, y, c) = (rng.u32(..width), rng.u32(..height), rng.usize(..3));
+            let pixel = (y * width + x) as usize;
+            let found =
+                tensor[if how.channels_last { pixel * 3 + c } else { c * how.size.area() + pixel }];
+
+            let x = if turn.flip_x { width - 1 - x } else { x };
+            let y = if turn.flip_y { height - 1 - y } else { y };
+            let (x, y) = if turn.transpose { (y, x) } else { (x, y) };
+            let value = f32::from(bytes[(y * stored.width + x) as usize * 3 + 2 - c]);
+            assert_eq!(found, (value * 0.5 - how.mean[c]) / how.std[c], "{turn:?}");
+        }
+    }
+}

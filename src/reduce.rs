@@ -172,3 +172,39 @@ pub fn any_non_finite(values: &[f32]) -> bool {
     // Without an early exit the loop vectorises.
     values.iter().fold(false, |found, value| found | !value.is_finite())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_higher_threshold_only_removes_records_and_the_storage_order_changes_none() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..100 {
+            let (rows, columns, objectness) = (rng.usize(1..30), rng.usize(8..12), rng.bool());
+            let table: Vec<_> = (0..rows * columns).map(|_| rng.f32()).collect();
+            let turned: Vec<_> =
+                (0..table.len()).map(|at| table[at % rows * columns + at / rows]).collect();
+            let records = |transposed, threshold| {
+                let filter = CandidateFilter {
+                    rows,
+                    columns,
+                    transposed,
+                    objectness,
+                    classes: 5..7,
+                    threshold,
+                };
+                let Fetched::Candidates(values, _) =
+                    filter.apply(if transposed { &turned } else { &table })
+                else {
+                    panic!("a filter gives candidates")
+                };
+                values.chunks(filter.record_len()).map(<[f32]>::to_vec).collect::<Vec<_>>()
+            };
+            let mut all = records(false, -1.0);
+            assert_eq!(all.len(), rows);
+            all.retain(|record| record[2] > 0.4);
+            assert_eq!(records(true, 0.4), all);
+        }
+    }
+}

@@ -75,8 +75,6 @@ pub struct Inferred {
 pub struct Timing {
     /// Which of the back end's parallel lanes ran it.
     pub lane: usize,
-    /// Host time spent queueing it.
-    pub enqueue: Duration,
     /// Empty unless the back end was asked to time its work.
     pub spans: Vec<Span>,
 }

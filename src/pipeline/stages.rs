@@ -44,7 +44,9 @@ pub fn run(
     let capacity = backend.capacity();
     if config.serial {
         return with_sources(config, producers, &capacity, stop, |frames| {
-            with_sinks(sinks, |sinks| run_serially(backend, frames, post, sinks, heartbeat))
+            with_sinks(sinks, |sinks| {
+                guard("inference", stop, || run_serially(backend, frames, post, sinks, heartbeat))
+            })
         });
     }
     // A queued picture holds a decoder's buffer; a queued report is only a few hundred bytes.

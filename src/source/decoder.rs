@@ -241,9 +241,15 @@ fn nvcodec_weakness(fields: &gst::StructureRef) -> Option<String> {
 }
 
 /// Stops the stream before the decoder sees caps that `objection` finds fault with.
-fn refuse_when(pad: &gst::Pad, cause: Cause, objection: impl Fn(&gst::StructureRef) -> Option<String> + Send + Sync + 'static) {
+fn refuse_when(
+    pad: &gst::Pad,
+    cause: Cause,
+    objection: impl Fn(&gst::StructureRef) -> Option<String> + Send + Sync + 'static,
+) {
     pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |pad, info| {
-        let Some(text) = new_caps(info).and_then(&objection) else { return gst::PadProbeReturn::Ok };
+        let Some(text) = new_caps(info).and_then(&objection) else {
+            return gst::PadProbeReturn::Ok;
+        };
         if let Some(decoder) = pad.parent_element() {
             Fault::new(cause, text).post(&decoder);
         }

@@ -21,6 +21,7 @@ mod pixels;
 mod plan;
 pub mod plugins;
 mod session;
+mod split;
 #[cfg(test)]
 mod stand_ins;
 mod survey;
@@ -35,7 +36,7 @@ use std::sync::Arc;
 use crossbeam_channel::Sender;
 
 pub use plan::plan;
-pub use survey::survey;
+pub use survey::{Survey, survey};
 
 use crate::error::{Context, Result};
 use crate::frame::{SharedContext, Staged};
@@ -84,7 +85,7 @@ impl Source {
     pub fn run(&self, outlet: &Outlet) -> Result<()> {
         match &self.0.address {
             address::Address::Images(path) => images::run(path, &self.0, outlet),
-            _ => video::run(&self.0, outlet),
+            _ => split::run(&self.0, outlet).unwrap_or_else(|| video::run(&self.0, outlet)),
         }
         .context(&self.0.subject)
     }

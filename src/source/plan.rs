@@ -8,7 +8,7 @@ use super::address::Address;
 use super::feed::Delivery;
 use super::modes::Wish;
 use super::pace::Gate;
-use super::{Source, input};
+use super::{Source, input, split};
 use crate::config::{Config, DecoderChoice, SourceConfig};
 use crate::error::{Context, Error, Result};
 use crate::geometry::MAX_SIDE;
@@ -30,6 +30,7 @@ pub(super) struct Plan {
     pub decoder: DecoderChoice,
     /// Its share of the cores.
     pub threads: usize,
+    pub split: split::Wish,
     pub timeout: Duration,
     pub udp: bool,
     pub wish: Wish,
@@ -79,6 +80,7 @@ impl Plan {
             max_frames: config.max_frames,
             decoder: config.decoder,
             threads: cores.div_ceil(config.sources.len()).min(16),
+            split: split::Wish::new(config.split, config.sources.len()),
             timeout: Duration::from_secs_f64(seconds),
             udp: source.uses_udp(),
             wish: Wish { width: source.width, height: source.height, fps: source.fps },

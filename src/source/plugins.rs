@@ -8,7 +8,10 @@ use crate::error::{Error, Result};
 /// Debian and Ubuntu packages, with the elements and media types that need them.
 pub(super) const PACKAGES: &[(&str, &[&str])] = &[
     ("gstreamer1.0-plugins-base", &["appsink", "appsrc", "parsebin"]),
-    ("gstreamer1.0-plugins-good", &["qtdemux", "mp4mux", "rtspsrc", "souphttpsrc", "v4l2src", "jpegdec"]),
+    (
+        "gstreamer1.0-plugins-good",
+        &["qtdemux", "mp4mux", "rtspsrc", "souphttpsrc", "v4l2src", "jpegdec"],
+    ),
     ("gstreamer1.0-plugins-bad", &["h264parse", "h265parse", "tsdemux"]),
     ("gstreamer1.0-libav", &["avdec_h264", "avdec_h265"]),
 ];

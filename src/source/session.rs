@@ -142,7 +142,7 @@ impl Drop for Session {
 
 /// A `parsebin` that stops short of the parsers: ours is chosen with the decoder, and sound needs
 /// none.
-fn demuxer() -> Result<gst::Element> {
+pub(super) fn demuxer() -> Result<gst::Element> {
     use gst::ElementFactoryType as Type;
     let unpackers = [Type::DEMUXER, Type::DEPAYLOADER].map(plugins::factories).concat();
     let demuxer = plugins::make("parsebin")?;

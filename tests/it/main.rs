@@ -8,6 +8,7 @@ mod cameras;
 mod counting;
 mod families;
 mod formats;
+mod gpu;
 mod live_page;
 mod mqtt;
 mod outputs;

@@ -1,7 +1,7 @@
 //! FFI: owners of CUDA objects, over cudarc's raw layer.
 //!
 //! cudarc's safe layer needs CUDA 11.4 and the original Nano has 10.2, so only 10.2's calls appear
-//! here; `scripts/check-cuda.py` holds us to that. Queueing work is `unsafe`, since the compiler
+//! here; `scripts/check_cuda_symbols.py` holds us to that. Queueing work is `unsafe`, since the compiler
 //! cannot see when the GPU has finished with the memory.
 #![allow(unsafe_code)]
 

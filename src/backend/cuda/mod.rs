@@ -148,7 +148,6 @@ pub struct CudaBackend {
 struct InFlight {
     lane: usize,
     submitted: Instant,
-    enqueue: Duration,
     anchor: Option<Arc<Anchor>>,
 }
 
@@ -164,8 +163,7 @@ impl CudaBackend {
             return wait::check_deadline(job.submitted).map(|()| None);
         };
         let spans = job.anchor.as_ref().map(|anchor| lane.spans(anchor)).transpose()?;
-        let timing =
-            Timing { lane: job.lane, enqueue: job.enqueue, spans: spans.unwrap_or_default() };
+        let timing = Timing { lane: job.lane, spans: spans.unwrap_or_default() };
         self.in_flight.pop_front();
         Ok(Some(Done { frames, timing }))
     }
@@ -203,12 +201,7 @@ impl Backend for CudaBackend {
         let anchor = self.clock.as_mut().map(Clock::anchor).transpose()?;
         let submitted = Instant::now();
         self.lanes[lane].start(frames)?;
-        self.in_flight.push_back(InFlight {
-            lane,
-            submitted,
-            enqueue: submitted.elapsed(),
-            anchor,
-        });
+        self.in_flight.push_back(InFlight { lane, submitted, anchor });
         Ok(())
     }
 

@@ -13,7 +13,7 @@ use super::tensorrt::{Port, Recipe};
 use crate::config::{Config, Precision};
 use crate::error::{Context, Error, Result};
 use crate::files::{cache_dir, write_atomically};
-use crate::model::ModelFile;
+use crate::model::{ModelFile, sha256_hex};
 use crate::tensor::TensorInfo;
 
 /// One engine's place in the cache. A marker file beside it records how its check against the CPU
@@ -49,10 +49,8 @@ impl CachedPlan {
         };
         let model = hash_model(&file.path).context("cannot read the model")?;
         let entry = |recipe: Recipe| -> Result<Self> {
-            let key =
-                model.clone().chain_update(format!("{} {recipe:?}", machine.identity())).finalize();
-            let name =
-                format!("{}-{}.engine", hex(&key[..12]), if recipe.fp16 { "fp16" } else { "fp32" });
+            let key = short_hash(&format!("{model:?} {} {recipe:?}", machine.identity()));
+            let name = format!("{key}-{}.engine", if recipe.fp16 { "fp16" } else { "fp32" });
             Ok(Self { path: cache_dir("engines")?.join(name), recipe })
         };
         let asked = entry(recipe.clone())?;
@@ -112,8 +110,9 @@ impl CachedPlan {
     fn build(&self, machine: &Machine, config: &Config, file: &ModelFile) -> Result<Vec<u8>> {
         let timing_path = match &config.timing_cache {
             Some(path) => path.clone(),
-            None => cache_dir("engines")?
-                .join(format!("{}.timing", hex(&Sha256::digest(machine.identity())[..12]))),
+            None => {
+                cache_dir("engines")?.join(format!("{}.timing", short_hash(&machine.identity())))
+            }
         };
         let timings = read_if_present(&timing_path)?.unwrap_or_default();
         let precision = if self.recipe.fp16 { "an FP16" } else { "an FP32" };
@@ -170,7 +169,7 @@ fn wants_fp16(tensorrt_major: i32, asked: Option<Precision>, graph_has_half: boo
 }
 
 /// Hashes the ONNX file and the weight files that exporters put beside it.
-fn hash_model(path: &Path) -> std::io::Result<Sha256> {
+fn hash_model(path: &Path) -> std::io::Result<[u8; 32]> {
     let (mut hash, mut block) = (Sha256::new(), vec![0; 1 << 20]);
     let files = ["", ".data", "_data"].map(|suffix| {
         let mut name = path.as_os_str().to_owned();
@@ -183,7 +182,7 @@ fn hash_model(path: &Path) -> std::io::Result<Sha256> {
             hash.update(&block[..read]);
         }
     }
-    Ok(hash)
+    Ok(hash.finalize().into())
 }
 
 fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
@@ -193,8 +192,8 @@ fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
     }
 }
 
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+fn short_hash(text: &str) -> String {
+    sha256_hex(text.as_bytes())[..24].to_owned()
 }
 
 #[cfg(test)]
@@ -219,7 +218,7 @@ mod tests {
         fs::write(&model, "graph").unwrap();
         let hash_with = |weights: &str| {
             fs::write(folder.path().join("net.onnx.data"), weights).unwrap();
-            hash_model(&model).unwrap().finalize()
+            hash_model(&model).unwrap()
         };
         assert_eq!(hash_with("old"), hash_with("old"));
         assert_ne!(hash_with("old"), hash_with("new"));

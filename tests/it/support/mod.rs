@@ -179,3 +179,9 @@ impl Outcome {
         json_lines(&self.stdout)
     }
 }
+
+/// The results without `latency_ms`, which differs from run to run.
+pub fn steady(mut results: Vec<Value>) -> Vec<Value> {
+    results.iter_mut().for_each(|result| result["latency_ms"] = Value::Null);
+    results
+}

@@ -20,6 +20,13 @@ pub fn echo(width: i64, height: i64, batch: Option<i64>) -> Vec<u8> {
     graph.finish(&[])
 }
 
+/// Like [`echo`] for pixels, with an operator in between, without which TensorRT builds nothing.
+pub fn relu(width: i64, height: i64) -> Vec<u8> {
+    let (graph, shape) = (GraphWriter::default(), [-1, 3, height, width]);
+    graph.output("echo", graph.op("Relu", &[graph.input("images", FLOAT, &shape)]), FLOAT, &shape);
+    graph.finish(&[])
+}
+
 /// A YOLOv8-style detector with a dynamic batch. It finds the one box around all pixels brighter
 /// than 153, as class 0 (`person`) with a score of 0.9. Its other class, `car`, is never found.
 pub fn spotter() -> Vec<u8> {

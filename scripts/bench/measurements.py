@@ -1,0 +1,214 @@
+"""Each function measures one part of the table, with its baseline."""
+
+import json
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection, HTTPException
+from itertools import cycle
+
+from compare_reference import Result, detections_in, partners
+
+from . import python_loop
+from .rig import HARDWARE, Rig, Run, cores_used, is_running, peak_gpu_mib
+
+Figures = dict[str, float]
+PORT = 8931
+LINE = 'line = [{ name = "middle", from = [0.5, 0.0], to = [0.5, 1.0] }]'
+
+
+def stage_rates(bench: Result) -> Figures:
+    return {f"{stage['name']} alone": stage["fps"] for stage in bench["stages"]}
+
+
+def share_found(wanted: Run, offered: Run) -> float:
+    """Of the confident detections in one run, the share that the other has too."""
+    pairs, sought = partners(
+        *(
+            [detections_in(frame) for frame in run.results()]
+            for run in (wanted, offered)
+        )
+    )
+    return len(pairs) / sought
+
+
+def python(rig: Rig) -> Figures:
+    engine = python_loop.Engine(rig.work / "shim.so", rig.engine(1))
+    fps = python_loop.serial_loop(engine, rig.clip("1080p"), rig.work / "python.jsonl")
+    return {"Python loop": fps} | python_loop.call_times(engine)
+
+
+def software(rig: Rig) -> Figures:
+    clip = [rig.clip("1080p", 2)]
+    alone = stage_rates(rig.bench(clip, 1, "--decoder software --duration 1.5"))
+    run, hardware = (
+        rig.run(clip, 1, f"--decoder {d}") for d in ("software", "hardware")
+    )
+    return alone | {
+        "gst-launch": rig.decode("1080p", 2, 1, ["avdec_h264"]),
+        "framepipe": run.fps,
+        "share of the slowest stage": run.fps / min(alone.values()),
+        "detections also found with hardware decoding": share_found(run, hardware),
+        "and the other way": share_found(hardware, run),
+    }
+
+
+def overlap(rig: Rig) -> Figures:
+    clip, flags = [rig.clip("720p", 3)], "--decoder software --contexts 2"
+    trace = rig.work / "trace.json"
+    serial, pipelined = (rig.run(clip, 1, flags + more) for more in (" --serial", ""))
+    rig.run(clip, 1, f"{flags} --max-frames 1000 --trace {trace}")
+    spans = {
+        (event["name"], event["args"]["frames"][0]): (event["ts"], event["dur"])
+        for event in json.loads(trace.read_text())["traceEvents"]
+        if event["ph"] == "X"
+    }
+
+    def share_inside_compute(step: str) -> float:
+        pairs = [(spans[step, n + 1], spans["compute", n]) for n in range(999)]
+        inside = [a[0] >= b[0] and sum(a) <= sum(b) for a, b in pairs]
+        return sum(inside) / len(inside)
+
+    return stage_rates(rig.bench(clip, 1, f"{flags} --duration 1")) | {
+        "serial": serial.fps,
+        "pipelined": pipelined.fps,
+        "gain": pipelined.fps / serial.fps,
+        "identical results": serial.results() == pipelined.results(),
+        "prepared inside the last frame's compute": share_inside_compute("prepare"),
+        "uploaded inside the last frame's compute": share_inside_compute("upload"),
+    }
+
+
+def streams(rig: Rig) -> Figures:
+    sources, config = [rig.clip("1080p", 3)] * 16, rig.work / "line.toml"
+    config.write_text(LINE)
+    pictures: list[int] = []
+
+    def view(pid: int) -> None:
+        with ThreadPoolExecutor() as pool:
+            pictures.extend(
+                pool.map(lambda first: fetch_pictures(pid, first), range(4))
+            )
+
+    alone, plain = rig.decode("1080p", 3, 16, HARDWARE), rig.run(sources, 16)
+    watched = rig.run(sources, 16, f"-c {config} --serve {PORT}", view)
+    return {
+        "gst-launch": alone,
+        "framepipe": plain.fps,
+        "share of gst-launch": plain.fps / alone,
+        "with tracking, a line and a viewer": watched.fps,
+        "share of the plain run": watched.fps / plain.fps,
+        "pictures a second": sum(pictures) / watched.summary["seconds"],
+    }
+
+
+def fetch_pictures(pid: int, first: int) -> int:
+    """Asks for every fourth source's picture in turn, as one of the page's four requests."""
+    page, fetched = HTTPConnection("127.0.0.1", PORT), 0
+
+    def get(path: str) -> bytes:
+        page.request("GET", path)
+        return page.getresponse().read()
+
+    while is_running(pid):
+        try:
+            for source in cycle(json.loads(get("/state"))["sources"][first::4]):
+                fetched += bool(get(f"/picture?size=480&source={source['name']}"))
+        except (OSError, HTTPException):
+            page.close()
+            time.sleep(0.05)
+    return fetched
+
+
+def engine(rig: Rig) -> Figures:
+    figures: Figures = {}
+    sources = [rig.clip("144p", 3)] * 16
+    for batch in (1, 16):
+        flags = "--decoder software --loop"
+        bench = rig.bench(sources, batch, f"{flags} --duration 1.5")
+        bare, fps = (
+            bench["one_context"],
+            rig.run(sources, batch, f"{flags} --duration 3").fps,
+        )
+        figures |= {
+            f"batch {batch}: decode alone": stage_rates(bench)["decode alone"],
+            f"batch {batch}: plain enqueue": bare["plain"]["fps"],
+            f"batch {batch}: plain enqueue, host ms": bare["plain"]["enqueue_ms"],
+            f"batch {batch}: graph": bare["graph"]["fps"],
+            f"batch {batch}: graph, host ms": bare["graph"]["enqueue_ms"],
+            f"batch {batch}: graphs on every context": stage_rates(bench)[
+                "engine alone"
+            ],
+            f"batch {batch}: framepipe": fps,
+            f"batch {batch}: share of the graph": fps / bare["graph"]["fps"],
+        }
+    return figures
+
+
+def split(rig: Rig) -> Figures:
+    figures = {"one decoder": rig.decode("1080p", 3, 1, HARDWARE)}
+    clips = {name: rig.clip(name, 10) for name in ("1080p", "open-gop")}
+    # Each file has one decoder here, and its rate does not count.
+    whole = rig.run(list(clips.values()), 16, "--split 1").results()
+    for name, clip in clips.items():
+        run = rig.run([clip], 16)
+        expected = [frame for frame in whole if frame["source"] == clip.stem]
+        figures |= {
+            name: run.fps,
+            f"{name}: gain": run.fps / figures["one decoder"],
+            f"{name}: identical results": run.results() == expected,
+        }
+    return figures
+
+
+def realtime(rig: Rig) -> Figures:
+    figures: Figures = {}
+    for count, batch, frames in ((1, 1, 300), (128, 16, 450)):
+        flags = f"--realtime --max-frames {frames}"
+        run = rig.run([rig.clip("1080p")] * count, batch, flags)
+        sources = run.summary["sources"]
+        figures[f"{count}: dropped"] = sum(source["dropped"] for source in sources)
+        for rank in ("p50", "p99"):
+            worst = max(source["latency_ms"][rank] for source in sources)
+            figures[f"{count}: worst {rank}, ms"] = worst
+    return figures
+
+
+def resources(rig: Rig) -> Figures:
+    figures: Figures = {}
+
+    def measure(name: str, count: int, flags: str, cores_after: float = 0) -> None:
+        def watch(pid: int) -> None:
+            with ThreadPoolExecutor() as pool:
+                peak = pool.submit(peak_gpu_mib, pid)
+                if cores_after:
+                    time.sleep(cores_after)
+                    figures[f"{name}: cores"] = cores_used(pid, 3)
+                figures[f"{name}: GPU MiB"] = peak.result()
+
+        run = rig.run([rig.clip("1080p")] * count, 16, flags, watch)
+        figures[f"{name}: host MiB"] = run.peak_mib
+
+    def watch_idle(pid: int) -> None:
+        time.sleep(4)
+        figures["16 idle: cores"] = cores_used(pid, 3)
+
+    measure("16 for 3 s", 16, "--loop --duration 3")
+    measure("16 for 30 s", 16, "--loop --duration 30")
+    for count in (1, 33):
+        measure(f"{count} at 30 frames/s", count, "--realtime --duration 8", 5.5)
+    seldom = "gst:videotestsrc is-live=true ! video/x-raw,framerate=1/4"
+    rig.run([seldom] * 16, 16, "--duration 7", watch_idle)
+    return figures
+
+
+MEASUREMENTS: list[Callable[[Rig], Figures]] = [
+    python,
+    software,
+    overlap,
+    streams,
+    engine,
+    split,
+    realtime,
+    resources,
+]

@@ -1,0 +1,189 @@
+//! One of a split file's decoders. Frames are pushed through it on the worker's own thread, so a
+//! part is wholly decoded when the push of its end returns.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use crossbeam_channel::{Receiver, Sender};
+use gst::prelude::*;
+
+use super::cut::Packet;
+use crate::error::{Context, Error, Result};
+use crate::frame::Part;
+use crate::source::Outlet;
+use crate::source::bus::{self, Event};
+use crate::source::decoder::{self, Needs};
+use crate::source::hints::SharedHints;
+use crate::source::input::hopeless;
+use crate::source::pixels::{self, Reader, Stamp};
+use crate::source::plugins::pad;
+use crate::source::timeline::Timeline;
+use crate::sync::{Stop, lock};
+
+/// A part to decode.
+pub(super) struct Task {
+    pub part: Part,
+    pub packets: Receiver<Packet>,
+    /// Closes when the part is finished.
+    pub _done: Sender<()>,
+}
+
+pub(super) struct Worker {
+    pipeline: gst::Pipeline,
+    entrance: gst::Pad,
+    events: Receiver<Event>,
+    outlet: Outlet,
+    progress: Arc<Mutex<Option<Progress>>>,
+}
+
+/// The part being decoded, as the sink sees it.
+struct Progress {
+    part: Part,
+    frames: u64,
+    /// The times of the frames that another part delivers.
+    unwanted: Vec<Option<gst::ClockTime>>,
+    timeline: Timeline,
+}
+
+impl Worker {
+    pub fn new(
+        caps: &gst::Caps,
+        needs: &Needs,
+        file_hints: &SharedHints,
+        outlet: &Outlet,
+    ) -> Result<Self> {
+        let hints = Arc::new(Mutex::new(*lock(file_hints)));
+        let (bin, sink) = (decoder::build(caps, needs, &hints)?.bin, pixels::sink()?);
+        let (pipeline, entrance) = (gst::Pipeline::new(), gst::Pad::new(gst::PadDirection::Src));
+        pipeline
+            .add_many([bin.upcast_ref::<gst::Element>(), sink.upcast_ref()])
+            .and_then(|()| bin.link(&sink))
+            .context("GStreamer")?;
+        entrance.link(&pad(&bin, "sink")?).context("GStreamer")?;
+
+        let progress = Arc::default();
+        let (mut reader, shared, to) =
+            (Reader::new(hints, needs.gpu.clone()), Arc::clone(&progress), outlet.clone());
+        let on_frame = move |sink: &gst_app::AppSink| {
+            let sample = sink.pull_sample().map_err(|_| gst::FlowError::Flushing)?;
+            let progress: &mut Option<Progress> = &mut lock(&shared);
+            let delivered = progress
+                .as_mut()
+                .map_or(Ok(()), |progress| progress.deliver(&sample, &mut reader, &to));
+            delivered.map(|()| gst::FlowSuccess::Ok).map_err(|error| {
+                hopeless(error).post(sink);
+                gst::FlowError::Flushing
+            })
+        };
+        sink.set_callbacks(gst_app::AppSinkCallbacks::builder().new_sample(on_frame).build());
+
+        let worker = Self {
+            events: bus::events(&pipeline),
+            pipeline,
+            entrance,
+            outlet: outlet.clone(),
+            progress,
+        };
+        worker.pipeline.set_state(gst::State::Playing).context("the decoder does not open")?;
+        worker.entrance.set_active(true).context("GStreamer")?;
+        Ok(worker)
+    }
+
+    /// A part that is cut short is left without a length, so that no later result passes it.
+    pub fn decode(&mut self, task: Task, abandon: &Stop) -> Result<()> {
+        let fresh = Progress {
+            part: task.part.clone(),
+            frames: 0,
+            unwanted: Vec::new(),
+            timeline: Timeline::default(),
+        };
+        *lock(&self.progress) = Some(fresh);
+        let is_over = || self.outlet.stop.is_raised() || abandon.is_raised();
+        self.entrance.push_event(gst::event::StreamStart::new("part"));
+        let mut last: Option<gst::Sample> = None;
+        for Packet { frame, is_reference_only } in task.packets.iter().take_while(|_| !is_over()) {
+            let (Some(buffer), Some(caps), Some(segment)) =
+                (frame.buffer_owned(), frame.caps_owned(), frame.segment())
+            else {
+                continue;
+            };
+            if self.entrance.current_caps().as_ref() != Some(&caps) {
+                self.entrance.push_event(gst::event::Caps::new(&caps));
+            }
+            if last.as_ref().and_then(|last| last.segment()) != Some(segment) {
+                self.entrance.push_event(gst::event::Segment::new(segment));
+            }
+            if let Some(progress) = lock(&self.progress).as_mut().filter(|_| is_reference_only) {
+                progress.unwanted.push(buffer.pts());
+            }
+            let flow = self.entrance.push(buffer);
+            self.check_events()?;
+            // A decoder answers with the end for frames that an edit list hides.
+            flow.or_else(|flow| {
+                if flow == gst::FlowError::Eos { Ok(gst::FlowSuccess::Ok) } else { Err(flow) }
+            })
+            .context("the decoder failed")?;
+            last = Some(frame);
+        }
+        if is_over() {
+            return Ok(());
+        }
+        self.entrance.push_event(gst::event::Eos::new());
+        self.check_events()?;
+        let frames = lock(&self.progress).take().map_or(0, |progress| progress.frames);
+        if !is_over() {
+            lock(&task.part.lengths).insert(task.part.index, frames);
+        }
+        self.entrance.push_event(gst::event::FlushStart::new());
+        self.entrance.push_event(gst::event::FlushStop::new(true));
+        Ok(())
+    }
+
+    fn check_events(&self) -> Result<()> {
+        for event in self.events.try_iter() {
+            match event {
+                Event::Failed(fault) => return Err(Error::failure(fault.text)),
+                Event::Damage => _ = self.outlet.stats.damaged.fetch_add(1, Relaxed),
+                Event::Started | Event::Ended => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let _ = self.pipeline.set_state(gst::State::Null);
+    }
+}
+
+impl Progress {
+    fn deliver(
+        &mut self,
+        sample: &gst::Sample,
+        reader: &mut Reader,
+        outlet: &Outlet,
+    ) -> Result<()> {
+        let decoded = Instant::now();
+        if self.unwanted.contains(&sample.buffer().and_then(|buffer| buffer.pts())) {
+            return Ok(());
+        }
+        let pixels = reader.read(sample)?;
+        let Some(slot) = outlet.pool.take(&outlet.stop) else { return Ok(()) };
+        outlet.stats.decoded.fetch_add(1, Relaxed);
+        outlet.stats.damaged.fetch_add(pixels.is_damaged().into(), Relaxed);
+        let ms = |time: gst::ClockTime| time.nseconds() as f64 / 1e6;
+        let pts_ms = self.timeline.place(pixels.time.map(ms), pixels.duration().map(ms));
+        let mut frame = pixels.stage(
+            slot,
+            Stamp { frame: self.frames, epoch: 0, pts_ms, time: None, decoded },
+            outlet,
+        )?;
+        frame.meta.part = Some(self.part.clone());
+        self.frames += 1;
+        // Only a stage that has failed closes the channel, and it raises `stop`.
+        let _ = outlet.frames.send(frame);
+        Ok(())
+    }
+}

@@ -1,0 +1,198 @@
+//! TensorRT against the CPU. These need a GPU and `FRAMEPIPE_CORPUS`, but no ffmpeg:
+//! `scripts/test -- --ignored gpu`.
+
+use serde_json::Value;
+
+use crate::support::{Outcome, Scratch, corpus, onnx, steady, wait_for};
+
+const CLIP: &str = "video/dashcam-cars-720p.mp4";
+
+/// Runs the binary with an engine cache of the folder's own.
+fn run(scratch: &Scratch, args: &str) -> Outcome {
+    scratch.start(scratch.command(args).env("FRAMEPIPE_CACHE", "cache")).wait()
+}
+
+fn with_model(model: Vec<u8>) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("model.onnx", model);
+    scratch
+}
+
+fn results(scratch: &Scratch, args: &str) -> Vec<Value> {
+    steady(run(scratch, &format!("run {args} --jsonl -")).success().results())
+}
+
+fn yolox(batch: u32) -> String {
+    let name = if batch == 1 { "yolox_nano.b1" } else { "yolox_nano_dynamic.b16" };
+    format!("-m {} --family yolox", corpus(&format!("engines/{name}.engine")))
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_preprocessing_agrees_with_its_cpu_twin_on_every_format() {
+    let scratch = with_model(onnx::relu(40, 24));
+    let files = std::fs::read_dir(corpus("formats")).unwrap().map(|file| file.unwrap().path());
+    let mut sources: Vec<_> = files.map(|path| path.to_str().unwrap().to_owned()).collect();
+    sources.push(corpus("images"));
+    let sources: Vec<_> = sources.iter().map(|uri| format!("{{ uri = '{uri}' }}")).collect();
+    for (resize, memory) in
+        [("letterbox", "upload"), ("center-crop", "mapped"), ("letterbox-top-left", "upload")]
+    {
+        let preprocess = format!("preprocess = {{ resize = '{resize}', channels = 'bgr' }}");
+        scratch.write("run.toml", format!("{preprocess}\nsource = [{}]", sources.join(",")));
+        let [cpu, gpu] = ["cpu", "tensorrt"].map(|backend| {
+            let flags = format!(
+                "-c run.toml -m model.onnx --family raw --precision fp32 --max-frames 2 \
+                 --decoder software --backend {backend} --memory {memory}"
+            );
+            let mut results = results(&scratch, &flags);
+            results.sort_by_key(|result| result["source"].to_string());
+            results
+        });
+        assert!(cpu.len() == gpu.len() && cpu.len() >= sources.len());
+        for (cpu, gpu) in cpu.iter().zip(&gpu) {
+            let values = |result: &Value| -> Vec<f32> {
+                serde_json::from_value(result["tensors"][0]["data"].clone()).unwrap()
+            };
+            let gaps = values(cpu).into_iter().zip(values(gpu)).map(|(a, b)| (a - b).abs());
+            let gap = gaps.reduce(f32::max).unwrap();
+            assert!(gap < 1e-4, "{} with {resize}: {gap}", cpu["source"]);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_classifier_and_semantic_segmentation_agree_with_the_cpu() {
+    for (model, family) in [(onnx::classifier(), "classify"), (onnx::semantic(), "semantic")] {
+        let args = format!("verify {} -m model.onnx --family {family}", corpus("images"));
+        let report = run(&with_model(model), &args).success().stdout;
+        assert!(report.contains("confident results match"), "{report}");
+        println!("{family}: {report}");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_encoders_overlap_and_their_head_agrees_with_the_cpu() {
+    let scratch = Scratch::new();
+    scratch.write("left.onnx", onnx::encoder(1));
+    scratch.write("right.onnx", onnx::encoder(2));
+    scratch.write("head.onnx", onnx::head());
+    scratch.write("graph.toml", onnx::TWO_ENCODERS);
+    let args = format!("{} -c graph.toml --quick-build", corpus(CLIP));
+    let report = run(&scratch, &format!("verify {args}")).success().stdout;
+    assert!(report.contains("(100.0%)"), "{report}");
+
+    // With one frame at a time, only a frame's own branches can overlap.
+    run(&scratch, &format!("run {args} --serial --trace trace.json")).success();
+    let trace = scratch.json("trace.json");
+    let events = trace["traceEvents"].as_array().unwrap();
+    let [left, right, head] = ["left", "right", "head"].map(|model| {
+        let name = format!("lane 0 {model}");
+        let track = &events.iter().find(|event| event["args"]["name"] == name).unwrap()["tid"];
+        let spans = events.iter().filter(|event| event["ph"] == "X" && event["tid"] == *track);
+        let times = spans.map(|span| ["ts", "dur"].map(|key| span[key].as_f64().unwrap()));
+        times.map(|[start, length]| start..start + length).collect::<Vec<_>>()
+    });
+    let frames = || left.iter().zip(&right).zip(&head);
+    let overlapping = frames().filter(|((a, b), _)| a.start < b.end && b.start < a.end).count();
+    assert!(overlapping > 0, "the encoders never ran side by side");
+    assert!(frames().all(|((a, b), head)| head.start + 1.0 >= a.end.max(b.end)));
+    println!("{report}the encoders overlap in {overlapping} of {} frames", left.len());
+    println!("{}", run(&scratch, &format!("bench {args} --duration 1")).success().stdout);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_overflow_in_fp16_fails_verify_and_run_recovers_with_fp32() {
+    let scratch = with_model(onnx::overflows_in_fp16());
+    let square = |x, y| image::Luma([255 * u8::from(x / 32 == 1 && y / 32 == 1)]);
+    image::GrayImage::from_fn(96, 96, square).save(scratch.path("square.png")).unwrap();
+    let args = "square.png -m model.onnx --quick-build";
+    let recovered = run(&scratch, &format!("run {args} --jsonl -"));
+    let recovered = recovered.ends(0, &["disagrees with the CPU", "as FP32"]).results();
+    assert_eq!(recovered[0]["detections"][0]["box"], serde_json::json!([32.0, 32.0, 64.0, 64.0]));
+    assert!(run(&scratch, &format!("verify {args}")).ends(1, &[]).stdout.contains("DISAGREES"));
+    let again = run(&scratch, &format!("run {args}")).ends(0, &["using FP32"]);
+    assert!(!again.stderr.contains("building"), "{}", again.stderr);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_engine_cache_survives_a_killed_build_and_a_damaged_entry() {
+    let scratch = with_model(onnx::spotter());
+    let build = "build model.onnx --quick-build";
+    let killed = scratch.start(scratch.command(build).env("FRAMEPIPE_CACHE", "cache"));
+    wait_for("the build to start", || killed.stderr().contains("building").then_some(()));
+    drop(killed);
+    let path = run(&scratch, build).ends(0, &["built in"]).stdout;
+    assert!(!run(&scratch, build).success().stderr.contains("building"));
+
+    let plan = std::fs::read(scratch.path(path.trim())).unwrap();
+    for name in [path.trim(), "cut.engine"] {
+        scratch.write(name, &plan[..plan.len() / 2]);
+    }
+    run(&scratch, build).ends(0, &["will be rebuilt"]);
+    run(&scratch, "inspect cut.engine").ends(1, &["cut.engine", "truncated", ".onnx"]);
+    scratch.write("text.engine", "not a plan at all, but long enough to be taken for one");
+    run(&scratch, "inspect text.engine").ends(1, &["text.engine", "not a TensorRT engine"]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_names_an_operator_that_tensorrt_lacks() {
+    let (graph, shape) = (onnx::GraphWriter::default(), [1, 3, 8, 8]);
+    let images = graph.input("images", onnx::proto::FLOAT, &shape);
+    graph.output("out", graph.op("Det", &[images]), onnx::proto::FLOAT, &[1, 3]);
+    let scratch = with_model(graph.finish(&[]));
+    run(&scratch, "build model.onnx --family raw").ends(1, &["model.onnx", "Det", "--backend cpu"]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_results_do_not_depend_on_graphs_contexts_memory_or_a_low_threshold() {
+    let (scratch, clip) = (Scratch::new(), corpus(CLIP));
+    let with = |flags: &str| {
+        results(
+            &scratch,
+            &format!("{clip} {} --decoder software --max-frames 60 {flags}", yolox(1)),
+        )
+    };
+    let plain = with("");
+    assert!(plain.iter().any(|result| result["detections"][0].is_object()));
+    for flags in ["--serial --no-graphs", "--memory mapped --contexts 2"] {
+        assert!(with(flags) == plain, "{flags}");
+    }
+    // Every row survives the filter at 0, and suppression never lets a weaker box remove a stronger.
+    let mut all = with("--conf 0");
+    for result in &mut all {
+        let detections = result["detections"].as_array_mut().unwrap();
+        assert_eq!(detections.len(), 300);
+        detections.retain(|found| found["score"].as_f64().unwrap() > 0.25);
+    }
+    assert!(all == plain);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_finds_what_the_cpu_finds_on_real_clips() {
+    let (scratch, reference) = (Scratch::new(), corpus("models/yolox_nano_dynamic.onnx"));
+    for clip in std::fs::read_dir(corpus("video")).unwrap() {
+        let clip = clip.unwrap().path();
+        let flags = format!("{} --reference {reference} --max-frames 2000", yolox(16));
+        let report = run(&scratch, &format!("verify {} {flags}", clip.display())).success().stdout;
+        println!("{}: {report}", clip.display());
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_frames_reach_the_annotated_video() {
+    let scratch = Scratch::new();
+    let args = format!("{} {} --decoder hardware --max-frames 40", corpus(CLIP), yolox(16));
+    let found = results(&scratch, &format!("{args} --save saved.mp4"));
+    let saved = results(&scratch, &format!("saved.mp4 {}", yolox(16)));
+    assert_eq!((found.len(), saved.len()), (40, 40));
+    assert!(saved.iter().any(|result| result["detections"][0].is_object()), "a blank picture");
+}
