@@ -14,10 +14,8 @@ use super::container::{self, Facts};
 use super::modes::{self, USUAL_FPS, USUAL_SIZE};
 use super::plan::Plan;
 use super::plugins::{filter, make, set_if_present};
+use super::rtsp;
 use crate::error::{Context, Error, Result};
-
-/// How long RTSP waits for a packet that is out of order. Packets in order are not delayed.
-const REORDER_MS: u32 = 200;
 
 /// The name of the element that ends a `gst:` pipeline.
 const EXIT: &str = "framepipe-exit";
@@ -91,7 +89,7 @@ fn file(path: &Path) -> Result<Input> {
 
 fn network(remote: &Remote, plan: &Plan) -> Result<Input> {
     let source = if remote.is_rtsp() {
-        rtsp(plan)?
+        rtsp::source(plan)?
     } else if remote.is_http() {
         http(remote, plan)?
     } else {
@@ -103,27 +101,6 @@ fn network(remote: &Remote, plan: &Plan) -> Result<Input> {
         source.set_property("user-pw", password);
     }
     Input::of(&[source])
-}
-
-fn rtsp(plan: &Plan) -> Result<gst::Element> {
-    let source = make("rtspsrc")?;
-    set_if_present(&source, "protocols", if plan.udp { "udp" } else { "tcp" });
-    set_if_present(&source, "latency", REORDER_MS);
-    set_if_present(&source, "tcp-timeout", plan.timeout.as_micros());
-    // Otherwise the first frames wait out that time, and then come all at once.
-    source.connect("new-manager", false, |values| {
-        values[1].get::<gst::Element>().ok()?.connect("new-jitterbuffer", false, |values| {
-            set_if_present(&values[1].get().ok()?, "faststart-min-packets", 2);
-            None
-        });
-        None
-    });
-    source.connect("select-stream", false, |values| {
-        let caps = values[2].get::<gst::Caps>().ok();
-        let media = caps.and_then(|caps| caps.structure(0)?.get::<String>("media").ok());
-        Some(media.is_none_or(|media| media == "video").into())
-    });
-    Ok(source)
 }
 
 fn http(remote: &Remote, plan: &Plan) -> Result<gst::Element> {

@@ -20,6 +20,7 @@ mod pace;
 mod pixels;
 mod plan;
 pub mod plugins;
+mod rtsp;
 mod session;
 mod split;
 #[cfg(test)]
