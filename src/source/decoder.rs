@@ -253,8 +253,12 @@ fn refuse_when(
         if let Some(decoder) = pad.parent_element() {
             Fault::new(cause, text).post(&decoder);
         }
-        pad.add_probe(gst::PadProbeType::DATA_DOWNSTREAM, |_, _| gst::PadProbeReturn::Drop);
-        gst::PadProbeReturn::Drop
+        // With `Drop`, or at this pad, GStreamer prints warnings of its own.
+        let swallow = gst::PadProbeReturn::Handled;
+        if let Some(upstream) = pad.peer() {
+            upstream.add_probe(gst::PadProbeType::DATA_DOWNSTREAM, move |_, _| swallow);
+        }
+        swallow
     });
 }
 

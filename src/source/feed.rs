@@ -76,6 +76,7 @@ struct State {
     waiting: Option<(Decoded, Stamp)>,
     /// In a serial run, the slot for the next frame, taken before that frame is decoded.
     reserved: Option<Lease>,
+    has_warned: bool,
     error: Option<Error>,
 }
 
@@ -167,6 +168,10 @@ impl Feed {
         if pixels.is_damaged() {
             stats.damaged.fetch_add(1, Relaxed);
             if self.is_camera {
+                // Those before a camera's first keyframe are no sign of trouble.
+                if state.sent > 0 && !std::mem::replace(&mut state.has_warned, true) {
+                    log::warn!("{}: data was lost; damaged frames are dropped", stats.name);
+                }
                 return stats.count_drops(DropReason::Corrupt, 1);
             }
         }

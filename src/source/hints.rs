@@ -1,6 +1,6 @@
 //! What the coded stream says about its pictures, gathered on its way into the decoder.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use gst::prelude::*;
 use gst_video::{VideoColorMatrix, VideoColorRange, VideoColorimetry};
@@ -12,6 +12,10 @@ use crate::sync::lock;
 
 /// A stream without keyframes heals by itself, so damage is not assumed to last longer than this.
 const MAX_DAMAGED_FRAMES: u32 = 250;
+
+/// The mark of a damaged frame. Decoders pass metadata on to the picture, but not a buffer's flags.
+static DAMAGED: LazyLock<gst::Caps> =
+    LazyLock::new(|| gst::Caps::new_empty_simple("timestamp/x-framepipe-damaged"));
 
 /// GStreamer's orientation tags, in the order of their EXIF numbers.
 const ORIENTATIONS: [&str; 8] = [
@@ -71,7 +75,7 @@ pub(super) fn watch_tags(pad: &gst::Pad, hints: SharedHints) {
 }
 
 /// Records the colours of the coded stream that passes `pad`, and marks the frames from a loss to
-/// the next keyframe as corrupted. Decoders conceal such damage without a word.
+/// the next keyframe as damaged. Decoders conceal such damage without a word.
 pub(super) fn watch_stream(pad: &gst::Pad, caps: &gst::CapsRef, hints: SharedHints) {
     lock(&hints).coded = true;
     let from_caps = hints.clone();
@@ -82,28 +86,48 @@ pub(super) fn watch_stream(pad: &gst::Pad, caps: &gst::CapsRef, hints: SharedHin
         gst::PadProbeReturn::Ok
     });
     let Some(follower) = Follower::new(media_type(caps)) else { return };
-    let state = Mutex::new((follower, 0u32));
-    pad.add_probe(gst::PadProbeType::BUFFER, move |_, info| {
-        let Some(buffer) = info.buffer_mut() else { return gst::PadProbeReturn::Ok };
-        let (follower, damaged) = &mut *lock(&state);
-        let is_keyframe = !buffer.flags().contains(gst::BufferFlags::DELTA_UNIT);
-        let findings = buffer.map_readable().map(|unit| follower.read(&unit, is_keyframe));
-        let findings = findings.unwrap_or_default();
-        if let Some(signal) = findings.signal {
-            lock(&hints).bitstream = signal;
-        }
-        *damaged = if is_keyframe {
-            0
-        } else if findings.follows_gap || buffer.flags().contains(gst::BufferFlags::DISCONT) {
-            MAX_DAMAGED_FRAMES
-        } else {
-            damaged.saturating_sub(1)
-        };
-        if *damaged > 0 {
-            buffer.make_mut().set_flags(gst::BufferFlags::CORRUPTED);
-        }
-        gst::PadProbeReturn::Ok
-    });
+    let state = Mutex::new((follower, MAX_DAMAGED_FRAMES, false));
+    pad.add_probe(
+        gst::PadProbeType::BUFFER | gst::PadProbeType::EVENT_DOWNSTREAM,
+        move |_, info| {
+            let (follower, damaged, is_new_segment) = &mut *lock(&state);
+            *is_new_segment |=
+                info.event().is_some_and(|event| event.type_() == gst::EventType::Segment);
+            let Some(buffer) = info.buffer_mut() else { return gst::PadProbeReturn::Ok };
+            // A parser flags the start of each segment as a break, though nothing is missing.
+            let is_break = !std::mem::take(is_new_segment)
+                && buffer.flags().contains(gst::BufferFlags::DISCONT);
+            let is_keyframe = !buffer.flags().contains(gst::BufferFlags::DELTA_UNIT);
+            let findings = buffer.map_readable().map(|unit| follower.read(&unit, is_keyframe));
+            let findings = findings.unwrap_or_default();
+            if let Some(signal) = findings.signal {
+                lock(&hints).bitstream = signal;
+            }
+            *damaged = if is_keyframe {
+                0
+            } else if findings.follows_gap || is_break {
+                MAX_DAMAGED_FRAMES
+            } else {
+                damaged.saturating_sub(1)
+            };
+            if *damaged > 0 {
+                gst::ReferenceTimestampMeta::add(
+                    buffer.make_mut(),
+                    &DAMAGED,
+                    gst::ClockTime::ZERO,
+                    None,
+                );
+            }
+            gst::PadProbeReturn::Ok
+        },
+    );
+}
+
+/// Whether [`watch_stream`] or the decoder marked this decoded frame.
+pub(super) fn is_damaged(frame: &gst::BufferRef) -> bool {
+    let mut marks = frame.iter_meta::<gst::ReferenceTimestampMeta>();
+    frame.flags().contains(gst::BufferFlags::CORRUPTED)
+        || marks.any(|mark| mark.reference() == DAMAGED.as_ref())
 }
 
 fn container_signal(caps: &gst::CapsRef) -> Signal {

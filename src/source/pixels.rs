@@ -47,7 +47,7 @@ impl Decoded {
     }
 
     pub fn is_damaged(&self) -> bool {
-        self.buffer.flags().contains(gst::BufferFlags::CORRUPTED)
+        hints::is_damaged(&self.buffer)
     }
 
     /// Copies the pixels into `slot`, unless they are on the GPU.
@@ -255,11 +255,10 @@ fn convert(
     let run = || {
         let mut converted = gst::Buffer::with_size(to.size())?;
         let target = converted.make_mut();
-        buffer.copy_into(
-            target,
-            gst::BufferCopyFlags::FLAGS | gst::BufferCopyFlags::TIMESTAMPS,
-            ..,
-        )?;
+        buffer.copy_into(target, gst::BufferCopyFlags::TIMESTAMPS, ..)?;
+        if hints::is_damaged(buffer) {
+            target.set_flags(gst::BufferFlags::CORRUPTED);
+        }
         converter.frame_ref(
             &Frame::from_buffer_ref_readable(buffer, from)?,
             &mut Frame::from_buffer_ref_writable(target, to)?,

@@ -45,6 +45,15 @@ fn unreadable_files_are_named_with_their_cause_and_the_good_one_goes_on() {
 }
 
 #[test]
+fn a_demuxer_that_fails_while_it_is_being_started_is_heard() {
+    let scratch = scratch();
+    scratch.sh("ffmpeg -v error -f lavfi -i sine=d=1 sound.m4a");
+    // It is a race, which a few of these lose.
+    let outcome = run(&scratch, &["sound.m4a"; 200].join(" ")).ends(1, &[]);
+    assert_eq!(outcome.stderr.matches("it has no video stream").count(), 200);
+}
+
+#[test]
 fn a_truncated_file_gives_the_frames_that_it_has_and_says_so() {
     let scratch = scratch();
     scratch.clip("whole.mp4", 60);

@@ -82,7 +82,7 @@ fn assert_pixels(scratch: &Scratch, file: &str, results: &[Value]) {
     let count = results.len().min(PIXEL_BUDGET / bytes(&results[0]) * 3 / 2);
     let all = scratch.sh(&format!(
         "ffmpeg -v error -i '{file}' -map 0:v:0 -frames:v {count} -vsync passthrough -autoscale 0 \
-         -vf scale=eval=frame:flags=bilinear+accurate_rnd+full_chroma_int -pix_fmt rgb24 -f rawvideo -"
+         -vf scale=eval=frame:flags=bicubic+accurate_rnd+full_chroma_int -pix_fmt rgb24 -f rawvideo -"
     ));
     let mut rest = all.as_slice();
     for result in &results[..count] {
@@ -206,7 +206,9 @@ fn every_depth_subsampling_and_odd_size_is_read() {
 #[test]
 fn the_last_row_and_column_of_an_odd_size_have_their_colour() {
     let scratch = scratch();
-    pattern(&scratch, "23x15", 1, "-c:v libvpx-vp9 -lossless 1 -pix_fmt yuv420p odd.webm");
+    // Straight from RGB, ffmpeg itself gets the last chroma column wrong.
+    let webm = "-vf format=yuv444p -c:v libvpx-vp9 -lossless 1 -pix_fmt yuv420p odd.webm";
+    pattern(&scratch, "23x15", 1, webm);
     let corner: Vec<_> = seen(&echo(&scratch, "odd.webm")[0])
         .chunks(GRID[0] * GRID[1])
         .map(|plane| plane[plane.len() - 1])

@@ -241,7 +241,7 @@ fn a_cameras_damaged_frames_are_counted_and_kept_from_the_model() {
     let scratch = scratch();
     let port = Port::new();
     let _camera = Camera::start(&port, Stream { fps: 30, loses: Some(37), ..PLAIN });
-    start(&scratch, &format!("{} --max-frames 60", port.url())).wait().success();
+    start(&scratch, &format!("{} --max-frames 60", port.url())).wait().ends(0, &["was lost"]);
     let source = &scratch.json("summary.json")["sources"][0];
     assert!(number(&source["damaged"]) > 0.0, "{source}");
     assert_eq!(source["drop_reasons"]["corrupt"], source["damaged"]);
