@@ -98,14 +98,12 @@ pub struct Rule {
 impl Rule {
     /// The config's lines and zones on `source`.
     pub fn all(config: &Config, source: &str) -> Vec<Self> {
-        let covers = |only: &Option<String>| only.as_deref().is_none_or(|only| only == source);
         let rule = |name: &str, classes: &[ClassName], shape| Self {
             name: name.into(),
             classes: classes.to_vec(),
             shape,
         };
-        let lines = config.lines.iter().filter(|line| covers(&line.source));
-        let zones = config.zones.iter().filter(|zone| covers(&zone.source));
+        let (lines, zones) = (config.lines_on(source), config.zones_on(source));
         lines
             .map(|line| rule(&line.name, &line.classes, Shape::Line([line.from, line.to])))
             .chain(zones.map(|z| rule(&z.name, &z.classes, Shape::Zone(z.points.clone()))))

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use super::Config;
 use super::model::ClassName;
 
 /// One `[[line]]`. Standing at `from` and facing `to`, `in` is from left to right.
@@ -36,4 +37,16 @@ pub struct ZoneConfig {
     /// The classes that count; all if empty.
     #[serde(default)]
     pub classes: Vec<ClassName>,
+}
+
+impl Config {
+    /// The lines that are drawn on `source`.
+    pub(crate) fn lines_on(&self, source: &str) -> impl Iterator<Item = &LineConfig> {
+        self.lines.iter().filter(move |line| line.source.as_ref().is_none_or(|only| only == source))
+    }
+
+    /// The zones that are drawn on `source`.
+    pub(crate) fn zones_on(&self, source: &str) -> impl Iterator<Item = &ZoneConfig> {
+        self.zones.iter().filter(move |zone| zone.source.as_ref().is_none_or(|only| only == source))
+    }
 }

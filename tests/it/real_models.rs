@@ -1,14 +1,15 @@
 //! Published models on COCO photos, with no flag to say what they are. The closer comparison with
 //! OpenCV and ONNX Runtime is `scripts/compare_reference.py`.
 
+use image::{Rgb, RgbImage};
 use serde_json::Value;
 
 use crate::support::{Scratch, corpus};
 
 fn result(model: &str, image: &str) -> Value {
     let scratch = Scratch::new();
-    let mut command = scratch.command("run --backend cpu --jsonl - --conf 0.4 -m");
-    command.arg(model).arg(corpus(&format!("images/{image}")));
+    let mut command = scratch.command("run --backend cpu --jsonl - -m");
+    command.arg(model).arg(photo(image));
     scratch.start(&mut command).wait().success().results().remove(0)
 }
 
@@ -18,6 +19,10 @@ fn detections(model: &str, image: &str) -> Vec<Value> {
 
 fn model(name: &str) -> String {
     corpus(&format!("models/{name}.onnx"))
+}
+
+fn photo(name: &str) -> String {
+    corpus(&format!("images/{name}"))
 }
 
 fn numbers<const N: usize>(value: &Value) -> [f64; N] {
@@ -41,23 +46,68 @@ fn detr_reference() -> Vec<Value> {
         .unwrap()
 }
 
+fn is_same_class(found: &Value, reference: &Value) -> bool {
+    (&found["class"], &found["label"]) == (&reference["class_id"], &reference["label"])
+}
+
+/// Scales bilinearly in the fixed-point steps of OpenCV, which made the reference's inputs. DETR's
+/// doubtful scores move by 0.05 with the last bit of a pixel, and framepipe's own scaling keeps
+/// the fractions.
+fn scaled_as_for_the_reference(photo: &RgbImage, width: u32, height: u32) -> RgbImage {
+    let taps = |at: u32, from: u32, to: u32| {
+        let centre = (f64::from(at) + 0.5) * f64::from(from) / f64::from(to) - 0.5;
+        let (first, weight) = (centre as u32, (centre.max(0.0).fract() * 2048.0).round() as u32);
+        [(first, 2048 - weight), ((first + 1).min(from - 1), weight)]
+    };
+    RgbImage::from_fn(width, height, |x, y| {
+        let (columns, rows) = (taps(x, photo.width(), width), taps(y, photo.height(), height));
+        Rgb([0, 1, 2].map(|channel| {
+            let [upper, lower] = rows.map(|(y, down)| {
+                let [left, right] = columns.map(|(x, across)| u32::from(photo[(x, y)][channel]) * across);
+                (((left + right) >> 4) * down) >> 16
+            });
+            ((upper + lower + 2) >> 2) as u8
+        }))
+    })
+}
+
 #[test]
 #[cfg_attr(not(corpus), ignore = "needs FRAMEPIPE_CORPUS")]
-fn the_default_model_finds_what_transformers_does() {
+fn the_default_model_gives_the_numbers_of_transformers_for_the_same_pixels() {
+    let scratch = Scratch::new();
     for image in detr_reference() {
-        let found = detections("detr-resnet-50", image["file"].as_str().unwrap());
-        let (expected, score) = (image["detections"].as_array().unwrap(), |found: &Value| {
-            found["score"].as_f64().unwrap()
-        });
+        let photo = image::open(photo(image["file"].as_str().unwrap())).unwrap().into_rgb8();
+        scaled_as_for_the_reference(&photo, 640, 384).save(scratch.path("input.png")).unwrap();
+        let results = scratch.run("run input.png --backend cpu --conf 0.5 --jsonl -").success().results();
+        let [found, expected] = [&results[0], &image].map(|all| all["detections"].as_array().unwrap());
+        assert_eq!(found.len(), expected.len());
         for wanted in expected {
             let matches = |found: &Value| {
-                (&found["class"], &found["label"]) == (&wanted["class_id"], &wanted["label"])
-                    && overlap(found, wanted) > 0.9
-                    && (score(found) - score(wanted)).abs() < 0.05
+                let is_near = |edge: usize| {
+                    let (side, input) = [(photo.width(), 640.0), (photo.height(), 384.0)][edge % 2];
+                    let wanted = (numbers::<4>(&wanted["box"])[edge] / f64::from(side)).clamp(0.0, 1.0);
+                    (numbers::<4>(&found["box"])[edge] - wanted * input).abs() < 0.1
+                };
+                let [ours, theirs] = [found, wanted].map(|one| one["score"].as_f64().unwrap());
+                is_same_class(found, wanted) && (ours - theirs).abs() < 0.001 && (0..4).all(is_near)
             };
             assert!(found.iter().any(matches), "{wanted} is not among {found:?}");
         }
-        assert!(found.iter().filter(|found| score(found) > 0.55).count() <= expected.len());
+    }
+}
+
+#[test]
+#[cfg_attr(not(corpus), ignore = "needs FRAMEPIPE_CORPUS")]
+fn the_default_model_finds_in_the_photos_what_transformers_does() {
+    for image in detr_reference() {
+        let found = detections("detr-resnet-50", image["file"].as_str().unwrap());
+        let expected = image["detections"].as_array().unwrap();
+        for wanted in expected {
+            let matches = |found: &Value| is_same_class(found, wanted) && overlap(found, wanted) > 0.9;
+            assert!(found.iter().any(matches), "{wanted} is not among {found:?}");
+        }
+        let confident = found.iter().filter(|found| found["score"].as_f64().unwrap() > 0.55);
+        assert!(confident.count() <= expected.len());
     }
 }
 
@@ -108,13 +158,14 @@ fn people_who_stand_have_their_joints_in_order_inside_their_boxes() {
 
 #[test]
 #[cfg_attr(not(corpus), ignore = "needs FRAMEPIPE_CORPUS")]
-fn squeezenet_knows_elephants() {
-    let best = result(&model("squeezenet_fp16"), "elephants-286994.jpg")["top"][0].take();
-    assert!(
-        ["African elephant", "Indian elephant", "tusker"]
-            .contains(&best["label"].as_str().unwrap()),
-        "{best}"
-    );
+fn squeezenet_knows_a_cat_a_dock_and_a_train() {
+    for (image, label) in [
+        ("cats-555705.jpg", "tabby"),
+        ("boats-511321.jpg", "dock"),
+        ("train-565778.jpg", "passenger car"),
+    ] {
+        assert_eq!(result(&model("squeezenet_fp16"), image)["top"][0]["label"], label);
+    }
 }
 
 #[test]

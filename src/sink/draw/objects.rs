@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use super::canvas::{Canvas, Rgb};
 use super::shapes::Point;
 use super::{Brush, DARK};
+use crate::geometry::iou;
 use crate::report::{Detection, FrameReport, Mask};
 
 /// Neighbours differ clearly, and none is the colour of a line or zone.
@@ -29,6 +30,8 @@ const LIMBS: [(usize, usize); 16] = [
 ];
 const MIN_KEYPOINT_SCORE: f32 = 0.5;
 const MASK_ALPHA: u8 = 110;
+/// A label that overlaps a better one by more than this is left out.
+const MAX_LABEL_IOU: f32 = 0.1;
 const TRAIL_MS: f64 = 2000.0;
 /// Bounds a trail when times do not advance.
 const TRAIL_POINTS: usize = 128;
@@ -43,7 +46,7 @@ fn palette(number: u64) -> Rgb {
 }
 
 /// Weakest first, so that the best end up on top. A weak detection shows while it holds a track.
-fn shown(report: &FrameReport) -> impl Iterator<Item = &Detection> {
+fn shown(report: &FrameReport) -> impl DoubleEndedIterator<Item = &Detection> {
     let held = report.weak.iter().filter(|detection| detection.track.is_some());
     report.detections.iter().chain(held).rev()
 }
@@ -107,16 +110,21 @@ pub fn outlines(brush: &mut Brush, report: &FrameReport) {
     }
 }
 
+/// In a crowd, labels for all would hide each other and the people.
 pub fn labels(brush: &mut Brush, report: &FrameReport) {
-    let line = brush.text.height();
-    for detection in shown(report) {
+    let (line, mut taken) = (brush.text.height(), Vec::new());
+    for detection in shown(report).rev() {
         let [left, top, ..] = placed_box(brush.canvas, report, detection);
         let text = match detection.track {
             Some(track) => format!("{} #{track}", detection.label),
             None => format!("{} {:.2}", detection.label, detection.score),
         };
-        let top = if top >= line { top - line } else { top };
-        brush.text.tag(brush.canvas, [left, top], &text, colour(detection));
+        let corner = [left, if top >= line { top - line } else { top }];
+        let area = brush.text.area(brush.canvas, corner, &text);
+        if taken.iter().all(|&better| iou(better, area) <= MAX_LABEL_IOU) {
+            brush.text.tag(brush.canvas, corner, &text, colour(detection));
+            taken.push(area);
+        }
     }
     for (rank, answer) in report.top.iter().enumerate() {
         let corner = [line / 2.0, line / 2.0 + rank as f32 * (line + 2.0)];

@@ -18,10 +18,8 @@ pub struct Rules {
 
 impl Rules {
     pub fn of(config: &Config, source: &str) -> Self {
-        let covers = |named: &Option<String>| named.as_deref().is_none_or(|name| name == source);
         let point = |point: [f64; 2]| point.map(|value| value as f32);
-        let lines = config.lines.iter().filter(|line| covers(&line.source));
-        let zones = config.zones.iter().filter(|zone| covers(&zone.source));
+        let (lines, zones) = (config.lines_on(source), config.zones_on(source));
         Self {
             lines: lines.map(|line| (line.name.clone(), [line.from, line.to].map(point))).collect(),
             zones: zones

@@ -66,12 +66,17 @@ impl Typesetter {
         letters.map(|letter| self.letter(letter).advance).sum::<f32>() + self.height / 2.0
     }
 
-    /// Draws `text` on a tag whose top left corner is as near `corner` as the canvas allows.
-    pub fn tag(&mut self, canvas: &mut Canvas, corner: Point, text: &str, colour: Rgb) {
+    /// The box of the tag for `text`, with its top left corner as near `corner` as the canvas allows.
+    pub fn area(&mut self, canvas: &Canvas, corner: Point, text: &str) -> [f32; 4] {
         let (width, size) = (self.width(text), canvas.size());
         let left = canvas.snap(corner[0].min(size.width as f32 - width).max(0.0));
         let top = canvas.snap(corner[1].min(size.height as f32 - self.height).max(0.0));
-        let area = [left, top, canvas.snap(left + width), top + self.height];
+        [left, top, canvas.snap(left + width), top + self.height]
+    }
+
+    /// Draws `text` on a tag that fills its [`area`](Self::area).
+    pub fn tag(&mut self, canvas: &mut Canvas, corner: Point, text: &str, colour: Rgb) {
+        let area @ [left, top, ..] = self.area(canvas, corner, text);
         canvas.fill(area, canvas.ink(colour), 255);
 
         let [red, green, blue] = colour.map(u32::from);
