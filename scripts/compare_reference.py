@@ -10,6 +10,7 @@ OpenCV and NumPy. Exits with 1 if a comparison misses its mark. Needs opencv-pyt
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -292,20 +293,38 @@ def compare_images(command: list[str], corpus: Path) -> Iterator[bool]:
         )
 
 
-def compare_video(command: list[str], corpus: Path) -> Iterator[bool]:
+def compare_video(
+    command: list[str], corpus: Path, frames: int | None, rounds: int
+) -> Iterator[bool]:
+    """The two take turns, so that a change in the machine's load falls on both."""
     model = corpus / "models" / "yolox_nano.onnx"
     detect = yolox(Network(model))
+    limit = ["--max-frames", str(frames)] if frames else []
     for clip in sorted((corpus / "video").iterdir()):
-        results, fps = framepipe(command, clip, model)
-        capture, reference, start = cv2.VideoCapture(str(clip)), [], time.perf_counter()
-        while (read := capture.read())[0]:
-            reference.append(detect(read[1]))
-        reference_fps = len(reference) / (time.perf_counter() - start)
+        ours, theirs = [], []
+        for _ in range(rounds):
+            before = cpu_seconds()
+            results, fps = framepipe(command + limit, clip, model)
+            ours.append((fps, (cpu_seconds() - before) * 1e3 / len(results)))
+
+            capture, reference = cv2.VideoCapture(str(clip)), list[list[Detection]]()
+            before, start = cpu_seconds(), time.perf_counter()
+            while len(reference) != frames and (read := capture.read())[0]:
+                reference.append(detect(read[1]))
+            fps = len(reference) / (time.perf_counter() - start)
+            theirs.append((fps, (cpu_seconds() - before) * 1e3 / len(reference)))
         yield compare_detections(clip.name, reference, results)
+        (our_fps, our_ms), (their_fps, their_ms) = np.median([ours, theirs], axis=1)
         print(
-            f"  {len(reference)} frames: {fps:.1f} frames/s against the reference's {reference_fps:.1f}"
+            f"  {len(reference)} frames: {our_fps:.1f} frames/s against the reference's {their_fps:.1f};"
+            f" {our_ms:.1f} ms of CPU a frame, with start-up, against {their_ms:.1f} without"
         )
-        yield fps >= reference_fps
+        yield our_fps >= their_fps
+
+
+def cpu_seconds() -> float:
+    """Of this process and its finished children."""
+    return sum(os.times()[:4])
 
 
 def main() -> int:
@@ -316,11 +335,15 @@ def main() -> int:
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--binary", default="target/release/framepipe")
     parser.add_argument("--backend", default="cpu")
+    parser.add_argument("--frames", type=int, help="of each clip; all by default")
+    parser.add_argument("--rounds", type=int, default=1, help="to take the median of")
     args = parser.parse_args()
-    compare = compare_images if args.what == "images" else compare_video
-    missed = list(
-        compare([args.binary, "run", "--backend", args.backend], args.corpus)
-    ).count(False)
+    command = [args.binary, "run", "--backend", args.backend]
+    if args.what == "images":
+        marks = compare_images(command, args.corpus)
+    else:
+        marks = compare_video(command, args.corpus, args.frames, args.rounds)
+    missed = list(marks).count(False)
     print(f"{missed} comparisons missed the mark")
     return int(missed > 0)
 

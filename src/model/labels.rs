@@ -44,7 +44,7 @@ impl Labels {
 
     /// One name a line. A blank line among them is refused, since it would shift or hide a class.
     pub fn read(path: &Path) -> Result<Self> {
-        let text = read_text(path).map_err(Error::usage)?;
+        let text = read_text(path).map_err(Error::usage)?.replace("\r\n", "\n").replace('\r', "\n");
         let names: Vec<_> = text.trim_end().lines().map(str::trim).collect();
         let fault = match names.iter().position(|name| name.is_empty()) {
             Some(blank) => format!("line {} is blank", blank + 1),

@@ -63,7 +63,8 @@ fn scaled_as_for_the_reference(photo: &RgbImage, width: u32, height: u32) -> Rgb
         let (columns, rows) = (taps(x, photo.width(), width), taps(y, photo.height(), height));
         Rgb([0, 1, 2].map(|channel| {
             let [upper, lower] = rows.map(|(y, down)| {
-                let [left, right] = columns.map(|(x, across)| u32::from(photo[(x, y)][channel]) * across);
+                let [left, right] =
+                    columns.map(|(x, across)| u32::from(photo[(x, y)][channel]) * across);
                 (((left + right) >> 4) * down) >> 16
             });
             ((upper + lower + 2) >> 2) as u8
@@ -78,14 +79,17 @@ fn the_default_model_gives_the_numbers_of_transformers_for_the_same_pixels() {
     for image in detr_reference() {
         let photo = image::open(photo(image["file"].as_str().unwrap())).unwrap().into_rgb8();
         scaled_as_for_the_reference(&photo, 640, 384).save(scratch.path("input.png")).unwrap();
-        let results = scratch.run("run input.png --backend cpu --conf 0.5 --jsonl -").success().results();
-        let [found, expected] = [&results[0], &image].map(|all| all["detections"].as_array().unwrap());
+        let results =
+            scratch.run("run input.png --backend cpu --conf 0.5 --jsonl -").success().results();
+        let [found, expected] =
+            [&results[0], &image].map(|all| all["detections"].as_array().unwrap());
         assert_eq!(found.len(), expected.len());
         for wanted in expected {
             let matches = |found: &Value| {
                 let is_near = |edge: usize| {
                     let (side, input) = [(photo.width(), 640.0), (photo.height(), 384.0)][edge % 2];
-                    let wanted = (numbers::<4>(&wanted["box"])[edge] / f64::from(side)).clamp(0.0, 1.0);
+                    let wanted =
+                        (numbers::<4>(&wanted["box"])[edge] / f64::from(side)).clamp(0.0, 1.0);
                     (numbers::<4>(&found["box"])[edge] - wanted * input).abs() < 0.1
                 };
                 let [ours, theirs] = [found, wanted].map(|one| one["score"].as_f64().unwrap());
@@ -103,7 +107,8 @@ fn the_default_model_finds_in_the_photos_what_transformers_does() {
         let found = detections("detr-resnet-50", image["file"].as_str().unwrap());
         let expected = image["detections"].as_array().unwrap();
         for wanted in expected {
-            let matches = |found: &Value| is_same_class(found, wanted) && overlap(found, wanted) > 0.9;
+            let matches =
+                |found: &Value| is_same_class(found, wanted) && overlap(found, wanted) > 0.9;
             assert!(found.iter().any(matches), "{wanted} is not among {found:?}");
         }
         let confident = found.iter().filter(|found| found["score"].as_f64().unwrap() > 0.55);

@@ -15,13 +15,14 @@ use crate::model::{lock_folder, sha256_hex};
 use crate::progress;
 use crate::sync::lock;
 
-/// Its wheels need only glibc 2.27, which is what the original Jetson Nano has. Releases before 1.24
-/// cannot run dynamically quantised convolutions with signed weights.
-const VERSION: &str = "1.24.4";
+/// Its wheels need only glibc 2.27, which is what the original Jetson Nano has, and hold no telemetry;
+/// neither is true of 1.32. 1.24 takes half as long again over YOLOX, and 1.23 cannot run dynamically
+/// quantised convolutions with signed weights.
+const VERSION: &str = "1.28.0";
 /// The SHA-256 of the CPython 3.12 wheel for each processor. The library inside needs no Python.
 const WHEELS: [(&str, &str); 2] = [
-    ("x86_64", "0d640eb9f3782689b55cfa715094474cd5662f2f137be6a6f847a594b6e9705c"),
-    ("aarch64", "1a5c5a544b22f90859c88617ecb30e161ee3349fcc73878854f43d77f00558b5"),
+    ("x86_64", "0a83bdb70d143cede762b677789bf2a7acca54b3fb82565601d5c30695aa933c"),
+    ("aarch64", "4e81a23df16e7acb9d51b06d30cc098e49315ef9180f97bc2221d167b4b04d9c"),
 ];
 const REMEDY: &str = "set ORT_DYLIB_PATH to a libonnxruntime.so of version 1.17 or later";
 
@@ -96,7 +97,7 @@ fn download(path: &Path) -> Result<()> {
         .iter()
         .find(|(arch, _)| *arch == ARCH)
         .ok_or_else(|| Error::failure(format!("there is no wheel for {ARCH}")))?;
-    log::info!("downloading ONNX Runtime {VERSION} with pip (about 17 MB, once)");
+    log::info!("downloading ONNX Runtime {VERSION} with pip (about 20 MB, once)");
     let _bar = progress::bar(None, "{spinner} downloading ONNX Runtime {elapsed}");
     let folder = tempfile::tempdir_in(cache).context("the cache folder")?;
     python(

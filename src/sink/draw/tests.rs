@@ -68,9 +68,8 @@ fn a_mask_runs_down_the_columns() {
 #[test]
 fn a_label_that_would_hide_a_better_one_is_left_out() {
     let found = |left| Detection { bbox: [left, 30.0, left + 20.0, 60.0], ..Detection::default() };
-    let labelled_at_42 = |lefts: [f32; 2]| {
-        painted(&Config::default(), &report(lefts.map(found).into()))(42, 20)
-    };
+    let labelled_at_42 =
+        |lefts: [f32; 2]| painted(&Config::default(), &report(lefts.map(found).into()))(42, 20);
     assert!(!labelled_at_42([0.0, 16.0]));
     assert!(labelled_at_42([16.0, 0.0]));
     assert!(labelled_at_42([0.0, 40.0]));

@@ -77,7 +77,8 @@ fn inspect_shows_what_was_understood() {
 fn a_label_file_reads_the_same_however_it_was_saved() {
     let scratch = scratch_with(&canned(8, &[("scores", &[1, 2], vec![0.75, 0.25])], &[]));
     let utf16 = "\u{feff}thé\r\nb c\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for saved in [b"th\xc3\xa9\nb c".to_vec(), "\u{feff}thé \r\nb c\r\n\r\n".into(), utf16] {
+    for saved in ["thé\nb c".into(), "thé\rb c".into(), "\u{feff}thé \r\nb c\r\n\r\n".into(), utf16]
+    {
         scratch.write("names.txt", saved);
         let top = &result(&scratch, "--labels names.txt")["top"];
         assert_eq!([&top[0]["label"], &top[1]["label"]], ["thé", "b c"]);

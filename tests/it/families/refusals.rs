@@ -78,7 +78,8 @@ fn an_operator_that_the_runtime_lacks_is_named() {
     let graph = GraphWriter::default();
     let images = graph.input("images", FLOAT, &[1, 3, 8, 8]);
     graph.output("scores", graph.op("EfficientNMS_TRT", &[images]), FLOAT, &[1, 10]);
-    run(&scratch_with(&graph.finish(&[])), "").ends(1, &["model.onnx", "EfficientNMS_TRT", "ORT_DYLIB_PATH"]);
+    run(&scratch_with(&graph.finish(&[])), "")
+        .ends(1, &["model.onnx", "EfficientNMS_TRT", "ORT_DYLIB_PATH"]);
 }
 
 #[test]
