@@ -76,7 +76,8 @@ fn inspect_shows_what_was_understood() {
 #[test]
 fn a_label_file_reads_the_same_however_it_was_saved() {
     let scratch = scratch_with(&canned(8, &[("scores", &[1, 2], vec![0.75, 0.25])], &[]));
-    let utf16 = "\u{feff}thé\r\nb c\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> =
+        "\u{feff}thé\r\nb c\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
     for saved in ["thé\nb c".into(), "thé\rb c".into(), "\u{feff}thé \r\nb c\r\n\r\n".into(), utf16]
     {
         scratch.write("names.txt", saved);
