@@ -80,7 +80,7 @@ def overlap(rig: Rig) -> Figures:
 
 
 def streams(rig: Rig) -> Figures:
-    sources, config = [rig.clip("1080p", 3)] * 16, rig.work / "line.toml"
+    sources, config = [rig.clip("1080p", 5)] * 16, rig.work / "line.toml"
     config.write_text(LINE)
     pictures: list[int] = []
 
@@ -90,7 +90,7 @@ def streams(rig: Rig) -> Figures:
                 pool.map(lambda first: fetch_pictures(pid, first), range(4))
             )
 
-    alone, plain = rig.decode("1080p", 3, 16, HARDWARE), rig.run(sources, 16)
+    alone, plain = rig.decode("1080p", 5, 16, HARDWARE), rig.run(sources, 16)
     watched = rig.run(sources, 16, f"-c {config} --serve {PORT}", view)
     return {
         "gst-launch": alone,

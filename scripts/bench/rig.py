@@ -57,18 +57,16 @@ class Rig:
         if path.exists():
             return path
         if times > 1:
-            part = [f"filesrc location={self.clip(name)} ! qtdemux ! c."] * times
-            join = f"concat name=c ! h264parse ! mp4mux ! filesink location={path}"
-            command = ["gst-launch-1.0", "-q", *" ".join([join, *part]).split()]
+            read, write = ["-stream_loop", times - 1, "-i", self.clip(name)], "-c copy"
         else:
             size, options = CLIPS[name]
-            encode = (
+            read = ["-ss", 2, "-i", self.corpus / FOOTAGE]
+            write = (
                 f"-an -r 30 -frames:v {CLIP_FRAMES} -pix_fmt yuv420p -colorspace bt709 "
                 f"-vf setpts=N/30/TB,scale={size},noise=alls=4:allf=t "
                 f"-c:v libx264 -preset veryfast -g 60 {options}"
             )
-            read = ["ffmpeg", "-v", "error", "-ss", "2", "-i", self.corpus / FOOTAGE]
-            command = [*map(str, read), *encode.split(), str(path)]
+        command = ["ffmpeg", "-v", "error", *map(str, read), *write.split(), str(path)]
         subprocess.run(command, check=True)
         return path
 

@@ -78,9 +78,9 @@ pub fn with_sources<T>(
     stop: &Stop,
     consume: impl FnOnce(Receiver<Staged>) -> Result<T>,
 ) -> Result<T> {
-    // A file may fill its share of every job in flight and of the next.
-    let share =
-        ((capacity.jobs + 1) * capacity.batch).div_ceil(producers.len().max(1)).clamp(2, 48);
+    // Jobs that share a GPU tend to end together, so files may have a full batch ready for each.
+    let x: usize = std::env::var("FP_SLOTS").map_or(2, |v| v.parse().unwrap());
+    let share = (x * capacity.jobs * capacity.batch).div_ceil(producers.len().max(1)).clamp(2, 48);
     thread::scope(|scope| {
         // Unbounded, so that a send never blocks and a dropped receiver frees the queued slots.
         let (staged, frames) = unbounded();

@@ -1,5 +1,5 @@
-//! GStreamer's CUDA library, which has no Rust binding: lending it our context, and finding a
-//! decoded frame's address on the GPU.
+//! FFI: GStreamer's CUDA library, which has no Rust binding: lending its decoders our context, and
+//! finding a decoded frame's address on the GPU.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
@@ -7,9 +7,10 @@ use std::mem::MaybeUninit;
 use std::sync::LazyLock;
 
 use gst::ffi::{GstContext, GstMemory};
-use gst::glib::ffi::gboolean;
-use gst::glib::gobject_ffi::{GObject, g_object_unref};
+use gst::glib::ffi::{GType, gboolean};
+use gst::glib::gobject_ffi::{GObject, g_object_new, g_object_unref};
 use gst::glib::translate::from_glib_full;
+use gst::prelude::*;
 
 use crate::frame::SharedContext;
 
@@ -63,6 +64,28 @@ pub(super) fn context(gpu: &SharedContext) -> Option<gst::Context> {
         let context = (api.context)(wrapper);
         g_object_unref(wrapper);
         from_glib_full(context)
+    }
+}
+
+/// Gives an nvcodec element a display that does nothing. Each would look for a desktop as it opens,
+/// which takes time and prints an error on a server.
+pub(super) fn keep_off_the_display(element: &gst::Element) {
+    static BLANK: LazyLock<Option<gst::Context>> = LazyLock::new(|| {
+        let context = gst::Context::new("gst.gl.GLDisplay", true);
+        // SAFETY: the types are those of the library's headers, and it is never unloaded. The base
+        // class is GStreamer's own dummy display, and nobody else has the context yet.
+        unsafe {
+            let library = Box::leak(Box::new(libloading::Library::new("libgstgl-1.0.so.0").ok()?));
+            let class = library.get::<extern "C" fn() -> GType>("gst_gl_display_get_type").ok()?;
+            let set = library.get::<unsafe extern "C" fn(*mut GstContext, *mut GObject)>(
+                "gst_context_set_gl_display",
+            );
+            set.ok()?(context.as_mut_ptr(), g_object_new(class(), std::ptr::null()));
+        }
+        Some(context)
+    });
+    if let Some(context) = BLANK.as_ref() {
+        element.set_context(context);
     }
 }
 

@@ -74,6 +74,7 @@ pub(super) fn build(caps: &gst::Caps, needs: &Needs, hints: &SharedHints) -> Res
             refuse_when(&entrance, Cause::Data, nvcodec_weakness);
         }
         keep_frames_across_caps(&entrance);
+        drop_gaps(&entrance);
     }
     hints::watch_stream(&entrance, caps, hints.clone());
     let bin = chain(&[parser(&codec)?, decoding].concat())?;
@@ -202,6 +203,7 @@ fn nvcodec(codec: &gst::Caps, needs: &Needs) -> Result<Vec<gst::Element>> {
         .filter_map(|factory| factory.create().build().ok())
         .find(|decoder| device(decoder).is_none_or(|device| device == wanted))
         .ok_or_else(|| beyond_hardware(codec))?;
+    cuda::keep_off_the_display(&decoder);
     let context = needs.gpu.as_ref().filter(|_| device(&decoder).is_some()).and_then(cuda::context);
     let mut output = gst::Caps::builder("video/x-raw").build();
     if let Some(context) = context {
@@ -277,6 +279,14 @@ fn keep_frames_across_caps(pad: &gst::Pad) {
             None => {}
         }
         gst::PadProbeReturn::Ok
+    });
+}
+
+/// nvcodec crashes on a gap before its first frame, as an edit list or a lost packet announces.
+fn drop_gaps(pad: &gst::Pad) {
+    pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, |_, info| match info.event() {
+        Some(event) if event.type_() == gst::EventType::Gap => gst::PadProbeReturn::Drop,
+        _ => gst::PadProbeReturn::Ok,
     });
 }
 

@@ -1,7 +1,8 @@
 //! Numbers a video's frames and hands them on: all of them, or only the newest.
 //!
-//! A frame is staged by the thread that decoded it whenever a slot is free, so the usual frame
-//! wakes no other thread of its source.
+//! A camera's frame is staged by the thread that decoded it whenever a slot is free, which saves
+//! waking another. A file with a core to spare has its frames staged by a second thread, as the
+//! copy would hold up all of a software decoder's threads.
 
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
@@ -18,7 +19,7 @@ use crate::pool::Lease;
 use crate::sync::{Stop, lock};
 use crate::telemetry::DropReason;
 
-/// How many frames a file that plays in real time is decoded ahead.
+/// How many frames a file is decoded ahead of the thread that releases them.
 const READ_AHEAD: usize = 4;
 
 /// What happens to a frame when the model is busy.
@@ -44,6 +45,8 @@ pub(super) struct Timed {
 pub(super) struct Feed {
     outlet: Outlet,
     delivery: Delivery,
+    /// Frames pass through `ahead` to a thread that releases them.
+    pub is_relayed: bool,
     serial: bool,
     max_frames: Option<u64>,
     /// A camera's limit counts the frames that it delivers, and its damaged frames are dropped.
@@ -53,8 +56,8 @@ pub(super) struct Feed {
     /// Has a message when a frame waits for [`Self::serve`].
     pub wake: Receiver<()>,
     waker: Sender<()>,
-    /// The frames that are not yet due; `None` follows the last.
-    pub ahead: Receiver<Option<Timed>>,
+    /// The frames that are not yet released; `None` follows the last.
+    ahead: Receiver<Option<Timed>>,
     behind: Sender<Option<Timed>>,
     clock: Mutex<Clock>,
     state: Mutex<State>,
@@ -87,6 +90,13 @@ impl Feed {
         Self {
             outlet: outlet.clone(),
             delivery: plan.delivery,
+            is_relayed: match plan.delivery {
+                Delivery::Every => {
+                    plan.threads > 1 && !plan.serial && std::env::var_os("FP_NORELAY").is_none()
+                }
+                Delivery::Newest => false,
+                Delivery::Paced => true,
+            },
             serial: plan.serial,
             max_frames: plan.max_frames,
             is_camera: plan.reconnects,
@@ -108,10 +118,7 @@ impl Feed {
     /// Takes a frame from the decoder. Unless the source is live, this waits for a slot.
     pub fn accept(&self, pixels: Decoded) {
         let frame = self.time(pixels);
-        match self.delivery {
-            Delivery::Paced => self.queue(Some(frame)),
-            Delivery::Every | Delivery::Newest => self.release(frame),
-        }
+        if self.is_relayed { self.queue(Some(frame)) } else { self.release(frame) }
     }
 
     /// The file starts again.
@@ -126,10 +133,17 @@ impl Feed {
 
     /// No more frames will be decoded.
     pub fn close(&self) {
-        match self.delivery {
-            Delivery::Paced => self.queue(None),
-            Delivery::Every | Delivery::Newest => self.done.raise(),
-        }
+        if self.is_relayed { self.queue(None) } else { self.done.raise() }
+    }
+
+    /// The relayed frames, until they end or no more are wanted.
+    pub fn relayed(&self) -> impl Iterator<Item = Timed> {
+        std::iter::from_fn(|| {
+            select! {
+                recv(self.ahead) -> frame => frame.ok().flatten(),
+                recv(self.done.channel()) -> _ => None,
+            }
+        })
     }
 
     fn time(&self, pixels: Decoded) -> Timed {

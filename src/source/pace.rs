@@ -50,13 +50,7 @@ impl Gate {
 
 /// Releases each of the feed's frames at its time, until they end or the feed is done.
 pub(super) fn run(feed: &Feed, gate: Option<&Gate>) {
-    let next = || {
-        select! {
-            recv(feed.ahead) -> frame => frame.ok().flatten(),
-            recv(feed.done.channel()) -> _ => None,
-        }
-    };
-    let first = next();
+    let first = feed.relayed().next();
     let phase = gate.map_or(0.0, Gate::arrive);
     if let Some(first) = first {
         if let Some(gate) = gate {
@@ -65,7 +59,7 @@ pub(super) fn run(feed: &Feed, gate: Option<&Gate>) {
         let step = first.pixels.duration().map_or(DEFAULT_STEP_MS / 1e3, |step| step.seconds_f64());
         let start = Instant::now() + Duration::from_secs_f64(step.min(1.0) * phase);
         let first_ms = first.pts_ms;
-        for frame in std::iter::once(first).chain(std::iter::from_fn(next)) {
+        for frame in std::iter::once(first).chain(feed.relayed()) {
             let due = start + Duration::from_secs_f64((frame.pts_ms - first_ms) / 1e3);
             if feed.done.wait(due.saturating_duration_since(Instant::now())) {
                 break;
@@ -73,5 +67,4 @@ pub(super) fn run(feed: &Feed, gate: Option<&Gate>) {
             feed.release(Timed { decoded: due.max(frame.decoded), ..frame });
         }
     }
-    feed.done.raise();
 }

@@ -1,7 +1,7 @@
 //! One GStreamer pipeline, from opening a source to closing it:
 //! input, `parsebin` (containers and RTP only), our decoder, and a sink.
 //!
-//! It has no queue, so one thread reads, decodes and stages a file's frames.
+//! It has no queue, so one thread reads and decodes a file's frames, and an error loses none.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};

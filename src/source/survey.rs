@@ -3,7 +3,7 @@
 use gst::prelude::*;
 
 use super::modes::{self, Wish};
-use super::{decoder, plugins};
+use super::{cuda, decoder, plugins};
 use crate::error::{Context, Result};
 
 /// The codecs worth reporting on, and their caps.
@@ -72,6 +72,9 @@ fn codec(name: &'static str, media_type: &str) -> Codec {
 
 fn opens(factory: &gst::ElementFactory) -> bool {
     factory.create().build().is_ok_and(|element| {
+        if decoder::is_nvcodec(factory) {
+            cuda::keep_off_the_display(&element);
+        }
         let opened = element.set_state(gst::State::Ready).is_ok();
         let _ = element.set_state(gst::State::Null);
         opened

@@ -26,11 +26,17 @@ const BACK_OFF: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(
 pub(super) fn run(plan: &Plan, outlet: &Outlet) -> Result<()> {
     let feed = Arc::new(Feed::new(plan, outlet));
     std::thread::scope(|scope| {
-        let _release_pacer = RaiseOnDrop(&feed.done);
-        if plan.delivery == Delivery::Paced {
-            let pacer = std::thread::Builder::new().name(format!("pace-{}", outlet.index));
-            let paced = || pace::run(&feed, plan.gate.as_deref());
-            pacer.spawn_scoped(scope, paced).context("cannot start a thread")?;
+        let _end_relay = RaiseOnDrop(&feed.done);
+        if feed.is_relayed {
+            let relay = || {
+                let _end_feed = RaiseOnDrop(&feed.done);
+                match plan.delivery {
+                    Delivery::Paced => pace::run(&feed, plan.gate.as_deref()),
+                    _ => feed.relayed().for_each(|frame| feed.release(frame)),
+                }
+            };
+            let thread = std::thread::Builder::new().name(format!("relay-{}", outlet.index));
+            thread.spawn_scoped(scope, relay).context("cannot start a thread")?;
         }
         let mut watch = Watch::new(plan, outlet, &feed);
         let played = if plan.reconnects { watch.camera() } else { watch.recording() };

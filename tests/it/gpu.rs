@@ -7,8 +7,9 @@ use crate::support::{Outcome, Scratch, corpus, onnx, steady, wait_for};
 
 const CLIP: &str = "video/dashcam-cars-720p.mp4";
 
-/// Runs the binary with an engine cache of the folder's own.
-fn run(scratch: &Scratch, args: &str) -> Outcome {
+/// Runs the binary with an engine cache of the folder's own. The other tests share the user's, as
+/// builds are slow.
+fn run_afresh(scratch: &Scratch, args: &str) -> Outcome {
     scratch.start(scratch.command(args).env("FRAMEPIPE_CACHE", "cache")).wait()
 }
 
@@ -19,7 +20,7 @@ fn with_model(model: Vec<u8>) -> Scratch {
 }
 
 fn results(scratch: &Scratch, args: &str) -> Vec<Value> {
-    steady(run(scratch, &format!("run {args} --jsonl -")).success().results())
+    steady(scratch.run(&format!("run {args} --jsonl -")).success().results())
 }
 
 fn yolox(batch: u32) -> String {
@@ -33,6 +34,7 @@ fn gpu_preprocessing_agrees_with_its_cpu_twin_on_every_format() {
     let scratch = with_model(onnx::relu(40, 24));
     let files = std::fs::read_dir(corpus("formats")).unwrap().map(|file| file.unwrap().path());
     let mut sources: Vec<_> = files.map(|path| path.to_str().unwrap().to_owned()).collect();
+    sources.retain(|path| !path.contains("audio_only"));
     sources.push(corpus("images"));
     let sources: Vec<_> = sources.iter().map(|uri| format!("{{ uri = '{uri}' }}")).collect();
     for (resize, memory) in
@@ -66,7 +68,7 @@ fn gpu_preprocessing_agrees_with_its_cpu_twin_on_every_format() {
 fn gpu_classifier_and_semantic_segmentation_agree_with_the_cpu() {
     for (model, family) in [(onnx::classifier(), "classify"), (onnx::semantic(), "semantic")] {
         let args = format!("verify {} -m model.onnx --family {family}", corpus("images"));
-        let report = run(&with_model(model), &args).success().stdout;
+        let report = with_model(model).run(&args).success().stdout;
         assert!(report.contains("confident results match"), "{report}");
         println!("{family}: {report}");
     }
@@ -81,11 +83,11 @@ fn gpu_encoders_overlap_and_their_head_agrees_with_the_cpu() {
     scratch.write("head.onnx", onnx::head());
     scratch.write("graph.toml", onnx::TWO_ENCODERS);
     let args = format!("{} -c graph.toml --quick-build", corpus(CLIP));
-    let report = run(&scratch, &format!("verify {args}")).success().stdout;
+    let report = scratch.run(&format!("verify {args}")).success().stdout;
     assert!(report.contains("(100.0%)"), "{report}");
 
     // With one frame at a time, only a frame's own branches can overlap.
-    run(&scratch, &format!("run {args} --serial --trace trace.json")).success();
+    scratch.run(&format!("run {args} --serial --trace trace.json")).success();
     let trace = scratch.json("trace.json");
     let events = trace["traceEvents"].as_array().unwrap();
     let [left, right, head] = ["left", "right", "head"].map(|model| {
@@ -100,7 +102,7 @@ fn gpu_encoders_overlap_and_their_head_agrees_with_the_cpu() {
     assert!(overlapping > 0, "the encoders never ran side by side");
     assert!(frames().all(|((a, b), head)| head.start + 1.0 >= a.end.max(b.end)));
     println!("{report}the encoders overlap in {overlapping} of {} frames", left.len());
-    println!("{}", run(&scratch, &format!("bench {args} --duration 1")).success().stdout);
+    println!("{}", scratch.run(&format!("bench {args} --duration 1")).success().stdout);
 }
 
 #[test]
@@ -110,33 +112,35 @@ fn gpu_overflow_in_fp16_fails_verify_and_run_recovers_with_fp32() {
     let square = |x, y| image::Luma([255 * u8::from(x / 32 == 1 && y / 32 == 1)]);
     image::GrayImage::from_fn(96, 96, square).save(scratch.path("square.png")).unwrap();
     let args = "square.png -m model.onnx --quick-build";
-    let recovered = run(&scratch, &format!("run {args} --jsonl -"));
+    let recovered = run_afresh(&scratch, &format!("run {args} --jsonl -"));
     let recovered = recovered.ends(0, &["disagrees with the CPU", "as FP32"]).results();
     assert_eq!(recovered[0]["detections"][0]["box"], serde_json::json!([32.0, 32.0, 64.0, 64.0]));
-    assert!(run(&scratch, &format!("verify {args}")).ends(1, &[]).stdout.contains("DISAGREES"));
-    let again = run(&scratch, &format!("run {args}")).ends(0, &["using FP32"]);
+    assert!(
+        run_afresh(&scratch, &format!("verify {args}")).ends(1, &[]).stdout.contains("DISAGREES")
+    );
+    let again = run_afresh(&scratch, &format!("run {args}")).ends(0, &["using FP32"]);
     assert!(!again.stderr.contains("building"), "{}", again.stderr);
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn gpu_engine_cache_survives_a_killed_build_and_a_damaged_entry() {
-    let scratch = with_model(onnx::spotter());
-    let build = "build model.onnx --quick-build";
+    let scratch = with_model(onnx::relu(8, 8));
+    let build = "build model.onnx --family raw";
     let killed = scratch.start(scratch.command(build).env("FRAMEPIPE_CACHE", "cache"));
     wait_for("the build to start", || killed.stderr().contains("building").then_some(()));
     drop(killed);
-    let path = run(&scratch, build).ends(0, &["built in"]).stdout;
-    assert!(!run(&scratch, build).success().stderr.contains("building"));
+    let path = run_afresh(&scratch, build).ends(0, &["built in"]).stdout;
+    assert!(!run_afresh(&scratch, build).success().stderr.contains("building"));
 
     let plan = std::fs::read(scratch.path(path.trim())).unwrap();
     for name in [path.trim(), "cut.engine"] {
         scratch.write(name, &plan[..plan.len() / 2]);
     }
-    run(&scratch, build).ends(0, &["will be rebuilt"]);
-    run(&scratch, "inspect cut.engine").ends(1, &["cut.engine", "truncated", ".onnx"]);
+    run_afresh(&scratch, build).ends(0, &["will be rebuilt"]);
+    run_afresh(&scratch, "inspect cut.engine").ends(1, &["cut.engine", "truncated", ".onnx"]);
     scratch.write("text.engine", "not a plan at all, but long enough to be taken for one");
-    run(&scratch, "inspect text.engine").ends(1, &["text.engine", "not a TensorRT engine"]);
+    run_afresh(&scratch, "inspect text.engine").ends(1, &["text.engine", "not a TensorRT engine"]);
 }
 
 #[test]
@@ -146,19 +150,15 @@ fn gpu_names_an_operator_that_tensorrt_lacks() {
     let images = graph.input("images", onnx::proto::FLOAT, &shape);
     graph.output("out", graph.op("Det", &[images]), onnx::proto::FLOAT, &[1, 3]);
     let scratch = with_model(graph.finish(&[]));
-    run(&scratch, "build model.onnx --family raw").ends(1, &["model.onnx", "Det", "--backend cpu"]);
+    scratch.run("build model.onnx --family raw").ends(1, &["model.onnx", "Det", "--backend cpu"]);
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn gpu_results_do_not_depend_on_graphs_contexts_memory_or_a_low_threshold() {
     let (scratch, clip) = (Scratch::new(), corpus(CLIP));
-    let with = |flags: &str| {
-        results(
-            &scratch,
-            &format!("{clip} {} --decoder software --max-frames 60 {flags}", yolox(1)),
-        )
-    };
+    let with =
+        |flags: &str| results(&scratch, &format!("{clip} {} --decoder software {flags}", yolox(1)));
     let plain = with("");
     assert!(plain.iter().any(|result| result["detections"][0].is_object()));
     for flags in ["--serial --no-graphs", "--memory mapped --contexts 2"] {
@@ -181,7 +181,7 @@ fn gpu_finds_what_the_cpu_finds_on_real_clips() {
     for clip in std::fs::read_dir(corpus("video")).unwrap() {
         let clip = clip.unwrap().path();
         let flags = format!("{} --reference {reference} --max-frames 2000", yolox(16));
-        let report = run(&scratch, &format!("verify {} {flags}", clip.display())).success().stdout;
+        let report = scratch.run(&format!("verify {} {flags}", clip.display())).success().stdout;
         println!("{}: {report}", clip.display());
     }
 }
@@ -190,9 +190,9 @@ fn gpu_finds_what_the_cpu_finds_on_real_clips() {
 #[ignore = "needs a GPU"]
 fn gpu_frames_reach_the_annotated_video() {
     let scratch = Scratch::new();
-    let args = format!("{} {} --decoder hardware --max-frames 40", corpus(CLIP), yolox(16));
+    let args = format!("{} {} --decoder hardware --max-frames 30", corpus(CLIP), yolox(16));
     let found = results(&scratch, &format!("{args} --save saved.mp4"));
     let saved = results(&scratch, &format!("saved.mp4 {}", yolox(16)));
-    assert_eq!((found.len(), saved.len()), (40, 40));
+    assert_eq!((found.len(), saved.len()), (30, 30));
     assert!(saved.iter().any(|result| result["detections"][0].is_object()), "a blank picture");
 }

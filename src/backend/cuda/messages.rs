@@ -26,7 +26,8 @@ pub fn receive(severity: i32, message: &str) {
     if severity <= 3 {
         log::debug!("TensorRT: {message}");
     }
-    if severity <= 1 {
+    // The parser's error does not name an unknown operator; only this notice does.
+    if severity <= 1 || message.starts_with("No importer registered") {
         let mut errors = lock(&ERRORS);
         if errors.len() == MOST_ERRORS {
             errors.pop();

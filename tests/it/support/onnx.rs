@@ -163,7 +163,7 @@ pub fn encoder(seed: u64) -> Vec<u8> {
     let weights: Vec<_> = (0..256 * 256).map(|at| f32::from(order[at / 256] == at % 256)).collect();
     let weights = graph.floats(&[256, 256], &weights);
     let mut rows = graph.reshape(graph.input("images", FLOAT, &[1, 3, 64, 64]), &[48, 256]);
-    for _ in 0..64 {
+    for _ in 0..24 {
         rows = graph.op("Relu", &[graph.op("MatMul", &[rows, weights])]);
     }
     graph.output(
