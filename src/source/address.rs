@@ -76,6 +76,14 @@ impl Address {
         }
     }
 
+    /// Whether it is a camera for certain, however its frames are to be delivered.
+    pub fn is_camera(&self) -> bool {
+        match self {
+            Self::Network(remote) => remote.is_rtsp(),
+            _ => matches!(self, Self::V4l2(_) | Self::Csi(_)),
+        }
+    }
+
     /// Enough of the address to recognise it. Some cameras take their password in the path or the
     /// query, so a URL stops at the port.
     pub fn shown(&self) -> String {

@@ -3,6 +3,8 @@
 use crossbeam_channel::Receiver;
 use gst::glib;
 use gst::prelude::*;
+use gst_video::VideoDecoder;
+use gst_video::gst_base::BaseParse;
 
 /// The name of the messages that carry our own events.
 const OURS: &str = "framepipe";
@@ -44,6 +46,10 @@ impl Fault {
         Self { cause, text: text.to_string() }
     }
 
+    pub fn nothing_decoded() -> Self {
+        Self::new(Cause::Data, "it has no frame that can be decoded")
+    }
+
     /// Reports the fault from inside a pipeline.
     pub fn post(self, element: &impl IsA<gst::Element>) {
         Event::Failed(self).post(element);
@@ -55,16 +61,23 @@ impl Fault {
         // The first line of the debug text is a place in GStreamer's source.
         let detail = debug.lines().nth(1).unwrap_or_default().trim_end_matches('.');
         let words = error.message().trim_end_matches('.');
-        let in_decoder = message.src().and_then(|source| source.downcast_ref::<gst::Element>());
-        let in_decoder = in_decoder.is_some_and(|element| element.is::<gst_video::VideoDecoder>());
+        let from = |kind: glib::Type| message.src().is_some_and(|source| source.type_().is_a(kind));
+        let is_http = glib::Type::from_name("GstSoupHTTPSrc").is_some_and(from);
         if error.matches(gst::ResourceError::NotAuthorized) {
             Self::new(Cause::Login, "the server refused the username or password")
+        } else if detail.starts_with("Failed to connect") {
+            Self::new(Cause::Access, "cannot connect")
+        } else if is_http && detail.ends_with("reason error (-5)") {
+            // The HTTP client says no more than that, and blames the data.
+            Self::new(Cause::Access, "cannot connect, or the connection broke")
+        } else if error.matches(gst::StreamError::WrongType) && from(BaseParse::static_type()) {
+            Self::nothing_decoded()
         } else if error.matches(gst::StreamError::TypeNotFound)
             || error.matches(gst::StreamError::WrongType)
         {
             Self::new(Cause::Data, "not a video or an image in any known format")
         } else {
-            let is_data = in_decoder || error.is::<gst::StreamError>();
+            let is_data = from(VideoDecoder::static_type()) || error.is::<gst::StreamError>();
             let cause = if is_data { Cause::Data } else { Cause::Access };
             match detail {
                 "" => Self::new(cause, words),

@@ -38,7 +38,8 @@ pub(super) struct Progress {
     skip: u64,
     pub decoder: Option<Decoder>,
     last_data: Instant,
-    last_frame: Instant,
+    /// `None` while a frame is being handed on, which may wait for the model.
+    last_frame: Option<Instant>,
     frame_duration: Option<gst::ClockTime>,
     /// Where the video stream goes, once there is one.
     entrance: Option<gst::Pad>,
@@ -68,7 +69,7 @@ impl Session {
             skip,
             decoder: None,
             last_data: now,
-            last_frame: now,
+            last_frame: Some(now),
             frame_duration: None,
             entrance: None,
             has_other_streams: false,
@@ -96,6 +97,7 @@ impl Session {
     /// When the source counts as silent, unless more comes before then.
     pub fn deadline(&self, timeout: Duration) -> Instant {
         let Progress { last_data, last_frame, .. } = *self.progress();
+        let last_frame = last_frame.unwrap_or_else(Instant::now);
         (last_data.max(last_frame) + timeout).min(last_frame + timeout * KEYFRAME_PATIENCE)
     }
 
@@ -228,7 +230,7 @@ fn deliver(
         let is_new = {
             let mut progress = lock(&progress);
             progress.frames += 1;
-            progress.last_frame = Instant::now();
+            progress.last_frame = None;
             progress.frame_duration = frame.duration();
             progress.frames > progress.skip
         };
@@ -238,6 +240,7 @@ fn deliver(
         if is_new {
             feed.accept(frame);
         }
+        lock(&progress).last_frame = Some(Instant::now());
         if feed.is_over() { Err(gst::FlowError::Flushing) } else { Ok(gst::FlowSuccess::Ok) }
     };
     sink.set_callbacks(gst_app::AppSinkCallbacks::builder().new_sample(on_frame).build());

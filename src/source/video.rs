@@ -163,7 +163,7 @@ impl<'a> Watch<'a> {
         if progress.lacks_video() {
             end = Err(Fault::new(Cause::Hopeless, "it has no video stream"));
         } else if progress.frames == 0 {
-            end = end.and(Err(Fault::new(Cause::Data, "it has no frame that can be decoded")));
+            end = end.and(Err(Fault::nothing_decoded()));
         }
         let on_hardware = progress.decoder.is_some_and(|decoder| decoder.is_hardware);
         if is_cut && !self.feed.is_over() && end.is_ok() && progress.frames > 0 {
@@ -174,7 +174,8 @@ impl<'a> Watch<'a> {
 
     fn follow(&mut self, session: &Session) -> Result<(), Fault> {
         let timeout = self.plan.timeout;
-        let deadline = || self.plan.reconnects.then(|| session.deadline(timeout));
+        let is_watched = self.plan.reconnects || self.plan.address.is_camera();
+        let deadline = || is_watched.then(|| session.deadline(timeout));
         loop {
             match self.wait(Some(session), deadline()) {
                 _ if self.feed.is_over() => return Ok(()),

@@ -24,6 +24,7 @@ fn unreadable_files_are_named_with_their_cause_and_the_good_one_goes_on() {
     scratch.clip("good.mp4", 30);
     scratch.sh("touch empty.mp4; echo just some words > text.mp4; mkdir bare
          head -c 20000 good.mp4 > unfinished.mp4
+         ffmpeg -v error -i good.mp4 -c copy whole.ts; dd if=whole.ts of=headless.ts bs=188 skip=60
          for kind in m4a mp3 wav mkv; do ffmpeg -v error -f lavfi -i sine=d=1 sound.$kind; done");
     let mut random = fastrand::Rng::with_seed(4);
     scratch.write("noise.mp4", (0..5000).map(|_| random.u8(..)).collect::<Vec<_>>());
@@ -33,6 +34,7 @@ fn unreadable_files_are_named_with_their_cause_and_the_good_one_goes_on() {
         "text.mp4: not a video",
         "noise.mp4: not a video",
         "unfinished.mp4: the MP4 has no index",
+        "headless.ts: it has no frame that can be decoded",
         "sound.m4a: it has no video stream",
         "sound.mp3: it has no video stream",
         "sound.wav: it has no video stream",

@@ -59,7 +59,7 @@ fn absent_frozen_and_killed_cameras_recover_and_the_healthy_one_never_notices() 
     let ports = [(); 4].map(|()| Port::new());
     let [frozen, killed, _healthy] = [1, 2, 3].map(|index| Camera::start(&ports[index], PLAIN));
     let run = start(&scratch, &ports.each_ref().map(Port::url).join(" "));
-    await_words(&run, "trying again");
+    await_words(&run, "cannot connect; trying again");
     for source in ["cam1", "cam2", "cam3"] {
         await_frames(&run, source);
     }
@@ -136,29 +136,34 @@ fn cameras_of_different_rates_each_keep_their_own() {
 #[test]
 fn results_stay_fresh_behind_a_model_that_is_slower_than_the_camera() {
     let scratch = scratch();
-    scratch.clip("clip.mp4", 8);
-    scratch.write("model.onnx", onnx::slow(8));
-    start(&scratch, "clip.mp4 --batch 1").wait().success();
-    // At least three frame intervals on this machine.
-    let rounds = 8.0 * (0.15 * number(&scratch.json("summary.json")["fps"])).max(2.0);
-    scratch.write("model.onnx", onnx::slow(rounds as usize));
-
     let port = Port::new();
     let _camera = Camera::start(&port, Stream { fps: 30, ..PLAIN });
-    let run = start(&scratch, &format!("{} --batch 1", port.url()));
-    let clock = Instant::now();
-    // When a result was seen and the camera's time for it, which differ by its age and a constant.
-    let marks: Vec<_> = (0..4)
-        .map(|_| {
-            let pts_ms = number(&await_frames(&run, "cam0")["pts_ms"]);
-            (clock.elapsed().as_secs_f64() * 1e3, pts_ms)
-        })
-        .collect();
-    let (wall, stream) = (marks[3].0 - marks[0].0, marks[3].1 - marks[0].1);
-    // With a queue, the camera's time would advance a third as fast as the clock, or less.
-    assert!(stream > wall * 0.7, "{stream} ms of video in {wall} ms");
-    let (_, sources) = interrupt(&scratch, run);
-    assert!(number(&sources[0]["drop_reasons"]["late"]) > number(&sources[0]["processed"]));
+    // The model grows until it is three times slower than the camera on this machine.
+    for rounds in (0..).map(|doublings| 24 << doublings) {
+        scratch.write("model.onnx", onnx::slow(rounds));
+        let run = start(&scratch, &format!("{} --batch 1", port.url()));
+        let mark = || (number(&await_frames(&run, "cam0")["pts_ms"]), Instant::now());
+        let [first, _, _, last] = [(); 4].map(|()| mark());
+        let (stream, wall) = (last.0 - first.0, (last.1 - first.1).as_secs_f64() * 1e3);
+        // With a queue, the camera's time would advance a third as fast as the clock, or less.
+        assert!(stream > wall * 0.7, "{stream} ms of video in {wall} ms");
+        let source = &interrupt(&scratch, run).1[0];
+        if number(&source["drop_reasons"]["late"]) >= 2.0 * number(&source["processed"]) {
+            break;
+        }
+    }
+}
+
+#[test]
+fn a_camera_taken_as_a_recording_drops_nothing_and_fails_when_it_stalls() {
+    let scratch = scratch();
+    let port = Port::new();
+    let camera = Camera::start(&port, PLAIN);
+    let run = start(&scratch, &format!("{} --every-frame", port.url()));
+    await_frames(&run, "cam0");
+    camera.freeze();
+    let results = run.wait().ends(1, &["cam0", "stalled"]).results();
+    assert_eq!(results[results.len() - 1]["frame"], results.len() - 1);
 }
 
 #[test]
@@ -188,6 +193,7 @@ fn two_hundred_reconnects_leave_threads_descriptors_and_memory_flat() {
         [("threads", 3), ("descriptors", 3), ("KiB", 3000)].into_iter().enumerate()
     {
         let (early, late) = (least(&usage[15..21], index), least(&usage[215..], index));
+        println!("{what}: {early}, then {late}");
         assert!(late <= early + slack, "{what}: {early}, then {late}");
     }
     interrupt(&scratch, run);
@@ -303,6 +309,10 @@ fn recordings_on_a_web_server_give_every_frame_and_end() {
     start(&scratch, &format!("http://{address}/v.m3u8")).wait().success();
     assert_eq!(scratch.json("summary.json")["sources"][0]["decoded"], 60);
     start(&scratch, &format!("http://{address}/none.mp4")).wait().ends(1, &[&address, "Not Found"]);
+    let absent = Port::new();
+    start(&scratch, &format!("http://{}.mp4", absent.address()))
+        .wait()
+        .ends(1, &["cannot connect"]);
 }
 
 #[test]
