@@ -1,10 +1,13 @@
-//! ONNX Runtime on the CPU. One thread prepares a job's input tensors while another runs the job
-//! before it.
+//! ONNX Runtime on the CPU. Jobs go in turn to lanes that share the cores. Two lanes with half the
+//! threads each get through more frames than one with all: each fills the other's gaps, in
+//! preprocessing and in the layers that are too small to split.
 
 mod library;
 mod network;
-mod stages;
+mod worker;
 
+use std::collections::VecDeque;
+use std::num::NonZero;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -13,7 +16,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 pub use library::runtime;
 
 use self::network::Network;
-use self::stages::Plan;
+use self::worker::Worker;
 use super::{Backend, Capacity, Done, Extras};
 use crate::config::Config;
 use crate::error::{Context, Error, Result};
@@ -21,16 +24,16 @@ use crate::frame::Staged;
 use crate::model::{ModelSet, ModelSpec};
 use crate::pool;
 
-/// One job being prepared and one being run. More would only wait, and add latency.
-const JOBS: usize = 2;
+/// Each lane has its own copy of the weights.
+const LANES: usize = 2;
+/// Vision models stop gaining from more threads about here.
+const MAX_THREADS: usize = 16;
 
 pub struct CpuBackend {
     batch: usize,
-    in_flight: usize,
-    /// Dropping it ends the threads.
-    jobs: Option<Sender<Vec<Staged>>>,
-    done: Receiver<Result<Done>>,
-    threads: Vec<JoinHandle<()>>,
+    /// Oldest job first.
+    busy: VecDeque<Lane>,
+    free: Vec<Lane>,
 }
 
 impl CpuBackend {
@@ -39,33 +42,78 @@ impl CpuBackend {
         config: &Config,
         extras: Extras,
     ) -> Result<(Self, Vec<ModelSpec>)> {
-        let (specs, mut networks) = models.load(Network::load)?;
-        let fixed_batch = specs.iter().find_map(|spec| spec.batch);
-        let plan = Plan { specs: specs.clone(), fixed_batch, extras };
-        let (jobs, submitted) = crossbeam_channel::unbounded();
-        let (hand_over, prepared) = crossbeam_channel::unbounded();
-        let (finish, done) = crossbeam_channel::unbounded();
-        let prepare = {
-            let plan = plan.clone();
-            stage("cpu-prepare", submitted, hand_over, move |frames| plan.prepare(frames))?
-        };
-        let infer = stage("cpu-infer", prepared, finish, move |job: Result<_>| {
-            plan.infer(&mut networks, job?)
-        })?;
+        // ONNX Runtime's own count ignores a container's limit.
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        // Tensors are kept for comparisons, which go one frame at a time.
+        let one_at_a_time = config.serial || extras.keep_tensors;
+        let lanes = if one_at_a_time { 1 } else { config.contexts.unwrap_or(LANES.min(cores)) };
+        let threads = cores.div_ceil(lanes).min(MAX_THREADS);
+        let (mut free, mut specs) = (Vec::new(), Vec::new());
+        for lane in 0..lanes {
+            let networks;
+            (specs, networks) = models.load(|file, fix| Network::load(file, fix, threads))?;
+            free.push(Lane::start(Worker { lane, specs: specs.clone(), networks, extras })?);
+        }
         // Batching gains nothing on a CPU, so it happens only on demand.
-        let batch = fixed_batch.or(config.batch).unwrap_or(1);
-        Ok((
-            Self { batch, in_flight: 0, jobs: Some(jobs), done, threads: vec![prepare, infer] },
-            specs,
-        ))
+        let batch = specs.iter().find_map(|spec| spec.batch).or(config.batch).unwrap_or(1);
+        Ok((Self { batch, busy: VecDeque::new(), free }, specs))
+    }
+}
+
+impl Backend for CpuBackend {
+    fn capacity(&self) -> Capacity {
+        let jobs = self.busy.len() + self.free.len();
+        Capacity { name: "cpu", batch: self.batch, jobs, allocator: pool::heap(), gpu: None }
     }
 
-    /// Ends the threads, and says why they had ended if that was a panic.
+    fn room(&self) -> usize {
+        if self.free.is_empty() { 0 } else { self.batch }
+    }
+
+    fn submit(&mut self, frames: Vec<Staged>) -> Result<()> {
+        let mut lane = self.free.pop().ok_or_else(|| Error::failure("no lane is free"))?;
+        if lane.jobs.as_ref().is_none_or(|jobs| jobs.send(frames).is_err()) {
+            return Err(lane.join());
+        }
+        self.busy.push_back(lane);
+        Ok(())
+    }
+
+    fn poll(&mut self, wait: Duration) -> Result<Option<Done>> {
+        let Some(oldest) = self.busy.front_mut() else { return Ok(None) };
+        match oldest.done.recv_timeout(wait) {
+            Ok(done) => {
+                self.free.extend(self.busy.pop_front());
+                done.map(Some)
+            }
+            Err(RecvTimeoutError::Timeout) => Ok(None),
+            Err(RecvTimeoutError::Disconnected) => Err(oldest.join()),
+        }
+    }
+}
+
+/// A worker on its thread.
+struct Lane {
+    /// Dropping it ends the thread.
+    jobs: Option<Sender<Vec<Staged>>>,
+    done: Receiver<Result<Done>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Lane {
+    fn start(mut worker: Worker) -> Result<Self> {
+        let (jobs, submitted) = crossbeam_channel::unbounded();
+        let (finish, done) = crossbeam_channel::unbounded();
+        let run = move || drop(submitted.iter().try_for_each(|job| finish.send(worker.run(job))));
+        let thread = thread::Builder::new().name("cpu-lane".into()).spawn(run);
+        Ok(Self { jobs: Some(jobs), done, thread: Some(thread.context("cannot start a thread")?) })
+    }
+
+    /// Ends the thread, and says why it had ended if that was a panic.
     fn join(&mut self) -> Error {
         self.jobs = None;
-        let panics: Vec<_> =
-            self.threads.drain(..).filter_map(|thread| thread.join().err()).collect();
-        let cause = panics.first().and_then(|panic| {
+        let panic = self.thread.take().and_then(|thread| thread.join().err());
+        let cause = panic.as_ref().and_then(|panic| {
             panic
                 .downcast_ref::<String>()
                 .map(String::as_str)
@@ -73,52 +121,12 @@ impl CpuBackend {
         });
         Error::failure(format!(
             "the CPU back end stopped: {}",
-            cause.unwrap_or("its threads have ended")
+            cause.unwrap_or("its thread has ended")
         ))
     }
 }
 
-/// A thread that passes each item through `work`, until either channel closes.
-fn stage<I: Send + 'static, O: Send + 'static>(
-    name: &str,
-    input: Receiver<I>,
-    output: Sender<O>,
-    mut work: impl FnMut(I) -> O + Send + 'static,
-) -> Result<JoinHandle<()>> {
-    let run = move || drop(input.iter().try_for_each(|item| output.send(work(item))));
-    thread::Builder::new().name(name.into()).spawn(run).context("cannot start a thread")
-}
-
-impl Backend for CpuBackend {
-    fn capacity(&self) -> Capacity {
-        Capacity { name: "cpu", batch: self.batch, jobs: JOBS, allocator: pool::heap(), gpu: None }
-    }
-
-    fn room(&self) -> usize {
-        if self.in_flight < JOBS { self.batch } else { 0 }
-    }
-
-    fn submit(&mut self, frames: Vec<Staged>) -> Result<()> {
-        if self.jobs.as_ref().is_none_or(|jobs| jobs.send(frames).is_err()) {
-            return Err(self.join());
-        }
-        self.in_flight += 1;
-        Ok(())
-    }
-
-    fn poll(&mut self, wait: Duration) -> Result<Option<Done>> {
-        match self.done.recv_timeout(wait) {
-            Ok(done) => {
-                self.in_flight -= 1;
-                done.map(Some)
-            }
-            Err(RecvTimeoutError::Timeout) => Ok(None),
-            Err(RecvTimeoutError::Disconnected) => Err(self.join()),
-        }
-    }
-}
-
-impl Drop for CpuBackend {
+impl Drop for Lane {
     fn drop(&mut self) {
         self.join();
     }
@@ -126,8 +134,6 @@ impl Drop for CpuBackend {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Instant;
-
     use super::*;
     use crate::config::ModelConfig;
     use crate::frame::FrameMeta;
@@ -142,20 +148,7 @@ mod tests {
     fn stamped(pool: &Pool, frame: u8) -> Staged {
         let mut slot = pool.try_take().expect("a slot has not come back");
         slot.fill(&[frame; 3]).unwrap();
-        let (layout, now) = (Layout::rgb(Size::new(1, 1)), Instant::now());
-        let meta = FrameMeta {
-            source: 0,
-            frame: frame.into(),
-            epoch: 0,
-            pts_ms: 0.0,
-            time: None,
-            file: None,
-            layout,
-            decoded: now,
-            staged: now,
-            picture: None,
-            part: None,
-        };
+        let meta = FrameMeta::loose(frame.into(), Layout::rgb(Size::new(1, 1)));
         Staged { meta, device: None, slot }
     }
 
@@ -167,8 +160,13 @@ mod tests {
             let file = tempfile::NamedTempFile::new().unwrap();
             std::fs::write(&file, graph.finish(&[])).unwrap();
             let models = vec![ModelConfig::new(file.path())];
-            let config =
-                Config { models, family: Some("raw".into()), batch: Some(3), ..Config::default() };
+            let config = Config {
+                models,
+                family: Some("raw".into()),
+                batch: Some(3),
+                contexts: Some(2),
+                ..Config::default()
+            };
             let models = ModelSet::open(&config, None).unwrap();
             let (mut backend, specs) =
                 CpuBackend::open(&models, &config, Extras::default()).unwrap();

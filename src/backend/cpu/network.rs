@@ -1,7 +1,6 @@
 //! One model in ONNX Runtime, and the way between its tensors and ours.
 
 use std::fmt::Debug;
-use std::num::NonZero;
 
 use bytemuck::{NoUninit, Pod};
 use half::f16;
@@ -13,16 +12,17 @@ use crate::error::{Context, Error, Result};
 use crate::model::{FixInputs, Format, ModelFile};
 use crate::tensor::{DType, DYNAMIC, Signature};
 
-/// Vision models stop gaining from more threads about here.
-const MAX_THREADS: usize = 16;
-
 pub struct Network {
     session: Session,
     signature: Signature,
 }
 
 impl Network {
-    pub fn load(file: &ModelFile, fix_inputs: &FixInputs) -> Result<(Self, Signature)> {
+    pub fn load(
+        file: &ModelFile,
+        fix_inputs: &FixInputs,
+        threads: usize,
+    ) -> Result<(Self, Signature)> {
         let (Format::Onnx, Some(declared)) = (file.format, &file.declared) else {
             return Err(Error::failure(
                 "a TensorRT engine runs only on the GPU back end; for the CPU, pass the ONNX model \
@@ -33,10 +33,8 @@ impl Network {
             Signature { inputs: fix_inputs(&declared.inputs)?, outputs: declared.outputs.clone() };
         let environment = environment()?;
         let open = || -> ort::Result<Session> {
-            // ONNX Runtime's own count ignores a container's limit, and its idle threads spin.
-            let threads =
-                std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
             let builder = Session::builder(&environment)?.with_intra_threads(threads)?;
+            // Left to themselves, its idle threads spin.
             builder.with_intra_op_spinning(false)?.commit_from_file(&file.path)
         };
         let session = open().map_err(|error| {

@@ -1,4 +1,4 @@
-//! The two halves of a job on the CPU: making its input tensors, and running the models on them.
+//! A job on the CPU: making its input tensors, running the models, and sharing out their outputs.
 
 use std::time::Instant;
 
@@ -7,26 +7,17 @@ use ort::value::DynValue;
 use super::network::{Network, bytes_of, to_value};
 use crate::backend::{Done, Extras, Inferred, Phase, Span, Timing};
 use crate::error::{Context, Error, Result};
-use crate::frame::{FrameMeta, Staged};
+use crate::frame::Staged;
 use crate::model::{Feed, ModelSpec};
 use crate::reduce::{Fetch, Fetched, ModelOutputs};
 use crate::tensor::{Tensor, TensorInfo};
 
-/// What both halves need to know.
-#[derive(Clone)]
-pub struct Plan {
+/// One lane's copy of the models.
+pub struct Worker {
+    pub lane: usize,
     pub specs: Vec<ModelSpec>,
-    /// Shorter jobs are padded to this.
-    pub fixed_batch: Option<usize>,
+    pub networks: Vec<Network>,
     pub extras: Extras,
-}
-
-/// A job whose slots have gone home.
-pub struct Prepared {
-    frames: Vec<FrameMeta>,
-    /// For each model and input.
-    inputs: Vec<Vec<Input>>,
-    span: Span,
 }
 
 enum Input {
@@ -34,10 +25,45 @@ enum Input {
     Output { model: usize, output: usize },
 }
 
-impl Plan {
-    pub fn prepare(&self, frames: Vec<Staged>) -> Result<Prepared> {
+impl Worker {
+    pub fn run(&mut self, frames: Vec<Staged>) -> Result<Done> {
+        // A job that is shorter than a model's fixed batch is padded.
+        let batch = self.specs.iter().find_map(|spec| spec.batch).unwrap_or(frames.len());
         let start = Instant::now();
-        let batch = self.fixed_batch.unwrap_or(frames.len());
+        let inputs = self.prepare(&frames, batch)?;
+        // The slots go home now, so that the sources can fill them meanwhile.
+        let frames: Vec<_> = frames.into_iter().map(|frame| frame.meta).collect();
+        let mut spans = vec![span_since(start, Phase::Preprocess)];
+
+        let mut results: Vec<Vec<DynValue>> = Vec::new();
+        for (index, (network, inputs)) in self.networks.iter_mut().zip(&inputs).enumerate() {
+            let start = Instant::now();
+            let values = inputs.iter().map(|input| match input {
+                Input::Ready(value) => value,
+                Input::Output { model, output } => &results[*model][*output],
+            });
+            let outputs =
+                network.run(values).with_context(|| format!("model {}", self.specs[index].name))?;
+            results.push(outputs);
+            spans.push(span_since(start, Phase::Engine(index)));
+        }
+
+        let start = Instant::now();
+        let frames = frames.into_iter().enumerate().map(|(frame, meta)| {
+            let outputs = self.specs.iter().zip(&results).map(|(spec, values)| {
+                self.share(spec, values, frame, batch)
+                    .with_context(|| format!("model {}", spec.name))
+            });
+            Ok(Inferred { meta, outputs: outputs.collect::<Result<_>>()? })
+        });
+        let frames = frames.collect::<Result<_>>()?;
+        spans.push(span_since(start, Phase::Download));
+        spans.retain(|_| self.extras.timed);
+        Ok(Done { frames, timing: Timing { lane: self.lane, spans, ..Timing::default() } })
+    }
+
+    /// For each model, each of its inputs.
+    fn prepare(&self, frames: &[Staged], batch: usize) -> Result<Vec<Vec<Input>>> {
         let input = |(info, feed): &(TensorInfo, Feed)| {
             let values = match feed {
                 &Feed::Output { model, output } => return Ok(Input::Output { model, output }),
@@ -57,40 +83,7 @@ impl Plan {
             };
             to_value(info.dtype, info.shape_for(batch), values).map(Input::Ready)
         };
-        let inputs = self.specs.iter().map(|spec| spec.inputs.iter().map(input).collect());
-        let inputs = inputs.collect::<Result<_>>()?;
-        let frames = frames.into_iter().map(|frame| frame.meta).collect();
-        Ok(Prepared { frames, inputs, span: span_since(start, Phase::Preprocess) })
-    }
-
-    pub fn infer(&self, networks: &mut [Network], job: Prepared) -> Result<Done> {
-        let mut spans = vec![job.span];
-        let mut results: Vec<Vec<DynValue>> = Vec::new();
-        for (index, (network, inputs)) in networks.iter_mut().zip(&job.inputs).enumerate() {
-            let start = Instant::now();
-            let values = inputs.iter().map(|input| match input {
-                Input::Ready(value) => value,
-                Input::Output { model, output } => &results[*model][*output],
-            });
-            let outputs =
-                network.run(values).with_context(|| format!("model {}", self.specs[index].name))?;
-            results.push(outputs);
-            spans.push(span_since(start, Phase::Engine(index)));
-        }
-
-        let start = Instant::now();
-        let batch = self.fixed_batch.unwrap_or(job.frames.len());
-        let frames = job.frames.into_iter().enumerate().map(|(frame, meta)| {
-            let outputs = self.specs.iter().zip(&results).map(|(spec, values)| {
-                self.share(spec, values, frame, batch)
-                    .with_context(|| format!("model {}", spec.name))
-            });
-            Ok(Inferred { meta, outputs: outputs.collect::<Result<_>>()? })
-        });
-        let frames = frames.collect::<Result<_>>()?;
-        spans.push(span_since(start, Phase::Download));
-        spans.retain(|_| self.extras.timed);
-        Ok(Done { frames, timing: Timing { spans, ..Timing::default() } })
+        self.specs.iter().map(|spec| spec.inputs.iter().map(input).collect()).collect()
     }
 
     /// One frame's part of a model's outputs, reduced as the spec asks.
