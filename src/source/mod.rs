@@ -1,8 +1,8 @@
 //! Videos, images and cameras, decoded into frame slots.
 //!
 //! [`plan`] turns the config into [`Source`]s. A video source opens a GStreamer pipeline
-//! (`session`) of an `input` and a `decoder`; `pixels` describes each decoded frame, and `feed`
-//! gives it a time, a number and a slot. `video` watches over all that: it repeats files,
+//! (`session`) of an `input`, a `demuxer` and a `decoder`; `pixels` describes each decoded frame,
+//! and `feed` gives it a time, a number and a slot. `video` watches over all that: it repeats files,
 //! reconnects cameras, and falls back to software decoding.
 
 mod address;
@@ -11,6 +11,7 @@ mod bus;
 mod container;
 mod cuda;
 mod decoder;
+mod demuxer;
 mod feed;
 mod hints;
 mod images;

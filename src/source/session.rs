@@ -1,5 +1,5 @@
 //! One GStreamer pipeline, from opening a source to closing it:
-//! input, `parsebin` (containers and RTP only), our decoder, and a sink.
+//! input, demuxer, our decoder, and a sink.
 //!
 //! It has no queue, so one thread reads and decodes a file's frames, and an error loses none.
 
@@ -11,11 +11,12 @@ use gst::prelude::*;
 
 use super::bus::{self, Cause, Event, Fault};
 use super::decoder::{self, Decoder, Needs};
+pub(super) use super::demuxer::demuxer;
 use super::feed::Feed;
 use super::hints::{self, Hints, SharedHints};
 use super::input::{Input, hopeless};
 use super::pixels::{self, Reader};
-use super::plugins::{self, media_type, pad};
+use super::plugins::{media_type, pad};
 use crate::error::{Context, Result};
 use crate::sync::lock;
 
@@ -140,60 +141,6 @@ impl Drop for Session {
     fn drop(&mut self) {
         let _ = self.input.pipeline.set_state(gst::State::Null);
     }
-}
-
-/// A `parsebin` that stops short of the parsers: ours is chosen with the decoder, and sound needs
-/// none.
-pub(super) fn demuxer() -> Result<gst::Element> {
-    use gst::ElementFactoryType as Type;
-    let unpackers = [Type::DEMUXER, Type::DEPAYLOADER].map(plugins::factories).concat();
-    let demuxer = plugins::make("parsebin")?;
-    demuxer.connect("autoplug-continue", false, move |values| {
-        let caps = values[2].get::<gst::Caps>().ok();
-        let packed = |caps| unpackers.iter().any(|factory| factory.can_sink_any_caps(caps));
-        Some(caps.as_deref().is_some_and(packed).into())
-    });
-    if let Some(bin) = demuxer.downcast_ref::<gst::Bin>() {
-        bin.connect_element_added(relay_errors);
-        bin.connect_pad_added(|bin, stream| {
-            let mut factories = bin.children().into_iter().filter_map(|child| child.factory());
-            if factories.any(|factory| factory.name() == "matroskademux") {
-                keep_stored_times(stream);
-            }
-        });
-    }
-    Ok(demuxer)
-}
-
-/// `parsebin` discards the errors of an element that it is still starting. A demuxer's own thread
-/// can fail that early, and the pipeline would then be silent for ever.
-fn relay_errors(bin: &gst::Bin, element: &gst::Element) {
-    let Some(usual) = element.bus() else { return };
-    let (relay, bin, starter) = (gst::Bus::new(), bin.downgrade(), std::thread::current().id());
-    relay.set_sync_handler(move |_, message| {
-        let is_ours =
-            message.type_() == gst::MessageType::Error && std::thread::current().id() != starter;
-        let _ = match bin.upgrade().filter(|_| is_ours) {
-            Some(bin) => bin.post_message(message.clone()),
-            None => usual.post(message.clone()),
-        };
-        gst::BusSyncReply::Drop
-    });
-    element.set_bus(Some(&relay));
-}
-
-/// The Matroska demuxer counts from the first block, and moves that origin when an earlier block
-/// of another stream follows. That would stretch one step.
-fn keep_stored_times(stream: &gst::Pad) {
-    stream.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, |_, info| {
-        if let Some(event) = info.event_mut()
-            && event.type_() == gst::EventType::Segment
-        {
-            let from_zero = gst::FormattedSegment::<gst::ClockTime>::new();
-            *event = gst::event::Segment::builder(&from_zero).seqnum(event.seqnum()).build();
-        }
-        gst::PadProbeReturn::Ok
-    });
 }
 
 /// Links the input's output, now or when it appears, and notes when data passes.

@@ -308,6 +308,15 @@ fn a_new_resolution_and_a_timestamp_reset_are_handled_in_place() {
 }
 
 #[test]
+fn a_playlist_on_disk_gives_every_frame() {
+    let scratch = scratch();
+    scratch.clip("clip.mp4", 60);
+    scratch
+        .sh("ffmpeg -v error -i clip.mp4 -c copy -f hls -hls_time 1 -hls_playlist_type vod v.m3u8");
+    assert_eq!(assert_as_ffmpeg(&scratch, "v.m3u8").len(), 60);
+}
+
+#[test]
 fn a_file_may_have_any_name_and_be_a_pipe() {
     let scratch = scratch();
     scratch.clip("clip.ts", 3);
