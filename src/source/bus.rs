@@ -61,7 +61,8 @@ impl Fault {
         // The first line of the debug text is a place in GStreamer's source.
         let detail = debug.lines().nth(1).unwrap_or_default().trim_end_matches('.');
         // A playlist's demuxer puts such a place in the message too, before the last line.
-        let words = error.message().trim_end().lines().last().unwrap_or_default().trim_end_matches('.');
+        let words =
+            error.message().trim_end().lines().last().unwrap_or_default().trim_end_matches('.');
         let from = |kind: glib::Type| message.src().is_some_and(|source| source.type_().is_a(kind));
         let is_http = glib::Type::from_name("GstSoupHTTPSrc").is_some_and(from);
         if error.matches(gst::ResourceError::NotAuthorized) {

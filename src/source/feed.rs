@@ -223,9 +223,9 @@ impl Feed {
 
     fn send(&self, state: &mut State, pixels: Decoded, stamp: Stamp, slot: Lease) {
         state.sent += 1;
-        let sent =
-            pixels.stage(slot, stamp, &self.outlet).map(|frame| self.outlet.frames.send(frame));
-        if !matches!(sent, Ok(Ok(()))) || Some(state.sent) == self.max_frames {
+        let staged = pixels.stage(slot, stamp, &self.outlet);
+        let sent = staged.map(|frame| self.outlet.frames.send(frame).is_ok());
+        if !matches!(sent, Ok(true)) || Some(state.sent) == self.max_frames {
             state.error = sent.err();
             self.done.raise();
         }

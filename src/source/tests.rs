@@ -43,6 +43,9 @@ enum Machine {
     Jetson,
 }
 
+/// A frame and its first luma value.
+type Seen = (FrameMeta, u8);
+
 struct Run {
     frames: Receiver<Staged>,
     stop: Stop,
@@ -81,8 +84,8 @@ impl Run {
         self.frames.recv_timeout(PATIENCE).unwrap()
     }
 
-    /// Each remaining frame with its first luma value, and the decoder that was used last.
-    fn finish(self) -> Result<(Vec<(FrameMeta, u8)>, Option<String>)> {
+    /// Each remaining frame, and the decoder that was used last.
+    fn finish(self) -> Result<(Vec<Seen>, Option<String>)> {
         let look = |frame: Staged| {
             let luma = frame.slot.bytes()[frame.meta.layout.components[0].offset];
             (frame.meta, luma)
@@ -95,7 +98,7 @@ impl Run {
 }
 
 #[track_caller]
-fn assert_steady(frames: &[(FrameMeta, u8)], count: usize) {
+fn assert_steady(frames: &[Seen], count: usize) {
     let found: Vec<_> = frames.iter().map(|(meta, _)| (meta.frame, meta.pts_ms.round())).collect();
     let wanted: Vec<_> = (0..count as u64).map(|frame| (frame, frame as f64 * 20.0)).collect();
     assert_eq!(found, wanted);

@@ -182,11 +182,8 @@ impl<'a> Watch<'a> {
                 Some(Event::Started) => self.report_start(session),
                 Some(Event::Damage) => _ = self.outlet.stats.damaged.fetch_add(1, Relaxed),
                 Some(Event::Failed(fault)) => return Err(fault),
-                Some(Event::Ended) => {
-                    if !self.plan.repeat || !session.rewind(self.feed) {
-                        return Ok(());
-                    }
-                }
+                Some(Event::Ended) if self.plan.repeat && session.rewind(self.feed) => {}
+                Some(Event::Ended) => return Ok(()),
                 None if deadline().is_some_and(|deadline| deadline <= Instant::now()) => {
                     let text = format!("stalled: no video for {} s", timeout.as_secs_f64());
                     return Err(Fault::new(Cause::Access, text));

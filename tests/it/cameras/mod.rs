@@ -118,18 +118,22 @@ fn cameras_of_different_rates_each_keep_their_own() {
     let [slow, _others @ ..] =
         [0, 1, 2].map(|n| Camera::start(&ports[n], Stream { fps: rates[n], ..PLAIN }));
     let run = start(&scratch, &ports.each_ref().map(Port::url).join(" "));
-    await_frames(&run, "cam0");
-    drop(slow);
-    for (index, fps) in rates.into_iter().enumerate().rev() {
+    // A busy machine drops frames now and then. A camera that waited for a slower one always would.
+    let await_own_rate = |index: usize| {
         let name = format!("cam{index}");
-        if index > 0 {
-            await_frames(&run, &name);
-        }
-        let results = results_of(&run, &name);
-        let step = |pair: &[Value]| number(&pair[1]["pts_ms"]) - number(&pair[0]["pts_ms"]);
-        let is_own = |pair: &&[Value]| (step(pair) * f64::from(fps) / 1e3 - 1.0).abs() < 0.3;
-        assert!(results.windows(2).filter(is_own).count() * 3 > results.len(), "{name}");
-    }
+        let before = results_of(&run, &name).len();
+        let is_own = |pair: &[Value]| {
+            let step = number(&pair[1]["pts_ms"]) - number(&pair[0]["pts_ms"]);
+            (step * f64::from(rates[index]) / 1e3 - 1.0).abs() < 0.3
+        };
+        wait_for(&name, || {
+            let results = results_of(&run, &name);
+            results[before..].windows(10).any(|ten| ten.windows(2).all(is_own)).then_some(())
+        });
+    };
+    (0..3).for_each(await_own_rate);
+    drop(slow);
+    (1..3).for_each(await_own_rate);
     interrupt(&scratch, run);
 }
 
