@@ -19,7 +19,7 @@ from bench.rig import CLIPS, Rig
 CUDA = Path(__file__).resolve().parent.parent / "src/backend/cuda"
 BARS = [
     ("Python loop, 1 file", "python", "Python loop"),
-    ("framepipe, 1 file, software decoding", "software", "framepipe"),
+    ("framepipe, 1 file, software decoding", "software", "split: framepipe"),
     ("Hardware decoding alone, 1 file", "split", "one decoder"),
     ("framepipe, 1 file", "split", "1080p"),
     ("Hardware decoding alone, 16 files", "streams", "gst-launch"),

@@ -1,7 +1,7 @@
 //! A source's frame slots. Holding a [`Lease`] is the only way to name a slot's bytes, so a slot
 //! that the GPU still reads cannot be written.
 
-use std::ops::DerefMut;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender, select};
@@ -54,8 +54,19 @@ impl Pool {
         self.free.try_recv().ok().map(|buffer| self.lease(buffer))
     }
 
+    /// What makes the slots' memory.
+    pub fn allocator(&self) -> Allocator {
+        self.allocator.clone()
+    }
+
     fn lease(&self, buffer: Option<HostBuffer>) -> Lease {
-        Lease { buffer, len: 0, home: self.home.clone(), allocator: self.allocator.clone() }
+        Lease {
+            buffer,
+            len: 0,
+            lent: None,
+            home: self.home.clone(),
+            allocator: self.allocator.clone(),
+        }
     }
 }
 
@@ -63,6 +74,7 @@ impl Pool {
 pub struct Lease {
     buffer: Option<HostBuffer>,
     len: usize,
+    lent: Option<Box<dyn Deref<Target = [u8]> + Send>>,
     home: Sender<Option<HostBuffer>>,
     allocator: Allocator,
 }
@@ -70,7 +82,7 @@ pub struct Lease {
 impl Lease {
     /// A slot that belongs to no pool, and is freed when dropped.
     pub fn alone(allocator: Allocator) -> Self {
-        Self { buffer: None, len: 0, home: crossbeam_channel::bounded(0).0, allocator }
+        Self { buffer: None, len: 0, lent: None, home: crossbeam_channel::bounded(0).0, allocator }
     }
 
     /// Copies `bytes` into the slot, which grows if they do not fit.
@@ -86,15 +98,24 @@ impl Lease {
         Ok(())
     }
 
+    /// Holds `bytes`, which the pool's allocator made, in place of a copy of them.
+    pub fn lend(&mut self, bytes: impl Deref<Target = [u8]> + Send + 'static) {
+        self.lent = Some(Box::new(bytes));
+    }
+
     /// Delays the slot's return until the result is dropped.
     pub fn detain(&mut self) -> Detention {
         let (detour, returned) = crossbeam_channel::bounded(1);
         Detention { returned, home: std::mem::replace(&mut self.home, detour) }
     }
 
-    /// What `fill` wrote.
+    /// What was lent, or else what `fill` wrote.
     pub fn bytes(&self) -> &[u8] {
-        self.buffer.as_ref().map_or(&[], |buffer| &buffer[..self.len])
+        match (&self.lent, &self.buffer) {
+            (Some(lent), _) => lent,
+            (None, Some(buffer)) => &buffer[..self.len],
+            (None, None) => &[],
+        }
     }
 }
 

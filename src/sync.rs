@@ -29,6 +29,18 @@ impl Stop {
         lock(&self.open).take();
     }
 
+    /// Raises the signal when the result is dropped, as it is on a panic too.
+    #[must_use]
+    pub fn raise_on_drop(&self) -> impl Drop + '_ {
+        struct Guard<'a>(&'a Stop);
+        impl Drop for Guard<'_> {
+            fn drop(&mut self) {
+                self.0.raise();
+            }
+        }
+        Guard(self)
+    }
+
     /// Whether the signal was raised.
     pub fn is_raised(&self) -> bool {
         self.raised.load(Ordering::Acquire)

@@ -40,21 +40,23 @@ def python(rig: Rig) -> Figures:
 
 def software(rig: Rig) -> Figures:
     clip = [rig.clip("1080p", 2)]
-    alone = stage_rates(rig.bench(clip, 1, "--decoder software --duration 1.5"))
-    run, hardware = (
-        rig.run(clip, 1, f"--decoder {d}") for d in ("software", "hardware")
-    )
-    return alone | {
-        "gst-launch": rig.decode("1080p", 2, 1, ["avdec_h264"]),
-        "framepipe": run.fps,
-        "share of the slowest stage": run.fps / min(alone.values()),
+    figures = {"gst-launch": rig.decode("1080p", 2, 1, ["avdec_h264"])}
+    for name, flags in (("one decoder", "--split 1"), ("split", "")):
+        flags += " --decoder software"
+        alone = stage_rates(rig.bench(clip, 1, f"{flags} --duration 1.5"))
+        run = rig.run(clip, 1, flags)
+        figures |= {f"{name}: {stage}": fps for stage, fps in alone.items()}
+        figures[f"{name}: framepipe"] = run.fps
+        figures[f"{name}: share of the slowest stage"] = run.fps / min(alone.values())
+    hardware = rig.run(clip, 1, "--decoder hardware")
+    return figures | {
         "detections also found with hardware decoding": share_found(run, hardware),
         "and the other way": share_found(hardware, run),
     }
 
 
 def overlap(rig: Rig) -> Figures:
-    clip, flags = [rig.clip("720p", 3)], "--decoder software --contexts 2"
+    clip, flags = [rig.clip("720p", 3)], "--decoder software --split 1 --contexts 2"
     trace = rig.work / "trace.json"
     serial, pipelined = (rig.run(clip, 1, flags + more) for more in (" --serial", ""))
     rig.run(clip, 1, f"{flags} --max-frames 1000 --trace {trace}")

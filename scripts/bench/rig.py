@@ -17,7 +17,7 @@ CLIP_FRAMES = 900
 # For each clip, its size and what else x264 is told. All have B-frames.
 CLIPS = {
     "1080p": ("1920:1080", "-b:v 4M"),
-    "open-gop": ("1920:1080", "-b:v 4M -x264-params open-gop=1:b-adapt=0"),
+    "open-gop": ("1920:1080", "-b:v 4M -x264-params open-gop=1:b-adapt=0:scenecut=0"),
     "720p": ("1280:720", "-b:v 2M"),
     "144p": ("256:144", "-b:v 100k"),
 }

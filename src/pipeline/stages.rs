@@ -28,8 +28,10 @@ const SINK_TICK: Duration = Duration::from_millis(250);
 pub struct Producer<'a> {
     pub stats: Arc<SourceStats>,
     pub live: bool,
-    pub run: Box<dyn FnOnce(&Outlet) -> Result<()> + Send + 'a>,
+    pub run: Produce<'a>,
 }
+
+type Produce<'a> = Box<dyn FnOnce(&Outlet) -> Result<()> + Send + 'a>;
 
 /// Runs every stage to its end, the inference loop on this thread.
 pub fn run(
@@ -79,8 +81,7 @@ pub fn with_sources<T>(
     consume: impl FnOnce(Receiver<Staged>) -> Result<T>,
 ) -> Result<T> {
     // Jobs that share a GPU tend to end together, so files may have a full batch ready for each.
-    let x: usize = std::env::var("FP_SLOTS").map_or(2, |v| v.parse().unwrap());
-    let share = (x * capacity.jobs * capacity.batch).div_ceil(producers.len().max(1)).clamp(2, 48);
+    let share = (2 * capacity.jobs * capacity.batch).div_ceil(producers.len().max(1)).clamp(2, 48);
     thread::scope(|scope| {
         // Unbounded, so that a send never blocks and a dropped receiver frees the queued slots.
         let (staged, frames) = unbounded();

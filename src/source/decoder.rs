@@ -274,7 +274,7 @@ fn keep_frames_across_caps(pad: &gst::Pad) {
             .map(|name| fields.value(name).ok().and_then(|value| value.serialize().ok()));
         let previous = lock(&current).replace(format.clone());
         match previous {
-            Some(previous) if previous == format => return gst::PadProbeReturn::Drop,
+            Some(previous) if previous == format => return gst::PadProbeReturn::Handled,
             Some(_) => drop(pad.send_event(gst::event::SegmentDone::new(gst::ClockTime::NONE))),
             None => {}
         }
@@ -285,7 +285,7 @@ fn keep_frames_across_caps(pad: &gst::Pad) {
 /// nvcodec crashes on a gap before its first frame, as an edit list or a lost packet announces.
 fn drop_gaps(pad: &gst::Pad) {
     pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, |_, info| match info.event() {
-        Some(event) if event.type_() == gst::EventType::Gap => gst::PadProbeReturn::Drop,
+        Some(event) if event.type_() == gst::EventType::Gap => gst::PadProbeReturn::Handled,
         _ => gst::PadProbeReturn::Ok,
     });
 }

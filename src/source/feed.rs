@@ -15,7 +15,7 @@ use super::pixels::{Decoded, Stamp};
 use super::plan::Plan;
 use super::timeline::Timeline;
 use crate::error::{Error, Result};
-use crate::pool::Lease;
+use crate::pool::{Allocator, Lease};
 use crate::sync::{Stop, lock};
 use crate::telemetry::DropReason;
 
@@ -91,9 +91,7 @@ impl Feed {
             outlet: outlet.clone(),
             delivery: plan.delivery,
             is_relayed: match plan.delivery {
-                Delivery::Every => {
-                    plan.threads > 1 && !plan.serial && std::env::var_os("FP_NORELAY").is_none()
-                }
+                Delivery::Every => plan.threads > 1 && !plan.serial,
                 Delivery::Newest => false,
                 Delivery::Paced => true,
             },
@@ -113,6 +111,12 @@ impl Feed {
     /// Whether the source has nothing more to do.
     pub fn is_over(&self) -> bool {
         self.done.is_raised() || self.outlet.stop.is_raised()
+    }
+
+    /// The back end's memory, unless the CPU will read every frame: the original Nano reads pinned
+    /// memory uncached.
+    pub fn pinned_memory(&self) -> Option<Allocator> {
+        (!self.outlet.stats.wants_every_picture()).then(|| self.outlet.pool.allocator())
     }
 
     /// Takes a frame from the decoder. Unless the source is live, this waits for a slot.

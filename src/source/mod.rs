@@ -18,6 +18,7 @@ mod images;
 mod input;
 mod modes;
 mod pace;
+mod pinned;
 mod pixels;
 mod plan;
 pub mod plugins;

@@ -7,7 +7,7 @@ use gst::prelude::*;
 use gst_video::{VideoColorMatrix, VideoFormat, VideoFormatFlags, VideoInfo, VideoMeta};
 
 use super::hints::{self, Hints, SharedHints};
-use super::{Outlet, cuda, plugins};
+use super::{Outlet, cuda, pinned, plugins};
 use crate::error::{Context, Error, Result};
 use crate::frame::{DevicePixels, FrameMeta, Picture, ReadPixels, SharedContext, Staged};
 use crate::geometry::{MAX_SIDE, Size};
@@ -50,7 +50,7 @@ impl Decoded {
         hints::is_damaged(&self.buffer)
     }
 
-    /// Copies the pixels into `slot`, unless they are on the GPU.
+    /// Copies the pixels into `slot`, unless they are on the GPU or in pinned memory already.
     pub fn stage(self, mut slot: Lease, stamp: Stamp, outlet: &Outlet) -> Result<Staged> {
         let wanted = outlet.stats.take_picture_request();
         let picture = wanted.then(|| Arc::new(self.clone()) as Picture);
@@ -58,7 +58,11 @@ impl Decoded {
         let device = match self.device {
             Some((address, _)) => Some(DevicePixels { address, _owner: Box::new(self) }),
             None => {
-                slot.fill(&self.buffer.map_readable().context("cannot read a frame")?)?;
+                let bytes = self.buffer.into_mapped_buffer_readable();
+                match bytes.map_err(|_| Error::failure("cannot read a frame"))? {
+                    bytes if pinned::holds(&bytes) => slot.lend(bytes),
+                    bytes => slot.fill(&bytes)?,
+                }
                 None
             }
         };

@@ -80,7 +80,7 @@ impl Plan {
             max_frames: config.max_frames,
             decoder: config.decoder,
             threads: cores.div_ceil(config.sources.len()).min(16),
-            split: split::Wish::new(config.split, config.sources.len()),
+            split: split::Wish::new(config),
             timeout: Duration::from_secs_f64(seconds),
             udp: source.uses_udp(),
             wish: Wish { width: source.width, height: source.height, fps: source.fps },

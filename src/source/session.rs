@@ -11,13 +11,15 @@ use gst::prelude::*;
 
 use super::bus::{self, Cause, Event, Fault};
 use super::decoder::{self, Decoder, Needs};
-pub(super) use super::demuxer::demuxer;
+use super::demuxer::demuxer;
 use super::feed::Feed;
 use super::hints::{self, Hints, SharedHints};
 use super::input::{Input, hopeless};
+use super::pinned;
 use super::pixels::{self, Reader};
 use super::plugins::{media_type, pad};
 use crate::error::{Context, Result};
+use crate::pool::Allocator;
 use crate::sync::lock;
 
 /// Data without a frame is allowed this many time-outs, since the next keyframe may be far off.
@@ -58,6 +60,8 @@ impl Progress {
 struct Linker {
     sink: gst_app::AppSink,
     needs: Needs,
+    /// Set if frames may be made in pinned memory.
+    pinned: Option<Allocator>,
     hints: SharedHints,
     progress: Arc<Mutex<Progress>>,
 }
@@ -81,7 +85,8 @@ impl Session {
         input.pipeline.add_many([&demuxer, sink.upcast_ref()]).context("GStreamer")?;
         deliver(&sink, Reader::new(hints.clone(), needs.gpu.clone()), feed, &progress);
         join(&input.exit, pad(&demuxer, "sink")?, progress.clone())?;
-        Linker { sink, needs, hints, progress: progress.clone() }.attach(&demuxer);
+        Linker { sink, needs, pinned: feed.pinned_memory(), hints, progress: progress.clone() }
+            .attach(&demuxer);
 
         let session = Self { events: bus::events(&input.pipeline), input, progress };
         if session.input.pipeline.set_state(gst::State::Playing).is_err() {
@@ -238,6 +243,9 @@ impl Linker {
         let entrance = bin.as_ref().map_or_else(|| pad(&self.sink, "sink"), |bin| pad(bin, "sink"));
         let entrance = lock(&self.progress).entrance.insert(entrance.map_err(hopeless)?).clone();
         if let (Some(bin), Some(pipeline)) = (bin, self.sink.parent().and_downcast::<gst::Bin>()) {
+            if let Some(allocator) = &self.pinned {
+                pinned::offer(&bin, allocator.clone());
+            }
             let added = pipeline.add(&bin).and_then(|()| bin.link(&self.sink));
             let opened = added.and_then(|()| bin.sync_state_with_parent());
             opened.map_err(|_| Fault::new(Cause::Data, "the decoder does not open"))?;

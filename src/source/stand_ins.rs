@@ -36,6 +36,7 @@ pub fn register() {
 #[derive(Default)]
 struct State {
     info: Option<gst_video::VideoInfo>,
+    pool: Option<gst::BufferPool>,
     held: VecDeque<gst::Buffer>,
     frames: usize,
 }
@@ -60,7 +61,9 @@ impl Kind {
                 }
                 state.held.clear();
                 state.info = gst_video::VideoInfo::from_caps(&caps_out).ok();
-                return output.push_event(gst::event::Caps::new(&caps_out));
+                let accepted = output.push_event(gst::event::Caps::new(&caps_out));
+                state.pool = offered_pool(output, &caps_out);
+                return accepted;
             }
             gst::EventView::Eos(_) | gst::EventView::SegmentDone(_) => {
                 state.held.drain(..).for_each(|frame| _ = output.push(frame));
@@ -88,7 +91,11 @@ impl Kind {
         };
         // Mapping NVMM gives a descriptor, not pixels.
         let len = if self.output == NVMM { 1 } else { info.size() };
-        let mut frame = gst::Buffer::from_slice(vec![luma; len]);
+        let mut frame = match &state.pool {
+            Some(pool) => pool.acquire_buffer(None)?,
+            None => gst::Buffer::with_size(len).unwrap(),
+        };
+        frame.make_mut().map_writable().unwrap().fill(luma);
         frame.make_mut().set_pts(input.pts());
         state.frames += 1;
         state.held.push_back(frame);
@@ -97,6 +104,17 @@ impl Kind {
             false => Ok(gst::FlowSuccess::Ok),
         }
     }
+}
+
+/// Asks downstream for a pool, as every converter does.
+fn offered_pool(output: &gst::Pad, caps: &gst::Caps) -> Option<gst::BufferPool> {
+    let mut query = gst::query::Allocation::new(Some(caps), true);
+    output.peer_query(&mut query);
+    let (pool, size, least, most) = query.allocation_pools().next()?;
+    let (mut config, pool) = (pool.as_ref()?.config(), pool?);
+    config.set_params(Some(caps), size, least, most);
+    pool.set_config(config).and_then(|()| pool.set_active(true)).unwrap();
+    Some(pool)
 }
 
 fn template(name: &str, direction: gst::PadDirection, caps: &str) -> gst::PadTemplate {

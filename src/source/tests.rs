@@ -249,3 +249,20 @@ fn auto_passes_over_an_nvcodec_stand_in_where_hardware_fails() {
     let error = Run::start(&config, 2, Machine::Desktop).finish().err().unwrap().to_string();
     assert!(error.contains("ten.mp4: no hardware decoder for video/x-h264 (high-10"), "{error}");
 }
+
+#[test]
+fn a_jetsons_frames_reach_their_slots_without_a_second_copy() {
+    let clips = Clips::new();
+    let camera = Config { sources: vec![SourceConfig::new("csi://0")], ..Config::default() };
+    let file = clips.make("a.mp4", "64x48", 20, "");
+    for (config, machine, is_lent) in [
+        (&file, Machine::Jetson, true),
+        (&camera, Machine::Jetson, true),
+        (&file, Machine::Cpu, false),
+    ] {
+        let run = Run::start(config, 2, machine);
+        assert!((0..10).all(|_| pinned::holds(run.next().slot.bytes()) == is_lent));
+        run.stop.raise();
+        run.finish().unwrap();
+    }
+}

@@ -17,7 +17,6 @@ use super::session::Session;
 use super::{Outlet, pace};
 use crate::config::DecoderChoice;
 use crate::error::{Context, Error, Result};
-use crate::sync::Stop;
 use crate::telemetry::SourceState;
 
 /// The time from the start of one try to the next doubles from the first to the second.
@@ -26,10 +25,10 @@ const BACK_OFF: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(
 pub(super) fn run(plan: &Plan, outlet: &Outlet) -> Result<()> {
     let feed = Arc::new(Feed::new(plan, outlet));
     std::thread::scope(|scope| {
-        let _end_relay = RaiseOnDrop(&feed.done);
+        let _end_relay = feed.done.raise_on_drop();
         if feed.is_relayed {
             let relay = || {
-                let _end_feed = RaiseOnDrop(&feed.done);
+                let _end_feed = feed.done.raise_on_drop();
                 match plan.delivery {
                     Delivery::Paced => pace::run(&feed, plan.gate.as_deref()),
                     _ => feed.relayed().for_each(|frame| feed.release(frame)),
@@ -43,14 +42,6 @@ pub(super) fn run(plan: &Plan, outlet: &Outlet) -> Result<()> {
         watch.drain();
         played.map_err(|fault| Error::failure(watch.words(&fault))).and(feed.finish())
     })
-}
-
-struct RaiseOnDrop<'a>(&'a Stop);
-
-impl Drop for RaiseOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.raise();
-    }
 }
 
 struct Watch<'a> {

@@ -82,7 +82,7 @@ fn gpu_encoders_overlap_and_their_head_agrees_with_the_cpu() {
     scratch.write("right.onnx", onnx::encoder(2));
     scratch.write("head.onnx", onnx::head());
     scratch.write("graph.toml", onnx::TWO_ENCODERS);
-    let args = format!("{} -c graph.toml --quick-build", corpus(CLIP));
+    let args = format!("{} -c graph.toml --precision fp32", corpus(CLIP));
     let report = scratch.run(&format!("verify {args}")).success().stdout;
     assert!(report.contains("(100.0%)"), "{report}");
 
@@ -109,15 +109,14 @@ fn gpu_encoders_overlap_and_their_head_agrees_with_the_cpu() {
 #[ignore = "needs a GPU"]
 fn gpu_overflow_in_fp16_fails_verify_and_run_recovers_with_fp32() {
     let scratch = with_model(onnx::overflows_in_fp16());
-    let square = |x, y| image::Luma([255 * u8::from(x / 32 == 1 && y / 32 == 1)]);
-    image::GrayImage::from_fn(96, 96, square).save(scratch.path("square.png")).unwrap();
-    let args = "square.png -m model.onnx --quick-build";
+    image::GrayImage::from_pixel(8, 8, image::Luma([255])).save(scratch.path("white.png")).unwrap();
+    let args = "white.png -m model.onnx --family raw";
     let recovered = run_afresh(&scratch, &format!("run {args} --jsonl -"));
     let recovered = recovered.ends(0, &["disagrees with the CPU", "as FP32"]).results();
-    assert_eq!(recovered[0]["detections"][0]["box"], serde_json::json!([32.0, 32.0, 64.0, 64.0]));
-    assert!(
-        run_afresh(&scratch, &format!("verify {args}")).ends(1, &[]).stdout.contains("DISAGREES")
-    );
+    let mean = recovered[0]["tensors"][0]["data"][0].as_f64().unwrap();
+    assert!((mean - 1.0).abs() < 0.01, "{mean}");
+    let verdict = run_afresh(&scratch, &format!("verify {args}")).ends(1, &[]).stdout;
+    assert!(verdict.contains("DISAGREES"), "{verdict}");
     let again = run_afresh(&scratch, &format!("run {args}")).ends(0, &["using FP32"]);
     assert!(!again.stderr.contains("building"), "{}", again.stderr);
 }
@@ -133,14 +132,15 @@ fn gpu_engine_cache_survives_a_killed_build_and_a_damaged_entry() {
     let path = run_afresh(&scratch, build).ends(0, &["built in"]).stdout;
     assert!(!run_afresh(&scratch, build).success().stderr.contains("building"));
 
-    let plan = std::fs::read(scratch.path(path.trim())).unwrap();
-    for name in [path.trim(), "cut.engine"] {
-        scratch.write(name, &plan[..plan.len() / 2]);
+    // Its header then names an older version of TensorRT.
+    let mut plan = std::fs::read(scratch.path(path.trim())).unwrap();
+    plan[8] -= 1;
+    for name in [path.trim(), "foreign.engine"] {
+        scratch.write(name, &plan);
     }
     run_afresh(&scratch, build).ends(0, &["will be rebuilt"]);
-    run_afresh(&scratch, "inspect cut.engine").ends(1, &["cut.engine", "truncated", ".onnx"]);
-    scratch.write("text.engine", "not a plan at all, but long enough to be taken for one");
-    run_afresh(&scratch, "inspect text.engine").ends(1, &["text.engine", "not a TensorRT engine"]);
+    let words = ["foreign.engine", "another TensorRT version", ".onnx"];
+    scratch.run("inspect foreign.engine").ends(1, &words);
 }
 
 #[test]

@@ -89,14 +89,14 @@ impl Gpu {
             cu!(cuDeviceGetName(name.as_mut_ptr(), 255, device))?;
             cu!(cuDeviceTotalMem_v2(&mut memory_bytes, device))?;
             // Hardware decoders wait on this context from their own threads, and must not spin.
-            // This fails, harmlessly, if the program has started the context already.
-            let set_flags: unsafe extern "C" fn(c_int, c_uint) -> c_uint =
-                by_name("cuDevicePrimaryCtxSetFlags")?;
-            let flags = std::env::var("FP_SCHED").ok().and_then(|v| v.parse().ok());
-            set_flags(
-                device,
-                flags.unwrap_or(sys::CUctx_flags::CU_CTX_SCHED_BLOCKING_SYNC as c_uint),
-            );
+            // A context that the program has started already keeps its flags.
+            let (mut flags, mut active) = (0, 0);
+            cu!(cuDevicePrimaryCtxGetState(device, &mut flags, &mut active))?;
+            if active == 0 {
+                let set_flags: unsafe extern "C" fn(c_int, c_uint) -> c_uint =
+                    by_name("cuDevicePrimaryCtxSetFlags")?;
+                set_flags(device, sys::CUctx_flags::CU_CTX_SCHED_BLOCKING_SYNC as c_uint);
+            }
             cu!(cuDevicePrimaryCtxRetain(&mut context, device))?;
             let attribute = |which| {
                 let mut value = 0;

@@ -11,9 +11,6 @@ use crate::error::{Error, Result};
 use crate::model::{FixInputs, Format, ModelFile};
 use crate::tensor::{DYNAMIC, Signature, TensorInfo};
 
-/// Every TensorRT plan from 8.2 on starts with one of these.
-const PLAN_MAGIC: [&[u8]; 2] = [b"ptrt", b"ftrt"];
-
 /// An engine, ready to be given lanes.
 pub struct Network {
     pub cached: Option<CachedPlan>,
@@ -43,11 +40,7 @@ impl Network {
                     CachedPlan::find(machine, config, file, &fix(&declared.inputs)?, heed_checks)?;
                 (cached.load(machine, config, file, load)?, Some(cached))
             }
-            _ => {
-                let plan = file.bytes()?;
-                let is_plan = PLAN_MAGIC.iter().any(|magic| plan.starts_with(magic));
-                (load(plan).map_err(|error| unreadable(machine, is_plan, &error))?, None)
-            }
+            _ => (load(file.bytes()?).map_err(|error| unreadable(machine, &error))?, None),
         };
 
         let ports: Vec<_> = engine.ports.iter().filter(|port| port.is_input).collect();
@@ -117,7 +110,7 @@ impl Network {
         self.set_batch(&mut context, least)?;
         let smallest = shapes(&context)?;
         self.set_batch(&mut context, most)?;
-        let output = |(((_, port), small), large): (((usize, &Port), Vec<i64>), Vec<i64>)| {
+        let output = |port: &Port, small: Vec<i64>, large: Vec<i64>| {
             let mut info = TensorInfo { shape: large.clone(), ..port.info.clone() };
             if large.contains(&DYNAMIC) {
                 return Err(Error::failure(format!(
@@ -136,7 +129,8 @@ impl Network {
             }
             Ok(info)
         };
-        ports().zip(smallest).zip(shapes(&context)?).map(output).collect()
+        let both = smallest.into_iter().zip(shapes(&context)?);
+        ports().zip(both).map(|((_, port), (small, large))| output(port, small, large)).collect()
     }
 }
 
@@ -160,13 +154,9 @@ fn batch_range(inputs: &[&Port], largest: usize) -> Result<RangeInclusive<usize>
     }
 }
 
-fn unreadable(machine: &Machine, is_plan: bool, error: &Error) -> Error {
-    let cause = if is_plan {
-        "it is truncated, or was built by another TensorRT version or for another GPU"
-    } else {
-        "it is not a TensorRT engine"
-    };
+fn unreadable(machine: &Machine, error: &Error) -> Error {
     Error::failure(format!(
-        "{machine} cannot load this: {cause}. Pass the .onnx file instead, to build an engine here. ({error})"
+        "{machine} cannot load this: it is damaged, or was built by another TensorRT version or for \
+         another GPU. Pass the .onnx file instead, to build an engine here. ({error})"
     ))
 }

@@ -55,6 +55,12 @@ impl CachedPlan {
         };
         let asked = entry(recipe.clone())?;
         if heed_checks && asked.marker(false).exists() {
+            if file.has_half {
+                return Err(Error::failure(
+                    "its engine disagreed with the CPU, and the graph itself is float16, so there is \
+                     no FP32 to fall back on; export the model as float32, or pass --backend cpu",
+                ));
+            }
             log::warn!(
                 "{}: using FP32, as its FP16 engine disagreed with the CPU",
                 file.path.display()

@@ -42,20 +42,12 @@ pub fn run(config: Config) -> Result<Summary> {
     thread::scope(|scope| {
         scope.spawn(|| watch(&monitor, &ended));
         // Also ends the watcher if this thread panics.
-        let _ended = RaiseOnDrop(&ended);
+        let _ended = ended.raise_on_drop();
         let pipeline = Pipeline::new(config)?;
         stop.get_or_init(|| pipeline.stop());
         monitor.get_or_init(|| pipeline.monitor());
         pipeline.run()
     })
-}
-
-struct RaiseOnDrop<'a>(&'a Stop);
-
-impl Drop for RaiseOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.raise();
-    }
 }
 
 /// The service counts as ready while its engine builds, which may take longer than systemd waits.

@@ -25,6 +25,9 @@ pub(super) struct Packet<F = gst::Sample> {
 
 /// Gives each frame to its parts. A part is a function `P` that takes them, and ends when dropped.
 pub(super) struct Cutter<F, P> {
+    /// The later part gets the leading frames too, as references only. H.264 numbers them with the
+    /// rest and so would miss them, while H.265 is made to do without.
+    repeats_leading_frames: bool,
     current: Option<P>,
     frames: usize,
     /// The part before, until it is known to have all of its frames.
@@ -38,13 +41,11 @@ struct Closing<F, P> {
     keyframe_time: u64,
 }
 
-impl<F, P> Default for Cutter<F, P> {
-    fn default() -> Self {
-        Self { current: None, frames: 0, closing: None }
-    }
-}
-
 impl<F: Clone, P: FnMut(Packet<F>)> Cutter<F, P> {
+    pub fn new(repeats_leading_frames: bool) -> Self {
+        Self { repeats_leading_frames, current: None, frames: 0, closing: None }
+    }
+
     /// `open` starts the next part, or fails if decoding has been given up.
     pub fn add(
         &mut self,
@@ -57,9 +58,7 @@ impl<F: Clone, P: FnMut(Packet<F>)> Cutter<F, P> {
             if let Some(frame) = keyframe.take() {
                 part(Packet { frame, is_reference_only: true });
             }
-            if std::env::var_os("FP_LEAD").is_some()
-                && let Some(current) = &mut self.current
-            {
+            if let Some(current) = self.current.as_mut().filter(|_| self.repeats_leading_frames) {
                 current(Packet { frame: frame.clone(), is_reference_only: true });
             }
             return part(own(frame));
@@ -96,7 +95,7 @@ mod tests {
                 Some(move |packet| parts.borrow_mut()[index].push(packet))
             };
             // Runs of B frames, each coded after the frame that follows it; some of those are keyframes.
-            let (mut cutter, mut shown, mut anchors) = (Cutter::default(), 0, Vec::new());
+            let (mut cutter, mut shown, mut anchors) = (Cutter::new(seed % 2 == 0), 0, Vec::new());
             while shown < 1_000 {
                 let anchor = shown + rng.u64(0..4);
                 for time in std::iter::once(anchor).chain(shown..anchor) {

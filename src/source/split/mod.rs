@@ -21,6 +21,7 @@ use super::decoder::{self, Needs};
 use super::feed::Delivery;
 use super::input;
 use super::plan::Plan;
+use crate::config::Config;
 use crate::error::{Context, Error, Result};
 use crate::frame::Part;
 use crate::sync::Stop;
@@ -31,6 +32,8 @@ use worker::{Task, Worker};
 
 /// The most that any GPU has, and one more to hide the pause between parts.
 const DECODERS: usize = 8;
+/// A software decoder's threads wait on one another, so it fills only about this many cores.
+const CORES_PER_DECODER: usize = 4;
 /// A shorter file is decoded before more decoders would have started.
 const WORTHWHILE_FRAMES: u64 = 600;
 /// Coded frames that may wait for one worker. A longer part holds the reader up, and so bounds memory.
@@ -45,14 +48,16 @@ pub(super) struct Wish {
 }
 
 impl Wish {
-    pub fn new(asked: Option<usize>, sources: usize) -> Self {
-        Self { decoders: asked.unwrap_or(DECODERS / sources.max(1)), insisted: asked.is_some() }
+    pub fn new(config: &Config) -> Self {
+        // A trace names frames by number, which those of a split file get only at the end.
+        let automatic = if config.trace.is_some() { 1 } else { DECODERS / config.sources.len() };
+        Self { decoders: config.split.unwrap_or(automatic), insisted: config.split.is_some() }
     }
 }
 
 /// Decodes the whole file, or returns `None`, having delivered nothing, if the plain path should.
 pub(super) fn run(plan: &Plan, outlet: &Outlet) -> Option<Result<()>> {
-    let Wish { decoders, insisted } = plan.split;
+    let Wish { mut decoders, insisted } = plan.split;
     let plain = |why: &str| -> Option<Result<()>> {
         let level = if insisted { log::Level::Info } else { log::Level::Debug };
         log::log!(level, "{}: not split, as {why}", plan.subject);
@@ -73,15 +78,18 @@ pub(super) fn run(plan: &Plan, outlet: &Outlet) -> Option<Result<()>> {
         return plain("it is not whole H.264 or H.265 in MP4 or Matroska");
     };
 
-    let needs = Needs {
-        choice: plan.decoder,
-        gpu: outlet.gpu.clone(),
-        threads: plan.threads.div_ceil(decoders),
-    };
+    let mut needs = Needs { choice: plan.decoder, gpu: outlet.gpu.clone(), threads: plan.threads };
     let trial = decoder::build(&packets.caps, &needs, &Arc::default()).ok()?;
-    if !insisted && (!trial.is_hardware || packets.frames < WORTHWHILE_FRAMES) {
+    if !insisted && !trial.is_hardware {
+        decoders = decoders.min(plan.threads / CORES_PER_DECODER);
+    }
+    if !insisted && (decoders < 2 || packets.frames < WORTHWHILE_FRAMES) {
         return plain("that would be no faster");
     }
+    if let Some(notice) = trial.notice {
+        log::info!("{}: decoding in software: {notice}", plan.subject);
+    }
+    needs.threads = (2 * plan.threads).div_ceil(decoders);
     packets.units.takes_recovery_points = trial.is_hardware;
     let mut status = outlet.stats.status();
     (status.state, status.decoder, status.expected_frames) =
@@ -151,7 +159,7 @@ fn deal(
             recv(abandon.channel()) -> _ => None,
         }
     };
-    let mut cutter = Cutter::default();
+    let mut cutter = Cutter::new(!packets.units.is_h265);
     while !outlet.stop.is_raised() && !abandon.is_raised() {
         match packets.next() {
             Ok(Some(packet)) => cutter.add(packet, &mut open_part),

@@ -12,7 +12,7 @@ use crate::source::hints::{self, Hints, SharedHints};
 use crate::source::input::Input;
 use crate::source::plan::Plan;
 use crate::source::plugins::{media_type, pad};
-use crate::source::{pixels, session};
+use crate::source::{demuxer, pixels};
 
 /// The first video stream of a file that can be split.
 pub(super) struct Packets {
@@ -90,7 +90,7 @@ fn with_prefix(sample: &gst::Sample, mut buffer: gst::Buffer, prefix: Vec<u8>) -
 
 impl Demuxer {
     fn start(input: &Input, hints: SharedHints) -> Option<Self> {
-        let (unpack, sink) = (session::demuxer().ok()?, pixels::sink().ok()?);
+        let (unpack, sink) = (demuxer::demuxer().ok()?, pixels::sink().ok()?);
         input.pipeline.add_many([&unpack, sink.upcast_ref()]).ok()?;
         input.exit.link(&unpack).ok()?;
         let entrance = pad(&sink, "sink").ok()?;

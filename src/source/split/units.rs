@@ -9,7 +9,7 @@ pub(super) struct Units {
     /// Whether the decoder can start at an H.264 recovery point. GStreamer's software decoder
     /// loses that frame, and so the rest of its group.
     pub takes_recovery_points: bool,
-    is_h265: bool,
+    pub is_h265: bool,
     length_bytes: usize,
     /// Those sent among the frames, oldest first, with their lengths.
     parameter_sets: Vec<Vec<u8>>,

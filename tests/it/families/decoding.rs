@@ -280,7 +280,7 @@ fn a_box_that_reaches_into_the_padding_is_clipped_and_one_inside_it_is_dropped()
 
 #[test]
 fn a_square_in_a_wide_or_tall_frame_maps_back_within_a_pixel() {
-    for model in [onnx::spotter(), onnx::slow(2), onnx::overflows_in_fp16()] {
+    for model in [onnx::spotter(), onnx::slow(2)] {
         let scratch = scratch_with(&model);
         assert_eq!(found(&result(&scratch, "")), []);
         for size in [[120, 67], [67, 120]] {

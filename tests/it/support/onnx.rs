@@ -39,7 +39,7 @@ pub fn slow(rounds: usize) -> Vec<u8> {
     let images = graph.input("images", FLOAT, &[-1, 3, SPOTTER_SIDE, SPOTTER_SIDE]);
     let pixels =
         if rounds == 0 { images } else { graph.op("Add", &[images, burn(&graph, images, rounds)]) };
-    finish_spotter(graph, pixels, -1)
+    finish_spotter(graph, pixels)
 }
 
 /// Next to nothing, computed from `images` so that it cannot be folded away.
@@ -56,7 +56,7 @@ fn scalar(graph: &GraphWriter, value: f32) -> Value {
 }
 
 /// Boxes the bright part of `pixels`, which are `[batch, channels, side, side]` from 0 to 1.
-fn finish_spotter(graph: GraphWriter, pixels: Value, batch: i64) -> Vec<u8> {
+fn finish_spotter(graph: GraphWriter, pixels: Value) -> Vec<u8> {
     let largest = |value, axes: &[i64], keep| {
         graph.op_with("ReduceMax", &[value], &[Ints("axes", axes), Int("keepdims", keep)])
     };
@@ -94,33 +94,27 @@ fn finish_spotter(graph: GraphWriter, pixels: Value, batch: i64) -> Vec<u8> {
         "Add",
         &[graph.op("MatMul", &[measures, graph.floats(&[5, 6], weights.as_flattened())]), offsets],
     );
-    graph.output("output0", graph.reshape(row, &[-1, 6, 1]), FLOAT, &[batch, 6, 1]);
+    graph.output("output0", graph.reshape(row, &[-1, 6, 1]), FLOAT, &[-1, 6, 1]);
     graph.finish(&[("task", "detect"), ("names", "{0: 'person', 1: 'car'}")])
 }
 
-/// The spotter behind convolutions whose values reach 300,000 for white, at a batch of 1. In FP32
-/// it boxes a white shape on black; in FP16 it finds nothing, everything, or NaN.
+/// Returns its input averaged over patches, by way of values that reach a million for white.
 pub fn overflows_in_fp16() -> Vec<u8> {
-    // Wide enough for TensorRT to prefer its FP16 kernels.
-    const WIDE: i64 = 128;
+    // Heavy enough for TensorRT to prefer its FP16 kernels; of one shape, which it times only once.
+    const WIDE: i64 = 192;
     let graph = GraphWriter::default();
-    let mut values = graph.input("images", FLOAT, &[1, 3, SPOTTER_SIDE, SPOTTER_SIDE]);
-    let layers = [
-        (3, WIDE, 300.0),
-        (WIDE, WIDE, 1e3),
-        (WIDE, WIDE, 1.0),
-        (WIDE, WIDE, 0.01),
-        (WIDE, WIDE, 0.01),
-        (WIDE, 1, 1.0 / 30.0),
-    ];
-    for (from, to, gain) in layers {
-        // Each layer multiplies the mean of a pixel's channels by its gain.
-        let kernel = [0.0, 0.0, 0.0, 0.0, gain / from as f32, 0.0, 0.0, 0.0, 0.0];
-        let kernels = graph.floats(&[to, from, 3, 3], &kernel.repeat((to * from) as usize));
+    let images = graph.input("images", FLOAT, &[1, 3, 768, 768]);
+    let mut values = graph.reshape(images, &[1, WIDE, 96, 96]);
+    for gain in [1.0, 1e3, 1e3, 1e-3, 1e-3, 1.0] {
+        let mut kernels = vec![0.0; (WIDE * WIDE * 9) as usize];
+        // The centre of each channel's kernel for that same channel.
+        kernels[4..].iter_mut().step_by((WIDE as usize + 1) * 9).for_each(|weight| *weight = gain);
+        let inputs = [values, graph.floats(&[WIDE, WIDE, 3, 3], &kernels)];
         let window = [Ints("kernel_shape", &[3, 3]), Ints("pads", &[1; 4])];
-        values = graph.op("Relu", &[graph.op_with("Conv", &[values, kernels], &window)]);
+        values = graph.op("Relu", &[graph.op_with("Conv", &inputs, &window)]);
     }
-    finish_spotter(graph, values, 1)
+    graph.output("means", graph.op("GlobalAveragePool", &[values]), FLOAT, &[1, WIDE, 1, 1]);
+    graph.finish(&[])
 }
 
 /// Logits for 8 classes from a 32x32 input. A red, green or blue frame is class 0, 1 or 2.
@@ -154,24 +148,18 @@ pub fn semantic() -> Vec<u8> {
     graph.finish(&[])
 }
 
-/// From a 64x64 input to `features` of `[1, 256]`, through a long chain of small matrix products
-/// that leaves most of a GPU idle. Each product only reorders the columns, so FP16 adds no error.
-pub fn encoder(seed: u64) -> Vec<u8> {
+/// From a 64x64 input to `features` of `[1, 256]`, through a long chain of small filters that
+/// leaves most of a GPU idle. Another `variant` has another length.
+pub fn encoder(variant: usize) -> Vec<u8> {
     let graph = GraphWriter::default();
-    let mut order: Vec<usize> = (0..256).collect();
-    fastrand::Rng::with_seed(seed).shuffle(&mut order);
-    let weights: Vec<_> = (0..256 * 256).map(|at| f32::from(order[at / 256] == at % 256)).collect();
-    let weights = graph.floats(&[256, 256], &weights);
-    let mut rows = graph.reshape(graph.input("images", FLOAT, &[1, 3, 64, 64]), &[48, 256]);
-    for _ in 0..24 {
-        rows = graph.op("Relu", &[graph.op("MatMul", &[rows, weights])]);
+    let mut planes = graph.input("images", FLOAT, &[1, 3, 64, 64]);
+    for _ in 0..24 + 8 * variant {
+        let window = [Ints("kernel_shape", &[3, 3]), Ints("pads", &[1; 4])];
+        planes = graph.op_with("AveragePool", &[planes], &window);
     }
-    graph.output(
-        "features",
-        graph.op_with("ReduceMean", &[rows], &[Ints("axes", &[0])]),
-        FLOAT,
-        &[1, 256],
-    );
+    let window = [Ints("kernel_shape", &[4, 12]), Ints("strides", &[4, 12])];
+    let pooled = graph.op_with("AveragePool", &[graph.reshape(planes, &[1, 1, 64, 192])], &window);
+    graph.output("features", graph.reshape(pooled, &[1, 256]), FLOAT, &[1, 256]);
     graph.finish(&[])
 }
 
