@@ -29,6 +29,8 @@ pub struct Limits {
     pub conf: f32,
     /// The lowest score of a weak detection; `conf` if none are wanted.
     pub floor: f32,
+    /// The detections go to a tracker.
+    pub tracking: bool,
     pub iou: f32,
     pub max_det: usize,
     /// All if not set.
@@ -111,6 +113,7 @@ mod tests {
             let limits = Limits {
                 conf: 0.5,
                 floor: 0.5,
+                tracking: false,
                 iou: 0.3,
                 max_det: rng.usize(1..40),
                 classes: None,

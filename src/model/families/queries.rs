@@ -99,8 +99,11 @@ impl Decoder for Queries {
                 candidates.extend(likely.map(|(class, &logit)| candidate((class, sigmoid(logit)))));
             }
         }
+        // The original DETR often gives one object several boxes, and each would become a track.
+        let repeats = self.scoring == Scoring::Softmax && frame.limits.tracking;
+        let duplicates = if repeats { Duplicates::Suppress } else { Duplicates::None };
         let mut planes = Vec::new();
-        frame.report_boxes(candidates, Duplicates::None, |frame, candidate, detection| {
+        frame.report_boxes(candidates, duplicates, |frame, candidate, detection| {
             if let Some((output, size)) = self.masks {
                 if planes.is_empty() {
                     planes = frame.floats(output)?;

@@ -75,6 +75,7 @@ impl Member {
             limits: Limits {
                 conf,
                 floor: weak_floor.map_or(conf, |floor| floor.min(conf)),
+                tracking: weak_floor.is_some(),
                 iou: config.iou,
                 max_det: config.max_det,
                 classes: None,

@@ -193,6 +193,17 @@ fn the_detr_families_score_their_queries_each_in_its_own_way() {
 }
 
 #[test]
+fn detr_s_repeated_boxes_are_reported_but_not_tracked() {
+    let logits = table([100, 92], -30.0, &[(3, &[-30.0, 0.0]), (7, &[-30.0, -24.0])]);
+    let boxes = table([100, 4], 0.1, &[(3, &UNIT_BOX), (7, &UNIT_BOX)]);
+    let outputs: [Canned; 2] =
+        [("logits", &[1, 100, 92], logits), ("pred_boxes", &[1, 100, 4], boxes)];
+    let (best, repeat) = (("person", 1.0, STRETCHED), ("person", 0.816, STRETCHED));
+    assert_finds(&outputs, &[], "", &[best, repeat]);
+    assert_finds(&outputs, &[], "--track", &[best]);
+}
+
+#[test]
 fn rtdetr_with_its_postprocessor_is_given_the_input_size() {
     let graph = GraphWriter::default();
     graph.input("images", FLOAT, &[-1, 3, 64, 128]);
