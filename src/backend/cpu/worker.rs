@@ -59,7 +59,7 @@ impl Worker {
         let frames = frames.collect::<Result<_>>()?;
         spans.push(span_since(start, Phase::Download));
         spans.retain(|_| self.extras.timed);
-        Ok(Done { frames, timing: Timing { lane: self.lane, spans, ..Timing::default() } })
+        Ok(Done { frames, timing: Timing { lane: self.lane, spans } })
     }
 
     /// For each model, each of its inputs.
