@@ -1,5 +1,5 @@
 //! Puts weights that an export keeps in a separate file (`model.onnx.data`) back into the model,
-//! so that a parser, and the hash of the engine cache, see all of it.
+//! so that a parser that is handed only bytes sees all of it.
 
 use std::fs;
 use std::os::unix::fs::FileExt;
