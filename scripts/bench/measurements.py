@@ -4,13 +4,14 @@ import json
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from http.client import HTTPConnection, HTTPException
 from itertools import cycle
 
 from compare_reference import Result, detections_in, partners
 
 from . import python_loop
-from .rig import HARDWARE, Rig, Run, cores_used, is_running, peak_gpu_mib
+from .rig import HARDWARE, Rig, Run, cores_used, is_running, watch_gpu
 
 Figures = dict[str, float]
 PORT = 8931
@@ -165,7 +166,7 @@ def split(rig: Rig) -> Figures:
 
 def realtime(rig: Rig) -> Figures:
     figures: Figures = {}
-    for count, batch, frames in ((1, 1, 300), (128, 16, 450)):
+    for count, batch, frames in ((1, 1, 240), (128, 16, 360)):
         flags = f"--realtime --max-frames {frames}"
         run = rig.run([rig.clip("1080p")] * count, batch, flags)
         sources = run.summary["sources"]
@@ -176,31 +177,28 @@ def realtime(rig: Rig) -> Figures:
     return figures
 
 
-def resources(rig: Rig) -> Figures:
+def memory(rig: Rig) -> Figures:
+    figures: Figures = {}
+    for count, seconds in ((1, 2), (16, 2), (16, 20)):
+        name, peaks = f"{count} for {seconds} s", list[float]()
+        flags = f"--loop --duration {seconds}"
+        run = rig.run([rig.clip("1080p")] * count, 16, flags, partial(watch_gpu, peaks))
+        figures |= {f"{name}: host MiB": run.peak_mib, f"{name}: GPU MiB": max(peaks)}
+    return figures
+
+
+def cores(rig: Rig) -> Figures:
     figures: Figures = {}
 
-    def measure(name: str, count: int, flags: str, cores_after: float = 0) -> None:
-        def watch(pid: int) -> None:
-            with ThreadPoolExecutor() as pool:
-                peak = pool.submit(peak_gpu_mib, pid)
-                if cores_after:
-                    time.sleep(cores_after)
-                    figures[f"{name}: cores"] = cores_used(pid, 3)
-                figures[f"{name}: GPU MiB"] = peak.result()
+    def watch(name: str, pid: int) -> None:
+        time.sleep(5.5)
+        figures[name] = cores_used(pid, 3)
 
-        run = rig.run([rig.clip("1080p")] * count, 16, flags, watch)
-        figures[f"{name}: host MiB"] = run.peak_mib
-
-    def watch_idle(pid: int) -> None:
-        time.sleep(4)
-        figures["16 idle: cores"] = cores_used(pid, 3)
-
-    measure("16 for 3 s", 16, "--loop --duration 3")
-    measure("16 for 30 s", 16, "--loop --duration 30")
-    for count in (1, 33):
-        measure(f"{count} at 30 frames/s", count, "--realtime --duration 8", 5.5)
     seldom = "gst:videotestsrc is-live=true ! video/x-raw,framerate=1/4"
-    rig.run([seldom] * 16, 16, "--duration 7", watch_idle)
+    rig.run([seldom] * 16, 16, "--duration 8", partial(watch, "16 idle"))
+    for count in (1, 33):
+        name, sources = f"{count} at 30 frames/s", [rig.clip("1080p")] * count
+        rig.run(sources, 16, "--realtime --duration 8", partial(watch, name))
     return figures
 
 
@@ -212,5 +210,6 @@ MEASUREMENTS: list[Callable[[Rig], Figures]] = [
     engine,
     split,
     realtime,
-    resources,
+    memory,
+    cores,
 ]

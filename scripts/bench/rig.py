@@ -123,11 +123,11 @@ def cores_used(pid: int, seconds: float) -> float:
     return (cpu_seconds() - before) / seconds
 
 
-def peak_gpu_mib(pid: int) -> float:
-    """Watches the whole GPU until the process ends."""
+def watch_gpu(used_mib: list[float], pid: int) -> None:
+    """Notes the whole GPU's memory until the process ends."""
     query = "nvidia-smi --query-gpu=memory.used --format=csv,noheader,nounits -lms 200"
     with subprocess.Popen(query.split(), stdout=subprocess.PIPE, text=True) as watcher:
         while is_running(pid):
             time.sleep(0.1)
         watcher.terminate()
-        return max(map(float, watcher.communicate()[0].split()))
+        used_mib.extend(map(float, watcher.communicate()[0].split()))

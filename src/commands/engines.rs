@@ -48,7 +48,10 @@ pub fn inspect(config: &Config) -> Result<String> {
     let machine = if has_engine { launch::choose(config, &models)? } else { None };
     let specs = match machine {
         Some(machine) => Engines::load(&machine, &models, config, true)?.specs,
-        None => CpuBackend::open(&models, config, Extras::default())?.1,
+        None => {
+            let one_copy = Config { serial: true, ..config.clone() };
+            CpuBackend::open(&models, &one_copy, Extras::default())?.1
+        }
     };
     Ok(specs.iter().map(ModelSpec::to_string).collect::<Vec<_>>().join("\n\n"))
 }

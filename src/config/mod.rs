@@ -62,8 +62,6 @@ pub struct Config {
     pub batch: Option<usize>,
     /// TensorRT's timing cache; in the cache folder if not set.
     pub timing_cache: Option<PathBuf>,
-    /// Spend less time building an engine, for a slower one.
-    pub quick_build: bool,
     /// The most scratch memory that an engine may use, in MiB.
     pub workspace_mib: Option<u32>,
     /// The Jetson DLA core to use, with the GPU for layers that it lacks.
@@ -181,7 +179,6 @@ impl Default for Config {
             precision: None,
             batch: None,
             timing_cache: None,
-            quick_build: false,
             workspace_mib: None,
             dla: None,
             contexts: None,

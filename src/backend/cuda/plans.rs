@@ -1,11 +1,9 @@
 //! Engines built from ONNX, and their cache.
 
 use std::fs::{self, File};
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
-
-use sha2::{Digest, Sha256};
 
 use super::machine::Machine;
 use super::messages;
@@ -43,22 +41,21 @@ impl CachedPlan {
         let recipe = Recipe {
             inputs: inputs.iter().map(port).collect(),
             fp16: wants_fp16(machine.tensorrt.library.major, config.precision, file.has_half)?,
-            quick: config.quick_build,
             workspace_bytes: machine.workspace_bytes(config),
             dla: config.dla,
         };
-        let model = hash_model(&file.path).context("cannot read the model")?;
+        let model = sha256_hex(&file.bytes()?);
         let entry = |recipe: Recipe| -> Result<Self> {
-            let key = short_hash(&format!("{model:?} {} {recipe:?}", machine.identity()));
+            let key = short_hash(&format!("{model} {} {recipe:?}", machine.identity()));
             let name = format!("{key}-{}.engine", if recipe.fp16 { "fp16" } else { "fp32" });
             Ok(Self { path: cache_dir("engines")?.join(name), recipe })
         };
         let asked = entry(recipe.clone())?;
         if heed_checks && asked.marker(false).exists() {
-            if file.has_half {
+            if machine.tensorrt.library.major >= 11 {
                 return Err(Error::failure(
-                    "its engine disagreed with the CPU, and the graph itself is float16, so there is \
-                     no FP32 to fall back on; export the model as float32, or pass --backend cpu",
+                    "its FP16 engine disagreed with the CPU, and TensorRT 11 cannot make an FP32 one \
+                     from a float16 graph; export the model as float32, or pass --backend cpu",
                 ));
             }
             log::warn!(
@@ -132,6 +129,8 @@ impl CachedPlan {
         let built = messages::with_progress(build).map_err(|error| {
             let remedy = if error.to_string().contains("cannot import the graph") {
                 "export the model with an older opset and without that operator, use a newer TensorRT, or pass --backend cpu"
+            } else if file.has_half && !self.recipe.fp16 {
+                "an FP32 engine may need the model exported as float32"
             } else {
                 "--verbose shows TensorRT's log; if memory ran out, lower --batch or --workspace-mib"
             };
@@ -174,23 +173,6 @@ fn wants_fp16(tensorrt_major: i32, asked: Option<Precision>, graph_has_half: boo
     Ok(graph_has_half)
 }
 
-/// Hashes the ONNX file and the weight files that exporters put beside it.
-fn hash_model(path: &Path) -> std::io::Result<[u8; 32]> {
-    let (mut hash, mut block) = (Sha256::new(), vec![0; 1 << 20]);
-    let files = ["", ".data", "_data"].map(|suffix| {
-        let mut name = path.as_os_str().to_owned();
-        name.push(suffix);
-        PathBuf::from(name)
-    });
-    for path in files.iter().filter(|file| *file == path || file.is_file()) {
-        let mut file = File::open(path)?;
-        while let read @ 1.. = file.read(&mut block)? {
-            hash.update(&block[..read]);
-        }
-    }
-    Ok(hash.finalize().into())
-}
-
 fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
     match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -215,18 +197,5 @@ mod tests {
         let refusal = wants_fp16(11, Some(Precision::Fp16), false).unwrap_err();
         assert!(refusal.to_string().contains("export it with half precision"));
         assert!(wants_fp16(11, Some(Precision::Fp32), true).is_err());
-    }
-
-    #[test]
-    fn weights_beside_a_model_are_part_of_its_hash() {
-        let folder = tempfile::tempdir().unwrap();
-        let model = folder.path().join("net.onnx");
-        fs::write(&model, "graph").unwrap();
-        let hash_with = |weights: &str| {
-            fs::write(folder.path().join("net.onnx.data"), weights).unwrap();
-            hash_model(&model).unwrap()
-        };
-        assert_eq!(hash_with("old"), hash_with("old"));
-        assert_ne!(hash_with("old"), hash_with("new"));
     }
 }

@@ -15,7 +15,6 @@
 #include <algorithm>
 #include <cstdio>
 #include <memory>
-#include <set>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -61,7 +60,6 @@ struct FpBuild {
     size_t timing_cache_size;
     uint64_t workspace_bytes;
     int32_t fp16;
-    int32_t quick;
     int32_t dla_core;  // -1 for none
     FpBytes deliver;
     void* plan_receiver;
@@ -208,30 +206,6 @@ FpTensor describe(FpEngine const& loaded, int32_t index) {
     return tensor;
 }
 
-#if FP_TENSORRT < 806
-// Stands in for the optimisation level of later versions: offers the builder one tactic of each
-// implementation and type, where it would time hundreds.
-struct FewTactics : IAlgorithmSelector {
-    int32_t selectAlgorithms(IAlgorithmContext const& layer, IAlgorithm const* const* choices, int32_t count,
-        int32_t* selection) noexcept override {
-        return guarded([&] {
-            std::set<std::pair<int64_t, DataType>> seen;
-            int32_t selected = 0;
-            for (int32_t index = 0; index < count && layer.getNbInputs() > 0; ++index) {
-                IAlgorithm const& choice = *choices[index];
-                DataType const type = choice.getAlgorithmIOInfoByIndex(0)->getDataType();
-                if (seen.emplace(choice.getAlgorithmVariant().getImplementation(), type).second) {
-                    selection[selected++] = index;
-                }
-            }
-            return selected;
-        });
-    }
-
-    void reportAlgorithms(IAlgorithmContext const* const*, IAlgorithm const* const*, int32_t) noexcept override {}
-} few_tactics;
-#endif
-
 std::unique_ptr<nvonnxparser::IParser> parse(INetworkDefinition& network, FpBuild const& build) {
     auto factory = symbol<void*(void*, void*, int)>(library("nvonnxparser"), "createNvOnnxParser_INTERNAL");
     auto parser = own<nvonnxparser::IParser>(
@@ -280,11 +254,6 @@ void configure(IBuilder& builder, IBuilderConfig& config, FpBuild const& build) 
 #endif
 #if FP_TENSORRT < 1100
     if (build.fp16) config.setFlag(BuilderFlag::kFP16);
-#endif
-#if FP_TENSORRT >= 806
-    if (build.quick) config.setBuilderOptimizationLevel(0);
-#else
-    if (build.quick) config.setAlgorithmSelector(&few_tactics);
 #endif
     if (build.dla_core >= 0) {
         if (build.dla_core >= builder.getNbDLACores()) {

@@ -31,7 +31,6 @@ pub struct Build {
     pub timing_cache_size: usize,
     pub workspace_bytes: u64,
     pub fp16: i32,
-    pub quick: i32,
     pub dla_core: i32,
     pub deliver: unsafe extern "C" fn(receiver: *mut c_void, bytes: *const u8, size: usize),
     pub plan_receiver: *mut c_void,

@@ -90,7 +90,6 @@ pub struct Port {
 pub struct Recipe {
     pub inputs: Vec<Port>,
     pub fp16: bool,
-    pub quick: bool,
     pub workspace_bytes: u64,
     pub dla: Option<u32>,
 }
@@ -152,7 +151,6 @@ impl TensorRt {
             timing_cache_size: timing_cache.len(),
             workspace_bytes: recipe.workspace_bytes,
             fp16: recipe.fp16.into(),
-            quick: recipe.quick.into(),
             dla_core: dla_core(recipe.dla),
             deliver,
             plan_receiver: (&raw mut built.plan).cast(),

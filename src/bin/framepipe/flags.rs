@@ -169,9 +169,6 @@ struct ModelFlags {
     /// TensorRT's timing cache [default: in the cache folder]
     #[arg(long, help_heading = "Back end", value_name = "FILE")]
     timing_cache: Option<PathBuf>,
-    /// Spend less time building an engine, for a slower one
-    #[arg(long, help_heading = "Back end")]
-    quick_build: bool,
     /// The most scratch memory for an engine [default: by the GPU's size]
     #[arg(long, help_heading = "Back end", value_name = "MIB")]
     workspace_mib: Option<u32>,
@@ -211,7 +208,6 @@ impl ModelFlags {
         overlay!(self => config; family, labels, imgsz, conf, iou, max_det, classes);
         overlay!(self => config; backend, device, precision, batch, timing_cache, workspace_mib);
         overlay!(self => config; dla, contexts, memory);
-        config.quick_build |= self.quick_build;
         config.graphs &= !self.no_graphs;
         Ok(config)
     }

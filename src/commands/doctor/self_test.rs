@@ -22,7 +22,7 @@ fn try_run(device: u32, diagnosis: &mut Diagnosis) -> Result<()> {
     let folder = tempfile::tempdir().context("a temporary folder")?;
     let on_gpu = Machine::open(device).is_ok();
     let backend = if on_gpu { BackendChoice::Tensorrt } else { BackendChoice::Cpu };
-    let base = Config { backend, device, quick_build: true, ..Config::default() };
+    let base = Config { backend, device, ..Config::default() };
 
     let stamped = Stamped::write(folder.path(), 4, 250)?;
     for (decoder, name) in
