@@ -54,6 +54,11 @@ impl Pool {
         self.free.try_recv().ok().map(|buffer| self.lease(buffer))
     }
 
+    /// Whether at most a quarter of the slots are free, so that the back end has enough to do.
+    pub fn is_busy(&self) -> bool {
+        self.free.len() * 4 <= self.free.capacity().unwrap_or(0)
+    }
+
     /// What makes the slots' memory.
     pub fn allocator(&self) -> Allocator {
         self.allocator.clone()

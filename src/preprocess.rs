@@ -76,29 +76,40 @@ impl Preprocess {
         }
     }
 
+    /// Works a row and a step at a time, so that the colour arithmetic vectorises.
     fn sample(&self, layout: &Layout, value: impl Fn(usize) -> f32) -> Vec<f32> {
         let placement = self.placement(layout);
-        let columns = taps(layout, &placement, false, self.size.width);
-        let rows = taps(layout, &placement, true, self.size.height);
+        let (left, columns) = taps(layout, &placement, false, self.size.width);
+        let (top, rows) = taps(layout, &placement, true, self.size.height);
         let (mixer, (pixel_stride, channel_stride)) = (self.mixer(), self.strides());
+        let width = self.size.width as usize;
         let mut tensor = vec![0.0; self.size.area() * mixer.len()];
-        let mut line = vec![[0.0; 3]; columns.len()];
-        for (y, row) in rows.iter().enumerate() {
-            for (rgb, column) in line.iter_mut().zip(&columns) {
-                *rgb = match (row, column) {
-                    (Some(row), Some(column)) => {
-                        let scaled = |c: usize| {
-                            row[c].mix(|down| column[c].mix(|across| value(down + across)))
-                        };
-                        layout.colour.to_rgb([scaled(0), scaled(1), scaled(2)])
+        let (mut line, mut mixed) = ([(); 3].map(|()| vec![self.pad; width]), vec![0.0; width]);
+        for y in 0..self.size.height as usize {
+            let mut inside = line.each_mut().map(|plane| &mut plane[left..][..columns[0].len()]);
+            if let Some(y) = y.checked_sub(top).filter(|&y| y < rows[0].len()) {
+                for ((plane, rows), columns) in inside.iter_mut().zip(&rows).zip(&columns) {
+                    for (out, column) in plane.iter_mut().zip(columns) {
+                        *out = rows[y].mix(|down| column.mix(|across| value(down + across)));
                     }
-                    _ => [self.pad; 3],
-                };
+                }
+                let [a, b, c] = inside;
+                for ((a, b), c) in a.iter_mut().zip(b).zip(c) {
+                    [*a, *b, *c] = layout.colour.to_rgb([*a, *b, *c]);
+                }
+            } else {
+                inside.into_iter().for_each(|plane| plane.fill(self.pad));
             }
             for (channel, [r, g, b, one]) in mixer.iter().enumerate() {
-                let start = y * line.len() * pixel_stride + channel * channel_stride;
-                for (out, rgb) in tensor[start..].iter_mut().step_by(pixel_stride).zip(&line) {
-                    *out = r * rgb[0] + g * rgb[1] + b * rgb[2] + one;
+                let pixels = line[0].iter().zip(&line[1]).zip(&line[2]);
+                for (out, ((red, green), blue)) in mixed.iter_mut().zip(pixels) {
+                    *out = r * red + g * green + b * blue + one;
+                }
+                let out = &mut tensor[y * width * pixel_stride + channel * channel_stride..];
+                if pixel_stride == 1 {
+                    out[..width].copy_from_slice(&mixed);
+                } else {
+                    out.iter_mut().step_by(pixel_stride).zip(&mixed).for_each(|(out, &v)| *out = v);
                 }
             }
         }
@@ -106,9 +117,9 @@ impl Preprocess {
     }
 }
 
-/// For each of the input's `count` rows (if `down`) or columns: each component's neighbours as
-/// byte offsets, or `None` in the padding. A row's and a column's offsets add up to an address.
-fn taps(layout: &Layout, placement: &Placement, down: bool, count: u32) -> Vec<Option<[Tap; 3]>> {
+/// The first of the input's `count` rows (if `down`) or columns that the frame covers, and for each
+/// component its neighbours there as byte offsets. A row's and a column's add up to an address.
+fn taps(layout: &Layout, placement: &Placement, down: bool, count: u32) -> (usize, [Vec<Tap>; 3]) {
     let (start, scaled, side, flip) = if down {
         (placement.top, placement.scaled.height, placement.frame.height, layout.orientation.flip_y)
     } else {
@@ -126,16 +137,13 @@ fn taps(layout: &Layout, placement: &Placement, down: bool, count: u32) -> Vec<O
         let tap = Tap::at(position / (1 << shift) as f32, samples);
         Tap { first: base + tap.first * distance, second: base + tap.second * distance, ..tap }
     };
-    (0..i64::from(count))
-        .map(|index| {
-            let inside = index - i64::from(start);
-            (0..i64::from(scaled)).contains(&inside).then(|| {
-                let position = (inside as f32 + 0.5) * step;
-                let position = if flip { side as f32 - position } else { position };
-                layout.components.map(|component| tap(position, component))
-            })
-        })
-        .collect()
+    let covered = i64::from(start).max(0)..(i64::from(start) + i64::from(scaled)).min(count.into());
+    let position = |index: i64| {
+        let position = ((index - i64::from(start)) as f32 + 0.5) * step;
+        if flip { side as f32 - position } else { position }
+    };
+    let along = |component| covered.clone().map(|index| tap(position(index), component)).collect();
+    (covered.start as usize, layout.components.map(along))
 }
 
 #[cfg(test)]

@@ -54,6 +54,8 @@ pub fn verify(config: &Config, reference: Option<&Path>) -> Result<Agreement> {
     sources.require_frames()?;
 
     let agreement = referee.agreement;
-    engines.plans().try_for_each(|plan| plan.record_check(agreement.agrees()))?;
+    if let Some(agrees) = agreement.verdict() {
+        engines.plans().try_for_each(|plan| plan.record_check(agrees))?;
+    }
     Ok(agreement)
 }

@@ -23,7 +23,8 @@ pub struct Agreement {
     sure: f32,
     frames: u64,
     results: u64,
-    missed: u64,
+    /// Of the CPU's results, and of TensorRT's.
+    missed: [u64; 2],
     tensors: BTreeMap<String, Distance>,
     raw: BTreeMap<String, Distance>,
     fault: Option<String>,
@@ -58,20 +59,30 @@ impl Agreement {
             sure: (conf + 0.2).max(0.5),
             frames: 0,
             results: 0,
-            missed: 0,
+            missed: [0; 2],
             tensors,
             raw,
             fault: None,
         }
     }
 
-    /// Whether 95% of the results match, give or take one, and no output was unusable.
+    /// Whether 95% of the results match, or all but one a side, and no output was unusable.
     pub fn agrees(&self) -> bool {
-        let results_match =
-            self.missed * 20 <= self.results || (self.missed == 1 && self.results > 1);
+        let missed = self.results - self.matched();
+        let results_match = missed * 20 <= self.results
+            || (self.missed.iter().all(|&side| side <= 1) && self.matched() > 0);
         self.fault.is_none()
             && results_match
             && self.raw.values().all(|raw| raw.relative() <= RAW_TOLERANCE)
+    }
+
+    /// The verdict, unless the frames gave nothing to compare.
+    pub(crate) fn verdict(&self) -> Option<bool> {
+        (self.results > 0 || !self.raw.is_empty() || self.fault.is_some()).then(|| self.agrees())
+    }
+
+    fn matched(&self) -> u64 {
+        self.results - self.missed[0] - self.missed[1]
     }
 
     pub(crate) fn frames(&self) -> u64 {
@@ -90,12 +101,15 @@ impl Agreement {
 
     pub(crate) fn add_reports(&mut self, reference: &FrameReport, trial: &FrameReport) {
         self.frames += 1;
-        for (one, other) in [(reference, trial), (trial, reference)] {
+        for (side, one, other) in [(0, reference, trial), (1, trial, reference)] {
             let sure = self.sure;
             for detection in
                 one.detections.iter().filter(|found| found.score > sure && !is_speck(found))
             {
-                self.count(other.detections.iter().any(|candidate| is_same(detection, candidate)));
+                self.count(
+                    side,
+                    other.detections.iter().any(|candidate| is_same(detection, candidate)),
+                );
             }
             for best in one.top.chunk_by(|a, b| a.model == b.model).map(|answers| &answers[0]) {
                 let twin = other
@@ -103,6 +117,7 @@ impl Agreement {
                     .iter()
                     .find(|answer| (&answer.model, answer.class) == (&best.model, best.class));
                 self.count(
+                    side,
                     (twin.map_or(0.0, |twin| twin.score) - best.score).abs()
                         <= CLASS_SCORE_TOLERANCE,
                 );
@@ -122,9 +137,9 @@ impl Agreement {
         }
     }
 
-    fn count(&mut self, matched: bool) {
+    fn count(&mut self, side: usize, matched: bool) {
         self.results += 1;
-        self.missed += u64::from(!matched);
+        self.missed[side] += u64::from(!matched);
     }
 
     /// The decisive fact, in a few words.
@@ -139,7 +154,7 @@ impl Agreement {
                 "neither found anything, so this says little; try other footage".into()
             }
             _ => {
-                let matched = self.results - self.missed;
+                let matched = self.matched();
                 let share = matched as f64 * 100.0 / self.results as f64;
                 format!("{matched} of {} confident results match ({share:.1}%)", self.results)
             }
@@ -240,6 +255,16 @@ mod tests {
         assert!(!agree(&row_of_boxes(5, 0.9), &row_of_boxes(3, 0.9)));
         assert!(!agree(&row_of_boxes(3, 0.9), &row_of_boxes(5, 0.9)));
         assert!(!agree(&row_of_boxes(1, 0.9), &row_of_boxes(0, 0.9)));
+    }
+
+    #[test]
+    fn one_displaced_box_is_forgiven_and_an_empty_scene_gives_no_verdict() {
+        let mut displaced = row_of_boxes(3, 0.9);
+        displaced.detections[0].bbox[3] = 20.0;
+        assert!(agree(&row_of_boxes(3, 0.9), &displaced));
+        let mut agreement = Agreement::new(0.25);
+        agreement.add_reports(&row_of_boxes(0, 0.9), &row_of_boxes(2, 0.3));
+        assert_eq!(agreement.verdict(), None);
     }
 
     #[test]

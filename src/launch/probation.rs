@@ -48,8 +48,15 @@ impl Probation {
             self.trial = Some(trial);
             return Ok(());
         }
-        trial.plans.iter().try_for_each(|plan| plan.record_check(agreement.agrees()))?;
-        if agreement.agrees() {
+        let Some(agrees) = agreement.verdict() else {
+            log::info!(
+                "the first {FRAMES} frames show nothing to check the FP16 engine on; `framepipe \
+                 verify` can use other footage"
+            );
+            return Ok(());
+        };
+        trial.plans.iter().try_for_each(|plan| plan.record_check(agrees))?;
+        if agrees {
             log::info!("the FP16 engine agrees with the CPU on the first {FRAMES} frames");
             return Ok(());
         }

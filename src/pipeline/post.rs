@@ -31,6 +31,7 @@ struct Stream {
     stats: Arc<SourceStats>,
     scene: Option<Scene>,
     counts: Arc<Counts>,
+    last_pts_ms: f64,
     reorder: Reorder<(FrameMeta, FrameReport)>,
 }
 
@@ -40,7 +41,13 @@ impl Post {
             let scene = config.is_tracking().then(|| Scene::new(config, &stats.name));
             let counts = scene.as_ref().map(|scene| scene.counts().clone()).unwrap_or_default();
             stats.status().counts = counts.clone();
-            Stream { stats: stats.clone(), scene, counts, reorder: Reorder::default() }
+            Stream {
+                stats: stats.clone(),
+                scene,
+                counts,
+                last_pts_ms: f64::MIN,
+                reorder: Reorder::default(),
+            }
         };
         Self {
             interpreter: Interpreter::new(specs),
@@ -70,7 +77,11 @@ impl Post {
             *first = meta.decoded.min(*first);
             match meta.part.take() {
                 Some(part) => stream.reorder.push(part, (meta, report)),
-                None => deliveries.push(stream.finish(meta, report)),
+                None => {
+                    // A split file may have gone on with one decoder.
+                    stream.release(&mut deliveries);
+                    deliveries.push(stream.finish(meta, report));
+                }
             }
             stream.release(&mut deliveries);
         }
@@ -84,10 +95,14 @@ impl Post {
         Ok(deliveries.into())
     }
 
-    /// The results that waited only to hear that an earlier part had ended.
+    /// The results that waited only to hear that an earlier part had ended. Any others are from
+    /// past the point where a split file stopped.
     pub fn remainder(&mut self) -> Deliveries {
         let mut deliveries = Vec::new();
-        self.streams.iter_mut().for_each(|stream| stream.release(&mut deliveries));
+        for stream in &mut self.streams {
+            stream.release(&mut deliveries);
+            stream.stats.count_read_ahead(stream.reorder.waiting() as u64);
+        }
         deliveries.into()
     }
 
@@ -121,6 +136,9 @@ impl Stream {
     }
 
     fn finish(&mut self, meta: FrameMeta, mut report: FrameReport) -> Arc<Delivery> {
+        // The parts of a split file each mend their times without knowing of the others.
+        self.last_pts_ms = self.last_pts_ms.max(report.pts_ms);
+        report.pts_ms = self.last_pts_ms;
         if let Some(scene) = &mut self.scene {
             scene.update(&mut report);
             if !Arc::ptr_eq(scene.counts(), &self.counts) {

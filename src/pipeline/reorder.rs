@@ -27,6 +27,11 @@ impl<T> Reorder<T> {
         self.current.get_or_insert(Part { index: 0, ..part });
     }
 
+    /// How many items wait for an earlier part.
+    pub fn waiting(&self) -> usize {
+        self.waiting.values().map(VecDeque::len).sum()
+    }
+
     /// The next item in the file's order, with its frame number, if it is here.
     pub fn pop(&mut self) -> Option<(u64, T)> {
         let part = self.current.as_mut()?;

@@ -1,5 +1,5 @@
 //! What a video file's own structure tells that GStreamer's demuxers keep to themselves: whether
-//! the file was cut short, and whether an MP4 is to be shown mirrored.
+//! the file was cut short, whether an MP4 is to be shown mirrored, and how much its edits hide.
 
 use std::fs::File;
 use std::ops::Range;
@@ -21,6 +21,8 @@ pub(super) struct Facts {
     /// A seek finds the first frame exactly.
     pub rewinds: bool,
     pub orientation: Option<Orientation>,
+    /// Four bytes to read in place of the file's own at that offset.
+    pub patch: Option<(u64, [u8; 4])>,
 }
 
 pub(super) fn examine(file: &File, len: u64) -> Facts {
@@ -74,7 +76,8 @@ fn mp4(file: &File, len: u64) -> Facts {
         // HEIF and AVIF pictures have `meta` instead.
         lacks_index: index.is_none() && named(b"meta").is_none(),
         rewinds: !truncated && named(b"moof").is_none(),
-        orientation: index.and_then(|index| mp4_orientation(file, index)),
+        orientation: index.clone().and_then(|index| mp4_orientation(file, index)),
+        patch: index.and_then(|index| mp4_whole_duration(file, index)),
     }
 }
 
@@ -95,13 +98,42 @@ fn boxes(file: &File, within: Range<u64>) -> impl Iterator<Item = ([u8; 4], Rang
     std::iter::from_fn(next).take(MAX_BOXES)
 }
 
+/// The bodies of the boxes in `within` that are called `wanted`.
+fn children(file: &File, within: Range<u64>, wanted: [u8; 4]) -> impl Iterator<Item = Range<u64>> {
+    boxes(file, within).filter(move |(name, _)| *name == wanted).map(|(_, body)| body)
+}
+
+/// The movie's duration with the start that an edit list hides, as a trimmed file has. GStreamer
+/// holds the keyframes' unedited times against the duration, and so would end too early.
+fn mp4_whole_duration(file: &File, index: Range<u64>) -> Option<(u64, [u8; 4])> {
+    let child = |within: &Range<u64>, name: &[u8; 4]| children(file, within.clone(), *name).next();
+    let number = |at| read(file, at).map(u32::from_be_bytes);
+    // Version 1 of a box has times of eight bytes, whose low halves are enough here.
+    let extra = |body: &Range<u64>| read::<1>(file, body.start).map(|[version]| 4 * version as u64);
+    let timescale_at = |header: &Range<u64>| Some(header.start + 12 + 2 * extra(header)?);
+    let hidden_seconds = |track: Range<u64>| {
+        let edits = child(&child(&track, b"edts")?, b"elst")?;
+        let (extra, timescale) =
+            (extra(&edits)?, timescale_at(&child(&child(&track, b"mdia")?, b"mdhd")?)?);
+        // An empty edit, whose start is -1, may come before the real one.
+        let entries = (edits.start + 8..edits.end).step_by(12 + 2 * extra as usize).take(2);
+        let start =
+            entries.filter_map(|entry| Some(number(entry + 4 + 2 * extra)? as i32)).max()?;
+        Some(f64::from(start) / f64::from(number(timescale)?))
+    };
+    let header = child(&index, b"mvhd")?;
+    let hidden = children(file, index, *b"trak").filter_map(hidden_seconds).fold(0.0, f64::max);
+    let at = timescale_at(&header)? + 4 + extra(&header)?;
+    let added = (hidden * f64::from(number(timescale_at(&header)?)?)).ceil() as u32;
+    let duration = number(at).filter(|&duration| duration > 0 && added > 0)?;
+    Some((at, duration.checked_add(added)?.to_be_bytes()))
+}
+
 /// From the matrix of the first track that has a picture.
 fn mp4_orientation(file: &File, index: Range<u64>) -> Option<Orientation> {
-    let children = |within, wanted: [u8; 4]| {
-        boxes(file, within).filter(move |(name, _)| *name == wanted).map(|(_, body)| body)
-    };
     // A track header ends with the matrix's nine numbers, the width and the height.
-    let mut headers = children(index, *b"trak").flat_map(|track| children(track, *b"tkhd"));
+    let mut headers =
+        children(file, index, *b"trak").flat_map(|track| children(file, track, *b"tkhd"));
     let [a, b, _, c, d, ..] = headers.find_map(|header| {
         let bytes = read::<44>(file, header.end.checked_sub(44)?)?;
         let numbers: [i32; 11] =

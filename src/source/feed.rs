@@ -84,7 +84,8 @@ struct State {
 }
 
 impl Feed {
-    pub fn new(plan: &Plan, outlet: &Outlet) -> Self {
+    /// Its first frame gets the number `first`.
+    pub fn new(plan: &Plan, outlet: &Outlet, first: u64) -> Self {
         let (waker, wake) = crossbeam_channel::bounded(1);
         let (behind, ahead) = crossbeam_channel::bounded(READ_AHEAD);
         Self {
@@ -104,7 +105,7 @@ impl Feed {
             ahead,
             behind,
             clock: Mutex::default(),
-            state: Mutex::default(),
+            state: Mutex::new(State { decoded: first, ..State::default() }),
         }
     }
 

@@ -13,7 +13,7 @@ use super::bus::{Cause, Fault};
 use super::container::{self, Facts};
 use super::modes::{self, USUAL_FPS, USUAL_SIZE};
 use super::plan::Plan;
-use super::plugins::{filter, make, set_if_present};
+use super::plugins::{self, filter, make, set_if_present};
 use super::rtsp;
 use crate::error::{Context, Error, Result};
 
@@ -84,7 +84,23 @@ fn file(path: &Path) -> Result<Input> {
     }
     let source = make("filesrc")?;
     source.set_property("location", path.to_string_lossy().as_ref());
+    if let Some((at, bytes)) = facts.patch {
+        patch(&plugins::pad(&source, "src")?, at, bytes);
+    }
     Ok(Input { facts, ..Input::of(&[source])? })
+}
+
+/// Makes whoever reads a file through `pad` see `bytes` at the offset `at`.
+fn patch(pad: &gst::Pad, at: u64, bytes: [u8; 4]) {
+    pad.add_probe(gst::PadProbeType::BUFFER, move |_, info| {
+        if let Some(buffer) = info.buffer_mut()
+            && let Some(inside) = at.checked_sub(buffer.offset())
+            && inside + 4 <= buffer.size() as u64
+        {
+            let _ = buffer.make_mut().copy_from_slice(inside as usize, &bytes);
+        }
+        gst::PadProbeReturn::Ok
+    });
 }
 
 fn network(remote: &Remote, plan: &Plan) -> Result<Input> {

@@ -88,7 +88,9 @@ impl Source {
     pub fn run(&self, outlet: &Outlet) -> Result<()> {
         match &self.0.address {
             address::Address::Images(path) => images::run(path, &self.0, outlet),
-            _ => split::run(&self.0, outlet).unwrap_or_else(|| video::run(&self.0, outlet)),
+            _ => {
+                split::run(&self.0, outlet).map_or(Ok(()), |done| video::run(&self.0, outlet, done))
+            }
         }
         .context(&self.0.subject)
     }

@@ -22,8 +22,9 @@ use crate::telemetry::SourceState;
 /// The time from the start of one try to the next doubles from the first to the second.
 const BACK_OFF: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(2)];
 
-pub(super) fn run(plan: &Plan, outlet: &Outlet) -> Result<()> {
-    let feed = Arc::new(Feed::new(plan, outlet));
+/// A recording starts after its first `delivered` frames.
+pub(super) fn run(plan: &Plan, outlet: &Outlet, delivered: u64) -> Result<()> {
+    let feed = Arc::new(Feed::new(plan, outlet, delivered));
     std::thread::scope(|scope| {
         let _end_relay = feed.done.raise_on_drop();
         if feed.is_relayed {
@@ -38,7 +39,7 @@ pub(super) fn run(plan: &Plan, outlet: &Outlet) -> Result<()> {
             thread.spawn_scoped(scope, relay).context("cannot start a thread")?;
         }
         let mut watch = Watch::new(plan, outlet, &feed);
-        let played = if plan.reconnects { watch.camera() } else { watch.recording() };
+        let played = if plan.reconnects { watch.camera() } else { watch.recording(delivered) };
         watch.drain();
         played.map_err(|fault| Error::failure(watch.words(&fault))).and(feed.finish())
     })
@@ -69,9 +70,8 @@ impl<'a> Watch<'a> {
         Self { plan, outlet, feed, choice: plan.decoder, said: Vec::new(), outage: None }
     }
 
-    fn recording(&mut self) -> Result<(), Fault> {
+    fn recording(&mut self, mut delivered: u64) -> Result<(), Fault> {
         let rereadable = self.plan.address.path().is_none_or(input::is_stored);
-        let mut delivered = 0;
         let end = loop {
             let attempt = self.attempt(delivered);
             delivered = delivered.max(attempt.frames);

@@ -67,6 +67,7 @@ pub struct SourceStats {
     pub damaged: AtomicU64,
     pub reconnects: AtomicU64,
     processed: AtomicU64,
+    read_ahead: AtomicU64,
     dropped: [AtomicU64; 3],
     every_picture: AtomicBool,
     next_picture: AtomicBool,
@@ -84,6 +85,7 @@ impl SourceStats {
             damaged: AtomicU64::default(),
             reconnects: AtomicU64::default(),
             processed: AtomicU64::default(),
+            read_ahead: AtomicU64::default(),
             dropped: Default::default(),
             every_picture: AtomicBool::default(),
             next_picture: AtomicBool::default(),
@@ -103,6 +105,18 @@ impl SourceStats {
 
     pub fn count_drops(&self, reason: DropReason, frames: u64) {
         self.dropped[reason as usize].fetch_add(frames, Relaxed);
+    }
+
+    /// Takes back frames that were decoded ahead of a point that the source never passed. Like any
+    /// frame still inside a decoder, they never got a number.
+    pub fn count_read_ahead(&self, frames: u64) {
+        self.decoded.fetch_sub(frames, Relaxed);
+        self.read_ahead.fetch_add(frames, Relaxed);
+    }
+
+    /// The frames that went through the model, with a result or not.
+    pub fn inferred(&self) -> u64 {
+        self.processed() + self.read_ahead.load(Relaxed)
     }
 
     pub fn processed(&self) -> u64 {

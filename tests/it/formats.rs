@@ -285,6 +285,18 @@ fn variable_rates_edit_lists_and_raw_streams_keep_their_times() {
 }
 
 #[test]
+fn a_file_trimmed_without_encoding_keeps_its_last_keyframes() {
+    let scratch = scratch();
+    let x264 = "-c:v libx264 -pix_fmt yuv420p -g 60 -sc_threshold 0";
+    pattern(&scratch, "96x64", 200, &format!("{x264} base.mp4"));
+    pattern(&scratch, "96x64", 61, &format!("{x264} ends-on-a-keyframe.mp4"));
+    scratch.sh("ffmpeg -v error -ss 1.8 -i base.mp4 -c copy trimmed.mp4");
+    for file in ["trimmed.mp4", "ends-on-a-keyframe.mp4"] {
+        assert_as_ffmpeg(&scratch, file);
+    }
+}
+
+#[test]
 fn a_browsers_webm_has_no_duration_and_claims_alpha() {
     let scratch = scratch();
     let webm = "-c:v libvpx -b:v 1M -pix_fmt yuv420p -metadata:s:v alpha_mode=1 -live 1 -f webm";

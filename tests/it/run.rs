@@ -93,17 +93,53 @@ fn a_split_file_gives_the_results_of_the_whole() {
         scratch.sh(&format!(
             "ffmpeg -v error -f lavfi -i testsrc2=s=160x96:r=30 -frames:v 500 -c:v {codec} {name}"
         ));
+    }
+    scratch.sh("ffmpeg -v error -ss 1 -i b-frames.mp4 -c copy trimmed.mp4");
+    for (name, frames) in
+        files.map(|(name, _)| (name, 500)).into_iter().chain([("trimmed.mp4", 470)])
+    {
         let [whole, split] = [1, 3].map(|decoders| {
             let outcome = scratch.run(&format!("run {name} {ECHO} --jsonl - --split {decoders}"));
             let has = |words| outcome.stderr.contains(words);
-            assert!(!has("not split") && !has("damaged"), "{name}: {}", outcome.stderr);
+            assert!(
+                !has("not split") && !has("one decoder") && !has("damaged"),
+                "{name}: {}",
+                outcome.stderr
+            );
             steady(outcome.success().results())
         });
-        assert_eq!((whole.len(), split.len()), (500, 500), "{name}");
+        assert_eq!((whole.len(), split.len()), (frames, frames), "{name}");
         assert_eq!(whole.iter().zip(&split).find(|(a, b)| a != b), None, "{name}");
     }
     scratch.sh("ffmpeg -v error -i b-frames.mp4 -c copy stream.ts");
     scratch.run(&format!("run stream.ts {ECHO} --split 3")).ends(0, &["not split", "500 frames"]);
+}
+
+#[test]
+fn a_split_file_that_is_stopped_or_damaged_has_no_gap_in_its_results() {
+    let scratch = scratch(900);
+    scratch.write("slow.onnx", onnx::slow(2));
+    let flags = "--backend cpu --split 4 --jsonl - --summary summary.json";
+    let assert_gapless = |results: &[Value]| {
+        let source = &scratch.json("summary.json")["sources"][0];
+        assert!(source["decoded"] == results.len() && source["dropped"] == 0, "{source}");
+        assert!(results.iter().enumerate().all(|(frame, result)| result["frame"] == frame));
+        assert!(results.is_sorted_by(|a, b| a["pts_ms"].as_f64() < b["pts_ms"].as_f64()));
+    };
+    let running =
+        scratch.start(&mut scratch.command(&format!("run clip.mp4 -m slow.onnx {flags}")));
+    wait_for("a result", || running.stdout().contains('\n').then_some(()));
+    running.signal("INT");
+    assert_gapless(&running.wait().success().results());
+
+    scratch
+        .sh(r"ffmpeg -v error -i clip.mp4 -c copy -bsf:v 'noise=3*between(n\,230\,610)' bad.mp4");
+    let whole =
+        scratch.run(&format!("run bad.mp4 {ECHO} --jsonl -")).ends(0, &["damaged"]).results();
+    let split = scratch.run(&format!("run bad.mp4 -m echo.onnx --family raw {flags}"));
+    let split = split.ends(0, &["one decoder from frame", "damaged"]).results();
+    assert_gapless(&split);
+    assert_eq!(split.last().unwrap()["pts_ms"], whole.last().unwrap()["pts_ms"]);
 }
 
 #[test]

@@ -108,13 +108,12 @@ impl Engines {
             }
             lanes.push(lane);
             let free = machine.gpu.free_bytes()?;
-            if lanes.len() < jobs && free < 2 * free_before.saturating_sub(free) {
-                log::warn!(
-                    "GPU memory is short: using {} execution contexts, not {jobs}",
-                    lanes.len()
-                );
+            if free < 2 * free_before.saturating_sub(free) {
                 break;
             }
+        }
+        if lanes.len() < jobs {
+            log::warn!("GPU memory is short: using {} execution contexts, not {jobs}", lanes.len());
         }
         let sizes: Vec<_> = lanes.iter().map(|lane| lane.settings.batch).collect();
         log::debug!("{} on lanes of {sizes:?} frames, graphs: {graphs}", networks[0].interface());

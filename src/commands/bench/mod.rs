@@ -21,6 +21,7 @@ use crate::pipeline::{Pipeline, Sources};
 
 /// The longest that each measurement on the sources takes, unless the config sets `duration`.
 const SECONDS: f64 = 4.0;
+const FEWEST_FRAMES: u64 = 30;
 
 /// Measures the config's sources and models. Its outputs are not written; `json` is.
 pub fn bench(config: &Config, json: Option<&Path>) -> Result<Benchmark> {
@@ -49,6 +50,9 @@ pub fn bench(config: &Config, json: Option<&Path>) -> Result<Benchmark> {
     let mut launched = open(config, Extras::default())?;
     let capacity = launched.backend.capacity();
     let decoded = stages::decode(config, &capacity, gpu.as_ref().map(|engines| &engines.machine))?;
+    if decoded.rate.frames < FEWEST_FRAMES {
+        log::warn!("too few frames for the figures to mean much; use a longer source or --loop");
+    }
     let postprocess = stages::postprocess(config, &mut launched, &decoded.sample, time)?;
     let inference = match &gpu {
         Some(engines) => {
@@ -62,12 +66,13 @@ pub fn bench(config: &Config, json: Option<&Path>) -> Result<Benchmark> {
         log::info!("timing the {} run", if config.serial { "serial" } else { "pipelined" });
         let launched = open(&config, Extras::default())?;
         // The results are written, as they would be, but not kept.
-        let summary =
-            Pipeline::launched(Config { jsonl: Some("/dev/null".into()), ..config }, launched)?
-                .run()?;
+        let pipeline =
+            Pipeline::launched(Config { jsonl: Some("/dev/null".into()), ..config }, launched)?;
+        let (sources, summary) = (pipeline.monitor().sources, pipeline.run()?);
+        let frames = sources.iter().map(|source| source.inferred()).sum();
         summary
             .failure()
-            .map_or(Ok(Rate::new(summary.frames, Duration::from_secs_f64(summary.seconds))), Err)
+            .map_or(Ok(Rate::new(frames, Duration::from_secs_f64(summary.seconds))), Err)
     };
     let serial = whole(Config { serial: true, ..config.clone() })?;
     let pipelined = whole(config.clone())?;

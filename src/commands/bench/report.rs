@@ -16,7 +16,7 @@ const SAFE_LOAD: f64 = 0.85;
 
 #[derive(Debug, Clone, Copy, Serialize)]
 pub struct Rate {
-    frames: u64,
+    pub(super) frames: u64,
     seconds: f64,
     pub(super) fps: f64,
 }

@@ -13,10 +13,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crossbeam_channel::{Sender, bounded, select};
+use crossbeam_channel::{Receiver, Sender, bounded, select};
 
 use super::Outlet;
-use super::bus::{Cause, Fault};
 use super::decoder::{self, Needs};
 use super::feed::Delivery;
 use super::input;
@@ -28,7 +27,7 @@ use crate::sync::Stop;
 use crate::telemetry::SourceState;
 use cut::{Cutter, Packet};
 use packets::Packets;
-use worker::{Task, Worker};
+use worker::{Task, Worker, Yield};
 
 /// The most that any GPU has, and one more to hide the pause between parts.
 const DECODERS: usize = 8;
@@ -45,32 +44,34 @@ pub(super) struct Wish {
     decoders: usize,
     /// The user asked, so the file is split even where that is unlikely to be faster.
     insisted: bool,
+    /// A trace names frames by number, which those of a split file get only at the end.
+    is_traced: bool,
 }
 
 impl Wish {
     pub fn new(config: &Config) -> Self {
-        // A trace names frames by number, which those of a split file get only at the end.
-        let automatic = if config.trace.is_some() { 1 } else { DECODERS / config.sources.len() };
-        Self { decoders: config.split.unwrap_or(automatic), insisted: config.split.is_some() }
+        let decoders = config.split.unwrap_or(DECODERS / config.sources.len());
+        Self { decoders, insisted: config.split.is_some(), is_traced: config.trace.is_some() }
     }
 }
 
-/// Decodes the whole file, or returns `None`, having delivered nothing, if the plain path should.
-pub(super) fn run(plan: &Plan, outlet: &Outlet) -> Option<Result<()>> {
-    let Wish { mut decoders, insisted } = plan.split;
-    let plain = |why: &str| -> Option<Result<()>> {
+/// Decodes as much of the file as it can. Unless that is all, the plain path must go on after the
+/// number of frames returned; it also has the words and the remedies for whatever went wrong.
+pub(super) fn run(plan: &Plan, outlet: &Outlet) -> Option<u64> {
+    let Wish { mut decoders, insisted, is_traced } = plan.split;
+    let plain = |why: &str| {
         let level = if insisted { log::Level::Info } else { log::Level::Debug };
         log::log!(level, "{}: not split, as {why}", plan.subject);
-        None
+        Some(0)
     };
     if decoders < 2 || !(insisted || outlet.gpu.as_ref().is_some_and(|gpu| !gpu.integrated)) {
-        return None;
+        return Some(0);
     }
     if plan.delivery != Delivery::Every || plan.serial || plan.repeat || plan.max_frames.is_some() {
         return plain("it is live, serial, looped or cut short");
     }
-    if outlet.stats.wants_every_picture() {
-        return plain("its pictures are needed in order");
+    if outlet.stats.wants_every_picture() || is_traced {
+        return plain("its frames are saved or traced in order");
     }
     let packets =
         plan.address.path().filter(|path| input::is_stored(path)).and_then(|_| Packets::open(plan));
@@ -79,7 +80,7 @@ pub(super) fn run(plan: &Plan, outlet: &Outlet) -> Option<Result<()>> {
     };
 
     let mut needs = Needs { choice: plan.decoder, gpu: outlet.gpu.clone(), threads: plan.threads };
-    let trial = decoder::build(&packets.caps, &needs, &Arc::default()).ok()?;
+    let Ok(trial) = decoder::build(&packets.caps, &needs, &Arc::default()) else { return Some(0) };
     if !insisted && !trial.is_hardware {
         decoders = decoders.min(plan.threads / CORES_PER_DECODER);
     }
@@ -96,19 +97,38 @@ pub(super) fn run(plan: &Plan, outlet: &Outlet) -> Option<Result<()>> {
         (SourceState::Running, Some(trial.name), Some(packets.frames));
     drop(status);
 
-    let ended = decode(packets, &needs, decoders, outlet);
-    let (decoded, damaged) = (outlet.stats.decoded.load(Relaxed), &outlet.stats.damaged);
-    if decoded == 0 && !outlet.stop.is_raised() {
-        damaged.store(0, Relaxed);
-        return plain("its first parts gave no frame");
+    let mut delivered = Yield { frames: 0, is_whole: true };
+    let ended = decode(packets, &needs, decoders, outlet, &mut delivered);
+    if outlet.stop.is_raised() {
+        return None;
     }
-    if damaged.load(Relaxed) > 0 {
-        log::warn!("{}: the file is damaged; results may be wrong", plan.subject);
+    match ended {
+        Ok(()) if delivered.frames > 0 => {
+            if outlet.stats.damaged.load(Relaxed) > 0 {
+                log::warn!("{}: the file is damaged; results may be wrong", plan.subject);
+            }
+            None
+        }
+        _ => {
+            let (frames, why) = (delivered.frames, ended.err().map(|error| format!(": {error}")));
+            log::info!(
+                "{}: one decoder from frame {frames}{}",
+                plan.subject,
+                why.unwrap_or_default()
+            );
+            Some(frames)
+        }
     }
-    Some(ended.context("while decoding it in parts, which --split 1 turns off"))
 }
 
-fn decode(packets: Packets, needs: &Needs, decoders: usize, outlet: &Outlet) -> Result<()> {
+/// `delivered` counts the frames up to the first that is missing.
+fn decode(
+    packets: Packets,
+    needs: &Needs,
+    decoders: usize,
+    outlet: &Outlet,
+    delivered: &mut Yield,
+) -> Result<()> {
     let abandon = Stop::default();
     let (caps, hints) = (packets.caps.clone(), packets.hints.clone());
     std::thread::scope(|scope| {
@@ -127,7 +147,7 @@ fn decode(packets: Packets, needs: &Needs, decoders: usize, outlet: &Outlet) -> 
             workers.push(thread.spawn_scoped(scope, work).context("cannot start a thread")?);
         }
         drop(waiting);
-        let read = deal(packets, tasks, 2 * decoders, outlet, &abandon);
+        let read = deal(packets, tasks, 2 * decoders, outlet, &abandon, delivered);
         let joined = workers
             .into_iter()
             .map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
@@ -143,16 +163,25 @@ fn deal(
     window: usize,
     outlet: &Outlet,
     abandon: &Stop,
+    delivered: &mut Yield,
 ) -> Result<()> {
-    let (mut next, mut unfinished) = (Part { index: 0, lengths: Arc::default() }, VecDeque::new());
-    let mut open_part = || {
-        let ((queue, queued), (done, finished)) =
-            (bounded::<Packet>(QUEUED_FRAMES), bounded::<()>(0));
-        unfinished.push_back(finished);
-        if unfinished.len() > window {
-            let _ = unfinished.pop_front()?.recv();
+    let mut await_part = |report: Receiver<Yield>| {
+        let Yield { frames, is_whole } = report.recv().unwrap_or_default();
+        if delivered.is_whole {
+            *delivered = Yield { frames: delivered.frames + frames, is_whole };
         }
-        let task = Task { part: next.clone(), packets: queued, _done: done };
+    };
+    let (mut next, mut reports) = (Part { index: 0, lengths: Arc::default() }, VecDeque::new());
+    let mut last_finished = bounded(0).1;
+    let mut open_part = || {
+        if reports.len() == window {
+            await_part(reports.pop_front()?);
+        }
+        let ((queue, queued), (report, reported)) = (bounded::<Packet>(QUEUED_FRAMES), bounded(1));
+        let (_finished, finished) = bounded(0);
+        let earlier = std::mem::replace(&mut last_finished, finished);
+        let task = Task { part: next.clone(), packets: queued, earlier, _finished, report };
+        reports.push_back(reported);
         next.index += 1;
         select! {
             send(tasks, task) -> sent => sent.ok().map(|()| move |packet| drop(queue.send(packet))),
@@ -160,16 +189,16 @@ fn deal(
         }
     };
     let mut cutter = Cutter::new(!packets.units.is_h265);
-    while !outlet.stop.is_raised() && !abandon.is_raised() {
+    let read = loop {
         match packets.next() {
+            _ if outlet.stop.is_raised() || abandon.is_raised() => break Ok(()),
             Ok(Some(packet)) => cutter.add(packet, &mut open_part),
-            Ok(None) => break,
-            Err(Fault { cause: Cause::Data, .. }) => {
-                outlet.stats.damaged.fetch_add(1, Relaxed);
-                break;
-            }
-            Err(fault) => return Err(Error::failure(fault.text)),
+            Ok(None) => break Ok(()),
+            Err(fault) => break Err(Error::failure(fault.text)),
         }
-    }
-    Ok(())
+    };
+    let read = read.inspect_err(|_| abandon.raise());
+    drop(cutter);
+    reports.into_iter().for_each(await_part);
+    read
 }

@@ -91,6 +91,8 @@ fn with_prefix(sample: &gst::Sample, mut buffer: gst::Buffer, prefix: Vec<u8>) -
 impl Demuxer {
     fn start(input: &Input, hints: SharedHints) -> Option<Self> {
         let (unpack, sink) = (demuxer::demuxer().ok()?, pixels::sink().ok()?);
+        // Frames that an edit list hides are references for those that it shows.
+        sink.set_drop_out_of_segment(false);
         input.pipeline.add_many([&unpack, sink.upcast_ref()]).ok()?;
         input.exit.link(&unpack).ok()?;
         let entrance = pad(&sink, "sink").ok()?;

@@ -3,8 +3,9 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use crossbeam_channel::RecvTimeoutError::Timeout;
 use crossbeam_channel::{Receiver, Sender};
 use gst::prelude::*;
 
@@ -21,12 +22,25 @@ use crate::source::plugins::pad;
 use crate::source::timeline::Timeline;
 use crate::sync::{Stop, lock};
 
+/// How often a part that gives way looks again.
+const TURN: Duration = Duration::from_millis(1);
+
 /// A part to decode.
 pub(super) struct Task {
     pub part: Part,
     pub packets: Receiver<Packet>,
-    /// Closes when the part is finished.
-    pub _done: Sender<()>,
+    /// Closes when the part before is finished.
+    pub earlier: Receiver<()>,
+    /// Closes when this part is.
+    pub _finished: Sender<()>,
+    pub report: Sender<Yield>,
+}
+
+/// What came of a part.
+#[derive(Default)]
+pub(super) struct Yield {
+    pub frames: u64,
+    pub is_whole: bool,
 }
 
 pub(super) struct Worker {
@@ -40,6 +54,7 @@ pub(super) struct Worker {
 /// The part being decoded, as the sink sees it.
 struct Progress {
     part: Part,
+    earlier: Receiver<()>,
     frames: u64,
     /// The times of the frames that another part delivers.
     unwanted: Vec<Option<gst::ClockTime>>,
@@ -94,15 +109,29 @@ impl Worker {
     pub fn decode(&mut self, task: Task, abandon: &Stop) -> Result<()> {
         let fresh = Progress {
             part: task.part.clone(),
+            earlier: task.earlier.clone(),
             frames: 0,
             unwanted: Vec::new(),
             timeline: Timeline::default(),
         };
         *lock(&self.progress) = Some(fresh);
         let is_over = || self.outlet.stop.is_raised() || abandon.is_raised();
+        let pushed = self.push_all(&task.packets, &is_over);
+        let frames = lock(&self.progress).take().map_or(0, |progress| progress.frames);
+        let is_whole = pushed.is_ok() && !is_over();
+        if is_whole {
+            lock(&task.part.lengths).insert(task.part.index, frames);
+        }
+        let _ = task.report.send(Yield { frames, is_whole });
+        self.entrance.push_event(gst::event::FlushStart::new());
+        self.entrance.push_event(gst::event::FlushStop::new(true));
+        pushed
+    }
+
+    fn push_all(&self, packets: &Receiver<Packet>, is_over: &impl Fn() -> bool) -> Result<()> {
         self.entrance.push_event(gst::event::StreamStart::new("part"));
         let mut last: Option<gst::Sample> = None;
-        for Packet { frame, is_reference_only } in task.packets.iter().take_while(|_| !is_over()) {
+        for Packet { frame, is_reference_only } in packets.iter().take_while(|_| !is_over()) {
             let (Some(buffer), Some(caps), Some(segment)) =
                 (frame.buffer_owned(), frame.caps_owned(), frame.segment())
             else {
@@ -126,18 +155,10 @@ impl Worker {
             .context("the decoder failed")?;
             last = Some(frame);
         }
-        if is_over() {
-            return Ok(());
-        }
-        self.entrance.push_event(gst::event::Eos::new());
-        self.check_events()?;
-        let frames = lock(&self.progress).take().map_or(0, |progress| progress.frames);
         if !is_over() {
-            lock(&task.part.lengths).insert(task.part.index, frames);
+            self.entrance.push_event(gst::event::Eos::new());
         }
-        self.entrance.push_event(gst::event::FlushStart::new());
-        self.entrance.push_event(gst::event::FlushStop::new(true));
-        Ok(())
+        self.check_events()
     }
 
     fn check_events(&self) -> Result<()> {
@@ -170,6 +191,8 @@ impl Progress {
             return Ok(());
         }
         let pixels = reader.read(sample)?;
+        // While the model is the limit, the earliest part goes first, so results do not pile up.
+        while outlet.pool.is_busy() && self.earlier.recv_timeout(TURN) == Err(Timeout) {}
         let Some(slot) = outlet.pool.take(&outlet.stop) else { return Ok(()) };
         outlet.stats.decoded.fetch_add(1, Relaxed);
         outlet.stats.damaged.fetch_add(pixels.is_damaged().into(), Relaxed);
