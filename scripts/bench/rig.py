@@ -125,9 +125,7 @@ def cores_used(pid: int, seconds: float) -> float:
 
 def watch_gpu(used_mib: list[float], pid: int) -> None:
     """Notes the whole GPU's memory until the process ends."""
-    query = "nvidia-smi --query-gpu=memory.used --format=csv,noheader,nounits -lms 200"
-    with subprocess.Popen(query.split(), stdout=subprocess.PIPE, text=True) as watcher:
-        while is_running(pid):
-            time.sleep(0.1)
-        watcher.terminate()
-        used_mib.extend(map(float, watcher.communicate()[0].split()))
+    query = "nvidia-smi --query-gpu=memory.used --format=csv,noheader,nounits --id=0"
+    while is_running(pid):
+        used_mib.append(float(subprocess.check_output(query.split())))
+        time.sleep(0.2)
