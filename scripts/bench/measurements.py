@@ -179,7 +179,7 @@ def realtime(rig: Rig) -> Figures:
 
 def memory(rig: Rig) -> Figures:
     figures: Figures = {}
-    for count, seconds in ((1, 2), (16, 2), (16, 20)):
+    for count, seconds in ((1, 3), (16, 3), (16, 30)):
         name, peaks = f"{count} for {seconds} s", list[float]()
         flags = f"--loop --duration {seconds}"
         run = rig.run([rig.clip("1080p")] * count, 16, flags, partial(watch_gpu, peaks))

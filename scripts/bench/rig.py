@@ -94,7 +94,10 @@ class Rig:
             _, status, usage = os.wait4(process.pid, 0)
         if status:
             raise RuntimeError(f"framepipe run {flags}: wait status {status}")
-        return Run(json.loads(summary), jsonl, usage.ru_maxrss / 1024)
+        run = Run(json.loads(summary), jsonl, usage.ru_maxrss / 1024)
+        if not all(source["processed"] for source in run.summary["sources"]):
+            raise RuntimeError(f"framepipe run {flags}: a source gave no result")
+        return run
 
     def bench(self, sources: Sequence[Path], batch: int, flags: str) -> Any:
         command = self.command("bench", sources, batch, f"{flags} --json -")

@@ -79,7 +79,7 @@ pub struct Config {
     pub split: Option<usize>,
     /// Stop each source after this many frames.
     pub max_frames: Option<u64>,
-    /// Stop after this many seconds of wall time.
+    /// Stop after this many seconds of wall time, counted once the files are open.
     pub duration: Option<f64>,
     /// Play files as a live camera would.
     pub realtime: bool,

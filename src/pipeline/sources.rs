@@ -66,6 +66,7 @@ impl Sources {
             .map(|(source, stats)| Producer {
                 stats,
                 live: source.is_live(),
+                stored: source.is_stored(),
                 run: Box::new(|outlet| source.run(outlet)),
             })
             .collect()

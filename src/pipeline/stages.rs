@@ -22,12 +22,15 @@ use crate::source::Outlet;
 use crate::sync::Stop;
 use crate::telemetry::{Heartbeat, SourceState, SourceStats};
 
+const OPENING_TICK: Duration = Duration::from_millis(5);
 const SINK_TICK: Duration = Duration::from_millis(250);
 
 /// A source, ready to be given a thread.
 pub struct Producer<'a> {
     pub stats: Arc<SourceStats>,
     pub live: bool,
+    /// A file or folder on disk, which gives a frame or fails within seconds.
+    pub stored: bool,
     pub run: Produce<'a>,
 }
 
@@ -86,6 +89,8 @@ pub fn with_sources<T>(
         // Unbounded, so that a send never blocks and a dropped receiver frees the queued slots.
         let (staged, frames) = unbounded();
         let mut threads = Vec::new();
+        let files = producers.iter().filter(|producer| producer.stored);
+        let files: Vec<_> = files.map(|producer| producer.stats.clone()).collect();
         for (index, producer) in producers.into_iter().enumerate() {
             let slots = match (config.serial, producer.live) {
                 (true, _) => 1,
@@ -110,6 +115,8 @@ pub fn with_sources<T>(
         drop(staged);
         if let Some(seconds) = config.duration {
             threads.push(spawn(scope, "timer", stop, move || {
+                // Opening hardware decoders takes seconds, which could be all of the duration.
+                while files.iter().any(|file| file.is_opening()) && !stop.wait(OPENING_TICK) {}
                 stop.wait(Duration::from_secs_f64(seconds));
                 stop.raise();
                 Ok(())

@@ -48,6 +48,9 @@ enum Trouble {
 struct Script {
     seed: u64,
     serial: bool,
+    duration: Option<f64>,
+    /// How long each source takes over its first frame.
+    opening: Duration,
     /// Each source's number of frames.
     lengths: Vec<u64>,
     trouble: Option<(Place, Trouble)>,
@@ -67,6 +70,7 @@ impl Script {
 
     /// Fills each slot with its frame's stamp.
     fn produce(&self, outlet: &Outlet) -> Result<()> {
+        std::thread::sleep(self.opening);
         for frame in 0..self.lengths[outlet.index] {
             self.reach(Place::Source, outlet.index, frame)?;
             let Some(mut slot) = outlet.pool.take(&outlet.stop) else { break };
@@ -80,11 +84,12 @@ impl Script {
     }
 
     fn run(&self) -> Outcome {
-        let config = Config { serial: self.serial, ..Config::default() };
+        let config = Config { serial: self.serial, duration: self.duration, ..Config::default() };
         let stats: Vec<_> = self.lengths.iter().map(|_| Arc::new(SourceStats::new("s"))).collect();
         let producer = |stats: &Arc<SourceStats>| Producer {
             stats: stats.clone(),
             live: false,
+            stored: true,
             run: Box::new(|outlet| self.produce(outlet)),
         };
         let rng = fastrand::Rng::with_seed(self.seed);
@@ -309,5 +314,14 @@ fn a_failed_source_leaves_the_others_running() {
         assert_eq!(outcome.delivered(), [FATEFUL, 100]);
         let errors: Vec<_> = outcome.sources.iter().map(|source| source.error.as_deref()).collect();
         assert_eq!(errors, [Some("the root cause"), None]);
+    }
+}
+
+#[test]
+fn a_duration_counts_from_when_the_files_are_open() {
+    let (duration, opening) = (Some(0.001), Duration::from_millis(100));
+    for script in both_ways(&[ENDLESS, 0, ENDLESS], None) {
+        let delivered = Script { duration, opening, ..script }.run().delivered();
+        assert!(delivered[0] > 0 && delivered[2] > 0, "{delivered:?}");
     }
 }

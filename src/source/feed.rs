@@ -77,7 +77,7 @@ struct State {
     decoded: u64,
     sent: u64,
     waiting: Option<(Decoded, Stamp)>,
-    /// In a serial run, the slot for the next frame, taken before that frame is decoded.
+    /// The slot for a recording's next frame. A serial run takes it before that frame is decoded.
     reserved: Option<Lease>,
     has_warned: bool,
     error: Option<Error>,
@@ -177,6 +177,10 @@ impl Feed {
     pub fn release(&self, Timed { pixels, epoch, pts_ms, decoded }: Timed) {
         let Outlet { stats, pool, stop, .. } = &self.outlet;
         let state = &mut *lock(&self.state);
+        // A recording's frame counts only once it has its slot, so that a stop drops none.
+        if self.delivery == Delivery::Every && !self.is_over() {
+            state.reserved = state.reserved.take().or_else(|| pool.take(stop));
+        }
         if self.is_over() {
             return;
         }
@@ -197,11 +201,7 @@ impl Feed {
         if state.waiting.take().is_some() {
             stats.count_drops(DropReason::Late, 1);
         }
-        let slot = match self.delivery {
-            Delivery::Every => state.reserved.take().or_else(|| pool.take(stop)),
-            Delivery::Newest | Delivery::Paced => pool.try_take(),
-        };
-        if let Some(slot) = slot {
+        if let Some(slot) = state.reserved.take().or_else(|| pool.try_take()) {
             self.send(state, pixels, stamp, slot);
         } else {
             state.waiting = Some((pixels, stamp));

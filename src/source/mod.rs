@@ -78,6 +78,11 @@ impl Source {
         matches!(self.0.address, address::Address::Images(_))
     }
 
+    /// Whether it is read from a disk, and so depends on nobody else for its frames.
+    pub fn is_stored(&self) -> bool {
+        !self.0.reconnects && (self.is_images() || self.path().is_some_and(input::is_stored))
+    }
+
     /// The local file or folder, which no output may overwrite.
     pub fn path(&self) -> Option<&Path> {
         self.0.address.path()

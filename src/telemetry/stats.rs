@@ -98,6 +98,12 @@ impl SourceStats {
         lock(&self.status)
     }
 
+    /// Whether it has neither given a frame nor ended.
+    pub fn is_opening(&self) -> bool {
+        self.decoded.load(Relaxed) == 0
+            && !matches!(self.status().state, SourceState::Ended | SourceState::Failed)
+    }
+
     pub fn count_result(&self, latency: Duration) {
         self.processed.fetch_add(1, Relaxed);
         lock(&self.latency_us).saturating_record(latency.as_micros() as u64);

@@ -66,7 +66,8 @@ fn a_signal_drains_the_run_and_finishes_its_files() {
         wait_for("a second lap", || (json_lines(&running.stdout()).len() > 30).then_some(()));
         running.signal(signal);
         let results = running.wait().success().results();
-        assert_eq!(scratch.json("summary.json")["frames"], results.len());
+        let summary = scratch.json("summary.json");
+        assert!(summary["frames"] == results.len() && summary["sources"][0]["dropped"] == 0);
         assert!(results.iter().enumerate().all(|(frame, result)| result["frame"] == frame));
         assert!(results.is_sorted_by(|a, b| a["pts_ms"].as_f64() < b["pts_ms"].as_f64()));
     }
