@@ -175,7 +175,9 @@ fn two_hundred_reconnects_leave_threads_descriptors_and_memory_flat() {
     let scratch = scratch();
     let port = Port::new();
     let camera = Camera::start(&port, Stream { fps: 60, ..PLAIN });
-    let run = start(&scratch, &port.url());
+    // The allocator's arenas fill at a random pace, by some 4 MiB in all, which would pass for a leak.
+    let mut command = scratch.command(&format!("{RUN} {}", port.url()));
+    let run = scratch.start(command.env("MALLOC_ARENA_MAX", "1"));
     let count = |folder| std::fs::read_dir(format!("/proc/{}/{folder}", run.id())).unwrap().count();
     let resident_kib = || {
         let status = std::fs::read_to_string(format!("/proc/{}/status", run.id())).unwrap();
