@@ -140,7 +140,8 @@ fn a_split_file_that_is_stopped_or_damaged_has_no_gap_in_its_results() {
     let split = scratch.run(&format!("run bad.mp4 -m echo.onnx --family raw {flags}"));
     let split = split.ends(0, &["one decoder from frame", "damaged"]).results();
     assert_gapless(&split);
-    assert_eq!(split.last().unwrap()["pts_ms"], whole.last().unwrap()["pts_ms"]);
+    // Past the first damaged frame, what a decoder makes of the rest depends on where it started.
+    assert!(steady(split)[..230] == steady(whole)[..230]);
 }
 
 #[test]
