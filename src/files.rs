@@ -69,3 +69,9 @@ pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
         result => result.with_context(|| format!("cannot write {}", path.display())),
     }
 }
+
+/// Waits for other processes to let go of `path`, and holds it until the result is dropped.
+pub fn lock_file(path: &Path) -> Result<File> {
+    let lock = File::create(path).and_then(|file| file.lock().map(|()| file));
+    lock.with_context(|| format!("cannot lock {}", path.display()))
+}

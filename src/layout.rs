@@ -116,15 +116,19 @@ impl Layout {
     /// Refuses a frame that is over the size limit, or whose pixels do not all lie in `len` bytes.
     pub fn check(&self, len: usize) -> Result<()> {
         let size = self.size;
-        if !size.is_within_limits() {
-            return Err(Error::failure(format!(
-                "the frame is {size}; the limit is {MAX_SIDE}x{MAX_SIDE}"
-            )));
-        }
+        check_size(size)?;
         // The kernel's offsets have 32 bits.
         if self.span() > len.min(u32::MAX as usize) {
             return Err(Error::failure(format!("{len} bytes do not hold this {size} frame")));
         }
         Ok(())
     }
+}
+
+/// Refuses a frame that is over the size limit.
+pub fn check_size(size: Size) -> Result<()> {
+    if size.is_within_limits() {
+        return Ok(());
+    }
+    Err(Error::failure(format!("the frame is {size}; the limit is {MAX_SIDE}x{MAX_SIDE}")))
 }

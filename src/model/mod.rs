@@ -19,4 +19,4 @@ pub use file::{Format, ModelFile};
 pub use interpreter::Interpreter;
 pub use set::{FixInputs, ModelSet};
 pub use spec::{Feed, ModelSpec};
-pub use zoo::{lock_folder, sha256_hex};
+pub use zoo::sha256_hex;

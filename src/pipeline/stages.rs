@@ -19,7 +19,7 @@ use crate::frame::Staged;
 use crate::pool::Pool;
 use crate::sink::Sink;
 use crate::source::Outlet;
-use crate::sync::Stop;
+use crate::sync::{Stop, panic_text};
 use crate::telemetry::{Heartbeat, SourceState, SourceStats};
 
 const OPENING_TICK: Duration = Duration::from_millis(5);
@@ -238,9 +238,8 @@ fn join(stage: Stage<'_>) -> Result<()> {
 /// Turns a panic into an error, and stops the run on either.
 fn guard<T>(stage: &str, stop: &Stop, work: impl FnOnce() -> Result<T>) -> Result<T> {
     let result = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text =
-            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-        Err(Error::failure(format!("{stage} panicked: {}", text.unwrap_or("no message"))))
+        let text = panic_text(panic.as_ref()).unwrap_or("no message");
+        Err(Error::failure(format!("{stage} panicked: {text}")))
     });
     result.inspect_err(|_| stop.raise())
 }

@@ -6,13 +6,14 @@ use std::sync::Mutex;
 use gst::prelude::*;
 
 use super::bus::{Cause, Fault};
+use super::cuda;
 use super::hints::{self, SharedHints};
 use super::plugins::{self, filter, make, media_type, pad, set_if_present};
-use super::{cuda, pixels};
 use crate::config::DecoderChoice;
 use crate::error::{Context, Error, Result};
 use crate::frame::SharedContext;
 use crate::geometry::Size;
+use crate::layout::check_size;
 use crate::sync::lock;
 
 pub(super) const JETSON_DECODER: &str = "nvv4l2decoder";
@@ -227,7 +228,7 @@ fn size(fields: &gst::StructureRef) -> Option<Size> {
 }
 
 fn oversize(fields: &gst::StructureRef) -> Option<String> {
-    pixels::check_size(size(fields)?).err().map(|error| error.to_string())
+    check_size(size(fields)?).err().map(|error| error.to_string())
 }
 
 /// nvcodec mixes up the times of field-coded frames, and the planes of odd-sized ones.

@@ -160,8 +160,7 @@ impl Feed {
             clock.epoch += 1;
             self.outlet.stats.reconnects.fetch_add(1, Relaxed);
         }
-        let ms = |time: gst::ClockTime| time.nseconds() as f64 / 1e6;
-        let pts_ms = clock.timeline.place(pixels.time.map(ms), pixels.duration().map(ms));
+        let pts_ms = pixels.place_on(&mut clock.timeline);
         Timed { pixels, epoch: clock.epoch, pts_ms, decoded: now }
     }
 

@@ -8,13 +8,13 @@ use std::time::Instant;
 
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
 
-use super::pixels::{self, Decoded, Stamp};
+use super::pixels::{Decoded, Stamp};
 use super::plan::Plan;
 use super::timeline::DEFAULT_STEP_MS;
 use super::{Outlet, hints};
 use crate::error::{Context, Error, Result};
 use crate::geometry::Size;
-use crate::layout::Layout;
+use crate::layout::{Layout, check_size};
 use crate::pool::Lease;
 use crate::telemetry::SourceState;
 
@@ -63,7 +63,7 @@ fn load(path: &Path) -> Result<Decoded> {
     let is_jpeg = reader.format() == Some(ImageFormat::Jpeg);
     let mut decoder = reader.into_decoder().map_err(Error::failure)?;
     let size = Size::new(decoder.dimensions().0, decoder.dimensions().1);
-    pixels::check_size(size)?;
+    check_size(size)?;
     let exif = decoder.orientation().map_or(1, |orientation| orientation.to_exif());
     let rgb = DynamicImage::from_decoder(decoder).map_err(Error::failure)?.into_rgb8();
     let layout = Layout { orientation: hints::orientation(exif), ..Layout::rgb(size) };

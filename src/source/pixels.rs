@@ -7,11 +7,12 @@ use gst::prelude::*;
 use gst_video::{VideoColorMatrix, VideoFormat, VideoFormatFlags, VideoInfo, VideoMeta};
 
 use super::hints::{self, Hints, SharedHints};
+use super::timeline::Timeline;
 use super::{Outlet, cuda, pinned, plugins};
 use crate::error::{Context, Error, Result};
 use crate::frame::{DevicePixels, FrameMeta, Picture, ReadPixels, SharedContext, Staged};
-use crate::geometry::{MAX_SIDE, Size};
-use crate::layout::{Colour, Component, Layout};
+use crate::geometry::Size;
+use crate::layout::{Colour, Component, Layout, check_size};
 use crate::pool::Lease;
 use crate::sync::lock;
 
@@ -23,7 +24,7 @@ pub(super) struct Decoded {
     /// The address on the GPU. Declared after `buffer`, which must be freed before its context.
     device: Option<(u64, SharedContext)>,
     /// Its time in the stream.
-    pub time: Option<gst::ClockTime>,
+    time: Option<gst::ClockTime>,
 }
 
 /// A frame's place in its source.
@@ -44,6 +45,12 @@ impl Decoded {
 
     pub fn duration(&self) -> Option<gst::ClockTime> {
         self.buffer.duration().filter(|duration| !duration.is_zero())
+    }
+
+    /// Its time in milliseconds, as the next frame of `timeline`.
+    pub fn place_on(&self, timeline: &mut Timeline) -> f64 {
+        let ms = |time: gst::ClockTime| time.nseconds() as f64 / 1e6;
+        timeline.place(self.time.map(ms), self.duration().map(ms))
     }
 
     pub fn is_damaged(&self) -> bool {
@@ -112,11 +119,9 @@ pub(super) fn sink() -> Result<gst_app::AppSink> {
     sink.downcast().map_err(|_| Error::failure("appsink is not GStreamer's own"))
 }
 
-pub(super) fn check_size(size: Size) -> Result<()> {
-    if size.is_within_limits() {
-        return Ok(());
-    }
-    Err(Error::failure(format!("the frame is {size}; the limit is {MAX_SIDE}x{MAX_SIDE}")))
+/// When a sample is shown, if it is. Unlike its own time, this keeps rising through an edit list.
+pub(super) fn running_time(sample: &gst::Sample) -> Option<gst::ClockTime> {
+    sample.segment()?.downcast_ref::<gst::ClockTime>()?.to_running_time(sample.buffer()?.pts())
 }
 
 /// Describes one stream's samples, and works their format out again only when it changes.
@@ -156,8 +161,7 @@ impl Reader {
         if let Some(meta) = buffer.meta::<VideoMeta>() {
             layout.components = components(&format.info, meta.offset(), meta.stride());
         }
-        let segment = sample.segment().and_then(|segment| segment.downcast_ref::<gst::ClockTime>());
-        let time = segment.and_then(|segment| segment.to_running_time(buffer.pts()));
+        let time = running_time(sample);
         let gpu = self.gpu.as_ref().filter(|_| format.on_gpu);
         let device = gpu.and_then(|gpu| Some((cuda::address(&buffer)?, gpu.clone())));
         Ok(Decoded { device, time, ..Decoded::new(buffer, layout)? })

@@ -10,8 +10,8 @@ use ort::environment::{Environment, EnvironmentBuilder};
 use ort::logging::LogLevel;
 
 use crate::error::{Context, Error, Result};
-use crate::files::{cache_dir, write_atomically};
-use crate::model::{lock_folder, sha256_hex};
+use crate::files::{cache_dir, lock_file, write_atomically};
+use crate::model::sha256_hex;
 use crate::progress;
 use crate::sync::lock;
 
@@ -89,7 +89,7 @@ fn find(may_download: bool) -> Result<(EnvironmentBuilder, PathBuf)> {
 /// Takes the library out of the wheel. Of several processes, one downloads and the rest wait.
 fn download(path: &Path) -> Result<()> {
     let cache = path.with_file_name("");
-    let _turn = lock_folder(&cache)?;
+    let _turn = lock_file(&cache.join("lock"))?;
     if path.exists() {
         return Ok(());
     }

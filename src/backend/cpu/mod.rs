@@ -23,6 +23,7 @@ use crate::error::{Context, Error, Result};
 use crate::frame::Staged;
 use crate::model::{ModelSet, ModelSpec};
 use crate::pool;
+use crate::sync::panic_text;
 
 /// Each lane has its own copy of the weights.
 const LANES: usize = 2;
@@ -113,12 +114,7 @@ impl Lane {
     fn join(&mut self) -> Error {
         self.jobs = None;
         let panic = self.thread.take().and_then(|thread| thread.join().err());
-        let cause = panic.as_ref().and_then(|panic| {
-            panic
-                .downcast_ref::<String>()
-                .map(String::as_str)
-                .or(panic.downcast_ref::<&str>().copied())
-        });
+        let cause = panic.as_deref().and_then(panic_text);
         Error::failure(format!(
             "the CPU back end stopped: {}",
             cause.unwrap_or("its thread has ended")

@@ -1,6 +1,6 @@
 //! Engines built from ONNX, and their cache.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -10,7 +10,7 @@ use super::messages;
 use super::tensorrt::{Port, Recipe};
 use crate::config::{Config, Precision};
 use crate::error::{Context, Error, Result};
-use crate::files::{cache_dir, write_atomically};
+use crate::files::{cache_dir, lock_file, write_atomically};
 use crate::model::{ModelFile, sha256_hex};
 use crate::tensor::TensorInfo;
 
@@ -93,10 +93,7 @@ impl CachedPlan {
         load: impl Fn(Vec<u8>) -> Result<T>,
     ) -> Result<T> {
         // Another process may be building this engine; then this one waits and uses it.
-        let lock = self.path.with_extension("lock");
-        let _lock = File::create(&lock)
-            .and_then(|file| file.lock().map(|()| file))
-            .context(lock.display())?;
+        let _turn = lock_file(&self.path.with_extension("lock"))?;
         if let Some(plan) = read_if_present(&self.path)? {
             match load(plan) {
                 Ok(loaded) => return Ok(loaded),

@@ -1,8 +1,6 @@
 //! Fetching a pinned file from Hugging Face into a cache that several processes share.
 
-use std::fs::File;
 use std::io::Read;
-use std::path::Path;
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
@@ -62,12 +60,6 @@ impl HubFile {
         }
         Ok(bytes)
     }
-}
-
-/// Waits until no other process is filling `folder`, and keeps them out until the file is dropped.
-pub fn lock_folder(folder: &Path) -> Result<File> {
-    let lock = File::create(folder.join("lock")).and_then(|file| file.lock().map(|()| file));
-    lock.with_context(|| format!("cannot lock {}", folder.display()))
 }
 
 pub fn sha256_hex(bytes: &[u8]) -> String {

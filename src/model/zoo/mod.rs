@@ -7,10 +7,10 @@ mod download;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-pub use download::{lock_folder, sha256_hex};
+pub use download::sha256_hex;
 
 use crate::error::{Context, Error, Result};
-use crate::files::{cache_dir, write_atomically};
+use crate::files::{cache_dir, lock_file, write_atomically};
 use crate::geometry::Size;
 
 /// The file for `model`: itself, unless it is the name of a downloadable model.
@@ -42,7 +42,7 @@ fn cached_detr(size: Size) -> Result<PathBuf> {
     if path.exists() {
         return Ok(path);
     }
-    let _turn = lock_folder(&folder)?;
+    let _turn = lock_file(&folder.join("lock"))?;
     if !path.exists() {
         let weights = weights(&folder.join(format!("{}.safetensors", detr::NAME)))?;
         write_atomically(&path, &detr::write(&weights, size)?)?;

@@ -67,9 +67,7 @@ impl Packets {
         };
         let buffer = sample.buffer_owned().unwrap_or_default();
         let is_entry = buffer.map_readable().is_ok_and(|frame| self.units.is_entry(&frame));
-        let segment = sample.segment().and_then(|segment| segment.downcast_ref::<gst::ClockTime>());
-        // Unlike the frame's own time, this keeps rising through an edit list.
-        let time = segment.and_then(|segment| segment.to_running_time(buffer.pts()));
+        let time = pixels::running_time(&sample);
         let entry = (is_entry && !buffer.flags().contains(gst::BufferFlags::DELTA_UNIT))
             .then(|| with_prefix(&sample, buffer, self.units.parameter_sets()));
         Ok(Some(Coded { frame: sample, time: time.map(gst::ClockTime::nseconds), entry }))

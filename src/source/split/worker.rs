@@ -196,8 +196,7 @@ impl Progress {
         let Some(slot) = outlet.pool.take(&outlet.stop) else { return Ok(()) };
         outlet.stats.decoded.fetch_add(1, Relaxed);
         outlet.stats.damaged.fetch_add(pixels.is_damaged().into(), Relaxed);
-        let ms = |time: gst::ClockTime| time.nseconds() as f64 / 1e6;
-        let pts_ms = self.timeline.place(pixels.time.map(ms), pixels.duration().map(ms));
+        let pts_ms = pixels.place_on(&mut self.timeline);
         let mut frame = pixels.stage(
             slot,
             Stamp { frame: self.frames, epoch: 0, pts_ms, time: None, decoded },
