@@ -40,11 +40,12 @@ def python(rig: Rig) -> Figures:
 
 
 def software(rig: Rig) -> Figures:
-    clip = [rig.clip("1080p", 2)]
     figures = {"gst-launch": rig.decode("1080p", 2, 1, ["avdec_h264"])}
-    for name, flags in (("one decoder", "--split 1"), ("split", "")):
-        flags += " --decoder software"
-        alone = stage_rates(rig.bench(clip, 1, f"{flags} --duration 1.5"))
+    # A split file ends with decoders idle, so its decode stage must be timed to the end too.
+    cases = [("one decoder", "--split 1", 2, 1.5), ("split", "", 5, 5)]
+    for name, flags, times, seconds in cases:
+        clip, flags = [rig.clip("1080p", times)], f"{flags} --decoder software"
+        alone = stage_rates(rig.bench(clip, 1, f"{flags} --duration {seconds}"))
         run = rig.run(clip, 1, flags)
         figures |= {f"{name}: {stage}": fps for stage, fps in alone.items()}
         figures[f"{name}: framepipe"] = run.fps
@@ -179,7 +180,8 @@ def realtime(rig: Rig) -> Figures:
 
 def memory(rig: Rig) -> Figures:
     figures: Figures = {}
-    for count, seconds in ((1, 3), (16, 3), (16, 30)):
+    # With one stream the GPU's peak is no measure: it comes while GStreamer probes the decoders.
+    for count, seconds in ((16, 2), (16, 20), (32, 2)):
         name, peaks = f"{count} for {seconds} s", list[float]()
         flags = f"--loop --duration {seconds}"
         run = rig.run([rig.clip("1080p")] * count, 16, flags, partial(watch_gpu, peaks))

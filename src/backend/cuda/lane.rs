@@ -207,6 +207,12 @@ impl Lane {
         if phase == Phase::Upload {
             self.enqueue_upload()?;
         }
+        // Like a job, a round starts after the last. Otherwise models in sequence would overlap
+        // all the same, each a round ahead of the next.
+        for (index, branch) in self.held.branches.iter().enumerate() {
+            let mut others = self.held.branches.iter().enumerate().filter(|(at, _)| *at != index);
+            others.try_for_each(|(_, other)| branch.stream.wait_for(&other.ended))?;
+        }
         for index in 0..self.held.branches.len() {
             self.enqueue_waits(index)?;
             let branch = &mut self.held.branches[index];
