@@ -1,13 +1,11 @@
 //! Input that cannot be read gets an error that names it; damaged input gives what it has.
 
-use crate::support::{Outcome, Scratch, onnx};
+use crate::support::{Outcome, Scratch, onnx, with_model};
 
-const RUN: &str = "run -m spotter.onnx --backend cpu --jsonl - --summary summary.json";
+const RUN: &str = "run -m model.onnx --backend cpu --jsonl - --summary summary.json";
 
 fn scratch() -> Scratch {
-    let scratch = Scratch::new();
-    scratch.write("spotter.onnx", onnx::spotter());
-    scratch
+    with_model(onnx::spotter())
 }
 
 fn run(scratch: &Scratch, args: &str) -> Outcome {

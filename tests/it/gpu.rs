@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Outcome, Scratch, corpus, onnx, steady, wait_for};
+use crate::support::{Outcome, Scratch, corpus, onnx, steady, wait_for, with_model};
 
 const CLIP: &str = "video/dashcam-cars-720p.mp4";
 
@@ -11,12 +11,6 @@ const CLIP: &str = "video/dashcam-cars-720p.mp4";
 /// builds are slow.
 fn run_afresh(scratch: &Scratch, args: &str) -> Outcome {
     scratch.start(scratch.command(args).env("FRAMEPIPE_CACHE", "cache")).wait()
-}
-
-fn with_model(model: Vec<u8>) -> Scratch {
-    let scratch = Scratch::new();
-    scratch.write("model.onnx", model);
-    scratch
 }
 
 fn results(scratch: &Scratch, args: &str) -> Vec<Value> {

@@ -7,16 +7,14 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use servers::{Camera, PLAIN, Port, Stream, web_server};
 
-use crate::support::{Outcome, Running, Scratch, json_lines, onnx, wait_for};
+use crate::support::{Outcome, Running, Scratch, json_lines, onnx, wait_for, with_model};
 
 const RUN: &str = "run -m model.onnx --backend cpu --jsonl - --summary summary.json";
 
 const PASSWORD: &str = "p@s:s/#%!wörd";
 
 fn scratch() -> Scratch {
-    let scratch = Scratch::new();
-    scratch.write("model.onnx", onnx::spotter());
-    scratch
+    with_model(onnx::spotter())
 }
 
 fn start(scratch: &Scratch, args: &str) -> Running {

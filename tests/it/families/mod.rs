@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::support::onnx::proto::{FLOAT, INT64};
 use crate::support::onnx::{GraphWriter, Int};
-use crate::support::{Outcome, Scratch};
+use crate::support::{Outcome, Scratch, with_model};
 
 /// One output of a canned model: its name, shape and values.
 type Canned<'a> = (&'a str, &'a [i64], Vec<f32>);
@@ -40,8 +40,7 @@ fn transposed(table: Vec<f32>, columns: usize) -> Vec<f32> {
 
 /// A folder with `model.onnx`, and a black `frame.bmp` of 256x128.
 fn scratch_with(model: &[u8]) -> Scratch {
-    let scratch = Scratch::new();
-    scratch.write("model.onnx", model);
+    let scratch = with_model(model);
     draw(&scratch, [256, 128], |_, _| [0; 3]);
     scratch
 }

@@ -112,6 +112,13 @@ impl Scratch {
     }
 }
 
+/// A folder with `model.onnx`.
+pub fn with_model(model: impl AsRef<[u8]>) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("model.onnx", model);
+    scratch
+}
+
 /// A process that is killed if the test ends first.
 pub struct Running {
     child: Child,
