@@ -34,6 +34,9 @@ pub struct FrameReport {
     /// How often the source has reconnected.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub epoch: u32,
+    /// This is no new frame: the camera was lost after this one, and `events` empties its zones.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lost: bool,
     /// The upright frame's width.
     pub width: u32,
     /// The upright frame's height.
@@ -131,6 +134,9 @@ pub struct RawTensor {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Event {
+    /// The same in results, on the page and in MQTT. Only an event that `replay` adds has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<Arc<str>>,
     /// What happened.
     #[serde(rename = "type")]
     pub kind: EventKind,
@@ -217,8 +223,15 @@ pub struct Summary {
     pub seconds: f64,
     /// `frames` over `seconds`.
     pub fps: f64,
+    /// False if the run was interrupted, or it or a source failed.
+    #[serde(default = "yes")]
+    pub complete: bool,
     /// In the config's order.
     pub sources: Vec<SourceSummary>,
+}
+
+fn yes() -> bool {
+    true
 }
 
 impl Summary {
@@ -226,7 +239,8 @@ impl Summary {
         let frames = sources.iter().map(|source| source.processed).sum();
         let seconds = rounded(elapsed.as_secs_f64(), 6);
         let fps = if seconds > 0.0 { rounded(frames as f64 / seconds, 3) } else { 0.0 };
-        Self { v: FORMAT_VERSION, backend: backend.to_owned(), frames, seconds, fps, sources }
+        let (backend, complete) = (backend.to_owned(), true);
+        Self { v: FORMAT_VERSION, backend, frames, seconds, fps, complete, sources }
     }
 
     /// Writes this as JSON; `-` is stdout.
@@ -272,6 +286,32 @@ pub struct SourceSummary {
     /// Why the source failed, if it did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// What the models found. It is not written to the summary's file.
+    #[serde(skip)]
+    pub found: Found,
+}
+
+/// How much of each class a source showed.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Found {
+    /// What the numbers count.
+    pub unit: FoundUnit,
+    /// By class name. A classifier's best class counts once a frame.
+    pub classes: BTreeMap<Arc<str>, u64>,
+}
+
+/// What [`Found`] counts.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FoundUnit {
+    /// Detections, for images.
+    #[default]
+    Objects,
+    /// Tracks, with tracking on.
+    Tracks,
+    /// The frames that show the class, for a video without tracking.
+    Frames,
 }
 
 /// The middle and the tail of a distribution.

@@ -44,6 +44,7 @@ impl Tally {
                 (EventKind::Exit, None, Some(rounded(dwell_ms, 1)))
             }
         };
-        Event { kind, name: rule.name.clone(), track, label: label.clone(), direction, dwell_ms }
+        let (name, label) = (rule.name.clone(), label.clone());
+        Event { id: None, kind, name, track, label, direction, dwell_ms }
     }
 }

@@ -89,6 +89,9 @@ pub struct Config {
     /// No overlap: one frame at a time through every stage.
     pub serial: bool,
 
+    /// The part of each frame that goes to the models: x1, y1, x2 and y2, as fractions.
+    pub roi: Option<[f64; 4]>,
+
     /// Give detections track ids. Lines, zones and `mot` turn it on too.
     pub track: bool,
     /// Lines to count crossings of.
@@ -102,6 +105,8 @@ pub struct Config {
     pub jsonl: Option<PathBuf>,
     /// The annotated video; a folder for images or several sources.
     pub save: Option<PathBuf>,
+    /// The longest side of the saved picture. A smaller frame is saved as it is.
+    pub save_size: Option<u32>,
     /// Start a new annotated video after this many seconds of the stream.
     pub rotate_seconds: Option<f64>,
     /// The end-of-run JSON.
@@ -191,11 +196,13 @@ impl Default for Config {
             realtime: false,
             repeat: false,
             serial: false,
+            roi: None,
             track: false,
             lines: Vec::new(),
             zones: Vec::new(),
             jsonl: None,
             save: None,
+            save_size: None,
             rotate_seconds: None,
             summary: None,
             trace: None,

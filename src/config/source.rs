@@ -32,6 +32,8 @@ pub struct SourceConfig {
     pub height: Option<u32>,
     /// The frame rate to ask of a V4L2 or CSI camera.
     pub fps: Option<f64>,
+    /// The part of its frames that goes to the models, in place of the config's `roi`.
+    pub roi: Option<[f64; 4]>,
 }
 
 impl SourceConfig {

@@ -1,5 +1,6 @@
 //! The whole pipeline: sources, a back end, postprocessing and sinks, each on its own thread.
 
+mod event_ids;
 mod infer;
 mod post;
 mod reorder;
@@ -117,10 +118,15 @@ impl Pipeline {
     fn run_into(mut self, extra: Option<Box<dyn Sink>>) -> Result<Summary> {
         let Self { config, sources, stop, heartbeat, launched: Launched { backend, specs } } =
             &mut self;
-        let audience = Audience { sources: sources.infos(), stop: stop.clone() };
+        let audience =
+            Audience { sources: sources.infos(), stop: stop.clone(), outputs: Default::default() };
         let mut sinks = sink::open(config, &audience)?;
         sinks.extend(service::open(config, &audience)?);
         sinks.extend(extra);
+        let timed = |sink: Box<dyn Sink>| {
+            Box::new(Timed(audience.outputs.heartbeat(sink.name()), sink)) as Box<dyn Sink>
+        };
+        let sinks = sinks.into_iter().map(timed).collect();
 
         let mut post = Post::new(config, specs, &sources.stats);
         let ran = stages::run(
@@ -142,5 +148,24 @@ impl Pipeline {
             config.trace.as_ref().zip(post.trace).map(|(path, trace)| trace.write(path)),
         ];
         written.into_iter().flatten().fold(ran, Result::and).map(|()| summary)
+    }
+}
+
+/// A sink whose writes are timed.
+struct Timed(Heartbeat, Box<dyn Sink>);
+
+impl Sink for Timed {
+    fn write(&mut self, delivery: &Arc<sink::Delivery>) -> Result<()> {
+        self.0.beat();
+        self.1.write(delivery).inspect(|()| self.0.pause())
+    }
+
+    fn tick(&mut self) -> Result<()> {
+        self.0.beat();
+        self.1.tick().inspect(|()| self.0.pause())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        self.1.finish()
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::event_ids::EventIds;
 use super::reorder::Reorder;
 use crate::analytics::Scene;
 use crate::backend::{Done, Inferred, Phase};
@@ -32,11 +33,13 @@ struct Stream {
     scene: Option<Scene>,
     counts: Arc<Counts>,
     last_pts_ms: f64,
+    ids: Arc<std::sync::Mutex<EventIds>>,
     reorder: Reorder<(FrameMeta, FrameReport)>,
 }
 
 impl Post {
     pub fn new(config: &Config, specs: &[ModelSpec], sources: &[Arc<SourceStats>]) -> Self {
+        let ids = Arc::new(std::sync::Mutex::new(EventIds::new(config.mqtt.is_some())));
         let stream = |stats: &Arc<SourceStats>| {
             let scene = config.is_tracking().then(|| Scene::new(config, &stats.name));
             let counts = scene.as_ref().map(|scene| scene.counts().clone()).unwrap_or_default();
@@ -46,6 +49,7 @@ impl Post {
                 scene,
                 counts,
                 last_pts_ms: f64::MIN,
+                ids: ids.clone(),
                 reorder: Reorder::default(),
             }
         };
@@ -141,6 +145,7 @@ impl Stream {
         report.pts_ms = self.last_pts_ms;
         if let Some(scene) = &mut self.scene {
             scene.update(&mut report);
+            crate::sync::lock(&self.ids).number(&mut report);
             if !Arc::ptr_eq(scene.counts(), &self.counts) {
                 self.counts = scene.counts().clone();
                 self.stats.status().counts = self.counts.clone();

@@ -40,8 +40,8 @@ impl Sources {
 
     /// Refuses outputs, the config's and `others`, that would overwrite a file that the run reads.
     pub fn check_outputs(&self, config: &Config, others: &[&Path]) -> Result<()> {
-        let inputs: Vec<_> =
-            self.list.iter().filter_map(Source::path).chain(config.files_read()).collect();
+        let files: Vec<_> = self.list.iter().flat_map(Source::files).collect();
+        let inputs: Vec<_> = files.iter().map(|file| &**file).chain(config.files_read()).collect();
         sink::check_paths(config, &inputs, others)
     }
 

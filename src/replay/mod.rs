@@ -14,7 +14,7 @@ use crate::analytics::{Scene, check_rules};
 use crate::config::{Config, MAX_SOURCES};
 use crate::error::{Context, Error, Result};
 use crate::geometry::Size;
-use crate::report::{FORMAT_VERSION, FrameReport, Summary, rounded};
+use crate::report::{Event, FORMAT_VERSION, FrameReport, Summary, rounded};
 use crate::sink::{self, Audience, Delivery, Sink, SourceInfo};
 use crate::sync::Stop;
 use crate::telemetry::SourceStats;
@@ -50,7 +50,8 @@ pub fn replay(
         live: false,
         images: false,
     });
-    let audience = Audience { sources: sources.collect(), stop: stop.clone() };
+    let audience =
+        Audience { sources: sources.collect(), stop: stop.clone(), outputs: Default::default() };
     let mut sinks = sink::open(config, &audience)?;
 
     let start = Instant::now();
@@ -66,6 +67,7 @@ pub fn replay(
         frames,
         seconds: rounded(seconds, 6),
         fps: rounded(frames as f64 / seconds, 1),
+        complete: !stop.is_raised(),
         sources,
     })
 }
@@ -164,7 +166,12 @@ fn play(
             return Err(Error::failure("the file changed while it was being replayed"));
         };
         let start = Instant::now();
+        let saved = std::mem::take(&mut report.events);
         scene.update(&mut report);
+        for event in &mut report.events {
+            let is_same = |old: &&Event| Event { id: None, ..(*old).clone() } == *event;
+            event.id = saved.iter().find(is_same).and_then(|old| old.id.clone());
+        }
         let stats = &audience.sources[source].stats;
         stats.decoded.fetch_add(1, Relaxed);
         stats.reconnects.fetch_max(report.epoch.into(), Relaxed);

@@ -12,8 +12,6 @@ use crate::sink::Delivery;
 #[derive(Clone, Serialize)]
 pub struct Notice {
     v: u32,
-    /// Lets a subscriber drop the repeats that QoS 1 allows, and see gaps.
-    id: String,
     pub source: Arc<str>,
     frame: u64,
     pts_ms: f64,
@@ -24,35 +22,24 @@ pub struct Notice {
     total: InOut,
 }
 
-/// Numbers the events of one run.
-pub struct Notices {
-    run: u32,
-    made: u64,
-}
+/// Makes the notices of one run.
+pub struct Notices;
 
 impl Notices {
     pub fn new() -> Self {
-        Self { run: fastrand::u32(..), made: 0 }
+        Self
     }
 
     pub fn of(&mut self, delivery: &Delivery) -> impl Iterator<Item = Notice> {
         let report = &delivery.report;
-        report.events.iter().map(|event| {
-            self.made += 1;
-            Notice {
-                v: FORMAT_VERSION,
-                id: format!("{:08x}-{}", self.run, self.made),
-                source: report.source.clone(),
-                frame: report.frame,
-                pts_ms: report.pts_ms,
-                time: report.time.clone().unwrap_or_else(now),
-                event: event.clone(),
-                total: delivery
-                    .counts
-                    .get(&event.name)
-                    .map(|count| count.total)
-                    .unwrap_or_default(),
-            }
+        report.events.iter().map(|event| Notice {
+            v: FORMAT_VERSION,
+            source: report.source.clone(),
+            frame: report.frame,
+            pts_ms: report.pts_ms,
+            time: report.time.clone().unwrap_or_else(now),
+            event: event.clone(),
+            total: delivery.counts.get(&event.name).map(|count| count.total).unwrap_or_default(),
         })
     }
 }

@@ -77,6 +77,10 @@ impl Lines {
 }
 
 impl Sink for Lines {
+    fn name(&self) -> &'static str {
+        "jsonl"
+    }
+
     fn write(&mut self, delivery: &Arc<Delivery>) -> Result<()> {
         let index = delivery.source.min(self.files.len() - 1);
         let file = &mut self.files[index];

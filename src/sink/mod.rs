@@ -17,7 +17,7 @@ use crate::error::Result;
 use crate::frame::Picture;
 use crate::report::{Counts, FrameReport};
 use crate::sync::Stop;
-use crate::telemetry::SourceStats;
+use crate::telemetry::{OutputHealth, SourceStats};
 
 /// One frame's results, with what a sink needs to draw them.
 pub struct Delivery {
@@ -36,6 +36,7 @@ pub struct Audience {
     pub sources: Vec<SourceInfo>,
     /// For ending the run without an error, as when stdout's reader has gone.
     pub stop: Stop,
+    pub outputs: OutputHealth,
 }
 
 /// One source, as sinks see it.
@@ -49,6 +50,11 @@ pub struct SourceInfo {
 
 /// A consumer of results.
 pub trait Sink: Send {
+    /// How messages refer to it.
+    fn name(&self) -> &'static str {
+        "a sink"
+    }
+
     /// Takes each source's frames in order. While this blocks, the queue fills and then the
     /// pipeline waits, so only sinks that must lose nothing may block.
     fn write(&mut self, delivery: &Arc<Delivery>) -> Result<()>;

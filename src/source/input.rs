@@ -2,19 +2,17 @@
 //! properties and never into a pipeline description, except in `gst:`, which is one.
 
 use std::fs::File;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
 
 use gst::prelude::*;
 
 use super::address::{Address, Remote, secret_words};
 use super::bus::{Cause, Fault};
-use super::container::{self, Facts};
+use super::container::Facts;
+pub(super) use super::file::is_stored;
 use super::modes::{self, USUAL_FPS, USUAL_SIZE};
 use super::plan::Plan;
-use super::plugins::{self, filter, make, set_if_present};
-use super::rtsp;
+use super::plugins::{filter, make, set_if_present};
+use super::{file, rtsp};
 use crate::error::{Context, Error, Result};
 
 /// The name of the element that ends a `gst:` pipeline.
@@ -29,13 +27,13 @@ pub(super) struct Input {
     /// The camera's mode, where there was a choice.
     pub mode: Option<String>,
     /// The pipeline reads from its descriptor.
-    _pipe: Option<File>,
+    pub _pipe: Option<File>,
 }
 
 impl Input {
     pub fn open(plan: &Plan) -> Result<Self, Fault> {
         match &plan.address {
-            Address::File(path) | Address::Images(path) => file(path).map_err(hopeless),
+            Address::File(path) | Address::Images(path) => file::open(path).map_err(hopeless),
             Address::Network(remote) => network(remote, plan).map_err(hopeless),
             Address::V4l2(device) => v4l2(device, plan),
             Address::Csi(sensor) => csi(*sensor, plan).map_err(hopeless),
@@ -47,7 +45,7 @@ impl Input {
         Self { pipeline, exit, facts: Facts::default(), mode: None, _pipe: None }
     }
 
-    fn of(elements: &[gst::Element]) -> Result<Self> {
+    pub fn of(elements: &[gst::Element]) -> Result<Self> {
         let pipeline = gst::Pipeline::new();
         pipeline.add_many(elements).context("GStreamer")?;
         gst::Element::link_many(elements).context("the device cannot deliver that mode")?;
@@ -57,50 +55,6 @@ impl Input {
 
 pub(super) fn hopeless(error: Error) -> Fault {
     Fault::new(Cause::Hopeless, error)
-}
-
-/// Whether `path` is anything but a pipe or a device, which can be read only once.
-pub(super) fn is_stored(path: &Path) -> bool {
-    path.metadata().map_or(true, |metadata| metadata.is_file())
-}
-
-fn file(path: &Path) -> Result<Input> {
-    // Opening a pipe that has no writer would otherwise block, deaf to any stop.
-    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path);
-    let file = file.map_err(Error::failure)?;
-    if !is_stored(path) {
-        let source = make("fdsrc")?;
-        source.set_property("fd", file.as_raw_fd());
-        return Ok(Input { _pipe: Some(file), ..Input::of(&[source])? });
-    }
-    let len = file.metadata().map_err(Error::failure)?.len();
-    let facts = container::examine(&file, len);
-    if len == 0 {
-        return Err(Error::failure("the file is empty"));
-    } else if facts.lacks_index {
-        return Err(Error::failure(
-            "the MP4 has no index (moov box); its recording or its copy was cut short",
-        ));
-    }
-    let source = make("filesrc")?;
-    source.set_property("location", path.to_string_lossy().as_ref());
-    if let Some((at, bytes)) = facts.patch {
-        patch(&plugins::pad(&source, "src")?, at, bytes);
-    }
-    Ok(Input { facts, ..Input::of(&[source])? })
-}
-
-/// Makes whoever reads a file through `pad` see `bytes` at the offset `at`.
-fn patch(pad: &gst::Pad, at: u64, bytes: [u8; 4]) {
-    pad.add_probe(gst::PadProbeType::BUFFER, move |_, info| {
-        if let Some(buffer) = info.buffer_mut()
-            && let Some(inside) = at.checked_sub(buffer.offset())
-            && inside + 4 <= buffer.size() as u64
-        {
-            let _ = buffer.make_mut().copy_from_slice(inside as usize, &bytes);
-        }
-        gst::PadProbeReturn::Ok
-    });
 }
 
 fn network(remote: &Remote, plan: &Plan) -> Result<Input> {

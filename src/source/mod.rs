@@ -13,10 +13,12 @@ mod cuda;
 mod decoder;
 mod demuxer;
 mod feed;
+mod file;
 mod hints;
 mod images;
 mod input;
 mod modes;
+mod outlet;
 mod pace;
 mod pinned;
 mod pixels;
@@ -33,33 +35,13 @@ mod tests;
 mod timeline;
 mod video;
 
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 
-use crossbeam_channel::Sender;
-
+pub use outlet::Outlet;
 pub use plan::plan;
 pub use survey::{Survey, survey};
 
 use crate::error::{Context, Result};
-use crate::frame::{SharedContext, Staged};
-use crate::pool::Pool;
-use crate::sync::Stop;
-use crate::telemetry::SourceStats;
-
-/// A source's connections to the rest of the run.
-#[derive(Clone)]
-pub struct Outlet {
-    /// The source's position in the config.
-    pub index: usize,
-    pub pool: Pool,
-    /// Unbounded: the pool is the bound. A closed channel is a quiet end.
-    pub frames: Sender<Staged>,
-    pub stop: Stop,
-    pub stats: Arc<SourceStats>,
-    /// With it, hardware decoders may leave their frames on the GPU.
-    pub gpu: Option<SharedContext>,
-}
 
 /// A checked source, ready to run.
 pub struct Source(plan::Plan);
@@ -83,9 +65,14 @@ impl Source {
         !self.0.reconnects && (self.is_images() || self.path().is_some_and(input::is_stored))
     }
 
-    /// The local file or folder, which no output may overwrite.
+    /// The local file or folder that it names.
     pub fn path(&self) -> Option<&Path> {
         self.0.address.path()
+    }
+
+    /// Every local file that it reads, and the folder if it is one.
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.path().map(Path::to_owned).into_iter().collect()
     }
 
     /// Delivers frames until the source ends, the frame limit is reached, `stop` is raised or the

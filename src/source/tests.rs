@@ -1,6 +1,7 @@
 //! Sources on their own, without a model: slots, pacing, and the paths that need stand-ins.
 
 use std::process::Command;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -11,8 +12,12 @@ use super::stand_ins::{self, FAILING_WIDTH, FRAMES_BEFORE_FAILURE, GREY};
 use super::*;
 use crate::config::{Config, DecoderChoice, SourceConfig};
 use crate::frame::FrameMeta;
+use crate::frame::{SharedContext, Staged};
 use crate::geometry::Size;
+use crate::pool::Pool;
+use crate::sync::Stop;
 use crate::telemetry::DropReason;
+use crate::telemetry::SourceStats;
 
 const PATIENCE: Duration = Duration::from_secs(120);
 

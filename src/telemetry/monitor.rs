@@ -15,9 +15,32 @@ impl Heartbeat {
         *lock(&self.0) = Some(Instant::now());
     }
 
+    pub fn silence(&self) -> Duration {
+        lock(&self.0).map_or(Duration::ZERO, |beat| beat.elapsed())
+    }
+
     /// Excuses the silence until the next beat, as during an engine build.
     pub fn pause(&self) {
         *lock(&self.0) = None;
+    }
+}
+
+/// Tells when an output holds the run up. Clones share what they know.
+#[derive(Debug, Clone, Default)]
+pub struct OutputHealth(Arc<Mutex<Vec<(&'static str, Heartbeat)>>>);
+
+impl OutputHealth {
+    /// For an output's thread to beat as it starts to write, and to pause when it has written.
+    pub fn heartbeat(&self, output: &'static str) -> Heartbeat {
+        let heartbeat = Heartbeat::default();
+        lock(&self.0).push((output, heartbeat.clone()));
+        heartbeat
+    }
+
+    /// The output that has been in one write for longest, and for how long.
+    pub fn slowest(&self) -> Option<(&'static str, Duration)> {
+        let outputs = lock(&self.0);
+        outputs.iter().map(|(name, beat)| (*name, beat.silence())).max_by_key(|&(_, time)| time)
     }
 }
 
@@ -41,6 +64,6 @@ impl Monitor {
 
     /// How long the pipeline has been stuck. It stays under a second while cameras are merely idle.
     pub fn stalled_for(&self) -> Duration {
-        lock(&self.heartbeat.0).map_or(Duration::ZERO, |beat| beat.elapsed())
+        self.heartbeat.silence()
     }
 }

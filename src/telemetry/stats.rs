@@ -7,7 +7,7 @@ use std::time::Duration;
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
-use crate::report::{Counts, Percentiles, SourceSummary, rounded};
+use crate::report::{Counts, Found, Percentiles, SourceSummary, rounded};
 use crate::sync::lock;
 
 /// Where a source is in its life.
@@ -57,6 +57,7 @@ pub struct Status {
     /// About how many frames the source will give, if that is known.
     pub expected_frames: Option<u64>,
     pub counts: Arc<Counts>,
+    pub found: Found,
 }
 
 /// One source's counters.
@@ -177,6 +178,7 @@ impl SourceStats {
             reconnects: self.reconnects.load(Relaxed),
             latency_ms: Percentiles { p50: quantile(0.5), p99: quantile(0.99) },
             counts: (*status.counts).clone(),
+            found: status.found,
             decoder: status.decoder,
             error: status.error.filter(|_| status.state == SourceState::Failed),
         }

@@ -5,11 +5,14 @@ mod support;
 
 mod bad_input;
 mod cameras;
+mod command_line;
+mod compatibility;
 mod counting;
 mod families;
 mod formats;
 mod gpu;
 mod live_page;
+mod media_files;
 mod mqtt;
 mod outputs;
 mod real_models;

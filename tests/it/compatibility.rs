@@ -1,0 +1,1 @@
+//! What the first release wrote still loads and replays whole.
