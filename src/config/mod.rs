@@ -278,12 +278,17 @@ impl Config {
             (self.max_frames != Some(0), "max_frames must be at least 1"),
             (seconds(self.duration), "duration must be a positive number of seconds"),
             (seconds(self.rotate_seconds), "rotate_seconds must be a positive number of seconds"),
+            (
+                self.save_size.is_none_or(|side| (16..=8192).contains(&side)),
+                "save_size must be from 16 to 8192",
+            ),
             (self.sources.len() <= MAX_SOURCES, "the limit is 256 sources"),
             (!self.models.is_empty(), "there must be at least one model"),
         ];
-        match rules.into_iter().find(|(holds, _)| !holds) {
-            Some((_, rule)) => Err(Error::usage(rule)),
-            None => Ok(()),
+        if let Some((_, rule)) = rules.into_iter().find(|(holds, _)| !holds) {
+            return Err(Error::usage(rule));
         }
+        source::check_roi(self.roi)?;
+        self.sources.iter().try_for_each(SourceConfig::check_roi)
     }
 }

@@ -1,9 +1,12 @@
 //! The keys that describe a source.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use clap::ValueEnum;
 use serde::Deserialize;
+
+use crate::error::{Error, Result};
 
 /// One `[[source]]`.
 #[derive(Clone, Default, Deserialize)]
@@ -22,6 +25,8 @@ pub struct SourceConfig {
     pub password: Option<String>,
     /// The environment variable that holds the camera's password.
     pub password_env: Option<String>,
+    /// PEM certificates to trust for `rtsps://` and `https://`, besides the system's.
+    pub ca_file: Option<PathBuf>,
     /// How an RTSP camera sends its video; TCP if not set.
     pub transport: Option<Transport>,
     /// How long a camera may be silent before it is reconnected; 5 if not set.
@@ -45,6 +50,25 @@ impl SourceConfig {
     pub(crate) fn uses_udp(&self) -> bool {
         self.transport == Some(Transport::Udp)
     }
+
+    /// Refuses a `roi` that is no part of a frame.
+    pub(crate) fn check_roi(&self) -> Result<()> {
+        check_roi(self.roi)
+    }
+}
+
+pub(super) fn check_roi(roi: Option<[f64; 4]>) -> Result<()> {
+    let Some(roi @ [x1, y1, x2, y2]) = roi else { return Ok(()) };
+    let rule = if roi.iter().any(|&value| value > 1.0) {
+        "must be fractions of the frame from 0 to 1, not pixels: divide by its width and height"
+    } else if !roi.iter().all(|&value| value >= 0.0) {
+        "must be fractions of the frame from 0 to 1"
+    } else if x1 >= x2 || y1 >= y2 {
+        "is x1, y1, x2, y2: the top left corner and then the bottom right, so x1 < x2 and y1 < y2"
+    } else {
+        return Ok(());
+    };
+    Err(Error::usage(format!("roi {roi:?} {rule}")))
 }
 
 /// Leaves out whatever may hold a password.

@@ -224,6 +224,9 @@ pub struct InputFlags {
     #[command(flatten)]
     model_flags: ModelFlags,
 
+    /// Give the model only this part of each frame, in fractions: 0,0.5,1,1 is the lower half
+    #[arg(long, help_heading = "Sources", value_name = "X1,Y1,X2,Y2", value_parser = corners)]
+    roi: Option<[f64; 4]>,
     /// Which video decoders to use [default: auto]
     #[arg(
         long,
@@ -258,6 +261,12 @@ pub struct InputFlags {
     serial: bool,
 }
 
+fn corners(text: &str) -> Result<[f64; 4], &'static str> {
+    let numbers: Option<Vec<f64>> = text.split(',').map(|part| part.trim().parse().ok()).collect();
+    let four = numbers.and_then(|numbers| numbers.try_into().ok());
+    four.ok_or("expected four fractions with commas between, such as 0,0.5,1,1")
+}
+
 impl InputFlags {
     pub fn config(self) -> Result<Config> {
         let mut config = self.model_flags.config(self.model)?;
@@ -267,7 +276,10 @@ impl InputFlags {
         if self.live || self.every_frame {
             config.sources.iter_mut().for_each(|source| source.live = Some(self.live));
         }
-        overlay!(self => config; decoder, split, max_frames, duration);
+        if self.roi.is_some() {
+            config.sources.iter_mut().for_each(|source| source.roi = None);
+        }
+        overlay!(self => config; roi, decoder, split, max_frames, duration);
         config.realtime |= self.realtime;
         config.repeat |= self.repeat;
         config.serial |= self.serial;
@@ -305,6 +317,9 @@ pub struct OutputFlags {
     /// Write the annotated video; a folder for images or several sources
     #[arg(long, value_name = "PATH")]
     save: Option<PathBuf>,
+    /// The longest side of the saved picture [default: the frame's own]
+    #[arg(long, value_name = "PIXELS")]
+    save_size: Option<u32>,
     /// Start a new annotated video this often
     #[arg(long, value_name = "SECONDS")]
     rotate_seconds: Option<f64>,
@@ -321,7 +336,7 @@ pub struct OutputFlags {
 
 impl OutputFlags {
     pub fn apply(self, config: &mut Config) {
-        overlay!(self => config; save, rotate_seconds, trace);
+        overlay!(self => config; save, save_size, rotate_seconds, trace);
         if let Some(address) = self.serve {
             config.serve.get_or_insert_default().address = address;
         }
