@@ -38,7 +38,7 @@ mod video;
 use std::path::{Path, PathBuf};
 
 pub use outlet::Outlet;
-pub use plan::plan;
+pub use plan::{Planner, plan};
 pub use survey::{Survey, survey};
 
 use crate::error::{Context, Result};

@@ -41,27 +41,88 @@ pub(super) struct Plan {
 /// Checks and names the config's sources. A missing file is no error here: that source fails when
 /// it runs, and the others go on.
 pub fn plan(config: &Config) -> Result<Vec<Source>> {
-    config.check()?;
-    gst::init().context("cannot start GStreamer")?;
-    let mut taken = given_names(&config.sources)?;
-    let mut plans = Vec::new();
-    for (index, source) in config.sources.iter().enumerate() {
-        let subject = || match &source.name {
-            Some(name) => format!("source {name}"),
-            None => format!("source {} of {}", index + 1, config.sources.len()),
-        };
-        let address = check(source).and_then(|()| Address::parse(source)).with_context(subject)?;
-        let name = source.name.clone().unwrap_or_else(|| free_name(&address, index, &mut taken));
-        plans.push(Plan::new(name, address, source, config).with_context(subject)?);
+    Planner::new(config)?.plan_all()
+}
+
+/// Plans a config's sources, and further ones while the run goes on, each under a name of its own.
+pub struct Planner {
+    config: Config,
+    /// Those of the config are taken from the start, so that no made-up name gets in their way.
+    names: HashSet<String>,
+    /// The `N` of the next `camN`.
+    next: usize,
+}
+
+impl Planner {
+    pub fn new(config: &Config) -> Result<Self> {
+        config.check()?;
+        gst::init().context("cannot start GStreamer")?;
+        let mut planner =
+            Self { config: config.clone(), names: HashSet::new(), next: config.sources.len() };
+        for name in config.sources.iter().filter_map(|source| source.name.as_ref()) {
+            planner.reserve(name)?;
+        }
+        Ok(planner)
     }
-    let is_gated = |plan: &Plan| plan.delivery == Delivery::Paced && !plan.reconnects;
-    let gate = Arc::new(Gate::new(plans.iter().filter(|plan| is_gated(plan)).count()));
-    let finish = |plan| Source(Plan { gate: is_gated(&plan).then(|| gate.clone()), ..plan });
-    Ok(plans.into_iter().map(finish).collect())
+
+    /// The config's own sources.
+    pub fn plan_all(&mut self) -> Result<Vec<Source>> {
+        let Self { config, names, .. } = self;
+        let mut plans = Vec::new();
+        for (index, source) in config.sources.iter().enumerate() {
+            let plan =
+                Plan::new(source, index, config, names).with_context(|| match &source.name {
+                    Some(name) => format!("source {name}"),
+                    None => format!("source {} of {}", index + 1, config.sources.len()),
+                })?;
+            names.insert(plan.name.clone());
+            plans.push(plan);
+        }
+        let is_gated = |plan: &Plan| plan.delivery == Delivery::Paced && !plan.reconnects;
+        let gate = Arc::new(Gate::new(plans.iter().filter(|plan| is_gated(plan)).count()));
+        let finish = |plan| Source(Plan { gate: is_gated(&plan).then(|| gate.clone()), ..plan });
+        Ok(plans.into_iter().map(finish).collect())
+    }
+
+    /// One more source, as if the config had listed it last. A refused one takes no name.
+    pub fn plan(&mut self, source: &SourceConfig) -> Result<Source> {
+        let mut config = self.config.clone();
+        config.sources.push(source.clone());
+        let plan = Plan::new(source, self.next, &config, &self.names).with_context(|| {
+            source.name.as_ref().map_or("the new source".into(), |name| format!("source {name}"))
+        })?;
+        self.reserve(&plan.name)?;
+        self.next += 1;
+        Ok(Source(plan))
+    }
+
+    /// Takes a name for a source that is not planned here.
+    pub fn reserve(&mut self, name: &str) -> Result<()> {
+        if name.trim().is_empty() {
+            Err(Error::usage("a source's name is empty"))
+        } else if !self.names.insert(name.to_owned()) {
+            Err(Error::usage(format!("two sources are named `{name}`")))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Frees the name of a source that is gone.
+    pub fn release(&mut self, name: &str) {
+        self.names.remove(name);
+    }
 }
 
 impl Plan {
-    fn new(name: String, address: Address, source: &SourceConfig, config: &Config) -> Result<Self> {
+    fn new(
+        source: &SourceConfig,
+        index: usize,
+        config: &Config,
+        taken: &HashSet<String>,
+    ) -> Result<Self> {
+        check(source)?;
+        let address = Address::parse(source)?;
+        let name = source.name.clone().unwrap_or_else(|| free_name(&address, index, taken));
         let (delivery, reconnects) = behaviour(&address, source.live, config.realtime)?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let seconds = source.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
@@ -128,21 +189,8 @@ fn check(source: &SourceConfig) -> Result<()> {
     }
 }
 
-fn given_names(sources: &[SourceConfig]) -> Result<HashSet<String>> {
-    let mut names = HashSet::new();
-    for name in sources.iter().filter_map(|source| source.name.as_ref()) {
-        if name.trim().is_empty() {
-            return Err(Error::usage("a source's name is empty"));
-        }
-        if !names.insert(name.clone()) {
-            return Err(Error::usage(format!("two sources are named `{name}`")));
-        }
-    }
-    Ok(names)
-}
-
 /// The file's stem or `camN`, with `-2`, `-3` and so on if that is taken.
-fn free_name(address: &Address, index: usize, taken: &mut HashSet<String>) -> String {
+fn free_name(address: &Address, index: usize, taken: &HashSet<String>) -> String {
     let stem = address.path().and_then(|path| {
         let stem = if path.is_dir() { path.file_name() } else { path.file_stem() };
         Some(stem?.to_string_lossy().into_owned())
@@ -150,10 +198,32 @@ fn free_name(address: &Address, index: usize, taken: &mut HashSet<String>) -> St
     let stem = stem.unwrap_or_else(|| format!("cam{index}"));
     let mut name = stem.clone();
     for number in 2.. {
-        if taken.insert(name.clone()) {
+        if !taken.contains(&name) {
             break;
         }
         name = format!("{stem}-{number}");
     }
     name
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sources_added_later_get_free_names_and_give_them_back() {
+        let mut planner = Planner::new(&Config::default()).unwrap();
+        assert!(planner.plan_all().unwrap().is_empty());
+        planner.reserve("door").unwrap();
+        let add = |planner: &mut Planner, uri: &str, name: Option<&str>| {
+            let source = SourceConfig { name: name.map(Into::into), ..SourceConfig::new(uri) };
+            planner.plan(&source).map(|source| source.name().to_owned()).ok()
+        };
+        assert_eq!(add(&mut planner, "door.mp4", None).unwrap(), "door-2");
+        assert_eq!(add(&mut planner, "rtsp://cam.test", None).unwrap(), "cam1");
+        assert_eq!(add(&mut planner, "a.mp4", Some("door")), None);
+        planner.release("door");
+        assert_eq!(add(&mut planner, "csi://x", Some("door")), None);
+        assert_eq!(add(&mut planner, "a.mp4", Some("door")).unwrap(), "door");
+    }
 }
