@@ -38,7 +38,7 @@ fn has_extension(path: &Path, extensions: &[&str]) -> bool {
 }
 
 /// The files that are, or claim to be, pictures. Hidden files are left out.
-fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+pub(super) fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in folder.read_dir().map_err(Error::failure)? {
         let entry = entry.map_err(Error::failure)?;
