@@ -5,12 +5,14 @@
 
 mod assign;
 mod camera;
+mod grid;
 mod motion;
 #[cfg(test)]
 mod tests;
 
 use assign::{Pair, assign};
 use camera::{Camera, Clue};
+use grid::Grid;
 use motion::{Measurement, Motion};
 
 use crate::geometry::iou;
@@ -40,6 +42,11 @@ const MAX_CLASS_LEAD: u32 = 30;
 const TICK: f32 = 1.0 / 120.0;
 /// A longer gap between frames counts as this many seconds, which keeps variances finite.
 const MAX_STEP: f32 = 60.0;
+/// The most tracks that vote on the camera's movement. Each looks at a fixed share of the picture,
+/// so the work would otherwise grow with the square of a crowd.
+const MAX_VOTERS: usize = 400;
+/// Fewer detections than this are quicker to go through than to sort into cells.
+const FEW_DETECTIONS: usize = 16;
 
 /// One detection.
 #[derive(Debug, Clone, Copy)]
@@ -131,27 +138,40 @@ pub struct Tracker<T> {
 impl<T: Default> Tracker<T> {
     /// Takes a frame that came `elapsed` seconds after the last, and returns the tracks that ended.
     pub fn update(&mut self, elapsed: f32, observations: &[Observation]) -> Vec<Track<T>> {
+        let cells = if observations.len() < FEW_DETECTIONS { 1 } else { observations.len() };
+        self.update_in_cells(elapsed, observations, cells)
+    }
+
+    /// The result is the same for any number of `cells`; with one, every pair is looked at.
+    fn update_in_cells(
+        &mut self,
+        elapsed: f32,
+        observations: &[Observation],
+        cells: usize,
+    ) -> Vec<Track<T>> {
         let elapsed = elapsed.min(MAX_STEP);
         // Jitter in the timestamps of a steady video leaves the step exactly as it is.
         if (elapsed - self.step).abs() >= TICK || self.step == 0.0 {
             self.step = (elapsed / TICK).round().max(1.0) * TICK;
         }
         let seen: Vec<_> = observations.iter().map(|o| Measurement::new(o.bbox, o.score)).collect();
+        let centres = seen.iter().enumerate().filter_map(|(n, seen)| Some((n, (*seen)?.centre)));
+        let grid = Grid::new(centres, cells);
         let pan = self.camera.predict(self.step);
         for track in &mut self.tracks {
             track.observation = None;
             track.motion.predict(self.step);
             track.motion.shift(pan);
         }
-        let shake = self.follow_camera(observations, &seen);
+        let shake = self.follow_camera(observations, &seen, &grid);
         let mut taken = vec![false; observations.len()];
-        for Pair { track, detection, .. } in self.pair_up(observations, &seen, shake) {
+        for Pair { track, detection, .. } in self.pair_up(observations, &seen, &grid, shake) {
             if let Some(seen) = &seen[detection] {
                 self.tracks[track].take(detection, &observations[detection], seen);
                 taken[detection] = true;
             }
         }
-        self.start_tracks(observations, &seen, taken);
+        self.start_tracks(observations, &seen, &grid, taken);
         for track in &mut self.tracks {
             if track.observation.is_none() {
                 track.unseen += self.step;
@@ -178,16 +198,21 @@ impl<T: Default> Tracker<T> {
         &mut self,
         observations: &[Observation],
         seen: &[Option<Measurement>],
+        grid: &Grid,
     ) -> [f32; 2] {
         let reach = Camera::reach(self.step);
-        let mut clues = Vec::new();
-        for (index, track) in self.tracks.iter().enumerate() {
-            if track.unseen > UNCONFIRMED_PATIENCE {
-                continue;
-            }
+        let (mut clues, mut near) = (Vec::new(), Vec::new());
+        let recent = self.tracks.iter().filter(|track| track.unseen <= UNCONFIRMED_PATIENCE);
+        let stride = recent.clone().count().div_ceil(MAX_VOTERS).max(1);
+        for (index, track) in recent.step_by(stride).enumerate() {
             let forecast = track.motion.forecast([0.0; 2]);
-            for (observation, seen) in observations.iter().zip(seen) {
-                let Some(seen) = seen else { continue };
+            near.clear();
+            grid.near(forecast.centre, [reach; 2]).for_each(|detection| near.push(detection));
+            // The vote samples the clues by their order, which must not depend on the cells.
+            near.sort_unstable();
+            for &detection in &near {
+                let Some(seen) = &seen[detection] else { continue };
+                let observation = &observations[detection];
                 let miss = forecast.miss(seen);
                 if miss[0].abs().max(miss[1].abs()) < reach && observation.model == track.model {
                     let gain = forecast.log_likelihood_in_place(seen) - track.bar(observation);
@@ -212,13 +237,17 @@ impl<T: Default> Tracker<T> {
         &self,
         observations: &[Observation],
         seen: &[Option<Measurement>],
+        grid: &Grid,
         shake: [f32; 2],
     ) -> Vec<Pair> {
         let mut pairs = Vec::new();
+        let best_score = observations.iter().map(|one| one.score).fold(1.0, f32::max);
+        let lowest_bar = NEW_OBJECT + WEAK_PENALTY * (1.0 - best_score);
         for (index, track) in self.tracks.iter().enumerate() {
             let forecast = track.motion.forecast(shake);
-            for (detection, (observation, seen)) in observations.iter().zip(seen).enumerate() {
-                let Some(seen) = seen else { continue };
+            for detection in grid.near(forecast.centre, forecast.reach(lowest_bar)) {
+                let Some(seen) = &seen[detection] else { continue };
+                let observation = &observations[detection];
                 if forecast.is_near(seen) && observation.model == track.model {
                     let gain = forecast.log_likelihood(seen) - track.bar(observation);
                     if gain > 0.0 {
@@ -234,16 +263,21 @@ impl<T: Default> Tracker<T> {
         &mut self,
         observations: &[Observation],
         seen: &[Option<Measurement>],
+        grid: &Grid,
         mut taken: Vec<bool>,
     ) {
         for (index, observation) in observations.iter().enumerate() {
             let Some(seen) = &seen[index] else { continue };
-            let repeats = |(other, taken): (&Observation, &bool)| {
-                *taken
-                    && other.model == observation.model
-                    && iou(other.bbox, observation.bbox) > DUPLICATE_IOU
+            if taken[index] || observation.weak {
+                continue;
+            }
+            let repeats = |other: usize| {
+                taken[other]
+                    && observations[other].model == observation.model
+                    && iou(observations[other].bbox, observation.bbox) > DUPLICATE_IOU
             };
-            if !taken[index] && !observation.weak && !observations.iter().zip(&taken).any(repeats) {
+            // A box that overlaps this one by over a half has its centre inside it.
+            if !grid.near(seen.centre, seen.sides.map(|side| side / 2.0)).any(repeats) {
                 self.tracks.push(Track::new(index, observation, seen));
                 taken[index] = true;
             }

@@ -21,8 +21,8 @@ const TAIL: f32 = 8.0;
 /// A box as the filter measures it.
 #[derive(Debug, Clone, Copy)]
 pub struct Measurement {
-    centre: [f32; 2],
-    sides: [f32; 2],
+    pub centre: [f32; 2],
+    pub sides: [f32; 2],
     log_sides: [f32; 2],
     /// Multiplies the variance of the detector's errors.
     doubt: f32,
@@ -157,7 +157,7 @@ impl Motion {
 
 /// The distribution of a track's next detection.
 pub struct Forecast {
-    centre: [f32; 2],
+    pub centre: [f32; 2],
     pub centre_variances: [f32; 2],
     log_sides: [f32; 2],
     side_variances: [f32; 2],
@@ -168,6 +168,13 @@ impl Forecast {
     /// A quick test that rules out most pairs.
     pub fn is_near(&self, seen: &Measurement) -> bool {
         (seen.centre[0] - self.centre[0]).powi(2) < 49.0 * self.centre_variances[0]
+    }
+
+    /// How far off, across and down, a detection can be and have a log-likelihood over `bar`.
+    pub fn reach(&self, bar: f32) -> [f32; 2] {
+        let distance = TAIL * (((self.peak - bar) * 2.0 / (TAIL + 4.0)).exp() - 1.0);
+        // The addition is for rounding.
+        self.centre_variances.map(|variance| ((distance + 0.01) * variance).sqrt())
     }
 
     /// How far `seen` lies from the forecast, across and down.

@@ -132,3 +132,52 @@ fn a_million_tracks_take_no_more_room_than_a_few() {
     }
     assert_eq!(tracker.last_id, 1_000_000);
 }
+
+#[test]
+fn the_grid_gives_the_tracks_that_looking_at_every_pair_gives() {
+    for seed in 0..12 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (width, size) = (0.1 + 2.0 * random.f32(), 0.01 + 0.1 * random.f32());
+        let mut objects = vec![[0.0; 4]; random.usize(20..120)];
+        let [mut quick, mut plain] = [(); 2].map(|()| Tracker::<()>::default());
+        for frame in 0..20 {
+            let (elapsed, jolt) = (FRAME * f32::from(random.u8(1..5)), random.f32().powi(8) / 9.0);
+            let mut observations = Vec::new();
+            for [x, y, across, down] in &mut objects {
+                if frame == 0 || random.u8(..20) == 0 {
+                    [*x, *y, *across, *down] =
+                        [width, 1.0, size, size].map(|most| most * random.f32());
+                }
+                (*x, *y) = (*x + *across * elapsed + jolt, *y - *down * elapsed);
+                // Missed, seen or seen twice; a `det.txt` may have scores over 1.
+                for _ in 0..random.choice([0, 1, 1, 1, 1, 2]).unwrap() {
+                    let bbox = [*x, *y, *x + size, *y + 2.0 * size]
+                        .map(|edge| edge + size * random.f32().powi(4) / 2.0);
+                    let score = random.f32() * if seed % 3 == 0 { 5.0 } else { 1.0 };
+                    let (model, class) = (random.usize(..9) / 8, random.u32(..9) / 8);
+                    observations.push(Observation { bbox, score, model, class, weak: score < 0.2 });
+                }
+            }
+            quick.update_in_cells(elapsed, &observations, 5_000);
+            plain.update_in_cells(elapsed, &observations, 1);
+            let state = |tracker: &Tracker<()>| {
+                Vec::from_iter(tracker.tracks.iter().map(|t| (t.id, t.observation, t.bbox())))
+            };
+            assert_eq!(state(&quick), state(&plain), "seed {seed}, frame {frame}");
+        }
+        assert!(quick.last_id > 10);
+    }
+}
+
+#[test]
+fn a_crowd_of_more_than_can_vote_keeps_its_ids_through_a_jolt() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let places = Vec::from_iter((0..2 * MAX_VOTERS).map(|n| {
+        let (column, row) = ((n % 40) as f32, (n / 40) as f32);
+        ((column + random.f32() / 2.0) * 0.15, (row + random.f32() / 2.0) * 0.25)
+    }));
+    let crowd = |by: f32| Vec::from_iter(places.iter().map(|(x, y)| person(x + by, *y)));
+    let mut tracker = watching(&crowd(0.0));
+    let found = ids(&mut tracker, FRAME, &crowd(0.05));
+    assert!(found.into_iter().eq((1..=places.len() as u64).map(Some)));
+}
