@@ -1,47 +1,83 @@
 // Drawing a line or a zone on a source's picture, and the TOML that describes it.
 
+import { EDGE_WARNING, hugsEdge, shapeProblem } from "./shapes.js";
+
 const HINTS = {
   line: "Click the line's two ends. An object counts when the bottom centre of its box crosses.",
   zone: "Click three or more corners, in order. An object is inside while the bottom centre of its box is.",
 };
 const GRAB_PIXELS = 16;
+const MAX_RULES = 1024;
 
 const $ = (selector) => document.querySelector(selector);
 const sheet = $("#sheet");
 
 // Points are [x, y] in fractions of the picture.
-let rule = { kind: "line", source: "", points: [] };
+let rule = { kind: "line", name: "", card: null, points: [] };
 let dragged = null;
+let rulesInConfig = 0;
+// What this tab has given TOML for since the program started, which may be in the file by now.
+let drawn = JSON.parse(sessionStorage.drawn ?? '{"rules": []}');
 
-/** The name of the source being drawn on, or null. */
-export const editing = () => ($("#editor").open ? rule.source : null);
+/** The card of the source being drawn on, or null. */
+export const editedCard = () => ($("#editor").open ? rule.card : null);
 
 export function showInEditor(image) {
   sheet.style.setProperty("--shape", image.naturalWidth / image.naturalHeight);
   $("#sheet img").src = image.src;
 }
 
-export function openEditor(kind, source, image) {
-  rule = { kind, source, points: [] };
-  $("#editor-title").textContent = `New ${kind} on ${source}`;
+export function openEditor(kind, card) {
+  rule = { kind, name: `new-${kind}`, card, points: [] };
+  for (let count = 2; nameProblem(rule.name); count++) rule.name = `new-${kind}-${count}`;
+  $("#editor-title").textContent = `New ${kind} on ${card.source.name}`;
   $("#hint").textContent = `${HINTS[kind]} Drag a point to move it.`;
-  $("#rule-name").value = `new-${kind}`;
+  $("#rule-name").value = rule.name;
   $("#swap").hidden = kind !== "line";
-  if (image.naturalWidth) showInEditor(image);
+  showInEditor(card.querySelector("img"));
   $("#editor").showModal();
   update();
 }
 
+/** Follows the run. After a restart, drawing goes on over the new card of the same source. */
+export function updateEditor(state, cards) {
+  rulesInConfig = state.rules;
+  if (state.run !== undefined && state.run !== drawn.run) drawn = { run: state.run, rules: [] };
+  if (!editedCard() || rule.card.isConnected) return;
+  rule.card = cards.find((card) => card.source.name === rule.card.source.name) ?? rule.card;
+  sheet.dataset.old = "Not live";
+  update();
+}
+
+/** Without blank ends or the halves of letters that TOML cannot hold. */
+function chosenName() {
+  const typed = $("#rule-name").value.replace(/^\p{White_Space}+|\p{White_Space}+$/gu, "");
+  return typed.replace(/\p{Surrogate}/gu, "\ufffd") || rule.name;
+}
+
+function nameProblem(name) {
+  const { source } = rule.card;
+  if (Object.hasOwn(source.counts, name)) return "A line or zone of this source has that name.";
+  const same = (earlier) => earlier.source === source.name && earlier.name === name;
+  return drawn.rules.some(same) ? "You have drawn one with that name. Choose another." : "";
+}
+
+/** Why the program would refuse the finished shape. */
+function problem() {
+  if (!rule.card.isConnected) return "This source is no longer in the run.";
+  if (rulesInConfig + drawn.rules.length >= MAX_RULES) return `The limit is ${MAX_RULES} lines and zones.`;
+  return nameProblem(chosenName()) || shapeProblem(rule.kind, thousandths());
+}
+
+const thousandths = () => rule.points.map((point) => point.map((part) => Math.round(part * 1000)));
+
 function toml() {
   // TOML's strings are JSON's, except that DEL must be escaped too.
   const quoted = (text) => JSON.stringify(text).replaceAll("\x7f", "\\u007f");
-  const points = rule.points.map(([x, y]) => `[${x.toFixed(3)}, ${y.toFixed(3)}]`);
-  const name = $("#rule-name").value.trim() || rule.kind;
-  const head = `[[${rule.kind}]]\nname = ${quoted(name)}\nsource = ${quoted(rule.source)}\n`;
-  if (rule.kind === "line") {
-    return points.length === 2 ? `${head}from = ${points[0]}\nto = ${points[1]}\n` : "";
-  }
-  return points.length >= 3 ? `${head}points = [${points.join(", ")}]\n` : "";
+  const points = thousandths().map((point) => `[${point.map((part) => (part / 1000).toFixed(3)).join(", ")}]`);
+  const head = `[[${rule.kind}]]\nname = ${quoted(chosenName())}\nsource = ${quoted(rule.card.source.name)}\n`;
+  if (rule.kind === "line") return `${head}from = ${points[0]}\nto = ${points[1]}\n`;
+  return `${head}points = [${points.join(", ")}]\n`;
 }
 
 function shape(tag, attributes, text = "") {
@@ -64,13 +100,19 @@ function sideWords([[x1, y1], [x2, y2]]) {
 }
 
 function update() {
+  if (!editedCard()) return;
   const points = rule.points.map(inPixels);
   $("#sheet svg").replaceChildren(
     shape("polygon", { points: points.join(" ") }),
     ...(rule.kind === "line" && points.length === 2 ? sideWords(points) : []),
     ...points.map(([cx, cy]) => shape("circle", { cx, cy, r: 7 })),
   );
-  $("#toml").value = toml();
+  const finished = points.length >= (rule.kind === "line" ? 2 : 3);
+  const refusal = finished ? problem() : "";
+  const caution = finished && rule.kind === "line" && hugsEdge(thousandths()) ? EDGE_WARNING : "";
+  $("#rule-problem").textContent = refusal || caution;
+  $("#rule-problem").hidden = !(refusal || caution);
+  $("#toml").value = finished && !refusal ? toml() : "";
   $("#copy").textContent = "Copy";
   $("#copy").disabled = $("#swap").disabled = !$("#toml").value;
   $("#undo").disabled = points.length === 0;
@@ -87,12 +129,11 @@ function isNear(a, b) {
 }
 
 sheet.onpointerdown = (event) => {
+  if (event.button !== 0) return;
   const at = pointAt(event);
-  dragged = rule.points.findIndex((point) => isNear(point, at));
-  if (dragged < 0) {
-    if (rule.kind === "line" && rule.points.length === 2) rule.points = [];
-    dragged = rule.points.push(at) - 1;
-  }
+  const grabbed = rule.points.findIndex((point) => isNear(point, at));
+  if (grabbed < 0 && rule.kind === "line" && rule.points.length === 2) return;
+  dragged = grabbed < 0 ? rule.points.push(at) - 1 : grabbed;
   sheet.setPointerCapture(event.pointerId);
   update();
 };
@@ -111,7 +152,11 @@ sheet.onpointerup = sheet.onpointercancel = () => (dragged = null);
 new ResizeObserver(update).observe(sheet);
 
 $("#rule-name").oninput = update;
-$("#close").onclick = () => $("#editor").close();
+$("#close").onclick = $("#editor").oncancel = () => {
+  if ($("#toml").value) drawn.rules.push({ source: rule.card.source.name, name: chosenName() });
+  sessionStorage.drawn = JSON.stringify(drawn);
+  $("#editor").close();
+};
 $("#undo").onclick = () => {
   rule.points.pop();
   update();

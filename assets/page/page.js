@@ -1,10 +1,12 @@
 // The live page. Whatever comes from the run goes in through textContent, never as markup.
 
-import { editing, openEditor, showInEditor } from "./editor.js";
+import { hasToken, request, setToken } from "./api.js";
+import { openEditor, updateEditor } from "./editor.js";
+import { duration, markOldPictures, onScreen } from "./pictures.js";
 
 const STATE_EVERY_MS = 1000;
-// A browser opens six connections to a host; the figures need one of them.
-const PICTURES_AT_ONCE = 4;
+const OFFLINE_AFTER_MS = 4000;
+const MOST_NAMED = 6;
 
 const $ = (selector, within = document) => within.querySelector(selector);
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
@@ -16,24 +18,33 @@ function element(tag, className, ...children) {
   return made;
 }
 
-function request(path) {
-  const headers = sessionStorage.token ? { Authorization: `Bearer ${sessionStorage.token}` } : {};
-  return fetch(path, { headers, signal: AbortSignal.timeout(20000) });
+/** Leaves equal text alone, so that it stays selected and is not read out again. */
+function setText(target, text) {
+  if (target.textContent !== text) target.textContent = text;
+}
+
+/** The page's overall look, and the warning that stays at its top. */
+function showHealth(health, warning = "") {
+  document.body.dataset.health = health;
+  document.title = warning ? `⚠ ${health} · framepipe` : "framepipe";
+  $("#warning").hidden = !warning;
+  setText($("#warning"), warning);
 }
 
 // ---- Sources ----
 
+// By run and source, so that a restart keeps no picture of the run before.
 const cards = new Map();
-const onScreen = new IntersectionObserver((changes) => {
-  for (const { target, isIntersecting } of changes) target.isOnScreen = isIntersecting;
-});
 
 function makeCard(name) {
   const card = $("#source").content.firstElementChild.cloneNode(true);
   $("h2", card).textContent = name;
   $("img", card).alt = `What ${name} sees`;
   for (const button of card.querySelectorAll("[data-draw]")) {
-    button.onclick = () => openEditor(button.dataset.draw, name, $("img", card));
+    button.onclick = () => {
+      openEditor(button.dataset.draw, card);
+      markOldPictures();
+    };
   }
   onScreen.observe(card);
   return card;
@@ -48,33 +59,50 @@ function countRow([name, count]) {
   return element("li", isZone ? "zone" : "line", element("span", "name", name), ...figures);
 }
 
-function showSource(source) {
-  const card = cards.get(source.name);
-  const put = (selector, text) => ($(selector, card).textContent = text);
-  card.dataset.state = $(".state", card).dataset.state = source.state;
-  put(".state", source.state);
+function showState(card, state) {
+  card.dataset.state = $(".state", card).dataset.state = state;
+  setText($(".state", card), state);
+}
+
+function showSource(card, source) {
+  const put = (selector, text) => setText($(selector, card), text);
+  const stalled = source.state === "stalled";
+  const problem = stalled ? `No result for ${duration(source.result_age_ms)}` : source.error;
+  card.source = source;
+  showState(card, source.state);
   put(".fps", number(source.fps, 1));
   put(".latency", source.latency_ms === null ? "–" : `${number(source.latency_ms, 1)} ms`);
   put(".dropped", number(source.dropped));
   put(".reconnects", number(source.reconnects));
-  put(".problem", source.error ?? "");
-  $(".problem", card).hidden = !source.error || source.state === "running";
+  put(".problem", problem ?? "");
+  $(".problem", card).hidden = !problem || source.state === "running";
   $(".counts", card).replaceChildren(...Object.entries(source.counts).map(countRow));
 }
 
-function showSources(sources) {
-  const names = sources.map((source) => source.name);
-  // The run may have been restarted with other sources.
-  if (JSON.stringify(names) !== JSON.stringify([...cards.keys()])) {
-    onScreen.disconnect();
-    cards.clear();
-    for (const name of names) cards.set(name, makeCard(name));
-    $("#sources").replaceChildren(...cards.values());
+function showSources({ run, sources }) {
+  const current = new Map(sources.map((source) => [`${run}/${source.id}`, source]));
+  for (const [key, card] of cards) {
+    if (current.has(key)) continue;
+    onScreen.unobserve(card);
+    card.remove();
+    cards.delete(key);
   }
-  sources.forEach(showSource);
+  for (const [key, source] of current) {
+    if (!cards.has(key)) cards.set(key, $("#sources").appendChild(makeCard(source.name)));
+    showSource(cards.get(key), source);
+  }
+}
+
+function showOverview({ sources, problem }) {
   const running = sources.filter((source) => source.state === "running").length;
   const fps = number(sources.reduce((sum, source) => sum + source.fps, 0));
-  $("#overview").textContent = `${running} of ${sources.length} running · ${fps} frames/s`;
+  setText($("#overview"), `${running} of ${sources.length} running · ${fps} frames/s`);
+  const down = sources.filter((source) => !["running", "ended"].includes(source.state));
+  const names = down.slice(0, MOST_NAMED).map((source) => `${source.name} (${source.state})`);
+  if (down.length > MOST_NAMED) names.push(`and ${down.length - MOST_NAMED} more`);
+  if (problem) showHealth("down", problem);
+  else if (down.length) showHealth(running ? "degraded" : "down", `Down: ${names.join(", ")}`);
+  else showHealth("ok");
 }
 
 // ---- Events and the broker ----
@@ -82,12 +110,13 @@ function showSources(sources) {
 function eventRow(event) {
   const deed = { cross: `crossed ${event.direction}`, enter: "entered", exit: "left" }[event.type];
   const stay = event.dwell_ms ? ` after ${number(event.dwell_ms / 1000, 1)} s` : "";
+  const when = { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" };
   return element(
     "li",
     event.type === "cross" ? "line" : "zone",
     element("span", "name", `${event.label} #${event.track} ${deed}`),
-    element("time", "", new Date(event.time).toLocaleTimeString([], { hourCycle: "h23" })),
     element("span", "quiet", `${event.source} · ${event.name}${stay}`),
+    element("time", "", new Date(event.time).toLocaleString([], when)),
   );
 }
 
@@ -100,86 +129,69 @@ function showBroker(mqtt) {
   const pill = $("#broker");
   pill.hidden = !mqtt;
   if (!mqtt) return;
-  pill.dataset.state = mqtt.connected ? "running" : "reconnecting";
+  pill.dataset.state = mqtt.connected && !mqtt.lost ? "running" : "reconnecting";
   const state = mqtt.connected ? "connected" : `away · ${number(mqtt.queued)} waiting`;
   pill.textContent = `MQTT ${state}${mqtt.lost ? ` · ${number(mqtt.lost)} lost` : ""}`;
 }
 
+// ---- Keeping up with the run ----
+
+let answeredAt = Date.now();
+
+function showOffline() {
+  const since = new Date(answeredAt).toLocaleTimeString([], { hourCycle: "h23" });
+  showHealth("offline", `Offline: no answer since ${since}. Nothing below is current.`);
+  setText($("#overview"), "The run has ended or cannot be reached. Trying again…");
+  $("#broker").hidden = true;
+  for (const card of cards.values()) {
+    showState(card, "offline");
+    for (const figure of card.querySelectorAll(".fps, .latency")) setText(figure, "–");
+  }
+}
+
+/** A frozen program refuses nothing, so silence is what tells. */
+function checkAges() {
+  if (!document.hidden && Date.now() - answeredAt > OFFLINE_AFTER_MS) showOffline();
+  markOldPictures();
+}
+
 async function refresh() {
   try {
-    const response = await request("state");
+    const response = await request("state", 2 * OFFLINE_AFTER_MS);
     const locked = response.status === 401;
+    if (!locked && !response.ok) throw new Error(response.statusText);
+    const state = locked ? { sources: [], events: [] } : await response.json();
+    answeredAt = Date.now();
     $("#sign-in").hidden = !locked;
-    $("#wrong-token").hidden = !sessionStorage.token;
+    $("#wrong-token").hidden = !hasToken();
     $("main").hidden = locked;
-    document.body.classList.remove("offline");
-    if (locked) {
-      $("#overview").textContent = "";
-      return;
-    }
-    const state = await response.json();
-    showSources(state.sources);
+    showSources(state);
     showEvents(state.events);
     showBroker(state.mqtt);
-  } catch {
-    document.body.classList.add("offline");
-    $("#overview").textContent = "The run has ended or cannot be reached. Trying again…";
-  }
-}
-
-// ---- Pictures: asked for one at a time, and only for what is on the screen ----
-
-function nextToFetch() {
-  if (document.hidden || document.body.classList.contains("offline")) return undefined;
-  const watched = ([name, card]) => (editing() === null ? card.isOnScreen : editing() === name);
-  const due = ([, card]) => card.dataset.state === "running" && !card.isFetching;
-  const waiting = [...cards].filter(watched).filter(due);
-  return waiting.sort(([, a], [, b]) => (a.fetchedAt ?? 0) - (b.fetchedAt ?? 0))[0];
-}
-
-async function fetchPicture(name, card) {
-  const frame = editing() === name ? $("#sheet") : $(".picture", card);
-  const size = Math.min(1280, Math.round(frame.clientWidth * Math.min(devicePixelRatio, 2)));
-  const response = await request(`picture?${new URLSearchParams({ source: name, size })}`);
-  if (response.status !== 200) throw new Error("no picture");
-  const image = $("img", card);
-  const previous = image.src;
-  image.src = URL.createObjectURL(await response.blob());
-  await image.decode().finally(() => URL.revokeObjectURL(previous));
-  image.hidden = false;
-  for (const button of card.querySelectorAll("[data-draw]")) button.disabled = false;
-  if (editing() === name) showInEditor(image);
-}
-
-async function keepFetchingPictures() {
-  for (;;) {
-    const [name, card] = nextToFetch() ?? [];
-    if (!card) {
-      await sleep(100);
-      continue;
+    updateEditor(state, [...cards.values()]);
+    if (locked) {
+      showHealth("unknown");
+      setText($("#overview"), "");
+    } else {
+      showOverview(state);
     }
-    card.isFetching = true;
-    await fetchPicture(name, card).catch(() => sleep(500));
-    Object.assign(card, { isFetching: false, fetchedAt: performance.now() });
+  } catch {
+    showOffline();
   }
+  markOldPictures();
 }
 
-// ---- Start ----
-
-// A token in the address is kept for this tab, and taken out of the address bar and the history.
-const tokenInAddress = new URLSearchParams(location.search).get("token");
-if (tokenInAddress) {
-  sessionStorage.token = tokenInAddress;
-  history.replaceState(null, "", location.pathname);
-}
 $("#sign-in").onsubmit = (event) => {
   event.preventDefault();
-  // A header takes only these letters, and so does a token.
-  sessionStorage.token = $("#token").value.trim().replace(/[^!-~]/g, "?");
+  setToken($("#token").value);
   refresh();
 };
+document.onvisibilitychange = () => {
+  checkAges();
+  if (!document.hidden) refresh();
+};
 
-for (let lane = 0; lane < PICTURES_AT_ONCE; lane++) keepFetchingPictures();
+setInterval(checkAges, 250);
 for (;;) {
   if (!document.hidden) await refresh();
   await sleep(STATE_EVERY_MS);

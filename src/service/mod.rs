@@ -1,10 +1,11 @@
 //! What a run offers over the network: the live page, metrics and MQTT. Each service has a thread
-//! of its own, so its sink never makes the pipeline wait.
+//! of its own, so a camera never waits for it.
 
+mod health;
+mod message;
 mod mqtt;
-mod notice;
+mod thread;
 mod web;
-mod worker;
 
 use crate::config::Config;
 use crate::error::Result;
@@ -13,15 +14,19 @@ use crate::sink::{Audience, Sink};
 /// The network sinks that `config` asks for.
 pub fn open(config: &Config, audience: &Audience) -> Result<Vec<Box<dyn Sink>>> {
     // The port is taken first, so that a second copy fails before it tells the broker anything.
-    let listener = config.serve.as_ref().map(web::Listener::bind).transpose()?;
-    let mqtt = config.mqtt.as_ref().map(|mqtt| mqtt::Mqtt::open(mqtt, audience)).transpose()?;
+    let listener = config.serve.as_ref().map(web::HttpListener::bind).transpose()?;
+    let mqtt = config
+        .mqtt
+        .as_ref()
+        .map(|mqtt| mqtt::MqttSink::open(mqtt, config.duration, audience))
+        .transpose()?;
     if mqtt.is_some() && config.lines.is_empty() && config.zones.is_empty() {
         log::info!("there are no lines or zones, so MQTT gets the sources' states and no events");
     }
     let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
     if let Some(listener) = listener {
-        let outbox = mqtt.as_ref().map(mqtt::Mqtt::outbox);
-        sinks.push(Box::new(web::Web::open(listener, config, audience, outbox)?));
+        let outbox = mqtt.as_ref().map(mqtt::MqttSink::outbox);
+        sinks.push(Box::new(web::WebSink::open(listener, config, audience, outbox)?));
     }
     if let Some(mqtt) = mqtt {
         sinks.push(Box::new(mqtt));

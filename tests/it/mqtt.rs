@@ -1,11 +1,14 @@
 //! Publishing to a real Mosquitto, which each test starts on loopback.
 
 use std::collections::BTreeMap;
-use std::net::{TcpListener, TcpStream};
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::thread;
+use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::live_page::Served;
+use crate::live_page::{Served, unread_pipe};
 use crate::outputs::{RULES, RUN, walk};
 use crate::support::{Running, Scratch, json_lines, wait_for};
 
@@ -70,6 +73,31 @@ impl<'a> Broker<'a> {
     fn retained(&self, topic: &str) -> String {
         let message = self.scratch.sh(&self.subscriber(&format!("-C 1 -W 120 -N -t '{topic}'")));
         String::from_utf8(message).unwrap()
+    }
+
+    /// Writes `c.toml` with `lines` lines across the square's path, for a node that reaches the
+    /// broker through a link of about two messages a `pause`.
+    fn configure_slow(&self, pause: Duration, lines: usize, keys: &str) {
+        let (link, port) = (TcpListener::bind("127.0.0.1:0").unwrap(), self.guarded_port);
+        let url = format!("mqtt://{}", link.local_addr().unwrap());
+        thread::spawn(move || {
+            for mut client in link.incoming().flatten() {
+                let Ok(mut broker) = TcpStream::connect(("127.0.0.1", port)) else { continue };
+                let [mut from, mut to] = [&broker, &client].map(|end| end.try_clone().unwrap());
+                thread::spawn(move || std::io::copy(&mut from, &mut to));
+                let mut bytes = [0; 512];
+                while let Ok(count @ 1..) = client.read(&mut bytes)
+                    && broker.write_all(&bytes[..count]).is_ok()
+                {
+                    thread::sleep(pause);
+                }
+                let _ = broker.shutdown(Shutdown::Both);
+            }
+        });
+        let line = |n| format!("[[line]]\nname = 'l{n}'\nfrom = [0.5, 0]\nto = [0.5, 1]\n");
+        let lines: String = (0..lines).map(line).collect();
+        self.scratch
+            .write("c.toml", format!("{lines}[mqtt]\nurl = '{url}'\nnode = 'shop'\n{keys}"));
     }
 
     /// Writes `c.toml`, for a node `shop` with the rules and more `keys`.
@@ -232,4 +260,96 @@ fn tls_checks_the_broker_and_shows_a_client_certificate() {
     let written = events_in_results(&scratch);
     assert!(!written.is_empty());
     assert_same(&broker.kept_events(written.len()), &written);
+}
+
+/// Runs `sources` to their end over a slow link, and expects every event at the broker.
+fn every_event_arrives(sources: &str, lines: usize, keys: &str) {
+    let scratch = walk();
+    let broker = Broker::new(&scratch, "allow_anonymous true");
+    broker.configure_slow(Duration::from_millis(20), lines, keys);
+    let _mosquitto = broker.start();
+    broker.keep_events("framepipe/+/+/events");
+    let outcome = scratch.run(&format!("{RUN} -c c.toml {sources} --jsonl r.jsonl")).success();
+    assert!(!outcome.stderr.contains("did not reach"), "{}", outcome.stderr);
+    let written = events_in_results(&scratch);
+    assert!(written.len() >= 2 * lines);
+    assert_same(&broker.kept_events(written.len()), &written);
+}
+
+#[test]
+fn a_file_waits_for_a_slow_broker() {
+    every_event_arrives("walk.mp4", 100, "max_queued_events = 10");
+}
+
+#[test]
+fn the_end_of_a_file_waits_for_a_slow_broker_however_long_it_takes() {
+    every_event_arrives("walk.mp4", 400, "");
+}
+
+#[test]
+fn a_file_beside_a_camera_loses_no_event_either() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let sources = format!("walk.mp4 rtsp://{}/door --duration 8", silent.local_addr().unwrap());
+    every_event_arrives(&sources, 100, "max_queued_events = 10");
+}
+
+#[test]
+fn a_camera_never_waits_for_a_slow_broker_and_an_interrupt_frees_a_file() {
+    let scratch = walk();
+    let broker = Broker::new(&scratch, "allow_anonymous true");
+    let _mosquitto = broker.start();
+    // What is queued in the pipeline alone would take this link longer than the tests ever wait.
+    let configure = || broker.configure_slow(Duration::from_secs(1), 500, "max_queued_events = 10");
+    configure();
+    let served = camera(&scratch);
+    served.wait_for_metric("mqtt_events_lost_total", |lost| lost > 0.0);
+    assert!(served.wait_for_metric("mqtt_events_queued", |_| true) <= 10.0);
+    drop(served);
+
+    configure();
+    let served = Served::start(&scratch, "-c c.toml walk.mp4 --loop", &[]);
+    served.wait_for_metric("frames_processed_total", |frames| frames >= 60.0);
+    served.stop().ends(0, &["did not reach the broker"]);
+}
+
+#[test]
+fn a_frozen_broker_does_not_hang_a_file() {
+    let scratch = walk();
+    let broker = Broker::new(&scratch, "allow_anonymous true");
+    broker.configure("mqtt", "max_queued_events = 1");
+    let mosquitto = broker.start();
+    let served = Served::start(&scratch, "-c c.toml walk.mp4 --loop", &[]);
+    served.wait_for_metric("mqtt_events_sent_total", |sent| sent > 0.0);
+    mosquitto.signal("STOP");
+    served.wait_for_metric("mqtt_events_lost_total", |lost| lost > 0.0);
+    assert_eq!(served.json("/state")["mqtt"]["connected"], false);
+    served.stop().ends(0, &["did not reach the broker"]);
+}
+
+#[test]
+fn an_event_has_one_id_in_the_results_on_the_page_and_at_the_broker() {
+    let scratch = walk();
+    let broker = Broker::new(&scratch, "allow_anonymous true");
+    broker.configure("mqtt", "");
+    let _mosquitto = broker.start();
+    broker.keep_events("framepipe/+/+/events");
+    let served = camera(&scratch);
+    let newest = wait_for("an event", || served.json("/state")["events"].get(0).cloned());
+    served.stop();
+    let written = events_in_results(&scratch);
+    assert_same(&broker.kept_events(written.len()), &written);
+    let same = written.iter().find(|event| event["id"].is_string() && event["id"] == newest["id"]);
+    assert_same(&[(String::new(), newest.clone())], &[same.unwrap().clone()]);
+}
+
+#[test]
+fn retained_totals_tell_of_a_blocked_output() {
+    let scratch = walk();
+    let broker = Broker::new(&scratch, "allow_anonymous true");
+    broker.configure("mqtt", "");
+    let _mosquitto = broker.start();
+    let _unread = unread_pipe(&scratch, "pipe");
+    let _served = Served::start(&scratch, "-c c.toml walk.mp4 --loop --jsonl pipe", &[]);
+    let stalled = || broker.retained("framepipe/shop/walk/totals").contains(r#""state":"stalled""#);
+    wait_for("stalled totals", || stalled().then_some(()));
 }

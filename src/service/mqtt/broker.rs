@@ -18,7 +18,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(10);
 const MAX_PACKET_BYTES: usize = 16 << 20;
 
 #[derive(Debug, PartialEq)]
-struct Address {
+struct BrokerAddress {
     tls: bool,
     host: String,
     port: u16,
@@ -27,7 +27,7 @@ struct Address {
 }
 
 /// The password is whatever lies before the last `@`, so it needs no escaping.
-fn parse(url: &str) -> Option<Address> {
+fn parse(url: &str) -> Option<BrokerAddress> {
     let (tls, rest) = match url.split_once("://")? {
         ("mqtt", rest) => (false, rest),
         ("mqtts", rest) => (true, rest),
@@ -43,7 +43,7 @@ fn parse(url: &str) -> Option<Address> {
         return None;
     }
     let port = place.port().unwrap_or(if tls { 8883 } else { 1883 });
-    Some(Address { tls, host: place.host_str()?.to_owned(), port, username, password })
+    Some(BrokerAddress { tls, host: place.host_str()?.to_owned(), port, username, password })
 }
 
 pub fn options(config: &MqttConfig) -> Result<MqttOptions> {

@@ -1,33 +1,51 @@
 //! The events that the broker has not confirmed yet.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
+use std::sync::{Condvar, Mutex};
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use tokio::sync::Notify;
 
-use crate::service::notice::Notice;
+use crate::service::message::EventMessage;
 use crate::sync::lock;
+
+/// A broker that confirms nothing for this long is no longer slow but away.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// How far the queue may grow for a file that cannot be made to wait.
+const OVERFLOW_LIMIT: usize = 1_000_000;
+/// How often a waiting file looks for an interrupt.
+const INTERRUPT_CHECK: Duration = Duration::from_millis(50);
 
 /// A bounded queue that loses its oldest. An event stays in it until the broker has confirmed it,
 /// so whatever a broken connection swallowed is sent again.
-pub struct Outbox<T = Notice> {
+pub struct Outbox<T = EventMessage> {
     limit: usize,
-    state: Mutex<State<T>>,
+    state: Mutex<OutboxState<T>>,
     filled: Notify,
+    confirmed: Condvar,
 }
 
-struct State<T> {
+struct OutboxState<T> {
     events: VecDeque<T>,
     /// How many have left the queue, either way. This is also the number of the first one in it.
     gone: u64,
     sent: u64,
     connected: bool,
+    /// When the broker last confirmed something, or last had nothing to confirm.
+    progress: Instant,
+}
+
+impl<T> OutboxState<T> {
+    fn broker_responds(&self) -> bool {
+        self.events.is_empty() || self.progress.elapsed() < PATIENCE
+    }
 }
 
 /// Each event is `queued`, `sent` or `lost`.
 #[derive(Clone, Copy, Serialize)]
-pub struct Tally {
+pub struct QueueStats {
+    /// False too while the connection is open but the broker confirms nothing.
     pub connected: bool,
     pub queued: u64,
     pub sent: u64,
@@ -36,15 +54,22 @@ pub struct Tally {
 
 impl<T: Clone> Outbox<T> {
     pub(super) fn new(limit: usize) -> Self {
-        let state = State { events: VecDeque::new(), gone: 0, sent: 0, connected: false };
-        Self { limit, state: Mutex::new(state), filled: Notify::new() }
+        let (events, progress) = (VecDeque::new(), Instant::now());
+        let state = OutboxState { events, gone: 0, sent: 0, connected: false, progress };
+        Self { limit, state: Mutex::new(state), filled: Notify::new(), confirmed: Condvar::new() }
     }
 
-    pub(super) fn push(&self, event: T) {
+    /// Never waits. With `may_overflow`, the limit gives way as long as the broker responds.
+    pub(super) fn push(&self, event: T, may_overflow: bool) {
         let mut state = lock(&self.state);
-        if state.events.len() == self.limit {
+        if state.events.is_empty() {
+            state.progress = Instant::now();
+        }
+        let overflow = may_overflow && state.broker_responds();
+        let limit = if overflow { self.limit.max(OVERFLOW_LIMIT) } else { self.limit };
+        if state.events.len() >= limit {
             if state.gone == state.sent {
-                log::warn!("mqtt: {} events are waiting, so the oldest are being lost", self.limit);
+                log::warn!("mqtt: {limit} events are waiting, so the oldest are being lost");
             }
             state.events.pop_front();
             state.gone += 1;
@@ -53,20 +78,48 @@ impl<T: Clone> Outbox<T> {
         self.filled.notify_one();
     }
 
-    /// Copies of the oldest events, with their numbers.
-    pub(super) fn oldest(&self, most: usize) -> Vec<(u64, T)> {
+    pub(super) fn wait_for_room(&self, interrupted: impl Fn() -> bool) {
+        self.wait_for_fewer_than(self.limit, interrupted);
+    }
+
+    pub(super) fn wait_until_empty(&self, interrupted: impl Fn() -> bool) {
+        self.wait_for_fewer_than(1, interrupted);
+    }
+
+    /// Waits only as long as the broker responds.
+    fn wait_for_fewer_than(&self, events: usize, interrupted: impl Fn() -> bool) {
+        let mut state = lock(&self.state);
+        while state.events.len() >= events && state.broker_responds() && !interrupted() {
+            let Ok((woken, _)) = self.confirmed.wait_timeout(state, INTERRUPT_CHECK) else {
+                return;
+            };
+            state = woken;
+        }
+    }
+
+    /// Copies of the events from number `first` on, with their numbers.
+    pub(super) fn starting_at(&self, first: u64, most: usize) -> Vec<(u64, T)> {
         let state = lock(&self.state);
-        (state.gone..).zip(state.events.iter().take(most).cloned()).collect()
+        let first = first.max(state.gone);
+        let events = state.events.iter().skip((first - state.gone) as usize);
+        (first..).zip(events.take(most).cloned()).collect()
     }
 
     /// The broker has event `number`. If that was pushed out on its way, it is lost no longer.
     pub(super) fn confirm(&self, number: u64) {
         let mut state = lock(&self.state);
         state.sent += 1;
+        state.progress = Instant::now();
         if number == state.gone {
             state.events.pop_front();
             state.gone += 1;
+            self.confirmed.notify_one();
         }
+    }
+
+    /// The broker has confirmed something that was sent ahead of the waiting events.
+    pub(super) fn note_progress(&self) {
+        lock(&self.state).progress = Instant::now();
     }
 
     /// Waits for a push.
@@ -78,9 +131,14 @@ impl<T: Clone> Outbox<T> {
         lock(&self.state).connected = connected;
     }
 
-    pub fn tally(&self) -> Tally {
-        let State { ref events, gone, sent, connected } = *lock(&self.state);
-        Tally { connected, queued: events.len() as u64, sent, lost: gone - sent }
+    pub fn stats(&self) -> QueueStats {
+        let state = lock(&self.state);
+        QueueStats {
+            connected: state.connected && state.broker_responds(),
+            queued: state.events.len() as u64,
+            sent: state.sent,
+            lost: state.gone - state.sent,
+        }
     }
 }
 
@@ -97,7 +155,7 @@ mod tests {
             match rng.u32(..20) {
                 0 => on_the_way.clear(),
                 1..10 => {
-                    outbox.push(pushed);
+                    outbox.push(pushed, false);
                     pushed += 1;
                 }
                 _ => match on_the_way.pop_front() {
@@ -105,15 +163,15 @@ mod tests {
                         delivered.push(event);
                         outbox.confirm(number);
                     }
-                    None => on_the_way = outbox.oldest(4).into(),
+                    None => on_the_way = outbox.starting_at(0, 4).into(),
                 },
             }
-            let tally = outbox.tally();
-            assert!(tally.queued <= 8);
-            assert_eq!(tally.sent, delivered.len() as u64);
-            assert_eq!(tally.queued + tally.sent + tally.lost, pushed);
+            let stats = outbox.stats();
+            assert!(stats.queued <= 8);
+            assert_eq!(stats.sent, delivered.len() as u64);
+            assert_eq!(stats.queued + stats.sent + stats.lost, pushed);
         }
         assert!(delivered.is_sorted_by(|a, b| a < b));
-        assert!(outbox.tally().lost > 0, "the queue never overflowed");
+        assert!(outbox.stats().lost > 0, "the queue never overflowed");
     }
 }

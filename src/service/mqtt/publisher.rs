@@ -1,5 +1,6 @@
 //! Keeps a connection to the broker, and sends it whatever it has not confirmed.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,64 +13,66 @@ use tokio::time::sleep;
 
 use super::outbox::Outbox;
 use super::topics::Topics;
+use super::totals::{RetainedTotals, SourceTotals};
 use crate::error::{Context, Error, Result};
-use crate::report::{Counts, FORMAT_VERSION};
-use crate::service::notice::now;
-use crate::service::worker::Closing;
-use crate::telemetry::{SourceState, SourceStats};
+use crate::report::FORMAT_VERSION;
+use crate::service::message::now;
+use crate::service::thread::Shutdown;
 
-/// How many events are sent before waiting for their confirmations.
-const BATCH: usize = 64;
+/// How many messages may be unconfirmed. Each confirmation lets another go at once. Waiting for a
+/// whole batch would cost 40 ms each time: a broker that uses Nagle's algorithm, as Mosquitto does,
+/// holds its confirmations back until our delayed TCP acknowledgement.
+const WINDOW: usize = 100;
 const TOTALS_EVERY: Duration = Duration::from_secs(1);
 /// After a quick restart the previous run's last will comes late, so `online` is repeated.
 const STATUS_EVERY: Duration = Duration::from_secs(30);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
-/// How long the end of a run waits for the broker.
+/// How long the broker gets once the service is shut down.
 const LAST_CALL: Duration = Duration::from_secs(5);
 
 pub struct Publisher {
     options: MqttOptions,
-    topics: Topics,
+    topics: Arc<Topics>,
     outbox: Arc<Outbox>,
-    sources: Vec<Arc<SourceStats>>,
+    totals: Arc<RetainedTotals>,
 }
 
 impl Publisher {
     pub fn new(
         mut options: MqttOptions,
-        topics: Topics,
+        topics: Arc<Topics>,
         outbox: Arc<Outbox>,
-        sources: Vec<Arc<SourceStats>>,
+        totals: Arc<RetainedTotals>,
     ) -> Self {
         options.set_last_will(LastWill::new(&topics.status, "offline", QoS::AtLeastOnce, true));
-        Self { options, topics, outbox, sources }
+        Self { options, topics, outbox, totals }
     }
 
     /// Ends once the run is over and everything is sent, or the broker had its chance.
-    pub async fn run(self, closing: Closing) -> Result<()> {
+    pub async fn run(self, shutdown: Shutdown) -> Result<()> {
         let too_late = async {
-            closing.wait().await;
+            shutdown.wait().await;
             sleep(LAST_CALL).await;
         };
         tokio::select! {
-            () = self.keep_connected(&closing) => {}
+            () = self.keep_connected(&shutdown) => {}
             () = too_late => {}
         }
         Ok(())
     }
 
-    async fn keep_connected(&self, closing: &Closing) {
+    async fn keep_connected(&self, shutdown: &Shutdown) {
         let (host, port) = self.options.broker_address();
         let (mut pause, mut last_complaint) = (FIRST_RETRY, String::new());
         loop {
-            let (last_try, began) = (closing.has_come(), Instant::now());
+            let (last_try, began) = (shutdown.has_begun(), Instant::now());
             let outcome = async {
-                let connection = Connection::open(self.options.clone()).await?;
+                let connection = BrokerConnection::open(self.options.clone()).await?;
                 log::info!("mqtt: connected to {host}:{port}");
                 last_complaint.clear();
                 self.outbox.set_connected(true);
-                self.publish(connection, closing).await
+                self.publish(connection, shutdown).await
             };
             let Err(error) = outcome.await else { return };
             self.outbox.set_connected(false);
@@ -86,98 +89,117 @@ impl Publisher {
             // The jitter keeps a fleet from returning to a restarted broker all at once.
             tokio::select! {
                 () = sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0)) => {}
-                () = closing.wait() => {}
+                () = shutdown.wait() => {}
             }
             pause = LONGEST_RETRY.min(pause * 2);
         }
     }
 
     /// Publishes until the run is over or the connection breaks.
-    async fn publish(&self, mut connection: Connection, closing: &Closing) -> Result<()> {
+    async fn publish(&self, mut connection: BrokerConnection, shutdown: &Shutdown) -> Result<()> {
         // A restarted broker may have forgotten what it retained, so each connection starts anew.
-        let mut published = vec![None; self.sources.len()];
+        let (mut published, mut next_event) = (BTreeMap::new(), 0);
         let (mut status_due, mut totals_due) = (Instant::now(), Instant::now());
         loop {
-            let over = closing.has_come();
+            let over = shutdown.has_begun();
             if Instant::now() >= status_due {
-                connection.retain(&self.topics.status, "online").await?;
+                connection.send(Unconfirmed::Status, &self.topics.status, "online")?;
                 status_due = Instant::now() + STATUS_EVERY;
             }
-            let sent = self.send_events(&mut connection).await?;
-            let done = over && sent == 0;
-            if done || Instant::now() >= totals_due {
-                self.send_totals(&mut connection, &mut published).await?;
+            self.send_events(&mut connection, &mut next_event)?;
+            let drained = over && connection.unconfirmed.is_empty();
+            if drained || Instant::now() >= totals_due {
+                // On a slow connection, totals must not pile up ahead of the events.
+                if !connection.unconfirmed.iter().any(|sent| matches!(sent, Unconfirmed::Totals(_)))
+                {
+                    self.send_totals(&mut connection, &mut published, over)?;
+                }
                 totals_due = Instant::now() + TOTALS_EVERY;
             }
-            if done {
-                connection.retain(&self.topics.status, "offline").await?;
+            if !connection.unconfirmed.is_empty() {
+                match connection.confirmation().await? {
+                    Some(Unconfirmed::Event(number)) => self.outbox.confirm(number),
+                    Some(Unconfirmed::Totals(removed)) => {
+                        self.outbox.note_progress();
+                        removed.into_iter().for_each(|number| self.totals.forget(number));
+                    }
+                    Some(Unconfirmed::Status) | None => {}
+                }
+            } else if over {
+                connection.send(Unconfirmed::Status, &self.topics.status, "offline")?;
+                connection.confirmation().await?;
                 return connection.close().await;
-            }
-            if sent == 0 {
+            } else {
+                // Only an idle client may be interrupted: a busy one could lose half a packet.
                 tokio::select! {
                     outcome = connection.next() => drop(outcome?),
                     () = self.outbox.filled() => {}
                     () = tokio::time::sleep_until(totals_due.into()) => {}
-                    () = closing.wait() => {}
+                    () = shutdown.wait() => {}
                 }
             }
         }
     }
 
-    async fn send_events(&self, connection: &mut Connection) -> Result<usize> {
-        let batch = self.outbox.oldest(BATCH);
-        for (_, notice) in &batch {
-            let topic = self.topics.events(&notice.source, &notice.event.name);
-            connection.send(&topic, &serde_json::to_string(notice).context("JSON")?, false)?;
+    /// Fills the window with the events from number `next` on.
+    fn send_events(&self, connection: &mut BrokerConnection, next: &mut u64) -> Result<()> {
+        let room = WINDOW.saturating_sub(connection.unconfirmed.len());
+        for (number, message) in self.outbox.starting_at(*next, room) {
+            let topic = self.topics.events(&message.source, &message.event.name);
+            let payload = serde_json::to_string(&message).context("JSON")?;
+            connection.send(Unconfirmed::Event(number), &topic, &payload)?;
+            *next = number + 1;
         }
-        // MQTT has the broker confirm in the order of sending.
-        for (number, _) in &batch {
-            connection.confirmation().await?;
-            self.outbox.confirm(*number);
-        }
-        Ok(batch.len())
+        Ok(())
     }
 
-    async fn send_totals(
+    /// Sends the totals that differ from those `published`.
+    fn send_totals(
         &self,
-        connection: &mut Connection,
-        published: &mut [Option<(SourceState, Arc<Counts>)>],
+        connection: &mut BrokerConnection,
+        published: &mut BTreeMap<usize, SourceTotals>,
+        over: bool,
     ) -> Result<()> {
-        let mut sent = 0;
-        for (source, published) in self.sources.iter().zip(published) {
-            let status = source.status().clone();
-            let current = Some((status.state, status.counts.clone()));
-            if *published != current {
-                let totals = json!({
-                    "v": FORMAT_VERSION,
-                    "source": source.name,
-                    "time": now(),
-                    "state": status.state,
-                    "counts": status.counts,
-                });
-                connection.send(&self.topics.totals(&source.name), &totals.to_string(), true)?;
-                *published = current;
-                sent += 1;
-            }
+        let current = self.totals.current(over);
+        for (number, totals) in current.iter().filter(|&(n, now)| published.get(n) != Some(now)) {
+            let payload = json!({
+                "v": FORMAT_VERSION,
+                "source": totals.name,
+                "time": now(),
+                "state": totals.state,
+                "counts": totals.counts,
+            });
+            let sent = Unconfirmed::Totals(totals.removed.then_some(*number));
+            connection.send(sent, &self.topics.totals(&totals.name), &payload.to_string())?;
         }
-        for _ in 0..sent {
-            connection.confirmation().await?;
-        }
+        *published = current;
         Ok(())
     }
 }
 
-/// One connection. It is never reused: the client would silently drop what was on its way.
-struct Connection {
-    client: AsyncClient,
-    events: EventLoop,
+/// A message on its way.
+enum Unconfirmed {
+    /// With its number in the outbox.
+    Event(u64),
+    /// With the source's number, if these are the last totals of a removed one.
+    Totals(Option<usize>),
+    Status,
 }
 
-impl Connection {
+/// One connection. It is never reused: the client would silently drop what was on its way.
+struct BrokerConnection {
+    client: AsyncClient,
+    events: EventLoop,
+    /// Oldest first, which is the order in which MQTT has the broker confirm them.
+    unconfirmed: VecDeque<Unconfirmed>,
+}
+
+impl BrokerConnection {
     async fn open(options: MqttOptions) -> Result<Self> {
-        let (client, mut events) = AsyncClient::new(options, BATCH + crate::config::MAX_SOURCES);
+        // The window and the number of sources bound what is queued here.
+        let (client, mut events) = AsyncClient::new(options, u16::MAX.into());
         events.network_options.set_tcp_nodelay(true);
-        let mut connection = Self { client, events };
+        let mut connection = Self { client, events, unconfirmed: VecDeque::new() };
         connection.next().await?;
         Ok(connection)
     }
@@ -193,18 +215,15 @@ impl Connection {
         })
     }
 
-    fn send(&self, topic: &str, payload: &str, retain: bool) -> Result<()> {
+    fn send(&mut self, what: Unconfirmed, topic: &str, payload: &str) -> Result<()> {
+        let retain = !matches!(what, Unconfirmed::Event(_));
+        self.unconfirmed.push_back(what);
         self.client.try_publish(topic, QoS::AtLeastOnce, retain, payload).context(topic)
     }
 
-    async fn confirmation(&mut self) -> Result<()> {
+    async fn confirmation(&mut self) -> Result<Option<Unconfirmed>> {
         while !matches!(self.next().await?, Event::Incoming(Packet::PubAck(_))) {}
-        Ok(())
-    }
-
-    async fn retain(&mut self, topic: &str, payload: &str) -> Result<()> {
-        self.send(topic, payload, true)?;
-        self.confirmation().await
+        Ok(self.unconfirmed.pop_front())
     }
 
     async fn close(mut self) -> Result<()> {

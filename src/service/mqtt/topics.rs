@@ -14,7 +14,7 @@ pub struct Topics {
 }
 
 impl Topics {
-    pub fn new(config: &MqttConfig, sources: usize) -> Result<Self> {
+    pub fn new(config: &MqttConfig) -> Result<Self> {
         let node = match &config.node {
             Some(node) => node.clone(),
             None => std::fs::read_to_string(HOST_NAME).context(HOST_NAME)?.trim().to_owned(),
@@ -34,7 +34,7 @@ impl Topics {
         let fields = ["{node}", "{source}", "{name}"];
         let [events, totals] =
             ["events", "totals"].map(|last| format!("framepipe/{{node}}/{{source}}/{last}"));
-        let topics = Self {
+        Ok(Self {
             events: template("events_topic", &config.events_topic, &events, &fields)?,
             totals: template("totals_topic", &config.totals_topic, &totals, &fields[..2])?,
             status: template(
@@ -43,13 +43,17 @@ impl Topics {
                 "framepipe/{node}/status",
                 &fields[..1],
             )?,
-        };
-        if sources > 1 && !topics.totals.contains("{source}") {
+        })
+    }
+
+    /// Refuses a template with which this many sources would overwrite each other's totals.
+    pub fn check_room_for(&self, sources: usize) -> Result<()> {
+        if sources > 1 && !self.totals.contains("{source}") {
             return Err(Error::usage(
                 "mqtt: with several sources, totals_topic must hold {source}",
             ));
         }
-        Ok(topics)
+        Ok(())
     }
 
     /// For an event at the line or zone `name`.
@@ -72,7 +76,7 @@ mod tests {
 
     fn events_at(template: &str) -> Result<Topics> {
         let (node, events_topic) = (Some("shop".to_owned()), Some(template.to_owned()));
-        Topics::new(&MqttConfig { node, events_topic, ..MqttConfig::default() }, 2)
+        Topics::new(&MqttConfig { node, events_topic, ..MqttConfig::default() })
     }
 
     #[test]

@@ -1,11 +1,10 @@
 //! Where the server listens, and whom it answers.
 
-use std::collections::HashMap;
 use std::net::{IpAddr, TcpListener, ToSocketAddrs};
 
-use axum::extract::Query;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode, Uri, header};
+use percent_encoding::percent_decode_str;
 use subtle::ConstantTimeEq;
 
 use crate::config::ServeConfig;
@@ -13,12 +12,12 @@ use crate::error::{Context, Error, Result};
 use crate::service::secret;
 
 /// A bound port.
-pub struct Listener {
+pub struct HttpListener {
     pub(super) socket: TcpListener,
-    pub(super) gate: Gate,
+    pub(super) auth: Auth,
 }
 
-impl Listener {
+impl HttpListener {
     pub fn bind(config: &ServeConfig) -> Result<Self> {
         let written = &config.address;
         let full = match written.rsplit_once(':').unwrap_or(("", written)) {
@@ -45,17 +44,17 @@ impl Listener {
         let socket = TcpListener::bind(address)
             .and_then(|socket| socket.set_nonblocking(true).map(|()| socket))
             .with_context(|| format!("serve: cannot listen on {address}"))?;
-        Ok(Self { socket, gate: Gate { token } })
+        Ok(Self { socket, auth: Auth { token } })
     }
 }
 
 /// Decides who sees pictures and figures.
 #[derive(Clone)]
-pub struct Gate {
+pub struct Auth {
     token: Option<String>,
 }
 
-impl Gate {
+impl Auth {
     /// The refusal for a request, if it is refused.
     pub fn refusal(&self, uri: &Uri, headers: &HeaderMap) -> Option<(StatusCode, &'static str)> {
         let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
@@ -64,12 +63,31 @@ impl Gate {
             let local = text(header::HOST).is_none_or(names_loopback);
             return (!local).then_some((StatusCode::FORBIDDEN, "this host name needs a token\n"));
         };
-        let query = Query::<HashMap<String, String>>::try_from_uri(uri).unwrap_or_default();
-        let bearer = text(header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "));
-        let offered = bearer.or(query.get("token").map(String::as_str)).unwrap_or_default();
-        let right = bool::from(offered.as_bytes().ct_eq(token.as_bytes()));
+        let bearer = text(header::AUTHORIZATION)
+            .and_then(|value| value.split_once(' '))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let right = bearer
+            .is_some_and(|(_, offered)| same(offered.trim().as_bytes(), token.as_bytes()))
+            || uri.query().is_some_and(|query| query_holds(query, token));
         (!right).then_some((StatusCode::UNAUTHORIZED, "the token is missing or wrong\n"))
     }
+}
+
+fn same(offered: &[u8], token: &[u8]) -> bool {
+    offered.ct_eq(token).into()
+}
+
+/// Whether `token=` has the token, percent-encoded or pasted as it is. A pasted one may hold `&`,
+/// so any `&` may be its end, and what looks like an escape in it is decoded on both sides.
+fn query_holds(query: &str, token: &str) -> bool {
+    let rest = query.strip_prefix("token=").or_else(|| Some(query.split_once("&token=")?.1));
+    let Some(rest) = rest else { return false };
+    let decoded = |text| percent_decode_str(text).collect::<Vec<u8>>();
+    let ends = rest.match_indices('&').map(|(at, _)| at).chain([rest.len()]);
+    ends.take(token.len() + 1).any(|end| {
+        let offered = decoded(&rest[..end]);
+        same(&offered, token.as_bytes()) || same(&offered, &decoded(token))
+    })
 }
 
 fn names_loopback(host: &str) -> bool {
@@ -78,4 +96,28 @@ fn names_loopback(host: &str) -> bool {
         host.eq_ignore_ascii_case("localhost")
             || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+
+    use super::*;
+
+    #[test]
+    fn any_token_is_found_pasted_or_encoded_and_no_other_is() {
+        let mut rng = fastrand::Rng::with_seed(11);
+        for _ in 0..2000 {
+            let letters = (0..rng.usize(1..12)).map(|_| rng.choice("+&%=?/41aF".chars()).unwrap());
+            let token: String = letters.collect();
+            for written in
+                [token.clone(), utf8_percent_encode(&token, NON_ALPHANUMERIC).to_string()]
+            {
+                assert!(query_holds(&format!("token={written}"), &token), "{written}");
+                assert!(query_holds(&format!("a=b&token={written}&c=d"), &token), "{written}");
+                assert!(!query_holds(&format!("token={written}x"), &token), "{written}");
+                assert!(!query_holds(&format!("token={written}"), &format!("{token}x")));
+            }
+        }
+    }
 }

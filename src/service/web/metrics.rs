@@ -1,72 +1,86 @@
 //! The counters in Prometheus's text format.
 
 use prometheus::{
-    CounterVec, GaugeVec, HistogramOpts, HistogramVec, Opts, Registry, Result, TextEncoder,
+    CounterVec, GaugeVec, Histogram, HistogramOpts, Opts, Registry, Result, TextEncoder,
 };
 
 use crate::error::Context;
 use crate::report::{Count, InOut};
-use crate::service::mqtt::Tally;
-use crate::telemetry::{DropReason, SourceState, SourceStats};
+use crate::service::health::{Activity, SourceHealth};
+use crate::service::mqtt::QueueStats;
+use crate::telemetry::{DropReason, SourceState};
 
 const LATENCY_BUCKETS: [f64; 12] =
     [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0];
 
-/// The one metric that is kept between scrapes; the others are read from the sources' counters.
-pub fn latencies() -> crate::error::Result<HistogramVec> {
+/// The one metric that is kept between scrapes; the others are read from the source's counters.
+pub fn latency_histogram(source: &str) -> crate::error::Result<Histogram> {
     let about = HistogramOpts::new("latency_seconds", "From a decoded frame to its result.");
-    HistogramVec::new(about.buckets(LATENCY_BUCKETS.into()), &["source"]).context("metrics")
+    let about = about.const_label("source", source).buckets(LATENCY_BUCKETS.into());
+    Histogram::with_opts(about).context("metrics")
 }
 
-pub fn render<'a>(
-    sources: impl Iterator<Item = &'a SourceStats>,
-    latencies: &HistogramVec,
-    mqtt: Option<Tally>,
+pub fn render(
+    sources: &[(&SourceHealth, &Histogram)],
+    blocked: bool,
+    mqtt: Option<QueueStats>,
 ) -> Result<String> {
     let mut scrape = Scrape::default();
     let version = [("version", env!("CARGO_PKG_VERSION"))];
     scrape.add("build_info", "Always 1, with the version as a label.", &version, 1.0);
-    sources.for_each(|source| scrape.source(source));
-    if let Some(tally) = mqtt {
+    scrape.add(
+        "output_blocked",
+        "Whether an output holds up the results.",
+        &[],
+        f64::from(blocked),
+    );
+    sources.iter().for_each(|(health, _)| scrape.source(health));
+    if let Some(queue) = mqtt {
         let mut add = |name, help, value: u64| scrape.add(name, help, &[], value as f64);
-        add("mqtt_connected", "Whether the broker is connected.", tally.connected.into());
-        add("mqtt_events_queued", "Events waiting for the broker.", tally.queued);
-        add("mqtt_events_sent_total", "Events that the broker confirmed.", tally.sent);
-        add("mqtt_events_lost_total", "Events pushed out of the full queue.", tally.lost);
+        add("mqtt_connected", "Whether the broker is connected.", queue.connected.into());
+        add("mqtt_events_queued", "Events waiting for the broker.", queue.queued);
+        add("mqtt_events_sent_total", "Events that the broker confirmed.", queue.sent);
+        add("mqtt_events_lost_total", "Events pushed out of the full queue.", queue.lost);
     }
     let registry = scrape.into_registry()?;
-    registry.register(Box::new(latencies.clone()))?;
+    for &(_, latency) in sources {
+        registry.register(Box::new(latency.clone()))?;
+    }
     TextEncoder::new().encode_to_string(&registry.gather())
 }
 
 /// The samples of one scrape. A name that ends in `_total` is a counter, and any other a gauge.
 #[derive(Default)]
-struct Scrape(std::collections::BTreeMap<&'static str, Family>);
+struct Scrape(std::collections::BTreeMap<&'static str, MetricFamily>);
 
-struct Family {
+struct MetricFamily {
     help: &'static str,
     keys: Vec<&'static str>,
     samples: Vec<(Vec<String>, f64)>,
 }
 
-type Labels<'a> = &'a [(&'static str, &'a str)];
+type LabelPairs<'a> = &'a [(&'static str, &'a str)];
 
 impl Scrape {
-    fn add(&mut self, name: &'static str, help: &'static str, labels: Labels, value: f64) {
+    fn add(&mut self, name: &'static str, help: &'static str, labels: LabelPairs, value: f64) {
         let (keys, values) = labels.iter().map(|&(key, value)| (key, value.to_owned())).unzip();
-        let family = self.0.entry(name).or_insert(Family { help, keys, samples: Vec::new() });
+        let family = self.0.entry(name).or_insert(MetricFamily { help, keys, samples: Vec::new() });
         family.samples.push((values, value));
     }
 
-    fn source(&mut self, stats: &SourceStats) {
-        let (now, up) = (stats.summary(), stats.status().state == SourceState::Running);
+    fn source(&mut self, health: &SourceHealth) {
+        let stats = &health.stats;
+        let (now, up) =
+            (stats.summary(), health.activity() == Activity::Reported(SourceState::Running));
         let source = ("source", &*stats.name);
         let mut add = |name, help, value: u64| self.add(name, help, &[source], value as f64);
-        add("source_up", "Whether the source is delivering frames.", up.into());
+        add("source_up", "Whether the source is giving results.", up.into());
         add("source_reconnects_total", "Returns of a lost camera.", now.reconnects);
         add("source_damaged_total", "Signs of damage in the stream.", now.damaged);
         add("frames_decoded_total", "Frames that left the decoder.", now.decoded);
         add("frames_processed_total", "Frames with a result.", now.processed);
+        let age = health.silence().as_secs_f64();
+        self.add("source_result_age_seconds", "The time since the last result.", &[source], age);
         for reason in DropReason::ALL {
             let (labels, frames) = ([source, ("reason", reason.name())], stats.dropped(reason));
             self.add("frames_dropped_total", "Frames without a result.", &labels, frames as f64);
@@ -79,8 +93,8 @@ impl Scrape {
         }
     }
 
-    fn line(&mut self, line: Labels, count: &Count) {
-        let mut add = |name, help, class: Labels, total: InOut| {
+    fn line(&mut self, line: LabelPairs, count: &Count) {
+        let mut add = |name, help, class: LabelPairs, total: InOut| {
             for (direction, value) in [("in", total.inward), ("out", total.outward)] {
                 let labels = [line, class, &[("direction", direction)]].concat();
                 self.add(name, help, &labels, value as f64);
@@ -92,7 +106,7 @@ impl Scrape {
         }
     }
 
-    fn zone(&mut self, zone: Labels, count: &Count, inside: u64) {
+    fn zone(&mut self, zone: LabelPairs, count: &Count, inside: u64) {
         let mut add = |name, help, value: f64| self.add(name, help, zone, value);
         add("zone_entries_total", "Entries into a zone.", count.total.inward as f64);
         add("zone_exits_total", "Exits from a zone.", count.total.outward as f64);
@@ -104,7 +118,7 @@ impl Scrape {
 
     fn into_registry(self) -> Result<Registry> {
         let registry = Registry::new_custom(Some("framepipe".to_owned()), None)?;
-        for (name, Family { help, keys, samples }) in self.0 {
+        for (name, MetricFamily { help, keys, samples }) in self.0 {
             let (about, samples) = (Opts::new(name, help), samples.into_iter());
             if name.ends_with("_total") {
                 let metric = CounterVec::new(about, &keys)?;

@@ -1,66 +1,84 @@
 //! The live page, `/metrics` and `/healthz`.
 
 mod access;
-mod board;
+mod connections;
+mod dashboard;
 mod metrics;
 mod preview;
 mod routes;
 
 use std::sync::Arc;
 
-pub use access::Listener;
-use board::Board;
+pub use access::HttpListener;
+use dashboard::Dashboard;
 
 use super::mqtt::Outbox;
-use super::notice::Notices;
-use super::worker::Worker;
+use super::thread::ServiceThread;
 use crate::config::Config;
 use crate::error::{Context, Result};
-use crate::sink::{Audience, Delivery, Sink};
+use crate::sink::{Audience, Delivery, Sink, SourceInfo};
 
-/// Keeps the board up to date for the server's thread.
-pub struct Web {
-    board: Arc<Board>,
-    notices: Notices,
-    worker: Worker,
+/// Keeps the dashboard up to date for the server's thread.
+pub struct WebSink {
+    dashboard: Arc<Dashboard>,
+    thread: ServiceThread,
 }
 
-impl Web {
+impl WebSink {
     pub fn open(
-        listener: Listener,
+        listener: HttpListener,
         config: &Config,
         audience: &Audience,
         outbox: Option<Arc<Outbox>>,
     ) -> Result<Self> {
-        let board = Arc::new(Board::new(config, audience, outbox)?);
-        let Listener { socket, gate } = listener;
+        let dashboard = Arc::new(Dashboard::new(config, audience.outputs.clone(), outbox));
+        // Before the first request, as a run without sources would pass for healthy.
+        for (number, source) in audience.sources.iter().enumerate() {
+            dashboard.add_source(number, source)?;
+        }
+        let HttpListener { socket, auth } = listener;
         log::info!("live page: http://{}/", socket.local_addr().context("serve")?);
-        let router = routes::router(board.clone(), gate);
-        let worker = Worker::spawn("serve", |closing| async move {
+        let router = routes::router(dashboard.clone(), auth);
+        let thread = ServiceThread::spawn("serve", |shutdown| async move {
             let socket = tokio::net::TcpListener::from_std(socket).context("listening")?;
             // Open connections are cut, so that no viewer can hold up the exit.
             tokio::select! {
-                outcome = axum::serve(socket, router).into_future() => outcome.context("listening"),
-                () = closing.wait() => Ok(()),
+                () = connections::serve(socket, router) => {}
+                () = shutdown.wait() => {}
             }
+            Ok(())
         })?;
-        Ok(Self { board, notices: Notices::new(), worker })
+        Ok(Self { dashboard, thread })
+    }
+
+    /// `number` is the source's in [`Delivery::source`].
+    #[allow(dead_code, reason = "a run's sources do not change yet")]
+    pub fn add_source(&mut self, number: usize, source: &SourceInfo) -> Result<()> {
+        self.dashboard.add_source(number, source)
+    }
+
+    #[allow(dead_code, reason = "a run's sources do not change yet")]
+    pub fn remove_source(&mut self, number: usize) {
+        self.dashboard.remove_source(number);
     }
 }
 
-impl Sink for Web {
+impl Sink for WebSink {
+    fn name(&self) -> &'static str {
+        "the live page"
+    }
+
     fn write(&mut self, delivery: &Arc<Delivery>) -> Result<()> {
-        self.board.record(delivery);
-        self.notices.of(delivery).for_each(|notice| self.board.post(notice));
+        self.dashboard.record(delivery);
         Ok(())
     }
 
     fn tick(&mut self) -> Result<()> {
-        self.board.take_readings();
+        self.dashboard.sample_rates();
         Ok(())
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        self.worker.finish()
+        self.thread.finish()
     }
 }

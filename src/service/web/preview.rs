@@ -3,15 +3,16 @@
 //! Each request fetches one picture, so a slow viewer just asks less often, and with no viewer no
 //! frame carries its pixels.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::body::Bytes;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::config::Config;
-use crate::error::{Context, Result};
+use crate::error::Result;
 use crate::geometry::Size;
 use crate::layout::Layout;
 use crate::sink::Delivery;
@@ -24,16 +25,18 @@ const JPEG_QUALITY: u8 = 82;
 const SOURCE_GAP: Duration = Duration::from_millis(66);
 /// The least time between two pictures of any sources.
 const OVERALL_GAP: Duration = Duration::from_millis(16);
-/// After this long without a frame, the viewer gets the last picture again.
-const FRAME_WAIT: Duration = Duration::from_secs(5);
+/// How long a request for a picture stands.
+pub const FRAME_WAIT: Duration = Duration::from_secs(5);
+/// How many sizes of one source's picture are drawn and kept.
+const MAX_SIZES: usize = 8;
 
 /// Spaces out all sources' pictures, so that any number of viewers cost at most half a core.
-pub struct Budget {
+pub struct RateLimiter {
     next_turn: Mutex<Instant>,
     gap: Mutex<Duration>,
 }
 
-impl Budget {
+impl RateLimiter {
     pub fn new() -> Self {
         Self { next_turn: Mutex::new(Instant::now()), gap: Mutex::new(OVERALL_GAP) }
     }
@@ -54,66 +57,127 @@ impl Budget {
 
 pub struct Preview {
     stats: Arc<SourceStats>,
-    budget: Arc<Budget>,
+    limiter: Arc<RateLimiter>,
     painter: Mutex<Painter>,
-    /// The request that is waiting for a frame.
-    waiting: Mutex<Option<oneshot::Sender<Arc<Delivery>>>>,
-    /// Locked while a picture is made, so a source has at most one frame held.
-    last: tokio::sync::Mutex<Option<Made>>,
+    demand: Mutex<PictureDemand>,
+    /// The last picture of each size, oldest first.
+    pictures: watch::Sender<Vec<CachedJpeg>>,
 }
 
-struct Made {
-    jpeg: Bytes,
-    asked: Instant,
-    done: Instant,
+#[derive(Default)]
+struct PictureDemand {
+    /// The longest sides that viewers want, and when each was last asked for.
+    sides: BTreeMap<u32, Instant>,
+    /// Whether [`Preview::draw_while_wanted`] runs. Only one does, so at most one frame is held.
+    is_served: bool,
+    /// Takes the next frame, with the time at which it was decoded.
+    next_frame: Option<oneshot::Sender<(Arc<Delivery>, Instant)>>,
+}
+
+#[derive(Clone)]
+pub struct CachedJpeg {
+    /// Counts the source's drawn frames from 1.
+    pub number: u64,
+    pub decoded: Instant,
+    pub bytes: Result<Bytes>,
+    side: u32,
 }
 
 impl Preview {
-    pub fn new(config: &Config, stats: Arc<SourceStats>, budget: Arc<Budget>) -> Self {
+    pub fn new(config: &Config, stats: Arc<SourceStats>, limiter: Arc<RateLimiter>) -> Self {
         let painter = Mutex::new(Painter::new(config, &stats.name));
-        Self { stats, budget, painter, waiting: Mutex::default(), last: Default::default() }
+        Self { stats, limiter, painter, demand: Mutex::default(), pictures: Default::default() }
     }
 
-    /// Passes the frame on if it has a picture and a viewer is waiting. Never blocks.
+    /// Passes the frame on if it has a picture and one is wanted. Never blocks.
     pub fn offer(&self, delivery: &Arc<Delivery>) {
         if delivery.picture.is_some()
-            && let Some(viewer) = lock(&self.waiting).take()
+            && let Some(next_frame) = lock(&self.demand).next_frame.take()
         {
-            let _ = viewer.send(delivery.clone());
+            let latency = Duration::from_millis(delivery.report.latency_ms as u64);
+            let _ = next_frame.send((delivery.clone(), Instant::now() - latency));
         }
     }
 
-    /// A fresh JPEG with no side over `side`, or else the last one, if there ever was one.
-    /// Viewers who ask at the same time share a picture, at the first one's size.
-    pub async fn picture(self: Arc<Self>, side: u32) -> Result<Option<Bytes>> {
-        let arrived = Instant::now();
-        let mut last = self.last.lock().await;
+    /// A picture later than `number`, with no side over `side`, if there is one within `wait`.
+    /// One that comes later is kept for the next request, so a viewer need not wait at all.
+    pub async fn after(
+        self: &Arc<Self>,
+        number: u64,
+        side: u32,
+        wait: Duration,
+    ) -> Option<CachedJpeg> {
         let running = self.stats.status().state == SourceState::Running;
-        if running && last.as_ref().is_none_or(|made| made.done < arrived) {
-            sleep_until(last.as_ref().map_or(arrived, |made| made.asked + SOURCE_GAP)).await;
-            sleep_until(self.budget.take_turn()).await;
-            let (asked, (viewer, frame)) = (Instant::now(), oneshot::channel());
-            *lock(&self.waiting) = Some(viewer);
-            self.stats.want_next_picture();
-            if let Ok(Ok(delivery)) = timeout(FRAME_WAIT, frame).await {
-                let preview = self.clone();
-                let work = tokio::task::spawn_blocking(move || preview.render(delivery, side));
-                let jpeg = work.await.context("drawing")??;
-                *last = Some(Made { jpeg, asked, done: Instant::now() });
-            }
+        let fits = |picture: &CachedJpeg| picture.side == side && picture.number > number;
+        if running {
+            self.request(side);
+            let mut pictures = self.pictures.subscribe();
+            let _ = timeout(wait, pictures.wait_for(|all| all.iter().any(fits))).await;
         }
-        Ok(last.as_ref().map(|made| made.jpeg.clone()))
+        self.pictures.borrow().iter().find(|picture| fits(picture)).cloned()
     }
 
-    fn render(&self, delivery: Arc<Delivery>, side: u32) -> Result<Bytes> {
-        let began = Instant::now();
-        let mut canvas = Canvas::of(&delivery, |frame| Canvas::rgb(shrunk(frame, side)))?;
+    /// A new picture, or else the last one, if there ever was one.
+    pub async fn next_or_last(self: &Arc<Self>, side: u32) -> Option<CachedJpeg> {
+        let next = self.after(self.last_number(), side, FRAME_WAIT).await;
+        let pictures = self.pictures.borrow();
+        next.or_else(|| pictures.iter().max_by_key(|old| (old.number, old.side == side)).cloned())
+    }
+
+    fn last_number(&self) -> u64 {
+        self.pictures.borrow().last().map_or(0, |picture| picture.number)
+    }
+
+    fn request(self: &Arc<Self>, side: u32) {
+        let mut demand = lock(&self.demand);
+        if demand.sides.len() < MAX_SIZES || demand.sides.contains_key(&side) {
+            demand.sides.insert(side, Instant::now());
+        }
+        if !std::mem::replace(&mut demand.is_served, true) {
+            tokio::spawn(self.clone().draw_while_wanted());
+        }
+    }
+
+    fn is_still_wanted(&self) -> bool {
+        let mut demand = lock(&self.demand);
+        demand.sides.retain(|_, asked| asked.elapsed() < FRAME_WAIT);
+        demand.is_served = !demand.sides.is_empty();
+        demand.is_served
+    }
+
+    async fn draw_while_wanted(self: Arc<Self>) {
+        while self.is_still_wanted() {
+            sleep_until(self.limiter.take_turn()).await;
+            let (asked, (sender, frame)) = (Instant::now(), oneshot::channel());
+            lock(&self.demand).next_frame = Some(sender);
+            self.stats.want_next_picture();
+            if let Ok(Ok((delivery, decoded))) = timeout(FRAME_WAIT, frame).await {
+                let preview = self.clone();
+                let _ = tokio::task::spawn_blocking(move || preview.draw(&delivery, decoded)).await;
+            }
+            sleep_until(asked + SOURCE_GAP).await;
+        }
+    }
+
+    /// Draws the frame in every size that is wanted.
+    fn draw(&self, delivery: &Delivery, decoded: Instant) {
+        let (began, number) = (Instant::now(), self.last_number() + 1);
+        let sides = std::mem::take(&mut lock(&self.demand).sides);
+        for side in sides.into_keys() {
+            let bytes = self.render(delivery, side);
+            self.pictures.send_modify(|pictures| {
+                pictures.retain(|old| old.side != side);
+                pictures.push(CachedJpeg { number, decoded, bytes, side });
+                pictures.drain(..pictures.len().saturating_sub(MAX_SIZES));
+            });
+        }
+        self.limiter.charge(began.elapsed());
+    }
+
+    fn render(&self, delivery: &Delivery, side: u32) -> Result<Bytes> {
+        let mut canvas = Canvas::of(delivery, |frame| Canvas::rgb(shrunk(frame, side)))?;
         lock(&self.painter).paint(&mut canvas, &delivery.report, &delivery.counts);
-        // The picture pins a decoder's buffer.
-        drop(delivery);
-        let jpeg = canvas.jpeg(JPEG_QUALITY)?;
-        self.budget.charge(began.elapsed());
-        Ok(jpeg.into())
+        Ok(canvas.jpeg(JPEG_QUALITY)?.into())
     }
 }
 

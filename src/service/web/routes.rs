@@ -1,6 +1,7 @@
 //! The server's addresses.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::{Query, Request, State};
@@ -11,13 +12,17 @@ use axum::routing::get;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::access::Gate;
-use super::board::Board;
+use super::access::Auth;
+use super::dashboard::Dashboard;
+use super::preview::FRAME_WAIT;
 
 const PAGE: &str = include_str!("../../../assets/page/index.html");
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 /// Route, type and text. They say nothing about the run, so they need no token.
-const ASSETS: [(&str, &str, &str); 3] = [
+const ASSETS: [(&str, &str, &str); 6] = [
+    ("/shapes.js", SCRIPT, include_str!("../../../assets/page/shapes.js")),
+    ("/pictures.js", SCRIPT, include_str!("../../../assets/page/pictures.js")),
+    ("/api.js", SCRIPT, include_str!("../../../assets/page/api.js")),
     ("/page.css", "text/css; charset=utf-8", include_str!("../../../assets/page/page.css")),
     ("/page.js", SCRIPT, include_str!("../../../assets/page/page.js")),
     ("/editor.js", SCRIPT, include_str!("../../../assets/page/editor.js")),
@@ -25,18 +30,18 @@ const ASSETS: [(&str, &str, &str); 3] = [
 /// The browser runs no script but ours, and loads nothing from elsewhere.
 const POLICY: &str = "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'";
 
-pub fn router(board: Arc<Board>, gate: Gate) -> Router {
+pub fn router(dashboard: Arc<Dashboard>, auth: Auth) -> Router {
     let mut router = Router::new()
         .route("/state", get(state))
         .route("/picture", get(picture))
         .route("/metrics", get(metrics))
-        .route_layer(middleware::from_fn_with_state(gate.clone(), guard))
-        .route("/", get(page).with_state(gate))
+        .route_layer(middleware::from_fn_with_state(auth.clone(), guard))
+        .route("/", get(page).with_state(auth))
         .route("/healthz", get(health));
     for (route, kind, text) in ASSETS {
         router = router.route(route, get(move || async move { typed(kind, text) }));
     }
-    router.layer(middleware::map_response(common_headers)).with_state(board)
+    router.layer(middleware::map_response(common_headers)).with_state(dashboard)
 }
 
 fn typed(kind: &'static str, body: impl IntoResponse) -> Response {
@@ -47,8 +52,8 @@ fn failed(error: impl std::fmt::Display) -> Response {
     (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")).into_response()
 }
 
-async fn guard(State(gate): State<Gate>, request: Request, next: Next) -> Response {
-    match gate.refusal(request.uri(), request.headers()) {
+async fn guard(State(auth): State<Auth>, request: Request, next: Next) -> Response {
+    match auth.refusal(request.uri(), request.headers()) {
         Some(refusal) => refusal.into_response(),
         None => next.run(request).await,
     }
@@ -70,51 +75,70 @@ async fn common_headers(mut response: Response) -> Response {
 }
 
 /// Without the token the page is still sent, and asks for it.
-async fn page(State(gate): State<Gate>, uri: Uri, headers: HeaderMap) -> Response {
+async fn page(State(auth): State<Auth>, uri: Uri, headers: HeaderMap) -> Response {
     let page = typed("text/html; charset=utf-8", PAGE);
-    match gate.refusal(&uri, &headers) {
+    match auth.refusal(&uri, &headers) {
         None => page,
         Some((StatusCode::UNAUTHORIZED, _)) => (StatusCode::UNAUTHORIZED, page).into_response(),
         Some(refusal) => refusal.into_response(),
     }
 }
 
-async fn state(State(board): State<Arc<Board>>) -> Response {
-    typed("application/json", board.state().to_string())
+async fn state(State(dashboard): State<Arc<Dashboard>>) -> Response {
+    typed("application/json", dashboard.state().to_string())
 }
 
 #[derive(Deserialize)]
-struct Wanted {
+struct PictureQuery {
     source: String,
     /// The longest side, in pixels.
     size: Option<u32>,
+    /// The number of the picture that the viewer has.
+    after: Option<u64>,
+    /// With `after`: how long to wait for a later one.
+    wait_ms: Option<u64>,
 }
 
-async fn picture(State(board): State<Arc<Board>>, Query(wanted): Query<Wanted>) -> Response {
-    let Some(preview) = board.preview(&wanted.source) else {
+async fn picture(
+    State(dashboard): State<Arc<Dashboard>>,
+    Query(query): Query<PictureQuery>,
+) -> Response {
+    let Some(preview) = dashboard.preview(&query.source) else {
         return (StatusCode::NOT_FOUND, "there is no such source\n").into_response();
     };
-    match preview.clone().picture(wanted.size.unwrap_or(960).clamp(160, 1920)).await {
-        Ok(Some(jpeg)) => typed("image/jpeg", jpeg),
-        Ok(None) => StatusCode::NO_CONTENT.into_response(),
-        Err(error) => failed(error),
-    }
+    let side = query.size.unwrap_or(960).clamp(160, 1920);
+    let wait = query.wait_ms.map_or(FRAME_WAIT, Duration::from_millis).min(FRAME_WAIT);
+    let picture = match query.after {
+        Some(number) => preview.after(number, side, wait).await,
+        None => preview.next_or_last(side).await,
+    };
+    let Some(picture) = picture else { return StatusCode::NO_CONTENT.into_response() };
+    let about = [
+        ("x-picture-number", picture.number.to_string()),
+        ("x-picture-age-ms", picture.decoded.elapsed().as_millis().to_string()),
+    ];
+    picture.bytes.map_or_else(failed, |bytes| typed("image/jpeg", (about, bytes)))
 }
 
-async fn metrics(State(board): State<Arc<Board>>) -> Response {
-    board
+async fn metrics(State(dashboard): State<Arc<Dashboard>>) -> Response {
+    dashboard
         .metrics()
         .map_or_else(failed, |text| typed("text/plain; version=0.0.4; charset=utf-8", text))
 }
 
-/// Fails only when no source works: restarting the process would not bring back one lost camera.
-async fn health(State(board): State<Arc<Board>>) -> Response {
-    let (healthy, sources) = board.health();
+/// Fails only when no results come at all: one lost camera leaves the others worth serving.
+async fn health(State(dashboard): State<Arc<Dashboard>>) -> Response {
+    let (healthy, sources) = dashboard.healthy_sources();
+    let blocked = dashboard.blocked_output();
     let (code, status) = match healthy {
+        _ if blocked.is_some() => (StatusCode::SERVICE_UNAVAILABLE, "down"),
+        _ if healthy == sources => (StatusCode::OK, "ok"),
         0 => (StatusCode::SERVICE_UNAVAILABLE, "down"),
-        _ if healthy < sources => (StatusCode::OK, "degraded"),
-        _ => (StatusCode::OK, "ok"),
+        _ => (StatusCode::OK, "degraded"),
     };
-    let body = json!({"status": status, "healthy": healthy, "sources": sources});
+    let mut body = json!({"status": status, "healthy": healthy, "sources": sources});
+    if let Some(problem) = blocked {
+        body["problem"] = problem.into();
+    }
     (code, typed("application/json", format!("{body}\n"))).into_response()
 }

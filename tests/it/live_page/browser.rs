@@ -1,6 +1,7 @@
 //! Headless Chromium, driven through its DevTools pipe.
 
 use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
 use std::process::{Child, ChildStdout, Stdio};
 
 use serde_json::{Value, json};
@@ -34,10 +35,39 @@ impl Browser {
         tab.session = Some(tab.call("Target.attachToTarget", attach)["sessionId"].take());
         tab.call("Runtime.enable", json!({}));
         tab.call("Log.enable", json!({}));
-        let screen = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": width < 600});
-        tab.call("Emulation.setDeviceMetricsOverride", screen);
-        tab.call("Page.navigate", json!({"url": url}));
+        tab.resize(width, height);
+        tab.visit(url);
         tab
+    }
+
+    pub fn resize(&mut self, width: u32, height: u32) {
+        let screen = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": width < 600});
+        self.call("Emulation.setDeviceMetricsOverride", screen);
+    }
+
+    pub fn visit(&mut self, url: &str) {
+        self.value("window.left = true");
+        self.call("Page.navigate", json!({"url": url}));
+        self.wait_until("!window.left && document.readyState === 'complete'");
+    }
+
+    /// Leaves requests for pictures unanswered, or lets them through again.
+    pub fn hold_pictures(&mut self, hold: bool) {
+        let pictures = json!({"patterns": [{"urlPattern": "*/picture\\?*"}]});
+        self.call(if hold { "Fetch.enable" } else { "Fetch.disable" }, pictures);
+    }
+
+    /// Waits on the page's own clock, so its earlier timers have run however busy the machine is.
+    pub fn let_pass(&mut self, seconds: u32) {
+        self.value(&format!("new Promise((done) => setTimeout(done, {seconds}000))"));
+    }
+
+    /// Saves what is on the screen, if `FRAMEPIPE_SCREENSHOTS` names a folder.
+    pub fn screenshot(&mut self, name: &str) {
+        let Some(folder) = std::env::var_os("FRAMEPIPE_SCREENSHOTS") else { return };
+        let path = Path::new(&folder).join(format!("{name}-{}.png", self.value("innerWidth")));
+        let shot = self.call("Page.captureScreenshot", json!({}));
+        std::fs::write(path, gst::glib::base64_decode(shot["data"].as_str().unwrap())).unwrap();
     }
 
     fn call(&mut self, method: &str, params: Value) -> Value {
@@ -66,8 +96,12 @@ impl Browser {
     /// The value of a JavaScript expression, in which `$` is `querySelector`; null if it throws.
     pub fn value(&mut self, expression: &str) -> Value {
         let script = format!("(($) => {expression})((s) => document.querySelector(s))");
-        let params = json!({"expression": script, "returnByValue": true});
+        let params = json!({"expression": script, "returnByValue": true, "awaitPromise": true});
         self.call("Runtime.evaluate", params)["result"]["value"].take()
+    }
+
+    pub fn text(&mut self, expression: &str) -> String {
+        self.value(expression).as_str().expect(expression).to_owned()
     }
 
     pub fn wait_until(&mut self, condition: &str) {

@@ -1,10 +1,15 @@
 //! The server on loopback: metrics, health, pictures and the token, then the page in a browser.
 
 mod browser;
+mod clients;
+mod editor;
+mod faults;
 mod page;
 
+use std::fs::File;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::OpenOptionsExt;
 
 use serde_json::Value;
 
@@ -28,7 +33,11 @@ struct Reply {
 
 impl Served {
     pub fn start(scratch: &Scratch, args: &str, variables: &[(&str, &str)]) -> Self {
-        let mut command = scratch.command(&format!("{RUN} --serve 0 {args}"));
+        Self::start_at(scratch, "0", args, variables)
+    }
+
+    fn start_at(scratch: &Scratch, address: &str, args: &str, variables: &[(&str, &str)]) -> Self {
+        let mut command = scratch.command(&format!("{RUN} --serve {address} {args}"));
         let run = scratch.start(command.env_remove("FRAMEPIPE_TOKEN").envs(variables.to_vec()));
         let address = wait_for("the page's address", || {
             let stderr = run.stderr();
@@ -59,6 +68,14 @@ impl Served {
         self.get_with(path, &format!("Host: {}\r\n", self.address))
     }
 
+    pub fn json(&self, path: &str) -> Value {
+        serde_json::from_slice(&self.get(path).body).unwrap()
+    }
+
+    fn url(&self) -> String {
+        format!("http://{}/", self.address)
+    }
+
     /// Waits until the first sample of `framepipe_NAME` is as wanted, and returns it.
     pub fn wait_for_metric(&self, name: &str, wanted: impl Fn(f64) -> bool) -> f64 {
         wait_for(name, || {
@@ -67,6 +84,16 @@ impl Served {
             Some(line.rsplit_once(' ')?.1.parse().unwrap()).filter(|&value| wanted(value))
         })
     }
+}
+
+/// A named pipe, held open and full.
+pub fn unread_pipe(scratch: &Scratch, name: &str) -> File {
+    scratch.sh(&format!("mkfifo {name}"));
+    let mut options = File::options();
+    options.read(true).write(true).custom_flags(libc::O_NONBLOCK);
+    let mut pipe = options.open(scratch.path(name)).unwrap();
+    while pipe.write(&[b'\n'; 4096]).is_ok() {}
+    pipe
 }
 
 /// Writes `c.toml`: two cameras and the rules, with a hostile source, line and class name.

@@ -1,9 +1,10 @@
 //! The page as a person uses it.
 
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use super::browser::Browser;
-use super::{HOSTILE, Served, write_hostile_config};
+use super::{CAMERA, HOSTILE, Served, write_hostile_config};
 use crate::outputs::{RUN, walk};
 
 const FITS: &str =
@@ -15,6 +16,7 @@ fn draw(tab: &mut Browser, kind: &str, points: &[[f64; 2]]) -> String {
     tab.wait_until("$('#sheet img').naturalWidth > 0");
     points.iter().for_each(|&[x, y]| tab.click_at("#sheet", x, y));
     tab.fill("#rule-name", &format!("my \"{kind}\""));
+    tab.screenshot(&format!("editor-{kind}"));
     assert_eq!(tab.value(FITS), true);
     let toml = tab.value("$('#toml').value").as_str().unwrap().to_owned();
     tab.click("#close");
@@ -41,6 +43,8 @@ fn use_the_page(width: u32, height: u32, side_by_side: bool) {
         assert!(text.as_str().unwrap().starts_with(HOSTILE), "{selector}: {text}");
     }
     assert_eq!(tab.value("[window.hacked, $('img[src=x]')]"), serde_json::json!([null, null]));
+    assert_eq!(tab.value("$('#events time').textContent.includes(new Date().getFullYear())"), true);
+    tab.screenshot("healthy");
     assert_eq!(tab.value(FITS), true);
     let same_row = "$('.source').offsetTop === $('.source + .source').offsetTop";
     assert_eq!(tab.value(same_row), side_by_side);
@@ -68,4 +72,26 @@ fn at_desktop_width() {
 #[test]
 fn at_phone_width() {
     use_the_page(375, 700, false);
+}
+
+#[test]
+fn any_token_opens_the_page_pasted_or_encoded() {
+    let scratch = walk();
+    let mut tab = Browser::open(&scratch, "about:blank", 800, 600);
+    for token in ["a+b&c=d#e%f", r#"%41"<'>\`{|}#"#] {
+        let served = Served::start(&scratch, CAMERA, &[("FRAMEPIPE_TOKEN", token)]);
+        let encoded = utf8_percent_encode(token, NON_ALPHANUMERIC).to_string();
+        for written in [token, &encoded] {
+            tab.visit(&format!("{}?token=wrong", served.url()));
+            tab.wait_until("!$('#sign-in').hidden && !$('#wrong-token').hidden");
+            tab.visit(&format!("{}?token={written}", served.url()));
+            tab.wait_until("$('.source img').naturalWidth > 0");
+            assert_eq!(tab.text("location.href"), served.url());
+        }
+        assert_eq!(served.get(&format!("/state?token={encoded}")).status, 200);
+        for scheme in ["bearer", "BEARER "] {
+            let header = format!("Authorization: {scheme} {token}\r\n");
+            assert_eq!(served.get_with("/state", &header).status, 200);
+        }
+    }
 }

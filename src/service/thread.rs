@@ -8,10 +8,10 @@ use crate::error::{Context, Error, Result};
 
 /// Tells a service that the run is over.
 #[derive(Clone)]
-pub struct Closing(watch::Receiver<()>);
+pub struct Shutdown(watch::Receiver<()>);
 
-impl Closing {
-    pub fn has_come(&self) -> bool {
+impl Shutdown {
+    pub fn has_begun(&self) -> bool {
         self.0.has_changed().is_err()
     }
 
@@ -21,17 +21,17 @@ impl Closing {
 }
 
 /// A running service. Dropping this closes it without waiting.
-pub struct Worker {
+pub struct ServiceThread {
     open: watch::Sender<()>,
     thread: JoinHandle<Result<()>>,
 }
 
-impl Worker {
+impl ServiceThread {
     pub fn spawn<F: Future<Output = Result<()>>>(
         name: &str,
-        serve: impl FnOnce(Closing) -> F + Send + 'static,
+        serve: impl FnOnce(Shutdown) -> F + Send + 'static,
     ) -> Result<Self> {
-        let (open, closing) = watch::channel(());
+        let (open, shutdown) = watch::channel(());
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .thread_name(name)
@@ -39,7 +39,7 @@ impl Worker {
             .build()
             .context(name)?;
         let thread = std::thread::Builder::new().name(name.to_owned()).spawn(move || {
-            let outcome = runtime.block_on(serve(Closing(closing)));
+            let outcome = runtime.block_on(serve(Shutdown(shutdown)));
             // A name lookup cannot be interrupted, and must not hold up the exit.
             runtime.shutdown_background();
             outcome

@@ -10,7 +10,7 @@ use crate::sink::Delivery;
 
 /// An event, with where and when it happened.
 #[derive(Clone, Serialize)]
-pub struct Notice {
+pub struct EventMessage {
     v: u32,
     pub source: Arc<str>,
     frame: u64,
@@ -22,17 +22,10 @@ pub struct Notice {
     total: InOut,
 }
 
-/// Makes the notices of one run.
-pub struct Notices;
-
-impl Notices {
-    pub fn new() -> Self {
-        Self
-    }
-
-    pub fn of(&mut self, delivery: &Delivery) -> impl Iterator<Item = Notice> {
+impl EventMessage {
+    pub fn all_in(delivery: &Delivery) -> impl Iterator<Item = Self> {
         let report = &delivery.report;
-        report.events.iter().map(|event| Notice {
+        report.events.iter().map(|event| Self {
             v: FORMAT_VERSION,
             source: report.source.clone(),
             frame: report.frame,

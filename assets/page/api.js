@@ -1,0 +1,43 @@
+// Requests to the program, and the token that they carry.
+
+/** A header takes only these letters, and so does a token. */
+const asHeader = (token) => token.replace(/[^!-~]/g, "?");
+
+/**
+ * What `token=` in an address may mean. It may be percent-encoded, or pasted as it is: then `&`
+ * and `#` may be part of it, and the browser has escaped a few letters.
+ */
+function tokensIn(address) {
+  const rest = address.match(/[?&]token=(.+)/)?.[1];
+  if (!rest) return [];
+  const unescape = (text, escapes) =>
+    text.replace(escapes, (escape) => String.fromCharCode(parseInt(escape.slice(1), 16)));
+  const meanings = [rest, rest.split(/[&#]/)[0]].flatMap((text) => [
+    unescape(text, /%[0-9a-f]{2}/gi),
+    unescape(text, /%(22|27|3C|3E|60)/g),
+    text,
+  ]);
+  return [...new Set(meanings.map(asHeader))];
+}
+
+// The token is kept for this tab, and taken out of the address bar and the history.
+const untried = tokensIn(location.href);
+if (untried.length) {
+  sessionStorage.token = untried.shift();
+  history.replaceState(null, "", location.pathname);
+}
+
+export const hasToken = () => Boolean(sessionStorage.token);
+
+export function setToken(token) {
+  sessionStorage.token = asHeader(token.trim());
+}
+
+export async function request(path, timeoutMs) {
+  const headers = hasToken() ? { Authorization: `Bearer ${sessionStorage.token}` } : {};
+  const response = await fetch(path, { headers, signal: AbortSignal.timeout(timeoutMs) });
+  if (response.ok) untried.length = 0;
+  if (response.status !== 401 || !untried.length) return response;
+  sessionStorage.token = untried.shift();
+  return request(path, timeoutMs);
+}

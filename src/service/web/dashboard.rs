@@ -1,0 +1,240 @@
+//! What the server knows of the run: each source's health, rate and preview, and the last events.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use prometheus::Histogram;
+use serde_json::{Value, json};
+
+use super::metrics;
+use super::preview::{Preview, RateLimiter};
+use crate::config::Config;
+use crate::error::Result;
+use crate::report::rounded;
+use crate::service::health::{self, Activity, SourceHealth};
+use crate::service::message::EventMessage;
+use crate::service::mqtt::{Outbox, QueueStats};
+use crate::sink::{Delivery, SourceInfo};
+use crate::sync::lock;
+use crate::telemetry::{OutputHealth, SourceState};
+
+const RECENT_EVENTS: usize = 50;
+const SAMPLE_EVERY: Duration = Duration::from_millis(500);
+/// The page's rate and latency are means over this many samples.
+const SAMPLES: usize = 10;
+
+pub struct Dashboard {
+    /// Random, so that a page can tell that the program was restarted.
+    run: u32,
+    config: Config,
+    /// By their numbers in [`Delivery::source`].
+    sources: Mutex<BTreeMap<usize, Arc<SourceView>>>,
+    /// Newest first.
+    events: Mutex<VecDeque<EventMessage>>,
+    limiter: Arc<RateLimiter>,
+    outputs: OutputHealth,
+    outbox: Option<Arc<Outbox>>,
+}
+
+struct SourceView {
+    number: usize,
+    health: SourceHealth,
+    preview: Arc<Preview>,
+    latency: Histogram,
+    samples: Mutex<VecDeque<RateSample>>,
+}
+
+/// A source's running sums at one moment.
+#[derive(Clone, Copy)]
+struct RateSample {
+    at: Instant,
+    frames: u64,
+    latency_seconds: f64,
+}
+
+impl Dashboard {
+    pub fn new(config: &Config, outputs: OutputHealth, outbox: Option<Arc<Outbox>>) -> Self {
+        Self {
+            run: fastrand::u32(..),
+            config: config.clone(),
+            sources: Mutex::default(),
+            events: Mutex::default(),
+            limiter: Arc::new(RateLimiter::new()),
+            outputs,
+            outbox,
+        }
+    }
+
+    /// It takes the place of an earlier source with its name.
+    pub fn add_source(&self, number: usize, SourceInfo { stats, .. }: &SourceInfo) -> Result<()> {
+        let source = SourceView {
+            number,
+            health: SourceHealth::new(stats.clone(), self.outputs.clone()),
+            preview: Arc::new(Preview::new(&self.config, stats.clone(), self.limiter.clone())),
+            latency: metrics::latency_histogram(&stats.name)?,
+            samples: Mutex::default(),
+        };
+        let mut sources = lock(&self.sources);
+        sources.retain(|_, earlier| earlier.health.stats.name != stats.name);
+        sources.insert(number, Arc::new(source));
+        Ok(())
+    }
+
+    pub fn remove_source(&self, number: usize) {
+        let Some(source) = lock(&self.sources).remove(&number) else { return };
+        lock(&self.events).retain(|event| event.source != source.health.stats.name);
+    }
+
+    /// A copy of the list, so that a request never holds up [`Self::record`].
+    fn sources(&self) -> Vec<Arc<SourceView>> {
+        lock(&self.sources).values().cloned().collect()
+    }
+
+    pub fn record(&self, delivery: &Arc<Delivery>) {
+        let Some(source) = lock(&self.sources).get(&delivery.source).cloned() else { return };
+        if !delivery.report.lost {
+            source.health.record_result();
+            source.latency.observe(delivery.report.latency_ms / 1e3);
+            source.preview.offer(delivery);
+        }
+        for message in EventMessage::all_in(delivery) {
+            let mut events = lock(&self.events);
+            events.truncate(RECENT_EVENTS - 1);
+            events.push_front(message);
+        }
+    }
+
+    pub fn sample_rates(&self) {
+        for source in self.sources() {
+            let mut samples = lock(&source.samples);
+            if samples.front().is_none_or(|last| last.at.elapsed() >= SAMPLE_EVERY) {
+                samples.truncate(SAMPLES - 1);
+                samples.push_front(source.sample());
+            }
+        }
+    }
+
+    pub fn preview(&self, name: &str) -> Option<Arc<Preview>> {
+        let sources = lock(&self.sources);
+        let source = sources.values().find(|source| &*source.health.stats.name == name)?;
+        Some(source.preview.clone())
+    }
+
+    /// Everything on the page but the pictures.
+    pub fn state(&self) -> Value {
+        let events = lock(&self.events).clone();
+        json!({
+            "run": self.run,
+            "problem": self.blocked_output(),
+            "sources": self.sources().iter().map(|source| source.state()).collect::<Vec<_>>(),
+            "rules": self.config.lines.len() + self.config.zones.len(),
+            "events": events,
+            "mqtt": self.mqtt(),
+        })
+    }
+
+    pub fn blocked_output(&self) -> Option<String> {
+        health::blocked_output(&self.outputs)
+    }
+
+    /// How many sources give results or have reached their end, and how many there are.
+    pub fn healthy_sources(&self) -> (usize, usize) {
+        let sources = self.sources();
+        let healthy = sources.iter().map(|source| source.health.activity()).filter(|activity| {
+            matches!(activity, Activity::Reported(SourceState::Running | SourceState::Ended))
+        });
+        (healthy.count(), sources.len())
+    }
+
+    pub fn metrics(&self) -> prometheus::Result<String> {
+        let sources = self.sources();
+        let sources: Vec<_> = sources.iter().map(|view| (&view.health, &view.latency)).collect();
+        metrics::render(&sources, self.blocked_output().is_some(), self.mqtt())
+    }
+
+    fn mqtt(&self) -> Option<QueueStats> {
+        self.outbox.as_ref().map(|outbox| outbox.stats())
+    }
+}
+
+impl SourceView {
+    fn sample(&self) -> RateSample {
+        let (frames, sum) = (self.latency.get_sample_count(), self.latency.get_sample_sum());
+        RateSample { at: Instant::now(), frames, latency_seconds: sum }
+    }
+
+    fn state(&self) -> Value {
+        let activity = self.health.activity();
+        let running = activity == Activity::Reported(SourceState::Running);
+        let then = lock(&self.samples).back().copied().filter(|_| running);
+        let now = self.sample();
+        let then = then.unwrap_or(now);
+        let frames = (now.frames - then.frames) as f64;
+        let latency_ms = (now.latency_seconds - then.latency_seconds) * 1e3 / frames;
+        let summary = self.health.stats.summary();
+        let error = self.health.stats.status().error.clone();
+        json!({
+            "id": self.number,
+            "name": summary.name,
+            "state": activity,
+            "error": error,
+            "result_age_ms": self.health.silence().as_millis() as u64,
+            "fps": rounded(frames / (now.at - then.at).as_secs_f64().max(1e-3), 1),
+            "latency_ms": (frames > 0.0).then(|| rounded(latency_ms, 1)),
+            "dropped": summary.dropped,
+            "reconnects": summary.reconnects,
+            "counts": summary.counts,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::FrameReport;
+    use crate::telemetry::SourceStats;
+
+    fn camera(name: &str) -> SourceInfo {
+        SourceInfo { stats: Arc::new(SourceStats::new(name)), live: true, images: false }
+    }
+
+    fn deliver(dashboard: &Dashboard, source: usize, name: &str, lost: bool) {
+        let exit = json!({"type": "exit", "name": "lobby", "track": 1, "label": "person"});
+        let events = vec![serde_json::from_value(exit).unwrap()];
+        let report = FrameReport { source: name.into(), events, lost, ..FrameReport::default() };
+        dashboard.record(&Arc::new(Delivery {
+            source,
+            report,
+            counts: Arc::default(),
+            picture: None,
+        }));
+    }
+
+    #[test]
+    fn a_removed_source_leaves_nothing_behind() {
+        let dashboard = Dashboard::new(&Config::default(), OutputHealth::default(), None);
+        let (door, yard) = (camera("door"), camera("yard"));
+        dashboard.add_source(0, &door).unwrap();
+        dashboard.add_source(7, &yard).unwrap();
+        deliver(&dashboard, 0, "door", false);
+        let everything = || dashboard.metrics().unwrap() + &dashboard.state().to_string();
+        assert!(everything().contains("door"));
+        dashboard.remove_source(0);
+        deliver(&dashboard, 0, "door", false);
+        assert!(!everything().contains("door") && everything().contains("yard"));
+        assert_eq!(Arc::strong_count(&door.stats), 1);
+        dashboard.add_source(8, &camera("door")).unwrap();
+        assert!(everything().contains("latency_seconds_count{source=\"door\"} 0"));
+    }
+
+    #[test]
+    fn the_loss_of_a_camera_gives_events_and_is_no_frame() {
+        let dashboard = Dashboard::new(&Config::default(), OutputHealth::default(), None);
+        dashboard.add_source(0, &camera("door")).unwrap();
+        deliver(&dashboard, 0, "door", false);
+        deliver(&dashboard, 0, "door", true);
+        assert_eq!(dashboard.state()["events"].as_array().unwrap().len(), 2);
+        assert!(dashboard.metrics().unwrap().contains("latency_seconds_count{source=\"door\"} 1"));
+    }
+}
