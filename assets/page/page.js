@@ -64,22 +64,28 @@ function showState(card, state) {
   setText($(".state", card), state);
 }
 
-function showSource(card, source) {
+function problemOf({ state, error, dropped_share, result_age_ms }, outputIsBlocked) {
+  if (state === "running") {
+    return dropped_share > 0.1 ? `Dropping ${number(dropped_share * 100)}% of its frames` : "";
+  }
+  if (state !== "stalled") return error ?? "";
+  return outputIsBlocked ? "Held up by an output" : `No result for ${duration(result_age_ms)}`;
+}
+
+function showSource(card, source, problem) {
   const put = (selector, text) => setText($(selector, card), text);
-  const stalled = source.state === "stalled";
-  const problem = stalled ? `No result for ${duration(source.result_age_ms)}` : source.error;
   card.source = source;
   showState(card, source.state);
   put(".fps", number(source.fps, 1));
   put(".latency", source.latency_ms === null ? "–" : `${number(source.latency_ms, 1)} ms`);
   put(".dropped", number(source.dropped));
   put(".reconnects", number(source.reconnects));
-  put(".problem", problem ?? "");
-  $(".problem", card).hidden = !problem || source.state === "running";
+  put(".problem", problem);
+  $(".problem", card).hidden = !problem;
   $(".counts", card).replaceChildren(...Object.entries(source.counts).map(countRow));
 }
 
-function showSources({ run, sources }) {
+function showSources({ run, sources, problem }) {
   const current = new Map(sources.map((source) => [`${run}/${source.id}`, source]));
   for (const [key, card] of cards) {
     if (current.has(key)) continue;
@@ -89,7 +95,7 @@ function showSources({ run, sources }) {
   }
   for (const [key, source] of current) {
     if (!cards.has(key)) cards.set(key, $("#sources").appendChild(makeCard(source.name)));
-    showSource(cards.get(key), source);
+    showSource(cards.get(key), source, problemOf(source, Boolean(problem)));
   }
 }
 

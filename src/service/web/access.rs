@@ -108,7 +108,8 @@ mod tests {
     fn any_token_is_found_pasted_or_encoded_and_no_other_is() {
         let mut rng = fastrand::Rng::with_seed(11);
         for _ in 0..2000 {
-            let letters = (0..rng.usize(1..12)).map(|_| rng.choice("+&%=?/41aF".chars()).unwrap());
+            let letters =
+                (0..rng.usize(1..12)).map(|_| char::from(rng.choice(*b"+&%=?/41aF").unwrap()));
             let token: String = letters.collect();
             for written in
                 [token.clone(), utf8_percent_encode(&token, NON_ALPHANUMERIC).to_string()]

@@ -17,7 +17,7 @@ use crate::service::message::EventMessage;
 use crate::service::mqtt::{Outbox, QueueStats};
 use crate::sink::{Delivery, SourceInfo};
 use crate::sync::lock;
-use crate::telemetry::{OutputHealth, SourceState};
+use crate::telemetry::{DropReason, OutputHealth, SourceState};
 
 const RECENT_EVENTS: usize = 50;
 const SAMPLE_EVERY: Duration = Duration::from_millis(500);
@@ -50,6 +50,7 @@ struct SourceView {
 struct RateSample {
     at: Instant,
     frames: u64,
+    dropped: u64,
     latency_seconds: f64,
 }
 
@@ -161,7 +162,8 @@ impl Dashboard {
 impl SourceView {
     fn sample(&self) -> RateSample {
         let (frames, sum) = (self.latency.get_sample_count(), self.latency.get_sample_sum());
-        RateSample { at: Instant::now(), frames, latency_seconds: sum }
+        let dropped = DropReason::ALL.map(|reason| self.health.stats.dropped(reason)).iter().sum();
+        RateSample { at: Instant::now(), frames, dropped, latency_seconds: sum }
     }
 
     fn state(&self) -> Value {
@@ -172,6 +174,7 @@ impl SourceView {
         let then = then.unwrap_or(now);
         let frames = (now.frames - then.frames) as f64;
         let latency_ms = (now.latency_seconds - then.latency_seconds) * 1e3 / frames;
+        let dropped = now.dropped.saturating_sub(then.dropped) as f64;
         let summary = self.health.stats.summary();
         let error = self.health.stats.status().error.clone();
         json!({
@@ -183,6 +186,7 @@ impl SourceView {
             "fps": rounded(frames / (now.at - then.at).as_secs_f64().max(1e-3), 1),
             "latency_ms": (frames > 0.0).then(|| rounded(latency_ms, 1)),
             "dropped": summary.dropped,
+            "dropped_share": rounded(dropped / (dropped + frames).max(1.0), 2),
             "reconnects": summary.reconnects,
             "counts": summary.counts,
         })

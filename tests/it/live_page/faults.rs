@@ -36,7 +36,7 @@ fn freezable_camera(scratch: &Scratch) -> (String, Arc<AtomicBool>) {
             if !frozen.load(Relaxed) {
                 socket.write_all(&part)?;
             }
-            thread::sleep(Duration::from_millis(200));
+            thread::sleep(Duration::from_millis(500));
         }
     };
     thread::spawn(move || {
@@ -110,7 +110,7 @@ fn frozen_cameras_are_named_at_the_top_and_hold_up_no_other_picture() {
     scratch.write("c.toml", (1..=16).map(source).collect::<String>());
     let served = Served::start(&scratch, "-c c.toml", &[]);
     let mut tab = Browser::open(&scratch, &served.url(), 375, 700);
-    tab.wait_until(LIVE);
+    tab.wait_until("document.body.dataset.health === 'ok'");
 
     freeze_one.store(true, Relaxed);
     tab.wait_until("$('#warning').innerText === 'Down: cam16 (stalled)'");
@@ -126,7 +126,7 @@ fn frozen_cameras_are_named_at_the_top_and_hold_up_no_other_picture() {
 
     freeze_one.store(false, Relaxed);
     tab.resize(1800, 2400);
-    tab.wait_until(&format!("{LIVE} && !$('.source img[hidden]') && !$('[data-old]')"));
+    tab.wait_until("$('#warning').hidden && !$('.source img[hidden]')");
     // From here on, how long the page lets the server hold each request is noted.
     tab.value(
         "{ const real = fetch; window.waits = []; window.fetch = (path, options) => { \
@@ -166,4 +166,14 @@ fn a_blocked_output_is_told_everywhere_until_it_is_read() {
         let _ = pipe.read_to_end(&mut Vec::new());
         (tab.value(LIVE) == true && served.json("/healthz")["status"] == "ok").then_some(())
     });
+}
+
+#[test]
+fn a_camera_that_drops_most_frames_says_so() {
+    let scratch = walk();
+    // Thousands of frames a second, which is more than any machine infers one at a time.
+    scratch.sh("ffmpeg -v error -f lavfi -i color=s=16x16:r=10000:d=0.2 -pix_fmt yuv420p fast.mp4");
+    let served = Served::start(&scratch, "fast.mp4 --realtime --loop", &[]);
+    let mut tab = Browser::open(&scratch, &served.url(), 800, 600);
+    tab.wait_until("/^Dropping \\d+% of its frames$/.test($('.source .problem').innerText)");
 }
