@@ -111,7 +111,8 @@ fn check_classes(classes: &[ClassName], labels: &[Arc<[Arc<str>]>]) -> Result<()
     let unknown = |class: &&ClassName| !known().any(|(number, label)| class.matches(number, label));
     match classes.iter().find(unknown).filter(|_| known().next().is_some()) {
         Some(class) => Err(Error::usage(format!(
-            "no model has a class `{class}`; `framepipe inspect MODEL` lists the labels"
+            "no model has a class `{class}`; `framepipe inspect MODEL` lists the labels{}",
+            class.hint(known().map(|(_, label)| &**label))
         ))),
         None => Ok(()),
     }

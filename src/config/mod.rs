@@ -1,9 +1,14 @@
 //! What to run: the TOML file's keys, which are also the flags' names.
 
+mod check;
 mod model;
+mod nearest;
+mod parse;
+mod path;
 mod rules;
 mod service;
 mod source;
+mod values;
 
 use std::path::{Path, PathBuf};
 
@@ -11,9 +16,11 @@ use clap::ValueEnum;
 use serde::Deserialize;
 
 pub use model::{ClassName, ModelConfig, PreprocessConfig};
+pub use path::local_path;
 pub use rules::{LineConfig, ZoneConfig};
 pub use service::{MqttConfig, ServeConfig};
 pub use source::{DecoderChoice, SourceConfig, Transport};
+pub use values::device_number;
 
 use crate::error::{Error, Result};
 use crate::files::read_text;
@@ -30,14 +37,15 @@ pub const MAX_BATCH: usize = 256;
 #[non_exhaustive]
 pub struct Config {
     /// Videos, images and cameras.
-    #[serde(rename = "source")]
+    #[serde(rename = "source", deserialize_with = "values::tables")]
     pub sources: Vec<SourceConfig>,
     /// The models that see each frame.
-    #[serde(rename = "model", deserialize_with = "model::one_or_many")]
+    #[serde(rename = "model", deserialize_with = "values::tables")]
     pub models: Vec<ModelConfig>,
     /// The family of every model that names none.
     pub family: Option<String>,
     /// The label file of every model that names none.
+    #[serde(deserialize_with = "values::path")]
     pub labels: Option<PathBuf>,
     /// The input size of every model that names none, where the model leaves it open.
     pub imgsz: Option<Size>,
@@ -50,17 +58,20 @@ pub struct Config {
     /// The most detections per frame and model.
     pub max_det: usize,
     /// The classes to keep; all if empty.
+    #[serde(deserialize_with = "model::classes")]
     pub classes: Vec<ClassName>,
 
     /// Where the models run.
     pub backend: BackendChoice,
     /// The GPU's number.
+    #[serde(deserialize_with = "values::device")]
     pub device: u32,
     /// The precision of engines built from ONNX; FP16 where possible if not set.
     pub precision: Option<Precision>,
     /// The largest batch, for models that leave it open.
     pub batch: Option<usize>,
     /// TensorRT's timing cache; in the cache folder if not set.
+    #[serde(deserialize_with = "values::path")]
     pub timing_cache: Option<PathBuf>,
     /// The most scratch memory that an engine may use, in MiB.
     pub workspace_mib: Option<u32>,
@@ -90,36 +101,42 @@ pub struct Config {
     pub serial: bool,
 
     /// The part of each frame that goes to the models: x1, y1, x2 and y2, as fractions.
+    #[serde(deserialize_with = "values::corners")]
     pub roi: Option<[f64; 4]>,
 
     /// Give detections track ids. Lines, zones and `mot` turn it on too.
     pub track: bool,
     /// Lines to count crossings of.
-    #[serde(rename = "line")]
+    #[serde(rename = "line", deserialize_with = "values::tables")]
     pub lines: Vec<LineConfig>,
     /// Zones to count visits to.
-    #[serde(rename = "zone")]
+    #[serde(rename = "zone", deserialize_with = "values::tables")]
     pub zones: Vec<ZoneConfig>,
 
     /// Results as JSON Lines; `-` is stdout.
+    #[serde(deserialize_with = "values::path")]
     pub jsonl: Option<PathBuf>,
     /// The annotated video; a folder for images or several sources.
+    #[serde(deserialize_with = "values::path")]
     pub save: Option<PathBuf>,
     /// The longest side of the saved picture. A smaller frame is saved as it is.
     pub save_size: Option<u32>,
     /// Start a new annotated video after this many seconds of the stream.
     pub rotate_seconds: Option<f64>,
     /// The end-of-run JSON.
+    #[serde(deserialize_with = "values::path")]
     pub summary: Option<PathBuf>,
     /// A timeline for Perfetto.
+    #[serde(deserialize_with = "values::path")]
     pub trace: Option<PathBuf>,
     /// Tracks in MOTChallenge format; a folder for several sources.
+    #[serde(deserialize_with = "values::path")]
     pub mot: Option<PathBuf>,
     /// The live page, `/metrics` and `/healthz`.
-    #[serde(deserialize_with = "service::text_or_table")]
+    #[serde(deserialize_with = "values::table")]
     pub serve: Option<ServeConfig>,
     /// A broker for events and totals.
-    #[serde(deserialize_with = "service::text_or_table")]
+    #[serde(deserialize_with = "values::table")]
     pub mqtt: Option<MqttConfig>,
 
     /// The file that this was loaded from.
@@ -218,17 +235,9 @@ impl Config {
     /// Reads a TOML file. Paths in it are relative to the working folder, as flags are.
     pub fn load(path: &Path) -> Result<Self> {
         let in_file = |error| Error::usage(format!("{}: {error}", path.display()));
-        let config = Self::parse(&read_text(path).map_err(Error::usage)?).map_err(in_file)?;
+        let config = parse::parse(&read_text(path).map_err(Error::usage)?).map_err(in_file)?;
         config.check().map_err(in_file)?;
         Ok(Self { origin: Some(path.to_owned()), ..config })
-    }
-
-    fn parse(text: &str) -> Result<Self> {
-        // The parser's own wording quotes the line, which may hold a password.
-        toml::from_str(text).map_err(|error| {
-            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or("");
-            Error::usage(format!("line {}: {}", before.matches('\n').count() + 1, error.message()))
-        })
     }
 
     /// Whether detections get track ids.
@@ -254,41 +263,14 @@ impl Config {
         }
     }
 
-    /// The files besides the sources that a run reads, and so must not overwrite.
+    /// The files besides the sources that the config names for a run to read.
     pub(crate) fn files_read(&self) -> impl Iterator<Item = &Path> {
         let models =
             self.models.iter().flat_map(|model| [Some(&model.path), model.labels.as_ref()]);
         let own = [&self.origin, &self.labels, &self.timing_cache].map(Option::as_ref);
-        models.chain(own).flatten().map(PathBuf::as_path)
-    }
-
-    /// Refuses values that are out of range.
-    pub(crate) fn check(&self) -> Result<()> {
-        let seconds = |value: Option<f64>| value.is_none_or(|value| value > 0.0 && value < 1e9);
-        let within =
-            |value: Option<usize>, most| value.is_none_or(|value| (1..=most).contains(&value));
-        let rules = [
-            ((0.0..=1.0).contains(&self.conf), "conf must be from 0 to 1"),
-            ((0.0..=1.0).contains(&self.iou), "iou must be from 0 to 1"),
-            (self.max_det > 0, "max_det must be at least 1"),
-            (within(self.batch, MAX_BATCH), "batch must be from 1 to 256"),
-            (within(self.contexts, 16), "contexts must be from 1 to 16"),
-            (within(self.split, 32), "split must be from 1 to 32"),
-            (self.workspace_mib != Some(0), "workspace_mib must be at least 1"),
-            (self.max_frames != Some(0), "max_frames must be at least 1"),
-            (seconds(self.duration), "duration must be a positive number of seconds"),
-            (seconds(self.rotate_seconds), "rotate_seconds must be a positive number of seconds"),
-            (
-                self.save_size.is_none_or(|side| (16..=8192).contains(&side)),
-                "save_size must be from 16 to 8192",
-            ),
-            (self.sources.len() <= MAX_SOURCES, "the limit is 256 sources"),
-            (!self.models.is_empty(), "there must be at least one model"),
-        ];
-        if let Some((_, rule)) = rules.into_iter().find(|(holds, _)| !holds) {
-            return Err(Error::usage(rule));
-        }
-        source::check_roi(self.roi)?;
-        self.sources.iter().try_for_each(SourceConfig::check_roi)
+        let broker =
+            self.mqtt.iter().flat_map(|mqtt| [&mqtt.ca_file, &mqtt.cert_file, &mqtt.key_file]);
+        let certificates = self.sources.iter().map(|source| &source.ca_file).chain(broker);
+        models.chain(own).chain(certificates.map(Option::as_ref)).flatten().map(PathBuf::as_path)
     }
 }

@@ -6,10 +6,12 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
-use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use super::nearest::did_you_mean;
+use super::path::local_path;
+use super::values::{self, Table};
+use crate::error::Result;
 use crate::geometry::{Resize, Size};
 use crate::preprocess::Channels;
 
@@ -21,12 +23,14 @@ pub(super) const DEFAULT_MODEL: &str = "detr-resnet-50";
 #[non_exhaustive]
 pub struct ModelConfig {
     /// An `.onnx` or `.engine` file, or the name of a downloadable model.
+    #[serde(deserialize_with = "values::path")]
     pub path: PathBuf,
     /// Marks its results; the file's stem if not set.
     pub name: Option<String>,
     /// How to read its outputs.
     pub family: Option<String>,
     /// A file of class names, one a line.
+    #[serde(default, deserialize_with = "values::path")]
     pub labels: Option<PathBuf>,
     /// The input size, where the model leaves it open.
     pub imgsz: Option<Size>,
@@ -35,6 +39,7 @@ pub struct ModelConfig {
     /// The lowest score to report.
     pub conf: Option<f32>,
     /// The classes to keep.
+    #[serde(default, deserialize_with = "classes")]
     pub classes: Option<Vec<ClassName>>,
     /// Inputs that are other models' outputs: the input's name to `"model"` or `"model.output"`.
     #[serde(default)]
@@ -45,6 +50,14 @@ impl ModelConfig {
     /// A model with nothing overridden.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         Self { path: path.into(), ..Self::default() }
+    }
+}
+
+impl Table for ModelConfig {
+    const FORMS: &str = "a model's path, or [[model]] tables";
+
+    fn from_text(path: &str) -> Result<Self> {
+        local_path(path.as_ref()).map(Self::new)
     }
 }
 
@@ -64,8 +77,10 @@ pub struct PreprocessConfig {
     /// Multiplies pixel values, which run from 0 to 255.
     pub scale: Option<f32>,
     /// One value, or one for each channel.
+    #[serde(default, deserialize_with = "values::per_channel")]
     pub mean: Option<Vec<f32>>,
     /// One value, or one for each channel.
+    #[serde(default, deserialize_with = "values::per_channel")]
     pub std: Option<Vec<f32>>,
 }
 
@@ -85,6 +100,14 @@ impl ClassName {
         match self {
             Self::Number(number) => *number == class,
             Self::Label(name) => name == label,
+        }
+    }
+
+    /// The end of a message that this is none of `labels`: the likeliest of them, if any is like it.
+    pub(crate) fn hint<'a>(&self, labels: impl IntoIterator<Item = &'a str>) -> String {
+        match self {
+            Self::Number(_) => String::new(),
+            Self::Label(name) => did_you_mean(name, labels),
         }
     }
 }
@@ -107,29 +130,22 @@ impl fmt::Display for ClassName {
     }
 }
 
-/// Reads `model = "file"`, `[model]` or `[[model]]`. An untagged enum would lose an error's line.
-pub(super) fn one_or_many<'de, D: Deserializer<'de>>(
+/// Reads a list of classes, one class, or a string of them with commas between.
+pub(super) fn classes<'de, D: Deserializer<'de>, T: From<Vec<ClassName>>>(
     input: D,
-) -> Result<Vec<ModelConfig>, D::Error> {
-    struct Models;
-    impl<'de> Visitor<'de> for Models {
-        type Value = Vec<ModelConfig>;
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("a model's path, or [[model]] tables")
-        }
-
-        fn visit_str<E: de::Error>(self, path: &str) -> Result<Self::Value, E> {
-            Ok(vec![ModelConfig::new(path)])
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Self::Value, A::Error> {
-            Ok(vec![ModelConfig::deserialize(MapAccessDeserializer::new(table))?])
-        }
-
-        fn visit_seq<A: SeqAccess<'de>>(self, tables: A) -> Result<Self::Value, A::Error> {
-            Vec::deserialize(SeqAccessDeserializer::new(tables))
-        }
+) -> Result<T, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected class names or numbers, such as [\"person\", 2]")]
+    enum Written {
+        List(Vec<ClassName>),
+        Text(String),
+        Number(u32),
     }
-    input.deserialize_any(Models)
+    Ok(T::from(match Written::deserialize(input)? {
+        Written::List(classes) => classes,
+        Written::Text(text) => {
+            text.split(',').filter(|name| !name.trim().is_empty()).flat_map(str::parse).collect()
+        }
+        Written::Number(class) => vec![ClassName::Number(class)],
+    }))
 }

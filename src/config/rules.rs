@@ -3,7 +3,8 @@
 use serde::Deserialize;
 
 use super::Config;
-use super::model::ClassName;
+use super::model::{self, ClassName};
+use super::values::{self, Table};
 
 /// One `[[line]]`. Standing at `from` and facing `to`, `in` is from left to right.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -11,15 +12,19 @@ use super::model::ClassName;
 #[non_exhaustive]
 pub struct LineConfig {
     /// Names its events and totals.
+    #[serde(deserialize_with = "values::text")]
     pub name: String,
     /// The source that it is drawn on; all if not set.
+    #[serde(default, deserialize_with = "values::text")]
     pub source: Option<String>,
     /// One end.
+    #[serde(deserialize_with = "values::point")]
     pub from: [f64; 2],
     /// The other end.
+    #[serde(deserialize_with = "values::point")]
     pub to: [f64; 2],
     /// The classes that count; all if empty.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "model::classes")]
     pub classes: Vec<ClassName>,
 }
 
@@ -29,14 +34,25 @@ pub struct LineConfig {
 #[non_exhaustive]
 pub struct ZoneConfig {
     /// Names its events and totals.
+    #[serde(deserialize_with = "values::text")]
     pub name: String,
     /// The source that it is drawn on; all if not set.
+    #[serde(default, deserialize_with = "values::text")]
     pub source: Option<String>,
     /// Its corners, in order.
+    #[serde(deserialize_with = "values::points")]
     pub points: Vec<[f64; 2]>,
     /// The classes that count; all if empty.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "model::classes")]
     pub classes: Vec<ClassName>,
+}
+
+impl Table for LineConfig {
+    const FORMS: &str = "[[line]] tables, each with name, from and to";
+}
+
+impl Table for ZoneConfig {
+    const FORMS: &str = "[[zone]] tables, each with name and points";
 }
 
 impl Config {

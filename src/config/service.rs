@@ -1,12 +1,12 @@
 //! The keys of the live page and of MQTT.
 
 use std::fmt;
-use std::marker::PhantomData;
 use std::path::PathBuf;
 
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{self, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
+
+use super::values::{self, Table};
+use crate::error::Result;
 
 /// `serve = "ADDRESS"`, or a `[serve]` table.
 #[derive(Clone, Default, Deserialize)]
@@ -14,16 +14,25 @@ use serde::{Deserialize, Deserializer};
 #[non_exhaustive]
 pub struct ServeConfig {
     /// `PORT`, which is on loopback, or `HOST:PORT`.
+    #[serde(deserialize_with = "values::text")]
     pub address: String,
     /// What viewers and scrapers must present; `FRAMEPIPE_TOKEN` if not set.
     /// Any address beyond loopback needs one.
-    #[serde(deserialize_with = "secret")]
+    #[serde(deserialize_with = "values::secret")]
     pub token: Option<String>,
 }
 
 impl From<String> for ServeConfig {
     fn from(address: String) -> Self {
         Self { address, ..Self::default() }
+    }
+}
+
+impl Table for ServeConfig {
+    const FORMS: &str = "a port, \"HOST:PORT\" or one [serve] table";
+
+    fn from_text(address: &str) -> Result<Self> {
+        Ok(address.to_owned().into())
     }
 }
 
@@ -44,17 +53,22 @@ pub struct MqttConfig {
     /// For a URL without one; `FRAMEPIPE_MQTT_USERNAME` if not set.
     pub username: Option<String>,
     /// For a URL without one; `FRAMEPIPE_MQTT_PASSWORD` if not set.
-    #[serde(deserialize_with = "secret")]
+    #[serde(deserialize_with = "values::secret")]
     pub password: Option<String>,
     /// A PEM certificate to trust, besides the system's.
+    #[serde(deserialize_with = "values::path")]
     pub ca_file: Option<PathBuf>,
     /// A PEM client certificate.
+    #[serde(deserialize_with = "values::path")]
     pub cert_file: Option<PathBuf>,
     /// The client certificate's key, as PEM in PKCS #8.
+    #[serde(deserialize_with = "values::path")]
     pub key_file: Option<PathBuf>,
     /// For brokers that admit clients by id; `framepipe-` and random letters if not set.
+    #[serde(deserialize_with = "values::text")]
     pub client_id: Option<String>,
     /// This machine's name in topics; the host name if not set.
+    #[serde(deserialize_with = "values::text")]
     pub node: Option<String>,
     /// Where events go. It may hold `{node}`, `{source}` and `{name}`, the line's or zone's.
     pub events_topic: Option<String>,
@@ -72,39 +86,17 @@ impl From<String> for MqttConfig {
     }
 }
 
+impl Table for MqttConfig {
+    const FORMS: &str = "a URL or one [mqtt] table";
+
+    fn from_text(url: &str) -> Result<Self> {
+        Ok(url.to_owned().into())
+    }
+}
+
 /// Leaves out whatever may hold a password.
 impl fmt::Debug for MqttConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("MqttConfig").finish_non_exhaustive()
     }
-}
-
-/// Reads a string. The usual complaint about any other type would quote the value.
-fn secret<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
-    String::deserialize(input).map(Some).map_err(|_| de::Error::custom("expected a quoted string"))
-}
-
-/// Reads a table, or a string for its main key. An untagged enum would lose an error's line.
-pub(super) fn text_or_table<'de, D, T>(input: D) -> Result<Option<T>, D::Error>
-where
-    D: Deserializer<'de>,
-    T: Deserialize<'de> + From<String>,
-{
-    struct Either<T>(PhantomData<T>);
-    impl<'de, T: Deserialize<'de> + From<String>> Visitor<'de> for Either<T> {
-        type Value = T;
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("a string or a table")
-        }
-
-        fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
-            Ok(text.to_owned().into())
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<T, A::Error> {
-            T::deserialize(MapAccessDeserializer::new(table))
-        }
-    }
-    input.deserialize_any(Either(PhantomData)).map(Some)
 }

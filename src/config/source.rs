@@ -2,10 +2,13 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use clap::ValueEnum;
 use serde::Deserialize;
 
+use super::path::source_uri;
+use super::values::{self, Table};
 use crate::error::{Error, Result};
 
 /// One `[[source]]`.
@@ -14,18 +17,22 @@ use crate::error::{Error, Result};
 #[non_exhaustive]
 pub struct SourceConfig {
     /// A file, a folder of images, a URL, a device or `gst:PIPELINE`.
+    #[serde(deserialize_with = "values::uri")]
     pub uri: String,
     /// Marks its results; the file's stem or `camN` if not set.
+    #[serde(default, deserialize_with = "values::text")]
     pub name: Option<String>,
     /// Whether to keep only the newest frame and reconnect; by the kind of source if not set.
     pub live: Option<bool>,
     /// The camera's user, in place of one in `uri`.
     pub username: Option<String>,
     /// The camera's password exactly as it is, in place of one in `uri`.
+    #[serde(default, deserialize_with = "values::secret")]
     pub password: Option<String>,
     /// The environment variable that holds the camera's password.
     pub password_env: Option<String>,
     /// PEM certificates to trust for `rtsps://` and `https://`, besides the system's.
+    #[serde(default, deserialize_with = "values::path")]
     pub ca_file: Option<PathBuf>,
     /// How an RTSP camera sends its video; TCP if not set.
     pub transport: Option<Transport>,
@@ -35,9 +42,10 @@ pub struct SourceConfig {
     pub width: Option<u32>,
     /// The picture height to ask of a V4L2 or CSI camera.
     pub height: Option<u32>,
-    /// The frame rate to ask of a V4L2 or CSI camera.
+    /// The frame rate to ask of a V4L2 or CSI camera or a snapshot URL, or of a folder of images.
     pub fps: Option<f64>,
     /// The part of its frames that goes to the models, in place of the config's `roi`.
+    #[serde(default, deserialize_with = "values::corners")]
     pub roi: Option<[f64; 4]>,
 }
 
@@ -54,6 +62,23 @@ impl SourceConfig {
     /// Refuses a `roi` that is no part of a frame.
     pub(crate) fn check_roi(&self) -> Result<()> {
         check_roi(self.roi)
+    }
+}
+
+impl Table for SourceConfig {
+    const FORMS: &str = "a source's uri, or [[source]] tables";
+
+    fn from_text(uri: &str) -> Result<Self> {
+        uri.parse()
+    }
+}
+
+/// Reads a `uri` as people type it, where a leading `~` is the home folder.
+impl FromStr for SourceConfig {
+    type Err = Error;
+
+    fn from_str(uri: &str) -> Result<Self> {
+        source_uri(uri.to_owned()).map(Self::new)
     }
 }
 

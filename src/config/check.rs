@@ -1,0 +1,85 @@
+//! Values that are out of range, and keys that have no effect.
+
+use super::path::refuse_url;
+use super::source::check_roi;
+use super::{BackendChoice, Config, MAX_BATCH, MAX_SOURCES, MemoryMode, SourceConfig};
+use crate::error::{Context, Error, Result};
+use crate::geometry::Resize;
+
+impl Config {
+    /// Refuses values that are out of range.
+    pub(crate) fn check(&self) -> Result<()> {
+        let seconds = |value: Option<f64>| value.is_none_or(|value| value > 0.0 && value < 1e9);
+        let within =
+            |value: Option<usize>, most| value.is_none_or(|value| (1..=most).contains(&value));
+        let rules = [
+            ((0.0..=1.0).contains(&self.conf), "conf must be from 0 to 1"),
+            ((0.0..=1.0).contains(&self.iou), "iou must be from 0 to 1"),
+            (self.max_det > 0, "max_det must be at least 1"),
+            (within(self.batch, MAX_BATCH), "batch must be from 1 to 256"),
+            (within(self.contexts, 16), "contexts must be from 1 to 16"),
+            (within(self.split, 32), "split must be from 1 to 32"),
+            (self.workspace_mib != Some(0), "workspace_mib must be at least 1"),
+            (self.max_frames != Some(0), "max_frames must be at least 1"),
+            (seconds(self.duration), "duration must be a positive number of seconds"),
+            (seconds(self.rotate_seconds), "rotate_seconds must be a positive number of seconds"),
+            (
+                self.save_size.is_none_or(|side| (16..=8192).contains(&side)),
+                "save_size must be from 16 to 8192",
+            ),
+            (self.sources.len() <= MAX_SOURCES, "the limit is 256 sources"),
+            (!self.models.is_empty(), "there must be at least one model"),
+        ];
+        if let Some((_, rule)) = rules.into_iter().find(|(holds, _)| !holds) {
+            return Err(Error::usage(rule));
+        }
+        let written = [
+            ("jsonl", &self.jsonl),
+            ("save", &self.save),
+            ("summary", &self.summary),
+            ("trace", &self.trace),
+            ("mot", &self.mot),
+        ];
+        for (key, path) in written {
+            path.as_deref().map_or(Ok(()), refuse_url).context(key)?;
+        }
+        check_roi(self.roi)?;
+        self.sources.iter().try_for_each(SourceConfig::check_roi)
+    }
+
+    /// A warning for each key that is set, but that other settings leave without effect.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        let mut idle = |applies: bool, when: &str, keys: &[(&str, bool)]| {
+            let set = keys.iter().filter(|(_, is_set)| applies && *is_set);
+            warnings.extend(set.map(|(key, _)| format!("{key} has no effect {when}")));
+        };
+        let for_saving = [
+            ("rotate_seconds", self.rotate_seconds.is_some()),
+            ("save_size", self.save_size.is_some()),
+        ];
+        idle(self.save.is_none(), "without save", &for_saving);
+        let for_the_gpu = [
+            ("device", self.device != 0),
+            ("precision", self.precision.is_some()),
+            ("timing_cache", self.timing_cache.is_some()),
+            ("workspace_mib", self.workspace_mib.is_some()),
+            ("dla", self.dla.is_some()),
+            ("memory", self.memory != MemoryMode::Auto),
+        ];
+        idle(self.backend == BackendChoice::Cpu, "on the CPU back end", &for_the_gpu);
+        let own = self.models.iter().map(|model| &model.preprocess);
+        for changes in own.chain([&self.preprocess]).flatten() {
+            let Some(resize) = changes.resize else { continue };
+            let unused = [
+                ("crop_fraction", changes.crop_fraction.is_some() && resize != Resize::CenterCrop),
+                (
+                    "pad",
+                    changes.pad.is_some() && matches!(resize, Resize::Stretch | Resize::CenterCrop),
+                ),
+            ];
+            idle(true, "with this kind of resize", &unused);
+        }
+        warnings
+    }
+}
