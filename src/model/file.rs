@@ -7,6 +7,7 @@ use std::sync::Arc;
 use prost::bytes::Bytes;
 
 use super::metadata::Metadata;
+use super::onnx::rows::Padding;
 use super::onnx::{self, Declared};
 use crate::error::{Context, Error, Result};
 use crate::tensor::Signature;
@@ -30,41 +31,58 @@ pub struct ModelFile {
     pub declared: Option<Signature>,
     /// The ONNX graph has float16 weights or tensors.
     pub has_half: bool,
-    has_outside_weights: bool,
+    /// The files beside it that hold its weights.
+    pub(super) weight_files: Vec<PathBuf>,
+    /// Set if the file's output has an open number of rows, which `declared` and `bytes` fix.
+    padding: Option<Padding>,
     pub(super) metadata: Metadata,
 }
 
 impl ModelFile {
-    pub(super) fn open(name: Arc<str>, path: PathBuf) -> Result<Self> {
+    /// With `gives_rows`, the user has said that its output has a row for each object.
+    pub(super) fn open(name: Arc<str>, path: PathBuf, gives_rows: bool) -> Result<Self> {
         let subject = path.display().to_string();
-        Self::examine(name, path).context(subject)
+        Self::examine(name, path, gives_rows).context(subject)
     }
 
-    /// The ONNX model with all its weights, or the plan without any prefix.
+    /// Whether the graph to run is not the file's, so that it must be loaded from [`Self::bytes`].
+    pub fn is_edited(&self) -> bool {
+        self.padding.is_some()
+    }
+
+    /// The ONNX model with all its weights and as `declared`, or the plan without any prefix.
     pub fn bytes(&self) -> Result<Vec<u8>> {
         let bytes = read(&self.path)?;
-        Ok(match self.format {
-            Format::Onnx if self.has_outside_weights => {
-                onnx::inline_weights(&bytes, &self.path.with_file_name(""))?
-            }
-            Format::Onnx => bytes.into(),
+        let whole = match self.format {
+            Format::Onnx if self.weight_files.is_empty() => bytes.into(),
+            Format::Onnx => onnx::inline_weights(&bytes, &self.path.with_file_name(""))?,
             Format::Engine => split_prefix(&bytes).1.to_vec(),
-        })
+        };
+        match &self.padding {
+            Some(padding) => padding.apply(&whole),
+            None => Ok(whole),
+        }
     }
 
-    fn examine(name: Arc<str>, path: PathBuf) -> Result<Self> {
+    fn examine(name: Arc<str>, path: PathBuf, gives_rows: bool) -> Result<Self> {
         let (format, bytes) = (format_of(&path), read(&path)?);
         if format == Format::Onnx {
             let model = onnx::parse(bytes.clone()).ok_or_else(|| not_a_model(&bytes, format))?;
-            let Declared { signature, metadata, has_half, has_outside_weights } =
+            let Declared { mut signature, metadata, has_half, weight_files, has_open_rows } =
                 onnx::declared(model)?;
+            let padding = Padding::of(&signature).filter(|_| has_open_rows || gives_rows);
+            if let Some(padding) = &padding {
+                signature.outputs = vec![padding.output()];
+            }
+            let folder = path.with_file_name("");
             return Ok(Self {
                 name,
                 path,
                 format,
                 declared: Some(signature),
                 has_half,
-                has_outside_weights,
+                weight_files: weight_files.iter().map(|file| folder.join(file)).collect(),
+                padding,
                 metadata,
             });
         }
@@ -79,7 +97,8 @@ impl ModelFile {
             format,
             declared: None,
             has_half: false,
-            has_outside_weights: false,
+            weight_files: Vec::new(),
+            padding: None,
             metadata,
         })
     }
@@ -162,7 +181,7 @@ mod tests {
         for (contents, names) in [(&prefixed[..], Some(vec!["bolt".to_owned()])), (plan, None)] {
             let path = folder.path().join("model.engine");
             fs::write(&path, contents).unwrap();
-            let file = ModelFile::open("model".into(), path).unwrap();
+            let file = ModelFile::open("model".into(), path, false).unwrap();
             assert_eq!(file.format, Format::Engine);
             assert_eq!(file.bytes().unwrap(), plan);
             assert_eq!(file.metadata.names, names);

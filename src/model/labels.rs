@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::error::{Error, Result};
+use super::label_file::{self, Numbering};
+use crate::error::{Context, Error, Result};
 use crate::files::read_text;
 
 const COCO: &str = include_str!("../../assets/labels/coco.txt");
@@ -28,6 +29,7 @@ pub struct Labels {
     pub origin: String,
     /// Nothing in the model supports these names.
     pub assumed: bool,
+    numbering: Numbering,
 }
 
 impl Labels {
@@ -39,36 +41,48 @@ impl Labels {
             names: names.into_iter().map(Into::into).collect(),
             origin: origin.to_string(),
             assumed: false,
+            numbering: Numbering::FromZero,
         }
     }
 
-    /// One name a line. A blank line among them is refused, since it would shift or hide a class.
+    /// Reads a file with one name a line, each with its number before it or none.
     pub fn read(path: &Path) -> Result<Self> {
-        let text = read_text(path).map_err(Error::usage)?.replace("\r\n", "\n").replace('\r', "\n");
-        let names: Vec<_> = text.trim_end().lines().map(str::trim).collect();
-        let fault = match names.iter().position(|name| name.is_empty()) {
-            Some(blank) => format!("line {} is blank", blank + 1),
-            None if names.is_empty() => "the file is empty".into(),
-            None => return Ok(Self::new(names, path.display())),
-        };
-        Err(Error::usage(format!("{}: {fault}; write one class name a line", path.display())))
+        let text = read_text(path).map_err(Error::usage)?;
+        let (names, numbering) = label_file::parse(&text).context(path.display())?;
+        Ok(Self { numbering, ..Self::new(names, path.display()) })
     }
 
     /// The names for a model with `count` classes: `given` if they fit, else the usual ones.
     pub fn choose(given: Option<&Self>, count: ClassCount) -> Result<Self> {
         match (given, count) {
             (_, ClassCount::None) => Ok(Self::new::<&str>([], "")),
-            (Some(given), ClassCount::Exactly(count)) if given.names.len() != count => {
-                Err(Error::usage(format!(
-                    "the model has {count} classes, but {} has {} names",
-                    given.origin,
-                    given.names.len()
-                )))
-            }
-            (Some(given), _) => Ok(given.clone()),
+            (Some(given), ClassCount::Exactly(count)) => given.fit(count),
+            (Some(given), ClassCount::Unknown) => Ok(given.clone()),
             (None, ClassCount::Exactly(count)) => Ok(Self::usual(count)),
             (None, ClassCount::Unknown) => Ok(Self { assumed: true, ..Self::usual(80) }),
         }
+    }
+
+    /// These names for exactly `count` classes. Those that a file leaves out go by their numbers.
+    fn fit(&self, count: usize) -> Result<Self> {
+        let (names, length, origin) = (self.names.iter().cloned(), self.names.len(), &self.origin);
+        let has = match self.numbering {
+            _ if length == count => return Ok(self.clone()),
+            // Class 0 is the background, which such files do not name.
+            Numbering::FromOne if length + 1 == count => {
+                return Ok(Self::new(["0".into()].into_iter().chain(names), origin));
+            }
+            Numbering::WithGaps if length < count => {
+                let rest = (length..count).map(|class| class.to_string().into());
+                return Ok(Self::new(names.chain(rest), origin));
+            }
+            Numbering::WithGaps => format!(
+                "numbers up to {}; to take its names in order, remove the numbers",
+                length - 1
+            ),
+            _ => format!("{length} names"),
+        };
+        Err(Error::usage(format!("the model has {count} classes, but {origin} has {has}")))
     }
 
     fn usual(count: usize) -> Self {

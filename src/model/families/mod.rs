@@ -11,6 +11,7 @@ mod semantic;
 mod subject;
 mod table;
 mod yolo_e2e;
+mod yolo_flat;
 mod yolov5;
 mod yolov8;
 mod yolox;
@@ -31,6 +32,7 @@ static FAMILIES: &[Family] = &[
     yolov5::FAMILY,
     yolov8::FAMILY,
     yolo_e2e::FAMILY,
+    yolo_flat::FAMILY,
     detr::FAMILY,
     rtdetr::FAMILY,
     rfdetr::FAMILY,
@@ -46,6 +48,12 @@ pub struct Family {
     expects: &'static str,
     /// `None` if the outputs cannot be this family's.
     read: fn(&Subject) -> Option<Reading>,
+}
+
+impl Family {
+    pub fn has_open_rows(&self) -> bool {
+        self.name == yolo_flat::FAMILY.name
+    }
 }
 
 /// A model understood as one of a family.

@@ -6,14 +6,10 @@ use std::os::unix::fs::FileExt;
 use std::path::{Component, Path};
 
 use prost::Message;
-use prost::encoding::{self, DecodeContext, WireType};
 
 use super::proto;
+use super::rewrite::{GRAPH, INITIALIZER, rewrite};
 use crate::error::{Context, Error, Result};
-
-/// The field numbers of `ModelProto.graph` and `GraphProto.initializer`.
-const GRAPH: u32 = 7;
-const INITIALIZER: u32 = 5;
 
 /// `model` with its weights read in from `folder`.
 pub fn inline_weights(model: &[u8], folder: &Path) -> Result<Vec<u8>> {
@@ -48,33 +44,6 @@ fn inline_tensor(encoded: &[u8], folder: &Path) -> Result<Vec<u8>> {
         .with_context(subject)?;
     tensor.raw_data = data.into();
     Ok(tensor.encode_to_vec())
-}
-
-/// Copies `message`, passing each field numbered `tag` through `change`. Working on the encoding
-/// keeps the fields that `proto` does not declare.
-fn rewrite(
-    mut message: &[u8],
-    tag: u32,
-    change: impl Fn(&[u8]) -> Result<Vec<u8>>,
-) -> Result<Vec<u8>> {
-    let mut copy = Vec::with_capacity(message.len());
-    while !message.is_empty() {
-        let start = message;
-        let (found, wire_type) = encoding::decode_key(&mut message).context("damaged")?;
-        let mut body = message;
-        encoding::skip_field(wire_type, found, &mut message, DecodeContext::default())
-            .context("damaged")?;
-        if (found, wire_type) == (tag, WireType::LengthDelimited) {
-            let length = encoding::decode_varint(&mut body).context("damaged")?;
-            let changed = change(&body[..length as usize])?;
-            encoding::encode_key(tag, wire_type, &mut copy);
-            encoding::encode_varint(changed.len() as u64, &mut copy);
-            copy.extend(changed);
-        } else {
-            copy.extend(&start[..start.len() - message.len()]);
-        }
-    }
-    Ok(copy)
 }
 
 #[cfg(test)]

@@ -2,9 +2,13 @@
 
 mod external;
 pub mod proto;
+mod rewrite;
+pub(super) mod rows;
+#[cfg(test)]
+mod tests;
 mod writer;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use prost::Message;
 use prost::bytes::Bytes;
@@ -21,7 +25,10 @@ pub(super) struct Declared {
     pub signature: Signature,
     pub metadata: Metadata,
     pub has_half: bool,
-    pub has_outside_weights: bool,
+    /// The files beside it that hold its weights.
+    pub weight_files: BTreeSet<String>,
+    /// Its output has a row for each object, however many there are.
+    pub has_open_rows: bool,
 }
 
 /// `None` unless `bytes` are a whole ONNX model.
@@ -51,10 +58,13 @@ pub(super) fn declared(model: proto::Model) -> Result<Declared> {
         model.metadata_props.into_iter().map(|entry| (entry.key, entry.value)),
     )?;
     metadata.producer = model.producer_name;
-    metadata.ends_in_scores = ends_in_scores(&graph);
-    let has_outside_weights =
-        graph.initializer.iter().any(|tensor| !tensor.external_data.is_empty());
-    Ok(Declared { signature, metadata, has_half, has_outside_weights })
+    let last = last_operator(&graph);
+    metadata.ends_in_scores = matches!(last, Some("Softmax" | "Sigmoid"));
+    let has_open_rows = rows::are_open(&graph, &signature, last);
+    let entries = graph.initializer.iter().flat_map(|tensor| &tensor.external_data);
+    let weight_files =
+        entries.filter(|entry| entry.key == "location").map(|entry| entry.value.clone()).collect();
+    Ok(Declared { signature, metadata, has_half, weight_files, has_open_rows })
 }
 
 fn casts_to_half(node: &proto::Node) -> bool {
@@ -64,8 +74,8 @@ fn casts_to_half(node: &proto::Node) -> bool {
     node.op_type == "Cast" && node.attribute.iter().any(to_half)
 }
 
-/// Whether the last arithmetic before the first output is a softmax or a sigmoid.
-fn ends_in_scores(graph: &proto::Graph) -> bool {
+/// The last operator before the first output that does more than change a type or a shape.
+fn last_operator(graph: &proto::Graph) -> Option<&str> {
     let mut wanted = graph.output.first().map(|output| &output.name);
     for node in graph.node.iter().rev() {
         if node.output.first() == wanted {
@@ -73,11 +83,11 @@ fn ends_in_scores(graph: &proto::Graph) -> bool {
                 "Identity" | "Cast" | "Reshape" | "Flatten" | "Squeeze" => {
                     wanted = node.input.first()
                 }
-                operator => return matches!(operator, "Softmax" | "Sigmoid"),
+                operator => return Some(operator),
             }
         }
     }
-    false
+    None
 }
 
 fn tensor_info(value: &proto::ValueInfo) -> Result<TensorInfo> {

@@ -22,9 +22,20 @@ pub enum Attribute<'a> {
 pub struct GraphWriter {
     graph: RefCell<proto::Graph>,
     names: RefCell<Vec<String>>,
+    prefix: String,
 }
 
 impl GraphWriter {
+    /// For nodes that will join another graph, from whose names `prefix` keeps theirs apart.
+    pub fn with_prefix(prefix: &str) -> Self {
+        Self { prefix: format!("{prefix}/"), ..Self::default() }
+    }
+
+    /// A tensor of the graph that these nodes will join.
+    pub fn existing(&self, name: &str) -> Value {
+        self.value(name.to_owned())
+    }
+
     /// `element` is one of `proto`'s type numbers. A negative side is left open.
     pub fn input(&self, name: &str, element: i32, shape: &[i64]) -> Value {
         self.graph.borrow_mut().input.push(value_info(name, element, shape));
@@ -40,9 +51,12 @@ impl GraphWriter {
         self.constant(proto::FLOAT, shape, bytemuck::cast_slice(values))
     }
 
+    pub fn integers(&self, shape: &[i64], values: &[i64]) -> Value {
+        self.constant(proto::INT64, shape, bytemuck::cast_slice(values))
+    }
+
     pub fn reshape(&self, value: Value, shape: &[i64]) -> Value {
-        let shape = self.constant(proto::INT64, &[shape.len() as i64], bytemuck::cast_slice(shape));
-        self.op("Reshape", &[value, shape])
+        self.op("Reshape", &[value, self.integers(&[shape.len() as i64], shape)])
     }
 
     pub fn op(&self, operator: &str, inputs: &[Value]) -> Value {
@@ -53,6 +67,10 @@ impl GraphWriter {
         self.node(operator, inputs, attributes, self.fresh_name(operator))
     }
 
+    pub fn into_graph(self) -> proto::Graph {
+        self.graph.into_inner()
+    }
+
     /// The bytes of the `.onnx` file.
     pub fn finish(self, metadata: &[(&str, &str)]) -> Vec<u8> {
         let entry =
@@ -60,7 +78,7 @@ impl GraphWriter {
         let model = proto::Model {
             ir_version: 7,
             producer_name: "framepipe".into(),
-            graph: Some(proto::Graph { name: "main".into(), ..self.graph.into_inner() }),
+            graph: Some(proto::Graph { name: "main".into(), ..self.into_graph() }),
             opset_import: vec![proto::OperatorSet { version: 13 }],
             metadata_props: metadata.iter().map(entry).collect(),
         };
@@ -98,7 +116,7 @@ impl GraphWriter {
     }
 
     fn fresh_name(&self, stem: &str) -> String {
-        format!("{stem}_{}", self.names.borrow().len())
+        format!("{}{stem}_{}", self.prefix, self.names.borrow().len())
     }
 
     fn value(&self, name: String) -> Value {

@@ -85,6 +85,11 @@ impl Member {
         })
     }
 
+    /// Whether the family that the user named has a row for each object, however many there are.
+    pub fn gives_rows(&self) -> bool {
+        self.family.is_some_and(Family::has_open_rows)
+    }
+
     /// `earlier` are the specs of the models before this one.
     pub fn fix_inputs(
         &self,

@@ -2,13 +2,14 @@
 
 mod member;
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use self::member::Member;
 use super::file::ModelFile;
 use super::spec::ModelSpec;
 use super::{wiring, zoo};
-use crate::config::{ClassName, Config};
+use crate::config::{ClassName, Config, ModelConfig};
 use crate::error::{Context, Error, Result};
 use crate::tensor::{DYNAMIC, Signature, TensorInfo};
 
@@ -38,7 +39,7 @@ impl ModelSet {
         let members = members.collect::<Result<Vec<_>>>()?;
         let files = nodes.iter().zip(&members).map(|(node, member)| {
             let path = zoo::locate(&node.config.path, member.imgsz.map(|wanted| wanted.size))?;
-            ModelFile::open(Arc::from(node.name.as_str()), path)
+            ModelFile::open(Arc::from(node.name.as_str()), path, member.gives_rows())
         });
         let set =
             Self { files: files.collect::<Result<_>>()?, members, classes: config.classes.clone() };
@@ -90,6 +91,14 @@ impl ModelSet {
     }
 }
 
+/// Every file besides the sources that a run of `config` reads, and so must not overwrite: those
+/// that it names, and the weights that its models keep in files of their own.
+pub fn files_read(config: &Config) -> Vec<PathBuf> {
+    let open = |model: &ModelConfig| ModelFile::open("".into(), model.path.clone(), false).ok();
+    let weights = config.models.iter().filter_map(open).flat_map(|file| file.weight_files);
+    config.files_read().map(Path::to_owned).chain(weights).collect()
+}
+
 fn check_batches(specs: &[ModelSpec]) -> Result<()> {
     let fixed: Vec<_> = specs.iter().filter_map(|spec| Some((&spec.name, spec.batch?))).collect();
     match fixed.windows(2).find(|pair| pair[0].1 != pair[1].1) {
@@ -118,5 +127,5 @@ fn check_classes(classes: &[ClassName], specs: &[ModelSpec]) -> Result<()> {
         1..=12 => format!("the classes are: {}", labels.join(", ")),
         _ => format!("`framepipe inspect` lists the classes: {}, ...", labels[..12].join(", ")),
     };
-    Err(Error::usage(format!("there is no class `{unknown}`; {known}")))
+    Err(Error::usage(format!("there is no class `{unknown}`; {known}{}", unknown.hint(labels))))
 }

@@ -2,7 +2,9 @@
 
 mod decoding;
 mod inputs;
+mod labels;
 mod refusals;
+mod rows;
 mod several;
 
 use image::{Rgb, RgbImage};

@@ -3,6 +3,7 @@
 #[allow(dead_code, reason = "the library uses the rest")]
 #[path = "../../../src/model/onnx/proto.rs"]
 pub mod proto;
+#[allow(dead_code, reason = "the library uses the rest")]
 #[path = "../../../src/model/onnx/writer.rs"]
 mod writer;
 

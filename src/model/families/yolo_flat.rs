@@ -1,0 +1,66 @@
+//! YOLOv7 exported with `--end2end`, and YOLO-NAS in its flat format: a finished row for each
+//! object, padded to a fixed number as the model is loaded.
+
+use std::sync::{Arc, Once};
+
+use super::table::check_scores;
+use super::{Family, Fit, Reading, Style, Subject};
+use crate::error::Result;
+use crate::model::decode::{Candidate, Decoder, Duplicates, Frame, class_number};
+use crate::model::labels::ClassCount;
+use crate::model::onnx::rows::{COLUMNS, ROWS, SUFFIX};
+use crate::reduce::Fetch;
+
+pub const FAMILY: Family = Family {
+    name: "yolo-flat",
+    expects: "[rows, 7] with batch, x1, y1, x2, y2, and class and score in either order",
+    read,
+};
+
+fn read(subject: &Subject) -> Option<Reading> {
+    let (output, [_, COLUMNS]) = subject.table()? else { return None };
+    Some(Reading {
+        fit: if output.info.name.ends_with(SUFFIX) { Fit::Names } else { Fit::OnRequest },
+        style: Style::LETTERBOX,
+        classes: ClassCount::Unknown,
+        fetches: vec![(output.index, Fetch::Whole)],
+        decoder: Arc::new(FlatRows { output: output.index, overflow: Once::new() }),
+    })
+}
+
+struct FlatRows {
+    output: usize,
+    overflow: Once,
+}
+
+impl Decoder for FlatRows {
+    fn decode(&self, frame: &mut Frame) -> Result<()> {
+        // Such a model drops its weak rows itself, so an empty scene has no score at all.
+        frame.scored = true;
+        let mut candidates = Vec::new();
+        for (row, values) in frame.floats(self.output)?.chunks_exact(COLUMNS).enumerate() {
+            let (class, score) = class_and_score(values[5], values[6]);
+            if score > frame.limits.threshold() {
+                let (class, bbox) = (class_number(class)?, [1, 2, 3, 4].map(|at| values[at]));
+                candidates.push(Candidate { row: row as u32, at: 0, class, score, bbox });
+            }
+            if row == ROWS - 1 && score > 0.0 {
+                self.overflow.call_once(|| {
+                    log::warn!(
+                        "only the first {ROWS} of a model's rows are read; export it with a higher \
+                         score threshold"
+                    );
+                });
+            }
+        }
+        check_scores(&candidates)?;
+        frame.report_boxes(candidates, Duplicates::None, |_, _, _| Ok(()))
+    }
+}
+
+/// YOLOv7 ends a row with class and score, and YOLO-NAS with score and class. The values tell
+/// which: a class is a whole number, and the score of a row that was kept is a fraction or 1.
+fn class_and_score(first: f32, second: f32) -> (f32, f32) {
+    let is_score = first.fract() != 0.0 || (first == 1.0 && second.fract() == 0.0);
+    if is_score { (second, first) } else { (first, second) }
+}

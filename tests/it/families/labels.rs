@@ -1,0 +1,33 @@
+//! Label files with numbers before the names, against the model's number of classes.
+
+use super::*;
+
+/// A classifier of four classes, the first its best.
+fn names_from(file: &str, flags: &str) -> Outcome {
+    let scratch = scratch_with(&canned(8, &[("logits", &[1, 4], vec![4.0, 3.0, 2.0, 1.0])], &[]));
+    scratch.write("names.txt", file);
+    run(&scratch, &format!("--labels names.txt {flags}"))
+}
+
+#[test]
+fn each_name_goes_to_the_class_that_its_number_means() {
+    let cases: [(&str, &str, &[&str]); 6] = [
+        ("0  a\n1  b\n2  c\n3  d", "", &["a", "b", "c", "d"]),
+        ("1 a\n2 b\n3 c\n4 d", "", &["a", "b", "c", "d"]),
+        ("1: a\n2: b\n3: c", "", &["0", "a", "b", "c"]),
+        ("0,a\n2,c", "", &["a", "1", "c", "3"]),
+        ("0 a\n1 car\n2 c\n3 car", "--classes car", &["car", "car"]),
+        ("1 euro\n2 euro\n5 euro\n10 euro", "", &["1 euro", "2 euro", "5 euro", "10 euro"]),
+    ];
+    for (file, flags, names) in cases {
+        let result = names_from(file, flags).success().results().remove(0);
+        let top = result["top"].as_array().unwrap();
+        assert_eq!(Vec::from_iter(top.iter().map(|class| &class["label"])), names, "{file}");
+    }
+}
+
+#[test]
+fn the_numbers_of_another_model_are_refused() {
+    names_from("0 a\n1 b", "").ends(2, &["4 classes", "names.txt has 2 names"]);
+    names_from("1 a\n2 b\n4 c\n7 d", "").ends(2, &["4 classes", "numbers up to 7"]);
+}
