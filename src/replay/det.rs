@@ -2,7 +2,7 @@
 //! order, with frames counted from 1.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::ReplayOptions;
@@ -132,11 +132,16 @@ fn parse_row(text: &str) -> Result<Option<Row>> {
     Ok(Some(Row { frame: frame as u32 - 1, bbox, score: score as f32 }))
 }
 
+/// Where MOTChallenge describes the sequence of the `det.txt` at `path`.
+pub fn info_path(path: &Path) -> PathBuf {
+    path.with_file_name("../seqinfo.ini")
+}
+
 fn timing_and_size(path: &Path, options: &ReplayOptions) -> Result<(f64, Size)> {
-    let ini = path.with_file_name("../seqinfo.ini");
+    let ini = info_path(path);
     let wanted = options.fps.is_none() || options.size.is_none();
     let text = if wanted && ini.is_file() { read_text(&ini)? } else { String::new() };
-    let pairs = text.lines().filter_map(|line| line.split_once('='));
+    let pairs = text.split(['\r', '\n']).filter_map(|line| line.split_once('='));
     let info: BTreeMap<_, _> = pairs.map(|(key, value)| (key.trim(), value.trim())).collect();
     let side = |key| info.get(key)?.parse().ok();
     let fps = options.fps.or_else(|| info.get("frameRate")?.parse().ok());

@@ -1,7 +1,7 @@
 //! Reads a text file of any length, a line at a time.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -9,6 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use crate::error::{Context, Error, Result};
 
 const MAX_LINE_BYTES: u64 = 64 << 20;
+const UNREADABLE: &str = "not saved results or a det.txt";
 
 /// A line that is not blank.
 pub struct Line {
@@ -40,13 +41,36 @@ pub fn lines(path: &Path) -> Result<impl Iterator<Item = Result<Line>>> {
 }
 
 fn read_line(reader: &mut impl BufRead, number: u64) -> Result<Option<Line>> {
-    let mut text = String::new();
-    let length = reader.take(MAX_LINE_BYTES + 1).read_line(&mut text);
-    match length.context("not saved results or a det.txt")? as u64 {
-        0 => Ok(None),
-        1..=MAX_LINE_BYTES => {
-            Ok(Some(Line { number, complete: text.ends_with('\n'), text: text.trim().to_owned() }))
+    let mut bytes = Vec::new();
+    let complete =
+        read_to_break(&mut reader.take(MAX_LINE_BYTES + 2), &mut bytes).context(UNREADABLE)?;
+    if bytes.len() as u64 > MAX_LINE_BYTES {
+        return Err(Error::failure("longer than the limit of 64 MiB"));
+    }
+    // A killed run may have cut its last line within a character.
+    let text = match str::from_utf8(&bytes) {
+        Err(cut) if !complete && cut.error_len().is_none() => {
+            str::from_utf8(&bytes[..cut.valid_up_to()])
         }
-        _ => Err(Error::failure("longer than the limit of 64 MiB")),
+        text => text,
+    };
+    let text = text.context(UNREADABLE)?.trim().to_owned();
+    Ok((complete || !bytes.is_empty()).then_some(Line { number, text, complete }))
+}
+
+/// Reads up to a CR, an LF or both, and says whether one came before the end.
+fn read_to_break(reader: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> {
+    loop {
+        let buffer = reader.fill_buf()?;
+        let end = buffer.iter().position(|byte| matches!(byte, b'\r' | b'\n'));
+        let (length, mark) = (end.unwrap_or(buffer.len()), end.map(|end| buffer[end]));
+        line.extend(&buffer[..length]);
+        reader.consume(length + usize::from(mark.is_some()));
+        if mark == Some(b'\r') && reader.fill_buf()?.starts_with(b"\n") {
+            reader.consume(1);
+        }
+        if mark.is_some() || length == 0 {
+            return Ok(mark.is_some());
+        }
     }
 }

@@ -97,7 +97,8 @@ fn a_det_file_reads_the_same_however_it_was_saved() {
     let scratch = with_rules();
     let (clean, expected) = (scratch.read("det.txt"), saved_results(&scratch));
     let utf16 = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let forms: [Vec<u8>; 6] = [
+    let forms: [Vec<u8>; 7] = [
+        clean.replace('\n', "\r").into(),
         format!("\u{feff}{}\r\n", clean.replace('\n', "\r\n")).into(),
         format!("Frame,id,x,y,w,h,conf\n# sorted\n{},,,\n", clean.replace(',', ", ")).into(),
         clean.replace(',', ";").replace('.', ",").into(),
@@ -149,6 +150,19 @@ fn results_cut_short_by_a_kill_replay_up_to_the_cut() {
     scratch.write("cut.jsonl", &saved[..saved.len() - 20]);
     let outcome = scratch.run("replay cut.jsonl --jsonl -").ends(0, &["line 30 is cut short"]);
     assert_eq!(outcome.results().len(), 29);
+}
+
+#[test]
+fn results_read_the_same_with_any_line_ends_and_cut_within_a_character() {
+    let scratch = with_rules();
+    let saved = saved_results(&scratch).replace("\"det\"", "\"Tür\"");
+    for end in ["\r", "\r\n"] {
+        let text = saved.replace('\n', end);
+        scratch.write("in.jsonl", &text);
+        assert_eq!(scratch.run("replay in.jsonl -c rules.toml --jsonl -").success().stdout, saved);
+        scratch.write("in.jsonl", &text.as_bytes()[..=text.rfind('ü').unwrap()]);
+        scratch.run("replay in.jsonl").ends(0, &["line 30 is cut short"]);
+    }
 }
 
 #[test]
