@@ -1,15 +1,11 @@
-//! What people see: notices, the progress bar and the closing summary, all on stderr.
+//! What people see: notices and the progress bar on stderr, and a command's answer on stdout.
 
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use framepipe::report::{SourceSummary, Summary};
 use framepipe::{Error, Monitor, Result, progress_bars};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use log::{Level, LevelFilter, Log, Metadata, Record};
-
-/// More sources than this are listed only when they have something to report.
-const FEW_SOURCES: usize = 8;
 
 struct Console;
 
@@ -75,47 +71,4 @@ impl Progress {
         self.0.set_position(frames);
         self.0.set_message(format!("{:.1} frames/s", self.0.per_sec()));
     }
-}
-
-pub fn closing_summary(summary: &Summary) {
-    let Summary { frames, seconds, fps, backend, sources, .. } = summary;
-    if *frames == 0 && summary.failure().is_some() {
-        return;
-    }
-    log::info!("{frames} frames in {seconds:.2} s: {fps:.1} frames/s ({backend})");
-    for source in sources {
-        let trouble = troubles(source);
-        if sources.len() <= FEW_SOURCES || !trouble.is_empty() || !source.counts.is_empty() {
-            let SourceSummary { name, processed, latency_ms, .. } = source;
-            let latency = match latency_ms.p99 {
-                0.0 => String::new(),
-                p99 => format!(", latency {:.1} ms (p99 {p99:.1})", latency_ms.p50),
-            };
-            let decoder =
-                source.decoder.as_ref().map(|name| format!(" from {name}")).unwrap_or_default();
-            log::info!("  {name}: {processed} frames{decoder}{latency}{trouble}");
-        }
-        for (name, count) in &source.counts {
-            let inside =
-                count.occupancy.map(|tracks| format!(", {tracks} inside")).unwrap_or_default();
-            log::info!(
-                "    {name}: {} in, {} out{inside}",
-                count.total.inward,
-                count.total.outward
-            );
-        }
-    }
-}
-
-fn troubles(source: &SourceSummary) -> String {
-    let counts = [
-        (source.dropped, "dropped"),
-        (source.damaged, "damaged"),
-        (source.reconnects, "reconnects"),
-    ];
-    let counted = counts
-        .iter()
-        .filter(|(count, _)| *count > 0)
-        .map(|(count, what)| format!(", {count} {what}"));
-    counted.chain(source.error.as_ref().map(|_| ", failed".to_owned())).collect()
 }

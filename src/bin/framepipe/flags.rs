@@ -4,9 +4,11 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 use framepipe::config::{
-    BackendChoice, ClassName, DecoderChoice, MemoryMode, ModelConfig, Precision, SourceConfig,
+    BackendChoice, ClassName, DecoderChoice, MemoryMode, ModelConfig, Precision, device_number,
 };
 use framepipe::{Config, Result, Size};
+
+use crate::values::corners;
 
 /// Video files and cameras in, a neural network's results out, as fast as the GPU allows.
 #[derive(Parser)]
@@ -86,7 +88,7 @@ pub enum Command {
         #[arg(long)]
         self_test: bool,
         /// The GPU's number
-        #[arg(long, value_name = "N", default_value_t = 0)]
+        #[arg(long, value_name = "N", default_value_t = 0, value_parser = device_number)]
         device: u32,
     },
     /// Print shell completions
@@ -130,7 +132,7 @@ struct ModelFlags {
     /// How to read the model's outputs [default: from the model]
     #[arg(long, help_heading = "Model", value_parser = framepipe::family_names())]
     family: Option<String>,
-    /// Class names, one a line [default: from the model]
+    /// Class names, one a line, with their numbers or without [default: from the model]
     #[arg(long, help_heading = "Model", value_name = "FILE")]
     labels: Option<PathBuf>,
     /// The input size, where the model leaves it open
@@ -158,7 +160,7 @@ struct ModelFlags {
     )]
     backend: Option<BackendChoice>,
     /// The GPU's number [default: 0]
-    #[arg(long, help_heading = "Back end", value_name = "N")]
+    #[arg(long, help_heading = "Back end", value_name = "N", value_parser = device_number)]
     device: Option<u32>,
     /// The precision of an engine built from ONNX [default: fp16]
     #[arg(long, help_heading = "Back end", hide_possible_values = true, value_name = "fp16|fp32")]
@@ -261,17 +263,11 @@ pub struct InputFlags {
     serial: bool,
 }
 
-fn corners(text: &str) -> Result<[f64; 4], &'static str> {
-    let numbers: Option<Vec<f64>> = text.split(',').map(|part| part.trim().parse().ok()).collect();
-    let four = numbers.and_then(|numbers| numbers.try_into().ok());
-    four.ok_or("expected four fractions with commas between, such as 0,0.5,1,1")
-}
-
 impl InputFlags {
     pub fn config(self) -> Result<Config> {
         let mut config = self.model_flags.config(self.model)?;
         if !self.sources.is_empty() {
-            config.sources = self.sources.into_iter().map(SourceConfig::new).collect();
+            config.sources = self.sources.iter().map(|uri| uri.parse()).collect::<Result<_>>()?;
         }
         if self.live || self.every_frame {
             config.sources.iter_mut().for_each(|source| source.live = Some(self.live));

@@ -1,12 +1,16 @@
 //! The `framepipe` command: flags in, one call to the library, an exit code out.
 
+mod closing;
 mod console;
 mod flags;
+mod open_files;
+mod signals;
 mod supervise;
+mod values;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches};
 use console::print;
 use flags::{Cli, Command};
 use framepipe::report::Summary;
@@ -14,7 +18,8 @@ use framepipe::{Error, ErrorKind, ReplayOptions, Result, Stop};
 use log::LevelFilter;
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let matches = values::as_typed(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     console::init(match (cli.quiet, cli.verbose) {
         (true, _) => LevelFilter::Warn,
         (_, true) => LevelFilter::Debug,
@@ -32,11 +37,16 @@ fn main() -> ExitCode {
 
 /// `Ok(false)` is a failure that the command has already explained.
 fn execute(command: Command) -> Result<bool> {
+    if !matches!(command, Command::Run { .. } | Command::Replay { .. }) {
+        signals::abandon_on_signal()?;
+    }
     match command {
         Command::Run { input, results, output } => {
             let mut config = input.config()?;
             results.apply(&mut config);
             output.apply(&mut config);
+            config.warnings().iter().for_each(|warning| log::warn!("{warning}"));
+            open_files::make_room(&config)?;
             let written =
                 [&config.jsonl, &config.save, &config.mot, &config.summary, &config.trace];
             let kept = written.iter().any(|path| path.is_some())
@@ -55,23 +65,24 @@ fn execute(command: Command) -> Result<bool> {
             results.apply(&mut config);
             let mut options = ReplayOptions::default();
             (options.fps, options.size) = (fps, size);
-            let stop = supervise::handle_signals()?.get_or_init(Stop::default).clone();
+            let stop = signals::drain_on_signal()?.get_or_init(Stop::default).clone();
             let summary = framepipe::replay(&file, &config, &options, &stop)?;
-            if let Some(path) = &config.summary {
-                summary.write(path)?;
+            // With no result to tell of, an earlier summary is worth more than this one.
+            if let Some(path) = config.summary.filter(|_| summary.complete || summary.frames > 0) {
+                summary.write(&path)?;
             }
             Ok(conclude(&summary))
         }
         Command::Bench { input, json } => {
-            supervise::handle_signals()?;
-            let report = framepipe::bench(&input.config()?, json.as_deref())?;
+            let config = input.config()?;
+            open_files::make_room(&config)?;
+            let report = framepipe::bench(&config, json.as_deref())?;
             if json.is_none_or(|path| path.as_os_str() != "-") {
                 print(report)?;
             }
             Ok(true)
         }
         Command::Build { model, output } => {
-            supervise::handle_signals()?;
             for plan in framepipe::build(&model.config()?, output.as_deref())? {
                 print(plan.display())?;
             }
@@ -79,7 +90,9 @@ fn execute(command: Command) -> Result<bool> {
         }
         Command::Inspect { model } => print(framepipe::inspect(&model.config()?)?).map(|()| true),
         Command::Verify { input, reference } => {
-            let verdict = framepipe::verify(&input.config()?, reference.as_deref())?;
+            let config = input.config()?;
+            open_files::make_room(&config)?;
+            let verdict = framepipe::verify(&config, reference.as_deref())?;
             print(&verdict).map(|()| verdict.agrees())
         }
         Command::Doctor { self_test, device } => {
@@ -96,7 +109,7 @@ fn execute(command: Command) -> Result<bool> {
 }
 
 fn conclude(summary: &Summary) -> bool {
-    console::closing_summary(summary);
+    closing::report(summary);
     summary.failure().is_none()
 }
 

@@ -1,0 +1,107 @@
+//! Signals, and the limit on open files.
+
+use std::io::{BufRead, BufReader, Read};
+use std::net::TcpListener;
+use std::process::{Command, Stdio};
+
+use super::*;
+use crate::support::{Running, wait_for};
+
+/// The binary with `args`, started by a shell after `setup`.
+fn after(scratch: &Scratch, setup: &str, args: &str) -> Command {
+    let (binary, mut shell) = (scratch.command(args), scratch.program("sh"));
+    shell.args(["-ec", &format!("{setup}; exec \"$@\""), "sh"]);
+    shell.arg(binary.get_program()).args(binary.get_args());
+    shell
+}
+
+fn await_results(run: &Running, more_than: usize) -> usize {
+    wait_for("results", || Some(run.stdout().lines().count()).filter(|&count| count > more_than))
+}
+
+#[test]
+fn a_command_that_is_interrupted_unfinished_does_not_exit_0() {
+    let scratch = with_pictures();
+    let commands = [
+        ("build detr-resnet-50 -o a.engine", "TERM", 143),
+        ("bench lit.png", "INT", 130),
+        ("verify lit.png", "TERM", 143),
+        ("inspect detr-resnet-50", "INT", 130),
+        ("run lit.png", "TERM", 0),
+    ];
+    for (args, signal, code) in commands {
+        // Each waits for the default model, from a mirror that never answers.
+        let mirror = TcpListener::bind("127.0.0.1:0").unwrap();
+        mirror.set_nonblocking(true).unwrap();
+        let mut command = scratch.command(args);
+        command.env("HF_ENDPOINT", format!("http://{}", mirror.local_addr().unwrap()));
+        command.env("FRAMEPIPE_CACHE", scratch.path("cache")).env("NO_PROXY", "127.0.0.1");
+        let running = scratch.start(&mut command);
+        let _client = wait_for(args, || mirror.accept().ok());
+        running.signal(signal);
+        running.wait().ends(code, &[]);
+    }
+}
+
+#[test]
+fn a_hangup_finishes_the_files_although_nobody_reads_the_messages() {
+    let scratch = with_pictures();
+    scratch.clip("clip.mp4", 30);
+    let flags = "clip.mp4 --loop --realtime --jsonl - --save out.mp4 --summary s.json";
+    let mut command = scratch.command(&format!("{RUN} {flags}"));
+    let mut run = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    drop(run.stderr.take());
+    let (mut stdout, mut results) = (BufReader::new(run.stdout.take().unwrap()), String::new());
+    stdout.read_line(&mut results).unwrap();
+    scratch.sh(&format!("kill -HUP {0}; sleep 0.2; kill -HUP {0}", run.id()));
+    stdout.read_to_string(&mut results).unwrap();
+    assert_eq!(run.wait().unwrap().code(), Some(0));
+    let frames = results.lines().count();
+    assert_eq!(scratch.json("s.json")["frames"], frames);
+    let saved = scratch.sh(
+        "ffprobe -v error -count_packets -show_entries stream=nb_read_packets -of csv=p=0 out.mp4",
+    );
+    assert_eq!(String::from_utf8_lossy(&saved).trim(), frames.to_string());
+}
+
+#[test]
+fn under_nohup_a_hangup_changes_nothing() {
+    let scratch = with_pictures();
+    scratch.clip("clip.mp4", 30);
+    let args = format!("{RUN} clip.mp4 --loop --realtime --jsonl -");
+    let run = scratch.start(&mut after(&scratch, "trap '' HUP", &args));
+    let seen = await_results(&run, 0);
+    run.signal("HUP");
+    await_results(&run, seen + 30);
+    assert!(!run.stderr().contains("finishing"));
+    run.signal("TERM");
+    run.wait().ends(0, &["finishing", "not complete"]);
+}
+
+#[test]
+fn a_replay_interrupted_before_its_first_result_leaves_the_summary_alone() {
+    let scratch = Scratch::new();
+    scratch.write("s.json", "earlier");
+    // Ten million frames are read through once before the first result, and after this warning.
+    scratch.write("det.txt", "10000000,-1,5,5,9,9,7\n");
+    let run =
+        scratch.start(&mut scratch.command("replay det.txt --fps 30 --size 64 --summary s.json"));
+    wait_for("the warning", || run.stderr().contains("scores outside").then_some(()));
+    run.signal("INT");
+    run.wait().ends(0, &["0 frames", "not complete"]);
+    assert_eq!(scratch.read("s.json"), "earlier");
+}
+
+#[test]
+fn many_sources_run_under_a_low_soft_limit_and_are_refused_under_a_low_hard_one() {
+    let scratch = with_pictures();
+    scratch.clip("clip.mp4", 15);
+    let source = |number| format!("[[source]]\nname = {number}\nuri = 'clip.mp4'\n");
+    scratch.write("run.toml", String::from_iter((0..24).map(source)));
+    let args = format!("{RUN} -c run.toml --summary s.json");
+    let run = |limit| scratch.start(&mut after(&scratch, limit, &args)).wait();
+    run("ulimit -n 64").ends(1, &["24 sources", "hard limit is 64", "LimitNOFILE"]);
+    // The number that the refusal names is enough.
+    run("ulimit -n 224; ulimit -Sn 64").success();
+    assert_eq!(scratch.json("s.json")["frames"], 24 * 15);
+}
