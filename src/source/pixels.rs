@@ -43,6 +43,11 @@ impl Decoded {
         Ok(Self { buffer, layout, device: None, time: None })
     }
 
+    /// The same frame, at `time` in its stream.
+    pub fn at(self, time: gst::ClockTime) -> Self {
+        Self { time: Some(time), ..self }
+    }
+
     pub fn duration(&self) -> Option<gst::ClockTime> {
         self.buffer.duration().filter(|duration| !duration.is_zero())
     }
