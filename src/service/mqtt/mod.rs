@@ -33,6 +33,8 @@ pub struct MqttSink {
     /// The numbers of the live sources, and of the others.
     cameras: BTreeSet<usize>,
     files: BTreeSet<usize>,
+    /// Whether the end must wait for the broker. A file's events may outlast the file.
+    has_had_file: bool,
     outputs: OutputHealth,
     stop: Stop,
     /// From when a raised `stop` is the end of the run's `duration`, and no interrupt.
@@ -59,6 +61,7 @@ impl MqttSink {
             totals,
             cameras: BTreeSet::new(),
             files: BTreeSet::new(),
+            has_had_file: false,
             outputs: audience.outputs.clone(),
             stop: audience.stop.clone(),
             planned_end: duration.and_then(|duration| Instant::now().checked_add(duration)),
@@ -74,6 +77,7 @@ impl MqttSink {
     pub fn add_source(&mut self, number: usize, source: &SourceInfo) -> Result<()> {
         self.topics.check_room_for(self.cameras.len() + self.files.len() + 1)?;
         if source.live { &mut self.cameras } else { &mut self.files }.insert(number);
+        self.has_had_file |= !source.live;
         self.totals.add(number, SourceHealth::new(source.stats.clone(), self.outputs.clone()));
         Ok(())
     }
@@ -112,7 +116,7 @@ impl Sink for MqttSink {
 
     fn finish(self: Box<Self>) -> Result<()> {
         let planned = self.planned_end.is_some_and(|end| Instant::now() >= end);
-        if !self.files.is_empty() {
+        if self.has_had_file {
             self.outbox.wait_until_empty(|| self.stop.is_raised() && !planned);
         }
         self.thread.finish()?;
