@@ -1,6 +1,8 @@
 //! Choosing and building the decoder for one stream. GStreamer's ranks are left alone, as they are
 //! shared with whatever else runs in the process.
 
+mod times;
+
 use std::sync::Mutex;
 
 use gst::prelude::*;
@@ -79,6 +81,10 @@ pub(super) fn build(caps: &gst::Caps, needs: &Needs, hints: &SharedHints) -> Res
     }
     hints::watch_stream(&entrance, caps, hints.clone());
     let bin = chain(&[parser(&codec)?, decoding].concat())?;
+    let hides_pictures = matches!(media_type(caps), "video/x-vp9" | "video/x-av1");
+    if is_hardware && name != JETSON_DECODER && hides_pictures || name == "avdec_gif" {
+        times::restore(&pad(&bin, "sink")?, &pad(&bin, "src")?);
+    }
     Ok(Decoder { bin, name, is_hardware, notice })
 }
 
