@@ -1,5 +1,6 @@
 //! What a video file's own structure tells that GStreamer's demuxers keep to themselves: whether
-//! the file was cut short, whether an MP4 is to be shown mirrored, and how much its edits hide.
+//! the file was cut short, whether an MP4 is to be shown mirrored, and which of its durations would
+//! mislead them.
 
 use std::fs::File;
 use std::ops::Range;
@@ -14,6 +15,8 @@ const MAX_BOXES: usize = 200_000;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(super) struct Facts {
+    /// It is read from its start, unlike a stream that is joined.
+    pub is_file: bool,
     /// It is shorter than it says.
     pub truncated: bool,
     /// An MP4 without the `moov` box, in which nothing can be found.
@@ -21,9 +24,11 @@ pub(super) struct Facts {
     /// A seek finds the first frame exactly.
     pub rewinds: bool,
     pub orientation: Option<Orientation>,
-    /// Four bytes to read in place of the file's own at that offset.
-    pub patch: Option<(u64, [u8; 4])>,
+    pub patches: [Option<Patch>; 2],
 }
+
+/// Four bytes to read in place of the file's own at that offset.
+type Patch = (u64, [u8; 4]);
 
 pub(super) fn examine(file: &File, len: u64) -> Facts {
     let Some(head) = read::<12>(file, 0) else { return Facts::default() };
@@ -77,7 +82,8 @@ fn mp4(file: &File, len: u64) -> Facts {
         lacks_index: index.is_none() && named(b"meta").is_none(),
         rewinds: !truncated && named(b"moof").is_none(),
         orientation: index.clone().and_then(|index| mp4_orientation(file, index)),
-        patch: index.and_then(|index| mp4_whole_duration(file, index)),
+        patches: index.and_then(|index| mp4_patches(file, index)).unwrap_or_default(),
+        ..Facts::default()
     }
 }
 
@@ -91,7 +97,7 @@ fn boxes(file: &File, within: Range<u64>) -> impl Iterator<Item = ([u8; 4], Rang
             1 => (16, u64::from_be_bytes(read(file, at + 8)?)),
             size => (8, size.into()),
         };
-        let body = at + header..at.checked_add(size).filter(|_| size >= header)?;
+        let body = at.checked_add(header)?..at.checked_add(size).filter(|_| size >= header)?;
         at = body.end;
         Some((name, body))
     };
@@ -103,30 +109,78 @@ fn children(file: &File, within: Range<u64>, wanted: [u8; 4]) -> impl Iterator<I
     boxes(file, within).filter(move |(name, _)| *name == wanted).map(|(_, body)| body)
 }
 
-/// The movie's duration with the start that an edit list hides, as a trimmed file has. GStreamer
-/// holds the keyframes' unedited times against the duration, and so would end too early.
-fn mp4_whole_duration(file: &File, index: Range<u64>) -> Option<(u64, [u8; 4])> {
-    let child = |within: &Range<u64>, name: &[u8; 4]| children(file, within.clone(), *name).next();
-    let number = |at| read(file, at).map(u32::from_be_bytes);
-    // Version 1 of a box has times of eight bytes, whose low halves are enough here.
-    let extra = |body: &Range<u64>| read::<1>(file, body.start).map(|[version]| 4 * version as u64);
-    let timescale_at = |header: &Range<u64>| Some(header.start + 12 + 2 * extra(header)?);
-    let hidden_seconds = |track: Range<u64>| {
-        let edits = child(&child(&track, b"edts")?, b"elst")?;
-        let (extra, timescale) =
-            (extra(&edits)?, timescale_at(&child(&child(&track, b"mdia")?, b"mdhd")?)?);
-        // An empty edit, whose start is -1, may come before the real one.
-        let entries = (edits.start + 8..edits.end).step_by(12 + 2 * extra as usize).take(2);
-        let start =
-            entries.filter_map(|entry| Some(number(entry + 4 + 2 * extra)? as i32)).max()?;
-        Some(f64::from(start) / f64::from(number(timescale)?))
+/// The body of the first box at `path` below `within`.
+fn descend(file: &File, within: &Range<u64>, path: &[&[u8; 4]]) -> Option<Range<u64>> {
+    path.iter().try_fold(within.clone(), |within, name| children(file, within, **name).next())
+}
+
+/// The length of a movie or a track, from its header.
+struct Length {
+    /// Where `ticks` is in the file.
+    at: u64,
+    ticks: u32,
+    ticks_per_second: f64,
+}
+
+impl Length {
+    fn read(file: &File, header: Range<u64>) -> Option<Self> {
+        let extra = extra_bytes(file, &header)?;
+        let (scale_at, at) = (header.start + 12 + 2 * extra, header.start + 16 + 3 * extra);
+        let scale = number(file, scale_at).filter(|&scale| scale > 0)?;
+        Some(Self { at, ticks: number(file, at)?, ticks_per_second: scale.into() })
+    }
+
+    fn of_track(file: &File, track: &Range<u64>) -> Option<Self> {
+        Self::read(file, descend(file, track, &[b"mdia", b"mdhd"])?)
+    }
+
+    fn seconds(&self) -> f64 {
+        f64::from(self.ticks) / self.ticks_per_second
+    }
+
+    /// Makes it longer by `seconds`, unless it is not known.
+    fn extend(&self, seconds: f64) -> Option<Patch> {
+        let added = (seconds * self.ticks_per_second).ceil() as u32;
+        let ticks = self.ticks.checked_add(added).filter(|_| self.ticks > 0 && added > 0)?;
+        Some((self.at, ticks.to_be_bytes()))
+    }
+}
+
+fn number(file: &File, at: u64) -> Option<u32> {
+    read(file, at).map(u32::from_be_bytes)
+}
+
+/// Version 1 of a box has times of eight bytes, whose low halves are enough here.
+fn extra_bytes(file: &File, body: &Range<u64>) -> Option<u64> {
+    read(file, body.start).map(|[version]| if version == 1 { 4 } else { 0 })
+}
+
+/// Two lengths by which GStreamer's demuxer would lose frames.
+///
+/// It holds the keyframes' unedited times against the movie's length, and so ends a trimmed file
+/// too early. And it skips video that lasts under a fifth of the movie, taking it for a preview.
+fn mp4_patches(file: &File, index: Range<u64>) -> Option<[Option<Patch>; 2]> {
+    let movie = Length::read(file, descend(file, &index, &[b"mvhd"])?)?;
+    let tracks: Vec<_> = children(file, index, *b"trak").collect();
+    let hidden = tracks.iter().filter_map(|track| hidden_seconds(file, track)).fold(0.0, f64::max);
+    let is_video = |track: &&Range<u64>| {
+        let handler = descend(file, track, &[b"mdia", b"hdlr"]);
+        handler.and_then(|handler| read(file, handler.start.checked_add(8)?)) == Some(*b"vide")
     };
-    let header = child(&index, b"mvhd")?;
-    let hidden = children(file, index, *b"trak").filter_map(hidden_seconds).fold(0.0, f64::max);
-    let at = timescale_at(&header)? + 4 + extra(&header)?;
-    let added = (hidden * f64::from(number(timescale_at(&header)?)?)).ceil() as u32;
-    let duration = number(at).filter(|&duration| duration > 0 && added > 0)?;
-    Some((at, duration.checked_add(added)?.to_be_bytes()))
+    let videos = tracks.iter().filter(is_video).filter_map(|track| Length::of_track(file, track));
+    let longest = videos.max_by(|a, b| a.seconds().total_cmp(&b.seconds()));
+    let enough = (movie.seconds() + hidden) / 4.0;
+    Some([movie.extend(hidden), longest.and_then(|video| video.extend(enough - video.seconds()))])
+}
+
+/// How much of a track's start its edit list hides.
+fn hidden_seconds(file: &File, track: &Range<u64>) -> Option<f64> {
+    let edits = descend(file, track, &[b"edts", b"elst"])?;
+    let extra = extra_bytes(file, &edits)?;
+    // An empty edit, whose start is -1, may come before the real one.
+    let entries = (edits.start + 8..edits.end).step_by(12 + 2 * extra as usize).take(2);
+    let starts = entries.filter_map(|entry| Some(number(file, entry + 4 + 2 * extra)? as i32));
+    Some(f64::from(starts.max()?) / Length::of_track(file, track)?.ticks_per_second)
 }
 
 /// From the matrix of the first track that has a picture.
@@ -146,5 +200,53 @@ fn mp4_orientation(file: &File, index: Range<u64>) -> Option<Orientation> {
         (x, 0, 0, y) => Some(Orientation { flip_x: x < 0, flip_y: y < 0, transpose: false }),
         (0, y, x, 0) => Some(Orientation { flip_x: x < 0, flip_y: y < 0, transpose: true }),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Boxes that nest as an MP4's do, with sizes and numbers that are often wrong.
+    fn noise(random: &mut fastrand::Rng, names: &[u8]) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        for name in names.chunks(4) {
+            let odd = [0, 1, 2, 7, 1000, 1 << 24, i32::MAX as u32, u32::MAX];
+            let body = match name {
+                b"moov" => noise(random, b"mvhdtraktrak"),
+                b"trak" => noise(random, b"tkhdedtsmdia"),
+                b"edts" => noise(random, b"elst"),
+                b"mdia" => noise(random, b"mdhdhdlr"),
+                b"hdlr" => b"\0\0\0\0\0\0\0\0vide".to_vec(),
+                _ => Vec::from_iter(
+                    (0..random.u8(..24)).flat_map(|_| random.choice(odd).unwrap().to_be_bytes()),
+                ),
+            };
+            let size = random.choice(odd).filter(|_| random.u8(..12) == 0);
+            bytes.extend(
+                [&size.unwrap_or(body.len() as u32 + 8).to_be_bytes(), name, &body].concat(),
+            );
+        }
+        bytes
+    }
+
+    #[test]
+    fn noise_is_examined_without_a_panic_and_patched_only_inside_the_file() {
+        let (mut random, file) = (fastrand::Rng::with_seed(1), tempfile::tempfile().unwrap());
+        let mut patched = 0;
+        for _ in 0..2000 {
+            let mut bytes = noise(&mut random, b"ftypmoovmdat");
+            if random.u8(..4) == 0 {
+                bytes[..4].copy_from_slice(random.choice([b"RIFF", b"\x1a\x45\xdf\xa3"]).unwrap());
+                bytes[4..8].fill_with(|| random.u8(..));
+            }
+            let len = bytes.len() as u64 - u64::from(random.u8(..9));
+            file.write_all_at(&bytes, 0).and_then(|()| file.set_len(len)).unwrap();
+            for (at, _) in examine(&file, len).patches.into_iter().flatten() {
+                assert!(at + 4 <= len);
+                patched += 1;
+            }
+        }
+        assert!(patched > 20, "{patched}");
     }
 }

@@ -1,15 +1,25 @@
 //! Takes containers and RTP apart, and works round what `parsebin` and its demuxers get wrong.
 
+mod dahua;
+mod dhav;
+
+use std::sync::Mutex;
+
 use gst::glib;
 use gst::prelude::*;
 
 use super::plugins;
 use crate::error::Result;
+use crate::sync::lock;
+
+/// A demuxer that asks for the same bytes this many times in a row will never stop.
+const MAX_REREADS: u32 = 100;
 
 /// A `parsebin` that stops short of the parsers: ours is chosen with the decoder, and sound needs
 /// none.
 pub(super) fn demuxer() -> Result<gst::Element> {
     use gst::ElementFactoryType as Type;
+    dahua::register();
     let unpackers = [Type::DEMUXER, Type::DEPAYLOADER].map(plugins::factories).concat();
     let demuxer = plugins::make("parsebin")?;
     demuxer.connect("autoplug-continue", false, move |values| {
@@ -24,14 +34,107 @@ pub(super) fn demuxer() -> Result<gst::Element> {
     });
     if let Some(bin) = demuxer.downcast_ref::<gst::Bin>() {
         bin.connect_element_added(relay_errors);
+        bin.connect_element_added(|_, element| end_at_the_end(element));
         bin.connect_pad_added(|bin, stream| {
-            let mut factories = bin.children().into_iter().filter_map(|child| child.factory());
-            if factories.any(|factory| factory.name() == "matroskademux") {
+            if uses(bin.upcast_ref(), "matroskademux") {
                 keep_stored_times(stream);
+            } else if uses(bin.upcast_ref(), "avidemux") {
+                ignore_skipped_frames(stream);
             }
         });
     }
     Ok(demuxer)
+}
+
+/// Whether `demuxer` has chosen the element `name` for its container.
+fn uses(demuxer: &gst::Element, name: &str) -> bool {
+    let children = demuxer.downcast_ref::<gst::Bin>().map(|bin| bin.children()).unwrap_or_default();
+    children.iter().filter_map(|child| child.factory()).any(|factory| factory.name() == name)
+}
+
+/// Leaves out a stream that is not video. FLV and MPEG-PS have no list of their streams, and their
+/// demuxers give up if nobody takes the sound that comes before the first picture. So there it is
+/// thrown away, and `on_end` is called when it is over.
+pub(super) fn discard(
+    demuxer: &gst::Element,
+    stream: &gst::Pad,
+    on_end: impl Fn() + Send + Sync + 'static,
+) {
+    if uses(demuxer, "flvdemux") || uses(demuxer, "mpegpsdemux") {
+        stream.add_probe(gst::PadProbeType::DATA_DOWNSTREAM, move |_, info| {
+            if info.event().is_some_and(|event| event.type_() == gst::EventType::Eos) {
+                on_end();
+            }
+            gst::PadProbeReturn::Handled
+        });
+    }
+}
+
+/// Calls `on_known` once the caps of `stream` can be believed. Without a stream map, the MPEG-PS
+/// demuxer takes any video for MPEG-2, though recorders put H.264 and H.265 there. And
+/// the AVI demuxer does not know H.265 by the name `HEVC`.
+pub(super) fn identify(
+    demuxer: &gst::Element,
+    stream: &gst::Pad,
+    on_known: impl Fn(&gst::Pad) + Send + Sync + 'static,
+) {
+    let is_guess = stream.current_caps().is_some_and(|caps| {
+        let name = caps.structure(0).and_then(|fields| fields.get::<i32>("fourcc").ok());
+        name.is_some_and(|name| name.to_le_bytes().eq_ignore_ascii_case(b"HEVC"))
+            || plugins::media_type(&caps) == "video/mpeg" && uses(demuxer, "mpegpsdemux")
+    });
+    if !is_guess {
+        return on_known(stream);
+    }
+    let watched = gst::PadProbeType::BUFFER | gst::PadProbeType::EVENT_DOWNSTREAM;
+    stream.add_probe(watched, move |stream, info| {
+        if let Some(event) = info.event() {
+            if event.type_() != gst::EventType::Eos {
+                return gst::PadProbeReturn::Ok;
+            }
+        } else {
+            let bytes = info.buffer().and_then(|buffer| buffer.map_readable().ok());
+            let Some(caps) = bytes.and_then(|bytes| bytes.windows(6).find_map(sequence_start))
+            else {
+                return gst::PadProbeReturn::Drop;
+            };
+            if let Ok(caps) = caps.parse() {
+                let _ = stream.store_sticky_event(&gst::event::Caps::new(&caps));
+            }
+        }
+        on_known(stream);
+        gst::PadProbeReturn::Remove
+    });
+}
+
+/// The caps of the video that can start with these bytes.
+fn sequence_start(bytes: &[u8]) -> Option<&'static str> {
+    match bytes.strip_prefix(&[0, 0, 1])? {
+        [0xb3, _, _] => Some("video/mpeg, mpegversion=2, systemstream=false, parsed=false"),
+        [0xb0, _, _] => Some("video/mpeg, mpegversion=4, systemstream=false, parsed=false"),
+        [0x40, 1, _] => Some("video/x-h265, stream-format=byte-stream"),
+        [0x27 | 0x47 | 0x67, 66 | 77 | 88 | 100 | 110 | 122 | 244, flags] if flags & 3 == 0 => {
+            Some("video/x-h264, stream-format=byte-stream")
+        }
+        _ => None,
+    }
+}
+
+/// With ffmpeg 5, the demuxers that come from it, such as GIF's, miss the end of a file and ask
+/// for more for ever. A read that fails makes them finish in the usual way.
+fn end_at_the_end(element: &gst::Element) {
+    let is_ffmpegs = element.factory().is_some_and(|factory| factory.name().starts_with("avdemux"));
+    let Some(input) = element.static_pad("sink").filter(|_| is_ffmpegs) else { return };
+    let last = Mutex::new((0, 0));
+    input.add_probe(gst::PadProbeType::PULL | gst::PadProbeType::BLOCK, move |input, info| {
+        let (offset, rereads) = &mut *lock(&last);
+        *rereads =
+            if std::mem::replace(offset, info.offset) == info.offset { *rereads + 1 } else { 0 };
+        if *rereads >= MAX_REREADS {
+            input.set_pad_flags(gst::PadFlags::FLUSHING);
+        }
+        gst::PadProbeReturn::Pass
+    });
 }
 
 /// Whether a demuxer can read a pad's stream. The newer ones for HLS and DASH fetch only over HTTP,
@@ -70,6 +173,16 @@ fn keep_stored_times(stream: &gst::Pad) {
         {
             let from_zero = gst::FormattedSegment::<gst::ClockTime>::new();
             *event = gst::event::Segment::builder(&from_zero).seqnum(event.seqnum()).build();
+        }
+        gst::PadProbeReturn::Ok
+    });
+}
+
+/// An AVI keeps uneven times by empty chunks. Its demuxer flags a break after each, as for a loss.
+fn ignore_skipped_frames(stream: &gst::Pad) {
+    stream.add_probe(gst::PadProbeType::BUFFER, |_, info| {
+        if let Some(frame) = info.buffer_mut() {
+            frame.make_mut().unset_flags(gst::BufferFlags::DISCONT);
         }
         gst::PadProbeReturn::Ok
     });

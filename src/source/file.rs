@@ -7,7 +7,7 @@ use std::path::Path;
 
 use gst::prelude::*;
 
-use super::container;
+use super::container::{self, Facts};
 use super::input::Input;
 use super::plugins::{self, make};
 use crate::error::{Error, Result};
@@ -27,7 +27,7 @@ pub(super) fn open(path: &Path) -> Result<Input> {
         return Ok(Input { _pipe: Some(file), ..Input::of(&[source])? });
     }
     let len = file.metadata().map_err(Error::failure)?.len();
-    let facts = container::examine(&file, len);
+    let facts = Facts { is_file: true, ..container::examine(&file, len) };
     if len == 0 {
         return Err(Error::failure("the file is empty"));
     } else if facts.lacks_index {
@@ -37,7 +37,7 @@ pub(super) fn open(path: &Path) -> Result<Input> {
     }
     let source = make("filesrc")?;
     source.set_property("location", path.to_string_lossy().as_ref());
-    if let Some((at, bytes)) = facts.patch {
+    for (at, bytes) in facts.patches.into_iter().flatten() {
         patch(&plugins::pad(&source, "src")?, at, bytes);
     }
     Ok(Input { facts, ..Input::of(&[source])? })

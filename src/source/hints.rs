@@ -11,7 +11,7 @@ use crate::geometry::Orientation;
 use crate::sync::lock;
 
 /// A stream without keyframes heals by itself, so damage is not assumed to last longer than this.
-const MAX_DAMAGED_FRAMES: u32 = 250;
+pub(super) const MAX_DAMAGED_FRAMES: u32 = 250;
 
 /// The mark of a damaged frame. Decoders pass metadata on to the picture, but not a buffer's flags.
 static DAMAGED: LazyLock<gst::Caps> =

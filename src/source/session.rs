@@ -11,7 +11,7 @@ use gst::prelude::*;
 
 use super::bus::{self, Cause, Event, Fault};
 use super::decoder::{self, Decoder, Needs};
-use super::demuxer::demuxer;
+use super::demuxer::{self, demuxer};
 use super::feed::Feed;
 use super::hints::{self, Hints, SharedHints};
 use super::input::{Input, hopeless};
@@ -24,6 +24,9 @@ use crate::sync::lock;
 
 /// Data without a frame is allowed this many time-outs, since the next keyframe may be far off.
 const KEYFRAME_PATIENCE: u32 = 6;
+
+/// A stream that has given only damaged frames for this long is damaged, not waiting for a keyframe.
+const MAX_LEAD_IN: u32 = 2 * hints::MAX_DAMAGED_FRAMES;
 
 /// A running pipeline, which stops when this is dropped.
 pub(super) struct Session {
@@ -46,13 +49,14 @@ pub(super) struct Progress {
     frame_duration: Option<gst::ClockTime>,
     /// Where the video stream goes, once there is one.
     entrance: Option<gst::Pad>,
+    has_video: bool,
     has_other_streams: bool,
 }
 
 impl Progress {
     /// Whether the source turned out to hold only sound, subtitles or data.
     pub fn lacks_video(&self) -> bool {
-        self.has_other_streams && self.entrance.is_none()
+        self.has_other_streams && !self.has_video
     }
 }
 
@@ -77,13 +81,15 @@ impl Session {
             last_frame: Some(now),
             frame_duration: None,
             entrance: None,
+            has_video: false,
             has_other_streams: false,
         }));
         let hints = Hints { orientation: input.facts.orientation, ..Hints::default() };
         let hints = Arc::new(Mutex::new(hints));
         let (demuxer, sink) = (demuxer()?, pixels::sink()?);
         input.pipeline.add_many([&demuxer, sink.upcast_ref()]).context("GStreamer")?;
-        deliver(&sink, Reader::new(hints.clone(), needs.gpu.clone()), feed, &progress);
+        let lead_in = if input.facts.is_file { 0 } else { MAX_LEAD_IN };
+        deliver(&sink, Reader::new(hints.clone(), needs.gpu.clone()), lead_in, feed, &progress);
         join(&input.exit, pad(&demuxer, "sink")?, progress.clone())?;
         Linker { sink, needs, pinned: feed.pinned_memory(), hints, progress: progress.clone() }
             .attach(&demuxer);
@@ -164,10 +170,12 @@ fn join(exit: &gst::Element, entrance: gst::Pad, progress: Arc<Mutex<Progress>>)
     }
 }
 
-/// Passes each frame to `feed` on the thread that decoded it.
+/// Passes each frame to `feed` on the thread that decoded it. A stream is joined at any point, so
+/// up to `lead_in` frames before its first whole picture are no part of it, and are not counted.
 fn deliver(
     sink: &gst_app::AppSink,
     mut reader: Reader,
+    mut lead_in: u32,
     feed: &Arc<Feed>,
     progress: &Arc<Mutex<Progress>>,
 ) {
@@ -179,6 +187,11 @@ fn deliver(
             hopeless(error).post(sink);
             gst::FlowError::Flushing
         })?;
+        if !started && lead_in > 0 && frame.is_damaged() {
+            lead_in -= 1;
+            lock(&progress).last_frame = Some(Instant::now());
+            return Ok(gst::FlowSuccess::Ok);
+        }
         let is_new = {
             let mut progress = lock(&progress);
             progress.frames += 1;
@@ -198,28 +211,49 @@ fn deliver(
     sink.set_callbacks(gst_app::AppSinkCallbacks::builder().new_sample(on_frame).build());
 }
 
+fn caps(stream: &gst::Pad) -> gst::Caps {
+    stream.current_caps().unwrap_or_else(|| stream.query_caps(None))
+}
+
+/// Whether `stream` is video, or a container that may hold some and that no plugin opens.
+fn is_video(stream: &gst::Pad) -> bool {
+    let unopened = [
+        "application/x-rtp",
+        "application/x-hls",
+        "application/x-3gp",
+        "application/mxf",
+        "application/ogg",
+        "multipart/x-mixed-replace",
+    ];
+    let caps = caps(stream);
+    let media = media_type(&caps);
+    media.starts_with("video/") || media.starts_with("image/") || unopened.contains(&media)
+}
+
 impl Linker {
     fn attach(self, demuxer: &gst::Element) {
+        let shared = Arc::new(self);
         demuxer.connect_pad_added(move |demuxer, stream| {
-            if let Err(fault) = self.link(stream) {
-                fault.post(demuxer);
+            let linker = shared.clone();
+            if is_video(stream) {
+                lock(&linker.progress).has_video = true;
+                demuxer::identify(demuxer, stream, move |stream| {
+                    linker.link(stream).unwrap_or_else(|fault| fault.post(&linker.sink));
+                });
+            } else {
+                lock(&linker.progress).has_other_streams = true;
+                demuxer::discard(demuxer, stream, move || {
+                    if !lock(&linker.progress).has_video {
+                        Event::Ended.post(&linker.sink);
+                    }
+                });
             }
         });
     }
 
     fn link(&self, stream: &gst::Pad) -> Result<(), Fault> {
-        let caps = stream.current_caps().unwrap_or_else(|| stream.query_caps(None));
-        let media = media_type(&caps);
-        let unopened = ["application/x-rtp", "application/x-hls", "multipart/x-mixed-replace"];
-        if !media.starts_with("video/")
-            && !media.starts_with("image/")
-            && !unopened.contains(&media)
-        {
-            lock(&self.progress).has_other_streams = true;
-            return Ok(());
-        }
         let known = lock(&self.progress).entrance.clone();
-        let entrance = known.map_or_else(|| self.build(&caps), Ok)?;
+        let entrance = known.map_or_else(|| self.build(&caps(stream)), Ok)?;
         // It is free again when a new programme or HLS variant replaces the last.
         if !entrance.is_linked() {
             hints::watch_tags(stream, self.hints.clone());

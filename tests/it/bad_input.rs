@@ -23,7 +23,7 @@ fn unreadable_files_are_named_with_their_cause_and_the_good_one_goes_on() {
     scratch.sh("touch empty.mp4; echo just some words > text.mp4; mkdir bare
          head -c 20000 good.mp4 > unfinished.mp4
          ffmpeg -v error -i good.mp4 -c copy whole.ts; dd if=whole.ts of=headless.ts bs=188 skip=60
-         for kind in m4a mp3 wav mkv; do ffmpeg -v error -f lavfi -i sine=d=1 sound.$kind; done");
+         for kind in m4a mp3 wav mkv flv mpg; do ffmpeg -v error -f lavfi -i sine=d=1 sound.$kind; done");
     let mut random = fastrand::Rng::with_seed(4);
     scratch.write("noise.mp4", (0..5000).map(|_| random.u8(..)).collect::<Vec<_>>());
     let causes = [
@@ -37,6 +37,8 @@ fn unreadable_files_are_named_with_their_cause_and_the_good_one_goes_on() {
         "sound.mp3: it has no video stream",
         "sound.wav: it has no video stream",
         "sound.mkv: it has no video stream",
+        "sound.flv: it has no video stream",
+        "sound.mpg: it has no video stream",
         "bare: the folder has no",
     ];
     let files = causes.map(|cause| cause.split(':').next().unwrap()).join(" ");
@@ -145,15 +147,18 @@ fn input_past_a_limit_is_refused() {
 fn a_missing_plugin_is_named_with_its_package() {
     let scratch = scratch();
     scratch.clip("clip.mp4", 2);
+    scratch.sh("ffmpeg -v error -i clip.mp4 -f lavfi -i sine -shortest -c:v copy sound.mp4");
     gst::init().unwrap();
     let cases = [
         ("isomp4", "clip.mp4", "gstreamer1.0-plugins-good"),
         ("videoparsersbad", "clip.mp4", "gstreamer1.0-plugins-bad"),
         ("libav", "clip.mp4", "gstreamer1.0-libav"),
+        ("videoparsersbad", "sound.mp4", "h264parse is missing; install gstreamer1.0-plugins-bad"),
+        ("libav", "sound.mp4", "video/x-h264; install gstreamer1.0-libav"),
         ("none", "csi://0", "nvidia-l4t-gstreamer"),
     ];
-    for (lacking, source, package) in cases {
-        let folder = scratch.path(lacking);
+    for (index, (lacking, source, package)) in cases.into_iter().enumerate() {
+        let folder = scratch.path(&index.to_string());
         std::fs::create_dir(&folder).unwrap();
         let plugins = [
             "coreelements",

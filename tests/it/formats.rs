@@ -7,33 +7,33 @@ use crate::support::{Scratch, corpus, onnx};
 /// The echo model's input, and so the grid of points at which pixels are compared.
 const GRID: [usize; 2] = [24, 16];
 
-const ECHO: &str = "run -m echo.onnx --family raw --jsonl -";
-const ON_CPU: &str = "--backend cpu --decoder software";
+pub const ECHO: &str = "run -m echo.onnx --family raw --jsonl -";
+pub const ON_CPU: &str = "--backend cpu --decoder software";
 
-const X264: &str = "-c:v libx264 -preset ultrafast";
+pub const X264: &str = "-c:v libx264 -preset ultrafast";
 
 /// How much of a long clip is compared, in bytes of ffmpeg's RGB.
 const PIXEL_BUDGET: usize = 80_000_000;
 
-fn scratch() -> Scratch {
+pub fn scratch() -> Scratch {
     let scratch = Scratch::new();
     scratch.write("echo.onnx", onnx::echo(GRID[0] as i64, GRID[1] as i64, None));
     scratch
 }
 
 /// Writes `frames` of a smooth, colourful pattern that no flip leaves as it was.
-fn pattern(scratch: &Scratch, size: &str, frames: u32, output: &str) {
+pub fn pattern(scratch: &Scratch, size: &str, frames: u32, output: &str) {
     scratch.sh(&format!(
         "ffmpeg -v error -y -f lavfi -i 'nullsrc=s={size}:r=30,format=gbrp,\
          geq=r=20+220*X/W:g=235-200*Y/H:b=128+100*sin(N/3+X/W)' -frames:v {frames} {output}"
     ));
 }
 
-fn echo(scratch: &Scratch, source: &str) -> Vec<Value> {
+pub fn echo(scratch: &Scratch, source: &str) -> Vec<Value> {
     echo_with(scratch, ON_CPU, source)
 }
 
-fn echo_with(scratch: &Scratch, flags: &str, source: &str) -> Vec<Value> {
+pub fn echo_with(scratch: &Scratch, flags: &str, source: &str) -> Vec<Value> {
     let mut command = scratch.command(&format!("{ECHO} {flags}"));
     let outcome = scratch.start(command.arg("--").arg(source)).wait().success();
     assert!(!outcome.stderr.contains("warning"), "{source}: {}", outcome.stderr);
@@ -45,13 +45,13 @@ fn size(result: &Value) -> [usize; 2] {
 }
 
 /// The time from each result to the next, in milliseconds.
-fn steps(results: &[Value]) -> Vec<f64> {
+pub fn steps(results: &[Value]) -> Vec<f64> {
     let time = |result: &Value| result["pts_ms"].as_f64().unwrap();
     results.windows(2).map(|pair| time(&pair[1]) - time(&pair[0])).collect()
 }
 
 /// The model's input, from 0 to 255, plane by plane.
-fn seen(result: &Value) -> Vec<f64> {
+pub fn seen(result: &Value) -> Vec<f64> {
     let values = result["tensors"][0]["data"].as_array().unwrap();
     values.iter().map(|value| value.as_f64().unwrap() * 255.0).collect()
 }
@@ -71,13 +71,13 @@ fn shrink(rgb: &[u8], size: [usize; 2]) -> Vec<f64> {
     (0..3 * GRID[0] * GRID[1]).map(value).collect()
 }
 
-fn mean_difference(ours: &[f64], theirs: &[f64]) -> f64 {
+pub fn mean_difference(ours: &[f64], theirs: &[f64]) -> f64 {
     assert_eq!(ours.len(), theirs.len());
     ours.iter().zip(theirs).map(|(a, b)| (a - b).abs()).sum::<f64>() / ours.len() as f64
 }
 
 /// Compares the results with the pictures that ffmpeg makes of `file`.
-fn assert_pixels(scratch: &Scratch, file: &str, results: &[Value]) {
+pub fn assert_pixels(scratch: &Scratch, file: &str, results: &[Value]) {
     let bytes = |result: &Value| size(result)[0] * size(result)[1] * 3;
     let count = results.len().min(PIXEL_BUDGET / bytes(&results[0]) * 3 / 2);
     let all = scratch.sh(&format!(
@@ -112,7 +112,7 @@ fn assert_times(scratch: &Scratch, file: &str, results: &[Value]) {
     }
 }
 
-fn assert_as_ffmpeg(scratch: &Scratch, file: &str) -> Vec<Value> {
+pub fn assert_as_ffmpeg(scratch: &Scratch, file: &str) -> Vec<Value> {
     let results = echo(scratch, file);
     assert_times(scratch, file, &results);
     assert_pixels(scratch, file, &results);
