@@ -21,7 +21,12 @@ pub(super) fn parse(text: &str) -> Result<Config> {
         let key = line.split_once('=').map(|(key, _)| key.trim());
         let key = key.filter(|key| key.chars().all(|c| c.is_ascii_lowercase() || c == '_'));
         let key = key.map(|key| format!("{key}: ")).unwrap_or_default();
-        in_line(text, before.len(), format!("{key}{}", in_plain_words(error.message())))
+        let whole = text[before.len() - line.len()..].lines().next().unwrap_or("");
+        let hint = match whole.contains(['\u{a0}', '“', '”', '‘', '’']) {
+            true => "; the line has curly quotes or no-break spaces, so type it again",
+            false => "",
+        };
+        in_line(text, before.len(), format!("{key}{}{hint}", in_plain_words(error.message())))
     };
     check_keys(text, DeTable::parse(text).map_err(explain)?.get_ref(), keys_of::<Config>())?;
     toml::from_str(text).map_err(explain)

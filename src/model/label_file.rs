@@ -31,8 +31,9 @@ pub fn parse(text: &str) -> Result<(Vec<String>, Numbering)> {
     let lines: Vec<_> = text.trim_end().lines().map(str::trim).collect();
     let numbered: Vec<_> = lines.iter().filter_map(|line| numbered(line)).collect();
     let filled = lines.iter().filter(|line| is_content(line)).count();
-    // A heading or a damaged line does not hide that the others count from 0.
-    let is_most = numbered.len() * 2 > filled && numbered[0].number == 0;
+    // A heading or a damaged line does not hide that the others are numbered.
+    let is_most =
+        numbered.len() * 2 > filled && (numbered[0].number == 0 || numbered[0].is_set_off);
     if (numbered.len() == filled || is_most) && are_class_numbers(&numbered) {
         return by_number(&lines);
     }
@@ -54,7 +55,7 @@ fn numbered(line: &str) -> Option<Numbered<'_>> {
     let is_quote = |c| c == '"' || c == '\'';
     let line = line.trim_start_matches(['{', '"']);
     let (number, rest) = line.split_at(line.find(|c: char| !c.is_ascii_digit())?);
-    let rest = rest.trim_start_matches('"');
+    let rest = rest.strip_prefix(".0").unwrap_or(rest).trim_start_matches('"');
     let name = rest.trim_start_matches(|c: char| c.is_whitespace() || ":,;=".contains(c));
     let name = [". ", "- ", ") "].iter().find_map(|mark| name.strip_prefix(mark)).unwrap_or(name);
     let gap = &rest[..rest.len() - name.len()];
@@ -117,6 +118,7 @@ mod tests {
             "# by id\n2\tperson\n0\tperson\n1\ttraffic light",
             "{0: 'person',\n 1: 'traffic light',\n 2: 'person'}",
             "{\n \"0\": \"person\",\n \"1\": \"traffic light\",\n \"2\": \"person\"\n}",
+            "id;name\n1.0;person\n2.0;traffic light\n3.0;person",
             "1. person\n2. traffic light\n3. person",
             "1 person\n2 traffic light\n3 person",
         ];

@@ -111,6 +111,7 @@ fn parse_row(text: &str) -> Result<Option<Row>> {
     let mut cells = text.split(separator).map(|cell| cell.trim().trim_matches('"')).peekable();
     let is_heading = |cell: &&str| cell.get(..5).is_some_and(|s| s.eq_ignore_ascii_case("frame"));
     if text.starts_with('#')
+        || text.starts_with("sep=")
         || cells.clone().all(str::is_empty)
         || cells.peek().is_some_and(is_heading)
     {

@@ -97,11 +97,12 @@ fn a_det_file_reads_the_same_however_it_was_saved() {
     let scratch = with_rules();
     let (clean, expected) = (scratch.read("det.txt"), saved_results(&scratch));
     let utf16 = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let forms: [Vec<u8>; 7] = [
+    let forms: [Vec<u8>; 8] = [
         clean.replace('\n', "\r").into(),
         format!("\u{feff}{}\r\n", clean.replace('\n', "\r\n")).into(),
         format!("Frame,id,x,y,w,h,conf\n# sorted\n{},,,\n", clean.replace(',', ", ")).into(),
         clean.replace(',', ";").replace('.', ",").into(),
+        format!("sep=;\n{}", clean.replace(',', ";")).into(),
         clean.replace(',', "\t").into(),
         clean.replace(',', " ").trim_end().into(),
         utf16,

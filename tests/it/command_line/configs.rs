@@ -119,6 +119,8 @@ fn a_mistake_is_answered_with_what_was_meant_and_never_with_a_password() {
         ("roi = [0, 0, 640, 480]", "not pixels"),
         ("[[source]]\nuri = 'a'\nroi = [0.5, 0, 0.5, 1]", "x1 < x2"),
         ("roi = [nan, 0, 1, 1]", "from 0 to 1"),
+        ("model = “a.onnx”", "curly quotes"),
+        ("conf =\u{a0}0.5", "no-break spaces"),
         ("save_size = 8", "from 16 to 8192"),
         ("iuo = 0.5", "did you mean `iou`"),
         ("confidence = 0.5", "did you mean `conf`"),
