@@ -18,6 +18,9 @@ fn main() {
     if variable("FRAMEPIPE_CORPUS").is_some() {
         println!("cargo::rustc-cfg=corpus");
     }
+    if variable("FRAMEPIPE_MEDIAMTX").is_some() {
+        println!("cargo::rustc-cfg=mediamtx");
+    }
 }
 
 fn tensorrt_headers() -> Option<PathBuf> {

@@ -41,6 +41,17 @@ use_rust() {
     return 1
 }
 
+# Where scripts/setup installs mediamtx, which Debian does not have.
+mediamtx_prefix=$CARGO_TARGET_DIR/mediamtx
+
+# Tells the tests where mediamtx is, or fails if there is none.
+use_mediamtx() {
+    local found
+    found=$(PATH="$PATH:$mediamtx_prefix/bin" command -v "${FRAMEPIPE_MEDIAMTX:-mediamtx}") || return
+    FRAMEPIPE_MEDIAMTX=$(realpath "$found")
+    export FRAMEPIPE_MEDIAMTX
+}
+
 as_root() {
     if ((EUID == 0)); then
         "$@"
