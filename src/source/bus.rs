@@ -28,6 +28,8 @@ pub(super) struct Fault {
     pub cause: Cause,
     /// May hold a password until [`super::address::Address::scrub`] has seen it.
     pub text: String,
+    /// Where a web server had redirected the request that failed.
+    pub redirect: Option<String>,
 }
 
 #[derive(Debug, Clone, glib::Boxed)]
@@ -43,7 +45,7 @@ pub(super) enum Event {
 
 impl Fault {
     pub fn new(cause: Cause, text: impl ToString) -> Self {
-        Self { cause, text: text.to_string() }
+        Self { cause, text: text.to_string(), redirect: None }
     }
 
     pub fn nothing_decoded() -> Self {
@@ -66,7 +68,11 @@ impl Fault {
         let from = |kind: glib::Type| message.src().is_some_and(|source| source.type_().is_a(kind));
         let is_http = glib::Type::from_name("GstSoupHTTPSrc").is_some_and(from);
         if error.matches(gst::ResourceError::NotAuthorized) {
-            Self::new(Cause::Login, "the server refused the username or password")
+            let redirect = message.details().and_then(|all| all.get("http-redirect-uri").ok());
+            Self {
+                redirect,
+                ..Self::new(Cause::Login, "the server refused the username or password")
+            }
         } else if detail.starts_with("Failed to connect") {
             Self::new(Cause::Access, "cannot connect")
         } else if is_http && detail.ends_with("reason error (-5)") {

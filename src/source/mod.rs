@@ -6,10 +6,12 @@
 //! reconnects cameras, and falls back to software decoding.
 
 mod address;
+mod answer;
 mod bitstream;
 mod bus;
 mod container;
 mod cuda;
+mod custom;
 mod decoder;
 mod demuxer;
 mod feed;
@@ -17,15 +19,21 @@ mod file;
 mod hints;
 mod images;
 mod input;
+mod mjpeg;
 mod modes;
+mod network;
 mod outlet;
 mod pace;
 mod pinned;
 mod pixels;
 mod plan;
+mod playlist;
 pub mod plugins;
+mod reads;
+mod remote;
 mod rtsp;
 mod session;
+mod snapshot;
 mod split;
 #[cfg(test)]
 mod stand_ins;
@@ -33,6 +41,8 @@ mod survey;
 #[cfg(test)]
 mod tests;
 mod timeline;
+mod tls;
+mod trust;
 mod video;
 
 use std::path::{Path, PathBuf};
@@ -62,7 +72,7 @@ impl Source {
 
     /// Whether it is read from a disk, and so depends on nobody else for its frames.
     pub fn is_stored(&self) -> bool {
-        !self.0.reconnects && (self.is_images() || self.path().is_some_and(input::is_stored))
+        !self.0.reconnects && self.0.is_rereadable && self.path().is_some()
     }
 
     /// The local file or folder that it names.
@@ -70,9 +80,9 @@ impl Source {
         self.0.address.path()
     }
 
-    /// Every local file that it reads, and the folder if it is one.
+    /// Every local file that it reads, however that is reached, and the folder if it is one.
     pub fn files(&self) -> Vec<PathBuf> {
-        self.path().map(Path::to_owned).into_iter().collect()
+        self.0.files.clone()
     }
 
     /// Delivers frames until the source ends, the frame limit is reached, `stop` is raised or the
@@ -86,4 +96,10 @@ impl Source {
         }
         .context(&self.0.subject)
     }
+}
+
+/// How many inputs a fuzz test tries. `FRAMEPIPE_FUZZ` multiplies them, for a longer run.
+#[cfg(test)]
+fn fuzz_rounds(quick: usize) -> usize {
+    quick * std::env::var("FRAMEPIPE_FUZZ").map_or(1, |times| times.parse().unwrap())
 }

@@ -21,7 +21,7 @@ const MAX_RAW_PIXEL_RATE: f64 = 4e6;
 
 /// What the config asks of a camera.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(super) struct Wish {
+pub(super) struct Wanted {
     pub width: Option<u32>,
     pub height: Option<u32>,
     pub fps: Option<f64>,
@@ -60,7 +60,7 @@ pub(super) fn offered(device: &str) -> Result<gst::Caps> {
 }
 
 /// The modes in `offered` that can be decoded. A range gives the value nearest to the wish.
-pub(super) fn list(offered: &gst::Caps, wish: Wish) -> Vec<Mode> {
+pub(super) fn list(offered: &gst::Caps, wish: Wanted) -> Vec<Mode> {
     let mut modes = Vec::new();
     let mut offered = offered.clone();
     offered.normalize();
@@ -79,7 +79,7 @@ pub(super) fn fraction(fps: f64) -> gst::Fraction {
 }
 
 /// The best of the modes that grant the wish.
-pub(super) fn choose(offered: &gst::Caps, wish: Wish) -> Result<Mode> {
+pub(super) fn choose(offered: &gst::Caps, wish: Wanted) -> Result<Mode> {
     let modes = list(offered, wish);
     let granted = modes.iter().filter(|mode| mode.grants(wish));
     granted.min_by_key(|mode| mode.cost()).cloned().ok_or_else(|| {
@@ -115,7 +115,7 @@ impl Mode {
         Some(Self { format: format.to_owned(), size, fps, caps: caps.build() })
     }
 
-    fn grants(&self, wish: Wish) -> bool {
+    fn grants(&self, wish: Wanted) -> bool {
         wish.width.is_none_or(|width| width == self.size.width)
             && wish.height.is_none_or(|height| height == self.size.height)
             && wish.fps.is_none_or(|fps| (fps - self.fps).abs() <= fps * 0.01)
@@ -156,7 +156,7 @@ mod tests {
 
     fn chosen(offered: &str, width: Option<u32>, fps: Option<f64>) -> String {
         gst::init().unwrap();
-        let mode = choose(&offered.parse().unwrap(), Wish { width, height: None, fps });
+        let mode = choose(&offered.parse().unwrap(), Wanted { width, height: None, fps });
         mode.map_or_else(|error| error.to_string(), |mode| mode.to_string())
     }
 

@@ -1,19 +1,26 @@
 //! From the config to checked, named sources.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::address::Address;
+use super::address::{Address, STDIN};
+use super::custom::{self, Nature};
 use super::feed::Delivery;
-use super::modes::Wish;
+use super::modes::Wanted;
 use super::pace::Gate;
-use super::{Source, input, split};
+use super::remote::Remote;
+use super::trust::Trust;
+use super::{Source, input, reads, split};
 use crate::config::{Config, DecoderChoice, SourceConfig};
 use crate::error::{Context, Error, Result};
 use crate::geometry::MAX_SIDE;
 
 const DEFAULT_TIMEOUT_SECONDS: f64 = 5.0;
+
+/// The sources that heed `fps`.
+pub(super) const RATED: &str = "USB and CSI cameras, snapshot URLs and folders of images";
 
 /// Everything that was decided about a source before it runs.
 pub(super) struct Plan {
@@ -24,6 +31,12 @@ pub(super) struct Plan {
     pub delivery: Delivery,
     /// Whether a lost or ended stream is opened again.
     pub reconnects: bool,
+    /// Whether it can be read from its start again, as a pipe cannot.
+    pub is_rereadable: bool,
+    /// Every local file that it reads.
+    pub files: Vec<PathBuf>,
+    /// Set if its connection is encrypted.
+    pub trust: Option<Arc<Trust>>,
     pub repeat: bool,
     pub serial: bool,
     pub max_frames: Option<u64>,
@@ -33,7 +46,7 @@ pub(super) struct Plan {
     pub split: split::Wish,
     pub timeout: Duration,
     pub udp: bool,
-    pub wish: Wish,
+    pub wish: Wanted,
     /// Shared by the files that play in real time.
     pub gate: Option<Arc<Gate>>,
 }
@@ -77,6 +90,10 @@ impl Planner {
                 })?;
             names.insert(plan.name.clone());
             plans.push(plan);
+        }
+        let reads_stdin = |plan: &&Plan| plan.address.path() == Some(STDIN.as_ref());
+        if plans.iter().filter(reads_stdin).filter(|plan| !plan.is_rereadable).count() > 1 {
+            return Err(Error::usage("only one source can read standard input"));
         }
         let is_gated = |plan: &Plan| plan.delivery == Delivery::Paced && !plan.reconnects;
         let gate = Arc::new(Gate::new(plans.iter().filter(|plan| is_gated(plan)).count()));
@@ -123,19 +140,31 @@ impl Plan {
         check(source)?;
         let address = Address::parse(source)?;
         let name = source.name.clone().unwrap_or_else(|| free_name(&address, index, taken));
-        let (delivery, reconnects) = behaviour(&address, source.live, config.realtime)?;
+        let nature = nature(&address, source.live)?;
+        let (delivery, reconnects) = behaviour(&address, nature, source.live, config.realtime);
+        let encrypted = address.remote().filter(|remote| remote.is_encrypted());
+        let trust =
+            encrypted.map(|remote| Trust::new(remote, source.ca_file.clone())).transpose()?;
+        let mut files = reads::files(&address)?;
+        files.extend(source.ca_file.clone());
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let seconds = source.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
         let subject = match (address.path(), &source.name) {
             (Some(_), None) => address.shown(),
             _ => format!("{name} ({})", address.shown()),
         };
+        for key in idle_keys(source, &address, reconnects) {
+            log::warn!("{subject}: {key}");
+        }
         Ok(Self {
             name,
             subject,
             address,
             delivery,
             reconnects,
+            is_rereadable: nature != Nature::Pipe,
+            files,
+            trust,
             repeat: config.repeat,
             serial: config.serial,
             max_frames: config.max_frames,
@@ -144,7 +173,7 @@ impl Plan {
             split: split::Wish::new(config),
             timeout: Duration::from_secs_f64(seconds),
             udp: source.uses_udp(),
-            wish: Wish { width: source.width, height: source.height, fps: source.fps },
+            wish: Wanted { width: source.width, height: source.height, fps: source.fps },
             gate: None,
         })
     }
@@ -155,24 +184,66 @@ impl Plan {
     }
 }
 
-/// How a source's frames are delivered, and whether it reconnects.
-fn behaviour(address: &Address, live: Option<bool>, realtime: bool) -> Result<(Delivery, bool)> {
-    let (recorded, ends) = match address {
-        Address::Images(_) => return Ok((Delivery::Every, false)),
-        Address::File(path) => (input::is_stored(path), true),
-        Address::Network(remote) if remote.is_playlist() && live != Some(false) => {
-            return Ok((Delivery::Paced, true));
+fn nature(address: &Address, live: Option<bool>) -> Result<Nature> {
+    Ok(match address {
+        Address::File(path) if !input::is_stored(path) => Nature::Pipe,
+        Address::File(_) | Address::Images(_) => Nature::Recording,
+        Address::Network(remote) if remote.is_recording() && live != Some(true) => {
+            Nature::Recording
         }
-        Address::Network(remote) if remote.is_recording() => (live != Some(true), false),
-        Address::Custom(pipeline) => input::nature(pipeline)?,
-        Address::Network(_) | Address::V4l2(_) | Address::Csi(_) => (false, false),
-    };
-    let by_default = if recorded || address.path().is_some() { realtime } else { true };
-    Ok(match (live.unwrap_or(by_default), recorded) {
-        (false, _) => (Delivery::Every, false),
-        (true, true) => (Delivery::Paced, false),
-        (true, false) => (Delivery::Newest, !ends),
+        Address::Custom(pipeline) => custom::nature(pipeline)?,
+        Address::Network(_) | Address::V4l2(_) | Address::Csi(_) => Nature::Camera,
     })
+}
+
+/// How a source's frames are delivered, and whether it reconnects.
+fn behaviour(
+    address: &Address,
+    nature: Nature,
+    live: Option<bool>,
+    realtime: bool,
+) -> (Delivery, bool) {
+    let is_live = live.unwrap_or(realtime || nature >= Nature::Camera);
+    match address {
+        Address::Images(_) => (Delivery::Every, false),
+        _ if !is_live => (Delivery::Every, false),
+        Address::Network(remote) if remote.is_playlist() => (Delivery::Paced, true),
+        _ if nature == Nature::Recording => (Delivery::Paced, false),
+        _ => (Delivery::Newest, nature == Nature::Camera),
+    }
+}
+
+/// A sentence for each key that is set and means nothing to this kind of source.
+fn idle_keys(source: &SourceConfig, address: &Address, reconnects: bool) -> Vec<String> {
+    let remote = |test: fn(&Remote) -> bool| address.remote().is_some_and(test);
+    let is_device = matches!(address, Address::V4l2(_) | Address::Csi(_));
+    let is_images = matches!(address, Address::Images(_));
+    let may_be_snapshot = reconnects && remote(|url| url.is_http() && !url.is_playlist());
+    let logs_in = remote(|url| !matches!(url.server.scheme(), "srt" | "udp"));
+    let is_timed = reconnects || address.is_camera() || remote(|url| url.is_http());
+    let (devices, logins) = ("USB and CSI cameras", "addresses such as rtsp:// and http://");
+    let keys = [
+        ("width", source.width.is_some() && !is_device, devices),
+        ("height", source.height.is_some() && !is_device, devices),
+        ("fps", source.fps.is_some() && !(is_device || is_images || may_be_snapshot), RATED),
+        ("transport", source.transport.is_some() && !remote(|url| url.is_rtsp()), "RTSP"),
+        ("username", source.username.is_some() && !logs_in, logins),
+        ("password", source.password.is_some() && !logs_in, logins),
+        ("password_env", source.password_env.is_some() && !logs_in, logins),
+        (
+            "ca_file",
+            source.ca_file.is_some() && !remote(|url| url.is_encrypted()),
+            "rtsps://, https:// and rtmps://",
+        ),
+        ("timeout_seconds", source.timeout_seconds.is_some() && !is_timed, "cameras"),
+        ("live", source.live == Some(true) && is_images, "videos"),
+    ];
+    let idle = keys.into_iter().filter(|(_, is_idle, _)| *is_idle);
+    idle.map(|(key, _, users)| idle_key(key, users)).collect()
+}
+
+pub(super) fn idle_key(key: &str, users: &str) -> String {
+    format!("`{key}` has no effect on this source; it is for {users}")
 }
 
 fn check(source: &SourceConfig) -> Result<()> {

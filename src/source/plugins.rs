@@ -32,8 +32,10 @@ pub fn make(name: &str) -> Result<gst::Element> {
 /// The error for media that no installed element reads.
 pub(super) fn unreadable(caps: &gst::CapsRef) -> Error {
     let media = media_type(caps);
+    let is_container = caps.structure(0).is_some_and(|all| all.get("systemstream") == Ok(true));
     let package = match media {
         "video/quicktime"
+        | "application/x-3gp"
         | "video/x-matroska"
         | "video/webm"
         | "video/x-msvideo"
@@ -43,7 +45,11 @@ pub(super) fn unreadable(caps: &gst::CapsRef) -> Error {
         | "image/jpeg"
         | "application/x-rtp"
         | "multipart/x-mixed-replace" => "gstreamer1.0-plugins-good",
-        "video/mpegts" | "video/x-av1" | "application/x-hls" => "gstreamer1.0-plugins-bad",
+        "video/mpegts" | "video/x-av1" | "application/x-hls" | "application/mxf" => {
+            "gstreamer1.0-plugins-bad"
+        }
+        "video/mpeg" if is_container => "gstreamer1.0-plugins-bad",
+        "application/ogg" | "video/ogg" | "video/x-theora" => "gstreamer1.0-plugins-base",
         "video/x-ms-asf" => "gstreamer1.0-plugins-ugly",
         _ => "gstreamer1.0-libav",
     };

@@ -7,13 +7,21 @@ use gst::prelude::*;
 use super::bus::{Cause, Fault};
 use super::plan::Plan;
 use super::plugins::{make, pad, set_if_present};
+use super::remote::Remote;
 use crate::error::Result;
 
 /// How long a packet that is out of order is waited for. Packets in order are not delayed.
 const REORDER: Duration = Duration::from_millis(200);
 
-pub(super) fn source(plan: &Plan) -> Result<gst::Element> {
+pub(super) fn source(remote: &Remote, plan: &Plan) -> Result<gst::Element> {
     let source = make("rtspsrc")?;
+    source.set_property("location", remote.location());
+    log_in(&source, remote);
+    if let Some(trust) = plan.trust.clone() {
+        source.connect("accept-certificate", false, move |values| {
+            Some(trust.judge_alone(&values[1..]).into())
+        });
+    }
     set_if_present(&source, "protocols", if plan.udp { "udp" } else { "tcp" });
     set_if_present(&source, "latency", REORDER.as_millis());
     set_if_present(&source, "tcp-timeout", plan.timeout.as_micros());
@@ -34,6 +42,21 @@ pub(super) fn source(plan: &Plan) -> Result<gst::Element> {
         Some(media.is_none_or(|media| media == "video").into())
     });
     Ok(source)
+}
+
+/// Gives `source` the login for as long as no redirect has led it to another server.
+fn log_in(source: &gst::Element, remote: &Remote) {
+    let Some(login) = remote.login.clone() else { return };
+    let remote = remote.clone();
+    source.connect("before-send", false, move |values| {
+        if let Ok(source) = values[0].get::<gst::Element>() {
+            let location = source.property::<Option<String>>("location").unwrap_or_default();
+            let login = remote.is_server_of(&location).then_some(&login);
+            source.set_property("user-id", login.map(|(user, _)| user));
+            source.set_property("user-pw", login.map(|(_, password)| password));
+        }
+        Some(true.into())
+    });
 }
 
 /// Fails the connection when a packet has waited longer than `limit` for the decoder. Packets

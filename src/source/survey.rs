@@ -2,7 +2,7 @@
 
 use gst::prelude::*;
 
-use super::modes::{self, Wish};
+use super::modes::{self, Wanted};
 use super::{cuda, decoder, plugins};
 use crate::error::{Context, Result};
 
@@ -91,7 +91,10 @@ fn cameras() -> Vec<Camera> {
             (node.starts_with("video") && matches!(read("index").trim(), "0" | "")).then(|| {
                 let device = format!("/dev/{node}");
                 let modes = modes::offered(&device).map(|offered| {
-                    modes::list(&offered, Wish::default()).iter().map(ToString::to_string).collect()
+                    modes::list(&offered, Wanted::default())
+                        .iter()
+                        .map(ToString::to_string)
+                        .collect()
                 });
                 Camera { device, name: read("name").trim().to_owned(), modes }
             })

@@ -5,18 +5,20 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{at, never, select};
+use crossbeam_channel::{Receiver, at, never, select};
 
 use super::address::Address;
 use super::bus::{Cause, Event, Fault};
 use super::decoder::Needs;
 use super::feed::{Delivery, Feed};
-use super::input::{self, Input, hopeless};
-use super::plan::Plan;
+use super::input::{Input, hopeless};
+use super::plan::{self, Plan};
+use super::remote::Remote;
 use super::session::Session;
-use super::{Outlet, pace};
+use super::{Outlet, network, pace, snapshot};
 use crate::config::DecoderChoice;
 use crate::error::{Context, Error, Result};
+use crate::sync::lock;
 use crate::telemetry::SourceState;
 
 /// The time from the start of one try to the next doubles from the first to the second.
@@ -38,14 +40,15 @@ pub(super) fn run(plan: &Plan, outlet: &Outlet, delivered: u64) -> Result<()> {
             let thread = std::thread::Builder::new().name(format!("relay-{}", outlet.index));
             thread.spawn_scoped(scope, relay).context("cannot start a thread")?;
         }
-        let mut watch = Watch::new(plan, outlet, &feed);
-        let played = if plan.reconnects { watch.camera() } else { watch.recording(delivered) };
-        watch.drain();
-        played.map_err(|fault| Error::failure(watch.words(&fault))).and(feed.finish())
+        let mut supervisor = Supervisor::new(plan, outlet, &feed);
+        let played =
+            if plan.reconnects { supervisor.camera() } else { supervisor.recording(delivered) };
+        supervisor.drain();
+        played.map_err(|fault| Error::failure(supervisor.words(&fault))).and(feed.finish())
     })
 }
 
-struct Watch<'a> {
+struct Supervisor<'a> {
     plan: &'a Plan,
     outlet: &'a Outlet,
     feed: &'a Arc<Feed>,
@@ -54,6 +57,9 @@ struct Watch<'a> {
     said: Vec<String>,
     /// Why the camera is away.
     outage: Option<String>,
+    has_reported_damage: bool,
+    /// Where the server has redirected us, within itself.
+    moved: Option<Remote>,
 }
 
 /// How one session went.
@@ -65,13 +71,29 @@ struct Attempt {
     has_length: bool,
 }
 
-impl<'a> Watch<'a> {
+impl Attempt {
+    /// One that had no decoder.
+    fn of(end: Result<(), Fault>, frames: u64) -> Self {
+        Self { end, frames, on_hardware: false, has_length: false }
+    }
+}
+
+impl<'a> Supervisor<'a> {
     fn new(plan: &'a Plan, outlet: &'a Outlet, feed: &'a Arc<Feed>) -> Self {
-        Self { plan, outlet, feed, choice: plan.decoder, said: Vec::new(), outage: None }
+        Self {
+            plan,
+            outlet,
+            feed,
+            choice: plan.decoder,
+            said: Vec::new(),
+            outage: None,
+            has_reported_damage: false,
+            moved: None,
+        }
     }
 
     fn recording(&mut self, mut delivered: u64) -> Result<(), Fault> {
-        let rereadable = self.plan.address.path().is_none_or(input::is_stored);
+        let rereadable = self.plan.is_rereadable;
         let end = loop {
             let attempt = self.attempt(delivered);
             delivered = delivered.max(attempt.frames);
@@ -92,7 +114,7 @@ impl<'a> Watch<'a> {
             delivered = 0;
         };
         let damaged = self.outlet.stats.damaged.load(Relaxed);
-        if damaged > 0 && end.is_ok() && !self.said.iter().any(|said| said.contains(" frames")) {
+        if damaged > 0 && end.is_ok() && !self.has_reported_damage {
             log::warn!("{}: {damaged} frames are damaged; results may be wrong", self.plan.subject);
         }
         end
@@ -103,13 +125,19 @@ impl<'a> Watch<'a> {
         let mut has_run = false;
         loop {
             let start = Instant::now();
-            let attempt = self.attempt(0);
+            let attempt =
+                if self.feed.is_over() { Attempt::of(Ok(()), 0) } else { self.attempt(0) };
+            let may_be_finite = self.plan.delivery == Delivery::Paced
+                || matches!(self.plan.address, Address::Custom(_));
             let fault = match &attempt.end {
-                _ if self.feed.is_over() => return Ok(()),
-                // A finished playlist, not a camera that went away.
-                Ok(()) if attempt.has_length && self.plan.delivery == Delivery::Paced => {
+                _ if self.feed.is_over() => {
+                    if !has_run && attempt.frames == 0 {
+                        self.report_silence();
+                    }
                     return Ok(());
                 }
+                // A finished playlist or recording, not a camera that went away.
+                Ok(()) if attempt.has_length && may_be_finite => return Ok(()),
                 Ok(()) => Fault::new(Cause::Access, "the stream ended"),
                 Err(fault) => fault.clone(),
             };
@@ -132,22 +160,50 @@ impl<'a> Watch<'a> {
 
     /// Opens the source and plays it, passing over its first `skip` frames.
     fn attempt(&mut self, skip: u64) -> Attempt {
+        self.moved = None;
+        let mut attempt = self.play(skip);
+        if let (Err(Fault { redirect: Some(url), .. }), Some(remote)) =
+            (&attempt.end, self.plan.address.remote().filter(|remote| remote.login.is_some()))
+        {
+            match network::follow(remote, url) {
+                Ok(None) => {}
+                Ok(moved) => {
+                    self.moved = moved;
+                    attempt = self.play(skip);
+                }
+                Err(fault) => attempt.end = Err(fault),
+            }
+        }
+        let refusal = self.plan.trust.as_ref().and_then(|trust| trust.take_refusal());
+        if let (Err(fault), Some(refusal)) = (&mut attempt.end, refusal) {
+            *fault = refusal;
+        }
+        attempt
+    }
+
+    fn open(&self) -> Result<Input, Fault> {
+        match &self.moved {
+            Some(remote) => network::open(remote, self.plan).map_err(hopeless),
+            None => Input::open(self.plan),
+        }
+    }
+
+    fn play(&mut self, skip: u64) -> Attempt {
         let needs =
             Needs { choice: self.choice, gpu: self.outlet.gpu.clone(), threads: self.plan.threads };
-        let session = Input::open(self.plan)
+        let start = Instant::now();
+        let session = (self.open())
             .and_then(|input| Session::open(input, needs, self.feed, skip).map_err(hopeless));
         let session = match session {
             Ok(session) => session,
-            Err(fault) => {
-                return Attempt {
-                    end: Err(fault),
-                    frames: 0,
-                    on_hardware: false,
-                    has_length: false,
-                };
-            }
+            Err(fault) => return Attempt::of(Err(fault), 0),
         };
         let mut end = self.follow(&session);
+        let snapshot = lock(&session.input.snapshot).take();
+        if let Some(picture) = snapshot {
+            drop(session);
+            return self.poll(picture, start);
+        }
         let has_length = end.is_ok() && session.duration().is_some();
         let is_cut = session.input.facts.truncated;
         let progress = session.close();
@@ -163,12 +219,58 @@ impl<'a> Watch<'a> {
         Attempt { end, frames: progress.frames, on_hardware, has_length }
     }
 
+    /// Takes the `first` picture of a snapshot URL, which was asked for at `start`, and a camera's
+    /// further ones. It is lost only when no request has succeeded for the time-out.
+    fn poll(&mut self, first: Vec<u8>, start: Instant) -> Attempt {
+        let interval = snapshot::interval(self.plan);
+        let (mut answer, mut due, mut frames) = (Ok(first), start, 0);
+        let mut last_frame = Instant::now();
+        let origin = last_frame;
+        loop {
+            match answer.and_then(|bytes| snapshot::decode(&bytes)) {
+                _ if self.feed.is_over() => return Attempt::of(Ok(()), frames),
+                Ok(picture) => {
+                    if frames == 0 {
+                        self.report_running(None, Some(1));
+                    }
+                    let time = gst::ClockTime::from_nseconds(origin.elapsed().as_nanos() as u64);
+                    self.feed.accept(picture.at(time));
+                    self.feed.serve();
+                    (frames, last_frame) = (frames + 1, Instant::now());
+                }
+                Err(fault)
+                    if frames == 0
+                        || fault.cause == Cause::Login
+                        || last_frame.elapsed() > self.plan.timeout + interval =>
+                {
+                    return Attempt::of(Err(fault), frames);
+                }
+                Err(fault) if fault.cause == Cause::Data => {
+                    self.report_damage(format!("a snapshot was skipped: {}", self.words(&fault)));
+                }
+                Err(_) => {}
+            }
+            due = (due + interval).max(Instant::now());
+            if self.plan.reconnects {
+                self.wait(None, Some(due));
+            }
+            if !self.plan.reconnects || self.feed.is_over() {
+                return Attempt::of(Ok(()), frames);
+            }
+            answer = self.open().and_then(snapshot::Request::start).and_then(|request| {
+                let end =
+                    self.wait(Some(&request.events), Some(Instant::now() + self.plan.timeout));
+                request.answer(end)
+            });
+        }
+    }
+
     fn follow(&mut self, session: &Session) -> Result<(), Fault> {
         let timeout = self.plan.timeout;
         let is_watched = self.plan.reconnects || self.plan.address.is_camera();
         let deadline = || is_watched.then(|| session.deadline(timeout));
         loop {
-            match self.wait(Some(session), deadline()) {
+            match self.wait(Some(&session.events), deadline()) {
                 _ if self.feed.is_over() => return Ok(()),
                 Some(Event::Started) => self.report_start(session),
                 Some(Event::Damage) => _ = self.outlet.stats.damaged.fetch_add(1, Relaxed),
@@ -185,8 +287,8 @@ impl<'a> Watch<'a> {
     }
 
     /// Serves waiting frames until an event comes, the deadline passes or the source is over.
-    fn wait(&self, session: Option<&Session>, deadline: Option<Instant>) -> Option<Event> {
-        let events = session.map_or_else(never, |session| session.events.clone());
+    fn wait(&self, events: Option<&Receiver<Event>>, deadline: Option<Instant>) -> Option<Event> {
+        let events = events.map_or_else(never, Receiver::clone);
         let deadline = deadline.map_or_else(never, at);
         loop {
             select! {
@@ -228,13 +330,25 @@ impl<'a> Watch<'a> {
         if let Some(mode) = &session.input.mode {
             self.say(log::Level::Info, format!("using {mode}"));
         }
+        let is_web =
+            self.plan.address.remote().is_some_and(|url| url.is_http() && !url.is_playlist());
+        if is_web && self.plan.reconnects && self.plan.wish.fps.is_some() {
+            self.say(log::Level::Warn, plan::idle_key("fps", plan::RATED));
+        }
+        self.report_running(
+            name,
+            (!self.plan.reconnects).then(|| session.estimate_frames()).flatten(),
+        );
+    }
+
+    fn report_running(&mut self, decoder: Option<String>, frames: Option<u64>) {
         if self.outage.take().is_some() {
             log::info!("{}: connected", self.plan.subject);
         }
-        let frames = (!self.plan.reconnects).then(|| session.estimate_frames()).flatten();
         let mut status = self.outlet.stats.status();
-        (status.state, status.error, status.decoder) = (SourceState::Running, None, name);
-        status.expected_frames = self.plan.expected_frames(frames);
+        (status.state, status.error, status.decoder) = (SourceState::Running, None, decoder);
+        status.expected_frames =
+            self.plan.expected_frames(frames.filter(|_| !self.plan.reconnects));
     }
 
     fn report_outage(&mut self, fault: &Fault, has_run: bool) {
@@ -248,7 +362,16 @@ impl<'a> Watch<'a> {
         status.error.clone_from(&self.outage);
     }
 
+    /// The run ends, and the camera has given nothing.
+    fn report_silence(&self) {
+        let cause = self.outage.as_deref().unwrap_or("the run ended before it sent one");
+        let text = format!("{}: it never gave a frame: {cause}", self.plan.subject);
+        log::warn!("{text}");
+        self.outlet.stats.status().error = Some(text);
+    }
+
     fn report_damage(&mut self, text: String) {
+        self.has_reported_damage = true;
         self.outlet.stats.damaged.fetch_add(1, Relaxed);
         self.say(log::Level::Warn, text);
     }

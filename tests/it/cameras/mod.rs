@@ -1,6 +1,9 @@
 //! Live sources against real servers on loopback: they stay fresh, and recover by themselves.
 
+mod local;
+mod mediamtx;
 mod servers;
+mod web;
 
 use std::time::{Duration, Instant};
 
@@ -105,7 +108,9 @@ fn an_interrupt_does_not_wait_for_frozen_or_absent_cameras() {
     await_words(&run, "video0): No such file");
     streaming.freeze();
     let asked = Instant::now();
-    interrupt(&scratch, run);
+    let (outcome, _) = interrupt(&scratch, run);
+    outcome
+        .ends(0, &["video0): it never gave a frame: No such file", "never gave a frame: the run"]);
     assert!(asked.elapsed() < Duration::from_secs(15), "it waited for a time-out");
 }
 
