@@ -11,6 +11,8 @@ const COCO: &str = include_str!("../../assets/labels/coco.txt");
 const IMAGENET: &str = include_str!("../../assets/labels/imagenet.txt");
 /// The category ids up to 90 that COCO does not use.
 const COCO_GAPS: [usize; 11] = [0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83];
+/// Each class has a name in memory.
+const MAX_CLASSES: usize = 4_000_000;
 
 /// How many classes a model's outputs have room for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -56,6 +58,9 @@ impl Labels {
     pub fn choose(given: Option<&Self>, count: ClassCount) -> Result<Self> {
         match (given, count) {
             (_, ClassCount::None) => Ok(Self::new::<&str>([], "")),
+            (_, ClassCount::Exactly(count)) if count > MAX_CLASSES => Err(Error::usage(format!(
+                "read this way it has {count} classes, and the limit is {MAX_CLASSES}; check --family"
+            ))),
             (Some(given), ClassCount::Exactly(count)) => given.fit(count),
             (Some(given), ClassCount::Unknown) => Ok(given.clone()),
             (None, ClassCount::Exactly(count)) => Ok(Self::usual(count)),

@@ -10,7 +10,7 @@ use crate::config::{Config, ModelConfig};
 use crate::model::{ModelSet, family_names};
 
 const SIDES: &[i64] =
-    &[-1, 0, 1, 1, 1, 2, 3, 4, 6, 7, 21, 32, 56, 84, 85, 300, 1 << 31, 1 << 32, i64::MAX];
+    &[-1, 0, 1, 1, 1, 2, 3, 4, 6, 7, 21, 32, 56, 84, 85, 300, 1 << 26, 1 << 31, 1 << 32, i64::MAX];
 const NAMES: &[&str] =
     &["images", "labels", "boxes", "scores", "dets", "pixel_mask", "orig_target_sizes"];
 const KEYS: &[&str] =

@@ -27,6 +27,13 @@ fn each_name_goes_to_the_class_that_its_number_means() {
 }
 
 #[test]
+fn more_classes_than_memory_could_name_are_refused() {
+    let graph = GraphWriter::default();
+    graph.output("logits", graph.input("images", FLOAT, &[1, 3, 8, 8]), FLOAT, &[1, 1 << 26]);
+    run(&scratch_with(&graph.finish(&[])), "").ends(2, &["model.onnx", "the limit is 4000000"]);
+}
+
+#[test]
 fn the_numbers_of_another_model_are_refused() {
     names_from("0 a\n1 b", "").ends(2, &["4 classes", "names.txt has 2 names"]);
     names_from("1 a\n2 b\n4 c\n7 d", "").ends(2, &["4 classes", "numbers up to 7"]);
