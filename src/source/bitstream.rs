@@ -272,7 +272,8 @@ impl<'a> Bits<'a> {
 
     fn flag(&mut self) -> Option<bool> {
         while self.left == 0 {
-            self.byte = *self.rest.next()?;
+            // A start code ends the unit.
+            self.byte = *self.rest.next().filter(|&&byte| self.zeros < 2 || byte != 1)?;
             self.left = if self.zeros >= 2 && self.byte == 3 { 0 } else { 8 };
             self.zeros = if self.byte == 0 { self.zeros + 1 } else { 0 };
         }
@@ -306,6 +307,12 @@ impl<'a> Bits<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_header_is_not_read_on_into_the_next_unit() {
+        let mut bits = Bits::new(&[0xff, 0, 0, 3, 1, 0, 0, 1, 0xff, 0xff]);
+        assert_eq!((bits.take(32), bits.take(16), bits.flag()), (Some(0xff00_0001), Some(0), None));
+    }
 
     #[test]
     fn noise_is_read_without_a_panic_and_sometimes_as_a_header() {

@@ -30,7 +30,11 @@ pub(super) struct Facts {
 /// Four bytes to read in place of the file's own at that offset.
 type Patch = (u64, [u8; 4]);
 
+/// Fills a slice from an offset in a file, and says whether there was that much.
+type Bytes<'a> = &'a dyn Fn(u64, &mut [u8]) -> bool;
+
 pub(super) fn examine(file: &File, len: u64) -> Facts {
+    let file: Bytes = &|at, into| file.read_exact_at(into, at).is_ok();
     let Some(head) = read::<12>(file, 0) else { return Facts::default() };
     let indexed = |end: Option<u64>| Facts {
         truncated: end.is_some_and(|end| end > len),
@@ -53,13 +57,13 @@ pub(super) fn examine(file: &File, len: u64) -> Facts {
     }
 }
 
-fn read<const N: usize>(file: &File, at: u64) -> Option<[u8; N]> {
+fn read<const N: usize>(file: Bytes, at: u64) -> Option<[u8; N]> {
     let mut bytes = [0; N];
-    file.read_exact_at(&mut bytes, at).ok().map(|()| bytes)
+    file(at, &mut bytes).then_some(bytes)
 }
 
 /// Where the top-level element at `at` ends; `None` if it does not say, as in a live recording.
-fn matroska_end(file: &File, at: u64) -> Option<u64> {
+fn matroska_end(file: Bytes, at: u64) -> Option<u64> {
     let size = u64::from_be_bytes(read(file, at + 4)?);
     let bytes = Some(size.leading_zeros() + 1).filter(|&bytes| bytes <= 8)?;
     let unknown = (1 << (7 * bytes)) - 1;
@@ -67,7 +71,7 @@ fn matroska_end(file: &File, at: u64) -> Option<u64> {
     (size != unknown).then_some(at + 4 + u64::from(bytes) + size)
 }
 
-fn mp4(file: &File, len: u64) -> Facts {
+fn mp4(file: Bytes, len: u64) -> Facts {
     let top: Vec<_> = boxes(file, 0..len).collect();
     let named = |name: &[u8; 4]| top.iter().find(|(found, _)| found == name);
     let index = named(b"moov").map(|(_, index)| index.clone()).filter(|index| index.end <= len);
@@ -88,7 +92,10 @@ fn mp4(file: &File, len: u64) -> Facts {
 }
 
 /// The name and the body of each box in `within`.
-fn boxes(file: &File, within: Range<u64>) -> impl Iterator<Item = ([u8; 4], Range<u64>)> {
+pub(super) fn boxes(
+    file: Bytes,
+    within: Range<u64>,
+) -> impl Iterator<Item = ([u8; 4], Range<u64>)> {
     let mut at = within.start;
     let next = move || {
         let [a, b, c, d, name @ ..] = read::<8>(file, at).filter(|_| at < within.end)?;
@@ -105,12 +112,12 @@ fn boxes(file: &File, within: Range<u64>) -> impl Iterator<Item = ([u8; 4], Rang
 }
 
 /// The bodies of the boxes in `within` that are called `wanted`.
-fn children(file: &File, within: Range<u64>, wanted: [u8; 4]) -> impl Iterator<Item = Range<u64>> {
+fn children(file: Bytes, within: Range<u64>, wanted: [u8; 4]) -> impl Iterator<Item = Range<u64>> {
     boxes(file, within).filter(move |(name, _)| *name == wanted).map(|(_, body)| body)
 }
 
 /// The body of the first box at `path` below `within`.
-fn descend(file: &File, within: &Range<u64>, path: &[&[u8; 4]]) -> Option<Range<u64>> {
+fn descend(file: Bytes, within: &Range<u64>, path: &[&[u8; 4]]) -> Option<Range<u64>> {
     path.iter().try_fold(within.clone(), |within, name| children(file, within, **name).next())
 }
 
@@ -123,14 +130,14 @@ struct Length {
 }
 
 impl Length {
-    fn read(file: &File, header: Range<u64>) -> Option<Self> {
+    fn read(file: Bytes, header: Range<u64>) -> Option<Self> {
         let extra = extra_bytes(file, &header)?;
         let (scale_at, at) = (header.start + 12 + 2 * extra, header.start + 16 + 3 * extra);
         let scale = number(file, scale_at).filter(|&scale| scale > 0)?;
         Some(Self { at, ticks: number(file, at)?, ticks_per_second: scale.into() })
     }
 
-    fn of_track(file: &File, track: &Range<u64>) -> Option<Self> {
+    fn of_track(file: Bytes, track: &Range<u64>) -> Option<Self> {
         Self::read(file, descend(file, track, &[b"mdia", b"mdhd"])?)
     }
 
@@ -146,12 +153,12 @@ impl Length {
     }
 }
 
-fn number(file: &File, at: u64) -> Option<u32> {
+fn number(file: Bytes, at: u64) -> Option<u32> {
     read(file, at).map(u32::from_be_bytes)
 }
 
 /// Version 1 of a box has times of eight bytes, whose low halves are enough here.
-fn extra_bytes(file: &File, body: &Range<u64>) -> Option<u64> {
+fn extra_bytes(file: Bytes, body: &Range<u64>) -> Option<u64> {
     read(file, body.start).map(|[version]| if version == 1 { 4 } else { 0 })
 }
 
@@ -159,7 +166,7 @@ fn extra_bytes(file: &File, body: &Range<u64>) -> Option<u64> {
 ///
 /// It holds the keyframes' unedited times against the movie's length, and so ends a trimmed file
 /// too early. And it skips video that lasts under a fifth of the movie, taking it for a preview.
-fn mp4_patches(file: &File, index: Range<u64>) -> Option<[Option<Patch>; 2]> {
+pub(super) fn mp4_patches(file: Bytes, index: Range<u64>) -> Option<[Option<Patch>; 2]> {
     let movie = Length::read(file, descend(file, &index, &[b"mvhd"])?)?;
     let tracks: Vec<_> = children(file, index, *b"trak").collect();
     let hidden = tracks.iter().filter_map(|track| hidden_seconds(file, track)).fold(0.0, f64::max);
@@ -174,7 +181,7 @@ fn mp4_patches(file: &File, index: Range<u64>) -> Option<[Option<Patch>; 2]> {
 }
 
 /// How much of a track's start its edit list hides.
-fn hidden_seconds(file: &File, track: &Range<u64>) -> Option<f64> {
+fn hidden_seconds(file: Bytes, track: &Range<u64>) -> Option<f64> {
     let edits = descend(file, track, &[b"edts", b"elst"])?;
     let extra = extra_bytes(file, &edits)?;
     // An empty edit, whose start is -1, may come before the real one.
@@ -184,7 +191,7 @@ fn hidden_seconds(file: &File, track: &Range<u64>) -> Option<f64> {
 }
 
 /// From the matrix of the first track that has a picture.
-fn mp4_orientation(file: &File, index: Range<u64>) -> Option<Orientation> {
+fn mp4_orientation(file: Bytes, index: Range<u64>) -> Option<Orientation> {
     // A track header ends with the matrix's nine numbers, the width and the height.
     let mut headers =
         children(file, index, *b"trak").flat_map(|track| children(file, track, *b"tkhd"));

@@ -2,6 +2,7 @@
 
 mod dahua;
 mod dhav;
+mod mp4;
 
 use std::sync::Mutex;
 
@@ -34,7 +35,13 @@ pub(super) fn demuxer() -> Result<gst::Element> {
     });
     if let Some(bin) = demuxer.downcast_ref::<gst::Bin>() {
         bin.connect_element_added(relay_errors);
-        bin.connect_element_added(|_, element| end_at_the_end(element));
+        bin.connect_element_added(|_, element| {
+            match (element.factory().map(|factory| factory.name()), element.static_pad("sink")) {
+                (Some(name), Some(input)) if name == "qtdemux" => mp4::patch_index(&input),
+                (Some(name), Some(input)) if name.starts_with("avdemux") => end_at_the_end(&input),
+                _ => {}
+            }
+        });
         bin.connect_pad_added(|bin, stream| {
             if uses(bin.upcast_ref(), "matroskademux") {
                 keep_stored_times(stream);
@@ -70,19 +77,13 @@ pub(super) fn discard(
     }
 }
 
-/// Calls `on_known` once the caps of `stream` can be believed. Without a stream map, the MPEG-PS
-/// demuxer takes any video for MPEG-2, though recorders put H.264 and H.265 there. And
-/// the AVI demuxer does not know H.265 by the name `HEVC`.
+/// Calls `on_known` once the caps of `stream` can be believed.
 pub(super) fn identify(
     demuxer: &gst::Element,
     stream: &gst::Pad,
     on_known: impl Fn(&gst::Pad) + Send + Sync + 'static,
 ) {
-    let is_guess = stream.current_caps().is_some_and(|caps| {
-        let name = caps.structure(0).and_then(|fields| fields.get::<i32>("fourcc").ok());
-        name.is_some_and(|name| name.to_le_bytes().eq_ignore_ascii_case(b"HEVC"))
-            || plugins::media_type(&caps) == "video/mpeg" && uses(demuxer, "mpegpsdemux")
-    });
+    let is_guess = stream.current_caps().is_some_and(|caps| is_guess(demuxer, &caps) == Some(true));
     if !is_guess {
         return on_known(stream);
     }
@@ -107,6 +108,20 @@ pub(super) fn identify(
     });
 }
 
+fn is_guess(demuxer: &gst::Element, caps: &gst::CapsRef) -> Option<bool> {
+    let fields = caps.structure(0)?;
+    Some(match fields.name().as_str() {
+        // Without a stream map, any video is taken for MPEG-2. Recorders put H.264 and H.265 there.
+        "video/mpeg" => uses(demuxer, "mpegpsdemux"),
+        "video/x-avi-unknown" => fields.get::<i32>("fourcc").ok()?.to_le_bytes() == *b"HEVC",
+        // An AVI's header may hold start codes, which the parser would read as an MP4's record.
+        "video/x-h265" if uses(demuxer, "avidemux") => {
+            fields.get::<gst::Buffer>("codec_data").ok()?.map_readable().ok()?.starts_with(&[0, 0])
+        }
+        _ => false,
+    })
+}
+
 /// The caps of the video that can start with these bytes.
 fn sequence_start(bytes: &[u8]) -> Option<&'static str> {
     match bytes.strip_prefix(&[0, 0, 1])? {
@@ -122,9 +137,7 @@ fn sequence_start(bytes: &[u8]) -> Option<&'static str> {
 
 /// With ffmpeg 5, the demuxers that come from it, such as GIF's, miss the end of a file and ask
 /// for more for ever. A read that fails makes them finish in the usual way.
-fn end_at_the_end(element: &gst::Element) {
-    let is_ffmpegs = element.factory().is_some_and(|factory| factory.name().starts_with("avdemux"));
-    let Some(input) = element.static_pad("sink").filter(|_| is_ffmpegs) else { return };
+fn end_at_the_end(input: &gst::Pad) {
     let last = Mutex::new((0, 0));
     input.add_probe(gst::PadProbeType::PULL | gst::PadProbeType::BLOCK, move |input, info| {
         let (offset, rereads) = &mut *lock(&last);

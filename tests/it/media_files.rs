@@ -17,6 +17,12 @@ fn assert_steady(results: &[Value], frames: usize, step_ms: f64) {
     assert!(steps.iter().all(|step| (step - step_ms).abs() < 1.1), "{steps:?}");
 }
 
+fn echo_piped(scratch: &Scratch, flags: &str, file: &str) -> Vec<Value> {
+    scratch.sh("rm -f pipe; mkfifo pipe");
+    let _writer = scratch.start(scratch.program("sh").args(["-c", &format!("cat {file} > pipe")]));
+    echo_with(scratch, &format!("{ON_CPU} {flags}"), "pipe")
+}
+
 #[test]
 fn numbered_images_come_in_order_at_the_given_rate() {
     let scratch = scratch();
@@ -88,9 +94,7 @@ fn a_dahua_recording_gives_ffmpegs_frames_however_it_starts_and_ends() {
         let cut = scratch.run(&format!("{ECHO} {ON_CPU} cut.dav"));
         assert_steady(&cut.ends(0, &["cut.dav", "damaged"]).results(), 25, 100.0);
     }
-    scratch.sh("mkfifo pipe");
-    let _writer = scratch.start(scratch.program("sh").args(["-c", "cat plain.dav > pipe"]));
-    assert_steady(&echo(&scratch, "pipe"), 30, 100.0);
+    assert_steady(&echo_piped(&scratch, "", "plain.dav"), 30, 100.0);
 }
 
 #[test]
@@ -130,6 +134,10 @@ fn video_is_found_however_long_or_early_the_sound_is() {
             assert_eq!(assert_as_ffmpeg(&scratch, &file).len(), 10);
         }
     }
+    scratch.sh("ffmpeg -v error -i from-0.mp4 -c copy -movflags faststart piped.mp4");
+    for file in ["piped.mp4", "from-10.mp4"] {
+        assert_eq!(echo_piped(&scratch, "", file).len(), 10);
+    }
 }
 
 #[test]
@@ -141,6 +149,10 @@ fn the_exports_of_older_recorders_and_phones_are_read() {
         ("windows.wmv", "-q:v 2".into()),
         ("camcorder.mts", format!("{X264} -pix_fmt yuv420p -mpegts_m2ts_mode 1")),
         ("named.avi", format!("{X265} -pix_fmt yuv420p -vtag HEVC")),
+        (
+            "header.avi",
+            format!("{X265} -pix_fmt yuv420p -vtag H265 -flags global_header -bsf:v dump_extra"),
+        ),
         ("uneven.avi", format!("-vf 'select=mod(n+1\\,3)' -vsync vfr {X264} -pix_fmt yuv420p")),
     ];
     for (file, options) in files {
@@ -162,10 +174,7 @@ fn frames_before_a_streams_first_whole_picture_are_not_damage() {
         joined.extend(frames[5..].iter().flat_map(|frame| &frame.0));
         scratch.write("joined.h264", joined);
 
-        scratch.sh(&format!("mkfifo {name}"));
-        let write = format!("cat joined.h264 > {name}");
-        let _writer = scratch.start(scratch.program("sh").args(["-c", &write]));
-        let results = echo_with(&scratch, &format!("{ON_CPU} --summary summary.json"), name);
+        let results = echo_piped(&scratch, "--summary summary.json", "joined.h264");
         let source = &scratch.json("summary.json")["sources"][0];
         assert_eq!(source["damaged"].as_u64().unwrap_or(0), 0, "{source}");
         assert!((30..=45).contains(&results.len()), "{name}: {}", results.len());
