@@ -24,7 +24,7 @@ pub(super) struct Facts {
     /// A seek finds the first frame exactly.
     pub rewinds: bool,
     pub orientation: Option<Orientation>,
-    pub patches: [Option<Patch>; 2],
+    pub patches: [Option<Patch>; 3],
 }
 
 /// Four bytes to read in place of the file's own at that offset.
@@ -162,32 +162,54 @@ fn extra_bytes(file: Bytes, body: &Range<u64>) -> Option<u64> {
     read(file, body.start).map(|[version]| if version == 1 { 4 } else { 0 })
 }
 
-/// Two lengths by which GStreamer's demuxer would lose frames.
+/// The lengths by which GStreamer's demuxer would lose frames.
 ///
 /// It holds the keyframes' unedited times against the movie's length, and so ends a trimmed file
-/// too early. And it skips video that lasts under a fifth of the movie, taking it for a preview.
-pub(super) fn mp4_patches(file: Bytes, index: Range<u64>) -> Option<[Option<Patch>; 2]> {
+/// too early. It skips video that lasts under a fifth of the movie, taking it for a preview. And
+/// in a stream it ends the video once the sound is past it, though its last frames may come later.
+pub(super) fn mp4_patches(file: Bytes, index: Range<u64>) -> Option<[Option<Patch>; 3]> {
     let movie = Length::read(file, descend(file, &index, &[b"mvhd"])?)?;
     let tracks: Vec<_> = children(file, index, *b"trak").collect();
-    let hidden = tracks.iter().filter_map(|track| hidden_seconds(file, track)).fold(0.0, f64::max);
+    let starts = tracks.iter().filter_map(|track| Some(Edit::read(file, track, &movie)?.start));
+    let hidden = starts.fold(0.0, f64::max);
     let is_video = |track: &&Range<u64>| {
         let handler = descend(file, track, &[b"mdia", b"hdlr"]);
-        handler.and_then(|handler| read(file, handler.start.checked_add(8)?)) == Some(*b"vide")
+        handler.and_then(|handler| read(file, handler.start + 8)) == Some(*b"vide")
     };
-    let videos = tracks.iter().filter(is_video).filter_map(|track| Length::of_track(file, track));
-    let longest = videos.max_by(|a, b| a.seconds().total_cmp(&b.seconds()));
-    let enough = (movie.seconds() + hidden) / 4.0;
-    Some([movie.extend(hidden), longest.and_then(|video| video.extend(enough - video.seconds()))])
+    let videos = tracks.iter().filter(is_video);
+    let videos = videos.filter_map(|track| Some((track, Length::of_track(file, track)?)));
+    let (track, video) = videos.max_by(|a, b| a.1.seconds().total_cmp(&b.1.seconds()))?;
+    let lacking = Some(movie.seconds() + hidden - video.seconds()).filter(|&seconds| seconds > 1.0);
+    // An edit that cuts the video's end off must stay as it is.
+    let shows_the_end = |edit: &Edit| edit.start + edit.length.seconds() > video.seconds() - 0.01;
+    let edit = Edit::read(file, track, &movie).filter(shows_the_end);
+    Some([
+        movie.extend(hidden),
+        lacking.and_then(|seconds| video.extend(seconds)),
+        lacking.and_then(|seconds| edit?.length.extend(seconds)),
+    ])
 }
 
-/// How much of a track's start its edit list hides.
-fn hidden_seconds(file: Bytes, track: &Range<u64>) -> Option<f64> {
-    let edits = descend(file, track, &[b"edts", b"elst"])?;
-    let extra = extra_bytes(file, &edits)?;
-    // An empty edit, whose start is -1, may come before the real one.
-    let entries = (edits.start + 8..edits.end).step_by(12 + 2 * extra as usize).take(2);
-    let starts = entries.filter_map(|entry| Some(number(file, entry + 4 + 2 * extra)? as i32));
-    Some(f64::from(starts.max()?) / Length::of_track(file, track)?.ticks_per_second)
+/// The part of a track that its edit list shows.
+struct Edit {
+    /// In seconds.
+    start: f64,
+    length: Length,
+}
+
+impl Edit {
+    fn read(file: Bytes, track: &Range<u64>, movie: &Length) -> Option<Self> {
+        let edits = descend(file, track, &[b"edts", b"elst"])?;
+        let extra = extra_bytes(file, &edits)?;
+        // An empty edit, whose start is -1, may come before the real one.
+        let entries = (edits.start + 8..edits.end).step_by(12 + 2 * extra as usize).take(2);
+        let start = |entry| Some((number(file, entry + 4 + 2 * extra)? as i32, entry + extra));
+        let (start, at) = entries.filter_map(start).max()?;
+        Some(Self {
+            start: f64::from(start) / Length::of_track(file, track)?.ticks_per_second,
+            length: Length { at, ticks: number(file, at)?, ..*movie },
+        })
+    }
 }
 
 /// From the matrix of the first track that has a picture.

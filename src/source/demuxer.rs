@@ -97,7 +97,7 @@ pub(super) fn identify(
             let bytes = info.buffer().and_then(|buffer| buffer.map_readable().ok());
             let Some(caps) = bytes.and_then(|bytes| bytes.windows(6).find_map(sequence_start))
             else {
-                return gst::PadProbeReturn::Drop;
+                return gst::PadProbeReturn::Handled;
             };
             if let Ok(caps) = caps.parse() {
                 let _ = stream.store_sticky_event(&gst::event::Caps::new(&caps));

@@ -134,8 +134,10 @@ fn video_is_found_however_long_or_early_the_sound_is() {
             assert_eq!(assert_as_ffmpeg(&scratch, &file).len(), 10);
         }
     }
-    scratch.sh("ffmpeg -v error -i from-0.mp4 -c copy -movflags faststart piped.mp4");
-    for file in ["piped.mp4", "from-10.mp4"] {
+    // The encoder holds the last frames back, so they are stored after all of the sound.
+    scratch.sh("ffmpeg -v error -i from-0.mp4 -c copy -movflags faststart index-first.mp4
+         ffmpeg -v error -i from-0.mp4 -c:a copy -c:v libx264 frames-last.mp4");
+    for file in ["index-first.mp4", "frames-last.mp4", "from-10.mp4"] {
         assert_eq!(echo_piped(&scratch, "", file).len(), 10);
     }
 }

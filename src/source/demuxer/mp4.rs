@@ -56,7 +56,7 @@ pub fn patch_index(input: &gst::Pad) {
                 None if search.next + HEADER <= len => return Verdict::Remove,
                 _ => {
                     search.held = Some(buffer.clone());
-                    return Verdict::Drop;
+                    return Verdict::Handled;
                 }
             }
         }
@@ -108,7 +108,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for piece in 1..200 {
             let mut bytes = file(1);
-            assert_eq!(pass(&bytes, piece), file(25), "{piece}");
+            assert_eq!(pass(&bytes, piece), file(100), "{piece}");
             for _ in 0..10 {
                 bytes[random.usize(..file(1).len())] = random.choice([0, 1, 9, 255]).unwrap();
                 assert!(pass(&bytes, piece).len() <= bytes.len());

@@ -19,6 +19,8 @@ impl Units {
     /// `None` unless this is H.264 or H.265 with its configuration record.
     pub fn new(media_type: &str, codec_data: &[u8]) -> Option<Self> {
         let is_h265 = match media_type {
+            // A record starts with its version, where an AVI's header may have a start code.
+            _ if codec_data.first() != Some(&1) => return None,
             "video/x-h264" => false,
             "video/x-h265" => true,
             _ => return None,
