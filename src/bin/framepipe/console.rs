@@ -24,7 +24,9 @@ impl Log for Console {
             _ => "",
         };
         let line = format!("{prefix}{}\n", record.args());
-        progress_bars().suspend(|| drop(io::stderr().write_all(line.as_bytes())));
+        // The bars come back at their next update. `suspend` would panic once the terminal has gone.
+        let _ = progress_bars().clear();
+        let _ = io::stderr().write_all(line.as_bytes());
     }
 
     fn flush(&self) {}

@@ -1,8 +1,7 @@
 //! Signals, and the limit on open files.
 
-use std::io::{BufRead, BufReader, Read};
 use std::net::TcpListener;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use super::*;
 use crate::support::{Running, wait_for};
@@ -44,19 +43,22 @@ fn a_command_that_is_interrupted_unfinished_does_not_exit_0() {
 }
 
 #[test]
-fn a_hangup_finishes_the_files_although_nobody_reads_the_messages() {
+fn a_hangup_finishes_the_files_although_the_terminal_has_gone() {
     let scratch = with_pictures();
     scratch.clip("clip.mp4", 30);
-    let flags = "clip.mp4 --loop --realtime --jsonl - --save out.mp4 --summary s.json";
-    let mut command = scratch.command(&format!("{RUN} {flags}"));
-    let mut run = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    drop(run.stderr.take());
-    let (mut stdout, mut results) = (BufReader::new(run.stdout.take().unwrap()), String::new());
-    stdout.read_line(&mut results).unwrap();
-    scratch.sh(&format!("kill -HUP {0}; sleep 0.2; kill -HUP {0}", run.id()));
-    stdout.read_to_string(&mut results).unwrap();
-    assert_eq!(run.wait().unwrap().code(), Some(0));
-    let frames = results.lines().count();
+    // `script` lends it a terminal, and the shell outlives that to note the exit code.
+    let flags = "clip.mp4 --loop --realtime --jsonl out.jsonl --save out.mp4 --summary s.json";
+    let run = format!("sh -c 'echo $$ >pid; exec \"$BINARY\" {RUN} {flags}'");
+    let mut script = scratch.program("script");
+    script.args(["-qc", &format!("trap : HUP; {run}; echo $? >code"), "/dev/null"]);
+    script.env("BINARY", scratch.command("").get_program()).env("SHELL", "/bin/sh");
+    let terminal = scratch.start(script.env("TERM", "xterm").env_remove("NO_COLOR"));
+    wait_for("the progress bar", || terminal.stdout().contains("frames/s").then_some(()));
+    wait_for("results", || scratch.read("out.jsonl").find('\n'));
+    drop(terminal);
+    scratch.sh("kill -HUP $(cat pid); sleep 0.2; kill -HUP $(cat pid) || true");
+    assert_eq!(wait_for("the end", || scratch.read("code").trim().parse::<i32>().ok()), 0);
+    let frames = scratch.read("out.jsonl").lines().count();
     assert_eq!(scratch.json("s.json")["frames"], frames);
     let saved = scratch.sh(
         "ffprobe -v error -count_packets -show_entries stream=nb_read_packets -of csv=p=0 out.mp4",
