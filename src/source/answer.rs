@@ -45,7 +45,7 @@ fn kind(head: &[u8]) -> Option<Kind> {
     let is_text = |byte: &u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
     let binary = &text[text.iter().take_while(|byte| is_text(byte)).count()..];
     let is_markup = text.starts_with(b"<") || text.starts_with(b"{");
-    if image::guess_format(head).is_ok_and(|format| format.reading_enabled()) {
+    if image::guess_format(text).is_ok_and(|format| format.reading_enabled()) {
         Some(Kind::Picture)
     } else if binary.starts_with(&mjpeg::START) {
         Some(Kind::Mjpeg)
@@ -158,6 +158,10 @@ impl Sorter {
         }
         let is_new = self.kind.is_none();
         self.kind = self.kind.or_else(|| kind(&self.head));
+        if is_new && self.kind == Some(Kind::Picture) {
+            // Scripts on cameras print a blank line too many.
+            self.head = self.head.trim_ascii_start().to_vec();
+        }
         match self.kind {
             None | Some(Kind::Hls) => Ok(Vec::new()),
             Some(Kind::Page) => Err(page()),
@@ -253,6 +257,7 @@ mod tests {
             (binary(b"\xff\xd8\xff\xe0"), Kind::Picture),
             (binary(b"\x89PNG\r\n\x1a\n"), Kind::Picture),
             (binary(b"\r\n--b\nContent-Type: text/plain\n\n\xff\xd8\xff"), Kind::Mjpeg),
+            (binary(b"\r\n\xff\xd8\xff\xe0"), Kind::Picture),
             (binary(b"FLV"), Kind::Other),
             (binary(b"--b\r\n\r\n\x89PNG\r\n\x1a\n"), Kind::Other),
             ("\u{feff}#EXTM3U\n".into(), Kind::Hls),

@@ -19,6 +19,7 @@ mod file;
 mod hints;
 mod images;
 mod input;
+mod keys;
 mod mjpeg;
 mod modes;
 mod network;
@@ -33,7 +34,6 @@ mod reads;
 mod remote;
 mod rtsp;
 mod session;
-mod snapshot;
 mod split;
 #[cfg(test)]
 mod stand_ins;

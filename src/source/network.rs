@@ -35,7 +35,7 @@ fn http(remote: &Remote, plan: &Plan) -> Result<Input> {
         set_if_present(&source, "retries", 0);
     }
     if !remote.is_recording() && !remote.is_playlist() {
-        set_if_present(&source, "is-live", true);
+        set_if_present(&source, "is-live", plan.reconnects);
         set_if_present(&source, "do-timestamp", true);
     }
     let snapshot = std::sync::Arc::default();

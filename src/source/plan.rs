@@ -10,17 +10,12 @@ use super::custom::{self, Nature};
 use super::feed::Delivery;
 use super::modes::Wanted;
 use super::pace::Gate;
-use super::remote::Remote;
 use super::trust::Trust;
-use super::{Source, input, reads, split};
+use super::{Source, input, keys, reads, split};
 use crate::config::{Config, DecoderChoice, SourceConfig};
 use crate::error::{Context, Error, Result};
-use crate::geometry::MAX_SIDE;
 
 const DEFAULT_TIMEOUT_SECONDS: f64 = 5.0;
-
-/// The sources that heed `fps`.
-pub(super) const RATED: &str = "USB and CSI cameras, snapshot URLs and folders of images";
 
 /// Everything that was decided about a source before it runs.
 pub(super) struct Plan {
@@ -137,7 +132,7 @@ impl Plan {
         config: &Config,
         taken: &HashSet<String>,
     ) -> Result<Self> {
-        check(source)?;
+        keys::check(source)?;
         let address = Address::parse(source)?;
         let name = source.name.clone().unwrap_or_else(|| free_name(&address, index, taken));
         let nature = nature(&address, source.live)?;
@@ -153,7 +148,7 @@ impl Plan {
             (Some(_), None) => address.shown(),
             _ => format!("{name} ({})", address.shown()),
         };
-        for key in idle_keys(source, &address, reconnects) {
+        for key in keys::without_effect(source, &address, reconnects) {
             log::warn!("{subject}: {key}");
         }
         Ok(Self {
@@ -210,53 +205,6 @@ fn behaviour(
         Address::Network(remote) if remote.is_playlist() => (Delivery::Paced, true),
         _ if nature == Nature::Recording => (Delivery::Paced, false),
         _ => (Delivery::Newest, nature == Nature::Camera),
-    }
-}
-
-/// A sentence for each key that is set and means nothing to this kind of source.
-fn idle_keys(source: &SourceConfig, address: &Address, reconnects: bool) -> Vec<String> {
-    let remote = |test: fn(&Remote) -> bool| address.remote().is_some_and(test);
-    let is_device = matches!(address, Address::V4l2(_) | Address::Csi(_));
-    let is_images = matches!(address, Address::Images(_));
-    let may_be_snapshot = reconnects && remote(|url| url.is_http() && !url.is_playlist());
-    let logs_in = remote(|url| !matches!(url.server.scheme(), "srt" | "udp"));
-    let is_timed = reconnects || address.is_camera() || remote(|url| url.is_http());
-    let (devices, logins) = ("USB and CSI cameras", "addresses such as rtsp:// and http://");
-    let keys = [
-        ("width", source.width.is_some() && !is_device, devices),
-        ("height", source.height.is_some() && !is_device, devices),
-        ("fps", source.fps.is_some() && !(is_device || is_images || may_be_snapshot), RATED),
-        ("transport", source.transport.is_some() && !remote(|url| url.is_rtsp()), "RTSP"),
-        ("username", source.username.is_some() && !logs_in, logins),
-        ("password", source.password.is_some() && !logs_in, logins),
-        ("password_env", source.password_env.is_some() && !logs_in, logins),
-        (
-            "ca_file",
-            source.ca_file.is_some() && !remote(|url| url.is_encrypted()),
-            "rtsps://, https:// and rtmps://",
-        ),
-        ("timeout_seconds", source.timeout_seconds.is_some() && !is_timed, "cameras"),
-        ("live", source.live == Some(true) && is_images, "videos"),
-    ];
-    let idle = keys.into_iter().filter(|(_, is_idle, _)| *is_idle);
-    idle.map(|(key, _, users)| idle_key(key, users)).collect()
-}
-
-pub(super) fn idle_key(key: &str, users: &str) -> String {
-    format!("`{key}` has no effect on this source; it is for {users}")
-}
-
-fn check(source: &SourceConfig) -> Result<()> {
-    let side = |side: Option<u32>| side.is_none_or(|side| (1..=MAX_SIDE).contains(&side));
-    let within = |value: Option<f64>, most| value.is_none_or(|value| (0.1..=most).contains(&value));
-    if !side(source.width) || !side(source.height) {
-        Err(Error::usage(format!("width and height must be from 1 to {MAX_SIDE}")))
-    } else if !within(source.fps, 1000.0) {
-        Err(Error::usage("fps must be from 0.1 to 1000"))
-    } else if !within(source.timeout_seconds, 3600.0) {
-        Err(Error::usage("timeout_seconds must be from 0.1 to 3600"))
-    } else {
-        Ok(())
     }
 }
 

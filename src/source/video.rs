@@ -1,6 +1,8 @@
 //! Watches over a video source: it repeats a file, reconnects a camera, and turns to software when
 //! a hardware decoder gives up.
 
+mod snapshot;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -12,10 +14,11 @@ use super::bus::{Cause, Event, Fault};
 use super::decoder::Needs;
 use super::feed::{Delivery, Feed};
 use super::input::{Input, hopeless};
-use super::plan::{self, Plan};
+use super::keys;
+use super::plan::Plan;
 use super::remote::Remote;
 use super::session::Session;
-use super::{Outlet, network, pace, snapshot};
+use super::{Outlet, network, pace};
 use crate::config::DecoderChoice;
 use crate::error::{Context, Error, Result};
 use crate::sync::lock;
@@ -219,52 +222,6 @@ impl<'a> Supervisor<'a> {
         Attempt { end, frames: progress.frames, on_hardware, has_length }
     }
 
-    /// Takes the `first` picture of a snapshot URL, which was asked for at `start`, and a camera's
-    /// further ones. It is lost only when no request has succeeded for the time-out.
-    fn poll(&mut self, first: Vec<u8>, start: Instant) -> Attempt {
-        let interval = snapshot::interval(self.plan);
-        let (mut answer, mut due, mut frames) = (Ok(first), start, 0);
-        let mut last_frame = Instant::now();
-        let origin = last_frame;
-        loop {
-            match answer.and_then(|bytes| snapshot::decode(&bytes)) {
-                _ if self.feed.is_over() => return Attempt::of(Ok(()), frames),
-                Ok(picture) => {
-                    if frames == 0 {
-                        self.report_running(None, Some(1));
-                    }
-                    let time = gst::ClockTime::from_nseconds(origin.elapsed().as_nanos() as u64);
-                    self.feed.accept(picture.at(time));
-                    self.feed.serve();
-                    (frames, last_frame) = (frames + 1, Instant::now());
-                }
-                Err(fault)
-                    if frames == 0
-                        || fault.cause == Cause::Login
-                        || last_frame.elapsed() > self.plan.timeout + interval =>
-                {
-                    return Attempt::of(Err(fault), frames);
-                }
-                Err(fault) if fault.cause == Cause::Data => {
-                    self.report_damage(format!("a snapshot was skipped: {}", self.words(&fault)));
-                }
-                Err(_) => {}
-            }
-            due = (due + interval).max(Instant::now());
-            if self.plan.reconnects {
-                self.wait(None, Some(due));
-            }
-            if !self.plan.reconnects || self.feed.is_over() {
-                return Attempt::of(Ok(()), frames);
-            }
-            answer = self.open().and_then(snapshot::Request::start).and_then(|request| {
-                let end =
-                    self.wait(Some(&request.events), Some(Instant::now() + self.plan.timeout));
-                request.answer(end)
-            });
-        }
-    }
-
     fn follow(&mut self, session: &Session) -> Result<(), Fault> {
         let timeout = self.plan.timeout;
         let is_watched = self.plan.reconnects || self.plan.address.is_camera();
@@ -333,7 +290,7 @@ impl<'a> Supervisor<'a> {
         let is_web =
             self.plan.address.remote().is_some_and(|url| url.is_http() && !url.is_playlist());
         if is_web && self.plan.reconnects && self.plan.wish.fps.is_some() {
-            self.say(log::Level::Warn, plan::idle_key("fps", plan::RATED));
+            self.say(log::Level::Warn, keys::idle("fps", keys::RATED));
         }
         self.report_running(
             name,
