@@ -129,7 +129,7 @@ fn a_path_and_query_reach_the_named_server_as_they_were_written() {
 #[test]
 fn a_password_follows_redirects_and_playlists_only_within_its_server() {
     let scratch = scratch();
-    scratch.clip("clip.ts", 10);
+    scratch.clip("clip.ts", 90);
     let (clip, heads) = (scratch.sh("cat clip.ts"), Arc::new(Mutex::new(String::new())));
     let log = heads.clone();
     let other = web_server(move |_, head, out| {
@@ -139,7 +139,7 @@ fn a_password_follows_redirects_and_playlists_only_within_its_server() {
     let elsewhere = other.clone();
     let named = web_server(move |path, head, out| {
         let list = |segment: &str| {
-            format!("#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n{segment}\n#EXT-X-ENDLIST\n")
+            format!("#EXTM3U\n#EXT-X-TARGETDURATION:3\n#EXTINF:3,\n{segment}\n#EXT-X-ENDLIST\n")
         };
         let host = head.lines().find_map(|line| line.strip_prefix("Host: ")).unwrap();
         match path {
@@ -154,7 +154,7 @@ fn a_password_follows_redirects_and_playlists_only_within_its_server() {
     });
     let run = |path| start(&scratch, &format!("http://me:a#b@{named}/{path} --every-frame")).wait();
     for path in ["near", "near.m3u8"] {
-        assert_eq!(run(path).success().results().len(), 10, "{path}");
+        assert_eq!(run(path).success().results().len(), 90, "{path}");
     }
     run("far").ends(1, &[&format!("redirects to {other}")]);
     run("far.m3u8").ends(1, &[]);
