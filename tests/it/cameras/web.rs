@@ -130,7 +130,8 @@ fn a_path_and_query_reach_the_named_server_as_they_were_written() {
 fn a_password_follows_redirects_and_playlists_only_within_its_server() {
     let scratch = scratch();
     scratch.clip("clip.ts", 90);
-    let (clip, heads) = (scratch.sh("cat clip.ts"), Arc::new(Mutex::new(String::new())));
+    scratch.sh("ffmpeg -v error -i clip.ts -c copy -hls_time 1 -hls_playlist_type vod near.m3u8");
+    let (root, heads) = (scratch.path(""), Arc::new(Mutex::new(String::new())));
     let log = heads.clone();
     let other = web_server(move |_, head, out| {
         log.lock().unwrap().push_str(head);
@@ -143,13 +144,12 @@ fn a_password_follows_redirects_and_playlists_only_within_its_server() {
         };
         let host = head.lines().find_map(|line| line.strip_prefix("Host: ")).unwrap();
         match path {
-            "/near" => write!(out, "HTTP/1.0 302 Found\r\nLocation: http://{host}/v.ts\r\n\r\n"),
+            "/near" => write!(out, "HTTP/1.0 302 Found\r\nLocation: http://{host}/clip.ts\r\n\r\n"),
             _ if !head.contains(LOGIN) => out.write_all(ASK),
             "/far" => write!(out, "HTTP/1.0 302 Found\r\nLocation: http://{elsewhere}/a\r\n\r\n"),
-            "/near.m3u8" => send(out, list("v.ts").as_bytes()),
             "/all.m3u8" => send(out, b"#EXTM3U\n#EXT-X-STREAM-INF:BANDWIDTH=1\nfar.m3u8\n"),
             "/far.m3u8" => send(out, list(&format!("http://{elsewhere}/v.ts")).as_bytes()),
-            _ => send(out, &clip),
+            _ => send(out, &std::fs::read(root.join(&path[1..]))?),
         }
     });
     let run = |path| start(&scratch, &format!("http://me:a#b@{named}/{path} --every-frame")).wait();
