@@ -56,7 +56,8 @@ fn listed(playlist: &Path) -> Vec<PathBuf> {
     };
     let head = read(4096);
     let is_hls = head.starts_with("#EXTM3U");
-    if !is_hls && !(head.starts_with('<') && head.contains("<MPD")) {
+    let is_dash = head.starts_with('<') && head.contains("<MPD");
+    if !is_hls && !is_dash {
         return Vec::new();
     }
     let text = read(u64::MAX);
