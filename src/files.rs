@@ -1,4 +1,4 @@
-//! Reading users' text files, and writing into the cache folder.
+//! Reading users' text files, and writing files that nobody else is writing.
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
@@ -51,13 +51,38 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Opens `path` for writing and empties it, unless another run is writing it. It is this run's
+/// until it is closed.
+pub fn create(path: &Path) -> std::io::Result<File> {
+    let file = File::options().write(true).create(true).truncate(false).open(path)?;
+    if file.metadata()?.is_file() {
+        reserve(&file)?;
+        file.set_len(0)?;
+    }
+    Ok(file)
+}
+
+/// Fails if another run is writing `file`, and keeps others from it until it is closed.
+pub fn reserve(file: &File) -> std::io::Result<()> {
+    match file.try_lock() {
+        Err(fs::TryLockError::WouldBlock) => Err(taken()),
+        // Some file systems have no locks, and can be written all the same.
+        _ => Ok(()),
+    }
+}
+
+/// The error for a file that another run has.
+pub fn taken() -> std::io::Error {
+    std::io::Error::other("another run is writing it; stop that one, or choose another path")
+}
+
 /// Writes `value` as one line of JSON; `-` is stdout, whose reader may have gone.
 pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
     let write = || -> std::io::Result<()> {
         let target: Box<dyn Write> = if path == Path::new("-") {
             Box::new(std::io::stdout())
         } else {
-            Box::new(File::create(path)?)
+            Box::new(create(path)?)
         };
         let mut target = std::io::BufWriter::new(target);
         serde_json::to_writer(&mut target, value)?;

@@ -1,6 +1,7 @@
 //! Sizes, orientation, and where a frame lies in a network's input.
 
 use std::fmt;
+use std::ops::Range;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -86,6 +87,48 @@ impl Orientation {
     }
 }
 
+/// A rectangle of whole pixels inside an upright frame. It is never empty.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Region {
+    /// The size of the whole frame.
+    pub frame: Size,
+    /// Its left column and top row.
+    pub origin: [u32; 2],
+    pub size: Size,
+}
+
+impl Region {
+    /// The one nearest to a box (x1, y1, x2, y2) in pixels.
+    pub fn of_box(frame: Size, [x1, y1, x2, y2]: [f64; 4]) -> Self {
+        let along = |from: f64, to: f64, side: u32| {
+            let start = (from.round() as u32).min(side - 1);
+            (start, (to.round() as u32).clamp(start + 1, side) - start)
+        };
+        let ((left, width), (top, height)) =
+            (along(x1, x2, frame.width), along(y1, y2, frame.height));
+        Self { frame, origin: [left, top], size: Size::new(width, height) }
+    }
+
+    /// The one nearest to a box in fractions of the frame; the whole frame for `None`.
+    pub fn of_fractions(frame: Size, fractions: Option<[f64; 4]>) -> Self {
+        let [x1, y1, x2, y2] = fractions.unwrap_or([0.0, 0.0, 1.0, 1.0]);
+        let [width, height] = [frame.width, frame.height].map(f64::from);
+        Self::of_box(frame, [x1 * width, y1 * height, x2 * width, y2 * height])
+    }
+
+    /// Its columns (`axis` 0) or rows (1).
+    pub fn range(&self, axis: usize) -> Range<u32> {
+        self.origin[axis]..self.origin[axis] + [self.size.width, self.size.height][axis]
+    }
+}
+
+/// The whole of a frame.
+impl From<Size> for Region {
+    fn from(frame: Size) -> Self {
+        Self { frame, origin: [0, 0], size: frame }
+    }
+}
+
 /// How a frame is fitted to a network's input.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -101,11 +144,11 @@ pub enum Resize {
     CenterCrop,
 }
 
-/// The rectangle of the network's input that the upright frame was scaled to.
+/// The rectangle of the network's input that a region of the frame was scaled to.
 /// It overhangs the input for a crop.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Placement {
-    pub frame: Size,
+    pub region: Region,
     pub left: i32,
     pub top: i32,
     pub scaled: Size,
@@ -113,15 +156,16 @@ pub struct Placement {
 
 impl Placement {
     /// `pixel_aspect` is a frame pixel's width over its height. `crop_fraction` is the share of the
-    /// frame's short side that a centre crop keeps.
+    /// region's short side that a centre crop keeps.
     pub fn new(
         resize: Resize,
         crop_fraction: f32,
-        frame: Size,
+        region: impl Into<Region>,
         pixel_aspect: f32,
         input: Size,
     ) -> Self {
-        let true_size = [f64::from(frame.width) * f64::from(pixel_aspect), f64::from(frame.height)];
+        let region @ Region { size, .. } = region.into();
+        let true_size = [f64::from(size.width) * f64::from(pixel_aspect), f64::from(size.height)];
         let ratios =
             [f64::from(input.width) / true_size[0], f64::from(input.height) / true_size[1]];
         // The nudge keeps a side that should fill the input from truncating to one pixel less.
@@ -142,27 +186,27 @@ impl Placement {
             Resize::LetterboxTopLeft => (0, 0),
             _ => (centre(input.width, scaled.width), centre(input.height, scaled.height)),
         };
-        Self { frame, left, top, scaled }
+        Self { region, left, top, scaled }
     }
 
     /// Frame pixels per input pixel, across and down.
     pub fn step(&self) -> [f32; 2] {
         [
-            self.frame.width as f32 / self.scaled.width as f32,
-            self.frame.height as f32 / self.scaled.height as f32,
+            self.region.size.width as f32 / self.scaled.width as f32,
+            self.region.size.height as f32 / self.scaled.height as f32,
         ]
     }
 
-    /// A point of the network's input, in frame pixels and clipped to the frame.
+    /// A point of the network's input, in frame pixels and clipped to the region.
     pub fn point_in_frame(&self, [x, y]: [f32; 2]) -> [f32; 2] {
-        let [across, down] = self.step();
+        let ([across, down], Region { origin, size, .. }) = (self.step(), self.region);
         [
-            ((x - self.left as f32) * across).clamp(0.0, self.frame.width as f32),
-            ((y - self.top as f32) * down).clamp(0.0, self.frame.height as f32),
+            origin[0] as f32 + ((x - self.left as f32) * across).clamp(0.0, size.width as f32),
+            origin[1] as f32 + ((y - self.top as f32) * down).clamp(0.0, size.height as f32),
         ]
     }
 
-    /// A box (x1, y1, x2, y2) of the network's input, in frame pixels and clipped to the frame.
+    /// A box (x1, y1, x2, y2) of the network's input, in frame pixels and clipped to the region.
     pub fn box_in_frame(&self, [x1, y1, x2, y2]: [f32; 4]) -> [f32; 4] {
         let ([x1, y1], [x2, y2]) = (self.point_in_frame([x1, y1]), self.point_in_frame([x2, y2]));
         [x1, y1, x2, y2]
@@ -179,6 +223,23 @@ pub fn iou(a: [f32; 4], b: [f32; 4]) -> f32 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn any_box_gives_a_region_inside_the_frame_to_which_results_map_back() {
+        let mut rng = fastrand::Rng::with_seed(2);
+        for _ in 0..2_000 {
+            let frame = Size::new(rng.u32(1..50), rng.u32(1..50));
+            let edge = |()| if rng.u8(..20) == 0 { f64::NAN } else { rng.f64() * 70.0 - 10.0 };
+            let region = Region::of_box(frame, [(); 4].map(edge));
+            let [across, down] = [0, 1].map(|axis| region.range(axis));
+            assert!(
+                region.size.area() > 0 && across.end <= frame.width && down.end <= frame.height
+            );
+            let placement = Placement::new(Resize::Letterbox, 1.0, region, 1.0, Size::new(64, 64));
+            let edges = [across.start, down.start, across.end, down.end].map(|edge| edge as f32);
+            assert_eq!(placement.box_in_frame([-1.0, -1.0, 65.0, 65.0]), edges);
+        }
+    }
 
     #[test]
     fn a_placement_keeps_the_shape_and_maps_its_corners_to_the_frames() {

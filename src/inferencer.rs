@@ -1,51 +1,25 @@
 //! Inference on the program's own frames: start one, ask whether it is done, or wait for it.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use crate::backend::{Backend, Extras, Inferred};
+use crate::backend::{Answer, Backend, Crop, Executor, Extras, Request};
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::frame::{FrameMeta, Staged};
-use crate::geometry::Size;
+use crate::frame::{FrameMeta, GpuContext, Image};
+use crate::geometry::Region;
 use crate::launch::{self, Launched};
 use crate::layout::Layout;
-use crate::model::Interpreter;
+use crate::model::{Decoding, Interpreter, ModelSpec};
 use crate::pipeline::blank_report;
 use crate::pool::Pool;
 use crate::report::{FrameReport, rounded};
 use crate::telemetry::Heartbeat;
 
 const SOURCE_NAME: &str = "frames";
-
-/// A picture in the program's memory.
-#[derive(Debug, Clone, Copy)]
-pub struct Image<'a> {
-    layout: Layout,
-    bytes: &'a [u8],
-}
-
-impl<'a> Image<'a> {
-    /// Three bytes a pixel, red first, with `stride` bytes from one row to the next.
-    pub fn rgb(size: Size, stride: usize, bytes: &'a [u8]) -> Result<Self> {
-        let mut layout = Layout::rgb(size);
-        if stride < layout.components[0].stride {
-            return Err(Error::usage(format!(
-                "a stride of {stride} bytes is less than a row of a {size} image"
-            )));
-        }
-        layout.components.iter_mut().for_each(|component| component.stride = stride);
-        layout.check(bytes.len()).map(|()| Self { layout, bytes })
-    }
-
-    /// Like [`Image::rgb`] with blue first, as OpenCV keeps pictures.
-    pub fn bgr(size: Size, stride: usize, bytes: &'a [u8]) -> Result<Self> {
-        let mut image = Self::rgb(size, stride, bytes)?;
-        image.layout.components.reverse();
-        Ok(image)
-    }
-}
+/// The longest single wait for the back end.
+const POLL: Duration = Duration::from_secs(1);
 
 /// Names one started inference. Dropping it discards the result.
 #[derive(Debug)]
@@ -67,12 +41,21 @@ pub struct Ticket(Arc<u64>);
 /// # Ok::<(), framepipe::Error>(())
 /// ```
 pub struct Inferencer {
-    backend: Box<dyn Backend>,
+    executor: Executor<Started>,
     interpreter: Interpreter,
     pool: Pool,
+    gpu: Option<GpuContext>,
+    roi: Option<[f64; 4]>,
     started: u64,
-    running: VecDeque<Weak<u64>>,
-    finished: HashMap<u64, (Weak<u64>, Result<FrameReport>)>,
+    /// By number, each ticket and its result, once there is one.
+    tickets: HashMap<u64, (Weak<u64>, Option<Result<FrameReport>>)>,
+}
+
+/// What it takes to make a report of an answer.
+struct Started {
+    meta: FrameMeta,
+    layout: Layout,
+    region: Region,
 }
 
 impl Inferencer {
@@ -80,79 +63,87 @@ impl Inferencer {
     pub fn new(config: &Config) -> Result<Self> {
         let Launched { backend, specs } =
             launch::open_checked(config, Extras::default(), None, &Heartbeat::default())?;
+        Ok(Self::on(backend, &specs, config))
+    }
+
+    pub(crate) fn on(backend: Box<dyn Backend>, specs: &[ModelSpec], config: &Config) -> Self {
         let capacity = backend.capacity();
-        Ok(Self {
-            backend,
-            interpreter: Interpreter::new(&specs),
-            pool: Pool::new(capacity.jobs + 1, capacity.allocator),
+        Self {
+            executor: Executor::new([backend]),
+            interpreter: Interpreter::new(specs),
+            // The back end's room is the bound here, so a slot is held only during the copy.
+            pool: Pool::new(1, capacity.allocator),
+            gpu: capacity.gpu,
+            roi: config.roi,
             started: 0,
-            running: VecDeque::new(),
-            finished: HashMap::new(),
-        })
+            tickets: HashMap::new(),
+        }
     }
 
     /// Copies `image`, queues it and returns. It waits only while the back end is full, which takes
     /// two or more unfinished inferences.
     pub fn start(&mut self, image: Image<'_>) -> Result<Ticket> {
-        let meta = FrameMeta::loose(self.started, image.layout);
-        let mut slot = loop {
-            match self.pool.try_take().filter(|_| self.backend.room() > 0) {
-                Some(slot) => break slot,
-                None => self.collect(Duration::from_secs(1))?,
-            };
-        };
-        slot.fill(&image.bytes[..image.layout.span()])?;
-        self.backend.submit(vec![Staged { meta, device: None, slot }])?;
+        let meta =
+            FrameMeta { pts_ms: image.pts_ms().unwrap_or(0.0), ..FrameMeta::new(self.started) };
+        let lease = self.pool.try_take().ok_or_else(|| Error::failure("no slot is free"))?;
+        let crop = Crop::of(image.copy(lease, self.gpu.clone())?.0, self.roi);
         let ticket = Ticket(Arc::new(self.started));
-        self.running.push_back(Arc::downgrade(&ticket.0));
+        self.tickets.insert(self.started, (Arc::downgrade(&ticket.0), None));
         self.started += 1;
+        let tag = Started { meta, layout: *crop.frame.layout(), region: crop.region };
+        self.executor.push(Request { crop, model: 0, tag });
+        while !self.executor.submit() && self.executor.waiting() > 0 {
+            self.collect(POLL);
+        }
         Ok(ticket)
     }
 
     /// Whether [`Inferencer::wait`] would return at once. It never blocks.
     pub fn is_done(&mut self, ticket: &Ticket) -> Result<bool> {
-        while self.is_running(ticket) && self.collect(Duration::ZERO)? {}
+        while self.is_running(ticket) && self.collect(Duration::ZERO) {}
         Ok(!self.is_running(ticket))
     }
 
     /// Hands over the result, whose `frame` counts the inferences started, or `None` if it is not
-    /// ready within `timeout`. A result can be taken once.
+    /// ready within `timeout`. A result can be taken once. An inference that failed gives its
+    /// error here, and the others go on.
     pub fn wait(&mut self, ticket: &Ticket, timeout: Duration) -> Result<Option<FrameReport>> {
         let start = Instant::now();
         while !self.is_done(ticket)? {
             let Some(left) = timeout.checked_sub(start.elapsed()) else { return Ok(None) };
-            self.collect(left.min(Duration::from_secs(1)))?;
+            self.collect(left.min(POLL));
         }
-        let ours = self.finished.get(&ticket.0).is_some_and(|(holder, _)| ticket.is(holder));
-        match ours.then(|| self.finished.remove(&ticket.0)).flatten() {
-            Some((_, report)) => report.map(Some),
+        let ours = self.entry(ticket).is_some();
+        match ours.then(|| self.tickets.remove(&ticket.0)).flatten() {
+            Some((_, report)) => report.transpose(),
             None => Err(Error::usage(
                 "this ticket's result was taken already, or is another inferencer's",
             )),
         }
     }
 
+    fn entry(&self, ticket: &Ticket) -> Option<&Option<Result<FrameReport>>> {
+        let (holder, result) = self.tickets.get(&ticket.0)?;
+        std::ptr::eq(holder.as_ptr(), Arc::as_ptr(&ticket.0)).then_some(result)
+    }
+
     fn is_running(&self, ticket: &Ticket) -> bool {
-        self.running.iter().any(|holder| ticket.is(holder))
+        self.entry(ticket).is_some_and(Option::is_none)
     }
 
-    /// Files the oldest inference's result, if it finishes within `wait`.
-    fn collect(&mut self, wait: Duration) -> Result<bool> {
-        let Some(done) = self.backend.poll(wait)? else { return Ok(false) };
-        for Inferred { mut meta, outputs } in done.frames {
-            let mut report = blank_report(&SOURCE_NAME.into(), &mut meta);
-            let filled = self.interpreter.fill(&meta.layout, &outputs, &mut report);
+    /// Files the oldest job's results, if it finishes within `wait`.
+    fn collect(&mut self, wait: Duration) -> bool {
+        let Some(job) = self.executor.poll(wait) else { return false };
+        self.tickets.retain(|_, (holder, _)| holder.strong_count() > 0);
+        for Answer { tag: Started { meta, layout, region }, outputs } in job.answers {
+            let Some((_, result)) = self.tickets.get_mut(&meta.frame) else { continue };
+            let mut report = blank_report(&SOURCE_NAME.into(), &meta, layout.upright());
+            let filled = outputs
+                .and_then(|outputs| self.interpreter.fill(&layout, region, &outputs, &mut report))
+                .and_then(Decoding::into_result);
             report.latency_ms = rounded(meta.decoded.elapsed().as_secs_f64() * 1e3, 2);
-            let holder = self.running.pop_front().unwrap_or_default();
-            self.finished.insert(meta.frame, (holder, filled.map(|()| report)));
+            *result = Some(filled.map(|()| report));
         }
-        self.finished.retain(|_, (holder, _)| holder.strong_count() > 0);
-        Ok(true)
-    }
-}
-
-impl Ticket {
-    fn is(&self, holder: &Weak<u64>) -> bool {
-        std::ptr::eq(holder.as_ptr(), Arc::as_ptr(&self.0))
+        true
     }
 }

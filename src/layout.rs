@@ -98,6 +98,15 @@ impl Layout {
         if self.orientation.transpose { self.pixel_aspect.recip() } else { self.pixel_aspect }
     }
 
+    /// The upright frame's true shape in square pixels, with no side over `longest_side`.
+    pub fn true_size(&self, longest_side: u32) -> Size {
+        let upright = self.upright();
+        let (width, height) = (upright.width as f32 * self.upright_aspect(), upright.height as f32);
+        let scale = (longest_side.min(MAX_SIDE) as f32 / width.max(height)).min(1.0);
+        let [width, height] = [width, height].map(|side| ((side * scale).round() as u32).max(1));
+        Size::new(width, height)
+    }
+
     /// How many bytes, from the frame's start, hold its pixels.
     pub fn span(&self) -> usize {
         let end = |component: Component| {

@@ -1,9 +1,9 @@
-//! From a frame to a network's input tensor. This is the CPU twin of the kernel in
+//! From a region of a frame to a network's input tensor. This is the CPU twin of the kernel in
 //! `backend/cuda/kernels.cu`: both scale each component bilinearly, then convert the colour.
 
 use serde::{Deserialize, Serialize};
 
-use crate::geometry::{Placement, Resize, Size};
+use crate::geometry::{Placement, Region, Resize, Size};
 use crate::layout::{Component, Layout};
 use crate::reduce::Tap;
 
@@ -37,14 +37,8 @@ pub struct Preprocess {
 }
 
 impl Preprocess {
-    pub fn placement(&self, layout: &Layout) -> Placement {
-        Placement::new(
-            self.resize,
-            self.crop_fraction,
-            layout.upright(),
-            layout.upright_aspect(),
-            self.size,
-        )
+    pub fn placement(&self, layout: &Layout, region: Region) -> Placement {
+        Placement::new(self.resize, self.crop_fraction, region, layout.upright_aspect(), self.size)
     }
 
     /// For each channel, the weights of red, green, blue and 1.
@@ -67,20 +61,30 @@ impl Preprocess {
         if self.channels_last { (channels, 1) } else { (1, self.size.area()) }
     }
 
-    /// One frame's tensor. `layout` must have been checked against `bytes`.
-    pub fn apply(&self, layout: &Layout, bytes: &[u8]) -> Vec<f32> {
+    /// One region's tensor. `layout` must have been checked against `bytes`.
+    pub fn apply(&self, layout: &Layout, bytes: &[u8], region: Region) -> Vec<f32> {
+        self.apply_at(layout, bytes, &self.placement(layout, region))
+    }
+
+    /// The same, with the region wherever `placement` puts it.
+    pub fn apply_at(&self, layout: &Layout, bytes: &[u8], placement: &Placement) -> Vec<f32> {
         if layout.wide {
-            self.sample(layout, |at| f32::from(u16::from_le_bytes([bytes[at], bytes[at + 1]])))
+            let word = |at: usize| f32::from(u16::from_le_bytes([bytes[at], bytes[at + 1]]));
+            self.sample(layout, placement, word)
         } else {
-            self.sample(layout, |at| f32::from(bytes[at]))
+            self.sample(layout, placement, |at| f32::from(bytes[at]))
         }
     }
 
     /// Works a row and a step at a time, so that the colour arithmetic vectorises.
-    fn sample(&self, layout: &Layout, value: impl Fn(usize) -> f32) -> Vec<f32> {
-        let placement = self.placement(layout);
-        let (left, columns) = taps(layout, &placement, false, self.size.width);
-        let (top, rows) = taps(layout, &placement, true, self.size.height);
+    fn sample(
+        &self,
+        layout: &Layout,
+        placement: &Placement,
+        value: impl Fn(usize) -> f32,
+    ) -> Vec<f32> {
+        let (left, columns) = taps(layout, placement, false, self.size.width);
+        let (top, rows) = taps(layout, placement, true, self.size.height);
         let (mixer, (pixel_stride, channel_stride)) = (self.mixer(), self.strides());
         let width = self.size.width as usize;
         let mut tensor = vec![0.0; self.size.area() * mixer.len()];
@@ -120,10 +124,11 @@ impl Preprocess {
 /// The first of the input's `count` rows (if `down`) or columns that the frame covers, and for each
 /// component its neighbours there as byte offsets. A row's and a column's add up to an address.
 fn taps(layout: &Layout, placement: &Placement, down: bool, count: u32) -> (usize, [Vec<Tap>; 3]) {
+    let (frame, inside) = (placement.region.frame, placement.region.range(down.into()));
     let (start, scaled, side, flip) = if down {
-        (placement.top, placement.scaled.height, placement.frame.height, layout.orientation.flip_y)
+        (placement.top, placement.scaled.height, frame.height, layout.orientation.flip_y)
     } else {
-        (placement.left, placement.scaled.width, placement.frame.width, layout.orientation.flip_x)
+        (placement.left, placement.scaled.width, frame.width, layout.orientation.flip_x)
     };
     let step = placement.step()[usize::from(down)];
     let stored_down = down != layout.orientation.transpose;
@@ -140,6 +145,7 @@ fn taps(layout: &Layout, placement: &Placement, down: bool, count: u32) -> (usiz
     let covered = i64::from(start).max(0)..(i64::from(start) + i64::from(scaled)).min(count.into());
     let position = |index: i64| {
         let position = ((index - i64::from(start)) as f32 + 0.5) * step;
+        let position = inside.start as f32 + position.clamp(0.5, inside.len() as f32 - 0.5);
         if flip { side as f32 - position } else { position }
     };
     let along = |component| covered.clone().map(|index| tap(position(index), component)).collect();
@@ -171,7 +177,8 @@ mod tests {
                 mean: [1.0, 2.0, 3.0],
                 std: [2.0, 4.0, 8.0],
             };
-            let (tensor, Size { width, height }) = (how.apply(&layout, &bytes), how.size);
+            let (tensor, Size { width, height }) =
+                (how.apply(&layout, &bytes, how.size.into()), how.size);
             let (x, y, c) = (rng.u32(..width), rng.u32(..height), rng.usize(..3));
             let pixel = (y * width + x) as usize;
             let found =
@@ -182,6 +189,34 @@ mod tests {
             let (x, y) = if turn.transpose { (y, x) } else { (x, y) };
             let value = f32::from(bytes[(y * stored.width + x) as usize * 3 + 2 - c]);
             assert_eq!(found, (value * 0.5 - how.mean[c]) / how.std[c], "{turn:?}");
+        }
+    }
+
+    #[test]
+    fn a_region_gives_the_tensor_of_the_picture_cut_out() {
+        let mut rng = fastrand::Rng::with_seed(2);
+        for _ in 0..200 {
+            let size = Size::new(rng.u32(1..20), rng.u32(1..20));
+            let bytes: Vec<_> = (0..size.area() * 3).map(|_| rng.u8(..)).collect();
+            let region = Region::of_box(size, [(); 4].map(|()| rng.f64() * 20.0));
+            let pixels =
+                region.range(1).flat_map(|y| region.range(0).map(move |x| y * size.width + x));
+            let cut: Vec<_> =
+                pixels.flat_map(|at| bytes[at as usize * 3..][..3].to_vec()).collect();
+            let how = Preprocess {
+                size: Size::new(rng.u32(1..24), rng.u32(1..24)),
+                channels_last: false,
+                channels: Channels::Rgb,
+                resize: [Resize::Letterbox, Resize::Stretch, Resize::CenterCrop][rng.usize(..3)],
+                crop_fraction: 1.0,
+                pad: 114.0,
+                scale: 1.0,
+                mean: [0.0; 3],
+                std: [1.0; 3],
+            };
+            let found = how.apply(&Layout::rgb(size), &bytes, region);
+            let expected = how.apply(&Layout::rgb(region.size), &cut, region.size.into());
+            assert!(found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 0.01), "{region:?}");
         }
     }
 }

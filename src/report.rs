@@ -59,6 +59,15 @@ pub struct FrameReport {
     pub events: Vec<Event>,
 }
 
+impl FrameReport {
+    /// A report about the same frame in which nothing was found.
+    pub(crate) fn without_findings(&self) -> Self {
+        let Self { v, frame, pts_ms, epoch, width, height, .. } = *self;
+        let (source, time) = (self.source.clone(), self.time.clone());
+        Self { v, source, frame, pts_ms, time, epoch, width, height, ..Self::default() }
+    }
+}
+
 fn is_zero(value: &u32) -> bool {
     *value == 0
 }

@@ -1,11 +1,14 @@
-//! Small tools for threads: a stop signal, and locking that outlives a panic.
+//! Small tools for threads: a stop signal, and what to do about a panic.
 
-use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
+
+use crate::error::{Context, Error, Result};
 
 /// Asks a run to end: sources stop, and the later stages finish what they hold.
 /// Clones share one signal.
@@ -14,12 +17,14 @@ pub struct Stop {
     open: Arc<Mutex<Option<Sender<()>>>>,
     raised: Arc<AtomicBool>,
     closed: Receiver<()>,
+    children: Arc<Mutex<Vec<Stop>>>,
 }
 
 impl Default for Stop {
     fn default() -> Self {
         let (open, closed) = crossbeam_channel::bounded(0);
-        Self { open: Arc::new(Mutex::new(Some(open))), raised: Arc::default(), closed }
+        let open = Arc::new(Mutex::new(Some(open)));
+        Self { open, raised: Arc::default(), closed, children: Arc::default() }
     }
 }
 
@@ -28,6 +33,19 @@ impl Stop {
     pub fn raise(&self) {
         self.raised.store(true, Ordering::Release);
         lock(&self.open).take();
+        lock(&self.children).drain(..).for_each(|child| child.raise());
+    }
+
+    /// A signal that is raised with this one, and can be raised alone.
+    pub(crate) fn child(&self) -> Self {
+        let (child, mut children) = (Self::default(), lock(&self.children));
+        children.retain(|other| !other.is_raised());
+        if self.is_raised() {
+            child.raise()
+        } else {
+            children.push(child.clone())
+        }
+        child
     }
 
     /// Raises the signal when the result is dropped, as it is on a panic too.
@@ -65,7 +83,25 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The message of a caught panic, if it had one.
-pub(crate) fn panic_text(panic: &(dyn Any + Send)) -> Option<&str> {
-    panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied())
+/// Turns a panic in `work` into an error that names it as `what`.
+pub(crate) fn catch_panic<T>(what: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(panic.downcast_ref().copied()).unwrap_or("no message");
+        Err(Error::failure(format!("{what} panicked: {text}")))
+    })
+}
+
+/// Starts a thread whose name may be a user's text.
+pub(crate) fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<JoinHandle<T>> {
+    let thread = std::thread::Builder::new().name(name.escape_debug().to_string());
+    thread.spawn(work).context("cannot start a thread")
+}
+
+/// Waits for a thread, and passes its panic on.
+pub(crate) fn join<T>(thread: JoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|panic| resume_unwind(panic))
 }

@@ -1,6 +1,7 @@
 //! From detections to answers: track ids, events at lines and zones, and running totals.
 
 mod check;
+mod found;
 mod rule;
 mod shapes;
 mod tally;
@@ -10,6 +11,7 @@ mod tests;
 use std::sync::Arc;
 
 pub use check::check_rules;
+pub use found::FoundCounter;
 use rule::{Foot, Move, Passage, Rule};
 use tally::Tally;
 
@@ -56,6 +58,11 @@ impl Scene {
     /// saved reports give the same again.
     pub fn update(&mut self, report: &mut FrameReport) {
         report.events.clear();
+        if report.lost {
+            self.last = None;
+            let ended = self.tracker.end_all();
+            return self.leave_zones(ended, report);
+        }
         let elapsed_ms = match self.last.replace((report.epoch, report.pts_ms)) {
             Some((epoch, pts_ms)) if epoch == report.epoch && pts_ms <= report.pts_ms => {
                 report.pts_ms - pts_ms

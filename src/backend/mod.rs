@@ -1,13 +1,17 @@
-//! Where the models run. A back end takes frames by value and gives their slots back only when it
-//! has finished reading them.
+//! Where the models run. The [`Executor`] batches requests, and a back end runs each batch as a
+//! job, holding its frames until it has finished reading them.
 
 pub mod cpu;
 pub mod cuda;
+mod executor;
 
 use std::time::{Duration, Instant};
 
+pub use executor::{Answer, Executor, Job, Request};
+
 use crate::error::Result;
-use crate::frame::{FrameMeta, SharedContext, Staged};
+use crate::frame::{Frame, GpuContext};
+use crate::geometry::Region;
 use crate::pool::Allocator;
 use crate::reduce::ModelOutputs;
 
@@ -16,27 +20,42 @@ use crate::reduce::ModelOutputs;
 pub struct Capacity {
     /// `tensorrt` or `cpu`.
     pub name: &'static str,
-    /// The most frames in one job.
+    /// The most crops in one job.
     pub batch: usize,
     /// The most jobs at once.
     pub jobs: usize,
-    /// Makes the memory of the sources' slots.
+    /// Makes the memory of the sources' frames.
     pub allocator: Allocator,
     /// Where hardware decoders may leave their frames.
-    pub gpu: Option<SharedContext>,
+    pub gpu: Option<GpuContext>,
 }
 
-/// Runs batches of frames through the models.
+/// A region of a frame: one row of a batch. A whole frame, a tile and an object are all crops.
+#[derive(Clone)]
+pub struct Crop {
+    pub frame: Frame,
+    pub region: Region,
+}
+
+impl Crop {
+    /// `roi` is in fractions of the frame.
+    pub fn of(frame: Frame, roi: Option<[f64; 4]>) -> Self {
+        Self { region: Region::of_fractions(frame.size(), roi), frame }
+    }
+}
+
+/// Runs batches of crops through models that all see the same crop. An error is that of one job:
+/// the job is gone, and the back end takes others.
 pub trait Backend: Send {
     fn capacity(&self) -> Capacity;
 
-    /// The most frames that `submit` takes now; 0 while it is full.
+    /// The most crops that `submit` takes now; 0 while it is full.
     fn room(&self) -> usize;
 
-    /// Queues from 1 to `room` frames and returns at once.
-    fn submit(&mut self, frames: Vec<Staged>) -> Result<()>;
+    /// Queues from 1 to `room` crops and returns at once.
+    fn submit(&mut self, crops: Vec<Crop>) -> Result<()>;
 
-    /// The oldest job, if it finishes within `wait`. Its frames' slots are free again.
+    /// The oldest job, if it finishes within `wait`. It has let go of its frames.
     fn poll(&mut self, wait: Duration) -> Result<Option<Done>>;
 }
 
@@ -46,28 +65,11 @@ pub fn poll_interval(age: Duration) -> Duration {
     (age / 16).clamp(Duration::from_micros(40), Duration::from_millis(2))
 }
 
-/// Runs `frames` as one job on an idle back end, and waits for it.
-pub fn run_job(backend: &mut dyn Backend, frames: Vec<Staged>) -> Result<Done> {
-    backend.submit(frames)?;
-    loop {
-        if let Some(done) = backend.poll(Duration::from_secs(1))? {
-            return Ok(done);
-        }
-    }
-}
-
-/// A finished job.
+/// What a back end made of a job.
 pub struct Done {
-    /// In the order submitted.
-    pub frames: Vec<Inferred>,
+    /// For each crop in the order submitted, each model's outputs in the order of the specs.
+    pub outputs: Vec<Vec<ModelOutputs>>,
     pub timing: Timing,
-}
-
-/// One frame and what each model made of it.
-pub struct Inferred {
-    pub meta: FrameMeta,
-    /// In the order of the models' specs.
-    pub outputs: Vec<ModelOutputs>,
 }
 
 /// Where a job's time went.
@@ -76,12 +78,12 @@ pub struct Timing {
     /// Which of the back end's parallel lanes ran it.
     pub lane: usize,
     /// Empty unless the back end was asked to time its work.
-    pub spans: Vec<Span>,
+    pub steps: Vec<Step>,
 }
 
 /// One step of a job, on the host's clock.
 #[derive(Debug, Clone, Copy)]
-pub struct Span {
+pub struct Step {
     pub phase: Phase,
     pub start: Instant,
     pub end: Instant,
@@ -101,7 +103,7 @@ pub enum Phase {
 /// What a caller wants of a back end beyond the config.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Extras {
-    /// Fill in [`Timing::spans`].
+    /// Fill in [`Timing::steps`].
     pub timed: bool,
     /// Fill in [`ModelOutputs::whole`].
     pub keep_tensors: bool,

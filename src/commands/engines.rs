@@ -8,8 +8,9 @@ use crate::backend::cuda::{Engines, Machine};
 use crate::config::Config;
 use crate::error::{Context, Error, Result};
 use crate::files::write_atomically;
+use crate::launch;
 use crate::model::{Format, ModelSpec};
-use crate::{launch, sink};
+use crate::sink::Paths;
 
 /// Builds the engines that a run of `config` would use, unless they are cached, and returns their
 /// paths in the cache. `output` gets a copy of the plan, for a config with one model.
@@ -24,11 +25,9 @@ pub fn build(config: &Config, output: Option<&Path>) -> Result<Vec<PathBuf>> {
     if output.is_some() && models.files().len() > 1 {
         return Err(Error::usage("-o holds one plan, but the config has several models"));
     }
-    sink::check_paths(
-        &Config::default(),
-        &config.files_read().collect::<Vec<_>>(),
-        output.as_slice(),
-    )?;
+    // The plan is checked and claimed as a run's summary would be.
+    let with_plan = Config { summary: output.map(Path::to_owned), ..config.without_outputs() };
+    let _claim = Paths::new(&with_plan, &[], &[])?;
     let machine =
         Machine::open(config.device).context("an engine is built on the GPU that will run it")?;
     let plans: Vec<_> = Engines::load(&machine, &models, config, true)?

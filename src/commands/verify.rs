@@ -2,15 +2,14 @@
 
 use std::path::Path;
 
-use crate::backend::cuda::{Engines, Machine, pixels_on_host};
+use crate::backend::cuda::{Engines, Machine};
 use crate::backend::{Backend, Extras};
 use crate::config::Config;
 use crate::error::{Context, Error, Result};
-use crate::launch::{self, Agreement, Referee};
+use crate::launch::{self, Agreement, CpuReference};
 use crate::model::Format;
-use crate::pipeline::{Sources, with_sources};
+use crate::pipeline::{open_sources, read_frames};
 use crate::progress;
-use crate::sync::Stop;
 
 /// Per source, unless the config sets `max_frames`.
 const FRAMES: u64 = 50;
@@ -19,8 +18,8 @@ const FRAMES: u64 = 50;
 /// CPU. A model that is an `.engine` file needs the ONNX file that it was made from as `reference`.
 pub fn verify(config: &Config, reference: Option<&Path>) -> Result<Agreement> {
     let max_frames = config.max_frames.or(Some(FRAMES));
-    let config = &Config { max_frames, serial: true, ..config.clone() };
-    let sources = Sources::plan(config)?;
+    let config = &Config { max_frames, serial: true, ..config.without_outputs() };
+    let sources = open_sources(config)?;
     let models = launch::models(config)?;
     let mut on_cpu = config.clone();
     match (reference, on_cpu.models.as_mut_slice()) {
@@ -44,16 +43,16 @@ pub fn verify(config: &Config, reference: Option<&Path>) -> Result<Agreement> {
     let engines = Engines::load(&machine, &models, config, false)?;
     let mut backend =
         engines.start(config, Extras { keep_tensors: true, ..Extras::default() }, None)?;
-    let mut referee = Referee::new(&references, &on_cpu, &engines.specs)?;
+    let mut cpu = CpuReference::new(&references, &on_cpu, &engines.specs)?;
     let bar = progress::bar(None, "{spinner} {pos} frames compared");
-    with_sources(config, sources.producers(), &backend.capacity(), &Stop::default(), |frames| {
-        bar.wrap_iter(frames.iter()).try_for_each(|frame| {
-            referee.judge(&mut backend, frame.meta.layout, &pixels_on_host(&machine.gpu, &frame)?)
-        })
+    read_frames(config, sources, &backend.capacity(), |frames| {
+        bar.wrap_iter(frames.iter()).try_for_each(|frame| cpu.compare(&mut backend, &frame.crop))
     })?;
-    sources.require_frames()?;
 
-    let agreement = referee.agreement;
+    let agreement = cpu.agreement;
+    if let Some(error) = cpu.passed_over.filter(|_| agreement.frames() == 0) {
+        return Err(error).context("on the CPU");
+    }
     if let Some(agrees) = agreement.verdict() {
         engines.plans().try_for_each(|plan| plan.record_check(agrees))?;
     }

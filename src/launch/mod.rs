@@ -1,14 +1,14 @@
 //! From a config to a working back end: which one, and whether to trust it.
 
 mod agreement;
-mod probation;
-mod referee;
+mod fp16_check;
+mod reference;
 
 use std::sync::Arc;
 
 pub use agreement::Agreement;
-use probation::{Probation, Trial};
-pub use referee::Referee;
+use fp16_check::{CheckedBackend, Fp16Check};
+pub use reference::CpuReference;
 
 use crate::backend::cpu::{self, CpuBackend};
 use crate::backend::cuda::{AfterInference, Engines, Machine, has_nvidia_gpu};
@@ -63,8 +63,8 @@ pub fn choose(config: &Config, models: &ModelSet) -> Result<Option<Machine>> {
     Ok(Some(machine))
 }
 
-/// Opens the back end for a run. FP16 engines that were never compared with the CPU are on
-/// probation for their first frames.
+/// Opens the back end for a run. FP16 engines that were never compared with the CPU are
+/// checked against it on their first frames.
 pub fn open_checked(
     config: &Config,
     extras: Extras,
@@ -87,22 +87,28 @@ pub fn open_checked(
         return Ok(Launched { backend: Box::new(backend), specs });
     }
 
-    let referee = match after {
+    let reference = match after {
         Some(_) => Err(Error::failure("the CPU cannot repeat the work queued after inference")),
-        None => cpu::runtime(false).and_then(|_| Referee::new(&models, config, &specs)),
+        None => cpu::runtime(false).and_then(|_| CpuReference::new(&models, config, &specs)),
     };
-    let referee = referee.inspect_err(|reason| {
-        log::info!("the FP16 engine has not been compared with the CPU, which `framepipe verify` does: {reason}");
-    });
+    let reference = match reference {
+        Ok(reference) => reference,
+        Err(reason) => {
+            log::info!(
+                "the FP16 engine has not been compared with the CPU, which `framepipe verify` does: {reason}"
+            );
+            return Ok(Launched { backend: Box::new(backend), specs });
+        }
+    };
     let config = config.clone();
-    let trial = referee.ok().map(|referee| Trial {
-        referee,
-        plans,
-        machine: machine.clone(),
-        reopen: Box::new(move || {
-            Engines::load(&machine, &models, &config, true)?.start(&config, extras, None)
+    let check = Fp16Check {
+        reference,
+        record: Box::new(move |agrees| plans.iter().try_for_each(|plan| plan.record_check(agrees))),
+        rebuild: Box::new(move || {
+            let engines = Engines::load(&machine, &models, &config, true)?;
+            Ok(Box::new(engines.start(&config, extras, None)?))
         }),
         heartbeat: heartbeat.clone(),
-    });
-    Ok(Launched { backend: Box::new(Probation { backend: Some(backend), trial }), specs })
+    };
+    Ok(Launched { backend: Box::new(CheckedBackend::new(Box::new(backend), check)), specs })
 }

@@ -1,8 +1,11 @@
 //! From the models' outputs to a frame's results.
 
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
 use super::decode::Frame;
 use super::spec::ModelSpec;
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
+use crate::geometry::Region;
 use crate::layout::Layout;
 use crate::reduce::ModelOutputs;
 use crate::report::FrameReport;
@@ -10,12 +13,29 @@ use crate::report::FrameReport;
 /// A model that has scored nothing by then gets a warning.
 const TRIAL_FRAMES: u64 = 30;
 
-/// Decodes each frame's outputs.
+/// Decodes each region's outputs. One serves all of a run's threads.
 pub struct Interpreter {
     specs: Vec<ModelSpec>,
-    /// For each model, whether all its scores so far were exactly zero.
-    all_zero: Vec<bool>,
-    frames: u64,
+    /// For each model, whether any score so far was not exactly zero.
+    has_scored: Vec<AtomicBool>,
+    decoded: AtomicU64,
+}
+
+/// What came of outputs that were laid out as their family says.
+#[must_use]
+pub enum Decoding {
+    Done,
+    /// They hold NaN or infinity, which may be this one picture's doing. The report is of no use.
+    NonFinite(Error),
+}
+
+impl Decoding {
+    pub fn into_result(self) -> Result<()> {
+        match self {
+            Self::Done => Ok(()),
+            Self::NonFinite(error) => Err(error),
+        }
+    }
 }
 
 impl Interpreter {
@@ -26,41 +46,59 @@ impl Interpreter {
                 spec.name
             );
         }
-        Self { specs: specs.to_vec(), all_zero: vec![true; specs.len()], frames: 0 }
+        let has_scored = specs.iter().map(|_| AtomicBool::default()).collect();
+        Self { specs: specs.to_vec(), has_scored, decoded: AtomicU64::default() }
+    }
+
+    /// Whether any outputs so far were finite.
+    pub fn has_decoded(&self) -> bool {
+        self.decoded.load(Relaxed) > 0
     }
 
     /// Adds each model's detections, weak detections, top classes and raw tensors to `report`.
     pub fn fill(
-        &mut self,
+        &self,
         layout: &Layout,
+        region: Region,
         outputs: &[ModelOutputs],
         report: &mut FrameReport,
-    ) -> Result<()> {
-        self.frames += 1;
+    ) -> Result<Decoding> {
         let several = self.specs.len() > 1;
-        for ((spec, outputs), all_zero) in self.specs.iter().zip(outputs).zip(&mut self.all_zero) {
+        for ((spec, outputs), has_scored) in self.specs.iter().zip(outputs).zip(&self.has_scored) {
             let mut frame = Frame {
                 fetched: &outputs.fetched,
                 input: spec.view.size,
-                placement: spec.view.placement(layout),
+                placement: spec.view.placement(layout, region),
                 limits: &spec.limits,
                 labels: &spec.labels,
                 model: several.then_some(&spec.name),
                 report,
                 // Without classes there are no scores to warn about.
                 scored: spec.labels.is_empty(),
+                non_finite: false.into(),
             };
-            spec.decoder.decode(&mut frame).with_context(|| format!("model {}", spec.name))?;
-            *all_zero &= !frame.scored;
-            if *all_zero && self.frames == TRIAL_FRAMES {
-                log::warn!(
-                    "model {}: all scores are zero in the first {TRIAL_FRAMES} frames; the export or its \
-                     quantisation may be broken, or the family, preprocessing or precision wrong (see \
-                     `framepipe inspect` and `framepipe verify`)",
-                    spec.name
-                );
+            match spec.decoder.decode(&mut frame).with_context(|| format!("model {}", spec.name)) {
+                Err(error) if frame.non_finite.get() => return Ok(Decoding::NonFinite(error)),
+                decoded => decoded?,
             }
+            has_scored.fetch_or(frame.scored, Relaxed);
         }
-        Ok(())
+        if self.decoded.fetch_add(1, Relaxed) + 1 == TRIAL_FRAMES {
+            self.warn_of_zeros();
+        }
+        Ok(Decoding::Done)
+    }
+
+    fn warn_of_zeros(&self) {
+        for (spec, _) in
+            self.specs.iter().zip(&self.has_scored).filter(|(_, has)| !has.load(Relaxed))
+        {
+            log::warn!(
+                "model {}: all scores are zero in the first {TRIAL_FRAMES} frames; the export or its \
+                 quantisation may be broken, or the family, preprocessing or precision wrong (see \
+                 `framepipe inspect` and `framepipe verify`)",
+                spec.name
+            );
+        }
     }
 }

@@ -17,7 +17,7 @@ mod zoo;
 
 pub use families::family_names;
 pub use file::{Format, ModelFile};
-pub use interpreter::Interpreter;
+pub use interpreter::{Decoding, Interpreter};
 pub use set::{FixInputs, ModelSet, files_read};
 pub use spec::{Feed, ModelSpec};
 pub use zoo::sha256_hex;

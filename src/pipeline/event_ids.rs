@@ -7,22 +7,25 @@ use crate::report::FrameReport;
 
 /// An id is a mark, a hyphen and a number that counts from 1 under that mark.
 pub struct EventIds {
-    /// The mark of the whole run, which a subscriber needs to tell one run from the next. Without
-    /// it each source's mark comes from its name, so that a recording always gives the same results.
-    run: Option<String>,
+    /// The run's random mark, which tells its events from those of the next run.
+    run: String,
+    /// Unless its events are published, a recording's mark comes from its name instead, so that it
+    /// always gives the same results.
+    is_published: bool,
     made: HashMap<String, u64>,
 }
 
 impl EventIds {
-    pub fn new(differ_between_runs: bool) -> Self {
-        let run = differ_between_runs.then(|| format!("{:08x}", fastrand::u32(..)));
-        Self { run, made: HashMap::new() }
+    pub fn new(is_published: bool) -> Self {
+        Self { run: format!("{:08x}", fastrand::u32(..)), is_published, made: HashMap::new() }
     }
 
     pub fn number(&mut self, report: &mut FrameReport) {
         for event in &mut report.events {
-            let by_name = || sha256_hex(report.source.as_bytes())[..8].to_owned();
-            let mark = self.run.clone().unwrap_or_else(by_name);
+            let mark = match self.is_published || report.time.is_some() {
+                true => self.run.clone(),
+                false => sha256_hex(report.source.as_bytes())[..8].to_owned(),
+            };
             let made = self.made.entry(mark.clone()).or_default();
             *made += 1;
             event.id = Some(format!("{mark}-{made}").into());

@@ -1,42 +1,51 @@
-//! The whole pipeline: sources, a back end, postprocessing and sinks, each on its own thread.
+//! The whole pipeline: sources, the executor, a stage for each source, and sinks.
 
+mod builder;
+mod control;
 mod event_ids;
-mod infer;
-mod post;
+mod frames;
+mod outputs;
+mod own_source;
 mod reorder;
 mod results;
-mod sources;
-mod stages;
+mod stage;
+mod supervisor;
 #[cfg(test)]
 mod tests;
+mod threads;
+mod timeline;
 
+use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use post::{Post, blank_report};
+pub use builder::Builder;
+use builder::Parts;
+pub use control::Control;
+pub(crate) use control::Opened;
+pub(crate) use frames::read_frames;
+pub use own_source::Source;
 pub use results::Results;
-pub(crate) use sources::Sources;
-pub(crate) use stages::with_sources;
+pub(crate) use stage::{Batch, Stage, blank_report};
+use threads::Run;
+use timeline::Timeline;
 
 use crate::backend::Extras;
 use crate::backend::cuda::AfterInference;
 use crate::config::Config;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::launch::{self, Launched};
+use crate::model::Interpreter;
 use crate::report::Summary;
-use crate::sink::{self, Audience, Sink};
-use crate::sync::Stop;
-use crate::telemetry::{Heartbeat, Monitor};
+use crate::sink::{self, Sink};
+use crate::sync::{Stop, lock};
+use crate::telemetry::Monitor;
 use crate::{analytics, service};
 
 /// A run with its models loaded, ready to start.
 ///
 /// ```no_run
-/// use framepipe::config::{Config, ModelConfig, SourceConfig};
-///
-/// let mut config = Config::default();
-/// config.sources = vec![SourceConfig::new("street.mp4")];
-/// config.models = vec![ModelConfig::new("yolox_nano.onnx")];
-/// for report in framepipe::Pipeline::new(config)?.results() {
+/// let pipeline = framepipe::Pipeline::builder().model("yolox_nano.onnx").source("street.mp4").build()?;
+/// for report in pipeline.results() {
 ///     let report = report?;
 ///     println!("frame {}: {} objects", report.frame, report.detections.len());
 /// }
@@ -44,17 +53,23 @@ use crate::{analytics, service};
 /// ```
 pub struct Pipeline {
     config: Config,
-    sources: Sources,
+    sources: Opened,
     launched: Launched,
+    sinks: Vec<Box<dyn Sink>>,
     stop: Stop,
-    heartbeat: Heartbeat,
 }
 
 impl Pipeline {
     /// Checks the config and loads the models. The first time, that can mean a download and an
     /// engine build of several minutes.
     pub fn new(config: Config) -> Result<Self> {
-        Self::open(config, None)
+        require_source(&config)?;
+        Self::open(config, Parts::default())
+    }
+
+    /// For a pipeline with sources or sinks of your own, or without a config.
+    pub fn builder() -> Builder {
+        Builder::default()
     }
 
     /// Like [`Pipeline::new`], with GPU work of your own queued behind each model.
@@ -63,33 +78,35 @@ impl Pipeline {
         config: Config,
         work: impl AfterInference + 'static,
     ) -> Result<Self> {
-        Self::open(config, Some(Arc::new(work)))
+        require_source(&config)?;
+        Self::builder().config(config).after_inference(work).build()
     }
 
-    fn open(config: Config, after: Option<Arc<dyn AfterInference>>) -> Result<Self> {
-        let sources = Sources::plan(&config)?;
-        let names: Vec<_> = sources.stats.iter().map(|stats| &*stats.name).collect();
+    fn open(config: Config, parts: Parts) -> Result<Self> {
+        let sources = Control::open(&config, parts.sources)?;
+        let mut names: Vec<_> = sources.infos.iter().map(|source| source.name()).collect();
+        if names.is_empty() {
+            // All of the sources are yet to come, so a line or zone may name any.
+            let lines = config.lines.iter().map(|line| &line.source);
+            let zones = config.zones.iter().map(|zone| &zone.source);
+            names.extend(lines.chain(zones).filter_map(Option::as_deref));
+            names.sort_unstable();
+            names.dedup();
+        }
         analytics::check_rules(&config, &names, &[])?;
-        sources.check_outputs(&config, &[])?;
 
-        let heartbeat = Heartbeat::default();
         let extras = Extras { timed: config.trace.is_some(), ..Extras::default() };
-        let launched = launch::open_checked(&config, extras, after, &heartbeat)?;
+        let launched =
+            launch::open_checked(&config, extras, parts.after, &sources.monitor.heartbeat)?;
         let labels: Vec<_> = launched.specs.iter().map(|spec| spec.labels.clone()).collect();
         analytics::check_rules(&config, &names, &labels)?;
-        Ok(Self { config, sources, launched, stop: Stop::default(), heartbeat })
+        Ok(Self { config, sources, launched, sinks: parts.sinks, stop: Stop::default() })
     }
 
     /// For a back end that is open already.
     pub(crate) fn launched(config: Config, launched: Launched) -> Result<Self> {
-        let sources = Sources::plan(&config)?;
-        Ok(Self {
-            config,
-            sources,
-            launched,
-            stop: Stop::default(),
-            heartbeat: Heartbeat::default(),
-        })
+        let sources = open_sources(&config)?;
+        Ok(Self { config, sources, launched, sinks: Vec::new(), stop: Stop::default() })
     }
 
     /// The signal that ends this run early. What is already decoded is finished and written.
@@ -99,7 +116,12 @@ impl Pipeline {
 
     /// A view of the run for another thread.
     pub fn monitor(&self) -> Monitor {
-        Monitor { sources: self.sources.stats.clone(), heartbeat: self.heartbeat.clone() }
+        self.sources.monitor.clone()
+    }
+
+    /// A handle that adds and removes sources. The run stays open for as long as it is held.
+    pub fn control(&self) -> Control {
+        self.sources.control.clone()
     }
 
     /// Runs to the end on this thread, writing the config's outputs.
@@ -107,65 +129,78 @@ impl Pipeline {
     /// A source that fails does not stop the others and is no error here: see
     /// [`Summary::failure`].
     pub fn run(self) -> Result<Summary> {
-        self.run_into(None)
+        let Self { config, sources, launched: Launched { mut backend, specs }, sinks, stop } = self;
+        let Opened { control, changes, infos, monitor } = sources;
+        let (sources, _over) = (control.into_sources(), stop.raise_on_drop());
+        let mut outputs = sink::open(&config, &stop);
+        outputs.extend(service::open(&config, &infos, &monitor.outputs, &stop)?);
+        outputs.extend(sinks);
+        drop(infos);
+
+        let timeline = config.trace.as_ref().map(|_| Arc::new(Timeline::new(&specs)));
+        let interpreter = Arc::new(Interpreter::new(&specs));
+        let run = Run { config, interpreter, timeline, monitor, stop: stop.clone() };
+        let ran = run.run(changes, backend.as_mut(), outputs);
+        let _claims = lock(&sources).paths.take();
+        conclude(&run, backend.capacity().name, ran)
     }
 
     /// Runs in the background, writing the config's outputs, and yields each frame's report.
-    pub fn results(self) -> Results {
-        Results::start(self.stop(), |sink| self.run_into(Some(sink)))
-    }
-
-    fn run_into(mut self, extra: Option<Box<dyn Sink>>) -> Result<Summary> {
-        let Self { config, sources, stop, heartbeat, launched: Launched { backend, specs } } =
-            &mut self;
-        let audience =
-            Audience { sources: sources.infos(), stop: stop.clone(), outputs: Default::default() };
-        let mut sinks = sink::open(config, &audience)?;
-        sinks.extend(service::open(config, &audience)?);
-        sinks.extend(extra);
-        let timed = |sink: Box<dyn Sink>| {
-            Box::new(Timed(audience.outputs.heartbeat(sink.name()), sink)) as Box<dyn Sink>
-        };
-        let sinks = sinks.into_iter().map(timed).collect();
-
-        let mut post = Post::new(config, specs, &sources.stats);
-        let ran = stages::run(
-            config,
-            sources.producers(),
-            backend.as_mut(),
-            &mut post,
-            sinks,
-            stop,
-            heartbeat,
-        );
-        heartbeat.pause();
-
-        sources.stats.iter().for_each(|stats| stats.settle());
-        let each = sources.stats.iter().map(|stats| stats.summary()).collect();
-        let summary = Summary::new(backend.capacity().name, post.elapsed(), each);
-        let written = [
-            config.summary.as_ref().map(|path| summary.write(path)),
-            config.trace.as_ref().zip(post.trace).map(|(path, trace)| trace.write(path)),
-        ];
-        written.into_iter().flatten().fold(ran, Result::and).map(|()| summary)
+    pub fn results(mut self) -> Results {
+        Results::start(self.stop(), |sink| {
+            self.sinks.push(sink);
+            self.run()
+        })
     }
 }
 
-/// A sink whose writes are timed.
-struct Timed(Heartbeat, Box<dyn Sink>);
+/// A config's sources, of which there must be one.
+pub(crate) fn open_sources(config: &Config) -> Result<Opened> {
+    require_source(config)?;
+    Control::open(config, Vec::new())
+}
 
-impl Sink for Timed {
-    fn write(&mut self, delivery: &Arc<sink::Delivery>) -> Result<()> {
-        self.0.beat();
-        self.1.write(delivery).inspect(|()| self.0.pause())
+fn require_source(config: &Config) -> Result<()> {
+    config.check()?;
+    if config.sources.is_empty() {
+        return Err(Error::usage(
+            "no source: name a video, images or a camera, or give a config with [[source]]",
+        ));
     }
+    Ok(())
+}
 
-    fn tick(&mut self) -> Result<()> {
-        self.0.beat();
-        self.1.tick().inspect(|()| self.0.pause())
-    }
+/// Makes the summary, and writes it and the trace. `ran` says whether a recording was cut short.
+fn conclude(run: &Run, backend: &str, ran: Result<bool>) -> Result<Summary> {
+    let sources = run.monitor.sources();
+    // A model that gave nothing but NaN has failed, however short the run.
+    let only_nan = sources.iter().find_map(|source| source.status().non_finite.clone());
+    let ran = ran.and_then(|is_cut| {
+        only_nan.filter(|_| !run.interpreter.has_decoded()).map_or(Ok(is_cut), Err)
+    });
 
-    fn finish(self: Box<Self>) -> Result<()> {
-        self.1.finish()
-    }
+    sources.iter().for_each(|source| source.settle());
+    let times = Vec::from_iter(sources.iter().filter_map(|source| source.status().busy).flatten());
+    let elapsed = times.iter().max().zip(times.iter().min()).map(|(last, first)| *last - *first);
+    let each = sources.iter().map(|source| source.summary()).collect();
+    let mut summary = Summary::new(backend, elapsed.unwrap_or_default(), each);
+    let broke_off = ran.is_err() || run.stop.is_raised() || summary.failure().is_some();
+    let all_gave_frames =
+        sources.iter().all(|source| source.processed() > 0 || source.status().error.is_none());
+    summary.complete = !broke_off && all_gave_frames && matches!(ran, Ok(false));
+
+    let may_write = |path: &&Path| {
+        let is_kept = broke_off && summary.frames == 0 && path.is_file();
+        if is_kept {
+            log::warn!("no results, so {} was left as it was", path.display());
+        }
+        !is_kept
+    };
+    let Config { summary: summary_path, trace, .. } = &run.config;
+    let trace = trace.as_deref().filter(may_write).zip(run.timeline.as_ref());
+    let written = [
+        summary_path.as_deref().filter(may_write).map(|path| summary.write(path)),
+        trace.map(|(path, timeline)| timeline.write(path)),
+    ];
+    written.into_iter().flatten().fold(ran.map(drop), Result::and).map(|()| summary)
 }

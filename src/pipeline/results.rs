@@ -1,13 +1,12 @@
 //! A running pipeline as an iterator.
 
-use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use crossbeam_channel::{Receiver, Sender};
 
 use crate::error::{Error, Result};
 use crate::report::{FrameReport, Summary};
-use crate::sink::{Delivery, Sink};
+use crate::sink::{Message, Sink};
 use crate::sync::Stop;
 
 /// Each frame's report, in frame order within each source. If the run or any source failed, the
@@ -63,13 +62,15 @@ impl Drop for Results {
 struct Forward(Sender<FrameReport>);
 
 impl Sink for Forward {
-    fn write(&mut self, delivery: &Arc<Delivery>) -> Result<()> {
-        // The receiver outlives the run.
-        let _ = self.0.send(delivery.report.clone());
-        Ok(())
+    fn name(&self) -> &'static str {
+        "the reader of the results"
     }
 
-    fn finish(self: Box<Self>) -> Result<()> {
+    fn send(&mut self, message: &Message) -> Result<()> {
+        if let Message::Result(delivery) = message {
+            // The receiver outlives the run.
+            let _ = self.0.send(delivery.report.clone());
+        }
         Ok(())
     }
 }

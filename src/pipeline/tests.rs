@@ -1,28 +1,31 @@
-//! The stages against a scripted back end: order, loss, shutdown, and the failure of each.
+//! A run's threads against a scripted back end: order, loss, shutdown, and the failure of each.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use super::post::Post;
-use super::stages::{self, Producer};
-use crate::backend::{Backend, Capacity, Done, Inferred, Timing};
+use super::supervisor::{Change, Producer};
+use super::threads::Run;
+use crate::backend::{Backend, Capacity, Crop, Done, Executor, Request, Timing};
 use crate::config::{Config, ModelConfig};
 use crate::error::{Error, Result};
-use crate::frame::{FrameMeta, Staged};
+use crate::frame::{FrameMeta, Image, Part, Staged};
 use crate::geometry::Size;
-use crate::layout::Layout;
+use crate::inferencer::Inferencer;
 use crate::model::onnx::{GraphWriter, proto::FLOAT};
-use crate::model::{ModelSet, ModelSpec};
+use crate::model::{Interpreter, ModelSet, ModelSpec};
+use crate::pool::{Pool, heap};
 use crate::reduce::{Fetched, ModelOutputs};
 use crate::report::SourceSummary;
-use crate::sink::{Delivery, Sink};
+use crate::sink::{Delivery, Message, Sink, SourceId, SourceInfo};
 use crate::source::Outlet;
 use crate::sync::{Stop, lock};
-use crate::telemetry::{Heartbeat, SourceStats};
+use crate::telemetry::{Heartbeat, Monitor};
 use crate::tensor::{DType, Signature, Tensor};
 
+/// A frame is one row of this many pixels, and starts with its stamp.
+const WIDTH: u32 = 4;
 const ENDLESS: u64 = u64::MAX;
 /// The frame of the first source at which the script's trouble comes.
 const FATEFUL: u64 = 20;
@@ -42,6 +45,7 @@ enum Trouble {
     Error,
     Panic,
     Interrupt,
+    NonFinite,
 }
 
 #[derive(Clone, Default)]
@@ -54,7 +58,10 @@ struct Script {
     /// Each source's number of frames.
     lengths: Vec<u64>,
     trouble: Option<(Place, Trouble)>,
+    /// Sources have regions, dawdle, are split, and come and go; a sink is slow and keeps frames.
+    is_wild: bool,
     stop: Stop,
+    pools: Arc<Mutex<Vec<Pool>>>,
 }
 
 impl Script {
@@ -63,59 +70,151 @@ impl Script {
             Some((_, Trouble::Error)) => return Err(Error::failure("the root cause")),
             Some((_, Trouble::Panic)) => panic!("the root cause"),
             Some((_, Trouble::Interrupt)) => self.stop.raise(),
-            None => {}
+            _ => {}
         }
         Ok(())
+    }
+
+    /// The column at which a source's region starts.
+    fn left(&self, source: usize) -> u32 {
+        if self.is_wild { (self.seed as u32 + source as u32) % WIDTH } else { 0 }
+    }
+
+    fn dawdle(&self, rng: &mut fastrand::Rng) {
+        if self.is_wild && rng.u8(..8) == 0 {
+            std::thread::sleep(Duration::from_micros(rng.u64(..1500)));
+        }
     }
 
     /// Fills each slot with its frame's stamp.
     fn produce(&self, outlet: &Outlet) -> Result<()> {
         std::thread::sleep(self.opening);
-        for frame in 0..self.lengths[outlet.index] {
-            self.reach(Place::Source, outlet.index, frame)?;
-            let Some(mut slot) = outlet.pool.take(&outlet.stop) else { break };
-            slot.fill(&stamp(outlet.index, frame).to_ne_bytes())?;
+        lock(&self.pools).push(outlet.pool.clone());
+        let (source, length) = (outlet.index, self.lengths[outlet.index]);
+        let mut rng = fastrand::Rng::with_seed(self.seed << 8 | source as u64);
+        // A split file has two halves, and gives frames of either in any order.
+        let is_split = self.is_wild && length != ENDLESS && rng.bool();
+        let middle = if is_split { length / 2 } else { length };
+        let mut parts = [0..middle, middle..length];
+        let lengths = Arc::new(Mutex::new([(0, middle), (1, length - middle)].into()));
+        loop {
+            let index = usize::from(parts[0].is_empty() || (!parts[1].is_empty() && rng.bool()));
+            let Some(number) = parts[index].next() else { return Ok(()) };
+            self.reach(Place::Source, source, number)?;
+            self.dawdle(&mut rng);
+            let Some(lease) = outlet.pool.take(&outlet.stop) else { return Ok(()) };
+            let (frame, slot) = image(&pixels(source, number)).copy(lease, None)?;
             outlet.stats.decoded.fetch_add(1, Relaxed);
-            let meta = FrameMeta::loose(frame, Layout::rgb(Size::new(1, 1)));
-            let meta = FrameMeta { source: outlet.index, ..meta };
-            let _ = outlet.frames.send(Staged { meta, device: None, slot });
+            let part =
+                is_split.then(|| Part { index: index as u64, lengths: Arc::clone(&lengths) });
+            // Postprocessing has no seam for a script, so it is handed a time that it cannot write.
+            let is_fateful =
+                self.trouble == Some((Place::Postprocess, Trouble::Panic)) && number == FATEFUL;
+            let time = is_fateful.then(|| SystemTime::UNIX_EPOCH - Duration::from_secs(1));
+            outlet.intake.frame(Staged {
+                meta: FrameMeta { part, time, ..FrameMeta::new(number) },
+                frame,
+                slot,
+            });
+            if self.is_wild && rng.u8(..20) == 0 {
+                outlet.intake.lost();
+            }
         }
-        Ok(())
+    }
+
+    fn producer(&self, source: usize) -> Producer {
+        let name = if self.is_wild {
+            format!("s{}", if self.lengths[source] == ENDLESS { source } else { source % 2 + 16 })
+        } else {
+            "s".to_owned()
+        };
+        let (script, left) = (self.clone(), f64::from(self.left(source)) / f64::from(WIDTH));
+        Producer {
+            info: Arc::new(SourceInfo::new(SourceId(source), &name)),
+            roi: Some([left, 0.0, 1.0, 1.0]),
+            stored: true,
+            run: Box::new(move |outlet| script.produce(outlet)),
+        }
+    }
+
+    fn backend(&self) -> Scripted {
+        let rng = fastrand::Rng::with_seed(self.seed);
+        Scripted { script: self.clone(), rng, jobs: VecDeque::new(), most: 0 }
     }
 
     fn run(&self) -> Outcome {
-        let config = Config { serial: self.serial, duration: self.duration, ..Config::default() };
-        let stats: Vec<_> = self.lengths.iter().map(|_| Arc::new(SourceStats::new("s"))).collect();
-        let producer = |stats: &Arc<SourceStats>| Producer {
-            stats: stats.clone(),
-            live: false,
-            stored: true,
-            run: Box::new(|outlet| self.produce(outlet)),
+        let run = Run {
+            config: Config {
+                serial: self.serial,
+                duration: self.duration,
+                track: self.is_wild,
+                ..Config::default()
+            },
+            interpreter: Arc::new(Interpreter::new(&echo_model())),
+            timeline: None,
+            monitor: Monitor::default(),
+            stop: self.stop.clone(),
         };
-        let rng = fastrand::Rng::with_seed(self.seed);
-        let mut backend = Scripted { script: self.clone(), rng, jobs: VecDeque::new(), most: 0 };
-        let log = Arc::new(Mutex::new(Log::default()));
+        let producers: Vec<_> =
+            (0..self.lengths.len()).map(|source| self.producer(source)).collect();
+        let stats: Vec<_> = producers.iter().map(|source| source.info.stats.clone()).collect();
+        let (mut backend, log) = (self.backend(), Arc::new(Mutex::new(Log::default())));
         let sinks: Vec<Box<dyn Sink>> = vec![
-            Box::new(Recorder(Script::default(), log.clone())),
-            Box::new(Recorder(self.clone(), Arc::default())),
+            Box::new(Recorder(Script::default(), log.clone(), fastrand::Rng::with_seed(0))),
+            Box::new(Recorder(self.clone(), Arc::default(), fastrand::Rng::with_seed(self.seed))),
         ];
-        let result = stages::run(
-            &config,
-            stats.iter().map(producer).collect(),
-            &mut backend,
-            &mut Post::new(&config, &echo_model(), &stats),
-            sinks,
-            &self.stop,
-            &Heartbeat::default(),
-        );
+        let (changes, changed) = crossbeam_channel::unbounded();
+        let mut rng = fastrand::Rng::with_seed(self.seed);
+        let mut plan: Vec<_> = producers.into_iter().map(Change::Add).collect();
+        for (source, &length) in self.lengths.iter().enumerate().filter(|_| self.is_wild) {
+            let added = plan
+                .iter()
+                .position(|change| matches!(change, Change::Add(it) if it.info.id.0 == source));
+            if length == ENDLESS || rng.u8(..3) == 0 {
+                plan.insert(
+                    rng.usize(added.unwrap() + 1..=plan.len()),
+                    Change::Remove(SourceId(source)),
+                );
+            }
+        }
+        let result = std::thread::scope(|scope| {
+            let make_changes = move || {
+                for change in plan {
+                    let pause = if self.is_wild { rng.u64(..6000).saturating_sub(2000) } else { 0 };
+                    std::thread::sleep(Duration::from_micros(pause));
+                    changes.send(change).unwrap();
+                }
+            };
+            if self.is_wild {
+                drop(scope.spawn(make_changes))
+            } else {
+                make_changes()
+            }
+            run.run(changed, &mut backend, sinks).map(drop)
+        });
         let log = std::mem::take(&mut *lock(&log));
         let sources = stats.iter().map(|stats| stats.summary()).collect();
-        Outcome { result, log, sources, most_in_flight: backend.most }
+        Outcome { script: self.clone(), result, log, sources, most_in_flight: backend.most }
     }
 }
 
-fn stamp(source: usize, frame: u64) -> f32 {
-    (frame * 8 + source as u64) as f32
+fn pixels(source: usize, frame: u64) -> Vec<u8> {
+    (frame as u32 * 16 + source as u32).to_ne_bytes().repeat(3)
+}
+
+fn image(pixels: &[u8]) -> Image<'_> {
+    Image::rgb(Size::new(WIDTH, 1), pixels.len(), pixels).unwrap()
+}
+
+/// The source and the frame's number that its pixels show now.
+fn stamp_of(crop: &Crop) -> (usize, u64) {
+    let stamp = u32::from_ne_bytes(crop.frame.bytes().unwrap()[..4].try_into().unwrap());
+    (stamp as usize % 16, u64::from(stamp / 16))
+}
+
+/// What the model makes of a region that starts at column `left`.
+fn echo(source: usize, frame: u64, left: u32) -> f32 {
+    ((frame * 16 + source as u64) * u64::from(WIDTH) + u64::from(left)) as f32
 }
 
 /// A `raw` model with one value as its output. It is only described, never loaded.
@@ -133,30 +232,30 @@ fn echo_model() -> Vec<ModelSpec> {
     described.unwrap().0
 }
 
-/// Finishes jobs after a random number of polls, and reads their slots only then, as a GPU may.
+/// Finishes jobs after a random number of polls, and reads their frames only then, as a GPU may.
 struct Scripted {
     script: Script,
     rng: fastrand::Rng,
-    jobs: VecDeque<Vec<Staged>>,
+    jobs: VecDeque<Vec<Crop>>,
     /// The most frames that it held at once.
     most: usize,
 }
 
 impl Backend for Scripted {
     fn capacity(&self) -> Capacity {
-        Capacity { name: "scripted", batch: 3, jobs: 2, allocator: crate::pool::heap(), gpu: None }
+        Capacity { name: "scripted", batch: 3, jobs: 2, allocator: heap(), gpu: None }
     }
 
     fn room(&self) -> usize {
         if self.jobs.len() < 2 { 3 } else { 0 }
     }
 
-    fn submit(&mut self, frames: Vec<Staged>) -> Result<()> {
-        assert!((1..=self.room()).contains(&frames.len()));
-        for Staged { meta, .. } in &frames {
-            self.script.reach(Place::Submit, meta.source, meta.frame)?;
+    fn submit(&mut self, crops: Vec<Crop>) -> Result<()> {
+        assert!((1..=self.room()).contains(&crops.len()));
+        for (source, frame) in crops.iter().map(stamp_of) {
+            self.script.reach(Place::Submit, source, frame)?;
         }
-        self.jobs.push_back(frames);
+        self.jobs.push_back(crops);
         self.most = self.most.max(self.jobs.iter().flatten().count());
         Ok(())
     }
@@ -166,47 +265,43 @@ impl Backend for Scripted {
         let Some(job) = self.rng.bool().then(|| self.jobs.pop_front()).flatten() else {
             return Ok(None);
         };
-        let infer = |Staged { meta, slot, .. }| {
-            self.script.reach(Place::Poll, meta.source, meta.frame)?;
-            let echo = Tensor { dtype: DType::Float32, bytes: slot.bytes().to_vec() };
-            let mut inferred = Inferred { meta, outputs: vec![ModelOutputs::default()] };
-            inferred.outputs[0].fetched.push(Fetched::Whole(echo));
-            self.spoil(&mut inferred);
-            Ok(inferred)
+        let infer = |crop: Crop| {
+            let (source, frame) = stamp_of(&crop);
+            self.script.reach(Place::Poll, source, frame)?;
+            let whole = |value: f32| {
+                Fetched::Whole(Tensor { dtype: DType::Float32, bytes: value.to_ne_bytes().into() })
+            };
+            let fetched = match self.script.trouble.filter(|_| (source, frame) == (0, FATEFUL)) {
+                Some((Place::Postprocess, Trouble::Error)) => Fetched::Skipped,
+                Some((_, Trouble::NonFinite)) => whole(f32::NAN),
+                _ => whole(echo(source, frame, crop.region.origin[0])),
+            };
+            Ok(vec![ModelOutputs { fetched: vec![fetched], whole: Vec::new() }])
         };
-        let frames = job.into_iter().map(infer).collect::<Result<_>>()?;
-        Ok(Some(Done { frames, timing: Timing::default() }))
-    }
-}
-
-impl Scripted {
-    /// Postprocessing has no seam for a script, so it is handed a result that it cannot take.
-    fn spoil(&self, Inferred { meta, outputs }: &mut Inferred) {
-        match self.script.trouble.filter(|_| (meta.source, meta.frame) == (0, FATEFUL)) {
-            Some((Place::Postprocess, Trouble::Panic)) => meta.source = usize::MAX,
-            Some((Place::Postprocess, _)) => {
-                let bytes = f32::NAN.to_ne_bytes().into();
-                outputs[0].fetched = vec![Fetched::Whole(Tensor { dtype: DType::Float32, bytes })];
-            }
-            _ => {}
-        }
+        let outputs = job.into_iter().map(infer).collect::<Result<_>>()?;
+        Ok(Some(Done { outputs, timing: Timing::default() }))
     }
 }
 
 #[derive(Default)]
 struct Log {
-    /// Source, frame and echoed stamp.
-    results: Vec<(usize, u64, f32)>,
+    messages: Vec<Message>,
     finished: bool,
 }
 
-struct Recorder(Script, Arc<Mutex<Log>>);
+/// Keeps every message, and so every frame.
+struct Recorder(Script, Arc<Mutex<Log>>, fastrand::Rng);
 
 impl Sink for Recorder {
-    fn write(&mut self, delivery: &Arc<Delivery>) -> Result<()> {
-        let Delivery { source, report, .. } = delivery.as_ref();
-        lock(&self.1).results.push((*source, report.frame, report.tensors[0].data[0]));
-        self.0.reach(Place::Write, *source, report.frame)
+    fn wants_frames(&self) -> bool {
+        self.0.is_wild && self.0.seed.is_multiple_of(2)
+    }
+
+    fn send(&mut self, message: &Message) -> Result<()> {
+        lock(&self.1).messages.push(message.clone());
+        self.0.dawdle(&mut self.2);
+        let Message::Result(delivery) = message else { return Ok(()) };
+        self.0.reach(Place::Write, delivery.source.0, delivery.report.frame)
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
@@ -216,6 +311,7 @@ impl Sink for Recorder {
 }
 
 struct Outcome {
+    script: Script,
     result: Result<()>,
     /// What a sink without troubles of its own was given.
     log: Log,
@@ -224,14 +320,41 @@ struct Outcome {
 }
 
 impl Outcome {
+    fn results(&self) -> impl Iterator<Item = &Delivery> {
+        self.log.messages.iter().filter_map(|message| match message {
+            Message::Result(delivery) => Some(&**delivery),
+            _ => None,
+        })
+    }
+
     /// Each source's number of results, which must be in order, without gaps, and its own.
     fn delivered(&self) -> Vec<u64> {
         let mut next = vec![0; self.sources.len()];
-        for &(source, frame, echo) in &self.log.results {
-            assert_eq!((frame, echo), (next[source], stamp(source, frame)));
+        for &Delivery { source: SourceId(source), ref report, ref frame, .. } in self.results() {
+            let due = next[source];
+            let expected = echo(source, due, self.script.left(source));
+            assert_eq!((report.frame, report.tensors[0].data[0]), (due, expected));
+            if let Some(frame) = frame {
+                assert_eq!(frame.bytes().unwrap(), pixels(source, due), "a kept frame changed");
+            }
             next[source] += 1;
         }
         next
+    }
+
+    /// Each source must open, give its results, end, and only then be removed.
+    fn assert_lives_in_order(&self) {
+        let mut reached = BTreeMap::new();
+        for message in &self.log.messages {
+            let (source, after, now) = match message {
+                Message::Opened(source) => (source.id, None, "open"),
+                Message::Result(delivery) => (delivery.source, Some("open"), "open"),
+                Message::Ended(source) => (*source, Some("open"), "ended"),
+                Message::Removed(source) => (*source, Some("ended"), "removed"),
+            };
+            assert_eq!(reached.insert(source, now), after, "seed {}", self.script.seed);
+        }
+        assert!(reached.values().all(|&state| state != "open"));
     }
 }
 
@@ -255,6 +378,95 @@ fn every_frame_comes_out_once_in_order_with_its_own_pixels() {
             assert_eq!(outcome.delivered(), lengths, "seed {seed}");
         }
     }
+}
+
+#[test]
+fn any_mix_of_sources_regions_delays_and_changes_delivers_every_frame_and_returns_every_slot() {
+    let (mut results, mut removals, mut kept) = (0, 0, 0);
+    for seed in 0..80 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let length = |_| if rng.u8(..4) == 0 { ENDLESS } else { rng.u64(0..50) };
+        let lengths: Vec<_> = (0..1 + seed % 9).map(length).collect();
+        let script =
+            Script { seed, serial: seed % 7 == 0, lengths, is_wild: true, ..Script::default() };
+        let outcome = script.run();
+        assert!(outcome.result.is_ok() && outcome.log.finished, "seed {seed}");
+        outcome.assert_lives_in_order();
+        let is_removed = |source| {
+            let said =
+                |message: &Message| matches!(message, Message::Removed(id) if id.0 == source);
+            outcome.log.messages.iter().any(said)
+        };
+        for (source, delivered) in outcome.delivered().into_iter().enumerate() {
+            assert_eq!(delivered, outcome.sources[source].decoded, "seed {seed}");
+            assert!(delivered == script.lengths[source] || is_removed(source), "seed {seed}");
+            (results, removals) = (results + delivered, removals + u64::from(is_removed(source)));
+        }
+        kept += outcome.results().filter(|delivery| delivery.frame.is_some()).count();
+        assert!(lock(&script.pools).iter().all(Pool::has_every_slot), "seed {seed}");
+    }
+    assert!(results > 1000 && removals > 50 && kept > 500, "{results}, {removals}, {kept}");
+}
+
+#[test]
+fn a_frame_that_gives_nan_costs_that_frame_alone() {
+    for script in both_ways(&[50, 50], Some((Place::Postprocess, Trouble::NonFinite))) {
+        let outcome = script.run();
+        let first = outcome.results().filter(|delivery| delivery.source.0 == 0);
+        assert!(
+            first.map(|delivery| delivery.report.frame).eq((0..50).filter(|&at| at != FATEFUL))
+        );
+        assert_eq!(outcome.sources[0].drop_reasons, [("invalid".to_owned(), 1)].into());
+        assert!(outcome.result.is_ok() && outcome.sources[1].processed == 50);
+    }
+}
+
+#[test]
+fn a_job_that_fails_costs_an_inferencer_that_job_alone() {
+    for place in [Place::Submit, Place::Poll] {
+        let script = Script { trouble: Some((place, Trouble::Error)), ..Script::default() };
+        let mut inferencer =
+            Inferencer::on(Box::new(script.backend()), &echo_model(), &Config::default());
+        let frames = FATEFUL - 3..FATEFUL + 4;
+        let tickets =
+            frames.clone().map(|frame| inferencer.start(image(&pixels(0, frame))).unwrap());
+        for (frame, ticket) in frames.zip(tickets.collect::<Vec<_>>()) {
+            let report = inferencer.wait(&ticket, Duration::from_secs(300));
+            let found = report.map(|report| report.unwrap().tensors[0].data[0]).ok();
+            assert_eq!(found, (frame != FATEFUL).then(|| echo(0, frame, 0)));
+        }
+    }
+}
+
+#[test]
+fn the_executor_answers_each_models_requests_in_order_also_those_that_answers_lead_to() {
+    let script = Script::default();
+    let backends = [(); 2].map(|()| Box::new(script.backend()) as Box<dyn Backend>);
+    let ((requests, requested), mut answered) = (crossbeam_channel::unbounded(), [0, 0]);
+    let crop = |frame| {
+        let lease = Pool::new(1, heap()).try_take().unwrap();
+        Crop::of(image(&pixels(0, frame)).copy(lease, None).unwrap().0, None)
+    };
+    // Each first request carries the way to ask again, so the channel closes with the last of them.
+    struct Tag(usize, Option<crossbeam_channel::Sender<Request<Tag>>>);
+    for frame in 0..100 {
+        requests
+            .send(Request { crop: crop(frame), model: 0, tag: Tag(0, Some(requests.clone())) })
+            .unwrap();
+    }
+    drop(requests);
+    let served = Executor::new(backends).serve(requested, &Heartbeat::default(), |job| {
+        for answer in job.answers {
+            let Tag(model, again) = answer.tag;
+            let Fetched::Whole(found) = &answer.outputs?[0].fetched[0] else { panic!() };
+            assert_eq!(found.to_f32(), [echo(0, answered[model], 0)]);
+            let next = Request { crop: crop(answered[model]), model: 1, tag: Tag(1, None) };
+            again.into_iter().zip([next]).for_each(|(way, next)| way.send(next).unwrap());
+            answered[model] += 1;
+        }
+        Ok(true)
+    });
+    assert!(served.is_ok() && answered == [100, 100]);
 }
 
 #[test]
@@ -285,7 +497,7 @@ fn a_failure_or_panic_in_any_stage_ends_the_run_with_its_cause() {
         (Place::Poll, Error, "the root cause"),
         (Place::Poll, Panic, "inference panicked: the root cause"),
         (Place::Postprocess, Error, "s, frame at 0 ms: model"),
-        (Place::Postprocess, Panic, "panicked: index out of bounds"),
+        (Place::Postprocess, Panic, "postprocessing panicked"),
         (Place::Write, Error, "the root cause"),
         (Place::Write, Panic, "panicked: the root cause"),
     ];

@@ -10,14 +10,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use crate::analytics::{Scene, check_rules};
+use crate::analytics::{FoundCounter, Scene, check_rules};
 use crate::config::{Config, MAX_SOURCES};
 use crate::error::{Context, Error, Result};
 use crate::geometry::Size;
-use crate::report::{Event, FORMAT_VERSION, FrameReport, Summary, rounded};
-use crate::sink::{self, Audience, Delivery, Sink, SourceInfo};
+use crate::report::{Event, FrameReport, Summary, rounded};
+use crate::sink::{self, Delivery, Message, Paths, Sink, SourceFiles, SourceId, SourceInfo};
 use crate::sync::Stop;
-use crate::telemetry::SourceStats;
 
 /// What a `det.txt` does not say. What is not set comes from its sequence's `seqinfo.ini`.
 #[derive(Debug, Clone, Default)]
@@ -40,36 +39,29 @@ pub fn replay(
     config.check()?;
     // A run's config may be given as it is; there are no pictures here.
     let config = &Config { save: None, trace: None, ..config.clone() };
-    sink::check_paths(config, &[file], &[])?;
+    let (mut paths, _) = Paths::new(config, &[file, &det::info_path(file)], &[])?;
     let recording = Recording::open(file, config, options)?;
     // The whole file is read once first, so that a fault in it is found before anything is written.
     let contents = Contents::survey(&recording, stop)?;
     contents.check(config, file)?;
-    let sources = contents.sources.iter().map(|name| SourceInfo {
-        stats: Arc::new(SourceStats::new(name)),
-        live: false,
-        images: false,
-    });
-    let audience =
-        Audience { sources: sources.collect(), stop: stop.clone(), outputs: Default::default() };
-    let mut sinks = sink::open(config, &audience)?;
+    let files =
+        contents.sources.iter().map(|name| SourceFiles { name, reads: Vec::new(), images: None });
+    let targets = paths.add(&files.collect::<Vec<_>>())?.into_iter().zip(&contents.sources);
+    let info = |(id, (targets, name)): (_, (_, &Arc<str>))| {
+        Arc::new(SourceInfo { targets, ..SourceInfo::new(SourceId(id), name) })
+    };
+    let sources: Vec<_> = targets.enumerate().map(info).collect();
+    let mut sinks = sink::open(config, stop);
 
     let start = Instant::now();
-    let played = play(recording.frames()?.take(contents.frames), config, &audience, &mut sinks);
-    let finished = sinks.into_iter().map(Sink::finish).fold(Ok(()), Result::and);
-    played.and(finished)?;
-    let seconds = start.elapsed().as_secs_f64();
-    let sources: Vec<_> = audience.sources.iter().map(|source| source.stats.summary()).collect();
-    let frames = sources.iter().map(|source| source.processed).sum();
-    Ok(Summary {
-        v: FORMAT_VERSION,
-        backend: "replay".to_owned(),
-        frames,
-        seconds: rounded(seconds, 6),
-        fps: rounded(frames as f64 / seconds, 1),
-        complete: !stop.is_raised(),
-        sources,
-    })
+    let frames = recording.frames()?.take(contents.frames).take_while(|_| !stop.is_raised());
+    let played = play(frames, config, &sources, |message| {
+        sinks.iter_mut().try_for_each(|sink| sink.send(&message))
+    });
+    sinks.into_iter().map(Sink::finish).fold(played, Result::and)?;
+    let each = sources.iter().map(|source| source.stats.summary()).collect();
+    let summary = Summary::new("replay", start.elapsed(), each);
+    Ok(Summary { fps: rounded(summary.fps, 1), complete: !stop.is_raised(), ..summary })
 }
 
 type Frames<'a> = Box<dyn Iterator<Item = Result<FrameReport>> + 'a>;
@@ -153,33 +145,43 @@ impl Contents {
 fn play(
     frames: impl Iterator<Item = Result<FrameReport>>,
     config: &Config,
-    audience: &Audience,
-    sinks: &mut [Box<dyn Sink>],
+    sources: &[Arc<SourceInfo>],
+    mut send: impl FnMut(Message) -> Result<()>,
 ) -> Result<()> {
     let mut scenes = BTreeMap::new();
-    for (index, SourceInfo { stats, .. }) in audience.sources.iter().enumerate() {
-        scenes.insert(&stats.name, (index, Scene::new(config, &stats.name)));
+    for source in sources {
+        let found = FoundCounter::new(true, false);
+        scenes.insert(source.name(), (source, Scene::new(config, source.name()), found));
+        send(Message::Opened(source.clone()))?;
     }
-    for report in frames.take_while(|_| !audience.stop.is_raised()) {
+    for report in frames {
         let mut report = report?;
-        let Some(&mut (source, ref mut scene)) = scenes.get_mut(&report.source) else {
+        let Some((source, scene, found)) = scenes.get_mut(&*report.source) else {
             return Err(Error::failure("the file changed while it was being replayed"));
         };
-        let start = Instant::now();
-        let saved = std::mem::take(&mut report.events);
+        let (start, saved) = (Instant::now(), std::mem::take(&mut report.events));
         scene.update(&mut report);
         for event in &mut report.events {
             let is_same = |old: &&Event| Event { id: None, ..(*old).clone() } == *event;
             event.id = saved.iter().find(is_same).and_then(|old| old.id.clone());
         }
-        let stats = &audience.sources[source].stats;
-        stats.decoded.fetch_add(1, Relaxed);
-        stats.reconnects.fetch_max(report.epoch.into(), Relaxed);
-        stats.count_result(start.elapsed());
+        if !report.lost {
+            found.add(&report);
+            source.stats.decoded.fetch_add(1, Relaxed);
+            source.stats.reconnects.fetch_max(report.epoch.into(), Relaxed);
+            source.stats.count_result(start.elapsed());
+        }
         let counts = scene.counts().clone();
-        stats.status().counts = counts.clone();
-        let delivery = Arc::new(Delivery { source, report, counts, picture: None });
-        sinks.iter_mut().try_for_each(|sink| sink.write(&delivery))?;
+        source.stats.status().counts = counts.clone();
+        send(Message::Result(Arc::new(Delivery {
+            source: source.id,
+            report,
+            counts,
+            frame: None,
+        })))?;
     }
+    scenes
+        .into_values()
+        .for_each(|(source, _, counter)| source.stats.status().found = counter.found);
     Ok(())
 }

@@ -7,18 +7,28 @@ mod mqtt;
 mod thread;
 mod web;
 
+use std::sync::Arc;
+
 use crate::config::Config;
 use crate::error::Result;
-use crate::sink::{Audience, Sink};
+use crate::sink::{Sink, SourceInfo};
+use crate::sync::Stop;
+use crate::telemetry::OutputHealth;
 
-/// The network sinks that `config` asks for.
-pub fn open(config: &Config, audience: &Audience) -> Result<Vec<Box<dyn Sink>>> {
+/// The network sinks that `config` asks for. They know the first `sources` at once, as a run without
+/// any would pass for healthy.
+pub fn open(
+    config: &Config,
+    sources: &[Arc<SourceInfo>],
+    outputs: &OutputHealth,
+    stop: &Stop,
+) -> Result<Vec<Box<dyn Sink>>> {
     // The port is taken first, so that a second copy fails before it tells the broker anything.
     let listener = config.serve.as_ref().map(web::HttpListener::bind).transpose()?;
     let mqtt = config
         .mqtt
         .as_ref()
-        .map(|mqtt| mqtt::MqttSink::open(mqtt, config.duration, audience))
+        .map(|mqtt| mqtt::MqttSink::open(mqtt, sources, outputs, stop))
         .transpose()?;
     if mqtt.is_some() && config.lines.is_empty() && config.zones.is_empty() {
         log::info!("there are no lines or zones, so MQTT gets the sources' states and no events");
@@ -26,12 +36,17 @@ pub fn open(config: &Config, audience: &Audience) -> Result<Vec<Box<dyn Sink>>> 
     let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
     if let Some(listener) = listener {
         let outbox = mqtt.as_ref().map(mqtt::MqttSink::outbox);
-        sinks.push(Box::new(web::WebSink::open(listener, config, audience, outbox)?));
+        sinks.push(Box::new(web::WebSink::open(listener, config, sources, outputs, outbox)?));
     }
     if let Some(mqtt) = mqtt {
         sinks.push(Box::new(mqtt));
     }
     Ok(sinks)
+}
+
+/// Refuses a number of sources that the services cannot tell apart.
+pub fn check_room_for(config: &Config, sources: usize) -> Result<()> {
+    config.mqtt.as_ref().map_or(Ok(()), |mqtt| mqtt::Topics::new(mqtt)?.check_room_for(sources))
 }
 
 /// A secret from the config, or else from the environment. An empty one counts as none.

@@ -1,64 +1,45 @@
 //! Annotated still images.
 
-use std::io::Cursor;
-use std::path::{Path, PathBuf};
+use std::io::{Cursor, Write};
+use std::path::Path;
 
 use image::{ColorType, ImageFormat};
 
 use super::Delivery;
-use super::draw::{Canvas, Painter};
-use super::paths::{self, cannot_write};
+use super::draw::Painter;
+use super::paths::{self, SaveTarget, cannot_write};
 use crate::error::{Context, Result};
+use crate::files;
+use crate::frame::Picture;
+use crate::geometry::Size;
 
 const JPEG_QUALITY: u8 = 92;
 
-/// Where one source's images go.
-pub enum Images {
-    File(PathBuf),
-    /// Each keeps its input's name, and so its format.
-    Folder(PathBuf),
+pub fn write(
+    target: &SaveTarget,
+    delivery: &Delivery,
+    painter: &mut Painter,
+    longest_side: u32,
+) -> Result<()> {
+    let path = target.file_for(Path::new(delivery.report.file.as_deref().unwrap_or_default()));
+    let picture = painter.picture(delivery, longest_side)?;
+    let bytes = encode(&picture, &path).with_context(|| cannot_write(&path))?;
+    paths::create_parent(&path)
+        .and_then(|()| files::create(&path)?.write_all(&bytes))
+        .with_context(|| cannot_write(&path))
 }
 
-impl Images {
-    /// `path`, with `.jpg` added unless it names a format that can be written.
-    pub fn writable_name(path: PathBuf) -> PathBuf {
-        match ImageFormat::from_path(&path) {
-            Ok(format) if format.writing_enabled() => path,
-            _ => path.with_added_extension("jpg"),
-        }
-    }
-
-    pub fn write(&self, delivery: &Delivery, painter: &mut Painter) -> Result<()> {
-        let input = Path::new(delivery.report.file.as_deref().unwrap_or_default());
-        let path = match self {
-            Self::File(path) => path.clone(),
-            Self::Folder(folder) => {
-                Self::writable_name(folder.join(input.file_name().unwrap_or("image".as_ref())))
-            }
-        };
-        // The folders differ, but one may hold links into the other.
-        paths::refuse_clash(&path, &[input], &[])?;
-        let mut canvas = Canvas::of(delivery, |frame| Canvas::rgb(frame.upright()))?;
-        painter.paint(&mut canvas, &delivery.report, &delivery.counts);
-        let bytes = encode(canvas, &path).with_context(|| cannot_write(&path))?;
-        paths::create_parent(&path)
-            .and_then(|()| std::fs::write(&path, bytes))
-            .with_context(|| cannot_write(&path))
-    }
-}
-
-fn encode(canvas: Canvas, path: &Path) -> Result<Vec<u8>> {
+fn encode(picture: &Picture, path: &Path) -> Result<Vec<u8>> {
     let format = ImageFormat::from_path(path).context("the format")?;
     if format == ImageFormat::Jpeg {
-        return canvas.jpeg(JPEG_QUALITY);
+        return picture.to_jpeg(JPEG_QUALITY);
     }
-    let (size, mut file) = (canvas.size(), Cursor::new(Vec::new()));
-    let rgb = canvas.into_bytes();
+    let (Size { width, height }, mut file) = (picture.size(), Cursor::new(Vec::new()));
     image::write_buffer_with_format(
         &mut file,
-        &rgb,
-        size.width,
-        size.height,
+        picture.rgb(),
+        width,
+        height,
         ColorType::Rgb8,
         format,
     )

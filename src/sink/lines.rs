@@ -1,14 +1,13 @@
 //! Results as lines of text: JSON Lines and MOTChallenge.
 
-use std::fs::File;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use super::paths::{self, cannot_write, is_stdout};
-use super::{Audience, Delivery, Sink};
-use crate::config::Config;
-use crate::error::{Context, Error, Result};
+use super::{Message, Sink, SourceId};
+use crate::error::{Context, Result};
+use crate::files;
 use crate::report::FrameReport;
 use crate::sync::Stop;
 
@@ -17,33 +16,86 @@ const BATCH_BYTES: usize = 64 << 10;
 
 type Format = fn(&FrameReport, &mut Vec<u8>) -> io::Result<()>;
 
-/// Writes each frame's lines to its source's file.
-pub struct Lines {
-    format: Format,
-    /// One for all sources, or one each.
-    files: Vec<LineFile>,
-    live: Vec<bool>,
+/// One JSON object a frame, all sources in one file.
+pub struct Jsonl {
+    file: LineFile,
+    live: HashSet<SourceId>,
 }
 
-/// One JSON object a frame, all sources in one file.
-pub fn jsonl(path: &Path, audience: &Audience) -> Lines {
-    Lines::new(json_line, vec![path.to_owned()], audience)
+impl Jsonl {
+    pub fn new(path: &Path, stop: &Stop) -> Self {
+        Self { file: LineFile::new(path, json_line, stop), live: HashSet::new() }
+    }
+}
+
+impl Sink for Jsonl {
+    fn name(&self) -> &'static str {
+        "jsonl"
+    }
+
+    fn send(&mut self, message: &Message) -> Result<()> {
+        match message {
+            Message::Opened(source) => self.live.extend(source.live.then_some(source.id)),
+            Message::Result(delivery) => {
+                self.file.write(&delivery.report, self.live.contains(&delivery.source))?;
+            }
+            Message::Ended(source) | Message::Removed(source) => _ = self.live.remove(source),
+        }
+        Ok(())
+    }
+
+    fn tick(&mut self) -> Result<()> {
+        self.file.tick()
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        self.file.finish()
+    }
 }
 
 /// One row for each tracked box. The format has no column for the source, so each has a file.
-pub fn mot(path: &Path, config: &Config, audience: &Audience) -> Result<Lines> {
-    if audience.sources.len() == 1 && !paths::names_folder(path) {
-        return Ok(Lines::new(mot_rows, vec![path.to_owned()], audience));
+pub struct Mot {
+    /// With whether the source is live.
+    files: HashMap<SourceId, (LineFile, bool)>,
+    stop: Stop,
+}
+
+impl Mot {
+    pub fn new(stop: &Stop) -> Self {
+        Self { files: HashMap::new(), stop: stop.clone() }
     }
-    if is_stdout(path) || path.is_file() {
-        let path = path.display();
-        return Err(Error::usage(format!("{path}: with several sources, mot must be a folder")));
+}
+
+impl Sink for Mot {
+    fn name(&self) -> &'static str {
+        "mot"
     }
-    let files = audience.sources.iter().map(|source| {
-        let file = path.join(paths::file_name(&source.stats.name) + ".txt");
-        paths::check_derived(&file, path, config).map(|()| file)
-    });
-    Ok(Lines::new(mot_rows, files.collect::<Result<_>>()?, audience))
+
+    fn send(&mut self, message: &Message) -> Result<()> {
+        match message {
+            Message::Opened(source) => {
+                let open =
+                    |path| (source.id, (LineFile::new(path, mot_rows, &self.stop), source.live));
+                self.files.extend(source.targets.mot.as_deref().map(open));
+                Ok(())
+            }
+            Message::Result(delivery) => match self.files.get_mut(&delivery.source) {
+                Some((file, live)) => file.write(&delivery.report, *live),
+                None => Ok(()),
+            },
+            Message::Ended(source) | Message::Removed(source) => {
+                self.files.remove(source).map_or(Ok(()), |(file, _)| file.finish())
+            }
+        }
+    }
+
+    fn tick(&mut self) -> Result<()> {
+        self.files.values_mut().try_for_each(|(file, _)| file.tick())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        self.files.into_values().map(|(file, _)| file.finish()).fold(Ok(()), Result::and)
+    }
 }
 
 fn json_line(report: &FrameReport, out: &mut Vec<u8>) -> io::Result<()> {
@@ -62,57 +114,11 @@ fn mot_rows(report: &FrameReport, out: &mut Vec<u8>) -> io::Result<()> {
     Ok(())
 }
 
-impl Lines {
-    fn new(format: Format, paths: Vec<PathBuf>, audience: &Audience) -> Self {
-        let file = |path| LineFile {
-            path,
-            started: false,
-            writer: None,
-            pending: Vec::new(),
-            stop: audience.stop.clone(),
-        };
-        let live = audience.sources.iter().map(|source| source.live).collect();
-        Self { format, files: paths.into_iter().map(file).collect(), live }
-    }
-}
-
-impl Sink for Lines {
-    fn name(&self) -> &'static str {
-        "jsonl"
-    }
-
-    fn write(&mut self, delivery: &Arc<Delivery>) -> Result<()> {
-        let index = delivery.source.min(self.files.len() - 1);
-        let file = &mut self.files[index];
-        (self.format)(&delivery.report, &mut file.pending)
-            .with_context(|| cannot_write(&file.path))?;
-        let first = !std::mem::replace(&mut file.started, true);
-        if first || self.live[delivery.source] || file.pending.len() >= BATCH_BYTES {
-            file.flush()?;
-        }
-        Ok(())
-    }
-
-    fn tick(&mut self) -> Result<()> {
-        self.files.iter_mut().filter(|file| !file.pending.is_empty()).try_for_each(LineFile::flush)
-    }
-
-    fn finish(mut self: Box<Self>) -> Result<()> {
-        for file in &mut self.files {
-            if file.started || !file.path.exists() {
-                file.flush()?;
-            } else if file.path.is_file() {
-                log::warn!("no results, so {} was left as it was", file.path.display());
-            }
-        }
-        Ok(())
-    }
-}
-
 /// A file that is created at its first flush and gets only whole lines, so that it can be read
 /// while it grows and after a kill.
 struct LineFile {
     path: PathBuf,
+    format: Format,
     /// A frame has come for it.
     started: bool,
     writer: Option<Box<dyn Write + Send>>,
@@ -121,6 +127,31 @@ struct LineFile {
 }
 
 impl LineFile {
+    fn new(path: &Path, format: Format, stop: &Stop) -> Self {
+        let (path, stop) = (path.to_owned(), stop.clone());
+        Self { path, format, started: false, writer: None, pending: Vec::new(), stop }
+    }
+
+    fn write(&mut self, report: &FrameReport, at_once: bool) -> Result<()> {
+        (self.format)(report, &mut self.pending).with_context(|| cannot_write(&self.path))?;
+        let first = !std::mem::replace(&mut self.started, true);
+        if first || at_once || self.pending.len() >= BATCH_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    fn tick(&mut self) -> Result<()> {
+        if self.pending.is_empty() { Ok(()) } else { self.flush() }
+    }
+
+    fn finish(mut self) -> Result<()> {
+        if self.started || !self.path.exists() {
+            return self.flush();
+        }
+        if self.path.is_file() {
+            log::warn!("no results, so {} was left as it was", self.path.display());
+        }
+        Ok(())
+    }
+
     fn flush(&mut self) -> Result<()> {
         let outcome = self.write_pending();
         self.pending.clear();
@@ -142,7 +173,7 @@ impl LineFile {
             None if is_stdout(&self.path) => self.writer.insert(Box::new(io::stdout())),
             None => {
                 paths::create_parent(&self.path)?;
-                self.writer.insert(Box::new(File::create(&self.path)?))
+                self.writer.insert(Box::new(files::create(&self.path)?))
             }
         };
         writer.write_all(&self.pending)?;

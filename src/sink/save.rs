@@ -1,121 +1,110 @@
-//! The `save` output: decides where each source's annotated frames go, and sends them there.
+//! The `save` output. Each source's frames are drawn and encoded on a thread of their own.
 
-use std::path::Path;
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
 
-use image::ImageFormat;
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
 use super::draw::Painter;
-use super::images::Images;
-use super::paths::{self, check_derived};
+use super::paths::SaveTarget;
 use super::video::{Encoders, Video};
-use super::{Audience, Delivery, Sink};
+use super::{Delivery, Message, Sink, SourceId, SourceInfo, images};
 use crate::config::Config;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::geometry::MAX_SIDE;
+use crate::sync::{catch_panic, join, spawn};
+
+/// Frames that may wait for one source's thread. One source's share of a batch fits, so that the
+/// others' encoders are not left idle behind it.
+const QUEUED_FRAMES: usize = 8;
+/// How often a quiet source's encoder is asked whether it has failed.
+const CHECK_EVERY: Duration = Duration::from_millis(250);
 
 /// Annotated videos and images.
 pub struct Save {
-    /// One for each source.
-    targets: Vec<(Painter, Target)>,
-    encoders: Encoders,
-}
-
-enum Target {
-    Video(Video),
-    Images(Images),
+    config: Config,
+    encoders: Arc<Encoders>,
+    queues: HashMap<SourceId, Sender<Arc<Delivery>>>,
+    /// A thread outlives its queue while it completes its file.
+    threads: Vec<JoinHandle<Result<()>>>,
 }
 
 impl Save {
-    pub fn open(path: &Path, config: &Config, audience: &Audience) -> Result<Self> {
-        let mut targets = Vec::new();
-        for (source, written) in audience.sources.iter().zip(&config.sources) {
-            let input = source.images.then_some(Path::new(&written.uri));
-            let alone = audience.sources.len() == 1;
-            let target = if alone && names_file(path) {
-                file_target(path, input, config)?
-            } else {
-                folder_target(path, &source.stats.name, input, alone, config)?
-            };
-            source.stats.want_every_picture();
-            targets.push((Painter::new(config, &source.stats.name), target));
-        }
-        let any_video = targets.iter().any(|(_, target)| matches!(target, Target::Video(_)));
-        let encoders = if any_video { Encoders::installed()? } else { Encoders::default() };
-        Ok(Self { targets, encoders })
+    pub fn new(config: &Config) -> Self {
+        let (queues, threads) = Default::default();
+        Self { config: config.clone(), encoders: Arc::default(), queues, threads }
+    }
+
+    fn start(&mut self, source: &Arc<SourceInfo>) -> Result<()> {
+        let Some(target) = source.targets.save.clone() else { return Ok(()) };
+        let video = match &target {
+            SaveTarget::Video(path) => {
+                Some(Video::new(path, &self.config, source.live, self.encoders.clone())?)
+            }
+            _ => None,
+        };
+        let (queue, queued) = crossbeam_channel::bounded(QUEUED_FRAMES);
+        self.queues.insert(source.id, queue);
+        let mut painter = Painter::new(&self.config, source.name());
+        let side = self.config.save_size.unwrap_or(MAX_SIDE);
+        let work = move || match video {
+            Some(video) => record(video, &queued, &mut painter),
+            None => {
+                queued.iter().try_for_each(|next| images::write(&target, &next, &mut painter, side))
+            }
+        };
+        // The source holds the claim on its files.
+        let source = source.clone();
+        let work = move || catch_panic(&format!("saving {}", source.name()), work);
+        spawn("save", work).map(|thread| self.threads.push(thread))
     }
 }
 
-fn names_file(path: &Path) -> bool {
-    let looks_like_one = path.exists() || path.extension().is_some() || paths::is_stdout(path);
-    looks_like_one && !paths::names_folder(path)
-}
-
-/// For the only source. `images` is its path, if it is an image or a folder of them.
-fn file_target(path: &Path, images: Option<&Path>, config: &Config) -> Result<Target> {
-    let is_image = ImageFormat::from_path(path).is_ok_and(|format| format.writing_enabled());
-    let is_video = match path.extension() {
-        Some(found) => ["mp4", "m4v", "mov"].iter().any(|known| found.eq_ignore_ascii_case(known)),
-        None => !paths::is_stdout(path),
-    };
-    let expected = match images {
-        _ if is_video => return Ok(Target::Video(Video::new(path.to_owned(), config))),
-        Some(input) if input.is_dir() => "a folder or an .mp4 file",
-        Some(_) if is_image => return Ok(Target::Images(Images::File(path.to_owned()))),
-        Some(_) => "a folder, or a .jpg or .png file",
-        None => "an .mp4 file or a folder",
-    };
-    Err(Error::usage(format!("{}: for this source, save must be {expected}", path.display())))
-}
-
-fn folder_target(
-    folder: &Path,
-    source: &str,
-    images: Option<&Path>,
-    alone: bool,
-    config: &Config,
-) -> Result<Target> {
-    if paths::is_stdout(folder) || folder.is_file() {
-        return Err(Error::usage(format!("{}: here, save must be a folder", folder.display())));
-    }
-    let name = paths::file_name(source);
-    let checked = |path: std::path::PathBuf| check_derived(&path, folder, config).map(|()| path);
-    Ok(match images {
-        None => Target::Video(Video::new(checked(folder.join(name + ".mp4"))?, config)),
-        Some(input) if input.is_dir() && alone => Target::Images(Images::Folder(folder.to_owned())),
-        Some(input) if input.is_dir() => {
-            Target::Images(Images::Folder(checked(folder.join(name))?))
+fn record(mut video: Video, queued: &Receiver<Arc<Delivery>>, painter: &mut Painter) -> Result<()> {
+    let written = loop {
+        let step = match queued.recv_timeout(CHECK_EVERY) {
+            Ok(delivery) => video.write(delivery, painter),
+            Err(RecvTimeoutError::Timeout) => video.check(),
+            Err(RecvTimeoutError::Disconnected) => break Ok(()),
+        };
+        if step.is_err() {
+            break step;
         }
-        Some(input) => {
-            let extension = input.extension().unwrap_or("jpg".as_ref());
-            let path = folder.join(name).with_added_extension(extension);
-            Target::Images(Images::File(checked(Images::writable_name(path))?))
-        }
-    })
+    };
+    written.and(video.close())
 }
 
 impl Sink for Save {
-    fn write(&mut self, delivery: &Arc<Delivery>) -> Result<()> {
-        match &mut self.targets[delivery.source] {
-            (painter, Target::Video(video)) => video.write(delivery, painter, &mut self.encoders),
-            (painter, Target::Images(images)) => images.write(delivery, painter),
+    fn name(&self) -> &'static str {
+        "save"
+    }
+
+    fn wants_frames(&self) -> bool {
+        true
+    }
+
+    fn send(&mut self, message: &Message) -> Result<()> {
+        match message {
+            Message::Opened(source) => self.start(source)?,
+            Message::Result(delivery) if delivery.report.lost => {}
+            Message::Result(delivery) => {
+                // A thread that takes no more has failed, which the next tick reports.
+                let _ = self.queues.get(&delivery.source).map(|queue| queue.send(delivery.clone()));
+            }
+            Message::Ended(source) | Message::Removed(source) => _ = self.queues.remove(source),
         }
+        Ok(())
     }
 
     fn tick(&mut self) -> Result<()> {
-        self.targets.iter().try_for_each(|(_, target)| match target {
-            Target::Video(video) => video.check(),
-            Target::Images(_) => Ok(()),
-        })
+        self.threads.extract_if(.., |thread| thread.is_finished()).try_for_each(join)
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
+        drop(self.queues);
         // One video's failure must not leave the others unfinished.
-        let mut outcome = Ok(());
-        for (_, target) in self.targets {
-            if let Target::Video(mut video) = target {
-                outcome = outcome.and(video.close());
-            }
-        }
-        outcome
+        self.threads.into_iter().map(join).fold(Ok(()), Result::and)
     }
 }

@@ -12,7 +12,7 @@ use gst::glib::gobject_ffi::{GObject, g_object_new, g_object_unref};
 use gst::glib::translate::from_glib_full;
 use gst::prelude::*;
 
-use crate::frame::SharedContext;
+use crate::frame::GpuContext;
 
 /// The caps feature of frames that stay on the GPU.
 pub(super) const MEMORY: &str = "memory:CUDAMemory";
@@ -49,7 +49,7 @@ static API: LazyLock<Option<Api>> = LazyLock::new(|| {
 
 /// The context that makes a decoder work in `gpu`. Keep `gpu` for as long as the decoder or any of
 /// its frames.
-pub(super) fn context(gpu: &SharedContext) -> Option<gst::Context> {
+pub(super) fn context(gpu: &GpuContext) -> Option<gst::Context> {
     let api = API.as_ref()?;
     // SAFETY: `gpu` keeps its handle valid. Both constructors return a full reference, and the
     // GstContext takes one of its own to the wrapper.

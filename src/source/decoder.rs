@@ -13,7 +13,7 @@ use super::hints::{self, SharedHints};
 use super::plugins::{self, filter, make, media_type, pad, set_if_present};
 use crate::config::DecoderChoice;
 use crate::error::{Context, Error, Result};
-use crate::frame::SharedContext;
+use crate::frame::GpuContext;
 use crate::geometry::Size;
 use crate::layout::check_size;
 use crate::sync::lock;
@@ -27,7 +27,7 @@ const NVCODEC_TYPES: [&str; 4] = ["video/x-h264", "video/x-h265", "video/x-vp9",
 #[derive(Clone)]
 pub(super) struct Needs {
     pub choice: DecoderChoice,
-    pub gpu: Option<SharedContext>,
+    pub gpu: Option<GpuContext>,
     /// For a software decoder.
     pub threads: usize,
 }

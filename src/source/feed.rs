@@ -41,6 +41,13 @@ pub(super) struct Timed {
     pub decoded: Instant,
 }
 
+/// What passes to the thread that releases frames.
+enum Relayed {
+    Frame(Box<Timed>),
+    Lost,
+    End,
+}
+
 /// Shared by a source's threads; it outlives each connection.
 pub(super) struct Feed {
     outlet: Outlet,
@@ -56,9 +63,9 @@ pub(super) struct Feed {
     /// Has a message when a frame waits for [`Self::serve`].
     pub wake: Receiver<()>,
     waker: Sender<()>,
-    /// The frames that are not yet released; `None` follows the last.
-    ahead: Receiver<Option<Timed>>,
-    behind: Sender<Option<Timed>>,
+    /// The frames that are not yet released.
+    ahead: Receiver<Relayed>,
+    behind: Sender<Relayed>,
     clock: Mutex<Clock>,
     state: Mutex<State>,
 }
@@ -114,16 +121,15 @@ impl Feed {
         self.done.is_raised() || self.outlet.stop.is_raised()
     }
 
-    /// The back end's memory, unless the CPU will read every frame: the original Nano reads pinned
-    /// memory uncached.
+    /// The back end's memory, for decoders that can write into it.
     pub fn pinned_memory(&self) -> Option<Allocator> {
-        (!self.outlet.stats.wants_every_picture()).then(|| self.outlet.pool.allocator())
+        Some(self.outlet.pool.allocator())
     }
 
     /// Takes a frame from the decoder. Unless the source is live, this waits for a slot.
     pub fn accept(&self, pixels: Decoded) {
         let frame = self.time(pixels);
-        if self.is_relayed { self.queue(Some(frame)) } else { self.release(frame) }
+        if self.is_relayed { self.queue(Relayed::Frame(frame.into())) } else { self.release(frame) }
     }
 
     /// The file starts again.
@@ -133,20 +139,34 @@ impl Feed {
 
     /// The connection was lost.
     pub fn interrupt(&self) {
-        lock(&self.clock).interrupted = true;
+        if !std::mem::replace(&mut lock(&self.clock).interrupted, true) {
+            if self.is_relayed { self.queue(Relayed::Lost) } else { self.report_loss() }
+        }
+    }
+
+    /// The news follows the connection's last frame.
+    fn report_loss(&self) {
+        self.serve();
+        self.outlet.intake.lost();
     }
 
     /// No more frames will be decoded.
     pub fn close(&self) {
-        if self.is_relayed { self.queue(None) } else { self.done.raise() }
+        if self.is_relayed { self.queue(Relayed::End) } else { self.done.raise() }
     }
 
     /// The relayed frames, until they end or no more are wanted.
     pub fn relayed(&self) -> impl Iterator<Item = Timed> {
         std::iter::from_fn(|| {
-            select! {
-                recv(self.ahead) -> frame => frame.ok().flatten(),
-                recv(self.done.channel()) -> _ => None,
+            loop {
+                select! {
+                    recv(self.ahead) -> item => match item {
+                        Ok(Relayed::Frame(frame)) => return Some(*frame),
+                        Ok(Relayed::Lost) => self.report_loss(),
+                        Ok(Relayed::End) | Err(_) => return None,
+                    },
+                    recv(self.done.channel()) -> _ => return None,
+                }
             }
         })
     }
@@ -164,9 +184,9 @@ impl Feed {
         Timed { pixels, epoch: clock.epoch, pts_ms, decoded: now }
     }
 
-    fn queue(&self, frame: Option<Timed>) {
+    fn queue(&self, item: Relayed) {
         select! {
-            send(self.behind, frame) -> _ => {}
+            send(self.behind, item) -> _ => {}
             recv(self.done.channel()) -> _ => {}
             recv(self.outlet.stop.channel()) -> _ => {}
         }
@@ -228,7 +248,7 @@ impl Feed {
     fn send(&self, state: &mut State, pixels: Decoded, stamp: Stamp, slot: Lease) {
         state.sent += 1;
         let staged = pixels.stage(slot, stamp, &self.outlet);
-        let sent = staged.map(|frame| self.outlet.frames.send(frame).is_ok());
+        let sent = staged.map(|frame| self.outlet.intake.frame(frame));
         if !matches!(sent, Ok(true)) || Some(state.sent) == self.max_frames {
             state.error = sent.err();
             self.done.raise();

@@ -207,7 +207,7 @@ impl Delivery<'_> {
         let stamp = Stamp { frame, epoch: 0, pts_ms, time: None, decoded: Instant::now() };
         let mut staged = picture.stage(slot, stamp, self.outlet)?;
         staged.meta.file = Some(file.display().to_string());
-        Ok(self.outlet.frames.send(staged).is_ok() && Some(self.sent) != self.plan.max_frames)
+        Ok(self.outlet.intake.frame(staged) && Some(self.sent) != self.plan.max_frames)
     }
 }
 

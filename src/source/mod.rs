@@ -47,8 +47,10 @@ mod video;
 
 use std::path::{Path, PathBuf};
 
-pub use outlet::Outlet;
-pub use plan::{Planner, plan};
+pub use outlet::{Intake, Outlet};
+pub use plan::Planner;
+#[cfg(test)]
+use plan::plan;
 pub use survey::{Survey, survey};
 
 use crate::error::{Context, Result};

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use crossbeam_channel::Sender;
-
-use crate::frame::{SharedContext, Staged};
+use crate::frame::{GpuContext, Staged};
 use crate::pool::Pool;
 use crate::sync::Stop;
 use crate::telemetry::SourceStats;
@@ -12,13 +10,32 @@ use crate::telemetry::SourceStats;
 /// A source's connections to the rest of the run.
 #[derive(Clone)]
 pub struct Outlet {
-    /// The source's position in the config.
+    /// The source's number in the run, for naming threads.
     pub index: usize,
     pub pool: Pool,
-    /// Unbounded: the pool is the bound. A closed channel is a quiet end.
-    pub frames: Sender<Staged>,
+    pub intake: Arc<dyn Intake>,
+    /// Ends this source.
     pub stop: Stop,
     pub stats: Arc<SourceStats>,
     /// With it, hardware decoders may leave their frames on the GPU.
-    pub gpu: Option<SharedContext>,
+    pub gpu: Option<GpuContext>,
+}
+
+/// Takes one source's frames, on the source's own threads.
+pub trait Intake: Send + Sync {
+    /// Never waits: the source's slots are the bound. False once no more frames are wanted.
+    fn frame(&self, staged: Staged) -> bool;
+
+    /// The camera was lost after its last frame.
+    fn lost(&self) {}
+
+    /// No frame follows. Returns when the last result is on its way, or the run is stopping.
+    fn end(&self) {}
+}
+
+#[cfg(test)]
+impl Intake for crossbeam_channel::Sender<Staged> {
+    fn frame(&self, staged: Staged) -> bool {
+        self.send(staged).is_ok()
+    }
 }

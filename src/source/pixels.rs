@@ -1,6 +1,5 @@
 //! From GStreamer's samples to frames that the back end can read.
 
-use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use gst::prelude::*;
@@ -10,7 +9,7 @@ use super::hints::{self, Hints, SharedHints};
 use super::timeline::Timeline;
 use super::{Outlet, cuda, pinned, plugins};
 use crate::error::{Context, Error, Result};
-use crate::frame::{DevicePixels, FrameMeta, Picture, ReadPixels, SharedContext, Staged};
+use crate::frame::{Frame, FrameMeta, GpuContext, Pixels, Staged};
 use crate::geometry::Size;
 use crate::layout::{Colour, Component, Layout, check_size};
 use crate::pool::Lease;
@@ -22,7 +21,7 @@ pub(super) struct Decoded {
     buffer: gst::Buffer,
     layout: Layout,
     /// The address on the GPU. Declared after `buffer`, which must be freed before its context.
-    device: Option<(u64, SharedContext)>,
+    device: Option<(u64, GpuContext)>,
     /// Its time in the stream.
     time: Option<gst::ClockTime>,
 }
@@ -62,45 +61,27 @@ impl Decoded {
         hints::is_damaged(&self.buffer)
     }
 
-    /// Copies the pixels into `slot`, unless they are on the GPU or in pinned memory already.
-    pub fn stage(self, mut slot: Lease, stamp: Stamp, outlet: &Outlet) -> Result<Staged> {
-        let wanted = outlet.stats.take_picture_request();
-        let picture = wanted.then(|| Arc::new(self.clone()) as Picture);
-        let layout = self.layout;
-        let device = match self.device {
-            Some((address, _)) => Some(DevicePixels { address, _owner: Box::new(self) }),
+    /// Copies the pixels into the lease's buffer, unless they are on the GPU or in pinned memory already.
+    pub fn stage(self, lease: Lease, stamp: Stamp, outlet: &Outlet) -> Result<Staged> {
+        let (pixels, slot) = match self.device {
+            Some((address, _)) => {
+                (Pixels::Cuda { address, _owner: Box::new(self.buffer) }, lease.into_slot())
+            }
             None => {
                 let bytes = self.buffer.into_mapped_buffer_readable();
                 match bytes.map_err(|_| Error::failure("cannot read a frame"))? {
-                    bytes if pinned::holds(&bytes) => slot.lend(bytes),
-                    bytes => slot.fill(&bytes)?,
+                    bytes if pinned::holds(&bytes) => {
+                        (Pixels::Host(Box::new(bytes)), lease.into_slot())
+                    }
+                    bytes => lease
+                        .fill(&bytes)
+                        .map(|(copy, slot)| (Pixels::Host(Box::new(copy)), slot))?,
                 }
-                None
             }
         };
         let Stamp { frame, epoch, pts_ms, time, decoded } = stamp;
-        let meta = FrameMeta {
-            source: outlet.index,
-            frame,
-            epoch,
-            pts_ms,
-            time,
-            file: None,
-            layout,
-            decoded,
-            staged: Instant::now(),
-            picture,
-            part: None,
-        };
-        Ok(Staged { meta, device, slot })
-    }
-}
-
-impl ReadPixels for Decoded {
-    fn read(&self, reader: &mut dyn FnMut(&Layout, &[u8])) -> Result<()> {
-        // An ordinary mapping of CUDA memory downloads it, with the same strides.
-        reader(&self.layout, &self.buffer.map_readable().context("cannot read a frame")?);
-        Ok(())
+        let meta = FrameMeta { epoch, pts_ms, time, decoded, ..FrameMeta::new(frame) };
+        Ok(Staged { meta, frame: Frame::new(self.layout, pixels, outlet.gpu.clone()), slot })
     }
 }
 
@@ -132,7 +113,7 @@ pub(super) fn running_time(sample: &gst::Sample) -> Option<gst::ClockTime> {
 /// Describes one stream's samples, and works their format out again only when it changes.
 pub(super) struct Reader {
     hints: SharedHints,
-    gpu: Option<SharedContext>,
+    gpu: Option<GpuContext>,
     format: Option<Format>,
 }
 
@@ -147,7 +128,7 @@ struct Format {
 }
 
 impl Reader {
-    pub fn new(hints: SharedHints, gpu: Option<SharedContext>) -> Self {
+    pub fn new(hints: SharedHints, gpu: Option<GpuContext>) -> Self {
         Self { hints, gpu, format: None }
     }
 
@@ -264,7 +245,7 @@ fn convert(
     converter: &gst_video::VideoConverter,
     to: &VideoInfo,
 ) -> Result<gst::Buffer> {
-    use gst_video::VideoFrameRef as Frame;
+    use gst_video::VideoFrameRef;
     let run = || {
         let mut converted = gst::Buffer::with_size(to.size())?;
         let target = converted.make_mut();
@@ -273,8 +254,8 @@ fn convert(
             target.set_flags(gst::BufferFlags::CORRUPTED);
         }
         converter.frame_ref(
-            &Frame::from_buffer_ref_readable(buffer, from)?,
-            &mut Frame::from_buffer_ref_writable(target, to)?,
+            &VideoFrameRef::from_buffer_ref_readable(buffer, from)?,
+            &mut VideoFrameRef::from_buffer_ref_writable(target, to)?,
         );
         Ok::<_, gst::glib::BoolError>(converted)
     };

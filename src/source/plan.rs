@@ -48,6 +48,7 @@ pub(super) struct Plan {
 
 /// Checks and names the config's sources. A missing file is no error here: that source fails when
 /// it runs, and the others go on.
+#[cfg(test)]
 pub fn plan(config: &Config) -> Result<Vec<Source>> {
     Planner::new(config)?.plan_all()
 }

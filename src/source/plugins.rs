@@ -29,6 +29,13 @@ pub fn make(name: &str) -> Result<gst::Element> {
     })
 }
 
+/// Makes an element, with those of `settings` that this version of it takes.
+pub fn element(name: &str, settings: &[(&str, &str)]) -> Result<gst::Element> {
+    let element = make(name)?;
+    settings.iter().for_each(|(key, value)| set_if_present(&element, key, value));
+    Ok(element)
+}
+
 /// The error for media that no installed element reads.
 pub(super) fn unreadable(caps: &gst::CapsRef) -> Error {
     let media = media_type(caps);

@@ -11,8 +11,7 @@ use crossbeam_channel::Receiver;
 use super::stand_ins::{self, FAILING_WIDTH, FRAMES_BEFORE_FAILURE, GREY};
 use super::*;
 use crate::config::{Config, DecoderChoice, SourceConfig};
-use crate::frame::FrameMeta;
-use crate::frame::{SharedContext, Staged};
+use crate::frame::{Frame, FrameMeta, GpuContext, Raster, Renderer, Staged};
 use crate::geometry::Size;
 use crate::pool::Pool;
 use crate::sync::Stop;
@@ -48,8 +47,20 @@ enum Machine {
     Jetson,
 }
 
-/// A frame and its first luma value.
-type Seen = (FrameMeta, u8);
+struct NoGpu;
+
+impl Renderer for NoGpu {
+    fn render(&self, _: &Frame, _: &Raster) -> Result<crate::pool::HostBuffer> {
+        panic!("a source draws nothing")
+    }
+
+    fn download(&self, _: &Frame) -> Result<Vec<u8>> {
+        panic!("the stand-ins' frames are on the host")
+    }
+}
+
+/// A frame, its first luma value and its size.
+type Seen = (FrameMeta, u8, Size);
 
 struct Run {
     frames: Receiver<Staged>,
@@ -67,12 +78,12 @@ impl Run {
         stand_ins::register();
         // The stand-ins name no CUDA device, so the handle is never used.
         let gpu =
-            |integrated| SharedContext { handle: 0, device: 0, integrated, _owner: Arc::new(()) };
+            |integrated| GpuContext { handle: 0, device: 0, integrated, renderer: Arc::new(NoGpu) };
         let (sender, frames) = crossbeam_channel::unbounded();
         let outlet = Outlet {
             index: 0,
             pool: Pool::new(slots, crate::pool::heap()),
-            frames: sender,
+            intake: Arc::new(sender),
             stop: Stop::default(),
             stats: Arc::new(SourceStats::new(source.name())),
             gpu: match machine {
@@ -91,9 +102,9 @@ impl Run {
 
     /// Each remaining frame, and the decoder that was used last.
     fn finish(self) -> Result<(Vec<Seen>, Option<String>)> {
-        let look = |frame: Staged| {
-            let luma = frame.slot.bytes()[frame.meta.layout.components[0].offset];
-            (frame.meta, luma)
+        let look = |Staged { meta, frame, .. }| {
+            let luma = frame.bytes().unwrap()[frame.layout().components[0].offset];
+            (meta, luma, frame.size())
         };
         let frames = std::iter::from_fn(|| self.frames.recv_timeout(PATIENCE).ok()).map(look);
         let frames = frames.collect();
@@ -104,7 +115,7 @@ impl Run {
 
 #[track_caller]
 fn assert_steady(frames: &[Seen], count: usize) {
-    let found: Vec<_> = frames.iter().map(|(meta, _)| (meta.frame, meta.pts_ms.round())).collect();
+    let found: Vec<_> = frames.iter().map(|(meta, ..)| (meta.frame, meta.pts_ms.round())).collect();
     let wanted: Vec<_> = (0..count as u64).map(|frame| (frame, frame as f64 * 20.0)).collect();
     assert_eq!(found, wanted);
 }
@@ -174,7 +185,7 @@ fn a_realtime_file_is_never_early_and_a_broken_one_does_not_hold_it() {
     assert!(broken.finish().is_err());
     let (frames, _) = good.finish().unwrap();
     assert_steady(&frames, 25);
-    for (meta, _) in frames {
+    for (meta, ..) in frames {
         assert!(meta.decoded <= meta.staged && meta.time.is_some());
         assert!((meta.decoded - start).as_secs_f64() * 1e3 >= meta.pts_ms);
     }
@@ -192,7 +203,7 @@ fn a_live_source_with_no_free_slot_keeps_only_its_newest_frame() {
         std::thread::sleep(Duration::from_millis(10));
     }
     drop(held);
-    let frames: Vec<_> = run.finish().unwrap().0.iter().map(|(meta, _)| meta.frame).collect();
+    let frames: Vec<_> = run.finish().unwrap().0.iter().map(|(meta, ..)| meta.frame).collect();
     assert_eq!((frames, stats.dropped(DropReason::Late)), (vec![11], 10));
 }
 
@@ -212,7 +223,7 @@ fn a_csi_stand_in_gets_its_sensor_and_mode() {
     let camera = SourceConfig { width: Some(64), height: Some(48), ..SourceConfig::new("csi://1") };
     let config = Config { sources: vec![camera], max_frames: Some(4), ..Config::default() };
     let (frames, _) = Run::start(&config, 2, Machine::Jetson).finish().unwrap();
-    let found: Vec<_> = frames.iter().map(|(meta, luma)| (meta.layout.size, *luma)).collect();
+    let found: Vec<_> = frames.iter().map(|(_, luma, size)| (*size, *luma)).collect();
     assert_eq!(found, [(Size::new(64, 48), GREY + 1); 4]);
 }
 
@@ -224,7 +235,7 @@ fn an_nvcodec_stand_in_loses_no_frame_at_a_new_resolution() {
     let parts = ["a.h264", "b.h264"].map(|name| std::fs::read(clips.0.path().join(name)).unwrap());
     std::fs::write(&config.sources[0].uri, parts.concat()).unwrap();
     let (frames, decoder) = Run::start(&config, 2, Machine::Desktop).finish().unwrap();
-    let widths: Vec<_> = frames.iter().map(|(meta, _)| meta.layout.size.width).collect();
+    let widths: Vec<_> = frames.iter().map(|(.., size)| size.width).collect();
     assert_eq!((widths, decoder.as_deref()), ([[64; 6], [96; 6]].concat(), Some("nvh264dec")));
 }
 
@@ -234,7 +245,7 @@ fn software_goes_on_from_the_frame_where_an_nvcodec_stand_in_fails() {
     let config = clips.make("a.mp4", &format!("{FAILING_WIDTH}x48"), 12, "");
     let (frames, decoder) = Run::start(&config, 2, Machine::Desktop).finish().unwrap();
     assert_steady(&frames, 12);
-    let on_hardware = frames.iter().filter(|(_, luma)| *luma == GREY).count();
+    let on_hardware = frames.iter().filter(|(_, luma, _)| *luma == GREY).count();
     assert!((FRAMES_BEFORE_FAILURE..12).contains(&on_hardware), "{on_hardware}");
     assert_eq!(decoder.as_deref(), Some("avdec_h264"));
 }
@@ -266,7 +277,7 @@ fn a_jetsons_frames_reach_their_slots_without_a_second_copy() {
         (&file, Machine::Cpu, false),
     ] {
         let run = Run::start(config, 2, machine);
-        assert!((0..10).all(|_| pinned::holds(run.next().slot.bytes()) == is_lent));
+        assert!((0..10).all(|_| pinned::holds(&run.next().frame.bytes().unwrap()) == is_lent));
         run.stop.raise();
         run.finish().unwrap();
     }

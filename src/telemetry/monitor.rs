@@ -45,25 +45,38 @@ impl OutputHealth {
 }
 
 /// Watches a run from another thread.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Monitor {
-    pub(crate) sources: Vec<Arc<SourceStats>>,
+    /// Every source that the run has had.
+    sources: Arc<Mutex<Vec<Arc<SourceStats>>>>,
     pub(crate) heartbeat: Heartbeat,
+    pub(crate) outputs: OutputHealth,
 }
 
 impl Monitor {
+    pub(crate) fn add(&self, source: Arc<SourceStats>) {
+        lock(&self.sources).push(source);
+    }
+
+    pub(crate) fn sources(&self) -> Vec<Arc<SourceStats>> {
+        lock(&self.sources).clone()
+    }
+
     /// The results made so far.
     pub fn frames(&self) -> u64 {
-        self.sources.iter().map(|source| source.processed()).sum()
+        lock(&self.sources).iter().map(|source| source.processed()).sum()
     }
 
     /// About how many results there will be, if every source knows its length.
     pub fn expected_frames(&self) -> Option<u64> {
-        self.sources.iter().map(|source| source.status().expected_frames).sum()
+        lock(&self.sources).iter().map(|source| source.status().expected_frames).sum()
     }
 
     /// How long the pipeline has been stuck. It stays under a second while cameras are merely idle.
     pub fn stalled_for(&self) -> Duration {
-        self.heartbeat.silence()
+        self.outputs
+            .slowest()
+            .map_or(Duration::ZERO, |(_, time)| time)
+            .max(self.heartbeat.silence())
     }
 }

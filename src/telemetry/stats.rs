@@ -2,11 +2,12 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
+use crate::error::Error;
 use crate::report::{Counts, Found, Percentiles, SourceSummary, rounded};
 use crate::sync::lock;
 
@@ -33,16 +34,19 @@ pub enum DropReason {
     Corrupt,
     /// The run or the connection ended first.
     Stopped,
+    /// A model made NaN or infinity of it.
+    Invalid,
 }
 
 impl DropReason {
-    pub const ALL: [Self; 3] = [Self::Late, Self::Corrupt, Self::Stopped];
+    pub const ALL: [Self; 4] = [Self::Late, Self::Corrupt, Self::Stopped, Self::Invalid];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Late => "late",
             Self::Corrupt => "corrupt",
             Self::Stopped => "stopped",
+            Self::Invalid => "invalid",
         }
     }
 }
@@ -58,6 +62,10 @@ pub struct Status {
     pub expected_frames: Option<u64>,
     pub counts: Arc<Counts>,
     pub found: Found,
+    /// Why the first frame that gave NaN has no result.
+    pub non_finite: Option<Error>,
+    /// When the first frame was decoded, and when the last result was made.
+    pub busy: Option<[Instant; 2]>,
 }
 
 /// One source's counters.
@@ -69,7 +77,7 @@ pub struct SourceStats {
     pub reconnects: AtomicU64,
     processed: AtomicU64,
     read_ahead: AtomicU64,
-    dropped: [AtomicU64; 3],
+    dropped: [AtomicU64; DropReason::ALL.len()],
     every_picture: AtomicBool,
     next_picture: AtomicBool,
     status: Mutex<Status>,

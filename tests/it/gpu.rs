@@ -1,8 +1,12 @@
 //! TensorRT against the CPU. These need a GPU and `FRAMEPIPE_CORPUS`, but no ffmpeg:
 //! `scripts/test -- --ignored gpu`.
 
+use framepipe::config::{BackendChoice, DecoderChoice, MemoryMode, Precision};
+use framepipe::{Config, Image, Inferencer, Painter, Pipeline, Size};
 use serde_json::Value;
 
+use crate::library::{Keeper, delivery};
+use crate::outputs::RULES;
 use crate::support::{Outcome, Scratch, corpus, onnx, steady, wait_for, with_model};
 
 const CLIP: &str = "video/dashcam-cars-720p.mp4";
@@ -31,9 +35,13 @@ fn gpu_preprocessing_agrees_with_its_cpu_twin_on_every_format() {
     sources.retain(|path| !path.contains("audio_only"));
     sources.push(corpus("images"));
     let sources: Vec<_> = sources.iter().map(|uri| format!("{{ uri = '{uri}' }}")).collect();
-    for (resize, memory) in
-        [("letterbox", "upload"), ("center-crop", "mapped"), ("letterbox-top-left", "upload")]
-    {
+    for (resize, memory) in [
+        ("letterbox", "upload"),
+        ("center-crop", "mapped"),
+        ("letterbox-top-left", "upload"),
+        ("letterbox", "upload --roi 0.13,0.4,0.71,0.97"),
+        ("stretch", "mapped --roi 0.5,0.5,0.52,0.53"),
+    ] {
         let preprocess = format!("preprocess = {{ resize = '{resize}', channels = 'bgr' }}");
         scratch.write("run.toml", format!("{preprocess}\nsource = [{}]", sources.join(",")));
         let [cpu, gpu] = ["cpu", "tensorrt"].map(|backend| {
@@ -189,4 +197,78 @@ fn gpu_frames_reach_the_annotated_video() {
     let saved = results(&scratch, &format!("saved.mp4 {}", yolox(16)));
     assert_eq!((found.len(), saved.len()), (30, 30));
     assert!(saved.iter().any(|result| result["detections"][0].is_object()), "a blank picture");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_pictures_are_within_two_levels_of_the_cpus_on_every_format() {
+    let scratch = with_model(onnx::relu(40, 24));
+    scratch.write("c.toml", format!("family = 'raw'\nmax_frames = 1\n{RULES}"));
+    let files = std::fs::read_dir(corpus("formats")).unwrap().map(|file| file.unwrap().path());
+    let mut sources: Vec<_> = files.map(|path| path.to_str().unwrap().to_owned()).collect();
+    sources.retain(|path| !path.contains("audio_only"));
+    sources.extend([corpus("images"), corpus(CLIP)]);
+    let pictures = |backend, decoder, memory| {
+        let mut config = Config::load(&scratch.path("c.toml")).unwrap();
+        (config.backend, config.decoder, config.memory) = (backend, decoder, memory);
+        config.precision = Some(Precision::Fp32);
+        let (sender, messages) = std::sync::mpsc::channel();
+        let builder = Pipeline::builder().config(config.clone()).model(scratch.path("model.onnx"));
+        let builder = sources.iter().fold(builder, |builder, uri| builder.source(&**uri));
+        builder.sink(Keeper(sender)).build().unwrap().run().unwrap();
+        let mut all: Vec<_> = messages.iter().filter_map(delivery).collect();
+        all.sort_by_key(|delivery| delivery.source);
+        assert_eq!(all.len(), sources.len());
+        Vec::from_iter(all.iter().flat_map(|delivery| {
+            let drawn = |side| Painter::new(&config, "").picture(delivery, side).unwrap();
+            let crop =
+                delivery.frame.as_ref().unwrap().crop([5.0, 9.0, 41.0, 30.0], Size::new(77, 50));
+            [drawn(u32::MAX), drawn(150), crop.unwrap()]
+                .map(|it| (delivery.report.source.clone(), it))
+        }))
+    };
+    let cpu = pictures(BackendChoice::Cpu, DecoderChoice::Software, MemoryMode::Auto);
+    for (decoder, memory) in
+        [(DecoderChoice::Software, MemoryMode::Mapped), (DecoderChoice::Auto, MemoryMode::Upload)]
+    {
+        let mut worst = 0;
+        for ((source, cpu), (_, gpu)) in
+            cpu.iter().zip(pictures(BackendChoice::Tensorrt, decoder, memory))
+        {
+            // The standards fix the pixels of every codec here but these two.
+            if decoder == DecoderChoice::Auto && ["test_mjpg_codec", "sample"].contains(&&**source)
+            {
+                continue;
+            }
+            let gap = cpu.rgb().iter().zip(gpu.rgb()).map(|(a, b)| a.abs_diff(*b)).max().unwrap();
+            assert!(
+                cpu.size() == gpu.size() && gap <= 2,
+                "{source} at {}, {decoder:?}: {gap}",
+                cpu.size()
+            );
+            worst = worst.max(gap);
+        }
+        println!("{decoder:?}: the largest difference is {worst} of 255");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_work_leaves_the_callers_context_as_it_was() {
+    use cudarc::driver::result::ctx;
+    let scratch = with_model(onnx::relu(40, 24));
+    scratch.write(
+        "c.toml",
+        format!(
+            "family = 'raw'\nprecision = 'fp32'\nmodel = '{}'",
+            scratch.path("model.onnx").display()
+        ),
+    );
+    let mut inferencer = Inferencer::new(&Config::load(&scratch.path("c.toml")).unwrap()).unwrap();
+    assert_eq!(ctx::get_current().unwrap(), None);
+    let ticket = inferencer.start(Image::rgb(Size::new(1, 1), 3, &[255; 3]).unwrap()).unwrap();
+    let report = inferencer.wait(&ticket, std::time::Duration::from_secs(60)).unwrap().unwrap();
+    assert_eq!((report.tensors[0].data[0], ctx::get_current().unwrap()), (1.0, None));
+    drop(inferencer);
+    assert_eq!(ctx::get_current().unwrap(), None);
 }

@@ -17,13 +17,12 @@ pub use library::runtime;
 
 use self::network::Network;
 use self::worker::Worker;
-use super::{Backend, Capacity, Done, Extras};
+use super::{Backend, Capacity, Crop, Done, Extras};
 use crate::config::Config;
 use crate::error::{Context, Error, Result};
-use crate::frame::Staged;
 use crate::model::{ModelSet, ModelSpec};
 use crate::pool;
-use crate::sync::panic_text;
+use crate::sync::catch_panic;
 
 /// Each lane has its own copy of the weights.
 const LANES: usize = 2;
@@ -71,32 +70,30 @@ impl Backend for CpuBackend {
         if self.free.is_empty() { 0 } else { self.batch }
     }
 
-    fn submit(&mut self, frames: Vec<Staged>) -> Result<()> {
-        let mut lane = self.free.pop().ok_or_else(|| Error::failure("no lane is free"))?;
-        if lane.jobs.as_ref().is_none_or(|jobs| jobs.send(frames).is_err()) {
-            return Err(lane.join());
-        }
+    fn submit(&mut self, crops: Vec<Crop>) -> Result<()> {
+        let lane = self.free.pop().ok_or_else(|| Error::failure("no lane is free"))?;
+        // If its thread is gone, `poll` says so.
+        let _ = lane.jobs.as_ref().map(|jobs| jobs.send(crops));
         self.busy.push_back(lane);
         Ok(())
     }
 
     fn poll(&mut self, wait: Duration) -> Result<Option<Done>> {
-        let Some(oldest) = self.busy.front_mut() else { return Ok(None) };
-        match oldest.done.recv_timeout(wait) {
-            Ok(done) => {
-                self.free.extend(self.busy.pop_front());
-                done.map(Some)
-            }
-            Err(RecvTimeoutError::Timeout) => Ok(None),
-            Err(RecvTimeoutError::Disconnected) => Err(oldest.join()),
-        }
+        let Some(oldest) = self.busy.front() else { return Ok(None) };
+        let done = match oldest.done.recv_timeout(wait) {
+            Ok(done) => done,
+            Err(RecvTimeoutError::Timeout) => return Ok(None),
+            Err(RecvTimeoutError::Disconnected) => Err(Error::failure("the CPU back end stopped")),
+        };
+        self.free.extend(self.busy.pop_front());
+        done.map(Some)
     }
 }
 
 /// A worker on its thread.
 struct Lane {
     /// Dropping it ends the thread.
-    jobs: Option<Sender<Vec<Staged>>>,
+    jobs: Option<Sender<Vec<Crop>>>,
     done: Receiver<Result<Done>>,
     thread: Option<JoinHandle<()>>,
 }
@@ -105,26 +102,17 @@ impl Lane {
     fn start(mut worker: Worker) -> Result<Self> {
         let (jobs, submitted) = crossbeam_channel::unbounded();
         let (finish, done) = crossbeam_channel::unbounded();
-        let run = move || drop(submitted.iter().try_for_each(|job| finish.send(worker.run(job))));
+        let mut work = move |job| catch_panic("the CPU back end", || worker.run(job));
+        let run = move || drop(submitted.iter().try_for_each(|job| finish.send(work(job))));
         let thread = thread::Builder::new().name("cpu-lane".into()).spawn(run);
         Ok(Self { jobs: Some(jobs), done, thread: Some(thread.context("cannot start a thread")?) })
-    }
-
-    /// Ends the thread, and says why it had ended if that was a panic.
-    fn join(&mut self) -> Error {
-        self.jobs = None;
-        let panic = self.thread.take().and_then(|thread| thread.join().err());
-        let cause = panic.as_deref().and_then(panic_text);
-        Error::failure(format!(
-            "the CPU back end stopped: {}",
-            cause.unwrap_or("its thread has ended")
-        ))
     }
 }
 
 impl Drop for Lane {
     fn drop(&mut self) {
-        self.join();
+        self.jobs = None;
+        let _ = self.thread.take().map(JoinHandle::join);
     }
 }
 
@@ -132,7 +120,7 @@ impl Drop for Lane {
 mod tests {
     use super::*;
     use crate::config::ModelConfig;
-    use crate::frame::FrameMeta;
+    use crate::frame::Image;
     use crate::geometry::Size;
     use crate::layout::Layout;
     use crate::model::Interpreter;
@@ -141,11 +129,9 @@ mod tests {
     use crate::report::FrameReport;
 
     /// One pixel, as bright as the frame's number.
-    fn stamped(pool: &Pool, frame: u8) -> Staged {
-        let mut slot = pool.try_take().expect("a slot has not come back");
-        slot.fill(&[frame; 3]).unwrap();
-        let meta = FrameMeta::loose(frame.into(), Layout::rgb(Size::new(1, 1)));
-        Staged { meta, device: None, slot }
+    fn stamped(pool: &Pool, frame: u8) -> Crop {
+        let (pixel, lease) = ([frame; 3], pool.try_take().unwrap());
+        Crop::of(Image::rgb(Size::new(1, 1), 3, &pixel).unwrap().copy(lease, None).unwrap().0, None)
     }
 
     #[test]
@@ -166,7 +152,7 @@ mod tests {
             let models = ModelSet::open(&config, None).unwrap();
             let (mut backend, specs) =
                 CpuBackend::open(&models, &config, Extras::default()).unwrap();
-            let (pool, mut interpreter) = (Pool::new(5, pool::heap()), Interpreter::new(&specs));
+            let (pool, interpreter) = (Pool::new(5, pool::heap()), Interpreter::new(&specs));
 
             for first in [0, 5, 10] {
                 for job in [first..first + 3, first + 3..first + 5] {
@@ -176,15 +162,15 @@ mod tests {
                 assert_eq!(backend.room(), 0);
                 let jobs =
                     [(); 2].map(|()| backend.poll(Duration::from_secs(300)).unwrap().unwrap());
-                let results = jobs.into_iter().flat_map(|job| job.frames).map(|inferred| {
-                    let mut report = FrameReport::default();
-                    interpreter
-                        .fill(&inferred.meta.layout, &inferred.outputs, &mut report)
-                        .unwrap();
-                    (inferred.meta.frame, report.tensors.remove(0).data)
+                let results = jobs.into_iter().flat_map(|job| job.outputs).map(|outputs| {
+                    let (layout, mut report) =
+                        (Layout::rgb(Size::new(1, 1)), FrameReport::default());
+                    let filled =
+                        interpreter.fill(&layout, layout.size.into(), &outputs, &mut report);
+                    filled.unwrap().into_result().unwrap();
+                    report.tensors.remove(0).data
                 });
-                let expected =
-                    (first..first + 5).map(|frame| (frame.into(), vec![f32::from(frame); 12]));
+                let expected = (first..first + 5).map(|frame| vec![f32::from(frame); 12]);
                 assert_eq!(results.collect::<Vec<_>>(), expected.collect::<Vec<_>>());
             }
         }

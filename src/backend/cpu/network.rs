@@ -32,10 +32,15 @@ impl Network {
         let signature =
             Signature { inputs: fix_inputs(&declared.inputs)?, outputs: declared.outputs.clone() };
         let environment = environment()?;
+        let edited = file.is_edited().then(|| file.bytes()).transpose()?;
         let open = || -> ort::Result<Session> {
             let builder = Session::builder(&environment)?.with_intra_threads(threads)?;
             // Left to themselves, its idle threads spin.
-            builder.with_intra_op_spinning(false)?.commit_from_file(&file.path)
+            let mut builder = builder.with_intra_op_spinning(false)?;
+            match &edited {
+                Some(bytes) => builder.commit_from_memory(bytes),
+                None => builder.commit_from_file(&file.path),
+            }
         };
         let session = open().map_err(|error| {
             Error::failure(format!(

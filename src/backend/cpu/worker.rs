@@ -5,9 +5,8 @@ use std::time::Instant;
 use ort::value::DynValue;
 
 use super::network::{Network, bytes_of, to_value};
-use crate::backend::{Done, Extras, Inferred, Phase, Span, Timing};
+use crate::backend::{Crop, Done, Extras, Phase, Step, Timing};
 use crate::error::{Context, Error, Result};
-use crate::frame::Staged;
 use crate::model::{Feed, ModelSpec};
 use crate::reduce::{Fetch, Fetched, ModelOutputs};
 use crate::tensor::{Tensor, TensorInfo};
@@ -26,14 +25,14 @@ enum Input {
 }
 
 impl Worker {
-    pub fn run(&mut self, frames: Vec<Staged>) -> Result<Done> {
+    pub fn run(&mut self, crops: Vec<Crop>) -> Result<Done> {
         // A job that is shorter than a model's fixed batch is padded.
-        let batch = self.specs.iter().find_map(|spec| spec.batch).unwrap_or(frames.len());
+        let batch = self.specs.iter().find_map(|spec| spec.batch).unwrap_or(crops.len());
         let start = Instant::now();
-        let inputs = self.prepare(&frames, batch)?;
-        // The slots go home now, so that the sources can fill them meanwhile.
-        let frames: Vec<_> = frames.into_iter().map(|frame| frame.meta).collect();
-        let mut spans = vec![span_since(start, Phase::Preprocess)];
+        let inputs = self.prepare(&crops, batch)?;
+        let rows = 0..crops.len();
+        drop(crops);
+        let mut steps = vec![step_since(start, Phase::Preprocess)];
 
         let mut results: Vec<Vec<DynValue>> = Vec::new();
         for (index, (network, inputs)) in self.networks.iter_mut().zip(&inputs).enumerate() {
@@ -45,34 +44,35 @@ impl Worker {
             let outputs =
                 network.run(values).with_context(|| format!("model {}", self.specs[index].name))?;
             results.push(outputs);
-            spans.push(span_since(start, Phase::Engine(index)));
+            steps.push(step_since(start, Phase::Engine(index)));
         }
 
         let start = Instant::now();
-        let frames = frames.into_iter().enumerate().map(|(frame, meta)| {
+        let outputs = rows.map(|row| {
             let outputs = self.specs.iter().zip(&results).map(|(spec, values)| {
-                self.share(spec, values, frame, batch)
-                    .with_context(|| format!("model {}", spec.name))
+                self.share(spec, values, row, batch).with_context(|| format!("model {}", spec.name))
             });
-            Ok(Inferred { meta, outputs: outputs.collect::<Result<_>>()? })
+            outputs.collect()
         });
-        let frames = frames.collect::<Result<_>>()?;
-        spans.push(span_since(start, Phase::Download));
-        spans.retain(|_| self.extras.timed);
-        Ok(Done { frames, timing: Timing { lane: self.lane, spans } })
+        let outputs = outputs.collect::<Result<_>>()?;
+        steps.push(step_since(start, Phase::Download));
+        steps.retain(|_| self.extras.timed);
+        Ok(Done { outputs, timing: Timing { lane: self.lane, steps } })
     }
 
     /// For each model, each of its inputs.
-    fn prepare(&self, frames: &[Staged], batch: usize) -> Result<Vec<Vec<Input>>> {
+    fn prepare(&self, crops: &[Crop], batch: usize) -> Result<Vec<Vec<Input>>> {
+        let pixels = crops.iter().map(|crop| crop.frame.bytes()).collect::<Result<Vec<_>>>()?;
         let input = |(info, feed): &(TensorInfo, Feed)| {
             let values = match feed {
                 &Feed::Output { model, output } => return Ok(Input::Output { model, output }),
                 Feed::Constant(values) => values.repeat(batch),
                 Feed::Image(preprocess) => {
                     // Padding repeats frames: a black one might make a model divide by zero.
-                    let padded = frames.iter().cycle().take(batch);
-                    let tensors = padded
-                        .map(|frame| preprocess.apply(&frame.meta.layout, frame.slot.bytes()));
+                    let padded = crops.iter().zip(&pixels).cycle().take(batch);
+                    let tensors = padded.map(|(crop, bytes)| {
+                        preprocess.apply(crop.frame.layout(), bytes, crop.region)
+                    });
                     tensors
                         .reduce(|mut all, next| {
                             all.extend(next);
@@ -86,12 +86,12 @@ impl Worker {
         self.specs.iter().map(|spec| spec.inputs.iter().map(input).collect()).collect()
     }
 
-    /// One frame's part of a model's outputs, reduced as the spec asks.
+    /// One crop's part of a model's outputs, reduced as the spec asks.
     fn share(
         &self,
         spec: &ModelSpec,
         values: &[DynValue],
-        frame: usize,
+        row: usize,
         batch: usize,
     ) -> Result<ModelOutputs> {
         let mut outputs = ModelOutputs::default();
@@ -109,7 +109,7 @@ impl Worker {
             let bytes = bytes_of(value, info.dtype)?;
             let share = bytes.len() / batch;
             let tensor =
-                Tensor { dtype: info.dtype, bytes: bytes[frame * share..][..share].to_vec() };
+                Tensor { dtype: info.dtype, bytes: bytes[row * share..][..share].to_vec() };
             if self.extras.keep_tensors {
                 outputs.whole.push(tensor.clone());
             }
@@ -119,6 +119,6 @@ impl Worker {
     }
 }
 
-fn span_since(start: Instant, phase: Phase) -> Span {
-    Span { phase, start, end: Instant::now() }
+fn step_since(start: Instant, phase: Phase) -> Step {
+    Step { phase, start, end: Instant::now() }
 }

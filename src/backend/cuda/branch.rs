@@ -10,8 +10,8 @@ use super::machine::Machine;
 use super::network::Network;
 use super::output::Output;
 use super::tensorrt::Execution;
+use crate::backend::Crop;
 use crate::error::{Error, Result};
-use crate::frame::Staged;
 use crate::model::{Feed, ModelSpec};
 use crate::preprocess::Preprocess;
 use crate::tensor::TensorInfo;
@@ -179,22 +179,23 @@ impl Branch {
         Ok(())
     }
 
-    /// Tells the GPU, on the `upload` stream, where each frame's pixels are.
+    /// Tells the GPU, on the `upload` stream, where each crop's pixels are.
     ///
     /// # Safety
     /// See the type.
     pub unsafe fn enqueue_views(
         &mut self,
         upload: &Stream,
-        frames: &[Staged],
+        crops: &[Crop],
         pixels: &[u64],
     ) -> Result<()> {
         for image in &mut self.images {
-            let views = &mut image.host_views[..frames.len() * size_of::<FrameView>()];
-            for ((view, frame), &pixels) in
-                bytemuck::cast_slice_mut(views).iter_mut().zip(frames).zip(pixels)
+            let views = &mut image.host_views[..crops.len() * size_of::<FrameView>()];
+            for ((view, Crop { frame, region }), &pixels) in
+                bytemuck::cast_slice_mut(views).iter_mut().zip(crops).zip(pixels)
             {
-                *view = FrameView::new(pixels, &frame.meta.layout, &image.how);
+                let placement = image.how.placement(frame.layout(), *region);
+                *view = FrameView::new(pixels, frame.layout(), &placement);
             }
             // SAFETY: both buffers hold a view for each row; the rest is the caller's promise.
             unsafe { upload.upload(views, image.views.address())? };

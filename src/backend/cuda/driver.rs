@@ -6,13 +6,15 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
+use crate::pool::Allocator;
 
 /// Calls the driver, and turns a failure into an error that names the call.
 macro_rules! cu {
@@ -121,18 +123,30 @@ impl Gpu {
         self.context
     }
 
-    /// Makes the context this thread's.
-    pub fn bind(&self) -> Result<()> {
+    /// Makes the context this thread's until the result is dropped, which restores the caller's.
+    pub fn bind(&self) -> Result<Bound> {
         // SAFETY: the context is never released.
-        unsafe { cu!(cuCtxSetCurrent(self.context as sys::CUcontext)) }
+        unsafe { cu!(cuCtxPushCurrent_v2(self.context as sys::CUcontext))? };
+        Ok(Bound(PhantomData))
     }
 
     /// The device memory that nobody uses.
     pub fn free_bytes(&self) -> Result<usize> {
-        self.bind()?;
+        let _bound = self.bind()?;
         let (mut free, mut total) = (0, 0);
         // SAFETY: both pointers are to locals.
         unsafe { cu!(cuMemGetInfo_v2(&mut free, &mut total)).map(|()| free) }
+    }
+}
+
+/// A context that is current on this thread, and so cannot be sent to another.
+#[must_use]
+pub struct Bound(PhantomData<*const ()>);
+
+impl Drop for Bound {
+    fn drop(&mut self) {
+        // SAFETY: this pops what `Gpu::bind` pushed on this thread, into a local.
+        let _ = unsafe { cu!(cuCtxPopCurrent_v2(&mut null_mut())) };
     }
 }
 
@@ -153,7 +167,7 @@ macro_rules! owner {
         impl Drop for $name {
             fn drop(&mut self) {
                 // SAFETY: the handle is ours alone. An error here was reported when it first arose.
-                let _ = self.gpu.bind().and_then(|()| unsafe { cu!($destroy(self.handle)) });
+                let _ = self.gpu.bind().and_then(|_bound| unsafe { cu!($destroy(self.handle)) });
             }
         }
     };
@@ -185,7 +199,7 @@ fn finished(call: &str, status: CUresult) -> Result<bool> {
 
 impl Stream {
     pub fn new(gpu: &Arc<Gpu>) -> Result<Self> {
-        gpu.bind()?;
+        let _bound = gpu.bind()?;
         let mut handle = null_mut();
         // SAFETY: the pointer is to a local.
         unsafe {
@@ -307,7 +321,7 @@ impl Stream {
 
 impl Event {
     pub fn new(gpu: &Arc<Gpu>, timed: bool) -> Result<Self> {
-        gpu.bind()?;
+        let _bound = gpu.bind()?;
         let flags = if timed { 0 } else { sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as c_uint };
         let mut handle = null_mut();
         // SAFETY: the pointer is to a local.
@@ -336,7 +350,7 @@ impl Module {
     /// # Safety
     /// `image` must be a cubin, or PTX that ends with a NUL.
     pub unsafe fn load(gpu: &Arc<Gpu>, image: &[u8]) -> Result<Self> {
-        gpu.bind()?;
+        let _bound = gpu.bind()?;
         let mut handle = null_mut();
         // SAFETY: the caller's promise.
         unsafe { cu!(cuModuleLoadData(&mut handle, image.as_ptr().cast()))? };
@@ -353,7 +367,7 @@ impl Module {
 
 impl DeviceBuffer {
     pub fn new(gpu: &Arc<Gpu>, len: usize) -> Result<Self> {
-        gpu.bind()?;
+        let _bound = gpu.bind()?;
         let mut handle = 0;
         // SAFETY: the pointer is to a local.
         unsafe { cu!(cuMemAlloc_v2(&mut handle, len.max(1)))? };
@@ -365,12 +379,27 @@ impl DeviceBuffer {
     }
 }
 
+/// Device memory that grows to the most that it was asked for.
+#[derive(Default)]
+pub struct Scratch(Option<(DeviceBuffer, usize)>);
+
+impl Scratch {
+    /// The address of at least `len` bytes. The GPU must have finished with what was there.
+    pub fn reserve(&mut self, gpu: &Arc<Gpu>, len: usize) -> Result<u64> {
+        self.0.take_if(|(_, capacity)| *capacity < len);
+        match &self.0 {
+            Some((buffer, _)) => Ok(buffer.address()),
+            None => Ok(self.0.insert((DeviceBuffer::new(gpu, len)?, len)).0.address()),
+        }
+    }
+}
+
 /// Copies `len` bytes to the host, and waits for them.
 ///
 /// # Safety
 /// They must be device memory of `gpu` that nothing is writing.
 pub unsafe fn read_device(gpu: &Gpu, address: u64, len: usize) -> Result<Vec<u8>> {
-    gpu.bind()?;
+    let _bound = gpu.bind()?;
     let mut bytes = vec![0; len];
     // SAFETY: the caller's promise.
     unsafe { cu!(cuMemcpyDtoH_v2(bytes.as_mut_ptr().cast(), address, len)).map(|()| bytes) }
@@ -396,10 +425,17 @@ pub struct PinnedBuffer {
 
 // SAFETY: it owns its bytes, as a `Box` does.
 unsafe impl Send for PinnedBuffer {}
+// SAFETY: likewise.
+unsafe impl Sync for PinnedBuffer {}
 
 impl PinnedBuffer {
+    pub fn allocator(gpu: &Arc<Gpu>) -> Allocator {
+        let gpu = gpu.clone();
+        Arc::new(move |len| Ok(Box::new(Self::new(&gpu, len).context("pinned memory")?)))
+    }
+
     pub fn new(gpu: &Arc<Gpu>, len: usize) -> Result<Self> {
-        gpu.bind()?;
+        let _bound = gpu.bind()?;
         let mut start = null_mut();
         // SAFETY: the pointer is to a local, and the new bytes are initialised before any is read.
         unsafe {
@@ -434,6 +470,6 @@ impl Drop for PinnedBuffer {
         let _ = self
             .gpu
             .bind()
-            .and_then(|()| unsafe { cu!(cuMemFreeHost(self.start.as_ptr().cast())) });
+            .and_then(|_bound| unsafe { cu!(cuMemFreeHost(self.start.as_ptr().cast())) });
     }
 }

@@ -1,6 +1,6 @@
-// The work before and after the engine. NVRTC compiles this at start-up, back to CUDA 10.2 and
-// sm_53, so it includes nothing. `preprocess.rs` and `reduce.rs` hold the CPU twins, and
-// `kernels.rs` mirrors the structs.
+// The work before and after the engine, and drawing. NVRTC compiles this at start-up, back to CUDA 10.2 and
+// sm_53, so it includes nothing. `preprocess.rs`, `reduce.rs` and `render.rs` hold the CPU twins,
+// and `kernels.rs` mirrors the structs.
 
 typedef unsigned int u32;
 typedef unsigned char u8;
@@ -60,11 +60,11 @@ struct Component {
     u32 offset, stride, step, shift_x, shift_y;
 };
 
-// One frame, and where it goes in the input. Pairs are across, then down.
+// A region of a frame, and where it goes in the input. Pairs are across, then down.
 struct FrameView {
     const u8* pixels;
     Component components[3];
-    u32 wide, transpose, flip[2], stored[2], upright[2];
+    u32 wide, transpose, flip[2], stored[2], upright[2], origin[2], extent[2];
     int start[2], scaled[2];
     float step[2], colour[3][4];
     u32 padding;
@@ -88,36 +88,40 @@ __device__ __forceinline__ float sample(const FrameView& frame, const Component&
                mix(value_at(frame, below + left), value_at(frame, below + right), across.weight), down.weight);
 }
 
-// A thread for each input pixel; blockIdx.z is the frame. Turns, scales, converts and normalises.
+__device__ __forceinline__ float weigh(const float* weights, const float* values) {
+    return weights[0] * values[0] + weights[1] * values[1] + weights[2] * values[2] + weights[3];
+}
+
+// Where the centre of the scaled region's column (axis 0) or row (1) lies in the frame, mirrored.
+__device__ __forceinline__ float position_of(const FrameView& frame, int axis, int index) {
+    float position = frame.origin[axis] + fminf(fmaxf((index + 0.5f) * frame.step[axis], 0.5f), frame.extent[axis] - 0.5f);
+    return frame.flip[axis] ? frame.upright[axis] - position : position;
+}
+
+// Sets `rgb` if the region covers pixel (x, y) of what it is scaled into.
+__device__ __forceinline__ void scaled_rgb(const FrameView& frame, int x, int y, float* rgb) {
+    int column = x - frame.start[0], row = y - frame.start[1];
+    if (column < 0 || column >= frame.scaled[0] || row < 0 || row >= frame.scaled[1]) return;
+    float across = position_of(frame, 0, column), down = position_of(frame, 1, row), stored[3];
+#pragma unroll
+    for (int c = 0; c < 3; ++c) {
+        stored[c] = sample(frame, frame.components[c], frame.transpose ? down : across, frame.transpose ? across : down);
+    }
+#pragma unroll
+    for (int c = 0; c < 3; ++c) rgb[c] = fminf(fmaxf(weigh(frame.colour[c], stored), 0.0f), 255.0f);
+}
+
+// A thread for each input pixel; blockIdx.z is the crop. Cuts, turns, scales, converts and normalises.
 extern "C" __global__ void preprocess(const FrameView* __restrict__ frames, ImageInput input, void* tensor) {
     int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
     if (x >= input.width || y >= input.height) return;
-    const FrameView& frame = frames[blockIdx.z];
-
     float rgb[3] = {input.pad, input.pad, input.pad};
-    int column = x - frame.start[0], row = y - frame.start[1];
-    if (column >= 0 && column < frame.scaled[0] && row >= 0 && row < frame.scaled[1]) {
-        float across = (column + 0.5f) * frame.step[0], down = (row + 0.5f) * frame.step[1];
-        if (frame.flip[0]) across = frame.upright[0] - across;
-        if (frame.flip[1]) down = frame.upright[1] - down;
-        float stored[3];
-#pragma unroll
-        for (int c = 0; c < 3; ++c) {
-            stored[c] = sample(frame, frame.components[c], frame.transpose ? down : across, frame.transpose ? across : down);
-        }
-#pragma unroll
-        for (int c = 0; c < 3; ++c) {
-            const float* weights = frame.colour[c];
-            float value = weights[0] * stored[0] + weights[1] * stored[1] + weights[2] * stored[2] + weights[3];
-            rgb[c] = fminf(fmaxf(value, 0.0f), 255.0f);
-        }
-    }
+    scaled_rgb(frames[blockIdx.z], x, y, rgb);
     size_t at = (size_t)blockIdx.z * input.width * input.height * input.channels
         + (size_t)(y * input.width + x) * input.pixel_stride;
 #pragma unroll
     for (int c = 0; c < 3; ++c) {
-        float value = input.mixer[c][0] * rgb[0] + input.mixer[c][1] * rgb[1] + input.mixer[c][2] * rgb[2] + input.mixer[c][3];
-        if (c < input.channels) store(tensor, at + (size_t)c * input.channel_stride, input.type, value);
+        if (c < input.channels) store(tensor, at + (size_t)c * input.channel_stride, input.type, weigh(input.mixer[c], rgb));
     }
 }
 
@@ -198,4 +202,67 @@ extern "C" __global__ void arg_max(const void* logits, ArgMax shape, u8* classes
     Tally& tally = tallies[blockIdx.z];
     if (!finite) tally.non_finite = 1;
     if (non_zero && !tally.non_zero) tally.non_zero = 1;
+}
+
+// A picture being made. `conversion` takes the frame's values, or red, green and blue if it is
+// scaled, to the picture's.
+struct Raster {
+    Component components[3];
+    u32 size[2], visible[2], is_scaled;
+    float conversion[3][4];
+};
+
+// Pixel (x, y)'s value of a component, or null if it shares that with a pixel above or to its left.
+__device__ __forceinline__ u8* own_value(u8* picture, const Component& of, u32 x, u32 y) {
+    if (x & ((1 << of.shift_x) - 1) || y & ((1 << of.shift_y) - 1)) return 0;
+    return picture + of.offset + (y >> of.shift_y) * of.stride + (x >> of.shift_x) * of.step;
+}
+
+// A thread for each pixel of the picture. Turns, scales and converts.
+extern "C" __global__ void render(FrameView frame, Raster raster, u8* picture) {
+    u32 x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x >= raster.size[0] || y >= raster.size[1]) return;
+    u32 across = min(x, raster.visible[0] - 1), down = min(y, raster.visible[1] - 1);
+    float values[3] = {0.0f, 0.0f, 0.0f};
+    if (raster.is_scaled) {
+        scaled_rgb(frame, across, down, values);
+#pragma unroll
+        for (int c = 0; c < 3; ++c) values[c] = floorf(values[c] + 0.5f);
+    } else {
+        if (frame.flip[0]) across = frame.upright[0] - 1 - across;
+        if (frame.flip[1]) down = frame.upright[1] - 1 - down;
+        u32 column = frame.transpose ? down : across, row = frame.transpose ? across : down;
+#pragma unroll
+        for (int c = 0; c < 3; ++c) {
+            const Component& of = frame.components[c];
+            values[c] = value_at(frame, of.offset + (row >> of.shift_y) * of.stride + (column >> of.shift_x) * of.step);
+        }
+    }
+#pragma unroll
+    for (int c = 0; c < 3; ++c) {
+        u8* value = own_value(picture, raster.components[c], x, y);
+        if (value) *value = fminf(fmaxf(weigh(raster.conversion[c], values) + 0.5f, 0.0f), 255.0f);
+    }
+}
+
+struct Span {
+    unsigned short y, from, to;
+    u8 ink[3], alpha;
+};
+
+// blockDim.x threads for each row, which lay that row's spans over it in order. A pixel always
+// belongs to the same thread, so none waits for another. Row y has the spans from ends[y - 1] to ends[y].
+extern "C" __global__ void blend(const u32* __restrict__ ends, const Span* __restrict__ spans, Raster raster, u8* picture) {
+    u32 y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (y >= raster.size[1]) return;
+    for (u32 index = y ? ends[y - 1] : 0; index < ends[y]; ++index) {
+        Span span = spans[index];
+        for (u32 x = span.from + ((threadIdx.x - span.from) & (blockDim.x - 1)); x < span.to; x += blockDim.x) {
+#pragma unroll
+            for (int c = 0; c < 3; ++c) {
+                u8* value = own_value(picture, raster.components[c], x, y);
+                if (value) *value = (*value * (255 - span.alpha) + span.ink[c] * span.alpha) / 255;
+            }
+        }
+    }
 }

@@ -9,8 +9,9 @@ use bytemuck::{Pod, Zeroable};
 use super::driver::{Gpu, Kernel, Module, Stream};
 use super::nvrtc;
 use crate::error::Result;
-use crate::geometry::Size;
-use crate::layout::Layout;
+use crate::frame::{Fit, Raster};
+use crate::geometry::{Placement, Resize, Size};
+use crate::layout::{Colour, Layout};
 use crate::preprocess::Preprocess;
 use crate::reduce::{ArgMax, CandidateFilter, Health};
 use crate::tensor::DType;
@@ -18,7 +19,7 @@ use crate::tensor::DType;
 const TILE: [u32; 2] = [32, 8];
 const ROWS_PER_BLOCK: u32 = 64;
 
-/// One frame, and where it goes in the input.
+/// A region of a frame, and where it goes in the input.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct FrameView {
@@ -29,6 +30,8 @@ pub struct FrameView {
     flip: [u32; 2],
     stored: [u32; 2],
     upright: [u32; 2],
+    origin: [u32; 2],
+    extent: [u32; 2],
     start: [i32; 2],
     scaled: [u32; 2],
     step: [f32; 2],
@@ -37,18 +40,18 @@ pub struct FrameView {
 }
 
 impl FrameView {
-    pub fn new(pixels: u64, layout: &Layout, preprocess: &Preprocess) -> Self {
-        let (placement, turn) = (preprocess.placement(layout), layout.orientation);
+    pub fn new(pixels: u64, layout: &Layout, placement: &Placement) -> Self {
+        let turn = layout.orientation;
         Self {
             pixels,
-            components: layout
-                .components
-                .map(|c| [c.offset as u32, c.stride as u32, c.step as u32, c.shift_x, c.shift_y]),
+            components: components(layout),
             wide: layout.wide.into(),
             transpose: turn.transpose.into(),
             flip: [turn.flip_x.into(), turn.flip_y.into()],
             stored: sides(layout.size),
-            upright: sides(placement.frame),
+            upright: sides(layout.upright()),
+            origin: placement.region.origin,
+            extent: sides(placement.region.size),
             start: [placement.left, placement.top],
             scaled: sides(placement.scaled),
             step: placement.step(),
@@ -86,6 +89,8 @@ pub struct Kernels {
     preprocess: Kernel,
     filter_candidates: Kernel,
     arg_max: Kernel,
+    render: Kernel,
+    blend: Kernel,
     _module: Module,
 }
 
@@ -98,6 +103,8 @@ impl Kernels {
             preprocess: module.kernel(c"preprocess")?,
             filter_candidates: module.kernel(c"filter_candidates")?,
             arg_max: module.kernel(c"arg_max")?,
+            render: module.kernel(c"render")?,
+            blend: module.kernel(c"blend")?,
             _module: module,
         })
     }
@@ -203,6 +210,58 @@ impl Kernels {
         // SAFETY: the arguments are the kernel's; the rest is the caller's promise.
         unsafe { stream.launch(self.arg_max, tiles(to, output.frames), TILE, arguments) }
     }
+
+    /// Makes `raster` at `picture` from the frame at `pixels`. `spans` holds the end of each row's
+    /// spans, then the spans row by row.
+    ///
+    /// # Safety
+    /// The frame, the spans and the picture must be whole, and live until the stream has passed this.
+    pub unsafe fn render(
+        &self,
+        stream: &Stream,
+        (pixels, frame): (u64, &Layout),
+        raster: &Raster,
+        spans: Option<u64>,
+        picture: u64,
+    ) -> Result<()> {
+        #[repr(C)]
+        struct Parameters {
+            components: [[u32; 5]; 3],
+            sizes: [[u32; 2]; 2],
+            is_scaled: u32,
+            conversion: [[f32; 4]; 3],
+        }
+        let (size, upright) = (raster.layout.size, frame.upright());
+        let (placement, colour) = match raster.fit {
+            Fit::Copy => {
+                (Placement::new(Resize::Stretch, 1.0, upright, 1.0, upright), frame.colour)
+            }
+            Fit::Scale(placement) => (placement, Colour::RGB),
+        };
+        let view = FrameView::new(pixels, frame, &placement);
+        let parameters = Parameters {
+            components: components(&raster.layout),
+            sizes: [sides(size), sides(raster.visible)],
+            is_scaled: matches!(raster.fit, Fit::Scale(_)).into(),
+            conversion: raster.conversion_from(colour),
+        };
+        let arguments = &mut [pointer(&view), pointer(&parameters), pointer(&picture)];
+        // SAFETY: the arguments are the kernel's; the rest is the caller's promise.
+        unsafe { stream.launch(self.render, tiles(size, 1), TILE, arguments)? };
+
+        let Some(ends) = spans else { return Ok(()) };
+        let spans = ends + u64::from(size.height) * size_of::<u32>() as u64;
+        let arguments =
+            &mut [pointer(&ends), pointer(&spans), pointer(&parameters), pointer(&picture)];
+        // SAFETY: likewise.
+        unsafe { stream.launch(self.blend, [1, size.height.div_ceil(TILE[1]), 1], TILE, arguments) }
+    }
+}
+
+fn components(layout: &Layout) -> [[u32; 5]; 3] {
+    layout
+        .components
+        .map(|c| [c.offset as u32, c.stride as u32, c.step as u32, c.shift_x, c.shift_y])
 }
 
 fn sides(size: Size) -> [u32; 2] {

@@ -11,13 +11,13 @@ use std::sync::Arc;
 use super::after::AfterInference;
 use super::branch::{Branch, Settings};
 use super::clock::Anchor;
-use super::driver::{DeviceBuffer, Event, Gpu, Stream, mapped_address, read_device};
+use super::driver::{Event, Gpu, Scratch, Stream, mapped_address};
 use super::machine::Machine;
 use super::network::Network;
 use super::wait::sleep_until;
-use crate::backend::{Inferred, Phase, Span};
+use crate::backend::{Crop, Phase, Step};
 use crate::error::Result;
-use crate::frame::Staged;
+use crate::frame::Pixels;
 use crate::model::ModelSpec;
 use crate::reduce::ModelOutputs;
 
@@ -46,9 +46,9 @@ pub struct Lane {
 /// What the GPU may be using.
 #[derive(Default)]
 struct Held {
-    frames: Vec<Staged>,
-    /// For each row of the batch, device memory for an uploaded frame, and its size.
-    uploads: Vec<Option<(DeviceBuffer, usize)>>,
+    crops: Vec<Crop>,
+    /// For each row of the batch, device memory for an uploaded frame.
+    uploads: Vec<Scratch>,
     branches: Vec<Branch>,
 }
 
@@ -71,7 +71,7 @@ impl Lane {
             held: ManuallyDrop::default(),
             lost: false,
         };
-        lane.held.uploads.resize_with(settings.batch, || None);
+        lane.held.uploads.resize_with(settings.batch, Scratch::default);
         for (index, (network, spec)) in models.iter().enumerate() {
             let branch = Branch::new(machine, network, spec, &lane.held.branches, settings)?;
             lane.held.branches.push(branch);
@@ -88,14 +88,22 @@ impl Lane {
     }
 
     pub fn is_free(&self) -> bool {
-        self.held.frames.is_empty()
+        self.held.crops.is_empty()
     }
 
     /// Queues a whole job. Events chain its steps, so the host waits for none of them.
-    pub fn start(&mut self, frames: Vec<Staged>) -> Result<()> {
-        assert!(self.is_free() && (1..=self.settings.batch).contains(&frames.len()));
-        let count = frames.len();
-        self.held.frames = frames;
+    /// If that fails, the lane is free again, or lost.
+    pub fn start(&mut self, crops: Vec<Crop>) -> Result<()> {
+        assert!(self.is_free() && (1..=self.settings.batch).contains(&crops.len()));
+        self.held.crops = crops;
+        self.enqueue_job().inspect_err(|_| match self.drain() {
+            Ok(()) => self.held.crops.clear(),
+            Err(_) => self.lost = true,
+        })
+    }
+
+    fn enqueue_job(&mut self) -> Result<()> {
+        let count = self.held.crops.len();
         self.enqueue_upload()?;
         for index in 0..self.held.branches.len() {
             self.enqueue_waits(index)?;
@@ -128,40 +136,33 @@ impl Lane {
     }
 
     fn enqueue_upload(&mut self) -> Result<()> {
-        let Held { frames, uploads, branches } = &mut *self.held;
+        let Held { crops, uploads, branches } = &mut *self.held;
         if self.settings.timed {
             self.upload.record(&self.begun)?;
         }
-        let mut pixels = Vec::with_capacity(frames.len());
-        for (frame, upload) in frames.iter().zip(uploads) {
-            let bytes = frame.slot.bytes();
-            pixels.push(match &frame.device {
-                Some(device) => device.address,
-                None if self.routine.mapped => mapped_address(bytes)?,
-                None => {
-                    upload.take_if(|(_, len)| *len < bytes.len());
-                    let (buffer, _) = match upload {
-                        Some(upload) => upload,
-                        None => {
-                            upload.insert((DeviceBuffer::new(&self.gpu, bytes.len())?, bytes.len()))
-                        }
-                    };
-                    // SAFETY: the buffer has room, and the lane holds it and the frame.
-                    unsafe { self.upload.upload(bytes, buffer.address())? };
-                    buffer.address()
+        let mut pixels = Vec::with_capacity(crops.len());
+        for (crop, upload) in crops.iter().zip(uploads) {
+            pixels.push(match crop.frame.pixels() {
+                Pixels::Cuda { address, .. } => *address,
+                Pixels::Host(bytes) if self.routine.mapped => mapped_address(bytes)?,
+                Pixels::Host(bytes) => {
+                    let address = upload.reserve(&self.gpu, bytes.len())?;
+                    // SAFETY: there is room, and the lane holds that memory and the frame.
+                    unsafe { self.upload.upload(bytes, address)? };
+                    address
                 }
             });
         }
         for branch in branches {
             // SAFETY: the lane holds the branch and the frames.
-            unsafe { branch.enqueue_views(&self.upload, frames, &pixels)? };
+            unsafe { branch.enqueue_views(&self.upload, crops, &pixels)? };
         }
         self.upload.record(&self.uploaded)
     }
 
-    /// Takes the job's results and frees its frames, if the GPU has finished it.
-    pub fn finish(&mut self) -> Result<Option<Vec<Inferred>>> {
-        let Held { frames, branches, .. } = &mut *self.held;
+    /// Takes the job's results and lets go of its frames, if the GPU has finished it.
+    pub fn finish(&mut self) -> Result<Option<Vec<Vec<ModelOutputs>>>> {
+        let Held { crops, branches, .. } = &mut *self.held;
         for branch in branches.iter().rev() {
             if !branch.ended.has_passed()? {
                 return Ok(None);
@@ -177,32 +178,29 @@ impl Lane {
                 .filter_map(|output| output.whole(row))
                 .collect(),
         };
-        let inferred = |(row, frame): (usize, Staged)| Inferred {
-            meta: frame.meta,
-            outputs: branches.iter().map(|branch| outputs(row, branch)).collect(),
-        };
-        Ok(Some(frames.drain(..).enumerate().map(inferred).collect()))
+        let of_row = |(row, _)| branches.iter().map(|branch| outputs(row, branch)).collect();
+        Ok(Some(crops.drain(..).enumerate().map(of_row).collect()))
     }
 
     /// The steps of the job that has just finished, if the lane is timed.
-    pub fn spans(&self, anchor: &Anchor) -> Result<Vec<Span>> {
-        let span = |phase, start, end| {
-            Ok(Span { phase, start: anchor.instant_of(start)?, end: anchor.instant_of(end)? })
+    pub fn steps(&self, anchor: &Anchor) -> Result<Vec<Step>> {
+        let step = |phase, start, end| {
+            Ok(Step { phase, start: anchor.instant_of(start)?, end: anchor.instant_of(end)? })
         };
         let steps = self.held.branches.iter().enumerate().flat_map(|(model, branch)| {
             [
-                span(Phase::Preprocess, &branch.begun, &branch.prepared),
-                span(Phase::Engine(model), &branch.prepared, &branch.computed),
-                span(Phase::Download, &branch.computed, &branch.ended),
+                step(Phase::Preprocess, &branch.begun, &branch.prepared),
+                step(Phase::Engine(model), &branch.prepared, &branch.computed),
+                step(Phase::Download, &branch.computed, &branch.ended),
             ]
         });
-        std::iter::once(span(Phase::Upload, &self.begun, &self.uploaded)).chain(steps).collect()
+        std::iter::once(step(Phase::Upload, &self.begun, &self.uploaded)).chain(steps).collect()
     }
 
     /// Queues one step of the job that this lane holds again, for timing it alone. Every model's
     /// engine counts as the one step.
     pub fn repeat(&mut self, phase: Phase) -> Result<()> {
-        let count = self.held.frames.len();
+        let count = self.held.crops.len();
         assert!(count > 0);
         if phase == Phase::Upload {
             self.enqueue_upload()?;
@@ -240,7 +238,7 @@ impl Lane {
 
     /// Waits until the GPU has nothing of this lane's left to do.
     pub fn drain(&self) -> Result<()> {
-        self.gpu.bind()?;
+        let _bound = self.gpu.bind()?;
         let streams = self.held.branches.iter().map(|branch| &branch.stream);
         streams
             .chain([self.upload.as_ref()])
@@ -253,14 +251,5 @@ impl Drop for Lane {
         if !self.lost && self.drain().is_ok() {
             drop(std::mem::take(&mut *self.held));
         }
-    }
-}
-
-/// A copy of a frame's pixels, wherever they are.
-pub fn pixels_on_host(gpu: &Gpu, frame: &Staged) -> Result<Vec<u8>> {
-    match &frame.device {
-        // SAFETY: the frame keeps its finished pixels alive, and its layout was checked against them.
-        Some(device) => unsafe { read_device(gpu, device.address, frame.meta.layout.span()) },
-        None => Ok(frame.slot.bytes().to_vec()),
     }
 }

@@ -49,9 +49,11 @@ impl Machine {
         Ok(Self { gpu, tensorrt, kernels })
     }
 
-    /// What a plan is tied to.
+    /// What a plan is tied to, as a part of cache keys: the text must not change.
     pub(super) fn identity(&self) -> String {
-        format!("{self} sm_{} {}", self.gpu.capability, std::env::consts::ARCH)
+        let Gpu { name, capability, .. } = &*self.gpu;
+        let (version, processor) = (self.tensorrt.library, std::env::consts::ARCH);
+        format!("TensorRT {version} on {name} sm_{capability} {processor}")
     }
 
     /// For models that leave the batch open. It does not depend on the sources, so that `build`

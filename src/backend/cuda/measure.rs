@@ -6,9 +6,8 @@ use std::time::{Duration, Instant};
 use super::CudaBackend;
 use super::driver::Event;
 use super::wait::spin_until;
-use crate::backend::{Backend, Phase};
+use crate::backend::{Backend, Crop, Phase};
 use crate::error::Result;
-use crate::frame::Staged;
 
 /// Rounds queued on a lane at once, so that the GPU never waits for the host.
 const AHEAD: usize = 2;
@@ -28,14 +27,14 @@ impl CudaBackend {
     pub fn repeat(
         &mut self,
         phase: Phase,
-        batches: Vec<Vec<Staged>>,
+        batches: Vec<Vec<Crop>>,
         time: Duration,
     ) -> Result<Repeats> {
         let batch = self.capacity().batch as u64;
-        self.machine.gpu.bind()?;
+        let _bound = self.machine.gpu.bind()?;
         let lanes = &mut self.lanes[..batches.len()];
         // One whole job on each lane is the warm-up, and leaves real data in every tensor.
-        lanes.iter_mut().zip(batches).try_for_each(|(lane, frames)| lane.start(frames))?;
+        lanes.iter_mut().zip(batches).try_for_each(|(lane, crops)| lane.start(crops))?;
         lanes.iter().try_for_each(|lane| lane.drain())?;
 
         let event = |lane| Ok((lane, Event::new(&self.machine.gpu, false)?));

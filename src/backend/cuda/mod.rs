@@ -18,6 +18,7 @@ mod network;
 mod nvrtc;
 mod output;
 mod plans;
+mod render;
 mod shim;
 mod tensorrt;
 mod wait;
@@ -29,20 +30,20 @@ use std::time::{Duration, Instant};
 pub use after::{AfterInference, DeviceBatch, DeviceTensor};
 use branch::Settings;
 use clock::{Anchor, Clock};
-use driver::{PinnedBuffer, Stream};
+use driver::{Bound, PinnedBuffer, Stream};
 pub use jitter::Jitter;
-pub use lane::pixels_on_host;
 use lane::{Lane, Routine};
 pub use machine::{Machine, has_nvidia_gpu, open_gpu};
 use network::Network;
 pub use nvrtc::version as nvrtc_version;
 pub use plans::CachedPlan;
+use render::CudaRenderer;
 pub use tensorrt::open as open_tensorrt;
 
-use super::{Backend, Capacity, Done, Extras, Timing, poll_interval};
+use super::{Backend, Capacity, Crop, Done, Extras, Timing, poll_interval};
 use crate::config::Config;
-use crate::error::{Context, Error, Result};
-use crate::frame::{SharedContext, Staged};
+use crate::error::{Error, Result};
+use crate::frame::GpuContext;
 use crate::model::{ModelSet, ModelSpec};
 
 /// The models as loaded engines.
@@ -61,6 +62,7 @@ impl Engines {
         config: &Config,
         heed_checks: bool,
     ) -> Result<Self> {
+        let _bound = machine.gpu.bind()?;
         let (specs, networks) =
             models.load(|file, fix| Network::load(machine, config, heed_checks, file, fix))?;
         Ok(Self { specs, networks, machine: machine.clone() })
@@ -79,6 +81,7 @@ impl Engines {
         after: Option<Arc<dyn AfterInference>>,
     ) -> Result<CudaBackend> {
         let Self { machine, networks, specs } = self;
+        let _bound = machine.gpu.bind()?;
         let least = networks.iter().map(|network| *network.batches.start()).max().unwrap_or(1);
         let most = networks.iter().map(|network| *network.batches.end()).min().unwrap_or(1);
         if least > most {
@@ -117,7 +120,10 @@ impl Engines {
         }
         let sizes: Vec<_> = lanes.iter().map(|lane| lane.settings.batch).collect();
         log::debug!("{} on lanes of {sizes:?} frames, graphs: {graphs}", networks[0].interface());
+        let (gpu, kernels) = (machine.gpu.clone(), machine.kernels.clone());
         Ok(CudaBackend {
+            renderer: Arc::new(CudaRenderer::new(gpu, kernels, routine.mapped)),
+            fault: None,
             jobs: jobs.min(lanes.len()),
             lanes,
             in_flight: VecDeque::new(),
@@ -142,6 +148,9 @@ pub struct CudaBackend {
     in_flight: VecDeque<InFlight>,
     clock: Option<Clock>,
     machine: Machine,
+    renderer: Arc<CudaRenderer>,
+    /// Once the GPU has faulted or hung, every job fails with this.
+    fault: Option<Error>,
 }
 
 struct InFlight {
@@ -151,66 +160,74 @@ struct InFlight {
 }
 
 impl CudaBackend {
-    pub fn is_idle(&self) -> bool {
-        self.in_flight.is_empty()
-    }
-
+    /// An error here is the GPU's, not one job's.
     fn try_finish(&mut self) -> Result<Option<Done>> {
         let Some(job) = self.in_flight.front() else { return Ok(None) };
         let lane = &mut self.lanes[job.lane];
-        let Some(frames) = lane.finish()? else {
+        let Some(outputs) = lane.finish()? else {
             return wait::check_deadline(job.submitted).map(|()| None);
         };
-        let spans = job.anchor.as_ref().map(|anchor| lane.spans(anchor)).transpose()?;
-        let timing = Timing { lane: job.lane, spans: spans.unwrap_or_default() };
+        let steps = job.anchor.as_ref().map(|anchor| lane.steps(anchor)).transpose()?;
+        let timing = Timing { lane: job.lane, steps: steps.unwrap_or_default() };
         self.in_flight.pop_front();
-        Ok(Some(Done { frames, timing }))
+        Ok(Some(Done { outputs, timing }))
+    }
+
+    fn give_up(&mut self, fault: Error) -> Error {
+        self.lanes.iter_mut().for_each(|lane| lane.lost = true);
+        self.in_flight.clear();
+        self.fault.insert(fault).clone()
+    }
+
+    fn bind(&self) -> Result<Bound> {
+        self.fault.clone().map_or_else(|| self.machine.gpu.bind(), Err)
     }
 }
 
 impl Backend for CudaBackend {
     fn capacity(&self) -> Capacity {
-        let gpu = self.machine.gpu.clone();
+        let gpu = &self.machine.gpu;
         Capacity {
             name: "tensorrt",
             batch: self.lanes[0].settings.batch,
             jobs: self.jobs,
-            gpu: Some(SharedContext {
+            gpu: Some(GpuContext {
                 handle: gpu.context(),
                 device: gpu.device,
                 integrated: gpu.integrated,
-                _owner: gpu.clone(),
+                renderer: self.renderer.clone(),
             }),
-            allocator: Arc::new(move |len| {
-                Ok(Box::new(PinnedBuffer::new(&gpu, len).context("pinned memory")?))
-            }),
+            allocator: PinnedBuffer::allocator(gpu),
         }
     }
 
     fn room(&self) -> usize {
+        if self.fault.is_some() {
+            return 1;
+        }
         let free = self.lanes.iter().find(|lane| lane.is_free());
         free.filter(|_| self.in_flight.len() < self.jobs).map_or(0, |lane| lane.settings.batch)
     }
 
-    fn submit(&mut self, frames: Vec<Staged>) -> Result<()> {
-        let fits = |lane: &Lane| lane.is_free() && lane.settings.batch >= frames.len();
+    fn submit(&mut self, crops: Vec<Crop>) -> Result<()> {
+        let _bound = self.bind()?;
+        let fits = |lane: &Lane| lane.is_free() && lane.settings.batch >= crops.len();
         let lane =
             self.lanes.iter().rposition(fits).ok_or_else(|| Error::failure("no lane is free"))?;
-        self.machine.gpu.bind()?;
         let anchor = self.clock.as_mut().map(Clock::anchor).transpose()?;
         let submitted = Instant::now();
-        self.lanes[lane].start(frames)?;
+        if let Err(error) = self.lanes[lane].start(crops) {
+            return Err(if self.lanes[lane].lost { self.give_up(error) } else { error });
+        }
         self.in_flight.push_back(InFlight { lane, submitted, anchor });
         Ok(())
     }
 
     fn poll(&mut self, wait: Duration) -> Result<Option<Done>> {
-        self.machine.gpu.bind()?;
+        let _bound = self.bind().map_err(|fault| self.give_up(fault))?;
         let start = Instant::now();
         loop {
-            let done = self
-                .try_finish()
-                .inspect_err(|_| self.lanes.iter_mut().for_each(|lane| lane.lost = true))?;
+            let done = self.try_finish().map_err(|fault| self.give_up(fault))?;
             let left = wait.saturating_sub(start.elapsed());
             match self.in_flight.front() {
                 Some(oldest) if done.is_none() && !left.is_zero() => {

@@ -12,7 +12,7 @@ use crate::config::{Config, Precision};
 use crate::error::{Context, Error, Result};
 use crate::files::{cache_dir, lock_file, write_atomically};
 use crate::model::{ModelFile, sha256_hex};
-use crate::tensor::TensorInfo;
+use crate::tensor::{DType, TensorInfo};
 
 /// One engine's place in the cache. A marker file beside it records how its check against the CPU
 /// went.
@@ -46,7 +46,7 @@ impl CachedPlan {
         };
         let model = sha256_hex(&file.bytes()?);
         let entry = |recipe: Recipe| -> Result<Self> {
-            let key = short_hash(&format!("{model} {} {recipe:?}", machine.identity()));
+            let key = short_hash(&format!("{model} {} {}", machine.identity(), spell(&recipe)));
             let name = format!("{key}-{}.engine", if recipe.fp16 { "fp16" } else { "fp32" });
             Ok(Self { path: cache_dir("engines")?.join(name), recipe })
         };
@@ -170,6 +170,34 @@ fn wants_fp16(tensorrt_major: i32, asked: Option<Precision>, graph_has_half: boo
     Ok(graph_has_half)
 }
 
+/// A recipe's part of a cache key. Any change to this text makes every user build their engines again.
+fn spell(Recipe { inputs, fp16, workspace_bytes, dla }: &Recipe) -> String {
+    let list = |items: Vec<String>| format!("[{}]", items.join(", "));
+    let shape = |sides: &[i64]| list(sides.iter().map(i64::to_string).collect());
+    let input = |Port { info, least, most, .. }: &Port| {
+        let dtype = match info.dtype {
+            DType::Float32 => "Float32",
+            DType::Float16 => "Float16",
+            DType::Uint8 => "Uint8",
+            DType::Int8 => "Int8",
+            DType::Int32 => "Int32",
+            DType::Int64 => "Int64",
+            DType::Bool => "Bool",
+        };
+        let (name, [shape, least, most]) =
+            (&info.name, [&info.shape, least, most].map(|s| shape(s)));
+        format!(
+            "Port {{ info: TensorInfo {{ name: \"{name}\", dtype: {dtype}, shape: {shape} }}, \
+             is_input: true, least: {least}, most: {most} }}"
+        )
+    };
+    let inputs = list(inputs.iter().map(input).collect());
+    let dla = dla.map_or("None".to_owned(), |core| format!("Some({core})"));
+    format!(
+        "Recipe {{ inputs: {inputs}, fp16: {fp16}, workspace_bytes: {workspace_bytes}, dla: {dla} }}"
+    )
+}
+
 fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
     match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -184,6 +212,18 @@ fn short_hash(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_cache_key_is_that_of_the_first_release() {
+        let info = TensorInfo { name: "images".into(), dtype: DType::Float32, shape: vec![-1, 3] };
+        let inputs = vec![Port { info, is_input: true, least: vec![1, 3], most: vec![16, 3] }];
+        assert_eq!(
+            spell(&Recipe { inputs, fp16: true, workspace_bytes: 1024, dla: Some(1) }),
+            "Recipe { inputs: [Port { info: TensorInfo { name: \"images\", dtype: Float32, shape: \
+             [-1, 3] }, is_input: true, least: [1, 3], most: [16, 3] }], fp16: true, \
+             workspace_bytes: 1024, dla: Some(1) }"
+        );
+    }
 
     #[test]
     fn a_precision_that_tensorrt_11_cannot_give_is_refused() {

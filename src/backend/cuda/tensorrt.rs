@@ -156,7 +156,7 @@ impl TensorRt {
             plan_receiver: (&raw mut built.plan).cast(),
             timing_cache_receiver: (&raw mut built.timing_cache).cast(),
         };
-        gpu.bind()?;
+        let _bound = gpu.bind()?;
         messages::forget_errors();
         // SAFETY: everything that `build` points to outlives the call.
         succeeded(unsafe { shim::fp_build(&build) }).map(|()| built)
@@ -165,7 +165,7 @@ impl TensorRt {
     pub fn load(self, gpu: &Arc<Gpu>, plan: &[u8], dla: Option<u32>) -> Result<Arc<Engine>> {
         // Lets TensorRT 8.5 and 8.6 exercise the only interface that 8.2 has.
         let prefer_bindings = std::env::var_os("FRAMEPIPE_ENQUEUE_V2").is_some();
-        gpu.bind()?;
+        let _bound = gpu.bind()?;
         messages::forget_errors();
         // SAFETY: the plan outlives the call.
         let handle = unsafe {
@@ -219,7 +219,7 @@ impl Engine {
     }
 
     pub fn context(self: &Arc<Self>) -> Result<Execution> {
-        self.gpu.bind()?;
+        let _bound = self.gpu.bind()?;
         // SAFETY: the engine is live, and the context keeps it so.
         let handle = unsafe { shim::fp_context_new(self.handle) };
         succeeded(!handle.is_null()).map(|()| Execution { handle, engine: self.clone() })
@@ -228,7 +228,7 @@ impl Engine {
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        let _ = self.gpu.bind();
+        let _bound = self.gpu.bind();
         // SAFETY: the handle is ours alone, and no context is left.
         unsafe { shim::fp_engine_free(self.handle) }
     }
@@ -279,7 +279,7 @@ impl Execution {
 
 impl Drop for Execution {
     fn drop(&mut self) {
-        let _ = self.engine.gpu.bind();
+        let _bound = self.engine.gpu.bind();
         // SAFETY: the handle is ours alone.
         unsafe { shim::fp_context_free(self.handle) }
     }

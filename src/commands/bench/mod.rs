@@ -17,7 +17,7 @@ use crate::config::Config;
 use crate::error::Result;
 use crate::files::write_json;
 use crate::launch::{self, Launched};
-use crate::pipeline::{Pipeline, Sources};
+use crate::pipeline::{Pipeline, open_sources};
 
 /// The longest that each measurement on the sources takes, unless the config sets `duration`.
 const SECONDS: f64 = 4.0;
@@ -27,7 +27,9 @@ const FEWEST_FRAMES: u64 = 30;
 pub fn bench(config: &Config, json: Option<&Path>) -> Result<Benchmark> {
     let seconds = config.duration.unwrap_or(SECONDS);
     let config = &Config { duration: Some(seconds), serial: false, ..config.without_outputs() };
-    Sources::plan(config)?.check_outputs(config, json.as_slice())?;
+    // The report is checked and claimed as a run's summary would be.
+    let with_report = Config { summary: json.map(Path::to_owned), ..config.clone() };
+    let _claim = open_sources(&with_report)?.control.into_sources();
     // The other stages are steady at once, and need less time.
     let time = Duration::from_secs_f64(seconds / 4.0);
 
@@ -49,7 +51,7 @@ pub fn bench(config: &Config, json: Option<&Path>) -> Result<Benchmark> {
     log::info!("timing each stage alone");
     let mut launched = open(config, Extras::default())?;
     let capacity = launched.backend.capacity();
-    let decoded = stages::decode(config, &capacity, gpu.as_ref().map(|engines| &engines.machine))?;
+    let decoded = stages::decode(config, &capacity)?;
     if decoded.rate.frames < FEWEST_FRAMES {
         log::warn!("too few frames for the figures to mean much; use a longer source or --loop");
     }
@@ -68,7 +70,7 @@ pub fn bench(config: &Config, json: Option<&Path>) -> Result<Benchmark> {
         // The results are written, as they would be, but not kept.
         let pipeline =
             Pipeline::launched(Config { jsonl: Some("/dev/null".into()), ..config }, launched)?;
-        let (sources, summary) = (pipeline.monitor().sources, pipeline.run()?);
+        let (sources, summary) = (pipeline.monitor().sources(), pipeline.run()?);
         let frames = sources.iter().map(|source| source.inferred()).sum();
         summary
             .failure()

@@ -1,23 +1,22 @@
 //! Timing one stage with the others out of the way. Every rate is frames over the wall time until
 //! the last of them was done.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::report::{Engine, Inference, Rate};
-use crate::backend::cuda::{CudaBackend, Engines, Machine, pixels_on_host};
-use crate::backend::{Backend, Capacity, Done, Extras, Inferred, Phase, Timing, run_job};
+use crate::backend::cuda::{CudaBackend, Engines};
+use crate::backend::{Backend, Capacity, Crop, Executor, Extras, Phase, Request};
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::frame::{FrameMeta, Staged};
+use crate::frame::{Frame, FrameMeta, Pixels, Staged};
 use crate::launch::Launched;
-use crate::layout::Layout;
-use crate::model::Feed;
-use crate::pipeline::{Post, Sources, with_sources};
-use crate::sync::Stop;
-use crate::telemetry::SourceStats;
+use crate::model::{Feed, Interpreter};
+use crate::pipeline::{Batch, Stage, open_sources, read_frames};
+use crate::pool::{Buffers, Pool, heap};
+use crate::sink::{Message, SourceId, SourceInfo};
 
 /// The decoding stage's result.
 pub struct Decoded {
@@ -29,54 +28,50 @@ pub struct Decoded {
     pub live: bool,
     /// The first source's own frame rate, if it has one.
     pub source_fps: Option<f64>,
-    pub sample: Sample,
+    /// A real frame, for the other stages to work on.
+    pub sample: Crop,
 }
 
-/// A real frame, for the other stages to work on.
-pub struct Sample {
-    layout: Layout,
-    pixels: Vec<u8>,
-}
-
-impl Sample {
-    fn batch(&self, frames: usize, capacity: &Capacity) -> Result<Vec<Staged>> {
-        (0..frames)
-            .map(|_| Staged::copy_of(self.layout, &self.pixels, capacity.allocator.clone()))
-            .collect()
-    }
+/// `count` copies of `sample` in the back end's host memory, so that no cache holds them all.
+fn copies(sample: &Crop, count: usize, capacity: &Capacity) -> Result<Vec<Crop>> {
+    let (bytes, buffers) = (sample.frame.bytes()?, Buffers::new(0, capacity.allocator.clone()));
+    let copy = |_| {
+        let mut buffer = buffers.take(bytes.len())?;
+        buffer.copy_from_slice(&bytes);
+        let frame = Frame::new(*sample.frame.layout(), Pixels::Host(Box::new(buffer)), None);
+        Ok(Crop { frame, region: sample.region })
+    };
+    (0..count).map(copy).collect()
 }
 
 /// Decodes into the slots and throws the frames away.
-pub fn decode(config: &Config, capacity: &Capacity, machine: Option<&Machine>) -> Result<Decoded> {
-    let sources = Sources::plan(config)?;
-    let producers = sources.producers();
-    let live = producers.iter().all(|producer| producer.live);
-    let (mut first, mut times) = (None, HashMap::<usize, [f64; 3]>::new());
-    let rate = with_sources(config, producers, capacity, &Stop::default(), |frames| {
+pub fn decode(config: &Config, capacity: &Capacity) -> Result<Decoded> {
+    let sources = open_sources(config)?;
+    let live = sources.infos.iter().all(|source| source.live);
+    let first_source = sources.infos[0].clone();
+    let (mut first, mut times) = (None, BTreeMap::<SourceId, [f64; 3]>::new());
+    let rate = read_frames(config, sources, capacity, |frames| {
         let (mut count, mut span) = (0, None::<[Instant; 2]>);
         for frame in frames {
             let meta = &frame.meta;
             count += 1;
             span = Some([span.map_or(meta.decoded, |[start, _]| start), Instant::now()]);
             // The earliest and latest time, and the frames between; a split file's come out of order.
-            let seen = times.entry(meta.source).or_insert([meta.pts_ms, meta.pts_ms, -1.0]);
+            let seen = times.entry(frame.source).or_insert([meta.pts_ms, meta.pts_ms, -1.0]);
             *seen = [seen[0].min(meta.pts_ms), seen[1].max(meta.pts_ms), seen[2] + 1.0];
             if first.is_none() {
-                let pixels = machine.map_or(Ok(frame.slot.bytes().to_vec()), |machine| {
-                    pixels_on_host(&machine.gpu, &frame)
-                })?;
-                first = Some((Sample { layout: meta.layout, pixels }, frame.device.is_some()));
+                let on_gpu = matches!(frame.crop.frame.pixels(), Pixels::Cuda { .. });
+                first = copies(&frame.crop, 1, capacity)?.pop().map(|sample| (sample, on_gpu));
             }
         }
         Ok(Rate::new(count, span.map_or(Duration::ZERO, |[start, end]| end - start)))
     })?;
-    sources.require_frames()?;
     let (sample, on_gpu) = first.ok_or_else(|| Error::failure("no frame was decoded"))?;
     let source_fps = times
-        .get(&0)
+        .get(&first_source.id)
         .map(|[start, end, steps]| steps * 1e3 / (end - start))
         .filter(|fps| fps.is_normal());
-    let decoder = sources.stats[0].status().decoder.clone();
+    let decoder = first_source.stats.status().decoder.clone();
     Ok(Decoded { rate, decoder, on_gpu, live, source_fps, sample })
 }
 
@@ -84,48 +79,58 @@ pub fn decode(config: &Config, capacity: &Capacity, machine: Option<&Machine>) -
 pub fn postprocess(
     config: &Config,
     launched: &mut Launched,
-    sample: &Sample,
+    sample: &Crop,
     time: Duration,
 ) -> Result<Rate> {
-    let frames = sample.batch(1, &launched.backend.capacity())?;
-    let outputs = run_job(launched.backend.as_mut(), frames)?.frames.remove(0).outputs;
-    let mut post = Post::new(config, &launched.specs, &[Arc::new(SourceStats::new("bench"))]);
-    let mut line = Vec::new();
-    repeat(time, |frame| {
-        let meta =
-            FrameMeta { pts_ms: frame as f64 * 33.0, ..FrameMeta::loose(frame, sample.layout) };
-        let done = Done {
-            frames: vec![Inferred { meta, outputs: outputs.clone() }],
-            timing: Timing::default(),
-        };
+    let request = Request { crop: sample.clone(), model: 0, tag: () };
+    let outputs = Executor::new([launched.backend.as_mut()]).answer(request)?;
+    let source = Arc::new(SourceInfo::new(SourceId(0), "bench"));
+    let mut stage =
+        Stage::new(source, config.roi, config, Arc::new(Interpreter::new(&launched.specs)));
+    let (pool, mut line) = (Pool::new(1, heap()), Vec::new());
+    repeat(time, |number| {
+        let slot = pool.try_take().ok_or_else(|| Error::failure("no slot is free"))?.into_slot();
+        let meta = FrameMeta { pts_ms: number as f64 * 33.0, ..FrameMeta::new(number) };
+        let tag = stage.accept(Staged { meta, frame: sample.frame.clone(), slot }).tag;
+        stage.answer(tag, outputs.clone());
+        let mut batch = Batch::default();
+        stage.advance(&mut batch)?;
         line.clear();
-        serde_json::to_writer(&mut line, &post.process(done)?[0].report).map_err(Error::failure)
+        match batch.messages.first() {
+            Some(Message::Result(delivery)) => {
+                serde_json::to_writer(&mut line, &delivery.report).map_err(Error::failure)
+            }
+            _ => Ok(()),
+        }
     })
 }
 
-pub fn on_cpu(mut launched: Launched, sample: &Sample, time: Duration) -> Result<Inference> {
-    let feeds = || launched.specs.iter().flat_map(|spec| &spec.inputs);
+pub fn on_cpu(launched: Launched, sample: &Crop, time: Duration) -> Result<Inference> {
+    let (Launched { backend, specs }, bytes) = (launched, sample.frame.bytes()?);
     let preprocess = repeat(time, |_| {
-        for (_, feed) in feeds() {
+        for (_, feed) in specs.iter().flat_map(|spec| &spec.inputs) {
             if let Feed::Image(how) = feed {
-                black_box(how.apply(&sample.layout, &sample.pixels));
+                black_box(how.apply(sample.frame.layout(), &bytes, sample.region));
             }
         }
         Ok(())
     })?;
 
-    // With jobs always waiting, the preprocessing of each hides behind the one before.
-    let (backend, start) = (launched.backend.as_mut(), Instant::now());
-    let (capacity, mut submitted, mut finished) = (backend.capacity(), 0, 0);
-    while finished < submitted || submitted == 0 || start.elapsed() < time {
-        if backend.room() > 0 && (submitted == 0 || start.elapsed() < time) {
-            submitted += backend.room();
-            backend.submit(sample.batch(backend.room(), &capacity)?)?;
-        } else if let Some(done) = backend.poll(time)? {
-            finished += done.frames.len();
+    // With requests always waiting, the preprocessing of each job hides behind the one before.
+    let Capacity { jobs, batch, .. } = backend.capacity();
+    let (mut executor, start) = (Executor::new([backend]), Instant::now());
+    let (mut asked, mut answered) = (0, 0);
+    while asked == 0 || !executor.is_idle() || start.elapsed() < time {
+        while asked - answered < jobs * batch && (answered == 0 || start.elapsed() < time) {
+            executor.push(Request { crop: sample.clone(), model: 0, tag: () });
+            asked += 1;
+        }
+        for answer in executor.poll(time).map_or(Vec::new(), |job| job.answers) {
+            answer.outputs?;
+            answered += 1;
         }
     }
-    let engine = Rate::new(finished as u64, start.elapsed());
+    let engine = Rate::new(answered as u64, start.elapsed());
     Ok(Inference { upload: None, preprocess, engine, download: None, details: None })
 }
 
@@ -138,7 +143,7 @@ pub fn on_gpu(
     let measure = |backend: &mut CudaBackend, phase, lanes: usize| {
         let capacity = backend.capacity();
         let batches = (0..lanes)
-            .map(|_| decoded.sample.batch(capacity.batch, &capacity))
+            .map(|_| copies(&decoded.sample, capacity.batch, &capacity))
             .collect::<Result<_>>()?;
         let repeats = backend.repeat(phase, batches, time)?;
         let batches = repeats.frames as f64 / capacity.batch as f64;

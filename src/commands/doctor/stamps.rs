@@ -1,5 +1,6 @@
 //! The stamped-frame check. Each frame shows its source and number as black and white blocks, and a
 //! model echoes them, so a buffer that is reused too early gives a result with the wrong number.
+//! The blocks fill a quarter of the frame, another for each source, which is that source's region.
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +16,8 @@ use crate::pipeline::Pipeline;
 /// Blocks across and down: 20 bits for the frame and 4 for the source.
 const GRID: [usize; 2] = [6, 4];
 const FRAME_BITS: u32 = 20;
-const BLOCK: usize = 32;
+const BLOCK: usize = 16;
+const SIZE: [usize; 2] = [2 * GRID[0] * BLOCK, 2 * GRID[1] * BLOCK];
 
 /// Clips of stamped frames, and the model that reads them.
 pub struct Stamped {
@@ -29,7 +31,8 @@ impl Stamped {
     pub fn write(folder: &Path, sources: u32, frames: u32) -> Result<Self> {
         let clip = |source: u32| {
             let path = folder.join(format!("{source}.mp4"));
-            let pictures = (0..frames).map(|frame| picture(source << FRAME_BITS | frame));
+            let pictures =
+                (0..frames).map(|frame| picture(source << FRAME_BITS | frame, quarter(source)));
             encode(&path, pictures).context("cannot make a test clip").map(|()| path)
         };
         Ok(Self {
@@ -51,12 +54,15 @@ impl Stamped {
         );
         let model = self.folder.join("echo.onnx");
         std::fs::write(&model, graph.finish(&[])).context(model.display())?;
+        let source = |(source, clip): (u32, &PathBuf)| {
+            let [x, y] = quarter(source).map(|half| half as f64 / 2.0);
+            SourceConfig {
+                roi: Some([x, y, x + 0.5, y + 0.5]),
+                ..SourceConfig::new(clip.to_string_lossy())
+            }
+        };
         let config = Config {
-            sources: self
-                .clips
-                .iter()
-                .map(|clip| SourceConfig::new(clip.to_string_lossy()))
-                .collect(),
+            sources: (0..).zip(&self.clips).map(source).collect(),
             models: vec![ModelConfig::new(model)],
             family: Some("raw".into()),
             ..config.clone()
@@ -92,22 +98,30 @@ impl Stamped {
     }
 }
 
-/// An I420 picture of `stamp`, its lowest bit at the top left.
-fn picture(stamp: u32) -> Vec<u8> {
-    let [width, height] = GRID.map(|blocks| blocks * BLOCK);
-    let row = |blocks_down: usize| {
-        let blocks = (0..GRID[0]).map(|across| {
-            [if stamp >> (blocks_down * GRID[0] + across) & 1 == 1 { 235 } else { 16 }; BLOCK]
-        });
-        blocks.collect::<Vec<_>>().into_flattened().repeat(BLOCK)
+/// Which half of the frame holds a source's stamp, across and down.
+fn quarter(source: u32) -> [usize; 2] {
+    [source % 2, source / 2 % 2].map(|half| half as usize)
+}
+
+/// An I420 picture with `stamp` in one quarter, its lowest bit at the top left, and its opposite in
+/// the others.
+fn picture(stamp: u32, quarter: [usize; 2]) -> Vec<u8> {
+    let [width, height] = SIZE;
+    let row = |down: usize| {
+        let block = |across: usize| {
+            let is_set = stamp >> (down % GRID[1] * GRID[0] + across % GRID[0]) & 1 == 1;
+            [if is_set == ([across / GRID[0], down / GRID[1]] == quarter) { 235 } else { 16 };
+                BLOCK]
+        };
+        (0..2 * GRID[0]).map(block).collect::<Vec<_>>().into_flattened().repeat(BLOCK)
     };
-    let mut picture = (0..GRID[1]).map(row).collect::<Vec<_>>().concat();
+    let mut picture = (0..2 * GRID[1]).map(row).collect::<Vec<_>>().concat();
     picture.resize(width * height * 3 / 2, 128);
     picture
 }
 
 fn encode(path: &Path, pictures: impl Iterator<Item = Vec<u8>>) -> Result<()> {
-    let [width, height] = GRID.map(|blocks| blocks * BLOCK);
+    let [width, height] = SIZE;
     let source = format!(
         "appsrc name=pictures format=time caps=video/x-raw,format=I420,width={width},height={height},framerate=25/1"
     );

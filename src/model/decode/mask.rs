@@ -27,8 +27,9 @@ impl Plane {
             0 => (self.placement.left, self.size.width as f32 / self.input.width as f32),
             _ => (self.placement.top, self.size.height as f32 / self.input.height as f32),
         };
-        let step = self.placement.step()[axis];
-        pixels.map(move |pixel| ((pixel as f32 + 0.5) / step + start as f32) * scale)
+        let (step, origin) = (self.placement.step()[axis], self.placement.region.origin[axis]);
+        pixels
+            .map(move |pixel| ((pixel as f32 - origin as f32 + 0.5) / step + start as f32) * scale)
     }
 
     /// The mask of one plane of logits.
@@ -46,7 +47,7 @@ impl Plane {
             (taps(0, left..right, self.size.width), taps(1, top..bottom, self.size.height));
         let (across, down) = (span(&columns), span(&rows));
         let patch = self.patch(logits, &across, &down);
-        let mut runs = Runs::new(self.placement.frame);
+        let mut runs = Runs::new(self.placement.region.frame);
         let mut line = vec![0.0; down.end];
         for (x, column) in (left..).zip(&columns) {
             for (value, row) in line[down.start..].iter_mut().zip(patch.chunks_exact(across.len()))
@@ -83,13 +84,16 @@ fn span(taps: &[Tap]) -> Range<usize> {
 }
 
 /// The mask and box of each class in `classes`, largest first. A frame's pixel takes the nearest
-/// class, and none if a crop left it out.
+/// class, and none if the model did not see it.
 pub fn class_masks(plane: &Plane, classes: &[u8]) -> Vec<(u32, [f32; 4], Mask)> {
-    let frame = plane.placement.frame;
+    let frame = plane.placement.region.frame;
     let nearest = |axis, pixels, samples: u32| -> Vec<_> {
-        let inside =
-            |position: f32| (0.0..samples as f32).contains(&position).then_some(position as usize);
-        plane.positions(axis, 0..pixels).map(inside).collect()
+        let seen = plane.placement.region.range(axis);
+        let inside = |(pixel, position): (u32, f32)| {
+            let is_inside = seen.contains(&pixel) && (0.0..samples as f32).contains(&position);
+            is_inside.then_some(position as usize)
+        };
+        (0..).zip(plane.positions(axis, 0..pixels)).map(inside).collect()
     };
     let rows = nearest(1, frame.height, plane.size.height);
     let mut found: Vec<_> = (0..=u8::MAX).map(|_| Runs::new(frame)).collect();

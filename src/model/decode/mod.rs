@@ -5,6 +5,7 @@ mod extras;
 mod mask;
 mod select;
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 pub use extras::Extras;
@@ -34,6 +35,8 @@ pub struct Frame<'a> {
     pub report: &'a mut FrameReport,
     /// Some score was not exactly zero.
     pub scored: bool,
+    /// The error that decoding gave is that of NaN or infinity in an output.
+    pub non_finite: Cell<bool>,
 }
 
 impl<'a> Frame<'a> {
@@ -43,7 +46,7 @@ impl<'a> Frame<'a> {
             return Err(not_fetched());
         };
         let values = tensor.to_f32();
-        if any_non_finite(&values) { Err(non_finite()) } else { Ok(values) }
+        if any_non_finite(&values) { Err(self.refuse_non_finite()) } else { Ok(values) }
     }
 
     /// An output that was fetched whole, and holds scores or their logits.
@@ -71,7 +74,15 @@ impl<'a> Frame<'a> {
 
     fn note(&mut self, health: Health) -> Result<()> {
         self.scored |= health.non_zero;
-        if health.non_finite { Err(non_finite()) } else { Ok(()) }
+        if health.non_finite { Err(self.refuse_non_finite()) } else { Ok(()) }
+    }
+
+    fn refuse_non_finite(&self) -> Error {
+        self.non_finite.set(true);
+        Error::failure(
+            "its output is non-finite (NaN or infinity); if it runs in FP16, try --precision fp32 or \
+             an FP32 export, and otherwise check the preprocessing with `framepipe inspect`",
+        )
     }
 
     pub fn label(&self, class: u32) -> Arc<str> {
@@ -155,13 +166,6 @@ pub fn written_score(score: f32) -> f32 {
 
 fn written_pixels(position: f32) -> f32 {
     rounded(position.into(), 1) as f32
-}
-
-fn non_finite() -> Error {
-    Error::failure(
-        "its output is non-finite (NaN or infinity); if it runs in FP16, try --precision fp32 or an \
-         FP32 export, and otherwise check the preprocessing with `framepipe inspect`",
-    )
 }
 
 fn not_fetched() -> Error {

@@ -15,7 +15,7 @@ use crate::report::rounded;
 use crate::service::health::{self, Activity, SourceHealth};
 use crate::service::message::EventMessage;
 use crate::service::mqtt::{Outbox, QueueStats};
-use crate::sink::{Delivery, SourceInfo};
+use crate::sink::{Delivery, SourceId, SourceInfo};
 use crate::sync::lock;
 use crate::telemetry::{DropReason, OutputHealth, SourceState};
 
@@ -28,8 +28,7 @@ pub struct Dashboard {
     /// Random, so that a page can tell that the program was restarted.
     run: u32,
     config: Config,
-    /// By their numbers in [`Delivery::source`].
-    sources: Mutex<BTreeMap<usize, Arc<SourceView>>>,
+    sources: Mutex<BTreeMap<SourceId, Arc<SourceView>>>,
     /// Newest first.
     events: Mutex<VecDeque<EventMessage>>,
     limiter: Arc<RateLimiter>,
@@ -68,9 +67,12 @@ impl Dashboard {
     }
 
     /// It takes the place of an earlier source with its name.
-    pub fn add_source(&self, number: usize, SourceInfo { stats, .. }: &SourceInfo) -> Result<()> {
+    pub fn add_source(&self, SourceInfo { id, stats, .. }: &SourceInfo) -> Result<()> {
+        if lock(&self.sources).contains_key(id) {
+            return Ok(());
+        }
         let source = SourceView {
-            number,
+            number: id.0,
             health: SourceHealth::new(stats.clone(), self.outputs.clone()),
             preview: Arc::new(Preview::new(&self.config, stats.clone(), self.limiter.clone())),
             latency: metrics::latency_histogram(&stats.name)?,
@@ -78,12 +80,12 @@ impl Dashboard {
         };
         let mut sources = lock(&self.sources);
         sources.retain(|_, earlier| earlier.health.stats.name != stats.name);
-        sources.insert(number, Arc::new(source));
+        sources.insert(*id, Arc::new(source));
         Ok(())
     }
 
-    pub fn remove_source(&self, number: usize) {
-        let Some(source) = lock(&self.sources).remove(&number) else { return };
+    pub fn remove_source(&self, id: SourceId) {
+        let Some(source) = lock(&self.sources).remove(&id) else { return };
         lock(&self.events).retain(|event| event.source != source.health.stats.name);
     }
 
@@ -197,10 +199,9 @@ impl SourceView {
 mod tests {
     use super::*;
     use crate::report::FrameReport;
-    use crate::telemetry::SourceStats;
 
-    fn camera(name: &str) -> SourceInfo {
-        SourceInfo { stats: Arc::new(SourceStats::new(name)), live: true, images: false }
+    fn camera(id: usize, name: &str) -> SourceInfo {
+        SourceInfo { live: true, ..SourceInfo::new(SourceId(id), name) }
     }
 
     fn deliver(dashboard: &Dashboard, source: usize, name: &str, lost: bool) {
@@ -208,34 +209,34 @@ mod tests {
         let events = vec![serde_json::from_value(exit).unwrap()];
         let report = FrameReport { source: name.into(), events, lost, ..FrameReport::default() };
         dashboard.record(&Arc::new(Delivery {
-            source,
+            source: SourceId(source),
             report,
             counts: Arc::default(),
-            picture: None,
+            frame: None,
         }));
     }
 
     #[test]
     fn a_removed_source_leaves_nothing_behind() {
         let dashboard = Dashboard::new(&Config::default(), OutputHealth::default(), None);
-        let (door, yard) = (camera("door"), camera("yard"));
-        dashboard.add_source(0, &door).unwrap();
-        dashboard.add_source(7, &yard).unwrap();
+        let (door, yard) = (camera(0, "door"), camera(7, "yard"));
+        dashboard.add_source(&door).unwrap();
+        dashboard.add_source(&yard).unwrap();
         deliver(&dashboard, 0, "door", false);
         let everything = || dashboard.metrics().unwrap() + &dashboard.state().to_string();
         assert!(everything().contains("door"));
-        dashboard.remove_source(0);
+        dashboard.remove_source(SourceId(0));
         deliver(&dashboard, 0, "door", false);
         assert!(!everything().contains("door") && everything().contains("yard"));
         assert_eq!(Arc::strong_count(&door.stats), 1);
-        dashboard.add_source(8, &camera("door")).unwrap();
+        dashboard.add_source(&camera(8, "door")).unwrap();
         assert!(everything().contains("latency_seconds_count{source=\"door\"} 0"));
     }
 
     #[test]
     fn the_loss_of_a_camera_gives_events_and_is_no_frame() {
         let dashboard = Dashboard::new(&Config::default(), OutputHealth::default(), None);
-        dashboard.add_source(0, &camera("door")).unwrap();
+        dashboard.add_source(&camera(0, "door")).unwrap();
         deliver(&dashboard, 0, "door", false);
         deliver(&dashboard, 0, "door", true);
         assert_eq!(dashboard.state()["events"].as_array().unwrap().len(), 2);

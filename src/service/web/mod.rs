@@ -16,7 +16,8 @@ use super::mqtt::Outbox;
 use super::thread::ServiceThread;
 use crate::config::Config;
 use crate::error::{Context, Result};
-use crate::sink::{Audience, Delivery, Sink, SourceInfo};
+use crate::sink::{Message, Sink, SourceInfo};
+use crate::telemetry::OutputHealth;
 
 /// Keeps the dashboard up to date for the server's thread.
 pub struct WebSink {
@@ -28,14 +29,12 @@ impl WebSink {
     pub fn open(
         listener: HttpListener,
         config: &Config,
-        audience: &Audience,
+        sources: &[Arc<SourceInfo>],
+        outputs: &OutputHealth,
         outbox: Option<Arc<Outbox>>,
     ) -> Result<Self> {
-        let dashboard = Arc::new(Dashboard::new(config, audience.outputs.clone(), outbox));
-        // Before the first request, as a run without sources would pass for healthy.
-        for (number, source) in audience.sources.iter().enumerate() {
-            dashboard.add_source(number, source)?;
-        }
+        let dashboard = Arc::new(Dashboard::new(config, outputs.clone(), outbox));
+        sources.iter().try_for_each(|source| dashboard.add_source(source))?;
         let HttpListener { socket, auth } = listener;
         log::info!("live page: http://{}/", socket.local_addr().context("serve")?);
         let router = routes::router(dashboard.clone(), auth);
@@ -50,17 +49,6 @@ impl WebSink {
         })?;
         Ok(Self { dashboard, thread })
     }
-
-    /// `number` is the source's in [`Delivery::source`].
-    #[allow(dead_code, reason = "a run's sources do not change yet")]
-    pub fn add_source(&mut self, number: usize, source: &SourceInfo) -> Result<()> {
-        self.dashboard.add_source(number, source)
-    }
-
-    #[allow(dead_code, reason = "a run's sources do not change yet")]
-    pub fn remove_source(&mut self, number: usize) {
-        self.dashboard.remove_source(number);
-    }
 }
 
 impl Sink for WebSink {
@@ -68,8 +56,13 @@ impl Sink for WebSink {
         "the live page"
     }
 
-    fn write(&mut self, delivery: &Arc<Delivery>) -> Result<()> {
-        self.dashboard.record(delivery);
+    fn send(&mut self, message: &Message) -> Result<()> {
+        match message {
+            Message::Opened(source) => self.dashboard.add_source(source)?,
+            Message::Result(delivery) => self.dashboard.record(delivery),
+            Message::Ended(_) => {}
+            Message::Removed(source) => self.dashboard.remove_source(*source),
+        }
         Ok(())
     }
 

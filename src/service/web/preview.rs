@@ -13,10 +13,8 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::config::Config;
 use crate::error::Result;
-use crate::geometry::Size;
-use crate::layout::Layout;
 use crate::sink::Delivery;
-use crate::sink::draw::{Canvas, Painter};
+use crate::sink::draw::Painter;
 use crate::sync::lock;
 use crate::telemetry::{SourceState, SourceStats};
 
@@ -91,7 +89,7 @@ impl Preview {
 
     /// Passes the frame on if it has a picture and one is wanted. Never blocks.
     pub fn offer(&self, delivery: &Arc<Delivery>) {
-        if delivery.picture.is_some()
+        if delivery.frame.is_some()
             && let Some(next_frame) = lock(&self.demand).next_frame.take()
         {
             let latency = Duration::from_millis(delivery.report.latency_ms as u64);
@@ -175,17 +173,7 @@ impl Preview {
     }
 
     fn render(&self, delivery: &Delivery, side: u32) -> Result<Bytes> {
-        let mut canvas = Canvas::of(delivery, |frame| Canvas::rgb(shrunk(frame, side)))?;
-        lock(&self.painter).paint(&mut canvas, &delivery.report, &delivery.counts);
-        Ok(canvas.jpeg(JPEG_QUALITY)?.into())
+        let picture = lock(&self.painter).picture(delivery, side)?;
+        Ok(picture.to_jpeg(JPEG_QUALITY)?.into())
     }
-}
-
-/// The frame's true shape in square pixels, with no side over `side`.
-fn shrunk(frame: &Layout, side: u32) -> Size {
-    let upright = frame.upright();
-    let (width, height) = (upright.width as f32 * frame.upright_aspect(), upright.height as f32);
-    let scale = (side as f32 / width.max(height)).min(1.0);
-    let [width, height] = [width, height].map(|length| ((length * scale).round() as u32).max(1));
-    Size::new(width, height)
 }

@@ -6,18 +6,21 @@ mod rules;
 mod shapes;
 mod text;
 
-pub use canvas::Canvas;
-use canvas::Rgb;
+use canvas::{Canvas, Rgb};
 use objects::Trails;
 use rules::Rules;
 use text::Typesetter;
 
+use super::Delivery;
 use crate::config::Config;
+use crate::error::Result;
+use crate::frame::{Picture, Raster};
 use crate::report::{Counts, FrameReport};
 
 const DARK: Rgb = [17, 20, 26];
 
-/// Draws one source's frames, in order: it remembers where tracks have been.
+/// Draws results, lines and zones over one source's frames. Give it those in order: it remembers
+/// where tracks have been.
 pub struct Painter {
     rules: Rules,
     trails: Trails,
@@ -26,13 +29,14 @@ pub struct Painter {
 
 /// A canvas with the tools for it.
 struct Brush<'a> {
-    canvas: &'a mut Canvas,
+    canvas: Canvas<'a>,
     text: &'a mut Typesetter,
     /// The width of an ordinary line.
     width: f32,
 }
 
 impl Painter {
+    /// For the source of that name, with the config's lines and zones on it.
     pub fn new(config: &Config, source: &str) -> Self {
         Self {
             rules: Rules::of(config, source),
@@ -41,8 +45,19 @@ impl Painter {
         }
     }
 
+    /// The delivery's frame with its results, in its true shape and with no side over
+    /// `longest_side`. On a GPU it is scaled and drawn there, and only the picture is downloaded.
+    pub fn picture(&mut self, delivery: &Delivery, longest_side: u32) -> Result<Picture> {
+        let frame = delivery.require_frame()?;
+        let mut raster = Raster::rgb(frame.layout().true_size(longest_side));
+        raster.show(frame.layout());
+        self.paint(&mut raster, &delivery.report, &delivery.counts);
+        frame.picture_of(&raster)
+    }
+
     /// Draws from back to front, so that nothing hides the text.
-    pub fn paint(&mut self, canvas: &mut Canvas, report: &FrameReport, counts: &Counts) {
+    pub(crate) fn paint(&mut self, raster: &mut Raster, report: &FrameReport, counts: &Counts) {
+        let canvas = Canvas(raster);
         let side = (canvas.size().area() as f32).sqrt();
         self.text.set_height((side / 88.0).round().max(7.0) * 2.0);
         let mut brush = Brush { canvas, text: &mut self.text, width: (side / 400.0).max(2.0) };

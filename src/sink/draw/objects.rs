@@ -64,15 +64,18 @@ fn placed_box(canvas: &Canvas, report: &FrameReport, detection: &Detection) -> [
 pub fn masks(brush: &mut Brush, report: &FrameReport) {
     for detection in shown(report) {
         if let Some(mask) = &detection.mask {
-            tint(brush.canvas, mask, colour(detection));
+            tint(&mut brush.canvas, mask, colour(detection));
         }
     }
 }
 
-fn tint(canvas: &mut Canvas, mask: &Mask, colour: Rgb) {
+/// A mask runs down the columns and a canvas along the rows. Going across, only the rows where a
+/// column differs from the one before start or end a span.
+pub(super) fn tint(canvas: &mut Canvas, mask: &Mask, colour: Rgb) {
     let ink = canvas.ink(colour);
     let [height, width] = mask.size.map(|side| u64::from(side.max(1)));
-    let mut end = 0;
+    // Each run of each column, as its top and bottom row at its left edge and at its right.
+    let (mut edges, mut end) = (BTreeMap::<i32, Vec<i32>>::new(), 0);
     for (index, &length) in mask.counts.iter().enumerate() {
         let mut at = end;
         end = (end + u64::from(length)).min(width * height);
@@ -80,10 +83,25 @@ fn tint(canvas: &mut Canvas, mask: &Mask, colour: Rgb) {
         while index % 2 == 1 && at < end {
             let (x, top) = (at / height, at % height);
             let bottom = height.min(top + end - at);
-            let [[x1, y1], [x2, y2]] = [(x, top), (x + 1, bottom)]
-                .map(|(x, y)| canvas.place([x as f32 / width as f32, y as f32 / height as f32]));
-            canvas.fill([x1, y1, x2, y2], ink, MASK_ALPHA);
+            let [[x1, y1], [x2, y2]] = [(x, top), (x + 1, bottom)].map(|(x, y)| {
+                let point = canvas.place([x as f32 / width as f32, y as f32 / height as f32]);
+                point.map(|position| position.round() as i32)
+            });
+            for x in [x1, x2] {
+                edges.entry(x).or_default().extend([y1, y2]);
+            }
             at += bottom - top;
+        }
+    }
+    let mut starts = vec![None; canvas.size().height as usize];
+    for (x, mut rows) in edges {
+        rows.sort_unstable();
+        for y in rows.chunks_exact(2).flat_map(|pair| pair[0]..pair[1]) {
+            let Some(start) = starts.get_mut(y as usize) else { continue };
+            match start.take() {
+                Some(from) => canvas.span(y, from, x, ink, MASK_ALPHA),
+                None => *start = Some(x),
+            }
         }
     }
 }
@@ -92,7 +110,7 @@ pub fn outlines(brush: &mut Brush, report: &FrameReport) {
     for detection in shown(report) {
         let ink = brush.canvas.ink(colour(detection));
         let width = if detection.mask.is_some() { brush.width / 2.0 } else { brush.width };
-        brush.canvas.outline(placed_box(brush.canvas, report, detection), width, ink);
+        brush.canvas.outline(placed_box(&brush.canvas, report, detection), width, ink);
 
         let place = |&[x, y, score]: &[f32; 3]| {
             (score >= MIN_KEYPOINT_SCORE).then(|| brush.canvas.place(fraction(report, [x, y])))
@@ -114,22 +132,22 @@ pub fn outlines(brush: &mut Brush, report: &FrameReport) {
 pub fn labels(brush: &mut Brush, report: &FrameReport) {
     let (line, mut taken) = (brush.text.height(), Vec::new());
     for detection in shown(report).rev() {
-        let [left, top, ..] = placed_box(brush.canvas, report, detection);
+        let [left, top, ..] = placed_box(&brush.canvas, report, detection);
         let text = match detection.track {
             Some(track) => format!("{} #{track}", detection.label),
             None => format!("{} {:.2}", detection.label, detection.score),
         };
         let corner = [left, if top >= line { top - line } else { top }];
-        let area = brush.text.area(brush.canvas, corner, &text);
+        let area = brush.text.area(&brush.canvas, corner, &text);
         if taken.iter().all(|&better| iou(better, area) <= MAX_LABEL_IOU) {
-            brush.text.tag(brush.canvas, corner, &text, colour(detection));
+            brush.text.tag(&mut brush.canvas, corner, &text, colour(detection));
             taken.push(area);
         }
     }
     for (rank, answer) in report.top.iter().enumerate() {
         let corner = [line / 2.0, line / 2.0 + rank as f32 * (line + 2.0)];
         let text = format!("{:.2}  {}", answer.score, answer.label);
-        brush.text.tag(brush.canvas, corner, &text, if rank == 0 { PALETTE[0] } else { DARK });
+        brush.text.tag(&mut brush.canvas, corner, &text, if rank == 0 { PALETTE[0] } else { DARK });
     }
 }
 

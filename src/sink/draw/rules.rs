@@ -29,7 +29,7 @@ impl Rules {
     }
 
     pub fn shapes(&self, brush: &mut Brush) {
-        let (canvas, width) = (&mut *brush.canvas, brush.width);
+        let (canvas, width) = (&mut brush.canvas, brush.width);
         for (_, corners) in &self.zones {
             let corners: Vec<Point> = corners.iter().map(|&at| canvas.place(at)).collect();
             let ink = canvas.ink(ZONE);
@@ -52,14 +52,19 @@ impl Rules {
         for (name, corners) in &self.zones {
             let inside = counts.get(name.as_str()).and_then(|count| count.occupancy).unwrap_or(0);
             let [x, y] = brush.canvas.place(highest(corners));
-            brush.text.tag(brush.canvas, [x, y - line], &format!("{name}: {inside} inside"), ZONE);
+            brush.text.tag(
+                &mut brush.canvas,
+                [x, y - line],
+                &format!("{name}: {inside} inside"),
+                ZONE,
+            );
         }
         for (name, ends) in &self.lines {
             let total = counts.get(name.as_str()).map(|count| count.total).unwrap_or_default();
             let text = format!("{name}: {} in, {} out", total.inward, total.outward);
             let [x, y] = brush.canvas.place(highest(ends));
             let corner = [x - brush.text.width(&text) / 2.0, y - line];
-            brush.text.tag(brush.canvas, corner, &text, LINE);
+            brush.text.tag(&mut brush.canvas, corner, &text, LINE);
         }
     }
 }

@@ -7,7 +7,7 @@ use super::canvas::{Canvas, Ink};
 /// x and y in the canvas's pixels.
 pub type Point = [f32; 2];
 
-impl Canvas {
+impl Canvas<'_> {
     /// The rows from `top` to `bottom` that exist, with the one an encoder may add.
     fn rows(&self, top: f32, bottom: f32) -> Range<i32> {
         (top as i32).max(0)..(bottom as i32).min(self.size().height as i32 + 1)

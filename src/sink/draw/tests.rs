@@ -10,11 +10,15 @@ fn report(detections: Vec<Detection>) -> FrameReport {
     FrameReport { width: SIZE.width, height: SIZE.height, detections, ..FrameReport::default() }
 }
 
+fn on_black(config: &Config, report: &FrameReport, size: Size) -> Vec<u8> {
+    let mut raster = Raster::rgb(size);
+    Painter::new(config, "door").paint(&mut raster, report, &Counts::new());
+    raster.render(&Layout::rgb(size), &vec![0; raster.len()])
+}
+
 /// Which pixels of a black frame are drawn on, by x and y.
 fn painted(config: &Config, report: &FrameReport) -> impl Fn(usize, usize) -> bool + use<> {
-    let mut canvas = Canvas::rgb(SIZE);
-    Painter::new(config, "door").paint(&mut canvas, report, &Counts::new());
-    let bytes = canvas.into_bytes();
+    let bytes = on_black(config, report, SIZE);
     move |x, y| bytes[(y * SIZE.width as usize + x) * 3..][..3] != [0; 3]
 }
 
@@ -30,9 +34,9 @@ fn a_frame_is_turned_upright_whether_copied_or_scaled() {
         let frame = Layout { orientation, ..Layout::rgb(stored) };
         for zoom in [1, 2] {
             let size = Size::new(frame.upright().width * zoom, frame.upright().height * zoom);
-            let mut canvas = Canvas::rgb(size);
-            canvas.load(&frame, &pixels);
-            let bytes = canvas.into_bytes();
+            let mut raster = Raster::rgb(size);
+            raster.show(&frame);
+            let bytes = raster.render(&frame, &pixels);
             for (right, bottom) in [(false, false), (true, false), (false, true), (true, true)] {
                 let x = u32::from(right) * (size.width - 1);
                 let y = u32::from(bottom) * (size.height - 1);
@@ -46,10 +50,8 @@ fn a_frame_is_turned_upright_whether_copied_or_scaled() {
 #[test]
 fn an_odd_frame_fills_its_padding_in_the_canvas_colours() {
     let size = Size::new(3, 3);
-    let mut canvas =
-        Canvas::i420(size, Size::new(4, 4), Colour::yuv(0.2126, 0.0722, false, 8, 0), 1.0);
-    canvas.load(&Layout::rgb(size), &[255, 0, 0].repeat(9));
-    let bytes = canvas.into_bytes();
+    let raster = Raster::i420(size, Size::new(4, 4), Colour::yuv(0.2126, 0.0722, false, 8, 0), 1.0);
+    let bytes = raster.render(&Layout::rgb(size), &[255, 0, 0].repeat(9));
     // BT.709's red, and the last chroma sample of each plane.
     assert_eq!(bytes[..16], [63; 16]);
     assert_eq!([bytes[21], bytes[29]], [102, 240]);
@@ -63,6 +65,24 @@ fn a_mask_runs_down_the_columns() {
     let at = painted(&Config::default(), &report(vec![found]));
     assert!(at(40, 60) && at(40, 63) && at(41, 20) && at(41, 49));
     assert!(!at(40, 59) && !at(41, 50) && !at(42, 20));
+}
+
+#[test]
+fn a_mask_tints_each_of_its_pixels_once_and_no_other() {
+    let mut rng = fastrand::Rng::with_seed(5);
+    for _ in 0..50 {
+        let counts: Vec<_> = (0..200).map(|_| rng.u32(..90)).collect();
+        let runs = counts.iter().enumerate();
+        let inside: Vec<_> =
+            runs.flat_map(|(run, &len)| vec![run % 2 == 1; len as usize]).collect();
+        let mut raster = Raster::rgb(SIZE);
+        objects::tint(&mut Canvas(&mut raster), &Mask { size: [64, 96], counts }, [255; 3]);
+        let bytes = raster.render(&Layout::rgb(SIZE), &vec![0; raster.len()]);
+        for (at, pixel) in bytes.chunks(3).enumerate() {
+            let is_inside = inside.get(at % 96 * 64 + at / 96) == Some(&true);
+            assert_eq!(pixel[0], if is_inside { 110 } else { 0 });
+        }
+    }
 }
 
 #[test]
@@ -109,8 +129,7 @@ fn wild_results_are_drawn_without_a_panic() {
         let points = (0..round % 5).map(|_| [number().into(), number().into()]).collect();
         let zone = ZoneConfig { points, ..ZoneConfig::default() };
         let config = Config { zones: vec![zone], ..Config::default() };
-        let mut canvas = Canvas::rgb(size);
-        Painter::new(&config, "door").paint(&mut canvas, &report(vec![found]), &Counts::new());
-        assert!(canvas.into_bytes().iter().any(|&value| value != 0), "the label is always drawn");
+        let bytes = on_black(&config, &report(vec![found]), size);
+        assert!(bytes.iter().any(|&value| value != 0), "the label is always drawn");
     }
 }

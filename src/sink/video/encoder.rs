@@ -1,22 +1,26 @@
 //! The H.264 encoders, best first, and the choice of one that really opens.
 
 use std::fs::File;
+use std::sync::Mutex;
 use std::time::Duration;
 
-use super::recording::{Recording, Shape, element};
+use super::recording::{Recording, Shape};
 use crate::error::{Context, Error, Result};
 use crate::geometry::Size;
 use crate::layout::Layout;
+use crate::source::plugins::element;
+use crate::sync::lock;
 
 /// How long an encoder may take over its trial frame.
 const TRIAL_TIME: Duration = Duration::from_secs(20);
 
 const REMEDY: &str = "install gstreamer1.0-plugins-ugly";
 
-/// An H.264 encoder, which holds no frames back so that a killed run loses little.
+/// An H.264 encoder. It holds none of a camera's frames back, so that a killed run loses little.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Encoder {
     Jetson,
+    Nvenc,
     X264,
     OpenH264,
 }
@@ -25,6 +29,7 @@ impl Encoder {
     fn name(self) -> &'static str {
         match self {
             Self::Jetson => "nvv4l2h264enc",
+            Self::Nvenc => "nvh264enc",
             Self::X264 => "x264enc",
             Self::OpenH264 => "openh264enc",
         }
@@ -36,11 +41,13 @@ impl Encoder {
     }
 
     /// The elements that take I420 in ordinary memory to H.264.
-    pub(super) fn elements(self, size: Size) -> Result<Vec<gst::Element>> {
-        let bits_per_second = (size.area() * 4).max(1_000_000).to_string();
+    pub(super) fn elements(self, size: Size, threads: Option<usize>) -> Result<Vec<gst::Element>> {
+        let rate = (size.area() * 4).max(1_000_000);
+        let [bits_per_second, kilobits] = [rate, rate / 1000].map(|rate| rate.to_string());
         let preset = if cfg!(target_arch = "aarch64") { "ultrafast" } else { "superfast" };
         let settings: &[(&str, &str)] = match self {
             Self::Jetson => &[("bitrate", &bits_per_second), ("idrinterval", "60")],
+            Self::Nvenc => &[("bitrate", &kilobits), ("gop-size", "60"), ("zerolatency", "true")],
             Self::X264 => &[
                 ("speed-preset", preset),
                 ("tune", "zerolatency"),
@@ -58,7 +65,17 @@ impl Encoder {
             let nvmm = "video/x-raw(memory:NVMM),format=NV12";
             elements.push(element("capsfilter", &[("caps", nvmm)])?);
         }
-        elements.push(element(self.name(), settings)?);
+        if self == Self::Nvenc {
+            // Later releases of it no longer take I420.
+            elements.push(element("videoconvert", &[])?);
+        }
+        let mut settings = settings.to_vec();
+        let threads = threads.filter(|_| self == Self::X264).map(|threads| threads.to_string());
+        if let Some(threads) = &threads {
+            // A thread for each frame gets through far more than one for each slice of a frame.
+            settings.extend([("sliced-threads", "false"), ("threads", threads)]);
+        }
+        elements.push(element(self.name(), &settings)?);
         if self != Self::X264 {
             elements.push(element("h264parse", &[])?);
         }
@@ -77,8 +94,8 @@ impl Encoder {
         std::thread::spawn(move || {
             let encode = || {
                 let nowhere = File::create("/dev/null").context("/dev/null")?;
-                let mut recording = Recording::start(self, shape, nowhere)?;
-                recording.push(shape.canvas(), 0.0)?;
+                let mut recording = Recording::start(self, shape, Some(1), nowhere)?;
+                recording.push(Box::new(vec![128; shape.raster().len()]), 0.0)?;
                 recording.finish()
             };
             let _ = done.send(encode());
@@ -87,20 +104,38 @@ impl Encoder {
     }
 }
 
+/// The choice of an encoder, shared by a run's videos.
+#[derive(Default)]
+pub struct Encoders(Mutex<Candidates>);
+
+impl Encoders {
+    pub(super) fn check_installed(&self) -> Result<()> {
+        let mut candidates = lock(&self.0);
+        if candidates.left.is_empty() {
+            *candidates = Candidates::installed()?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn choose(&self, shape: Shape) -> Result<Encoder> {
+        lock(&self.0).choose(shape)
+    }
+}
+
 /// The installed encoders that have not failed yet, best first.
 #[derive(Default)]
-pub struct Encoders {
+struct Candidates {
     left: Vec<Encoder>,
     /// The shape that the first of them last passed its trial at.
     proven: Option<Shape>,
 }
 
-impl Encoders {
+impl Candidates {
     /// Fails, naming the package, if no video could be written.
-    pub fn installed() -> Result<Self> {
+    fn installed() -> Result<Self> {
         gst::init().context("GStreamer")?;
         element("mp4mux", &[])?;
-        let mut left = vec![Encoder::Jetson, Encoder::X264, Encoder::OpenH264];
+        let mut left = vec![Encoder::Jetson, Encoder::Nvenc, Encoder::X264, Encoder::OpenH264];
         left.retain(|encoder| gst::ElementFactory::find(encoder.name()).is_some());
         if left.is_empty() {
             return Err(Error::failure(format!("saving video needs an H.264 encoder; {REMEDY}")));
@@ -109,7 +144,9 @@ impl Encoders {
     }
 
     /// The best one that opens for `shape`.
-    pub(super) fn choose(&mut self, shape: Shape) -> Result<Encoder> {
+    fn choose(&mut self, shape: Shape) -> Result<Encoder> {
+        // A desktop's GPU encodes only so many videos at once, so each is tried anew.
+        self.proven.take_if(|_| self.left[0] == Encoder::Nvenc);
         while self.proven != Some(shape) {
             match (self.left[0].trial(shape), self.left.get(1)) {
                 (Ok(()), _) => self.proven = Some(shape),
@@ -135,9 +172,9 @@ impl Encoders {
 /// The installed H.264 encoders' trials, best first, up to the one that a run would use.
 /// Fails, with the remedy, if none is installed.
 pub fn working_encoders() -> Result<Vec<(&'static str, Result<()>)>> {
-    let shape = Shape::of(&Layout::rgb(Size::new(640, 480)));
+    let shape = Shape::of(&Layout::rgb(Size::new(640, 480)), None);
     let mut trials: Vec<(_, Result<()>)> = Vec::new();
-    for encoder in Encoders::installed()?.left {
+    for encoder in Candidates::installed()?.left {
         if trials.iter().all(|(_, outcome)| outcome.is_err()) {
             trials.push((encoder.name(), encoder.trial(shape)));
         }

@@ -5,25 +5,32 @@ mod recording;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub use encoder::{Encoders, working_encoders};
-use recording::{Recording, Shape};
+use recording::{LONGEST_MS, Recording, Shape};
 
 use super::Delivery;
-use super::draw::{Canvas, Painter};
+use super::draw::Painter;
 use super::paths::{self, cannot_write};
 use crate::config::Config;
 use crate::error::{Context, Result};
+use crate::files;
 
 /// An MP4, or a numbered series of them.
 pub struct Video {
     path: PathBuf,
-    rotate_ms: Option<f64>,
-    current: Option<Box<Part>>,
+    /// The longest that one file gets.
+    length_ms: f64,
+    /// The next file gets a number.
+    is_numbered: bool,
+    longest_side: Option<u32>,
+    live: bool,
+    encoders: Arc<Encoders>,
+    current: Option<OpenFile>,
 }
 
-/// The file being written.
-struct Part {
+struct OpenFile {
     path: PathBuf,
     recording: Recording,
     shape: Shape,
@@ -31,59 +38,81 @@ struct Part {
 }
 
 impl Video {
-    pub fn new(path: PathBuf, config: &Config) -> Self {
-        Self { path, rotate_ms: config.rotate_seconds.map(|seconds| seconds * 1e3), current: None }
+    /// Fails, naming the package, if no encoder is installed.
+    pub fn new(path: &Path, config: &Config, live: bool, encoders: Arc<Encoders>) -> Result<Self> {
+        encoders.check_installed()?;
+        let length_ms =
+            config.rotate_seconds.map_or(LONGEST_MS, |seconds| LONGEST_MS.min(seconds * 1e3));
+        let is_numbered = config.rotate_seconds.is_some();
+        let (path, longest_side) = (path.to_owned(), config.save_size);
+        Ok(Self { path, length_ms, is_numbered, longest_side, live, encoders, current: None })
     }
 
-    pub fn write(
-        &mut self,
-        delivery: &Delivery,
-        painter: &mut Painter,
-        encoders: &mut Encoders,
-    ) -> Result<()> {
-        let now_ms = delivery.report.pts_ms;
+    pub fn write(&mut self, delivery: Arc<Delivery>, painter: &mut Painter) -> Result<()> {
+        let (frame, now_ms) = (delivery.require_frame()?, delivery.report.pts_ms);
         // Times are rounded, so the frame on the boundary may read a little early.
-        if let (Some(part), Some(length_ms)) = (&self.current, self.rotate_ms)
-            && now_ms - part.first_ms + 0.5 >= length_ms
+        if self.current.as_ref().is_some_and(|file| now_ms - file.first_ms + 0.5 >= self.length_ms)
         {
             self.close()?;
+            if !std::mem::replace(&mut self.is_numbered, true) {
+                log::warn!(
+                    "{}: an MP4 holds 8 days, so numbered files beside it take the rest",
+                    self.path.display()
+                );
+            }
         }
         // A file keeps the size of its first frame; later ones are fitted into it.
-        let mut shape = self.current.as_ref().map(|part| part.shape);
-        let mut canvas =
-            Canvas::of(delivery, |frame| shape.get_or_insert_with(|| Shape::of(frame)).canvas())?;
-        painter.paint(&mut canvas, &delivery.report, &delivery.counts);
-        if let (None, Some(shape)) = (&self.current, shape) {
-            self.current = Some(Box::new(self.start(shape, now_ms, encoders)?));
-        }
-        let Some(part) = &mut self.current else { return Ok(()) };
-        part.recording
-            .push(canvas, now_ms - part.first_ms)
-            .with_context(|| cannot_write(&part.path))
+        let file = match &mut self.current {
+            Some(file) => file,
+            None => {
+                let file = self.start(Shape::of(frame.layout(), self.longest_side), now_ms)?;
+                self.current.insert(file)
+            }
+        };
+        let mut raster = file.shape.raster();
+        raster.show(frame.layout());
+        painter.paint(&mut raster, &delivery.report, &delivery.counts);
+        let picture = frame.render(&raster)?;
+        // The decoder can have its buffer back while the encoder is waited for.
+        drop(delivery);
+        file.recording
+            .push(picture, now_ms - file.first_ms)
+            .with_context(|| cannot_write(&file.path))
     }
 
-    fn start(&self, shape: Shape, first_ms: f64, encoders: &mut Encoders) -> Result<Part> {
-        let encoder = encoders.choose(shape).with_context(|| cannot_write(&self.path))?;
-        let rotating = self.rotate_ms.is_some();
+    fn start(&self, shape: Shape, first_ms: f64) -> Result<OpenFile> {
+        let encoder = self.encoders.choose(shape).with_context(|| cannot_write(&self.path))?;
+        let rotating = self.is_numbered;
         let path = if rotating { next_in_series(&self.path) } else { self.path.clone() };
         let file = paths::create_parent(&path)
-            .and_then(|()| if rotating { File::create_new(&path) } else { File::create(&path) })
+            .and_then(|()| if rotating { File::create_new(&path).map(drop) } else { Ok(()) })
+            .and_then(|()| files::create(&path))
             .with_context(|| cannot_write(&path))?;
+        let threads = (!self.live).then(|| self.threads());
         let recording =
-            Recording::start(encoder, shape, file).with_context(|| cannot_write(&path))?;
-        Ok(Part { path, recording, shape, first_ms })
+            Recording::start(encoder, shape, threads, file).with_context(|| cannot_write(&path))?;
+        Ok(OpenFile { path, recording, shape, first_ms })
+    }
+
+    /// Its share of x264's usual three threads for every two cores.
+    fn threads(&self) -> usize {
+        // Each open video holds the encoders, and so does their owner.
+        let videos = (Arc::strong_count(&self.encoders) - 1).max(1);
+        (std::thread::available_parallelism().map_or(1, usize::from) * 3 / 2)
+            .div_ceil(videos)
+            .min(24)
     }
 
     /// Reports a failure that came after the last frame was handed over.
     pub fn check(&self) -> Result<()> {
-        let Some(part) = &self.current else { return Ok(()) };
-        part.recording.check().with_context(|| cannot_write(&part.path))
+        let Some(file) = &self.current else { return Ok(()) };
+        file.recording.check().with_context(|| cannot_write(&file.path))
     }
 
     /// Completes the current file, if there is one.
     pub fn close(&mut self) -> Result<()> {
-        let Some(part) = self.current.take() else { return Ok(()) };
-        part.recording.finish().with_context(|| cannot_write(&part.path))
+        let Some(file) = self.current.take() else { return Ok(()) };
+        file.recording.finish().with_context(|| cannot_write(&file.path))
     }
 }
 

@@ -8,12 +8,14 @@ use gst::prelude::*;
 
 use super::encoder::Encoder;
 use crate::error::{Context, Error, Result};
+use crate::frame::Raster;
 use crate::geometry::Size;
 use crate::layout::{Colour, Layout};
-use crate::sink::draw::Canvas;
+use crate::pool::HostBuffer;
+use crate::source::plugins::element;
 
 /// How many frames may wait for the encoder.
-const QUEUED_FRAMES: u64 = 2;
+const QUEUED_FRAMES: u64 = 3;
 /// An encoder that takes this long over a frame has hung.
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -22,8 +24,11 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const MUXER_SETTINGS: &[(&str, &str)] = &[
     ("fragment-duration", "500"),
     ("fragment-mode", "first-moov-then-finalise"),
-    ("trak-timescale", "90000"),
+    // The usual frame rates divide this.
+    ("trak-timescale", "3000"),
 ];
+/// The muxer writes lengths in 32 bits, which some players read as signed: 8.3 days of that clock.
+pub const LONGEST_MS: f64 = 8.0 * 24.0 * 3600.0 * 1e3;
 
 /// The size and the pixel shape of a video.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -33,8 +38,17 @@ pub struct Shape {
 }
 
 impl Shape {
-    pub fn of(frame: &Layout) -> Self {
-        Self { size: frame.upright(), pixel_aspect: frame.upright_aspect() }
+    /// That of `frame`, or smaller with even sides if one would be over `longest_side`.
+    pub fn of(frame: &Layout, longest_side: Option<u32>) -> Self {
+        let size = frame.upright();
+        match longest_side.filter(|&side| side < size.width.max(size.height)) {
+            Some(side) => {
+                let Size { width, height } = frame.true_size(side);
+                let even = |side: u32| (side & !1).max(2);
+                Self { size: Size::new(even(width), even(height)), pixel_aspect: 1.0 }
+            }
+            None => Self { size, pixel_aspect: frame.upright_aspect() },
+        }
     }
 
     /// H.264's 4:2:0 needs even sides, and its encoders a whole macroblock.
@@ -51,9 +65,9 @@ impl Shape {
         }
     }
 
-    /// A frame to draw on.
-    pub fn canvas(self) -> Canvas {
-        Canvas::i420(self.size, self.coded(), self.colour().1, self.pixel_aspect)
+    /// A picture as the encoder takes it.
+    pub fn raster(self) -> Raster {
+        Raster::i420(self.size, self.coded(), self.colour().1, self.pixel_aspect)
     }
 
     fn caps(self, encoder: Encoder) -> gst::Caps {
@@ -69,21 +83,13 @@ impl Shape {
     }
 }
 
-/// Makes an element, with those of `settings` that this version of it has.
-pub fn element(name: &str, settings: &[(&str, &str)]) -> Result<gst::Element> {
-    let element = gst::ElementFactory::make(name).build().map_err(|_| {
-        let package = match name {
-            "mp4mux" => "gstreamer1.0-plugins-good",
-            "h264parse" => "gstreamer1.0-plugins-bad",
-            _ if name.starts_with("nv") => "nvidia-l4t-gstreamer",
-            _ => "gstreamer1.0-plugins-base",
-        };
-        Error::failure(format!("GStreamer's {name} is missing; install {package}"))
-    })?;
-    for (key, value) in settings.iter().filter(|(key, _)| element.find_property(key).is_some()) {
-        element.set_property_from_str(key, value);
+/// A picture, lent to GStreamer without a copy.
+struct Lent(HostBuffer);
+
+impl AsRef<[u8]> for Lent {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
     }
-    Ok(element)
 }
 
 /// Frames in, an MP4 out.
@@ -99,13 +105,19 @@ pub struct Recording {
 }
 
 impl Recording {
-    pub fn start(encoder: Encoder, shape: Shape, file: File) -> Result<Self> {
+    /// With `threads`, the encoder may work on as many frames at once.
+    pub fn start(
+        encoder: Encoder,
+        shape: Shape,
+        threads: Option<usize>,
+        file: File,
+    ) -> Result<Self> {
         let source = element("appsrc", &[("format", "time")])?
             .downcast::<gst_app::AppSrc>()
             .map_err(|_| Error::failure("GStreamer's appsrc is not one"))?;
         source.set_caps(Some(&shape.caps(encoder)));
         let mut elements = vec![source.clone().upcast()];
-        elements.extend(encoder.elements(shape.coded())?);
+        elements.extend(encoder.elements(shape.coded(), threads)?);
         elements.push(element("mp4mux", MUXER_SETTINGS)?);
         let descriptor = file.as_raw_fd().to_string();
         elements.push(element("fdsink", &[("fd", &descriptor), ("sync", "false")])?);
@@ -123,7 +135,7 @@ impl Recording {
     }
 
     /// Hands over a frame, waiting while the encoder is behind.
-    pub fn push(&mut self, canvas: Canvas, time_ms: f64) -> Result<()> {
+    pub fn push(&mut self, picture: HostBuffer, time_ms: f64) -> Result<()> {
         let mut time = gst::ClockTime::from_nseconds((time_ms * 1e6).round() as u64);
         if let Some(last) = self.last_time {
             time = time.max(last + gst::ClockTime::MSECOND);
@@ -131,9 +143,9 @@ impl Recording {
         // Only the last frame's length is used; the muxer takes the others from the times.
         let length = self.last_time.map_or(gst::ClockTime::SECOND / 30, |last| time - last);
         self.last_time = Some(time);
-        let mut buffer = gst::Buffer::from_mut_slice(canvas.into_bytes());
+        let mut buffer = gst::Buffer::from_slice(Lent(picture));
         buffer.make_mut().set_pts(time);
-        buffer.make_mut().set_duration(length);
+        buffer.make_mut().set_duration(length.min(gst::ClockTime::from_seconds(3600)));
 
         // appsrc could block for us, but would then block for ever behind a failed element.
         let (limit, start) = (QUEUED_FRAMES * buffer.size() as u64, Instant::now());

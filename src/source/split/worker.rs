@@ -204,8 +204,8 @@ impl Progress {
         )?;
         frame.meta.part = Some(self.part.clone());
         self.frames += 1;
-        // Only a stage that has failed closes the channel, and it raises `stop`.
-        let _ = outlet.frames.send(frame);
+        // Whatever wants no more frames raises `stop` too.
+        outlet.intake.frame(frame);
         Ok(())
     }
 }

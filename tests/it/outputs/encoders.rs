@@ -1,4 +1,4 @@
-//! The choice of an encoder, with stand-ins for a Jetson's.
+//! The choice of an encoder, with stand-ins for a Jetson's and for NVENC.
 
 use super::{RUN, probe, times, walk};
 
@@ -20,4 +20,6 @@ fn the_jetson_stand_in_encodes_where_it_opens_and_software_where_it_is_only_list
     assert!(!outcome.stderr.contains("does not open"));
     let (_, outcome) = save(&[("STAND_IN_NO_DEVICE", "1")]);
     outcome.ends(0, &["nvv4l2h264enc does not open (Cannot identify device); using x264enc"]);
+    scratch.sh("rm registry");
+    assert_eq!(save(&[("STAND_IN_NVENC", "1")]).0, "Main");
 }

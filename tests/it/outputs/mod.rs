@@ -1,6 +1,8 @@
 //! The files that a run writes: that they are right, and that they survive.
 
 mod encoders;
+mod endings;
+mod guards;
 mod pictures;
 mod survival;
 

@@ -150,3 +150,28 @@ fn images_keep_their_names_and_formats() {
         assert!((76..84).any(|y| shot.is(30, y, BOX, 40)), "{file}");
     }
 }
+
+#[test]
+fn save_size_shrinks_videos_and_images_and_enlarges_nothing() {
+    let scratch = walk();
+    quarters(&scratch, "320x182", "-pix_fmt yuv420p", "big.mp4");
+    let shot = save(&scratch, "big.mp4 --save-size 100");
+    assert_eq!(probe(&scratch, "o.mp4", "stream=width,height"), ["100", "56"]);
+    assert!(shot.is(0, 0, RED, 10) && shot.is(44, 22, RED, 10) && shot.is(99, 55, GREEN, 10));
+    save(&scratch, "big.mp4 --save-size 640");
+    assert_eq!(probe(&scratch, "o.mp4", "stream=width,height"), ["320", "182"]);
+    scratch.sh("ffmpeg -v error -i walk.mp4 -frames:v 1 a.png");
+    scratch.run(&format!("{RUN} a.png --save b.png --save-size 80")).success();
+    assert_eq!(probe(&scratch, "b.png", "stream=width,height"), ["80", "48"]);
+    assert!((36..42).any(|y| Shot::of(&scratch, "b.png", 0).is(15, y, BOX, 10)));
+}
+
+#[test]
+fn a_gap_of_days_keeps_its_length_and_one_that_no_mp4_holds_starts_another_file() {
+    let scratch = walk();
+    scratch.sh("ffmpeg -v error -i walk.mp4 -vf \"setpts='PTS+(gte(N,10)*180000+gte(N,20)*900000)/TB'\" -vsync vfr -c:v ffv1 gap.mkv");
+    scratch.run(&format!("{RUN} gap.mkv --save o.mp4")).ends(0, &["numbered files"]);
+    let saved = times(&scratch, "o.mp4");
+    assert!(saved.len() == 20 && (saved[19] - 180_000.0 - 19.0 / 15.0).abs() < 0.01, "{saved:?}");
+    assert_eq!(times(&scratch, "o-00001.mp4").len(), 10);
+}

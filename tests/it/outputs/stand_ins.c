@@ -1,6 +1,7 @@
 /* Stand-ins for a Jetson's nvvidconv and nvv4l2h264enc, as a GStreamer plugin. They have the real
  * names and caps and none of the properties. The encoder takes NVMM only and gives the baseline
- * profile; with STAND_IN_NO_DEVICE set it is listed but does not open. */
+ * profile; with STAND_IN_NO_DEVICE set it is listed but does not open. With STAND_IN_NVENC set there
+ * is a desktop's nvh264enc instead, which takes NV12 only and gives the main profile. */
 
 #include <gst/base/gstbasetransform.h>
 
@@ -59,6 +60,13 @@ static void encoder(GTypeInstance *self, gpointer class) {
              "capsfilter caps=video/x-h264,stream-format=byte-stream,profile=constrained-baseline");
 }
 
+static void nvenc_class(gpointer class, gpointer unused) { describe(class, SYSTEM, "video/x-h264"); }
+
+static void nvenc(GTypeInstance *self, gpointer class) {
+  wrap(self, "capsfilter caps=" SYSTEM " ! x264enc tune=zerolatency ! "
+             "capsfilter caps=video/x-h264,stream-format=byte-stream,profile=main");
+}
+
 static gboolean add(GstPlugin *plugin, const char *name, GType parent, GClassInitFunc class, GInstanceInitFunc init) {
   GTypeQuery size;
   g_type_class_ref(parent);
@@ -68,6 +76,7 @@ static gboolean add(GstPlugin *plugin, const char *name, GType parent, GClassIni
 }
 
 static gboolean load(GstPlugin *plugin) {
+  if (g_getenv("STAND_IN_NVENC")) return add(plugin, "nvh264enc", GST_TYPE_BIN, nvenc_class, nvenc);
   return add(plugin, "relabel", GST_TYPE_BASE_TRANSFORM, relabel_class, NULL) &&
          add(plugin, "nvvidconv", GST_TYPE_BIN, converter_class, converter) &&
          add(plugin, "nvv4l2h264enc", GST_TYPE_BIN, encoder_class, encoder);

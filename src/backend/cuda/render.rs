@@ -1,0 +1,137 @@
+//! FFI: scaling, converting and drawing a frame on the GPU, with one download of the result.
+#![allow(unsafe_code)]
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use super::driver::{Gpu, PinnedBuffer, Scratch, Stream, mapped_address, read_device};
+use super::kernels::Kernels;
+use super::wait::sleep_until;
+use crate::error::Result;
+use crate::frame::{Frame, Pixels, Raster, Renderer, Span};
+use crate::pool::{Buffer, Buffers, HostBuffer};
+use crate::sync::lock;
+
+/// How many unused pinned buffers of one size are kept. Freeing one stalls the whole GPU.
+const KEPT_BUFFERS: usize = 1024;
+
+/// Serves any number of threads at once, and allocates nothing until it is used.
+pub struct CudaRenderer {
+    gpu: Arc<Gpu>,
+    kernels: Arc<Kernels>,
+    /// Kernels read host frames in place.
+    mapped: bool,
+    idle: Mutex<Vec<Workspace>>,
+    /// By size, as pictures come in many.
+    buffers: Mutex<HashMap<usize, Buffers>>,
+}
+
+/// What making one picture needs on the GPU.
+struct Workspace {
+    stream: Stream,
+    upload: Scratch,
+    spans: Scratch,
+    picture: Scratch,
+}
+
+impl CudaRenderer {
+    pub fn new(gpu: Arc<Gpu>, kernels: Arc<Kernels>, mapped: bool) -> Self {
+        Self { gpu, kernels, mapped, idle: Mutex::default(), buffers: Mutex::default() }
+    }
+
+    fn workspace(&self) -> Result<Workspace> {
+        let idle = lock(&self.idle).pop();
+        let [upload, spans, picture] = Default::default();
+        let new = || Ok(Workspace { stream: Stream::new(&self.gpu)?, upload, spans, picture });
+        idle.map_or_else(new, Ok)
+    }
+
+    /// Pinned memory of `len` bytes.
+    fn buffer(&self, len: usize) -> Result<Buffer> {
+        let size = rounded_up(len);
+        let new = || Buffers::new(KEPT_BUFFERS, PinnedBuffer::allocator(&self.gpu));
+        let buffers = lock(&self.buffers).entry(size).or_insert_with(new).clone();
+        Ok(buffers.take(size)?.truncated(len))
+    }
+
+    /// The raster's spans as the kernel reads them: where each row's end, then all, row by row.
+    fn spans_by_row(&self, raster: &Raster) -> Result<Buffer> {
+        let rows = raster.layout.size.height as usize;
+        let mut buffer = self.buffer(rows * size_of::<u32>() + size_of_val(&*raster.spans))?;
+        let (ends, sorted) = buffer.split_at_mut(rows * size_of::<u32>());
+        let sorted: &mut [Span] = bytemuck::cast_slice_mut(sorted);
+        let mut next = vec![0; rows];
+        raster.spans.iter().for_each(|span| next[usize::from(span.y)] += 1);
+        next.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+        for span in &raster.spans {
+            let place: &mut u32 = &mut next[usize::from(span.y)];
+            sorted[*place as usize] = *span;
+            *place += 1;
+        }
+        ends.copy_from_slice(bytemuck::cast_slice(&next));
+        Ok(buffer)
+    }
+
+    /// # Safety
+    /// Every argument must be left alone until the workspace's stream is idle.
+    unsafe fn enqueue(
+        &self,
+        work: &mut Workspace,
+        frame: &Frame,
+        (raster, spans): (&Raster, Option<&Buffer>),
+        picture: &mut Buffer,
+    ) -> Result<()> {
+        let upload = |scratch: &mut Scratch, bytes: &[u8]| {
+            let address = scratch.reserve(&self.gpu, rounded_up(bytes.len()))?;
+            // SAFETY: there is room; the rest is the caller's promise.
+            unsafe { work.stream.upload(bytes, address).map(|()| address) }
+        };
+        let pixels = match frame.pixels() {
+            Pixels::Cuda { address, .. } => *address,
+            Pixels::Host(bytes) if self.mapped => mapped_address(bytes)?,
+            Pixels::Host(bytes) => upload(&mut work.upload, bytes)?,
+        };
+        let spans = spans.map(|spans| upload(&mut work.spans, spans)).transpose()?;
+        let target = work.picture.reserve(&self.gpu, rounded_up(picture.len()))?;
+        // SAFETY: the frame's layout was checked against its pixels, and the raster's spans and
+        // layout lie inside its bytes. The rest is the caller's promise.
+        unsafe {
+            // The kernel leaves out the bytes between rows.
+            work.stream.clear(target, picture.len())?;
+            self.kernels.render(&work.stream, (pixels, frame.layout()), raster, spans, target)?;
+            work.stream.download(target, picture)
+        }
+    }
+}
+
+impl Renderer for CudaRenderer {
+    fn render(&self, frame: &Frame, raster: &Raster) -> Result<HostBuffer> {
+        let _bound = self.gpu.bind()?;
+        let spans = (!raster.spans.is_empty()).then(|| self.spans_by_row(raster)).transpose()?;
+        let (mut work, mut picture) = (self.workspace()?, self.buffer(raster.len())?);
+        // SAFETY: all of it is held until the stream is idle, or else for ever.
+        let queued =
+            unsafe { self.enqueue(&mut work, frame, (raster, spans.as_ref()), &mut picture) };
+        if let Err(error) = sleep_until(|| work.stream.is_idle()) {
+            std::mem::forget((work, frame.clone(), spans, picture));
+            return Err(error);
+        }
+        lock(&self.idle).push(work);
+        queued.map(|()| Box::new(picture) as HostBuffer)
+    }
+
+    fn download(&self, frame: &Frame) -> Result<Vec<u8>> {
+        match frame.pixels() {
+            Pixels::Host(bytes) => Ok(bytes.to_vec()),
+            // SAFETY: the frame keeps its finished pixels alive, and its layout was checked against them.
+            Pixels::Cuda { address, .. } => unsafe {
+                read_device(&self.gpu, *address, frame.layout().span())
+            },
+        }
+    }
+}
+
+/// One of few sizes, so that buffers can be reused.
+fn rounded_up(len: usize) -> usize {
+    len.next_power_of_two().max(1 << 16)
+}

@@ -1,0 +1,63 @@
+//! A frame's place in its source.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Instant, SystemTime};
+
+use super::Frame;
+use crate::pool::Slot;
+
+/// A frame as its source hands it over.
+pub struct Staged {
+    pub meta: FrameMeta,
+    pub frame: Frame,
+    /// Declared last, so that the frame's buffer is home before the source may need one again.
+    pub slot: Slot,
+}
+
+/// What is known of a frame apart from its pixels. It travels on to the results.
+#[derive(Clone)]
+pub struct FrameMeta {
+    /// Counts the source's decoded frames from 0, dropped ones too.
+    pub frame: u64,
+    /// How often the source has reconnected.
+    pub epoch: u32,
+    /// The frame's own time. It never steps back within a source.
+    pub pts_ms: f64,
+    /// The wall clock, for live sources.
+    pub time: Option<SystemTime>,
+    /// The path, for images.
+    pub file: Option<String>,
+    /// When the decoder handed the frame over; latency counts from here.
+    pub decoded: Instant,
+    /// When its slot was filled.
+    pub staged: Instant,
+    /// Set when several decoders share the file; `frame` is then filled in after inference.
+    pub part: Option<Part>,
+}
+
+/// One of the pieces that a split file is decoded in. A part's own frames arrive in order.
+#[derive(Clone)]
+pub struct Part {
+    /// Counts from 0 in the file's order.
+    pub index: u64,
+    /// How many frames each wholly decoded part gave, by index.
+    pub lengths: Arc<Mutex<HashMap<u64, u64>>>,
+}
+
+impl FrameMeta {
+    /// For a frame that has just arrived, at time 0.
+    pub fn new(frame: u64) -> Self {
+        let now = Instant::now();
+        Self {
+            frame,
+            epoch: 0,
+            pts_ms: 0.0,
+            time: None,
+            file: None,
+            decoded: now,
+            staged: now,
+            part: None,
+        }
+    }
+}

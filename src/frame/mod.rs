@@ -1,0 +1,134 @@
+//! Decoded frames: shared handles to pixels, wherever those are.
+
+mod image;
+mod meta;
+mod picture;
+mod render;
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+
+pub use image::Image;
+pub use meta::{FrameMeta, Part, Staged};
+pub use picture::Picture;
+pub use render::{Fit, Raster, Span};
+
+use crate::error::{Error, Result};
+use crate::geometry::{Region, Size};
+use crate::layout::Layout;
+use crate::pool::HostBuffer;
+
+/// A decoded frame. It is a cheap, read-only handle: clones share the pixels, which stay where the
+/// decoder put them, perhaps on the GPU, until you ask for a [`Picture`].
+///
+/// Keep a frame for as long as you like. That never holds the pipeline up, but the frame's memory,
+/// pinned or on the GPU, stays in use.
+#[derive(Clone)]
+pub struct Frame(Arc<Shared>);
+
+struct Shared {
+    layout: Layout,
+    pixels: Pixels,
+    /// Declared after `pixels`, which must be freed before their context.
+    gpu: Option<GpuContext>,
+}
+
+/// Where a frame's bytes are. Nothing here lets them be written.
+pub(crate) enum Pixels {
+    /// In a buffer of the back end's allocator.
+    Host(Box<dyn Deref<Target = [u8]> + Send + Sync>),
+    /// A hardware decoder's finished frame, in the back end's CUDA context.
+    Cuda {
+        address: u64,
+        /// Keeps the decoder from reusing the memory.
+        _owner: Box<dyn Send + Sync>,
+    },
+}
+
+/// The back end's GPU: the context in which hardware decoders deliver frames, and what draws them.
+#[derive(Clone)]
+pub(crate) struct GpuContext {
+    /// A `CUcontext`.
+    pub handle: usize,
+    /// The device's number, which is also its `CUdevice`.
+    pub device: i32,
+    /// The GPU shares its memory with the CPU, as on a Jetson.
+    pub integrated: bool,
+    /// Also keeps `handle` valid.
+    pub renderer: Arc<dyn Renderer>,
+}
+
+/// What a GPU does for whoever wants to see a frame.
+pub(crate) trait Renderer: Send + Sync {
+    /// The twin of [`Raster::render`].
+    fn render(&self, frame: &Frame, raster: &Raster) -> Result<HostBuffer>;
+
+    /// The frame's bytes as they are.
+    fn download(&self, frame: &Frame) -> Result<Vec<u8>>;
+}
+
+impl Frame {
+    /// `layout` must have passed [`Layout::check`] for these pixels.
+    pub(crate) fn new(layout: Layout, pixels: Pixels, gpu: Option<GpuContext>) -> Self {
+        Self(Arc::new(Shared { layout, pixels, gpu }))
+    }
+
+    /// The size of the upright frame, which results refer to.
+    pub fn size(&self) -> Size {
+        self.layout().upright()
+    }
+
+    /// The upright frame at its own size, so that a result's boxes fit it.
+    pub fn to_picture(&self) -> Result<Picture> {
+        self.picture_of(&Raster::rgb(self.size()))
+    }
+
+    /// What lies in `bbox` (x1, y1, x2, y2, as in a detection), stretched to `size`. From a GPU,
+    /// only the result is downloaded.
+    pub fn crop(&self, bbox: [f32; 4], size: Size) -> Result<Picture> {
+        if !size.is_within_limits() {
+            return Err(Error::usage(format!("a crop cannot be {size}: sides are from 1 to 8192")));
+        }
+        let mut raster = Raster::rgb(size);
+        raster.stretch(Region::of_box(self.size(), bbox.map(f64::from)));
+        self.picture_of(&raster)
+    }
+
+    /// `raster` must be RGB.
+    pub(crate) fn picture_of(&self, raster: &Raster) -> Result<Picture> {
+        Ok(Picture::new(raster.visible, self.render(raster)?.to_vec()))
+    }
+
+    /// Scales, converts and draws on the back end's GPU if it has one.
+    pub(crate) fn render(&self, raster: &Raster) -> Result<HostBuffer> {
+        match &self.0.gpu {
+            Some(gpu) => gpu.renderer.render(self, raster),
+            None => Ok(Box::new(raster.render(self.layout(), &self.bytes()?))),
+        }
+    }
+
+    pub(crate) fn layout(&self) -> &Layout {
+        &self.0.layout
+    }
+
+    pub(crate) fn pixels(&self) -> &Pixels {
+        &self.0.pixels
+    }
+
+    /// The bytes that the layout describes, downloaded if they are on the GPU.
+    pub(crate) fn bytes(&self) -> Result<Cow<'_, [u8]>> {
+        match (self.pixels(), &self.0.gpu) {
+            (Pixels::Host(bytes), _) => Ok(Cow::Borrowed(bytes)),
+            (_, Some(gpu)) => gpu.renderer.download(self).map(Cow::Owned),
+            (_, None) => Err(Error::failure("the frame's GPU is not known")),
+        }
+    }
+}
+
+impl fmt::Debug for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Frame").field("size", &self.size()).finish_non_exhaustive()
+    }
+}

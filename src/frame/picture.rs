@@ -1,0 +1,49 @@
+//! Pixels on their way out to the program.
+
+use std::fmt;
+
+use crate::error::{Context, Result};
+use crate::geometry::Size;
+
+/// An upright picture in ordinary memory.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Picture {
+    size: Size,
+    rgb: Vec<u8>,
+}
+
+impl Picture {
+    pub(super) fn new(size: Size, rgb: Vec<u8>) -> Self {
+        Self { size, rgb }
+    }
+
+    /// Its width and height.
+    pub fn size(&self) -> Size {
+        self.size
+    }
+
+    /// Three bytes a pixel, red first, row after row with no padding.
+    pub fn rgb(&self) -> &[u8] {
+        &self.rgb
+    }
+
+    /// Gives up the bytes of [`Picture::rgb`].
+    pub fn into_rgb(self) -> Vec<u8> {
+        self.rgb
+    }
+
+    /// The bytes of a JPEG file, at a `quality` from 1 to 100.
+    pub fn to_jpeg(&self, quality: u8) -> Result<Vec<u8>> {
+        let (mut file, Size { width, height }) = (Vec::new(), self.size);
+        jpeg_encoder::Encoder::new(&mut file, quality)
+            .encode(&self.rgb, width as u16, height as u16, jpeg_encoder::ColorType::Rgb)
+            .context("JPEG")?;
+        Ok(file)
+    }
+}
+
+impl fmt::Debug for Picture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Picture").field("size", &self.size).finish_non_exhaustive()
+    }
+}

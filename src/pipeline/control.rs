@@ -1,0 +1,209 @@
+//! A run's sources: those that it starts with, and adding and removing others.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use crossbeam_channel::{Receiver, Sender};
+
+use super::own_source::{self, Source};
+use super::supervisor::{Change, Produce, Producer};
+use crate::config::{Config, MAX_SOURCES, SourceConfig};
+use crate::error::{Context, Error, Result};
+use crate::service;
+use crate::sink::{Paths, SourceFiles, SourceId, SourceInfo, Targets};
+use crate::source::{self, Planner};
+use crate::sync::lock;
+use crate::telemetry::{Monitor, SourceState, SourceStats};
+
+/// Adds sources to a run and removes them, before it starts or while it goes on. The other sources
+/// lose nothing by either. Clones control the same run.
+///
+/// While a `Control` exists the run stays open, even with no source. To end it, drop them all or
+/// raise its [`Stop`](crate::Stop).
+#[derive(Clone)]
+pub struct Control {
+    sources: Arc<Mutex<Sources>>,
+    changes: Sender<Change>,
+}
+
+/// Shared with the pipeline, which keeps the claims on its files to the end.
+pub(crate) struct Sources {
+    planner: Planner,
+    /// Taken when the run is over.
+    pub paths: Option<Paths>,
+    monitor: Monitor,
+    /// Those that were not removed.
+    by_name: HashMap<Arc<str>, (SourceId, Arc<SourceStats>)>,
+    added: usize,
+    config: Config,
+}
+
+/// A source that is checked and named.
+enum Planned {
+    Decoded(Box<source::Source>, Option<[f64; 4]>),
+    Own(String, Box<dyn Source>),
+}
+
+/// A run's sources before it starts.
+pub struct Opened {
+    pub control: Control,
+    pub changes: Receiver<Change>,
+    pub infos: Vec<Arc<SourceInfo>>,
+    pub monitor: Monitor,
+}
+
+impl Control {
+    /// Checks the whole config, its sources as far as that is quick, and its outputs.
+    pub(crate) fn open(config: &Config, own: Vec<(String, Box<dyn Source>)>) -> Result<Opened> {
+        let mut planner = Planner::new(config)?;
+        own.iter().try_for_each(|(name, _)| planner.reserve(name))?;
+        let decoded = planner.plan_all()?;
+        // With nothing to read, say so before a download or an engine build.
+        let causes = decoded.iter().map(|source| missing(source, config.realtime));
+        if let Some(causes) =
+            causes.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty() && own.is_empty())
+        {
+            return Err(Error::failure(causes.join("; ")));
+        }
+        let decoded = decoded.into_iter().zip(&config.sources);
+        let decoded = decoded.map(|(source, written)| Planned::Decoded(source.into(), written.roi));
+        let own = own.into_iter().map(|(name, source)| Planned::Own(name, source));
+        let planned: Vec<_> = decoded.chain(own).collect();
+        check_count(planned.len())?;
+
+        let files: Vec<_> = planned.iter().map(Planned::files).collect();
+        let (paths, targets) = Paths::new(config, &[], &files)?;
+        let ((changes, queued), monitor) = (crossbeam_channel::unbounded(), Monitor::default());
+        let mut sources = Sources {
+            planner,
+            paths: Some(paths),
+            monitor: monitor.clone(),
+            by_name: HashMap::new(),
+            added: 0,
+            config: config.clone(),
+        };
+        let mut infos = Vec::new();
+        for (source, targets) in planned.into_iter().zip(targets) {
+            let source = sources.register(source, targets);
+            infos.push(source.info.clone());
+            let _ = changes.send(Change::Add(source));
+        }
+        let control = Self { sources: Arc::new(Mutex::new(sources)), changes };
+        Ok(Opened { control, changes: queued, infos, monitor })
+    }
+
+    /// Adds a video, images or a camera, as if the config had listed it. It is refused, and nothing
+    /// changes, if its settings are wrong, its name is taken, or an output would clash with it.
+    pub fn add(&self, source: impl Into<SourceConfig>) -> Result<Arc<SourceInfo>> {
+        let source = source.into();
+        source.check_roi()?;
+        let mut sources = lock(&self.sources);
+        let planned = sources.planner.plan(&source)?;
+        self.start(&mut sources, Planned::Decoded(planned.into(), source.roi))
+    }
+
+    /// Adds frames of your own under `name`.
+    pub fn add_own(&self, name: &str, source: impl Source + 'static) -> Result<Arc<SourceInfo>> {
+        let mut sources = lock(&self.sources);
+        sources.planner.reserve(name)?;
+        self.start(&mut sources, Planned::Own(name.to_owned(), Box::new(source)))
+    }
+
+    /// Stops the source `name` and returns at once. The frames that it has decoded still get their
+    /// results, and it stays in the summary. Its name is free again.
+    pub fn remove(&self, name: &str) -> Result<()> {
+        let mut sources = lock(&self.sources);
+        let unknown = || Error::usage(format!("no source is named `{name}`"));
+        let (id, _) = sources.by_name.remove(name).ok_or_else(unknown)?;
+        sources.planner.release(name);
+        self.changes.send(Change::Remove(id)).map_err(|_| has_ended())
+    }
+
+    /// Holds the claims on the run's files, without keeping the run open.
+    pub(crate) fn into_sources(self) -> Arc<Mutex<Sources>> {
+        self.sources
+    }
+
+    fn start(&self, sources: &mut Sources, source: Planned) -> Result<Arc<SourceInfo>> {
+        let is_over = |stats: &SourceStats| {
+            matches!(stats.status().state, SourceState::Ended | SourceState::Failed)
+        };
+        let running = sources.by_name.values().filter(|(_, stats)| !is_over(stats)).count();
+        let files = source.files();
+        let name = files.name.to_owned();
+        let mut targets = check_count(running + 1)
+            .and_then(|()| service::check_room_for(&sources.config, sources.by_name.len() + 1))
+            .and_then(|()| sources.paths.as_mut().ok_or_else(has_ended)?.add(&[files]))
+            .inspect_err(|_| sources.planner.release(&name))?;
+        let source = sources.register(source, targets.remove(0));
+        let info = source.info.clone();
+        self.changes.send(Change::Add(source)).map(|()| info).map_err(|_| has_ended())
+    }
+}
+
+impl Sources {
+    fn register(&mut self, source: Planned, targets: Targets) -> Producer {
+        let (id, max_frames) = (SourceId(self.added), self.config.max_frames);
+        self.added += 1;
+        let (info, roi, stored, run): (_, _, _, Produce) = match source {
+            Planned::Decoded(source, roi) => {
+                let (live, images) = (source.is_live(), source.is_images());
+                let info = SourceInfo { live, images, ..SourceInfo::new(id, source.name()) };
+                (info, roi, source.is_stored(), Box::new(move |outlet| source.run(outlet)))
+            }
+            Planned::Own(name, source) => {
+                let info = SourceInfo { live: source.is_live(), ..SourceInfo::new(id, &name) };
+                (
+                    info,
+                    None,
+                    false,
+                    Box::new(move |outlet| own_source::run(source, max_frames, outlet)),
+                )
+            }
+        };
+        self.by_name.insert(info.stats.name.clone(), (id, info.stats.clone()));
+        self.monitor.add(info.stats.clone());
+        Producer {
+            info: Arc::new(SourceInfo { targets, ..info }),
+            roi: roi.or(self.config.roi),
+            stored,
+            run,
+        }
+    }
+}
+
+impl Planned {
+    fn files(&self) -> SourceFiles<'_> {
+        match self {
+            Self::Decoded(source, _) => SourceFiles {
+                name: source.name(),
+                reads: source.files(),
+                images: source.path().filter(|_| source.is_images()),
+            },
+            Self::Own(name, _) => SourceFiles { name, reads: Vec::new(), images: None },
+        }
+    }
+}
+
+impl From<&str> for SourceConfig {
+    fn from(uri: &str) -> Self {
+        Self::new(uri)
+    }
+}
+
+/// Why a file cannot be opened, if that shows already.
+fn missing(source: &source::Source, realtime: bool) -> Option<String> {
+    let path = source.path().filter(|_| !source.is_live() || realtime)?;
+    Some(path.metadata().context(path.display()).err()?.to_string())
+}
+
+fn check_count(sources: usize) -> Result<()> {
+    if sources > MAX_SOURCES {
+        return Err(Error::usage(format!("the limit is {MAX_SOURCES} sources")));
+    }
+    Ok(())
+}
+
+fn has_ended() -> Error {
+    Error::failure("the run has ended")
+}

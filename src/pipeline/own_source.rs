@@ -1,0 +1,85 @@
+//! Frames from the program's own memory.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use std::time::{Instant, SystemTime};
+
+use crossbeam_channel::select;
+
+use crate::error::{Context, Error, Result};
+use crate::frame::{FrameMeta, Image, Staged};
+use crate::source::Outlet;
+use crate::sync::{catch_panic, lock, spawn};
+use crate::telemetry::{DropReason, SourceState};
+
+/// The time between the frames of a recording that gives none.
+const STEP_MS: f64 = 1000.0 / 30.0;
+
+/// Frames of your own, which are then tracked, counted and written like any others.
+/// See `examples/own_source.rs`.
+pub trait Source: Send {
+    /// The next frame, which is copied before this is called again; `None` at the end. Give it its
+    /// time with [`Image::at`]. Otherwise a recording counts 30 frames a second, and a live source
+    /// goes by the clock.
+    ///
+    /// It is called on a thread of its own and may block: a run that stops does not wait for it.
+    /// An error fails this source, and the others go on.
+    fn next(&mut self) -> Result<Option<Image<'_>>>;
+
+    /// Whether a frame is dropped while the models are busy. If not, the next call waits.
+    fn is_live(&self) -> bool {
+        false
+    }
+}
+
+/// Delivers the frames of `source` until it ends or is stopped.
+pub fn run(mut source: Box<dyn Source>, max_frames: Option<u64>, outlet: &Outlet) -> Result<()> {
+    // A thread that is left blocked in the user's code must not keep the run's channels open.
+    let shared = Arc::new(Mutex::new(Some(outlet.clone())));
+    let (outcome, ended) = crossbeam_channel::bounded(1);
+    let link = shared.clone();
+    let mut work = move || catch_panic("it", || pull(source.as_mut(), max_frames, &link));
+    spawn("own source", move || outcome.send(work()))?;
+    let result = select! {
+        recv(ended) -> result => result.map_err(Error::failure).flatten(),
+        recv(outlet.stop.channel()) -> _ => Ok(()),
+    };
+    lock(&shared).take();
+    result.context(&outlet.stats.name)
+}
+
+fn pull(
+    source: &mut dyn Source,
+    max_frames: Option<u64>,
+    link: &Mutex<Option<Outlet>>,
+) -> Result<()> {
+    let (is_live, mut first, mut last_ms, mut sent) = (source.is_live(), None, 0.0, 0);
+    for number in 0.. {
+        let Some(image) = source.next()? else { break };
+        let Some(Outlet { pool, intake, stop, stats, gpu, .. }) = &*lock(link) else { break };
+        let lease = if is_live { pool.try_take() } else { pool.take(stop) };
+        if stop.is_raised() {
+            break;
+        }
+        let meta = FrameMeta::new(number);
+        let since_first = meta.decoded - *first.get_or_insert(meta.decoded);
+        let by_default =
+            if is_live { since_first.as_secs_f64() * 1e3 } else { number as f64 * STEP_MS };
+        last_ms = image.pts_ms().unwrap_or(by_default).max(last_ms);
+        if stats.decoded.fetch_add(1, Relaxed) == 0 {
+            stats.status().state = SourceState::Running;
+        }
+        let Some(lease) = lease else {
+            stats.count_drops(DropReason::Late, 1);
+            continue;
+        };
+        let (frame, slot) = image.copy(lease, gpu.clone())?;
+        let time = is_live.then(SystemTime::now);
+        let meta = FrameMeta { pts_ms: last_ms, time, staged: Instant::now(), ..meta };
+        sent += 1;
+        if !intake.frame(Staged { meta, frame, slot }) || Some(sent) == max_frames {
+            break;
+        }
+    }
+    Ok(())
+}

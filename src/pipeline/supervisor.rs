@@ -1,0 +1,215 @@
+//! Gives each source a thread, and sees sources come and go.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender, after, at, never, select, unbounded};
+
+use crate::backend::Capacity;
+use crate::config::Config;
+use crate::error::Result;
+use crate::pool::Pool;
+use crate::sink::{Message, SourceId, SourceInfo};
+use crate::source::{Intake, Outlet};
+use crate::sync::{Stop, catch_panic, join, spawn};
+use crate::telemetry::{SourceState, SourceStats};
+
+const OPENING_TICK: Duration = Duration::from_millis(5);
+
+/// A source, ready to be given a thread.
+pub struct Producer {
+    pub info: Arc<SourceInfo>,
+    pub roi: Option<[f64; 4]>,
+    /// A file or folder on disk, which gives a frame or fails within seconds.
+    pub stored: bool,
+    pub run: Produce,
+}
+
+/// Delivers a source's frames until it ends or the outlet's `stop` is raised.
+pub type Produce = Box<dyn FnOnce(&Outlet) -> Result<()> + Send>;
+
+/// A change to the run's sources.
+pub enum Change {
+    Add(Producer),
+    Remove(SourceId),
+}
+
+/// What the sources' frames are for.
+pub trait Consumer {
+    fn connect(&mut self, source: &Producer) -> Result<Arc<dyn Intake>>;
+
+    /// Hears that a source was opened or removed.
+    fn announce(&self, _: Message) {}
+}
+
+struct Supervisor<'a, C> {
+    config: &'a Config,
+    capacity: &'a Capacity,
+    consumer: C,
+    /// Ends the run.
+    stop: &'a Stop,
+    /// Ends every source: with the run, or when its `duration` is over.
+    stop_sources: Stop,
+    waiting: VecDeque<Producer>,
+    running: BTreeMap<SourceId, Running>,
+    /// Those of either that are on their way out.
+    removed: BTreeSet<SourceId>,
+    /// Each thread's last act.
+    ending: Sender<SourceId>,
+}
+
+struct Running {
+    stats: Arc<SourceStats>,
+    stored: bool,
+    stop: Stop,
+    thread: JoinHandle<Result<()>>,
+}
+
+/// Runs sources until all have ended and no more can come: `changes` has closed, `stop` is raised
+/// or the config's duration is over. Says whether that duration cut a recording short.
+pub fn supervise(
+    config: &Config,
+    capacity: &Capacity,
+    mut changes: Receiver<Change>,
+    consumer: impl Consumer,
+    stop: &Stop,
+) -> Result<bool> {
+    let (ending, ended) = unbounded();
+    let (waiting, running, stop_sources) = (VecDeque::new(), BTreeMap::new(), stop.child());
+    let mut all = Supervisor {
+        config,
+        capacity,
+        consumer,
+        stop,
+        stop_sources,
+        waiting,
+        running,
+        removed: BTreeSet::new(),
+        ending,
+    };
+    let (mut outcome, mut is_open, mut is_cut) = (Ok(()), true, false);
+    let (mut duration, mut deadline) = (config.duration.map(Duration::from_secs_f64), never());
+    let mut stopped = all.stop_sources.channel().clone();
+    loop {
+        changes.try_iter().for_each(|change| all.change(change));
+        outcome = outcome.and(all.start_waiting());
+        if !is_open && all.running.is_empty() {
+            return outcome.map(|()| is_cut);
+        }
+        // Opening hardware decoders takes seconds, which could be all of the duration.
+        let is_opening = || all.running.values().any(|file| file.stored && file.stats.is_opening());
+        if let Some(duration) = duration.take_if(|_| !is_opening()) {
+            deadline = at(Instant::now() + duration);
+        }
+        select! {
+            recv(changes) -> change => match change {
+                Ok(change) => all.change(change),
+                Err(_) => (changes, is_open) = (never(), false),
+            },
+            recv(ended) -> id => outcome = outcome.and(id.map_or(Ok(()), |id| all.join(id))),
+            recv(deadline) -> _ => {
+                is_cut = !config.repeat && all.running.values().any(|source| source.stored);
+                all.stop_sources.raise();
+            },
+            recv(stopped) -> _ => (changes, stopped, is_open) = (never(), never(), false),
+            recv(duration.map_or_else(never, |_| after(OPENING_TICK))) -> _ => {}
+        }
+    }
+}
+
+impl<C: Consumer> Supervisor<'_, C> {
+    fn change(&mut self, change: Change) {
+        match change {
+            Change::Add(source) => self.waiting.push_back(source),
+            Change::Remove(id) => {
+                let running = self.running.get(&id).inspect(|source| source.stop.raise());
+                if running.is_some() || self.waiting.iter().any(|source| source.info.id == id) {
+                    self.removed.insert(id);
+                } else {
+                    self.consumer.announce(Message::Removed(id));
+                }
+            }
+        }
+    }
+
+    /// A source that bears a removed one's name waits until that is gone.
+    fn start_waiting(&mut self) -> Result<()> {
+        let count = self.waiting.len() + self.running.len();
+        for source in std::mem::take(&mut self.waiting) {
+            let is_namesake = |other: &Running| other.stats.name == source.info.stats.name;
+            if self.removed.iter().filter_map(|id| self.running.get(id)).any(is_namesake) {
+                self.waiting.push_back(source);
+            } else {
+                self.start(source, count).inspect_err(|_| self.stop.raise())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `count` sources share the back end.
+    fn start(&mut self, source: Producer, count: usize) -> Result<()> {
+        let Capacity { jobs, batch, allocator, gpu, .. } = self.capacity;
+        let slots = match (self.config.serial, source.info.live) {
+            (true, _) => 1,
+            (false, true) if *jobs > 2 => 4,
+            (false, true) => 2,
+            // Jobs that share a GPU tend to end together, so files may have a full batch ready for each.
+            (false, false) => (2 * jobs * batch).div_ceil(count).clamp(2, 48),
+        };
+        let (id, stats, stop) =
+            (source.info.id, source.info.stats.clone(), self.stop_sources.child());
+        if self.removed.contains(&id) {
+            stop.raise();
+        }
+        let outlet = Outlet {
+            index: id.0,
+            pool: Pool::new(slots, allocator.clone()),
+            intake: self.consumer.connect(&source)?,
+            stop: stop.clone(),
+            stats: stats.clone(),
+            gpu: gpu.clone(),
+        };
+        self.consumer.announce(Message::Opened(source.info));
+        let (name, stop_run, ending) =
+            (format!("source {}", stats.name), self.stop.clone(), self.ending.clone());
+        let thread = spawn(&name.clone(), move || {
+            let run = || (source.run)(&outlet);
+            let ran =
+                catch_panic(&name, || Ok(run())).map(|ended| record_end(&outlet.stats, ended));
+            let ran = ran.inspect_err(|_| stop_run.raise());
+            outlet.intake.end();
+            drop(outlet);
+            let _ = ending.send(id);
+            ran
+        })?;
+        self.running.insert(id, Running { stats, stored: source.stored, stop, thread });
+        Ok(())
+    }
+
+    fn join(&mut self, id: SourceId) -> Result<()> {
+        let Some(source) = self.running.remove(&id) else { return Ok(()) };
+        source.stop.raise();
+        // Once the run is stopping, its last results may still be on their way.
+        if self.removed.remove(&id) && !self.stop.is_raised() {
+            self.consumer.announce(Message::Removed(id));
+        }
+        join(source.thread)
+    }
+}
+
+/// A failed source is reported at once, and the others go on. A camera that never gave a frame
+/// stays as it was, with its last error.
+fn record_end(stats: &SourceStats, result: Result<()>) {
+    let mut status = stats.status();
+    match result {
+        Ok(()) if status.state == SourceState::Connecting && status.error.is_some() => {}
+        Ok(()) => status.state = SourceState::Ended,
+        Err(error) => {
+            (status.state, status.error) = (SourceState::Failed, Some(error.to_string()));
+            drop(status);
+            log::error!("{error}");
+        }
+    }
+}

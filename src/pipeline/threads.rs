@@ -1,0 +1,218 @@
+//! Starts a run's threads, connects them and joins them.
+//!
+//! A thread ends when its input closes. One that fails raises `Stop` and drops its channels, which
+//! its neighbours take as a quiet end, so the error that comes back is the root cause.
+
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+use std::time::Instant;
+
+use crossbeam_channel::{Receiver, Sender, unbounded};
+
+use super::outputs::{self, Outputs};
+use super::stage::{Batch, Stage};
+use super::supervisor::{Change, Consumer, Producer, supervise};
+use super::timeline::Timeline;
+use crate::backend::{Answer, Backend, Executor, Job, Request};
+use crate::config::Config;
+use crate::error::{Context, Result};
+use crate::frame::Staged;
+use crate::model::Interpreter;
+use crate::reduce::ModelOutputs;
+use crate::sink::{Message, Sink};
+use crate::source::Intake;
+use crate::sync::{Stop, catch_panic, join, lock, spawn};
+use crate::telemetry::Monitor;
+
+/// The most threads that the stages are spread over.
+const POSTPROCESSING_THREADS: usize = 8;
+
+/// What a run's threads share.
+pub struct Run {
+    pub config: Config,
+    pub interpreter: Arc<Interpreter>,
+    pub timeline: Option<Arc<Timeline>>,
+    pub monitor: Monitor,
+    pub stop: Stop,
+}
+
+/// A stage with its connections. Its source's threads put frames in, and always the same
+/// postprocessing thread takes results out.
+struct SharedStage {
+    stage: Mutex<Stage>,
+    requests: Sender<Request<Tag>>,
+    /// The number of its postprocessing thread, and the way there.
+    thread: (usize, Sender<Vec<Task>>),
+    /// Raised once its last message is on its way, or the run is stopping.
+    ended: Stop,
+}
+
+/// A stage, and its own tag for a request.
+type Tag = (Arc<SharedStage>, u64);
+
+/// A stage that may have something to pass on, perhaps with the answer that it waits for.
+type Task = (Arc<SharedStage>, Option<(u64, Vec<ModelOutputs>)>);
+
+impl Run {
+    /// Runs to the end, with the inference loop on this thread. Says whether `duration` cut a
+    /// recording short.
+    pub fn run(
+        &self,
+        changes: Receiver<Change>,
+        backend: &mut (dyn Backend + 'static),
+        sinks: Vec<Box<dyn Sink>>,
+    ) -> Result<bool> {
+        let wants_frames = sinks.iter().any(|sink| sink.wants_frames());
+        let (outputs, queues) = Outputs::new(&self.config, &sinks);
+        let (mut threads, capacity) = (Vec::new(), backend.capacity());
+        for (sink, queued) in sinks.into_iter().zip(queues) {
+            let busy = self.monitor.outputs.heartbeat(sink.name());
+            threads.push(self.spawn("output", move || outputs::drain(queued, sink, &busy))?);
+        }
+        // Unbounded, like the way to postprocessing: the sources' slots are the bound.
+        let (requests, requested) = unbounded();
+        let (outputs, inboxes) = (Arc::new(outputs), Vec::new());
+        let stages =
+            Stages { run: self, wants_frames, requests, outputs, inboxes, threads: &mut threads };
+        let ran = std::thread::scope(|scope| {
+            let sources = || supervise(&self.config, &capacity, changes, stages, &self.stop);
+            let sources = || guard("the sources", &self.stop, sources);
+            let supervisor = std::thread::Builder::new().name("sources".to_owned());
+            let supervisor =
+                supervisor.spawn_scoped(scope, sources).context("cannot start a thread")?;
+            let inferred = guard("inference", &self.stop, || {
+                Executor::new([backend])
+                    .serve(requested, &self.monitor.heartbeat, |job| self.hand_over(job))
+            });
+            self.monitor.heartbeat.pause();
+            inferred.and(supervisor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        });
+        threads
+            .into_iter()
+            .map(join)
+            .fold(ran, |ran, ended| ran.and_then(|cut| ended.map(|()| cut)))
+    }
+
+    /// Sends a finished job's answers to their stages' threads, and says whether those took them.
+    fn hand_over(&self, job: Job<Tag>) -> Result<bool> {
+        if let Some(timeline) = &self.timeline {
+            let frames = job.answers.iter().filter_map(|Answer { tag: (shared, tag), .. }| {
+                let stage = lock(&shared.stage);
+                Some((stage.name().clone(), stage.meta(*tag)?.clone()))
+            });
+            timeline.add_job(&frames.collect::<Vec<_>>(), &job.timing);
+        }
+        let mut tasks: [Vec<Task>; POSTPROCESSING_THREADS] = Default::default();
+        for Answer { tag: (shared, tag), outputs } in job.answers {
+            tasks[shared.thread.0].push((shared, Some((tag, outputs?))));
+        }
+        let send = |tasks: Vec<Task>| match tasks.first() {
+            Some((shared, _)) => shared.clone().thread.1.send(tasks).is_ok(),
+            None => true,
+        };
+        Ok(tasks.into_iter().all(send))
+    }
+
+    fn spawn(
+        &self,
+        name: &'static str,
+        work: impl FnOnce() -> Result<()> + Send + 'static,
+    ) -> Result<JoinHandle<Result<()>>> {
+        let stop = self.stop.clone();
+        spawn(name, move || guard(name, &stop, work)).inspect_err(|_| self.stop.raise())
+    }
+}
+
+/// Gives each source a stage, and each stage a postprocessing thread.
+struct Stages<'a> {
+    run: &'a Run,
+    wants_frames: bool,
+    requests: Sender<Request<Tag>>,
+    outputs: Arc<Outputs>,
+    inboxes: Vec<Sender<Vec<Task>>>,
+    threads: &'a mut Vec<JoinHandle<Result<()>>>,
+}
+
+impl Consumer for Stages<'_> {
+    fn connect(&mut self, source: &Producer) -> Result<Arc<dyn Intake>> {
+        let Run { config, interpreter, timeline, stop, .. } = self.run;
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let number = (source.info.id.0 % cores.min(POSTPROCESSING_THREADS)).min(self.inboxes.len());
+        if number == self.inboxes.len() {
+            let ((inbox, tasks), outputs, timeline) =
+                (unbounded(), self.outputs.clone(), timeline.clone());
+            let work = move || postprocess(number, &tasks, &outputs, timeline.as_deref());
+            self.threads.push(self.run.spawn("postprocessing", work)?);
+            self.inboxes.push(inbox);
+        }
+        if self.wants_frames {
+            source.info.stats.want_every_picture();
+        }
+        Ok(Arc::new(Arc::new(SharedStage {
+            stage: Mutex::new(Stage::new(
+                source.info.clone(),
+                source.roi,
+                config,
+                interpreter.clone(),
+            )),
+            requests: self.requests.clone(),
+            thread: (number, self.inboxes[number].clone()),
+            ended: stop.child(),
+        })))
+    }
+
+    fn announce(&self, message: Message) {
+        self.outputs.announce(message);
+    }
+}
+
+impl Intake for Arc<SharedStage> {
+    fn frame(&self, staged: Staged) -> bool {
+        let Request { crop, model, tag } = lock(&self.stage).accept(staged);
+        self.requests.send(Request { crop, model, tag: (self.clone(), tag) }).is_ok()
+    }
+
+    fn lost(&self) {
+        lock(&self.stage).lose();
+        let _ = self.thread.1.send(vec![(self.clone(), None)]);
+    }
+
+    fn end(&self) {
+        lock(&self.stage).end();
+        let _ = self.thread.1.send(vec![(self.clone(), None)]);
+        let _ = self.ended.channel().recv();
+    }
+}
+
+fn postprocess(
+    number: usize,
+    inbox: &Receiver<Vec<Task>>,
+    outputs: &Outputs,
+    timeline: Option<&Timeline>,
+) -> Result<()> {
+    for tasks in inbox {
+        let (start, mut batch, mut ended) = (Instant::now(), Batch::default(), Vec::new());
+        let advanced = tasks.into_iter().try_for_each(|(shared, answer)| {
+            let mut stage = lock(&shared.stage);
+            if let Some((tag, outputs)) = answer {
+                stage.answer(tag, outputs);
+            }
+            stage
+                .advance(&mut batch)
+                .map(|is_last| ended.extend(is_last.then(|| shared.ended.clone())))
+        });
+        if let Some(timeline) = timeline {
+            timeline.add_postprocessing(number, start, &batch.messages);
+        }
+        // No stage is locked now, so a sink that blocks cannot block a camera.
+        outputs.send(batch);
+        ended.iter().for_each(Stop::raise);
+        advanced?;
+    }
+    Ok(())
+}
+
+/// Turns a panic into an error, and stops the run on either.
+pub fn guard<T>(what: &str, stop: &Stop, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_panic(what, work).inspect_err(|_| stop.raise())
+}

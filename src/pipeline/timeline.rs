@@ -1,0 +1,72 @@
+//! What a run writes into its trace.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use crate::backend::{Phase, Timing};
+use crate::error::Result;
+use crate::frame::FrameMeta;
+use crate::model::ModelSpec;
+use crate::sink::Message;
+use crate::sync::lock;
+use crate::telemetry::Trace;
+
+/// A trace that any of the run's threads can add to.
+pub struct Timeline {
+    trace: Mutex<Trace>,
+    models: Vec<Arc<str>>,
+}
+
+impl Timeline {
+    pub fn new(specs: &[ModelSpec]) -> Self {
+        let models = specs.iter().map(|spec| spec.name.clone()).collect();
+        Self { trace: Mutex::new(Trace::new(Instant::now())), models }
+    }
+
+    /// `frames` are the job's, each with its source's name.
+    pub fn add_job(&self, frames: &[(Arc<str>, FrameMeta)], timing: &Timing) {
+        let mut trace = lock(&self.trace);
+        if trace.is_full() {
+            return;
+        }
+        for (source, meta) in frames {
+            trace.add(
+                format!("source {source}"),
+                "prepare",
+                [meta.decoded, meta.staged],
+                &[meta.frame],
+            );
+        }
+        let (lane, numbers) =
+            (timing.lane, Vec::from_iter(frames.iter().map(|(_, meta)| meta.frame)));
+        for step in &timing.steps {
+            let (track, name) = match step.phase {
+                Phase::Upload => ("upload".into(), "upload"),
+                Phase::Preprocess => (format!("lane {lane} input"), "preprocess"),
+                Phase::Engine(model) => (format!("lane {lane} {}", self.models[model]), "compute"),
+                Phase::Download => (format!("lane {lane} output"), "download"),
+            };
+            trace.add(track, name, [step.start, step.end], &numbers);
+        }
+    }
+
+    /// Postprocessing thread `number` has made `messages` since `start`.
+    pub fn add_postprocessing(&self, number: usize, start: Instant, messages: &[Message]) {
+        let frame = |message: &Message| match message {
+            Message::Result(delivery) => Some(delivery.report.frame),
+            _ => None,
+        };
+        let (frames, mut trace) =
+            (Vec::from_iter(messages.iter().filter_map(frame)), lock(&self.trace));
+        if !frames.is_empty() && !trace.is_full() {
+            let track =
+                if number == 0 { "postprocess".into() } else { format!("postprocess {number}") };
+            trace.add(track, "postprocess", [start, Instant::now()], &frames);
+        }
+    }
+
+    pub fn write(&self, path: &Path) -> Result<()> {
+        lock(&self.trace).write(path)
+    }
+}

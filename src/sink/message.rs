@@ -1,0 +1,112 @@
+//! The one stream that every output is given.
+
+use std::sync::Arc;
+
+use super::paths::Targets;
+use crate::error::{Error, Result};
+use crate::frame::Frame;
+use crate::report::{Counts, FrameReport};
+use crate::telemetry::SourceStats;
+
+/// A consumer of results. Each runs on a thread of its own, behind a bounded queue.
+pub trait Sink: Send {
+    /// Takes each source's messages in order. While this blocks, its queue fills; then files wait
+    /// and cameras drop frames. An error ends the run.
+    fn send(&mut self, message: &Message) -> Result<()>;
+
+    /// Whether every [`Delivery`] must come with its frame. Asked once, before the run.
+    fn wants_frames(&self) -> bool {
+        false
+    }
+
+    /// Called about every 250 ms, also while no results come.
+    fn tick(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Completes the output. Called once, also after an error.
+    fn finish(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
+
+    /// What the live page and `/healthz` call it if it holds the run up.
+    fn name(&self) -> &'static str {
+        "a sink"
+    }
+}
+
+/// Something that happened in a run. Clones are cheap.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Message {
+    /// A source has joined the run. Its results follow.
+    Opened(Arc<SourceInfo>),
+    /// One frame's results.
+    Result(Arc<Delivery>),
+    /// The source has no more results. If the run fails, this may never come.
+    Ended(SourceId),
+    /// The source, which has ended, was taken out of the run, and another may now bear its name.
+    Removed(SourceId),
+}
+
+/// Tells a run's sources apart. Ids rise in the order of adding, and none is used twice.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SourceId(pub(crate) usize);
+
+/// One source, as sinks see it.
+#[derive(Debug)]
+pub struct SourceInfo {
+    pub(crate) id: SourceId,
+    pub(crate) stats: Arc<SourceStats>,
+    pub(crate) live: bool,
+    /// An image or a folder of them.
+    pub(crate) images: bool,
+    pub(crate) targets: Targets,
+}
+
+impl SourceInfo {
+    /// A recording with no files of its own to write.
+    pub(crate) fn new(id: SourceId, name: &str) -> Self {
+        let stats = Arc::new(SourceStats::new(name));
+        Self { id, stats, live: false, images: false, targets: Targets::default() }
+    }
+
+    /// What its other messages carry.
+    pub fn id(&self) -> SourceId {
+        self.id
+    }
+
+    /// The `source` of its results.
+    pub fn name(&self) -> &str {
+        &self.stats.name
+    }
+
+    /// Whether it drops frames rather than wait, as a camera does.
+    pub fn is_live(&self) -> bool {
+        self.live
+    }
+}
+
+/// One frame's results, with what it takes to draw them.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Delivery {
+    /// Where the frame came from.
+    pub source: SourceId,
+    /// What was found in it.
+    pub report: FrameReport,
+    /// The source's totals after this frame.
+    pub counts: Arc<Counts>,
+    /// The pixels, if a sink [wants frames](Sink::wants_frames). A [lost](FrameReport::lost)
+    /// camera's report has none.
+    pub frame: Option<Frame>,
+}
+
+impl Delivery {
+    pub(crate) fn require_frame(&self) -> Result<&Frame> {
+        let FrameReport { source, frame, .. } = &self.report;
+        self.frame.as_ref().ok_or_else(|| {
+            Error::usage(format!("{source}: frame {frame} has no pixels; see Sink::wants_frames"))
+        })
+    }
+}

@@ -1,0 +1,88 @@
+//! No output lands on an input, however that is reached, nor on a file of another run.
+
+use std::fs::File;
+
+use super::{RUN, times, walk};
+use crate::support::{json_lines, wait_for};
+
+#[test]
+fn an_input_is_safe_however_it_is_reached() {
+    let scratch = walk();
+    scratch.sh(
+        "mkdir hls in links; ffmpeg -v error -i walk.mp4 -c copy -hls_playlist_type vod hls/v.m3u8
+         ffmpeg -v error -i walk.mp4 -frames:v 2 in/%d.png; ln -s ../in/1.png links/2.png
+         cp in/1.png in/no-extension; cp walk.mp4 'a b.mp4'; touch ca.pem c.toml
+         echo '1,-1,10,10,50,90,0.95' > det.txt",
+    );
+    scratch.write("tls.toml", "mqtt = { url = 'mqtts://127.0.0.1:1', ca_file = 'ca.pem' }");
+    let fingerprint =
+        || scratch.sh("find . -type f ! -name '.*' -print0 | sort -z | xargs -0 cksum");
+    let (before, here) = (fingerprint(), scratch.path("").display().to_string());
+    let replay = "replay det.txt --fps 30 --size 640x480";
+    let commands: [&[&str]; 16] = [
+        &[RUN, &format!("file://{here}walk.mp4"), "--save ./"],
+        &[RUN, &format!("file://localhost{here}a%20b.mp4"), "--save ./"],
+        &[RUN, "hls/v.m3u8 --jsonl hls/v0.ts"],
+        &[RUN, "gst:filesrc location=walk.mp4", "--save walk.mp4"],
+        &[RUN, "gst:multifilesrc location=in/%d.png index=1", "--summary in/2.png"],
+        &[RUN, "gst:splitmuxsrc location=wal*.mp4", "--save walk.mp4"],
+        &[RUN, "- --save walk.mp4"],
+        &[RUN, "/dev/stdin --trace walk.mp4"],
+        &[RUN, "in --save links"],
+        &[RUN, "in --jsonl in/no-extension"],
+        &[RUN, "walk.mp4 -c tls.toml --jsonl ca.pem"],
+        &[replay, "--mot ."],
+        &[replay, "-c c.toml --jsonl c.toml"],
+        &[replay, "--summary det.txt"],
+        &["bench -m spotter.onnx", &format!("file://{here}walk.mp4"), "--json walk.mp4"],
+        &["build spotter.onnx -o ./spotter.onnx"],
+    ];
+    for parts in commands {
+        let mut command = scratch.command("");
+        for part in parts {
+            if part.starts_with("gst:") {
+                command.arg(part)
+            } else {
+                command.args(part.split(' '))
+            };
+        }
+        command.stdin(File::open(scratch.path("walk.mp4")).unwrap());
+        scratch.start(&mut command).wait().ends(2, &["would overwrite the input"]);
+        assert!(fingerprint() == before, "{parts:?}");
+    }
+    let appended = File::options().append(true).open(scratch.path("walk.mp4")).unwrap();
+    let outcome =
+        scratch.command(&format!("{RUN} walk.mp4 --jsonl -")).stdout(appended).output().unwrap();
+    assert!(outcome.status.code() == Some(2) && fingerprint() == before);
+}
+
+#[test]
+fn a_second_run_cannot_write_to_a_running_ones_files() {
+    let scratch = walk();
+    let outputs = "--jsonl r.jsonl --save o.mp4 --mot t.txt --summary s.json --trace trace.json";
+    let first =
+        scratch.start(&mut scratch.command(&format!("{RUN} walk.mp4 --realtime --loop {outputs}")));
+    wait_for("the video", || {
+        (scratch.read("o.mp4").len() > 100 && !scratch.read("r.jsonl").is_empty()).then_some(())
+    });
+    scratch.sh(
+        "ln r.jsonl hard.jsonl; ln -s s.json soft.json; echo '1,-1,10,10,50,90,0.95' > det.txt",
+    );
+    for args in [
+        "--jsonl r.jsonl",
+        "--jsonl hard.jsonl",
+        "--save ./o.mp4",
+        "--mot t.txt",
+        "--summary soft.json",
+        "--jsonl trace.json",
+    ] {
+        let file = args.split_once(' ').unwrap().1;
+        scratch.run(&format!("{RUN} walk.mp4 {args}")).ends(1, &[file, "another run"]);
+    }
+    scratch.run("replay det.txt --fps 30 --size 64x48 --mot t.txt").ends(1, &["another run"]);
+    scratch.run(&format!("{RUN} walk.mp4 --jsonl /dev/null --save other.mp4")).success();
+    first.signal("TERM");
+    first.wait().success();
+    assert_eq!(json_lines(&scratch.read("r.jsonl")).len(), times(&scratch, "o.mp4").len());
+    scratch.run(&format!("{RUN} walk.mp4 {outputs}")).success();
+}
