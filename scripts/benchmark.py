@@ -60,11 +60,12 @@ def main() -> None:
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--only", nargs="*", choices=[*parts, "chart"])
     parser.add_argument("--binary", type=Path, default="target/release/framepipe")
+    parser.add_argument("--earlier", type=Path, help="a binary to compare with")
     parser.add_argument("--work", type=Path, default="target/benchmark")
     args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
     rig, store = (
-        Rig(args.binary.resolve(), args.corpus, args.work),
+        Rig(args.binary.resolve(), args.corpus, args.work, args.earlier),
         args.work / "figures.json",
     )
     prepare(rig)

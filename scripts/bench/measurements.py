@@ -1,12 +1,15 @@
 """Each function measures one part of the table, with its baseline."""
 
 import json
+import os
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from http.client import HTTPConnection, HTTPException
 from itertools import cycle
+from statistics import median
 
 from compare_reference import Result, detections_in, partners
 
@@ -15,6 +18,11 @@ from .rig import HARDWARE, Rig, Run, cores_used, is_running, watch_gpu
 
 Figures = dict[str, float]
 PORT = 8931
+ROUNDS = int(os.environ.get("ROUNDS", "3"))
+X264 = (
+    "x264enc speed-preset=superfast tune=zerolatency key-int-max=60 pass=qual "
+    "quantizer=23 vbv-buf-capacity=0 sliced-threads=false"
+)
 LINE = 'line = [{ name = "middle", from = [0.5, 0.0], to = [0.5, 1.0] }]'
 
 
@@ -106,6 +114,85 @@ def streams(rig: Rig) -> Figures:
     }
 
 
+def short(rig: Rig) -> Figures:
+    """16 files that take three seconds, so that starting and ending count."""
+    rounds = [
+        (
+            rig.decode("1080p", 1, 16, HARDWARE),
+            rig.run([rig.clip("1080p")] * 16, 16).fps,
+        )
+        for _ in range(ROUNDS)
+    ]
+    alone, fps = map(median, zip(*rounds))
+    return {"gst-launch": alone, "framepipe": fps, "share of gst-launch": fps / alone}
+
+
+def save(rig: Rig) -> Figures:
+    figures: Figures = {}
+    for count, times in ((1, 3), (16, 1)):
+        threads = min(24, -(-(len(os.sched_getaffinity(0)) * 3 // 2) // count))
+        encode = f"nvh264dec ! {X264} threads={threads} ! mp4mux fragment-duration=500"
+        alone = rig.decode("1080p", times, count, encode.split())
+        sources, folder = [rig.clip("1080p", times)] * count, rig.work / "saved"
+        fps = rig.run(sources, 16, f"--save {folder}/").fps
+        figures |= {
+            f"{count}: gst-launch": alone,
+            f"{count}: framepipe": fps,
+            f"{count}: share of gst-launch": fps / alone,
+        }
+    small = rig.run(sources, 16, f"--save {folder}/ --save-size 640")
+    return figures | {"16 with --save-size 640": small.fps}
+
+
+def crowds(rig: Rig) -> Figures:
+    """256 tracked sources with 50 objects each: at a low threshold the model finds that many."""
+    sources = [rig.clip("144p")] * 256
+    flags = "--decoder software --max-frames 150 --track --conf 0.000001 --max-det 50"
+    run, bench = rig.run(sources, 16, flags), flags.replace("--track", "--duration 1")
+    (config := rig.work / "track.toml").write_text("track = true")
+    alone = stage_rates(rig.bench(sources[:1], 16, f"{bench} -c {config}"))
+    return {
+        "objects a frame": median(len(frame["detections"]) for frame in run.results()),
+        "one postprocessing thread": alone["postprocess alone"],
+        "framepipe": run.fps,
+    }
+
+
+def earlier(rig: Rig) -> Figures:
+    """The main workloads in turn with an earlier build: the median of each."""
+    if not rig.earlier:
+        return {}
+    clip, small = partial(rig.clip, "1080p"), [rig.clip("144p", 3)] * 16
+    looped, live = "--decoder software --loop --duration 2", "--realtime --max-frames"
+    workloads: dict[str, Callable[[Rig], float]] = {
+        "16 files": lambda on: on.run([clip(2)] * 16, 16).fps,
+        "a split file": lambda on: on.run([clip(10)], 16).fps,
+        "engine-bound, batch 1": lambda on: on.run(small, 1, looped).fps,
+        "engine-bound, batch 16": lambda on: on.run(small, 16, looped).fps,
+        "1 live, p99": lambda on: on.run([clip()], 1, f"{live} 120").worst("p99"),
+        "128 live, p99": lambda on: p99(on.run([clip()] * 128, 16, f"{live} 200")),
+    }
+    figures: Figures = {}
+    rigs = [replace(rig, binary=rig.earlier), rig]
+    for name, measure in workloads.items():
+        rounds = [[measure(on) for on in rigs] for _ in range(ROUNDS)]
+        print(f"  {name}: {rounds}", flush=True)
+        before, now = map(median, zip(*rounds))
+        figures |= {
+            f"{name}: earlier": before,
+            name: now,
+            f"{name}: ratio": now / before,
+        }
+    return figures
+
+
+def p99(run: Run) -> float:
+    """The worst source's, with a word if frames were dropped."""
+    if any(source["dropped"] for source in run.summary["sources"]):
+        print(f"  dropped: {sum(each['dropped'] for each in run.summary['sources'])}")
+    return run.worst("p99")
+
+
 def fetch_pictures(pid: int, first: int) -> int:
     """Asks for every fourth source's picture in turn, as one of the page's four requests."""
     page, fetched = HTTPConnection("127.0.0.1", PORT), 0
@@ -173,8 +260,7 @@ def realtime(rig: Rig) -> Figures:
         sources = run.summary["sources"]
         figures[f"{count}: dropped"] = sum(source["dropped"] for source in sources)
         for rank in ("p50", "p99"):
-            worst = max(source["latency_ms"][rank] for source in sources)
-            figures[f"{count}: worst {rank}, ms"] = worst
+            figures[f"{count}: worst {rank}, ms"] = run.worst(rank)
     return figures
 
 
@@ -209,9 +295,13 @@ MEASUREMENTS: list[Callable[[Rig], Figures]] = [
     software,
     overlap,
     streams,
+    short,
+    save,
+    crowds,
     engine,
     split,
     realtime,
     memory,
     cores,
+    earlier,
 ]

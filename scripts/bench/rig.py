@@ -35,6 +35,10 @@ class Run:
     def fps(self) -> float:
         return float(self.summary["fps"])
 
+    def worst(self, rank: str) -> float:
+        """The highest of the sources' latencies, in milliseconds."""
+        return float(max(each["latency_ms"][rank] for each in self.summary["sources"]))
+
     def results(self) -> list[Result]:
         """Without the one field that differs from run to run."""
         lines = self.jsonl.read_text().splitlines()
@@ -46,6 +50,7 @@ class Rig:
     binary: Path
     corpus: Path
     work: Path
+    earlier: Path | None = None
     runs: int = 0
 
     def engine(self, batch: int) -> Path:
@@ -104,7 +109,9 @@ class Rig:
         return json.loads(subprocess.check_output(command))
 
     def decode(self, name: str, times: int, streams: int, decoder: list[str]) -> float:
-        """gst-launch's frames per second, by its own clock, which starts once all are open."""
+        """gst-launch's frames per second, by its own clock, which starts once all are open.
+
+        `decoder` is everything between the parser and the sink."""
         read = f"filesrc location={self.clip(name, times)} ! qtdemux ! h264parse !"
         stream = [*read.split(), *decoder, "!", "fakesink", "sync=false"]
         log = subprocess.check_output(["gst-launch-1.0", *stream * streams], text=True)
