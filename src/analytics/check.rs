@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::shapes::{self, Point};
+use crate::base::error::{Context, Error, Result};
 use crate::config::{ClassName, Config};
-use crate::error::{Context, Error, Result};
 
 const MAX_RULES: usize = 1024;
 const MAX_CORNERS: usize = 256;

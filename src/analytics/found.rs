@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use crate::report::{Found, FoundUnit, FrameReport};
+use crate::base::report::{Found, FoundUnit, FrameReport};
 
 /// Counts one source's results by class.
 pub struct FoundCounter {
@@ -49,7 +49,7 @@ impl FoundCounter {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::Detection;
+    use crate::base::report::Detection;
 
     #[test]
     fn images_count_objects_and_videos_frames_or_tracks() {

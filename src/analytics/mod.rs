@@ -7,6 +7,7 @@ mod shapes;
 mod tally;
 #[cfg(test)]
 mod tests;
+pub mod track;
 
 use std::sync::Arc;
 
@@ -15,9 +16,9 @@ pub use found::FoundCounter;
 use rule::{Foot, Move, Passage, Rule};
 use tally::Tally;
 
+use crate::base::report::{Counts, Detection, FrameReport};
 use crate::config::Config;
-use crate::report::{Counts, Detection, FrameReport};
-use crate::track::{Observation, Track, Tracker};
+use track::{Observation, Track, Tracker};
 
 /// What is kept with each track.
 #[derive(Debug, Default)]

@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use super::shapes::{self, Point, Segment};
+use crate::base::report::Direction;
 use crate::config::{ClassName, Config};
-use crate::report::Direction;
 
 /// How far from a boundary a foot is clear of it, as shares of the box's width and height.
 const CLEARANCE: [f64; 2] = [0.1, 0.04];

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::rule::{Move, Rule};
-use crate::report::{Count, Counts, Direction, Event, EventKind, rounded};
+use crate::base::report::{Count, Counts, Direction, Event, EventKind, rounded};
 
 /// One source's totals.
 #[derive(Debug)]

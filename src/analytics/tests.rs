@@ -1,5 +1,5 @@
 use super::*;
-use crate::report::{Direction, Event, EventKind, InOut};
+use crate::base::report::{Direction, Event, EventKind, InOut};
 
 const DOOR: &str = "[[line]]\nname = 'door'\nfrom = [0.5, 0.2]\nto = [0.5, 0.8]\n";
 const TILL: &str =

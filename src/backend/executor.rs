@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 
 use super::{Backend, Crop, Done, Timing, poll_interval};
-use crate::error::{Error, Result};
-use crate::reduce::ModelOutputs;
+use crate::base::error::{Error, Result};
+use crate::model::reduce::ModelOutputs;
 use crate::telemetry::Heartbeat;
 
 /// The longest that the executor sleeps, so that its heartbeat shows.

@@ -4,16 +4,17 @@
 pub mod cpu;
 pub mod cuda;
 mod executor;
+pub mod launch;
 
 use std::time::{Duration, Instant};
 
 pub use executor::{Answer, Executor, Job, Request};
 
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::geometry::Region;
+use crate::base::pool::Allocator;
 use crate::frame::{Frame, GpuContext};
-use crate::geometry::Region;
-use crate::pool::Allocator;
-use crate::reduce::ModelOutputs;
+use crate::model::reduce::ModelOutputs;
 
 /// What a back end can take, and what its sources must provide.
 #[derive(Clone)]

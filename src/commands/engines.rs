@@ -2,13 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::backend::Extras;
 use crate::backend::cpu::CpuBackend;
 use crate::backend::cuda::{Engines, Machine};
+use crate::backend::{Extras, launch};
+use crate::base::error::{Context, Error, Result};
+use crate::base::files::write_atomically;
 use crate::config::Config;
-use crate::error::{Context, Error, Result};
-use crate::files::write_atomically;
-use crate::launch;
 use crate::model::{Format, ModelSpec};
 use crate::sink::Paths;
 

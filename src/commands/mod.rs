@@ -3,9 +3,11 @@
 mod bench;
 mod doctor;
 mod engines;
+mod replay;
 mod verify;
 
 pub use bench::{Benchmark, bench};
 pub use doctor::{Diagnosis, doctor};
 pub use engines::{build, inspect};
+pub use replay::{ReplayOptions, replay};
 pub use verify::verify;

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use crate::backend::cuda::{Engines, Machine};
+use crate::backend::launch::{self, Agreement, CpuReference};
 use crate::backend::{Backend, Extras};
+use crate::base::error::{Context, Error, Result};
+use crate::base::progress;
 use crate::config::Config;
-use crate::error::{Context, Error, Result};
-use crate::launch::{self, Agreement, CpuReference};
 use crate::model::Format;
 use crate::pipeline::{open_sources, read_frames};
-use crate::progress;
 
 /// Per source, unless the config sets `max_frames`.
 const FRAMES: u64 = 50;

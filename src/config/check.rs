@@ -3,8 +3,8 @@
 use super::path::refuse_url;
 use super::source::check_roi;
 use super::{BackendChoice, Config, MAX_BATCH, MAX_SOURCES, MemoryMode, SourceConfig};
-use crate::error::{Context, Error, Result};
-use crate::geometry::Resize;
+use crate::base::error::{Context, Error, Result};
+use crate::base::geometry::Resize;
 
 impl Config {
     /// Refuses values that are out of range.

@@ -22,9 +22,9 @@ pub use service::{MqttConfig, ServeConfig};
 pub use source::{DecoderChoice, SourceConfig, Transport};
 pub use values::device_number;
 
-use crate::error::{Error, Result};
-use crate::files::read_text;
-use crate::geometry::Size;
+use crate::base::error::{Error, Result};
+use crate::base::files::read_text;
+use crate::base::geometry::Size;
 
 /// The most sources in one run.
 pub const MAX_SOURCES: usize = 256;

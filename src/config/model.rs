@@ -11,9 +11,9 @@ use serde::{Deserialize, Deserializer};
 use super::nearest::did_you_mean;
 use super::path::local_path;
 use super::values::{self, Table};
-use crate::error::Result;
-use crate::geometry::{Resize, Size};
-use crate::preprocess::Channels;
+use crate::base::error::Result;
+use crate::base::geometry::{Resize, Size};
+use crate::frame::preprocess::Channels;
 
 pub(super) const DEFAULT_MODEL: &str = "detr-resnet-50";
 

@@ -8,7 +8,7 @@ use super::{
     Config, LineConfig, ModelConfig, MqttConfig, PreprocessConfig, ServeConfig, SourceConfig,
     ZoneConfig,
 };
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 type Keys = &'static [&'static str];
 

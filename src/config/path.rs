@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// The file or folder that a typed `path` means: a leading `~` or `$HOME` is the home folder.
 /// A URL is refused, and as it may hold a password the error does not repeat it.

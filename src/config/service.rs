@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::values::{self, Table};
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// `serve = "ADDRESS"`, or a `[serve]` table.
 #[derive(Clone, Default, Deserialize)]

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::path::source_uri;
 use super::values::{self, Table};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// One `[[source]]`.
 #[derive(Clone, Default, Deserialize)]

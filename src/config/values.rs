@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 use toml::Value;
 
 use super::path::{local_path, source_uri};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 pub(super) fn path<'de, D: Deserializer<'de>, T: From<PathBuf>>(input: D) -> Result<T, D::Error> {
     local_path(&PathBuf::deserialize(input)?).map(T::from).map_err(de::Error::custom)

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use super::layout::Layout;
 use super::{Frame, GpuContext, Pixels};
-use crate::error::{Error, Result};
-use crate::geometry::Size;
-use crate::layout::Layout;
-use crate::pool::{Lease, Slot};
+use crate::base::error::{Error, Result};
+use crate::base::geometry::Size;
+use crate::base::pool::{Lease, Slot};
 
 /// A picture in the program's memory.
 #[derive(Debug, Clone, Copy)]

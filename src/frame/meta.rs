@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Instant, SystemTime};
 
 use super::Frame;
-use crate::pool::Slot;
+use crate::base::pool::Slot;
 
 /// A frame as its source hands it over.
 pub struct Staged {

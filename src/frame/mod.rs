@@ -1,8 +1,10 @@
 //! Decoded frames: shared handles to pixels, wherever those are.
 
 mod image;
+pub mod layout;
 mod meta;
 mod picture;
+pub mod preprocess;
 mod render;
 
 use std::borrow::Cow;
@@ -15,10 +17,10 @@ pub use meta::{FrameMeta, Part, Staged};
 pub use picture::Picture;
 pub use render::{Fit, Raster, Span};
 
-use crate::error::{Error, Result};
-use crate::geometry::{Region, Size};
-use crate::layout::Layout;
-use crate::pool::HostBuffer;
+use crate::base::error::{Error, Result};
+use crate::base::geometry::{Region, Size};
+use crate::base::pool::HostBuffer;
+use layout::Layout;
 
 /// A decoded frame. It is a cheap, read-only handle: clones share the pixels, which stay where the
 /// decoder put them, perhaps on the GPU, until you ask for a [`Picture`].

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::error::{Context, Result};
-use crate::geometry::Size;
+use crate::base::error::{Context, Result};
+use crate::base::geometry::Size;
 
 /// An upright picture in ordinary memory.
 #[derive(Clone, PartialEq, Eq)]

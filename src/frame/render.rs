@@ -1,9 +1,9 @@
 //! From a frame and what is drawn over it to a picture's bytes. This is the CPU twin of the kernels
 //! `render` and `blend` in `kernels.cu`.
 
-use crate::geometry::{Placement, Region, Resize, Size};
-use crate::layout::{Colour, Component, Layout};
-use crate::preprocess::{Channels, Preprocess};
+use super::layout::{Colour, Component, Layout};
+use super::preprocess::{Channels, Preprocess};
+use crate::base::geometry::{Placement, Region, Resize, Size};
 
 /// Takes three values and a 1 to three others.
 type Matrix = [[f32; 4]; 3];

@@ -9,8 +9,8 @@ use prost::bytes::Bytes;
 use super::metadata::Metadata;
 use super::onnx::rows::Padding;
 use super::onnx::{self, Declared};
-use crate::error::{Context, Error, Result};
-use crate::tensor::Signature;
+use crate::base::error::{Context, Error, Result};
+use crate::base::tensor::Signature;
 
 /// Protocol buffers end here, and so do the engines of vision models.
 const MAX_MODEL_BYTES: u64 = 2 << 30;

@@ -2,11 +2,11 @@
 
 use super::families::Style;
 use super::metadata::Metadata;
+use crate::base::error::{Error, Result};
+use crate::base::geometry::{MAX_SIDE, Size};
+use crate::base::tensor::{DType, DYNAMIC, TensorInfo};
 use crate::config::PreprocessConfig;
-use crate::error::{Error, Result};
-use crate::geometry::{MAX_SIDE, Size};
-use crate::preprocess::{Channels, Preprocess};
-use crate::tensor::{DType, DYNAMIC, TensorInfo};
+use crate::frame::preprocess::{Channels, Preprocess};
 
 /// The size that the user asked for.
 #[derive(Debug, Clone, Copy)]

@@ -3,12 +3,12 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::decode::Frame;
+use super::reduce::ModelOutputs;
 use super::spec::ModelSpec;
-use crate::error::{Context, Error, Result};
-use crate::geometry::Region;
-use crate::layout::Layout;
-use crate::reduce::ModelOutputs;
-use crate::report::FrameReport;
+use crate::base::error::{Context, Error, Result};
+use crate::base::geometry::Region;
+use crate::base::report::FrameReport;
+use crate::frame::layout::Layout;
 
 /// A model that has scored nothing by then gets a warning.
 const TRIAL_FRAMES: u64 = 30;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 const MAX_CLASS: usize = 99_999;
 

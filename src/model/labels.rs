@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::label_file::{self, Numbering};
-use crate::error::{Context, Error, Result};
-use crate::files::read_text;
+use crate::base::error::{Context, Error, Result};
+use crate::base::files::read_text;
 
 const COCO: &str = include_str!("../../assets/labels/coco.txt");
 const IMAGENET: &str = include_str!("../../assets/labels/imagenet.txt");

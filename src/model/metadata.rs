@@ -6,8 +6,8 @@ use std::str::Chars;
 
 use serde_json::{Map, Value};
 
-use crate::error::{Error, Result};
-use crate::geometry::Size;
+use crate::base::error::{Error, Result};
+use crate::base::geometry::Size;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Metadata {

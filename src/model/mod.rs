@@ -10,6 +10,7 @@ mod label_file;
 mod labels;
 mod metadata;
 pub mod onnx;
+pub mod reduce;
 mod set;
 mod spec;
 mod wiring;

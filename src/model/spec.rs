@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::decode::{Decoder, Limits};
 use super::labels::Labels;
-use crate::geometry::Resize;
-use crate::preprocess::{Channels, Preprocess};
-use crate::reduce::Fetch;
-use crate::tensor::TensorInfo;
+use super::reduce::Fetch;
+use crate::base::geometry::Resize;
+use crate::base::tensor::TensorInfo;
+use crate::frame::preprocess::{Channels, Preprocess};
 
 /// What goes into an input.
 #[derive(Debug, Clone, PartialEq)]

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::base::error::{Error, Result};
 use crate::config::ModelConfig;
-use crate::error::{Error, Result};
 
 /// Where a wired input comes from.
 #[derive(Debug, Clone, PartialEq)]

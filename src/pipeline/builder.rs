@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::{Pipeline, Source};
 use crate::backend::cuda::AfterInference;
+use crate::base::error::Result;
 use crate::config::{Config, ModelConfig, SourceConfig};
-use crate::error::Result;
 use crate::sink::Sink;
 
 /// Made by [`Pipeline::builder`]. The calls may come in any order.

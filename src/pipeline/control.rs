@@ -7,12 +7,12 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::own_source::{self, Source};
 use super::supervisor::{Change, Produce, Producer};
+use crate::base::error::{Context, Error, Result};
+use crate::base::sync::lock;
 use crate::config::{Config, MAX_SOURCES, SourceConfig};
-use crate::error::{Context, Error, Result};
 use crate::service;
 use crate::sink::{Paths, SourceFiles, SourceId, SourceInfo, Targets};
 use crate::source::{self, Planner};
-use crate::sync::lock;
 use crate::telemetry::{Monitor, SourceState, SourceStats};
 
 /// Adds sources to a run and removes them, before it starts or while it goes on. The other sources

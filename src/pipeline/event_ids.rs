@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
+use crate::base::report::FrameReport;
 use crate::model::sha256_hex;
-use crate::report::FrameReport;
 
 /// An id is a mark, a hyphen and a number that counts from 1 under that mark.
 pub struct EventIds {

@@ -8,13 +8,13 @@ use super::control::Opened;
 use super::supervisor::{Consumer, Producer, supervise};
 use super::threads::guard;
 use crate::backend::{Capacity, Crop};
+use crate::base::error::{Context, Error, Result};
+use crate::base::pool::Slot;
+use crate::base::sync::Stop;
 use crate::config::Config;
-use crate::error::{Context, Error, Result};
 use crate::frame::{FrameMeta, Staged};
-use crate::pool::Slot;
 use crate::sink::SourceId;
 use crate::source::Intake;
-use crate::sync::Stop;
 
 /// What the models would see of a frame. Its source waits for the slot until this is dropped.
 pub struct Sample {

@@ -7,10 +7,10 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
 use super::event_ids::EventIds;
 use super::stage::Batch;
+use crate::base::error::Result;
+use crate::base::sync::{catch_panic, lock};
 use crate::config::Config;
-use crate::error::Result;
 use crate::sink::{Message, Sink};
-use crate::sync::{catch_panic, lock};
 use crate::telemetry::Heartbeat;
 
 const TICK: Duration = Duration::from_millis(250);

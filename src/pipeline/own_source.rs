@@ -6,10 +6,10 @@ use std::time::{Instant, SystemTime};
 
 use crossbeam_channel::select;
 
-use crate::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result};
+use crate::base::sync::{catch_panic, lock, spawn};
 use crate::frame::{FrameMeta, Image, Staged};
 use crate::source::Outlet;
-use crate::sync::{catch_panic, lock, spawn};
 use crate::telemetry::{DropReason, SourceState};
 
 /// The time between the frames of a recording that gives none.

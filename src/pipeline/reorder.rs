@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use crate::base::sync::lock;
 use crate::frame::Part;
-use crate::sync::lock;
 
 /// Holds items until all of the earlier parts have passed. The splitter bounds how far ahead it
 /// decodes, and so how much waits here.

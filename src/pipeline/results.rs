@@ -4,10 +4,10 @@ use std::thread::JoinHandle;
 
 use crossbeam_channel::{Receiver, Sender};
 
-use crate::error::{Error, Result};
-use crate::report::{FrameReport, Summary};
+use crate::base::error::{Error, Result};
+use crate::base::report::{FrameReport, Summary};
+use crate::base::sync::Stop;
 use crate::sink::{Message, Sink};
-use crate::sync::Stop;
 
 /// Each frame's report, in frame order within each source. If the run or any source failed, the
 /// last item is that error.

@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender, after, at, never, select, unbounded};
 
 use crate::backend::Capacity;
+use crate::base::error::Result;
+use crate::base::pool::Pool;
+use crate::base::sync::{Stop, catch_panic, join, spawn};
 use crate::config::Config;
-use crate::error::Result;
-use crate::pool::Pool;
 use crate::sink::{Message, SourceId, SourceInfo};
 use crate::source::{Intake, Outlet};
-use crate::sync::{Stop, catch_panic, join, spawn};
 use crate::telemetry::{SourceState, SourceStats};
 
 const OPENING_TICK: Duration = Duration::from_millis(5);

@@ -5,24 +5,25 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
+use super::inferencer::Inferencer;
 use super::supervisor::{Change, Producer};
 use super::threads::Run;
 use crate::backend::{Backend, Capacity, Crop, Done, Executor, Request, Timing};
+use crate::base::error::{Error, Result};
+use crate::base::geometry::Size;
+use crate::base::pool::{Pool, heap};
+use crate::base::report::SourceSummary;
+use crate::base::sync::{Stop, lock};
+use crate::base::tensor::{DType, Signature, Tensor};
 use crate::config::{Config, ModelConfig};
-use crate::error::{Error, Result};
 use crate::frame::{FrameMeta, Image, Part, Staged};
-use crate::geometry::Size;
-use crate::inferencer::Inferencer;
-use crate::model::onnx::{GraphWriter, proto::FLOAT};
+use crate::model::onnx::GraphWriter;
+use crate::model::onnx::proto::FLOAT;
+use crate::model::reduce::{Fetched, ModelOutputs};
 use crate::model::{Interpreter, ModelSet, ModelSpec};
-use crate::pool::{Pool, heap};
-use crate::reduce::{Fetched, ModelOutputs};
-use crate::report::SourceSummary;
 use crate::sink::{Delivery, Message, Sink, SourceId, SourceInfo};
 use crate::source::Outlet;
-use crate::sync::{Stop, lock};
 use crate::telemetry::{Heartbeat, Monitor};
-use crate::tensor::{DType, Signature, Tensor};
 
 /// A frame is one row of this many pixels, and starts with its stamp.
 const WIDTH: u32 = 4;

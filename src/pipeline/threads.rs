@@ -14,14 +14,14 @@ use super::stage::{Batch, Stage};
 use super::supervisor::{Change, Consumer, Producer, supervise};
 use super::timeline::Timeline;
 use crate::backend::{Answer, Backend, Executor, Job, Request};
+use crate::base::error::{Context, Result};
+use crate::base::sync::{Stop, catch_panic, join, lock, spawn};
 use crate::config::Config;
-use crate::error::{Context, Result};
 use crate::frame::Staged;
 use crate::model::Interpreter;
-use crate::reduce::ModelOutputs;
+use crate::model::reduce::ModelOutputs;
 use crate::sink::{Message, Sink};
 use crate::source::Intake;
-use crate::sync::{Stop, catch_panic, join, lock, spawn};
 use crate::telemetry::Monitor;
 
 /// The most threads that the stages are spread over.

@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use crate::backend::{Phase, Timing};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::sync::lock;
 use crate::frame::FrameMeta;
 use crate::model::ModelSpec;
 use crate::sink::Message;
-use crate::sync::lock;
 use crate::telemetry::Trace;
 
 /// A trace that any of the run's threads can add to.

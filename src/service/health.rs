@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use crate::sync::lock;
+use crate::base::sync::lock;
 use crate::telemetry::{OutputHealth, SourceState, SourceStats};
 
 /// An output is blocked once one write has taken this long.

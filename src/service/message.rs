@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 
-use crate::report::{Event, FORMAT_VERSION, InOut};
+use crate::base::report::{Event, FORMAT_VERSION, InOut};
 use crate::sink::Delivery;
 
 /// An event, with where and when it happened.

@@ -9,10 +9,10 @@ mod web;
 
 use std::sync::Arc;
 
+use crate::base::error::Result;
+use crate::base::sync::Stop;
 use crate::config::Config;
-use crate::error::Result;
 use crate::sink::{Sink, SourceInfo};
-use crate::sync::Stop;
 use crate::telemetry::OutputHealth;
 
 /// The network sinks that `config` asks for. They know the first `sources` at once, as a run without

@@ -4,7 +4,7 @@ use std::thread::JoinHandle;
 
 use tokio::sync::watch;
 
-use crate::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result};
 
 /// Tells a service that the run is over.
 #[derive(Clone)]

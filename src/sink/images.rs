@@ -8,10 +8,10 @@ use image::{ColorType, ImageFormat};
 use super::Delivery;
 use super::draw::Painter;
 use super::paths::{self, SaveTarget, cannot_write};
-use crate::error::{Context, Result};
-use crate::files;
+use crate::base::error::{Context, Result};
+use crate::base::files;
+use crate::base::geometry::Size;
 use crate::frame::Picture;
-use crate::geometry::Size;
 
 const JPEG_QUALITY: u8 = 92;
 

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use super::paths::{self, cannot_write, is_stdout};
 use super::{Message, Sink, SourceId};
-use crate::error::{Context, Result};
-use crate::files;
-use crate::report::FrameReport;
-use crate::sync::Stop;
+use crate::base::error::{Context, Result};
+use crate::base::files;
+use crate::base::report::FrameReport;
+use crate::base::sync::Stop;
 
 /// Pending lines are written once they pass this size, and at every tick.
 const BATCH_BYTES: usize = 64 << 10;
@@ -184,7 +184,7 @@ impl LineFile {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::Detection;
+    use crate::base::report::Detection;
 
     #[test]
     fn mot_rows_count_frames_from_one_and_hold_tracked_boxes_only() {

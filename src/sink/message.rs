@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::paths::Targets;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::base::report::{Counts, FrameReport};
 use crate::frame::Frame;
-use crate::report::{Counts, FrameReport};
 use crate::telemetry::SourceStats;
 
 /// A consumer of results. Each runs on a thread of its own, behind a bounded queue.

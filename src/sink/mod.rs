@@ -12,8 +12,8 @@ pub use message::{Delivery, Message, Sink, SourceId, SourceInfo};
 pub use paths::{Paths, SourceFiles, Targets, escape};
 pub use video::working_encoders;
 
+use crate::base::sync::Stop;
 use crate::config::Config;
-use crate::sync::Stop;
 
 /// The file sinks that `config` asks for. No file is touched before its first result, so a run
 /// that fails to start leaves an earlier run's files alone. A sink raises `stop` to end the run

@@ -11,10 +11,10 @@ use super::draw::Painter;
 use super::paths::SaveTarget;
 use super::video::{Encoders, Video};
 use super::{Delivery, Message, Sink, SourceId, SourceInfo, images};
+use crate::base::error::Result;
+use crate::base::geometry::MAX_SIDE;
+use crate::base::sync::{catch_panic, join, spawn};
 use crate::config::Config;
-use crate::error::Result;
-use crate::geometry::MAX_SIDE;
-use crate::sync::{catch_panic, join, spawn};
 
 /// Frames that may wait for one source's thread. One source's share of a batch fits, so that the
 /// others' encoders are not left idle behind it.

@@ -11,7 +11,7 @@ const OURS: &str = "framepipe";
 
 /// What decides whether another try can help.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Cause {
+pub enum Cause {
     /// The video could not be parsed or decoded.
     Data,
     /// The file, device or server could not be reached or read.
@@ -24,7 +24,7 @@ pub(super) enum Cause {
 
 /// Why a pipeline stopped.
 #[derive(Debug, Clone)]
-pub(super) struct Fault {
+pub struct Fault {
     pub cause: Cause,
     /// May hold a password until [`super::address::Address::scrub`] has seen it.
     pub text: String,
@@ -34,7 +34,7 @@ pub(super) struct Fault {
 
 #[derive(Debug, Clone, glib::Boxed)]
 #[boxed_type(name = "FramepipeEvent")]
-pub(super) enum Event {
+pub enum Event {
     /// The first frame was decoded.
     Started,
     Ended,
@@ -118,7 +118,7 @@ impl Event {
 }
 
 /// The pipeline's events. Every other message is dropped as it is posted, so none pile up.
-pub(super) fn events(pipeline: &gst::Pipeline) -> Receiver<Event> {
+pub fn events(pipeline: &gst::Pipeline) -> Receiver<Event> {
     let (sender, events) = crossbeam_channel::unbounded();
     if let Some(bus) = pipeline.bus() {
         bus.set_sync_handler(move |_, message| {

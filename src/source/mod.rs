@@ -6,44 +6,19 @@
 //! reconnects cameras, and falls back to software decoding.
 
 mod address;
-mod answer;
-mod bitstream;
 mod bus;
-mod container;
-mod cuda;
-mod custom;
-mod decoder;
+mod decode;
 mod demuxer;
-mod feed;
-mod file;
-mod hints;
-mod images;
 mod input;
-mod keys;
-mod mjpeg;
-mod modes;
-mod network;
 mod outlet;
-mod pace;
-mod pinned;
-mod pixels;
 mod plan;
-mod playlist;
-pub mod plugins;
-mod reads;
-mod remote;
-mod rtsp;
-mod session;
-mod split;
+mod planner;
+mod play;
 #[cfg(test)]
 mod stand_ins;
 mod survey;
 #[cfg(test)]
 mod tests;
-mod timeline;
-mod tls;
-mod trust;
-mod video;
 
 use std::path::{Path, PathBuf};
 
@@ -53,7 +28,7 @@ pub use plan::Planner;
 use plan::plan;
 pub use survey::{Survey, survey};
 
-use crate::error::{Context, Result};
+use crate::base::error::{Context, Result};
 
 /// A checked source, ready to run.
 pub struct Source(plan::Plan);
@@ -65,7 +40,7 @@ impl Source {
 
     /// Whether it keeps only the newest frame.
     pub fn is_live(&self) -> bool {
-        self.0.delivery != feed::Delivery::Every
+        self.0.delivery != play::feed::Delivery::Every
     }
 
     pub fn is_images(&self) -> bool {
@@ -91,10 +66,9 @@ impl Source {
     /// channel closes. An error means that the source failed for good.
     pub fn run(&self, outlet: &Outlet) -> Result<()> {
         match &self.0.address {
-            address::Address::Images(path) => images::run(path, &self.0, outlet),
-            _ => {
-                split::run(&self.0, outlet).map_or(Ok(()), |done| video::run(&self.0, outlet, done))
-            }
+            address::Address::Images(path) => play::images::run(path, &self.0, outlet),
+            _ => play::split::run(&self.0, outlet)
+                .map_or(Ok(()), |done| play::video::run(&self.0, outlet, done)),
         }
         .context(&self.0.subject)
     }

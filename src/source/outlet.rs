@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use crate::base::pool::Pool;
+use crate::base::sync::Stop;
 use crate::frame::{GpuContext, Staged};
-use crate::pool::Pool;
-use crate::sync::Stop;
 use crate::telemetry::SourceStats;
 
 /// A source's connections to the rest of the run.

@@ -2,9 +2,10 @@
 
 use gst::prelude::*;
 
-use super::modes::{self, Wanted};
-use super::{cuda, decoder, plugins};
-use crate::error::{Context, Result};
+use super::decode::{cuda, decoder};
+use super::input::modes::{self, Wanted};
+use crate::base::error::{Context, Result};
+use crate::base::plugins;
 
 /// The codecs worth reporting on, and their caps.
 const CODECS: [(&str, &str); 6] = [

@@ -10,13 +10,12 @@ use crossbeam_channel::Receiver;
 
 use super::stand_ins::{self, FAILING_WIDTH, FRAMES_BEFORE_FAILURE, GREY};
 use super::*;
+use crate::base::geometry::Size;
+use crate::base::pool::Pool;
+use crate::base::sync::Stop;
 use crate::config::{Config, DecoderChoice, SourceConfig};
 use crate::frame::{Frame, FrameMeta, GpuContext, Raster, Renderer, Staged};
-use crate::geometry::Size;
-use crate::pool::Pool;
-use crate::sync::Stop;
-use crate::telemetry::DropReason;
-use crate::telemetry::SourceStats;
+use crate::telemetry::{DropReason, SourceStats};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -50,7 +49,7 @@ enum Machine {
 struct NoGpu;
 
 impl Renderer for NoGpu {
-    fn render(&self, _: &Frame, _: &Raster) -> Result<crate::pool::HostBuffer> {
+    fn render(&self, _: &Frame, _: &Raster) -> Result<crate::base::pool::HostBuffer> {
         panic!("a source draws nothing")
     }
 
@@ -82,7 +81,7 @@ impl Run {
         let (sender, frames) = crossbeam_channel::unbounded();
         let outlet = Outlet {
             index: 0,
-            pool: Pool::new(slots, crate::pool::heap()),
+            pool: Pool::new(slots, crate::base::pool::heap()),
             intake: Arc::new(sender),
             stop: Stop::default(),
             stats: Arc::new(SourceStats::new(source.name())),
@@ -277,7 +276,9 @@ fn a_jetsons_frames_reach_their_slots_without_a_second_copy() {
         (&file, Machine::Cpu, false),
     ] {
         let run = Run::start(config, 2, machine);
-        assert!((0..10).all(|_| pinned::holds(&run.next().frame.bytes().unwrap()) == is_lent));
+        assert!(
+            (0..10).all(|_| decode::pinned::holds(&run.next().frame.bytes().unwrap()) == is_lent)
+        );
         run.stop.raise();
         run.finish().unwrap();
     }

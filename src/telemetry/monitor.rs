@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::stats::SourceStats;
-use crate::sync::lock;
+use crate::base::sync::lock;
 
 /// When the inference loop last turned.
 #[derive(Debug, Clone, Default)]

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
-use crate::error::Error;
-use crate::report::{Counts, Found, Percentiles, SourceSummary, rounded};
-use crate::sync::lock;
+use crate::base::error::Error;
+use crate::base::report::{Counts, Found, Percentiles, SourceSummary, rounded};
+use crate::base::sync::lock;
 
 /// Where a source is in its life.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]

@@ -7,8 +7,8 @@ use std::time::Instant;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::error::Result;
-use crate::files::write_json;
+use crate::base::error::Result;
+use crate::base::files::write_json;
 
 /// Later spans are left out, so that a long run's memory stays flat.
 const MOST_SPANS: usize = 200_000;

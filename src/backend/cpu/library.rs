@@ -9,11 +9,11 @@ use std::sync::{Arc, Mutex};
 use ort::environment::{Environment, EnvironmentBuilder};
 use ort::logging::LogLevel;
 
-use crate::error::{Context, Error, Result};
-use crate::files::{cache_dir, lock_file, write_atomically};
+use crate::base::error::{Context, Error, Result};
+use crate::base::files::{cache_dir, lock_file, write_atomically};
+use crate::base::progress;
+use crate::base::sync::lock;
 use crate::model::sha256_hex;
-use crate::progress;
-use crate::sync::lock;
 
 /// Its wheels need only glibc 2.27, which is what the original Jetson Nano has, and hold no telemetry;
 /// neither is true of 1.32. 1.24 takes half as long again over YOLOX, and 1.23 cannot run dynamically

@@ -18,11 +18,11 @@ pub use library::runtime;
 use self::network::Network;
 use self::worker::Worker;
 use super::{Backend, Capacity, Crop, Done, Extras};
+use crate::base::error::{Context, Error, Result};
+use crate::base::pool;
+use crate::base::sync::catch_panic;
 use crate::config::Config;
-use crate::error::{Context, Error, Result};
 use crate::model::{ModelSet, ModelSpec};
-use crate::pool;
-use crate::sync::catch_panic;
 
 /// Each lane has its own copy of the weights.
 const LANES: usize = 2;
@@ -119,14 +119,14 @@ impl Drop for Lane {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::geometry::Size;
+    use crate::base::pool::Pool;
+    use crate::base::report::FrameReport;
     use crate::config::ModelConfig;
     use crate::frame::Image;
-    use crate::geometry::Size;
-    use crate::layout::Layout;
+    use crate::frame::layout::Layout;
     use crate::model::Interpreter;
     use crate::model::onnx::{GraphWriter, proto};
-    use crate::pool::Pool;
-    use crate::report::FrameReport;
 
     /// One pixel, as bright as the frame's number.
     fn stamped(pool: &Pool, frame: u8) -> Crop {

@@ -8,9 +8,9 @@ use ort::session::{Session, SessionInputValue};
 use ort::value::{DynValue, PrimitiveTensorElementType, Tensor};
 
 use super::library::environment;
-use crate::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result};
+use crate::base::tensor::{DType, DYNAMIC, Signature};
 use crate::model::{FixInputs, Format, ModelFile};
-use crate::tensor::{DType, DYNAMIC, Signature};
 
 pub struct Network {
     session: Session,

@@ -6,10 +6,10 @@ use ort::value::DynValue;
 
 use super::network::{Network, bytes_of, to_value};
 use crate::backend::{Crop, Done, Extras, Phase, Step, Timing};
-use crate::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result};
+use crate::base::tensor::{Tensor, TensorInfo};
+use crate::model::reduce::{Fetch, Fetched, ModelOutputs};
 use crate::model::{Feed, ModelSpec};
-use crate::reduce::{Fetch, Fetched, ModelOutputs};
-use crate::tensor::{Tensor, TensorInfo};
 
 /// One lane's copy of the models.
 pub struct Worker {

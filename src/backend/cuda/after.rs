@@ -2,8 +2,8 @@
 
 use std::ffi::c_void;
 
-use crate::error::Result;
-use crate::tensor::TensorInfo;
+use crate::base::error::Result;
+use crate::base::tensor::TensorInfo;
 
 /// GPU work queued on a model's stream after its engine, and before its outputs are filtered,
 /// downloaded or read by another model. See `examples/own_kernel.rs`.

@@ -11,10 +11,10 @@ use super::network::Network;
 use super::output::Output;
 use super::tensorrt::Execution;
 use crate::backend::Crop;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::base::tensor::TensorInfo;
+use crate::frame::preprocess::Preprocess;
 use crate::model::{Feed, ModelSpec};
-use crate::preprocess::Preprocess;
-use crate::tensor::TensorInfo;
 
 /// The unsafe methods queue work on this branch's own buffers. Their one condition is that the
 /// branch, its producers and the frames are left alone until the stream has passed that work.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::driver::{Event, Gpu, Stream};
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// Event times are `f32` milliseconds, which lose microseconds after a few seconds.
 const RENEW_AFTER: Duration = Duration::from_secs(2);

@@ -13,8 +13,8 @@ use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
-use crate::error::{Context, Error, Result};
-use crate::pool::Allocator;
+use crate::base::error::{Context, Error, Result};
+use crate::base::pool::Allocator;
 
 /// Calls the driver, and turns a failure into an error that names the call.
 macro_rules! cu {

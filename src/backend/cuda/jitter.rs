@@ -9,8 +9,8 @@ use cudarc::driver::sys::cuLaunchHostFunc;
 
 use super::after::{AfterInference, DeviceBatch};
 use super::driver::check;
-use crate::error::Result;
-use crate::sync::lock;
+use crate::base::error::Result;
+use crate::base::sync::lock;
 
 /// Holds up about one batch in four on each side, for up to a millisecond.
 pub struct Jitter(Mutex<fastrand::Rng>);

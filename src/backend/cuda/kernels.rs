@@ -8,13 +8,13 @@ use bytemuck::{Pod, Zeroable};
 
 use super::driver::{Gpu, Kernel, Module, Stream};
 use super::nvrtc;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::geometry::{Placement, Resize, Size};
+use crate::base::tensor::DType;
+use crate::frame::layout::{Colour, Layout};
+use crate::frame::preprocess::Preprocess;
 use crate::frame::{Fit, Raster};
-use crate::geometry::{Placement, Resize, Size};
-use crate::layout::{Colour, Layout};
-use crate::preprocess::Preprocess;
-use crate::reduce::{ArgMax, CandidateFilter, Health};
-use crate::tensor::DType;
+use crate::model::reduce::{ArgMax, CandidateFilter, Health};
 
 const TILE: [u32; 2] = [32, 8];
 const ROWS_PER_BLOCK: u32 = 64;

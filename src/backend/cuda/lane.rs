@@ -16,10 +16,10 @@ use super::machine::Machine;
 use super::network::Network;
 use super::wait::sleep_until;
 use crate::backend::{Crop, Phase, Step};
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::frame::Pixels;
 use crate::model::ModelSpec;
-use crate::reduce::ModelOutputs;
+use crate::model::reduce::ModelOutputs;
 
 /// How a lane runs its jobs.
 #[derive(Clone)]

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use super::driver::{self, Gpu};
 use super::kernels::Kernels;
 use super::tensorrt::{self, TensorRt};
+use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::config::{Config, MemoryMode};
-use crate::error::{Context, Error, ErrorKind, Result};
 
 /// Whether this machine has an NVIDIA GPU at all, usable or not.
 pub fn has_nvidia_gpu() -> bool {

@@ -7,7 +7,7 @@ use super::CudaBackend;
 use super::driver::Event;
 use super::wait::spin_until;
 use crate::backend::{Backend, Crop, Phase};
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// Rounds queued on a lane at once, so that the GPU never waits for the host.
 const AHEAD: usize = 2;

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
 
-use crate::progress;
-use crate::sync::lock;
+use crate::base::progress;
+use crate::base::sync::lock;
 
 /// The first errors name the cause; the rest follow from it.
 const MOST_ERRORS: usize = 6;

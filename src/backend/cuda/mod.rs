@@ -41,8 +41,8 @@ use render::CudaRenderer;
 pub use tensorrt::open as open_tensorrt;
 
 use super::{Backend, Capacity, Crop, Done, Extras, Timing, poll_interval};
+use crate::base::error::{Error, Result};
 use crate::config::Config;
-use crate::error::{Error, Result};
 use crate::frame::GpuContext;
 use crate::model::{ModelSet, ModelSpec};
 

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::machine::Machine;
 use super::plans::CachedPlan;
 use super::tensorrt::{Engine, Execution, Port};
+use crate::base::error::{Error, Result};
+use crate::base::tensor::{DYNAMIC, Signature, TensorInfo};
 use crate::config::Config;
-use crate::error::{Error, Result};
 use crate::model::{FixInputs, Format, ModelFile};
-use crate::tensor::{DYNAMIC, Signature, TensorInfo};
 
 /// An engine, ready to be given lanes.
 pub struct Network {

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 
 use libloading::Library;
 
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 type Program = *mut c_void;
 

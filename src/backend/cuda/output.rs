@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::driver::{DeviceBuffer, Gpu, PinnedBuffer, Stream, mapped_address};
 use super::kernels::{Batch, Kernels, Tally};
-use crate::error::{Error, Result};
-use crate::reduce::{Fetch, Fetched};
-use crate::tensor::{DType, Tensor, TensorInfo};
+use crate::base::error::{Error, Result};
+use crate::base::tensor::{DType, Tensor, TensorInfo};
+use crate::model::reduce::{Fetch, Fetched};
 
 /// An output of one lane.
 pub struct Output {

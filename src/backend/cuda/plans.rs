@@ -8,11 +8,11 @@ use std::time::Instant;
 use super::machine::Machine;
 use super::messages;
 use super::tensorrt::{Port, Recipe};
+use crate::base::error::{Context, Error, Result};
+use crate::base::files::{cache_dir, lock_file, write_atomically};
+use crate::base::tensor::{DType, TensorInfo};
 use crate::config::{Config, Precision};
-use crate::error::{Context, Error, Result};
-use crate::files::{cache_dir, lock_file, write_atomically};
 use crate::model::{ModelFile, sha256_hex};
-use crate::tensor::{DType, TensorInfo};
 
 /// One engine's place in the cache. A marker file beside it records how its check against the CPU
 /// went.

@@ -7,10 +7,10 @@ use std::sync::{Arc, Mutex};
 use super::driver::{Gpu, PinnedBuffer, Scratch, Stream, mapped_address, read_device};
 use super::kernels::Kernels;
 use super::wait::sleep_until;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::pool::{Buffer, Buffers, HostBuffer};
+use crate::base::sync::lock;
 use crate::frame::{Frame, Pixels, Raster, Renderer, Span};
-use crate::pool::{Buffer, Buffers, HostBuffer};
-use crate::sync::lock;
 
 /// How many unused pinned buffers of one size are kept. Freeing one stalls the whole GPU.
 const KEPT_BUFFERS: usize = 1024;

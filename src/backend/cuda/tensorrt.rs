@@ -9,8 +9,8 @@ use std::sync::{Arc, OnceLock};
 
 use super::driver::{Gpu, Stream};
 use super::{messages, shim};
-use crate::error::{Error, Result};
-use crate::tensor::{DType, TensorInfo};
+use crate::base::error::{Error, Result};
+use crate::base::tensor::{DType, TensorInfo};
 
 /// A TensorRT version.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::backend::poll_interval;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// Work that takes longer means that the GPU has hung.
 const DEADLINE: Duration = Duration::from_secs(60);

@@ -9,14 +9,13 @@ use std::time::Duration;
 pub use report::Benchmark;
 use report::Rate;
 
-use crate::backend::Backend;
-use crate::backend::Extras;
 use crate::backend::cpu::CpuBackend;
 use crate::backend::cuda::Engines;
+use crate::backend::launch::{self, Launched};
+use crate::backend::{Backend, Extras};
+use crate::base::error::Result;
+use crate::base::files::write_json;
 use crate::config::Config;
-use crate::error::Result;
-use crate::files::write_json;
-use crate::launch::{self, Launched};
 use crate::pipeline::{Pipeline, open_sources};
 
 /// The longest that each measurement on the sources takes, unless the config sets `duration`.

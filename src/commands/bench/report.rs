@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::stages::Decoded;
 use crate::backend::Capacity;
-use crate::report::{FORMAT_VERSION, rounded};
+use crate::base::report::{FORMAT_VERSION, rounded};
 
 /// Assumed of cameras where the sources have no rate of their own.
 const USUAL_FPS: f64 = 30.0;

@@ -8,14 +8,14 @@ use std::time::{Duration, Instant};
 
 use super::report::{Engine, Inference, Rate};
 use crate::backend::cuda::{CudaBackend, Engines};
+use crate::backend::launch::Launched;
 use crate::backend::{Backend, Capacity, Crop, Executor, Extras, Phase, Request};
+use crate::base::error::{Error, Result};
+use crate::base::pool::{Buffers, Pool, heap};
 use crate::config::Config;
-use crate::error::{Error, Result};
 use crate::frame::{Frame, FrameMeta, Pixels, Staged};
-use crate::launch::Launched;
 use crate::model::{Feed, Interpreter};
 use crate::pipeline::{Batch, Stage, open_sources, read_frames};
-use crate::pool::{Buffers, Pool, heap};
 use crate::sink::{Message, SourceId, SourceInfo};
 
 /// The decoding stage's result.

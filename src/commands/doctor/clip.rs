@@ -4,7 +4,7 @@ use std::path::Path;
 
 use gst::prelude::*;
 
-use crate::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result};
 
 /// Encodes what the `source` pipeline makes into an MP4. `feed` runs once that has started.
 pub fn write_clip(

@@ -9,8 +9,8 @@ use std::fmt::{self, Display};
 use std::path::Path;
 
 use crate::backend::{cpu, cuda};
-use crate::error::{Context, Result};
-use crate::files::cache_dir;
+use crate::base::error::{Context, Result};
+use crate::base::files::cache_dir;
 use crate::{sink, source};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -6,11 +6,13 @@ use super::clip::write_clip;
 use super::stamps::Stamped;
 use super::{Diagnosis, Grade};
 use crate::backend::cuda::Machine;
+use crate::base::error::{Context, Error, Result};
 use crate::commands::bench::bench;
 use crate::commands::verify::verify;
 use crate::config::{BackendChoice, Config, DecoderChoice, ModelConfig, Precision, SourceConfig};
-use crate::error::{Context, Error, Result};
-use crate::model::onnx::{Attribute::Ints, GraphWriter, proto::FLOAT};
+use crate::model::onnx::Attribute::Ints;
+use crate::model::onnx::GraphWriter;
+use crate::model::onnx::proto::FLOAT;
 
 pub fn run(device: u32, diagnosis: &mut Diagnosis) {
     if let Err(error) = try_run(device, diagnosis) {

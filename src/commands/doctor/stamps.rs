@@ -8,9 +8,10 @@ use gst::prelude::*;
 
 use super::clip::write_clip;
 use crate::backend::cuda::Jitter;
+use crate::base::error::{Context, Error, Result};
 use crate::config::{BackendChoice, Config, ModelConfig, SourceConfig};
-use crate::error::{Context, Error, Result};
-use crate::model::onnx::{GraphWriter, proto::FLOAT};
+use crate::model::onnx::GraphWriter;
+use crate::model::onnx::proto::FLOAT;
 use crate::pipeline::Pipeline;
 
 /// Blocks across and down: 20 bits for the frame and 4 for the source.

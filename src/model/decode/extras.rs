@@ -2,9 +2,9 @@
 
 use super::mask::{Plane, Prototypes};
 use super::{Frame, written_pixels, written_score};
-use crate::error::Result;
-use crate::geometry::Size;
-use crate::report::Detection;
+use crate::base::error::Result;
+use crate::base::geometry::Size;
+use crate::base::report::Detection;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Extras {

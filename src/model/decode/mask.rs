@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crate::geometry::{Placement, Size};
-use crate::reduce::Tap;
-use crate::report::Mask;
+use crate::base::geometry::{Placement, Size};
+use crate::base::report::Mask;
+use crate::model::reduce::Tap;
 
 /// A grid of values that covers the network's whole input.
 #[derive(Debug, Clone, Copy)]
@@ -170,7 +170,7 @@ impl Runs {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::geometry::Resize;
+    use crate::base::geometry::Resize;
 
     /// The (x, y) of each pixel inside.
     fn pixels(mask: &Mask) -> Vec<(u32, u32)> {

@@ -12,10 +12,10 @@ pub use extras::Extras;
 pub use mask::{Plane, class_masks};
 pub use select::{Candidate, Duplicates, Limits};
 
-use crate::error::{Error, Result};
-use crate::geometry::{Placement, Size};
-use crate::reduce::{Fetched, Health, any_non_finite};
-use crate::report::{Detection, FrameReport, rounded};
+use super::reduce::{Fetched, Health, any_non_finite};
+use crate::base::error::{Error, Result};
+use crate::base::geometry::{Placement, Size};
+use crate::base::report::{Detection, FrameReport, rounded};
 
 /// Turns one frame's outputs into results.
 pub trait Decoder: Send + Sync {

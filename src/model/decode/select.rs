@@ -1,7 +1,7 @@
 //! Choosing which boxes to report: threshold, class filter, non-maximum suppression and the limit.
 
 use super::{written_pixels, written_score};
-use crate::geometry::{Placement, iou};
+use crate::base::geometry::{Placement, iou};
 
 /// A box that the model proposes.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -85,7 +85,7 @@ impl Limits {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::geometry::{Resize, Size};
+    use crate::base::geometry::{Resize, Size};
 
     fn crowd(rng: &mut fastrand::Rng) -> Vec<Candidate> {
         let candidate = |row| {

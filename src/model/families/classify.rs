@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::{Family, Fit, Reading, Style, Subject};
-use crate::error::Result;
-use crate::geometry::Resize;
+use crate::base::error::Result;
+use crate::base::geometry::Resize;
+use crate::base::report::ClassScore;
+use crate::frame::preprocess::Channels;
 use crate::model::decode::{Decoder, Frame, sigmoid, softmax, written_score};
 use crate::model::labels::ClassCount;
-use crate::preprocess::Channels;
-use crate::reduce::Fetch;
-use crate::report::ClassScore;
+use crate::model::reduce::Fetch;
 
 pub const FAMILY: Family = Family { name: "classify", expects: "[batch, classes]", read };
 

@@ -22,10 +22,10 @@ pub use subject::{Output, Subject};
 
 use super::decode::Decoder;
 use super::labels::ClassCount;
-use crate::error::{Error, Result};
-use crate::geometry::Resize;
-use crate::preprocess::Channels;
-use crate::reduce::Fetch;
+use super::reduce::Fetch;
+use crate::base::error::{Error, Result};
+use crate::base::geometry::Resize;
+use crate::frame::preprocess::Channels;
 
 static FAMILIES: &[Family] = &[
     yolox::FAMILY,

@@ -4,11 +4,11 @@
 use std::sync::Arc;
 
 use super::{Fit, Reading, Style, Subject};
-use crate::error::Result;
-use crate::geometry::Size;
+use crate::base::error::Result;
+use crate::base::geometry::Size;
 use crate::model::decode::{Candidate, Decoder, Duplicates, Frame, Plane, sigmoid, softmax};
 use crate::model::labels::ClassCount;
-use crate::reduce::{Fetch, first_largest};
+use crate::model::reduce::{Fetch, first_largest};
 
 /// How logits become scores.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::{Family, Fit, Output, Reading, Style};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::report::RawTensor;
 use crate::model::decode::{Decoder, Frame};
 use crate::model::labels::ClassCount;
-use crate::reduce::Fetch;
-use crate::report::RawTensor;
+use crate::model::reduce::Fetch;
 
 pub const FAMILY: Family =
     Family { name: "raw", expects: "any outputs", read: |subject| Some(reading(&subject.outputs)) };

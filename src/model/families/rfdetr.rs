@@ -2,7 +2,7 @@
 
 use super::queries::{Queries, Scoring};
 use super::{Family, Fit, Reading, Style, Subject};
-use crate::geometry::Size;
+use crate::base::geometry::Size;
 
 pub const FAMILY: Family = Family {
     name: "rfdetr",

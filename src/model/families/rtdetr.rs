@@ -6,10 +6,10 @@ use super::queries::{Queries, Scoring};
 use super::table::{check_scores, grids};
 use super::yolo_e2e::Rows;
 use super::{Family, Fit, Reading, Style, Subject};
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::model::decode::{Candidate, Decoder, Duplicates, Extras, Frame, class_number};
 use crate::model::labels::ClassCount;
-use crate::reduce::{Fetch, first_largest};
+use crate::model::reduce::{Fetch, first_largest};
 
 pub const FAMILY: Family = Family {
     name: "rtdetr",

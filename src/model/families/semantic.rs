@@ -4,12 +4,12 @@
 use std::sync::Arc;
 
 use super::{Family, Fit, Reading, Style, Subject};
-use crate::error::Result;
-use crate::geometry::Size;
+use crate::base::error::Result;
+use crate::base::geometry::Size;
+use crate::base::report::Detection;
 use crate::model::decode::{Decoder, Frame, Plane, class_masks, class_number, wrong_layout};
 use crate::model::labels::ClassCount;
-use crate::reduce::{ArgMax, Fetch, first_largest};
-use crate::report::Detection;
+use crate::model::reduce::{ArgMax, Fetch, first_largest};
 
 pub const FAMILY: Family = Family {
     name: "semantic",

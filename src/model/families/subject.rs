@@ -1,9 +1,9 @@
 //! What a family is shown of a model.
 
-use crate::geometry::Size;
+use crate::base::geometry::Size;
+use crate::base::tensor::{DType, TensorInfo};
 use crate::model::inputs::ImageInput;
 use crate::model::metadata::Metadata;
-use crate::tensor::{DType, TensorInfo};
 
 pub struct Subject<'a> {
     /// The size of the network's picture.

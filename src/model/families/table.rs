@@ -4,11 +4,11 @@
 use std::sync::Arc;
 
 use super::{Fit, Reading, Style, Subject};
-use crate::error::{Error, Result};
-use crate::geometry::Size;
+use crate::base::error::{Error, Result};
+use crate::base::geometry::Size;
 use crate::model::decode::{Candidate, Decoder, Duplicates, Extras, Frame, corners, wrong_layout};
 use crate::model::labels::ClassCount;
-use crate::reduce::{CandidateFilter, Fetch};
+use crate::model::reduce::{CandidateFilter, Fetch};
 
 /// The 17 points of a COCO pose, each with x, y and a score.
 const COCO_POSE: Extras = Extras::Keypoints { points: 17, values: 3 };

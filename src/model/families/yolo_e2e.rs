@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::table::{check_scores, extras, fetches, grids};
 use super::{Family, Fit, Reading, Style, Subject};
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::model::decode::{Candidate, Decoder, Duplicates, Extras, Frame, class_number};
 use crate::model::labels::ClassCount;
-use crate::reduce::Fetch;
+use crate::model::reduce::Fetch;
 
 pub const FAMILY: Family = Family {
     name: "yolo-e2e",

@@ -5,11 +5,11 @@ use std::sync::{Arc, Once};
 
 use super::table::check_scores;
 use super::{Family, Fit, Reading, Style, Subject};
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::model::decode::{Candidate, Decoder, Duplicates, Frame, class_number};
 use crate::model::labels::ClassCount;
 use crate::model::onnx::rows::{COLUMNS, ROWS, SUFFIX};
-use crate::reduce::Fetch;
+use crate::model::reduce::Fetch;
 
 pub const FAMILY: Family = Family {
     name: "yolo-flat",

@@ -2,9 +2,9 @@
 
 use super::table::{Grid, Table, grids};
 use super::{Family, Fit, Reading, Style, Subject};
-use crate::geometry::Resize;
+use crate::base::geometry::Resize;
+use crate::frame::preprocess::Channels;
 use crate::model::decode::Extras;
-use crate::preprocess::Channels;
 
 pub const FAMILY: Family = Family {
     name: "yolox",

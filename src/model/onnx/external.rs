@@ -9,7 +9,7 @@ use prost::Message;
 
 use super::proto;
 use super::rewrite::{GRAPH, INITIALIZER, rewrite};
-use crate::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result};
 
 /// `model` with its weights read in from `folder`.
 pub fn inline_weights(model: &[u8], folder: &Path) -> Result<Vec<u8>> {

@@ -17,8 +17,8 @@ pub(super) use external::inline_weights;
 pub use writer::{Attribute, GraphWriter, Value};
 
 use super::metadata::Metadata;
-use crate::error::{Error, Result};
-use crate::tensor::{DType, DYNAMIC, Signature, TensorInfo};
+use crate::base::error::{Error, Result};
+use crate::base::tensor::{DType, DYNAMIC, Signature, TensorInfo};
 
 /// What an ONNX file says about itself.
 pub(super) struct Declared {

@@ -2,7 +2,7 @@
 
 use prost::encoding::{self, DecodeContext, WireType};
 
-use crate::error::{Context, Result};
+use crate::base::error::{Context, Result};
 
 /// The field numbers of `ModelProto.graph`, `GraphProto.initializer` and `GraphProto.output`.
 pub const GRAPH: u32 = 7;

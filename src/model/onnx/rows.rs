@@ -5,10 +5,11 @@ use prost::Message;
 
 use super::proto;
 use super::rewrite::{GRAPH, OUTPUT, rewrite};
-use super::writer::{Attribute::Int, GraphWriter};
+use super::writer::Attribute::Int;
+use super::writer::GraphWriter;
+use crate::base::error::Result;
+use crate::base::tensor::{DType, DYNAMIC, Signature, TensorInfo};
 use crate::config::MAX_BATCH;
-use crate::error::Result;
-use crate::tensor::{DType, DYNAMIC, Signature, TensorInfo};
 
 /// The frame's place in the batch, the box's corners, and the class and the score.
 pub const COLUMNS: usize = 7;

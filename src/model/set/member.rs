@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 
 use super::check_classes;
+use crate::base::error::{Error, Result};
+use crate::base::geometry::Size;
+use crate::base::tensor::{DYNAMIC, Signature, TensorInfo};
 use crate::config::{ClassName, Config, PreprocessConfig};
-use crate::error::{Error, Result};
-use crate::geometry::Size;
 use crate::model::decode::Limits;
 use crate::model::families::{self, Family, Output, Subject};
 use crate::model::file::ModelFile;
 use crate::model::inputs::{ImageInput, SideInput, WantedSize};
 use crate::model::labels::Labels;
+use crate::model::reduce::Fetch;
 use crate::model::spec::{Feed, ModelSpec, Notes};
 use crate::model::wiring::{Node, Wire};
-use crate::reduce::Fetch;
-use crate::tensor::{DYNAMIC, Signature, TensorInfo};
 
 /// The most values in one frame's share of a tensor.
 const MAX_ELEMENTS: i64 = 1 << 28;

@@ -9,9 +9,9 @@ use self::member::Member;
 use super::file::ModelFile;
 use super::spec::ModelSpec;
 use super::{wiring, zoo};
+use crate::base::error::{Context, Error, Result};
+use crate::base::tensor::{DYNAMIC, Signature, TensorInfo};
 use crate::config::{ClassName, Config, ModelConfig};
-use crate::error::{Context, Error, Result};
-use crate::tensor::{DYNAMIC, Signature, TensorInfo};
 
 /// Takes the inputs as a model declares them, and fixes every dimension but the batch.
 pub type FixInputs<'a> = dyn Fn(&[TensorInfo]) -> Result<Vec<TensorInfo>> + 'a;

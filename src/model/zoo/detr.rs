@@ -6,8 +6,8 @@ use std::f64::consts::TAU;
 use safetensors::SafeTensors;
 
 use super::download::HubFile;
-use crate::error::{Context, Result};
-use crate::geometry::Size;
+use crate::base::error::{Context, Result};
+use crate::base::geometry::Size;
 use crate::model::onnx::Attribute::{Int, Ints};
 use crate::model::onnx::proto::FLOAT;
 use crate::model::onnx::{GraphWriter, Value};

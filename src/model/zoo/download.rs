@@ -6,8 +6,8 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
 
-use crate::error::{Context, Error, Result};
-use crate::progress;
+use crate::base::error::{Context, Error, Result};
+use crate::base::progress;
 
 pub const HUB: &str = "https://huggingface.co";
 

@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 
 pub use download::sha256_hex;
 
-use crate::error::{Context, Error, Result};
-use crate::files::{cache_dir, lock_file, write_atomically};
-use crate::geometry::Size;
+use crate::base::error::{Context, Error, Result};
+use crate::base::files::{cache_dir, lock_file, write_atomically};
+use crate::base::geometry::Size;
 
 /// The file for `model`: itself, unless it is the name of a downloadable model.
 pub fn locate(model: &Path, size: Option<Size>) -> Result<PathBuf> {

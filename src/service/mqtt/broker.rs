@@ -7,9 +7,9 @@ use percent_encoding::percent_decode_str;
 use rumqttc::tokio_native_tls::native_tls::{Certificate, Identity, TlsConnector};
 use rumqttc::{MqttOptions, TlsConfiguration, Transport};
 
+use crate::base::error::{Context, Error, Result};
+use crate::base::files::read_text;
 use crate::config::MqttConfig;
-use crate::error::{Context, Error, Result};
-use crate::files::read_text;
 use crate::service::secret;
 
 /// The broker publishes the last will after one and a half times this much silence.

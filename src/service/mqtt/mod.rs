@@ -16,10 +16,10 @@ use totals::RetainedTotals;
 use super::health::SourceHealth;
 use super::message::EventMessage;
 use super::thread::ServiceThread;
+use crate::base::error::{Error, Result};
+use crate::base::sync::Stop;
 use crate::config::MqttConfig;
-use crate::error::{Error, Result};
 use crate::sink::{Delivery, Message, Sink, SourceId, SourceInfo};
-use crate::sync::Stop;
 use crate::telemetry::OutputHealth;
 
 const DEFAULT_MAX_QUEUED_EVENTS: usize = 10_000;

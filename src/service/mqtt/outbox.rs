@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use tokio::sync::Notify;
 
+use crate::base::sync::lock;
 use crate::service::message::EventMessage;
-use crate::sync::lock;
 
 /// A broker that confirms nothing for this long is no longer slow but away.
 const PATIENCE: Duration = Duration::from_secs(5);

@@ -14,8 +14,8 @@ use tokio::time::sleep;
 use super::outbox::Outbox;
 use super::topics::Topics;
 use super::totals::{RetainedTotals, SourceTotals};
-use crate::error::{Context, Error, Result};
-use crate::report::FORMAT_VERSION;
+use crate::base::error::{Context, Error, Result};
+use crate::base::report::FORMAT_VERSION;
 use crate::service::message::now;
 use crate::service::thread::Shutdown;
 

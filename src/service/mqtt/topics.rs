@@ -1,7 +1,7 @@
 //! The topics' templates, filled in so that a name is always exactly one level.
 
+use crate::base::error::{Context, Error, Result};
 use crate::config::MqttConfig;
-use crate::error::{Context, Error, Result};
 use crate::sink::escape;
 
 const HOST_NAME: &str = "/proc/sys/kernel/hostname";

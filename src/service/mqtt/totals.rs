@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use crate::report::Counts;
+use crate::base::report::Counts;
+use crate::base::sync::lock;
 use crate::service::health::{Activity, SourceHealth};
-use crate::sync::lock;
 use crate::telemetry::SourceState;
 
 /// The sources by number. A removed one stays until the broker has confirmed its last totals.

@@ -7,8 +7,8 @@ use axum::http::{HeaderMap, StatusCode, Uri, header};
 use percent_encoding::percent_decode_str;
 use subtle::ConstantTimeEq;
 
+use crate::base::error::{Context, Error, Result};
 use crate::config::ServeConfig;
-use crate::error::{Context, Error, Result};
 use crate::service::secret;
 
 /// A bound port.

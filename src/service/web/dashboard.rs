@@ -9,14 +9,14 @@ use serde_json::{Value, json};
 
 use super::metrics;
 use super::preview::{Preview, RateLimiter};
+use crate::base::error::Result;
+use crate::base::report::rounded;
+use crate::base::sync::lock;
 use crate::config::Config;
-use crate::error::Result;
-use crate::report::rounded;
 use crate::service::health::{self, Activity, SourceHealth};
 use crate::service::message::EventMessage;
 use crate::service::mqtt::{Outbox, QueueStats};
 use crate::sink::{Delivery, SourceId, SourceInfo};
-use crate::sync::lock;
 use crate::telemetry::{DropReason, OutputHealth, SourceState};
 
 const RECENT_EVENTS: usize = 50;
@@ -198,7 +198,7 @@ impl SourceView {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::FrameReport;
+    use crate::base::report::FrameReport;
 
     fn camera(id: usize, name: &str) -> SourceInfo {
         SourceInfo { live: true, ..SourceInfo::new(SourceId(id), name) }

@@ -4,8 +4,8 @@ use prometheus::{
     CounterVec, GaugeVec, Histogram, HistogramOpts, Opts, Registry, Result, TextEncoder,
 };
 
-use crate::error::Context;
-use crate::report::{Count, InOut};
+use crate::base::error::Context;
+use crate::base::report::{Count, InOut};
 use crate::service::health::{Activity, SourceHealth};
 use crate::service::mqtt::QueueStats;
 use crate::telemetry::{DropReason, SourceState};
@@ -14,7 +14,7 @@ const LATENCY_BUCKETS: [f64; 12] =
     [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0];
 
 /// The one metric that is kept between scrapes; the others are read from the source's counters.
-pub fn latency_histogram(source: &str) -> crate::error::Result<Histogram> {
+pub fn latency_histogram(source: &str) -> crate::base::error::Result<Histogram> {
     let about = HistogramOpts::new("latency_seconds", "From a decoded frame to its result.");
     let about = about.const_label("source", source).buckets(LATENCY_BUCKETS.into());
     Histogram::with_opts(about).context("metrics")

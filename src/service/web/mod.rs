@@ -14,8 +14,8 @@ use dashboard::Dashboard;
 
 use super::mqtt::Outbox;
 use super::thread::ServiceThread;
+use crate::base::error::{Context, Result};
 use crate::config::Config;
-use crate::error::{Context, Result};
 use crate::sink::{Message, Sink, SourceInfo};
 use crate::telemetry::OutputHealth;
 

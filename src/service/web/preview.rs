@@ -11,11 +11,11 @@ use axum::body::Bytes;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
+use crate::base::error::Result;
+use crate::base::sync::lock;
 use crate::config::Config;
-use crate::error::Result;
 use crate::sink::Delivery;
 use crate::sink::draw::Painter;
-use crate::sync::lock;
 use crate::telemetry::{SourceState, SourceStats};
 
 const JPEG_QUALITY: u8 = 82;

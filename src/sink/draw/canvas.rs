@@ -1,8 +1,8 @@
 //! A picture to draw on. Drawing only lists spans of pixels: the frame lays them over itself
 //! afterwards, wherever its own pixels are.
 
+use crate::base::geometry::Size;
 use crate::frame::{Fit, Raster, Span};
-use crate::geometry::Size;
 
 /// Red, green and blue.
 pub type Rgb = [u8; 3];

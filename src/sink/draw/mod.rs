@@ -12,10 +12,10 @@ use rules::Rules;
 use text::Typesetter;
 
 use super::Delivery;
+use crate::base::error::Result;
+use crate::base::report::{Counts, FrameReport};
 use crate::config::Config;
-use crate::error::Result;
 use crate::frame::{Picture, Raster};
-use crate::report::{Counts, FrameReport};
 
 const DARK: Rgb = [17, 20, 26];
 

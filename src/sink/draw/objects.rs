@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, VecDeque};
 use super::canvas::{Canvas, Rgb};
 use super::shapes::Point;
 use super::{Brush, DARK};
-use crate::geometry::iou;
-use crate::report::{Detection, FrameReport, Mask};
+use crate::base::geometry::iou;
+use crate::base::report::{Detection, FrameReport, Mask};
 
 /// Neighbours differ clearly, and none is the colour of a line or zone.
 const PALETTE: [Rgb; 10] = [

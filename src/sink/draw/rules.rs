@@ -3,8 +3,8 @@
 use super::canvas::Rgb;
 use super::shapes::{Point, edges};
 use super::{Brush, DARK};
+use crate::base::report::Counts;
 use crate::config::Config;
-use crate::report::Counts;
 
 const LINE: Rgb = [255, 214, 64];
 const ZONE: Rgb = [64, 208, 255];

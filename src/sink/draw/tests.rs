@@ -1,8 +1,8 @@
 use super::*;
+use crate::base::geometry::{Orientation, Size};
+use crate::base::report::{Detection, Mask};
 use crate::config::{LineConfig, ZoneConfig};
-use crate::geometry::{Orientation, Size};
-use crate::layout::{Colour, Layout};
-use crate::report::{Detection, Mask};
+use crate::frame::layout::{Colour, Layout};
 
 const SIZE: Size = Size::new(96, 64);
 

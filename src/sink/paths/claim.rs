@@ -8,7 +8,7 @@ use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::Path;
 
 use super::identity::resolve;
-use crate::files;
+use crate::base::files;
 use crate::model::sha256_hex;
 
 /// A path that is this run's until this is dropped.

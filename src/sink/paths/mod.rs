@@ -12,8 +12,8 @@ use claim::Claim;
 use identity::{Identity, resolve};
 pub use targets::{SaveTarget, Targets};
 
+use crate::base::error::{Context, Error, Result};
 use crate::config::Config;
-use crate::error::{Context, Error, Result};
 use crate::model;
 
 /// A source, as far as files go.

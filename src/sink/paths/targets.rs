@@ -6,7 +6,7 @@ use image::ImageFormat;
 
 use super::claim::Claim;
 use super::{SourceFiles, is_stdout, names_folder};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// Where one source's own outputs go.
 #[derive(Debug, Default)]

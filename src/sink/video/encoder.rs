@@ -5,11 +5,11 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use super::recording::{Recording, Shape};
-use crate::error::{Context, Error, Result};
-use crate::geometry::Size;
-use crate::layout::Layout;
-use crate::source::plugins::element;
-use crate::sync::lock;
+use crate::base::error::{Context, Error, Result};
+use crate::base::geometry::Size;
+use crate::base::plugins::element;
+use crate::base::sync::lock;
+use crate::frame::layout::Layout;
 
 /// How long an encoder may take over its trial frame.
 const TRIAL_TIME: Duration = Duration::from_secs(20);

@@ -13,9 +13,9 @@ use recording::{LONGEST_MS, Recording, Shape};
 use super::Delivery;
 use super::draw::Painter;
 use super::paths::{self, cannot_write};
+use crate::base::error::{Context, Result};
+use crate::base::files;
 use crate::config::Config;
-use crate::error::{Context, Result};
-use crate::files;
 
 /// An MP4, or a numbered series of them.
 pub struct Video {

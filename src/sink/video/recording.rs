@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use gst::prelude::*;
 
 use super::encoder::Encoder;
-use crate::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result};
+use crate::base::geometry::Size;
+use crate::base::plugins::element;
+use crate::base::pool::HostBuffer;
 use crate::frame::Raster;
-use crate::geometry::Size;
-use crate::layout::{Colour, Layout};
-use crate::pool::HostBuffer;
-use crate::source::plugins::element;
+use crate::frame::layout::{Colour, Layout};
 
 /// How many frames may wait for the encoder.
 const QUEUED_FRAMES: u64 = 3;

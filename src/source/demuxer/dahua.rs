@@ -8,7 +8,7 @@ use gst::prelude::*;
 use gst::subclass::prelude::*;
 
 use super::dhav::{self, Format, Reader};
-use crate::sync::lock;
+use crate::base::sync::lock;
 
 const MEDIA_TYPE: &str = "video/x-dhav";
 /// How far into a file the first packet is looked for. An export may start with an index.

@@ -4,8 +4,8 @@ use std::sync::Mutex;
 
 use gst::prelude::*;
 
-use crate::source::container;
-use crate::sync::lock;
+use super::container;
+use crate::base::sync::lock;
 
 /// The longest header of a box.
 const HEADER: u64 = 16;

@@ -1,0 +1,114 @@
+//! From a config to a working back end: which one, and whether to trust it.
+
+mod agreement;
+mod fp16_check;
+mod reference;
+
+use std::sync::Arc;
+
+pub use agreement::Agreement;
+use fp16_check::{CheckedBackend, Fp16Check};
+pub use reference::CpuReference;
+
+use super::cpu::{self, CpuBackend};
+use super::cuda::{AfterInference, Engines, Machine, has_nvidia_gpu};
+use super::{Backend, Extras};
+use crate::analytics::track::WEAK_FLOOR;
+use crate::base::error::{Context, Error, ErrorKind, Result};
+use crate::config::{BackendChoice, Config};
+use crate::model::{Format, ModelSet, ModelSpec};
+use crate::telemetry::Heartbeat;
+
+/// A back end with its models loaded.
+pub struct Launched {
+    pub backend: Box<dyn Backend>,
+    pub specs: Vec<ModelSpec>,
+}
+
+/// Finds the config's models, with the thresholds that its run needs.
+pub fn models(config: &Config) -> Result<ModelSet> {
+    config.check()?;
+    ModelSet::open(config, config.is_tracking().then_some(WEAK_FLOOR))
+}
+
+/// The GPU to use, or `None` for the CPU. Says which it chose and why.
+pub fn choose(config: &Config, models: &ModelSet) -> Result<Option<Machine>> {
+    let engine = models.files().iter().find(|file| file.format == Format::Engine);
+    let machine = match (config.backend, engine) {
+        (BackendChoice::Cpu, _) => return Ok(None),
+        (_, Some(file)) => Machine::open(config.device).with_context(|| {
+            format!(
+                "{} is an engine, which only TensorRT runs (the CPU takes the .onnx file)",
+                file.path.display()
+            )
+        })?,
+        (BackendChoice::Tensorrt, None) => {
+            Machine::open(config.device).context("TensorRT cannot be used")?
+        }
+        (BackendChoice::Auto, None) if !has_nvidia_gpu() => {
+            log::info!("back end: the CPU, as this machine has no NVIDIA GPU");
+            return Ok(None);
+        }
+        (BackendChoice::Auto, None) => match Machine::open(config.device) {
+            Err(error) if error.kind() != ErrorKind::Usage => {
+                log::warn!("back end: the CPU, as the NVIDIA GPU cannot be used: {error}");
+                return Ok(None);
+            }
+            opened => opened?,
+        },
+    };
+    let why =
+        if config.backend == BackendChoice::Auto { ", the fastest that works here" } else { "" };
+    log::info!("back end: {machine}{why}");
+    Ok(Some(machine))
+}
+
+/// Opens the back end for a run. FP16 engines that were never compared with the CPU are
+/// checked against it on their first frames.
+pub fn open_checked(
+    config: &Config,
+    extras: Extras,
+    after: Option<Arc<dyn AfterInference>>,
+    heartbeat: &Heartbeat,
+) -> Result<Launched> {
+    let models = models(config)?;
+    let Some(machine) = choose(config, &models)? else {
+        if after.is_some() {
+            return Err(Error::usage("work after inference needs the TensorRT back end"));
+        }
+        let (backend, specs) = CpuBackend::open(&models, config, extras)?;
+        return Ok(Launched { backend: Box::new(backend), specs });
+    };
+    let engines = Engines::load(&machine, &models, config, true)?;
+    let backend = engines.start(config, extras, after.clone())?;
+    let plans: Vec<_> = engines.plans().filter(|plan| plan.needs_check()).cloned().collect();
+    let specs = engines.specs;
+    if plans.is_empty() {
+        return Ok(Launched { backend: Box::new(backend), specs });
+    }
+
+    let reference = match after {
+        Some(_) => Err(Error::failure("the CPU cannot repeat the work queued after inference")),
+        None => cpu::runtime(false).and_then(|_| CpuReference::new(&models, config, &specs)),
+    };
+    let reference = match reference {
+        Ok(reference) => reference,
+        Err(reason) => {
+            log::info!(
+                "the FP16 engine has not been compared with the CPU, which `framepipe verify` does: {reason}"
+            );
+            return Ok(Launched { backend: Box::new(backend), specs });
+        }
+    };
+    let config = config.clone();
+    let check = Fp16Check {
+        reference,
+        record: Box::new(move |agrees| plans.iter().try_for_each(|plan| plan.record_check(agrees))),
+        rebuild: Box::new(move || {
+            let engines = Engines::load(&machine, &models, &config, true)?;
+            Ok(Box::new(engines.start(&config, extras, None)?))
+        }),
+        heartbeat: heartbeat.clone(),
+    };
+    Ok(Launched { backend: Box::new(CheckedBackend::new(Box::new(backend), check)), specs })
+}

@@ -1,0 +1,102 @@
+//! Reading users' text files, and writing files that nobody else is writing.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+
+use super::error::{Context, Error, Result};
+
+/// The largest config or label file.
+pub const MAX_TEXT_BYTES: u64 = 1 << 20;
+
+/// Reads a small text file: UTF-8, or what its byte-order mark says.
+pub fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes))
+        .context(path.display())?;
+    if bytes.len() as u64 > MAX_TEXT_BYTES {
+        return Err(Error::usage(format!("{}: larger than the limit of 1 MiB", path.display())));
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(Error::usage(format!("{}: not UTF-8 text; save it as UTF-8", path.display()))),
+    }
+}
+
+/// The folder `name` inside the cache, created if need be.
+pub fn cache_dir(name: &str) -> Result<PathBuf> {
+    let root = std::env::var_os("FRAMEPIPE_CACHE")
+        .map(PathBuf::from)
+        .or_else(|| Some(dirs::cache_dir()?.join("framepipe")))
+        .ok_or_else(|| Error::failure("no home folder for the cache; set FRAMEPIPE_CACHE"))?;
+    let dir = root.join(name);
+    fs::create_dir_all(&dir).with_context(|| format!("cache folder {}", dir.display()))?;
+    Ok(dir)
+}
+
+/// Replaces `path` in one step, so that an interruption leaves the old file or none.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+    let write = || -> std::io::Result<()> {
+        let folder = std::path::absolute(path)?.with_file_name("");
+        let mut file = tempfile::Builder::new()
+            .permissions(fs::Permissions::from_mode(0o666))
+            .tempfile_in(folder)?;
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Opens `path` for writing and empties it, unless another run is writing it. It is this run's
+/// until it is closed.
+pub fn create(path: &Path) -> std::io::Result<File> {
+    let file = File::options().write(true).create(true).truncate(false).open(path)?;
+    if file.metadata()?.is_file() {
+        reserve(&file)?;
+        file.set_len(0)?;
+    }
+    Ok(file)
+}
+
+/// Fails if another run is writing `file`, and keeps others from it until it is closed.
+pub fn reserve(file: &File) -> std::io::Result<()> {
+    match file.try_lock() {
+        Err(fs::TryLockError::WouldBlock) => Err(taken()),
+        // Some file systems have no locks, and can be written all the same.
+        _ => Ok(()),
+    }
+}
+
+/// The error for a file that another run has.
+pub fn taken() -> std::io::Error {
+    std::io::Error::other("another run is writing it; stop that one, or choose another path")
+}
+
+/// Writes `value` as one line of JSON; `-` is stdout, whose reader may have gone.
+pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
+    let write = || -> std::io::Result<()> {
+        let target: Box<dyn Write> = if path == Path::new("-") {
+            Box::new(std::io::stdout())
+        } else {
+            Box::new(create(path)?)
+        };
+        let mut target = std::io::BufWriter::new(target);
+        serde_json::to_writer(&mut target, value)?;
+        writeln!(target)?;
+        target.flush()
+    };
+    match write() {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.with_context(|| format!("cannot write {}", path.display())),
+    }
+}
+
+/// Waits for other processes to let go of `path`, and holds it until the result is dropped.
+pub fn lock_file(path: &Path) -> Result<File> {
+    let lock = File::create(path).and_then(|file| file.lock().map(|()| file));
+    lock.with_context(|| format!("cannot lock {}", path.display()))
+}

@@ -1,0 +1,100 @@
+//! Finding and making GStreamer elements, and naming the package that a missing one is in.
+
+use gst::glib;
+use gst::prelude::*;
+
+use super::error::{Error, Result};
+
+/// Debian and Ubuntu packages, with the elements and media types that need them.
+pub const PACKAGES: &[(&str, &[&str])] = &[
+    ("gstreamer1.0-plugins-base", &["appsink", "appsrc", "parsebin"]),
+    (
+        "gstreamer1.0-plugins-good",
+        &["qtdemux", "mp4mux", "rtspsrc", "souphttpsrc", "v4l2src", "jpegdec"],
+    ),
+    ("gstreamer1.0-plugins-bad", &["h264parse", "h265parse", "tsdemux"]),
+    ("gstreamer1.0-libav", &["avdec_h264", "avdec_h265"]),
+];
+
+/// Makes an element, or says what to install.
+pub fn make(name: &str) -> Result<gst::Element> {
+    gst::ElementFactory::make(name).build().map_err(|_| {
+        let package = PACKAGES.iter().find(|(_, elements)| elements.contains(&name));
+        let remedy = match package {
+            Some((package, _)) => format!("install {package}"),
+            None if name.starts_with("nv") => "on a Jetson, install nvidia-l4t-gstreamer".into(),
+            None => "reinstall libgstreamer1.0-0".into(),
+        };
+        Error::failure(format!("the GStreamer element {name} is missing; {remedy}"))
+    })
+}
+
+/// Makes an element, with those of `settings` that this version of it takes.
+pub fn element(name: &str, settings: &[(&str, &str)]) -> Result<gst::Element> {
+    let element = make(name)?;
+    settings.iter().for_each(|(key, value)| set_if_present(&element, key, value));
+    Ok(element)
+}
+
+/// The error for media that no installed element reads.
+pub fn unreadable(caps: &gst::CapsRef) -> Error {
+    let media = media_type(caps);
+    let is_container = caps.structure(0).is_some_and(|all| all.get("systemstream") == Ok(true));
+    let package = match media {
+        "video/quicktime"
+        | "application/x-3gp"
+        | "video/x-matroska"
+        | "video/webm"
+        | "video/x-msvideo"
+        | "video/x-flv"
+        | "video/x-vp8"
+        | "video/x-vp9"
+        | "image/jpeg"
+        | "application/x-rtp"
+        | "multipart/x-mixed-replace" => "gstreamer1.0-plugins-good",
+        "video/mpegts" | "video/x-av1" | "application/x-hls" | "application/mxf" => {
+            "gstreamer1.0-plugins-bad"
+        }
+        "video/mpeg" if is_container => "gstreamer1.0-plugins-bad",
+        "application/ogg" | "video/ogg" | "video/x-theora" => "gstreamer1.0-plugins-base",
+        "video/x-ms-asf" => "gstreamer1.0-plugins-ugly",
+        _ => "gstreamer1.0-libav",
+    };
+    Error::failure(format!("no GStreamer plugin reads {media}; install {package}"))
+}
+
+/// Such as `video/x-h264`.
+pub fn media_type(caps: &gst::CapsRef) -> &str {
+    caps.structure(0).map_or("", |structure| structure.name().as_str())
+}
+
+/// The installed elements of a kind that are fit for automatic use, best first.
+pub fn factories(kind: gst::ElementFactoryType) -> Vec<gst::ElementFactory> {
+    let mut found: Vec<_> =
+        gst::ElementFactory::factories_with_type(kind, gst::Rank::MARGINAL).into_iter().collect();
+    found.sort_by_cached_key(|factory| (std::cmp::Reverse(factory.rank()), factory.name()));
+    found
+}
+
+/// Sets a property from its text form, if the element has it and takes that value. Properties come
+/// and go between releases, those of NVIDIA's elements most of all.
+pub fn set_if_present(element: &gst::Element, name: &str, value: impl ToString) {
+    let Some(property) = element.find_property(name) else { return };
+    let value = glib::Value::deserialize(&value.to_string(), property.value_type());
+    if let (true, Ok(value)) = (property.flags().contains(glib::ParamFlags::WRITABLE), value) {
+        element.set_property_from_value(name, &value);
+    }
+}
+
+/// An element that lets only `caps` through.
+pub fn filter(caps: &gst::Caps) -> Result<gst::Element> {
+    let filter = make("capsfilter")?;
+    filter.set_property("caps", caps);
+    Ok(filter)
+}
+
+/// The pad `name`, which an element of its kind always has.
+pub fn pad(element: &impl IsA<gst::Element>, name: &str) -> Result<gst::Pad> {
+    let missing = || Error::failure(format!("{} has no {name} pad", element.as_ref().name()));
+    element.static_pad(name).ok_or_else(missing)
+}

@@ -1,0 +1,211 @@
+//! A source's slots, and the pinned buffers that its frames are decoded into.
+//!
+//! A [`Lease`] is the only way to write a buffer, and sharing the buffer consumes it, so a buffer
+//! that the GPU may be reading cannot be written. The slot and the buffer go home apart: the slot
+//! when the frame's result is made, the buffer when nobody holds the frame. Whoever keeps a frame
+//! for longer costs the pool a new buffer, and never stalls the source.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use crossbeam_channel::{Receiver, Sender, select};
+
+use super::error::Result;
+use super::sync::Stop;
+
+/// How many more buffers than slots are kept for reuse: enough for the frames in the outputs' queues.
+const SPARE_BUFFERS: usize = 64;
+
+/// Host memory: pinned for the GPU, or on the heap.
+pub type HostBuffer = Box<dyn DerefMut<Target = [u8]> + Send + Sync>;
+
+/// Makes buffers of the kind that a back end reads.
+pub type Allocator = Arc<dyn Fn(usize) -> Result<HostBuffer> + Send + Sync>;
+
+/// Allocates ordinary memory.
+pub fn heap() -> Allocator {
+    Arc::new(|len| Ok(Box::new(vec![0; len])))
+}
+
+/// Buffers that come back for reuse when dropped. Clones share them.
+#[derive(Clone)]
+pub struct Buffers {
+    free: Receiver<HostBuffer>,
+    home: Sender<HostBuffer>,
+    allocator: Allocator,
+}
+
+impl Buffers {
+    /// Keeps up to `most` unused ones.
+    pub fn new(most: usize, allocator: Allocator) -> Self {
+        let (home, free) = crossbeam_channel::bounded(most);
+        Self { free, home, allocator }
+    }
+
+    /// A buffer of `len` bytes, which hold whatever they last did.
+    pub fn take(&self, len: usize) -> Result<Buffer> {
+        let reused = self.free.try_recv().ok().filter(|memory| memory.len() >= len);
+        let memory = reused.map_or_else(|| (self.allocator)(len), Ok)?;
+        Ok(Buffer { memory: Some(memory), len, home: self.home.clone() })
+    }
+}
+
+/// One of [`Buffers`].
+pub struct Buffer {
+    memory: Option<HostBuffer>,
+    len: usize,
+    home: Sender<HostBuffer>,
+}
+
+impl Buffer {
+    /// Only its first `len` bytes.
+    pub fn truncated(mut self, len: usize) -> Self {
+        self.len = self.len.min(len);
+        self
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        self.memory.as_ref().map_or(&[], |memory| &memory[..self.len])
+    }
+}
+
+impl DerefMut for Buffer {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        self.memory.as_mut().map_or(&mut [], |memory| &mut memory[..self.len])
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        let _ = self.memory.take().map(|memory| self.home.try_send(memory));
+    }
+}
+
+/// A fixed number of slots, which bounds a source's frames in flight. Clones share the slots.
+#[derive(Clone)]
+pub struct Pool {
+    free: Receiver<()>,
+    home: Sender<()>,
+    buffers: Buffers,
+}
+
+impl Pool {
+    /// Buffers are allocated as they are first needed.
+    pub fn new(slots: usize, allocator: Allocator) -> Self {
+        let (home, free) = crossbeam_channel::bounded(slots);
+        for _ in 0..slots {
+            let _ = home.send(());
+        }
+        Self { free, home, buffers: Buffers::new(slots + SPARE_BUFFERS, allocator) }
+    }
+
+    /// Waits for a free slot; `None` once `stop` is raised.
+    pub fn take(&self, stop: &Stop) -> Option<Lease> {
+        if stop.is_raised() {
+            return None;
+        }
+        select! {
+            recv(self.free) -> slot => slot.ok().map(|()| self.lease()),
+            recv(stop.channel()) -> _ => None,
+        }
+    }
+
+    /// A slot, if one is free now.
+    pub fn try_take(&self) -> Option<Lease> {
+        self.free.try_recv().ok().map(|()| self.lease())
+    }
+
+    /// Whether at most a quarter of the slots are free, so that the back end has enough to do.
+    pub fn is_busy(&self) -> bool {
+        self.free.len() * 4 <= self.free.capacity().unwrap_or(0)
+    }
+
+    #[cfg(test)]
+    pub fn has_every_slot(&self) -> bool {
+        self.free.is_full()
+    }
+
+    /// What makes the buffers.
+    pub fn allocator(&self) -> Allocator {
+        self.buffers.allocator.clone()
+    }
+
+    fn lease(&self) -> Lease {
+        Lease { slot: Slot(self.home.clone()), buffers: self.buffers.clone() }
+    }
+}
+
+/// A place for one frame in flight. It goes back to its pool when dropped.
+pub struct Slot(Sender<()>);
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        let _ = self.0.send(());
+    }
+}
+
+/// A slot, with the right to write one buffer.
+pub struct Lease {
+    slot: Slot,
+    buffers: Buffers,
+}
+
+impl Lease {
+    /// Copies `bytes` into a buffer, which can only be read from then on.
+    pub fn fill(self, bytes: &[u8]) -> Result<(impl Deref<Target = [u8]> + use<>, Slot)> {
+        let mut buffer = self.buffers.take(bytes.len())?;
+        buffer.copy_from_slice(bytes);
+        Ok((buffer, self.slot))
+    }
+
+    /// For a frame whose decoder left it where the back end can read it.
+    pub fn into_slot(self) -> Slot {
+        self.slot
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use super::*;
+
+    #[test]
+    fn a_held_slot_is_never_handed_out_or_overwritten() {
+        let (mut rng, pool) = (fastrand::Rng::with_seed(1), Pool::new(3, heap()));
+        let (mut held, mut kept) = (Vec::new(), Vec::new());
+        for step in 0..2_000u32 {
+            if rng.bool() && !held.is_empty() {
+                let (filled, _slot) = held.swap_remove(rng.usize(..held.len()));
+                kept.extend((rng.u8(..8) == 0).then_some(filled));
+            } else if let Some(lease) = pool.try_take() {
+                let bytes = step.to_ne_bytes().repeat(rng.usize(1..9));
+                let (buffer, slot) = lease.fill(&bytes).unwrap();
+                held.push(((buffer, bytes), slot));
+            } else {
+                assert_eq!(held.len(), 3);
+            }
+            let mut all = held.iter().map(|(filled, _)| filled).chain(&kept);
+            assert!(held.len() <= 3 && all.all(|(buffer, bytes)| **buffer == **bytes));
+        }
+    }
+
+    #[test]
+    fn two_slots_need_two_buffers() {
+        let made = Arc::new(AtomicUsize::new(0));
+        let count = made.clone();
+        let allocator: Allocator = Arc::new(move |len| {
+            count.fetch_add(1, Relaxed);
+            heap()(len)
+        });
+        let pool = Pool::new(2, allocator);
+        for _ in 0..50 {
+            drop([(); 2].map(|()| pool.try_take().unwrap().fill(&[1, 2]).unwrap()));
+        }
+        assert_eq!(made.load(Relaxed), 2);
+    }
+}

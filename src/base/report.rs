@@ -1,0 +1,340 @@
+//! The results of a frame and of a run, as they are written: format version 1.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::error::{Error, Result};
+use super::files::write_json;
+
+/// The `v` of every result line and summary.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// Everything found in one frame: one line of JSON Lines.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FrameReport {
+    /// The format's version.
+    pub v: u32,
+    /// The source's name.
+    pub source: Arc<str>,
+    /// Counts decoded frames from 0, so a dropped frame leaves a gap.
+    pub frame: u64,
+    /// The frame's own time in the stream.
+    pub pts_ms: f64,
+    /// The wall clock in RFC 3339, for live sources.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<String>,
+    /// The path, for images.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// How often the source has reconnected.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub epoch: u32,
+    /// This is no new frame: the camera was lost after this one, and `events` empties its zones.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lost: bool,
+    /// The upright frame's width.
+    pub width: u32,
+    /// The upright frame's height.
+    pub height: u32,
+    /// From the decoded frame to the finished result.
+    pub latency_ms: f64,
+    /// The objects found, best first for each model.
+    pub detections: Vec<Detection>,
+    /// With tracking on, the detections under `conf` that the tracker saw.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub weak: Vec<Detection>,
+    /// A classifier's best classes, best first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub top: Vec<ClassScore>,
+    /// The outputs of `raw` models.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tensors: Vec<RawTensor>,
+    /// What happened at lines and zones.
+    #[serde(default)]
+    pub events: Vec<Event>,
+}
+
+impl FrameReport {
+    /// A report about the same frame in which nothing was found.
+    pub(crate) fn without_findings(&self) -> Self {
+        let Self { v, frame, pts_ms, epoch, width, height, .. } = *self;
+        let (source, time) = (self.source.clone(), self.time.clone());
+        Self { v, source, frame, pts_ms, time, epoch, width, height, ..Self::default() }
+    }
+}
+
+fn is_zero(value: &u32) -> bool {
+    *value == 0
+}
+
+/// One object.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Detection {
+    /// The model's number for the class.
+    pub class: u32,
+    /// The class's name.
+    pub label: Arc<str>,
+    /// From 0 to 1.
+    pub score: f32,
+    /// x1, y1, x2, y2 in pixels of the upright frame, clipped to it.
+    #[serde(rename = "box")]
+    pub bbox: [f32; 4],
+    /// Its track, once that is confirmed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub track: Option<u64>,
+    /// With several models, the name of the one that found it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<Arc<str>>,
+    /// A pose: x, y and score for each point.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keypoints: Vec<[f32; 3]>,
+    /// The pixels that belong to it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mask: Option<Mask>,
+}
+
+/// A mask over the whole frame, in COCO's uncompressed run-length encoding.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Mask {
+    /// Height, then width.
+    pub size: [u32; 2],
+    /// Lengths of runs down each column in turn, outside the mask first.
+    pub counts: Vec<u32>,
+}
+
+/// One of a classifier's answers.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ClassScore {
+    /// The model's number for the class.
+    pub class: u32,
+    /// The class's name.
+    pub label: Arc<str>,
+    /// From 0 to 1.
+    pub score: f32,
+    /// With several models, the name of the one that answered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<Arc<str>>,
+}
+
+/// One frame's share of an output tensor.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RawTensor {
+    /// The output's name.
+    pub name: String,
+    /// With several models, the name of the one that made it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<Arc<str>>,
+    /// Its shape for a batch of one.
+    pub shape: Vec<i64>,
+    /// Its values, row by row.
+    pub data: Vec<f32>,
+}
+
+/// A track crossed a line, or entered or left a zone.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// The same in results, on the page and in MQTT. Only an event that `replay` adds has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<Arc<str>>,
+    /// What happened.
+    #[serde(rename = "type")]
+    pub kind: EventKind,
+    /// The line's or zone's name.
+    pub name: Arc<str>,
+    /// Who did it.
+    pub track: u64,
+    /// The track's class name.
+    pub label: Arc<str>,
+    /// Which way a line was crossed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub direction: Option<Direction>,
+    /// On leaving a zone, the time spent in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dwell_ms: Option<f64>,
+}
+
+/// The kinds of [`Event`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum EventKind {
+    /// A line was crossed.
+    Cross,
+    /// A zone was entered.
+    Enter,
+    /// A zone was left, or the track ended inside it.
+    Exit,
+}
+
+/// The way across a line, for someone standing at its `from` and facing its `to`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Direction {
+    /// From left to right.
+    In,
+    /// From right to left.
+    Out,
+}
+
+/// A source's running totals, by line or zone name.
+pub type Counts = BTreeMap<Arc<str>, Count>;
+
+/// The totals of one line (crossings) or zone (entries and exits).
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Count {
+    /// Over all classes.
+    #[serde(flatten)]
+    pub total: InOut,
+    /// For a zone, the tracks in it now.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub occupancy: Option<u64>,
+    /// For a zone, the mean length of the finished stays.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mean_dwell_ms: Option<f64>,
+    /// By class name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub classes: BTreeMap<Arc<str>, InOut>,
+}
+
+/// A total in each direction.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct InOut {
+    /// Crossings in the direction `in`, or entries.
+    #[serde(rename = "in")]
+    pub inward: u64,
+    /// Crossings in the direction `out`, or exits.
+    #[serde(rename = "out")]
+    pub outward: u64,
+}
+
+/// A finished run.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The format's version.
+    pub v: u32,
+    /// `tensorrt`, `cpu` or `replay`.
+    pub backend: String,
+    /// Results made, over all sources.
+    pub frames: u64,
+    /// Wall time from the first decoded frame to the last result.
+    pub seconds: f64,
+    /// `frames` over `seconds`.
+    pub fps: f64,
+    /// False if the run was interrupted, or it or a source failed.
+    #[serde(default = "yes")]
+    pub complete: bool,
+    /// In the config's order.
+    pub sources: Vec<SourceSummary>,
+}
+
+fn yes() -> bool {
+    true
+}
+
+impl Summary {
+    pub(crate) fn new(backend: &str, elapsed: Duration, sources: Vec<SourceSummary>) -> Self {
+        let frames = sources.iter().map(|source| source.processed).sum();
+        let seconds = rounded(elapsed.as_secs_f64(), 6);
+        let fps = if seconds > 0.0 { rounded(frames as f64 / seconds, 3) } else { 0.0 };
+        let (backend, complete) = (backend.to_owned(), true);
+        Self { v: FORMAT_VERSION, backend, frames, seconds, fps, complete, sources }
+    }
+
+    /// Writes this as JSON; `-` is stdout.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        write_json(path, self)
+    }
+
+    /// The errors of the sources that failed, if any did.
+    pub fn failure(&self) -> Option<Error> {
+        let errors: Vec<_> =
+            self.sources.iter().filter_map(|source| source.error.as_deref()).collect();
+        (!errors.is_empty()).then(|| Error::failure(errors.join("; ")))
+    }
+}
+
+/// One source's part in a run. `decoded` is always `processed` plus `dropped`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SourceSummary {
+    /// The source's name.
+    pub name: String,
+    /// Frames that left the decoder.
+    pub decoded: u64,
+    /// Frames with a result.
+    pub processed: u64,
+    /// Frames without one.
+    pub dropped: u64,
+    /// `dropped` by reason.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub drop_reasons: BTreeMap<String, u64>,
+    /// Signs of damage: decoder errors, missing data, unreadable images.
+    #[serde(default)]
+    pub damaged: u64,
+    /// How often the source came back after being lost.
+    pub reconnects: u64,
+    /// Of the results' `latency_ms`.
+    pub latency_ms: Percentiles,
+    /// The totals of its lines and zones.
+    pub counts: Counts,
+    /// The decoder's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decoder: Option<String>,
+    /// Why the source failed, if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// What the models found. It is not written to the summary's file.
+    #[serde(skip)]
+    pub found: Found,
+}
+
+/// How much of each class a source showed.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Found {
+    /// What the numbers count.
+    pub unit: FoundUnit,
+    /// By class name. A classifier's best class counts once a frame.
+    pub classes: BTreeMap<Arc<str>, u64>,
+}
+
+/// What [`Found`] counts.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FoundUnit {
+    /// Detections, for images.
+    #[default]
+    Objects,
+    /// Tracks, with tracking on.
+    Tracks,
+    /// The frames that show the class, for a video without tracking.
+    Frames,
+}
+
+/// The middle and the tail of a distribution.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Percentiles {
+    /// The median.
+    pub p50: f64,
+    /// One value in a hundred is larger.
+    pub p99: f64,
+}
+
+/// `value` with at most `decimals` places, which keeps result lines short.
+pub(crate) fn rounded(value: f64, decimals: i32) -> f64 {
+    let unit = 10f64.powi(decimals);
+    (value * unit).round() / unit
+}

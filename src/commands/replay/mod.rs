@@ -1,0 +1,187 @@
+//! Tracking and counting again, over saved results or a MOTChallenge `det.txt`.
+
+mod det;
+mod results;
+mod text;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use crate::analytics::{FoundCounter, Scene, check_rules};
+use crate::base::error::{Context, Error, Result};
+use crate::base::geometry::Size;
+use crate::base::report::{Event, FrameReport, Summary, rounded};
+use crate::base::sync::Stop;
+use crate::config::{Config, MAX_SOURCES};
+use crate::sink::{self, Delivery, Message, Paths, Sink, SourceFiles, SourceId, SourceInfo};
+
+/// What a `det.txt` does not say. What is not set comes from its sequence's `seqinfo.ini`.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct ReplayOptions {
+    /// Frames a second.
+    pub fps: Option<f64>,
+    /// The frame's size.
+    pub size: Option<Size>,
+}
+
+/// Tracks the detections in `file` and counts them at the config's lines and zones, writing the
+/// config's `jsonl` and `mot`. With a run's own results and rules, it gives that run's events.
+pub fn replay(
+    file: &Path,
+    config: &Config,
+    options: &ReplayOptions,
+    stop: &Stop,
+) -> Result<Summary> {
+    config.check()?;
+    // A run's config may be given as it is; there are no pictures here.
+    let config = &Config { save: None, trace: None, ..config.clone() };
+    let (mut paths, _) = Paths::new(config, &[file, &det::info_path(file)], &[])?;
+    let recording = Recording::open(file, config, options)?;
+    // The whole file is read once first, so that a fault in it is found before anything is written.
+    let contents = Contents::survey(&recording, stop)?;
+    contents.check(config, file)?;
+    let files =
+        contents.sources.iter().map(|name| SourceFiles { name, reads: Vec::new(), images: None });
+    let targets = paths.add(&files.collect::<Vec<_>>())?.into_iter().zip(&contents.sources);
+    let info = |(id, (targets, name)): (_, (_, &Arc<str>))| {
+        Arc::new(SourceInfo { targets, ..SourceInfo::new(SourceId(id), name) })
+    };
+    let sources: Vec<_> = targets.enumerate().map(info).collect();
+    let mut sinks = sink::open(config, stop);
+
+    let start = Instant::now();
+    let frames = recording.frames()?.take(contents.frames).take_while(|_| !stop.is_raised());
+    let played = play(frames, config, &sources, |message| {
+        sinks.iter_mut().try_for_each(|sink| sink.send(&message))
+    });
+    sinks.into_iter().map(Sink::finish).fold(played, Result::and)?;
+    let each = sources.iter().map(|source| source.stats.summary()).collect();
+    let summary = Summary::new("replay", start.elapsed(), each);
+    Ok(Summary { fps: rounded(summary.fps, 1), complete: !stop.is_raised(), ..summary })
+}
+
+type Frames<'a> = Box<dyn Iterator<Item = Result<FrameReport>> + 'a>;
+
+enum Recording<'a> {
+    Results(&'a Path),
+    Det(det::Sequence),
+}
+
+impl<'a> Recording<'a> {
+    fn open(file: &'a Path, config: &Config, options: &ReplayOptions) -> Result<Self> {
+        let first = text::lines(file)?.next().transpose()?;
+        let first = first.ok_or_else(|| Error::failure("it is empty")).context(file.display())?;
+        if !first.text.starts_with('{') {
+            return det::Sequence::read(file, config.conf, options).map(Self::Det);
+        }
+        if options.fps.is_some() || options.size.is_some() {
+            let rule = "saved results have their own times and sizes; leave out --fps and --size";
+            return Err(Error::usage(rule)).context(file.display());
+        }
+        Ok(Self::Results(file))
+    }
+
+    fn frames(&self) -> Result<Frames<'_>> {
+        Ok(match self {
+            Self::Results(file) => Box::new(results::read(file)?),
+            Self::Det(sequence) => Box::new(sequence.frames().map(Ok)),
+        })
+    }
+}
+
+/// What a recording holds.
+#[derive(Default)]
+struct Contents {
+    frames: usize,
+    /// In the order of their first frames.
+    sources: Vec<Arc<str>>,
+    classes: BTreeSet<(u32, Arc<str>)>,
+}
+
+impl Contents {
+    fn survey(recording: &Recording, stop: &Stop) -> Result<Self> {
+        let mut contents = Self::default();
+        for report in recording.frames()?.take_while(|_| !stop.is_raised()) {
+            let report = report?;
+            contents.frames += 1;
+            if !contents.sources.contains(&report.source) {
+                contents.sources.push(report.source);
+            }
+            if contents.sources.len() > MAX_SOURCES {
+                return Err(Error::failure(format!("the limit is {MAX_SOURCES} sources")));
+            }
+            let classes = report.detections.into_iter().map(|found| (found.class, found.label));
+            contents.classes.extend(classes);
+        }
+        Ok(contents)
+    }
+
+    /// Refuses bad rules, and warns of those that have nothing to count.
+    fn check(&self, config: &Config, file: &Path) -> Result<()> {
+        let configured = config.sources.iter().filter_map(|source| source.name.as_deref());
+        let known: BTreeSet<&str> = self.sources.iter().map(|s| &**s).chain(configured).collect();
+        check_rules(config, &Vec::from_iter(known), &[])?;
+        let lines = config.lines.iter().map(|line| (&line.name, &line.source, &line.classes));
+        let zones = config.zones.iter().map(|zone| (&zone.name, &zone.source, &zone.classes));
+        for (name, source, classes) in lines.chain(zones) {
+            let warn = |what| log::warn!("`{name}`: {} has no {what}", file.display());
+            if let Some(source) = source.as_deref().filter(|&s| !self.sources.contains(&s.into())) {
+                warn(format!("frame of source `{source}`"));
+            }
+            for class in classes {
+                if !self.classes.iter().any(|(number, label)| class.matches(*number, label)) {
+                    warn(format!("detection of class `{class}`"));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn play(
+    frames: impl Iterator<Item = Result<FrameReport>>,
+    config: &Config,
+    sources: &[Arc<SourceInfo>],
+    mut send: impl FnMut(Message) -> Result<()>,
+) -> Result<()> {
+    let mut scenes = BTreeMap::new();
+    for source in sources {
+        let found = FoundCounter::new(true, false);
+        scenes.insert(source.name(), (source, Scene::new(config, source.name()), found));
+        send(Message::Opened(source.clone()))?;
+    }
+    for report in frames {
+        let mut report = report?;
+        let Some((source, scene, found)) = scenes.get_mut(&*report.source) else {
+            return Err(Error::failure("the file changed while it was being replayed"));
+        };
+        let (start, saved) = (Instant::now(), std::mem::take(&mut report.events));
+        scene.update(&mut report);
+        for event in &mut report.events {
+            let is_same = |old: &&Event| Event { id: None, ..(*old).clone() } == *event;
+            event.id = saved.iter().find(is_same).and_then(|old| old.id.clone());
+        }
+        if !report.lost {
+            found.add(&report);
+            source.stats.decoded.fetch_add(1, Relaxed);
+            source.stats.reconnects.fetch_max(report.epoch.into(), Relaxed);
+            source.stats.count_result(start.elapsed());
+        }
+        let counts = scene.counts().clone();
+        source.stats.status().counts = counts.clone();
+        send(Message::Result(Arc::new(Delivery {
+            source: source.id,
+            report,
+            counts,
+            frame: None,
+        })))?;
+    }
+    scenes
+        .into_values()
+        .for_each(|(source, _, counter)| source.stats.status().found = counter.found);
+    Ok(())
+}

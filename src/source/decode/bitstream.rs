@@ -1,0 +1,335 @@
+//! The little of H.264 and H.265 that GStreamer does not pass on faithfully: the colour range and
+//! matrix, which a container's guess overrides, and whether frames are missing.
+
+use gst_video::VideoColorMatrix;
+
+/// How stored values stand for colours, as far as somebody said.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Signal {
+    pub full_range: Option<bool>,
+    pub matrix: Option<VideoColorMatrix>,
+}
+
+impl Signal {
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            full_range: self.full_range.or(other.full_range),
+            matrix: self.matrix.or(other.matrix),
+        }
+    }
+}
+
+/// What one access unit told.
+#[derive(Debug, Default, PartialEq)]
+pub struct Findings {
+    /// From a sequence parameter set.
+    pub signal: Option<Signal>,
+    /// A frame that this one may refer to never came.
+    pub follows_gap: bool,
+}
+
+/// Follows a stream in Annex B form, one access unit at a time.
+pub enum Follower {
+    H264 { numbering: Option<Numbering>, last_reference: Option<u32> },
+    H265,
+}
+
+/// How an H.264 stream numbers its frames.
+#[derive(Clone, Copy)]
+pub struct Numbering {
+    bits: u32,
+    has_colour_plane: bool,
+    may_skip: bool,
+}
+
+impl Follower {
+    pub fn new(media_type: &str) -> Option<Self> {
+        match media_type {
+            "video/x-h264" => Some(Self::H264 { numbering: None, last_reference: None }),
+            "video/x-h265" => Some(Self::H265),
+            _ => None,
+        }
+    }
+
+    /// Reads the headers up to the first slice.
+    pub fn read(&mut self, unit: &[u8], is_keyframe: bool) -> Findings {
+        let mut findings = Findings::default();
+        let starts = unit.windows(4).enumerate().filter(|(_, bytes)| bytes[..3] == [0, 0, 1]);
+        for nal in starts.map(|(at, _)| &unit[at + 3..]) {
+            let mut bits = Bits::new(&nal[1..]);
+            match self {
+                Self::H264 { numbering, last_reference } => match nal[0] & 31 {
+                    7 => {
+                        *numbering = h264_numbering(&mut bits);
+                        findings.signal = numbering.and_then(|_| h264_signal(&mut bits));
+                    }
+                    1 | 5 => {
+                        let last = last_reference.filter(|_| !is_keyframe);
+                        let Some((number, step)) = numbering.and_then(|n| n.read(&mut bits, last))
+                        else {
+                            break;
+                        };
+                        findings.follows_gap = step > 1;
+                        let is_reference = nal[0] & 0x60 != 0;
+                        *last_reference = Some(number.wrapping_sub(u32::from(!is_reference)));
+                        break;
+                    }
+                    _ => {}
+                },
+                Self::H265 => match nal[0] >> 1 {
+                    33 => findings.signal = h265_signal(&mut bits),
+                    0..=31 => break,
+                    _ => {}
+                },
+            }
+        }
+        findings
+    }
+}
+
+impl Numbering {
+    /// A slice's `frame_num`, and how far it is past that of the last reference frame.
+    fn read(self, slice: &mut Bits, last: Option<u32>) -> Option<(u32, u32)> {
+        slice.skip_numbers(3)?;
+        slice.skip(if self.has_colour_plane { 2 } else { 0 })?;
+        let number = slice.take(self.bits)?;
+        let last = last.filter(|_| !self.may_skip).unwrap_or(number);
+        Some((number, number.wrapping_sub(last) & ((1 << self.bits) - 1)))
+    }
+}
+
+/// H.264 7.3.2.1.1, up to `gaps_in_frame_num_value_allowed_flag`.
+fn h264_numbering(sps: &mut Bits) -> Option<Numbering> {
+    let profile = sps.take(8)?;
+    sps.skip(16)?;
+    sps.skip_numbers(1)?;
+    let mut has_colour_plane = false;
+    if !matches!(profile, 66 | 77 | 88) {
+        let is_444 = sps.number()? == 3;
+        has_colour_plane = is_444 && sps.flag()?;
+        sps.skip_numbers(2)?;
+        sps.skip(1)?;
+        if sps.flag()? {
+            for list in 0..if is_444 { 12 } else { 8 } {
+                if sps.flag()? {
+                    skip_h264_scaling_list(sps, if list < 6 { 16 } else { 64 })?;
+                }
+            }
+        }
+    }
+    let bits = sps.number().filter(|&extra| extra <= 12)? + 4;
+    match sps.number()? {
+        0 => sps.skip_numbers(1)?,
+        1 => {
+            sps.skip(1)?;
+            sps.skip_numbers(2)?;
+            let cycle = sps.number()?;
+            sps.skip_numbers(cycle)?;
+        }
+        _ => {}
+    }
+    sps.skip_numbers(1)?;
+    Some(Numbering { bits, has_colour_plane, may_skip: sps.flag()? })
+}
+
+fn skip_h264_scaling_list(sps: &mut Bits, size: usize) -> Option<()> {
+    let mut scale = 8u8;
+    for _ in 0..size {
+        let code = sps.number()?;
+        let change = code.div_ceil(2) as u8;
+        scale = if code % 2 == 1 { scale.wrapping_add(change) } else { scale.wrapping_sub(change) };
+        if scale == 0 {
+            break;
+        }
+    }
+    Some(())
+}
+
+/// The rest of H.264 7.3.2.1.1.
+fn h264_signal(sps: &mut Bits) -> Option<Signal> {
+    sps.skip_numbers(2)?;
+    let frames_only = sps.flag()?;
+    sps.skip(if frames_only { 1 } else { 2 })?;
+    if sps.flag()? {
+        sps.skip_numbers(4)?;
+    }
+    signal(sps)
+}
+
+/// H.265 7.3.2.2.1, from the second byte of the NAL header.
+fn h265_signal(sps: &mut Bits) -> Option<Signal> {
+    sps.skip(12)?;
+    let sub_layers = sps.take(3)?;
+    sps.skip(1 + 96)?;
+    if sub_layers > 0 {
+        let present = sps.take(16)?;
+        for layer in 0..sub_layers {
+            let flags = present >> (14 - 2 * layer);
+            sps.skip(88 * (flags >> 1 & 1) + 8 * (flags & 1))?;
+        }
+    }
+    sps.skip_numbers(1)?;
+    if sps.number()? == 3 {
+        sps.skip(1)?;
+    }
+    sps.skip_numbers(2)?;
+    if sps.flag()? {
+        sps.skip_numbers(4)?;
+    }
+    sps.skip_numbers(2)?;
+    let order_bits = sps.number().filter(|&extra| extra <= 12)? + 4;
+    let layers = if sps.flag()? { sub_layers + 1 } else { 1 };
+    sps.skip_numbers(3 * layers + 6)?;
+    if sps.flag()? && sps.flag()? {
+        skip_h265_scaling_lists(sps)?;
+    }
+    sps.skip(2)?;
+    if sps.flag()? {
+        sps.skip(8)?;
+        sps.skip_numbers(2)?;
+        sps.skip(1)?;
+    }
+    skip_h265_reference_sets(sps)?;
+    if sps.flag()? {
+        for _ in 0..sps.number()? {
+            sps.skip(order_bits + 1)?;
+        }
+    }
+    sps.skip(2)?;
+    signal(sps)
+}
+
+/// H.265 7.3.4.
+fn skip_h265_scaling_lists(sps: &mut Bits) -> Option<()> {
+    for (lists, values) in [(6, 16), (6, 64), (6, 65), (2, 65)] {
+        for _ in 0..lists {
+            let is_explicit = sps.flag()?;
+            sps.skip_numbers(if is_explicit { values } else { 1 })?;
+        }
+    }
+    Some(())
+}
+
+/// H.265 7.3.7.
+fn skip_h265_reference_sets(sps: &mut Bits) -> Option<()> {
+    let mut pictures = 0;
+    for set in 0..sps.number()? {
+        if set > 0 && sps.flag()? {
+            sps.skip(1)?;
+            sps.skip_numbers(1)?;
+            for _ in 0..=std::mem::take(&mut pictures) {
+                pictures += u32::from(sps.flag()? || sps.flag()?);
+            }
+        } else {
+            pictures = sps.number()?.checked_add(sps.number()?)?;
+            for _ in 0..pictures {
+                sps.skip_numbers(1)?;
+                sps.skip(1)?;
+            }
+        }
+    }
+    Some(())
+}
+
+/// The start of the video usability information, which both standards share.
+fn signal(sps: &mut Bits) -> Option<Signal> {
+    if !sps.flag()? {
+        return Some(Signal::default());
+    }
+    if sps.flag()? && sps.take(8)? == 255 {
+        sps.skip(32)?;
+    }
+    if sps.flag()? {
+        sps.skip(1)?;
+    }
+    if !sps.flag()? {
+        return Some(Signal::default());
+    }
+    let full_range = Some(sps.take(4)? & 1 == 1);
+    let matrix = match if sps.flag()? { sps.take(24)? & 255 } else { 2 } {
+        1 => Some(VideoColorMatrix::Bt709),
+        4 => Some(VideoColorMatrix::Fcc),
+        5 | 6 => Some(VideoColorMatrix::Bt601),
+        7 => Some(VideoColorMatrix::Smpte240m),
+        9 | 10 => Some(VideoColorMatrix::Bt2020),
+        _ => None,
+    };
+    Some(Signal { full_range, matrix })
+}
+
+/// A NAL unit's bits, without its emulation prevention bytes. Reads give `None` past the end.
+struct Bits<'a> {
+    rest: std::slice::Iter<'a, u8>,
+    zeros: u32,
+    byte: u8,
+    left: u32,
+}
+
+impl<'a> Bits<'a> {
+    fn new(bytes: &'a [u8]) -> Self {
+        Self { rest: bytes.iter(), zeros: 0, byte: 0, left: 0 }
+    }
+
+    fn flag(&mut self) -> Option<bool> {
+        while self.left == 0 {
+            // A start code ends the unit.
+            self.byte = *self.rest.next().filter(|&&byte| self.zeros < 2 || byte != 1)?;
+            self.left = if self.zeros >= 2 && self.byte == 3 { 0 } else { 8 };
+            self.zeros = if self.byte == 0 { self.zeros + 1 } else { 0 };
+        }
+        self.left -= 1;
+        Some(self.byte >> self.left & 1 == 1)
+    }
+
+    fn take(&mut self, bits: u32) -> Option<u32> {
+        (0..bits).try_fold(0, |value, _| Some(value << 1 | u32::from(self.flag()?)))
+    }
+
+    fn skip(&mut self, bits: u32) -> Option<()> {
+        self.take(bits).map(drop)
+    }
+
+    /// An Exp-Golomb code.
+    fn number(&mut self) -> Option<u32> {
+        for zeros in 0..32 {
+            if self.flag()? {
+                return Some((1 << zeros) - 1 + self.take(zeros)?);
+            }
+        }
+        None
+    }
+
+    fn skip_numbers(&mut self, count: u32) -> Option<()> {
+        (0..count).try_for_each(|_| self.number().map(drop))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_header_is_not_read_on_into_the_next_unit() {
+        let mut bits = Bits::new(&[0xff, 0, 0, 3, 1, 0, 0, 1, 0xff, 0xff]);
+        assert_eq!((bits.take(32), bits.take(16), bits.flag()), (Some(0xff00_0001), Some(0), None));
+    }
+
+    #[test]
+    fn noise_is_read_without_a_panic_and_sometimes_as_a_header() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for (media_type, headers) in [("video/x-h264", [0x67, 0x41]), ("video/x-h265", [0x42, 2])] {
+            let mut follower = Follower::new(media_type).unwrap();
+            let mut signals = 0;
+            for _ in 0..3000 {
+                let mut unit = Vec::new();
+                for header in headers {
+                    unit.extend([0, 0, 1, header]);
+                    let mask = random.u8(..);
+                    unit.extend((0..random.usize(..120)).map(|_| random.u8(..) & mask));
+                }
+                signals += usize::from(follower.read(&unit, false).signal.is_some());
+            }
+            assert!(signals > 0, "{media_type}");
+        }
+    }
+}

@@ -1,0 +1,304 @@
+//! Choosing and building the decoder for one stream. GStreamer's ranks are left alone, as they are
+//! shared with whatever else runs in the process.
+
+use std::sync::Mutex;
+
+use gst::prelude::*;
+
+use super::cuda;
+use super::hints::{self, SharedHints};
+use super::times;
+use crate::base::error::{Context, Error, Result};
+use crate::base::geometry::Size;
+use crate::base::plugins::{self, filter, make, media_type, pad, set_if_present};
+use crate::base::sync::lock;
+use crate::config::DecoderChoice;
+use crate::frame::GpuContext;
+use crate::frame::layout::check_size;
+use crate::source::bus::{Cause, Fault};
+
+pub const JETSON_DECODER: &str = "nvv4l2decoder";
+
+/// Desktop GPUs decode more than these, but with wrong times (VP8, MPEG-4) or fewer colours (JPEG).
+const NVCODEC_TYPES: [&str; 4] = ["video/x-h264", "video/x-h265", "video/x-vp9", "video/x-av1"];
+
+/// What a decoder is built for.
+#[derive(Clone)]
+pub struct Needs {
+    pub choice: DecoderChoice,
+    pub gpu: Option<GpuContext>,
+    /// For a software decoder.
+    pub threads: usize,
+}
+
+/// A parser and a decoder in a bin with the pads `sink` and `src`.
+#[derive(Clone)]
+pub struct Decoder {
+    pub bin: gst::Bin,
+    /// The decoding element's name.
+    pub name: String,
+    pub is_hardware: bool,
+    /// Why `auto` passed over the GPU.
+    pub notice: Option<String>,
+}
+
+/// Builds a decoder for the coded video `caps`. What it learns about the stream goes to `hints`.
+pub fn build(caps: &gst::Caps, needs: &Needs, hints: &SharedHints) -> Result<Decoder> {
+    let codec = codec(caps);
+    let wants_hardware = match needs.choice {
+        DecoderChoice::Auto => needs.gpu.is_some(),
+        DecoderChoice::Hardware => true,
+        DecoderChoice::Software => false,
+    };
+    let (decoding, is_hardware, notice) = match wants_hardware.then(|| hardware(&codec, needs)) {
+        Some(Ok(elements)) => (elements, true, None),
+        Some(Err(error)) if needs.choice == DecoderChoice::Hardware => return Err(error),
+        passed_over => {
+            let notice = passed_over.and_then(Result::err).map(|error| error.to_string());
+            (vec![software(&codec, needs.threads)?], false, notice)
+        }
+    };
+    let decoder = &decoding[0];
+    set_if_present(decoder, "max-errors", -1);
+    let entrance = pad(decoder, "sink")?;
+    refuse_when(&entrance, Cause::Hopeless, oversize);
+    let name = decoder.factory().map(|factory| factory.name().to_string()).unwrap_or_default();
+    if is_hardware {
+        // Raw and transport streams tell their profile and size only now, through the parser.
+        let accepted = entrance.pad_template_caps();
+        refuse_when(&entrance, Cause::Data, move |fields| {
+            let caps = gst::Caps::from(fields.to_owned());
+            (!accepted.can_intersect(&caps)).then(|| beyond_hardware(&caps).to_string())
+        });
+    }
+    if is_hardware && name != JETSON_DECODER {
+        if needs.choice == DecoderChoice::Auto {
+            refuse_when(&entrance, Cause::Data, nvcodec_weakness);
+        }
+        keep_frames_across_caps(&entrance);
+        drop_gaps(&entrance);
+    }
+    hints::watch_stream(&entrance, caps, hints.clone());
+    let bin = chain(&[parser(&codec)?, decoding].concat())?;
+    let hides_pictures = matches!(media_type(caps), "video/x-vp9" | "video/x-av1");
+    if is_hardware && name != JETSON_DECODER && hides_pictures || name == "avdec_gif" {
+        times::restore(&pad(&bin, "sink")?, &pad(&bin, "src")?);
+    }
+    Ok(Decoder { bin, name, is_hardware, notice })
+}
+
+/// Takes raw frames out of a Jetson's own memory, at the cost of one copy.
+pub fn leave_nvmm() -> Result<Vec<gst::Element>> {
+    let system = gst::Caps::builder("video/x-raw").field("format", "NV12").build();
+    Ok(vec![make("nvvidconv")?, filter(&system)?])
+}
+
+/// Links `elements` in a bin with the pads `sink` and `src`.
+pub fn chain(elements: &[gst::Element]) -> Result<gst::Bin> {
+    let bin = gst::Bin::new();
+    bin.add_many(elements).and_then(|()| gst::Element::link_many(elements)).context("GStreamer")?;
+    for (element, name) in [(&elements[0], "sink"), (&elements[elements.len() - 1], "src")] {
+        let ghost = gst::GhostPad::with_target(&pad(element, name)?);
+        ghost.and_then(|ghost| bin.add_pad(&ghost)).context("GStreamer")?;
+    }
+    Ok(bin)
+}
+
+/// `caps` without the packaging, which the parser changes to suit the decoder.
+fn codec(caps: &gst::Caps) -> gst::Caps {
+    let mut codec = caps.clone();
+    for fields in codec.make_mut().iter_mut() {
+        fields.remove_fields(["stream-format", "alignment", "parsed", "codec_data"]);
+    }
+    codec
+}
+
+fn parser(codec: &gst::Caps) -> Result<Vec<gst::Element>> {
+    let name = match media_type(codec) {
+        "video/x-h264" => "h264parse",
+        "video/x-h265" => "h265parse",
+        _ => {
+            let parsers = plugins::factories(gst::ElementFactoryType::PARSER);
+            let parser = parsers.iter().find(|parser| parser.can_sink_any_caps(codec));
+            return parser.map(|parser| make(&parser.name())).into_iter().collect();
+        }
+    };
+    let parser = make(name)?;
+    // Hardware decoders need the parameter sets in the stream; some cameras send them only in SDP.
+    set_if_present(&parser, "config-interval", -1);
+    let annex_b = gst::Caps::builder(media_type(codec))
+        .field("stream-format", "byte-stream")
+        .field("alignment", "au")
+        .build();
+    Ok(vec![parser, filter(&annex_b)?])
+}
+
+/// Every video decoder, best first. Those for alpha channels would decode a second stream.
+pub fn installed() -> Vec<gst::ElementFactory> {
+    use gst::ElementFactoryType as Type;
+    let mut decoders = plugins::factories(Type::DECODER | Type::MEDIA_VIDEO | Type::MEDIA_IMAGE);
+    decoders.retain(|decoder| !decoder.name().contains("alpha"));
+    decoders
+}
+
+pub fn is_software(factory: &gst::ElementFactory) -> bool {
+    let vendors = ["nv", "omx", "v4l2", "va", "msdk"];
+    !factory.klass().contains("Hardware")
+        && !vendors.iter().any(|vendor| factory.name().starts_with(vendor))
+}
+
+pub fn is_nvcodec(factory: &gst::ElementFactory) -> bool {
+    factory.klass().contains("Hardware")
+        && factory.name().starts_with("nv")
+        && factory.name() != JETSON_DECODER
+}
+
+fn software(codec: &gst::Caps, threads: usize) -> Result<gst::Element> {
+    let mut usable = installed().into_iter().filter(is_software);
+    let factory = usable.find(|factory| factory.can_sink_any_caps(codec));
+    let decoder = make(&factory.ok_or_else(|| plugins::unreadable(codec))?.name())?;
+    for property in ["max-threads", "threads", "n-threads"] {
+        set_if_present(&decoder, property, threads);
+    }
+    Ok(decoder)
+}
+
+/// A hardware decoder and what must follow it.
+fn hardware(codec: &gst::Caps, needs: &Needs) -> Result<Vec<gst::Element>> {
+    let is_jetson = match &needs.gpu {
+        Some(gpu) => gpu.integrated,
+        None => gst::ElementFactory::find("nvvidconv").is_some(),
+    };
+    if is_jetson { jetson(codec, needs) } else { nvcodec(codec, needs) }
+}
+
+fn jetson(codec: &gst::Caps, needs: &Needs) -> Result<Vec<gst::Element>> {
+    let decoder = make(JETSON_DECODER)?;
+    // It decodes only some kinds of JPEG, and may stall on the others.
+    let is_jpeg = media_type(codec) == "image/jpeg";
+    if !decoder.factory().is_some_and(|factory| factory.can_sink_any_caps(codec))
+        || is_jpeg && needs.choice == DecoderChoice::Auto
+    {
+        return Err(beyond_hardware(codec));
+    }
+    set_if_present(&decoder, "enable-max-performance", true);
+    if is_jpeg {
+        set_if_present(&decoder, "mjpeg", true);
+    }
+    Ok([vec![decoder], leave_nvmm()?].concat())
+}
+
+fn nvcodec(codec: &gst::Caps, needs: &Needs) -> Result<Vec<gst::Element>> {
+    let factories: Vec<_> = installed().into_iter().filter(is_nvcodec).collect();
+    if factories.is_empty() {
+        return Err(Error::failure(
+            "GStreamer has no NVIDIA hardware decoder; it needs gstreamer1.0-plugins-bad and the \
+             driver's libnvcuvid",
+        ));
+    }
+    let trusted = needs.choice != DecoderChoice::Auto || NVCODEC_TYPES.contains(&media_type(codec));
+    // Each GPU has elements of its own, which say so from GStreamer 1.22 on.
+    let device = |decoder: &gst::Element| {
+        decoder.find_property("cuda-device-id")?;
+        decoder.property_value("cuda-device-id").get::<u32>().ok()
+    };
+    let wanted = needs.gpu.as_ref().map_or(0, |gpu| gpu.device as u32);
+    let decoder = factories
+        .iter()
+        .filter(|factory| trusted && factory.can_sink_any_caps(codec))
+        .filter_map(|factory| factory.create().build().ok())
+        .find(|decoder| device(decoder).is_none_or(|device| device == wanted))
+        .ok_or_else(|| beyond_hardware(codec))?;
+    cuda::keep_off_the_display(&decoder);
+    let context = needs.gpu.as_ref().filter(|_| device(&decoder).is_some()).and_then(cuda::context);
+    let mut output = gst::Caps::builder("video/x-raw").build();
+    if let Some(context) = context {
+        decoder.set_context(&context);
+        output = gst::Caps::builder("video/x-raw").features([cuda::MEMORY]).build();
+    }
+    Ok(vec![decoder, filter(&output)?])
+}
+
+fn beyond_hardware(codec: &gst::Caps) -> Error {
+    let fields = codec.structure(0);
+    let profile = fields.and_then(|fields| fields.get::<&str>("profile").ok());
+    let profile = profile.map(|profile| format!(" ({profile} profile)")).unwrap_or_default();
+    let size = fields.and_then(size).map(|size| format!(" at {size}")).unwrap_or_default();
+    Error::failure(format!("no hardware decoder for {}{profile}{size}", media_type(codec)))
+}
+
+fn size(fields: &gst::StructureRef) -> Option<Size> {
+    let side = |name| u32::try_from(fields.get::<i32>(name).ok()?).ok().filter(|&side| side > 0);
+    Some(Size::new(side("width")?, side("height")?))
+}
+
+fn oversize(fields: &gst::StructureRef) -> Option<String> {
+    check_size(size(fields)?).err().map(|error| error.to_string())
+}
+
+/// nvcodec mixes up the times of field-coded frames, and the planes of odd-sized ones.
+fn nvcodec_weakness(fields: &gst::StructureRef) -> Option<String> {
+    let text = |name| fields.get::<&str>(name).ok();
+    if text("coded-picture-structure") == Some("field")
+        || text("interlace-mode").is_some_and(|mode| mode != "progressive")
+    {
+        return Some("the video is interlaced".to_owned());
+    }
+    let odd = size(fields).filter(|size| size.width % 2 == 1 || size.height % 2 == 1);
+    odd.map(|size| format!("{size} is an odd size"))
+}
+
+/// Stops the stream before the decoder sees caps that `objection` finds fault with.
+fn refuse_when(
+    pad: &gst::Pad,
+    cause: Cause,
+    objection: impl Fn(&gst::StructureRef) -> Option<String> + Send + Sync + 'static,
+) {
+    pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |pad, info| {
+        let Some(text) = new_caps(info).and_then(&objection) else {
+            return gst::PadProbeReturn::Ok;
+        };
+        if let Some(decoder) = pad.parent_element() {
+            Fault::new(cause, text).post(&decoder);
+        }
+        // With `Drop`, or at this pad, GStreamer prints warnings of its own.
+        let swallow = gst::PadProbeReturn::Handled;
+        if let Some(upstream) = pad.peer() {
+            upstream.add_probe(gst::PadProbeType::DATA_DOWNSTREAM, move |_, _| swallow);
+        }
+        swallow
+    });
+}
+
+/// Before GStreamer 1.24, nvcodec starts afresh on any new caps and loses the frames that it holds.
+/// So it hears only of changes that come with a keyframe, and is drained first.
+fn keep_frames_across_caps(pad: &gst::Pad) {
+    let current = Mutex::new(None);
+    pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |pad, info| {
+        let Some(fields) = new_caps(info) else { return gst::PadProbeReturn::Ok };
+        let format = ["width", "height", "profile", "pixel-aspect-ratio"]
+            .map(|name| fields.value(name).ok().and_then(|value| value.serialize().ok()));
+        let previous = lock(&current).replace(format.clone());
+        match previous {
+            Some(previous) if previous == format => return gst::PadProbeReturn::Handled,
+            Some(_) => drop(pad.send_event(gst::event::SegmentDone::new(gst::ClockTime::NONE))),
+            None => {}
+        }
+        gst::PadProbeReturn::Ok
+    });
+}
+
+/// nvcodec crashes on a gap before its first frame, as an edit list or a lost packet announces.
+fn drop_gaps(pad: &gst::Pad) {
+    pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, |_, info| match info.event() {
+        Some(event) if event.type_() == gst::EventType::Gap => gst::PadProbeReturn::Handled,
+        _ => gst::PadProbeReturn::Ok,
+    });
+}
+
+fn new_caps<'a>(info: &'a gst::PadProbeInfo) -> Option<&'a gst::StructureRef> {
+    match info.event()?.view() {
+        gst::EventView::Caps(event) => event.caps().structure(0),
+        _ => None,
+    }
+}

@@ -1,0 +1,139 @@
+//! What the coded stream says about its pictures, gathered on its way into the decoder.
+
+use std::sync::{Arc, LazyLock, Mutex};
+
+use gst::prelude::*;
+use gst_video::{VideoColorMatrix, VideoColorRange, VideoColorimetry};
+
+use super::bitstream::{Follower, Signal};
+use crate::base::geometry::Orientation;
+use crate::base::plugins::media_type;
+use crate::base::sync::lock;
+
+/// A stream without keyframes heals by itself, so damage is not assumed to last longer than this.
+pub const MAX_DAMAGED_FRAMES: u32 = 250;
+
+/// The mark of a damaged frame. Decoders pass metadata on to the picture, but not a buffer's flags.
+static DAMAGED: LazyLock<gst::Caps> =
+    LazyLock::new(|| gst::Caps::new_empty_simple("timestamp/x-framepipe-damaged"));
+
+/// GStreamer's orientation tags, in the order of their EXIF numbers.
+const ORIENTATIONS: [&str; 8] = [
+    "rotate-0",
+    "flip-rotate-0",
+    "rotate-180",
+    "flip-rotate-180",
+    "flip-rotate-270",
+    "rotate-90",
+    "flip-rotate-90",
+    "rotate-270",
+];
+
+/// Decoders fill in guesses for what a stream leaves unsaid; this holds only what was said.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Hints {
+    pub orientation: Option<Orientation>,
+    /// Whether the frames came out of a decoder.
+    pub coded: bool,
+    pub bitstream: Signal,
+    pub container: Signal,
+}
+
+pub type SharedHints = Arc<Mutex<Hints>>;
+
+/// The orientation with EXIF's number `exif`.
+pub fn orientation(exif: u8) -> Orientation {
+    Orientation {
+        flip_x: matches!(exif, 2 | 3 | 6 | 7),
+        flip_y: matches!(exif, 3 | 4 | 7 | 8),
+        transpose: matches!(exif, 5..=8),
+    }
+}
+
+/// What `colorimetry` knows.
+pub fn signal(colorimetry: &VideoColorimetry) -> Signal {
+    let (range, matrix) = (colorimetry.range(), colorimetry.matrix());
+    Signal {
+        full_range: (range != VideoColorRange::Unknown)
+            .then_some(range == VideoColorRange::Range0_255),
+        matrix: Some(matrix)
+            .filter(|matrix| !matches!(matrix, VideoColorMatrix::Unknown | VideoColorMatrix::Rgb)),
+    }
+}
+
+/// Records the orientation tag that passes `pad`, unless the orientation is known.
+pub fn watch_tags(pad: &gst::Pad, hints: SharedHints) {
+    pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |_, info| {
+        if let Some(gst::EventView::Tag(tags)) = info.event().map(|event| event.view())
+            && let Some(tag) = tags.tag().get::<gst::tags::ImageOrientation>()
+            && let Some(index) = ORIENTATIONS.iter().position(|&known| known == tag.get())
+        {
+            lock(&hints).orientation.get_or_insert(orientation(index as u8 + 1));
+        }
+        gst::PadProbeReturn::Ok
+    });
+}
+
+/// Records the colours of the coded stream that passes `pad`, and marks the frames from a loss to
+/// the next keyframe as damaged. Decoders conceal such damage without a word.
+pub fn watch_stream(pad: &gst::Pad, caps: &gst::CapsRef, hints: SharedHints) {
+    lock(&hints).coded = true;
+    let from_caps = hints.clone();
+    pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |_, info| {
+        if let Some(gst::EventView::Caps(event)) = info.event().map(|event| event.view()) {
+            lock(&from_caps).container = container_signal(event.caps());
+        }
+        gst::PadProbeReturn::Ok
+    });
+    let Some(follower) = Follower::new(media_type(caps)) else { return };
+    let state = Mutex::new((follower, MAX_DAMAGED_FRAMES, false));
+    pad.add_probe(
+        gst::PadProbeType::BUFFER | gst::PadProbeType::EVENT_DOWNSTREAM,
+        move |_, info| {
+            let (follower, damaged, is_new_segment) = &mut *lock(&state);
+            *is_new_segment |=
+                info.event().is_some_and(|event| event.type_() == gst::EventType::Segment);
+            let Some(buffer) = info.buffer_mut() else { return gst::PadProbeReturn::Ok };
+            // A parser flags the start of each segment as a break, though nothing is missing.
+            let is_break = !std::mem::take(is_new_segment)
+                && buffer.flags().contains(gst::BufferFlags::DISCONT);
+            let is_keyframe = !buffer.flags().contains(gst::BufferFlags::DELTA_UNIT);
+            let findings = buffer.map_readable().map(|unit| follower.read(&unit, is_keyframe));
+            let findings = findings.unwrap_or_default();
+            if let Some(signal) = findings.signal {
+                lock(&hints).bitstream = signal;
+            }
+            *damaged = if is_keyframe {
+                0
+            } else if findings.follows_gap || is_break {
+                MAX_DAMAGED_FRAMES
+            } else {
+                damaged.saturating_sub(1)
+            };
+            if *damaged > 0 {
+                gst::ReferenceTimestampMeta::add(
+                    buffer.make_mut(),
+                    &DAMAGED,
+                    gst::ClockTime::ZERO,
+                    None,
+                );
+            }
+            gst::PadProbeReturn::Ok
+        },
+    );
+}
+
+/// Whether [`watch_stream`] or the decoder marked this decoded frame.
+pub fn is_damaged(frame: &gst::BufferRef) -> bool {
+    let mut marks = frame.iter_meta::<gst::ReferenceTimestampMeta>();
+    frame.flags().contains(gst::BufferFlags::CORRUPTED)
+        || marks.any(|mark| mark.reference() == DAMAGED.as_ref())
+}
+
+fn container_signal(caps: &gst::CapsRef) -> Signal {
+    if media_type(caps) == "image/jpeg" {
+        return Signal { full_range: Some(true), matrix: Some(VideoColorMatrix::Bt601) };
+    }
+    let text = caps.structure(0).and_then(|fields| fields.get::<&str>("colorimetry").ok());
+    text.and_then(|text| text.parse().ok()).as_ref().map(signal).unwrap_or_default()
+}

@@ -1,0 +1,10 @@
+//! From coded video to frames that the back end can read.
+
+pub mod bitstream;
+pub mod cuda;
+pub mod decoder;
+pub mod hints;
+pub mod pinned;
+pub mod pixels;
+pub mod timeline;
+pub mod times;

@@ -1,0 +1,79 @@
+//! Gives each frame a time that never steps back, whatever the stream's own clock does.
+
+/// The step of a stream that tells neither times nor a rate, and between the images of a folder.
+pub const DEFAULT_STEP_MS: f64 = 1000.0 / 30.0;
+
+/// All times are in milliseconds.
+#[derive(Debug, Default)]
+pub struct Timeline {
+    /// What is added to the stream's times.
+    offset: f64,
+    last: Option<f64>,
+    step: Option<f64>,
+    /// The next frame starts a new stream, this long after the last.
+    gap: Option<f64>,
+}
+
+impl Timeline {
+    /// The time of the next frame, from its own time and duration.
+    pub fn place(&mut self, time: Option<f64>, duration: Option<f64>) -> f64 {
+        let gap = self.gap.take();
+        let placed = match (self.last, time.map(|time| time + self.offset)) {
+            (None, time) => time.unwrap_or(0.0),
+            (Some(last), Some(time)) if time > last && gap.is_none() => {
+                self.step = Some(time - last);
+                time
+            }
+            (Some(last), _) => last + self.step.unwrap_or(DEFAULT_STEP_MS).max(gap.unwrap_or(0.0)),
+        };
+        if let Some(time) = time.filter(|time| time + self.offset != placed) {
+            self.offset = placed - time;
+        }
+        self.step = duration.or(self.step);
+        self.last = Some(placed);
+        placed
+    }
+
+    /// The stream's clock starts again; its next frame comes `gap` after the last, or one step.
+    pub fn restart(&mut self, gap: f64) {
+        self.gap = Some(gap);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn place(timeline: &mut Timeline, times: &[f64]) -> Vec<f64> {
+        times.iter().map(|&time| timeline.place(Some(time), None)).collect()
+    }
+
+    #[test]
+    fn uneven_times_are_kept_and_a_reset_goes_on_one_step_later() {
+        let placed = place(&mut Timeline::default(), &[5.0, 15.0, 215.0, 225.0, 0.0, 10.0, 110.0]);
+        assert_eq!(placed, [5.0, 15.0, 215.0, 225.0, 235.0, 245.0, 345.0]);
+    }
+
+    #[test]
+    fn a_new_connection_starts_after_the_outage_whatever_its_clock_says() {
+        let mut timeline = Timeline::default();
+        place(&mut timeline, &[0.0, 40.0]);
+        timeline.restart(3000.0);
+        assert_eq!(place(&mut timeline, &[9e6, 9e6 + 40.0]), [3040.0, 3080.0]);
+    }
+
+    #[test]
+    fn time_always_advances() {
+        let (mut random, mut timeline) = (fastrand::Rng::with_seed(1), Timeline::default());
+        let mut last = -1.0;
+        for _ in 0..10_000 {
+            if random.u8(..20) == 0 {
+                timeline.restart(random.u32(..100).into());
+            }
+            let time = random.bool().then(|| random.u32(..500).into());
+            let placed = timeline.place(time, random.bool().then(|| random.u32(1..50).into()));
+            assert!(placed > last);
+            last = placed;
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Gives pictures the times of their packets, for codecs in which each packet shows one picture
+//! and they come out in order.
+//!
+//! Before GStreamer 1.24, nvcodec expects a packet to decode one picture and show that one. In VP9
+//! and AV1 it may also hold hidden pictures, or show an earlier one, and later pictures then get
+//! earlier packets' times. The GIF decoder gives every picture the first one's.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+
+use gst::prelude::*;
+
+use crate::base::sync::lock;
+
+/// The time and duration of each packet whose picture has not come out yet.
+#[derive(Default)]
+struct Pending(VecDeque<(gst::ClockTime, Option<gst::ClockTime>)>);
+
+impl Pending {
+    fn enter(&mut self, packet: &gst::BufferRef) {
+        // The pieces of one packet have its time, or none.
+        let is_new = |time: &gst::ClockTime| self.0.back().is_none_or(|last| last.0 != *time);
+        self.0.extend(packet.pts().filter(is_new).map(|time| (time, packet.duration())));
+    }
+
+    fn stamp(&mut self, picture: &mut gst::Buffer) {
+        // A wrong time is always too early, so a later packet's means that pictures were dropped.
+        let dropped = self.0.iter().position(|packet| Some(packet.0) == picture.pts());
+        self.0.drain(..dropped.unwrap_or(0));
+        if let Some((time, duration)) = self.0.pop_front()
+            && picture.pts() != Some(time)
+        {
+            picture.make_mut().set_pts(time);
+            picture.make_mut().set_duration(duration);
+        }
+    }
+}
+
+/// Stamps the pictures that pass `exit` from the packets that passed `entrance`.
+pub fn restore(entrance: &gst::Pad, exit: &gst::Pad) {
+    let pending = Arc::new(Mutex::new(Pending::default()));
+    let entered = pending.clone();
+    entrance.add_probe(
+        gst::PadProbeType::BUFFER | gst::PadProbeType::EVENT_FLUSH,
+        move |_, info| {
+            match info.buffer() {
+                Some(packet) => lock(&entered).enter(packet),
+                None => lock(&entered).0.clear(),
+            }
+            gst::PadProbeReturn::Ok
+        },
+    );
+    exit.add_probe(gst::PadProbeType::BUFFER, move |_, info| {
+        if let Some(picture) = info.buffer_mut() {
+            lock(&pending).stamp(picture);
+        }
+        gst::PadProbeReturn::Ok
+    });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pictures_with_stale_times_get_their_own_and_dropped_ones_shift_nothing() {
+        gst::init().unwrap();
+        let at = |ms: u64| {
+            let mut buffer = gst::Buffer::new();
+            buffer.make_mut().set_pts(gst::ClockTime::from_mseconds(ms));
+            buffer
+        };
+        let [source, entrance, exit, sink] = [0, 1, 0, 1].map(|side| {
+            let pad = gst::Pad::builder([gst::PadDirection::Src, gst::PadDirection::Sink][side]);
+            let pad = pad.event_function(|_, _, _| true);
+            let pad = if side == 1 {
+                pad.chain_function(|_, _, _| Ok(gst::FlowSuccess::Ok))
+            } else {
+                pad
+            };
+            let pad = pad.build();
+            pad.set_active(true).unwrap();
+            pad
+        });
+        for (from, to) in [(&source, &entrance), (&exit, &sink)] {
+            from.link(to).unwrap();
+            from.push_event(gst::event::StreamStart::new("test"));
+            from.push_event(gst::event::Segment::new(
+                &gst::FormattedSegment::<gst::ClockTime>::new(),
+            ));
+        }
+        restore(&entrance, &exit);
+        let (sender, stamped) = crossbeam_channel::unbounded();
+        sink.add_probe(gst::PadProbeType::BUFFER, move |_, info| {
+            sender.send(info.buffer().unwrap().pts().unwrap().mseconds()).unwrap();
+            gst::PadProbeReturn::Ok
+        });
+        let push = |pad: &gst::Pad, times: &[u64]| {
+            times.iter().for_each(|&ms| _ = pad.push(at(ms)).unwrap());
+        };
+        push(&source, &[0, 40, 40, 80, 300, 340, 380, 420, 460]);
+        push(&exit, &[0, 0, 40, 80, 380, 300]);
+        assert_eq!(Vec::from_iter(stamped.try_iter()), [0, 40, 80, 300, 380, 420]);
+
+        source.push_event(gst::event::FlushStop::new(false));
+        source
+            .push_event(gst::event::Segment::new(&gst::FormattedSegment::<gst::ClockTime>::new()));
+        push(&source, &[0, 40]);
+        push(&exit, &[7, 0]);
+        assert_eq!(Vec::from_iter(stamped.try_iter()), [0, 40]);
+    }
+}

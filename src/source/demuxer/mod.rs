@@ -1,0 +1,203 @@
+//! Takes containers and RTP apart, and works round what `parsebin` and its demuxers get wrong.
+
+pub mod container;
+mod dahua;
+mod dhav;
+mod mp4;
+
+use std::sync::Mutex;
+
+use gst::glib;
+use gst::prelude::*;
+
+use crate::base::error::Result;
+use crate::base::plugins;
+use crate::base::sync::lock;
+
+/// A demuxer that asks for the same bytes this many times in a row will never stop.
+const MAX_REREADS: u32 = 100;
+
+/// A `parsebin` that stops short of the parsers: ours is chosen with the decoder, and sound needs
+/// none.
+pub fn demuxer() -> Result<gst::Element> {
+    use gst::ElementFactoryType as Type;
+    dahua::register();
+    let unpackers = [Type::DEMUXER, Type::DEPAYLOADER].map(plugins::factories).concat();
+    let demuxer = plugins::make("parsebin")?;
+    demuxer.connect("autoplug-continue", false, move |values| {
+        let caps = values[2].get::<gst::Caps>().ok();
+        let packed = |caps| unpackers.iter().any(|factory| factory.can_sink_any_caps(caps));
+        Some(caps.as_deref().is_some_and(packed).into())
+    });
+    demuxer.connect("autoplug-select", false, |values| {
+        let verdict = if suits(values) == Some(false) { "skip" } else { "try" };
+        let verdicts = glib::Type::from_name("GstAutoplugSelectResult")?;
+        glib::EnumClass::with_type(verdicts)?.to_value_by_nick(verdict)
+    });
+    if let Some(bin) = demuxer.downcast_ref::<gst::Bin>() {
+        bin.connect_element_added(relay_errors);
+        bin.connect_element_added(|_, element| {
+            match (element.factory().map(|factory| factory.name()), element.static_pad("sink")) {
+                (Some(name), Some(input)) if name == "qtdemux" => mp4::patch_index(&input),
+                (Some(name), Some(input)) if name.starts_with("avdemux") => end_at_the_end(&input),
+                _ => {}
+            }
+        });
+        bin.connect_pad_added(|bin, stream| {
+            if uses(bin.upcast_ref(), "matroskademux") {
+                keep_stored_times(stream);
+            } else if uses(bin.upcast_ref(), "avidemux") {
+                ignore_skipped_frames(stream);
+            }
+        });
+    }
+    Ok(demuxer)
+}
+
+/// Whether `demuxer` has chosen the element `name` for its container.
+fn uses(demuxer: &gst::Element, name: &str) -> bool {
+    let children = demuxer.downcast_ref::<gst::Bin>().map(|bin| bin.children()).unwrap_or_default();
+    children.iter().filter_map(|child| child.factory()).any(|factory| factory.name() == name)
+}
+
+/// Leaves out a stream that is not video. FLV and MPEG-PS have no list of their streams, and their
+/// demuxers give up if nobody takes the sound that comes before the first picture. So there it is
+/// thrown away, and `on_end` is called when it is over.
+pub fn discard(
+    demuxer: &gst::Element,
+    stream: &gst::Pad,
+    on_end: impl Fn() + Send + Sync + 'static,
+) {
+    if uses(demuxer, "flvdemux") || uses(demuxer, "mpegpsdemux") {
+        stream.add_probe(gst::PadProbeType::DATA_DOWNSTREAM, move |_, info| {
+            if info.event().is_some_and(|event| event.type_() == gst::EventType::Eos) {
+                on_end();
+            }
+            gst::PadProbeReturn::Handled
+        });
+    }
+}
+
+/// Calls `on_known` once the caps of `stream` can be believed.
+pub fn identify(
+    demuxer: &gst::Element,
+    stream: &gst::Pad,
+    on_known: impl Fn(&gst::Pad) + Send + Sync + 'static,
+) {
+    let is_guess = stream.current_caps().is_some_and(|caps| is_guess(demuxer, &caps) == Some(true));
+    if !is_guess {
+        return on_known(stream);
+    }
+    let watched = gst::PadProbeType::BUFFER | gst::PadProbeType::EVENT_DOWNSTREAM;
+    stream.add_probe(watched, move |stream, info| {
+        if let Some(event) = info.event() {
+            if event.type_() != gst::EventType::Eos {
+                return gst::PadProbeReturn::Ok;
+            }
+        } else {
+            let bytes = info.buffer().and_then(|buffer| buffer.map_readable().ok());
+            let Some(caps) = bytes.and_then(|bytes| bytes.windows(6).find_map(sequence_start))
+            else {
+                return gst::PadProbeReturn::Handled;
+            };
+            if let Ok(caps) = caps.parse() {
+                let _ = stream.store_sticky_event(&gst::event::Caps::new(&caps));
+            }
+        }
+        on_known(stream);
+        gst::PadProbeReturn::Remove
+    });
+}
+
+fn is_guess(demuxer: &gst::Element, caps: &gst::CapsRef) -> Option<bool> {
+    let fields = caps.structure(0)?;
+    Some(match fields.name().as_str() {
+        // Without a stream map, any video is taken for MPEG-2. Recorders put H.264 and H.265 there.
+        "video/mpeg" => uses(demuxer, "mpegpsdemux"),
+        "video/x-avi-unknown" => fields.get::<i32>("fourcc").ok()?.to_le_bytes() == *b"HEVC",
+        // An AVI's header may hold start codes, which the parser would read as an MP4's record.
+        "video/x-h265" if uses(demuxer, "avidemux") => {
+            fields.get::<gst::Buffer>("codec_data").ok()?.map_readable().ok()?.starts_with(&[0, 0])
+        }
+        _ => false,
+    })
+}
+
+/// The caps of the video that can start with these bytes.
+fn sequence_start(bytes: &[u8]) -> Option<&'static str> {
+    match bytes.strip_prefix(&[0, 0, 1])? {
+        [0xb3, _, _] => Some("video/mpeg, mpegversion=2, systemstream=false, parsed=false"),
+        [0xb0, _, _] => Some("video/mpeg, mpegversion=4, systemstream=false, parsed=false"),
+        [0x40, 1, _] => Some("video/x-h265, stream-format=byte-stream"),
+        [0x27 | 0x47 | 0x67, 66 | 77 | 88 | 100 | 110 | 122 | 244, flags] if flags & 3 == 0 => {
+            Some("video/x-h264, stream-format=byte-stream")
+        }
+        _ => None,
+    }
+}
+
+/// With ffmpeg 5, the demuxers that come from it, such as GIF's, miss the end of a file and ask
+/// for more for ever. A read that fails makes them finish in the usual way.
+fn end_at_the_end(input: &gst::Pad) {
+    let last = Mutex::new((0, 0));
+    input.add_probe(gst::PadProbeType::PULL | gst::PadProbeType::BLOCK, move |input, info| {
+        let (offset, rereads) = &mut *lock(&last);
+        *rereads =
+            if std::mem::replace(offset, info.offset) == info.offset { *rereads + 1 } else { 0 };
+        if *rereads >= MAX_REREADS {
+            input.set_pad_flags(gst::PadFlags::FLUSHING);
+        }
+        gst::PadProbeReturn::Pass
+    });
+}
+
+/// Whether a demuxer can read a pad's stream. The newer ones for HLS and DASH fetch only over HTTP,
+/// and wait for ever on a playlist that is a file.
+fn suits(signal: &[glib::Value]) -> Option<bool> {
+    let (stream, factory): (gst::Pad, gst::ElementFactory) =
+        (signal[1].get().ok()?, signal[3].get().ok()?);
+    let mut origin = gst::query::Uri::new();
+    let is_local = stream.query(&mut origin) && origin.uri()?.starts_with("file:");
+    Some(!is_local || factory.plugin_name()? != "adaptivedemux2")
+}
+
+/// `parsebin` discards the errors of an element that it is still starting. A demuxer's own thread
+/// can fail that early, and the pipeline would then be silent for ever.
+fn relay_errors(bin: &gst::Bin, element: &gst::Element) {
+    let Some(usual) = element.bus() else { return };
+    let (relay, bin, starter) = (gst::Bus::new(), bin.downgrade(), std::thread::current().id());
+    relay.set_sync_handler(move |_, message| {
+        let is_ours =
+            message.type_() == gst::MessageType::Error && std::thread::current().id() != starter;
+        let _ = match bin.upgrade().filter(|_| is_ours) {
+            Some(bin) => bin.post_message(message.clone()),
+            None => usual.post(message.clone()),
+        };
+        gst::BusSyncReply::Drop
+    });
+    element.set_bus(Some(&relay));
+}
+
+/// The Matroska demuxer counts from the first block, and moves that origin when an earlier block
+/// of another stream follows. That would stretch one step.
+fn keep_stored_times(stream: &gst::Pad) {
+    stream.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, |_, info| {
+        if let Some(event) = info.event_mut()
+            && event.type_() == gst::EventType::Segment
+        {
+            let from_zero = gst::FormattedSegment::<gst::ClockTime>::new();
+            *event = gst::event::Segment::builder(&from_zero).seqnum(event.seqnum()).build();
+        }
+        gst::PadProbeReturn::Ok
+    });
+}
+
+/// An AVI keeps uneven times by empty chunks. Its demuxer flags a break after each, as for a loss.
+fn ignore_skipped_frames(stream: &gst::Pad) {
+    stream.add_probe(gst::PadProbeType::BUFFER, |_, info| {
+        if let Some(frame) = info.buffer_mut() {
+            frame.make_mut().unset_flags(gst::BufferFlags::DISCONT);
+        }
+        gst::PadProbeReturn::Ok
+    });
+}

@@ -1,0 +1,57 @@
+//! The first elements of the pipeline of a file, a pipe or a device.
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use gst::prelude::*;
+
+use super::Input;
+use crate::base::error::{Error, Result};
+use crate::base::plugins::{self, make};
+use crate::source::demuxer::container::{self, Facts};
+
+/// Whether `path` is anything but a pipe or a device, which can be read only once.
+pub fn is_stored(path: &Path) -> bool {
+    path.metadata().map_or(true, |metadata| metadata.is_file())
+}
+
+pub fn open(path: &Path) -> Result<Input> {
+    // Opening a pipe that has no writer would otherwise block, deaf to any stop.
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path);
+    let file = file.map_err(Error::failure)?;
+    if !is_stored(path) {
+        let source = make("fdsrc")?;
+        source.set_property("fd", file.as_raw_fd());
+        return Ok(Input { _pipe: Some(file), ..Input::of(&[source])? });
+    }
+    let len = file.metadata().map_err(Error::failure)?.len();
+    let facts = Facts { is_file: true, ..container::examine(&file, len) };
+    if len == 0 {
+        return Err(Error::failure("the file is empty"));
+    } else if facts.lacks_index {
+        return Err(Error::failure(
+            "the MP4 has no index (moov box); its recording or its copy was cut short",
+        ));
+    }
+    let source = make("filesrc")?;
+    source.set_property("location", path.to_string_lossy().as_ref());
+    for (at, bytes) in facts.patches.into_iter().flatten() {
+        patch(&plugins::pad(&source, "src")?, at, bytes);
+    }
+    Ok(Input { facts, ..Input::of(&[source])? })
+}
+
+/// Makes whoever reads a file through `pad` see `bytes` at the offset `at`.
+fn patch(pad: &gst::Pad, at: u64, bytes: [u8; 4]) {
+    pad.add_probe(gst::PadProbeType::BUFFER, move |_, info| {
+        if let Some(buffer) = info.buffer_mut()
+            && let Some(inside) = at.checked_sub(buffer.offset())
+            && inside + 4 <= buffer.size() as u64
+        {
+            let _ = buffer.make_mut().copy_from_slice(inside as usize, &bytes);
+        }
+        gst::PadProbeReturn::Ok
+    });
+}

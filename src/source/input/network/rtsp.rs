@@ -1,0 +1,115 @@
+//! An RTSP client that takes only the video, and keeps it fresh.
+
+use std::time::{Duration, Instant};
+
+use gst::prelude::*;
+
+use crate::base::error::Result;
+use crate::base::plugins::{make, pad, set_if_present};
+use crate::source::address::remote::Remote;
+use crate::source::bus::{Cause, Fault};
+use crate::source::plan::Plan;
+
+/// How long a packet that is out of order is waited for. Packets in order are not delayed.
+const REORDER: Duration = Duration::from_millis(200);
+
+pub fn source(remote: &Remote, plan: &Plan) -> Result<gst::Element> {
+    let source = make("rtspsrc")?;
+    source.set_property("location", remote.location());
+    log_in(&source, remote);
+    if let Some(trust) = plan.trust.clone() {
+        source.connect("accept-certificate", false, move |values| {
+            Some(trust.judge_alone(&values[1..]).into())
+        });
+    }
+    set_if_present(&source, "protocols", if plan.udp { "udp" } else { "tcp" });
+    set_if_present(&source, "latency", REORDER.as_millis());
+    set_if_present(&source, "tcp-timeout", plan.timeout.as_micros());
+    let limit = plan.reconnects.then_some(plan.timeout + REORDER);
+    source.connect("new-manager", false, move |values| {
+        values[1].get::<gst::Element>().ok()?.connect("new-jitterbuffer", false, move |values| {
+            let queue = values[1].get().ok()?;
+            // Otherwise the first frames wait out `REORDER`, and then come all at once.
+            set_if_present(&queue, "faststart-min-packets", 2);
+            let _ = limit_backlog(&queue, limit?);
+            None
+        });
+        None
+    });
+    source.connect("select-stream", false, |values| {
+        let caps = values[2].get::<gst::Caps>().ok();
+        let media = caps.and_then(|caps| caps.structure(0)?.get::<String>("media").ok());
+        Some(media.is_none_or(|media| media == "video").into())
+    });
+    Ok(source)
+}
+
+/// Gives `source` the login for as long as no redirect has led it to another server.
+fn log_in(source: &gst::Element, remote: &Remote) {
+    let Some(login) = remote.login.clone() else { return };
+    let remote = remote.clone();
+    source.connect("before-send", false, move |values| {
+        if let Ok(source) = values[0].get::<gst::Element>() {
+            let location = source.property::<Option<String>>("location").unwrap_or_default();
+            let login = remote.is_server_of(&location).then_some(&login);
+            source.set_property("user-id", login.map(|(user, _)| user));
+            source.set_property("user-pw", login.map(|(_, password)| password));
+        }
+        Some(true.into())
+    });
+}
+
+/// Fails the connection when a packet has waited longer than `limit` for the decoder. Packets
+/// cannot be dropped without damage, and behind a slow decoder they would pile up for minutes.
+fn limit_backlog(queue: &gst::Element, limit: Duration) -> Result<()> {
+    let start = Instant::now();
+    // RTP has no use for a buffer's offset, so that carries its time of arrival.
+    pad(queue, "sink")?.add_probe(gst::PadProbeType::BUFFER, move |_, info| {
+        if let Some(packet) = info.buffer_mut() {
+            packet.make_mut().set_offset(start.elapsed().as_millis() as u64);
+        }
+        gst::PadProbeReturn::Ok
+    });
+    pad(queue, "src")?.add_probe(gst::PadProbeType::BUFFER, move |pad, info| {
+        let waited = |packet: &gst::Buffer| {
+            start.elapsed().saturating_sub(Duration::from_millis(packet.offset()))
+        };
+        if info.buffer().is_none_or(|packet| waited(packet) <= limit) {
+            return gst::PadProbeReturn::Ok;
+        }
+        if let Some(queue) = pad.parent_element() {
+            let text =
+                "decoding is slower than the camera: use a hardware decoder or a smaller stream";
+            Fault::new(Cause::Access, text).post(&queue);
+        }
+        gst::PadProbeReturn::Remove
+    });
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::source::bus::{self, Event};
+
+    /// How half a second of packets ends when each takes five times its own length to decode.
+    fn behind_a_slow_decoder(limit: Duration) -> Event {
+        gst::init().unwrap();
+        let description = "audiotestsrc is-live=true num-buffers=25 samplesperbuffer=160 ! mulawenc \
+            ! rtppcmupay ! rtpjitterbuffer name=queue ! identity sleep-time=100000 ! fakesink";
+        let pipeline: gst::Pipeline = gst::parse::launch(description).unwrap().downcast().unwrap();
+        limit_backlog(&pipeline.by_name("queue").unwrap(), limit).unwrap();
+        let events = bus::events(&pipeline);
+        pipeline.set_state(gst::State::Playing).unwrap();
+        let end = events.recv().unwrap();
+        pipeline.set_state(gst::State::Null).unwrap();
+        end
+    }
+
+    #[test]
+    fn a_backlog_past_the_limit_fails_the_connection() {
+        let end = behind_a_slow_decoder(Duration::from_millis(300));
+        assert!(matches!(&end, Event::Failed(fault) if fault.text.contains("slower")), "{end:?}");
+        assert!(matches!(behind_a_slow_decoder(Duration::from_secs(600)), Event::Ended));
+    }
+}

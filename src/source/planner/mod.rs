@@ -1,0 +1,3 @@
+//! From the config to checked, named sources.
+
+pub mod reads;

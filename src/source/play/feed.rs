@@ -1,0 +1,263 @@
+//! Numbers a video's frames and hands them on: all of them, or only the newest.
+//!
+//! A camera's frame is staged by the thread that decoded it whenever a slot is free, which saves
+//! waking another. A file with a core to spare has its frames staged by a second thread, as the
+//! copy would hold up all of a software decoder's threads.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Instant, SystemTime};
+
+use crossbeam_channel::{Receiver, Sender, select};
+
+use crate::base::error::{Error, Result};
+use crate::base::pool::{Allocator, Lease};
+use crate::base::sync::{Stop, lock};
+use crate::source::Outlet;
+use crate::source::decode::pixels::{Decoded, Stamp};
+use crate::source::decode::timeline::Timeline;
+use crate::source::plan::Plan;
+use crate::telemetry::DropReason;
+
+/// How many frames a file is decoded ahead of the thread that releases them.
+const READ_AHEAD: usize = 4;
+
+/// What happens to a frame when the model is busy.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Delivery {
+    /// The decoder waits.
+    Every,
+    /// The frame waits until a newer one replaces it.
+    Newest,
+    /// As `Newest`, but each frame is first held back until its time.
+    Paced,
+}
+
+/// A frame with its time.
+pub struct Timed {
+    pub pixels: Decoded,
+    pub epoch: u32,
+    pub pts_ms: f64,
+    pub decoded: Instant,
+}
+
+/// What passes to the thread that releases frames.
+enum Relayed {
+    Frame(Box<Timed>),
+    Lost,
+    End,
+}
+
+/// Shared by a source's threads; it outlives each connection.
+pub struct Feed {
+    outlet: Outlet,
+    delivery: Delivery,
+    /// Frames pass through `ahead` to a thread that releases them.
+    pub is_relayed: bool,
+    serial: bool,
+    max_frames: Option<u64>,
+    /// A camera's limit counts the frames that it delivers, and its damaged frames are dropped.
+    is_camera: bool,
+    /// Raised when no more frames are wanted.
+    pub done: Stop,
+    /// Has a message when a frame waits for [`Self::serve`].
+    pub wake: Receiver<()>,
+    waker: Sender<()>,
+    /// The frames that are not yet released.
+    ahead: Receiver<Relayed>,
+    behind: Sender<Relayed>,
+    clock: Mutex<Clock>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct Clock {
+    timeline: Timeline,
+    epoch: u32,
+    last_frame: Option<Instant>,
+    /// The next frame is the first after a lost connection.
+    interrupted: bool,
+}
+
+#[derive(Default)]
+struct State {
+    decoded: u64,
+    sent: u64,
+    waiting: Option<(Decoded, Stamp)>,
+    /// The slot for a recording's next frame. A serial run takes it before that frame is decoded.
+    reserved: Option<Lease>,
+    has_warned: bool,
+    error: Option<Error>,
+}
+
+impl Feed {
+    /// Its first frame gets the number `first`.
+    pub fn new(plan: &Plan, outlet: &Outlet, first: u64) -> Self {
+        let (waker, wake) = crossbeam_channel::bounded(1);
+        let (behind, ahead) = crossbeam_channel::bounded(READ_AHEAD);
+        Self {
+            outlet: outlet.clone(),
+            delivery: plan.delivery,
+            is_relayed: match plan.delivery {
+                Delivery::Every => plan.threads > 1 && !plan.serial,
+                Delivery::Newest => false,
+                Delivery::Paced => true,
+            },
+            serial: plan.serial,
+            max_frames: plan.max_frames,
+            is_camera: plan.reconnects,
+            done: Stop::default(),
+            wake,
+            waker,
+            ahead,
+            behind,
+            clock: Mutex::default(),
+            state: Mutex::new(State { decoded: first, ..State::default() }),
+        }
+    }
+
+    /// Whether the source has nothing more to do.
+    pub fn is_over(&self) -> bool {
+        self.done.is_raised() || self.outlet.stop.is_raised()
+    }
+
+    /// The back end's memory, for decoders that can write into it.
+    pub fn pinned_memory(&self) -> Option<Allocator> {
+        Some(self.outlet.pool.allocator())
+    }
+
+    /// Takes a frame from the decoder. Unless the source is live, this waits for a slot.
+    pub fn accept(&self, pixels: Decoded) {
+        let frame = self.time(pixels);
+        if self.is_relayed { self.queue(Relayed::Frame(frame.into())) } else { self.release(frame) }
+    }
+
+    /// The file starts again.
+    pub fn rewind(&self) {
+        lock(&self.clock).timeline.restart(0.0);
+    }
+
+    /// The connection was lost.
+    pub fn interrupt(&self) {
+        if !std::mem::replace(&mut lock(&self.clock).interrupted, true) {
+            if self.is_relayed { self.queue(Relayed::Lost) } else { self.report_loss() }
+        }
+    }
+
+    /// The news follows the connection's last frame.
+    fn report_loss(&self) {
+        self.serve();
+        self.outlet.intake.lost();
+    }
+
+    /// No more frames will be decoded.
+    pub fn close(&self) {
+        if self.is_relayed { self.queue(Relayed::End) } else { self.done.raise() }
+    }
+
+    /// The relayed frames, until they end or no more are wanted.
+    pub fn relayed(&self) -> impl Iterator<Item = Timed> {
+        std::iter::from_fn(|| {
+            loop {
+                select! {
+                    recv(self.ahead) -> item => match item {
+                        Ok(Relayed::Frame(frame)) => return Some(*frame),
+                        Ok(Relayed::Lost) => self.report_loss(),
+                        Ok(Relayed::End) | Err(_) => return None,
+                    },
+                    recv(self.done.channel()) -> _ => return None,
+                }
+            }
+        })
+    }
+
+    fn time(&self, pixels: Decoded) -> Timed {
+        let now = Instant::now();
+        let clock = &mut *lock(&self.clock);
+        let last_frame = clock.last_frame.replace(now);
+        if let (true, Some(last)) = (std::mem::take(&mut clock.interrupted), last_frame) {
+            clock.timeline.restart((now - last).as_secs_f64() * 1e3);
+            clock.epoch += 1;
+            self.outlet.stats.reconnects.fetch_add(1, Relaxed);
+        }
+        let pts_ms = pixels.place_on(&mut clock.timeline);
+        Timed { pixels, epoch: clock.epoch, pts_ms, decoded: now }
+    }
+
+    fn queue(&self, item: Relayed) {
+        select! {
+            send(self.behind, item) -> _ => {}
+            recv(self.done.channel()) -> _ => {}
+            recv(self.outlet.stop.channel()) -> _ => {}
+        }
+    }
+
+    /// Counts a frame that is due, and sends it or leaves it waiting.
+    pub fn release(&self, Timed { pixels, epoch, pts_ms, decoded }: Timed) {
+        let Outlet { stats, pool, stop, .. } = &self.outlet;
+        let state = &mut *lock(&self.state);
+        // A recording's frame counts only once it has its slot, so that a stop drops none.
+        if self.delivery == Delivery::Every && !self.is_over() {
+            state.reserved = state.reserved.take().or_else(|| pool.take(stop));
+        }
+        if self.is_over() {
+            return;
+        }
+        let time = (self.delivery != Delivery::Every).then(SystemTime::now);
+        let stamp = Stamp { frame: state.decoded, epoch, pts_ms, time, decoded };
+        state.decoded += 1;
+        stats.decoded.fetch_add(1, Relaxed);
+        if pixels.is_damaged() {
+            stats.damaged.fetch_add(1, Relaxed);
+            if self.is_camera {
+                // Those before a camera's first keyframe are no sign of trouble.
+                if state.sent > 0 && !std::mem::replace(&mut state.has_warned, true) {
+                    log::warn!("{}: data was lost; damaged frames are dropped", stats.name);
+                }
+                return stats.count_drops(DropReason::Corrupt, 1);
+            }
+        }
+        if state.waiting.take().is_some() {
+            stats.count_drops(DropReason::Late, 1);
+        }
+        if let Some(slot) = state.reserved.take().or_else(|| pool.try_take()) {
+            self.send(state, pixels, stamp, slot);
+        } else {
+            state.waiting = Some((pixels, stamp));
+            let _ = self.waker.try_send(());
+        }
+        if !self.is_camera && Some(state.decoded) == self.max_frames {
+            self.done.raise();
+        } else if self.serial && self.delivery == Delivery::Every && !self.is_over() {
+            state.reserved = pool.take(stop);
+        }
+    }
+
+    /// Waits for a slot, and sends whichever frame is the newest by then.
+    pub fn serve(&self) {
+        if lock(&self.state).waiting.is_none() {
+            return;
+        }
+        let Some(slot) = self.outlet.pool.take(&self.outlet.stop) else { return };
+        let state = &mut *lock(&self.state);
+        if let Some((pixels, stamp)) = state.waiting.take() {
+            self.send(state, pixels, stamp, slot);
+        }
+    }
+
+    fn send(&self, state: &mut State, pixels: Decoded, stamp: Stamp, slot: Lease) {
+        state.sent += 1;
+        let staged = pixels.stage(slot, stamp, &self.outlet);
+        let sent = staged.map(|frame| self.outlet.intake.frame(frame));
+        if !matches!(sent, Ok(true)) || Some(state.sent) == self.max_frames {
+            state.error = sent.err();
+            self.done.raise();
+        }
+    }
+
+    /// Sends the last frame if it still waits, and tells whether any could not be staged.
+    pub fn finish(&self) -> Result<()> {
+        self.serve();
+        lock(&self.state).error.take().map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,8 @@
+//! Playing a source to its end: from its pipeline or its files to its outlet.
+
+pub mod feed;
+pub mod images;
+pub mod pace;
+pub mod session;
+pub mod split;
+pub mod video;

@@ -1,0 +1,289 @@
+//! One GStreamer pipeline, from opening a source to closing it:
+//! input, demuxer, our decoder, and a sink.
+//!
+//! It has no queue, so one thread reads and decodes a file's frames, and an error loses none.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::Receiver;
+use gst::prelude::*;
+
+use super::feed::Feed;
+use crate::base::error::{Context, Result};
+use crate::base::plugins::{media_type, pad};
+use crate::base::pool::Allocator;
+use crate::base::sync::lock;
+use crate::source::bus::{self, Cause, Event, Fault};
+use crate::source::decode::decoder::{self, Decoder, Needs};
+use crate::source::decode::hints::{self, Hints, SharedHints};
+use crate::source::decode::pinned;
+use crate::source::decode::pixels::{self, Reader};
+use crate::source::demuxer::{self, demuxer};
+use crate::source::input::{Input, hopeless};
+
+/// Data without a frame is allowed this many time-outs, since the next keyframe may be far off.
+const KEYFRAME_PATIENCE: u32 = 6;
+
+/// A stream that has given only damaged frames for this long is damaged, not waiting for a keyframe.
+const MAX_LEAD_IN: u32 = 2 * hints::MAX_DAMAGED_FRAMES;
+
+/// A running pipeline, which stops when this is dropped.
+pub struct Session {
+    pub events: Receiver<Event>,
+    pub input: Input,
+    progress: Arc<Mutex<Progress>>,
+}
+
+/// How far a session has come.
+#[derive(Clone)]
+pub struct Progress {
+    /// Since it was opened or rewound, skipped ones too.
+    pub frames: u64,
+    /// How many of the first frames were already delivered by another decoder.
+    skip: u64,
+    pub decoder: Option<Decoder>,
+    last_data: Instant,
+    /// `None` while a frame is being handed on, which may wait for the model.
+    last_frame: Option<Instant>,
+    frame_duration: Option<gst::ClockTime>,
+    /// Where the video stream goes, once there is one.
+    entrance: Option<gst::Pad>,
+    has_video: bool,
+    has_other_streams: bool,
+}
+
+impl Progress {
+    /// Whether the source turned out to hold only sound, subtitles or data.
+    pub fn lacks_video(&self) -> bool {
+        self.has_other_streams && !self.has_video
+    }
+}
+
+/// Connects the first video stream to the sink.
+struct Linker {
+    sink: gst_app::AppSink,
+    needs: Needs,
+    /// Set if frames may be made in pinned memory.
+    pinned: Option<Allocator>,
+    hints: SharedHints,
+    progress: Arc<Mutex<Progress>>,
+}
+
+impl Session {
+    pub fn open(input: Input, needs: Needs, feed: &Arc<Feed>, skip: u64) -> Result<Self> {
+        let now = Instant::now();
+        let progress = Arc::new(Mutex::new(Progress {
+            frames: 0,
+            skip,
+            decoder: None,
+            last_data: now,
+            last_frame: Some(now),
+            frame_duration: None,
+            entrance: None,
+            has_video: false,
+            has_other_streams: false,
+        }));
+        let hints = Hints { orientation: input.facts.orientation, ..Hints::default() };
+        let hints = Arc::new(Mutex::new(hints));
+        let (demuxer, sink) = (demuxer()?, pixels::sink()?);
+        input.pipeline.add_many([&demuxer, sink.upcast_ref()]).context("GStreamer")?;
+        let lead_in = if input.facts.is_file { 0 } else { MAX_LEAD_IN };
+        deliver(&sink, Reader::new(hints.clone(), needs.gpu.clone()), lead_in, feed, &progress);
+        join(&input.exit, pad(&demuxer, "sink")?, progress.clone())?;
+        Linker { sink, needs, pinned: feed.pinned_memory(), hints, progress: progress.clone() }
+            .attach(&demuxer);
+
+        let session = Self { events: bus::events(&input.pipeline), input, progress };
+        if session.input.pipeline.set_state(gst::State::Playing).is_err() {
+            // This comes after the element's own, better words, if it had any.
+            Fault::new(Cause::Access, "cannot be opened").post(&session.input.pipeline);
+        }
+        Ok(session)
+    }
+
+    pub fn progress(&self) -> MutexGuard<'_, Progress> {
+        lock(&self.progress)
+    }
+
+    /// When the source counts as silent, unless more comes before then.
+    pub fn deadline(&self, timeout: Duration) -> Instant {
+        let Progress { last_data, last_frame, .. } = *self.progress();
+        let last_frame = last_frame.unwrap_or_else(Instant::now);
+        (last_data.max(last_frame) + timeout).min(last_frame + timeout * KEYFRAME_PATIENCE)
+    }
+
+    /// The length of a recording.
+    pub fn duration(&self) -> Option<gst::ClockTime> {
+        self.input.pipeline.query_duration().filter(|length: &gst::ClockTime| !length.is_zero())
+    }
+
+    /// About how many frames a recording has.
+    pub fn estimate_frames(&self) -> Option<u64> {
+        let step = self.progress().frame_duration?;
+        Some((self.duration()?.seconds_f64() / step.seconds_f64()).round() as u64)
+    }
+
+    /// After the end, starts again with the same decoder, if the file allows it.
+    pub fn rewind(&self, feed: &Feed) -> bool {
+        if !self.input.facts.rewinds || self.progress().frames == 0 {
+            return false;
+        }
+        feed.rewind();
+        let before = std::mem::take(&mut self.progress().frames);
+        self.progress().skip = 0;
+        let flags = gst::SeekFlags::FLUSH | gst::SeekFlags::ACCURATE;
+        let rewound = self.input.pipeline.seek_simple(flags, gst::ClockTime::ZERO).is_ok();
+        if !rewound {
+            self.progress().frames = before;
+        }
+        rewound
+    }
+
+    /// Stops the pipeline, and then tells how far it came.
+    pub fn close(self) -> Progress {
+        let progress = self.progress.clone();
+        drop(self);
+        lock(&progress).clone()
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        let _ = self.input.pipeline.set_state(gst::State::Null);
+    }
+}
+
+/// Links the input's output, now or when it appears, and notes when data passes.
+fn join(exit: &gst::Element, entrance: gst::Pad, progress: Arc<Mutex<Progress>>) -> Result<()> {
+    entrance.add_probe(gst::PadProbeType::BUFFER | gst::PadProbeType::PUSH, move |_, _| {
+        lock(&progress).last_data = Instant::now();
+        gst::PadProbeReturn::Ok
+    });
+    match exit.static_pad("src") {
+        Some(output) => output.link(&entrance).map(drop).context("GStreamer"),
+        None => {
+            // A second video stream finds the pad taken, and is left out.
+            exit.connect_pad_added(move |_, output| _ = output.link(&entrance));
+            Ok(())
+        }
+    }
+}
+
+/// Passes each frame to `feed` on the thread that decoded it. A stream is joined at any point, so
+/// up to `lead_in` frames before its first whole picture are no part of it, and are not counted.
+fn deliver(
+    sink: &gst_app::AppSink,
+    mut reader: Reader,
+    mut lead_in: u32,
+    feed: &Arc<Feed>,
+    progress: &Arc<Mutex<Progress>>,
+) {
+    let (feed, progress) = (feed.clone(), progress.clone());
+    let mut started = false;
+    let on_frame = move |sink: &gst_app::AppSink| {
+        let sample = sink.pull_sample().map_err(|_| gst::FlowError::Flushing)?;
+        let frame = reader.read(&sample).map_err(|error| {
+            hopeless(error).post(sink);
+            gst::FlowError::Flushing
+        })?;
+        if !started && lead_in > 0 && frame.is_damaged() {
+            lead_in -= 1;
+            lock(&progress).last_frame = Some(Instant::now());
+            return Ok(gst::FlowSuccess::Ok);
+        }
+        let is_new = {
+            let mut progress = lock(&progress);
+            progress.frames += 1;
+            progress.last_frame = None;
+            progress.frame_duration = frame.duration();
+            progress.frames > progress.skip
+        };
+        if !std::mem::replace(&mut started, true) {
+            Event::Started.post(sink);
+        }
+        if is_new {
+            feed.accept(frame);
+        }
+        lock(&progress).last_frame = Some(Instant::now());
+        if feed.is_over() { Err(gst::FlowError::Flushing) } else { Ok(gst::FlowSuccess::Ok) }
+    };
+    sink.set_callbacks(gst_app::AppSinkCallbacks::builder().new_sample(on_frame).build());
+}
+
+fn caps(stream: &gst::Pad) -> gst::Caps {
+    stream.current_caps().unwrap_or_else(|| stream.query_caps(None))
+}
+
+/// Whether `stream` is video, or a container that may hold some and that no plugin opens.
+fn is_video(stream: &gst::Pad) -> bool {
+    let unopened = [
+        "application/x-rtp",
+        "application/x-hls",
+        "application/x-3gp",
+        "application/mxf",
+        "application/ogg",
+        "multipart/x-mixed-replace",
+    ];
+    let caps = caps(stream);
+    let media = media_type(&caps);
+    media.starts_with("video/") || media.starts_with("image/") || unopened.contains(&media)
+}
+
+impl Linker {
+    fn attach(self, demuxer: &gst::Element) {
+        let shared = Arc::new(self);
+        demuxer.connect_pad_added(move |demuxer, stream| {
+            let linker = shared.clone();
+            if is_video(stream) {
+                lock(&linker.progress).has_video = true;
+                demuxer::identify(demuxer, stream, move |stream| {
+                    linker.link(stream).unwrap_or_else(|fault| fault.post(&linker.sink));
+                });
+            } else {
+                lock(&linker.progress).has_other_streams = true;
+                demuxer::discard(demuxer, stream, move || {
+                    if !lock(&linker.progress).has_video {
+                        Event::Ended.post(&linker.sink);
+                    }
+                });
+            }
+        });
+    }
+
+    fn link(&self, stream: &gst::Pad) -> Result<(), Fault> {
+        let known = lock(&self.progress).entrance.clone();
+        let entrance = known.map_or_else(|| self.build(&caps(stream)), Ok)?;
+        // It is free again when a new programme or HLS variant replaces the last.
+        if !entrance.is_linked() {
+            hints::watch_tags(stream, self.hints.clone());
+            // The parser and the decoder judge the caps, once they are complete.
+            let linked = stream.link_full(&entrance, gst::PadLinkCheck::empty());
+            linked.map_err(|error| Fault::new(Cause::Data, error))?;
+        }
+        Ok(())
+    }
+
+    /// Puts whatever `caps` needs in front of the sink, and returns its first pad.
+    fn build(&self, caps: &gst::Caps) -> Result<gst::Pad, Fault> {
+        let bin = if media_type(caps) != "video/x-raw" {
+            let decoder = decoder::build(caps, &self.needs, &self.hints).map_err(hopeless)?;
+            Some(lock(&self.progress).decoder.insert(decoder).bin.clone())
+        } else if caps.features(0).is_some_and(|features| features.contains("memory:NVMM")) {
+            Some(decoder::leave_nvmm().and_then(|all| decoder::chain(&all)).map_err(hopeless)?)
+        } else {
+            None
+        };
+        let entrance = bin.as_ref().map_or_else(|| pad(&self.sink, "sink"), |bin| pad(bin, "sink"));
+        let entrance = lock(&self.progress).entrance.insert(entrance.map_err(hopeless)?).clone();
+        if let (Some(bin), Some(pipeline)) = (bin, self.sink.parent().and_downcast::<gst::Bin>()) {
+            if let Some(allocator) = &self.pinned {
+                pinned::offer(&bin, allocator.clone());
+            }
+            let added = pipeline.add(&bin).and_then(|()| bin.link(&self.sink));
+            let opened = added.and_then(|()| bin.sync_state_with_parent());
+            opened.map_err(|_| Fault::new(Cause::Data, "the decoder does not open"))?;
+        }
+        Ok(entrance)
+    }
+}

@@ -1,0 +1,133 @@
+//! Cuts a stream of coded frames into parts that decode on their own.
+//!
+//! In an open GOP, the frames just after a keyframe are shown before it, and refer both to it and
+//! to the frames before. So the earlier part gets that keyframe too, as a reference only, and the
+//! leading frames are that part's.
+
+/// Long enough that restarting a decoder costs little, and short enough to spread a file evenly.
+const PART_FRAMES: usize = 120;
+
+/// A coded frame, in decoding order.
+pub struct Coded<F> {
+    pub frame: F,
+    /// When it is shown, if it is.
+    pub time: Option<u64>,
+    /// If decoding can start here: the frame, made fit to be a decoder's first.
+    pub entry: Option<F>,
+}
+
+/// A coded frame for a worker.
+pub struct Packet<F = gst::Sample> {
+    pub frame: F,
+    /// Another part delivers the picture.
+    pub is_reference_only: bool,
+}
+
+/// Gives each frame to its parts. A part is a function `P` that takes them, and ends when dropped.
+pub struct Cutter<F, P> {
+    /// The later part gets the leading frames too, as references only. H.264 numbers them with the
+    /// rest and so would miss them, while H.265 is made to do without.
+    repeats_leading_frames: bool,
+    current: Option<P>,
+    frames: usize,
+    /// The part before, until it is known to have all of its frames.
+    closing: Option<Closing<F, P>>,
+}
+
+struct Closing<F, P> {
+    part: P,
+    /// The next part's first frame, until this part turns out to need it.
+    keyframe: Option<F>,
+    keyframe_time: u64,
+}
+
+impl<F: Clone, P: FnMut(Packet<F>)> Cutter<F, P> {
+    pub fn new(repeats_leading_frames: bool) -> Self {
+        Self { repeats_leading_frames, current: None, frames: 0, closing: None }
+    }
+
+    /// `open` starts the next part, or fails if decoding has been given up.
+    pub fn add(
+        &mut self,
+        Coded { frame, time, entry }: Coded<F>,
+        open: &mut impl FnMut() -> Option<P>,
+    ) {
+        let own = |frame| Packet { frame, is_reference_only: false };
+        self.closing.take_if(|closing| time.is_none_or(|time| time >= closing.keyframe_time));
+        if let Some(Closing { part, keyframe, .. }) = &mut self.closing {
+            if let Some(frame) = keyframe.take() {
+                part(Packet { frame, is_reference_only: true });
+            }
+            if let Some(current) = self.current.as_mut().filter(|_| self.repeats_leading_frames) {
+                current(Packet { frame: frame.clone(), is_reference_only: true });
+            }
+            return part(own(frame));
+        }
+        let mut frame = frame;
+        if let (PART_FRAMES.., Some(entry), Some(keyframe_time)) = (self.frames, entry, time) {
+            let keyframe = Some(std::mem::replace(&mut frame, entry));
+            self.closing =
+                self.current.take().map(|part| Closing { part, keyframe, keyframe_time });
+            self.frames = 0;
+        }
+        self.current = self.current.take().or_else(open);
+        if let Some(part) = &mut self.current {
+            part(own(frame));
+            self.frames += 1;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::*;
+
+    #[test]
+    fn parts_deliver_each_frame_once_and_hold_what_it_refers_to() {
+        for seed in 0..50 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let parts = RefCell::new(Vec::<Vec<Packet<u64>>>::new());
+            let mut open = || {
+                parts.borrow_mut().push(Vec::new());
+                let (parts, index) = (&parts, parts.borrow().len() - 1);
+                Some(move |packet| parts.borrow_mut()[index].push(packet))
+            };
+            // Runs of B frames, each coded after the frame that follows it; some of those are keyframes.
+            let (mut cutter, mut shown, mut anchors) = (Cutter::new(seed % 2 == 0), 0, Vec::new());
+            while shown < 1_000 {
+                let anchor = shown + rng.u64(0..4);
+                for time in std::iter::once(anchor).chain(shown..anchor) {
+                    let entry = (time == anchor && rng.u8(..20) == 0).then_some(time);
+                    cutter.add(Coded { frame: time, time: Some(time), entry }, &mut open);
+                }
+                shown = anchor + 1;
+                anchors.resize(shown as usize, anchor);
+            }
+
+            let parts = parts.borrow();
+            let delivered = |part: &Vec<Packet<u64>>| {
+                let mut times: Vec<_> = part
+                    .iter()
+                    .filter(|packet| !packet.is_reference_only)
+                    .map(|packet| packet.frame)
+                    .collect();
+                times.sort();
+                times
+            };
+            assert!(parts.len() > 2);
+            assert_eq!(
+                parts.iter().flat_map(delivered).collect::<Vec<_>>(),
+                (0..shown).collect::<Vec<_>>()
+            );
+            for part in parts.iter() {
+                let has = |time: &u64| part.iter().any(|packet| packet.frame == *time);
+                assert!(
+                    delivered(part).iter().all(|time| has(&anchors[*time as usize])),
+                    "seed {seed}"
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Reads a file's coded frames.
+
+use std::sync::{Arc, Mutex};
+
+use crossbeam_channel::{Receiver, bounded, select};
+use gst::prelude::*;
+
+use super::cut::Coded;
+use super::units::Units;
+use crate::base::plugins::{media_type, pad};
+use crate::source::bus::{self, Event, Fault};
+use crate::source::decode::hints::{self, Hints, SharedHints};
+use crate::source::decode::pixels;
+use crate::source::demuxer;
+use crate::source::input::Input;
+use crate::source::plan::Plan;
+
+/// The first video stream of a file that can be split.
+pub struct Packets {
+    pub caps: gst::Caps,
+    pub hints: SharedHints,
+    /// An estimate.
+    pub frames: u64,
+    pub units: Units,
+    first: Option<gst::Sample>,
+    demuxer: Demuxer,
+}
+
+struct Demuxer {
+    // Dropped first, which frees the streaming thread so that the pipeline can stop.
+    samples: Receiver<gst::Sample>,
+    events: Receiver<Event>,
+    running: Running,
+}
+
+struct Running(gst::Pipeline);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.set_state(gst::State::Null);
+    }
+}
+
+impl Packets {
+    /// `None` for any file that is unfit or faulty; the plain path has the words for that.
+    pub fn open(plan: &Plan) -> Option<Self> {
+        let input = Input::open(plan).ok().filter(|input| !input.facts.truncated)?;
+        let hints = Arc::new(Mutex::new(Hints {
+            orientation: input.facts.orientation,
+            ..Hints::default()
+        }));
+        let demuxer = Demuxer::start(&input, hints.clone())?;
+        let first = demuxer.next().ok()??;
+        let (caps, buffer) = (first.caps_owned()?, first.buffer()?);
+        let codec_data = caps.structure(0)?.get::<gst::Buffer>("codec_data").ok()?;
+        let units = Units::new(media_type(&caps), &codec_data.map_readable().ok()?)?;
+        let step = buffer.pts().and(buffer.duration()).filter(|step| !step.is_zero())?;
+        let length: gst::ClockTime = input.pipeline.query_duration()?;
+        let frames = (length.seconds_f64() / step.seconds_f64()).round() as u64;
+        Some(Self { caps, hints, frames, units, first: Some(first), demuxer })
+    }
+
+    pub fn next(&mut self) -> Result<Option<Coded<gst::Sample>>, Fault> {
+        let Some(sample) =
+            self.first.take().map_or_else(|| self.demuxer.next(), |first| Ok(Some(first)))?
+        else {
+            return Ok(None);
+        };
+        let buffer = sample.buffer_owned().unwrap_or_default();
+        let is_entry = buffer.map_readable().is_ok_and(|frame| self.units.is_entry(&frame));
+        let time = pixels::running_time(&sample);
+        let entry = (is_entry && !buffer.flags().contains(gst::BufferFlags::DELTA_UNIT))
+            .then(|| with_prefix(&sample, buffer, self.units.parameter_sets()));
+        Ok(Some(Coded { frame: sample, time: time.map(gst::ClockTime::nseconds), entry }))
+    }
+}
+
+fn with_prefix(sample: &gst::Sample, mut buffer: gst::Buffer, prefix: Vec<u8>) -> gst::Sample {
+    if !prefix.is_empty() {
+        buffer.make_mut().prepend_memory(gst::Memory::from_mut_slice(prefix));
+    }
+    let (caps, segment) = (sample.caps_owned(), sample.segment());
+    gst::Sample::builder()
+        .buffer(&buffer)
+        .caps_if_some(caps.as_ref())
+        .segment_if_some(segment)
+        .build()
+}
+
+impl Demuxer {
+    fn start(input: &Input, hints: SharedHints) -> Option<Self> {
+        let (unpack, sink) = (demuxer::demuxer().ok()?, pixels::sink().ok()?);
+        // Frames that an edit list hides are references for those that it shows.
+        sink.set_drop_out_of_segment(false);
+        input.pipeline.add_many([&unpack, sink.upcast_ref()]).ok()?;
+        input.exit.link(&unpack).ok()?;
+        let entrance = pad(&sink, "sink").ok()?;
+        unpack.connect_pad_added(move |_, stream| {
+            let caps = stream.current_caps().unwrap_or_else(|| stream.query_caps(None));
+            if media_type(&caps).starts_with("video/") && !entrance.is_linked() {
+                hints::watch_tags(stream, hints.clone());
+                let _ = stream.link(&entrance);
+            }
+        });
+        let (sender, samples) = bounded(64);
+        let forward = move |sink: &gst_app::AppSink| {
+            let sent = sink.pull_sample().ok().and_then(|sample| sender.send(sample).ok());
+            sent.map(|()| gst::FlowSuccess::Ok).ok_or(gst::FlowError::Flushing)
+        };
+        sink.set_callbacks(gst_app::AppSinkCallbacks::builder().new_sample(forward).build());
+        let demuxer = Self {
+            samples,
+            events: bus::events(&input.pipeline),
+            running: Running(input.pipeline.clone()),
+        };
+        demuxer.running.0.set_state(gst::State::Playing).ok().map(|_| demuxer)
+    }
+
+    fn next(&self) -> Result<Option<gst::Sample>, Fault> {
+        loop {
+            select! {
+                recv(self.samples) -> sample => return Ok(sample.ok()),
+                recv(self.events) -> event => {
+                    let end = match event {
+                        Ok(Event::Started | Event::Damage) => continue,
+                        Ok(Event::Ended) | Err(_) => Event::Ended,
+                        Ok(failed) => failed,
+                    };
+                    // The end is announced after the last frame was queued, so any frame comes first.
+                    if let Ok(sample) = self.samples.try_recv() {
+                        end.post(&self.running.0);
+                        return Ok(Some(sample));
+                    }
+                    return if let Event::Failed(fault) = end { Err(fault) } else { Ok(None) };
+                }
+            }
+        }
+    }
+}

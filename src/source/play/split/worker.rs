@@ -1,0 +1,211 @@
+//! One of a split file's decoders. Frames are pushed through it on the worker's own thread, so a
+//! part is wholly decoded when the push of its end returns.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::RecvTimeoutError::Timeout;
+use crossbeam_channel::{Receiver, Sender};
+use gst::prelude::*;
+
+use super::cut::Packet;
+use crate::base::error::{Context, Error, Result};
+use crate::base::plugins::pad;
+use crate::base::sync::{Stop, lock};
+use crate::frame::Part;
+use crate::source::Outlet;
+use crate::source::bus::{self, Event};
+use crate::source::decode::decoder::{self, Needs};
+use crate::source::decode::hints::SharedHints;
+use crate::source::decode::pixels::{self, Reader, Stamp};
+use crate::source::decode::timeline::Timeline;
+use crate::source::input::hopeless;
+
+/// How often a part that gives way looks again.
+const TURN: Duration = Duration::from_millis(1);
+
+/// A part to decode.
+pub struct Task {
+    pub part: Part,
+    pub packets: Receiver<Packet>,
+    /// Closes when the part before is finished.
+    pub earlier: Receiver<()>,
+    /// Closes when this part is.
+    pub _finished: Sender<()>,
+    pub report: Sender<Yield>,
+}
+
+/// What came of a part.
+#[derive(Default)]
+pub struct Yield {
+    pub frames: u64,
+    pub is_whole: bool,
+}
+
+pub struct Worker {
+    pipeline: gst::Pipeline,
+    entrance: gst::Pad,
+    events: Receiver<Event>,
+    outlet: Outlet,
+    progress: Arc<Mutex<Option<Progress>>>,
+}
+
+/// The part being decoded, as the sink sees it.
+struct Progress {
+    part: Part,
+    earlier: Receiver<()>,
+    frames: u64,
+    /// The times of the frames that another part delivers.
+    unwanted: Vec<Option<gst::ClockTime>>,
+    timeline: Timeline,
+}
+
+impl Worker {
+    pub fn new(
+        caps: &gst::Caps,
+        needs: &Needs,
+        file_hints: &SharedHints,
+        outlet: &Outlet,
+    ) -> Result<Self> {
+        let hints = Arc::new(Mutex::new(*lock(file_hints)));
+        let (bin, sink) = (decoder::build(caps, needs, &hints)?.bin, pixels::sink()?);
+        let (pipeline, entrance) = (gst::Pipeline::new(), gst::Pad::new(gst::PadDirection::Src));
+        pipeline
+            .add_many([bin.upcast_ref::<gst::Element>(), sink.upcast_ref()])
+            .and_then(|()| bin.link(&sink))
+            .context("GStreamer")?;
+        entrance.link(&pad(&bin, "sink")?).context("GStreamer")?;
+
+        let progress = Arc::default();
+        let (mut reader, shared, to) =
+            (Reader::new(hints, needs.gpu.clone()), Arc::clone(&progress), outlet.clone());
+        let on_frame = move |sink: &gst_app::AppSink| {
+            let sample = sink.pull_sample().map_err(|_| gst::FlowError::Flushing)?;
+            let progress: &mut Option<Progress> = &mut lock(&shared);
+            let delivered = progress
+                .as_mut()
+                .map_or(Ok(()), |progress| progress.deliver(&sample, &mut reader, &to));
+            delivered.map(|()| gst::FlowSuccess::Ok).map_err(|error| {
+                hopeless(error).post(sink);
+                gst::FlowError::Flushing
+            })
+        };
+        sink.set_callbacks(gst_app::AppSinkCallbacks::builder().new_sample(on_frame).build());
+
+        let worker = Self {
+            events: bus::events(&pipeline),
+            pipeline,
+            entrance,
+            outlet: outlet.clone(),
+            progress,
+        };
+        worker.pipeline.set_state(gst::State::Playing).context("the decoder does not open")?;
+        worker.entrance.set_active(true).context("GStreamer")?;
+        Ok(worker)
+    }
+
+    /// A part that is cut short is left without a length, so that no later result passes it.
+    pub fn decode(&mut self, task: Task, abandon: &Stop) -> Result<()> {
+        let fresh = Progress {
+            part: task.part.clone(),
+            earlier: task.earlier.clone(),
+            frames: 0,
+            unwanted: Vec::new(),
+            timeline: Timeline::default(),
+        };
+        *lock(&self.progress) = Some(fresh);
+        let is_over = || self.outlet.stop.is_raised() || abandon.is_raised();
+        let pushed = self.push_all(&task.packets, &is_over);
+        let frames = lock(&self.progress).take().map_or(0, |progress| progress.frames);
+        let is_whole = pushed.is_ok() && !is_over();
+        if is_whole {
+            lock(&task.part.lengths).insert(task.part.index, frames);
+        }
+        let _ = task.report.send(Yield { frames, is_whole });
+        self.entrance.push_event(gst::event::FlushStart::new());
+        self.entrance.push_event(gst::event::FlushStop::new(true));
+        pushed
+    }
+
+    fn push_all(&self, packets: &Receiver<Packet>, is_over: &impl Fn() -> bool) -> Result<()> {
+        self.entrance.push_event(gst::event::StreamStart::new("part"));
+        let mut last: Option<gst::Sample> = None;
+        for Packet { frame, is_reference_only } in packets.iter().take_while(|_| !is_over()) {
+            let (Some(buffer), Some(caps), Some(segment)) =
+                (frame.buffer_owned(), frame.caps_owned(), frame.segment())
+            else {
+                continue;
+            };
+            if self.entrance.current_caps().as_ref() != Some(&caps) {
+                self.entrance.push_event(gst::event::Caps::new(&caps));
+            }
+            if last.as_ref().and_then(|last| last.segment()) != Some(segment) {
+                self.entrance.push_event(gst::event::Segment::new(segment));
+            }
+            if let Some(progress) = lock(&self.progress).as_mut().filter(|_| is_reference_only) {
+                progress.unwanted.push(buffer.pts());
+            }
+            let flow = self.entrance.push(buffer);
+            self.check_events()?;
+            // A decoder answers with the end for frames that an edit list hides.
+            flow.or_else(|flow| {
+                if flow == gst::FlowError::Eos { Ok(gst::FlowSuccess::Ok) } else { Err(flow) }
+            })
+            .context("the decoder failed")?;
+            last = Some(frame);
+        }
+        if !is_over() {
+            self.entrance.push_event(gst::event::Eos::new());
+        }
+        self.check_events()
+    }
+
+    fn check_events(&self) -> Result<()> {
+        for event in self.events.try_iter() {
+            match event {
+                Event::Failed(fault) => return Err(Error::failure(fault.text)),
+                Event::Damage => _ = self.outlet.stats.damaged.fetch_add(1, Relaxed),
+                Event::Started | Event::Ended => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let _ = self.pipeline.set_state(gst::State::Null);
+    }
+}
+
+impl Progress {
+    fn deliver(
+        &mut self,
+        sample: &gst::Sample,
+        reader: &mut Reader,
+        outlet: &Outlet,
+    ) -> Result<()> {
+        let decoded = Instant::now();
+        if self.unwanted.contains(&sample.buffer().and_then(|buffer| buffer.pts())) {
+            return Ok(());
+        }
+        let pixels = reader.read(sample)?;
+        // While the model is the limit, the earliest part goes first, so results do not pile up.
+        while outlet.pool.is_busy() && self.earlier.recv_timeout(TURN) == Err(Timeout) {}
+        let Some(slot) = outlet.pool.take(&outlet.stop) else { return Ok(()) };
+        outlet.stats.decoded.fetch_add(1, Relaxed);
+        outlet.stats.damaged.fetch_add(pixels.is_damaged().into(), Relaxed);
+        let pts_ms = pixels.place_on(&mut self.timeline);
+        let mut frame = pixels.stage(
+            slot,
+            Stamp { frame: self.frames, epoch: 0, pts_ms, time: None, decoded },
+            outlet,
+        )?;
+        frame.meta.part = Some(self.part.clone());
+        self.frames += 1;
+        // Whatever wants no more frames raises `stop` too.
+        outlet.intake.frame(frame);
+        Ok(())
+    }
+}

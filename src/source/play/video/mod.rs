@@ -1,0 +1,358 @@
+//! Watches over a video source: it repeats a file, reconnects a camera, and turns to software when
+//! a hardware decoder gives up.
+
+mod snapshot;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, at, never, select};
+
+use super::feed::{Delivery, Feed};
+use super::pace;
+use super::session::Session;
+use crate::base::error::{Context, Error, Result};
+use crate::base::sync::lock;
+use crate::config::DecoderChoice;
+use crate::source::Outlet;
+use crate::source::address::remote::Remote;
+use crate::source::address::{Address, keys};
+use crate::source::bus::{Cause, Event, Fault};
+use crate::source::decode::decoder::Needs;
+use crate::source::input::{Input, hopeless, network};
+use crate::source::plan::Plan;
+use crate::telemetry::SourceState;
+
+/// The time from the start of one try to the next doubles from the first to the second.
+const BACK_OFF: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(2)];
+
+/// A recording starts after its first `delivered` frames.
+pub fn run(plan: &Plan, outlet: &Outlet, delivered: u64) -> Result<()> {
+    let feed = Arc::new(Feed::new(plan, outlet, delivered));
+    std::thread::scope(|scope| {
+        let _end_relay = feed.done.raise_on_drop();
+        if feed.is_relayed {
+            let relay = || {
+                let _end_feed = feed.done.raise_on_drop();
+                match plan.delivery {
+                    Delivery::Paced => pace::run(&feed, plan.gate.as_deref()),
+                    _ => feed.relayed().for_each(|frame| feed.release(frame)),
+                }
+            };
+            let thread = std::thread::Builder::new().name(format!("relay-{}", outlet.index));
+            thread.spawn_scoped(scope, relay).context("cannot start a thread")?;
+        }
+        let mut supervisor = Supervisor::new(plan, outlet, &feed);
+        let played =
+            if plan.reconnects { supervisor.camera() } else { supervisor.recording(delivered) };
+        supervisor.drain();
+        played.map_err(|fault| Error::failure(supervisor.words(&fault))).and(feed.finish())
+    })
+}
+
+struct Supervisor<'a> {
+    plan: &'a Plan,
+    outlet: &'a Outlet,
+    feed: &'a Arc<Feed>,
+    choice: DecoderChoice,
+    /// What was said once and need not be said again.
+    said: Vec<String>,
+    /// Why the camera is away.
+    outage: Option<String>,
+    has_reported_damage: bool,
+    /// Where the server has redirected us, within itself.
+    moved: Option<Remote>,
+}
+
+/// How one session went.
+struct Attempt {
+    /// `Ok` at the end of the stream, or when no more frames are wanted.
+    end: Result<(), Fault>,
+    frames: u64,
+    on_hardware: bool,
+    has_length: bool,
+}
+
+impl Attempt {
+    /// One that had no decoder.
+    fn of(end: Result<(), Fault>, frames: u64) -> Self {
+        Self { end, frames, on_hardware: false, has_length: false }
+    }
+}
+
+impl<'a> Supervisor<'a> {
+    fn new(plan: &'a Plan, outlet: &'a Outlet, feed: &'a Arc<Feed>) -> Self {
+        Self {
+            plan,
+            outlet,
+            feed,
+            choice: plan.decoder,
+            said: Vec::new(),
+            outage: None,
+            has_reported_damage: false,
+            moved: None,
+        }
+    }
+
+    fn recording(&mut self, mut delivered: u64) -> Result<(), Fault> {
+        let rereadable = self.plan.is_rereadable;
+        let end = loop {
+            let attempt = self.attempt(delivered);
+            delivered = delivered.max(attempt.frames);
+            match attempt.end {
+                _ if self.feed.is_over() => break Ok(()),
+                Err(ref fault) if rereadable && self.falls_back(&attempt, fault) => continue,
+                Err(fault) if fault.cause == Cause::Data && delivered > 0 => {
+                    let words = self.words(&fault);
+                    self.report_damage(format!("damaged after {delivered} frames: {words}"));
+                }
+                Err(fault) => break Err(fault),
+                Ok(()) => {}
+            }
+            if !self.plan.repeat || !rereadable {
+                break Ok(());
+            }
+            self.feed.rewind();
+            delivered = 0;
+        };
+        let damaged = self.outlet.stats.damaged.load(Relaxed);
+        if damaged > 0 && end.is_ok() && !self.has_reported_damage {
+            log::warn!("{}: {damaged} frames are damaged; results may be wrong", self.plan.subject);
+        }
+        end
+    }
+
+    fn camera(&mut self) -> Result<(), Fault> {
+        let mut back_off = BACK_OFF[0];
+        let mut has_run = false;
+        loop {
+            let start = Instant::now();
+            let attempt =
+                if self.feed.is_over() { Attempt::of(Ok(()), 0) } else { self.attempt(0) };
+            let may_be_finite = self.plan.delivery == Delivery::Paced
+                || matches!(self.plan.address, Address::Custom(_));
+            let fault = match &attempt.end {
+                _ if self.feed.is_over() => {
+                    if !has_run && attempt.frames == 0 {
+                        self.report_silence();
+                    }
+                    return Ok(());
+                }
+                // A finished playlist or recording, not a camera that went away.
+                Ok(()) if attempt.has_length && may_be_finite => return Ok(()),
+                Ok(()) => Fault::new(Cause::Access, "the stream ended"),
+                Err(fault) => fault.clone(),
+            };
+            if attempt.frames > 0 {
+                (has_run, back_off, self.choice) = (true, BACK_OFF[0], self.plan.decoder);
+            } else if self.falls_back(&attempt, &fault) {
+                continue;
+            }
+            // Cameras lock an account after a few wrong passwords, so none is tried twice.
+            if !has_run && matches!(fault.cause, Cause::Hopeless | Cause::Login) {
+                return Err(fault);
+            }
+            self.report_outage(&fault, has_run);
+            self.feed.interrupt();
+            // The jitter keeps the cameras of one recorder from all calling it at once.
+            self.wait(None, Some(start + back_off.mul_f64(1.0 - fastrand::f64() / 4.0)));
+            back_off = (back_off * 2).min(BACK_OFF[1]);
+        }
+    }
+
+    /// Opens the source and plays it, passing over its first `skip` frames.
+    fn attempt(&mut self, skip: u64) -> Attempt {
+        self.moved = None;
+        let mut attempt = self.play(skip);
+        if let (Err(Fault { redirect: Some(url), .. }), Some(remote)) =
+            (&attempt.end, self.plan.address.remote().filter(|remote| remote.login.is_some()))
+        {
+            match network::follow(remote, url) {
+                Ok(None) => {}
+                Ok(moved) => {
+                    self.moved = moved;
+                    attempt = self.play(skip);
+                }
+                Err(fault) => attempt.end = Err(fault),
+            }
+        }
+        let refusal = self.plan.trust.as_ref().and_then(|trust| trust.take_refusal());
+        if let (Err(fault), Some(refusal)) = (&mut attempt.end, refusal) {
+            *fault = refusal;
+        }
+        attempt
+    }
+
+    fn open(&self) -> Result<Input, Fault> {
+        match &self.moved {
+            Some(remote) => network::open(remote, self.plan).map_err(hopeless),
+            None => Input::open(self.plan),
+        }
+    }
+
+    fn play(&mut self, skip: u64) -> Attempt {
+        let needs =
+            Needs { choice: self.choice, gpu: self.outlet.gpu.clone(), threads: self.plan.threads };
+        let start = Instant::now();
+        let session = (self.open())
+            .and_then(|input| Session::open(input, needs, self.feed, skip).map_err(hopeless));
+        let session = match session {
+            Ok(session) => session,
+            Err(fault) => return Attempt::of(Err(fault), 0),
+        };
+        let mut end = self.follow(&session);
+        let snapshot = lock(&session.input.snapshot).take();
+        if let Some(picture) = snapshot {
+            drop(session);
+            return self.poll(picture, start);
+        }
+        let has_length = end.is_ok() && session.duration().is_some();
+        let is_cut = session.input.facts.truncated;
+        let progress = session.close();
+        if progress.lacks_video() {
+            end = Err(Fault::new(Cause::Hopeless, "it has no video stream"));
+        } else if progress.frames == 0 {
+            end = end.and(Err(Fault::nothing_decoded()));
+        }
+        let on_hardware = progress.decoder.is_some_and(|decoder| decoder.is_hardware);
+        if is_cut && !self.feed.is_over() && end.is_ok() && progress.frames > 0 {
+            self.report_damage(format!("the file is truncated after {} frames", progress.frames));
+        }
+        Attempt { end, frames: progress.frames, on_hardware, has_length }
+    }
+
+    fn follow(&mut self, session: &Session) -> Result<(), Fault> {
+        let timeout = self.plan.timeout;
+        let is_watched = self.plan.reconnects || self.plan.address.is_camera();
+        let deadline = || is_watched.then(|| session.deadline(timeout));
+        loop {
+            match self.wait(Some(&session.events), deadline()) {
+                _ if self.feed.is_over() => return Ok(()),
+                Some(Event::Started) => self.report_start(session),
+                Some(Event::Damage) => _ = self.outlet.stats.damaged.fetch_add(1, Relaxed),
+                Some(Event::Failed(fault)) => return Err(fault),
+                Some(Event::Ended) if self.plan.repeat && session.rewind(self.feed) => {}
+                Some(Event::Ended) => return Ok(()),
+                None if deadline().is_some_and(|deadline| deadline <= Instant::now()) => {
+                    let text = format!("stalled: no video for {} s", timeout.as_secs_f64());
+                    return Err(Fault::new(Cause::Access, text));
+                }
+                None => {}
+            }
+        }
+    }
+
+    /// Serves waiting frames until an event comes, the deadline passes or the source is over.
+    fn wait(&self, events: Option<&Receiver<Event>>, deadline: Option<Instant>) -> Option<Event> {
+        let events = events.map_or_else(never, Receiver::clone);
+        let deadline = deadline.map_or_else(never, at);
+        loop {
+            select! {
+                recv(events) -> event => return event.ok(),
+                recv(self.feed.wake) -> _ => self.feed.serve(),
+                recv(deadline) -> _ => return None,
+                recv(self.feed.done.channel()) -> _ => return None,
+                recv(self.outlet.stop.channel()) -> _ => return None,
+            }
+        }
+    }
+
+    /// Lets the frames that were decoded ahead play out.
+    fn drain(&self) {
+        self.feed.close();
+        self.wait(None, None);
+    }
+
+    /// Whether to try again in software.
+    fn falls_back(&mut self, attempt: &Attempt, fault: &Fault) -> bool {
+        let worth_it =
+            attempt.on_hardware && self.choice == DecoderChoice::Auto && fault.cause == Cause::Data;
+        if worth_it {
+            self.choice = DecoderChoice::Software;
+            let words = self.words(fault);
+            self.say(log::Level::Info, format!("decoding in software, not on the GPU: {words}"));
+        }
+        worth_it
+    }
+
+    fn report_start(&mut self, session: &Session) {
+        let (name, notice) = match &session.progress().decoder {
+            Some(decoder) => (Some(decoder.name.clone()), decoder.notice.clone()),
+            None => (None, None),
+        };
+        if let Some(notice) = notice {
+            self.say(log::Level::Info, format!("decoding in software: {notice}"));
+        }
+        if let Some(mode) = &session.input.mode {
+            self.say(log::Level::Info, format!("using {mode}"));
+        }
+        let is_web =
+            self.plan.address.remote().is_some_and(|url| url.is_http() && !url.is_playlist());
+        if is_web && self.plan.reconnects && self.plan.wish.fps.is_some() {
+            self.say(log::Level::Warn, keys::idle("fps", keys::RATED));
+        }
+        self.report_running(
+            name,
+            (!self.plan.reconnects).then(|| session.estimate_frames()).flatten(),
+        );
+    }
+
+    fn report_running(&mut self, decoder: Option<String>, frames: Option<u64>) {
+        if self.outage.take().is_some() {
+            log::info!("{}: connected", self.plan.subject);
+        }
+        let mut status = self.outlet.stats.status();
+        (status.state, status.error, status.decoder) = (SourceState::Running, None, decoder);
+        status.expected_frames =
+            self.plan.expected_frames(frames.filter(|_| !self.plan.reconnects));
+    }
+
+    fn report_outage(&mut self, fault: &Fault, has_run: bool) {
+        let words = self.words(fault);
+        if self.outage.as_ref() != Some(&words) {
+            log::warn!("{}: {words}; trying again", self.plan.subject);
+        }
+        self.outage = Some(words);
+        let mut status = self.outlet.stats.status();
+        status.state = if has_run { SourceState::Reconnecting } else { SourceState::Connecting };
+        status.error.clone_from(&self.outage);
+    }
+
+    /// The run ends, and the camera has given nothing.
+    fn report_silence(&self) {
+        let cause = self.outage.as_deref().unwrap_or("the run ended before it sent one");
+        let text = format!("{}: it never gave a frame: {cause}", self.plan.subject);
+        log::warn!("{text}");
+        self.outlet.stats.status().error = Some(text);
+    }
+
+    fn report_damage(&mut self, text: String) {
+        self.has_reported_damage = true;
+        self.outlet.stats.damaged.fetch_add(1, Relaxed);
+        self.say(log::Level::Warn, text);
+    }
+
+    fn say(&mut self, level: log::Level, text: String) {
+        if !self.said.contains(&text) {
+            log::log!(level, "{}: {text}", self.plan.subject);
+            self.said.push(text);
+        }
+    }
+
+    /// A fault's text without secrets, and with the remedy where one is known.
+    fn words(&self, fault: &Fault) -> String {
+        let remedy = match self.plan.address {
+            _ if fault.cause == Cause::Hopeless => "",
+            Address::Csi(_) => {
+                "; if the camera is plugged in and has this mode, run `sudo systemctl restart \
+                 nvargus-daemon`"
+            }
+            Address::V4l2(_) if fault.text.contains("llocat") || fault.text.contains("space") => {
+                "; the USB bus may be full: use another port, or a lower width, height or fps"
+            }
+            _ => "",
+        };
+        self.plan.address.scrub(&fault.text) + remedy
+    }
+}

@@ -1,0 +1,103 @@
+//! A camera that gives one picture for each request.
+
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::Receiver;
+use gst::prelude::*;
+
+use super::{Attempt, Supervisor};
+use crate::base::sync::lock;
+use crate::source::bus::{self, Cause, Event, Fault};
+use crate::source::decode::pixels::Decoded;
+use crate::source::input::Input;
+use crate::source::play::images;
+
+const DEFAULT_FPS: f64 = 5.0;
+
+impl Supervisor<'_> {
+    /// Takes the `first` picture of a snapshot URL, which was asked for at `start`, and a camera's
+    /// further ones. It is lost only when no request has succeeded for the time-out.
+    pub fn poll(&mut self, first: Vec<u8>, start: Instant) -> Attempt {
+        let interval = Duration::from_secs_f64(1.0 / self.plan.wish.fps.unwrap_or(DEFAULT_FPS));
+        let (mut answer, mut due, mut frames) = (Ok(first), start, 0);
+        let mut last_frame = Instant::now();
+        let origin = last_frame;
+        loop {
+            match answer.and_then(|bytes| decode(&bytes)) {
+                _ if self.feed.is_over() => return Attempt::of(Ok(()), frames),
+                Ok(picture) => {
+                    if frames == 0 {
+                        self.report_running(None, Some(1));
+                    }
+                    let time = gst::ClockTime::from_nseconds(origin.elapsed().as_nanos() as u64);
+                    self.feed.accept(picture.at(time));
+                    self.feed.serve();
+                    (frames, last_frame) = (frames + 1, Instant::now());
+                }
+                Err(fault)
+                    if frames == 0
+                        || fault.cause == Cause::Login
+                        || last_frame.elapsed() > self.plan.timeout + interval =>
+                {
+                    return Attempt::of(Err(fault), frames);
+                }
+                Err(fault) if fault.cause == Cause::Data => {
+                    self.report_damage(format!("a snapshot was skipped: {}", self.words(&fault)));
+                }
+                Err(_) => {}
+            }
+            due = (due + interval).max(Instant::now());
+            if self.plan.reconnects {
+                self.wait(None, Some(due));
+            }
+            if !self.plan.reconnects || self.feed.is_over() {
+                return Attempt::of(Ok(()), frames);
+            }
+            answer = self.open().and_then(Request::start).and_then(|request| {
+                let end =
+                    self.wait(Some(&request.events), Some(Instant::now() + self.plan.timeout));
+                request.answer(end)
+            });
+        }
+    }
+}
+
+/// The pixels that the same bytes give as a file.
+fn decode(bytes: &[u8]) -> Result<Decoded, Fault> {
+    match images::decode(bytes) {
+        Ok(picture) if picture.is_damaged() => {
+            Err(Fault::new(Cause::Data, "the picture is truncated"))
+        }
+        picture => picture.map_err(|error| Fault::new(Cause::Data, error)),
+    }
+}
+
+/// A request for a picture, which is given up when this is dropped.
+struct Request {
+    events: Receiver<Event>,
+    input: Input,
+}
+
+impl Request {
+    fn start(input: Input) -> Result<Self, Fault> {
+        let request = Self { events: bus::events(&input.pipeline), input };
+        let started = request.input.pipeline.set_state(gst::State::Playing);
+        started.map(|_| request).map_err(|_| Fault::new(Cause::Access, "cannot be opened"))
+    }
+
+    /// The picture, given the request's first event if there was one in time.
+    fn answer(self, event: Option<Event>) -> Result<Vec<u8>, Fault> {
+        let picture = lock(&self.input.snapshot).take();
+        match (event, picture) {
+            (Some(Event::Failed(fault)), _) => Err(fault),
+            (_, Some(picture)) => Ok(picture),
+            _ => Err(Fault::new(Cause::Access, "stalled: no picture came in time")),
+        }
+    }
+}
+
+impl Drop for Request {
+    fn drop(&mut self) {
+        let _ = self.input.pipeline.set_state(gst::State::Null);
+    }
+}
