@@ -12,7 +12,7 @@ const MAX_CORNERS: usize = 256;
 const EDGE: f64 = 0.03;
 
 /// What lines and zones have in common.
-struct Entry<'a> {
+struct RuleEntry<'a> {
     kind: &'static str,
     name: &'a str,
     source: Option<&'a str>,
@@ -26,21 +26,21 @@ pub fn check_rules(config: &Config, sources: &[&str], labels: &[Arc<[Arc<str>]>]
     if config.lines.len() + config.zones.len() > MAX_RULES {
         return Err(Error::usage(format!("the limit is {MAX_RULES} lines and zones")));
     }
-    let lines = config.lines.iter().map(|line| Entry {
+    let lines = config.lines.iter().map(|line| RuleEntry {
         kind: "line",
         name: &line.name,
         source: line.source.as_deref(),
         classes: &line.classes,
         shape: check_line(line.from, line.to),
     });
-    let zones = config.zones.iter().map(|zone| Entry {
+    let zones = config.zones.iter().map(|zone| RuleEntry {
         kind: "zone",
         name: &zone.name,
         source: zone.source.as_deref(),
         classes: &zone.classes,
         shape: check_zone(&zone.points),
     });
-    let entries: Vec<Entry> = lines.chain(zones).collect();
+    let entries: Vec<RuleEntry> = lines.chain(zones).collect();
     for (index, entry) in entries.iter().enumerate() {
         (entry.shape.clone())
             .and_then(|()| check_name(entry, &entries[..index]))
@@ -88,9 +88,9 @@ fn check_zone(corners: &[Point]) -> Result<()> {
     require(shapes::area(corners) > 1e-9, "its points enclose no area")
 }
 
-fn check_name(entry: &Entry, earlier: &[Entry]) -> Result<()> {
+fn check_name(entry: &RuleEntry, earlier: &[RuleEntry]) -> Result<()> {
     require(!entry.name.trim().is_empty(), "it needs a name")?;
-    let clashes = |other: &Entry| {
+    let clashes = |other: &RuleEntry| {
         other.name == entry.name && entry.source.zip(other.source).is_none_or(|(a, b)| a == b)
     };
     require(!earlier.iter().any(clashes), "another line or zone on its source has that name")

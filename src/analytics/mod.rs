@@ -22,7 +22,7 @@ use track::{Observation, Track, Tracker};
 
 /// What is kept with each track.
 #[derive(Debug, Default)]
-struct Notes {
+struct TrackNotes {
     label: Arc<str>,
     last_seen_ms: f64,
     /// One for each rule.
@@ -39,7 +39,7 @@ struct Visit {
 /// One source's tracker and counters.
 #[derive(Debug)]
 pub struct Scene {
-    tracker: Tracker<Notes>,
+    tracker: Tracker<TrackNotes>,
     rules: Vec<Rule>,
     tally: Tally,
     models: Vec<Option<Arc<str>>>,
@@ -135,7 +135,7 @@ impl Scene {
     }
 
     /// Tracks that end inside a zone leave it, as of when they were last seen.
-    fn leave_zones(&mut self, ended: Vec<Track<Notes>>, report: &mut FrameReport) {
+    fn leave_zones(&mut self, ended: Vec<Track<TrackNotes>>, report: &mut FrameReport) {
         for Track { id, notes, .. } in ended {
             for (rule, visit) in self.rules.iter().zip(notes.visits) {
                 if let (Some(id), Some(label), Some(since)) =

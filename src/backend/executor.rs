@@ -48,10 +48,10 @@ struct Queue<T, B> {
     backend: B,
     waiting: VecDeque<(Crop, T)>,
     /// Oldest first.
-    running: VecDeque<Running<T>>,
+    running: VecDeque<RunningJob<T>>,
 }
 
-struct Running<T> {
+struct RunningJob<T> {
     tags: Vec<T>,
     submitted: Instant,
     /// Why the back end did not take it.
@@ -156,7 +156,7 @@ impl<T, B: DerefMut<Target = dyn Backend>> Queue<T, B> {
         if count > 0 {
             let (crops, tags) = self.waiting.drain(..count).unzip();
             let refusal = self.backend.submit(crops).err();
-            self.running.push_back(Running { tags, submitted: Instant::now(), refusal });
+            self.running.push_back(RunningJob { tags, submitted: Instant::now(), refusal });
         }
         count > 0
     }

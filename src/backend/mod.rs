@@ -103,7 +103,7 @@ pub enum Phase {
 
 /// What a caller wants of a back end beyond the config.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Extras {
+pub struct BackendOptions {
     /// Fill in [`Timing::steps`].
     pub timed: bool,
     /// Fill in [`ModelOutputs::whole`].

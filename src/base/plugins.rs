@@ -36,6 +36,24 @@ pub fn element(name: &str, settings: &[(&str, &str)]) -> Result<gst::Element> {
     Ok(element)
 }
 
+/// A pipeline that stops when this is dropped.
+#[derive(Default)]
+pub struct OwnedPipeline(pub gst::Pipeline);
+
+impl std::ops::Deref for OwnedPipeline {
+    type Target = gst::Pipeline;
+
+    fn deref(&self) -> &gst::Pipeline {
+        &self.0
+    }
+}
+
+impl Drop for OwnedPipeline {
+    fn drop(&mut self) {
+        let _ = self.0.set_state(gst::State::Null);
+    }
+}
+
 /// The error for media that no installed element reads.
 pub fn unreadable(caps: &gst::CapsRef) -> Error {
     let media = media_type(caps);

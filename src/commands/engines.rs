@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::backend::cpu::CpuBackend;
 use crate::backend::cuda::{Engines, Machine};
-use crate::backend::{Extras, launch};
+use crate::backend::{BackendOptions, launch};
 use crate::base::error::{Context, Error, Result};
 use crate::base::files::write_atomically;
 use crate::config::Config;
@@ -48,7 +48,7 @@ pub fn inspect(config: &Config) -> Result<String> {
         Some(machine) => Engines::load(&machine, &models, config, true)?.specs,
         None => {
             let one_copy = Config { serial: true, ..config.clone() };
-            CpuBackend::open(&models, &one_copy, Extras::default())?.1
+            CpuBackend::open(&models, &one_copy, BackendOptions::default())?.1
         }
     };
     Ok(specs.iter().map(ModelSpec::to_string).collect::<Vec<_>>().join("\n\n"))

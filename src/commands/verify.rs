@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::backend::cuda::{Engines, Machine};
 use crate::backend::launch::{self, Agreement, CpuReference};
-use crate::backend::{Backend, Extras};
+use crate::backend::{Backend, BackendOptions};
 use crate::base::error::{Context, Error, Result};
 use crate::base::progress;
 use crate::config::Config;
@@ -41,8 +41,11 @@ pub fn verify(config: &Config, reference: Option<&Path>) -> Result<Agreement> {
 
     let machine = Machine::open(config.device).context("verify needs TensorRT")?;
     let engines = Engines::load(&machine, &models, config, false)?;
-    let mut backend =
-        engines.start(config, Extras { keep_tensors: true, ..Extras::default() }, None)?;
+    let mut backend = engines.start(
+        config,
+        BackendOptions { keep_tensors: true, ..BackendOptions::default() },
+        None,
+    )?;
     let mut cpu = CpuReference::new(&references, &on_cpu, &engines.specs)?;
     let bar = progress::bar(None, "{spinner} {pos} frames compared");
     read_frames(config, sources, &backend.capacity(), |frames| {

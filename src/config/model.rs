@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::nearest::did_you_mean;
 use super::path::local_path;
-use super::values::{self, Table};
+use super::values::{self, KeyedTable};
 use crate::base::error::Result;
 use crate::base::geometry::{Resize, Size};
 use crate::frame::preprocess::Channels;
@@ -53,7 +53,7 @@ impl ModelConfig {
     }
 }
 
-impl Table for ModelConfig {
+impl KeyedTable for ModelConfig {
     const FORMS: &str = "a model's path, or [[model]] tables";
 
     fn from_text(path: &str) -> Result<Self> {
@@ -136,16 +136,16 @@ pub(super) fn classes<'de, D: Deserializer<'de>, T: From<Vec<ClassName>>>(
 ) -> Result<T, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "expected class names or numbers, such as [\"person\", 2]")]
-    enum Written {
+    enum WrittenClass {
         List(Vec<ClassName>),
         Text(String),
         Number(u32),
     }
-    Ok(T::from(match Written::deserialize(input)? {
-        Written::List(classes) => classes,
-        Written::Text(text) => {
+    Ok(T::from(match WrittenClass::deserialize(input)? {
+        WrittenClass::List(classes) => classes,
+        WrittenClass::Text(text) => {
             text.split(',').filter(|name| !name.trim().is_empty()).flat_map(str::parse).collect()
         }
-        Written::Number(class) => vec![ClassName::Number(class)],
+        WrittenClass::Number(class) => vec![ClassName::Number(class)],
     }))
 }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::Config;
 use super::model::{self, ClassName};
-use super::values::{self, Table};
+use super::values::{self, KeyedTable};
 
 /// One `[[line]]`. Standing at `from` and facing `to`, `in` is from left to right.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -47,11 +47,11 @@ pub struct ZoneConfig {
     pub classes: Vec<ClassName>,
 }
 
-impl Table for LineConfig {
+impl KeyedTable for LineConfig {
     const FORMS: &str = "[[line]] tables, each with name, from and to";
 }
 
-impl Table for ZoneConfig {
+impl KeyedTable for ZoneConfig {
     const FORMS: &str = "[[zone]] tables, each with name and points";
 }
 

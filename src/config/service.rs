@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::values::{self, Table};
+use super::values::{self, KeyedTable};
 use crate::base::error::Result;
 
 /// `serve = "ADDRESS"`, or a `[serve]` table.
@@ -28,7 +28,7 @@ impl From<String> for ServeConfig {
     }
 }
 
-impl Table for ServeConfig {
+impl KeyedTable for ServeConfig {
     const FORMS: &str = "a port, \"HOST:PORT\" or one [serve] table";
 
     fn from_text(address: &str) -> Result<Self> {
@@ -86,7 +86,7 @@ impl From<String> for MqttConfig {
     }
 }
 
-impl Table for MqttConfig {
+impl KeyedTable for MqttConfig {
     const FORMS: &str = "a URL or one [mqtt] table";
 
     fn from_text(url: &str) -> Result<Self> {

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use serde::Deserialize;
 
 use super::path::source_uri;
-use super::values::{self, Table};
+use super::values::{self, KeyedTable};
 use crate::base::error::{Error, Result};
 
 /// One `[[source]]`.
@@ -65,7 +65,7 @@ impl SourceConfig {
     }
 }
 
-impl Table for SourceConfig {
+impl KeyedTable for SourceConfig {
     const FORMS: &str = "a source's uri, or [[source]] tables";
 
     fn from_text(uri: &str) -> Result<Self> {

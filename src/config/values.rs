@@ -97,7 +97,7 @@ pub(super) fn per_channel<'de, D: Deserializer<'de>>(
 }
 
 /// A table that may be written as the value of its main key alone.
-pub(super) trait Table: Sized {
+pub(super) trait KeyedTable: Sized {
     /// The forms that it takes, for error messages.
     const FORMS: &str;
 
@@ -106,10 +106,10 @@ pub(super) trait Table: Sized {
     }
 }
 
-/// Reads a [`Table`], or a list of them. An untagged enum would lose an error's line.
+/// Reads a [`KeyedTable`], or a list of them. An untagged enum would lose an error's line.
 struct Tables<T>(PhantomData<T>);
 
-impl<'de, T: Table + Deserialize<'de>> Visitor<'de> for Tables<T> {
+impl<'de, T: KeyedTable + Deserialize<'de>> Visitor<'de> for Tables<T> {
     type Value = Vec<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -130,20 +130,20 @@ impl<'de, T: Table + Deserialize<'de>> Visitor<'de> for Tables<T> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Vec<T>, A::Error> {
         #[derive(Deserialize)]
-        #[serde(transparent, bound = "T: Table + Deserialize<'de>")]
+        #[serde(transparent, bound = "T: KeyedTable + Deserialize<'de>")]
         struct Item<T>(#[serde(deserialize_with = "tables")] Vec<T>);
         let items = Vec::<Item<T>>::deserialize(SeqAccessDeserializer::new(list))?;
         Ok(items.into_iter().flat_map(|item| item.0).collect())
     }
 }
 
-pub(super) fn tables<'de, D: Deserializer<'de>, T: Table + Deserialize<'de>>(
+pub(super) fn tables<'de, D: Deserializer<'de>, T: KeyedTable + Deserialize<'de>>(
     input: D,
 ) -> Result<Vec<T>, D::Error> {
     input.deserialize_any(Tables(PhantomData))
 }
 
-pub(super) fn table<'de, D: Deserializer<'de>, T: Table + Deserialize<'de>>(
+pub(super) fn table<'de, D: Deserializer<'de>, T: KeyedTable + Deserialize<'de>>(
     input: D,
 ) -> Result<Option<T>, D::Error> {
     let one = <[T; 1]>::try_from(tables(input)?);

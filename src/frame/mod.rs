@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub use image::Image;
 pub use meta::{FrameMeta, Part, Staged};
 pub use picture::Picture;
-pub use render::{Fit, Raster, Span};
+pub use render::{Raster, Scaling, Span};
 
 use crate::base::error::{Error, Result};
 use crate::base::geometry::{Region, Size};

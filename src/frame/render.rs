@@ -14,7 +14,7 @@ pub struct Raster {
     /// row and column.
     pub layout: Layout,
     pub visible: Size,
-    pub fit: Fit,
+    pub fit: Scaling,
     /// Laid over the frame in this order.
     pub spans: Vec<Span>,
     from_rgb: Matrix,
@@ -23,7 +23,7 @@ pub struct Raster {
 
 /// How a frame gets onto a raster.
 #[derive(Clone, Copy)]
-pub enum Fit {
+pub enum Scaling {
     /// Pixel for pixel; both have the same size.
     Copy,
     /// Bilinearly, with black around it.
@@ -63,7 +63,7 @@ impl Raster {
 
     fn new(layout: Layout, visible: Size, len: usize) -> Self {
         let from_rgb = invert(layout.colour.0);
-        Self { layout, visible, fit: Fit::Copy, spans: Vec::new(), from_rgb, len }
+        Self { layout, visible, fit: Scaling::Copy, spans: Vec::new(), from_rgb, len }
     }
 
     /// Shows the whole of `frame` in its true shape, with black bars if need be.
@@ -76,12 +76,12 @@ impl Raster {
         let boxed = place(Resize::Letterbox);
         // A bar of a pixel or two would only be the rounding of the raster's size.
         let fills = boxed.left <= 1 && boxed.top <= 1;
-        self.fit = Fit::Scale(if fills { place(Resize::Stretch) } else { boxed });
+        self.fit = Scaling::Scale(if fills { place(Resize::Stretch) } else { boxed });
     }
 
     /// Fills the raster with `region`.
     pub fn stretch(&mut self, region: Region) {
-        self.fit = Fit::Scale(Placement::new(Resize::Stretch, 1.0, region, 1.0, self.visible));
+        self.fit = Scaling::Scale(Placement::new(Resize::Stretch, 1.0, region, 1.0, self.visible));
     }
 
     /// The number of its bytes.
@@ -102,8 +102,8 @@ impl Raster {
     /// `frame` must have been checked against `pixels`.
     pub fn render(&self, frame: &Layout, pixels: &[u8]) -> Vec<u8> {
         let mut bytes = match self.fit {
-            Fit::Copy => self.convert(frame, pixels),
-            Fit::Scale(placement) => {
+            Scaling::Copy => self.convert(frame, pixels),
+            Scaling::Scale(placement) => {
                 let (rgb, scaled) =
                     (Layout::rgb(self.visible), self.scale(frame, pixels, placement));
                 if self.layout == rgb { scaled } else { self.convert(&rgb, &scaled) }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use super::decode::Frame;
+use super::decode::FrameOutputs;
 use super::reduce::ModelOutputs;
 use super::spec::ModelSpec;
 use crate::base::error::{Context, Error, Result};
@@ -65,7 +65,7 @@ impl Interpreter {
     ) -> Result<Decoding> {
         let several = self.specs.len() > 1;
         for ((spec, outputs), has_scored) in self.specs.iter().zip(outputs).zip(&self.has_scored) {
-            let mut frame = Frame {
+            let mut frame = FrameOutputs {
                 fetched: &outputs.fetched,
                 input: spec.view.size,
                 placement: spec.view.placement(layout, region),

@@ -20,5 +20,5 @@ pub use families::family_names;
 pub use file::{Format, ModelFile};
 pub use interpreter::{Decoding, Interpreter};
 pub use set::{FixInputs, ModelSet, files_read};
-pub use spec::{Feed, ModelSpec};
+pub use spec::{InputSource, ModelSpec};
 pub use zoo::sha256_hex;

@@ -12,7 +12,7 @@ use crate::frame::preprocess::{Channels, Preprocess};
 
 /// What goes into an input.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Feed {
+pub enum InputSource {
     Image(Preprocess),
     /// One frame's values, the same for every frame.
     Constant(Vec<f32>),
@@ -29,7 +29,7 @@ pub struct ModelSpec {
     pub name: Arc<str>,
     /// Set if the model fixes it.
     pub batch: Option<usize>,
-    pub inputs: Vec<(TensorInfo, Feed)>,
+    pub inputs: Vec<(TensorInfo, InputSource)>,
     pub outputs: Vec<(TensorInfo, Fetch)>,
     pub labels: Arc<[Arc<str>]>,
     /// The picture that its coordinates refer to: its own, or else its first producer's.
@@ -60,12 +60,12 @@ impl fmt::Display for ModelSpec {
         for (info, feed) in &self.inputs {
             write!(f, "\ninput    {info}\n         ")?;
             match feed {
-                Feed::Image(preprocess) => describe_preprocess(f, preprocess)?,
-                Feed::Constant(values) if values.len() > 4 => {
+                InputSource::Image(preprocess) => describe_preprocess(f, preprocess)?,
+                InputSource::Constant(values) if values.len() > 4 => {
                     write!(f, "filled with {}", values[0])?
                 }
-                Feed::Constant(values) => write!(f, "always {values:?}")?,
-                Feed::Output { model, output } => {
+                InputSource::Constant(values) => write!(f, "always {values:?}")?,
+                InputSource::Output { model, output } => {
                     write!(f, "output {output} of {}", self.notes.producers[*model])?;
                 }
             }

@@ -16,7 +16,7 @@ pub struct Wire {
 
 /// A model and its place in the graph.
 #[derive(Debug)]
-pub struct Node<'a> {
+pub struct WiredModel<'a> {
     pub name: String,
     pub config: &'a ModelConfig,
     /// By the input's name.
@@ -24,19 +24,20 @@ pub struct Node<'a> {
 }
 
 /// The models in running order: as listed, except that producers come before their consumers.
-pub fn order(models: &[ModelConfig]) -> Result<Vec<Node<'_>>> {
+pub fn order(models: &[ModelConfig]) -> Result<Vec<WiredModel<'_>>> {
     let names = names(models)?;
     let nodes = models.iter().zip(&names).map(|(config, name)| {
         let wires = config
             .inputs
             .iter()
             .map(|(input, from)| Ok((input.clone(), wire(&names, name, from)?)));
-        Ok(Node { name: name.clone(), config, wires: wires.collect::<Result<_>>()? })
+        Ok(WiredModel { name: name.clone(), config, wires: wires.collect::<Result<_>>()? })
     });
     let mut waiting: Vec<_> = nodes.collect::<Result<Vec<_>>>()?.into_iter().enumerate().collect();
     let (mut ordered, mut places) = (Vec::new(), vec![None; models.len()]);
     while !waiting.is_empty() {
-        let is_ready = |node: &Node| node.wires.values().all(|wire| places[wire.model].is_some());
+        let is_ready =
+            |node: &WiredModel| node.wires.values().all(|wire| places[wire.model].is_some());
         let Some(next) = waiting.iter().position(|(_, node)| is_ready(node)) else {
             let stuck: Vec<_> = waiting.iter().map(|(_, node)| node.name.as_str()).collect();
             return Err(Error::usage(format!(

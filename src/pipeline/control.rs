@@ -12,7 +12,7 @@ use crate::base::sync::lock;
 use crate::config::{Config, MAX_SOURCES, SourceConfig};
 use crate::service;
 use crate::sink::{Paths, SourceFiles, SourceId, SourceInfo, Targets};
-use crate::source::{self, Planner};
+use crate::source::{PlannedSource, Planner};
 use crate::telemetry::{Monitor, SourceState, SourceStats};
 
 /// Adds sources to a run and removes them, before it starts or while it goes on. The other sources
@@ -40,7 +40,7 @@ pub(crate) struct Sources {
 
 /// A source that is checked and named.
 enum Planned {
-    Decoded(Box<source::Source>, Option<[f64; 4]>),
+    Decoded(Box<PlannedSource>, Option<[f64; 4]>),
     Own(String, Box<dyn Source>),
 }
 
@@ -192,7 +192,7 @@ impl From<&str> for SourceConfig {
 }
 
 /// Why a file cannot be opened, if that shows already.
-fn missing(source: &source::Source, realtime: bool) -> Option<String> {
+fn missing(source: &PlannedSource, realtime: bool) -> Option<String> {
     let path = source.path().filter(|_| !source.is_live() || realtime)?;
     Some(path.metadata().context(path.display()).err()?.to_string())
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::blank_report;
 use crate::backend::launch::{self, Launched};
-use crate::backend::{Answer, Backend, Crop, Executor, Extras, Request};
+use crate::backend::{Answer, Backend, BackendOptions, Crop, Executor, Request};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::Region;
 use crate::base::pool::Pool;
@@ -62,7 +62,7 @@ impl Inferencer {
     /// Loads the models, which the first time can mean a download and an engine build.
     pub fn new(config: &Config) -> Result<Self> {
         let Launched { backend, specs } =
-            launch::open_checked(config, Extras::default(), None, &Heartbeat::default())?;
+            launch::open_checked(config, BackendOptions::default(), None, &Heartbeat::default())?;
         Ok(Self::on(backend, &specs, config))
     }
 

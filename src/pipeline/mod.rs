@@ -14,7 +14,7 @@ mod supervisor;
 #[cfg(test)]
 mod tests;
 mod threads;
-mod timeline;
+mod trace;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -29,9 +29,9 @@ pub use own_source::Source;
 pub use results::Results;
 pub(crate) use stage::{Batch, Stage, blank_report};
 use threads::Run;
-use timeline::Timeline;
+use trace::RunTrace;
 
-use crate::backend::Extras;
+use crate::backend::BackendOptions;
 use crate::backend::cuda::AfterInference;
 use crate::backend::launch::{self, Launched};
 use crate::base::error::{Error, Result};
@@ -97,7 +97,7 @@ impl Pipeline {
         }
         analytics::check_rules(&config, &names, &[])?;
 
-        let extras = Extras { timed: config.trace.is_some(), ..Extras::default() };
+        let extras = BackendOptions { timed: config.trace.is_some(), ..BackendOptions::default() };
         let launched =
             launch::open_checked(&config, extras, parts.after, &sources.monitor.heartbeat)?;
         let labels: Vec<_> = launched.specs.iter().map(|spec| spec.labels.clone()).collect();
@@ -139,9 +139,9 @@ impl Pipeline {
         outputs.extend(sinks);
         drop(infos);
 
-        let timeline = config.trace.as_ref().map(|_| Arc::new(Timeline::new(&specs)));
+        let trace = config.trace.as_ref().map(|_| Arc::new(RunTrace::new(&specs)));
         let interpreter = Arc::new(Interpreter::new(&specs));
-        let run = Run { config, interpreter, timeline, monitor, stop: stop.clone() };
+        let run = Run { config, interpreter, trace, monitor, stop: stop.clone() };
         let ran = run.run(changes, backend.as_mut(), outputs);
         let _claims = lock(&sources).paths.take();
         conclude(&run, backend.capacity().name, ran)
@@ -199,10 +199,10 @@ fn conclude(run: &Run, backend: &str, ran: Result<bool>) -> Result<Summary> {
         !is_kept
     };
     let Config { summary: summary_path, trace, .. } = &run.config;
-    let trace = trace.as_deref().filter(may_write).zip(run.timeline.as_ref());
+    let trace = trace.as_deref().filter(may_write).zip(run.trace.as_ref());
     let written = [
         summary_path.as_deref().filter(may_write).map(|path| summary.write(path)),
-        trace.map(|(path, timeline)| timeline.write(path)),
+        trace.map(|(path, trace)| trace.write(path)),
     ];
     written.into_iter().flatten().fold(ran.map(drop), Result::and).map(|()| summary)
 }

@@ -40,10 +40,10 @@ pub struct Stage {
     roi: Option<[f64; 4]>,
     interpreter: Arc<Interpreter>,
     /// What the source has said and is not yet dealt with, in its order.
-    inbox: VecDeque<Entry>,
+    inbox: VecDeque<SourceEvent>,
     /// How many entries have left the inbox. An entry's place in this count tags its requests.
     dealt_with: u64,
-    reorder: Reorder<Outcome>,
+    reorder: Reorder<FinishedFrame>,
     scene: Option<Scene>,
     counts: Arc<Counts>,
     found: FoundCounter,
@@ -55,14 +55,14 @@ pub struct Stage {
     has_warned_of_drops: bool,
 }
 
-enum Entry {
-    Frame(Box<Pending>),
+enum SourceEvent {
+    Frame(Box<PendingFrame>),
     Lost,
     End,
 }
 
 /// A frame whose request is out.
-struct Pending {
+struct PendingFrame {
     meta: FrameMeta,
     layout: Layout,
     region: Region,
@@ -73,7 +73,7 @@ struct Pending {
 }
 
 /// A frame that the models are through with.
-struct Outcome {
+struct FinishedFrame {
     report: Option<FrameReport>,
     frame: Option<Frame>,
     decoded: Instant,
@@ -111,24 +111,24 @@ impl Stage {
         let (tag, crop) = (self.dealt_with + self.inbox.len() as u64, Crop::of(frame, self.roi));
         let frame = self.source.stats.take_picture_request().then(|| crop.frame.clone());
         let (layout, region) = (*crop.frame.layout(), crop.region);
-        let pending = Pending { meta, layout, region, frame, outputs: None, slot };
-        self.inbox.push_back(Entry::Frame(pending.into()));
+        let pending = PendingFrame { meta, layout, region, frame, outputs: None, slot };
+        self.inbox.push_back(SourceEvent::Frame(pending.into()));
         Request { crop, model: 0, tag }
     }
 
     /// The camera was lost after the frames so far.
     pub fn lose(&mut self) {
-        self.inbox.push_back(Entry::Lost);
+        self.inbox.push_back(SourceEvent::Lost);
     }
 
     /// No frame follows.
     pub fn end(&mut self) {
-        self.inbox.push_back(Entry::End);
+        self.inbox.push_back(SourceEvent::End);
     }
 
     /// Takes the answer to the request `tag`. Answers may come in any order.
     pub fn answer(&mut self, tag: u64, outputs: Vec<ModelOutputs>) {
-        if let Entry::Frame(pending) = &mut self.inbox[(tag - self.dealt_with) as usize] {
+        if let SourceEvent::Frame(pending) = &mut self.inbox[(tag - self.dealt_with) as usize] {
             pending.outputs = Some(outputs);
         }
     }
@@ -140,20 +140,20 @@ impl Stage {
     /// The frame that the request `tag` is about.
     pub fn meta(&self, tag: u64) -> Option<&FrameMeta> {
         match self.inbox.get((tag - self.dealt_with) as usize)? {
-            Entry::Frame(pending) => Some(&pending.meta),
+            SourceEvent::Frame(pending) => Some(&pending.meta),
             _ => None,
         }
     }
 
     /// Makes every result that can be made now, and says whether that was the source's last.
     pub fn advance(&mut self, batch: &mut Batch) -> Result<bool> {
-        let waits = |entry: &Entry| matches!(entry, Entry::Frame(frame) if frame.outputs.is_none());
+        let waits = |entry: &SourceEvent| matches!(entry, SourceEvent::Frame(frame) if frame.outputs.is_none());
         while self.inbox.front().is_some_and(|entry| !waits(entry)) {
             self.dealt_with += 1;
             match self.inbox.pop_front() {
-                Some(Entry::Frame(pending)) => self.interpret(*pending, batch)?,
-                Some(Entry::Lost) => self.empty_zones(batch),
-                Some(Entry::End) | None => {
+                Some(SourceEvent::Frame(pending)) => self.interpret(*pending, batch)?,
+                Some(SourceEvent::Lost) => self.empty_zones(batch),
+                Some(SourceEvent::End) | None => {
                     self.close(batch);
                     return Ok(true);
                 }
@@ -162,8 +162,8 @@ impl Stage {
         Ok(false)
     }
 
-    fn interpret(&mut self, pending: Pending, batch: &mut Batch) -> Result<()> {
-        let Pending { meta, layout, region, frame, outputs, slot } = pending;
+    fn interpret(&mut self, pending: PendingFrame, batch: &mut Batch) -> Result<()> {
+        let PendingFrame { meta, layout, region, frame, outputs, slot } = pending;
         batch.slots.push(slot);
         let mut report = blank_report(&self.source.stats.name, &meta, layout.upright());
         let outputs = outputs.unwrap_or_default();
@@ -176,7 +176,7 @@ impl Stage {
                 None
             }
         };
-        let outcome = Outcome { report, frame, decoded: meta.decoded };
+        let outcome = FinishedFrame { report, frame, decoded: meta.decoded };
         match meta.part {
             Some(part) => self.reorder.push(part, outcome),
             None => {
@@ -212,8 +212,8 @@ impl Stage {
     }
 
     /// Tracks and counts the source's next frame.
-    fn deliver(&mut self, number: u64, outcome: Outcome, batch: &mut Batch) {
-        let Outcome { report, frame, decoded } = outcome;
+    fn deliver(&mut self, number: u64, outcome: FinishedFrame, batch: &mut Batch) {
+        let FinishedFrame { report, frame, decoded } = outcome;
         let Some(mut report) = report else {
             return self.source.stats.count_drops(DropReason::Invalid, 1);
         };

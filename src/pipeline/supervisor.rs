@@ -53,14 +53,14 @@ struct Supervisor<'a, C> {
     /// Ends every source: with the run, or when its `duration` is over.
     stop_sources: Stop,
     waiting: VecDeque<Producer>,
-    running: BTreeMap<SourceId, Running>,
+    running: BTreeMap<SourceId, RunningSource>,
     /// Those of either that are on their way out.
     removed: BTreeSet<SourceId>,
     /// Each thread's last act.
     ending: Sender<SourceId>,
 }
 
-struct Running {
+struct RunningSource {
     stats: Arc<SourceStats>,
     stored: bool,
     stop: Stop,
@@ -138,7 +138,7 @@ impl<C: Consumer> Supervisor<'_, C> {
     fn start_waiting(&mut self) -> Result<()> {
         let count = self.waiting.len() + self.running.len();
         for source in std::mem::take(&mut self.waiting) {
-            let is_namesake = |other: &Running| other.stats.name == source.info.stats.name;
+            let is_namesake = |other: &RunningSource| other.stats.name == source.info.stats.name;
             if self.removed.iter().filter_map(|id| self.running.get(id)).any(is_namesake) {
                 self.waiting.push_back(source);
             } else {
@@ -184,7 +184,7 @@ impl<C: Consumer> Supervisor<'_, C> {
             let _ = ending.send(id);
             ran
         })?;
-        self.running.insert(id, Running { stats, stored: source.stored, stop, thread });
+        self.running.insert(id, RunningSource { stats, stored: source.stored, stop, thread });
         Ok(())
     }
 

@@ -152,7 +152,7 @@ impl Script {
                 ..Config::default()
             },
             interpreter: Arc::new(Interpreter::new(&echo_model())),
-            timeline: None,
+            trace: None,
             monitor: Monitor::default(),
             stop: self.stop.clone(),
         };

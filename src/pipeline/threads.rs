@@ -12,7 +12,7 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 use super::outputs::{self, Outputs};
 use super::stage::{Batch, Stage};
 use super::supervisor::{Change, Consumer, Producer, supervise};
-use super::timeline::Timeline;
+use super::trace::RunTrace;
 use crate::backend::{Answer, Backend, Executor, Job, Request};
 use crate::base::error::{Context, Result};
 use crate::base::sync::{Stop, catch_panic, join, lock, spawn};
@@ -31,7 +31,7 @@ const POSTPROCESSING_THREADS: usize = 8;
 pub struct Run {
     pub config: Config,
     pub interpreter: Arc<Interpreter>,
-    pub timeline: Option<Arc<Timeline>>,
+    pub trace: Option<Arc<RunTrace>>,
     pub monitor: Monitor,
     pub stop: Stop,
 }
@@ -95,12 +95,12 @@ impl Run {
 
     /// Sends a finished job's answers to their stages' threads, and says whether those took them.
     fn hand_over(&self, job: Job<Tag>) -> Result<bool> {
-        if let Some(timeline) = &self.timeline {
+        if let Some(trace) = &self.trace {
             let frames = job.answers.iter().filter_map(|Answer { tag: (shared, tag), .. }| {
                 let stage = lock(&shared.stage);
                 Some((stage.name().clone(), stage.meta(*tag)?.clone()))
             });
-            timeline.add_job(&frames.collect::<Vec<_>>(), &job.timing);
+            trace.add_job(&frames.collect::<Vec<_>>(), &job.timing);
         }
         let mut tasks: [Vec<Task>; POSTPROCESSING_THREADS] = Default::default();
         for Answer { tag: (shared, tag), outputs } in job.answers {
@@ -135,13 +135,13 @@ struct Stages<'a> {
 
 impl Consumer for Stages<'_> {
     fn connect(&mut self, source: &Producer) -> Result<Arc<dyn Intake>> {
-        let Run { config, interpreter, timeline, stop, .. } = self.run;
+        let Run { config, interpreter, trace, stop, .. } = self.run;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let number = (source.info.id.0 % cores.min(POSTPROCESSING_THREADS)).min(self.inboxes.len());
         if number == self.inboxes.len() {
-            let ((inbox, tasks), outputs, timeline) =
-                (unbounded(), self.outputs.clone(), timeline.clone());
-            let work = move || postprocess(number, &tasks, &outputs, timeline.as_deref());
+            let ((inbox, tasks), outputs, trace) =
+                (unbounded(), self.outputs.clone(), trace.clone());
+            let work = move || postprocess(number, &tasks, &outputs, trace.as_deref());
             self.threads.push(self.run.spawn("postprocessing", work)?);
             self.inboxes.push(inbox);
         }
@@ -188,7 +188,7 @@ fn postprocess(
     number: usize,
     inbox: &Receiver<Vec<Task>>,
     outputs: &Outputs,
-    timeline: Option<&Timeline>,
+    trace: Option<&RunTrace>,
 ) -> Result<()> {
     for tasks in inbox {
         let (start, mut batch, mut ended) = (Instant::now(), Batch::default(), Vec::new());
@@ -201,8 +201,8 @@ fn postprocess(
                 .advance(&mut batch)
                 .map(|is_last| ended.extend(is_last.then(|| shared.ended.clone())))
         });
-        if let Some(timeline) = timeline {
-            timeline.add_postprocessing(number, start, &batch.messages);
+        if let Some(trace) = trace {
+            trace.add_postprocessing(number, start, &batch.messages);
         }
         // No stage is locked now, so a sink that blocks cannot block a camera.
         outputs.send(batch);

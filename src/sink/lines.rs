@@ -14,7 +14,7 @@ use crate::base::sync::Stop;
 /// Pending lines are written once they pass this size, and at every tick.
 const BATCH_BYTES: usize = 64 << 10;
 
-type Format = fn(&FrameReport, &mut Vec<u8>) -> io::Result<()>;
+type Formatter = fn(&FrameReport, &mut Vec<u8>) -> io::Result<()>;
 
 /// One JSON object a frame, all sources in one file.
 pub struct Jsonl {
@@ -118,7 +118,7 @@ fn mot_rows(report: &FrameReport, out: &mut Vec<u8>) -> io::Result<()> {
 /// while it grows and after a kill.
 struct LineFile {
     path: PathBuf,
-    format: Format,
+    format: Formatter,
     /// A frame has come for it.
     started: bool,
     writer: Option<Box<dyn Write + Send>>,
@@ -127,7 +127,7 @@ struct LineFile {
 }
 
 impl LineFile {
-    fn new(path: &Path, format: Format, stop: &Stop) -> Self {
+    fn new(path: &Path, format: Formatter, stop: &Stop) -> Self {
         let (path, stop) = (path.to_owned(), stop.clone());
         Self { path, format, started: false, writer: None, pending: Vec::new(), stop }
     }

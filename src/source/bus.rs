@@ -6,6 +6,8 @@ use gst::prelude::*;
 use gst_video::VideoDecoder;
 use gst_video::gst_base::BaseParse;
 
+use crate::base::error::Error;
+
 /// The name of the messages that carry our own events.
 const OURS: &str = "framepipe";
 
@@ -19,7 +21,7 @@ pub enum Cause {
     /// The server refused the login.
     Login,
     /// A limit, a missing plugin, or no video at all.
-    Hopeless,
+    Permanent,
 }
 
 /// Why a pipeline stopped.
@@ -34,13 +36,18 @@ pub struct Fault {
 
 #[derive(Debug, Clone, glib::Boxed)]
 #[boxed_type(name = "FramepipeEvent")]
-pub enum Event {
+pub enum BusEvent {
     /// The first frame was decoded.
     Started,
     Ended,
     /// An element skipped data that it could not read.
     Damage,
     Failed(Fault),
+}
+
+/// The fault for an error that no other try can mend.
+pub fn permanent(error: Error) -> Fault {
+    Fault::new(Cause::Permanent, error)
 }
 
 impl Fault {
@@ -54,7 +61,7 @@ impl Fault {
 
     /// Reports the fault from inside a pipeline.
     pub fn post(self, element: &impl IsA<gst::Element>) {
-        Event::Failed(self).post(element);
+        BusEvent::Failed(self).post(element);
     }
 
     fn of(message: &gst::message::Error) -> Self {
@@ -95,7 +102,7 @@ impl Fault {
     }
 }
 
-impl Event {
+impl BusEvent {
     /// Reports the event from inside a pipeline.
     pub fn post(self, element: &impl IsA<gst::Element>) {
         let details = gst::Structure::builder(OURS).field("event", self).build();
@@ -118,11 +125,11 @@ impl Event {
 }
 
 /// The pipeline's events. Every other message is dropped as it is posted, so none pile up.
-pub fn events(pipeline: &gst::Pipeline) -> Receiver<Event> {
+pub fn events(pipeline: &gst::Pipeline) -> Receiver<BusEvent> {
     let (sender, events) = crossbeam_channel::unbounded();
     if let Some(bus) = pipeline.bus() {
         bus.set_sync_handler(move |_, message| {
-            if let Some(event) = Event::of(message) {
+            if let Some(event) = BusEvent::of(message) {
                 let _ = sender.send(event);
             }
             gst::BusSyncReply::Drop

@@ -3,7 +3,8 @@
 use gst::prelude::*;
 
 use super::decode::{cuda, decoder};
-use super::input::modes::{self, Wanted};
+use super::input::modes;
+use super::plan::CameraMode;
 use crate::base::error::{Context, Result};
 use crate::base::plugins;
 
@@ -24,7 +25,7 @@ pub struct Survey {
     pub codecs: Vec<Codec>,
     /// Each package to install, with the elements that are missing without it.
     pub missing: Vec<(&'static str, Vec<&'static str>)>,
-    pub cameras: Vec<Camera>,
+    pub cameras: Vec<CameraDevice>,
 }
 
 /// The best decoders of one codec that really open.
@@ -35,7 +36,7 @@ pub struct Codec {
 }
 
 /// A V4L2 device. A CSI camera is one too, with no modes of its own.
-pub struct Camera {
+pub struct CameraDevice {
     pub device: String,
     /// As its driver calls it.
     pub name: String,
@@ -82,7 +83,7 @@ fn opens(factory: &gst::ElementFactory) -> bool {
     })
 }
 
-fn cameras() -> Vec<Camera> {
+fn cameras() -> Vec<CameraDevice> {
     let entries = std::fs::read_dir("/sys/class/video4linux").into_iter().flatten().flatten();
     let mut cameras: Vec<_> = entries
         .filter_map(|entry| {
@@ -92,12 +93,12 @@ fn cameras() -> Vec<Camera> {
             (node.starts_with("video") && matches!(read("index").trim(), "0" | "")).then(|| {
                 let device = format!("/dev/{node}");
                 let modes = modes::offered(&device).map(|offered| {
-                    modes::list(&offered, Wanted::default())
+                    modes::list(&offered, CameraMode::default())
                         .iter()
                         .map(ToString::to_string)
                         .collect()
                 });
-                Camera { device, name: read("name").trim().to_owned(), modes }
+                CameraDevice { device, name: read("name").trim().to_owned(), modes }
             })
         })
         .collect();

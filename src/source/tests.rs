@@ -8,8 +8,10 @@ use std::time::Duration;
 
 use crossbeam_channel::Receiver;
 
+use super::planner::plan;
 use super::stand_ins::{self, FAILING_WIDTH, FRAMES_BEFORE_FAILURE, GREY};
 use super::*;
+use crate::base::error::Result;
 use crate::base::geometry::Size;
 use crate::base::pool::Pool;
 use crate::base::sync::Stop;
@@ -73,7 +75,7 @@ impl Run {
         Self::of(plan(config).unwrap().remove(0), slots, machine)
     }
 
-    fn of(source: Source, slots: usize, machine: Machine) -> Self {
+    fn of(source: PlannedSource, slots: usize, machine: Machine) -> Self {
         stand_ins::register();
         // The stand-ins name no CUDA device, so the handle is never used.
         let gpu =

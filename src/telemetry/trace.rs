@@ -17,22 +17,22 @@ const MOST_SPANS: usize = 200_000;
 pub struct Trace {
     origin: Instant,
     tracks: HashMap<String, usize>,
-    spans: Vec<Span>,
+    spans: Vec<TraceSpan>,
 }
 
 #[derive(Serialize)]
-struct Span {
+struct TraceSpan {
     name: String,
     ph: char,
     pid: u8,
     tid: usize,
     ts: f64,
     dur: f64,
-    args: Frames,
+    args: SpanArgs,
 }
 
 #[derive(Serialize)]
-struct Frames {
+struct SpanArgs {
     frames: Vec<u64>,
 }
 
@@ -48,30 +48,32 @@ impl Trace {
     pub fn add(&mut self, track: String, name: &str, [start, end]: [Instant; 2], frames: &[u64]) {
         let next = self.tracks.len() + 1;
         let micros = |from: Instant, to: Instant| (to - from).as_nanos() as f64 / 1e3;
-        self.spans.push(Span {
+        self.spans.push(TraceSpan {
             name: name.to_owned(),
             ph: 'X',
             pid: 1,
             tid: *self.tracks.entry(track).or_insert(next),
             ts: micros(self.origin, start),
             dur: micros(start, end),
-            args: Frames { frames: frames.to_vec() },
+            args: SpanArgs { frames: frames.to_vec() },
         });
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
         #[derive(Serialize)]
         #[serde(untagged)]
-        enum Event<'a> {
+        enum TraceEvent<'a> {
             TrackName(Value),
-            Span(&'a Span),
+            TraceSpan(&'a TraceSpan),
         }
         let names = self.tracks.iter().map(|(name, tid)| {
             let args = json!({ "name": name });
             json!({ "name": "thread_name", "ph": "M", "pid": 1, "tid": tid, "args": args })
         });
-        let events: Vec<_> =
-            names.map(Event::TrackName).chain(self.spans.iter().map(Event::Span)).collect();
+        let events: Vec<_> = names
+            .map(TraceEvent::TrackName)
+            .chain(self.spans.iter().map(TraceEvent::TraceSpan))
+            .collect();
         if self.is_full() {
             log::warn!("{}: the trace is full, and covers only the run's start", path.display());
         }

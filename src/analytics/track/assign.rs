@@ -85,7 +85,7 @@ fn solve_matrix(group: &[Pair]) -> impl Iterator<Item = Pair> {
 
 /// Where a chain of detections, each taking the next one's track, can lead.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Step {
+enum SearchStep {
     /// This detection goes without a track.
     Alone(usize),
     Track(usize),
@@ -109,23 +109,25 @@ fn solve_sparse(mut pairs: Vec<Pair>, tracks: usize, detections: usize) -> Vec<P
         let (mut displaced, mut total, mut vacancy) = (Some((0, newcomer)), 0, None);
         loop {
             if let Some((loss, detection)) = displaced.take() {
-                queue.push(Reverse((loss, Step::Alone(detection))));
+                queue.push(Reverse((loss, SearchStep::Alone(detection))));
                 for pair in offers[detection] {
                     let loss = loss + prices[pair.track] - pair.whole_gain();
                     if routes[pair.track].is_none_or(|(least, _)| loss < least) {
                         routes[pair.track] = Some((loss, *pair));
                         reached.push(pair.track);
-                        queue.push(Reverse((loss, Step::Track(pair.track))));
+                        queue.push(Reverse((loss, SearchStep::Track(pair.track))));
                     }
                 }
             }
             let Some(Reverse((loss, step))) = queue.pop() else { break };
             (total, vacancy) = match step {
-                Step::Alone(detection) => (loss, held[detection].take()),
-                Step::Track(track) if routes[track].is_some_and(|(least, _)| least < loss) => {
+                SearchStep::Alone(detection) => (loss, held[detection].take()),
+                SearchStep::Track(track)
+                    if routes[track].is_some_and(|(least, _)| least < loss) =>
+                {
                     continue;
                 }
-                Step::Track(track) => match chosen[track] {
+                SearchStep::Track(track) => match chosen[track] {
                     None => (loss, Some(track)),
                     Some(old) => {
                         displaced = Some((loss + old.whole_gain() - prices[track], old.detection));

@@ -4,7 +4,7 @@
 const EXTENT: f32 = 16.0;
 
 /// Indices of points, sorted into equal cells, row by row.
-pub struct Grid {
+pub struct SpatialIndex {
     origin: [f32; 2],
     cells_per_unit: [f32; 2],
     shape: [usize; 2],
@@ -13,7 +13,7 @@ pub struct Grid {
     indices: Vec<usize>,
 }
 
-impl Grid {
+impl SpatialIndex {
     /// Spreads about `cells` cells over the numbered `points`.
     pub fn new(points: impl Iterator<Item = (usize, [f32; 2])> + Clone, cells: usize) -> Self {
         let along = |axis: usize| points.clone().map(move |(_, point)| point[axis]);

@@ -12,7 +12,7 @@ mod tests;
 
 use assign::{Pair, assign};
 use camera::{Camera, Clue};
-use grid::Grid;
+use grid::SpatialIndex;
 use motion::{Measurement, Motion};
 
 use crate::base::geometry::iou;
@@ -156,7 +156,7 @@ impl<T: Default> Tracker<T> {
         }
         let seen: Vec<_> = observations.iter().map(|o| Measurement::new(o.bbox, o.score)).collect();
         let centres = seen.iter().enumerate().filter_map(|(n, seen)| Some((n, (*seen)?.centre)));
-        let grid = Grid::new(centres, cells);
+        let grid = SpatialIndex::new(centres, cells);
         let pan = self.camera.predict(self.step);
         for track in &mut self.tracks {
             track.observation = None;
@@ -198,7 +198,7 @@ impl<T: Default> Tracker<T> {
         &mut self,
         observations: &[Observation],
         seen: &[Option<Measurement>],
-        grid: &Grid,
+        grid: &SpatialIndex,
     ) -> [f32; 2] {
         let reach = Camera::reach(self.step);
         let (mut clues, mut near) = (Vec::new(), Vec::new());
@@ -237,7 +237,7 @@ impl<T: Default> Tracker<T> {
         &self,
         observations: &[Observation],
         seen: &[Option<Measurement>],
-        grid: &Grid,
+        grid: &SpatialIndex,
         shake: [f32; 2],
     ) -> Vec<Pair> {
         let mut pairs = Vec::new();
@@ -263,7 +263,7 @@ impl<T: Default> Tracker<T> {
         &mut self,
         observations: &[Observation],
         seen: &[Option<Measurement>],
-        grid: &Grid,
+        grid: &SpatialIndex,
         mut taken: Vec<bool>,
     ) {
         for (index, observation) in observations.iter().enumerate() {

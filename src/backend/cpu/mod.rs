@@ -15,9 +15,9 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
 pub use library::runtime;
 
-use self::network::Network;
+use self::network::OrtNetwork;
 use self::worker::Worker;
-use super::{Backend, Capacity, Crop, Done, Extras};
+use super::{Backend, BackendOptions, Capacity, Crop, Done};
 use crate::base::error::{Context, Error, Result};
 use crate::base::pool;
 use crate::base::sync::catch_panic;
@@ -32,15 +32,15 @@ const MAX_THREADS: usize = 16;
 pub struct CpuBackend {
     batch: usize,
     /// Oldest job first.
-    busy: VecDeque<Lane>,
-    free: Vec<Lane>,
+    busy: VecDeque<LaneThread>,
+    free: Vec<LaneThread>,
 }
 
 impl CpuBackend {
     pub fn open(
         models: &ModelSet,
         config: &Config,
-        extras: Extras,
+        extras: BackendOptions,
     ) -> Result<(Self, Vec<ModelSpec>)> {
         // ONNX Runtime's own count ignores a container's limit.
         let cores = thread::available_parallelism().map_or(1, NonZero::get);
@@ -51,8 +51,8 @@ impl CpuBackend {
         let (mut free, mut specs) = (Vec::new(), Vec::new());
         for lane in 0..lanes {
             let networks;
-            (specs, networks) = models.load(|file, fix| Network::load(file, fix, threads))?;
-            free.push(Lane::start(Worker { lane, specs: specs.clone(), networks, extras })?);
+            (specs, networks) = models.load(|file, fix| OrtNetwork::load(file, fix, threads))?;
+            free.push(LaneThread::start(Worker { lane, specs: specs.clone(), networks, extras })?);
         }
         // Batching gains nothing on a CPU, so it happens only on demand.
         let batch = specs.iter().find_map(|spec| spec.batch).or(config.batch).unwrap_or(1);
@@ -91,14 +91,14 @@ impl Backend for CpuBackend {
 }
 
 /// A worker on its thread.
-struct Lane {
+struct LaneThread {
     /// Dropping it ends the thread.
     jobs: Option<Sender<Vec<Crop>>>,
     done: Receiver<Result<Done>>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Lane {
+impl LaneThread {
     fn start(mut worker: Worker) -> Result<Self> {
         let (jobs, submitted) = crossbeam_channel::unbounded();
         let (finish, done) = crossbeam_channel::unbounded();
@@ -109,7 +109,7 @@ impl Lane {
     }
 }
 
-impl Drop for Lane {
+impl Drop for LaneThread {
     fn drop(&mut self) {
         self.jobs = None;
         let _ = self.thread.take().map(JoinHandle::join);
@@ -151,7 +151,7 @@ mod tests {
             };
             let models = ModelSet::open(&config, None).unwrap();
             let (mut backend, specs) =
-                CpuBackend::open(&models, &config, Extras::default()).unwrap();
+                CpuBackend::open(&models, &config, BackendOptions::default()).unwrap();
             let (pool, interpreter) = (Pool::new(5, pool::heap()), Interpreter::new(&specs));
 
             for first in [0, 5, 10] {

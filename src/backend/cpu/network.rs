@@ -12,12 +12,12 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::tensor::{DType, DYNAMIC, Signature};
 use crate::model::{FixInputs, Format, ModelFile};
 
-pub struct Network {
+pub struct OrtNetwork {
     session: Session,
     signature: Signature,
 }
 
-impl Network {
+impl OrtNetwork {
     pub fn load(
         file: &ModelFile,
         fix_inputs: &FixInputs,

@@ -4,22 +4,22 @@ use std::time::Instant;
 
 use ort::value::DynValue;
 
-use super::network::{Network, bytes_of, to_value};
-use crate::backend::{Crop, Done, Extras, Phase, Step, Timing};
+use super::network::{OrtNetwork, bytes_of, to_value};
+use crate::backend::{BackendOptions, Crop, Done, Phase, Step, Timing};
 use crate::base::error::{Context, Error, Result};
 use crate::base::tensor::{Tensor, TensorInfo};
 use crate::model::reduce::{Fetch, Fetched, ModelOutputs};
-use crate::model::{Feed, ModelSpec};
+use crate::model::{InputSource, ModelSpec};
 
 /// One lane's copy of the models.
 pub struct Worker {
     pub lane: usize,
     pub specs: Vec<ModelSpec>,
-    pub networks: Vec<Network>,
-    pub extras: Extras,
+    pub networks: Vec<OrtNetwork>,
+    pub extras: BackendOptions,
 }
 
-enum Input {
+enum InputValue {
     Ready(DynValue),
     Output { model: usize, output: usize },
 }
@@ -38,8 +38,8 @@ impl Worker {
         for (index, (network, inputs)) in self.networks.iter_mut().zip(&inputs).enumerate() {
             let start = Instant::now();
             let values = inputs.iter().map(|input| match input {
-                Input::Ready(value) => value,
-                Input::Output { model, output } => &results[*model][*output],
+                InputValue::Ready(value) => value,
+                InputValue::Output { model, output } => &results[*model][*output],
             });
             let outputs =
                 network.run(values).with_context(|| format!("model {}", self.specs[index].name))?;
@@ -61,13 +61,15 @@ impl Worker {
     }
 
     /// For each model, each of its inputs.
-    fn prepare(&self, crops: &[Crop], batch: usize) -> Result<Vec<Vec<Input>>> {
+    fn prepare(&self, crops: &[Crop], batch: usize) -> Result<Vec<Vec<InputValue>>> {
         let pixels = crops.iter().map(|crop| crop.frame.bytes()).collect::<Result<Vec<_>>>()?;
-        let input = |(info, feed): &(TensorInfo, Feed)| {
+        let input = |(info, feed): &(TensorInfo, InputSource)| {
             let values = match feed {
-                &Feed::Output { model, output } => return Ok(Input::Output { model, output }),
-                Feed::Constant(values) => values.repeat(batch),
-                Feed::Image(preprocess) => {
+                &InputSource::Output { model, output } => {
+                    return Ok(InputValue::Output { model, output });
+                }
+                InputSource::Constant(values) => values.repeat(batch),
+                InputSource::Image(preprocess) => {
                     // Padding repeats frames: a black one might make a model divide by zero.
                     let padded = crops.iter().zip(&pixels).cycle().take(batch);
                     let tensors = padded.map(|(crop, bytes)| {
@@ -81,7 +83,7 @@ impl Worker {
                         .unwrap_or_default()
                 }
             };
-            to_value(info.dtype, info.shape_for(batch), values).map(Input::Ready)
+            to_value(info.dtype, info.shape_for(batch), values).map(InputValue::Ready)
         };
         self.specs.iter().map(|spec| spec.inputs.iter().map(input).collect()).collect()
     }

@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use super::after::{AfterInference, DeviceBatch, DeviceTensor};
 use super::driver::{DeviceBuffer, Event, Graph, PinnedBuffer, Stream};
-use super::kernels::{Batch, FrameView, Kernels};
+use super::kernels::{DeviceRows, FrameView, Kernels};
 use super::machine::Machine;
 use super::network::Network;
-use super::output::Output;
+use super::output::OutputBinding;
 use super::tensorrt::Execution;
 use crate::backend::Crop;
 use crate::base::error::{Error, Result};
 use crate::base::tensor::TensorInfo;
 use crate::frame::preprocess::Preprocess;
-use crate::model::{Feed, ModelSpec};
+use crate::model::{InputSource, ModelSpec};
 
 /// The unsafe methods queue work on this branch's own buffers. Their one condition is that the
 /// branch, its producers and the frames are left alone until the stream has passed that work.
@@ -23,9 +23,9 @@ pub struct Branch {
     graph: Option<Graph>,
     context: Execution,
     addresses: Vec<u64>,
-    images: Vec<ImageInput>,
+    images: Vec<ImageBinding>,
     constants: Vec<(DeviceBuffer, Vec<u8>)>,
-    pub outputs: Vec<Output>,
+    pub outputs: Vec<OutputBinding>,
     exposed: Vec<DeviceTensor>,
     name: Arc<str>,
     kernels: Arc<Kernels>,
@@ -38,7 +38,7 @@ pub struct Branch {
     pub ended: Event,
 }
 
-struct ImageInput {
+struct ImageBinding {
     how: Preprocess,
     info: TensorInfo,
     tensor: DeviceBuffer,
@@ -69,7 +69,7 @@ impl Branch {
         for (info, feed) in &spec.inputs {
             let bytes = info.bytes_for(batch);
             let (address, fed_bytes) = match feed {
-                Feed::Image(how) => {
+                InputSource::Image(how) => {
                     let (tensor, views) =
                         (DeviceBuffer::new(gpu, bytes)?, batch * size_of::<FrameView>());
                     let fed = (
@@ -78,7 +78,7 @@ impl Branch {
                     );
                     let (host_views, views) =
                         (PinnedBuffer::new(gpu, views)?, DeviceBuffer::new(gpu, views)?);
-                    images.push(ImageInput {
+                    images.push(ImageBinding {
                         how: how.clone(),
                         info: info.clone(),
                         tensor,
@@ -87,14 +87,14 @@ impl Branch {
                     });
                     fed
                 }
-                Feed::Constant(values) => {
+                InputSource::Constant(values) => {
                     let (tensor, values) =
                         (DeviceBuffer::new(gpu, bytes)?, info.dtype.encode(values).repeat(batch));
                     let fed = (tensor.address(), values.len());
                     constants.push((tensor, values));
                     fed
                 }
-                &Feed::Output { model, output } => {
+                &InputSource::Output { model, output } => {
                     producers.push(model);
                     let DeviceTensor { info, address } = &earlier[model].exposed[output];
                     (*address, info.bytes_for(batch))
@@ -111,7 +111,7 @@ impl Branch {
 
         let (mut outputs, mut exposed) = (Vec::new(), Vec::new());
         for (info, fetch) in &spec.outputs {
-            let output = Output::new(gpu, info, fetch, batch, settings.keep_tensors)?;
+            let output = OutputBinding::new(gpu, info, fetch, batch, settings.keep_tensors)?;
             let address = output.tensor.address();
             bound.push((&info.name, address));
             exposed.push(DeviceTensor {
@@ -207,7 +207,7 @@ impl Branch {
     /// See the type. The stream must be behind the upload of as many views.
     pub unsafe fn enqueue_preprocess(&self, frames: usize) -> Result<()> {
         self.images.iter().try_for_each(|image| {
-            let input = Batch {
+            let input = DeviceRows {
                 address: image.tensor.address(),
                 dtype: image.info.dtype,
                 frames: frames as u32,

@@ -24,13 +24,13 @@ impl Anchor {
 }
 
 /// Hands out recent anchors.
-pub struct Clock {
+pub struct EventClock {
     gpu: Arc<Gpu>,
     stream: Stream,
     latest: Option<Arc<Anchor>>,
 }
 
-impl Clock {
+impl EventClock {
     pub fn new(gpu: &Arc<Gpu>) -> Result<Self> {
         Ok(Self { gpu: gpu.clone(), stream: Stream::new(gpu)?, latest: None })
     }

@@ -70,7 +70,7 @@ struct FrameView {
     u32 padding;
 };
 
-struct ImageInput {
+struct InputParameters {
     u32 width, height, channels, pixel_stride, channel_stride, type;
     float pad, mixer[3][4];
 };
@@ -112,7 +112,7 @@ __device__ __forceinline__ void scaled_rgb(const FrameView& frame, int x, int y,
 }
 
 // A thread for each input pixel; blockIdx.z is the crop. Cuts, turns, scales, converts and normalises.
-extern "C" __global__ void preprocess(const FrameView* __restrict__ frames, ImageInput input, void* tensor) {
+extern "C" __global__ void preprocess(const FrameView* __restrict__ frames, InputParameters input, void* tensor) {
     int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
     if (x >= input.width || y >= input.height) return;
     float rgb[3] = {input.pad, input.pad, input.pad};
@@ -126,7 +126,7 @@ extern "C" __global__ void preprocess(const FrameView* __restrict__ frames, Imag
 }
 
 // What a reduction found in one frame. It starts as zeros.
-struct Tally {
+struct ReductionCounters {
     u32 count, non_finite, non_zero;
 };
 
@@ -137,7 +137,7 @@ struct CandidateFilter {
 
 // A thread for each row; blockIdx.y is the frame. `records` is host memory with room for every
 // row, so only survivors cross the bus and none is ever lost.
-extern "C" __global__ void filter_candidates(const void* tensor, CandidateFilter filter, float* records, Tally* tallies) {
+extern "C" __global__ void filter_candidates(const void* tensor, CandidateFilter filter, float* records, ReductionCounters* tallies) {
     u32 row = blockIdx.x * blockDim.x + threadIdx.x;
     if (row >= filter.rows) return;
     size_t start = (size_t)blockIdx.y * filter.rows * filter.columns + (size_t)row * filter.row_stride;
@@ -155,7 +155,7 @@ extern "C" __global__ void filter_candidates(const void* tensor, CandidateFilter
     }
     float score = filter.objectness ? best * load(tensor, start + 4 * (size_t)filter.column_stride, filter.type) : best;
 
-    Tally& tally = tallies[blockIdx.y];
+    ReductionCounters& tally = tallies[blockIdx.y];
     if (!finite) tally.non_finite = 1;
     if (score != 0.0f && !tally.non_zero) tally.non_zero = 1;
     if (!(score > filter.threshold)) return;
@@ -175,7 +175,7 @@ struct ArgMax {
 };
 
 // A thread for each pixel of the class map; blockIdx.z is the frame.
-extern "C" __global__ void arg_max(const void* logits, ArgMax shape, u8* classes, Tally* tallies) {
+extern "C" __global__ void arg_max(const void* logits, ArgMax shape, u8* classes, ReductionCounters* tallies) {
     u32 x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
     if (x >= shape.to[0] || y >= shape.to[1]) return;
     Tap across = tap_at((x + 0.5f) * ((float)shape.from[0] / shape.to[0]), shape.from[0]);
@@ -199,7 +199,7 @@ extern "C" __global__ void arg_max(const void* logits, ArgMax shape, u8* classes
         }
     }
     classes[((size_t)blockIdx.z * shape.to[1] + y) * shape.to[0] + x] = best_class;
-    Tally& tally = tallies[blockIdx.z];
+    ReductionCounters& tally = tallies[blockIdx.z];
     if (!finite) tally.non_finite = 1;
     if (non_zero && !tally.non_zero) tally.non_zero = 1;
 }

@@ -13,7 +13,7 @@ use crate::base::geometry::{Placement, Resize, Size};
 use crate::base::tensor::DType;
 use crate::frame::layout::{Colour, Layout};
 use crate::frame::preprocess::Preprocess;
-use crate::frame::{Fit, Raster};
+use crate::frame::{Raster, Scaling};
 use crate::model::reduce::{ArgMax, CandidateFilter, Health};
 
 const TILE: [u32; 2] = [32, 8];
@@ -64,13 +64,13 @@ impl FrameView {
 /// What a reduction found in one frame.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Tally {
+pub struct ReductionCounters {
     pub count: u32,
     non_finite: u32,
     non_zero: u32,
 }
 
-impl Tally {
+impl ReductionCounters {
     pub fn health(self) -> Health {
         Health { non_finite: self.non_finite != 0, non_zero: self.non_zero != 0 }
     }
@@ -78,7 +78,7 @@ impl Tally {
 
 /// The tensor that a kernel reads or writes, for `frames` frames.
 #[derive(Clone, Copy)]
-pub struct Batch {
+pub struct DeviceRows {
     pub address: u64,
     pub dtype: DType,
     pub frames: u32,
@@ -118,17 +118,17 @@ impl Kernels {
         stream: &Stream,
         views: u64,
         how: &Preprocess,
-        input: Batch,
+        input: DeviceRows,
     ) -> Result<()> {
         #[repr(C)]
-        struct ImageInput {
+        struct InputParameters {
             shape: [u32; 6],
             pad: f32,
             mixer: [[f32; 4]; 3],
         }
         let (weights, (pixel_stride, channel_stride)) = (how.mixer(), how.strides());
         let [width, height] = sides(how.size);
-        let parameters = ImageInput {
+        let parameters = InputParameters {
             shape: [
                 width,
                 height,
@@ -146,12 +146,12 @@ impl Kernels {
     }
 
     /// # Safety
-    /// `records` must have room for every row and `tallies` a zeroed [`Tally`] for each frame.
+    /// `records` must have room for every row and `tallies` a zeroed [`ReductionCounters`] for each frame.
     /// They and the tensor must live until the stream has passed this.
     pub unsafe fn filter(
         &self,
         stream: &Stream,
-        output: Batch,
+        output: DeviceRows,
         filter: &CandidateFilter,
         records: u64,
         tallies: u64,
@@ -182,12 +182,12 @@ impl Kernels {
     }
 
     /// # Safety
-    /// `classes` must have a byte for each pixel and `tallies` a zeroed [`Tally`] for each frame.
+    /// `classes` must have a byte for each pixel and `tallies` a zeroed [`ReductionCounters`] for each frame.
     /// They and the tensor must live until the stream has passed this.
     pub unsafe fn arg_max(
         &self,
         stream: &Stream,
-        output: Batch,
+        output: DeviceRows,
         shape: &ArgMax,
         classes: u64,
         tallies: u64,
@@ -233,16 +233,16 @@ impl Kernels {
         }
         let (size, upright) = (raster.layout.size, frame.upright());
         let (placement, colour) = match raster.fit {
-            Fit::Copy => {
+            Scaling::Copy => {
                 (Placement::new(Resize::Stretch, 1.0, upright, 1.0, upright), frame.colour)
             }
-            Fit::Scale(placement) => (placement, Colour::RGB),
+            Scaling::Scale(placement) => (placement, Colour::RGB),
         };
         let view = FrameView::new(pixels, frame, &placement);
         let parameters = Parameters {
             components: components(&raster.layout),
             sizes: [sides(size), sides(raster.visible)],
-            is_scaled: matches!(raster.fit, Fit::Scale(_)).into(),
+            is_scaled: matches!(raster.fit, Scaling::Scale(_)).into(),
             conversion: raster.conversion_from(colour),
         };
         let arguments = &mut [pointer(&view), pointer(&parameters), pointer(&picture)];

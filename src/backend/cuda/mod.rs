@@ -29,7 +29,7 @@ use std::time::{Duration, Instant};
 
 pub use after::{AfterInference, DeviceBatch, DeviceTensor};
 use branch::Settings;
-use clock::{Anchor, Clock};
+use clock::{Anchor, EventClock};
 use driver::{Bound, PinnedBuffer, Stream};
 pub use jitter::Jitter;
 use lane::{Lane, Routine};
@@ -40,7 +40,7 @@ pub use plans::CachedPlan;
 use render::CudaRenderer;
 pub use tensorrt::open as open_tensorrt;
 
-use super::{Backend, Capacity, Crop, Done, Extras, Timing, poll_interval};
+use super::{Backend, BackendOptions, Capacity, Crop, Done, Timing, poll_interval};
 use crate::base::error::{Error, Result};
 use crate::config::Config;
 use crate::frame::GpuContext;
@@ -77,7 +77,7 @@ impl Engines {
     pub fn start(
         &self,
         config: &Config,
-        extras: Extras,
+        extras: BackendOptions,
         after: Option<Arc<dyn AfterInference>>,
     ) -> Result<CudaBackend> {
         let Self { machine, networks, specs } = self;
@@ -127,7 +127,7 @@ impl Engines {
             jobs: jobs.min(lanes.len()),
             lanes,
             in_flight: VecDeque::new(),
-            clock: extras.timed.then(|| Clock::new(&machine.gpu)).transpose()?,
+            clock: extras.timed.then(|| EventClock::new(&machine.gpu)).transpose()?,
             machine: machine.clone(),
         })
     }
@@ -146,7 +146,7 @@ pub struct CudaBackend {
     lanes: Vec<Lane>,
     jobs: usize,
     in_flight: VecDeque<InFlight>,
-    clock: Option<Clock>,
+    clock: Option<EventClock>,
     machine: Machine,
     renderer: Arc<CudaRenderer>,
     /// Once the GPU has faulted or hung, every job fails with this.
@@ -214,7 +214,7 @@ impl Backend for CudaBackend {
         let fits = |lane: &Lane| lane.is_free() && lane.settings.batch >= crops.len();
         let lane =
             self.lanes.iter().rposition(fits).ok_or_else(|| Error::failure("no lane is free"))?;
-        let anchor = self.clock.as_mut().map(Clock::anchor).transpose()?;
+        let anchor = self.clock.as_mut().map(EventClock::anchor).transpose()?;
         let submitted = Instant::now();
         if let Err(error) = self.lanes[lane].start(crops) {
             return Err(if self.lanes[lane].lost { self.give_up(error) } else { error });

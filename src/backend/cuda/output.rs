@@ -4,13 +4,13 @@
 use std::sync::Arc;
 
 use super::driver::{DeviceBuffer, Gpu, PinnedBuffer, Stream, mapped_address};
-use super::kernels::{Batch, Kernels, Tally};
+use super::kernels::{DeviceRows, Kernels, ReductionCounters};
 use crate::base::error::{Error, Result};
 use crate::base::tensor::{DType, Tensor, TensorInfo};
 use crate::model::reduce::{Fetch, Fetched};
 
 /// An output of one lane.
-pub struct Output {
+pub struct OutputBinding {
     pub tensor: DeviceBuffer,
     dtype: DType,
     frame_bytes: usize,
@@ -30,7 +30,7 @@ struct Reduced {
     host_tallies: PinnedBuffer,
 }
 
-impl Output {
+impl OutputBinding {
     /// With `keep`, the whole tensor is downloaded whatever `fetch` says.
     pub fn new(
         gpu: &Arc<Gpu>,
@@ -52,8 +52,8 @@ impl Output {
                 results_address: mapped_address(&results)?,
                 results,
                 frame_bytes: result_bytes,
-                tallies: DeviceBuffer::new(gpu, batch * size_of::<Tally>())?,
-                host_tallies: PinnedBuffer::new(gpu, batch * size_of::<Tally>())?,
+                tallies: DeviceBuffer::new(gpu, batch * size_of::<ReductionCounters>())?,
+                host_tallies: PinnedBuffer::new(gpu, batch * size_of::<ReductionCounters>())?,
             })
         };
         let reduced = match fetch {
@@ -90,7 +90,7 @@ impl Output {
         frames: usize,
     ) -> Result<()> {
         let batch =
-            Batch { address: self.tensor.address(), dtype: self.dtype, frames: frames as u32 };
+            DeviceRows { address: self.tensor.address(), dtype: self.dtype, frames: frames as u32 };
         // SAFETY: `new` sized every buffer for the batch; the rest is the caller's promise.
         unsafe {
             if let Some(whole) = &mut self.whole {
@@ -98,7 +98,7 @@ impl Output {
             }
             let Some(reduced) = &mut self.reduced else { return Ok(()) };
             let (results, tallies) = (reduced.results_address, reduced.tallies.address());
-            let host_tallies = &mut reduced.host_tallies[..frames * size_of::<Tally>()];
+            let host_tallies = &mut reduced.host_tallies[..frames * size_of::<ReductionCounters>()];
             stream.clear(tallies, host_tallies.len())?;
             match &self.fetch {
                 Fetch::Candidates(filter) => {
@@ -126,7 +126,7 @@ impl Output {
                 .filter(|_| self.fetch == Fetch::Whole)
                 .map_or(Fetched::Skipped, Fetched::Whole);
         };
-        let tally = bytemuck::cast_slice::<u8, Tally>(&reduced.host_tallies)[frame];
+        let tally = bytemuck::cast_slice::<u8, ReductionCounters>(&reduced.host_tallies)[frame];
         let results = &reduced.results[frame * reduced.frame_bytes..][..reduced.frame_bytes];
         match &self.fetch {
             Fetch::Candidates(filter) => {

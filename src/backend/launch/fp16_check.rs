@@ -107,7 +107,7 @@ impl Backend for CheckedBackend {
 mod tests {
     use super::*;
     use crate::backend::cpu::CpuBackend;
-    use crate::backend::{Executor, Extras, Request};
+    use crate::backend::{BackendOptions, Executor, Request};
     use crate::base::geometry::Size;
     use crate::base::pool::{Pool, heap};
     use crate::config::{Config, ModelConfig};
@@ -133,7 +133,8 @@ mod tests {
             let config = Config { models, family, ..Config::default() };
             (config.clone(), ModelSet::open(&config, None).unwrap())
         });
-        let (backend, specs) = CpuBackend::open(&wrong, &config, Extras::default()).unwrap();
+        let (backend, specs) =
+            CpuBackend::open(&wrong, &config, BackendOptions::default()).unwrap();
         let check = Fp16Check {
             reference: CpuReference::new(&right, &config, &specs).unwrap(),
             record: Box::new(|_| Ok(())),

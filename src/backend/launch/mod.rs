@@ -12,7 +12,7 @@ pub use reference::CpuReference;
 
 use super::cpu::{self, CpuBackend};
 use super::cuda::{AfterInference, Engines, Machine, has_nvidia_gpu};
-use super::{Backend, Extras};
+use super::{Backend, BackendOptions};
 use crate::analytics::track::WEAK_FLOOR;
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::config::{BackendChoice, Config};
@@ -67,7 +67,7 @@ pub fn choose(config: &Config, models: &ModelSet) -> Result<Option<Machine>> {
 /// checked against it on their first frames.
 pub fn open_checked(
     config: &Config,
-    extras: Extras,
+    extras: BackendOptions,
     after: Option<Arc<dyn AfterInference>>,
     heartbeat: &Heartbeat,
 ) -> Result<Launched> {

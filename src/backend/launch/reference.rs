@@ -2,7 +2,7 @@
 
 use super::agreement::Agreement;
 use crate::backend::cpu::CpuBackend;
-use crate::backend::{Backend, Crop, Executor, Extras, Request};
+use crate::backend::{Backend, BackendOptions, Crop, Executor, Request};
 use crate::base::error::{Context, Error, Result};
 use crate::base::report::FrameReport;
 use crate::config::Config;
@@ -45,8 +45,11 @@ impl Side {
 impl CpuReference {
     /// `models` run on the CPU; `tested` describes them as the back end under test loaded them.
     pub fn new(models: &ModelSet, config: &Config, tested: &[ModelSpec]) -> Result<Self> {
-        let (cpu, specs) =
-            CpuBackend::open(models, config, Extras { keep_tensors: true, ..Extras::default() })?;
+        let (cpu, specs) = CpuBackend::open(
+            models,
+            config,
+            BackendOptions { keep_tensors: true, ..BackendOptions::default() },
+        )?;
         let conf = config.models.iter().filter_map(|model| model.conf).fold(config.conf, f32::max);
         Ok(Self {
             cpu,

@@ -51,9 +51,9 @@ pub fn print(text: impl Display) -> Result<()> {
 }
 
 /// The run's progress bar, which shows on a terminal only.
-pub struct Progress(ProgressBar);
+pub struct RunBar(ProgressBar);
 
-impl Progress {
+impl RunBar {
     pub fn new() -> Self {
         Self(progress_bars().add(ProgressBar::no_length().with_finish(ProgressFinish::AndClear)))
     }

@@ -8,7 +8,7 @@ use framepipe::report::Summary;
 use framepipe::{Config, Monitor, Pipeline, Result, Stop};
 use sd_notify::NotifyState;
 
-use crate::console::Progress;
+use crate::console::RunBar;
 use crate::signals;
 
 const REFRESH: Duration = Duration::from_millis(250);
@@ -36,7 +36,7 @@ fn watch(monitor: &OnceLock<Monitor>, ended: &Stop) {
     let mut progress = None;
     while !ended.wait(REFRESH) {
         if let Some(monitor) = monitor.get() {
-            progress.get_or_insert_with(Progress::new).update(monitor);
+            progress.get_or_insert_with(RunBar::new).update(monitor);
         }
         if monitor.get().is_none_or(|monitor| monitor.stalled_for() < STALL) {
             let _ = sd_notify::notify(false, &[NotifyState::Watchdog]);

@@ -12,7 +12,7 @@ use report::Rate;
 use crate::backend::cpu::CpuBackend;
 use crate::backend::cuda::Engines;
 use crate::backend::launch::{self, Launched};
-use crate::backend::{Backend, Extras};
+use crate::backend::{Backend, BackendOptions};
 use crate::base::error::Result;
 use crate::base::files::write_json;
 use crate::config::Config;
@@ -48,7 +48,7 @@ pub fn bench(config: &Config, json: Option<&Path>) -> Result<Benchmark> {
     };
 
     log::info!("timing each stage alone");
-    let mut launched = open(config, Extras::default())?;
+    let mut launched = open(config, BackendOptions::default())?;
     let capacity = launched.backend.capacity();
     let decoded = stages::decode(config, &capacity)?;
     if decoded.rate.frames < FEWEST_FRAMES {
@@ -65,7 +65,7 @@ pub fn bench(config: &Config, json: Option<&Path>) -> Result<Benchmark> {
 
     let whole = |config: Config| -> Result<Rate> {
         log::info!("timing the {} run", if config.serial { "serial" } else { "pipelined" });
-        let launched = open(&config, Extras::default())?;
+        let launched = open(&config, BackendOptions::default())?;
         // The results are written, as they would be, but not kept.
         let pipeline =
             Pipeline::launched(Config { jsonl: Some("/dev/null".into()), ..config }, launched)?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::stages::Decoded;
+use super::stages::DecodeStage;
 use crate::backend::Capacity;
 use crate::base::report::{FORMAT_VERSION, rounded};
 
@@ -40,14 +40,14 @@ pub struct Inference {
 /// The bare engine on one execution context.
 #[derive(Debug, Clone, Serialize)]
 pub struct EngineDetails {
-    pub plain: Engine,
-    pub graph: Option<Engine>,
+    pub plain: EngineRate,
+    pub graph: Option<EngineRate>,
     /// With several models: one after another, where the others run them side by side.
-    pub sequential: Option<Engine>,
+    pub sequential: Option<EngineRate>,
 }
 
 #[derive(Debug, Clone, Copy, Serialize)]
-pub struct Engine {
+pub struct EngineRate {
     #[serde(flatten)]
     pub rate: Rate,
     /// The host's time to queue a batch.
@@ -57,7 +57,7 @@ pub struct Engine {
 }
 
 #[derive(Debug, Clone, Serialize)]
-struct Stage {
+struct StageRate {
     name: &'static str,
     #[serde(flatten)]
     rate: Rate,
@@ -71,7 +71,7 @@ pub struct Benchmark {
     decoder: Option<String>,
     batch: usize,
     contexts: usize,
-    stages: Vec<Stage>,
+    stages: Vec<StageRate>,
     one_context: Option<EngineDetails>,
     serial: Rate,
     pipelined: Rate,
@@ -86,7 +86,7 @@ pub struct Benchmark {
 impl Benchmark {
     pub(super) fn new(
         capacity: &Capacity,
-        decoded: &Decoded,
+        decoded: &DecodeStage,
         inference: Inference,
         postprocess: Rate,
         serial: Rate,
@@ -102,9 +102,9 @@ impl Benchmark {
         ];
         let stages: Vec<_> = measured
             .into_iter()
-            .filter_map(|(name, rate)| Some(Stage { name, rate: rate? }))
+            .filter_map(|(name, rate)| Some(StageRate { name, rate: rate? }))
             .collect();
-        let slowest = |stages: &[Stage]| {
+        let slowest = |stages: &[StageRate]| {
             stages.iter().fold(stages[0].clone(), |slowest, stage| {
                 if stage.rate.fps < slowest.rate.fps { stage.clone() } else { slowest }
             })
@@ -131,7 +131,7 @@ impl Benchmark {
     }
 }
 
-fn remedy(bottleneck: &str, capacity: &Capacity, decoded: &Decoded) -> &'static str {
+fn remedy(bottleneck: &str, capacity: &Capacity, decoded: &DecodeStage) -> &'static str {
     match (bottleneck, capacity.gpu.is_some()) {
         ("decode", _) if decoded.live => {
             "the sources set the pace; bench a recording to find the decoder's limit"
@@ -161,7 +161,7 @@ impl fmt::Display for Benchmark {
             writeln!(f, "{}", line.trim_end())
         };
         writeln!(f, "{:<15}{:>11}{:>10}", "Each alone", "frames/s", "ms/frame")?;
-        for Stage { name, rate } in &self.stages {
+        for StageRate { name, rate } in &self.stages {
             let note = match *name {
                 "decode" => self.decoder.clone().unwrap_or_default(),
                 "engine" if self.one_context.is_some() => {
@@ -179,7 +179,7 @@ impl fmt::Display for Benchmark {
                 ("CUDA graph", *graph),
                 ("sequential", *sequential),
             ] {
-                let Some(Engine { rate, enqueue_ms, batch_ms }) = engine else { continue };
+                let Some(EngineRate { rate, enqueue_ms, batch_ms }) = engine else { continue };
                 row(
                     f,
                     name,

@@ -6,20 +6,20 @@ use std::hint::black_box;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::report::{Engine, Inference, Rate};
+use super::report::{EngineRate, Inference, Rate};
 use crate::backend::cuda::{CudaBackend, Engines};
 use crate::backend::launch::Launched;
-use crate::backend::{Backend, Capacity, Crop, Executor, Extras, Phase, Request};
+use crate::backend::{Backend, BackendOptions, Capacity, Crop, Executor, Phase, Request};
 use crate::base::error::{Error, Result};
 use crate::base::pool::{Buffers, Pool, heap};
 use crate::config::Config;
 use crate::frame::{Frame, FrameMeta, Pixels, Staged};
-use crate::model::{Feed, Interpreter};
+use crate::model::{InputSource, Interpreter};
 use crate::pipeline::{Batch, Stage, open_sources, read_frames};
 use crate::sink::{Message, SourceId, SourceInfo};
 
 /// The decoding stage's result.
-pub struct Decoded {
+pub struct DecodeStage {
     pub rate: Rate,
     pub decoder: Option<String>,
     /// The frames never left the GPU.
@@ -45,7 +45,7 @@ fn copies(sample: &Crop, count: usize, capacity: &Capacity) -> Result<Vec<Crop>>
 }
 
 /// Decodes into the slots and throws the frames away.
-pub fn decode(config: &Config, capacity: &Capacity) -> Result<Decoded> {
+pub fn decode(config: &Config, capacity: &Capacity) -> Result<DecodeStage> {
     let sources = open_sources(config)?;
     let live = sources.infos.iter().all(|source| source.live);
     let first_source = sources.infos[0].clone();
@@ -72,7 +72,7 @@ pub fn decode(config: &Config, capacity: &Capacity) -> Result<Decoded> {
         .map(|[start, end, steps]| steps * 1e3 / (end - start))
         .filter(|fps| fps.is_normal());
     let decoder = first_source.stats.status().decoder.clone();
-    Ok(Decoded { rate, decoder, on_gpu, live, source_fps, sample })
+    Ok(DecodeStage { rate, decoder, on_gpu, live, source_fps, sample })
 }
 
 /// Reads one frame's outputs, tracks if the config does, and writes the JSON, over and over.
@@ -109,7 +109,7 @@ pub fn on_cpu(launched: Launched, sample: &Crop, time: Duration) -> Result<Infer
     let (Launched { backend, specs }, bytes) = (launched, sample.frame.bytes()?);
     let preprocess = repeat(time, |_| {
         for (_, feed) in specs.iter().flat_map(|spec| &spec.inputs) {
-            if let Feed::Image(how) = feed {
+            if let InputSource::Image(how) = feed {
                 black_box(how.apply(sample.frame.layout(), &bytes, sample.region));
             }
         }
@@ -137,7 +137,7 @@ pub fn on_cpu(launched: Launched, sample: &Crop, time: Duration) -> Result<Infer
 pub fn on_gpu(
     config: &Config,
     engines: &Engines,
-    decoded: &Decoded,
+    decoded: &DecodeStage,
     time: Duration,
 ) -> Result<Inference> {
     let measure = |backend: &mut CudaBackend, phase, lanes: usize| {
@@ -154,10 +154,13 @@ pub fn on_gpu(
     };
     let one_context = |graphs, sequential| {
         let config = Config { graphs, contexts: Some(1), ..config.clone() };
-        let mut backend =
-            engines.start(&config, Extras { sequential, ..Extras::default() }, None)?;
+        let mut backend = engines.start(
+            &config,
+            BackendOptions { sequential, ..BackendOptions::default() },
+            None,
+        )?;
         let (rate, enqueue_ms) = measure(&mut backend, Phase::Engine(0), 1)?;
-        Ok::<_, Error>(Engine {
+        Ok::<_, Error>(EngineRate {
             rate,
             enqueue_ms,
             batch_ms: backend.capacity().batch as f64 * 1e3 / rate.fps,
@@ -171,7 +174,7 @@ pub fn on_gpu(
             .transpose()?,
     };
 
-    let mut backend = engines.start(config, Extras::default(), None)?;
+    let mut backend = engines.start(config, BackendOptions::default(), None)?;
     let lanes = backend.capacity().jobs;
     let mut rate = |phase| measure(&mut backend, phase, lanes).map(|(rate, _)| rate);
     let uploads = !decoded.on_gpu && !engines.machine.maps_frames(config);

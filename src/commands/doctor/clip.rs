@@ -5,6 +5,7 @@ use std::path::Path;
 use gst::prelude::*;
 
 use crate::base::error::{Context, Error, Result};
+use crate::base::plugins::OwnedPipeline;
 
 /// Encodes what the `source` pipeline makes into an MP4. `feed` runs once that has started.
 pub fn write_clip(
@@ -18,24 +19,19 @@ pub fn write_clip(
     let pipeline = gst::parse::launch(&format!("{source} ! {encoding}"))
         .context("install gstreamer1.0-plugins-base, -good, -bad and -ugly")?;
     let pipeline =
-        pipeline.downcast::<gst::Pipeline>().map_err(|_| Error::failure("no pipeline"))?;
+        pipeline.downcast().map(OwnedPipeline).map_err(|_| Error::failure("no pipeline"))?;
     pipeline
         .by_name("file")
         .inspect(|file| file.set_property("location", path.to_string_lossy().as_ref()));
-    let encode = || {
-        pipeline.set_state(gst::State::Playing).context(path.display())?;
-        feed(&pipeline)?;
-        let ends = [gst::MessageType::Eos, gst::MessageType::Error];
-        let end = pipeline
-            .bus()
-            .and_then(|bus| bus.timed_pop_filtered(gst::ClockTime::from_seconds(300), &ends));
-        match end.as_ref().map(|message| message.view()) {
-            Some(gst::MessageView::Error(error)) => Err(Error::failure(error.error())),
-            Some(_) => Ok(()),
-            None => Err(Error::failure("the encoder did not finish")),
-        }
-    };
-    let encoded = encode();
-    let _ = pipeline.set_state(gst::State::Null);
-    encoded
+    pipeline.set_state(gst::State::Playing).context(path.display())?;
+    feed(&pipeline)?;
+    let ends = [gst::MessageType::Eos, gst::MessageType::Error];
+    let end = pipeline
+        .bus()
+        .and_then(|bus| bus.timed_pop_filtered(gst::ClockTime::from_seconds(300), &ends));
+    match end.as_ref().map(|message| message.view()) {
+        Some(gst::MessageView::Error(error)) => Err(Error::failure(error.error())),
+        Some(_) => Ok(()),
+        None => Err(Error::failure("the encoder did not finish")),
+    }
 }

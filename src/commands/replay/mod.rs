@@ -40,7 +40,7 @@ pub fn replay(
     // A run's config may be given as it is; there are no pictures here.
     let config = &Config { save: None, trace: None, ..config.clone() };
     let (mut paths, _) = Paths::new(config, &[file, &det::info_path(file)], &[])?;
-    let recording = Recording::open(file, config, options)?;
+    let recording = ReplayFile::open(file, config, options)?;
     // The whole file is read once first, so that a fault in it is found before anything is written.
     let contents = Contents::survey(&recording, stop)?;
     contents.check(config, file)?;
@@ -66,12 +66,12 @@ pub fn replay(
 
 type Frames<'a> = Box<dyn Iterator<Item = Result<FrameReport>> + 'a>;
 
-enum Recording<'a> {
+enum ReplayFile<'a> {
     Results(&'a Path),
     Det(det::Sequence),
 }
 
-impl<'a> Recording<'a> {
+impl<'a> ReplayFile<'a> {
     fn open(file: &'a Path, config: &Config, options: &ReplayOptions) -> Result<Self> {
         let first = text::lines(file)?.next().transpose()?;
         let first = first.ok_or_else(|| Error::failure("it is empty")).context(file.display())?;
@@ -103,7 +103,7 @@ struct Contents {
 }
 
 impl Contents {
-    fn survey(recording: &Recording, stop: &Stop) -> Result<Self> {
+    fn survey(recording: &ReplayFile, stop: &Stop) -> Result<Self> {
         let mut contents = Self::default();
         for report in recording.frames()?.take_while(|_| !stop.is_raised()) {
             let report = report?;

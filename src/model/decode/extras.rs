@@ -1,7 +1,7 @@
 //! The values that follow a YOLO box: keypoints, or the coefficients of a mask.
 
 use super::mask::{Plane, Prototypes};
-use super::{Frame, written_pixels, written_score};
+use super::{FrameOutputs, written_pixels, written_score};
 use crate::base::error::Result;
 use crate::base::geometry::Size;
 use crate::base::report::Detection;
@@ -36,7 +36,7 @@ impl Extras {
     /// frame with no objects never converts them.
     pub fn complete(
         self,
-        frame: &Frame,
+        frame: &FrameOutputs,
         values: &[f32],
         prototypes: &mut Vec<f32>,
         detection: &mut Detection,

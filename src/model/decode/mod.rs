@@ -19,11 +19,11 @@ use crate::base::report::{Detection, FrameReport, rounded};
 
 /// Turns one frame's outputs into results.
 pub trait Decoder: Send + Sync {
-    fn decode(&self, frame: &mut Frame) -> Result<()>;
+    fn decode(&self, frame: &mut FrameOutputs) -> Result<()>;
 }
 
 /// One model's outputs for one frame, and the report that its results go to.
-pub struct Frame<'a> {
+pub struct FrameOutputs<'a> {
     pub fetched: &'a [Fetched],
     /// The network's input size.
     pub input: Size,
@@ -39,7 +39,7 @@ pub struct Frame<'a> {
     pub non_finite: Cell<bool>,
 }
 
-impl<'a> Frame<'a> {
+impl<'a> FrameOutputs<'a> {
     /// An output that was fetched whole.
     pub fn floats(&self, output: usize) -> Result<Vec<f32>> {
         let Some(Fetched::Whole(tensor)) = self.fetched.get(output) else {

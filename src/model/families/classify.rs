@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Family, Fit, Reading, Style, Subject};
+use super::{Family, Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::Result;
 use crate::base::geometry::Resize;
 use crate::base::report::ClassScore;
 use crate::frame::preprocess::Channels;
-use crate::model::decode::{Decoder, Frame, sigmoid, softmax, written_score};
+use crate::model::decode::{Decoder, FrameOutputs, sigmoid, softmax, written_score};
 use crate::model::labels::ClassCount;
 use crate::model::reduce::Fetch;
 
@@ -16,35 +16,35 @@ pub const FAMILY: Family = Family { name: "classify", expects: "[batch, classes]
 /// How many classes are reported.
 const TOP: usize = 5;
 
-fn read(subject: &Subject) -> Option<Reading> {
-    let output = subject.outputs.first().filter(|output| output.is_float())?;
+fn read(outline: &ModelOutline) -> Option<Interpretation> {
+    let output = outline.outputs.first().filter(|output| output.is_float())?;
     let classes = output.sides.iter().product();
     // Convolutional heads leave sides of 1 around the classes.
     output.sides.contains(&classes).then_some(())?;
-    let fit = match subject.task() {
+    let fit = match outline.task() {
         Some("classify") => Fit::Metadata,
-        None if subject.outputs.len() == 1 && output.sides.len() != 2 => Fit::Shapes,
+        None if outline.outputs.len() == 1 && output.sides.len() != 2 => Fit::Shapes,
         _ => Fit::OnRequest,
     };
-    Some(Reading {
+    Some(Interpretation {
         fit,
-        style: style(subject),
+        style: style(outline),
         classes: ClassCount::Exactly(classes),
         fetches: vec![(output.index, Fetch::Whole)],
         decoder: Arc::new(Classifier {
             output: output.index,
-            ends_in_scores: subject.metadata.ends_in_scores,
+            ends_in_scores: outline.metadata.ends_in_scores,
         }),
     })
 }
 
-fn style(subject: &Subject) -> Style {
+fn style(outline: &ModelOutline) -> Style {
     let imagenet = Style { resize: Resize::CenterCrop, crop_fraction: 0.875, ..Style::IMAGENET };
-    if subject.task() == Some("classify") {
+    if outline.task() == Some("classify") {
         Style { resize: Resize::CenterCrop, ..Style::PLAIN }
-    } else if subject.image.is_some_and(|image| image.is_grey()) {
+    } else if outline.image.is_some_and(|image| image.is_grey()) {
         Style::PLAIN
-    } else if subject.metadata.producer.contains("caffe") {
+    } else if outline.metadata.producer.contains("caffe") {
         Style { channels: Channels::Bgr, scale: 1.0, ..imagenet.unnormalised() }
     } else {
         imagenet
@@ -57,7 +57,7 @@ struct Classifier {
 }
 
 impl Decoder for Classifier {
-    fn decode(&self, frame: &mut Frame) -> Result<()> {
+    fn decode(&self, frame: &mut FrameOutputs) -> Result<()> {
         let mut scores = frame.scores(self.output)?;
         if !self.ends_in_scores && !is_distribution(&scores) {
             match &mut scores[..] {

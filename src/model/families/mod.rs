@@ -3,12 +3,12 @@
 
 mod classify;
 mod detr;
+mod outline;
 mod queries;
 mod raw;
 mod rfdetr;
 mod rtdetr;
 mod semantic;
-mod subject;
 mod table;
 mod yolo_e2e;
 mod yolo_flat;
@@ -18,7 +18,7 @@ mod yolox;
 
 use std::sync::Arc;
 
-pub use subject::{Output, Subject};
+pub use outline::{ModelOutline, Output};
 
 use super::decode::Decoder;
 use super::labels::ClassCount;
@@ -47,7 +47,7 @@ pub struct Family {
     /// The outputs that it reads, for error messages.
     expects: &'static str,
     /// `None` if the outputs cannot be this family's.
-    read: fn(&Subject) -> Option<Reading>,
+    read: fn(&ModelOutline) -> Option<Interpretation>,
 }
 
 impl Family {
@@ -57,7 +57,7 @@ impl Family {
 }
 
 /// A model understood as one of a family.
-pub struct Reading {
+pub struct Interpretation {
     fit: Fit,
     pub style: Style,
     pub classes: ClassCount,
@@ -112,7 +112,7 @@ impl Style {
 pub struct Choice {
     pub family: &'static str,
     pub why: &'static str,
-    pub reading: Reading,
+    pub reading: Interpretation,
 }
 
 /// The values of `--family`.
@@ -135,22 +135,22 @@ pub fn silent() -> Choice {
 }
 
 /// The family that the user `named`, or else the only one that the model points to most strongly.
-pub fn choose(named: Option<&'static Family>, subject: &Subject) -> Result<Choice> {
+pub fn choose(named: Option<&'static Family>, outline: &ModelOutline) -> Result<Choice> {
     let fitting =
-        || FAMILIES.iter().filter_map(|family| Some((family.name, (family.read)(subject)?)));
+        || FAMILIES.iter().filter_map(|family| Some((family.name, (family.read)(outline)?)));
     let names = |fit: Fit| {
         fitting()
             .filter(|(_, reading)| reading.fit >= fit)
             .map(|(name, _)| name)
             .collect::<Vec<_>>()
     };
-    let outputs: Vec<_> = subject.outputs.iter().map(|output| output.info.to_string()).collect();
+    let outputs: Vec<_> = outline.outputs.iter().map(|output| output.info.to_string()).collect();
     let (outputs, possible) = (outputs.join(", "), names(Fit::OnRequest).join(", "));
     if named.is_none_or(|family| family.name != raw::FAMILY.name) {
-        table::check_supported(subject)?;
+        table::check_supported(outline)?;
     }
     if let Some(family) = named {
-        let reading = (family.read)(subject).ok_or_else(|| {
+        let reading = (family.read)(outline).ok_or_else(|| {
             Error::usage(format!(
                 "family {} reads {}, but the outputs are {outputs}; they can be read as: {possible}",
                 family.name, family.expects

@@ -3,10 +3,10 @@
 
 use std::sync::Arc;
 
-use super::{Fit, Reading, Style, Subject};
+use super::{Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::Result;
 use crate::base::geometry::Size;
-use crate::model::decode::{Candidate, Decoder, Duplicates, Frame, Plane, sigmoid, softmax};
+use crate::model::decode::{Candidate, Decoder, Duplicates, FrameOutputs, Plane, sigmoid, softmax};
 use crate::model::labels::ClassCount;
 use crate::model::reduce::{Fetch, first_largest};
 
@@ -33,8 +33,8 @@ pub struct Queries {
 }
 
 impl Queries {
-    pub fn find(subject: &Subject, scoring: Scoring) -> Option<Self> {
-        let tables: Vec<_> = subject.floats::<2>().collect();
+    pub fn find(outline: &ModelOutline, scoring: Scoring) -> Option<Self> {
+        let tables: Vec<_> = outline.floats::<2>().collect();
         // With four classes both outputs have the same shape, and only the names tell them apart.
         let is_named = |name: &str, words: [&str; 2]| words.iter().any(|word| name.contains(word));
         let (boxes, [count, _]) = *tables
@@ -58,11 +58,11 @@ impl Queries {
         })
     }
 
-    pub(super) fn reading(self, fit: Fit, style: Style) -> Reading {
+    pub(super) fn reading(self, fit: Fit, style: Style) -> Interpretation {
         let outputs =
             [self.logits, self.boxes].into_iter().chain(self.masks.map(|(output, _)| output));
         let fetches = outputs.map(|output| (output, Fetch::Whole)).collect();
-        Reading {
+        Interpretation {
             fit,
             style,
             classes: ClassCount::Exactly(self.classes),
@@ -73,7 +73,7 @@ impl Queries {
 }
 
 impl Decoder for Queries {
-    fn decode(&self, frame: &mut Frame) -> Result<()> {
+    fn decode(&self, frame: &mut FrameOutputs) -> Result<()> {
         let (mut logits, boxes) = (frame.scores(self.logits)?, frame.floats(self.boxes)?);
         let threshold = frame.limits.threshold();
         // Comparing logits saves an exponential for nearly every pair.

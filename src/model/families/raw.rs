@@ -2,23 +2,23 @@
 
 use std::sync::Arc;
 
-use super::{Family, Fit, Output, Reading, Style};
+use super::{Family, Fit, Interpretation, Output, Style};
 use crate::base::error::Result;
 use crate::base::report::RawTensor;
-use crate::model::decode::{Decoder, Frame};
+use crate::model::decode::{Decoder, FrameOutputs};
 use crate::model::labels::ClassCount;
 use crate::model::reduce::Fetch;
 
 pub const FAMILY: Family =
-    Family { name: "raw", expects: "any outputs", read: |subject| Some(reading(&subject.outputs)) };
+    Family { name: "raw", expects: "any outputs", read: |outline| Some(reading(&outline.outputs)) };
 
-pub fn reading(outputs: &[Output]) -> Reading {
+pub fn reading(outputs: &[Output]) -> Interpretation {
     let template = |output: &Output| {
         let batch = (output.sides.len() < output.info.shape.len()).then_some(1);
         let shape = batch.into_iter().chain(output.sides.iter().map(|&side| side as i64)).collect();
         (output.index, RawTensor { name: output.info.name.clone(), shape, ..RawTensor::default() })
     };
-    Reading {
+    Interpretation {
         fit: Fit::OnRequest,
         style: Style::PLAIN,
         classes: ClassCount::None,
@@ -31,7 +31,7 @@ pub fn reading(outputs: &[Output]) -> Reading {
 struct Raw(Vec<(usize, RawTensor)>);
 
 impl Decoder for Raw {
-    fn decode(&self, frame: &mut Frame) -> Result<()> {
+    fn decode(&self, frame: &mut FrameOutputs) -> Result<()> {
         for (output, template) in &self.0 {
             let tensor = RawTensor {
                 data: frame.floats(*output)?,

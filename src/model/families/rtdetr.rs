@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::queries::{Queries, Scoring};
 use super::table::{check_scores, grids};
 use super::yolo_e2e::Rows;
-use super::{Family, Fit, Reading, Style, Subject};
+use super::{Family, Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::Result;
-use crate::model::decode::{Candidate, Decoder, Duplicates, Extras, Frame, class_number};
+use crate::model::decode::{Candidate, Decoder, Duplicates, Extras, FrameOutputs, class_number};
 use crate::model::labels::ClassCount;
 use crate::model::reduce::{Fetch, first_largest};
 
@@ -17,20 +17,20 @@ pub const FAMILY: Family = Family {
     read,
 };
 
-fn read(subject: &Subject) -> Option<Reading> {
-    postprocessed(subject)
+fn read(outline: &ModelOutline) -> Option<Interpretation> {
+    postprocessed(outline)
         .or_else(|| {
-            Some(Queries::find(subject, Scoring::Sigmoid)?.reading(Fit::Shapes, Style::PLAIN))
+            Some(Queries::find(outline, Scoring::Sigmoid)?.reading(Fit::Shapes, Style::PLAIN))
         })
-        .or_else(|| ultralytics(subject))
+        .or_else(|| ultralytics(outline))
 }
 
-fn postprocessed(subject: &Subject) -> Option<Reading> {
+fn postprocessed(outline: &ModelOutline) -> Option<Interpretation> {
     let (labels, boxes, scores) =
-        (subject.output("labels")?, subject.output("boxes")?, subject.output("scores")?);
+        (outline.output("labels")?, outline.output("boxes")?, outline.output("scores")?);
     let [count] = scores.floats()?;
     let outputs = [labels.index, boxes.index, scores.index];
-    (labels.sides == [count] && boxes.sides == [count, 4]).then(|| Reading {
+    (labels.sides == [count] && boxes.sides == [count, 4]).then(|| Interpretation {
         fit: Fit::Names,
         style: Style::PLAIN,
         classes: ClassCount::Unknown,
@@ -39,20 +39,20 @@ fn postprocessed(subject: &Subject) -> Option<Reading> {
     })
 }
 
-fn ultralytics(subject: &Subject) -> Option<Reading> {
-    let (output, [rows, columns]) = subject.table().filter(|_| subject.outputs.len() == 1)?;
+fn ultralytics(outline: &ModelOutline) -> Option<Interpretation> {
+    let (output, [rows, columns]) = outline.table().filter(|_| outline.outputs.len() == 1)?;
     // No more than a thousand queries are in use; a longer side, or one as long as the grids, is YOLO's.
-    if columns < 5 || rows > 1000 || grids(subject.size, columns).is_some_and(|_| rows < columns) {
+    if columns < 5 || rows > 1000 || grids(outline.size, columns).is_some_and(|_| rows < columns) {
         return None;
     }
     let fit = match () {
-        () if subject.metadata.is_rtdetr() => Fit::Metadata,
+        () if outline.metadata.is_rtdetr() => Fit::Metadata,
         () if columns == 6 || rows == 300 => Fit::Shapes,
         () => Fit::OnRequest,
     };
     // Releases that record no `head` give a score for each class, which for two classes is also 6.
-    let has_two_scores = subject.metadata.head.is_none()
-        && subject.metadata.names.as_ref().is_some_and(|names| names.len() == 2);
+    let has_two_scores = outline.metadata.head.is_none()
+        && outline.metadata.names.as_ref().is_some_and(|names| names.len() == 2);
     if columns == 6 && !has_two_scores {
         let rows = Rows {
             output: output.index,
@@ -62,7 +62,7 @@ fn ultralytics(subject: &Subject) -> Option<Reading> {
         };
         return Some(rows.reading(fit, Style::PLAIN));
     }
-    Some(Reading {
+    Some(Interpretation {
         fit,
         style: Style::PLAIN,
         classes: ClassCount::Exactly(columns - 4),
@@ -75,7 +75,7 @@ fn ultralytics(subject: &Subject) -> Option<Reading> {
 struct Postprocessed([usize; 3]);
 
 impl Decoder for Postprocessed {
-    fn decode(&self, frame: &mut Frame) -> Result<()> {
+    fn decode(&self, frame: &mut FrameOutputs) -> Result<()> {
         let [labels, boxes, scores] = self.0;
         let (labels, boxes, scores) =
             (frame.floats(labels)?, frame.floats(boxes)?, frame.scores(scores)?);
@@ -98,7 +98,7 @@ struct ScoreRows {
 }
 
 impl Decoder for ScoreRows {
-    fn decode(&self, frame: &mut Frame) -> Result<()> {
+    fn decode(&self, frame: &mut FrameOutputs) -> Result<()> {
         let mut candidates = Vec::new();
         for (row, values) in (0..).zip(frame.floats(self.output)?.chunks_exact(self.columns)) {
             let (class, score) = first_largest(values[4..].iter().copied());
@@ -115,7 +115,7 @@ impl Decoder for ScoreRows {
     }
 }
 
-fn report(frame: &mut Frame, candidates: Vec<Candidate>) -> Result<()> {
+fn report(frame: &mut FrameOutputs, candidates: Vec<Candidate>) -> Result<()> {
     check_scores(&candidates)?;
     frame.report_boxes(candidates, Duplicates::None, |_, _, _| Ok(()))
 }

@@ -3,11 +3,11 @@
 
 use std::sync::Arc;
 
-use super::{Family, Fit, Reading, Style, Subject};
+use super::{Family, Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::Result;
 use crate::base::geometry::Size;
 use crate::base::report::Detection;
-use crate::model::decode::{Decoder, Frame, Plane, class_masks, class_number, wrong_layout};
+use crate::model::decode::{Decoder, FrameOutputs, Plane, class_masks, class_number, wrong_layout};
 use crate::model::labels::ClassCount;
 use crate::model::reduce::{ArgMax, Fetch, first_largest};
 
@@ -27,16 +27,16 @@ enum Form {
     Numbers,
 }
 
-fn read(subject: &Subject) -> Option<Reading> {
-    let output = subject.outputs.first()?;
-    let channels_last = subject.image.is_some_and(|image| image.is_channels_last());
+fn read(outline: &ModelOutline) -> Option<Interpretation> {
+    let output = outline.outputs.first()?;
+    let channels_last = outline.image.is_some_and(|image| image.is_channels_last());
     let (form, classes, height, width) = match (output.is_float(), &output.sides[..]) {
         (true, &[height, width, classes]) if channels_last => {
             (Form::Interleaved(classes), classes, height, width)
         }
         (true, &[classes, height, width]) => (Form::Planes, classes, height, width),
         (false, &[height, width] | &[1, height, width] | &[height, width, 1]) => {
-            (Form::Numbers, subject.label_count.unwrap_or(256), height, width)
+            (Form::Numbers, outline.label_count.unwrap_or(256), height, width)
         }
         _ => return None,
     };
@@ -45,21 +45,21 @@ fn read(subject: &Subject) -> Option<Reading> {
         return None;
     }
     let (fetch, size) = match form {
-        Form::Planes => (Fetch::Classes(ArgMax { classes, from, to: subject.size }), subject.size),
+        Form::Planes => (Fetch::Classes(ArgMax { classes, from, to: outline.size }), outline.size),
         _ => (Fetch::Whole, from),
     };
     // Three planes of the input's size are more often a picture than three classes, and a few
     // cells are a backbone's features.
-    let is_picture = classes == 3 && from == subject.size;
-    let is_fine = from.width * 8 >= subject.size.width && from.height * 8 >= subject.size.height;
-    let fit = if is_fine && !is_picture && subject.table().is_none() {
+    let is_picture = classes == 3 && from == outline.size;
+    let is_fine = from.width * 8 >= outline.size.width && from.height * 8 >= outline.size.height;
+    let fit = if is_fine && !is_picture && outline.table().is_none() {
         Fit::Shapes
     } else {
         Fit::OnRequest
     };
-    Some(Reading {
+    Some(Interpretation {
         fit,
-        style: if subject.task().is_some() { Style::LETTERBOX } else { Style::IMAGENET },
+        style: if outline.task().is_some() { Style::LETTERBOX } else { Style::IMAGENET },
         classes: ClassCount::Exactly(classes),
         fetches: vec![(output.index, fetch)],
         decoder: Arc::new(Semantic { output: output.index, form, size }),
@@ -73,7 +73,7 @@ struct Semantic {
 }
 
 impl Decoder for Semantic {
-    fn decode(&self, frame: &mut Frame) -> Result<()> {
+    fn decode(&self, frame: &mut FrameOutputs) -> Result<()> {
         let plane = Plane { size: self.size, input: frame.input, placement: frame.placement };
         let masks = match self.form {
             Form::Planes => class_masks(&plane, frame.class_map(self.output)?),

@@ -3,10 +3,12 @@
 
 use std::sync::Arc;
 
-use super::{Fit, Reading, Style, Subject};
+use super::{Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::Size;
-use crate::model::decode::{Candidate, Decoder, Duplicates, Extras, Frame, corners, wrong_layout};
+use crate::model::decode::{
+    Candidate, Decoder, Duplicates, Extras, FrameOutputs, corners, wrong_layout,
+};
 use crate::model::labels::ClassCount;
 use crate::model::reduce::{CandidateFilter, Fetch};
 
@@ -34,15 +36,15 @@ pub fn grids(size: Size, cells: usize) -> Option<Vec<Grid>> {
 
 /// What follows the classes in each row. `spare` is the number of columns that the box and the
 /// classes leave, where the classes can be counted.
-pub fn extras(subject: &Subject, spare: Option<usize>) -> Extras {
-    if let Some((output, [count, height, width])) = subject.floats().next() {
+pub fn extras(outline: &ModelOutline, spare: Option<usize>) -> Extras {
+    if let Some((output, [count, height, width])) = outline.floats().next() {
         return Extras::Coefficients {
             output: output.index,
             count,
             size: Size::new(width as u32, height as u32),
         };
     }
-    match subject.metadata.keypoints {
+    match outline.metadata.keypoints {
         Some([points, values @ (2 | 3)]) => Extras::Keypoints { points, values },
         _ if spare == Some(COCO_POSE.columns()) => COCO_POSE,
         _ => Extras::None,
@@ -50,15 +52,15 @@ pub fn extras(subject: &Subject, spare: Option<usize>) -> Extras {
 }
 
 /// Refuses the tables whose extra columns would be mistaken for classes.
-pub fn check_supported(subject: &Subject) -> Result<()> {
-    if subject.task() == Some("obb") {
+pub fn check_supported(outline: &ModelOutline) -> Result<()> {
+    if outline.task() == Some("obb") {
         return Err(Error::usage(
             "oriented boxes (task obb) are not decoded; --family raw passes the tensor on",
         ));
     }
-    match subject.table() {
+    match outline.table() {
         Some((output, [56, rows]))
-            if subject.label_count.is_none() && grids(subject.size, rows).is_some() =>
+            if outline.label_count.is_none() && grids(outline.size, rows).is_some() =>
         {
             Err(Error::usage(format!(
                 "output {} holds either 52 classes, or one class with 17 keypoints; give --labels with \
@@ -95,7 +97,12 @@ pub struct Table {
 
 impl Table {
     /// `None` if no column is left for a class.
-    pub(super) fn reading(self, subject: &Subject, fit: Fit, style: Style) -> Option<Reading> {
+    pub(super) fn reading(
+        self,
+        outline: &ModelOutline,
+        fit: Fit,
+        style: Style,
+    ) -> Option<Interpretation> {
         let classes =
             4 + usize::from(self.objectness)..self.columns.checked_sub(self.extras.columns())?;
         let Self { rows, columns, transposed, objectness, .. } = self;
@@ -105,9 +112,9 @@ impl Table {
             transposed,
             objectness,
             classes,
-            threshold: subject.threshold,
+            threshold: outline.threshold,
         };
-        (!filter.classes.is_empty()).then(|| Reading {
+        (!filter.classes.is_empty()).then(|| Interpretation {
             fit,
             style,
             classes: ClassCount::Exactly(filter.classes.len()),
@@ -118,7 +125,7 @@ impl Table {
 }
 
 impl Decoder for Table {
-    fn decode(&self, frame: &mut Frame) -> Result<()> {
+    fn decode(&self, frame: &mut FrameOutputs) -> Result<()> {
         const HEAD: usize = CandidateFilter::RECORD_HEAD;
         let (records, length) = (frame.records(self.output)?, HEAD + self.extras.columns());
         let candidate = |(index, record): (usize, &[f32])| {

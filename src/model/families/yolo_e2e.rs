@@ -4,9 +4,9 @@
 use std::sync::Arc;
 
 use super::table::{check_scores, extras, fetches, grids};
-use super::{Family, Fit, Reading, Style, Subject};
+use super::{Family, Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::Result;
-use crate::model::decode::{Candidate, Decoder, Duplicates, Extras, Frame, class_number};
+use crate::model::decode::{Candidate, Decoder, Duplicates, Extras, FrameOutputs, class_number};
 use crate::model::labels::ClassCount;
 use crate::model::reduce::Fetch;
 
@@ -16,16 +16,16 @@ pub const FAMILY: Family = Family {
     read,
 };
 
-fn read(subject: &Subject) -> Option<Reading> {
-    let (output, [rows, columns]) = subject.table()?;
-    let extras = extras(subject, columns.checked_sub(6));
+fn read(outline: &ModelOutline) -> Option<Interpretation> {
+    let (output, [rows, columns]) = outline.table()?;
+    let extras = extras(outline, columns.checked_sub(6));
     if columns != 6 + extras.columns() {
         return None;
     }
-    let metadata = subject.metadata;
+    let metadata = outline.metadata;
     // Exports made for DeepStream have these columns for every cell, duplicates included.
-    let is_dense = grids(subject.size, rows).is_some()
-        || (rows % 3 == 0 && grids(subject.size, rows / 3).is_some());
+    let is_dense = grids(outline.size, rows).is_some()
+        || (rows % 3 == 0 && grids(outline.size, rows / 3).is_some());
     let is_yolo =
         metadata.end_to_end || metadata.head.is_some() || metadata.description.contains("yolo");
     let fit = match () {
@@ -49,14 +49,20 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub(super) fn reading(self, fit: Fit, style: Style) -> Reading {
+    pub(super) fn reading(self, fit: Fit, style: Style) -> Interpretation {
         let fetches = fetches(self.output, Fetch::Whole, self.extras);
-        Reading { fit, style, classes: ClassCount::Unknown, fetches, decoder: Arc::new(self) }
+        Interpretation {
+            fit,
+            style,
+            classes: ClassCount::Unknown,
+            fetches,
+            decoder: Arc::new(self),
+        }
     }
 }
 
 impl Decoder for Rows {
-    fn decode(&self, frame: &mut Frame) -> Result<()> {
+    fn decode(&self, frame: &mut FrameOutputs) -> Result<()> {
         let (table, columns) = (frame.floats(self.output)?, 6 + self.extras.columns());
         let mut candidates = Vec::new();
         for (row, values) in table.chunks_exact(columns).enumerate() {

@@ -4,9 +4,9 @@
 use std::sync::{Arc, Once};
 
 use super::table::check_scores;
-use super::{Family, Fit, Reading, Style, Subject};
+use super::{Family, Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::Result;
-use crate::model::decode::{Candidate, Decoder, Duplicates, Frame, class_number};
+use crate::model::decode::{Candidate, Decoder, Duplicates, FrameOutputs, class_number};
 use crate::model::labels::ClassCount;
 use crate::model::onnx::rows::{COLUMNS, ROWS, SUFFIX};
 use crate::model::reduce::Fetch;
@@ -17,9 +17,9 @@ pub const FAMILY: Family = Family {
     read,
 };
 
-fn read(subject: &Subject) -> Option<Reading> {
-    let (output, [_, COLUMNS]) = subject.table()? else { return None };
-    Some(Reading {
+fn read(outline: &ModelOutline) -> Option<Interpretation> {
+    let (output, [_, COLUMNS]) = outline.table()? else { return None };
+    Some(Interpretation {
         fit: if output.info.name.ends_with(SUFFIX) { Fit::Names } else { Fit::OnRequest },
         style: Style::LETTERBOX,
         classes: ClassCount::Unknown,
@@ -34,7 +34,7 @@ struct FlatRows {
 }
 
 impl Decoder for FlatRows {
-    fn decode(&self, frame: &mut Frame) -> Result<()> {
+    fn decode(&self, frame: &mut FrameOutputs) -> Result<()> {
         // Such a model drops its weak rows itself, so an empty scene has no score at all.
         frame.scored = true;
         let mut candidates = Vec::new();

@@ -2,21 +2,21 @@
 //! cell, with no objectness, in pixels.
 
 use super::table::{Table, extras, grids};
-use super::{Family, Fit, Reading, Style, Subject};
+use super::{Family, Fit, Interpretation, ModelOutline, Style};
 
 pub const FAMILY: Family = Family { name: "yolov8", expects: "[batch, 4 + classes, cells]", read };
 
-fn read(subject: &Subject) -> Option<Reading> {
-    let (output, [first, second]) = subject.table()?;
+fn read(outline: &ModelOutline) -> Option<Interpretation> {
+    let (output, [first, second]) = outline.table()?;
     let extras = |columns: usize| {
-        extras(subject, subject.label_count.and_then(|count| columns.checked_sub(4 + count)))
+        extras(outline, outline.label_count.and_then(|count| columns.checked_sub(4 + count)))
     };
     let suits_labels = |columns| {
-        subject.label_count.is_some_and(|count| 4 + count + extras(columns).columns() == columns)
+        outline.label_count.is_some_and(|count| 4 + count + extras(columns).columns() == columns)
     };
-    let is_grid = |rows| grids(subject.size, rows).is_some();
-    let metadata = subject.metadata;
-    let is_signed = subject.task().is_some() && !metadata.end_to_end && !metadata.is_rtdetr();
+    let is_grid = |rows| grids(outline.size, rows).is_some();
+    let metadata = outline.metadata;
+    let is_signed = outline.task().is_some() && !metadata.end_to_end && !metadata.is_rtdetr();
 
     let (transposed, fit) = if is_signed && suits_labels(first) {
         (true, Fit::Metadata)
@@ -42,5 +42,5 @@ fn read(subject: &Subject) -> Option<Reading> {
         extras: extras(columns),
         locate: None,
     };
-    table.reading(subject, fit, Style::LETTERBOX)
+    table.reading(outline, fit, Style::LETTERBOX)
 }

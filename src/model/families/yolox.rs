@@ -1,7 +1,7 @@
 //! YOLOX: one row for each grid cell, with the box relative to that cell.
 
 use super::table::{Grid, Table, grids};
-use super::{Family, Fit, Reading, Style, Subject};
+use super::{Family, Fit, Interpretation, ModelOutline, Style};
 use crate::base::geometry::Resize;
 use crate::frame::preprocess::Channels;
 use crate::model::decode::Extras;
@@ -15,9 +15,9 @@ pub const FAMILY: Family = Family {
 const STYLE: Style =
     Style { resize: Resize::LetterboxTopLeft, channels: Channels::Bgr, scale: 1.0, ..Style::PLAIN };
 
-fn read(subject: &Subject) -> Option<Reading> {
-    let (output, [rows, columns]) = subject.table()?;
-    let grids = grids(subject.size, rows)?;
+fn read(outline: &ModelOutline) -> Option<Interpretation> {
+    let (output, [rows, columns]) = outline.table()?;
+    let grids = grids(outline.size, rows)?;
     let table = Table {
         output: output.index,
         rows,
@@ -28,8 +28,8 @@ fn read(subject: &Subject) -> Option<Reading> {
         locate: Some(Box::new(move |row, values| locate(&grids, row, values))),
     };
     table.reading(
-        subject,
-        if subject.task().is_none() { Fit::Shapes } else { Fit::OnRequest },
+        outline,
+        if outline.task().is_none() { Fit::Shapes } else { Fit::OnRequest },
         STYLE,
     )
 }

@@ -8,13 +8,13 @@ use crate::base::geometry::Size;
 use crate::base::tensor::{DYNAMIC, Signature, TensorInfo};
 use crate::config::{ClassName, Config, PreprocessConfig};
 use crate::model::decode::Limits;
-use crate::model::families::{self, Family, Output, Subject};
+use crate::model::families::{self, Family, ModelOutline, Output};
 use crate::model::file::ModelFile;
 use crate::model::inputs::{ImageInput, SideInput, WantedSize};
 use crate::model::labels::Labels;
 use crate::model::reduce::Fetch;
-use crate::model::spec::{Feed, ModelSpec, Notes};
-use crate::model::wiring::{Node, Wire};
+use crate::model::spec::{InputSource, ModelSpec, Notes};
+use crate::model::wiring::{Wire, WiredModel};
 
 /// The most values in one frame's share of a tensor.
 const MAX_ELEMENTS: i64 = 1 << 28;
@@ -44,7 +44,7 @@ enum Role<'a> {
 impl Member {
     pub fn new(
         config: &Config,
-        node: &Node,
+        node: &WiredModel,
         feeds_another: bool,
         weak_floor: Option<f32>,
     ) -> Result<Self> {
@@ -145,7 +145,7 @@ impl Member {
             .as_ref()
             .map(|names| Labels::new(names.iter().map(String::as_str), "the model's metadata"));
         let given = self.labels.as_ref().or(from_file.as_ref());
-        let subject = Subject {
+        let outline = ModelOutline {
             size,
             image: self.first_image(&signature.inputs),
             outputs: outputs_as_declared(&signature, file),
@@ -154,19 +154,19 @@ impl Member {
             threshold: self.limits.threshold(),
         };
         let choice =
-            if self.silent { families::silent() } else { families::choose(self.family, &subject)? };
+            if self.silent { families::silent() } else { families::choose(self.family, &outline)? };
         let reading = choice.reading;
         let labels = Labels::choose(given, reading.classes)?;
 
         let feed = |input: &TensorInfo| match self.role(input)? {
             Role::Wired(wire) => {
                 wired_shape(input, wire, earlier)?;
-                Ok(Feed::Output { model: wire.model, output: wired_output(wire, earlier)? })
+                Ok(InputSource::Output { model: wire.model, output: wired_output(wire, earlier)? })
             }
             Role::Image(image) => {
-                image.preprocess(reading.style, &self.preprocess).map(Feed::Image)
+                image.preprocess(reading.style, &self.preprocess).map(InputSource::Image)
             }
-            Role::Side(side) => Ok(Feed::Constant(side.values(input, size))),
+            Role::Side(side) => Ok(InputSource::Constant(side.values(input, size))),
         };
         let inputs = signature.inputs.iter().map(|input| Ok((input.clone(), feed(input)?)));
         let inputs: Vec<_> = inputs.collect::<Result<_>>()?;
@@ -175,7 +175,7 @@ impl Member {
         for (index, fetch) in reading.fetches {
             outputs[index].1 = fetch;
         }
-        let view = match subject.image {
+        let view = match outline.image {
             Some(image) => image.preprocess(reading.style, &self.preprocess)?,
             None => self.first_producer(earlier)?.view.clone(),
         };

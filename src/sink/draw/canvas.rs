@@ -2,7 +2,7 @@
 //! afterwards, wherever its own pixels are.
 
 use crate::base::geometry::Size;
-use crate::frame::{Fit, Raster, Span};
+use crate::frame::{Raster, Scaling, Span};
 
 /// Red, green and blue.
 pub type Rgb = [u8; 3];
@@ -21,8 +21,8 @@ impl Canvas<'_> {
     /// Where a point, given in fractions of the frame, lies on the canvas.
     pub fn place(&self, [x, y]: [f32; 2]) -> [f32; 2] {
         let (left, top, size) = match self.0.fit {
-            Fit::Copy => (0, 0, self.size()),
-            Fit::Scale(at) => (at.left, at.top, at.scaled),
+            Scaling::Copy => (0, 0, self.size()),
+            Scaling::Scale(at) => (at.left, at.top, at.scaled),
         };
         [left as f32 + x * size.width as f32, top as f32 + y * size.height as f32]
     }

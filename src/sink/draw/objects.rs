@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::canvas::{Canvas, Rgb};
-use super::shapes::Point;
+use super::shapes::CanvasPoint;
 use super::{Brush, DARK};
 use crate::base::geometry::iou;
 use crate::base::report::{Detection, FrameReport, Mask};
@@ -51,7 +51,7 @@ fn shown(report: &FrameReport) -> impl DoubleEndedIterator<Item = &Detection> {
     report.detections.iter().chain(held).rev()
 }
 
-fn fraction(report: &FrameReport, [x, y]: Point) -> Point {
+fn fraction(report: &FrameReport, [x, y]: CanvasPoint) -> CanvasPoint {
     [x / report.width as f32, y / report.height as f32]
 }
 
@@ -115,7 +115,7 @@ pub fn outlines(brush: &mut Brush, report: &FrameReport) {
         let place = |&[x, y, score]: &[f32; 3]| {
             (score >= MIN_KEYPOINT_SCORE).then(|| brush.canvas.place(fraction(report, [x, y])))
         };
-        let joints: Vec<Option<Point>> = detection.keypoints.iter().map(place).collect();
+        let joints: Vec<Option<CanvasPoint>> = detection.keypoints.iter().map(place).collect();
         for &(a, b) in if joints.len() == 17 { &LIMBS[..] } else { &[] } {
             if let (Some(a), Some(b)) = (joints[a], joints[b]) {
                 brush.canvas.stroke(a, b, brush.width, ink);
@@ -153,7 +153,7 @@ pub fn labels(brush: &mut Brush, report: &FrameReport) {
 
 /// Where each track's foot point has been lately: times, and fractions of the frame.
 #[derive(Default)]
-pub struct Trails(BTreeMap<u64, VecDeque<(f64, Point)>>);
+pub struct Trails(BTreeMap<u64, VecDeque<(f64, CanvasPoint)>>);
 
 impl Trails {
     pub fn follow(&mut self, report: &FrameReport) {

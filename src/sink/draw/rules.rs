@@ -1,7 +1,7 @@
 //! Lines and zones, with their totals.
 
 use super::canvas::Rgb;
-use super::shapes::{Point, edges};
+use super::shapes::{CanvasPoint, edges};
 use super::{Brush, DARK};
 use crate::base::report::Counts;
 use crate::config::Config;
@@ -12,8 +12,8 @@ const ZONE_ALPHA: u8 = 44;
 
 /// One source's lines and zones by name, in fractions of the frame.
 pub struct Rules {
-    lines: Vec<(String, [Point; 2])>,
-    zones: Vec<(String, Vec<Point>)>,
+    lines: Vec<(String, [CanvasPoint; 2])>,
+    zones: Vec<(String, Vec<CanvasPoint>)>,
 }
 
 impl Rules {
@@ -31,7 +31,7 @@ impl Rules {
     pub fn shapes(&self, brush: &mut Brush) {
         let (canvas, width) = (&mut brush.canvas, brush.width);
         for (_, corners) in &self.zones {
-            let corners: Vec<Point> = corners.iter().map(|&at| canvas.place(at)).collect();
+            let corners: Vec<CanvasPoint> = corners.iter().map(|&at| canvas.place(at)).collect();
             let ink = canvas.ink(ZONE);
             canvas.fill_polygon(&corners, ink, ZONE_ALPHA);
             edges(&corners).for_each(|(from, to)| canvas.stroke(from, to, width, ink));
@@ -70,13 +70,18 @@ impl Rules {
 }
 
 /// The top point, or the left one of several.
-fn highest(points: &[Point]) -> Point {
-    let order = |a: &Point, b: &Point| a[1].total_cmp(&b[1]).then(a[0].total_cmp(&b[0]));
+fn highest(points: &[CanvasPoint]) -> CanvasPoint {
+    let order =
+        |a: &CanvasPoint, b: &CanvasPoint| a[1].total_cmp(&b[1]).then(a[0].total_cmp(&b[0]));
     points.iter().copied().min_by(order).unwrap_or_default()
 }
 
 /// The strokes of a line, and of an arrow from its middle in the direction `in`.
-fn line_with_arrow(from: Point, to: Point, arrow: f32) -> [(Point, Point); 4] {
+fn line_with_arrow(
+    from: CanvasPoint,
+    to: CanvasPoint,
+    arrow: f32,
+) -> [(CanvasPoint, CanvasPoint); 4] {
     let (dx, dy) = (to[0] - from[0], to[1] - from[1]);
     let unit = arrow / dx.hypot(dy).max(1e-6);
     let at = |along: f32, inward: f32| {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::canvas::{Canvas, Ink};
 
 /// x and y in the canvas's pixels.
-pub type Point = [f32; 2];
+pub type CanvasPoint = [f32; 2];
 
 impl Canvas<'_> {
     /// The rows from `top` to `bottom` that exist, with the one an encoder may add.
@@ -37,7 +37,7 @@ impl Canvas<'_> {
     }
 
     /// A smooth line with round ends; a dot if they coincide.
-    pub fn stroke(&mut self, from: Point, to: Point, width: f32, ink: Ink) {
+    pub fn stroke(&mut self, from: CanvasPoint, to: CanvasPoint, width: f32, ink: Ink) {
         let reach = width / 2.0 + 0.5;
         let (dx, dy) = (to[0] - from[0], to[1] - from[1]);
         let squared_length = (dx * dx + dy * dy).max(1e-6);
@@ -61,7 +61,7 @@ impl Canvas<'_> {
     }
 
     /// Fills a polygon by the even-odd rule.
-    pub fn fill_polygon(&mut self, corners: &[Point], ink: Ink, alpha: u8) {
+    pub fn fill_polygon(&mut self, corners: &[CanvasPoint], ink: Ink, alpha: u8) {
         let mut crossings = Vec::new();
         for y in self.rows(0.0, f32::MAX) {
             let middle = y as f32 + 0.5;
@@ -79,6 +79,6 @@ impl Canvas<'_> {
 }
 
 /// Each side of a polygon.
-pub fn edges(corners: &[Point]) -> impl Iterator<Item = (Point, Point)> {
+pub fn edges(corners: &[CanvasPoint]) -> impl Iterator<Item = (CanvasPoint, CanvasPoint)> {
     corners.iter().copied().zip(corners.iter().copied().cycle().skip(1))
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use ab_glyph::{Font, FontRef, ScaleFont};
 
 use super::canvas::{Canvas, Rgb};
-use super::shapes::Point;
+use super::shapes::CanvasPoint;
 
 const FONT: &[u8] = include_bytes!("../../../assets/OpenSans-Semibold.ttf");
 /// A longer text would cover the picture.
@@ -67,7 +67,7 @@ impl Typesetter {
     }
 
     /// The box of the tag for `text`, with its top left corner as near `corner` as the canvas allows.
-    pub fn area(&mut self, canvas: &Canvas, corner: Point, text: &str) -> [f32; 4] {
+    pub fn area(&mut self, canvas: &Canvas, corner: CanvasPoint, text: &str) -> [f32; 4] {
         let (width, size) = (self.width(text), canvas.size());
         let left = canvas.snap(corner[0].min(size.width as f32 - width).max(0.0));
         let top = canvas.snap(corner[1].min(size.height as f32 - self.height).max(0.0));
@@ -75,7 +75,7 @@ impl Typesetter {
     }
 
     /// Draws `text` on a tag that fills its [`area`](Self::area).
-    pub fn tag(&mut self, canvas: &mut Canvas, corner: Point, text: &str, colour: Rgb) {
+    pub fn tag(&mut self, canvas: &mut Canvas, corner: CanvasPoint, text: &str, colour: Rgb) {
         let area @ [left, top, ..] = self.area(canvas, corner, text);
         canvas.fill(area, canvas.ink(colour), 255);
 

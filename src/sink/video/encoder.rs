@@ -4,7 +4,7 @@ use std::fs::File;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use super::recording::{Recording, Shape};
+use super::recording::{Recording, VideoFormat};
 use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Size;
 use crate::base::plugins::element;
@@ -84,7 +84,7 @@ impl Encoder {
 
     /// Encodes one frame, since a plugin can be installed without its device. That runs on a
     /// thread of its own, which is left behind if a driver hangs it.
-    fn trial(self, shape: Shape) -> Result<()> {
+    fn trial(self, shape: VideoFormat) -> Result<()> {
         let model = std::fs::read_to_string("/proc/device-tree/model").unwrap_or_default();
         if self == Self::Jetson && model.contains("Orin Nano") {
             // Opening it there is reported to hang the whole board.
@@ -117,7 +117,7 @@ impl Encoders {
         Ok(())
     }
 
-    pub(super) fn choose(&self, shape: Shape) -> Result<Encoder> {
+    pub(super) fn choose(&self, shape: VideoFormat) -> Result<Encoder> {
         lock(&self.0).choose(shape)
     }
 }
@@ -127,7 +127,7 @@ impl Encoders {
 struct Candidates {
     left: Vec<Encoder>,
     /// The shape that the first of them last passed its trial at.
-    proven: Option<Shape>,
+    proven: Option<VideoFormat>,
 }
 
 impl Candidates {
@@ -144,7 +144,7 @@ impl Candidates {
     }
 
     /// The best one that opens for `shape`.
-    fn choose(&mut self, shape: Shape) -> Result<Encoder> {
+    fn choose(&mut self, shape: VideoFormat) -> Result<Encoder> {
         // A desktop's GPU encodes only so many videos at once, so each is tried anew.
         self.proven.take_if(|_| self.left[0] == Encoder::Nvenc);
         while self.proven != Some(shape) {
@@ -172,7 +172,7 @@ impl Candidates {
 /// The installed H.264 encoders' trials, best first, up to the one that a run would use.
 /// Fails, with the remedy, if none is installed.
 pub fn working_encoders() -> Result<Vec<(&'static str, Result<()>)>> {
-    let shape = Shape::of(&Layout::rgb(Size::new(640, 480)), None);
+    let shape = VideoFormat::of(&Layout::rgb(Size::new(640, 480)), None);
     let mut trials: Vec<(_, Result<()>)> = Vec::new();
     for encoder in Candidates::installed()?.left {
         if trials.iter().all(|(_, outcome)| outcome.is_err()) {

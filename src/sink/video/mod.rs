@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use encoder::{Encoders, working_encoders};
-use recording::{LONGEST_MS, Recording, Shape};
+use recording::{LONGEST_MS, Recording, VideoFormat};
 
 use super::Delivery;
 use super::draw::Painter;
@@ -33,7 +33,7 @@ pub struct Video {
 struct OpenFile {
     path: PathBuf,
     recording: Recording,
-    shape: Shape,
+    shape: VideoFormat,
     first_ms: f64,
 }
 
@@ -65,7 +65,8 @@ impl Video {
         let file = match &mut self.current {
             Some(file) => file,
             None => {
-                let file = self.start(Shape::of(frame.layout(), self.longest_side), now_ms)?;
+                let file =
+                    self.start(VideoFormat::of(frame.layout(), self.longest_side), now_ms)?;
                 self.current.insert(file)
             }
         };
@@ -80,7 +81,7 @@ impl Video {
             .with_context(|| cannot_write(&file.path))
     }
 
-    fn start(&self, shape: Shape, first_ms: f64) -> Result<OpenFile> {
+    fn start(&self, shape: VideoFormat, first_ms: f64) -> Result<OpenFile> {
         let encoder = self.encoders.choose(shape).with_context(|| cannot_write(&self.path))?;
         let rotating = self.is_numbered;
         let path = if rotating { next_in_series(&self.path) } else { self.path.clone() };

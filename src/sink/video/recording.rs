@@ -9,7 +9,7 @@ use gst::prelude::*;
 use super::encoder::Encoder;
 use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Size;
-use crate::base::plugins::element;
+use crate::base::plugins::{OwnedPipeline, element};
 use crate::base::pool::HostBuffer;
 use crate::frame::Raster;
 use crate::frame::layout::{Colour, Layout};
@@ -32,12 +32,12 @@ pub const LONGEST_MS: f64 = 8.0 * 24.0 * 3600.0 * 1e3;
 
 /// The size and the pixel shape of a video.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Shape {
+pub struct VideoFormat {
     size: Size,
     pixel_aspect: f32,
 }
 
-impl Shape {
+impl VideoFormat {
     /// That of `frame`, or smaller with even sides if one would be over `longest_side`.
     pub fn of(frame: &Layout, longest_side: Option<u32>) -> Self {
         let size = frame.upright();
@@ -94,7 +94,7 @@ impl AsRef<[u8]> for Lent {
 
 /// Frames in, an MP4 out.
 pub struct Recording {
-    pipeline: gst::Pipeline,
+    pipeline: OwnedPipeline,
     source: gst_app::AppSrc,
     bus: gst::Bus,
     last_time: Option<gst::ClockTime>,
@@ -108,7 +108,7 @@ impl Recording {
     /// With `threads`, the encoder may work on as many frames at once.
     pub fn start(
         encoder: Encoder,
-        shape: Shape,
+        shape: VideoFormat,
         threads: Option<usize>,
         file: File,
     ) -> Result<Self> {
@@ -122,7 +122,7 @@ impl Recording {
         let descriptor = file.as_raw_fd().to_string();
         elements.push(element("fdsink", &[("fd", &descriptor), ("sync", "false")])?);
 
-        let pipeline = gst::Pipeline::new();
+        let pipeline = OwnedPipeline::default();
         pipeline.add_many(&elements).context("the encoder")?;
         gst::Element::link_many(&elements).context("the encoder")?;
         let bus = pipeline.bus().ok_or_else(|| Error::failure("the pipeline has no bus"))?;
@@ -194,11 +194,5 @@ impl Recording {
 
     fn fail(&self, cause: &str) -> Error {
         self.failure.get_or_init(|| Error::failure(cause.trim_end_matches('.'))).clone()
-    }
-}
-
-impl Drop for Recording {
-    fn drop(&mut self) {
-        let _ = self.pipeline.set_state(gst::State::Null);
     }
 }

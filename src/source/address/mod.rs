@@ -1,13 +1,13 @@
 //! What a source's `uri` points at, and how to speak of it without giving a password away.
 
 pub mod keys;
+pub mod local;
 pub mod remote;
 pub mod tls;
 pub mod trust;
 
 use std::path::{Path, PathBuf};
 
-use super::play::images;
 use crate::base::error::{Error, Result};
 use crate::config::SourceConfig;
 use remote::{Remote, decode, expand};
@@ -77,7 +77,7 @@ impl Address {
     }
 
     fn file(path: PathBuf) -> Self {
-        if path.is_dir() || images::is_image(&path) { Self::Images(path) } else { Self::File(path) }
+        if path.is_dir() || local::is_image(&path) { Self::Images(path) } else { Self::File(path) }
     }
 
     pub fn remote(&self) -> Option<&Remote> {

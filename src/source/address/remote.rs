@@ -22,10 +22,14 @@ pub struct Remote {
 impl Remote {
     /// `rest` is what follows `://`.
     pub fn parse(scheme: &str, rest: &str, config: &SourceConfig) -> Result<Self> {
-        let (login, rest) = split_login(rest)?;
+        let (login, rest) = split_login(rest, scheme.starts_with("rtsp"))?;
         let rest = expand(rest)?;
         // A variable may have held the login too.
-        let (login, rest) = if login.is_empty() { split_login(&rest)? } else { (login, &*rest) };
+        let (login, rest) = if login.is_empty() {
+            split_login(&rest, scheme.starts_with("rtsp"))?
+        } else {
+            (login, &*rest)
+        };
         let invalid = |why: &dyn std::fmt::Display| {
             Error::usage(format!("not a valid {scheme}:// address: {why}"))
         };
@@ -143,7 +147,7 @@ fn split_server(text: &str) -> (&str, &str) {
 
 /// What stands where a URL has its host and port.
 #[derive(Clone, Copy)]
-struct Place {
+struct HostText {
     /// It is a host, with a port or without.
     is_valid: bool,
     /// Its name is an IP address or `localhost`.
@@ -153,7 +157,7 @@ struct Place {
     has_port: bool,
 }
 
-impl Place {
+impl HostText {
     fn of(text: &str) -> Self {
         let text = expand(text).unwrap_or_else(|_| text.to_owned());
         let text = split_server(&text).0;
@@ -177,13 +181,13 @@ impl Place {
 /// By the grammar, a login ends at the last `@` before the first `/`, `?` or `#`. People also paste
 /// passwords that hold those unescaped. Such a login is taken where the grammar finds no host, and
 /// an address that reads well both ways is refused, as a guess could hand out the password.
-fn split_login(text: &str) -> Result<(&str, &str)> {
+fn split_login(text: &str, is_rtsp: bool) -> Result<(&str, &str)> {
     let (authority, target) = split_server(text);
     let split_at = |at: usize| (&text[..at], &text[at + 1..]);
     let by_grammar = authority.rfind('@').map_or(("", text), split_at);
     let has_login = authority.contains('@');
     let later: Vec<_> = (target.match_indices('@').map(|(at, _)| split_at(authority.len() + at)))
-        .map(|reading| (reading, Place::of(split_server(reading.1).0)))
+        .map(|reading| (reading, HostText::of(split_server(reading.1).0)))
         .filter(|(_, place)| place.is_valid)
         .collect();
     // Without a colon there is no password, and a colon that starts the text is a listener's.
@@ -191,7 +195,7 @@ fn split_login(text: &str) -> Result<(&str, &str)> {
     let (Some(&(unescaped, _)), true) = (later.first(), has_password) else {
         return Ok(by_grammar);
     };
-    let named = Place::of(split_server(by_grammar.1).0);
+    let named = HostText::of(split_server(by_grammar.1).0);
     // No camera's address has a fragment straight after the host.
     if named.is_valid && !target.starts_with('#') {
         let before = &unescaped.0[authority.len()..];
@@ -199,6 +203,16 @@ fn split_login(text: &str) -> Result<(&str, &str)> {
         let has_rival = later.iter().any(|(_, place)| place.is_full || place.has_port);
         if named.is_full || is_in_query || named.has_port && (has_login || !has_rival) {
             return Ok(by_grammar);
+        }
+        // In `me:p@ss/word@cam.test`, a bare word loses to a full name: a camera's path has no `@`,
+        // though a web server's may.
+        if let [(_, rival)] = later[..]
+            && is_rtsp
+            && has_login
+            && !named.has_port
+            && rival.is_full
+        {
+            return Ok(unescaped);
         }
     } else {
         // Such as a server whose port was mistyped.
@@ -315,6 +329,7 @@ mod tests {
             ("rtsp://me:p@ss@cam/a b", "rtsp://cam/a%20b", "p@ss"),
             ("rtsp://me:pw@cam.test/a@b.test/c", "rtsp://cam.test/a@b.test/c", "pw"),
             ("rtsp://me:pw@nvr:554/a@b.test", "rtsp://nvr:554/a@b.test", "pw"),
+            ("rtsp://me:p@ss/word@cam.test/a", "rtsp://cam.test/a", "p@ss/word"),
             ("rtsp://me:p/w@cam/a", "rtsp://cam/a", "p/w"),
             ("rtsp://me:123#a@10.0.0.1/a", "rtsp://10.0.0.1/a", "123#a"),
             ("rtsp://me:p@ss#1@[::1]:554", "rtsp://[::1]:554", "p@ss#1"),

@@ -124,7 +124,7 @@ impl Trust {
         );
         // A board without a battery learns the time some while after it has started.
         Fault::new(
-            if flaws == Flaws::NOT_ACTIVATED { Cause::Access } else { Cause::Hopeless },
+            if flaws == Flaws::NOT_ACTIVATED { Cause::Access } else { Cause::Permanent },
             text,
         )
     }

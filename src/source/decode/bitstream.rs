@@ -30,13 +30,13 @@ pub struct Findings {
 
 /// Follows a stream in Annex B form, one access unit at a time.
 pub enum Follower {
-    H264 { numbering: Option<Numbering>, last_reference: Option<u32> },
+    H264 { numbering: Option<FrameNumbering>, last_reference: Option<u32> },
     H265,
 }
 
 /// How an H.264 stream numbers its frames.
 #[derive(Clone, Copy)]
-pub struct Numbering {
+pub struct FrameNumbering {
     bits: u32,
     has_colour_plane: bool,
     may_skip: bool,
@@ -87,7 +87,7 @@ impl Follower {
     }
 }
 
-impl Numbering {
+impl FrameNumbering {
     /// A slice's `frame_num`, and how far it is past that of the last reference frame.
     fn read(self, slice: &mut Bits, last: Option<u32>) -> Option<(u32, u32)> {
         slice.skip_numbers(3)?;
@@ -99,7 +99,7 @@ impl Numbering {
 }
 
 /// H.264 7.3.2.1.1, up to `gaps_in_frame_num_value_allowed_flag`.
-fn h264_numbering(sps: &mut Bits) -> Option<Numbering> {
+fn h264_numbering(sps: &mut Bits) -> Option<FrameNumbering> {
     let profile = sps.take(8)?;
     sps.skip(16)?;
     sps.skip_numbers(1)?;
@@ -129,7 +129,7 @@ fn h264_numbering(sps: &mut Bits) -> Option<Numbering> {
         _ => {}
     }
     sps.skip_numbers(1)?;
-    Some(Numbering { bits, has_colour_plane, may_skip: sps.flag()? })
+    Some(FrameNumbering { bits, has_colour_plane, may_skip: sps.flag()? })
 }
 
 fn skip_h264_scaling_list(sps: &mut Bits, size: usize) -> Option<()> {

@@ -24,7 +24,7 @@ const NVCODEC_TYPES: [&str; 4] = ["video/x-h264", "video/x-h265", "video/x-vp9",
 
 /// What a decoder is built for.
 #[derive(Clone)]
-pub struct Needs {
+pub struct DecoderOptions {
     pub choice: DecoderChoice,
     pub gpu: Option<GpuContext>,
     /// For a software decoder.
@@ -33,7 +33,7 @@ pub struct Needs {
 
 /// A parser and a decoder in a bin with the pads `sink` and `src`.
 #[derive(Clone)]
-pub struct Decoder {
+pub struct DecoderBin {
     pub bin: gst::Bin,
     /// The decoding element's name.
     pub name: String,
@@ -42,15 +42,24 @@ pub struct Decoder {
     pub notice: Option<String>,
 }
 
-/// Builds a decoder for the coded video `caps`. What it learns about the stream goes to `hints`.
-pub fn build(caps: &gst::Caps, needs: &Needs, hints: &SharedHints) -> Result<Decoder> {
+/// The decoding element, and what must follow it.
+pub struct ChosenDecoder {
+    elements: Vec<gst::Element>,
+    pub name: String,
+    pub is_hardware: bool,
+    /// Why `auto` passed over the GPU.
+    pub notice: Option<String>,
+}
+
+/// Picks the decoder for the coded video `caps`.
+pub fn choose(caps: &gst::Caps, needs: &DecoderOptions) -> Result<ChosenDecoder> {
     let codec = codec(caps);
     let wants_hardware = match needs.choice {
         DecoderChoice::Auto => needs.gpu.is_some(),
         DecoderChoice::Hardware => true,
         DecoderChoice::Software => false,
     };
-    let (decoding, is_hardware, notice) = match wants_hardware.then(|| hardware(&codec, needs)) {
+    let (elements, is_hardware, notice) = match wants_hardware.then(|| hardware(&codec, needs)) {
         Some(Ok(elements)) => (elements, true, None),
         Some(Err(error)) if needs.choice == DecoderChoice::Hardware => return Err(error),
         passed_over => {
@@ -58,11 +67,18 @@ pub fn build(caps: &gst::Caps, needs: &Needs, hints: &SharedHints) -> Result<Dec
             (vec![software(&codec, needs.threads)?], false, notice)
         }
     };
+    let name = elements[0].factory().map(|factory| factory.name().to_string()).unwrap_or_default();
+    Ok(ChosenDecoder { elements, name, is_hardware, notice })
+}
+
+/// Builds a decoder for the coded video `caps`. What it learns about the stream goes to `hints`.
+pub fn build(caps: &gst::Caps, needs: &DecoderOptions, hints: &SharedHints) -> Result<DecoderBin> {
+    let codec = codec(caps);
+    let ChosenDecoder { elements: decoding, name, is_hardware, notice } = choose(caps, needs)?;
     let decoder = &decoding[0];
     set_if_present(decoder, "max-errors", -1);
     let entrance = pad(decoder, "sink")?;
-    refuse_when(&entrance, Cause::Hopeless, oversize);
-    let name = decoder.factory().map(|factory| factory.name().to_string()).unwrap_or_default();
+    refuse_when(&entrance, Cause::Permanent, oversize);
     if is_hardware {
         // Raw and transport streams tell their profile and size only now, through the parser.
         let accepted = entrance.pad_template_caps();
@@ -84,7 +100,7 @@ pub fn build(caps: &gst::Caps, needs: &Needs, hints: &SharedHints) -> Result<Dec
     if is_hardware && name != JETSON_DECODER && hides_pictures || name == "avdec_gif" {
         times::restore(&pad(&bin, "sink")?, &pad(&bin, "src")?);
     }
-    Ok(Decoder { bin, name, is_hardware, notice })
+    Ok(DecoderBin { bin, name, is_hardware, notice })
 }
 
 /// Takes raw frames out of a Jetson's own memory, at the cost of one copy.
@@ -164,7 +180,7 @@ fn software(codec: &gst::Caps, threads: usize) -> Result<gst::Element> {
 }
 
 /// A hardware decoder and what must follow it.
-fn hardware(codec: &gst::Caps, needs: &Needs) -> Result<Vec<gst::Element>> {
+fn hardware(codec: &gst::Caps, needs: &DecoderOptions) -> Result<Vec<gst::Element>> {
     let is_jetson = match &needs.gpu {
         Some(gpu) => gpu.integrated,
         None => gst::ElementFactory::find("nvvidconv").is_some(),
@@ -172,7 +188,7 @@ fn hardware(codec: &gst::Caps, needs: &Needs) -> Result<Vec<gst::Element>> {
     if is_jetson { jetson(codec, needs) } else { nvcodec(codec, needs) }
 }
 
-fn jetson(codec: &gst::Caps, needs: &Needs) -> Result<Vec<gst::Element>> {
+fn jetson(codec: &gst::Caps, needs: &DecoderOptions) -> Result<Vec<gst::Element>> {
     let decoder = make(JETSON_DECODER)?;
     // It decodes only some kinds of JPEG, and may stall on the others.
     let is_jpeg = media_type(codec) == "image/jpeg";
@@ -188,7 +204,7 @@ fn jetson(codec: &gst::Caps, needs: &Needs) -> Result<Vec<gst::Element>> {
     Ok([vec![decoder], leave_nvmm()?].concat())
 }
 
-fn nvcodec(codec: &gst::Caps, needs: &Needs) -> Result<Vec<gst::Element>> {
+fn nvcodec(codec: &gst::Caps, needs: &DecoderOptions) -> Result<Vec<gst::Element>> {
     let factories: Vec<_> = installed().into_iter().filter(is_nvcodec).collect();
     if factories.is_empty() {
         return Err(Error::failure(

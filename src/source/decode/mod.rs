@@ -6,5 +6,6 @@ pub mod decoder;
 pub mod hints;
 pub mod pinned;
 pub mod pixels;
+pub mod still;
 pub mod timeline;
 pub mod times;

@@ -28,7 +28,7 @@ pub fn offer(bin: &gst::Bin, allocator: Allocator) {
         };
         let frame = query.get().0.and_then(|caps| gst_video::VideoInfo::from_caps(caps).ok());
         let Some(frame) = frame else { return gst::PadProbeReturn::Ok };
-        let pool: Pool = glib::Object::new();
+        let pool: PinnedPool = glib::Object::new();
         pool.imp().0.get_or_init(|| allocator.clone());
         query.add_allocation_pool(Some(&pool), frame.size() as u32, 0, 0);
         gst::PadProbeReturn::Handled
@@ -62,7 +62,7 @@ impl Drop for Block {
 }
 
 glib::wrapper! {
-    struct Pool(ObjectSubclass<Imp>) @extends gst::BufferPool, gst::Object;
+    struct PinnedPool(ObjectSubclass<Imp>) @extends gst::BufferPool, gst::Object;
 }
 
 #[derive(Default)]
@@ -71,7 +71,7 @@ struct Imp(OnceLock<Allocator>);
 #[glib::object_subclass]
 impl ObjectSubclass for Imp {
     const NAME: &str = "FramepipePinnedPool";
-    type Type = Pool;
+    type Type = PinnedPool;
     type ParentType = gst::BufferPool;
 }
 

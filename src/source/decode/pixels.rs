@@ -116,10 +116,10 @@ pub fn running_time(sample: &gst::Sample) -> Option<gst::ClockTime> {
 pub struct Reader {
     hints: SharedHints,
     gpu: Option<GpuContext>,
-    format: Option<Format>,
+    format: Option<SampleFormat>,
 }
 
-struct Format {
+struct SampleFormat {
     caps: gst::Caps,
     /// Of the frames as they are staged.
     info: VideoInfo,
@@ -140,7 +140,7 @@ impl Reader {
         };
         let format = match &mut self.format {
             Some(format) if format.caps.as_ptr() == caps.as_ptr() => format,
-            stale => stale.insert(Format::new(caps, *lock(&self.hints))?),
+            stale => stale.insert(SampleFormat::new(caps, *lock(&self.hints))?),
         };
         if let Some((from, converter)) = &format.conversion {
             buffer = convert(&buffer, from, converter, &format.info)?;
@@ -156,7 +156,7 @@ impl Reader {
     }
 }
 
-impl Format {
+impl SampleFormat {
     fn new(caps: &gst::CapsRef, hints: Hints) -> Result<Self> {
         let given = VideoInfo::from_caps(caps).with_context(|| format!("cannot read {caps}"))?;
         let size = Size::new(given.width(), given.height());

@@ -7,7 +7,7 @@ use gst::glib;
 use gst::prelude::*;
 use gst::subclass::prelude::*;
 
-use super::dhav::{self, Format, Reader};
+use super::dhav::{self, DhavReader, StreamFormat};
 use crate::base::sync::lock;
 
 const MEDIA_TYPE: &str = "video/x-dhav";
@@ -39,7 +39,7 @@ fn recognise(data: &mut gst::TypeFind) {
 }
 
 /// `None` for a codec that we do not know.
-fn caps(Format { codec, fps }: Format) -> Option<gst::Caps> {
+fn caps(StreamFormat { codec, fps }: StreamFormat) -> Option<gst::Caps> {
     let annex_b = |media_type| {
         gst::Caps::builder(media_type)
             .field("stream-format", "byte-stream")
@@ -62,14 +62,14 @@ glib::wrapper! {
 pub struct State {
     input: gst::Pad,
     output: gst::Pad,
-    reader: Mutex<Reader>,
+    reader: Mutex<DhavReader>,
 }
 
 impl State {
     /// Sends on the frames that have come in.
     fn send(
         &self,
-        reader: &mut Reader,
+        reader: &mut DhavReader,
         is_at_end: bool,
     ) -> Result<gst::FlowSuccess, gst::FlowError> {
         while let Some(frame) = reader.next(is_at_end) {

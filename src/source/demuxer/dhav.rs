@@ -20,16 +20,16 @@ const LAST_KIND: u8 = 0xfe;
 
 /// What the recorder says of its video.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Format {
+pub struct StreamFormat {
     /// Dahua's number for it.
     pub codec: u8,
     pub fps: u8,
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Frame {
+pub struct DhavFrame {
     pub bytes: Vec<u8>,
-    pub format: Format,
+    pub format: StreamFormat,
     /// From the first frame.
     pub time_ms: u64,
 }
@@ -92,10 +92,10 @@ pub fn find(bytes: &[u8]) -> Option<usize> {
     bytes.windows(HEADER).position(|bytes| bytes[0] == b'D' && Header::read(bytes).is_some())
 }
 
-fn format(mut fields: &[u8]) -> Option<Format> {
+fn format(mut fields: &[u8]) -> Option<StreamFormat> {
     loop {
         let length = match *fields {
-            [0x81, _, codec, fps, ..] => return Some(Format { codec, fps }),
+            [0x81, _, codec, fps, ..] => return Some(StreamFormat { codec, fps }),
             [0x82 | 0x88 | 0x8c | 0x91..=0x93 | 0x95 | 0x9a | 0x9b | 0xb3, ..] => 8,
             _ => 4,
         };
@@ -105,25 +105,25 @@ fn format(mut fields: &[u8]) -> Option<Format> {
 
 /// Takes a recording in pieces of any size, and gives its frames from the first keyframe on.
 #[derive(Default)]
-pub struct Reader {
+pub struct DhavReader {
     /// A packet was broken or cut short since this was last cleared.
     pub is_damaged: bool,
     bytes: Vec<u8>,
     /// How many of `bytes` have been read.
     at: usize,
-    format: Option<Format>,
+    format: Option<StreamFormat>,
     last: Option<Header>,
     time_ms: u64,
 }
 
-impl Reader {
+impl DhavReader {
     pub fn push(&mut self, bytes: &[u8]) {
         self.bytes.drain(..std::mem::take(&mut self.at));
         self.bytes.extend_from_slice(bytes);
     }
 
     /// The next whole frame, or at the end of the recording whatever there is of one.
-    pub fn next(&mut self, is_at_end: bool) -> Option<Frame> {
+    pub fn next(&mut self, is_at_end: bool) -> Option<DhavFrame> {
         loop {
             let Some(start) = find(&self.bytes[self.at..]) else {
                 self.at = self.at.max(self.bytes.len().saturating_sub(HEADER));
@@ -156,7 +156,7 @@ impl Reader {
                 let fps = if format.fps == 0 { 25 } else { format.fps };
                 let step = self.last.replace(header).map_or(0, |last| header.since(last, fps));
                 self.time_ms = self.time_ms.saturating_add_signed(step);
-                return Some(Frame { bytes: bytes.to_vec(), format, time_ms: self.time_ms });
+                return Some(DhavFrame { bytes: bytes.to_vec(), format, time_ms: self.time_ms });
             }
         }
     }
@@ -177,8 +177,8 @@ mod tests {
         [b"DHAV", words.as_flattened(), &fields, bytes, b"dhav", &size.to_le_bytes()].concat()
     }
 
-    fn read(recording: &[u8], piece: usize) -> (Vec<Frame>, bool) {
-        let (mut reader, mut frames) = (Reader::default(), Vec::new());
+    fn read(recording: &[u8], piece: usize) -> (Vec<DhavFrame>, bool) {
+        let (mut reader, mut frames) = (DhavReader::default(), Vec::new());
         for piece in recording.chunks(piece) {
             reader.push(piece);
             frames.extend(std::iter::from_fn(|| reader.next(false)));
@@ -201,7 +201,7 @@ mod tests {
         let packets = stamps.iter().zip(0..).map(|(at, n)| packet(KEYFRAME, n, at.0, at.1, b"x"));
         let (frames, _) = read(&packets.flatten().collect::<Vec<_>>(), 7);
         assert!(frames.iter().map(|frame| frame.time_ms).eq(stamps.map(|stamp| stamp.2)));
-        assert_eq!(frames[0].format, Format { codec: 12, fps: 10 });
+        assert_eq!(frames[0].format, StreamFormat { codec: 12, fps: 10 });
     }
 
     #[test]

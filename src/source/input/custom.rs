@@ -2,9 +2,10 @@
 
 use gst::prelude::*;
 
-use super::{Input, is_stored};
+use super::Input;
 use crate::base::error::{Error, Result};
 use crate::config::SourceConfig;
+use crate::source::address::local::is_stored;
 use crate::source::address::{Address, file_uri, secret_words};
 
 /// The name of the element that ends the pipeline.
@@ -12,7 +13,7 @@ const EXIT: &str = "framepipe-exit";
 
 /// What a pipeline's frames come from. With several sources, the last kind among them counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Nature {
+pub enum SourceKind {
     /// It gives frames faster than their time, and can be read again.
     Recording,
     /// It ends, and can be read only once.
@@ -46,7 +47,7 @@ pub fn open(description: &str) -> Result<Input> {
     input.ok_or_else(|| Error::usage("the gst: pipeline is empty"))
 }
 
-pub fn nature(description: &str) -> Result<Nature> {
+pub fn nature(description: &str) -> Result<SourceKind> {
     let elements = open(description)?.pipeline.children();
     // A source that is a bin is not always flagged as a source.
     let is_source = |element: &&gst::Element| {
@@ -54,29 +55,29 @@ pub fn nature(description: &str) -> Result<Nature> {
         element.sink_pads().is_empty()
             && templates.iter().all(|pad| pad.direction() == gst::PadDirection::Src)
     };
-    Ok(elements.iter().filter(is_source).map(nature_of).max().unwrap_or(Nature::Camera))
+    Ok(elements.iter().filter(is_source).map(nature_of).max().unwrap_or(SourceKind::Camera))
 }
 
-fn nature_of(source: &gst::Element) -> Nature {
+fn nature_of(source: &gst::Element) -> SourceKind {
     let name = source.factory().map(|factory| factory.name()).unwrap_or_default();
     let is_live = property(source, "is-live");
     let by_place = |place: String| match Address::parse(&SourceConfig::new(&*place)).ok()? {
-        Address::Network(remote) if remote.is_recording() => Some(Nature::Recording),
-        Address::File(path) if !is_stored(&path) => Some(Nature::Pipe),
-        address => address.path().map(|_| Nature::Recording),
+        Address::Network(remote) if remote.is_recording() => Some(SourceKind::Recording),
+        Address::File(path) if !is_stored(&path) => Some(SourceKind::Pipe),
+        address => address.path().map(|_| SourceKind::Recording),
     };
     match &*name {
-        "fdsrc" => Some(Nature::Pipe),
-        "dataurisrc" => Some(Nature::Recording),
+        "fdsrc" => Some(SourceKind::Pipe),
+        "dataurisrc" => Some(SourceKind::Recording),
         "videotestsrc" | "gltestsrc" | "audiotestsrc" => {
-            (is_live == Some(false)).then_some(Nature::Recording)
+            (is_live == Some(false)).then_some(SourceKind::Recording)
         }
         _ if is_live == Some(true) => None,
         _ => place(source).and_then(by_place),
     }
     .unwrap_or(match property(source, "num-buffers") >= Some(0_i32) {
-        true => Nature::Counted,
-        false => Nature::Camera,
+        true => SourceKind::Counted,
+        false => SourceKind::Camera,
     })
 }
 

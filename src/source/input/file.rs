@@ -10,12 +10,8 @@ use gst::prelude::*;
 use super::Input;
 use crate::base::error::{Error, Result};
 use crate::base::plugins::{self, make};
+use crate::source::address::local::is_stored;
 use crate::source::demuxer::container::{self, Facts};
-
-/// Whether `path` is anything but a pipe or a device, which can be read only once.
-pub fn is_stored(path: &Path) -> bool {
-    path.metadata().map_or(true, |metadata| metadata.is_file())
-}
 
 pub fn open(path: &Path) -> Result<Input> {
     // Opening a pipe that has no writer would otherwise block, deaf to any stop.

@@ -2,72 +2,33 @@
 //! properties and never into a pipeline description, except in `gst:`, which is one.
 
 pub mod custom;
-pub mod file;
+mod elements;
+mod file;
 pub mod modes;
 pub mod network;
 
-use std::fs::File;
 use std::io::IsTerminal;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
 
 use gst::prelude::*;
 
+use super::address::local::is_stored;
 use super::address::{Address, STDIN};
-use super::bus::{Cause, Fault};
-use super::demuxer::container::Facts;
-use super::plan::Plan;
-use crate::base::error::{Context, Error, Result};
+use super::bus::{Cause, Fault, permanent};
+use super::plan::SourcePlan;
+use crate::base::error::{Error, Result};
 use crate::base::plugins::{filter, make, set_if_present};
-pub use file::is_stored;
+pub use elements::Input;
 use modes::{USUAL_FPS, USUAL_SIZE};
 
-/// A pipeline that holds a source's first elements.
-pub struct Input {
-    pub pipeline: gst::Pipeline,
-    /// The last of them. Its output is the pad `src`, or one that it adds later.
-    pub exit: gst::Element,
-    pub facts: Facts,
-    /// The camera's mode, where there was a choice.
-    pub mode: Option<String>,
-    /// The picture, once a web server has answered with only one.
-    pub snapshot: Arc<Mutex<Option<Vec<u8>>>>,
-    /// The pipeline reads from its descriptor.
-    pub _pipe: Option<File>,
-}
-
-impl Input {
-    pub fn open(plan: &Plan) -> Result<Self, Fault> {
-        match &plan.address {
-            Address::File(path) | Address::Images(path) => local(path).map_err(hopeless),
-            Address::Network(remote) => network::open(remote, plan).map_err(hopeless),
-            Address::V4l2(device) => v4l2(device, plan),
-            Address::Csi(sensor) => csi(*sensor, plan).map_err(hopeless),
-            Address::Custom(description) => custom::open(description).map_err(hopeless),
-        }
+pub fn open(plan: &SourcePlan) -> Result<Input, Fault> {
+    match &plan.address {
+        Address::File(path) | Address::Images(path) => local(path).map_err(permanent),
+        Address::Network(remote) => network::open(remote, plan).map_err(permanent),
+        Address::V4l2(device) => v4l2(device, plan),
+        Address::Csi(sensor) => csi(*sensor, plan).map_err(permanent),
+        Address::Custom(description) => custom::open(description).map_err(permanent),
     }
-
-    pub fn new(pipeline: gst::Pipeline, exit: gst::Element) -> Self {
-        Self {
-            pipeline,
-            exit,
-            facts: Facts::default(),
-            mode: None,
-            snapshot: Arc::default(),
-            _pipe: None,
-        }
-    }
-
-    pub fn of(elements: &[gst::Element]) -> Result<Self> {
-        let pipeline = gst::Pipeline::new();
-        pipeline.add_many(elements).context("GStreamer")?;
-        gst::Element::link_many(elements).context("the device cannot deliver that mode")?;
-        Ok(Self::new(pipeline, elements[elements.len() - 1].clone()))
-    }
-}
-
-pub fn hopeless(error: Error) -> Fault {
-    Fault::new(Cause::Hopeless, error)
 }
 
 /// Standard input by its descriptor where it cannot be opened anew, as a socket cannot.
@@ -84,24 +45,24 @@ fn local(path: &Path) -> Result<Input> {
     })
 }
 
-fn v4l2(device: &str, plan: &Plan) -> Result<Input, Fault> {
-    let source = make("v4l2src").map_err(hopeless)?;
+fn v4l2(device: &str, plan: &SourcePlan) -> Result<Input, Fault> {
+    let source = make("v4l2src").map_err(permanent)?;
     source.set_property("device", device);
     let offered = modes::offered(device).map_err(|error| Fault::new(Cause::Access, error))?;
-    let mode = modes::choose(&offered, plan.wish).map_err(hopeless)?;
+    let mode = modes::choose(&offered, plan.mode).map_err(permanent)?;
     let input = filter(&mode.caps).and_then(|filter| Input::of(&[source, filter]));
-    Ok(Input { mode: Some(mode.to_string()), ..input.map_err(hopeless)? })
+    Ok(Input { mode: Some(mode.to_string()), ..input.map_err(permanent)? })
 }
 
-fn csi(sensor: u8, plan: &Plan) -> Result<Input> {
+fn csi(sensor: u8, plan: &SourcePlan) -> Result<Input> {
     let source = make("nvarguscamerasrc")?;
     set_if_present(&source, "sensor-id", sensor);
     let caps = gst::Caps::builder("video/x-raw")
         .features(["memory:NVMM"])
         .field("format", "NV12")
-        .field("width", plan.wish.width.unwrap_or(USUAL_SIZE.width) as i32)
-        .field("height", plan.wish.height.unwrap_or(USUAL_SIZE.height) as i32)
-        .field("framerate", modes::fraction(plan.wish.fps.unwrap_or(USUAL_FPS)))
+        .field("width", plan.mode.width.unwrap_or(USUAL_SIZE.width) as i32)
+        .field("height", plan.mode.height.unwrap_or(USUAL_SIZE.height) as i32)
+        .field("framerate", modes::fraction(plan.mode.fps.unwrap_or(USUAL_FPS)))
         .build();
     Input::of(&[source, filter(&caps)?])
 }

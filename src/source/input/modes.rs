@@ -7,6 +7,7 @@ use gst::prelude::*;
 use crate::base::error::{Error, Result};
 use crate::base::geometry::Size;
 use crate::base::plugins::{make, pad};
+use crate::source::plan::CameraMode;
 
 /// What is aimed for where the config is silent. Models take smaller pictures than this, so a
 /// larger mode only costs time.
@@ -18,14 +19,6 @@ const SMOOTH_FPS: f64 = 24.0;
 
 /// A third of what USB 2 carries, in raw pixels a second. Above it, cameras crowd each other out.
 const MAX_RAW_PIXEL_RATE: f64 = 4e6;
-
-/// What the config asks of a camera.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Wanted {
-    pub width: Option<u32>,
-    pub height: Option<u32>,
-    pub fps: Option<f64>,
-}
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Mode {
@@ -60,7 +53,7 @@ pub fn offered(device: &str) -> Result<gst::Caps> {
 }
 
 /// The modes in `offered` that can be decoded. A range gives the value nearest to the wish.
-pub fn list(offered: &gst::Caps, wish: Wanted) -> Vec<Mode> {
+pub fn list(offered: &gst::Caps, wish: CameraMode) -> Vec<Mode> {
     let mut modes = Vec::new();
     let mut offered = offered.clone();
     offered.normalize();
@@ -79,7 +72,7 @@ pub fn fraction(fps: f64) -> gst::Fraction {
 }
 
 /// The best of the modes that grant the wish.
-pub fn choose(offered: &gst::Caps, wish: Wanted) -> Result<Mode> {
+pub fn choose(offered: &gst::Caps, wish: CameraMode) -> Result<Mode> {
     let modes = list(offered, wish);
     let granted = modes.iter().filter(|mode| mode.grants(wish));
     granted.min_by_key(|mode| mode.cost()).cloned().ok_or_else(|| {
@@ -115,7 +108,7 @@ impl Mode {
         Some(Self { format: format.to_owned(), size, fps, caps: caps.build() })
     }
 
-    fn grants(&self, wish: Wanted) -> bool {
+    fn grants(&self, wish: CameraMode) -> bool {
         wish.width.is_none_or(|width| width == self.size.width)
             && wish.height.is_none_or(|height| height == self.size.height)
             && wish.fps.is_none_or(|fps| (fps - self.fps).abs() <= fps * 0.01)
@@ -156,7 +149,7 @@ mod tests {
 
     fn chosen(offered: &str, width: Option<u32>, fps: Option<f64>) -> String {
         gst::init().unwrap();
-        let mode = choose(&offered.parse().unwrap(), Wanted { width, height: None, fps });
+        let mode = choose(&offered.parse().unwrap(), CameraMode { width, height: None, fps });
         mode.map_or_else(|error| error.to_string(), |mode| mode.to_string())
     }
 

@@ -1,3 +1,265 @@
 //! From the config to checked, named sources.
 
-pub mod reads;
+mod reads;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::address::trust::Trust;
+use super::address::{Address, STDIN, keys, local};
+use super::input::custom::{self, SourceKind};
+use super::outlet::Outlet;
+use super::plan::{CameraMode, Gate, Pacing, SourcePlan, Splitting};
+use super::play::{images, split, video};
+use crate::base::error::{Context, Error, Result};
+use crate::config::{Config, SourceConfig};
+
+const DEFAULT_TIMEOUT_SECONDS: f64 = 5.0;
+
+/// A checked source, ready to run.
+pub struct PlannedSource(SourcePlan);
+
+impl PlannedSource {
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Whether it keeps only the newest frame.
+    pub fn is_live(&self) -> bool {
+        self.0.delivery != Pacing::Every
+    }
+
+    pub fn is_images(&self) -> bool {
+        matches!(self.0.address, Address::Images(_))
+    }
+
+    /// Whether it is read from a disk, and so depends on nobody else for its frames.
+    pub fn is_stored(&self) -> bool {
+        !self.0.reconnects && self.0.is_rereadable && self.path().is_some()
+    }
+
+    /// The local file or folder that it names.
+    pub fn path(&self) -> Option<&Path> {
+        self.0.address.path()
+    }
+
+    /// Every local file that it reads, however that is reached, and the folder if it is one.
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.0.files.clone()
+    }
+
+    /// Delivers frames until the source ends, the frame limit is reached, `stop` is raised or the
+    /// channel closes. An error means that the source failed for good.
+    pub fn run(&self, outlet: &Outlet) -> Result<()> {
+        match &self.0.address {
+            Address::Images(path) => images::run(path, &self.0, outlet),
+            _ => {
+                split::run(&self.0, outlet).map_or(Ok(()), |done| video::run(&self.0, outlet, done))
+            }
+        }
+        .context(&self.0.subject)
+    }
+}
+
+/// Checks and names the config's sources. A missing file is no error here: that source fails when
+/// it runs, and the others go on.
+#[cfg(test)]
+pub fn plan(config: &Config) -> Result<Vec<PlannedSource>> {
+    Planner::new(config)?.plan_all()
+}
+
+/// Plans a config's sources, and further ones while the run goes on, each under a name of its own.
+pub struct Planner {
+    config: Config,
+    /// Those of the config are taken from the start, so that no made-up name gets in their way.
+    names: HashSet<String>,
+    /// The `N` of the next `camN`.
+    next: usize,
+}
+
+impl Planner {
+    pub fn new(config: &Config) -> Result<Self> {
+        config.check()?;
+        gst::init().context("cannot start GStreamer")?;
+        let mut planner =
+            Self { config: config.clone(), names: HashSet::new(), next: config.sources.len() };
+        for name in config.sources.iter().filter_map(|source| source.name.as_ref()) {
+            planner.reserve(name)?;
+        }
+        Ok(planner)
+    }
+
+    /// The config's own sources.
+    pub fn plan_all(&mut self) -> Result<Vec<PlannedSource>> {
+        let Self { config, names, .. } = self;
+        let mut plans = Vec::new();
+        for (index, source) in config.sources.iter().enumerate() {
+            let plan =
+                SourcePlan::new(source, index, config, names).with_context(|| {
+                    match &source.name {
+                        Some(name) => format!("source {name}"),
+                        None => format!("source {} of {}", index + 1, config.sources.len()),
+                    }
+                })?;
+            names.insert(plan.name.clone());
+            plans.push(plan);
+        }
+        let reads_stdin = |plan: &&SourcePlan| plan.address.path() == Some(STDIN.as_ref());
+        if plans.iter().filter(reads_stdin).filter(|plan| !plan.is_rereadable).count() > 1 {
+            return Err(Error::usage("only one source can read standard input"));
+        }
+        let is_gated = |plan: &SourcePlan| plan.delivery == Pacing::Paced && !plan.reconnects;
+        let gate = Arc::new(Gate::new(plans.iter().filter(|plan| is_gated(plan)).count()));
+        let finish = |plan| {
+            PlannedSource(SourcePlan { gate: is_gated(&plan).then(|| gate.clone()), ..plan })
+        };
+        Ok(plans.into_iter().map(finish).collect())
+    }
+
+    /// One more source, as if the config had listed it last. A refused one takes no name.
+    pub fn plan(&mut self, source: &SourceConfig) -> Result<PlannedSource> {
+        let mut config = self.config.clone();
+        config.sources.push(source.clone());
+        let plan = SourcePlan::new(source, self.next, &config, &self.names).with_context(|| {
+            source.name.as_ref().map_or("the new source".into(), |name| format!("source {name}"))
+        })?;
+        self.reserve(&plan.name)?;
+        self.next += 1;
+        Ok(PlannedSource(plan))
+    }
+
+    /// Takes a name for a source that is not planned here.
+    pub fn reserve(&mut self, name: &str) -> Result<()> {
+        if name.trim().is_empty() {
+            Err(Error::usage("a source's name is empty"))
+        } else if !self.names.insert(name.to_owned()) {
+            Err(Error::usage(format!("two sources are named `{name}`")))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Frees the name of a source that is gone.
+    pub fn release(&mut self, name: &str) {
+        self.names.remove(name);
+    }
+}
+
+impl SourcePlan {
+    fn new(
+        source: &SourceConfig,
+        index: usize,
+        config: &Config,
+        taken: &HashSet<String>,
+    ) -> Result<Self> {
+        keys::check(source)?;
+        let address = Address::parse(source)?;
+        let name = source.name.clone().unwrap_or_else(|| free_name(&address, index, taken));
+        let nature = nature(&address, source.live)?;
+        let (delivery, reconnects) = behaviour(&address, nature, source.live, config.realtime);
+        let encrypted = address.remote().filter(|remote| remote.is_encrypted());
+        let trust =
+            encrypted.map(|remote| Trust::new(remote, source.ca_file.clone())).transpose()?;
+        let mut files = reads::files(&address)?;
+        files.extend(source.ca_file.clone());
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let seconds = source.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
+        let subject = match (address.path(), &source.name) {
+            (Some(_), None) => address.shown(),
+            _ => format!("{name} ({})", address.shown()),
+        };
+        for key in keys::without_effect(source, &address, reconnects) {
+            log::warn!("{subject}: {key}");
+        }
+        Ok(Self {
+            name,
+            subject,
+            address,
+            delivery,
+            reconnects,
+            is_rereadable: nature != SourceKind::Pipe,
+            files,
+            trust,
+            repeat: config.repeat,
+            serial: config.serial,
+            max_frames: config.max_frames,
+            decoder: config.decoder,
+            threads: cores.div_ceil(config.sources.len()).min(16),
+            split: Splitting::new(config),
+            timeout: Duration::from_secs_f64(seconds),
+            udp: source.uses_udp(),
+            mode: CameraMode { width: source.width, height: source.height, fps: source.fps },
+            gate: None,
+        })
+    }
+}
+
+fn nature(address: &Address, live: Option<bool>) -> Result<SourceKind> {
+    Ok(match address {
+        Address::File(path) if !local::is_stored(path) => SourceKind::Pipe,
+        Address::File(_) | Address::Images(_) => SourceKind::Recording,
+        Address::Network(remote) if remote.is_recording() && live != Some(true) => {
+            SourceKind::Recording
+        }
+        Address::Custom(pipeline) => custom::nature(pipeline)?,
+        Address::Network(_) | Address::V4l2(_) | Address::Csi(_) => SourceKind::Camera,
+    })
+}
+
+/// How a source's frames are delivered, and whether it reconnects.
+fn behaviour(
+    address: &Address,
+    nature: SourceKind,
+    live: Option<bool>,
+    realtime: bool,
+) -> (Pacing, bool) {
+    let is_live = live.unwrap_or(realtime || nature >= SourceKind::Camera);
+    match address {
+        Address::Images(_) => (Pacing::Every, false),
+        _ if !is_live => (Pacing::Every, false),
+        Address::Network(remote) if remote.is_playlist() => (Pacing::Paced, true),
+        _ if nature == SourceKind::Recording => (Pacing::Paced, false),
+        _ => (Pacing::Newest, nature == SourceKind::Camera),
+    }
+}
+
+/// The file's stem or `camN`, with `-2`, `-3` and so on if that is taken.
+fn free_name(address: &Address, index: usize, taken: &HashSet<String>) -> String {
+    let stem = address.path().and_then(|path| {
+        let stem = if path.is_dir() { path.file_name() } else { path.file_stem() };
+        Some(stem?.to_string_lossy().into_owned())
+    });
+    let stem = stem.unwrap_or_else(|| format!("cam{index}"));
+    let mut name = stem.clone();
+    for number in 2.. {
+        if !taken.contains(&name) {
+            break;
+        }
+        name = format!("{stem}-{number}");
+    }
+    name
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sources_added_later_get_free_names_and_give_them_back() {
+        let mut planner = Planner::new(&Config::default()).unwrap();
+        assert!(planner.plan_all().unwrap().is_empty());
+        planner.reserve("door").unwrap();
+        let add = |planner: &mut Planner, uri: &str, name: Option<&str>| {
+            let source = SourceConfig { name: name.map(Into::into), ..SourceConfig::new(uri) };
+            planner.plan(&source).map(|source| source.name().to_owned()).ok()
+        };
+        assert_eq!(add(&mut planner, "door.mp4", None).unwrap(), "door-2");
+        assert_eq!(add(&mut planner, "rtsp://cam.test", None).unwrap(), "cam1");
+        assert_eq!(add(&mut planner, "a.mp4", Some("door")), None);
+        planner.release("door");
+        assert_eq!(add(&mut planner, "csi://x", Some("door")), None);
+        assert_eq!(add(&mut planner, "a.mp4", Some("door")).unwrap(), "door");
+    }
+}

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use wildmatch::WildMatch;
 
 use crate::base::error::Result;
+use crate::source::address::local;
 use crate::source::address::remote::decode;
 use crate::source::address::{Address, file_uri};
 use crate::source::input::custom;
-use crate::source::play::images;
 
 /// Where a playlist's tags and attributes have the name of a file, and what ends it.
 const REFERENCES: [(&str, char); 5] = [
@@ -25,7 +25,7 @@ const REFERENCES: [(&str, char); 5] = [
 pub fn files(address: &Address) -> Result<Vec<PathBuf>> {
     let mut files = match address {
         Address::Images(folder) if folder.is_dir() => {
-            return Ok([vec![folder.clone()], images::list(folder).unwrap_or_default()].concat());
+            return Ok([vec![folder.clone()], local::list(folder).unwrap_or_default()].concat());
         }
         Address::Custom(pipeline) => {
             custom::paths(pipeline)?.iter().flat_map(|path| matching(path)).collect()

@@ -16,22 +16,11 @@ use crate::base::sync::{Stop, lock};
 use crate::source::Outlet;
 use crate::source::decode::pixels::{Decoded, Stamp};
 use crate::source::decode::timeline::Timeline;
-use crate::source::plan::Plan;
+use crate::source::plan::{Pacing, SourcePlan};
 use crate::telemetry::DropReason;
 
 /// How many frames a file is decoded ahead of the thread that releases them.
 const READ_AHEAD: usize = 4;
-
-/// What happens to a frame when the model is busy.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Delivery {
-    /// The decoder waits.
-    Every,
-    /// The frame waits until a newer one replaces it.
-    Newest,
-    /// As `Newest`, but each frame is first held back until its time.
-    Paced,
-}
 
 /// A frame with its time.
 pub struct Timed {
@@ -49,9 +38,9 @@ enum Relayed {
 }
 
 /// Shared by a source's threads; it outlives each connection.
-pub struct Feed {
+pub struct FrameQueue {
     outlet: Outlet,
-    delivery: Delivery,
+    delivery: Pacing,
     /// Frames pass through `ahead` to a thread that releases them.
     pub is_relayed: bool,
     serial: bool,
@@ -66,12 +55,12 @@ pub struct Feed {
     /// The frames that are not yet released.
     ahead: Receiver<Relayed>,
     behind: Sender<Relayed>,
-    clock: Mutex<Clock>,
-    state: Mutex<State>,
+    clock: Mutex<StreamClock>,
+    state: Mutex<QueueState>,
 }
 
 #[derive(Default)]
-struct Clock {
+struct StreamClock {
     timeline: Timeline,
     epoch: u32,
     last_frame: Option<Instant>,
@@ -80,7 +69,7 @@ struct Clock {
 }
 
 #[derive(Default)]
-struct State {
+struct QueueState {
     decoded: u64,
     sent: u64,
     waiting: Option<(Decoded, Stamp)>,
@@ -90,18 +79,18 @@ struct State {
     error: Option<Error>,
 }
 
-impl Feed {
+impl FrameQueue {
     /// Its first frame gets the number `first`.
-    pub fn new(plan: &Plan, outlet: &Outlet, first: u64) -> Self {
+    pub fn new(plan: &SourcePlan, outlet: &Outlet, first: u64) -> Self {
         let (waker, wake) = crossbeam_channel::bounded(1);
         let (behind, ahead) = crossbeam_channel::bounded(READ_AHEAD);
         Self {
             outlet: outlet.clone(),
             delivery: plan.delivery,
             is_relayed: match plan.delivery {
-                Delivery::Every => plan.threads > 1 && !plan.serial,
-                Delivery::Newest => false,
-                Delivery::Paced => true,
+                Pacing::Every => plan.threads > 1 && !plan.serial,
+                Pacing::Newest => false,
+                Pacing::Paced => true,
             },
             serial: plan.serial,
             max_frames: plan.max_frames,
@@ -112,7 +101,7 @@ impl Feed {
             ahead,
             behind,
             clock: Mutex::default(),
-            state: Mutex::new(State { decoded: first, ..State::default() }),
+            state: Mutex::new(QueueState { decoded: first, ..QueueState::default() }),
         }
     }
 
@@ -197,13 +186,13 @@ impl Feed {
         let Outlet { stats, pool, stop, .. } = &self.outlet;
         let state = &mut *lock(&self.state);
         // A recording's frame counts only once it has its slot, so that a stop drops none.
-        if self.delivery == Delivery::Every && !self.is_over() {
+        if self.delivery == Pacing::Every && !self.is_over() {
             state.reserved = state.reserved.take().or_else(|| pool.take(stop));
         }
         if self.is_over() {
             return;
         }
-        let time = (self.delivery != Delivery::Every).then(SystemTime::now);
+        let time = (self.delivery != Pacing::Every).then(SystemTime::now);
         let stamp = Stamp { frame: state.decoded, epoch, pts_ms, time, decoded };
         state.decoded += 1;
         stats.decoded.fetch_add(1, Relaxed);
@@ -228,7 +217,7 @@ impl Feed {
         }
         if !self.is_camera && Some(state.decoded) == self.max_frames {
             self.done.raise();
-        } else if self.serial && self.delivery == Delivery::Every && !self.is_over() {
+        } else if self.serial && self.delivery == Pacing::Every && !self.is_over() {
             state.reserved = pool.take(stop);
         }
     }
@@ -245,7 +234,7 @@ impl Feed {
         }
     }
 
-    fn send(&self, state: &mut State, pixels: Decoded, stamp: Stamp, slot: Lease) {
+    fn send(&self, state: &mut QueueState, pixels: Decoded, stamp: Stamp, slot: Lease) {
         state.sent += 1;
         let staged = pixels.stage(slot, stamp, &self.outlet);
         let sent = staged.map(|frame| self.outlet.intake.frame(frame));

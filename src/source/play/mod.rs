@@ -2,6 +2,7 @@
 
 pub mod feed;
 pub mod images;
+mod linger;
 pub mod pace;
 pub mod session;
 pub mod split;

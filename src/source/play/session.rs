@@ -9,18 +9,18 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Receiver;
 use gst::prelude::*;
 
-use super::feed::Feed;
+use super::feed::FrameQueue;
 use crate::base::error::{Context, Result};
 use crate::base::plugins::{media_type, pad};
 use crate::base::pool::Allocator;
 use crate::base::sync::lock;
-use crate::source::bus::{self, Cause, Event, Fault};
-use crate::source::decode::decoder::{self, Decoder, Needs};
+use crate::source::bus::{self, BusEvent, Cause, Fault, permanent};
+use crate::source::decode::decoder::{self, DecoderBin, DecoderOptions};
 use crate::source::decode::hints::{self, Hints, SharedHints};
 use crate::source::decode::pinned;
 use crate::source::decode::pixels::{self, Reader};
 use crate::source::demuxer::{self, demuxer};
-use crate::source::input::{Input, hopeless};
+use crate::source::input::Input;
 
 /// Data without a frame is allowed this many time-outs, since the next keyframe may be far off.
 const KEYFRAME_PATIENCE: u32 = 6;
@@ -30,7 +30,7 @@ const MAX_LEAD_IN: u32 = 2 * hints::MAX_DAMAGED_FRAMES;
 
 /// A running pipeline, which stops when this is dropped.
 pub struct Session {
-    pub events: Receiver<Event>,
+    pub events: Receiver<BusEvent>,
     pub input: Input,
     progress: Arc<Mutex<Progress>>,
 }
@@ -42,7 +42,7 @@ pub struct Progress {
     pub frames: u64,
     /// How many of the first frames were already delivered by another decoder.
     skip: u64,
-    pub decoder: Option<Decoder>,
+    pub decoder: Option<DecoderBin>,
     last_data: Instant,
     /// `None` while a frame is being handed on, which may wait for the model.
     last_frame: Option<Instant>,
@@ -63,7 +63,7 @@ impl Progress {
 /// Connects the first video stream to the sink.
 struct Linker {
     sink: gst_app::AppSink,
-    needs: Needs,
+    needs: DecoderOptions,
     /// Set if frames may be made in pinned memory.
     pinned: Option<Allocator>,
     hints: SharedHints,
@@ -71,7 +71,12 @@ struct Linker {
 }
 
 impl Session {
-    pub fn open(input: Input, needs: Needs, feed: &Arc<Feed>, skip: u64) -> Result<Self> {
+    pub fn open(
+        input: Input,
+        needs: DecoderOptions,
+        feed: &Arc<FrameQueue>,
+        skip: u64,
+    ) -> Result<Self> {
         let now = Instant::now();
         let progress = Arc::new(Mutex::new(Progress {
             frames: 0,
@@ -97,7 +102,7 @@ impl Session {
         let session = Self { events: bus::events(&input.pipeline), input, progress };
         if session.input.pipeline.set_state(gst::State::Playing).is_err() {
             // This comes after the element's own, better words, if it had any.
-            Fault::new(Cause::Access, "cannot be opened").post(&session.input.pipeline);
+            Fault::new(Cause::Access, "cannot be opened").post(&*session.input.pipeline);
         }
         Ok(session)
     }
@@ -125,7 +130,7 @@ impl Session {
     }
 
     /// After the end, starts again with the same decoder, if the file allows it.
-    pub fn rewind(&self, feed: &Feed) -> bool {
+    pub fn rewind(&self, feed: &FrameQueue) -> bool {
         if !self.input.facts.rewinds || self.progress().frames == 0 {
             return false;
         }
@@ -145,12 +150,6 @@ impl Session {
         let progress = self.progress.clone();
         drop(self);
         lock(&progress).clone()
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        let _ = self.input.pipeline.set_state(gst::State::Null);
     }
 }
 
@@ -176,7 +175,7 @@ fn deliver(
     sink: &gst_app::AppSink,
     mut reader: Reader,
     mut lead_in: u32,
-    feed: &Arc<Feed>,
+    feed: &Arc<FrameQueue>,
     progress: &Arc<Mutex<Progress>>,
 ) {
     let (feed, progress) = (feed.clone(), progress.clone());
@@ -184,7 +183,7 @@ fn deliver(
     let on_frame = move |sink: &gst_app::AppSink| {
         let sample = sink.pull_sample().map_err(|_| gst::FlowError::Flushing)?;
         let frame = reader.read(&sample).map_err(|error| {
-            hopeless(error).post(sink);
+            permanent(error).post(sink);
             gst::FlowError::Flushing
         })?;
         if !started && lead_in > 0 && frame.is_damaged() {
@@ -200,7 +199,7 @@ fn deliver(
             progress.frames > progress.skip
         };
         if !std::mem::replace(&mut started, true) {
-            Event::Started.post(sink);
+            BusEvent::Started.post(sink);
         }
         if is_new {
             feed.accept(frame);
@@ -244,7 +243,7 @@ impl Linker {
                 lock(&linker.progress).has_other_streams = true;
                 demuxer::discard(demuxer, stream, move || {
                     if !lock(&linker.progress).has_video {
-                        Event::Ended.post(&linker.sink);
+                        BusEvent::Ended.post(&linker.sink);
                     }
                 });
             }
@@ -267,15 +266,15 @@ impl Linker {
     /// Puts whatever `caps` needs in front of the sink, and returns its first pad.
     fn build(&self, caps: &gst::Caps) -> Result<gst::Pad, Fault> {
         let bin = if media_type(caps) != "video/x-raw" {
-            let decoder = decoder::build(caps, &self.needs, &self.hints).map_err(hopeless)?;
+            let decoder = decoder::build(caps, &self.needs, &self.hints).map_err(permanent)?;
             Some(lock(&self.progress).decoder.insert(decoder).bin.clone())
         } else if caps.features(0).is_some_and(|features| features.contains("memory:NVMM")) {
-            Some(decoder::leave_nvmm().and_then(|all| decoder::chain(&all)).map_err(hopeless)?)
+            Some(decoder::leave_nvmm().and_then(|all| decoder::chain(&all)).map_err(permanent)?)
         } else {
             None
         };
         let entrance = bin.as_ref().map_or_else(|| pad(&self.sink, "sink"), |bin| pad(bin, "sink"));
-        let entrance = lock(&self.progress).entrance.insert(entrance.map_err(hopeless)?).clone();
+        let entrance = lock(&self.progress).entrance.insert(entrance.map_err(permanent)?).clone();
         if let (Some(bin), Some(pipeline)) = (bin, self.sink.parent().and_downcast::<gst::Bin>()) {
             if let Some(allocator) = &self.pinned {
                 pinned::offer(&bin, allocator.clone());

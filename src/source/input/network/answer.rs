@@ -12,22 +12,22 @@ use super::playlist;
 use crate::base::error::{Context, Result};
 use crate::base::sync::lock;
 use crate::source::address::remote::Remote;
-use crate::source::bus::{Cause, Event, Fault};
+use crate::source::bus::{BusEvent, Cause, Fault};
 
 /// Text that is longer is not the header of a picture.
 const MAX_TEXT_BYTES: usize = 4096;
 const MAX_HELD_BYTES: usize = 64 << 20;
 
 /// What goes downstream, which it does once the lock is free: a demuxer may seek from its thread.
-enum Output {
+enum Downstream {
     Buffer(gst::Buffer),
-    Event(gst::Event),
+    BusEvent(gst::Event),
 }
 
-type Sorted = Result<Vec<Output>, Fault>;
+type Sorted = Result<Vec<Downstream>, Fault>;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Kind {
+enum AnswerKind {
     /// JPEG pictures after headers, or one straight after another.
     Mjpeg,
     /// A picture with no header: a snapshot, unless another follows.
@@ -39,32 +39,32 @@ enum Kind {
 }
 
 /// `None` while more bytes are needed. An answer that ends there is a page.
-fn kind(head: &[u8]) -> Option<Kind> {
+fn kind(head: &[u8]) -> Option<AnswerKind> {
     let holds = |word: &str| memmem::find(head, word.as_bytes()).is_some();
     let text = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(head).trim_ascii_start();
     let is_text = |byte: &u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
     let binary = &text[text.iter().take_while(|byte| is_text(byte)).count()..];
     let is_markup = text.starts_with(b"<") || text.starts_with(b"{");
     if image::guess_format(text).is_ok_and(|format| format.reading_enabled()) {
-        Some(Kind::Picture)
+        Some(AnswerKind::Picture)
     } else if binary.starts_with(&mjpeg::START) {
-        Some(Kind::Mjpeg)
+        Some(AnswerKind::Mjpeg)
     } else if text.starts_with(b"#EXTM3U") {
-        Some(Kind::Hls)
+        Some(AnswerKind::Hls)
     } else if text.starts_with(b"v=0")
         || is_markup && (holds("<MPD") || holds("<SmoothStreamingMedia"))
     {
-        Some(Kind::Other)
+        Some(AnswerKind::Other)
     } else if is_markup || binary.len() < 16 {
-        (head.len() > MAX_TEXT_BYTES).then_some(Kind::Page)
+        (head.len() > MAX_TEXT_BYTES).then_some(AnswerKind::Page)
     } else {
-        Some(Kind::Other)
+        Some(AnswerKind::Other)
     }
 }
 
 #[derive(Default)]
 struct Sorter {
-    kind: Option<Kind>,
+    kind: Option<AnswerKind>,
     /// The answer so far, until it is known to be a stream.
     head: Vec<u8>,
     /// They wait with it, since caps must come before them.
@@ -116,19 +116,19 @@ pub fn sorter(remote: &Remote, snapshot: &Arc<Mutex<Option<Vec<u8>>>>) -> Result
 
 fn send(sorted: Sorted, exit: &gst::Pad) -> Result<gst::FlowSuccess, gst::FlowError> {
     let outputs = sorted.map_err(|fault| {
-        post(Event::Failed(fault), exit);
+        post(BusEvent::Failed(fault), exit);
         gst::FlowError::Flushing
     });
     for output in outputs? {
         match output {
-            Output::Buffer(buffer) => _ = exit.push(buffer)?,
-            Output::Event(event) => _ = exit.push_event(event),
+            Downstream::Buffer(buffer) => _ = exit.push(buffer)?,
+            Downstream::BusEvent(event) => _ = exit.push_event(event),
         }
     }
     Ok(gst::FlowSuccess::Ok)
 }
 
-fn post(event: Event, exit: &gst::Pad) {
+fn post(event: BusEvent, exit: &gst::Pad) {
     if let Some(element) = exit.parent_element() {
         event.post(&element);
     }
@@ -142,11 +142,11 @@ fn page() -> Fault {
 
 impl Sorter {
     fn take(&mut self, buffer: gst::Buffer, exit: &gst::Pad) -> Sorted {
-        if self.kind == Some(Kind::Other) {
-            return Ok(vec![Output::Buffer(buffer)]);
+        if self.kind == Some(AnswerKind::Other) {
+            return Ok(vec![Downstream::Buffer(buffer)]);
         }
         let bytes = buffer.map_readable().map_err(|error| Fault::new(Cause::Access, error))?;
-        if self.kind != Some(Kind::Mjpeg) {
+        if self.kind != Some(AnswerKind::Mjpeg) {
             self.head.extend_from_slice(&bytes);
         }
         if self.splitter.waiting().max(self.head.len()) > MAX_HELD_BYTES {
@@ -155,15 +155,15 @@ impl Sorter {
         }
         let is_new = self.kind.is_none();
         self.kind = self.kind.or_else(|| kind(&self.head));
-        if is_new && self.kind == Some(Kind::Picture) {
+        if is_new && self.kind == Some(AnswerKind::Picture) {
             // Scripts on cameras print a blank line too many.
             self.head = self.head.trim_ascii_start().to_vec();
         }
         match self.kind {
-            None | Some(Kind::Hls) => Ok(Vec::new()),
-            Some(Kind::Page) => Err(page()),
-            Some(Kind::Other) => Ok(self.release(buffer.pts())),
-            Some(Kind::Mjpeg | Kind::Picture) => {
+            None | Some(AnswerKind::Hls) => Ok(Vec::new()),
+            Some(AnswerKind::Page) => Err(page()),
+            Some(AnswerKind::Other) => Ok(self.release(buffer.pts())),
+            Some(AnswerKind::Mjpeg | AnswerKind::Picture) => {
                 self.splitter.push(if is_new { &self.head } else { &bytes });
                 Ok(self.whole_pictures(exit))
             }
@@ -171,25 +171,25 @@ impl Sorter {
     }
 
     /// Lets through what has waited, and from now on all else.
-    fn release(&mut self, time: Option<gst::ClockTime>) -> Vec<Output> {
-        self.kind = Some(Kind::Other);
+    fn release(&mut self, time: Option<gst::ClockTime>) -> Vec<Downstream> {
+        self.kind = Some(AnswerKind::Other);
         let mut head = gst::Buffer::from_mut_slice(std::mem::take(&mut self.head));
         head.make_mut().set_offset(0);
         head.make_mut().set_pts(time);
         head.make_mut().set_dts(time);
-        self.events.drain(..).map(Output::Event).chain([Output::Buffer(head)]).collect()
+        self.events.drain(..).map(Downstream::BusEvent).chain([Downstream::Buffer(head)]).collect()
     }
 
-    fn whole_pictures(&mut self, exit: &gst::Pad) -> Vec<Output> {
+    fn whole_pictures(&mut self, exit: &gst::Pad) -> Vec<Downstream> {
         while let Some(piece) = self.splitter.next() {
             match piece {
                 Piece::Picture(picture) => self.pictures.push(picture),
-                Piece::Cut if self.start.is_some() => post(Event::Damage, exit),
+                Piece::Cut if self.start.is_some() => post(BusEvent::Damage, exit),
                 Piece::Cut => {}
             }
         }
         // A photo may have a preview or a depth map appended, which its MPF segment announces.
-        let is_stream = self.kind == Some(Kind::Mjpeg)
+        let is_stream = self.kind == Some(AnswerKind::Mjpeg)
             || self.pictures.len() > 1
                 && self.head.starts_with(&mjpeg::START)
                 && memmem::find(&self.pictures[0], b"MPF\0").is_none();
@@ -197,18 +197,18 @@ impl Sorter {
         if !is_stream {
             return outputs;
         } else if self.start.is_none() {
-            (self.kind, self.head) = (Some(Kind::Mjpeg), Vec::new());
+            (self.kind, self.head) = (Some(AnswerKind::Mjpeg), Vec::new());
             let caps =
                 gst::Caps::builder("image/jpeg").field("framerate", gst::Fraction::new(0, 1));
             let segment = gst::FormattedSegment::<gst::ClockTime>::new();
             let events = [gst::event::Caps::new(&caps.build()), gst::event::Segment::new(&segment)];
-            outputs.extend(events.map(Output::Event));
+            outputs.extend(events.map(Downstream::BusEvent));
         }
         let start = *self.start.get_or_insert_with(Instant::now);
         outputs.extend(self.pictures.drain(..).map(|picture| {
             let mut buffer = gst::Buffer::from_mut_slice(picture);
             buffer.make_mut().set_pts(gst::ClockTime::try_from(start.elapsed()).ok());
-            Output::Buffer(buffer)
+            Downstream::Buffer(buffer)
         }));
         outputs
     }
@@ -217,26 +217,26 @@ impl Sorter {
         use gst::EventType::{Eos, StreamStart};
         let mut outputs = Vec::new();
         match (self.kind, event.type_()) {
-            (Some(Kind::Other), _) | (_, StreamStart) | (Some(Kind::Mjpeg), Eos) => {
-                outputs.push(Output::Event(event));
+            (Some(AnswerKind::Other), _) | (_, StreamStart) | (Some(AnswerKind::Mjpeg), Eos) => {
+                outputs.push(Downstream::BusEvent(event));
             }
-            (Some(Kind::Hls), Eos) => {
+            (Some(AnswerKind::Hls), Eos) => {
                 if remote.login.is_some() {
                     let text = String::from_utf8_lossy(&self.head);
                     self.head = playlist::add_login(&text, exit, remote).into();
                 }
                 outputs = self.release(None);
-                outputs.push(Output::Event(event));
+                outputs.push(Downstream::BusEvent(event));
             }
-            (Some(Kind::Picture), Eos) => {
+            (Some(AnswerKind::Picture), Eos) => {
                 *lock(&self.snapshot) = Some(std::mem::take(&mut self.head));
-                post(Event::Ended, exit);
+                post(BusEvent::Ended, exit);
             }
             (None, Eos) if self.head.is_empty() => {
                 return Err(Fault::new(Cause::Access, "its answer is empty"));
             }
             (None, Eos) => return Err(page()),
-            (None | Some(Kind::Hls), _) => self.events.push(event),
+            (None | Some(AnswerKind::Hls), _) => self.events.push(event),
             _ => {}
         }
         Ok(outputs)
@@ -251,15 +251,15 @@ mod tests {
     fn an_answer_is_of_one_kind_however_few_bytes_come_at_a_time() {
         let binary = |start: &[u8]| [start, &[1; 40]].concat();
         for (answer, expected) in [
-            (binary(b"\xff\xd8\xff\xe0"), Kind::Picture),
-            (binary(b"\x89PNG\r\n\x1a\n"), Kind::Picture),
-            (binary(b"\r\n--b\nContent-Type: text/plain\n\n\xff\xd8\xff"), Kind::Mjpeg),
-            (binary(b"\r\n\xff\xd8\xff\xe0"), Kind::Picture),
-            (binary(b"FLV"), Kind::Other),
-            (binary(b"--b\r\n\r\n\x89PNG\r\n\x1a\n"), Kind::Other),
-            ("\u{feff}#EXTM3U\n".into(), Kind::Hls),
-            ("<?xml version='1.0'?><MPD>".into(), Kind::Other),
-            (format!("\n<html>启动{}", "中".repeat(MAX_TEXT_BYTES)).into(), Kind::Page),
+            (binary(b"\xff\xd8\xff\xe0"), AnswerKind::Picture),
+            (binary(b"\x89PNG\r\n\x1a\n"), AnswerKind::Picture),
+            (binary(b"\r\n--b\nContent-Type: text/plain\n\n\xff\xd8\xff"), AnswerKind::Mjpeg),
+            (binary(b"\r\n\xff\xd8\xff\xe0"), AnswerKind::Picture),
+            (binary(b"FLV"), AnswerKind::Other),
+            (binary(b"--b\r\n\r\n\x89PNG\r\n\x1a\n"), AnswerKind::Other),
+            ("\u{feff}#EXTM3U\n".into(), AnswerKind::Hls),
+            ("<?xml version='1.0'?><MPD>".into(), AnswerKind::Other),
+            (format!("\n<html>启动{}", "中".repeat(MAX_TEXT_BYTES)).into(), AnswerKind::Page),
         ] {
             let first = (0..=answer.len()).find_map(|length| kind(&answer[..length]));
             assert_eq!(first, Some(expected), "{}", answer[..9].escape_ascii());

@@ -13,12 +13,12 @@ use crate::base::error::{Error, Result};
 use crate::base::plugins::{make, set_if_present};
 use crate::source::address::remote::{self, Remote, escape_stray_percent};
 use crate::source::bus::{Cause, Fault};
-use crate::source::plan::Plan;
+use crate::source::plan::SourcePlan;
 
 /// An SRT `latency` from here on is in ffmpeg's microseconds, not in milliseconds.
 const SRT_MICROSECONDS: u64 = 20_000;
 
-pub fn open(remote: &Remote, plan: &Plan) -> Result<Input> {
+pub fn open(remote: &Remote, plan: &SourcePlan) -> Result<Input> {
     let source = match remote.server.scheme() {
         _ if remote.is_http() => return http(remote, plan),
         _ if remote.is_rtsp() => rtsp::source(remote, plan)?,
@@ -31,7 +31,7 @@ pub fn open(remote: &Remote, plan: &Plan) -> Result<Input> {
 
 /// The login goes in the URL, which ties it to this server: the client gives one from its
 /// properties to any server that it is redirected to.
-fn http(remote: &Remote, plan: &Plan) -> Result<Input> {
+fn http(remote: &Remote, plan: &SourcePlan) -> Result<Input> {
     let source = make("souphttpsrc")?;
     source.set_property("location", escape_stray_percent(&remote.with_login(&remote.location())));
     set_if_present(&source, "timeout", plan.timeout.as_secs().max(1));
@@ -67,7 +67,7 @@ pub fn follow(remote: &Remote, url: &str) -> Result<Option<Remote>, Fault> {
 }
 
 /// The element's own parser needs two parts in the path, and cuts a query at its slashes.
-fn rtmp(remote: &Remote, plan: &Plan) -> Result<gst::Element> {
+fn rtmp(remote: &Remote, plan: &SourcePlan) -> Result<gst::Element> {
     let source = make("rtmp2src")?;
     let (application, stream) = rtmp_names(remote);
     set_if_present(&source, "scheme", remote.server.scheme());

@@ -8,12 +8,12 @@ use crate::base::error::Result;
 use crate::base::plugins::{make, pad, set_if_present};
 use crate::source::address::remote::Remote;
 use crate::source::bus::{Cause, Fault};
-use crate::source::plan::Plan;
+use crate::source::plan::SourcePlan;
 
 /// How long a packet that is out of order is waited for. Packets in order are not delayed.
 const REORDER: Duration = Duration::from_millis(200);
 
-pub fn source(remote: &Remote, plan: &Plan) -> Result<gst::Element> {
+pub fn source(remote: &Remote, plan: &SourcePlan) -> Result<gst::Element> {
     let source = make("rtspsrc")?;
     source.set_property("location", remote.location());
     log_in(&source, remote);
@@ -90,10 +90,10 @@ fn limit_backlog(queue: &gst::Element, limit: Duration) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::source::bus::{self, Event};
+    use crate::source::bus::{self, BusEvent};
 
     /// How half a second of packets ends when each takes five times its own length to decode.
-    fn behind_a_slow_decoder(limit: Duration) -> Event {
+    fn behind_a_slow_decoder(limit: Duration) -> BusEvent {
         gst::init().unwrap();
         let description = "audiotestsrc is-live=true num-buffers=25 samplesperbuffer=160 ! mulawenc \
             ! rtppcmupay ! rtpjitterbuffer name=queue ! identity sleep-time=100000 ! fakesink";
@@ -109,7 +109,10 @@ mod tests {
     #[test]
     fn a_backlog_past_the_limit_fails_the_connection() {
         let end = behind_a_slow_decoder(Duration::from_millis(300));
-        assert!(matches!(&end, Event::Failed(fault) if fault.text.contains("slower")), "{end:?}");
-        assert!(matches!(behind_a_slow_decoder(Duration::from_secs(600)), Event::Ended));
+        assert!(
+            matches!(&end, BusEvent::Failed(fault) if fault.text.contains("slower")),
+            "{end:?}"
+        );
+        assert!(matches!(behind_a_slow_decoder(Duration::from_secs(600)), BusEvent::Ended));
     }
 }

@@ -15,21 +15,18 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_channel::{Receiver, Sender, bounded, select};
 
-use super::feed::Delivery;
 use crate::base::error::{Context, Error, Result};
 use crate::base::sync::Stop;
-use crate::config::Config;
 use crate::frame::Part;
-use crate::source::decode::decoder::{self, Needs};
-use crate::source::plan::Plan;
-use crate::source::{Outlet, input};
+use crate::source::Outlet;
+use crate::source::address::local::is_stored;
+use crate::source::decode::decoder::{self, DecoderOptions};
+use crate::source::plan::{Pacing, SourcePlan, Splitting};
 use crate::telemetry::SourceState;
 use cut::{Cutter, Packet};
 use packets::Packets;
-use worker::{Task, Worker, Yield};
+use worker::{PartDecoder, PartJob, PartResult};
 
-/// The most that any GPU has, and one more to hide the pause between parts.
-const DECODERS: usize = 8;
 /// A software decoder's threads wait on one another, so it fills only about this many cores.
 const CORES_PER_DECODER: usize = 4;
 /// A shorter file is decoded before more decoders would have started.
@@ -37,27 +34,10 @@ const WORTHWHILE_FRAMES: u64 = 600;
 /// Coded frames that may wait for one worker. A longer part holds the reader up, and so bounds memory.
 const QUEUED_FRAMES: usize = 600;
 
-/// Whether and how widely a source may be split.
-#[derive(Debug, Clone, Copy)]
-pub struct Wish {
-    decoders: usize,
-    /// The user asked, so the file is split even where that is unlikely to be faster.
-    insisted: bool,
-    /// A trace names frames by number, which those of a split file get only at the end.
-    is_traced: bool,
-}
-
-impl Wish {
-    pub fn new(config: &Config) -> Self {
-        let decoders = config.split.unwrap_or(DECODERS / config.sources.len());
-        Self { decoders, insisted: config.split.is_some(), is_traced: config.trace.is_some() }
-    }
-}
-
 /// Decodes as much of the file as it can. Unless that is all, the plain path must go on after the
 /// number of frames returned; it also has the words and the remedies for whatever went wrong.
-pub fn run(plan: &Plan, outlet: &Outlet) -> Option<u64> {
-    let Wish { mut decoders, insisted, is_traced } = plan.split;
+pub fn run(plan: &SourcePlan, outlet: &Outlet) -> Option<u64> {
+    let Splitting { mut decoders, insisted, is_traced } = plan.split;
     let plain = |why: &str| {
         let level = if insisted { log::Level::Info } else { log::Level::Debug };
         log::log!(level, "{}: not split, as {why}", plan.subject);
@@ -66,37 +46,38 @@ pub fn run(plan: &Plan, outlet: &Outlet) -> Option<u64> {
     if decoders < 2 || !(insisted || outlet.gpu.as_ref().is_some_and(|gpu| !gpu.integrated)) {
         return Some(0);
     }
-    if plan.delivery != Delivery::Every || plan.serial || plan.repeat || plan.max_frames.is_some() {
+    if plan.delivery != Pacing::Every || plan.serial || plan.repeat || plan.max_frames.is_some() {
         return plain("it is live, serial, looped or cut short");
     }
     if outlet.stats.wants_every_picture() || is_traced {
         return plain("its frames are saved or traced in order");
     }
     let packets =
-        plan.address.path().filter(|path| input::is_stored(path)).and_then(|_| Packets::open(plan));
+        plan.address.path().filter(|path| is_stored(path)).and_then(|_| Packets::open(plan));
     let Some(mut packets) = packets else {
         return plain("it is not whole H.264 or H.265 in MP4 or Matroska");
     };
 
-    let mut needs = Needs { choice: plan.decoder, gpu: outlet.gpu.clone(), threads: plan.threads };
-    let Ok(trial) = decoder::build(&packets.caps, &needs, &Arc::default()) else { return Some(0) };
-    if !insisted && !trial.is_hardware {
+    let mut needs =
+        DecoderOptions { choice: plan.decoder, gpu: outlet.gpu.clone(), threads: plan.threads };
+    let Ok(chosen) = decoder::choose(&packets.caps, &needs) else { return Some(0) };
+    if !insisted && !chosen.is_hardware {
         decoders = decoders.min(plan.threads / CORES_PER_DECODER);
     }
     if !insisted && (decoders < 2 || packets.frames < WORTHWHILE_FRAMES) {
         return plain("that would be no faster");
     }
-    if let Some(notice) = trial.notice {
+    if let Some(notice) = chosen.notice {
         log::info!("{}: decoding in software: {notice}", plan.subject);
     }
     needs.threads = (2 * plan.threads).div_ceil(decoders);
-    packets.units.takes_recovery_points = trial.is_hardware;
+    packets.units.takes_recovery_points = chosen.is_hardware;
     let mut status = outlet.stats.status();
     (status.state, status.decoder, status.expected_frames) =
-        (SourceState::Running, Some(trial.name), Some(packets.frames));
+        (SourceState::Running, Some(chosen.name), Some(packets.frames));
     drop(status);
 
-    let mut delivered = Yield { frames: 0, is_whole: true };
+    let mut delivered = PartResult { frames: 0, is_whole: true };
     let ended = decode(packets, &needs, decoders, outlet, &mut delivered);
     if outlet.stop.is_raised() {
         return None;
@@ -123,22 +104,24 @@ pub fn run(plan: &Plan, outlet: &Outlet) -> Option<u64> {
 /// `delivered` counts the frames up to the first that is missing.
 fn decode(
     packets: Packets,
-    needs: &Needs,
+    needs: &DecoderOptions,
     decoders: usize,
     outlet: &Outlet,
-    delivered: &mut Yield,
+    delivered: &mut PartResult,
 ) -> Result<()> {
     let abandon = Stop::default();
     let (caps, hints) = (packets.caps.clone(), packets.hints.clone());
     std::thread::scope(|scope| {
-        let (tasks, waiting) = bounded::<Task>(0);
+        let (tasks, waiting) = bounded::<PartJob>(0);
         let mut workers = Vec::new();
         for _ in 0..decoders {
             let (waiting, abandon, caps, hints) = (waiting.clone(), &abandon, &caps, &hints);
             let work = move || {
-                let worker = Worker::new(caps, needs, hints, outlet);
+                let worker = PartDecoder::new(caps, needs, hints, outlet);
                 let worked = worker.and_then(|mut worker| {
-                    waiting.iter().try_for_each(|task| worker.decode(task, abandon))
+                    waiting.iter().try_for_each(|task| worker.decode(task, abandon))?;
+                    // Closing a hardware decoder stalls the others, so none is closed before the end.
+                    Ok(worker)
                 });
                 worked.inspect_err(|_| abandon.raise())
             };
@@ -150,7 +133,7 @@ fn decode(
         let joined = workers
             .into_iter()
             .map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        joined.fold(read, Result::and)
+        Vec::from_iter(joined).into_iter().map(|worker| worker.map(drop)).fold(read, Result::and)
     })
 }
 
@@ -158,16 +141,16 @@ fn decode(
 /// results that wait to be put in order.
 fn deal(
     mut packets: Packets,
-    tasks: Sender<Task>,
+    tasks: Sender<PartJob>,
     window: usize,
     outlet: &Outlet,
     abandon: &Stop,
-    delivered: &mut Yield,
+    delivered: &mut PartResult,
 ) -> Result<()> {
-    let mut await_part = |report: Receiver<Yield>| {
-        let Yield { frames, is_whole } = report.recv().unwrap_or_default();
+    let mut await_part = |report: Receiver<PartResult>| {
+        let PartResult { frames, is_whole } = report.recv().unwrap_or_default();
         if delivered.is_whole {
-            *delivered = Yield { frames: delivered.frames + frames, is_whole };
+            *delivered = PartResult { frames: delivered.frames + frames, is_whole };
         }
     };
     let (mut next, mut reports) = (Part { index: 0, lengths: Arc::default() }, VecDeque::new());
@@ -179,7 +162,7 @@ fn deal(
         let ((queue, queued), (report, reported)) = (bounded::<Packet>(QUEUED_FRAMES), bounded(1));
         let (_finished, finished) = bounded(0);
         let earlier = std::mem::replace(&mut last_finished, finished);
-        let task = Task { part: next.clone(), packets: queued, earlier, _finished, report };
+        let task = PartJob { part: next.clone(), packets: queued, earlier, _finished, report };
         reports.push_back(reported);
         next.index += 1;
         select! {

@@ -8,12 +8,12 @@ use gst::prelude::*;
 use super::cut::Coded;
 use super::units::Units;
 use crate::base::plugins::{media_type, pad};
-use crate::source::bus::{self, Event, Fault};
+use crate::source::bus::{self, BusEvent, Fault};
 use crate::source::decode::hints::{self, Hints, SharedHints};
 use crate::source::decode::pixels;
 use crate::source::demuxer;
-use crate::source::input::Input;
-use crate::source::plan::Plan;
+use crate::source::input::{self, Input};
+use crate::source::plan::SourcePlan;
 
 /// The first video stream of a file that can be split.
 pub struct Packets {
@@ -23,39 +23,31 @@ pub struct Packets {
     pub frames: u64,
     pub units: Units,
     first: Option<gst::Sample>,
-    demuxer: Demuxer,
+    demuxer: PacketReader,
 }
 
-struct Demuxer {
+struct PacketReader {
     // Dropped first, which frees the streaming thread so that the pipeline can stop.
     samples: Receiver<gst::Sample>,
-    events: Receiver<Event>,
-    running: Running,
-}
-
-struct Running(gst::Pipeline);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.set_state(gst::State::Null);
-    }
+    events: Receiver<BusEvent>,
+    input: Input,
 }
 
 impl Packets {
     /// `None` for any file that is unfit or faulty; the plain path has the words for that.
-    pub fn open(plan: &Plan) -> Option<Self> {
-        let input = Input::open(plan).ok().filter(|input| !input.facts.truncated)?;
+    pub fn open(plan: &SourcePlan) -> Option<Self> {
+        let input = input::open(plan).ok().filter(|input| !input.facts.truncated)?;
         let hints = Arc::new(Mutex::new(Hints {
             orientation: input.facts.orientation,
             ..Hints::default()
         }));
-        let demuxer = Demuxer::start(&input, hints.clone())?;
+        let demuxer = PacketReader::start(input, hints.clone())?;
         let first = demuxer.next().ok()??;
         let (caps, buffer) = (first.caps_owned()?, first.buffer()?);
         let codec_data = caps.structure(0)?.get::<gst::Buffer>("codec_data").ok()?;
         let units = Units::new(media_type(&caps), &codec_data.map_readable().ok()?)?;
         let step = buffer.pts().and(buffer.duration()).filter(|step| !step.is_zero())?;
-        let length: gst::ClockTime = input.pipeline.query_duration()?;
+        let length: gst::ClockTime = demuxer.input.pipeline.query_duration()?;
         let frames = (length.seconds_f64() / step.seconds_f64()).round() as u64;
         Some(Self { caps, hints, frames, units, first: Some(first), demuxer })
     }
@@ -87,8 +79,8 @@ fn with_prefix(sample: &gst::Sample, mut buffer: gst::Buffer, prefix: Vec<u8>) -
         .build()
 }
 
-impl Demuxer {
-    fn start(input: &Input, hints: SharedHints) -> Option<Self> {
+impl PacketReader {
+    fn start(input: Input, hints: SharedHints) -> Option<Self> {
         let (unpack, sink) = (demuxer::demuxer().ok()?, pixels::sink().ok()?);
         // Frames that an edit list hides are references for those that it shows.
         sink.set_drop_out_of_segment(false);
@@ -108,12 +100,8 @@ impl Demuxer {
             sent.map(|()| gst::FlowSuccess::Ok).ok_or(gst::FlowError::Flushing)
         };
         sink.set_callbacks(gst_app::AppSinkCallbacks::builder().new_sample(forward).build());
-        let demuxer = Self {
-            samples,
-            events: bus::events(&input.pipeline),
-            running: Running(input.pipeline.clone()),
-        };
-        demuxer.running.0.set_state(gst::State::Playing).ok().map(|_| demuxer)
+        let demuxer = Self { samples, events: bus::events(&input.pipeline), input };
+        demuxer.input.pipeline.set_state(gst::State::Playing).ok().map(|_| demuxer)
     }
 
     fn next(&self) -> Result<Option<gst::Sample>, Fault> {
@@ -122,16 +110,16 @@ impl Demuxer {
                 recv(self.samples) -> sample => return Ok(sample.ok()),
                 recv(self.events) -> event => {
                     let end = match event {
-                        Ok(Event::Started | Event::Damage) => continue,
-                        Ok(Event::Ended) | Err(_) => Event::Ended,
+                        Ok(BusEvent::Started | BusEvent::Damage) => continue,
+                        Ok(BusEvent::Ended) | Err(_) => BusEvent::Ended,
                         Ok(failed) => failed,
                     };
                     // The end is announced after the last frame was queued, so any frame comes first.
                     if let Ok(sample) = self.samples.try_recv() {
-                        end.post(&self.running.0);
+                        end.post(&*self.input.pipeline);
                         return Ok(Some(sample));
                     }
-                    return if let Event::Failed(fault) = end { Err(fault) } else { Ok(None) };
+                    return if let BusEvent::Failed(fault) = end { Err(fault) } else { Ok(None) };
                 }
             }
         }

@@ -11,48 +11,47 @@ use gst::prelude::*;
 
 use super::cut::Packet;
 use crate::base::error::{Context, Error, Result};
-use crate::base::plugins::pad;
+use crate::base::plugins::{OwnedPipeline, pad};
 use crate::base::sync::{Stop, lock};
 use crate::frame::Part;
 use crate::source::Outlet;
-use crate::source::bus::{self, Event};
-use crate::source::decode::decoder::{self, Needs};
+use crate::source::bus::{self, BusEvent, permanent};
+use crate::source::decode::decoder::{self, DecoderOptions};
 use crate::source::decode::hints::SharedHints;
 use crate::source::decode::pixels::{self, Reader, Stamp};
 use crate::source::decode::timeline::Timeline;
-use crate::source::input::hopeless;
 
 /// How often a part that gives way looks again.
 const TURN: Duration = Duration::from_millis(1);
 
 /// A part to decode.
-pub struct Task {
+pub struct PartJob {
     pub part: Part,
     pub packets: Receiver<Packet>,
     /// Closes when the part before is finished.
     pub earlier: Receiver<()>,
     /// Closes when this part is.
     pub _finished: Sender<()>,
-    pub report: Sender<Yield>,
+    pub report: Sender<PartResult>,
 }
 
 /// What came of a part.
 #[derive(Default)]
-pub struct Yield {
+pub struct PartResult {
     pub frames: u64,
     pub is_whole: bool,
 }
 
-pub struct Worker {
-    pipeline: gst::Pipeline,
+pub struct PartDecoder {
+    pipeline: OwnedPipeline,
     entrance: gst::Pad,
-    events: Receiver<Event>,
+    events: Receiver<BusEvent>,
     outlet: Outlet,
-    progress: Arc<Mutex<Option<Progress>>>,
+    progress: Arc<Mutex<Option<PartProgress>>>,
 }
 
 /// The part being decoded, as the sink sees it.
-struct Progress {
+struct PartProgress {
     part: Part,
     earlier: Receiver<()>,
     frames: u64,
@@ -61,16 +60,17 @@ struct Progress {
     timeline: Timeline,
 }
 
-impl Worker {
+impl PartDecoder {
     pub fn new(
         caps: &gst::Caps,
-        needs: &Needs,
+        needs: &DecoderOptions,
         file_hints: &SharedHints,
         outlet: &Outlet,
     ) -> Result<Self> {
         let hints = Arc::new(Mutex::new(*lock(file_hints)));
         let (bin, sink) = (decoder::build(caps, needs, &hints)?.bin, pixels::sink()?);
-        let (pipeline, entrance) = (gst::Pipeline::new(), gst::Pad::new(gst::PadDirection::Src));
+        let (pipeline, entrance) =
+            (OwnedPipeline::default(), gst::Pad::new(gst::PadDirection::Src));
         pipeline
             .add_many([bin.upcast_ref::<gst::Element>(), sink.upcast_ref()])
             .and_then(|()| bin.link(&sink))
@@ -82,12 +82,12 @@ impl Worker {
             (Reader::new(hints, needs.gpu.clone()), Arc::clone(&progress), outlet.clone());
         let on_frame = move |sink: &gst_app::AppSink| {
             let sample = sink.pull_sample().map_err(|_| gst::FlowError::Flushing)?;
-            let progress: &mut Option<Progress> = &mut lock(&shared);
+            let progress: &mut Option<PartProgress> = &mut lock(&shared);
             let delivered = progress
                 .as_mut()
                 .map_or(Ok(()), |progress| progress.deliver(&sample, &mut reader, &to));
             delivered.map(|()| gst::FlowSuccess::Ok).map_err(|error| {
-                hopeless(error).post(sink);
+                permanent(error).post(sink);
                 gst::FlowError::Flushing
             })
         };
@@ -106,8 +106,8 @@ impl Worker {
     }
 
     /// A part that is cut short is left without a length, so that no later result passes it.
-    pub fn decode(&mut self, task: Task, abandon: &Stop) -> Result<()> {
-        let fresh = Progress {
+    pub fn decode(&mut self, task: PartJob, abandon: &Stop) -> Result<()> {
+        let fresh = PartProgress {
             part: task.part.clone(),
             earlier: task.earlier.clone(),
             frames: 0,
@@ -122,7 +122,7 @@ impl Worker {
         if is_whole {
             lock(&task.part.lengths).insert(task.part.index, frames);
         }
-        let _ = task.report.send(Yield { frames, is_whole });
+        let _ = task.report.send(PartResult { frames, is_whole });
         self.entrance.push_event(gst::event::FlushStart::new());
         self.entrance.push_event(gst::event::FlushStop::new(true));
         pushed
@@ -164,22 +164,16 @@ impl Worker {
     fn check_events(&self) -> Result<()> {
         for event in self.events.try_iter() {
             match event {
-                Event::Failed(fault) => return Err(Error::failure(fault.text)),
-                Event::Damage => _ = self.outlet.stats.damaged.fetch_add(1, Relaxed),
-                Event::Started | Event::Ended => {}
+                BusEvent::Failed(fault) => return Err(Error::failure(fault.text)),
+                BusEvent::Damage => _ = self.outlet.stats.damaged.fetch_add(1, Relaxed),
+                BusEvent::Started | BusEvent::Ended => {}
             }
         }
         Ok(())
     }
 }
 
-impl Drop for Worker {
-    fn drop(&mut self) {
-        let _ = self.pipeline.set_state(gst::State::Null);
-    }
-}
-
-impl Progress {
+impl PartProgress {
     fn deliver(
         &mut self,
         sample: &gst::Sample,

@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, at, never, select};
 
-use super::feed::{Delivery, Feed};
+use super::feed::FrameQueue;
+use super::linger::Playing;
 use super::pace;
 use super::session::Session;
 use crate::base::error::{Context, Error, Result};
@@ -18,32 +19,32 @@ use crate::config::DecoderChoice;
 use crate::source::Outlet;
 use crate::source::address::remote::Remote;
 use crate::source::address::{Address, keys};
-use crate::source::bus::{Cause, Event, Fault};
-use crate::source::decode::decoder::Needs;
-use crate::source::input::{Input, hopeless, network};
-use crate::source::plan::Plan;
+use crate::source::bus::{BusEvent, Cause, Fault, permanent};
+use crate::source::decode::decoder::DecoderOptions;
+use crate::source::input::{self, Input, network};
+use crate::source::plan::{Pacing, SourcePlan};
 use crate::telemetry::SourceState;
 
 /// The time from the start of one try to the next doubles from the first to the second.
 const BACK_OFF: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(2)];
 
 /// A recording starts after its first `delivered` frames.
-pub fn run(plan: &Plan, outlet: &Outlet, delivered: u64) -> Result<()> {
-    let feed = Arc::new(Feed::new(plan, outlet, delivered));
+pub fn run(plan: &SourcePlan, outlet: &Outlet, delivered: u64) -> Result<()> {
+    let feed = Arc::new(FrameQueue::new(plan, outlet, delivered));
     std::thread::scope(|scope| {
         let _end_relay = feed.done.raise_on_drop();
         if feed.is_relayed {
             let relay = || {
                 let _end_feed = feed.done.raise_on_drop();
                 match plan.delivery {
-                    Delivery::Paced => pace::run(&feed, plan.gate.as_deref()),
+                    Pacing::Paced => pace::run(&feed, plan.gate.as_deref()),
                     _ => feed.relayed().for_each(|frame| feed.release(frame)),
                 }
             };
             let thread = std::thread::Builder::new().name(format!("relay-{}", outlet.index));
             thread.spawn_scoped(scope, relay).context("cannot start a thread")?;
         }
-        let mut supervisor = Supervisor::new(plan, outlet, &feed);
+        let mut supervisor = Player::new(plan, outlet, &feed);
         let played =
             if plan.reconnects { supervisor.camera() } else { supervisor.recording(delivered) };
         supervisor.drain();
@@ -51,10 +52,10 @@ pub fn run(plan: &Plan, outlet: &Outlet, delivered: u64) -> Result<()> {
     })
 }
 
-struct Supervisor<'a> {
-    plan: &'a Plan,
+struct Player<'a> {
+    plan: &'a SourcePlan,
     outlet: &'a Outlet,
-    feed: &'a Arc<Feed>,
+    feed: &'a Arc<FrameQueue>,
     choice: DecoderChoice,
     /// What was said once and need not be said again.
     said: Vec<String>,
@@ -81,8 +82,8 @@ impl Attempt {
     }
 }
 
-impl<'a> Supervisor<'a> {
-    fn new(plan: &'a Plan, outlet: &'a Outlet, feed: &'a Arc<Feed>) -> Self {
+impl<'a> Player<'a> {
+    fn new(plan: &'a SourcePlan, outlet: &'a Outlet, feed: &'a Arc<FrameQueue>) -> Self {
         Self {
             plan,
             outlet,
@@ -130,7 +131,7 @@ impl<'a> Supervisor<'a> {
             let start = Instant::now();
             let attempt =
                 if self.feed.is_over() { Attempt::of(Ok(()), 0) } else { self.attempt(0) };
-            let may_be_finite = self.plan.delivery == Delivery::Paced
+            let may_be_finite = self.plan.delivery == Pacing::Paced
                 || matches!(self.plan.address, Address::Custom(_));
             let fault = match &attempt.end {
                 _ if self.feed.is_over() => {
@@ -150,7 +151,7 @@ impl<'a> Supervisor<'a> {
                 continue;
             }
             // Cameras lock an account after a few wrong passwords, so none is tried twice.
-            if !has_run && matches!(fault.cause, Cause::Hopeless | Cause::Login) {
+            if !has_run && matches!(fault.cause, Cause::Permanent | Cause::Login) {
                 return Err(fault);
             }
             self.report_outage(&fault, has_run);
@@ -186,22 +187,30 @@ impl<'a> Supervisor<'a> {
 
     fn open(&self) -> Result<Input, Fault> {
         match &self.moved {
-            Some(remote) => network::open(remote, self.plan).map_err(hopeless),
-            None => Input::open(self.plan),
+            Some(remote) => network::open(remote, self.plan).map_err(permanent),
+            None => input::open(self.plan),
         }
     }
 
     fn play(&mut self, skip: u64) -> Attempt {
-        let needs =
-            Needs { choice: self.choice, gpu: self.outlet.gpu.clone(), threads: self.plan.threads };
+        let needs = DecoderOptions {
+            choice: self.choice,
+            gpu: self.outlet.gpu.clone(),
+            threads: self.plan.threads,
+        };
         let start = Instant::now();
         let session = (self.open())
-            .and_then(|input| Session::open(input, needs, self.feed, skip).map_err(hopeless));
+            .and_then(|input| Session::open(input, needs, self.feed, skip).map_err(permanent));
         let session = match session {
             Ok(session) => session,
             Err(fault) => return Attempt::of(Err(fault), 0),
         };
+        let playing = (!self.plan.reconnects && !self.plan.repeat).then(Playing::begin);
         let mut end = self.follow(&session);
+        let on_hardware = session.progress().decoder.as_ref().is_some_and(|it| it.is_hardware);
+        if let Some(playing) = playing.filter(|_| on_hardware && end.is_ok()) {
+            playing.linger(&self.outlet.stop);
+        }
         let snapshot = lock(&session.input.snapshot).take();
         if let Some(picture) = snapshot {
             drop(session);
@@ -211,11 +220,10 @@ impl<'a> Supervisor<'a> {
         let is_cut = session.input.facts.truncated;
         let progress = session.close();
         if progress.lacks_video() {
-            end = Err(Fault::new(Cause::Hopeless, "it has no video stream"));
+            end = Err(Fault::new(Cause::Permanent, "it has no video stream"));
         } else if progress.frames == 0 {
             end = end.and(Err(Fault::nothing_decoded()));
         }
-        let on_hardware = progress.decoder.is_some_and(|decoder| decoder.is_hardware);
         if is_cut && !self.feed.is_over() && end.is_ok() && progress.frames > 0 {
             self.report_damage(format!("the file is truncated after {} frames", progress.frames));
         }
@@ -229,11 +237,11 @@ impl<'a> Supervisor<'a> {
         loop {
             match self.wait(Some(&session.events), deadline()) {
                 _ if self.feed.is_over() => return Ok(()),
-                Some(Event::Started) => self.report_start(session),
-                Some(Event::Damage) => _ = self.outlet.stats.damaged.fetch_add(1, Relaxed),
-                Some(Event::Failed(fault)) => return Err(fault),
-                Some(Event::Ended) if self.plan.repeat && session.rewind(self.feed) => {}
-                Some(Event::Ended) => return Ok(()),
+                Some(BusEvent::Started) => self.report_start(session),
+                Some(BusEvent::Damage) => _ = self.outlet.stats.damaged.fetch_add(1, Relaxed),
+                Some(BusEvent::Failed(fault)) => return Err(fault),
+                Some(BusEvent::Ended) if self.plan.repeat && session.rewind(self.feed) => {}
+                Some(BusEvent::Ended) => return Ok(()),
                 None if deadline().is_some_and(|deadline| deadline <= Instant::now()) => {
                     let text = format!("stalled: no video for {} s", timeout.as_secs_f64());
                     return Err(Fault::new(Cause::Access, text));
@@ -244,7 +252,11 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Serves waiting frames until an event comes, the deadline passes or the source is over.
-    fn wait(&self, events: Option<&Receiver<Event>>, deadline: Option<Instant>) -> Option<Event> {
+    fn wait(
+        &self,
+        events: Option<&Receiver<BusEvent>>,
+        deadline: Option<Instant>,
+    ) -> Option<BusEvent> {
         let events = events.map_or_else(never, Receiver::clone);
         let deadline = deadline.map_or_else(never, at);
         loop {
@@ -289,7 +301,7 @@ impl<'a> Supervisor<'a> {
         }
         let is_web =
             self.plan.address.remote().is_some_and(|url| url.is_http() && !url.is_playlist());
-        if is_web && self.plan.reconnects && self.plan.wish.fps.is_some() {
+        if is_web && self.plan.reconnects && self.plan.mode.fps.is_some() {
             self.say(log::Level::Warn, keys::idle("fps", keys::RATED));
         }
         self.report_running(
@@ -343,7 +355,7 @@ impl<'a> Supervisor<'a> {
     /// A fault's text without secrets, and with the remedy where one is known.
     fn words(&self, fault: &Fault) -> String {
         let remedy = match self.plan.address {
-            _ if fault.cause == Cause::Hopeless => "",
+            _ if fault.cause == Cause::Permanent => "",
             Address::Csi(_) => {
                 "; if the camera is plugged in and has this mode, run `sudo systemctl restart \
                  nvargus-daemon`"

@@ -5,20 +5,20 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Receiver;
 use gst::prelude::*;
 
-use super::{Attempt, Supervisor};
+use super::{Attempt, Player};
 use crate::base::sync::lock;
-use crate::source::bus::{self, Cause, Event, Fault};
+use crate::source::bus::{self, BusEvent, Cause, Fault};
 use crate::source::decode::pixels::Decoded;
+use crate::source::decode::still;
 use crate::source::input::Input;
-use crate::source::play::images;
 
 const DEFAULT_FPS: f64 = 5.0;
 
-impl Supervisor<'_> {
+impl Player<'_> {
     /// Takes the `first` picture of a snapshot URL, which was asked for at `start`, and a camera's
     /// further ones. It is lost only when no request has succeeded for the time-out.
     pub fn poll(&mut self, first: Vec<u8>, start: Instant) -> Attempt {
-        let interval = Duration::from_secs_f64(1.0 / self.plan.wish.fps.unwrap_or(DEFAULT_FPS));
+        let interval = Duration::from_secs_f64(1.0 / self.plan.mode.fps.unwrap_or(DEFAULT_FPS));
         let (mut answer, mut due, mut frames) = (Ok(first), start, 0);
         let mut last_frame = Instant::now();
         let origin = last_frame;
@@ -53,7 +53,7 @@ impl Supervisor<'_> {
             if !self.plan.reconnects || self.feed.is_over() {
                 return Attempt::of(Ok(()), frames);
             }
-            answer = self.open().and_then(Request::start).and_then(|request| {
+            answer = self.open().and_then(SnapshotRequest::start).and_then(|request| {
                 let end =
                     self.wait(Some(&request.events), Some(Instant::now() + self.plan.timeout));
                 request.answer(end)
@@ -64,7 +64,7 @@ impl Supervisor<'_> {
 
 /// The pixels that the same bytes give as a file.
 fn decode(bytes: &[u8]) -> Result<Decoded, Fault> {
-    match images::decode(bytes) {
+    match still::decode(bytes) {
         Ok(picture) if picture.is_damaged() => {
             Err(Fault::new(Cause::Data, "the picture is truncated"))
         }
@@ -73,12 +73,12 @@ fn decode(bytes: &[u8]) -> Result<Decoded, Fault> {
 }
 
 /// A request for a picture, which is given up when this is dropped.
-struct Request {
-    events: Receiver<Event>,
+struct SnapshotRequest {
+    events: Receiver<BusEvent>,
     input: Input,
 }
 
-impl Request {
+impl SnapshotRequest {
     fn start(input: Input) -> Result<Self, Fault> {
         let request = Self { events: bus::events(&input.pipeline), input };
         let started = request.input.pipeline.set_state(gst::State::Playing);
@@ -86,18 +86,12 @@ impl Request {
     }
 
     /// The picture, given the request's first event if there was one in time.
-    fn answer(self, event: Option<Event>) -> Result<Vec<u8>, Fault> {
+    fn answer(self, event: Option<BusEvent>) -> Result<Vec<u8>, Fault> {
         let picture = lock(&self.input.snapshot).take();
         match (event, picture) {
-            (Some(Event::Failed(fault)), _) => Err(fault),
+            (Some(BusEvent::Failed(fault)), _) => Err(fault),
             (_, Some(picture)) => Ok(picture),
             _ => Err(Fault::new(Cause::Access, "stalled: no picture came in time")),
         }
-    }
-}
-
-impl Drop for Request {
-    fn drop(&mut self) {
-        let _ = self.input.pipeline.set_state(gst::State::Null);
     }
 }

@@ -5,7 +5,7 @@ use crate::base::tensor::{DType, TensorInfo};
 use crate::model::inputs::ImageInput;
 use crate::model::metadata::Metadata;
 
-pub struct Subject<'a> {
+pub struct ModelOutline<'a> {
     /// The size of the network's picture.
     pub size: Size,
     /// Missing where all inputs come from other models.
@@ -44,7 +44,7 @@ impl<'a> Output<'a> {
     }
 }
 
-impl Subject<'_> {
+impl ModelOutline<'_> {
     pub fn output(&self, name: &str) -> Option<&Output<'_>> {
         self.outputs.iter().find(|output| output.info.name == name)
     }

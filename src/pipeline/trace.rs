@@ -13,12 +13,12 @@ use crate::sink::Message;
 use crate::telemetry::Trace;
 
 /// A trace that any of the run's threads can add to.
-pub struct Timeline {
+pub struct RunTrace {
     trace: Mutex<Trace>,
     models: Vec<Arc<str>>,
 }
 
-impl Timeline {
+impl RunTrace {
     pub fn new(specs: &[ModelSpec]) -> Self {
         let models = specs.iter().map(|spec| spec.name.clone()).collect();
         Self { trace: Mutex::new(Trace::new(Instant::now())), models }

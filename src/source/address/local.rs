@@ -1,0 +1,120 @@
+//! What a local path holds: a stream, a stored video, or images in their order.
+
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use image::ImageFormat;
+
+use crate::base::error::{Error, Result};
+
+/// Whether `path` is anything but a pipe or a device, which can be read only once.
+pub fn is_stored(path: &Path) -> bool {
+    path.metadata().map_or(true, |metadata| metadata.is_file())
+}
+
+/// Whether `path` is a still picture that we read, whatever its extension.
+pub fn is_image(path: &Path) -> bool {
+    // A raw MJPEG video starts as a JPEG picture does.
+    if !path.is_file() || has_extension(path, &["mjpeg", "mjpg"]) {
+        return false;
+    }
+    let mut head = Vec::new();
+    let _ = File::open(path).and_then(|file| file.take(32).read_to_end(&mut head));
+    image::guess_format(&head).is_ok_and(|format| format.reading_enabled())
+}
+
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    extensions.iter().any(|known| extension.eq_ignore_ascii_case(known))
+}
+
+/// The files that are, or claim to be, pictures. Hidden files are left out.
+pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in folder.read_dir().map_err(Error::failure)? {
+        let entry = entry.map_err(Error::failure)?;
+        let path = entry.path();
+        let claims =
+            ImageFormat::from_path(&path).is_ok() || has_extension(&path, &["heic", "heif"]);
+        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+        if !is_hidden && path.is_file() && (claims || is_image(&path)) {
+            files.push(path);
+        }
+    }
+    if files.is_empty() {
+        return Err(Error::failure("the folder has no JPEG, PNG, BMP, TIFF or WebP images"));
+    }
+    Ok(in_natural_order(files))
+}
+
+/// Sorts by name as a person would: numbers by their value, and letters without regard to case.
+fn in_natural_order(files: Vec<PathBuf>) -> Vec<PathBuf> {
+    let stem = |file: &Path| file.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+    let mut named: Vec<_> = files.into_iter().map(|file| (stem(&file), file)).collect();
+    // As times, 1.25 comes before 1.5. A name such as 1.10 shows that they are counters instead, or
+    // times with a fixed number of decimals, which sort rightly as they are.
+    let is_padded = |digits: &str| digits.len() > 1 && digits.ends_with('0');
+    if !named.iter().any(|(name, _)| decimals(name).is_some_and(|at| is_padded(&name[at]))) {
+        for (name, _) in &mut named {
+            if let Some(at) = decimals(name) {
+                name.replace_range(at.clone(), &format!("{:0<20}", &name[at]));
+            }
+        }
+    }
+    named.sort_by(|a, b| alphanumeric_sort::compare_str(&a.0, &b.0).then_with(|| a.1.cmp(&b.1)));
+    named.into_iter().map(|(_, file)| file).collect()
+}
+
+/// Where the digits after the point are, in a name that has one point and a digit before it.
+fn decimals(name: &str) -> Option<Range<usize>> {
+    let (whole, rest) = name.split_once('.').filter(|(_, rest)| !rest.contains('.'))?;
+    let (start, digits) = (whole.len() + 1, rest.bytes().take_while(u8::is_ascii_digit).count());
+    (whole.ends_with(|last: char| last.is_ascii_digit()) && digits > 0)
+        .then(|| start..start + digits)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_sorted_as_a_person_would() {
+        let folders = [
+            "1.jpg 2.png 9.jpg 10.jpg 24.jpg 100.jpg",
+            "frame_1.jpg Frame_2.JPG frame_003.jpg FRAME_10.jpg frame_0011.jpg",
+            "cam2_9.jpg cam2_10.jpg cam10_1.jpg",
+            "a.jpg a(2).jpg a(10).jpg B.jpg c.jpg",
+            "t9.9.jpg t10.0.jpg t10.033.jpg t10.1.jpg t10.25.jpg t10.5.jpg",
+            "1700000000.050.png 1700000000.100.png 1700000001.000.png",
+            "1.1.jpg 1.9.jpg 1.10.jpg 1.11.jpg 2.1.jpg",
+            "2024.1.9.jpg 2024.1.11.jpg 2024.10.1.jpg",
+            "99999999999999999999999.jpg 100000000000000000000000.jpg",
+        ];
+        let mut random = fastrand::Rng::with_seed(1);
+        for folder in folders {
+            let sorted: Vec<_> = folder.split(' ').map(PathBuf::from).collect();
+            for _ in 0..10 {
+                let mut files = sorted.clone();
+                random.shuffle(&mut files);
+                assert_eq!(in_natural_order(files), sorted);
+            }
+        }
+    }
+
+    #[test]
+    fn any_names_have_one_order() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..100 {
+            let mut files = Vec::from_iter((0..60).map(|_| {
+                let letters = (0..random.u8(1..6))
+                    .map(|_| random.choice("0012aA-.图".chars().collect::<Vec<_>>()));
+                PathBuf::from(letters.flatten().collect::<String>() + ".jpg")
+            }));
+            let sorted = in_natural_order(files.clone());
+            random.shuffle(&mut files);
+            assert_eq!(in_natural_order(files), sorted);
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Decodes a still picture, from a file or from a camera's answer.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Cursor, Read, Seek};
+use std::path::Path;
+
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
+
+use super::hints;
+use super::pixels::Decoded;
+use crate::base::error::{Error, Result};
+use crate::base::geometry::Size;
+use crate::frame::layout::{Layout, check_size};
+
+pub fn load(path: &Path) -> Result<Decoded> {
+    let file = BufReader::new(File::open(path).map_err(Error::failure)?);
+    read(file, ImageFormat::from_path(path).ok())
+}
+
+/// The picture that a file with these bytes would give.
+pub fn decode(bytes: &[u8]) -> Result<Decoded> {
+    read(Cursor::new(bytes), None)
+}
+
+/// The content decides the format; `claimed` only words the error if it is none that we know.
+fn read(mut bytes: impl BufRead + Seek, claimed: Option<ImageFormat>) -> Result<Decoded> {
+    let mut reader = ImageReader::new(&mut bytes);
+    claimed.into_iter().for_each(|format| reader.set_format(format));
+    let reader = reader.with_guessed_format().map_err(Error::failure)?;
+    let is_jpeg = reader.format() == Some(ImageFormat::Jpeg);
+    let mut decoder = reader.into_decoder().map_err(Error::failure)?;
+    let size = Size::new(decoder.dimensions().0, decoder.dimensions().1);
+    check_size(size)?;
+    let exif = decoder.orientation().map_or(1, |orientation| orientation.to_exif());
+    let rgb = DynamicImage::from_decoder(decoder).map_err(Error::failure)?.into_rgb8();
+    let layout = Layout { orientation: hints::orientation(exif), ..Layout::rgb(size) };
+    let mut buffer = gst::Buffer::from_slice(rgb.into_raw());
+    if is_jpeg && is_cut_jpeg(bytes) {
+        buffer.make_mut().set_flags(gst::BufferFlags::CORRUPTED);
+    }
+    Decoded::new(buffer, layout)
+}
+
+/// The decoder fills the missing part of a JPEG with grey, and does not say so. An end marker may
+/// belong to a thumbnail, and other data may follow the true one, so this looks for one that comes
+/// after the main picture's scan.
+fn is_cut_jpeg(mut file: impl Read + Seek) -> bool {
+    let mut bytes = Vec::new();
+    let _ = file.rewind().and_then(|()| file.read_to_end(&mut bytes));
+    let mut at = 2;
+    while let Some(&[0xff, marker, high, low]) = bytes.get(at..at + 4) {
+        if marker == 0xda {
+            return !bytes[at..].windows(2).rev().any(|pair| pair == [0xff, 0xd9]);
+        }
+        at += 2 + usize::from(u16::from_be_bytes([high, low]));
+    }
+    false
+}
