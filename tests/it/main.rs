@@ -5,12 +5,14 @@ mod support;
 
 mod bad_input;
 mod cameras;
+mod board;
 mod command_line;
 mod compatibility;
 mod counting;
 mod families;
 mod formats;
 mod gpu;
+mod jetson;
 mod library;
 mod live_page;
 mod media_files;

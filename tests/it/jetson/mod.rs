@@ -1,0 +1,1 @@
+//! The Jetson paths, on stand-ins that are as awkward as the real thing.
