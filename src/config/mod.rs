@@ -169,18 +169,20 @@ pub enum Precision {
     Fp32,
 }
 
-/// How a frame in host memory reaches the GPU.
+/// How frames reach the GPU.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum MemoryMode {
-    /// Mapped on an integrated GPU, else upload.
+    /// On a Jetson, NVMM once it has proved itself, and else the faster of the next two. On a card, upload.
     #[default]
     Auto,
     /// Copy it from pinned memory to the GPU's.
     Upload,
     /// Let the kernel read pinned memory in place.
     Mapped,
+    /// Read a Jetson's decoded and CSI frames where they are, and fail where that does not work.
+    Nvmm,
 }
 
 impl Default for Config {

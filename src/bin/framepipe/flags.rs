@@ -183,7 +183,7 @@ struct ModelFlags {
     /// Enqueue each batch afresh, without a CUDA graph
     #[arg(long, help_heading = "Back end")]
     no_graphs: bool,
-    /// How frames in host memory reach the GPU [default: auto]
+    /// How frames reach the GPU [default: auto]
     #[arg(
         long,
         help_heading = "Back end",
