@@ -1,8 +1,12 @@
 //! Reading users' text files, and writing files that nobody else is writing.
 
+mod stdout;
+
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
+
+pub use stdout::{destination, set_stdout, stdout};
 
 use super::error::{Context, Error, Result};
 
@@ -54,7 +58,7 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
 /// Opens `path` for writing and empties it, unless another run is writing it. It is this run's
 /// until it is closed.
 pub fn create(path: &Path) -> std::io::Result<File> {
-    let file = File::options().write(true).create(true).truncate(false).open(path)?;
+    let file = File::options().write(true).create(true).truncate(false).open(destination(path))?;
     if file.metadata()?.is_file() {
         reserve(&file)?;
         file.set_len(0)?;
@@ -79,11 +83,8 @@ pub fn taken() -> std::io::Error {
 /// Writes `value` as one line of JSON; `-` is stdout, whose reader may have gone.
 pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
     let write = || -> std::io::Result<()> {
-        let target: Box<dyn Write> = if path == Path::new("-") {
-            Box::new(std::io::stdout())
-        } else {
-            Box::new(create(path)?)
-        };
+        let target: Box<dyn Write> =
+            if path == Path::new("-") { stdout() } else { Box::new(create(path)?) };
         let mut target = std::io::BufWriter::new(target);
         serde_json::to_writer(&mut target, value)?;
         writeln!(target)?;

@@ -146,7 +146,7 @@ impl LineFile {
         if self.started || !self.path.exists() {
             return self.flush();
         }
-        if self.path.is_file() {
+        if files::destination(&self.path).is_file() {
             log::warn!("no results, so {} was left as it was", self.path.display());
         }
         Ok(())
@@ -170,7 +170,7 @@ impl LineFile {
     fn write_pending(&mut self) -> io::Result<()> {
         let writer = match &mut self.writer {
             Some(writer) => writer,
-            None if is_stdout(&self.path) => self.writer.insert(Box::new(io::stdout())),
+            None if is_stdout(&self.path) => self.writer.insert(files::stdout()),
             None => {
                 paths::create_parent(&self.path)?;
                 self.writer.insert(Box::new(files::create(&self.path)?))

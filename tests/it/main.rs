@@ -4,8 +4,8 @@
 mod support;
 
 mod bad_input;
-mod cameras;
 mod board;
+mod cameras;
 mod command_line;
 mod compatibility;
 mod counting;

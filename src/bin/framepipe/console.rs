@@ -1,9 +1,8 @@
-//! What people see: notices and the progress bar on stderr, and a command's answer on stdout.
+//! What people see: notices and the progress bar on stderr.
 
-use std::fmt::Display;
 use std::io::{self, Write};
 
-use framepipe::{Error, Monitor, Result, progress_bars};
+use framepipe::{Monitor, progress_bars};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
@@ -37,16 +36,6 @@ pub fn init(level: LevelFilter) {
     let _ = log::set_logger(&Console);
     if level >= LevelFilter::Info {
         progress_bars().set_draw_target(ProgressDrawTarget::stderr());
-    }
-}
-
-/// Writes to stdout. A reader that has gone is no error.
-pub fn print(text: impl Display) -> Result<()> {
-    match writeln!(io::stdout(), "{}", text.to_string().trim_end()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::failure(format!("cannot write to stdout: {error}")))
-        }
-        _ => Ok(()),
     }
 }
 

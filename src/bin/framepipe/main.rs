@@ -5,17 +5,18 @@ mod console;
 mod flags;
 mod open_files;
 mod signals;
+mod stdout;
 mod supervise;
 mod values;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
-use console::print;
 use flags::{Cli, Command};
 use framepipe::report::Summary;
 use framepipe::{Error, ErrorKind, ReplayOptions, Result, Stop};
 use log::LevelFilter;
+use stdout::Stdout;
 
 fn main() -> ExitCode {
     let matches = values::as_typed(Cli::command()).get_matches();
@@ -37,6 +38,7 @@ fn main() -> ExitCode {
 
 /// `Ok(false)` is a failure that the command has already explained.
 fn execute(command: Command) -> Result<bool> {
+    let mut stdout = Stdout::reserve()?;
     if !matches!(command, Command::Run { .. } | Command::Replay { .. }) {
         signals::abandon_on_signal()?;
     }
@@ -78,33 +80,35 @@ fn execute(command: Command) -> Result<bool> {
             open_files::make_room(&config)?;
             let report = framepipe::bench(&config, json.as_deref())?;
             if json.is_none_or(|path| path.as_os_str() != "-") {
-                print(report)?;
+                stdout.print(report)?;
             }
             Ok(true)
         }
         Command::Build { model, output } => {
             for plan in framepipe::build(&model.config()?, output.as_deref())? {
-                print(plan.display())?;
+                stdout.print(plan.display())?;
             }
             Ok(true)
         }
-        Command::Inspect { model } => print(framepipe::inspect(&model.config()?)?).map(|()| true),
+        Command::Inspect { model } => {
+            stdout.print(framepipe::inspect(&model.config()?)?).map(|()| true)
+        }
         Command::Verify { input, reference } => {
             let config = input.config()?;
             open_files::make_room(&config)?;
             let verdict = framepipe::verify(&config, reference.as_deref())?;
-            print(&verdict).map(|()| verdict.agrees())
+            stdout.print(&verdict).map(|()| verdict.agrees())
         }
         Command::Doctor { self_test, device } => {
             let diagnosis = framepipe::doctor(device, self_test);
-            print(&diagnosis).map(|()| diagnosis.is_usable())
+            stdout.print(&diagnosis).map(|()| diagnosis.is_usable())
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "framepipe", &mut script);
-            print(String::from_utf8_lossy(&script)).map(|()| true)
+            stdout.print(String::from_utf8_lossy(&script)).map(|()| true)
         }
-        Command::Man => print(man_page().map_err(Error::failure)?).map(|()| true),
+        Command::Man => stdout.print(man_page().map_err(Error::failure)?).map(|()| true),
     }
 }
 

@@ -13,8 +13,18 @@ use identity::{Identity, resolve};
 pub use targets::{SaveTarget, Targets};
 
 use crate::base::error::{Context, Error, Result};
+use crate::base::files::{destination, set_stdout};
 use crate::config::Config;
 use crate::model;
+
+impl Config {
+    /// From now on, this process's outputs named `-` or `/dev/stdout` go to `file`. It is for a
+    /// program that points descriptor 1 elsewhere, as NVIDIA's libraries print on it. Returns the
+    /// file in use, which is that of the first call.
+    pub fn set_stdout(file: File) -> &'static File {
+        set_stdout(file)
+    }
+}
 
 /// A source, as far as files go.
 pub struct SourceFiles<'a> {
@@ -70,7 +80,8 @@ impl Paths {
         refuse_clash(paths.inputs.iter().chain(reads), &paths.outputs)?;
         let all = files.iter().map(|&file| (file, false)).chain(folders().map(|path| (path, true)));
         for (path, may_be_folder) in all.filter(|(path, _)| !is_stdout(path)) {
-            check_writable(path, may_be_folder).with_context(|| cannot_write(path))?;
+            check_writable(&destination(path), may_be_folder)
+                .with_context(|| cannot_write(path))?;
         }
         let targets = paths.add(sources)?;
         paths.claims = claim(files)?;
@@ -124,7 +135,7 @@ fn files_of(targets: &Targets, source: &SourceFiles) -> Vec<PathBuf> {
 
 fn claim<'a>(files: impl IntoIterator<Item = &'a Path>) -> Result<Vec<Claim>> {
     let files = files.into_iter().filter(|path| !is_stdout(path));
-    files.map(|path| Claim::new(path).with_context(|| cannot_write(path))).collect()
+    files.map(|path| Claim::new(&destination(path)).with_context(|| cannot_write(path))).collect()
 }
 
 /// The source's name as a file's, with `-2`, `-3` and so on if that was used before.
@@ -192,7 +203,7 @@ fn refuse_clash<'a>(
     for output in outputs {
         // The shell may have sent stdout to a file, which several outputs can share.
         let path = if is_stdout(output) { Path::new("/dev/stdout") } else { output };
-        match Identity::of(path).and_then(|file| written.insert(file, output)) {
+        match Identity::of(&destination(path)).and_then(|file| written.insert(file, output)) {
             Some(other) if !(is_stdout(output) && is_stdout(other)) => {
                 return refuse(output, "output", other);
             }
