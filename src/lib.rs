@@ -42,3 +42,8 @@ pub use pipeline::{Builder, Control, Inferencer, Pipeline, Results, Source, Tick
 pub use sink::draw::Painter;
 pub use sink::{Delivery, Message, Sink, SourceId, SourceInfo};
 pub use telemetry::Monitor;
+
+/// The README's example must compile.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -30,12 +30,19 @@ pub struct Control {
 pub(crate) struct Sources {
     planner: Planner,
     /// Taken when the run is over.
-    pub paths: Option<Paths>,
+    paths: Option<Paths>,
     monitor: Monitor,
     /// Those that were not removed.
-    by_name: HashMap<Arc<str>, (SourceId, Arc<SourceStats>)>,
+    by_name: HashMap<Arc<str>, Member>,
     added: usize,
     config: Config,
+}
+
+struct Member {
+    id: SourceId,
+    stats: Arc<SourceStats>,
+    /// Only the claims on its files, which must not last for as long as a user keeps its info.
+    _targets: Targets,
 }
 
 /// A source that is checked and named.
@@ -114,7 +121,7 @@ impl Control {
     pub fn remove(&self, name: &str) -> Result<()> {
         let mut sources = lock(&self.sources);
         let unknown = || Error::usage(format!("no source is named `{name}`"));
-        let (id, _) = sources.by_name.remove(name).ok_or_else(unknown)?;
+        let Member { id, .. } = sources.by_name.remove(name).ok_or_else(unknown)?;
         sources.planner.release(name);
         self.changes.send(Change::Remove(id)).map_err(|_| has_ended())
     }
@@ -128,7 +135,7 @@ impl Control {
         let is_over = |stats: &SourceStats| {
             matches!(stats.status().state, SourceState::Ended | SourceState::Failed)
         };
-        let running = sources.by_name.values().filter(|(_, stats)| !is_over(stats)).count();
+        let running = sources.by_name.values().filter(|member| !is_over(&member.stats)).count();
         let files = source.files();
         let name = files.name.to_owned();
         let mut targets = check_count(running + 1)
@@ -142,7 +149,13 @@ impl Control {
 }
 
 impl Sources {
-    fn register(&mut self, source: Planned, targets: Targets) -> Producer {
+    /// The run is over: its files are free, and no source can be added.
+    pub fn close(&mut self) {
+        self.paths = None;
+        self.by_name.clear();
+    }
+
+    fn register(&mut self, source: Planned, mut targets: Targets) -> Producer {
         let (id, max_frames) = (SourceId(self.added), self.config.max_frames);
         self.added += 1;
         let (info, roi, stored, run): (_, _, _, Produce) = match source {
@@ -161,7 +174,10 @@ impl Sources {
                 )
             }
         };
-        self.by_name.insert(info.stats.name.clone(), (id, info.stats.clone()));
+        let _targets =
+            Targets { claims: std::mem::take(&mut targets.claims), ..Targets::default() };
+        self.by_name
+            .insert(info.stats.name.clone(), Member { id, stats: info.stats.clone(), _targets });
         self.monitor.add(info.stats.clone());
         Producer {
             info: Arc::new(SourceInfo { targets, ..info }),

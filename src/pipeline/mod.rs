@@ -134,6 +134,11 @@ impl Pipeline {
         let Self { config, sources, launched: Launched { mut backend, specs }, sinks, stop } = self;
         let Opened { control, changes, infos, monitor } = sources;
         let (sources, _over) = (control.into_sources(), stop.raise_on_drop());
+        if Arc::strong_count(&sources) == 1 && changes.is_empty() {
+            return Err(Error::usage(
+                "no source: give the builder one, or keep a Control to add some",
+            ));
+        }
         let mut outputs = sink::open(&config, &stop);
         outputs.extend(service::open(&config, &infos, &monitor.outputs, &stop)?);
         outputs.extend(sinks);
@@ -143,8 +148,9 @@ impl Pipeline {
         let interpreter = Arc::new(Interpreter::new(&specs));
         let run = Run { config, interpreter, trace, monitor, stop: stop.clone() };
         let ran = run.run(changes, backend.as_mut(), outputs);
-        let _claims = lock(&sources).paths.take();
-        conclude(&run, backend.capacity().name, ran)
+        let summary = conclude(&run, backend.capacity().name, ran);
+        lock(&sources).close();
+        summary
     }
 
     /// Runs in the background, writing the config's outputs, and yields each frame's report.

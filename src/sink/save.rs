@@ -37,7 +37,7 @@ impl Save {
         Self { config: config.clone(), encoders: Arc::default(), queues, threads }
     }
 
-    fn start(&mut self, source: &Arc<SourceInfo>) -> Result<()> {
+    fn start(&mut self, source: &SourceInfo) -> Result<()> {
         let Some(target) = source.targets.save.clone() else { return Ok(()) };
         let video = match &target {
             SaveTarget::Video(path) => {
@@ -55,10 +55,8 @@ impl Save {
                 queued.iter().try_for_each(|next| images::write(&target, &next, &mut painter, side))
             }
         };
-        // The source holds the claim on its files.
-        let source = source.clone();
-        let work = move || catch_panic(&format!("saving {}", source.name()), work);
-        spawn("save", work).map(|thread| self.threads.push(thread))
+        let task = format!("saving {}", source.name());
+        spawn("save", move || catch_panic(&task, work)).map(|thread| self.threads.push(thread))
     }
 }
 

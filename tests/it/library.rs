@@ -205,3 +205,18 @@ fn a_second_source_is_refused_where_the_first_has_the_output_to_itself() {
     assert!(refusal.to_string().contains("name a folder"), "{refusal}");
     assert_eq!(pipeline.run().unwrap().frames, 30);
 }
+
+#[test]
+fn a_run_that_can_never_have_a_source_is_refused_and_a_finished_one_frees_its_files() {
+    let scratch = walk();
+    let save = format!("save = '{}'", scratch.path("o.mp4").display());
+    let error = builder(&scratch, &save).0.build().unwrap().run().unwrap_err();
+    assert!(error.to_string().contains("no source"), "{error}");
+    // What a sink has kept of the first run is still there during the second.
+    let kept = [(); 2].map(|()| {
+        let (builder, messages) = builder(&scratch, &save);
+        builder.own_source("mine", walker(3)).build().unwrap().run().unwrap();
+        Vec::from_iter(messages)
+    });
+    assert!(kept.iter().all(|messages| matches!(messages[0], Message::Opened(_))));
+}

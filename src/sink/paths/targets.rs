@@ -13,7 +13,8 @@ use crate::base::error::{Error, Result};
 pub struct Targets {
     pub mot: Option<PathBuf>,
     pub save: Option<SaveTarget>,
-    pub(super) claims: Vec<Claim>,
+    /// Whoever holds these keeps other runs from those files.
+    pub claims: Vec<Claim>,
 }
 
 /// Where one source's annotated frames go.

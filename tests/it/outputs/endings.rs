@@ -1,9 +1,13 @@
 //! What a run says of itself: whether it was complete, and which frames it lost.
 
+use std::io::{Read, Write};
+use std::net::TcpListener;
+use std::time::Duration;
+
 use serde_json::json;
 
-use super::{RUN, walk};
-use crate::support::{Scratch, onnx, wait_for, with_model};
+use super::{RULES, RUN, walk};
+use crate::support::{Scratch, json_lines, onnx, wait_for, with_model};
 
 #[test]
 fn a_summary_says_whether_the_run_reached_its_end() {
@@ -96,4 +100,48 @@ fn dropping_over_a_tenth_of_a_cameras_frames_is_warned_about_once() {
         .ends(0, &["smaller model"]);
     assert_eq!(outcome.stderr.matches("% of its frames are dropped").count(), 1);
     assert!(!scratch.run(&format!("{RUN} fast.mp4")).success().stderr.contains("dropped"));
+}
+
+#[test]
+fn a_lost_cameras_zones_empty_at_once_as_of_its_last_frame_and_replay_agrees() {
+    let scratch = walk();
+    scratch.write("c.toml", RULES);
+    let jpeg = scratch.sh("ffmpeg -v error -i walk.mp4 -frames:v 1 -f mjpeg -");
+    let camera = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/", camera.local_addr().unwrap());
+    let run = scratch.start(
+        &mut scratch.command(&format!("{RUN} {url} -c c.toml --jsonl r.jsonl --summary s.json")),
+    );
+    let mut viewer = camera.accept().unwrap().0;
+    assert!(viewer.read(&mut [0; 4096]).unwrap() > 0);
+    viewer
+        .write_all(
+            b"HTTP/1.0 200 OK\r\nContent-Type: multipart/x-mixed-replace; boundary=b\r\n\r\n",
+        )
+        .unwrap();
+    wait_for("someone in the zone", || {
+        viewer
+            .write_all(&[b"--b\r\nContent-Type: image/jpeg\r\n\r\n", &jpeg[..], b"\r\n"].concat())
+            .unwrap();
+        std::thread::sleep(Duration::from_millis(30));
+        scratch.read("r.jsonl").contains("enter").then_some(())
+    });
+    drop((viewer, camera));
+    wait_for("the zone to empty", || scratch.read("r.jsonl").contains("exit").then_some(()));
+    run.signal("TERM");
+    run.wait().success();
+
+    let results = json_lines(&scratch.read("r.jsonl"));
+    let [.., last, lost] = &results[..] else { panic!("{results:?}") };
+    assert!(lost["lost"] == true && last["lost"].is_null() && lost["detections"] == json!([]));
+    assert!(
+        ["frame", "pts_ms", "time"]
+            .iter()
+            .all(|key| lost[key] == last[key] && !lost[key].is_null())
+    );
+    let source = &scratch.json("s.json")["sources"][0];
+    assert!(
+        source["counts"]["lobby"]["occupancy"] == 0 && source["processed"] == results.len() - 1
+    );
+    assert_eq!(scratch.run("replay r.jsonl -c c.toml --jsonl -").success().results(), results);
 }
