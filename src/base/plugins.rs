@@ -1,7 +1,10 @@
 //! Finding and making GStreamer elements, and naming the package that a missing one is in.
 
+mod native;
+
 use gst::glib;
 use gst::prelude::*;
+pub use native::reserve_static_tls;
 
 use super::error::{Error, Result};
 
@@ -19,6 +22,9 @@ pub const PACKAGES: &[(&str, &[&str])] = &[
 /// Makes an element, or says what to install.
 pub fn make(name: &str) -> Result<gst::Element> {
     gst::ElementFactory::make(name).build().map_err(|_| {
+        if let Some(factory) = gst::ElementFactory::find(name) {
+            return does_not_load(&factory);
+        }
         let package = PACKAGES.iter().find(|(_, elements)| elements.contains(&name));
         let remedy = match package {
             Some((package, _)) => format!("install {package}"),
@@ -27,6 +33,17 @@ pub fn make(name: &str) -> Result<gst::Element> {
         };
         Error::failure(format!("the GStreamer element {name} is missing; {remedy}"))
     })
+}
+
+/// The error for an element that is installed but cannot be made, with the loader's reason.
+fn does_not_load(factory: &gst::ElementFactory) -> Error {
+    let file = factory.plugin().and_then(|plugin| plugin.filename());
+    let reason = file.and_then(|file| gst::Plugin::load_file(file).err());
+    Error::failure(format!(
+        "the GStreamer element {} is installed but does not load: {}",
+        factory.name(),
+        reason.map_or("GST_DEBUG=2 shows why".into(), |reason| reason.to_string())
+    ))
 }
 
 /// Makes an element, with those of `settings` that this version of it takes.
@@ -98,9 +115,17 @@ pub fn factories(kind: gst::ElementFactoryType) -> Vec<gst::ElementFactory> {
 /// and go between releases, those of NVIDIA's elements most of all.
 pub fn set_if_present(element: &gst::Element, name: &str, value: impl ToString) {
     let Some(property) = element.find_property(name) else { return };
-    let value = glib::Value::deserialize(&value.to_string(), property.value_type());
-    if let (true, Ok(value)) = (property.flags().contains(glib::ParamFlags::WRITABLE), value) {
-        element.set_property_from_value(name, &value);
+    let (text, kind, flags) = (value.to_string(), property.value_type(), property.flags());
+    let is_settable = flags.contains(glib::ParamFlags::WRITABLE)
+        && !flags.contains(glib::ParamFlags::CONSTRUCT_ONLY);
+    // GStreamer would read -1 as the largest unsigned number.
+    let wraps = text.starts_with('-')
+        && [glib::Type::U8, glib::Type::U32, glib::Type::U_LONG, glib::Type::U64].contains(&kind);
+    match glib::Value::deserialize(&text, kind) {
+        Ok(value) if is_settable && !wraps && native::allows(&property, &value) => {
+            element.set_property_from_value(name, &value);
+        }
+        _ => log::debug!("{} does not take {name}={text}", element.name()),
     }
 }
 
@@ -115,4 +140,21 @@ pub fn filter(caps: &gst::Caps) -> Result<gst::Element> {
 pub fn pad(element: &impl IsA<gst::Element>, name: &str) -> Result<gst::Pad> {
     let missing = || Error::failure(format!("{} has no {name} pad", element.as_ref().name()));
     element.static_pad(name).ok_or_else(missing)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_that_the_element_does_not_take_is_skipped() {
+        gst::init().unwrap();
+        let settings = [("num-buffers", "7"), ("blocksize", "9"), ("absent", "1")];
+        let source = element("fakesrc", &settings).unwrap();
+        for (name, value) in [("num-buffers", "-2"), ("num-buffers", "many"), ("blocksize", "-1")] {
+            set_if_present(&source, name, value);
+        }
+        assert_eq!(source.property::<i32>("num-buffers"), 7);
+        assert_eq!(source.property::<u32>("blocksize"), 9);
+    }
 }
