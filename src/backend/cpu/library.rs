@@ -11,8 +11,8 @@ use ort::logging::LogLevel;
 
 use crate::base::error::{Context, Error, Result};
 use crate::base::files::{cache_dir, lock_file, write_atomically};
-use crate::base::progress;
 use crate::base::sync::lock;
+use crate::base::{plugins, progress};
 use crate::model::sha256_hex;
 
 /// Its wheels need only glibc 2.27, which is what the original Jetson Nano has, and hold no telemetry;
@@ -25,6 +25,16 @@ const WHEELS: [(&str, &str); 2] = [
     ("aarch64", "4e81a23df16e7acb9d51b06d30cc098e49315ef9180f97bc2221d167b4b04d9c"),
 ];
 const REMEDY: &str = "set ORT_DYLIB_PATH to a libonnxruntime.so of version 1.17 or later";
+
+/// Runs pip. JetPack 4.6 has pip 9, which holds a wheel's `Requires-Python` against its own Python
+/// 3.6, whatever `--python-version` says, and has no flag to stop that.
+const PIP: &str = "
+import pip, runpy
+if pip.__version__.startswith('9.'):
+    import pip.index, pip.utils.packaging
+    pip.index.check_requires_python = pip.utils.packaging.check_requires_python = lambda _: True
+runpy.run_module('pip', run_name='__main__', alter_sys=True)
+";
 
 /// A process can have one environment. It is kept with the library's path.
 static LOADED: Mutex<Option<(Environment, PathBuf)>> = Mutex::new(None);
@@ -59,6 +69,7 @@ fn loaded(may_download: bool) -> Result<(Environment, PathBuf)> {
 }
 
 fn find(may_download: bool) -> Result<(EnvironmentBuilder, PathBuf)> {
+    plugins::reserve_static_tls();
     let open = |path: PathBuf| ort::init_from(&path).map(|builder| (builder, path));
     if let Some(path) = std::env::var_os("ORT_DYLIB_PATH").filter(|path| !path.is_empty()) {
         return open(path.into()).context("ORT_DYLIB_PATH");
@@ -102,9 +113,10 @@ fn download(path: &Path) -> Result<()> {
     let folder = tempfile::tempdir_in(cache).context("the cache folder")?;
     python(
         folder.path(),
+        ["-c", PIP],
         &format!(
-            "pip download --no-deps --only-binary=:all: --implementation cp --python-version 312 --abi cp312 \
-             --platform manylinux_2_27_{ARCH} onnxruntime=={VERSION}"
+            "download --disable-pip-version-check --no-deps --only-binary=:all: --implementation cp \
+             --python-version 312 --abi cp312 --platform manylinux_2_27_{ARCH} onnxruntime=={VERSION}"
         ),
     )?;
     let wheel = format!(
@@ -113,15 +125,19 @@ fn download(path: &Path) -> Result<()> {
     if sha256_hex(&fs::read(folder.path().join(&wheel)).context(&wheel)?) != *checksum {
         return Err(Error::failure(format!("{wheel} does not have the expected checksum")));
     }
-    python(folder.path(), &format!("zipfile -e {wheel} ."))?;
+    python(folder.path(), ["-m", "zipfile"], &format!("-e {wheel} ."))?;
     let library = folder.path().join(format!("onnxruntime/capi/libonnxruntime.so.{VERSION}"));
     write_atomically(path, &fs::read(library).context(&wheel)?)
 }
 
-/// Runs a Python module, with its arguments split at spaces.
-fn python(folder: &Path, module: &str) -> Result<()> {
+/// Runs a Python program, with its arguments split at spaces.
+fn python(folder: &Path, program: [&str; 2], arguments: &str) -> Result<()> {
     let mut command = Command::new("python3");
-    command.arg("-m").args(module.split_whitespace()).current_dir(folder).stdin(Stdio::null());
+    command
+        .args(program)
+        .args(arguments.split_whitespace())
+        .current_dir(folder)
+        .stdin(Stdio::null());
     let output = command.output().context("cannot run python3")?;
     if output.status.success() {
         return Ok(());
