@@ -353,3 +353,54 @@ fn retained_totals_tell_of_a_blocked_output() {
     let stalled = || broker.retained("framepipe/shop/walk/totals").contains(r#""state":"stalled""#);
     wait_for("stalled totals", || stalled().then_some(()));
 }
+
+/// The next packet's type and body.
+fn packet(client: &mut TcpStream) -> Option<(u8, Vec<u8>)> {
+    let mut one = [0];
+    let mut byte = || client.read_exact(&mut one).ok().map(|()| one[0]);
+    let (kind, mut length) = (byte()? >> 4, 0);
+    for shift in [0, 7, 14, 21] {
+        let digit = byte()?;
+        length |= usize::from(digit & 127) << shift;
+        if digit < 128 {
+            break;
+        }
+    }
+    let mut body = vec![0; length];
+    client.read_exact(&mut body).ok().map(|()| (kind, body))
+}
+
+#[test]
+fn an_event_that_was_not_confirmed_is_sent_again_although_a_later_one_was() {
+    const CONNECT: u8 = 1;
+    const PUBLISH: u8 = 3;
+    let (scratch, broker) = (walk(), TcpListener::bind("127.0.0.1:0").unwrap());
+    scratch.write("c.toml", format!("mqtt = 'mqtt://{}'\n{RULES}", broker.local_addr().unwrap()));
+    let args = format!("{RUN} -c c.toml walk.mp4 --realtime --loop --jsonl r.jsonl");
+    let _run = scratch.start(&mut scratch.command(&args));
+    // Events that have waited go out together.
+    wait_for("events", || (events_in_results(&scratch).len() > 3).then_some(()));
+    broker.set_nonblocking(true).unwrap();
+    // Confirms every message of a connection but its first event, and hangs up at its third.
+    let first_event = || {
+        let (mut client, mut events) = (broker.accept().ok()?.0, vec![]);
+        while events.len() < 3 {
+            match packet(&mut client)? {
+                (CONNECT, _) => client.write_all(&[0x20, 2, 0, 0]).ok()?,
+                (PUBLISH, body) => {
+                    let (topic, rest) = body[2..].split_at(body[1].into());
+                    let is_event = topic.ends_with(b"/events");
+                    events
+                        .extend(is_event.then(|| String::from_utf8_lossy(&rest[2..]).into_owned()));
+                    if !is_event || events.len() > 1 {
+                        client.write_all(&[0x40, 2, rest[0], rest[1]]).ok()?;
+                    }
+                }
+                _ => {}
+            }
+        }
+        thread::sleep(Duration::from_millis(200));
+        Some(events.remove(0))
+    };
+    assert_eq!(wait_for("a connection", first_event), wait_for("another", first_event));
+}

@@ -110,8 +110,8 @@ impl Publisher {
             let drained = over && connection.unconfirmed.is_empty();
             if drained || Instant::now() >= totals_due {
                 // On a slow connection, totals must not pile up ahead of the events.
-                if !connection.unconfirmed.iter().any(|sent| matches!(sent, Unconfirmed::Totals(_)))
-                {
+                let is_totals = |sent: &Sent| matches!(sent.what, Unconfirmed::Totals(_));
+                if !connection.unconfirmed.iter().any(is_totals) {
                     self.send_totals(&mut connection, &mut published, over)?;
                 }
                 totals_due = Instant::now() + TOTALS_EVERY;
@@ -186,12 +186,27 @@ enum Unconfirmed {
     Status,
 }
 
+/// How far a message has come.
+#[derive(PartialEq)]
+enum Delivery {
+    Queued,
+    /// With its packet id.
+    Written(u16),
+    Confirmed,
+}
+
+struct Sent {
+    what: Unconfirmed,
+    delivery: Delivery,
+}
+
 /// One connection. It is never reused: the client would silently drop what was on its way.
 struct BrokerConnection {
     client: AsyncClient,
     events: EventLoop,
-    /// Oldest first, which is the order in which MQTT has the broker confirm them.
-    unconfirmed: VecDeque<Unconfirmed>,
+    /// Oldest first. Some brokers, such as AWS IoT, confirm in any order; a message stays here until
+    /// those before it are confirmed too.
+    unconfirmed: VecDeque<Sent>,
 }
 
 impl BrokerConnection {
@@ -217,13 +232,26 @@ impl BrokerConnection {
 
     fn send(&mut self, what: Unconfirmed, topic: &str, payload: &str) -> Result<()> {
         let retain = !matches!(what, Unconfirmed::Event(_));
-        self.unconfirmed.push_back(what);
+        self.unconfirmed.push_back(Sent { what, delivery: Delivery::Queued });
         self.client.try_publish(topic, QoS::AtLeastOnce, retain, payload).context(topic)
     }
 
+    /// Waits until the oldest message is confirmed, and returns it.
     async fn confirmation(&mut self) -> Result<Option<Unconfirmed>> {
-        while !matches!(self.next().await?, Event::Incoming(Packet::PubAck(_))) {}
-        Ok(self.unconfirmed.pop_front())
+        while self.unconfirmed.front().is_some_and(|sent| sent.delivery != Delivery::Confirmed) {
+            let (from, to) = match self.next().await? {
+                // The client writes messages in the order in which it got them.
+                Event::Outgoing(Outgoing::Publish(id)) => (Delivery::Queued, Delivery::Written(id)),
+                Event::Incoming(Packet::PubAck(ack)) => {
+                    (Delivery::Written(ack.pkid), Delivery::Confirmed)
+                }
+                _ => continue,
+            };
+            if let Some(sent) = self.unconfirmed.iter_mut().find(|sent| sent.delivery == from) {
+                sent.delivery = to;
+            }
+        }
+        Ok(self.unconfirmed.pop_front().map(|sent| sent.what))
     }
 
     async fn close(mut self) -> Result<()> {
