@@ -1,12 +1,13 @@
 //! `build` and `inspect`: models without any frames.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use crate::backend::cpu::CpuBackend;
 use crate::backend::cuda::{Engines, Machine};
 use crate::backend::{BackendOptions, launch};
 use crate::base::error::{Context, Error, Result};
-use crate::base::files::write_atomically;
+use crate::base::files::{self, write_atomically};
 use crate::config::Config;
 use crate::model::{Format, ModelSpec};
 use crate::sink::Paths;
@@ -34,7 +35,14 @@ pub fn build(config: &Config, output: Option<&Path>) -> Result<Vec<PathBuf>> {
         .map(|plan| plan.path.clone())
         .collect();
     if let Some(output) = output {
-        write_atomically(output, &std::fs::read(&plans[0]).context(plans[0].display())?)?;
+        let plan = std::fs::read(&plans[0]).context(plans[0].display())?;
+        // A link such as /dev/stdout, a pipe or a device is written to, not replaced.
+        if output.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+            let written = files::create(output).and_then(|mut file| file.write_all(&plan));
+            written.with_context(|| format!("cannot write {}", output.display()))?;
+        } else {
+            write_atomically(output, &plan)?;
+        }
     }
     Ok(plans)
 }

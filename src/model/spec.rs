@@ -7,6 +7,7 @@ use super::decode::{Decoder, Limits};
 use super::labels::Labels;
 use super::reduce::Fetch;
 use crate::base::geometry::Resize;
+use crate::base::geometry::Size;
 use crate::base::tensor::TensorInfo;
 use crate::frame::preprocess::{Channels, Preprocess};
 
@@ -37,6 +38,13 @@ pub struct ModelSpec {
     pub(super) decoder: Arc<dyn Decoder>,
     pub(super) limits: Limits,
     pub(super) notes: Notes,
+}
+
+impl ModelSpec {
+    /// The size of the picture that it sees.
+    pub fn picture_size(&self) -> Size {
+        self.view.size
+    }
 }
 
 /// How a spec came about, for people.

@@ -8,7 +8,8 @@ use super::driver::{self, Gpu};
 use super::kernels::Kernels;
 use super::tensorrt::{self, TensorRt};
 use crate::base::error::{Context, Error, ErrorKind, Result};
-use crate::config::{Config, MemoryMode};
+use crate::base::plugins::reserve_static_tls;
+use crate::config::Config;
 
 /// Whether this machine has an NVIDIA GPU at all, usable or not.
 pub fn has_nvidia_gpu() -> bool {
@@ -16,6 +17,7 @@ pub fn has_nvidia_gpu() -> bool {
         let read = |name| std::fs::read_to_string(device.path().join(name)).unwrap_or_default();
         read("vendor").trim() == "0x10de" && read("class").starts_with("0x03")
     };
+    reserve_static_tls();
     driver::is_installed()
         || Path::new("/etc/nv_tegra_release").exists()
         || std::fs::read_dir("/sys/bus/pci/devices")
@@ -24,6 +26,7 @@ pub fn has_nvidia_gpu() -> bool {
 
 /// Opens a GPU; the error has the remedy.
 pub fn open_gpu(device: u32) -> Result<Arc<Gpu>> {
+    reserve_static_tls();
     Gpu::open(device).map_err(|error| match error.kind() {
         ErrorKind::Usage => error,
         _ => Error::failure(format!(
@@ -57,9 +60,15 @@ impl Machine {
     }
 
     /// For models that leave the batch open. It does not depend on the sources, so that `build`
-    /// makes the engine that `run` wants.
+    /// makes the engine that `run` wants. A DLA's engine has one batch only, for which a single
+    /// frame would pay in full.
     pub(super) fn largest_batch(&self, config: &Config) -> usize {
-        config.batch.unwrap_or(if self.gpu.integrated { 4 } else { 16 })
+        match config.batch {
+            Some(batch) => batch,
+            None if config.dla.is_some() => 1,
+            None if self.gpu.integrated => 4,
+            None => 16,
+        }
     }
 
     /// An eighth of the GPU's memory, which a board shares with everything else: 512 MiB of 4 GB.
@@ -79,12 +88,6 @@ impl Machine {
             None if batch < 4 => 6,
             None => 3,
         }
-    }
-
-    /// Whether kernels read frames straight from pinned memory.
-    pub fn maps_frames(&self, config: &Config) -> bool {
-        config.memory == MemoryMode::Mapped
-            || (config.memory == MemoryMode::Auto && self.gpu.integrated)
     }
 }
 

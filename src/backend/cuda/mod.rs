@@ -13,6 +13,7 @@ mod kernels;
 mod lane;
 mod machine;
 mod measure;
+mod memory;
 mod messages;
 mod network;
 mod nvrtc;
@@ -24,7 +25,7 @@ mod tensorrt;
 mod wait;
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 pub use after::{AfterInference, DeviceBatch, DeviceTensor};
@@ -34,6 +35,7 @@ use driver::{Bound, PinnedBuffer, Stream};
 pub use jitter::Jitter;
 use lane::{Lane, Routine};
 pub use machine::{Machine, has_nvidia_gpu, open_gpu};
+pub use memory::MemoryTimes;
 use network::Network;
 pub use nvrtc::version as nvrtc_version;
 pub use plans::CachedPlan;
@@ -51,6 +53,8 @@ pub struct Engines {
     pub specs: Vec<ModelSpec>,
     pub machine: Machine,
     networks: Vec<Network>,
+    /// Timed once, and only where it decides something.
+    memory_times: OnceLock<Result<MemoryTimes>>,
 }
 
 impl Engines {
@@ -62,10 +66,24 @@ impl Engines {
         config: &Config,
         heed_checks: bool,
     ) -> Result<Self> {
+        let version = machine.tensorrt.library;
+        if config.dla.is_some() && !version.supports_dla() {
+            return Err(Error::usage(format!(
+                "TensorRT {version} cannot use a DLA: versions up to 10.7 can, and 11.4.1; leave out --dla"
+            )));
+        }
         let _bound = machine.gpu.bind()?;
         let (specs, networks) =
             models.load(|file, fix| Network::load(machine, config, heed_checks, file, fix))?;
-        Ok(Self { specs, networks, machine: machine.clone() })
+        Ok(Self { specs, networks, machine: machine.clone(), memory_times: OnceLock::new() })
+    }
+
+    /// Whether kernels read host frames straight from pinned memory.
+    pub fn maps_frames(&self, config: &Config) -> Result<bool> {
+        let time = || self.machine.time_memory(self.specs[0].picture_size());
+        memory::maps_frames(config.memory, self.machine.gpu.integrated, || {
+            self.memory_times.get_or_init(time).clone()
+        })
     }
 
     /// The engines that were built from ONNX.
@@ -80,7 +98,7 @@ impl Engines {
         extras: BackendOptions,
         after: Option<Arc<dyn AfterInference>>,
     ) -> Result<CudaBackend> {
-        let Self { machine, networks, specs } = self;
+        let Self { machine, networks, specs, .. } = self;
         let _bound = machine.gpu.bind()?;
         let least = networks.iter().map(|network| *network.batches.start()).max().unwrap_or(1);
         let most = networks.iter().map(|network| *network.batches.end()).min().unwrap_or(1);
@@ -98,19 +116,19 @@ impl Engines {
         let models: Vec<_> = networks.iter().zip(specs).collect();
         let upload = Arc::new(Stream::new(&machine.gpu)?);
         let routine =
-            Routine { mapped: machine.maps_frames(config), sequential: extras.sequential, after };
+            Routine { mapped: self.maps_frames(config)?, sequential: extras.sequential, after };
         let (mut lanes, mut graphs) = (Vec::new(), config.graphs);
         for batch in sizes {
             let settings =
                 Settings { batch, timed: extras.timed, keep_tensors: extras.keep_tensors };
-            let free_before = machine.gpu.free_bytes()?;
+            let free_before = machine.available_bytes()?;
             let mut lane = Lane::new(machine, &models, &upload, settings, routine.clone())?;
             if graphs && let Err(error) = lane.capture() {
                 log::warn!("running without CUDA graphs, which costs host time: {error}");
                 graphs = false;
             }
             lanes.push(lane);
-            let free = machine.gpu.free_bytes()?;
+            let free = machine.available_bytes()?;
             if free < 2 * free_before.saturating_sub(free) {
                 break;
             }

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use super::machine::Machine;
 use super::messages;
-use super::tensorrt::{Port, Recipe};
+use super::tensorrt::{BuildFailure, BuildStep, Built, Port, Recipe};
 use crate::base::error::{Context, Error, Result};
 use crate::base::files::{cache_dir, lock_file, write_atomically};
 use crate::base::tensor::{DType, TensorInfo};
@@ -32,12 +32,7 @@ impl CachedPlan {
         inputs: &[TensorInfo],
         heed_checks: bool,
     ) -> Result<Self> {
-        let port = |info: &TensorInfo| Port {
-            info: info.clone(),
-            is_input: true,
-            least: info.shape_for(1),
-            most: info.shape_for(machine.largest_batch(config)),
-        };
+        let port = |info| input_port(info, machine.largest_batch(config), config.dla);
         let recipe = Recipe {
             inputs: inputs.iter().map(port).collect(),
             fp16: wants_fp16(machine.tensorrt.library.major, config.precision, file.has_half)?,
@@ -96,18 +91,46 @@ impl CachedPlan {
         let _turn = lock_file(&self.path.with_extension("lock"))?;
         if let Some(plan) = read_if_present(&self.path)? {
             match load(plan) {
-                Ok(loaded) => return Ok(loaded),
+                Ok(loaded) => {
+                    self.report_dla(file);
+                    return Ok(loaded);
+                }
                 Err(error) => {
                     log::warn!("{} does not load and will be rebuilt: {error}", self.path.display())
                 }
             }
         }
-        let plan = self.build(machine, config, file)?;
+        let Built { plan, dla_layers: [on_dla, all], .. } = self.build(machine, config, file)?;
+        if self.recipe.dla.is_some() {
+            write_atomically(&self.dla_note(), format!("{on_dla} {all}").as_bytes())?;
+        }
         write_atomically(&self.path, &plan)?;
+        self.report_dla(file);
         load(plan)
     }
 
-    fn build(&self, machine: &Machine, config: &Config, file: &ModelFile) -> Result<Vec<u8>> {
+    /// Keeps the build's count of layers for later runs.
+    fn dla_note(&self) -> PathBuf {
+        self.path.with_extension("dla")
+    }
+
+    /// TensorRT gives the GPU whatever the DLA cannot run, and calls that no error.
+    fn report_dla(&self, file: &ModelFile) {
+        let Some(core) = self.recipe.dla else { return };
+        let (name, note) = (&file.name, fs::read_to_string(self.dla_note()).unwrap_or_default());
+        match note.split_once(' ') {
+            Some(("0", _)) => log::warn!(
+                "{name}: DLA core {core} can run none of its layers, so the GPU runs them all{}",
+                if self.recipe.fp16 { "" } else { "; a DLA needs an FP16 engine" }
+            ),
+            Some((on_dla, all)) => log::info!(
+                "{name}: {on_dla} of {all} layers can run on DLA core {core}; the GPU runs the rest"
+            ),
+            None => {}
+        }
+    }
+
+    fn build(&self, machine: &Machine, config: &Config, file: &ModelFile) -> Result<Built> {
         let timing_path = match &config.timing_cache {
             Some(path) => path.clone(),
             None => {
@@ -121,17 +144,19 @@ impl CachedPlan {
             file.name
         );
         let (onnx, start) = (file.bytes()?, Instant::now());
-        let build =
-            || machine.tensorrt.build(&machine.gpu, &onnx, &file.path, &self.recipe, &timings);
-        let built = messages::with_progress(build).map_err(|error| {
-            let remedy = if error.to_string().contains("cannot import the graph") {
-                "export the model with an older opset and without that operator, use a newer TensorRT, or pass --backend cpu"
-            } else if file.has_half && !self.recipe.fp16 {
-                "an FP32 engine may need the model exported as float32"
-            } else {
-                "--verbose shows TensorRT's log; if memory ran out, lower --batch or --workspace-mib"
-            };
-            Error::failure(format!("TensorRT {} cannot build it ({error}); {remedy}", machine.tensorrt.library))
+        let Machine { gpu, tensorrt, .. } = machine;
+        let build = |libraries| {
+            messages::with_progress(|| {
+                tensorrt.build(gpu, &onnx, &file.path, &self.recipe, &timings, libraries)
+            })
+        };
+        let may_retry = gpu.integrated && tensorrt.library.major < 10;
+        let built = with_retry(may_retry, build).map_err(|BuildFailure { step, error }| {
+            let remedy = remedy(step, file.has_half && !self.recipe.fp16);
+            Error::failure(format!(
+                "TensorRT {} cannot build it ({error}); {remedy}",
+                tensorrt.library
+            ))
         })?;
         log::info!("built in {:.0} s", start.elapsed().as_secs_f64());
 
@@ -143,7 +168,40 @@ impl CachedPlan {
         } else if let Err(error) = write_atomically(&timing_path, &built.timing_cache) {
             log::warn!("{error}");
         }
-        Ok(built.plan)
+        Ok(built)
+    }
+}
+
+/// An input with its range of batches. A DLA takes no range, so there it is the one batch.
+fn input_port(info: &TensorInfo, batch: usize, dla: Option<u32>) -> Port {
+    let least = info.shape_for(if dla.is_some() { batch } else { 1 });
+    Port { info: info.clone(), is_input: true, least, most: info.shape_for(batch) }
+}
+
+/// Builds without cuBLAS and cuDNN. With `may_retry`, a graph that then does not compile gets
+/// another try with them, as an old GPU may have no other kernel for some layer.
+fn with_retry<T>(
+    may_retry: bool,
+    build: impl Fn(bool) -> Result<T, BuildFailure>,
+) -> Result<T, BuildFailure> {
+    match build(false) {
+        Err(BuildFailure { step: BuildStep::Compile, error }) if may_retry => {
+            log::warn!("{error}; trying again with cuBLAS and cuDNN, which take more memory");
+            build(true)
+        }
+        outcome => outcome,
+    }
+}
+
+/// What to do about a build that failed at `step`.
+fn remedy(step: BuildStep, is_fp32_of_half: bool) -> &'static str {
+    match step {
+        BuildStep::Import => {
+            "export the model with an older opset and without that operator, use a newer TensorRT, or pass --backend cpu"
+        }
+        BuildStep::ChooseDla => "choose a core that it has, counting from 0, or leave out --dla",
+        _ if is_fp32_of_half => "an FP32 engine may need the model exported as float32",
+        _ => "--verbose shows TensorRT's log; if memory ran out, lower --batch or --workspace-mib",
     }
 }
 
@@ -223,6 +281,26 @@ mod tests {
              [-1, 3] }, is_input: true, least: [1, 3], most: [16, 3] }], fp16: true, \
              workspace_bytes: 1024, dla: Some(1) }"
         );
+    }
+
+    #[test]
+    fn a_dla_gets_one_batch_and_a_gpu_a_range() {
+        let info = TensorInfo { name: "images".into(), dtype: DType::Float32, shape: vec![-1, 3] };
+        let [gpu, dla] = [None, Some(0)].map(|dla| input_port(&info, 4, dla));
+        assert_eq!([gpu.least, gpu.most], [[1, 3], [4, 3]]);
+        assert_eq!([dla.least, dla.most], [[4, 3], [4, 3]]);
+    }
+
+    #[test]
+    fn only_a_failure_to_compile_is_tried_again_and_only_where_allowed() {
+        let needs_libraries = |step| {
+            move |libraries: bool| {
+                libraries.then_some(()).ok_or(BuildFailure { step, error: Error::failure("no") })
+            }
+        };
+        assert!(with_retry(true, needs_libraries(BuildStep::Compile)).is_ok());
+        assert!(with_retry(false, needs_libraries(BuildStep::Compile)).is_err());
+        assert!(with_retry(true, needs_libraries(BuildStep::Import)).is_err());
     }
 
     #[test]

@@ -50,6 +50,15 @@ struct FpTensor {
     FpShape most;
 };
 
+// The step that a build has reached.
+enum FpStep : int32_t { FP_START, FP_IMPORT, FP_CHOOSE_DLA, FP_CONFIGURE, FP_COMPILE };
+
+struct FpProgress {
+    FpStep step;
+    int32_t layers;      // counted only for a DLA
+    int32_t dla_layers;  // those of them that it can run
+};
+
 struct FpBuild {
     void const* onnx;
     size_t onnx_size;
@@ -61,6 +70,8 @@ struct FpBuild {
     uint64_t workspace_bytes;
     int32_t fp16;
     int32_t dla_core;  // -1 for none
+    int32_t library_tactics;  // before version 10, allows cuBLAS and cuDNN
+    FpProgress* progress;
     FpBytes deliver;
     void* plan_receiver;
     void* timing_cache_receiver;  // gets nothing if the given cache does not suit this TensorRT
@@ -210,6 +221,7 @@ std::unique_ptr<nvonnxparser::IParser> parse(INetworkDefinition& network, FpBuil
     auto factory = symbol<void*(void*, void*, int)>(library("nvonnxparser"), "createNvOnnxParser_INTERNAL");
     auto parser = own<nvonnxparser::IParser>(
         factory(&network, static_cast<ILogger*>(&logger), NV_ONNX_PARSER_VERSION), "the ONNX parser could not start");
+    build.progress->step = FP_IMPORT;
     if (!parser->parse(build.onnx, build.onnx_size, build.onnx_path)) {
         std::string reasons = "cannot import the graph";
         for (int32_t index = 0; index < parser->getNbErrors(); ++index) {
@@ -217,19 +229,25 @@ std::unique_ptr<nvonnxparser::IParser> parse(INetworkDefinition& network, FpBuil
         }
         throw std::runtime_error(reasons);
     }
+    build.progress->step = FP_CONFIGURE;
     return parser;
 }
 
 void add_profile(IBuilder& builder, INetworkDefinition& network, IBuilderConfig& config, FpBuild const& build) {
     IOptimizationProfile* profile = nullptr;
     for (int32_t index = 0; index < network.getNbInputs(); ++index) {
-        ITensor const& input = *network.getInput(index);
+        ITensor& input = *network.getInput(index);
         if (!is_open(to_shape(input.getDimensions()))) continue;
         std::string const name = input.getName();
         FpTensor const* end = build.inputs + build.input_count;
         auto range = std::find_if(build.inputs, end, [&](FpTensor const& given) { return name == given.name; });
+        require(range != end, "cannot set the input shapes");
+        if (build.dla_core >= 0) {  // a DLA runs no layer with an open shape
+            input.setDimensions(to_dims(range->most));
+            continue;
+        }
         if (!profile) profile = builder.createOptimizationProfile();
-        require(range != end && profile
+        require(profile
                 && profile->setDimensions(name.c_str(), OptProfileSelector::kMIN, to_dims(range->least))
                 && profile->setDimensions(name.c_str(), OptProfileSelector::kOPT, to_dims(range->most))
                 && profile->setDimensions(name.c_str(), OptProfileSelector::kMAX, to_dims(range->most)),
@@ -250,18 +268,28 @@ void configure(IBuilder& builder, IBuilderConfig& config, FpBuild const& build) 
     for (TacticSource source : {TacticSource::kCUBLAS, TacticSource::kCUBLAS_LT, TacticSource::kCUDNN}) {
         sources &= ~(1U << static_cast<uint32_t>(source));
     }
-    config.setTacticSources(sources);
+    if (!build.library_tactics) config.setTacticSources(sources);
 #endif
 #if FP_TENSORRT < 1100
     if (build.fp16) config.setFlag(BuilderFlag::kFP16);
 #endif
     if (build.dla_core >= 0) {
         if (build.dla_core >= builder.getNbDLACores()) {
+            build.progress->step = FP_CHOOSE_DLA;
             throw std::runtime_error("this device has " + std::to_string(builder.getNbDLACores()) + " DLA cores");
         }
         config.setDefaultDeviceType(DeviceType::kDLA);
         config.setDLACore(build.dla_core);
         config.setFlag(BuilderFlag::kGPU_FALLBACK);
+    }
+}
+
+void count_dla_layers(INetworkDefinition const& network, IBuilderConfig const& config, FpProgress& progress) {
+    for (int32_t index = 0; index < network.getNbLayers(); ++index) {
+        ILayer const* layer = network.getLayer(index);
+        if (layer->getType() == LayerType::kCONSTANT) continue;
+        ++progress.layers;
+        progress.dla_layers += config.canRunOnDLA(layer);
     }
 }
 
@@ -298,9 +326,11 @@ bool fp_build(FpBuild const* build) {
         auto config = own<IBuilderConfig>(builder->createBuilderConfig(), "cannot create a builder config");
         configure(*builder, *config, *build);
         add_profile(*builder, *network, *config, *build);
+        if (build->dla_core >= 0) count_dla_layers(*network, *config, *build->progress);
         timings.reset(config->createTimingCache(build->timing_cache, build->timing_cache_size));
         bool const timings_suit = timings && config->setTimingCache(*timings, false);
 
+        build->progress->step = FP_COMPILE;
         auto plan = own<IHostMemory>(builder->buildSerializedNetwork(*network, *config), "the build failed");
         build->deliver(build->plan_receiver, plan->data(), plan->size());
         if (timings_suit) {

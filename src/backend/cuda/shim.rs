@@ -20,6 +20,27 @@ pub struct Tensor {
     pub most: Shape,
 }
 
+/// The step that a build has reached.
+#[repr(i32)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[allow(dead_code, reason = "the shim writes these")]
+pub enum BuildStep {
+    #[default]
+    Start,
+    Import,
+    ChooseDla,
+    Configure,
+    Compile,
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct Progress {
+    pub step: BuildStep,
+    pub layers: i32,
+    pub dla_layers: i32,
+}
+
 #[repr(C)]
 pub struct Build {
     pub onnx: *const u8,
@@ -32,6 +53,8 @@ pub struct Build {
     pub workspace_bytes: u64,
     pub fp16: i32,
     pub dla_core: i32,
+    pub library_tactics: i32,
+    pub progress: *mut Progress,
     pub deliver: unsafe extern "C" fn(receiver: *mut c_void, bytes: *const u8, size: usize),
     pub plan_receiver: *mut c_void,
     pub timing_cache_receiver: *mut c_void,

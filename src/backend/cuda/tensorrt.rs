@@ -8,8 +8,10 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use super::driver::{Gpu, Stream};
+pub use super::shim::BuildStep;
 use super::{messages, shim};
 use crate::base::error::{Error, Result};
+use crate::base::plugins::reserve_static_tls;
 use crate::base::tensor::{DType, TensorInfo};
 
 /// A TensorRT version.
@@ -25,6 +27,11 @@ impl Version {
     fn from_number(number: i32) -> Self {
         let unit = if number < 10_000 { 1_000 } else { 10_000 };
         Self { major: number / unit, minor: number % unit / 100, patch: number % 100 }
+    }
+
+    /// NVIDIA left DLA support out after 10.7, and brought it back in 11.4.1.
+    pub fn supports_dla(self) -> bool {
+        !((10, 8, 0)..(11, 4, 1)).contains(&(self.major, self.minor, self.patch))
     }
 }
 
@@ -58,12 +65,17 @@ fn open_once() -> Result<TensorRt> {
              libnvonnxparsers-dev, or set TENSORRT_INCLUDE_DIR, and build it again",
         ));
     }
+    reserve_static_tls();
     // SAFETY: this runs once, before any other call to the shim.
     let [library, headers] =
         unsafe { [shim::fp_open(receive), shim::fp_header_version()] }.map(Version::from_number);
     if library.major == 0 {
+        let on_jetson = match cfg!(target_arch = "aarch64") {
+            true => " (JetPack 6's also needs nvidia-l4t-dla-compiler, for libnvdla_compiler.so)",
+            false => "",
+        };
         return Err(Error::failure(format!(
-            "{}; install TensorRT {}, or add its folder to LD_LIBRARY_PATH",
+            "{}; install TensorRT {}{on_jetson}, or add its folder to LD_LIBRARY_PATH",
             messages::failure(),
             headers.major
         )));
@@ -99,10 +111,25 @@ pub struct Built {
     pub plan: Vec<u8>,
     /// Empty if the cache that was given does not suit this TensorRT and GPU.
     pub timing_cache: Vec<u8>,
+    /// With a DLA: how many of the network's layers it can run, and how many there are.
+    pub dla_layers: [i32; 2],
+}
+
+/// Why a build failed, and at which step.
+pub struct BuildFailure {
+    pub step: BuildStep,
+    pub error: Error,
+}
+
+impl From<Error> for BuildFailure {
+    fn from(error: Error) -> Self {
+        Self { step: BuildStep::Start, error }
+    }
 }
 
 impl TensorRt {
-    /// Takes minutes. `path` locates any weights that lie beside the ONNX file.
+    /// Takes minutes. `path` locates any weights that lie beside the ONNX file. With
+    /// `library_tactics`, TensorRT 8 may use cuBLAS and cuDNN, which take much memory.
     pub fn build(
         self,
         gpu: &Gpu,
@@ -110,7 +137,8 @@ impl TensorRt {
         path: &Path,
         recipe: &Recipe,
         timing_cache: &[u8],
-    ) -> Result<Built> {
+        library_tactics: bool,
+    ) -> Result<Built, BuildFailure> {
         unsafe extern "C" fn deliver(receiver: *mut c_void, bytes: *const u8, size: usize) {
             // SAFETY: the receiver is one of the vectors below, and the bytes last for the call.
             unsafe {
@@ -136,7 +164,8 @@ impl TensorRt {
         };
         let inputs = recipe.inputs.iter().zip(&names).map(input).collect::<Result<Vec<_>>>()?;
         let path = text(path.as_os_str().as_bytes())?;
-        let mut built = Built { plan: Vec::new(), timing_cache: Vec::new() };
+        let mut built = Built { plan: Vec::new(), timing_cache: Vec::new(), dla_layers: [0; 2] };
+        let mut progress = shim::Progress::default();
         let build = shim::Build {
             onnx: onnx.as_ptr(),
             onnx_size: onnx.len(),
@@ -152,6 +181,8 @@ impl TensorRt {
             workspace_bytes: recipe.workspace_bytes,
             fp16: recipe.fp16.into(),
             dla_core: dla_core(recipe.dla),
+            library_tactics: library_tactics.into(),
+            progress: &raw mut progress,
             deliver,
             plan_receiver: (&raw mut built.plan).cast(),
             timing_cache_receiver: (&raw mut built.timing_cache).cast(),
@@ -159,7 +190,10 @@ impl TensorRt {
         let _bound = gpu.bind()?;
         messages::forget_errors();
         // SAFETY: everything that `build` points to outlives the call.
-        succeeded(unsafe { shim::fp_build(&build) }).map(|()| built)
+        match succeeded(unsafe { shim::fp_build(&build) }) {
+            Ok(()) => Ok(Built { dla_layers: [progress.dla_layers, progress.layers], ..built }),
+            Err(error) => Err(BuildFailure { step: progress.step, error }),
+        }
     }
 
     pub fn load(self, gpu: &Arc<Gpu>, plan: &[u8], dla: Option<u32>) -> Result<Arc<Engine>> {
@@ -332,5 +366,12 @@ mod tests {
         let read =
             [8201, 8503, 100_300, 101_602].map(|number| Version::from_number(number).to_string());
         assert_eq!(read, ["8.2.1", "8.5.3", "10.3.0", "10.16.2"]);
+    }
+
+    #[test]
+    fn the_versions_between_10_7_and_11_4_1_have_no_dla() {
+        let supports = |number| Version::from_number(number).supports_dla();
+        assert!([8201, 8502, 100_300, 100_700, 110_401].into_iter().all(supports));
+        assert!(![100_800, 101_303, 101_602, 110_400].into_iter().any(supports));
     }
 }

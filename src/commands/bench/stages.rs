@@ -177,7 +177,7 @@ pub fn on_gpu(
     let mut backend = engines.start(config, BackendOptions::default(), None)?;
     let lanes = backend.capacity().jobs;
     let mut rate = |phase| measure(&mut backend, phase, lanes).map(|(rate, _)| rate);
-    let uploads = !decoded.on_gpu && !engines.machine.maps_frames(config);
+    let uploads = !decoded.on_gpu && !engines.maps_frames(config)?;
     Ok(Inference {
         upload: uploads.then(|| rate(Phase::Upload)).transpose()?,
         preprocess: rate(Phase::Preprocess)?,
