@@ -21,4 +21,4 @@ pub use file::{Format, ModelFile};
 pub use interpreter::{Decoding, Interpreter};
 pub use set::{FixInputs, ModelSet, files_read};
 pub use spec::{InputSource, ModelSpec};
-pub use zoo::sha256_hex;
+pub use zoo::{lighter_choice, sha256_hex};

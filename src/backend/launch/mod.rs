@@ -16,7 +16,7 @@ use super::{Backend, BackendOptions};
 use crate::analytics::track::WEAK_FLOOR;
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::config::{BackendChoice, Config};
-use crate::model::{Format, ModelSet, ModelSpec};
+use crate::model::{Format, ModelSet, ModelSpec, lighter_choice};
 use crate::telemetry::Heartbeat;
 
 /// A back end with its models loaded.
@@ -72,7 +72,13 @@ pub fn open_checked(
     heartbeat: &Heartbeat,
 ) -> Result<Launched> {
     let models = models(config)?;
-    let Some(machine) = choose(config, &models)? else {
+    let machine = choose(config, &models)?;
+    if machine.as_ref().is_none_or(|machine| machine.gpu.integrated)
+        && let Some(advice) = config.models.iter().find_map(|model| lighter_choice(&model.path))
+    {
+        log::info!("{advice}");
+    }
+    let Some(machine) = machine else {
         if after.is_some() {
             return Err(Error::usage("work after inference needs the TensorRT back end"));
         }

@@ -1,12 +1,13 @@
-//! The model that framepipe can fetch by name. Its weights are downloaded once, and an ONNX file is
-//! written from them for each input size.
+//! The models that framepipe can fetch by name. Each is downloaded once. DETR comes as weights, from
+//! which an ONNX file is written for each input size.
 
 mod detr;
 mod download;
+mod yolox;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
+use download::PinnedFile;
 pub use download::sha256_hex;
 
 use crate::base::error::{Context, Error, Result};
@@ -19,15 +20,53 @@ pub fn locate(model: &Path, size: Option<Size>) -> Result<PathBuf> {
         Ok(model.to_owned())
     } else if model == Path::new(detr::NAME) {
         cached_detr(size.unwrap_or(detr::DEFAULT_SIZE)).context(detr::NAME)
+    } else if let Some((name, file)) =
+        yolox::MODELS.iter().find(|(name, _)| model == Path::new(name))
+    {
+        cached_onnx(name, file).context(name)
     } else if model.exists() {
         Ok(model.to_owned())
     } else {
         Err(Error::failure(format!(
-            "{}: no such file; a model is an .onnx or .engine file, or the downloadable {}",
+            "{}: no such file; a model is an .onnx or .engine file, or the downloadable {}{}",
             model.display(),
-            detr::NAME
+            Vec::from_iter(names()).join(", "),
+            did_you_mean(model)
         )))
     }
+}
+
+/// A line for those who run `model` on a CPU or a board, if it is too heavy for one.
+pub fn lighter_choice(model: &Path) -> Option<String> {
+    (model == Path::new(detr::NAME)).then(|| {
+        format!("{} is slow on this machine; -m {} is far lighter", detr::NAME, yolox::NANO)
+    })
+}
+
+fn names() -> impl Iterator<Item = &'static str> {
+    [detr::NAME].into_iter().chain(yolox::MODELS.map(|(name, _)| name))
+}
+
+/// The end of a message: the names that `model` is the start of, or another spelling of.
+fn did_you_mean(model: &Path) -> String {
+    let plain = |name: &str| name.to_lowercase().replace(['-', '_', ' '], "");
+    let typed = plain(model.to_string_lossy().trim_end_matches(".onnx"));
+    let is_meant = |name: &&str| match typed.len() {
+        0..4 => false,
+        // One letter is all that tells yolox-s from yolox-m.
+        4..7 => plain(name).starts_with(&typed),
+        _ => plain(name).starts_with(&typed) || strsim::osa_distance(&plain(name), &typed) == 1,
+    };
+    match Vec::from_iter(names().filter(is_meant)).join(" or ") {
+        meant if meant.is_empty() => meant,
+        meant => format!("; did you mean {meant}?"),
+    }
+}
+
+fn cached_onnx(name: &str, file: &PinnedFile) -> Result<PathBuf> {
+    let path = cache_dir("models")?.join(file.path);
+    let _turn = lock_file(&path.with_extension("lock"))?;
+    file.fetch(name, &path).map(|_| path)
 }
 
 fn cached_detr(size: Size) -> Result<PathBuf> {
@@ -44,34 +83,9 @@ fn cached_detr(size: Size) -> Result<PathBuf> {
     }
     let _turn = lock_file(&folder.join("lock"))?;
     if !path.exists() {
-        let weights = weights(&folder.join(format!("{}.safetensors", detr::NAME)))?;
+        let weights =
+            detr::WEIGHTS.fetch(detr::NAME, &folder.join(format!("{}.safetensors", detr::NAME)))?;
         write_atomically(&path, &detr::write(&weights, size)?)?;
     }
     Ok(path)
-}
-
-fn weights(path: &Path) -> Result<Vec<u8>> {
-    let file = detr::WEIGHTS;
-    if let Some(cached) = fs::read(path).ok().filter(|bytes| sha256_hex(bytes) == file.sha256) {
-        return Ok(cached);
-    }
-    let endpoint = std::env::var("HF_ENDPOINT").ok().filter(|endpoint| !endpoint.is_empty());
-    log::info!(
-        "downloading {} ({} MB, once) to {}",
-        file.repository,
-        file.bytes / 1_000_000,
-        path.display()
-    );
-    let bytes = file.download(endpoint.as_deref().unwrap_or(download::HUB)).map_err(|error| {
-        // A mirror's address may hold a password, so it is named and not shown.
-        Error::failure(format!(
-            "cannot download it from {}: {error}\nSet HF_ENDPOINT to a mirror, save {} as {}, or pass a \
-             model of your own with --model",
-            if endpoint.is_some() { "HF_ENDPOINT" } else { download::HUB },
-            file.url(download::HUB),
-            path.display()
-        ))
-    })?;
-    write_atomically(path, &bytes)?;
-    Ok(bytes)
 }
