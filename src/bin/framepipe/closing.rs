@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use framepipe::Config;
 use framepipe::report::{FoundUnit, SourceSummary, Summary};
 
 /// More sources than this are listed only when they have something to report.
@@ -10,7 +11,14 @@ const FEW_SOURCES: usize = 8;
 /// Only this many of the commonest classes are named.
 const FEW_CLASSES: usize = 8;
 
-pub fn report(summary: &Summary) {
+/// Whether the config's models name what they find. Tensors and class maps are not counted.
+pub fn counts_classes(config: &Config) -> bool {
+    let mut families =
+        config.models.iter().map(|model| model.family.as_ref().or(config.family.as_ref()));
+    !families.any(|family| family.is_some_and(|family| family == "raw" || family == "semantic"))
+}
+
+pub fn report(summary: &Summary, counts_classes: bool) {
     let Summary { frames, seconds, fps, backend, sources, .. } = summary;
     if *frames == 0 && summary.failure().is_some() {
         return;
@@ -44,7 +52,8 @@ pub fn report(summary: &Summary) {
     if !summary.complete {
         log::info!("the run is not complete: it was stopped early, or a source failed");
     }
-    if *frames > 0 && sources.iter().all(|source| source.found.classes.is_empty()) {
+    if counts_classes && *frames > 0 && sources.iter().all(|source| source.found.classes.is_empty())
+    {
         log::info!("found nothing");
     }
     let all = if sources.len() > 1 { "in all, " } else { "" };
@@ -66,8 +75,10 @@ fn found(sources: &[SourceSummary]) -> impl Iterator<Item = String> {
         }
         let mut totals = Vec::from_iter(totals);
         totals.sort_by_key(|&(_, count)| Reverse(count));
-        let named =
-            totals.iter().take(FEW_CLASSES).map(|(class, count)| format!("{count} {class}"));
+        let named = totals.iter().take(FEW_CLASSES).map(|(class, count)| {
+            let is_number = class.starts_with(|letter: char| letter.is_ascii_digit());
+            format!("{count} {}{class}", if is_number { "of class " } else { "" })
+        });
         let rest = match totals.len().saturating_sub(FEW_CLASSES) {
             0 => None,
             1 => Some("and 1 more class".to_owned()),

@@ -54,7 +54,8 @@ fn execute(command: Command) -> Result<bool> {
             let kept = written.iter().any(|path| path.is_some())
                 || config.serve.is_some()
                 || config.mqtt.is_some();
-            let succeeded = conclude(&supervise::run(config)?);
+            let counts_classes = closing::counts_classes(&config);
+            let succeeded = conclude(&supervise::run(config)?, counts_classes);
             if succeeded && !kept {
                 log::info!("to keep the results, add --save VIDEO.mp4 or --jsonl FILE");
             }
@@ -73,7 +74,7 @@ fn execute(command: Command) -> Result<bool> {
             if let Some(path) = config.summary.filter(|_| summary.complete || summary.frames > 0) {
                 summary.write(&path)?;
             }
-            Ok(conclude(&summary))
+            Ok(conclude(&summary, true))
         }
         Command::Bench { input, json } => {
             let config = input.config()?;
@@ -112,8 +113,8 @@ fn execute(command: Command) -> Result<bool> {
     }
 }
 
-fn conclude(summary: &Summary) -> bool {
-    closing::report(summary);
+fn conclude(summary: &Summary, counts_classes: bool) -> bool {
+    closing::report(summary, counts_classes);
     summary.failure().is_none()
 }
 
