@@ -26,6 +26,7 @@ mod commands;
 pub use backend::cuda::{AfterInference, DeviceBatch, DeviceTensor};
 pub use backend::launch::Agreement;
 pub use base::error::{Error, ErrorKind, Result};
+pub use base::files::set_stdout;
 pub use base::geometry::{Resize, Size};
 pub use base::progress::bars as progress_bars;
 pub use base::report;
