@@ -53,7 +53,11 @@ pub fn element(name: &str, settings: &[(&str, &str)]) -> Result<gst::Element> {
     Ok(element)
 }
 
-/// A pipeline that stops when this is dropped.
+/// A pipeline that takes longer to stop has hung.
+const STOP_TIME: std::time::Duration = std::time::Duration::from_secs(10);
+
+/// A pipeline that stops when this is dropped. If an element hangs, it is left behind, so its
+/// callbacks must hold nothing that the end of a run waits for.
 #[derive(Default)]
 pub struct OwnedPipeline(pub gst::Pipeline);
 
@@ -67,7 +71,17 @@ impl std::ops::Deref for OwnedPipeline {
 
 impl Drop for OwnedPipeline {
     fn drop(&mut self) {
-        let _ = self.0.set_state(gst::State::Null);
+        let (pipeline, (stopping, stopped)) = (self.0.clone(), crossbeam_channel::bounded::<()>(0));
+        let stop = move || {
+            let _ = pipeline.set_state(gst::State::Null);
+            drop(pipeline);
+            drop(stopping);
+        };
+        if super::sync::spawn("stop", stop).is_err() {
+            let _ = self.0.set_state(gst::State::Null);
+        } else if stopped.recv_timeout(STOP_TIME).is_err_and(|error| error.is_timeout()) {
+            log::warn!("a GStreamer element did not stop in {STOP_TIME:?}, and is left behind");
+        }
     }
 }
 
