@@ -21,8 +21,10 @@ impl Sink for Portraits {
         let Some(frame) = &delivery.frame else { return Ok(()) };
         for found in &delivery.report.detections {
             if let Some(track) = found.track.filter(|&track| self.seen.insert(track)) {
-                // On a GPU, only these 128 x 256 pixels are downloaded.
-                let jpeg = frame.crop(found.bbox, Size::new(128, 256))?.to_jpeg(90)?;
+                let [x1, y1, x2, y2] = found.bbox.map(|edge| edge as u32);
+                // From a GPU, only these pixels are downloaded.
+                let jpeg =
+                    frame.crop(found.bbox, Size::new(x2 - x1 + 1, y2 - y1 + 1))?.to_jpeg(90)?;
                 std::fs::write(format!("track-{track}.jpg"), jpeg).map_err(Error::failure)?;
                 println!("track-{track}.jpg: {}", found.label);
             }

@@ -146,16 +146,21 @@ def save(rig: Rig) -> Figures:
 
 def crowds(rig: Rig) -> Figures:
     """256 tracked sources with 50 objects each: at a low threshold the model finds that many."""
-    sources = [rig.clip("144p")] * 256
-    flags = "--decoder software --max-frames 150 --track --conf 0.000001 --max-det 50"
-    run, bench = rig.run(sources, 16, flags), flags.replace("--track", "--duration 1")
-    (config := rig.work / "track.toml").write_text("track = true")
-    alone = stage_rates(rig.bench(sources[:1], 16, f"{bench} -c {config}"))
-    return {
-        "objects a frame": median(len(frame["detections"]) for frame in run.results()),
+    sources, config = [rig.clip("144p")] * 256, rig.work / "track.toml"
+    config.write_text("track = true\nconf = 0.000001\nmax_det = 50")
+    flags = f"-c {config} --decoder software --loop --duration"
+    run = rig.run(sources, 16, f"{flags} 3")
+    first = run.jsonl.read_text().splitlines()[:2000]
+    alone = stage_rates(rig.bench(sources[:1], 16, f"{flags} 0.5"))
+    figures = {
+        "objects a frame": median(len(json.loads(it)["detections"]) for it in first),
         "one postprocessing thread": alone["postprocess alone"],
         "framepipe": run.fps,
     }
+    if rig.earlier:
+        before = replace(rig, binary=rig.earlier).run(sources, 16, f"{flags} 3")
+        figures["the earlier build"] = before.fps
+    return figures
 
 
 def earlier(rig: Rig) -> Figures:
