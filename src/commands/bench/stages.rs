@@ -49,7 +49,7 @@ pub fn decode(config: &Config, capacity: &Capacity) -> Result<DecodeStage> {
     let sources = open_sources(config)?;
     let live = sources.infos.iter().all(|source| source.live);
     let first_source = sources.infos[0].clone();
-    let (mut first, mut times) = (None, BTreeMap::<SourceId, [f64; 3]>::new());
+    let (mut first, mut on_gpu, mut times) = (None, false, BTreeMap::<SourceId, [f64; 3]>::new());
     let rate = read_frames(config, sources, capacity, |frames| {
         let (mut count, mut span) = (0, None::<[Instant; 2]>);
         for frame in frames {
@@ -59,14 +59,15 @@ pub fn decode(config: &Config, capacity: &Capacity) -> Result<DecodeStage> {
             // The earliest and latest time, and the frames between; a split file's come out of order.
             let seen = times.entry(frame.source).or_insert([meta.pts_ms, meta.pts_ms, -1.0]);
             *seen = [seen[0].min(meta.pts_ms), seen[1].max(meta.pts_ms), seen[2] + 1.0];
+            // A Jetson's first frames are copies, whatever becomes of the rest.
+            on_gpu = !matches!(frame.crop.frame.pixels(), Pixels::Host(_));
             if first.is_none() {
-                let on_gpu = matches!(frame.crop.frame.pixels(), Pixels::Cuda { .. });
-                first = copies(&frame.crop, 1, capacity)?.pop().map(|sample| (sample, on_gpu));
+                first = copies(&frame.crop, 1, capacity)?.pop();
             }
         }
         Ok(Rate::new(count, span.map_or(Duration::ZERO, |[start, end]| end - start)))
     })?;
-    let (sample, on_gpu) = first.ok_or_else(|| Error::failure("no frame was decoded"))?;
+    let sample = first.ok_or_else(|| Error::failure("no frame was decoded"))?;
     let source_fps = times
         .get(&first_source.id)
         .map(|[start, end, steps]| steps * 1e3 / (end - start))

@@ -13,18 +13,9 @@ use identity::{Identity, resolve};
 pub use targets::{SaveTarget, Targets};
 
 use crate::base::error::{Context, Error, Result};
-use crate::base::files::{destination, set_stdout};
+use crate::base::files::destination;
 use crate::config::Config;
 use crate::model;
-
-impl Config {
-    /// From now on, this process's outputs named `-` or `/dev/stdout` go to `file`. It is for a
-    /// program that points descriptor 1 elsewhere, as NVIDIA's libraries print on it. Returns the
-    /// file in use, which is that of the first call.
-    pub fn set_stdout(file: File) -> &'static File {
-        set_stdout(file)
-    }
-}
 
 /// A source, as far as files go.
 pub struct SourceFiles<'a> {
