@@ -22,7 +22,8 @@ def main() -> None:
     parser.add_argument(
         "header", type=Path, help="cudaTypedefs.h of CUDA 11.3 or later"
     )
-    typedefs = parser.parse_args().header.read_text()
+    header = parser.parse_args().header
+    typedefs = header.read_text() + header.with_name("cudaEGLTypedefs.h").read_text()
     code = "".join(path.read_text() for path in SOURCE.rglob("*.rs"))
     symbols = sorted(set(re.findall(r"\bcu[A-Z][a-z]\w+", code)))
     releases = {symbol: first_release(symbol, typedefs) for symbol in symbols}

@@ -4,9 +4,11 @@ mod image;
 pub mod layout;
 mod meta;
 mod picture;
+mod place;
 pub mod preprocess;
 mod render;
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Deref;
@@ -15,6 +17,7 @@ use std::sync::Arc;
 pub use image::Image;
 pub use meta::{FrameMeta, Part, Staged};
 pub use picture::Picture;
+pub use place::{Place, nv12};
 pub use render::{Raster, Scaling, Span};
 
 use crate::base::error::{Error, Result};
@@ -43,11 +46,14 @@ pub(crate) enum Pixels {
     Host(Box<dyn Deref<Target = [u8]> + Send + Sync>),
     /// A hardware decoder's finished frame, in the back end's CUDA context.
     Cuda {
-        address: u64,
+        place: Place,
         /// Keeps the decoder from reusing the memory.
-        _owner: Box<dyn Send + Sync>,
+        _owner: Owner,
     },
 }
+
+/// Something that is held only to be dropped.
+pub(crate) type Owner = Box<dyn Send + Sync>;
 
 /// The back end's GPU: the context in which hardware decoders deliver frames, and what draws them.
 #[derive(Clone)]
@@ -62,13 +68,22 @@ pub(crate) struct GpuContext {
     pub renderer: Arc<dyn Renderer>,
 }
 
-/// What a GPU does for whoever wants to see a frame.
+/// What a GPU does with frames, apart from running models on them.
 pub(crate) trait Renderer: Send + Sync {
     /// The twin of [`Raster::render`].
     fn render(&self, frame: &Frame, raster: &Raster) -> Result<HostBuffer>;
 
     /// The frame's bytes as they are.
     fn download(&self, frame: &Frame) -> Result<Vec<u8>>;
+
+    /// Copies the two planes of a surface within the GPU, to the frame's layout.
+    fn copy_surface(&self, frame: &Frame) -> Result<Pixels>;
+
+    /// A texture object that reads a `CUarray`'s values as they are, until its owner is dropped.
+    fn texture(&self, array: usize) -> Result<(u64, Owner)>;
+
+    /// Makes the context this thread's until the result is dropped.
+    fn bind(&self) -> Result<Box<dyn Any>>;
 }
 
 impl Frame {
@@ -108,6 +123,21 @@ impl Frame {
         match &self.0.gpu {
             Some(gpu) => gpu.renderer.render(self, raster),
             None => Ok(Box::new(raster.render(self.layout(), &self.bytes()?))),
+        }
+    }
+
+    /// Whether it is one of the few surfaces of a Jetson's decoder or camera, which waits for it.
+    pub(crate) fn is_borrowed(&self) -> bool {
+        matches!(self.pixels(), Pixels::Cuda { place, .. } if !matches!(place, Place::Linear(_)))
+    }
+
+    /// The same picture in a frame that may be kept for any time.
+    pub(crate) fn keepable(&self) -> Result<Self> {
+        match self.0.gpu.as_ref().filter(|_| self.is_borrowed()) {
+            Some(gpu) => {
+                Ok(Self::new(*self.layout(), gpu.renderer.copy_surface(self)?, Some(gpu.clone())))
+            }
+            None => Ok(self.clone()),
         }
     }
 

@@ -1,5 +1,5 @@
-//! Stand-ins for NVIDIA's GStreamer elements, for tests on machines without the hardware. They have
-//! the real names, caps and quirks, and decode nothing: every picture is one flat grey.
+//! A stand-in for a desktop GPU's decoder, for tests on machines without one. It has the real name,
+//! caps and quirks, and decodes nothing: every picture is one flat grey.
 
 use std::collections::VecDeque;
 use std::sync::{LazyLock, Mutex, Once};
@@ -15,9 +15,7 @@ pub const GREY: u8 = 77;
 pub const FAILING_WIDTH: i32 = 112;
 pub const FRAMES_BEFORE_FAILURE: usize = 5;
 
-const NVMM: &str = "video/x-raw(memory:NVMM), format=NV12";
 const SYSTEM: &str = "video/x-raw, format=NV12";
-const H264: &str = "video/x-h264, stream-format=byte-stream, alignment=au";
 const H264_8_BIT: &str = "video/x-h264, stream-format=byte-stream, alignment=au, \
     profile={constrained-baseline, main, high}";
 
@@ -26,17 +24,13 @@ pub fn register() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         gst::init().unwrap();
-        nvv4l2decoder::register();
-        nvvidconv::register();
         nvh264dec::register();
-        nvarguscamerasrc::register();
     });
 }
 
 #[derive(Default)]
 struct State {
     info: Option<gst_video::VideoInfo>,
-    pool: Option<gst::BufferPool>,
     held: VecDeque<gst::Buffer>,
     frames: usize,
 }
@@ -61,9 +55,7 @@ impl Kind {
                 }
                 state.held.clear();
                 state.info = gst_video::VideoInfo::from_caps(&caps_out).ok();
-                let accepted = output.push_event(gst::event::Caps::new(&caps_out));
-                state.pool = offered_pool(output, &caps_out);
-                return accepted;
+                return output.push_event(gst::event::Caps::new(&caps_out));
             }
             gst::EventView::Eos(_) | gst::EventView::SegmentDone(_) => {
                 state.held.drain(..).for_each(|frame| _ = output.push(frame));
@@ -85,17 +77,7 @@ impl Kind {
         {
             return Err(gst::FlowError::Error);
         }
-        let luma = match self.input {
-            NVMM => input.map_readable().unwrap()[0],
-            _ => GREY,
-        };
-        // Mapping NVMM gives a descriptor, not pixels.
-        let len = if self.output == NVMM { 1 } else { info.size() };
-        let mut frame = match &state.pool {
-            Some(pool) => pool.acquire_buffer(None)?,
-            None => gst::Buffer::with_size(len).unwrap(),
-        };
-        frame.make_mut().map_writable().unwrap().fill(luma);
+        let mut frame = gst::Buffer::from_mut_slice(vec![GREY; info.size()]);
         frame.make_mut().set_pts(input.pts());
         state.frames += 1;
         state.held.push_back(frame);
@@ -104,17 +86,6 @@ impl Kind {
             false => Ok(gst::FlowSuccess::Ok),
         }
     }
-}
-
-/// Asks downstream for a pool, as every converter does.
-fn offered_pool(output: &gst::Pad, caps: &gst::Caps) -> Option<gst::BufferPool> {
-    let mut query = gst::query::Allocation::new(Some(caps), true);
-    output.peer_query(&mut query);
-    let (pool, size, least, most) = query.allocation_pools().next()?;
-    let (mut config, pool) = (pool.as_ref()?.config(), pool?);
-    config.set_params(Some(caps), size, least, most);
-    pool.set_config(config).and_then(|()| pool.set_active(true)).unwrap();
-    Some(pool)
 }
 
 fn template(name: &str, direction: gst::PadDirection, caps: &str) -> gst::PadTemplate {
@@ -192,71 +163,8 @@ macro_rules! stand_in {
     };
 }
 
-stand_in!(nvv4l2decoder, "Codec/Decoder/Video", Kind { input: H264, output: NVMM, delay: 0 });
-stand_in!(nvvidconv, "Filter/Converter/Video", Kind { input: NVMM, output: SYSTEM, delay: 0 });
 stand_in!(
     nvh264dec,
     "Codec/Decoder/Video/Hardware",
     Kind { input: H264_8_BIT, output: SYSTEM, delay: 2 }
 );
-
-mod nvarguscamerasrc {
-    use gst_app::gst_base::subclass::base_src::CreateSuccess;
-    use gst_app::gst_base::subclass::prelude::*;
-    use gst_app::gst_base::{BaseSrc, PushSrc};
-
-    use super::*;
-
-    glib::wrapper! {
-        pub struct Element(ObjectSubclass<Imp>) @extends PushSrc, BaseSrc, gst::Element, gst::Object;
-    }
-
-    #[derive(Default)]
-    pub struct Imp(Mutex<i32>);
-
-    #[glib::object_subclass]
-    impl ObjectSubclass for Imp {
-        const NAME: &str = "StandIn-nvarguscamerasrc";
-        type Type = Element;
-        type ParentType = PushSrc;
-    }
-
-    impl ObjectImpl for Imp {
-        fn properties() -> &'static [glib::ParamSpec] {
-            vec![glib::ParamSpecInt::builder("sensor-id").write_only().build()].leak()
-        }
-
-        fn set_property(&self, _: usize, sensor: &glib::Value, _: &glib::ParamSpec) {
-            *self.0.lock().unwrap() = sensor.get().unwrap();
-        }
-    }
-
-    impl GstObjectImpl for Imp {}
-
-    impl ElementImpl for Imp {
-        fn metadata() -> Option<&'static gst::subclass::ElementMetadata> {
-            let metadata =
-                gst::subclass::ElementMetadata::new("Stand-in", "Source/Video", "-", "-");
-            Some(Box::leak(metadata.into()))
-        }
-
-        fn pad_templates() -> &'static [gst::PadTemplate] {
-            vec![template("src", gst::PadDirection::Src, NVMM)].leak()
-        }
-    }
-
-    impl BaseSrcImpl for Imp {}
-
-    impl PushSrcImpl for Imp {
-        fn create(&self, _: Option<&mut gst::BufferRef>) -> Result<CreateSuccess, gst::FlowError> {
-            std::thread::sleep(std::time::Duration::from_millis(5));
-            let luma = GREY + *self.0.lock().unwrap() as u8;
-            Ok(CreateSuccess::NewBuffer(gst::Buffer::from_slice([luma])))
-        }
-    }
-
-    pub fn register() {
-        let kind = Element::static_type();
-        gst::Element::register(None, "nvarguscamerasrc", gst::Rank::NONE, kind).unwrap();
-    }
-}

@@ -2,7 +2,7 @@
 
 use gst::prelude::*;
 
-use super::decode::{cuda, decoder};
+use super::decode::{cuda, decoder, jetson, nvmm};
 use super::input::modes;
 use super::plan::CameraMode;
 use crate::base::error::{Context, Result};
@@ -26,6 +26,8 @@ pub struct Survey {
     /// Each package to install, with the elements that are missing without it.
     pub missing: Vec<(&'static str, Vec<&'static str>)>,
     pub cameras: Vec<CameraDevice>,
+    /// On a Jetson, the library through which frames are read in place.
+    pub nvmm: Option<Result<&'static str>>,
 }
 
 /// The best decoders of one codec that really open.
@@ -57,6 +59,7 @@ pub fn survey() -> Result<Survey> {
         codecs: CODECS.iter().map(|&(name, media_type)| codec(name, media_type)).collect(),
         missing: missing.collect(),
         cameras: cameras(),
+        nvmm: jetson::is_installed().then(nvmm::library_name),
     })
 }
 
@@ -67,8 +70,11 @@ fn codec(name: &'static str, media_type: &str) -> Codec {
         let found = decoders.find(|factory| factory.can_sink_any_caps(&caps) && opens(factory));
         found.map(|factory| factory.name().into())
     };
-    let hardware =
-        best(|factory| decoder::is_nvcodec(factory) || factory.name() == decoder::JETSON_DECODER);
+    let hardware = match jetson::is_installed() {
+        true if !caps.iter().all(jetson::decodes) => None,
+        true => best(|factory| factory.name() == jetson::DECODER),
+        false => best(decoder::is_nvcodec),
+    };
     Codec { name, hardware, software: best(decoder::is_software) }
 }
 

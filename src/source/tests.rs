@@ -1,5 +1,10 @@
 //! Sources on their own, without a model: slots, pacing, and the paths that need stand-ins.
 
+#[path = "../../tests/it/jetson/stand_ins/mod.rs"]
+mod board;
+mod jetson;
+mod twin;
+
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,7 +21,7 @@ use crate::base::geometry::Size;
 use crate::base::pool::Pool;
 use crate::base::sync::Stop;
 use crate::config::{Config, DecoderChoice, SourceConfig};
-use crate::frame::{Frame, FrameMeta, GpuContext, Raster, Renderer, Staged};
+use crate::frame::{FrameMeta, GpuContext, Staged};
 use crate::telemetry::{DropReason, SourceStats};
 
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -48,18 +53,6 @@ enum Machine {
     Jetson,
 }
 
-struct NoGpu;
-
-impl Renderer for NoGpu {
-    fn render(&self, _: &Frame, _: &Raster) -> Result<crate::base::pool::HostBuffer> {
-        panic!("a source draws nothing")
-    }
-
-    fn download(&self, _: &Frame) -> Result<Vec<u8>> {
-        panic!("the stand-ins' frames are on the host")
-    }
-}
-
 /// A frame, its first luma value and its size.
 type Seen = (FrameMeta, u8, Size);
 
@@ -76,10 +69,18 @@ impl Run {
     }
 
     fn of(source: PlannedSource, slots: usize, machine: Machine) -> Self {
+        Self::with(source, slots, machine, |_| {})
+    }
+
+    fn with(source: PlannedSource, slots: usize, machine: Machine, ask: fn(&SourceStats)) -> Self {
         stand_ins::register();
         // The stand-ins name no CUDA device, so the handle is never used.
-        let gpu =
-            |integrated| GpuContext { handle: 0, device: 0, integrated, renderer: Arc::new(NoGpu) };
+        let gpu = |integrated| GpuContext {
+            handle: 0,
+            device: 0,
+            integrated,
+            renderer: Arc::new(twin::Twin),
+        };
         let (sender, frames) = crossbeam_channel::unbounded();
         let outlet = Outlet {
             index: 0,
@@ -93,6 +94,7 @@ impl Run {
                 Machine::Jetson => Some(gpu(true)),
             },
         };
+        ask(&outlet.stats);
         let (stop, stats) = (outlet.stop.clone(), outlet.stats.clone());
         Self { frames, stop, stats, thread: std::thread::spawn(move || source.run(&outlet)) }
     }
@@ -210,22 +212,27 @@ fn a_live_source_with_no_free_slot_keeps_only_its_newest_frame() {
 
 #[test]
 fn jetson_stand_ins_decode_a_file_and_software_takes_what_they_cannot() {
-    let clips = Clips::new();
-    let run = |config| Run::start(&config, 2, Machine::Jetson).finish().unwrap();
-    let (frames, decoder) = run(clips.make("a.mp4", "64x48", 6, ""));
-    assert_steady(&frames, 6);
-    assert_eq!((frames[5].1, decoder.as_deref()), (GREY, Some("nvv4l2decoder")));
-    let (frames, decoder) = run(clips.make("a.webm", "64x48", 6, "-c:v libvpx"));
-    assert_eq!((frames.len(), decoder.as_deref()), (6, Some("vp8dec")));
+    board::each(&["grey"], false, |_| {
+        let clips = Clips::new();
+        let run = |config| Run::start(&config, 2, Machine::Jetson).finish().unwrap();
+        let (frames, decoder) = run(clips.make("a.mp4", "64x48", 6, ""));
+        assert_steady(&frames, 6);
+        assert_eq!((frames[5].1, decoder.as_deref()), (GREY, Some("nvv4l2decoder")));
+        let (frames, decoder) = run(clips.make("a.webm", "64x48", 6, "-c:v libvpx"));
+        assert_eq!((frames.len(), decoder.as_deref()), (6, Some("vp8dec")));
+    });
 }
 
 #[test]
 fn a_csi_stand_in_gets_its_sensor_and_mode() {
-    let camera = SourceConfig { width: Some(64), height: Some(48), ..SourceConfig::new("csi://1") };
-    let config = Config { sources: vec![camera], max_frames: Some(4), ..Config::default() };
-    let (frames, _) = Run::start(&config, 2, Machine::Jetson).finish().unwrap();
-    let found: Vec<_> = frames.iter().map(|(_, luma, size)| (*size, *luma)).collect();
-    assert_eq!(found, [(Size::new(64, 48), GREY + 1); 4]);
+    board::each(&["grey"], false, |_| {
+        let camera =
+            SourceConfig { width: Some(64), height: Some(48), ..SourceConfig::new("csi://1") };
+        let config = Config { sources: vec![camera], max_frames: Some(4), ..Config::default() };
+        let (frames, _) = Run::start(&config, 2, Machine::Jetson).finish().unwrap();
+        let found: Vec<_> = frames.iter().map(|(_, luma, size)| (*size, *luma)).collect();
+        assert_eq!(found, [(Size::new(64, 48), GREY + 1); 4]);
+    });
 }
 
 #[test]
@@ -269,19 +276,22 @@ fn auto_passes_over_an_nvcodec_stand_in_where_hardware_fails() {
 
 #[test]
 fn a_jetsons_frames_reach_their_slots_without_a_second_copy() {
-    let clips = Clips::new();
-    let camera = Config { sources: vec![SourceConfig::new("csi://0")], ..Config::default() };
-    let file = clips.make("a.mp4", "64x48", 20, "");
-    for (config, machine, is_lent) in [
-        (&file, Machine::Jetson, true),
-        (&camera, Machine::Jetson, true),
-        (&file, Machine::Cpu, false),
-    ] {
-        let run = Run::start(config, 2, machine);
-        assert!(
-            (0..10).all(|_| decode::pinned::holds(&run.next().frame.bytes().unwrap()) == is_lent)
-        );
-        run.stop.raise();
-        run.finish().unwrap();
-    }
+    board::each(&["grey"], false, |_| {
+        let clips = Clips::new();
+        let camera = Config { sources: vec![SourceConfig::new("csi://0")], ..Config::default() };
+        let file = clips.make("a.mp4", "64x48", 20, "");
+        for (config, machine, is_lent) in [
+            (&file, Machine::Jetson, true),
+            (&camera, Machine::Jetson, true),
+            (&file, Machine::Cpu, false),
+        ] {
+            let run = Run::start(config, 2, machine);
+            assert!(
+                (0..10)
+                    .all(|_| decode::pinned::holds(&run.next().frame.bytes().unwrap()) == is_lent)
+            );
+            run.stop.raise();
+            run.finish().unwrap();
+        }
+    });
 }

@@ -13,6 +13,7 @@ use super::tensorrt::Execution;
 use crate::backend::Crop;
 use crate::base::error::{Error, Result};
 use crate::base::tensor::TensorInfo;
+use crate::frame::Place;
 use crate::frame::preprocess::Preprocess;
 use crate::model::{InputSource, ModelSpec};
 
@@ -187,7 +188,7 @@ impl Branch {
         &mut self,
         upload: &Stream,
         crops: &[Crop],
-        pixels: &[u64],
+        pixels: &[Place],
     ) -> Result<()> {
         for image in &mut self.images {
             let views = &mut image.host_views[..crops.len() * size_of::<FrameView>()];

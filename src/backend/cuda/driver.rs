@@ -188,6 +188,22 @@ owner!(
     DeviceBuffer(sys::CUdeviceptr), cuMemFree_v2
 );
 
+owner!(
+    /// A kernel's way into a `CUarray`.
+    Texture(sys::CUtexObject), cuTexObjectDestroy
+);
+
+/// A plane in device memory.
+#[derive(Clone, Copy)]
+pub enum Plane {
+    Pitched {
+        address: u64,
+        pitch: usize,
+    },
+    /// A `CUarray`.
+    Array(usize),
+}
+
 /// Turns a query's answer into "finished?", keeping a fault apart from "not yet".
 fn finished(call: &str, status: CUresult) -> Result<bool> {
     if status == CUresult::CUDA_ERROR_NOT_READY {
@@ -241,6 +257,48 @@ impl Stream {
     pub unsafe fn download(&self, from: u64, to: &mut [u8]) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { cu!(cuMemcpyDtoHAsync_v2(to.as_mut_ptr().cast(), from, to.len(), self.handle)) }
+    }
+
+    /// Copies `rows` of `width` bytes, and leaves no room between them. The driver's 2D copy may
+    /// refuse pitches that it did not choose itself, so this is its 3D one.
+    ///
+    /// # Safety
+    /// Both ends must hold as much, and live until the stream has passed this.
+    pub unsafe fn copy_plane(&self, from: Plane, to: u64, width: usize, rows: usize) -> Result<()> {
+        use sys::CUmemorytype::{CU_MEMORYTYPE_ARRAY, CU_MEMORYTYPE_DEVICE};
+        let (kind, address, pitch, array) = match from {
+            Plane::Pitched { address, pitch } => (CU_MEMORYTYPE_DEVICE, address, pitch, 0),
+            Plane::Array(array) => (CU_MEMORYTYPE_ARRAY, 0, 0, array),
+        };
+        let copy = sys::CUDA_MEMCPY3D {
+            srcXInBytes: 0,
+            srcY: 0,
+            srcZ: 0,
+            srcLOD: 0,
+            srcMemoryType: kind,
+            srcHost: std::ptr::null(),
+            srcDevice: address,
+            srcArray: array as sys::CUarray,
+            reserved0: null_mut(),
+            srcPitch: pitch,
+            srcHeight: rows,
+            dstXInBytes: 0,
+            dstY: 0,
+            dstZ: 0,
+            dstLOD: 0,
+            dstMemoryType: CU_MEMORYTYPE_DEVICE,
+            dstHost: null_mut(),
+            dstDevice: to,
+            dstArray: null_mut(),
+            reserved1: null_mut(),
+            dstPitch: width,
+            dstHeight: rows,
+            WidthInBytes: width,
+            Height: rows,
+            Depth: 1,
+        };
+        // SAFETY: the caller's promise.
+        unsafe { cu!(cuMemcpy3DAsync_v2(&copy, self.handle)) }
     }
 
     /// # Safety
@@ -362,6 +420,34 @@ impl Module {
         // SAFETY: the handle is live, and the pointer is to a local.
         unsafe { cu!(cuModuleGetFunction(&mut function, self.handle, name.as_ptr()))? };
         Ok(Kernel(function as usize))
+    }
+}
+
+impl Texture {
+    /// It gives whole numbers, unfiltered, at coordinates in pixels.
+    ///
+    /// # Safety
+    /// `array` must be a `CUarray` that outlives it.
+    pub unsafe fn new(gpu: &Arc<Gpu>, array: usize) -> Result<Self> {
+        let _bound = gpu.bind()?;
+        let mut handle = 0;
+        // SAFETY: zeros are valid in both structs, and mean an array and no filtering. The rest is
+        // the caller's promise.
+        unsafe {
+            let mut resource: sys::CUDA_RESOURCE_DESC = std::mem::zeroed();
+            resource.res.array.hArray = array as sys::CUarray;
+            let reading = sys::CUDA_TEXTURE_DESC {
+                addressMode: [sys::CUaddress_mode::CU_TR_ADDRESS_MODE_CLAMP; 3],
+                flags: sys::CU_TRSF_READ_AS_INTEGER,
+                ..std::mem::zeroed()
+            };
+            cu!(cuTexObjectCreate(&mut handle, &resource, &reading, std::ptr::null()))?;
+        }
+        Ok(Self { handle, gpu: gpu.clone() })
+    }
+
+    pub fn handle(&self) -> u64 {
+        self.handle
     }
 }
 

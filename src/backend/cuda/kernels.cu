@@ -63,11 +63,13 @@ struct Component {
 // A region of a frame, and where it goes in the input. Pairs are across, then down.
 struct FrameView {
     const u8* pixels;
+    unsigned long long textures[2];
     Component components[3];
     u32 wide, transpose, flip[2], stored[2], upright[2], origin[2], extent[2];
     int start[2], scaled[2];
     float step[2], colour[3][4];
-    u32 padding;
+    // Block-linear NV12, whose luma and chroma are read through `textures`.
+    u32 tiled;
 };
 
 struct InputParameters {
@@ -75,17 +77,33 @@ struct InputParameters {
     float pad, mixer[3][4];
 };
 
-__device__ __forceinline__ float value_at(const FrameView& frame, u32 at) {
+// Component c's value at a column and row of its own plane.
+template <bool TILED>
+__device__ __forceinline__ float value_at(const FrameView& frame, int c, u32 column, u32 row) {
+    if (TILED) {
+        u32 texel[4];
+        asm("tex.2d.v4.u32.f32 {%0, %1, %2, %3}, [%4, {%5, %6}];"
+            : "=r"(texel[0]), "=r"(texel[1]), "=r"(texel[2]), "=r"(texel[3])
+            : "l"(frame.textures[c > 0]), "f"(column + 0.5f), "f"(row + 0.5f));
+        return c == 2 ? texel[1] : texel[0];
+    }
+    const Component& of = frame.components[c];
+    u32 at = of.offset + row * of.stride + column * of.step;
     return frame.wide ? frame.pixels[at] | frame.pixels[at + 1] << 8 : frame.pixels[at];
 }
 
-__device__ __forceinline__ float sample(const FrameView& frame, const Component& of, float x, float y) {
-    Tap across = tap_at(x / (1 << of.shift_x), (frame.stored[0] + (1 << of.shift_x) - 1) >> of.shift_x);
-    Tap down = tap_at(y / (1 << of.shift_y), (frame.stored[1] + (1 << of.shift_y) - 1) >> of.shift_y);
-    u32 above = of.offset + down.first * of.stride, below = of.offset + down.second * of.stride;
-    u32 left = across.first * of.step, right = across.second * of.step;
-    return mix(mix(value_at(frame, above + left), value_at(frame, above + right), across.weight),
-               mix(value_at(frame, below + left), value_at(frame, below + right), across.weight), down.weight);
+// The three stored values at a position, bilinearly.
+template <bool TILED>
+__device__ __forceinline__ void sample(const FrameView& frame, float x, float y, float* stored) {
+#pragma unroll
+    for (int c = 0; c < 3; ++c) {
+        const Component& of = frame.components[c];
+        Tap across = tap_at(x / (1 << of.shift_x), (frame.stored[0] + (1 << of.shift_x) - 1) >> of.shift_x);
+        Tap down = tap_at(y / (1 << of.shift_y), (frame.stored[1] + (1 << of.shift_y) - 1) >> of.shift_y);
+        float above = mix(value_at<TILED>(frame, c, across.first, down.first), value_at<TILED>(frame, c, across.second, down.first), across.weight);
+        float below = mix(value_at<TILED>(frame, c, across.first, down.second), value_at<TILED>(frame, c, across.second, down.second), across.weight);
+        stored[c] = mix(above, below, down.weight);
+    }
 }
 
 __device__ __forceinline__ float weigh(const float* weights, const float* values) {
@@ -103,9 +121,11 @@ __device__ __forceinline__ void scaled_rgb(const FrameView& frame, int x, int y,
     int column = x - frame.start[0], row = y - frame.start[1];
     if (column < 0 || column >= frame.scaled[0] || row < 0 || row >= frame.scaled[1]) return;
     float across = position_of(frame, 0, column), down = position_of(frame, 1, row), stored[3];
-#pragma unroll
-    for (int c = 0; c < 3; ++c) {
-        stored[c] = sample(frame, frame.components[c], frame.transpose ? down : across, frame.transpose ? across : down);
+    float stored_x = frame.transpose ? down : across, stored_y = frame.transpose ? across : down;
+    if (frame.tiled) {
+        sample<true>(frame, stored_x, stored_y, stored);
+    } else {
+        sample<false>(frame, stored_x, stored_y, stored);
     }
 #pragma unroll
     for (int c = 0; c < 3; ++c) rgb[c] = fminf(fmaxf(weigh(frame.colour[c], stored), 0.0f), 255.0f);
@@ -234,8 +254,8 @@ extern "C" __global__ void render(FrameView frame, Raster raster, u8* picture) {
         u32 column = frame.transpose ? down : across, row = frame.transpose ? across : down;
 #pragma unroll
         for (int c = 0; c < 3; ++c) {
-            const Component& of = frame.components[c];
-            values[c] = value_at(frame, of.offset + (row >> of.shift_y) * of.stride + (column >> of.shift_x) * of.step);
+            u32 own_column = column >> frame.components[c].shift_x, own_row = row >> frame.components[c].shift_y;
+            values[c] = frame.tiled ? value_at<true>(frame, c, own_column, own_row) : value_at<false>(frame, c, own_column, own_row);
         }
     }
 #pragma unroll

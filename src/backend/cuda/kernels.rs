@@ -13,7 +13,7 @@ use crate::base::geometry::{Placement, Resize, Size};
 use crate::base::tensor::DType;
 use crate::frame::layout::{Colour, Layout};
 use crate::frame::preprocess::Preprocess;
-use crate::frame::{Raster, Scaling};
+use crate::frame::{Place, Raster, Scaling};
 use crate::model::reduce::{ArgMax, CandidateFilter, Health};
 
 const TILE: [u32; 2] = [32, 8];
@@ -24,6 +24,7 @@ const ROWS_PER_BLOCK: u32 = 64;
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct FrameView {
     pixels: u64,
+    textures: [u64; 2],
     components: [[u32; 5]; 3],
     wide: u32,
     transpose: u32,
@@ -36,14 +37,21 @@ pub struct FrameView {
     scaled: [u32; 2],
     step: [f32; 2],
     colour: [[f32; 4]; 3],
-    padding: u32,
+    tiled: u32,
 }
 
 impl FrameView {
-    pub fn new(pixels: u64, layout: &Layout, placement: &Placement) -> Self {
+    pub fn new(place: impl Into<Place>, layout: &Layout, placement: &Placement) -> Self {
+        let place = place.into();
+        let (pixels, ref layout) = place.view(layout);
+        let textures = match place {
+            Place::Tiled { textures, .. } => Some(textures),
+            _ => None,
+        };
         let turn = layout.orientation;
         Self {
             pixels,
+            textures: textures.unwrap_or_default(),
             components: components(layout),
             wide: layout.wide.into(),
             transpose: turn.transpose.into(),
@@ -56,7 +64,7 @@ impl FrameView {
             scaled: sides(placement.scaled),
             step: placement.step(),
             colour: layout.colour.0,
-            padding: 0,
+            tiled: textures.is_some().into(),
         }
     }
 }
@@ -219,7 +227,7 @@ impl Kernels {
     pub unsafe fn render(
         &self,
         stream: &Stream,
-        (pixels, frame): (u64, &Layout),
+        (pixels, frame): (Place, &Layout),
         raster: &Raster,
         spans: Option<u64>,
         picture: u64,

@@ -143,13 +143,13 @@ impl Lane {
         let mut pixels = Vec::with_capacity(crops.len());
         for (crop, upload) in crops.iter().zip(uploads) {
             pixels.push(match crop.frame.pixels() {
-                Pixels::Cuda { address, .. } => *address,
-                Pixels::Host(bytes) if self.routine.mapped => mapped_address(bytes)?,
+                Pixels::Cuda { place, .. } => *place,
+                Pixels::Host(bytes) if self.routine.mapped => mapped_address(bytes)?.into(),
                 Pixels::Host(bytes) => {
                     let address = upload.reserve(&self.gpu, bytes.len())?;
                     // SAFETY: there is room, and the lane holds that memory and the frame.
                     unsafe { self.upload.upload(bytes, address)? };
-                    address
+                    address.into()
                 }
             });
         }

@@ -1,19 +1,27 @@
 //! FFI: scaling, converting and drawing a frame on the GPU, with one download of the result.
 #![allow(unsafe_code)]
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use super::driver::{Gpu, PinnedBuffer, Scratch, Stream, mapped_address, read_device};
+use crossbeam_channel::{Receiver, Sender};
+
+use super::driver::{
+    Gpu, PinnedBuffer, Plane, Scratch, Stream, Texture, mapped_address, read_device,
+};
 use super::kernels::Kernels;
 use super::wait::sleep_until;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::pool::{Buffer, Buffers, HostBuffer};
 use crate::base::sync::lock;
-use crate::frame::{Frame, Pixels, Raster, Renderer, Span};
+use crate::frame::{Frame, Owner, Pixels, Place, Raster, Renderer, Span};
 
 /// How many unused pinned buffers of one size are kept. Freeing one stalls the whole GPU.
 const KEPT_BUFFERS: usize = 1024;
+
+/// How many unused copies of surfaces are kept, for the same reason.
+const KEPT_COPIES: usize = 64;
 
 /// Serves any number of threads at once, and allocates nothing until it is used.
 pub struct CudaRenderer {
@@ -24,6 +32,19 @@ pub struct CudaRenderer {
     idle: Mutex<Vec<Workspace>>,
     /// By size, as pictures come in many.
     buffers: Mutex<HashMap<usize, Buffers>>,
+    spare_copies: (Sender<Scratch>, Receiver<Scratch>),
+}
+
+/// The memory of a surface's copy, which goes back for reuse.
+struct SurfaceCopy {
+    memory: Scratch,
+    home: Sender<Scratch>,
+}
+
+impl Drop for SurfaceCopy {
+    fn drop(&mut self) {
+        let _ = self.home.try_send(std::mem::take(&mut self.memory));
+    }
 }
 
 /// What making one picture needs on the GPU.
@@ -36,7 +57,14 @@ struct Workspace {
 
 impl CudaRenderer {
     pub fn new(gpu: Arc<Gpu>, kernels: Arc<Kernels>, mapped: bool) -> Self {
-        Self { gpu, kernels, mapped, idle: Mutex::default(), buffers: Mutex::default() }
+        Self {
+            gpu,
+            kernels,
+            mapped,
+            idle: Mutex::default(),
+            buffers: Mutex::default(),
+            spare_copies: crossbeam_channel::bounded(KEPT_COPIES),
+        }
     }
 
     fn workspace(&self) -> Result<Workspace> {
@@ -87,9 +115,9 @@ impl CudaRenderer {
             unsafe { work.stream.upload(bytes, address).map(|()| address) }
         };
         let pixels = match frame.pixels() {
-            Pixels::Cuda { address, .. } => *address,
-            Pixels::Host(bytes) if self.mapped => mapped_address(bytes)?,
-            Pixels::Host(bytes) => upload(&mut work.upload, bytes)?,
+            Pixels::Cuda { place, .. } => *place,
+            Pixels::Host(bytes) if self.mapped => mapped_address(bytes)?.into(),
+            Pixels::Host(bytes) => upload(&mut work.upload, bytes)?.into(),
         };
         let spans = spans.map(|spans| upload(&mut work.spans, spans)).transpose()?;
         let target = work.picture.reserve(&self.gpu, rounded_up(picture.len()))?;
@@ -124,10 +152,48 @@ impl Renderer for CudaRenderer {
         match frame.pixels() {
             Pixels::Host(bytes) => Ok(bytes.to_vec()),
             // SAFETY: the frame keeps its finished pixels alive, and its layout was checked against them.
-            Pixels::Cuda { address, .. } => unsafe {
+            Pixels::Cuda { place: Place::Linear(address), .. } => unsafe {
                 read_device(&self.gpu, *address, frame.layout().span())
             },
+            Pixels::Cuda { .. } => self.download(&frame.keepable()?),
         }
+    }
+
+    fn copy_surface(&self, frame: &Frame) -> Result<Pixels> {
+        let planes = match *frame.pixels() {
+            Pixels::Cuda { place: Place::Pitched { addresses, pitches }, .. } => {
+                [0, 1].map(|at| Plane::Pitched { address: addresses[at], pitch: pitches[at] })
+            }
+            Pixels::Cuda { place: Place::Tiled { arrays, .. }, .. } => arrays.map(Plane::Array),
+            _ => return Err(Error::failure("the frame is no surface")),
+        };
+        let _bound = self.gpu.bind()?;
+        let (layout, (home, spare)) = (frame.layout(), &self.spare_copies);
+        let mut copy =
+            SurfaceCopy { memory: spare.try_recv().unwrap_or_default(), home: home.clone() };
+        let (address, work) = (copy.memory.reserve(&self.gpu, layout.span())?, self.workspace()?);
+        let queued = planes.into_iter().zip(layout.components).try_for_each(|(plane, to)| {
+            let rows = to.samples(layout.size).height as usize;
+            // SAFETY: the surface was checked against the layout, and the copy has its span. Both
+            // are held until the stream is idle, or else for ever.
+            unsafe { work.stream.copy_plane(plane, address + to.offset as u64, to.stride, rows) }
+        });
+        if let Err(error) = sleep_until(|| work.stream.is_idle()) {
+            std::mem::forget((work, frame.clone(), copy));
+            return Err(error);
+        }
+        lock(&self.idle).push(work);
+        queued.map(|()| Pixels::Cuda { place: address.into(), _owner: Box::new(copy) })
+    }
+
+    fn texture(&self, array: usize) -> Result<(u64, Owner)> {
+        // SAFETY: a surface's import drops its textures before it gives up their arrays.
+        let texture = unsafe { Texture::new(&self.gpu, array)? };
+        Ok((texture.handle(), Box::new(texture)))
+    }
+
+    fn bind(&self) -> Result<Box<dyn Any>> {
+        Ok(Box::new(self.gpu.bind()?))
     }
 }
 

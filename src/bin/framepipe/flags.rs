@@ -188,7 +188,7 @@ struct ModelFlags {
         long,
         help_heading = "Back end",
         hide_possible_values = true,
-        value_name = "auto|upload|mapped"
+        value_name = "auto|upload|mapped|nvmm"
     )]
     memory: Option<MemoryMode>,
 }
@@ -220,7 +220,7 @@ pub struct InputFlags {
     /// Videos, images, folders of images, rtsp:// or http(s):// URLs, /dev/videoN, csi://N, gst:PIPELINE
     #[arg(value_name = "SOURCE")]
     sources: Vec<String>,
-    /// An .onnx or .engine file, or the name of a downloadable model [default: detr-resnet-50]
+    /// An .onnx or .engine file, or a downloadable model such as yolox-nano [default: detr-resnet-50]
     #[arg(short, long, help_heading = "Model")]
     model: Option<PathBuf>,
     #[command(flatten)]

@@ -35,3 +35,26 @@ pub fn write_clip(
         None => Err(Error::failure("the encoder did not finish")),
     }
 }
+
+/// Encodes I420 pictures at 25 frames/s.
+pub fn write_pictures(
+    path: &Path,
+    [width, height]: [usize; 2],
+    colorimetry: &str,
+    pictures: impl Iterator<Item = Vec<u8>>,
+) -> Result<()> {
+    let source = format!(
+        "appsrc name=pictures format=time ! video/x-raw,format=I420,width={width},height={height},\
+         framerate=25/1,colorimetry={colorimetry}"
+    );
+    write_clip(&source, path, |pipeline| {
+        let feed = pipeline.by_name("pictures").and_downcast::<gst_app::AppSrc>();
+        let feed = feed.ok_or_else(|| Error::failure("GStreamer has no appsrc"))?;
+        for (index, picture) in (0..).zip(pictures) {
+            let mut buffer = gst::Buffer::from_mut_slice(picture);
+            buffer.make_mut().set_pts(gst::ClockTime::from_mseconds(40 * index));
+            feed.push_buffer(buffer).map_err(Error::failure)?;
+        }
+        feed.end_of_stream().map(drop).map_err(Error::failure)
+    })
+}

@@ -2,6 +2,7 @@
 
 mod board;
 mod clip;
+mod colours;
 mod self_test;
 mod stamps;
 
@@ -25,6 +26,9 @@ enum Grade {
 #[derive(Debug, Clone, Default)]
 pub struct Diagnosis {
     findings: Vec<(Grade, &'static str, String)>,
+    is_jetson: bool,
+    /// Ends the text with a block to paste.
+    has_report: bool,
 }
 
 impl Diagnosis {
@@ -56,7 +60,19 @@ impl Display for Diagnosis {
             };
             let indent = format!("\n{:22}", "");
             writeln!(f, "{mark:<8}{topic:<14}{}", text.trim_end().replace('\n', &indent))
-        })
+        })?;
+        if !self.has_report {
+            return Ok(());
+        }
+        writeln!(f, "\nTo report how this machine does, paste this block:\n\n```text")?;
+        for (grade, topic, text) in &self.findings {
+            // What is left out is the owner's own: a folder's path, and the cameras.
+            if *grade == Grade::Problem || !matches!(*topic, "cache" | "camera") {
+                let mark = if *grade == Grade::Problem { "PROBLEM " } else { "" };
+                writeln!(f, "{mark}{topic}: {}", text.trim_end().replace('\n', "\n    "))?;
+            }
+        }
+        writeln!(f, "```")
     }
 }
 
@@ -82,7 +98,8 @@ pub fn doctor(device: u32, self_test: bool) -> Diagnosis {
         cache_dir("").map(|folder| folder.display().to_string()),
     );
     if self_test {
-        self_test::run(device, &mut diagnosis);
+        self_test::run(device, diagnosis.is_jetson, &mut diagnosis);
+        diagnosis.has_report = true;
     }
     diagnosis
 }
@@ -156,6 +173,10 @@ fn examine_input(survey: source::Survey, diagnosis: &mut Diagnosis) {
             names => (Grade::Fine, names.join(", ")),
         };
         diagnosis.add(grade, "decoder", format!("{}: {found}", codec.name));
+    }
+    if let Some(library) = survey.nvmm {
+        diagnosis.is_jetson = true;
+        diagnosis.check("NVMM", Grade::Note, library.map(|name| format!("through {name}")));
     }
     if survey.cameras.is_empty() {
         diagnosis.add(Grade::Fine, "camera", "none is plugged in");

@@ -3,40 +3,59 @@
 use std::path::Path;
 
 use super::clip::write_clip;
+use super::colours::ColourBars;
 use super::stamps::Stamped;
 use super::{Diagnosis, Grade};
 use crate::backend::cuda::Machine;
 use crate::base::error::{Context, Error, Result};
+use crate::base::geometry::Size;
 use crate::commands::bench::bench;
 use crate::commands::verify::verify;
-use crate::config::{BackendChoice, Config, DecoderChoice, ModelConfig, Precision, SourceConfig};
+use crate::config::{
+    BackendChoice, Config, DecoderChoice, MemoryMode, ModelConfig, Precision, SourceConfig,
+};
 use crate::model::onnx::Attribute::Ints;
 use crate::model::onnx::GraphWriter;
 use crate::model::onnx::proto::FLOAT;
 
-pub fn run(device: u32, diagnosis: &mut Diagnosis) {
-    if let Err(error) = try_run(device, diagnosis) {
+pub fn run(device: u32, is_jetson: bool, diagnosis: &mut Diagnosis) {
+    if let Err(error) = try_run(device, is_jetson, diagnosis) {
         diagnosis.add(Grade::Problem, "self-test", error);
     }
 }
 
-fn try_run(device: u32, diagnosis: &mut Diagnosis) -> Result<()> {
+fn try_run(device: u32, is_jetson: bool, diagnosis: &mut Diagnosis) -> Result<()> {
     let folder = tempfile::tempdir().context("a temporary folder")?;
-    let on_gpu = Machine::open(device).is_ok();
+    let machine = Machine::open(device).ok();
+    let on_gpu = machine.is_some();
     let backend = if on_gpu { BackendChoice::Tensorrt } else { BackendChoice::Cpu };
     let base = Config { backend, device, ..Config::default() };
 
     let stamped = Stamped::write(folder.path(), 4, 250)?;
-    for (decoder, name) in
-        [(DecoderChoice::Software, "software"), (DecoderChoice::Auto, "the default")]
-    {
-        let checked = stamped
-            .check(&Config { decoder, precision: Some(Precision::Fp32), ..base.clone() }, -1);
-        diagnosis.check(
-            "stamps",
-            Grade::Problem,
-            checked.map(|frames| format!("{frames} frames right, with {name} decoding")),
-        );
+    let bars = ColourBars::write(folder.path())?;
+    let mut paths = vec![("software decoding", DecoderChoice::Software, MemoryMode::Auto)];
+    if is_jetson {
+        paths.push(("copies out of NVMM", DecoderChoice::Hardware, MemoryMode::Upload));
+        paths.extend(on_gpu.then_some((
+            "NVMM in place",
+            DecoderChoice::Hardware,
+            MemoryMode::Nvmm,
+        )));
+    }
+    paths.push(("the default decoding", DecoderChoice::Auto, MemoryMode::Auto));
+    for (name, decoder, memory) in paths {
+        let memory = if on_gpu { memory } else { MemoryMode::Auto };
+        let precision = on_gpu.then_some(Precision::Fp32);
+        let config = Config { decoder, memory, precision, ..base.clone() };
+        let frames = stamped.check(&config, -1).context(name);
+        let text = frames.map(|frames| format!("{frames} frames right, with {name}"));
+        diagnosis.check("stamps", Grade::Problem, text);
+        let gap = bars.check(&config).context(name);
+        let text = gap.map(|gap| format!("right to within {gap} of 255, with {name}"));
+        diagnosis.check("colours", Grade::Problem, text);
+    }
+    if let Some(machine) = machine {
+        diagnosis.check("host frames", Grade::Problem, machine.time_memory(Size::new(640, 640)));
     }
 
     let config = test_pattern(folder.path(), base)?;

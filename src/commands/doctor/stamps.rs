@@ -4,9 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
-use gst::prelude::*;
-
-use super::clip::write_clip;
+use super::clip::write_pictures;
 use crate::backend::cuda::Jitter;
 use crate::base::error::{Context, Error, Result};
 use crate::config::{BackendChoice, Config, ModelConfig, SourceConfig};
@@ -15,7 +13,7 @@ use crate::model::onnx::proto::FLOAT;
 use crate::pipeline::Pipeline;
 
 /// Blocks across and down: 20 bits for the frame and 4 for the source.
-const GRID: [usize; 2] = [6, 4];
+pub const GRID: [usize; 2] = [6, 4];
 const FRAME_BITS: u32 = 20;
 const BLOCK: usize = 16;
 const SIZE: [usize; 2] = [2 * GRID[0] * BLOCK, 2 * GRID[1] * BLOCK];
@@ -34,7 +32,9 @@ impl Stamped {
             let path = folder.join(format!("{source}.mp4"));
             let pictures =
                 (0..frames).map(|frame| picture(source << FRAME_BITS | frame, quarter(source)));
-            encode(&path, pictures).context("cannot make a test clip").map(|()| path)
+            write_pictures(&path, SIZE, "bt601", pictures)
+                .context("cannot make a test clip")
+                .map(|()| path)
         };
         Ok(Self {
             clips: (0..sources).map(clip).collect::<Result<_>>()?,
@@ -46,15 +46,6 @@ impl Stamped {
     /// Runs the clips with the back end settings of `config`, under random delays, and fails unless
     /// every frame comes back once, in order, with its own stamp. A `batch` of -1 is open.
     pub fn check(&self, config: &Config, batch: i64) -> Result<u64> {
-        let (graph, shape) = (GraphWriter::default(), [batch, 3, GRID[1] as i64, GRID[0] as i64]);
-        graph.output(
-            "echo",
-            graph.op("Relu", &[graph.input("images", FLOAT, &shape)]),
-            FLOAT,
-            &shape,
-        );
-        let model = self.folder.join("echo.onnx");
-        std::fs::write(&model, graph.finish(&[])).context(model.display())?;
         let source = |(source, clip): (u32, &PathBuf)| {
             let [x, y] = quarter(source).map(|half| half as f64 / 2.0);
             SourceConfig {
@@ -64,9 +55,7 @@ impl Stamped {
         };
         let config = Config {
             sources: (0..).zip(&self.clips).map(source).collect(),
-            models: vec![ModelConfig::new(model)],
-            family: Some("raw".into()),
-            ..config.clone()
+            ..echo(&self.folder, config, batch)?
         };
         let pipeline = match config.backend {
             BackendChoice::Tensorrt => Pipeline::with_after_inference(config, Jitter::default())?,
@@ -99,6 +88,19 @@ impl Stamped {
     }
 }
 
+/// `config` with a model, written in `folder`, that returns its input: a pixel for each block.
+pub fn echo(folder: &Path, config: &Config, batch: i64) -> Result<Config> {
+    let (graph, shape) = (GraphWriter::default(), [batch, 3, GRID[1] as i64, GRID[0] as i64]);
+    graph.output("echo", graph.op("Relu", &[graph.input("images", FLOAT, &shape)]), FLOAT, &shape);
+    let model = folder.join("echo.onnx");
+    std::fs::write(&model, graph.finish(&[])).context(model.display())?;
+    Ok(Config {
+        models: vec![ModelConfig::new(model)],
+        family: Some("raw".into()),
+        ..config.clone()
+    })
+}
+
 /// Which half of the frame holds a source's stamp, across and down.
 fn quarter(source: u32) -> [usize; 2] {
     [source % 2, source / 2 % 2].map(|half| half as usize)
@@ -119,23 +121,6 @@ fn picture(stamp: u32, quarter: [usize; 2]) -> Vec<u8> {
     let mut picture = (0..2 * GRID[1]).map(row).collect::<Vec<_>>().concat();
     picture.resize(width * height * 3 / 2, 128);
     picture
-}
-
-fn encode(path: &Path, pictures: impl Iterator<Item = Vec<u8>>) -> Result<()> {
-    let [width, height] = SIZE;
-    let source = format!(
-        "appsrc name=pictures format=time caps=video/x-raw,format=I420,width={width},height={height},framerate=25/1"
-    );
-    write_clip(&source, path, |pipeline| {
-        let feed = pipeline.by_name("pictures").and_downcast::<gst_app::AppSrc>();
-        let feed = feed.ok_or_else(|| Error::failure("GStreamer has no appsrc"))?;
-        for (index, picture) in (0..).zip(pictures) {
-            let mut buffer = gst::Buffer::from_mut_slice(picture);
-            buffer.make_mut().set_pts(gst::ClockTime::from_mseconds(40 * index));
-            feed.push_buffer(buffer).map_err(Error::failure)?;
-        }
-        feed.end_of_stream().map(drop).map_err(Error::failure)
-    })
 }
 
 #[cfg(test)]

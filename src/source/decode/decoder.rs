@@ -5,9 +5,8 @@ use std::sync::Mutex;
 
 use gst::prelude::*;
 
-use super::cuda;
 use super::hints::{self, SharedHints};
-use super::times;
+use super::{cuda, format, jetson, times};
 use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Size;
 use crate::base::plugins::{self, filter, make, media_type, pad, set_if_present};
@@ -17,7 +16,8 @@ use crate::frame::GpuContext;
 use crate::frame::layout::check_size;
 use crate::source::bus::{Cause, Fault};
 
-pub const JETSON_DECODER: &str = "nvv4l2decoder";
+/// A Jetson's decoder has these surfaces on top of its own, for the frames that are read in place.
+const EXTRA_SURFACES: u32 = 4;
 
 /// Desktop GPUs decode more than these, but with wrong times (VP8, MPEG-4) or fewer colours (JPEG).
 const NVCODEC_TYPES: [&str; 4] = ["video/x-h264", "video/x-h265", "video/x-vp9", "video/x-av1"];
@@ -87,30 +87,29 @@ pub fn build(caps: &gst::Caps, needs: &DecoderOptions, hints: &SharedHints) -> R
             (!accepted.can_intersect(&caps)).then(|| beyond_hardware(&caps).to_string())
         });
     }
-    if is_hardware && name != JETSON_DECODER {
+    let is_jetson = name == jetson::DECODER;
+    if is_hardware {
         if needs.choice == DecoderChoice::Auto {
-            refuse_when(&entrance, Cause::Data, nvcodec_weakness);
+            let weakness = if is_jetson { jetson_weakness } else { nvcodec_weakness };
+            refuse_when(&entrance, Cause::Data, weakness);
         }
-        keep_frames_across_caps(&entrance);
+        keep_frames_across_caps(&entrance, is_jetson);
         drop_gaps(&entrance);
+    }
+    if is_jetson {
+        hold_no_frames_back(&entrance);
     }
     hints::watch_stream(&entrance, caps, hints.clone());
     let bin = chain(&[parser(&codec)?, decoding].concat())?;
     let hides_pictures = matches!(media_type(caps), "video/x-vp9" | "video/x-av1");
-    if is_hardware && name != JETSON_DECODER && hides_pictures || name == "avdec_gif" {
+    if is_hardware && !is_jetson && hides_pictures || name == "avdec_gif" {
         times::restore(&pad(&bin, "sink")?, &pad(&bin, "src")?);
     }
     Ok(DecoderBin { bin, name, is_hardware, notice })
 }
 
-/// Takes raw frames out of a Jetson's own memory, at the cost of one copy.
-pub fn leave_nvmm() -> Result<Vec<gst::Element>> {
-    let system = gst::Caps::builder("video/x-raw").field("format", "NV12").build();
-    Ok(vec![make("nvvidconv")?, filter(&system)?])
-}
-
 /// Links `elements` in a bin with the pads `sink` and `src`.
-pub fn chain(elements: &[gst::Element]) -> Result<gst::Bin> {
+fn chain(elements: &[gst::Element]) -> Result<gst::Bin> {
     let bin = gst::Bin::new();
     bin.add_many(elements).and_then(|()| gst::Element::link_many(elements)).context("GStreamer")?;
     for (element, name) in [(&elements[0], "sink"), (&elements[elements.len() - 1], "src")] {
@@ -133,6 +132,8 @@ fn parser(codec: &gst::Caps) -> Result<Vec<gst::Element>> {
     let name = match media_type(codec) {
         "video/x-h264" => "h264parse",
         "video/x-h265" => "h265parse",
+        // Where `jpegparse` has a rank, one bad picture makes it end the stream.
+        "image/jpeg" => return Ok(Vec::new()),
         _ => {
             let parsers = plugins::factories(gst::ElementFactoryType::PARSER);
             let parser = parsers.iter().find(|parser| parser.can_sink_any_caps(codec));
@@ -166,7 +167,7 @@ pub fn is_software(factory: &gst::ElementFactory) -> bool {
 pub fn is_nvcodec(factory: &gst::ElementFactory) -> bool {
     factory.klass().contains("Hardware")
         && factory.name().starts_with("nv")
-        && factory.name() != JETSON_DECODER
+        && factory.name() != jetson::DECODER
 }
 
 fn software(codec: &gst::Caps, threads: usize) -> Result<gst::Element> {
@@ -181,19 +182,15 @@ fn software(codec: &gst::Caps, threads: usize) -> Result<gst::Element> {
 
 /// A hardware decoder and what must follow it.
 fn hardware(codec: &gst::Caps, needs: &DecoderOptions) -> Result<Vec<gst::Element>> {
-    let is_jetson = match &needs.gpu {
-        Some(gpu) => gpu.integrated,
-        None => gst::ElementFactory::find("nvvidconv").is_some(),
-    };
-    if is_jetson { jetson(codec, needs) } else { nvcodec(codec, needs) }
+    if jetson::is_installed() { on_jetson(codec, needs) } else { nvcodec(codec, needs) }
 }
 
-fn jetson(codec: &gst::Caps, needs: &DecoderOptions) -> Result<Vec<gst::Element>> {
-    let decoder = make(JETSON_DECODER)?;
+fn on_jetson(codec: &gst::Caps, needs: &DecoderOptions) -> Result<Vec<gst::Element>> {
+    let decoder = make(jetson::DECODER)?;
     // It decodes only some kinds of JPEG, and may stall on the others.
     let is_jpeg = media_type(codec) == "image/jpeg";
     if !decoder.factory().is_some_and(|factory| factory.can_sink_any_caps(codec))
-        || is_jpeg && needs.choice == DecoderChoice::Auto
+        || needs.choice == DecoderChoice::Auto && (is_jpeg || !codec.iter().all(jetson::decodes))
     {
         return Err(beyond_hardware(codec));
     }
@@ -201,7 +198,9 @@ fn jetson(codec: &gst::Caps, needs: &DecoderOptions) -> Result<Vec<gst::Element>
     if is_jpeg {
         set_if_present(&decoder, "mjpeg", true);
     }
-    Ok([vec![decoder], leave_nvmm()?].concat())
+    set_if_present(&decoder, "num-extra-surfaces", EXTRA_SURFACES);
+    let surfaces = gst::Caps::builder("video/x-raw").features([format::NVMM]).build();
+    Ok(vec![decoder, filter(&surfaces)?])
 }
 
 fn nvcodec(codec: &gst::Caps, needs: &DecoderOptions) -> Result<Vec<gst::Element>> {
@@ -209,7 +208,7 @@ fn nvcodec(codec: &gst::Caps, needs: &DecoderOptions) -> Result<Vec<gst::Element
     if factories.is_empty() {
         return Err(Error::failure(
             "GStreamer has no NVIDIA hardware decoder; it needs gstreamer1.0-plugins-bad and the \
-             driver's libnvcuvid",
+             driver's libnvcuvid, or on a Jetson nvidia-l4t-gstreamer",
         ));
     }
     let trusted = needs.choice != DecoderChoice::Auto || NVCODEC_TYPES.contains(&media_type(codec));
@@ -252,6 +251,20 @@ fn oversize(fields: &gst::StructureRef) -> Option<String> {
     check_size(size(fields)?).err().map(|error| error.to_string())
 }
 
+fn jetson_weakness(fields: &gst::StructureRef) -> Option<String> {
+    (!jetson::decodes(fields)).then(|| beyond_hardware(&fields.to_owned().into()).to_string())
+}
+
+/// A Jetson's decoder keeps several frames for reordering, unless it is told that there is none.
+fn hold_no_frames_back(pad: &gst::Pad) {
+    pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, |pad, info| {
+        if let (Some(fields), Some(decoder)) = (new_caps(info), pad.parent_element()) {
+            set_if_present(&decoder, "disable-dpb", jetson::lacks_b_frames(fields));
+        }
+        gst::PadProbeReturn::Ok
+    });
+}
+
 /// nvcodec mixes up the times of field-coded frames, and the planes of odd-sized ones.
 fn nvcodec_weakness(fields: &gst::StructureRef) -> Option<String> {
     let text = |name| fields.get::<&str>(name).ok();
@@ -286,28 +299,46 @@ fn refuse_when(
     });
 }
 
-/// Before GStreamer 1.24, nvcodec starts afresh on any new caps and loses the frames that it holds.
-/// So it hears only of changes that come with a keyframe, and is drained first.
-fn keep_frames_across_caps(pad: &gst::Pad) {
-    let current = Mutex::new(None);
+/// On any new caps, nvcodec before GStreamer 1.24 loses the frames that it holds, and JetPack 5's
+/// decoder those up to the next keyframe. So they hear only of changes that come with a keyframe.
+fn keep_frames_across_caps(pad: &gst::Pad, is_jetson: bool) {
+    let heard = Mutex::new(None);
     pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |pad, info| {
         let Some(fields) = new_caps(info) else { return gst::PadProbeReturn::Ok };
         let format = ["width", "height", "profile", "pixel-aspect-ratio"]
             .map(|name| fields.value(name).ok().and_then(|value| value.serialize().ok()));
-        let previous = lock(&current).replace(format.clone());
+        let (previous, caps) = (lock(&heard).clone(), gst::Caps::from(fields.to_owned()));
         match previous {
-            Some(previous) if previous == format => return gst::PadProbeReturn::Handled,
-            Some(_) => drop(pad.send_event(gst::event::SegmentDone::new(gst::ClockTime::NONE))),
-            None => {}
+            // A decoder's base class passes over the caps that it has already.
+            Some((same, caps)) if same == format && is_jetson => {
+                return replace_event(info, gst::event::Caps::new(&caps));
+            }
+            Some((same, _)) if same == format => return gst::PadProbeReturn::Handled,
+            Some(_) if !is_jetson => {
+                pad.send_event(gst::event::SegmentDone::new(gst::ClockTime::NONE));
+            }
+            _ => {}
         }
+        *lock(&heard) = Some((format, caps));
         gst::PadProbeReturn::Ok
     });
 }
 
-/// nvcodec crashes on a gap before its first frame, as an edit list or a lost packet announces.
+/// GStreamer 1.14 prints a warning for each event that a probe drops.
+fn replace_event(info: &mut gst::PadProbeInfo, harmless: gst::Event) -> gst::PadProbeReturn {
+    if let Some(event) = info.event_mut() {
+        *event = harmless;
+    }
+    gst::PadProbeReturn::Ok
+}
+
+/// NVIDIA's decoders crash or hang on a gap before their first frame, as an edit list or a lost packet announces.
 fn drop_gaps(pad: &gst::Pad) {
     pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, |_, info| match info.event() {
-        Some(event) if event.type_() == gst::EventType::Gap => gst::PadProbeReturn::Handled,
+        Some(event) if event.type_() == gst::EventType::Gap => replace_event(
+            info,
+            gst::event::CustomDownstream::new(gst::Structure::new_empty("no-gap")),
+        ),
         _ => gst::PadProbeReturn::Ok,
     });
 }

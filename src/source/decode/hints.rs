@@ -35,6 +35,8 @@ pub struct Hints {
     pub orientation: Option<Orientation>,
     /// Whether the frames came out of a decoder.
     pub coded: bool,
+    /// Whether the user's own pipeline has a Jetson's converter.
+    pub converted: bool,
     pub bitstream: Signal,
     pub container: Signal,
 }

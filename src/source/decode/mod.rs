@@ -3,7 +3,10 @@
 pub mod bitstream;
 pub mod cuda;
 pub mod decoder;
+mod format;
 pub mod hints;
+pub mod jetson;
+pub mod nvmm;
 pub mod pinned;
 pub mod pixels;
 pub mod still;

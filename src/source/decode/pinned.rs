@@ -14,13 +14,8 @@ use crate::base::sync::lock;
 /// Where each live block starts.
 static BLOCKS: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
 
-/// Offers any `nvvidconv` in `bin` a pool of `allocator`'s memory. It is free to decline.
-pub fn offer(bin: &gst::Bin, allocator: Allocator) {
-    let converter = bin
-        .children()
-        .into_iter()
-        .find(|element| element.factory().is_some_and(|factory| factory.name() == "nvvidconv"));
-    let Some(output) = converter.and_then(|converter| converter.static_pad("src")) else { return };
+/// Offers the converter's `output` a pool of `allocator`'s memory. It is free to decline.
+pub fn offer(output: &gst::Pad, allocator: Allocator) {
     output.add_probe(gst::PadProbeType::QUERY_DOWNSTREAM, move |_, info| {
         let Some(gst::QueryViewMut::Allocation(query)) = info.query_mut().map(|q| q.view_mut())
         else {

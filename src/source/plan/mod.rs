@@ -10,7 +10,7 @@ pub use gate::Gate;
 
 use super::address::Address;
 use super::address::trust::Trust;
-use crate::config::{Config, DecoderChoice};
+use crate::config::{Config, DecoderChoice, MemoryMode};
 
 /// The most that any GPU has, and one more to hide the pause between parts.
 const DECODERS: usize = 8;
@@ -34,6 +34,7 @@ pub struct SourcePlan {
     pub serial: bool,
     pub max_frames: Option<u64>,
     pub decoder: DecoderChoice,
+    pub memory: MemoryMode,
     /// Its share of the cores.
     pub threads: usize,
     pub split: Splitting,
@@ -82,7 +83,8 @@ pub struct Splitting {
 
 impl Splitting {
     pub fn new(config: &Config) -> Self {
-        let decoders = config.split.unwrap_or(DECODERS / config.sources.len());
+        let most = if config.memory == MemoryMode::Nvmm { 1 } else { DECODERS };
+        let decoders = config.split.unwrap_or(most / config.sources.len());
         Self { decoders, insisted: config.split.is_some(), is_traced: config.trace.is_some() }
     }
 }

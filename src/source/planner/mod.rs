@@ -14,7 +14,7 @@ use super::outlet::Outlet;
 use super::plan::{CameraMode, Gate, Pacing, SourcePlan, Splitting};
 use super::play::{images, split, video};
 use crate::base::error::{Context, Error, Result};
-use crate::config::{Config, SourceConfig};
+use crate::config::{Config, DecoderChoice, MemoryMode, SourceConfig};
 
 const DEFAULT_TIMEOUT_SECONDS: f64 = 5.0;
 
@@ -82,6 +82,11 @@ pub struct Planner {
 impl Planner {
     pub fn new(config: &Config) -> Result<Self> {
         config.check()?;
+        if config.memory == MemoryMode::Nvmm && config.split > Some(1) {
+            return Err(Error::usage(
+                "a split file's frames are copied, so memory cannot be `nvmm`",
+            ));
+        }
         gst::init().context("cannot start GStreamer")?;
         let mut planner =
             Self { config: config.clone(), names: HashSet::new(), next: config.sources.len() };
@@ -185,7 +190,11 @@ impl SourcePlan {
             repeat: config.repeat,
             serial: config.serial,
             max_frames: config.max_frames,
-            decoder: config.decoder,
+            decoder: match (config.decoder, config.memory) {
+                (DecoderChoice::Auto, MemoryMode::Nvmm) => DecoderChoice::Hardware,
+                (choice, _) => choice,
+            },
+            memory: config.memory,
             threads: cores.div_ceil(config.sources.len()).min(16),
             split: Splitting::new(config),
             timeout: Duration::from_secs_f64(seconds),

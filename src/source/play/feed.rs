@@ -3,6 +3,9 @@
 //! A camera's frame is staged by the thread that decoded it whenever a slot is free, which saves
 //! waking another. A file with a core to spare has its frames staged by a second thread, as the
 //! copy would hold up all of a software decoder's threads.
+//!
+//! A Jetson's surface stays in place only on its way straight to the model. Its pool is tiny, so a
+//! frame that must wait for its time, a slot or a sink is first copied within the GPU.
 
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,9 +14,10 @@ use std::time::{Instant, SystemTime};
 use crossbeam_channel::{Receiver, Sender, select};
 
 use crate::base::error::{Error, Result};
-use crate::base::pool::{Allocator, Lease};
+use crate::base::pool::Lease;
 use crate::base::sync::{Stop, lock};
 use crate::source::Outlet;
+use crate::source::decode::nvmm::Policy;
 use crate::source::decode::pixels::{Decoded, Stamp};
 use crate::source::decode::timeline::Timeline;
 use crate::source::plan::{Pacing, SourcePlan};
@@ -21,6 +25,9 @@ use crate::telemetry::DropReason;
 
 /// How many frames a file is decoded ahead of the thread that releases them.
 const READ_AHEAD: usize = 4;
+
+/// The most surfaces that a live source reads in place at once. Its pool may have only four.
+const LIVE_SURFACES: usize = 2;
 
 /// A frame with its time.
 pub struct Timed {
@@ -41,6 +48,7 @@ enum Relayed {
 pub struct FrameQueue {
     outlet: Outlet,
     delivery: Pacing,
+    pub nvmm: Policy,
     /// Frames pass through `ahead` to a thread that releases them.
     pub is_relayed: bool,
     serial: bool,
@@ -87,6 +95,7 @@ impl FrameQueue {
         Self {
             outlet: outlet.clone(),
             delivery: plan.delivery,
+            nvmm: Policy::new(plan.memory, &plan.subject, outlet.pool.allocator()),
             is_relayed: match plan.delivery {
                 Pacing::Every => plan.threads > 1 && !plan.serial,
                 Pacing::Newest => false,
@@ -110,15 +119,22 @@ impl FrameQueue {
         self.done.is_raised() || self.outlet.stop.is_raised()
     }
 
-    /// The back end's memory, for decoders that can write into it.
-    pub fn pinned_memory(&self) -> Option<Allocator> {
-        Some(self.outlet.pool.allocator())
-    }
-
     /// Takes a frame from the decoder. Unless the source is live, this waits for a slot.
     pub fn accept(&self, pixels: Decoded) {
-        let frame = self.time(pixels);
-        if self.is_relayed { self.queue(Relayed::Frame(frame.into())) } else { self.release(frame) }
+        // A recording's surfaces are not copied here, so a second thread has nothing to do.
+        let is_direct = self.delivery == Pacing::Every && pixels.surfaces_out.is_some();
+        if !self.is_relayed || is_direct {
+            return self.release(self.time(pixels));
+        }
+        match pixels.keepable() {
+            Ok(pixels) => self.queue(Relayed::Frame(self.time(pixels).into())),
+            Err(error) => self.fail(&mut lock(&self.state), error),
+        }
+    }
+
+    fn fail(&self, state: &mut QueueState, error: Error) {
+        state.error = Some(error);
+        self.done.raise();
     }
 
     /// The file starts again.
@@ -212,7 +228,10 @@ impl FrameQueue {
         if let Some(slot) = state.reserved.take().or_else(|| pool.try_take()) {
             self.send(state, pixels, stamp, slot);
         } else {
-            state.waiting = Some((pixels, stamp));
+            match pixels.keepable() {
+                Ok(pixels) => state.waiting = Some((pixels, stamp)),
+                Err(error) => return self.fail(state, error),
+            }
             let _ = self.waker.try_send(());
         }
         if !self.is_camera && Some(state.decoded) == self.max_frames {
@@ -236,7 +255,11 @@ impl FrameQueue {
 
     fn send(&self, state: &mut QueueState, pixels: Decoded, stamp: Stamp, slot: Lease) {
         state.sent += 1;
-        let staged = pixels.stage(slot, stamp, &self.outlet);
+        let is_scarce =
+            self.delivery != Pacing::Every && pixels.surfaces_out >= Some(LIVE_SURFACES);
+        let is_kept = is_scarce || self.outlet.stats.wants_every_picture();
+        let pixels = if is_kept { pixels.keepable() } else { Ok(pixels) };
+        let staged = pixels.and_then(|pixels| pixels.stage(slot, stamp, &self.outlet));
         let sent = staged.map(|frame| self.outlet.intake.frame(frame));
         if !matches!(sent, Ok(true)) || Some(state.sent) == self.max_frames {
             state.error = sent.err();

@@ -12,12 +12,12 @@ use gst::prelude::*;
 use super::feed::FrameQueue;
 use crate::base::error::{Context, Result};
 use crate::base::plugins::{media_type, pad};
-use crate::base::pool::Allocator;
-use crate::base::sync::lock;
+use crate::base::sync::{lock, spawn};
 use crate::source::bus::{self, BusEvent, Cause, Fault, permanent};
 use crate::source::decode::decoder::{self, DecoderBin, DecoderOptions};
 use crate::source::decode::hints::{self, Hints, SharedHints};
-use crate::source::decode::pinned;
+use crate::source::decode::jetson;
+use crate::source::decode::nvmm::{self, Loans};
 use crate::source::decode::pixels::{self, Reader};
 use crate::source::demuxer::{self, demuxer};
 use crate::source::input::Input;
@@ -28,11 +28,22 @@ const KEYFRAME_PATIENCE: u32 = 6;
 /// A stream that has given only damaged frames for this long is damaged, not waiting for a keyframe.
 const MAX_LEAD_IN: u32 = 2 * hints::MAX_DAMAGED_FRAMES;
 
+/// How long closing waits for a decoder that may have hung.
+const CLOSING: Duration = Duration::from_secs(2);
+
 /// A running pipeline, which stops when this is dropped.
 pub struct Session {
     pub events: Receiver<BusEvent>,
     pub input: Input,
     progress: Arc<Mutex<Progress>>,
+    loans: Loans,
+}
+
+impl Drop for Session {
+    /// Decoders and cameras free their surfaces as they stop, whoever is reading them.
+    fn drop(&mut self) {
+        self.loans.close();
+    }
 }
 
 /// How far a session has come.
@@ -58,14 +69,17 @@ impl Progress {
     pub fn lacks_video(&self) -> bool {
         self.has_other_streams && !self.has_video
     }
+
+    /// Whether a Jetson's decoder has yet to give a frame. If it never does, it never stops either.
+    pub fn may_hang(&self) -> bool {
+        self.frames == 0 && self.decoder.as_ref().is_some_and(|it| it.name == jetson::DECODER)
+    }
 }
 
 /// Connects the first video stream to the sink.
 struct Linker {
     sink: gst_app::AppSink,
     needs: DecoderOptions,
-    /// Set if frames may be made in pinned memory.
-    pinned: Option<Allocator>,
     hints: SharedHints,
     progress: Arc<Mutex<Progress>>,
 }
@@ -89,17 +103,22 @@ impl Session {
             has_video: false,
             has_other_streams: false,
         }));
-        let hints = Hints { orientation: input.facts.orientation, ..Hints::default() };
+        let hints = Hints {
+            orientation: input.facts.orientation,
+            converted: nvmm::has_converter(&*input.pipeline),
+            ..Hints::default()
+        };
         let hints = Arc::new(Mutex::new(hints));
         let (demuxer, sink) = (demuxer()?, pixels::sink()?);
         input.pipeline.add_many([&demuxer, sink.upcast_ref()]).context("GStreamer")?;
         let lead_in = if input.facts.is_file { 0 } else { MAX_LEAD_IN };
-        deliver(&sink, Reader::new(hints.clone(), needs.gpu.clone()), lead_in, feed, &progress);
+        let reader = Reader::new(&sink, hints.clone(), needs.gpu.clone(), feed.nvmm.clone())?;
+        let loans = reader.loans();
+        deliver(&sink, reader, lead_in, feed, &progress);
         join(&input.exit, pad(&demuxer, "sink")?, progress.clone())?;
-        Linker { sink, needs, pinned: feed.pinned_memory(), hints, progress: progress.clone() }
-            .attach(&demuxer);
+        Linker { sink, needs, hints, progress: progress.clone() }.attach(&demuxer);
 
-        let session = Self { events: bus::events(&input.pipeline), input, progress };
+        let session = Self { events: bus::events(&input.pipeline), input, progress, loans };
         if session.input.pipeline.set_state(gst::State::Playing).is_err() {
             // This comes after the element's own, better words, if it had any.
             Fault::new(Cause::Access, "cannot be opened").post(&*session.input.pipeline);
@@ -135,6 +154,7 @@ impl Session {
             return false;
         }
         feed.rewind();
+        self.loans.wait();
         let before = std::mem::take(&mut self.progress().frames);
         self.progress().skip = 0;
         let flags = gst::SeekFlags::FLUSH | gst::SeekFlags::ACCURATE;
@@ -148,7 +168,13 @@ impl Session {
     /// Stops the pipeline, and then tells how far it came.
     pub fn close(self) -> Progress {
         let progress = self.progress.clone();
-        drop(self);
+        if lock(&progress).may_hang() {
+            let (closing, closed) = crossbeam_channel::bounded::<()>(0);
+            drop(spawn("closing", move || drop((self, closing))));
+            let _ = closed.recv_timeout(CLOSING);
+        } else {
+            drop(self);
+        }
         lock(&progress).clone()
     }
 }
@@ -178,9 +204,11 @@ fn deliver(
     feed: &Arc<FrameQueue>,
     progress: &Arc<Mutex<Progress>>,
 ) {
-    let (feed, progress) = (feed.clone(), progress.clone());
+    // A pipeline that has hung is left behind, and must not keep the run open.
+    let (feed, progress) = (Arc::downgrade(feed), progress.clone());
     let mut started = false;
     let on_frame = move |sink: &gst_app::AppSink| {
+        let feed = feed.upgrade().ok_or(gst::FlowError::Flushing)?;
         let sample = sink.pull_sample().map_err(|_| gst::FlowError::Flushing)?;
         let frame = reader.read(&sample).map_err(|error| {
             permanent(error).post(sink);
@@ -268,17 +296,12 @@ impl Linker {
         let bin = if media_type(caps) != "video/x-raw" {
             let decoder = decoder::build(caps, &self.needs, &self.hints).map_err(permanent)?;
             Some(lock(&self.progress).decoder.insert(decoder).bin.clone())
-        } else if caps.features(0).is_some_and(|features| features.contains("memory:NVMM")) {
-            Some(decoder::leave_nvmm().and_then(|all| decoder::chain(&all)).map_err(permanent)?)
         } else {
             None
         };
         let entrance = bin.as_ref().map_or_else(|| pad(&self.sink, "sink"), |bin| pad(bin, "sink"));
         let entrance = lock(&self.progress).entrance.insert(entrance.map_err(permanent)?).clone();
         if let (Some(bin), Some(pipeline)) = (bin, self.sink.parent().and_downcast::<gst::Bin>()) {
-            if let Some(allocator) = &self.pinned {
-                pinned::offer(&bin, allocator.clone());
-            }
             let added = pipeline.add(&bin).and_then(|()| bin.link(&self.sink));
             let opened = added.and_then(|()| bin.sync_state_with_parent());
             opened.map_err(|_| Fault::new(Cause::Data, "the decoder does not open"))?;

@@ -13,11 +13,13 @@ use super::cut::Packet;
 use crate::base::error::{Context, Error, Result};
 use crate::base::plugins::{OwnedPipeline, pad};
 use crate::base::sync::{Stop, lock};
+use crate::config::MemoryMode;
 use crate::frame::Part;
 use crate::source::Outlet;
 use crate::source::bus::{self, BusEvent, permanent};
 use crate::source::decode::decoder::{self, DecoderOptions};
 use crate::source::decode::hints::SharedHints;
+use crate::source::decode::nvmm::Policy;
 use crate::source::decode::pixels::{self, Reader, Stamp};
 use crate::source::decode::timeline::Timeline;
 
@@ -78,8 +80,10 @@ impl PartDecoder {
         entrance.link(&pad(&bin, "sink")?).context("GStreamer")?;
 
         let progress = Arc::default();
-        let (mut reader, shared, to) =
-            (Reader::new(hints, needs.gpu.clone()), Arc::clone(&progress), outlet.clone());
+        // Each part ends in a flush, which a surface that is read in place would not outlast.
+        let copying = Policy::new(MemoryMode::Upload, &outlet.stats.name, outlet.pool.allocator());
+        let mut reader = Reader::new(&sink, hints, needs.gpu.clone(), copying)?;
+        let (shared, to) = (Arc::clone(&progress), outlet.clone());
         let on_frame = move |sink: &gst_app::AppSink| {
             let sample = sink.pull_sample().map_err(|_| gst::FlowError::Flushing)?;
             let progress: &mut Option<PartProgress> = &mut lock(&shared);

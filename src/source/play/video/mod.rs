@@ -21,6 +21,7 @@ use crate::source::address::remote::Remote;
 use crate::source::address::{Address, keys};
 use crate::source::bus::{BusEvent, Cause, Fault, permanent};
 use crate::source::decode::decoder::DecoderOptions;
+use crate::source::decode::jetson;
 use crate::source::input::{self, Input, network};
 use crate::source::plan::{Pacing, SourcePlan};
 use crate::telemetry::SourceState;
@@ -234,14 +235,27 @@ impl<'a> Player<'a> {
         let timeout = self.plan.timeout;
         let is_watched = self.plan.reconnects || self.plan.address.is_camera();
         let deadline = || is_watched.then(|| session.deadline(timeout));
+        // A pipe may be silent for any time, and cannot be read again by another decoder.
+        let minds_decoder = (is_watched || self.plan.is_rereadable) && jetson::is_installed();
+        let next_look =
+            || deadline().or_else(|| minds_decoder.then(|| Instant::now() + timeout / 4));
+        let has_hung = || {
+            let may_hang = minds_decoder && session.progress().may_hang();
+            may_hang && session.deadline(timeout) <= Instant::now()
+        };
         loop {
-            match self.wait(Some(&session.events), deadline()) {
+            match self.wait(Some(&session.events), next_look()) {
                 _ if self.feed.is_over() => return Ok(()),
                 Some(BusEvent::Started) => self.report_start(session),
                 Some(BusEvent::Damage) => _ = self.outlet.stats.damaged.fetch_add(1, Relaxed),
                 Some(BusEvent::Failed(fault)) => return Err(fault),
                 Some(BusEvent::Ended) if self.plan.repeat && session.rewind(self.feed) => {}
                 Some(BusEvent::Ended) => return Ok(()),
+                None if has_hung() => {
+                    let seconds = timeout.as_secs_f64();
+                    let text = format!("the hardware decoder gave no frame in {seconds} s");
+                    return Err(Fault::new(Cause::Data, text));
+                }
                 None if deadline().is_some_and(|deadline| deadline <= Instant::now()) => {
                     let text = format!("stalled: no video for {} s", timeout.as_secs_f64());
                     return Err(Fault::new(Cause::Access, text));
