@@ -177,6 +177,13 @@ fn software(codec: &gst::Caps, threads: usize) -> Result<gst::Element> {
     for property in ["max-threads", "threads", "n-threads"] {
         set_if_present(&decoder, property, threads);
     }
+    // From 1.24 on, libav with a thread for each frame loses good frames wherever a reference is
+    // missing: after a lost packet, and at the start of an open GOP.
+    match (gst::version().1, media_type(codec)) {
+        (24.., "video/x-h264") => set_if_present(&decoder, "max-threads", 1),
+        (24.., "video/x-h265") => set_if_present(&decoder, "thread-type", "slice"),
+        _ => {}
+    }
     Ok(decoder)
 }
 

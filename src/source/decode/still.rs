@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Cursor, Read, Seek};
 use std::path::Path;
 
+use image::codecs::{png::PngDecoder, webp::WebPDecoder};
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
 
 use super::hints;
@@ -13,8 +14,18 @@ use crate::base::geometry::Size;
 use crate::frame::layout::{Layout, check_size};
 
 pub fn load(path: &Path) -> Result<Decoded> {
-    let file = BufReader::new(File::open(path).map_err(Error::failure)?);
-    read(file, ImageFormat::from_path(path).ok())
+    let mut file = BufReader::new(File::open(path).map_err(Error::failure)?);
+    let picture = read(&mut file, ImageFormat::from_path(path).ok())?;
+    if is_animated(file) {
+        log::warn!("{}: it is animated; only its first picture is read", path.display());
+    }
+    Ok(picture)
+}
+
+fn is_animated(mut file: impl BufRead + Seek) -> bool {
+    file.rewind().is_ok()
+        && PngDecoder::new(&mut file).and_then(|png| png.is_apng()).is_ok_and(|is| is)
+        || file.rewind().is_ok() && WebPDecoder::new(file).is_ok_and(|webp| webp.has_animation())
 }
 
 /// The picture that a file with these bytes would give.
