@@ -152,7 +152,7 @@ struct HostText {
     is_valid: bool,
     /// Its name is an IP address or `localhost`.
     is_numeric: bool,
-    /// Its name is that or has a dot, as a piece of a login seldom has.
+    /// Its name is that or has a dot inside, as a piece of a login seldom has.
     is_full: bool,
     has_port: bool,
 }
@@ -172,7 +172,7 @@ impl HostText {
         Self {
             is_valid: (is_numeric || is_name) && port.is_none_or(is_port),
             is_numeric,
-            is_full: is_numeric || is_name && name.contains('.'),
+            is_full: is_numeric || is_name && name.trim_matches('.').contains('.'),
             has_port: port.is_some(),
         }
     }
@@ -211,6 +211,7 @@ fn split_login(text: &str, is_rtsp: bool) -> Result<(&str, &str)> {
             && has_login
             && !named.has_port
             && rival.is_full
+            && !before.contains(['?', '#'])
         {
             return Ok(unescaped);
         }
@@ -345,6 +346,8 @@ mod tests {
         for uri in [
             "http://me:pw@nas/clip@2x.mp4",
             "rtsp://me:123/4@cam.test/a",
+            "rtsp://me:pw@nvr/a?b@cam.test",
+            "rtsp://me:pw@nvr/a@.",
             "rtsp://me:p/w@nvr/a@b.test",
             "http://me:pw@cam.test:99999/a@b.test",
             "http://10.0.0.1:80#@b.test",
@@ -376,6 +379,11 @@ mod tests {
             let server = text(&mut random, "cam.test|cam.test:81|10.0.0.1:81|[::1]:81|nvr", 1);
             let target = text(&mut random, "/|?", 1) + &noise;
             let uri = format!("{scheme}://{login}{server}{target}");
+            // This reads as `me:p@ss/word@cam.test` does.
+            let is_in_path = target.split(['?', '#']).next().unwrap().contains('@');
+            if scheme == "rtsp" && login.contains(':') && server == "nvr" && is_in_path {
+                continue;
+            }
             if let Ok(remote) = parse(&uri) {
                 assert_eq!(remote.origin(), format!("{scheme}://{server}"), "{uri}");
                 assert_eq!(remote.target, target, "{uri}");
