@@ -234,3 +234,50 @@ fn gpu_decoding_of_vp9_with_hidden_frames_gives_the_cpus_times_and_pixels() {
     let looped = format!("{on_gpu} --loop --max-frames 150");
     assert_steady(&echo_with(&scratch, &looped, "hidden.webm"), 150, 40.0);
 }
+
+#[test]
+fn raw_video_is_read_looped_and_piped_in_each_container() {
+    let scratch = scratch();
+    let files = [
+        ("planar.mkv", "-c:v rawvideo -pix_fmt yuv420p"),
+        ("planar.avi", "-c:v rawvideo -pix_fmt yuv420p"),
+        ("packed.mov", "-c:v rawvideo -pix_fmt uyvy422 -movflags faststart"),
+    ];
+    for (file, options) in files {
+        pattern(&scratch, "96x64", 6, &format!("{options} {file}"));
+        assert_as_ffmpeg(&scratch, file);
+        assert_steady(&echo_piped(&scratch, "", file), 6, 1000.0 / 30.0);
+        let looped = echo_with(&scratch, &format!("{ON_CPU} --loop --max-frames 15"), file);
+        assert_steady(&looped, 15, 1000.0 / 30.0);
+    }
+}
+
+#[test]
+fn png_video_is_decoded_when_it_is_turned_trimmed_or_beside_sound() {
+    let scratch = scratch();
+    pattern(&scratch, "96x64", 20, "-c:v png -pix_fmt rgb24 plain.mov");
+    scratch.sh("ffmpeg -v error -i plain.mov -c copy -metadata:s:v rotate=90 turned.mov
+        ffmpeg -v error -ss 0.2 -i plain.mov -c copy trimmed.mov
+        ffmpeg -v error -i plain.mov -f lavfi -i sine=d=1 -map 1 -map 0 -c:v copy sound.mov");
+    for file in ["plain.mov", "turned.mov", "trimmed.mov", "sound.mov"] {
+        assert_as_ffmpeg(&scratch, file);
+    }
+}
+
+#[test]
+fn sound_alone_in_flv_is_no_video_and_prints_no_alarm() {
+    let scratch = scratch();
+    scratch.sh("ffmpeg -v error -f lavfi -i sine=d=1 sound.flv");
+    let outcome = scratch.run(&format!("{ECHO} {ON_CPU} sound.flv"));
+    assert!(!outcome.ends(1, &["it has no video stream"]).stderr.contains("CRITICAL"));
+}
+
+#[test]
+fn an_animated_image_gives_its_first_picture_and_a_warning() {
+    let scratch = scratch();
+    for (file, options) in [("a.png", "-f apng"), ("a.webp", "-c:v libwebp_anim -lossless 1")] {
+        pattern(&scratch, "32x32", 3, &format!("{options} {file}"));
+        let outcome = scratch.run(&format!("{ECHO} {ON_CPU} {file}"));
+        assert_eq!(outcome.ends(0, &[&format!("{file}: it is animated")]).results().len(), 1);
+    }
+}

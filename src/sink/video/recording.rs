@@ -100,8 +100,6 @@ pub struct Recording {
     last_time: Option<gst::ClockTime>,
     /// Set once a failure has been reported: a broken pipeline would never finish.
     failure: std::cell::OnceCell<Error>,
-    /// The pipeline writes to its descriptor.
-    _file: File,
 }
 
 impl Recording {
@@ -120,14 +118,17 @@ impl Recording {
         elements.extend(encoder.elements(shape.coded(), threads)?);
         elements.push(element("mp4mux", MUXER_SETTINGS)?);
         let descriptor = file.as_raw_fd().to_string();
-        elements.push(element("fdsink", &[("fd", &descriptor), ("sync", "false")])?);
+        let sink = element("fdsink", &[("fd", &descriptor), ("sync", "false")])?;
+        // It stays open for as long as the element, which may be left behind.
+        sink.add_weak_ref_notify(move || drop(file));
+        elements.push(sink);
 
         let pipeline = OwnedPipeline::default();
         pipeline.add_many(&elements).context("the encoder")?;
         gst::Element::link_many(&elements).context("the encoder")?;
         let bus = pipeline.bus().ok_or_else(|| Error::failure("the pipeline has no bus"))?;
         let failure = std::cell::OnceCell::new();
-        let recording = Self { pipeline, source, bus, last_time: None, failure, _file: file };
+        let recording = Self { pipeline, source, bus, last_time: None, failure };
         let started = recording.pipeline.set_state(gst::State::Playing);
         recording.check()?;
         started.context("the encoder")?;
@@ -194,5 +195,52 @@ impl Recording {
 
     fn fail(&self, cause: &str) -> Error {
         self.failure.get_or_init(|| Error::failure(cause.trim_end_matches('.'))).clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// It needs no encoder, and so tests even a GStreamer that has none.
+    #[test]
+    fn the_muxers_settings_give_a_video_that_plays_whole_and_when_cut_off() {
+        gst::init().unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let sh = |script: &str| {
+            let mut shell = std::process::Command::new("sh");
+            let output = shell.args(["-ec", script]).current_dir(&folder).output().unwrap();
+            String::from_utf8(output.stdout).unwrap()
+        };
+        sh("ffmpeg -nostdin -f lavfi -i testsrc2=s=96x64:r=30:d=3 -preset ultrafast in.mp4");
+        let [from, to, cut] = ["in.mp4", "out.mp4", "cut.mp4"].map(|name| folder.path().join(name));
+        let file = File::create(&to).unwrap();
+        let description = format!(
+            "filesrc location={from:?} ! qtdemux ! identity ! video/x-h264 ! mp4mux name=muxer \
+             ! fdsink sync=false fd={}",
+            file.as_raw_fd()
+        );
+        let pipeline = OwnedPipeline(gst::parse::launch(&description).unwrap().downcast().unwrap());
+        let muxer = pipeline.by_name("muxer").unwrap();
+        for (key, value) in MUXER_SETTINGS {
+            crate::base::plugins::set_if_present(&muxer, key, value);
+        }
+        // This is all that a killed run would leave.
+        muxer.sink_pads()[0].add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |_, info| {
+            if info.event().is_some_and(|event| event.type_() == gst::EventType::Eos) {
+                std::fs::copy(&to, &cut).unwrap();
+            }
+            gst::PadProbeReturn::Ok
+        });
+        pipeline.set_state(gst::State::Playing).unwrap();
+        let ends = [gst::MessageType::Eos, gst::MessageType::Error];
+        let end = pipeline.bus().unwrap().timed_pop_filtered(None, &ends).unwrap();
+        assert_eq!(end.type_(), gst::MessageType::Eos, "{end:?}");
+        drop(pipeline);
+        let frames = |name| {
+            sh(&format!("ffprobe -show_entries frame=pts -of csv {name}")).matches("frame,").count()
+        };
+        assert_eq!(frames("out.mp4"), 90);
+        assert!(frames("cut.mp4") >= 60, "{}", frames("cut.mp4"));
     }
 }

@@ -4,6 +4,7 @@ pub mod container;
 mod dahua;
 mod dhav;
 mod mp4;
+mod playlists;
 
 use std::sync::Mutex;
 
@@ -30,12 +31,13 @@ pub fn demuxer() -> Result<gst::Element> {
         Some(caps.as_deref().is_some_and(packed).into())
     });
     demuxer.connect("autoplug-select", false, |values| {
-        let verdict = if suits(values) == Some(false) { "skip" } else { "try" };
+        let verdict = if playlists::suits(values) == Some(false) { "skip" } else { "try" };
         let verdicts = glib::Type::from_name("GstAutoplugSelectResult")?;
         glib::EnumClass::with_type(verdicts)?.to_value_by_nick(verdict)
     });
     if let Some(bin) = demuxer.downcast_ref::<gst::Bin>() {
         bin.connect_element_added(relay_errors);
+        bin.connect_deep_element_added(|_, _, element| playlists::defer_refusals(element));
         bin.connect_element_added(|_, element| {
             match (element.factory().map(|factory| factory.name()), element.static_pad("sink")) {
                 (Some(name), Some(input)) if name == "qtdemux" => mp4::patch_index(&input),
@@ -70,10 +72,12 @@ pub fn discard(
 ) {
     if uses(demuxer, "flvdemux") || uses(demuxer, "mpegpsdemux") {
         stream.add_probe(gst::PadProbeType::DATA_DOWNSTREAM, move |_, info| {
-            if info.event().is_some_and(|event| event.type_() == gst::EventType::Eos) {
+            // GStreamer 1.14 prints an alarm for each event that a probe keeps.
+            let Some(event) = info.event() else { return gst::PadProbeReturn::Handled };
+            if event.type_() == gst::EventType::Eos {
                 on_end();
             }
-            gst::PadProbeReturn::Handled
+            gst::PadProbeReturn::Ok
         });
     }
 }
@@ -149,16 +153,6 @@ fn end_at_the_end(input: &gst::Pad) {
         }
         gst::PadProbeReturn::Pass
     });
-}
-
-/// Whether a demuxer can read a pad's stream. The newer ones for HLS and DASH fetch only over HTTP,
-/// and wait for ever on a playlist that is a file.
-fn suits(signal: &[glib::Value]) -> Option<bool> {
-    let (stream, factory): (gst::Pad, gst::ElementFactory) =
-        (signal[1].get().ok()?, signal[3].get().ok()?);
-    let mut origin = gst::query::Uri::new();
-    let is_local = stream.query(&mut origin) && origin.uri()?.starts_with("file:");
-    Some(!is_local || factory.plugin_name()? != "adaptivedemux2")
 }
 
 /// `parsebin` discards the errors of an element that it is still starting. A demuxer's own thread

@@ -22,9 +22,14 @@ struct Search {
 
 /// Holds back the index on its way into the demuxer's `input`, until it is whole.
 pub fn patch_index(input: &gst::Pad) {
+    // GStreamer 1.14 prints an alarm for each buffer that is held back at an input.
+    input.connect_linked(|_, output| hold_index(output));
+}
+
+fn hold_index(output: &gst::Pad) {
     use gst::{PadProbeReturn as Verdict, PadProbeType as Type};
     let search = Mutex::new(Search::default());
-    input.add_probe(Type::PUSH | Type::BUFFER | Type::EVENT_DOWNSTREAM, move |_, info| {
+    output.add_probe(Type::PUSH | Type::BUFFER | Type::EVENT_DOWNSTREAM, move |_, info| {
         let search = &mut *lock(&search);
         // The demuxer has asked for the box after the frames.
         if info.event().is_some_and(|event| event.type_() == gst::EventType::Segment) {

@@ -1,6 +1,5 @@
 //! A source's first elements, in a pipeline that the rest is added to.
 
-use std::fs::File;
 use std::sync::{Arc, Mutex};
 
 use gst::prelude::*;
@@ -19,8 +18,6 @@ pub struct Input {
     pub mode: Option<String>,
     /// The picture, once a web server has answered with only one.
     pub snapshot: Arc<Mutex<Option<Vec<u8>>>>,
-    /// The pipeline reads from its descriptor.
-    pub _pipe: Option<File>,
 }
 
 impl Input {
@@ -31,7 +28,6 @@ impl Input {
             facts: Facts::default(),
             mode: None,
             snapshot: Arc::default(),
-            _pipe: None,
         }
     }
 

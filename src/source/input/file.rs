@@ -20,7 +20,9 @@ pub fn open(path: &Path) -> Result<Input> {
     if !is_stored(path) {
         let source = make("fdsrc")?;
         source.set_property("fd", file.as_raw_fd());
-        return Ok(Input { _pipe: Some(file), ..Input::of(&[source])? });
+        // It stays open for as long as the element, which may be left behind.
+        source.add_weak_ref_notify(move || drop(file));
+        return Input::of(&[source]);
     }
     let len = file.metadata().map_err(Error::failure)?.len();
     let facts = Facts { is_file: true, ..container::examine(&file, len) };

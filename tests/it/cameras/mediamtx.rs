@@ -108,10 +108,10 @@ fn assert_all_play(scratch: &Scratch, urls: &[String], keys: &str) {
 
 #[test]
 #[cfg_attr(not(mediamtx), ignore = "needs FRAMEPIPE_MEDIAMTX")]
-fn each_protocol_plays_from_the_address_in_the_manual() {
+fn rtsp_rtmp_and_hls_play_from_the_address_in_the_manual() {
     let scratch = scratch();
     let server = Server::start(&scratch, false, false);
-    let Server { rtsp, rtmp, hls, srt, .. } = server;
+    let Server { rtsp, rtmp, hls, .. } = server;
     let escaped = PASSWORD.replace('#', "%23");
     let urls = [
         format!(" RTSP://127.0.0.1:{rtsp}/cam?who=a@b.test "),
@@ -119,10 +119,20 @@ fn each_protocol_plays_from_the_address_in_the_manual() {
         format!("rtmp://127.0.0.1:{rtmp}/cam"),
         format!("rtmp://127.0.0.1:{rtmp}/live/cam?from=a/b"),
         format!("rtmp://127.0.0.1:{rtmp}/locked?user=me&pass={escaped}"),
-        format!("srt://127.0.0.1:{srt}?streamid=read:cam&latency=120000"),
-        format!("srt://127.0.0.1:{srt}?streamid=#!::m=request,r=locked,u=me,s={PASSWORD}"),
         format!("http://127.0.0.1:{hls}/cam/index.m3u8"),
         format!("http://me:{PASSWORD}@127.0.0.1:{hls}/locked/index.m3u8"),
+    ];
+    assert_all_play(&scratch, &urls, "");
+}
+
+#[test]
+#[cfg_attr(not(mediamtx), ignore = "needs FRAMEPIPE_MEDIAMTX")]
+fn srt_plays_from_the_address_in_the_manual() {
+    let scratch = scratch();
+    let server = Server::start(&scratch, false, false);
+    let urls = [
+        format!("srt://127.0.0.1:{}?streamid=read:cam&latency=120000", server.srt),
+        format!("srt://127.0.0.1:{}?streamid=#!::m=request,r=locked,u=me,s={PASSWORD}", server.srt),
     ];
     assert_all_play(&scratch, &urls, "");
 }

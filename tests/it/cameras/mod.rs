@@ -2,6 +2,8 @@
 
 mod local;
 mod mediamtx;
+mod playlists;
+mod raw;
 mod servers;
 mod web;
 

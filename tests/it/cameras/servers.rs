@@ -47,9 +47,11 @@ pub struct Stream {
     pub bare: bool,
     /// Loses one packet in this many.
     pub loses: Option<u64>,
+    /// Sends raw video, which needs no decoder, in place of H.264.
+    pub raw: bool,
 }
 
-pub const PLAIN: Stream = Stream { fps: 15, login: None, bare: false, loses: None };
+pub const PLAIN: Stream = Stream { fps: 15, login: None, bare: false, loses: None, raw: false };
 
 /// An RTSP server with a moving ball and a sound track. Dropping it closes every connection.
 pub struct Camera {
@@ -140,10 +142,15 @@ impl Drop for Camera {
 fn media(stream: Stream, frozen: Arc<AtomicBool>) -> RTSPMediaFactory {
     let factory = RTSPMediaFactory::new();
     factory.set_protocols(gst_rtsp_server::gst_rtsp::RTSPLowerTrans::TCP);
+    let packer = match stream.raw {
+        true => "rtpvrawpay",
+        false => {
+            "x264enc tune=zerolatency speed-preset=ultrafast threads=1 key-int-max=10 ! rtph264pay"
+        }
+    };
     factory.set_launch(&format!(
         "( videotestsrc is-live=true pattern=ball ! video/x-raw,format=I420,width=96,height=64,\
-         framerate={}/1 ! x264enc tune=zerolatency speed-preset=ultrafast threads=1 key-int-max=10 \
-         ! rtph264pay name=pay0 pt=96 \
+         framerate={}/1 ! {packer} name=pay0 pt=96 \
          audiotestsrc is-live=true samplesperbuffer=160 ! mulawenc ! rtppcmupay name=pay1 )",
         stream.fps
     ));

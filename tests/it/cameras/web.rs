@@ -20,7 +20,7 @@ fn picture(scratch: &Scratch, name: &str) -> Vec<u8> {
         .sh(&format!("ffmpeg -v error -f lavfi -i testsrc2=s=64x48 -frames:v 1 {name}; cat {name}"))
 }
 
-fn send(out: &mut dyn Write, body: &[u8]) -> std::io::Result<()> {
+pub fn send(out: &mut dyn Write, body: &[u8]) -> std::io::Result<()> {
     write!(out, "HTTP/1.0 200 OK\r\nContent-Length: {}\r\n\r\n", body.len())?;
     out.write_all(body)
 }

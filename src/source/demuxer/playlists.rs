@@ -1,0 +1,51 @@
+//! Chooses among the demuxers for HLS and DASH, and keeps the older ones from hanging.
+
+use std::sync::Mutex;
+
+use gst::glib;
+use gst::prelude::*;
+
+use crate::base::sync::lock;
+
+/// Whether the demuxer in an `autoplug-select` signal should read the stream.
+///
+/// The newer ones fetch only over HTTP, and wait for ever on a playlist that is a file. The newer
+/// one for HLS also fails now and then on a playlist of one segment, and in GStreamer 1.24 it can
+/// abort the process on a live one. So it serves only where the older one is not installed.
+pub fn suits(signal: &[glib::Value]) -> Option<bool> {
+    let (stream, factory): (gst::Pad, gst::ElementFactory) =
+        (signal[1].get().ok()?, signal[3].get().ok()?);
+    if factory.name() == "hlsdemux2" && gst::ElementFactory::find("hlsdemux").is_some() {
+        return Some(false);
+    }
+    let mut origin = gst::query::Uri::new();
+    let is_local = stream.query(&mut origin) && origin.uri()?.starts_with("file:");
+    Some(!is_local || factory.plugin_name()? != "adaptivedemux2")
+}
+
+/// From GStreamer 1.20 on, the HTTP clients inside a demuxer share a thread, which reports a refusal
+/// such as 404. That takes a lock, which the demuxer holds while it waits for the same thread to
+/// fetch the playlist. So the refusal is kept until the client's own thread reports its failure.
+pub fn defer_refusals(client: &gst::Element) {
+    let is_http = client.factory().is_some_and(|factory| factory.name() == "souphttpsrc");
+    let Some(usual) = client.bus().filter(|_| is_http) else { return };
+    // Only the words are kept, as the message would keep its client alive.
+    let (relay, kept) = (gst::Bus::new(), Mutex::new(None));
+    relay.set_sync_handler(move |_, message| {
+        if let gst::MessageView::Error(error) = message.view() {
+            if let Some(details) = error.details().filter(|all| all.has_field("http-status-code")) {
+                *lock(&kept) = Some((error.error(), error.debug(), details.to_owned()));
+                return gst::BusSyncReply::Drop;
+            }
+            let refusal = lock(&kept).take();
+            if let (Some((error, debug, details)), Some(client)) = (refusal, message.src()) {
+                let refusal = gst::message::Error::builder_from_error(error).src(client);
+                let _ =
+                    usual.post(refusal.debug_if_some(debug.as_deref()).details(details).build());
+            }
+        }
+        let _ = usual.post(message.clone());
+        gst::BusSyncReply::Drop
+    });
+    client.set_bus(Some(&relay));
+}
