@@ -109,7 +109,8 @@ impl Stage {
     /// Takes a frame, and says what the models must look at.
     pub fn accept(&mut self, Staged { meta, frame, slot }: Staged) -> Request<u64> {
         let (tag, crop) = (self.dealt_with + self.inbox.len() as u64, Crop::of(frame, self.roi));
-        let frame = self.source.stats.take_picture_request().then(|| crop.frame.clone());
+        let frame =
+            self.source.stats.take_picture_request().then(|| crop.frame.keepable().ok()).flatten();
         let (layout, region) = (*crop.frame.layout(), crop.region);
         let pending = PendingFrame { meta, layout, region, frame, outputs: None, slot };
         self.inbox.push_back(SourceEvent::Frame(pending.into()));
