@@ -158,18 +158,24 @@ impl Sources {
     fn register(&mut self, source: Planned, mut targets: Targets) -> Producer {
         let (id, max_frames) = (SourceId(self.added), self.config.max_frames);
         self.added += 1;
-        let (info, roi, stored, run): (_, _, _, Produce) = match source {
+        let (info, roi, [stored, has_end], run): (_, _, _, Produce) = match source {
             Planned::Decoded(source, roi) => {
                 let (live, images) = (source.is_live(), source.is_images());
                 let info = SourceInfo { live, images, ..SourceInfo::new(id, source.name()) };
-                (info, roi, source.is_stored(), Box::new(move |outlet| source.run(outlet)))
+                (
+                    info,
+                    roi,
+                    [source.is_stored(), source.has_end()],
+                    Box::new(move |outlet| source.run(outlet)),
+                )
             }
             Planned::Own(name, source) => {
                 let info = SourceInfo { live: source.is_live(), ..SourceInfo::new(id, &name) };
+                let has_end = !info.live;
                 (
                     info,
                     None,
-                    false,
+                    [false, has_end],
                     Box::new(move |outlet| own_source::run(source, max_frames, outlet)),
                 )
             }
@@ -183,6 +189,7 @@ impl Sources {
             info: Arc::new(SourceInfo { targets, ..info }),
             roi: roi.or(self.config.roi),
             stored,
+            has_end,
             run,
         }
     }

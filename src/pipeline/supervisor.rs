@@ -24,6 +24,8 @@ pub struct Producer {
     pub roi: Option<[f64; 4]>,
     /// A file or folder on disk, which gives a frame or fails within seconds.
     pub stored: bool,
+    /// It is no camera or loop, so stopping it cuts it short.
+    pub has_end: bool,
     pub run: Produce,
 }
 
@@ -63,6 +65,7 @@ struct Supervisor<'a, C> {
 struct RunningSource {
     stats: Arc<SourceStats>,
     stored: bool,
+    has_end: bool,
     stop: Stop,
     thread: JoinHandle<Result<()>>,
 }
@@ -110,7 +113,7 @@ pub fn supervise(
             },
             recv(ended) -> id => outcome = outcome.and(id.map_or(Ok(()), |id| all.join(id))),
             recv(deadline) -> _ => {
-                is_cut = !config.repeat && all.running.values().any(|source| source.stored);
+                is_cut = all.running.values().any(|source| source.has_end);
                 all.stop_sources.raise();
             },
             recv(stopped) -> _ => (changes, stopped, is_open) = (never(), never(), false),
@@ -184,7 +187,10 @@ impl<C: Consumer> Supervisor<'_, C> {
             let _ = ending.send(id);
             ran
         })?;
-        self.running.insert(id, RunningSource { stats, stored: source.stored, stop, thread });
+        self.running.insert(
+            id,
+            RunningSource { stats, stored: source.stored, has_end: source.has_end, stop, thread },
+        );
         Ok(())
     }
 

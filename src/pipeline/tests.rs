@@ -134,6 +134,7 @@ impl Script {
             info: Arc::new(SourceInfo::new(SourceId(source), &name)),
             roi: Some([left, 0.0, 1.0, 1.0]),
             stored: true,
+            has_end: true,
             run: Box::new(move |outlet| script.produce(outlet)),
         }
     }

@@ -40,6 +40,12 @@ impl PlannedSource {
         !self.0.reconnects && self.0.is_rereadable && self.path().is_some()
     }
 
+    /// Whether it comes to an end by itself, as a camera or a loop does not.
+    pub fn has_end(&self) -> bool {
+        let repeats = self.0.repeat && self.0.is_rereadable;
+        !(self.0.reconnects || self.0.address.is_camera() || repeats)
+    }
+
     /// The local file or folder that it names.
     pub fn path(&self) -> Option<&Path> {
         self.0.address.path()
