@@ -69,8 +69,28 @@ impl std::ops::Deref for OwnedPipeline {
     }
 }
 
+impl OwnedPipeline {
+    /// Starts it on a thread of its own, as an element may block for any time while it opens. That
+    /// thread then tells `on_started` whether it has.
+    pub fn start(
+        &self,
+        on_started: impl FnOnce(&gst::Pipeline, bool) + Send + 'static,
+    ) -> Result<()> {
+        let pipeline = self.0.clone();
+        let start = move || {
+            on_started(&pipeline, pipeline.set_state(gst::State::Playing).is_ok());
+            if pipeline.is_locked_state() {
+                let _ = pipeline.set_state(gst::State::Null);
+            }
+        };
+        super::sync::spawn("start", start).map(drop)
+    }
+}
+
 impl Drop for OwnedPipeline {
     fn drop(&mut self) {
+        // This tells a start that comes after the stop to undo itself.
+        self.0.set_locked_state(true);
         let (pipeline, (stopping, stopped)) = (self.0.clone(), crossbeam_channel::bounded::<()>(0));
         let stop = move || {
             let _ = pipeline.set_state(gst::State::Null);

@@ -32,6 +32,8 @@ pub struct Fault {
     pub text: String,
     /// Where a web server had redirected the request that failed.
     pub redirect: Option<String>,
+    /// With which a web server refused access.
+    pub http_status: Option<u32>,
 }
 
 #[derive(Debug, Clone, glib::Boxed)]
@@ -52,7 +54,7 @@ pub fn permanent(error: Error) -> Fault {
 
 impl Fault {
     pub fn new(cause: Cause, text: impl ToString) -> Self {
-        Self { cause, text: text.to_string(), redirect: None }
+        Self { cause, text: text.to_string(), redirect: None, http_status: None }
     }
 
     pub fn nothing_decoded() -> Self {
@@ -78,6 +80,7 @@ impl Fault {
             let redirect = message.details().and_then(|all| all.get("http-redirect-uri").ok());
             Self {
                 redirect,
+                http_status: message.details().and_then(|all| all.get("http-status-code").ok()),
                 ..Self::new(Cause::Login, "the server refused the username or password")
             }
         } else if detail.starts_with("Failed to connect") {

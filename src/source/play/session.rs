@@ -28,7 +28,7 @@ const KEYFRAME_PATIENCE: u32 = 6;
 /// A stream that has given only damaged frames for this long is damaged, not waiting for a keyframe.
 const MAX_LEAD_IN: u32 = 2 * hints::MAX_DAMAGED_FRAMES;
 
-/// How long closing waits for a decoder that may have hung.
+/// How long closing waits for an element that may have hung.
 const CLOSING: Duration = Duration::from_secs(2);
 
 /// A running pipeline, which stops when this is dropped.
@@ -60,6 +60,10 @@ pub struct Progress {
     frame_duration: Option<gst::ClockTime>,
     /// Where the video stream goes, once there is one.
     entrance: Option<gst::Pad>,
+    /// Its elements are still opening, which may block, as a pipe without a writer does.
+    is_starting: bool,
+    /// The input has given its last byte.
+    pub is_drained: bool,
     has_video: bool,
     has_other_streams: bool,
 }
@@ -100,6 +104,8 @@ impl Session {
             last_frame: Some(now),
             frame_duration: None,
             entrance: None,
+            is_starting: true,
+            is_drained: false,
             has_video: false,
             has_other_streams: false,
         }));
@@ -116,13 +122,18 @@ impl Session {
         let loans = reader.loans();
         deliver(&sink, reader, lead_in, feed, &progress);
         join(&input.exit, pad(&demuxer, "sink")?, progress.clone())?;
+        refuse_unstreamable(&demuxer);
         Linker { sink, needs, hints, progress: progress.clone() }.attach(&demuxer);
 
         let session = Self { events: bus::events(&input.pipeline), input, progress, loans };
-        if session.input.pipeline.set_state(gst::State::Playing).is_err() {
-            // This comes after the element's own, better words, if it had any.
-            Fault::new(Cause::Access, "cannot be opened").post(&*session.input.pipeline);
-        }
+        let progress = session.progress.clone();
+        session.input.pipeline.start(move |pipeline, has_started| {
+            lock(&progress).is_starting = false;
+            if !has_started {
+                // This comes after the element's own, better words, if it had any.
+                Fault::new(Cause::Access, "cannot be opened").post(pipeline);
+            }
+        })?;
         Ok(session)
     }
 
@@ -168,7 +179,8 @@ impl Session {
     /// Stops the pipeline, and then tells how far it came.
     pub fn close(self) -> Progress {
         let progress = self.progress.clone();
-        if lock(&progress).may_hang() {
+        let so_far = lock(&progress).clone();
+        if so_far.may_hang() || so_far.is_starting && so_far.frames == 0 {
             let (closing, closed) = crossbeam_channel::bounded::<()>(0);
             drop(spawn("closing", move || drop((self, closing))));
             let _ = closed.recv_timeout(CLOSING);
@@ -181,8 +193,13 @@ impl Session {
 
 /// Links the input's output, now or when it appears, and notes when data passes.
 fn join(exit: &gst::Element, entrance: gst::Pad, progress: Arc<Mutex<Progress>>) -> Result<()> {
-    entrance.add_probe(gst::PadProbeType::BUFFER | gst::PadProbeType::PUSH, move |_, _| {
-        lock(&progress).last_data = Instant::now();
+    use gst::PadProbeType as Type;
+    entrance.add_probe(Type::BUFFER | Type::EVENT_DOWNSTREAM | Type::PUSH, move |_, info| {
+        let is_end = info.event().is_some_and(|event| event.type_() == gst::EventType::Eos);
+        if is_end || info.buffer().is_some() {
+            let mut progress = lock(&progress);
+            (progress.last_data, progress.is_drained) = (Instant::now(), is_end);
+        }
         gst::PadProbeReturn::Ok
     });
     match exit.static_pad("src") {
@@ -193,6 +210,29 @@ fn join(exit: &gst::Element, entrance: gst::Pad, progress: Arc<Mutex<Progress>>)
             Ok(())
         }
     }
+}
+
+/// The demuxers of some formats fail or hang unless they can read at any offset.
+fn refuse_unstreamable(demuxer: &gst::Element) {
+    demuxer.connect("autoplug-continue", false, |values| {
+        let refusal = || {
+            let format = match media_type(values[2].get::<&gst::Caps>().ok()?) {
+                "image/gif" => "GIF",
+                "application/x-gst-av-nut" => "NUT",
+                _ => return None,
+            };
+            let demuxer = values[0].get::<gst::Element>().ok()?;
+            let mut access = gst::query::Scheduling::new();
+            demuxer.static_pad("sink")?.peer_query(&mut access);
+            let text = format!(
+                "{format} cannot be read from a pipe or a server; save it as a file, or send \
+                 Matroska (ffmpeg's `-f matroska`)"
+            );
+            (!access.has_scheduling_mode(gst::PadMode::Pull))
+                .then(|| Fault::new(Cause::Permanent, text).post(&demuxer))
+        };
+        Some(refusal().is_none().into())
+    });
 }
 
 /// Passes each frame to `feed` on the thread that decoded it. A stream is joined at any point, so

@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::Stdio;
 
-use super::{RUN, scratch, start};
+use super::{RUN, await_frames, interrupt, scratch, start};
 
 #[test]
 fn standard_input_is_read_once_whether_it_is_a_file_a_pipe_or_a_socket() {
@@ -62,4 +62,30 @@ fn a_key_without_effect_is_warned_about_and_one_with_effect_is_not() {
     start(&scratch, "-c video.toml").wait().ends(0, &warnings);
     scratch.write("photos.toml", "[[source]]\nuri = 'photos'\nfps = 5");
     assert!(!start(&scratch, "-c photos.toml").wait().success().stderr.contains("no effect"));
+}
+
+#[test]
+fn a_format_that_needs_a_file_is_refused_in_a_pipe() {
+    let scratch = scratch();
+    for name in ["NUT", "GIF"] {
+        let bytes = scratch.sh(&format!(
+            "ffmpeg -v error -f lavfi -i testsrc2=s=128x96 -frames:v 5 a.{name}; cat a.{name}"
+        ));
+        let (reader, mut writer) = std::io::pipe().unwrap();
+        writer.write_all(&bytes).unwrap();
+        drop(writer);
+        let run = scratch.start(scratch.command(RUN).arg("-").stdin(reader));
+        run.wait().ends(1, &[&format!("{name} cannot be read from a pipe")]);
+        assert_eq!(start(&scratch, &format!("a.{name}")).wait().success().results().len(), 5);
+    }
+}
+
+#[test]
+fn a_signal_ends_a_run_whose_source_blocks_as_it_opens() {
+    let scratch = scratch();
+    scratch.sh("mkfifo silent");
+    let sources = ["gst:videotestsrc is-live=true", "gst:filesrc location=silent"];
+    let run = scratch.start(scratch.command(RUN).args(sources));
+    await_frames(&run, "cam0");
+    assert_eq!(interrupt(&scratch, run).1[1]["decoded"], 0);
 }

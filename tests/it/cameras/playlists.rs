@@ -1,6 +1,7 @@
 //! HLS playlists that GStreamer's demuxers stumble on.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::servers::web_server;
@@ -51,4 +52,67 @@ fn a_segment_that_is_refused_while_the_playlist_is_fetched_hangs_nothing() {
     let run = start(&scratch, &format!("http://{address}/live.m3u8"));
     await_frames(&run, "cam0");
     assert!(!interrupt(&scratch, run).0.stderr.contains("left behind"));
+}
+
+#[test]
+fn another_server_learns_neither_the_path_nor_the_query_of_a_playlist() {
+    let scratch = scratch();
+    scratch.clip("clip.ts", 30);
+    let segment = std::fs::read(scratch.path("clip.ts")).unwrap();
+    let heads = Arc::new(Mutex::new(String::new()));
+    let (log, copy) = (heads.clone(), segment.clone());
+    let other = web_server(move |path, head, out| {
+        log.lock().unwrap().push_str(head);
+        let list = b"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\nv.ts\n#EXT-X-ENDLIST\n";
+        send(out, if path == "/v.m3u8" { list } else { &copy })
+    });
+    let lists = AtomicUsize::new(0);
+    let named = web_server(move |path, _, out| {
+        let list = |first: usize, count: usize| {
+            let entry = |n| match n % 2 {
+                0 => format!("#EXTINF:1,\n{n}.ts\n"),
+                _ => format!("#EXTINF:1,\nhttp://{other}/{n}.ts\n"),
+            };
+            let entries: String = (first..first + count).map(entry).collect();
+            format!("#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXT-X-MEDIA-SEQUENCE:{first}\n{entries}")
+        };
+        let text = match path.strip_prefix("/s3cret/").unwrap_or_default() {
+            "done.m3u8?pw=s3cret" => list(0, 2) + "#EXT-X-ENDLIST\n",
+            "live.m3u8?pw=s3cret" => list(lists.fetch_add(1, Relaxed), 4),
+            "all.m3u8?pw=s3cret" => {
+                format!("#EXTM3U\n#EXT-X-STREAM-INF:BANDWIDTH=1\nhttp://{other}/v.m3u8\n")
+            }
+            name if name.ends_with(".ts") => return send(out, &segment),
+            _ => return out.write_all(b"HTTP/1.0 404 Not Found\r\n\r\n"),
+        };
+        send(out, text.as_bytes())
+    });
+    // The live one gives that many only if it is fetched again.
+    for (name, frames) in [("done", 60), ("all", 30), ("live", 160)] {
+        let args = format!("http://{named}/s3cret/{name}.m3u8?pw=s3cret --every-frame");
+        let outcome = start(&scratch, &format!("{args} --max-frames 160")).wait().success();
+        assert_eq!(outcome.results().len(), frames, "{name}");
+        let heads = std::mem::take(&mut *heads.lock().unwrap());
+        assert!(heads.contains(".ts") && !heads.contains("s3cret"), "{name}: {heads}");
+    }
+}
+
+#[test]
+fn a_recording_that_lacks_a_segment_or_its_end_is_damaged_and_ends() {
+    let scratch = scratch();
+    scratch.clip("clip.ts", 120);
+    scratch.sh("ffmpeg -v error -i clip.ts -preset ultrafast -g 30 -hls_time 1 -hls_playlist_type vod v.m3u8
+        rm v2.ts; ffmpeg -v error -i clip.ts -c copy -movflags faststart whole.mp4
+        head -c -2000 whole.mp4 >cut.mp4");
+    let root = scratch.path("");
+    let address = web_server(move |path, _, out| match std::fs::read(root.join(&path[1..])) {
+        Ok(body) => send(out, &body),
+        Err(_) => out.write_all(b"HTTP/1.0 404 Not Found\r\n\r\n"),
+    });
+    for (name, words) in [("v.m3u8", "breaks off"), ("cut.mp4", "truncated"), ("whole.mp4", "")] {
+        start(&scratch, &format!("http://{address}/{name}")).wait().ends(0, &[words]);
+        let source = &scratch.json("summary.json")["sources"][0];
+        assert_eq!(source["damaged"] == 0, words.is_empty(), "{name}");
+        assert_eq!(source["reconnects"], 0, "{name}");
+    }
 }

@@ -105,10 +105,20 @@ fn a_camera_is_tried_again_whatever_it_answers_while_it_starts() {
         1 => out.write_all(b"HTTP/1.0 503 Service Unavailable\r\n\r\n"),
         2 => send(out, b"{\"state\": \"starting\"}"),
         3 => send(out, b""),
+        4 => out.write_all(b"HTTP/1.0 403 Forbidden\r\n\r\n<html>Starting"),
         _ => send(out, &jpeg),
     });
     let run = start(&scratch, &format!("http://{address}/video --max-frames 2"));
-    assert_eq!(run.wait().ends(0, &["a web page", "503", "connected"]).results().len(), 2);
+    assert_eq!(run.wait().ends(0, &["a web page", "503", "(403)", "connected"]).results().len(), 2);
+}
+
+#[test]
+fn a_missing_login_and_an_unknown_protocol_are_called_by_their_names() {
+    let scratch = scratch();
+    let address = web_server(|_, _, out| out.write_all(ASK));
+    start(&scratch, &format!("http://{address}/video")).wait().ends(1, &["none was given"]);
+    start(&scratch, &format!("http://{address}/video?pwd=a")).wait().ends(1, &["refused the"]);
+    start(&scratch, &format!("tcp://{address}")).wait().ends(1, &["opens `tcp` addresses"]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Tells by its first bytes what a web server answers with, as cameras label it wrongly or not at
 //! all: MJPEG, one picture, a page, or something for the demuxer.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -75,19 +76,21 @@ struct Sorter {
     /// MJPEG carries no times, so its frames get those of their arrival, from the first.
     start: Option<Instant>,
     snapshot: Arc<Mutex<Option<Vec<u8>>>>,
+    /// Whether the answer is a playlist that no longer needs its own URL.
+    is_resolved: Arc<AtomicBool>,
 }
 
 /// An element that cuts MJPEG into whole pictures, puts a lone picture into `snapshot`, fails on a
 /// page, and lets all else through.
 pub fn sorter(remote: &Remote, snapshot: &Arc<Mutex<Option<Vec<u8>>>>) -> Result<gst::Element> {
     let sorter = Arc::new(Mutex::new(Sorter { snapshot: snapshot.clone(), ..Sorter::default() }));
-    let has_login = remote.login.is_some();
+    let is_resolved = lock(&sorter).is_resolved.clone();
     let output = gst::Pad::builder(gst::PadDirection::Src)
         .name("src")
         .query_function(move |pad, parent, query| {
             let is_answered = gst::Pad::query_default(pad, parent, query);
-            if let (true, gst::QueryViewMut::Uri(query)) = (has_login, query.view_mut()) {
-                playlist::hide_login(query);
+            if let gst::QueryViewMut::Uri(query) = query.view_mut() {
+                playlist::hide_secrets(query, is_resolved.load(Relaxed));
             }
             is_answered
         })
@@ -221,10 +224,9 @@ impl Sorter {
                 outputs.push(Downstream::BusEvent(event));
             }
             (Some(AnswerKind::Hls), Eos) => {
-                if remote.login.is_some() {
-                    let text = String::from_utf8_lossy(&self.head);
-                    self.head = playlist::add_login(&text, exit, remote).into();
-                }
+                let text = String::from_utf8_lossy(&self.head);
+                self.head = playlist::resolve(&text, exit, remote).into();
+                self.is_resolved.store(true, Relaxed);
                 outputs = self.release(None);
                 outputs.push(Downstream::BusEvent(event));
             }

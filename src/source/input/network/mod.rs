@@ -4,6 +4,7 @@ pub mod answer;
 pub mod mjpeg;
 pub mod playlist;
 pub mod rtsp;
+pub mod truncation;
 
 use gst::prelude::*;
 use url::{Position, Url};
@@ -66,6 +67,22 @@ pub fn follow(remote: &Remote, url: &str) -> Result<Option<Remote>, Fault> {
     Ok(moved.filter(|_| is_new && parsed.username().is_empty()))
 }
 
+/// What a refusal means when no login was sent. There is then no account to lock, so a camera that
+/// answers 403 while it starts is tried again.
+pub fn refusal_without_login(remote: &Remote, refusal: &Fault) -> Option<Fault> {
+    // Some cameras take their password in the path or the query.
+    let target = remote.target.to_ascii_lowercase();
+    if remote.login.is_some() || ["pass", "pw"].iter().any(|word| target.contains(word)) {
+        None
+    } else if refusal.http_status == Some(403) {
+        let text = "the server forbids access (403); it may be starting, or need a login";
+        Some(Fault::new(Cause::Access, text))
+    } else {
+        let text = "the server asks for a username and password, and none was given";
+        Some(Fault::new(Cause::Login, text))
+    }
+}
+
 /// The element's own parser needs two parts in the path, and cuts a query at its slashes.
 fn rtmp(remote: &Remote, plan: &SourcePlan) -> Result<gst::Element> {
     let source = make("rtmp2src")?;
@@ -111,7 +128,7 @@ fn srt_uri(remote: &Remote) -> String {
 fn by_uri(remote: &Remote, uri: &str) -> Result<gst::Element> {
     gst::Element::make_from_uri(gst::URIType::Src, uri, None).map_err(|_| {
         Error::failure(format!(
-            "no GStreamer plugin opens this {}:// address; check the spelling, or install \
+            "no GStreamer plugin opens `{}` addresses; check the spelling, or install \
              gstreamer1.0-plugins-bad",
             remote.server.scheme()
         ))

@@ -4,10 +4,11 @@
 mod snapshot;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, at, never, select};
+use gst::prelude::*;
 
 use super::feed::FrameQueue;
 use super::linger::Playing;
@@ -179,6 +180,12 @@ impl<'a> Player<'a> {
                 Err(fault) => attempt.end = Err(fault),
             }
         }
+        if let (Err(fault @ Fault { cause: Cause::Login, .. }), Some(remote)) =
+            (&mut attempt.end, self.plan.address.remote())
+            && let Some(truer) = network::refusal_without_login(remote, fault)
+        {
+            *fault = truer;
+        }
         let refusal = self.plan.trust.as_ref().and_then(|trust| trust.take_refusal());
         if let (Err(fault), Some(refusal)) = (&mut attempt.end, refusal) {
             *fault = refusal;
@@ -200,14 +207,22 @@ impl<'a> Player<'a> {
             threads: self.plan.threads,
         };
         let start = Instant::now();
-        let session = (self.open())
+        let is_download_cut = Arc::<AtomicBool>::default();
+        let watch = |input: &Input| {
+            let is_http = self.plan.address.remote().is_some_and(Remote::is_http);
+            if let Some(output) = input.exit.static_pad("src").filter(|_| is_http) {
+                network::truncation::watch(&output, is_download_cut.clone());
+            }
+        };
+        let session = (self.open().inspect(watch))
             .and_then(|input| Session::open(input, needs, self.feed, skip).map_err(permanent));
         let session = match session {
             Ok(session) => session,
             Err(fault) => return Attempt::of(Err(fault), 0),
         };
         let playing = (!self.plan.reconnects && !self.plan.repeat).then(Playing::begin);
-        let mut end = self.follow(&session);
+        let mut is_finished_playlist = false;
+        let mut end = self.follow(&session, &mut is_finished_playlist);
         let on_hardware = session.progress().decoder.as_ref().is_some_and(|it| it.is_hardware);
         if let Some(playing) = playing.filter(|_| on_hardware && end.is_ok()) {
             playing.linger(&self.outlet.stop);
@@ -217,13 +232,24 @@ impl<'a> Player<'a> {
             drop(session);
             return self.poll(picture, start);
         }
-        let has_length = end.is_ok() && session.duration().is_some();
-        let is_cut = session.input.facts.truncated;
+        let has_length = is_finished_playlist || end.is_ok() && session.duration().is_some();
+        let is_cut = session.input.facts.truncated || is_download_cut.load(Relaxed);
         let progress = session.close();
-        if progress.lacks_video() {
+        let is_refused = end.as_ref().is_err_and(|fault| fault.cause == Cause::Permanent);
+        if progress.lacks_video() && !is_refused {
             end = Err(Fault::new(Cause::Permanent, "it has no video stream"));
         } else if progress.frames == 0 {
             end = end.and(Err(Fault::nothing_decoded()));
+        }
+        // Another try would play it again from its start.
+        if let Err(fault) = &end
+            && is_finished_playlist
+            && !is_refused
+            && !(on_hardware && fault.cause == Cause::Data && !self.plan.reconnects)
+        {
+            let (frames, words) = (progress.frames, self.words(fault));
+            self.report_damage(format!("the playlist breaks off after {frames} frames: {words}"));
+            end = Ok(());
         }
         if is_cut && !self.feed.is_over() && end.is_ok() && progress.frames > 0 {
             self.report_damage(format!("the file is truncated after {} frames", progress.frames));
@@ -231,14 +257,18 @@ impl<'a> Player<'a> {
         Attempt { end, frames: progress.frames, on_hardware, has_length }
     }
 
-    fn follow(&mut self, session: &Session) -> Result<(), Fault> {
+    fn follow(&mut self, session: &Session, is_finished_playlist: &mut bool) -> Result<(), Fault> {
         let timeout = self.plan.timeout;
         let is_watched = self.plan.reconnects || self.plan.address.is_camera();
-        let deadline = || is_watched.then(|| session.deadline(timeout));
+        let is_pipe = !self.plan.is_rereadable;
+        // Once a pipe has ended, silence is that of an element which has hung.
+        let is_due = || is_watched || is_pipe && session.progress().is_drained;
+        let deadline = || is_due().then(|| session.deadline(timeout));
         // A pipe may be silent for any time, and cannot be read again by another decoder.
         let minds_decoder = (is_watched || self.plan.is_rereadable) && jetson::is_installed();
-        let next_look =
-            || deadline().or_else(|| minds_decoder.then(|| Instant::now() + timeout / 4));
+        let next_look = || {
+            deadline().or_else(|| (minds_decoder || is_pipe).then(|| Instant::now() + timeout / 4))
+        };
         let has_hung = || {
             let may_hang = minds_decoder && session.progress().may_hang();
             may_hang && session.deadline(timeout) <= Instant::now()
@@ -246,7 +276,11 @@ impl<'a> Player<'a> {
         loop {
             match self.wait(Some(&session.events), next_look()) {
                 _ if self.feed.is_over() => return Ok(()),
-                Some(BusEvent::Started) => self.report_start(session),
+                Some(BusEvent::Started) => {
+                    let is_playlist = self.plan.address.remote().is_some_and(Remote::is_playlist);
+                    *is_finished_playlist = is_playlist && session.duration().is_some();
+                    self.report_start(session);
+                }
                 Some(BusEvent::Damage) => _ = self.outlet.stats.damaged.fetch_add(1, Relaxed),
                 Some(BusEvent::Failed(fault)) => return Err(fault),
                 Some(BusEvent::Ended) if self.plan.repeat && session.rewind(self.feed) => {}
