@@ -37,6 +37,9 @@ pub fn parse(text: &str) -> Result<(Vec<String>, Numbering)> {
     if (numbered.len() == filled || is_most) && are_class_numbers(&numbered) {
         return by_number(&lines);
     }
+    if let Some(names) = counted_off(&lines) {
+        return Ok(names);
+    }
     // A blank line would shift or hide a class.
     let fault = match lines.iter().position(|name| name.is_empty()) {
         Some(blank) => format!("line {} is blank", blank + 1),
@@ -64,6 +67,32 @@ fn numbered(line: &str) -> Option<Numbered<'_>> {
     let name = entry.strip_prefix(is_quote).and_then(|n| n.strip_suffix(is_quote)).unwrap_or(entry);
     let numbered = Numbered { number: number.parse().ok()?, is_set_off: gap != " ", name };
     (!gap.is_empty() && !name.is_empty()).then_some(numbered)
+}
+
+/// The names of lines that count up from 0 or 1 with a mark that a name could hold too, such as
+/// `0-cat`, `1.cat` or `[0] cat`. In `1-star`, `2-stars` the number is what tells them apart.
+fn counted_off(lines: &[&str]) -> Option<(Vec<String>, Numbering)> {
+    let names_from = |first: usize| {
+        let name = |(line, number): (&&str, usize)| {
+            let line = line.trim_start_matches(['[', '(']);
+            let (digits, rest) = line.split_at(line.find(|c: char| !c.is_ascii_digit())?);
+            let name = rest.trim_start().strip_prefix([')', ']', '|', '-', '.'])?;
+            let name = name.trim_start_matches([' ', '\t', ':']);
+            (digits.parse() == Ok(number) && !name.is_empty()).then(|| name.to_owned())
+        };
+        lines
+            .iter()
+            .filter(|line| is_content(line))
+            .zip(first..)
+            .map(name)
+            .collect::<Option<Vec<_>>>()
+    };
+    let from_one = || Some((names_from(1).filter(|names| names.len() > 1)?, Numbering::FromOne));
+    let (names, numbering) =
+        names_from(0).map(|names| (names, Numbering::FromZero)).or_else(from_one)?;
+    let words = names.iter().filter(|name| !name.starts_with(char::is_numeric));
+    let words: HashSet<_> = words.map(|name| name.trim_end_matches('s')).collect();
+    (words.len() * 2 > names.len()).then_some((names, numbering))
 }
 
 /// Whether the numbers are those of classes, and not part of names such as `5 euro` or `16:9`.
@@ -121,6 +150,11 @@ mod tests {
             "id;name\n1.0;person\n2.0;traffic light\n3.0;person",
             "1. person\n2. traffic light\n3. person",
             "1 person\n2 traffic light\n3 person",
+            "0)person\n1)traffic light\n2)person",
+            "[0] person\n[1] traffic light\n[2] person",
+            "0|person\n1|traffic light\n2|person",
+            "00-person\n01-traffic light\n02-person",
+            "1.person\n2.traffic light\n3.person",
         ];
         for text in forms {
             assert_eq!(parse(text).unwrap().0, ["person", "traffic light", "person"], "{text}");
@@ -143,6 +177,9 @@ mod tests {
             "1:1\n4:3\n16:9",
             "0.5 l\n1.5 l",
             "0-2\n4-6",
+            "0-1\n1-2",
+            "1-star\n2-stars\n3-stars",
+            "2-wheeler\n4-door",
         ];
         for text in files {
             assert_eq!(parse(text).unwrap().0, Vec::from_iter(text.lines()));
