@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::shapes::{self, Point};
 use crate::base::error::{Context, Error, Result};
-use crate::config::{ClassName, Config};
+use crate::config::{ClassName, Config, is_like_address};
 
 const MAX_RULES: usize = 1024;
 const MAX_CORNERS: usize = 256;
@@ -17,6 +17,7 @@ struct RuleEntry<'a> {
     name: &'a str,
     source: Option<&'a str>,
     classes: &'a [ClassName],
+    points: Vec<Point>,
     shape: Result<()>,
 }
 
@@ -31,6 +32,7 @@ pub fn check_rules(config: &Config, sources: &[&str], labels: &[Arc<[Arc<str>]>]
         name: &line.name,
         source: line.source.as_deref(),
         classes: &line.classes,
+        points: vec![line.from, line.to],
         shape: check_line(line.from, line.to),
     });
     let zones = config.zones.iter().map(|zone| RuleEntry {
@@ -38,12 +40,14 @@ pub fn check_rules(config: &Config, sources: &[&str], labels: &[Arc<[Arc<str>]>]
         name: &zone.name,
         source: zone.source.as_deref(),
         classes: &zone.classes,
+        points: zone.points.clone(),
         shape: check_zone(&zone.points),
     });
     let entries: Vec<RuleEntry> = lines.chain(zones).collect();
     for (index, entry) in entries.iter().enumerate() {
         (entry.shape.clone())
             .and_then(|()| check_name(entry, &entries[..index]))
+            .and_then(|()| refuse_address(entry.source, config, sources))
             .and_then(|()| check_source(entry.source, sources))
             .and_then(|()| check_classes(entry.classes, labels))
             .with_context(|| format!("{} `{}`", entry.kind, entry.name))?;
@@ -55,7 +59,33 @@ pub fn check_rules(config: &Config, sources: &[&str], labels: &[Arc<[Arc<str>]>]
             line.name
         );
     }
+    for (index, &source) in sources.iter().enumerate() {
+        let Some(roi) = roi_of(config, source, index) else { continue };
+        let on_source = entries.iter().filter(|entry| entry.source.is_none_or(|it| it == source));
+        for RuleEntry { kind, name, .. } in on_source.filter(|it| is_outside(&it.points, roi)) {
+            log::warn!(
+                "{kind} `{name}` is outside the roi of source {source}, so it will count nothing \
+                 there; its points are fractions of the whole picture"
+            );
+        }
+    }
     Ok(())
+}
+
+/// The roi of the source `name`, which is the config's source `index` if that has no name.
+fn roi_of(config: &Config, name: &str, index: usize) -> Option<[f64; 4]> {
+    let named = config.sources.iter().find(|source| source.name.as_deref() == Some(name));
+    let source = named.or(config.sources.get(index).filter(|source| source.name.is_none()));
+    source.and_then(|source| source.roi).or(config.roi)
+}
+
+/// Whether a line or a polygon has no point in common with `roi`.
+fn is_outside(points: &[Point], [x1, y1, x2, y2]: [f64; 4]) -> bool {
+    let corners = [[x1, y1], [x2, y1], [x2, y2], [x1, y2]];
+    let crosses = |a| shapes::edges(&corners).any(|b| shapes::meets(a, b) && shapes::meets(b, a));
+    !(shapes::contains(&corners, points[0])
+        || shapes::contains(points, corners[0])
+        || shapes::edges(points).any(crosses))
 }
 
 fn require(holds: bool, rule: &str) -> Result<()> {
@@ -96,6 +126,18 @@ fn check_name(entry: &RuleEntry, earlier: &[RuleEntry]) -> Result<()> {
     require(!earlier.iter().any(clashes), "another line or zone on its source has that name")
 }
 
+/// An address may hold a password. With no source yet, `sources` has whatever the rules name.
+fn refuse_address(source: Option<&str>, config: &Config, sources: &[&str]) -> Result<()> {
+    let is_name = |name: &str| {
+        config.sources.iter().any(|source| source.name.as_deref() == Some(name))
+            || sources.contains(&name) && !name.contains('/')
+    };
+    require(
+        source.is_none_or(|source| !is_like_address(source) || is_name(source)),
+        "`source` takes a source's name, not its address; give the [[source]] a `name`",
+    )
+}
+
 fn check_source(source: Option<&str>, sources: &[&str]) -> Result<()> {
     match source.filter(|source| !sources.contains(source)) {
         Some(source) => Err(Error::usage(format!(
@@ -120,4 +162,19 @@ fn check_classes(classes: &[ClassName], labels: &[Arc<[Arc<str>]>]) -> Result<()
 
 fn hugs_edge(from: Point, to: Point) -> bool {
     (0..2).any(|axis| from[axis].max(to[axis]) < EDGE || from[axis].min(to[axis]) > 1.0 - EDGE)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_shape_that_misses_the_roi_is_outside_it() {
+        let outside = |points: &[Point]| is_outside(points, [0.4, 0.4, 0.6, 0.6]);
+        assert!(outside(&[[0.0, 0.5], [0.5, 0.0]]));
+        assert!(outside(&[[0.0, 0.0], [0.7, 0.0], [0.0, 0.7]]));
+        assert!(!outside(&[[0.0, 0.5], [1.0, 0.5]]));
+        assert!(!outside(&[[0.45, 0.5], [0.55, 0.5]]));
+        assert!(!outside(&[[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]]));
+    }
 }

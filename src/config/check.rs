@@ -1,6 +1,6 @@
 //! Values that are out of range, and keys that have no effect.
 
-use super::path::refuse_url;
+use super::path::{refuse_device, refuse_url};
 use super::source::check_roi;
 use super::{BackendChoice, Config, MAX_BATCH, MAX_SOURCES, MemoryMode, SourceConfig};
 use crate::base::error::{Context, Error, Result};
@@ -41,7 +41,8 @@ impl Config {
             ("mot", &self.mot),
         ];
         for (key, path) in written {
-            path.as_deref().map_or(Ok(()), refuse_url).context(key)?;
+            let Some(path) = path else { continue };
+            refuse_url(path).and_then(|()| refuse_device(path)).context(key)?;
         }
         check_roi(self.roi)?;
         self.sources.iter().try_for_each(SourceConfig::check_roi)

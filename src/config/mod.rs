@@ -16,6 +16,7 @@ use clap::ValueEnum;
 use serde::Deserialize;
 
 pub use model::{ClassName, ModelConfig, PreprocessConfig};
+pub(crate) use path::is_like_address;
 pub use path::local_path;
 pub use rules::{LineConfig, ZoneConfig};
 pub use service::{MqttConfig, ServeConfig};

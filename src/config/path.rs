@@ -1,5 +1,6 @@
 //! Paths as people type them where no shell tidies them first.
 
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 
 use crate::base::error::{Error, Result};
@@ -38,12 +39,80 @@ pub(super) fn source_uri(uri: String) -> Result<String> {
     Ok(local_path(Path::new(&uri))?.to_string_lossy().into_owned())
 }
 
+/// The scheme of a URL, even of one that has lost a slash.
+fn scheme(text: &str) -> Option<&str> {
+    let (scheme, rest) = text.trim_start().split_once(":/")?;
+    let is_word = scheme.chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
+    let is_folder = || Path::new(&format!("{scheme}:")).is_dir();
+    (is_word && (rest.starts_with('/') || !is_folder())).then_some(scheme)
+}
+
+/// Whether `text` reads as a camera's address, with or without its scheme. Such text may hold a
+/// password, so no error repeats it.
+pub(crate) fn is_like_address(text: &str) -> bool {
+    let text = text.to_ascii_lowercase();
+    let follows = |first, then| text.split_once(first).is_some_and(|(_, rest)| rest.contains(then));
+    let is_server = |server: &str| match server.split_once(':') {
+        Some((host, port)) => {
+            port.parse::<u16>().is_ok() && (host.contains('.') || !host.contains(char::is_numeric))
+        }
+        None => server.parse::<Ipv4Addr>().is_ok(),
+    };
+    scheme(&text).is_some()
+        || follows(':', '@')
+        || follows('?', '=')
+        || ["password=", "passwd=", "pass=", "pwd=", "pw="].iter().any(|key| text.contains(key))
+        || text.split_once('/').is_some_and(|(server, _)| is_server(server))
+}
+
 pub(super) fn refuse_url(path: &Path) -> Result<()> {
-    let is_scheme = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
-    match path.to_string_lossy().trim_start().split_once("://") {
-        Some((scheme, _)) if is_scheme(scheme) => Err(Error::usage(format!(
+    match scheme(&path.to_string_lossy()) {
+        Some(scheme) => Err(Error::usage(format!(
             "expected the path of a file or folder on this machine, not a URL ({scheme}://...)"
         ))),
-        _ => Ok(()),
+        None => Ok(()),
+    }
+}
+
+/// Refuses an output that is a video device, or that would be created among the devices.
+pub(super) fn refuse_device(path: &Path) -> Result<()> {
+    let Some(name) = path.strip_prefix("/dev").ok().and_then(|rest| rest.iter().next()) else {
+        return Ok(());
+    };
+    let is_video = name == "v4l" || name.as_encoded_bytes().starts_with(b"video");
+    if is_video || !Path::new("/dev").join(name).exists() {
+        let path = path.display();
+        return Err(Error::usage(format!("{path} names a device; expected a file or a folder")));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+
+    #[test]
+    fn an_output_is_no_url_and_no_device() {
+        let check = |path: &str| Config { save: Some(path.into()), ..Config::default() }.check();
+        for (path, words) in [
+            ("rtsp:/x/y", "not a URL"),
+            ("/dev/video10", "names a device"),
+            ("/dev//no-such/a.mp4", "names a device"),
+        ] {
+            assert!(check(path).unwrap_err().to_string().contains(words), "{path}");
+        }
+        for path in ["/dev/null", "/dev/shm/new/", "/devices/a", "a/12:/b", "12:30/a.mp4"] {
+            check(path).unwrap();
+        }
+    }
+
+    #[test]
+    fn addresses_are_told_from_paths() {
+        let addresses = "cam.test/flv?user=a&p=b cam:1935/live/key 10.0.0.1/key rtsp:/cam/key \
+                         me:pw@cam cam/user=a_password=b";
+        assert!(addresses.split(' ').all(is_like_address));
+        let paths = "a.mp4 day=3/a.mp4 12:30/a.mp4 why?.mp4 clip@2x.mp4 /mnt/10.0.0.1/a.mp4";
+        assert!(!paths.split(' ').any(is_like_address));
     }
 }
