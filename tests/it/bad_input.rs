@@ -187,6 +187,11 @@ fn a_mistyped_source_is_a_usage_error_that_keeps_its_password() {
         ("csi://front", "csi://N"),
         ("rtsp://me:hunter2@cam.test:port/", "not a valid rtsp://"),
         ("me:hunter2@cam.test/stream", "starts with rtsp://"),
+        ("127.0.0.1:81/flv?user=a&password=hunter2", "starts with rtsp://"),
+        ("splitmux:///v*.mp4", "gst:splitmuxsrc location="),
+        ("PushFile:///v.mp4", "the file's path"),
+        ("fd://0", "`-` for standard input"),
+        ("gst:uridecodebin uri=pushfile:///v.mp4", "the file's path"),
         ("rtsp://me:${FRAMEPIPE_UNSET}@cam.test/", "FRAMEPIPE_UNSET is not set"),
         ("gst:videotestsrc ! nonesuch", "nonesuch"),
         ("gst:fakesrc user-pw=x!hunter2", "not valid"),
@@ -194,5 +199,49 @@ fn a_mistyped_source_is_a_usage_error_that_keeps_its_password() {
     for (source, words) in cases {
         let outcome = scratch.start(scratch.command(RUN).arg(source)).wait().ends(2, &[words]);
         assert!(!outcome.stderr.contains("hunter2"), "{}", outcome.stderr);
+    }
+}
+
+#[test]
+fn a_rule_on_the_wrong_source_or_outside_its_roi_is_told() {
+    let scratch = scratch();
+    scratch.clip("clip.mp4", 2);
+    let line = "[[line]]\nname = 'door'\nfrom = [0.8, 0.1]\nto = [0.8, 0.9]\n";
+    scratch.write("a.toml", format!("{line}source = 'rtsp://me:hunter2@cam.test/'"));
+    let outcome = run(&scratch, "-c a.toml clip.mp4").ends(2, &["not its address"]);
+    assert!(!outcome.stderr.contains("hunter2"), "{}", outcome.stderr);
+    scratch.write("b.toml", format!("{line}[[source]]\nuri = 'clip.mp4'\nroi = [0, 0, 0.5, 1]"));
+    run(&scratch, "-c b.toml").ends(0, &["line `door` is outside the roi of source clip"]);
+}
+
+fn run_piped(scratch: &Scratch, file: &str) -> Outcome {
+    scratch.sh("rm -f pipe; mkfifo pipe");
+    let _writer = scratch.start(scratch.program("sh").args(["-c", &format!("cat {file} > pipe")]));
+    run(scratch, "pipe")
+}
+
+#[test]
+fn a_cut_is_noticed_in_a_file_and_in_a_pipe() {
+    let scratch = scratch();
+    scratch.clip("clip.mp4", 30);
+    let kinds = [
+        ("a.flv", "-c copy"),
+        ("a.wmv", ""),
+        ("a.bin", "-f mjpeg"),
+        ("a.mkv", "-c copy"),
+        ("a.mp4", "-c copy -movflags faststart"),
+        ("b.mp4", "-c:v mjpeg -q:v 1 -s 640x480 -movflags empty_moov -frag_duration 200000"),
+    ];
+    for (file, options) in kinds {
+        scratch.sh(&format!(
+            "ffmpeg -v error -i clip.mp4 {options} {file}
+             head -c $(( $(stat -c %s {file}) * 3 / 4 )) {file} > cut-{file}"
+        ));
+        for run in [run, run_piped] {
+            let frames = run(&scratch, file).success().results().len();
+            assert_eq!((frames, damaged(&scratch)), (30, 0), "{file}");
+            run(&scratch, &format!("cut-{file}")).ends(0, &["truncated"]);
+            assert!(damaged(&scratch) > 0, "{file}");
+        }
     }
 }

@@ -281,3 +281,17 @@ fn an_animated_image_gives_its_first_picture_and_a_warning() {
         assert_eq!(outcome.ends(0, &[&format!("{file}: it is animated")]).results().len(), 1);
     }
 }
+
+#[test]
+fn a_piped_photo_is_turned_as_its_file_is() {
+    let scratch = scratch();
+    pattern(&scratch, "96x64", 1, "plain.jpg");
+    let plain = std::fs::read(scratch.path("plain.jpg")).unwrap();
+    for turn in 2..=8 {
+        let exif = b"\xff\xe1\0\x22Exif\0\0MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0";
+        scratch.write("a.jpg", [&plain[..2], exif, &[turn], &[0; 6], &plain[2..]].concat());
+        let (piped, stored) = (echo_piped(&scratch, "", "a.jpg"), echo(&scratch, "a.jpg"));
+        let difference = mean_difference(&seen(&piped[0]), &seen(&stored[0]));
+        assert!(difference < 12.0, "{turn}: {difference}");
+    }
+}

@@ -7,7 +7,11 @@ use std::path::{Path, PathBuf};
 
 use image::ImageFormat;
 
+use super::jpeg;
 use crate::base::error::{Error, Result};
+
+/// How far into a JPEG a second frame is looked for.
+const SEARCHED: u64 = 16 << 20;
 
 /// Whether `path` is anything but a pipe or a device, which can be read only once.
 pub fn is_stored(path: &Path) -> bool {
@@ -20,9 +24,18 @@ pub fn is_image(path: &Path) -> bool {
     if !path.is_file() || has_extension(path, &["mjpeg", "mjpg"]) {
         return false;
     }
+    image::guess_format(&head(path, 32)).is_ok_and(|format| format.reading_enabled())
+        && !is_mjpeg(path)
+}
+
+fn is_mjpeg(path: &Path) -> bool {
+    head(path, 3) == jpeg::START && jpeg::is_video(&head(path, SEARCHED))
+}
+
+fn head(path: &Path, len: u64) -> Vec<u8> {
     let mut head = Vec::new();
-    let _ = File::open(path).and_then(|file| file.take(32).read_to_end(&mut head));
-    image::guess_format(&head).is_ok_and(|format| format.reading_enabled())
+    let _ = File::open(path).and_then(|file| file.take(len).read_to_end(&mut head));
+    head
 }
 
 fn has_extension(path: &Path, extensions: &[&str]) -> bool {

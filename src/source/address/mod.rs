@@ -1,5 +1,6 @@
 //! What a source's `uri` points at, and how to speak of it without giving a password away.
 
+pub mod jpeg;
 pub mod keys;
 pub mod local;
 pub mod remote;
@@ -9,7 +10,7 @@ pub mod trust;
 use std::path::{Path, PathBuf};
 
 use crate::base::error::{Error, Result};
-use crate::config::SourceConfig;
+use crate::config::{SourceConfig, is_like_address};
 use remote::{Remote, decode, expand};
 
 /// What `-` stands for.
@@ -48,6 +49,7 @@ impl Address {
         else {
             return Self::local(uri);
         };
+        refuse_file_scheme(uri)?;
         match scheme.to_ascii_lowercase().as_str() {
             "v4l2" => Ok(Self::V4l2(rest.to_owned())),
             "csi" => rest.parse().map(Self::Csi).map_err(|_| {
@@ -58,7 +60,6 @@ impl Address {
     }
 
     fn local(text: &str) -> Result<Self> {
-        let has_login = text.split_once(':').is_some_and(|(_, rest)| rest.contains('@'));
         let path = at_home(text);
         if text.is_empty() {
             Err(Error::usage("the uri is empty"))
@@ -68,7 +69,7 @@ impl Address {
             Ok(Self::V4l2(format!("/dev/video{text}")))
         } else if text.starts_with("/dev/video") || text.starts_with("/dev/v4l/") {
             Ok(Self::V4l2(text.to_owned()))
-        } else if has_login && !path.exists() {
+        } else if is_like_address(text) && !path.exists() {
             // As a missing file it would be printed, password and all.
             Err(Error::usage("no such file; a camera's address starts with rtsp:// or http://"))
         } else {
@@ -132,6 +133,23 @@ impl Address {
         let secrets = secrets.into_iter().filter(|secret: &&str| !secret.is_empty());
         secrets.fold(message, |message, secret| message.replace(secret, "***"))
     }
+}
+
+/// Refuses the schemes other than `file:` by which GStreamer reads local files. Each has its own
+/// rules for what it reads, so an output could be written over an input.
+pub fn refuse_file_scheme(uri: &str) -> Result<()> {
+    let scheme = uri.split_once(':').map_or("", |(scheme, _)| scheme).to_ascii_lowercase();
+    let remedy = match &*scheme {
+        "splitmux" => "`gst:splitmuxsrc location=PATTERN`",
+        "splitfile" => "`gst:splitfilesrc location=PATTERN`",
+        "multifile" | "imagesequence" => {
+            "the folder's path, or `gst:multifilesrc location=PATTERN`"
+        }
+        "fd" => "`-` for standard input, or `/dev/fd/N`",
+        "pushfile" | "admin" | "burn" | "recent" | "starred" | "trash" => "the file's path",
+        _ => return Ok(()),
+    };
+    Err(Error::usage(format!("{scheme}:// is not read; as the source, write {remedy}")))
 }
 
 /// The values in a pipeline that may be or hold a password.

@@ -7,8 +7,15 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use crate::base::geometry::Orientation;
+use crate::source::address::jpeg;
 
 const TS_PACKET: u64 = 188;
+
+/// How much of a file's start holds the headers that are searched.
+pub const HEAD: usize = 1 << 17;
+
+/// The identifier of an ASF file's properties.
+const ASF_PROPERTIES: &[u8] = b"\xa1\xdc\xab\x8c\x47\xa9\xcf\x11\x8e\xe4\x00\xc0\x0c\x20\x53\x65";
 
 /// A fragmented recording has a few boxes a second; this bounds the time spent on a long one.
 const MAX_BOXES: usize = 200_000;
@@ -34,15 +41,30 @@ type Patch = (u64, [u8; 4]);
 type Bytes<'a> = &'a dyn Fn(u64, &mut [u8]) -> bool;
 
 pub fn examine(file: &File, len: u64) -> Facts {
-    let file: Bytes = &|at, into| file.read_exact_at(into, at).is_ok();
+    examine_bytes(&|at, into| file.read_exact_at(into, at).is_ok(), len)
+}
+
+pub fn is_mp4(head: &[u8]) -> bool {
+    matches!(head.get(4..8), Some(b"ftyp" | b"moov" | b"mdat" | b"wide"))
+}
+
+pub fn examine_bytes(file: Bytes, len: u64) -> Facts {
     let Some(head) = read::<12>(file, 0) else { return Facts::default() };
     let indexed = |end: Option<u64>| Facts {
         truncated: end.is_some_and(|end| end > len),
         rewinds: end.is_some_and(|end| end <= len),
         ..Facts::default()
     };
+    let cut = |is_cut: fn(Bytes, &[u8], u64) -> Option<bool>| {
+        let mut head = vec![0; len.min(HEAD as u64) as usize];
+        let truncated = file(0, &mut head) && is_cut(file, &head, len) == Some(true);
+        Facts { truncated, ..Facts::default() }
+    };
     match (&head[..4], &head[4..8]) {
-        (_, b"ftyp" | b"moov" | b"mdat" | b"wide") => mp4(file, len),
+        _ if is_mp4(&head) => mp4(file, len),
+        (b"FLV\x01", _) => cut(is_cut_flv),
+        (b"\x30\x26\xb2\x75", _) => cut(is_cut_asf),
+        _ if head.starts_with(&jpeg::START) => cut(is_cut_mjpeg),
         (b"RIFF", &[a, b, c, d]) => {
             let size = Some(u32::from_le_bytes([a, b, c, d])).filter(|&size| size != u32::MAX);
             indexed(size.map(|size| u64::from(size) + 8))
@@ -60,6 +82,27 @@ pub fn examine(file: &File, len: u64) -> Facts {
 fn read<const N: usize>(file: Bytes, at: u64) -> Option<[u8; N]> {
     let mut bytes = [0; N];
     file(at, &mut bytes).then_some(bytes)
+}
+
+/// What follows `name` in `head`.
+fn after<'a>(head: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
+    Some(&head[head.windows(name.len()).position(|found| found == name)? + name.len()..])
+}
+
+fn is_cut_flv(_: Bytes, head: &[u8], len: u64) -> Option<bool> {
+    Some(f64::from_be_bytes(*after(head, b"\0\x08filesize\0")?.first_chunk()?) > len as f64)
+}
+
+fn is_cut_asf(_: Bytes, head: &[u8], len: u64) -> Option<bool> {
+    let properties = after(head, ASF_PROPERTIES)?;
+    let is_broadcast = properties.get(72)? & 1 == 1;
+    Some(!is_broadcast && u64::from_le_bytes(*properties[24..].first_chunk()?) > len)
+}
+
+fn is_cut_mjpeg(file: Bytes, head: &[u8], len: u64) -> Option<bool> {
+    let tail = read::<{ jpeg::MAX_PADDING }>(file, len.checked_sub(jpeg::MAX_PADDING as u64)?)?;
+    let is_padded = tail.iter().all(|&byte| byte == 0);
+    Some(!jpeg::has_metadata(head) && !is_padded && after(&tail, &jpeg::END).is_none())
 }
 
 /// Where the top-level element at `at` ends; `None` if it does not say, as in a live recording.

@@ -6,7 +6,7 @@ use super::Input;
 use crate::base::error::{Error, Result};
 use crate::config::SourceConfig;
 use crate::source::address::local::is_stored;
-use crate::source::address::{Address, file_uri, secret_words};
+use crate::source::address::{Address, file_uri, refuse_file_scheme, secret_words};
 
 /// The name of the element that ends the pipeline.
 const EXIT: &str = "framepipe-exit";
@@ -84,9 +84,12 @@ fn nature_of(source: &gst::Element) -> SourceKind {
 /// The local files that the pipeline's elements name. Some are patterns for several.
 pub fn paths(description: &str) -> Result<Vec<std::path::PathBuf>> {
     let pipeline = open(description)?.pipeline;
-    let elements = pipeline.iterate_recurse().into_iter().flatten();
-    let readers =
-        elements.filter(|element| !element.element_flags().contains(gst::ElementFlags::SINK));
+    let elements = Vec::from_iter(pipeline.iterate_recurse().into_iter().flatten());
+    let mut places = elements.iter().filter_map(place);
+    places.try_for_each(|place| refuse_file_scheme(&place))?;
+    let readers = elements
+        .into_iter()
+        .filter(|element| !element.element_flags().contains(gst::ElementFlags::SINK));
     let path = |element: gst::Element| match property::<i32>(&element, "fd") {
         Some(descriptor) => Some(format!("/dev/fd/{descriptor}").into()),
         None => place(&element)

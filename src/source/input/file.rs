@@ -7,7 +7,7 @@ use std::path::Path;
 
 use gst::prelude::*;
 
-use super::Input;
+use super::{Input, pipe};
 use crate::base::error::{Error, Result};
 use crate::base::plugins::{self, make};
 use crate::source::address::local::is_stored;
@@ -22,7 +22,7 @@ pub fn open(path: &Path) -> Result<Input> {
         source.set_property("fd", file.as_raw_fd());
         // It stays open for as long as the element, which may be left behind.
         source.add_weak_ref_notify(move || drop(file));
-        return Input::of(&[source]);
+        return pipe::watch(source, path);
     }
     let len = file.metadata().map_err(Error::failure)?.len();
     let facts = Facts { is_file: true, ..container::examine(&file, len) };

@@ -6,6 +6,7 @@ mod elements;
 mod file;
 pub mod modes;
 pub mod network;
+mod pipe;
 
 use std::io::IsTerminal;
 use std::path::Path;
@@ -41,7 +42,7 @@ fn local(path: &Path) -> Result<Input> {
         if !is_stdin || is_stored(path) {
             return Err(error);
         }
-        Input::of(&[make("fdsrc")?])
+        pipe::watch(make("fdsrc")?, path)
     })
 }
 

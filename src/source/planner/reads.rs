@@ -30,6 +30,10 @@ pub fn files(address: &Address) -> Result<Vec<PathBuf>> {
         Address::Custom(pipeline) => {
             custom::paths(pipeline)?.iter().flat_map(|path| matching(path)).collect()
         }
+        // A stream's description, and a disc's image.
+        Address::Network(remote) if matches!(remote.server.scheme(), "sdp" | "dvd") => {
+            vec![decode(&remote.target).into()]
+        }
         _ => Vec::from_iter(address.path().map(Path::to_owned)),
     };
     let mut seen = HashSet::new();
@@ -139,6 +143,7 @@ mod tests {
             ("file://ROOT/all.m3u8", hls),
             ("gst:uridecodebin uri=file://ROOT/all.m3u8", hls),
             ("ROOT", ",1.jpg"),
+            ("sdp://ROOT/partly.mp4", "partly.mp4"),
             ("ROOT/v.mpd", &format!("{parts},partly.mp4,v.mpd")),
             ("gst:splitmuxsrc location=ROOT/part0?.*", parts),
             ("gst:multifilesrc location=ROOT/part%02d.mp4", parts),
