@@ -52,6 +52,15 @@ pub fn check_rules(config: &Config, sources: &[&str], labels: &[Arc<[Arc<str>]>]
             .and_then(|()| check_classes(entry.classes, labels))
             .with_context(|| format!("{} `{}`", entry.kind, entry.name))?;
     }
+    // A run checks its rules again once the labels are known, and warns only the first time.
+    if labels.is_empty() {
+        warn_of_idle(config, sources, &entries);
+    }
+    Ok(())
+}
+
+/// Warns of lines and zones that lie where nothing is counted.
+fn warn_of_idle(config: &Config, sources: &[&str], entries: &[RuleEntry]) {
     for line in config.lines.iter().filter(|line| hugs_edge(line.from, line.to)) {
         log::warn!(
             "line `{}` runs along the picture's edge, where objects vanish before they are seen \
@@ -69,7 +78,6 @@ pub fn check_rules(config: &Config, sources: &[&str], labels: &[Arc<[Arc<str>]>]
             );
         }
     }
-    Ok(())
 }
 
 /// The roi of the source `name`, which is the config's source `index` if that has no name.
