@@ -58,15 +58,19 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
 /// Opens `path` for writing and empties it, unless another run is writing it. It is this run's
 /// until it is closed.
 pub fn create(path: &Path) -> std::io::Result<File> {
-    let file = File::options().write(true).create(true).truncate(false).open(destination(path))?;
-    if file.metadata()?.is_file() {
+    // The shell has opened such as /dev/stderr, and emptied it if that was wanted.
+    let is_open = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"]
+        .iter()
+        .any(|it| path.starts_with(it));
+    let file = File::options().write(true).create(true).append(is_open).open(destination(path))?;
+    if !is_open && file.metadata()?.is_file() {
         reserve(&file)?;
         file.set_len(0)?;
     }
     Ok(file)
 }
 
-/// Fails if another run is writing `file`, and keeps others from it until it is closed.
+/// Fails if another run is using `file`, and keeps others from it until it is closed.
 pub fn reserve(file: &File) -> std::io::Result<()> {
     match file.try_lock() {
         Err(fs::TryLockError::WouldBlock) => Err(taken()),
@@ -77,7 +81,7 @@ pub fn reserve(file: &File) -> std::io::Result<()> {
 
 /// The error for a file that another run has.
 pub fn taken() -> std::io::Error {
-    std::io::Error::other("another run is writing it; stop that one, or choose another path")
+    std::io::Error::other("another run is using it; stop that one, or choose another path")
 }
 
 /// Writes `value` as one line of JSON; `-` is stdout, whose reader may have gone.

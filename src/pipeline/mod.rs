@@ -139,15 +139,15 @@ impl Pipeline {
                 "no source: give the builder one, or keep a Control to add some",
             ));
         }
-        let mut outputs = sink::open(&config, &stop);
-        outputs.extend(service::open(&config, &infos, &monitor.outputs, &stop)?);
-        outputs.extend(sinks);
+        let files = sink::open(&config, &stop);
+        let mut others = service::open(&config, &infos, &monitor.outputs, &stop)?;
+        others.extend(sinks);
         drop(infos);
 
         let trace = config.trace.as_ref().map(|_| Arc::new(RunTrace::new(&specs)));
         let interpreter = Arc::new(Interpreter::new(&specs));
         let run = Run { config, interpreter, trace, monitor, stop: stop.clone() };
-        let ran = run.run(changes, backend.as_mut(), outputs);
+        let ran = run.run(changes, backend.as_mut(), files, others);
         let summary = conclude(&run, backend.capacity().name, ran);
         lock(&sources).close();
         summary
@@ -195,10 +195,10 @@ fn conclude(run: &Run, backend: &str, ran: Result<bool>) -> Result<Summary> {
     let broke_off = ran.is_err() || run.stop.is_raised() || summary.failure().is_some();
     let all_gave_frames =
         sources.iter().all(|source| source.processed() > 0 || source.status().error.is_none());
-    summary.complete = !broke_off && all_gave_frames && matches!(ran, Ok(false));
 
+    let frames = summary.frames;
     let may_write = |path: &&Path| {
-        let is_kept = broke_off && summary.frames == 0 && path.is_file();
+        let is_kept = broke_off && frames == 0 && path.is_file();
         if is_kept {
             log::warn!("no results, so {} was left as it was", path.display());
         }
@@ -206,9 +206,9 @@ fn conclude(run: &Run, backend: &str, ran: Result<bool>) -> Result<Summary> {
     };
     let Config { summary: summary_path, trace, .. } = &run.config;
     let trace = trace.as_deref().filter(may_write).zip(run.trace.as_ref());
-    let written = [
-        summary_path.as_deref().filter(may_write).map(|path| summary.write(path)),
-        trace.map(|(path, trace)| trace.write(path)),
-    ];
-    written.into_iter().flatten().fold(ran.map(drop), Result::and).map(|()| summary)
+    let traced = trace.map_or(Ok(()), |(path, trace)| trace.write(path));
+    summary.complete = !broke_off && all_gave_frames && matches!(ran, Ok(false)) && traced.is_ok();
+    let written =
+        summary_path.as_deref().filter(may_write).map_or(Ok(()), |path| summary.write(path));
+    ran.and(traced).and(written).map(|()| summary)
 }

@@ -1,5 +1,6 @@
 //! Passes the stages' messages to every sink, each on its own thread.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -7,30 +8,74 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
 use super::event_ids::EventIds;
 use super::stage::Batch;
-use crate::base::error::Result;
-use crate::base::sync::{catch_panic, lock};
+use crate::base::error::{Error, Result};
+use crate::base::sync::{Stop, catch_panic, lock};
 use crate::config::Config;
 use crate::sink::{Message, Sink};
-use crate::telemetry::Heartbeat;
+use crate::telemetry::{Heartbeat, OutputHealth};
 
 const TICK: Duration = Duration::from_millis(250);
+/// Once the run is stopping, a file that has taken nothing for this long is given up.
+const PATIENCE: Duration = Duration::from_secs(8);
+
+/// A sink's thread, as the rest of the run sees it.
+pub struct SinkState {
+    name: &'static str,
+    /// Beats as each call to the sink starts, and pauses between them.
+    pub busy: Heartbeat,
+    /// The run's, for a sink that writes files: a pipe that nobody reads blocks it for ever.
+    stop: Option<Stop>,
+    is_given_up: AtomicBool,
+}
+
+impl SinkState {
+    pub fn new(sink: &dyn Sink, health: &OutputHealth, stop: Option<Stop>) -> Self {
+        let name = sink.name();
+        Self { name, busy: health.heartbeat(name), stop, is_given_up: AtomicBool::default() }
+    }
+
+    fn is_given_up(&self) -> bool {
+        let is_stuck =
+            self.stop.as_ref().is_some_and(Stop::is_raised) && self.busy.silence() > PATIENCE;
+        self.is_given_up.fetch_or(is_stuck, Relaxed) || is_stuck
+    }
+
+    /// Waits for the sink's thread, which closes `running` as it ends.
+    pub fn wait(&self, running: &Receiver<()>) -> Result<()> {
+        while !self.is_given_up() {
+            if running.recv_timeout(TICK) != Err(RecvTimeoutError::Timeout) {
+                return Ok(());
+            }
+        }
+        Err(Error::failure(format!(
+            "{} is blocked, as by a pipe that nobody reads, so it lacks the last results",
+            self.name
+        )))
+    }
+}
 
 /// The sinks' queues. They close when this is dropped.
 pub struct Outputs {
-    queues: Vec<Sender<Arc<Batch>>>,
+    queues: Vec<(Sender<Arc<Batch>>, Arc<SinkState>)>,
     /// Held while a batch is queued, so that every sink sees the same order, and ids rise in it.
     ids: Mutex<EventIds>,
     serial: bool,
+    depth: usize,
 }
 
 impl Outputs {
-    /// With the receiving end of each of `sinks`' queues.
-    pub fn new(config: &Config, sinks: &[Box<dyn Sink>]) -> (Self, Vec<Receiver<Arc<Batch>>>) {
+    pub fn new(config: &Config, with_frames: bool) -> Self {
         // A queued frame holds a decoder's buffer; a queued report is only a few hundred bytes.
-        let depth = if sinks.iter().any(|sink| sink.wants_frames()) { 4 } else { 256 };
-        let (queues, queued) = sinks.iter().map(|_| bounded(depth)).unzip();
+        let depth = if with_frames { 4 } else { 256 };
         let ids = Mutex::new(EventIds::new(config.mqtt.is_some() || config.serve.is_some()));
-        (Self { queues, ids, serial: config.serial }, queued)
+        Self { queues: Vec::new(), ids, serial: config.serial, depth }
+    }
+
+    /// Adds a sink's queue, and returns its receiving end.
+    pub fn add(&mut self, state: Arc<SinkState>) -> Receiver<Arc<Batch>> {
+        let (queue, queued) = bounded(self.depth);
+        self.queues.push((queue, state));
+        queued
     }
 
     /// Waits while a sink's queue is full.
@@ -52,7 +97,11 @@ impl Outputs {
         }
         let batch = Arc::new(batch);
         // A sink that has failed reports that itself; the others still get every result.
-        self.queues.iter().for_each(|queue| drop(queue.send(batch.clone())));
+        for (queue, state) in &self.queues {
+            let is_full =
+                || queue.send_timeout(batch.clone(), TICK).is_err_and(|it| it.is_timeout());
+            while !state.is_given_up() && is_full() {}
+        }
     }
 
     pub fn announce(&self, message: Message) {

@@ -192,7 +192,7 @@ impl Script {
             } else {
                 make_changes()
             }
-            run.run(changed, &mut backend, sinks).map(drop)
+            run.run(changed, &mut backend, sinks, Vec::new()).map(drop)
         });
         let log = std::mem::take(&mut *lock(&log));
         let sources = stats.iter().map(|stats| stats.summary()).collect();

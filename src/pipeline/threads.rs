@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 
-use super::outputs::{self, Outputs};
+use super::outputs::{self, Outputs, SinkState};
 use super::stage::{Batch, Stage};
 use super::supervisor::{Change, Consumer, Producer, supervise};
 use super::trace::RunTrace;
@@ -60,14 +60,22 @@ impl Run {
         &self,
         changes: Receiver<Change>,
         backend: &mut (dyn Backend + 'static),
-        sinks: Vec<Box<dyn Sink>>,
+        files: Vec<Box<dyn Sink>>,
+        other_sinks: Vec<Box<dyn Sink>>,
     ) -> Result<bool> {
-        let wants_frames = sinks.iter().any(|sink| sink.wants_frames());
-        let (outputs, queues) = Outputs::new(&self.config, &sinks);
-        let (mut threads, capacity) = (Vec::new(), backend.capacity());
-        for (sink, queued) in sinks.into_iter().zip(queues) {
-            let busy = self.monitor.outputs.heartbeat(sink.name());
-            threads.push(self.spawn("output", move || outputs::drain(queued, sink, &busy))?);
+        let wants_frames = files.iter().chain(&other_sinks).any(|sink| sink.wants_frames());
+        let mut outputs = Outputs::new(&self.config, wants_frames);
+        let (mut threads, mut sinks, capacity) = (Vec::new(), Vec::new(), backend.capacity());
+        let files = files.into_iter().map(|sink| (sink, Some(self.stop.clone())));
+        for (sink, stop) in files.chain(other_sinks.into_iter().map(|sink| (sink, None))) {
+            let state = Arc::new(SinkState::new(sink.as_ref(), &self.monitor.outputs, stop));
+            let (queued, busy, (alive, running)) =
+                (outputs.add(state.clone()), state.busy.clone(), unbounded());
+            let work = move || {
+                let _alive = alive;
+                outputs::drain(queued, sink, &busy)
+            };
+            sinks.push((self.spawn("output", work)?, state, running));
         }
         // Unbounded, like the way to postprocessing: the sources' slots are the bound.
         let (requests, requested) = unbounded();
@@ -87,9 +95,10 @@ impl Run {
             self.monitor.heartbeat.pause();
             inferred.and(supervisor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
-        threads
+        let sinks = sinks
             .into_iter()
-            .map(join)
+            .map(|(thread, state, running)| state.wait(&running).and_then(|()| join(thread)));
+        (threads.into_iter().map(join).chain(sinks))
             .fold(ran, |ran, ended| ran.and_then(|cut| ended.map(|()| cut)))
     }
 

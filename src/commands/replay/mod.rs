@@ -39,7 +39,11 @@ pub fn replay(
     config.check()?;
     // A run's config may be given as it is; there are no pictures here.
     let config = &Config { save: None, trace: None, ..config.clone() };
-    let (mut paths, _) = Paths::new(config, &[file, &det::info_path(file)], &[])?;
+    if file == Path::new("-") {
+        return Err(Error::usage("replay reads its file twice, so it cannot take standard input"));
+    }
+    let (info, videos) = (det::info_path(file), config.sources.iter().map(|it| Path::new(&it.uri)));
+    let (mut paths, _) = Paths::new(config, &Vec::from_iter(videos.chain([file, &info])), &[])?;
     let recording = ReplayFile::open(file, config, options)?;
     // The whole file is read once first, so that a fault in it is found before anything is written.
     let contents = Contents::survey(&recording, stop)?;

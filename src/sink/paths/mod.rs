@@ -5,6 +5,7 @@ mod identity;
 mod targets;
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
@@ -33,6 +34,8 @@ pub struct Paths {
     outputs: Vec<PathBuf>,
     mot: Option<PathBuf>,
     save: Option<PathBuf>,
+    /// Videos go to numbered files.
+    rotates: bool,
     /// The stems of the sources' own files. None is used twice, so that a source which comes back
     /// does not overwrite what it wrote before.
     stems: HashSet<String>,
@@ -62,6 +65,7 @@ impl Paths {
             outputs: files.iter().copied().chain(folders()).map(PathBuf::from).collect(),
             mot: mot.clone(),
             save: save.clone(),
+            rotates: config.rotate_seconds.is_some(),
             stems: HashSet::new(),
             taken_whole: None,
             claims: Vec::new(),
@@ -99,9 +103,14 @@ impl Paths {
         let new = || files.iter().flatten().filter(|path| !is_root(path));
         let reads = || sources.iter().flat_map(|source| &source.reads);
         refuse_clash(self.inputs.iter().chain(reads()), self.outputs.iter().chain(new()))?;
-        for (targets, files) in all.iter_mut().zip(&files) {
-            // The first of a folder's images stands for them all.
-            targets.claims = claim(files.iter().take(2).map(PathBuf::as_path))?;
+        for (targets, source) in all.iter_mut().zip(sources) {
+            if let Some(SaveTarget::Video(video)) = targets.save.as_ref().filter(|_| self.rotates) {
+                refuse_in_series(video, &self.outputs)?;
+            }
+            // A folder of images is claimed as a whole.
+            let save = targets.save.as_ref().map(SaveTarget::path);
+            targets.claims = claim(targets.mot.as_deref().into_iter().chain(save))?;
+            targets.claims.extend(source.reads.first().map(|file| Claim::for_reading(file)));
         }
         self.taken_whole = files.iter().flatten().find(|path| is_root(path)).cloned();
         let (read, written) = (Vec::from_iter(reads().cloned()), Vec::from_iter(new().cloned()));
@@ -117,11 +126,33 @@ fn files_of(targets: &Targets, source: &SourceFiles) -> Vec<PathBuf> {
     let saved = match &targets.save {
         Some(folder @ SaveTarget::Folder(_)) => {
             let images = source.reads.iter().filter(|path| Some(path.as_path()) != source.images);
-            images.map(|image| folder.file_for(image)).collect()
+            // By the name in its result, which has lost any bytes that are not UTF-8.
+            images.map(|image| folder.file_for(Path::new(&*image.to_string_lossy()))).collect()
         }
         other => Vec::from_iter(other.as_ref().map(|file| file.path().to_owned())),
     };
     targets.mot.iter().cloned().chain(saved).collect()
+}
+
+/// The number of `name` among the numbered files of `video`: 7 for `door-00007.mp4`.
+pub(super) fn number_in_series(video: &Path, name: &OsStr) -> Option<u32> {
+    let rest = name.to_str()?.strip_prefix(video.file_stem()?.to_str()?)?.strip_prefix('-')?;
+    let extension = video.extension().map_or(Some("mp4"), OsStr::to_str)?;
+    rest.strip_suffix(extension)?.strip_suffix('.')?.parse().ok()
+}
+
+fn refuse_in_series(video: &Path, outputs: &[PathBuf]) -> Result<()> {
+    let is_in_series = |output: &&PathBuf| {
+        let (output, video) = (resolve(output), resolve(video));
+        let number = output.file_name().and_then(|name| number_in_series(&video, name));
+        output.parent() == video.parent() && number.is_some()
+    };
+    outputs.iter().find(is_in_series).map_or(Ok(()), |output| {
+        let [output, video] = [output, video].map(Path::display);
+        Err(Error::usage(format!(
+            "writing {output} would overwrite a part of {video}; choose another path"
+        )))
+    })
 }
 
 fn claim<'a>(files: impl IntoIterator<Item = &'a Path>) -> Result<Vec<Claim>> {

@@ -120,13 +120,13 @@ impl Video {
 /// `door-00001.mp4` for `door.mp4`, numbered past every such file, so that a restart overwrites
 /// nothing and the names stay in order when old files are deleted.
 fn next_in_series(path: &Path) -> PathBuf {
-    let prefix = format!("{}-", path.file_stem().unwrap_or_default().display());
-    let suffix = format!(".{}", path.extension().unwrap_or("mp4".as_ref()).display());
-    let number = |entry: fs::DirEntry| -> Option<u32> {
-        let name = entry.file_name().into_string().ok()?;
-        name.strip_prefix(&prefix)?.strip_suffix(&suffix)?.parse().ok()
-    };
+    let number = |entry: fs::DirEntry| paths::number_in_series(path, &entry.file_name());
     let neighbours = fs::read_dir(path.with_file_name(".")).into_iter().flatten().flatten();
     let next = u64::from(neighbours.filter_map(number).max().unwrap_or(0)) + 1;
-    path.with_file_name(format!("{prefix}{next:05}{suffix}"))
+    let (stem, extension) = (path.file_stem(), path.extension().unwrap_or("mp4".as_ref()));
+    path.with_file_name(format!(
+        "{}-{next:05}.{}",
+        stem.unwrap_or_default().display(),
+        extension.display()
+    ))
 }

@@ -19,6 +19,7 @@ fn a_summary_says_whether_the_run_reached_its_end() {
         ("spotter.onnx walk.mp4 --max-frames 3", true),
         ("spotter.onnx walk.mp4 --loop --duration 0.2", true),
         ("slow.onnx walk.mp4 --serial --duration 0.001", false),
+        ("spotter.onnx walk.mp4 --trace /dev/full", false),
         ("spotter.onnx walk.mp4 broken.mp4", false),
     ] {
         scratch.run(&format!("run --backend cpu --summary s.json -m {args}"));
@@ -144,4 +145,16 @@ fn a_lost_cameras_zones_empty_at_once_as_of_its_last_frame_and_replay_agrees() {
         source["counts"]["lobby"]["occupancy"] == 0 && source["processed"] == results.len() - 1
     );
     assert_eq!(scratch.run("replay r.jsonl -c c.toml --jsonl -").success().results(), results);
+}
+
+#[test]
+fn a_signal_ends_a_run_whose_output_is_blocked_and_the_other_files_are_finished() {
+    let scratch = walk();
+    scratch.sh("mkfifo unread");
+    let args = "walk.mp4 --loop --jsonl unread --mot t.txt --summary s.json";
+    let run = scratch.start(&mut scratch.command(&format!("{RUN} {args}")));
+    wait_for("a result", || (!scratch.read("t.txt").is_empty()).then_some(()));
+    run.signal("TERM");
+    run.wait().ends(1, &["jsonl is blocked"]);
+    assert!(scratch.json("s.json")["complete"] == false && scratch.read("t.txt").ends_with("-1\n"));
 }

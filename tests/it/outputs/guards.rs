@@ -66,7 +66,7 @@ fn a_second_run_cannot_write_to_a_running_ones_files() {
         (scratch.read("o.mp4").len() > 100 && !scratch.read("r.jsonl").is_empty()).then_some(())
     });
     scratch.sh(
-        "ln r.jsonl hard.jsonl; ln -s s.json soft.json; echo '1,-1,10,10,50,90,0.95' > det.txt",
+        "cp walk.mp4 copy.mp4; ln r.jsonl hard.jsonl; ln -s s.json soft.json; echo '1,-1,10,10,50,90,0.95' > det.txt",
     );
     for args in [
         "--jsonl r.jsonl",
@@ -75,9 +75,10 @@ fn a_second_run_cannot_write_to_a_running_ones_files() {
         "--mot t.txt",
         "--summary soft.json",
         "--jsonl trace.json",
+        "--save walk.mp4",
     ] {
         let file = args.split_once(' ').unwrap().1;
-        scratch.run(&format!("{RUN} walk.mp4 {args}")).ends(1, &[file, "another run"]);
+        scratch.run(&format!("{RUN} copy.mp4 {args}")).ends(1, &[file, "another run"]);
     }
     scratch.run("replay det.txt --fps 30 --size 64x48 --mot t.txt").ends(1, &["another run"]);
     scratch.run(&format!("{RUN} walk.mp4 --jsonl /dev/null --save other.mp4")).success();
@@ -85,4 +86,30 @@ fn a_second_run_cannot_write_to_a_running_ones_files() {
     first.wait().success();
     assert_eq!(json_lines(&scratch.read("r.jsonl")).len(), times(&scratch, "o.mp4").len());
     scratch.run(&format!("{RUN} walk.mp4 {outputs}")).success();
+}
+
+#[test]
+fn no_file_of_a_series_or_a_folder_is_written_twice() {
+    let scratch = walk();
+    scratch.sh(r"mkdir a b c; ffmpeg -v error -i walk.mp4 -frames:v 3 a/%d.png; cp a/3.png b
+         cp a/1.png c/$(printf 'caf\351').png; cp a/2.png c/$(printf 'caf\350').png");
+    for args in ["walk.mp4 --save o.mp4 --rotate-seconds 1 --summary ./o-00001.mp4", "c --save out"]
+    {
+        scratch.run(&format!("{RUN} {args}")).ends(2, &["would overwrite"]);
+    }
+    let _first = scratch.start(&mut scratch.command(&format!("{RUN} a --loop --save out")));
+    wait_for("a picture", || scratch.path("out/3.png").exists().then_some(()));
+    scratch.run(&format!("{RUN} b --save out")).ends(1, &["another run"]);
+}
+
+#[test]
+fn a_log_that_the_shell_appends_to_keeps_its_lines() {
+    let scratch = walk();
+    scratch.write("log", "earlier\n");
+    let log = File::options().append(true).open(scratch.path("log")).unwrap();
+    let mut command = scratch.command(&format!("{RUN} walk.mp4 -q --jsonl /dev/stdout"));
+    assert!(command.stdout(log).status().unwrap().success());
+    assert!(
+        scratch.read("log").starts_with("earlier\n") && scratch.read("log").lines().count() == 31
+    );
 }
