@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use super::servers::web_server;
 use super::web::send;
-use super::{await_frames, interrupt, scratch, start};
+use super::{interrupt, results_of, scratch, start};
+use crate::support::wait_for;
 
 #[test]
 fn a_finished_playlist_gives_every_frame_with_one_segment_or_several_variants() {
@@ -32,7 +33,7 @@ fn a_segment_that_is_refused_while_the_playlist_is_fetched_hangs_nothing() {
     let scratch = scratch();
     scratch.clip("clip.ts", 30);
     let segment = std::fs::read(scratch.path("clip.ts")).unwrap();
-    let lists = AtomicUsize::new(0);
+    let (lists, segments) = (AtomicUsize::new(0), AtomicUsize::new(0));
     let address = web_server(move |path, _, out| {
         let pause = |ms| std::thread::sleep(Duration::from_millis(ms));
         if path == "/live.m3u8" {
@@ -43,14 +44,15 @@ fn a_segment_that_is_refused_while_the_playlist_is_fetched_hangs_nothing() {
             return send(out, (head + &entries.collect::<String>()).as_bytes());
         }
         let before = lists.load(Relaxed);
-        if before > 3 {
+        // If the very first is refused, GStreamer 1.24's demuxer prints an alarm of its own.
+        if segments.fetch_add(1, Relaxed) == 0 || before > 4 {
             return send(out, &segment);
         }
         (0..200).take_while(|_| lists.load(Relaxed) == before).for_each(|_| pause(10));
         out.write_all(b"HTTP/1.0 404 Not Found\r\nContent-Length: 0\r\n\r\n")
     });
     let run = start(&scratch, &format!("http://{address}/live.m3u8"));
-    await_frames(&run, "cam0");
+    wait_for("a second segment", || (results_of(&run, "cam0").len() > 40).then_some(()));
     assert!(!interrupt(&scratch, run).0.stderr.contains("left behind"));
 }
 
