@@ -18,7 +18,7 @@ static DAMAGED: LazyLock<gst::Caps> =
     LazyLock::new(|| gst::Caps::new_empty_simple("timestamp/x-framepipe-damaged"));
 
 /// GStreamer's orientation tags, in the order of their EXIF numbers.
-const ORIENTATIONS: [&str; 8] = [
+pub const ORIENTATIONS: [&str; 8] = [
     "rotate-0",
     "flip-rotate-0",
     "rotate-180",

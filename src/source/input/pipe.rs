@@ -12,19 +12,8 @@ use crate::base::plugins;
 use crate::base::sync::lock;
 use crate::source::address::jpeg;
 use crate::source::bus::BusEvent;
+use crate::source::decode::hints::ORIENTATIONS;
 use crate::source::demuxer::container::{self, HEAD};
-
-/// GStreamer's names for EXIF's orientations 1 to 8.
-const ORIENTATIONS: [&str; 8] = [
-    "rotate-0",
-    "flip-rotate-0",
-    "rotate-180",
-    "flip-rotate-180",
-    "flip-rotate-270",
-    "rotate-90",
-    "flip-rotate-90",
-    "rotate-270",
-];
 
 /// What is kept of the bytes that have passed.
 #[derive(Default)]
