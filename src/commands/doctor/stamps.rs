@@ -168,6 +168,7 @@ mod tests {
         ];
         for (mode, config, batch) in modes {
             assert_eq!(stamped.check(&config, batch).expect(mode), 10_000);
+            eprintln!("10,000 stamps are right with {mode}");
         }
     }
 }

@@ -66,7 +66,7 @@ impl Padding {
         })
     }
 
-    /// Its operators mean the same in every opset from 11, and none computes with `N`.
+    /// Its operators mean the same in every opset from 11.
     fn tail(&self) -> proto::Graph {
         let (output, count) = (self.output(), ROWS as i64);
         let graph = GraphWriter::with_prefix(&output.name);
@@ -74,8 +74,10 @@ impl Padding {
         let rows = to_float(graph.existing(&self.rows.name));
         let zeros = graph.floats(&[count, COLUMNS as i64], &vec![0.0; ROWS * COLUMNS]);
         let longer = graph.op_with("Concat", &[rows, zeros], &[Int("axis", 0)]);
-        let first = graph.integers(&[1, count], &Vec::from_iter(0..count));
-        let mut padded = graph.op("Gather", &[longer, first]);
+        // TensorRT 8.5 builds a `Slice` of rows whose number is open, but no kind of `Gather`.
+        let [start, end, axis] = [0, count, 0].map(|value| graph.integers(&[1], &[value]));
+        let first = graph.op("Slice", &[longer, start, end, axis]);
+        let mut padded = graph.reshape(first, &[1, count, COLUMNS as i64]);
         if self.batch > 1 {
             // Each frame gets all the rows, with the other frames' turned to zeros.
             let column = graph.integers(&[1], &[0]);

@@ -62,6 +62,17 @@ fn rows_are_read_unaided_in_either_order_and_for_any_batch() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
+fn gpu_builds_rows_whose_number_is_open() {
+    let scratch = scratch_with(&detector(2, false, FLOAT));
+    scratch.sh("mkdir frames && cp frame.bmp frames/1.bmp");
+    draw(&scratch, [256, 128], |_, _| [255; 3]);
+    scratch.sh("cp frame.bmp frames/2.bmp");
+    let run = scratch.run("run frames --backend tensorrt --precision fp32 -m model.onnx --jsonl -");
+    assert_eq!(Vec::from_iter(run.success().results().iter().map(found)), [&[], &FOUND[..]]);
+}
+
+#[test]
 fn an_empty_scene_is_not_taken_for_a_broken_model() {
     let scratch = scratch_with(&detector(1, false, FLOAT));
     let outcome = run(&scratch, "--loop --max-frames 40").success();
