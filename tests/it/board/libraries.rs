@@ -53,3 +53,19 @@ fn the_libraries_that_need_static_tls_are_loaded_before_onnx_runtime() {
             < said.find("libonnxruntime").unwrap()
     );
 }
+
+#[test]
+fn setup_installs_the_dla_compiler_where_tensorrt_needs_it() {
+    let scratch = walk();
+    // The script's own function, with an apt that has every package and only says what it is asked for.
+    let apt = r#"say() { :; }; apt_update() { :; }; apt-cache() { :; }; is_installed() { false; }
+        candidate() { echo 1; }; apt_install() { echo "$@"; }
+        eval "$(sed -n '/^install_jetpack_packages()/,/^}/p' "$1")"; install_jetpack_packages "$2""#;
+    scratch.write("setup.sh", apt);
+    let setup = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/setup");
+    for (release, is_needed) in [("32.7", false), ("35.5", false), ("36.4", true)] {
+        let asked = scratch.sh(&format!("bash -e setup.sh '{setup}' {release}"));
+        let asked = String::from_utf8(asked).unwrap();
+        assert_eq!(asked.contains("nvidia-l4t-dla-compiler"), is_needed, "{release}: {asked}");
+    }
+}
