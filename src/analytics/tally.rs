@@ -45,6 +45,6 @@ impl Tally {
             }
         };
         let (name, label) = (rule.name.clone(), label.clone());
-        Event { id: None, kind, name, track, label, direction, dwell_ms }
+        Event { direction, dwell_ms, ..Event::new(kind, name, track, label) }
     }
 }

@@ -25,10 +25,10 @@ pub struct FrameReport {
     pub frame: u64,
     /// The frame's own time in the stream.
     pub pts_ms: f64,
-    /// The wall clock in RFC 3339, for live sources.
+    /// The wall clock in RFC 3339, for live sources and recordings whose start is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time: Option<String>,
-    /// The path, for images.
+    /// The path, for images and a folder's videos.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
     /// How often the source has reconnected.
@@ -37,6 +37,9 @@ pub struct FrameReport {
     /// This is no new frame: the camera was lost after this one, and `events` empties its zones.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lost: bool,
+    /// False for a skipped frame, whose boxes are the tracks' predictions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inferred: Option<bool>,
     /// The upright frame's width.
     pub width: u32,
     /// The upright frame's height.
@@ -54,12 +57,20 @@ pub struct FrameReport {
     /// The outputs of `raw` models.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tensors: Vec<RawTensor>,
+    /// The vector that an `embedding` model made of the frame.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub embedding: Vec<f32>,
     /// What happened at lines and zones.
     #[serde(default)]
     pub events: Vec<Event>,
 }
 
 impl FrameReport {
+    /// Whether the models saw this frame.
+    pub fn is_inferred(&self) -> bool {
+        self.inferred != Some(false)
+    }
+
     /// A report about the same frame in which nothing was found.
     pub(crate) fn without_findings(&self) -> Self {
         let Self { v, frame, pts_ms, epoch, width, height, .. } = *self;
@@ -68,8 +79,8 @@ impl FrameReport {
     }
 }
 
-fn is_zero(value: &u32) -> bool {
-    *value == 0
+fn is_zero<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// One object.
@@ -97,6 +108,34 @@ pub struct Detection {
     /// The pixels that belong to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mask: Option<Mask>,
+    /// A turned box: its centre, width and height in pixels, and its angle in radians, clockwise.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rotated: Option<[f32; 5]>,
+    /// The position in the frame's `detections` of the object in which it was found.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<usize>,
+    /// What classifiers and readers say of it; with tracking, their best answer so far.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub attributes: Attributes,
+    /// Its speed over the ground, where that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub speed_kmh: Option<f32>,
+    /// Its appearance, as a vector of length 1.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub embedding: Vec<f32>,
+}
+
+/// Answers about one object, by the name of the model that gave them.
+pub type Attributes = BTreeMap<Arc<str>, Attribute>;
+
+/// A classifier's best class, or a reader's text.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Attribute {
+    /// The class's name, or the text.
+    pub label: Arc<str>,
+    /// From 0 to 1.
+    pub score: f32,
 }
 
 /// A mask over the whole frame, in COCO's uncompressed run-length encoding.
@@ -122,6 +161,9 @@ pub struct ClassScore {
     /// With several models, the name of the one that answered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<Arc<str>>,
+    /// The symbols of a text, each with its score.
+    #[serde(skip)]
+    pub(crate) symbols: Vec<(Arc<str>, f32)>,
 }
 
 /// One frame's share of an output tensor.
@@ -139,7 +181,7 @@ pub struct RawTensor {
     pub data: Vec<f32>,
 }
 
-/// A track crossed a line, or entered or left a zone.
+/// A track crossed a line, entered or left a zone, or raised an alert.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Event {
@@ -149,7 +191,7 @@ pub struct Event {
     /// What happened.
     #[serde(rename = "type")]
     pub kind: EventKind,
-    /// The line's or zone's name.
+    /// The line's, zone's or alert's name.
     pub name: Arc<str>,
     /// Who did it.
     pub track: u64,
@@ -161,6 +203,38 @@ pub struct Event {
     /// On leaving a zone, the time spent in it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dwell_ms: Option<f64>,
+    /// The track's speed over the ground, where that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub speed_kmh: Option<f32>,
+    /// Those of the track, and of the objects found in it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub attributes: Attributes,
+    /// The path of an alert's picture.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<String>,
+    /// The path of an alert's video.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clip: Option<String>,
+}
+
+impl Event {
+    /// An event with none of the optional fields.
+    pub(crate) fn new(kind: EventKind, name: Arc<str>, track: u64, label: Arc<str>) -> Self {
+        let (id, direction, dwell_ms, speed_kmh, attributes, snapshot, clip) = Default::default();
+        Self {
+            id,
+            kind,
+            name,
+            track,
+            label,
+            direction,
+            dwell_ms,
+            speed_kmh,
+            attributes,
+            snapshot,
+            clip,
+        }
+    }
 }
 
 /// The kinds of [`Event`].
@@ -174,6 +248,8 @@ pub enum EventKind {
     Enter,
     /// A zone was left, or the track ended inside it.
     Exit,
+    /// An `[[alert]]` was raised.
+    Alert,
 }
 
 /// The way across a line, for someone standing at its `from` and facing its `to`.
@@ -265,7 +341,7 @@ impl Summary {
     }
 }
 
-/// One source's part in a run. `decoded` is always `processed` plus `dropped`.
+/// One source's part in a run. `decoded` is always `processed` plus `dropped` plus `skipped`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SourceSummary {
@@ -275,8 +351,14 @@ pub struct SourceSummary {
     pub decoded: u64,
     /// Frames with a result.
     pub processed: u64,
-    /// Frames without one.
+    /// Frames that should have had one.
     pub dropped: u64,
+    /// Frames left out on purpose.
+    #[serde(default)]
+    pub skipped: u64,
+    /// How often an object's turn with a classifier or reader was put off, as `max_crops` were taken.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub deferred_crops: u64,
     /// `dropped` by reason.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub drop_reasons: BTreeMap<String, u64>,

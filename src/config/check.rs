@@ -1,7 +1,6 @@
 //! Values that are out of range, and keys that have no effect.
 
 use super::path::{refuse_device, refuse_url};
-use super::source::check_roi;
 use super::{BackendChoice, Config, MAX_BATCH, MAX_SOURCES, MemoryMode, SourceConfig};
 use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Resize;
@@ -9,10 +8,10 @@ use crate::base::geometry::Resize;
 impl Config {
     /// Refuses values that are out of range.
     pub(crate) fn check(&self) -> Result<()> {
-        let seconds = |value: Option<f64>| value.is_none_or(|value| value > 0.0 && value < 1e9);
         let within =
             |value: Option<usize>, most| value.is_none_or(|value| (1..=most).contains(&value));
-        let rules = [
+        let positive = |value: Option<f64>| value.is_none_or(|value| value > 0.0 && value < 1e9);
+        first_broken([
             ((0.0..=1.0).contains(&self.conf), "conf must be from 0 to 1"),
             ((0.0..=1.0).contains(&self.iou), "iou must be from 0 to 1"),
             (self.max_det > 0, "max_det must be at least 1"),
@@ -21,31 +20,34 @@ impl Config {
             (within(self.split, 32), "split must be from 1 to 32"),
             (self.workspace_mib != Some(0), "workspace_mib must be at least 1"),
             (self.max_frames != Some(0), "max_frames must be at least 1"),
-            (seconds(self.duration), "duration must be a positive number of seconds"),
-            (seconds(self.rotate_seconds), "rotate_seconds must be a positive number of seconds"),
+            (positive(self.duration), "duration must be a positive number of seconds"),
+            (positive(self.rotate_seconds), "rotate_seconds must be a positive number of seconds"),
             (
                 self.save_size.is_none_or(|side| (16..=8192).contains(&side)),
                 "save_size must be from 16 to 8192",
             ),
+            (self.max_crops > 0, "max_crops must be at least 1"),
+            (positive(self.reid_seconds), "reid_seconds must be a positive number of seconds"),
+            (positive(self.keep_days), "keep_days must be a positive number"),
+            (positive(self.keep_gib), "keep_gib must be a positive number"),
             (self.sources.len() <= MAX_SOURCES, "the limit is 256 sources"),
             (!self.models.is_empty(), "there must be at least one model"),
-        ];
-        if let Some((_, rule)) = rules.into_iter().find(|(holds, _)| !holds) {
-            return Err(Error::usage(rule));
-        }
+        ])?;
         let written = [
             ("jsonl", &self.jsonl),
             ("save", &self.save),
             ("summary", &self.summary),
             ("trace", &self.trace),
             ("mot", &self.mot),
+            ("store", &self.store),
+            ("evidence", &self.evidence),
         ];
         for (key, path) in written {
             let Some(path) = path else { continue };
             refuse_url(path).and_then(|()| refuse_device(path)).context(key)?;
         }
-        check_roi(self.roi)?;
-        self.sources.iter().try_for_each(SourceConfig::check_roi)
+        self.settings_of(&SourceConfig::default()).check()?;
+        self.sources.iter().try_for_each(|source| self.settings_of(source).check())
     }
 
     /// A warning for each key that is set, but that other settings leave without effect.
@@ -83,4 +85,9 @@ impl Config {
         }
         warnings
     }
+}
+
+/// Takes rules, each with whether it holds.
+pub(super) fn first_broken<const N: usize>(rules: [(bool, &str); N]) -> Result<()> {
+    rules.into_iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, rule)| Err(Error::usage(rule)))
 }

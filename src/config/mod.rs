@@ -1,5 +1,6 @@
 //! What to run: the TOML file's keys, which are also the flags' names.
 
+mod alert;
 mod check;
 mod model;
 mod nearest;
@@ -7,19 +8,23 @@ mod parse;
 mod path;
 mod rules;
 mod service;
+mod settings;
 mod source;
 mod values;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use serde::Deserialize;
 
+pub use alert::{AlertConfig, ClipConfig};
 pub use model::{ClassName, ModelConfig, PreprocessConfig};
 pub(crate) use path::is_like_address;
 pub use path::local_path;
-pub use rules::{LineConfig, ZoneConfig};
+pub use rules::{Anchor, GroundConfig, IgnoreConfig, LineConfig, ZoneConfig};
 pub use service::{MqttConfig, ServeConfig};
+pub(crate) use settings::SourceSettings;
 pub use source::{DecoderChoice, SourceConfig, Transport};
 pub use values::device_number;
 
@@ -33,14 +38,14 @@ pub const MAX_SOURCES: usize = 256;
 pub const MAX_BATCH: usize = 256;
 
 /// A whole run. Start from [`Config::default`] or [`Config::load`] and set fields.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Config {
     /// Videos, images and cameras.
     #[serde(rename = "source", deserialize_with = "values::tables")]
     pub sources: Vec<SourceConfig>,
-    /// The models that see each frame.
+    /// The models that see each frame, and those that see the objects found in it.
     #[serde(rename = "model", deserialize_with = "values::tables")]
     pub models: Vec<ModelConfig>,
     /// The family of every model that names none.
@@ -61,6 +66,10 @@ pub struct Config {
     /// The classes to keep; all if empty.
     #[serde(deserialize_with = "model::classes")]
     pub classes: Vec<ClassName>,
+    /// Labels under which several classes are reported and counted.
+    pub merge: BTreeMap<String, Vec<ClassName>>,
+    /// With tracking, the most objects of one frame that a classifier or reader looks at.
+    pub max_crops: usize,
 
     /// Where the models run.
     pub backend: BackendChoice,
@@ -69,6 +78,9 @@ pub struct Config {
     pub device: u32,
     /// The precision of engines built from ONNX; FP16 where possible if not set.
     pub precision: Option<Precision>,
+    /// The video or images on which an INT8 engine is calibrated.
+    #[serde(deserialize_with = "values::uri")]
+    pub calibrate: Option<String>,
     /// The largest batch, for models that leave it open.
     pub batch: Option<usize>,
     /// TensorRT's timing cache; in the cache folder if not set.
@@ -100,19 +112,56 @@ pub struct Config {
     pub repeat: bool,
     /// No overlap: one frame at a time through every stage.
     pub serial: bool,
+    /// A strftime pattern that finds a recording's start in its path.
+    pub time_from_name: Option<String>,
+    /// When a recording's first frame was taken, in RFC 3339, or `metadata` for its own stamp.
+    #[serde(deserialize_with = "values::time")]
+    pub start_time: Option<String>,
+    /// The IANA zone of times without an offset; the system's if not set.
+    pub timezone: Option<String>,
 
     /// The part of each frame that goes to the models: x1, y1, x2 and y2, as fractions.
     #[serde(deserialize_with = "values::corners")]
     pub roi: Option<[f64; 4]>,
+    /// Also run the models on tiles with sides of this many frame pixels.
+    pub tile: Option<u32>,
+    /// The least share of a tile that it has in common with the next; 0.2 if not set.
+    pub tile_overlap: Option<f64>,
+    /// Leave out boxes whose shorter side has fewer pixels.
+    pub min_size: Option<f32>,
+    /// Areas whose objects are left out.
+    #[serde(rename = "ignore", deserialize_with = "values::tables")]
+    pub ignores: Vec<IgnoreConfig>,
+    /// Infer at most this many frames for each second of the stream.
+    pub detect_fps: Option<f64>,
+    /// Decode and infer keyframes only.
+    pub keyframes: bool,
+    /// Infer only while something moves, and every 2 s otherwise.
+    pub motion: bool,
+    /// Write a result for skipped frames too.
+    pub fill: bool,
 
     /// Give detections track ids. Lines, zones and `mot` turn it on too.
     pub track: bool,
+    /// A model of appearance, with which whoever was hidden or away gets the same id again.
+    #[serde(deserialize_with = "values::path")]
+    pub reid: Option<PathBuf>,
+    /// How long `reid` remembers; 30 if not set.
+    pub reid_seconds: Option<f64>,
+    /// Write `reid`'s vectors into the results.
+    pub embeddings: bool,
     /// Lines to count crossings of.
     #[serde(rename = "line", deserialize_with = "values::tables")]
     pub lines: Vec<LineConfig>,
     /// Zones to count visits to.
     #[serde(rename = "zone", deserialize_with = "values::tables")]
     pub zones: Vec<ZoneConfig>,
+    /// Where points of the picture lie on the ground, which gives speeds.
+    #[serde(rename = "ground", deserialize_with = "values::tables")]
+    pub grounds: Vec<GroundConfig>,
+    /// What to raise an alert for.
+    #[serde(rename = "alert", deserialize_with = "values::tables")]
+    pub alerts: Vec<AlertConfig>,
 
     /// Results as JSON Lines; `-` is stdout.
     #[serde(deserialize_with = "values::path")]
@@ -124,6 +173,21 @@ pub struct Config {
     pub save_size: Option<u32>,
     /// Start a new annotated video after this many seconds of the stream.
     pub rotate_seconds: Option<f64>,
+    /// The classes to hide in every picture.
+    #[serde(deserialize_with = "model::classes")]
+    pub blur: Vec<ClassName>,
+    /// An SQLite file that keeps events, and when each source was watched.
+    #[serde(deserialize_with = "values::path")]
+    pub store: Option<PathBuf>,
+    /// Leave out what the store already covers.
+    pub resume: bool,
+    /// The folder for alerts' snapshots and clips.
+    #[serde(deserialize_with = "values::path")]
+    pub evidence: Option<PathBuf>,
+    /// Delete snapshots and clips after this many days.
+    pub keep_days: Option<f64>,
+    /// Delete the oldest snapshots and clips beyond this many GiB.
+    pub keep_gib: Option<f64>,
     /// The end-of-run JSON.
     #[serde(deserialize_with = "values::path")]
     pub summary: Option<PathBuf>,
@@ -168,6 +232,8 @@ pub enum Precision {
     Fp16,
     /// Full precision.
     Fp32,
+    /// 8-bit integers, calibrated on `calibrate` unless the model has its own Q/DQ nodes.
+    Int8,
 }
 
 /// How frames reach the GPU.
@@ -199,9 +265,12 @@ impl Default for Config {
             iou: 0.45,
             max_det: 300,
             classes: Vec::new(),
+            merge: BTreeMap::new(),
+            max_crops: 32,
             backend: BackendChoice::Auto,
             device: 0,
             precision: None,
+            calibrate: None,
             batch: None,
             timing_cache: None,
             workspace_mib: None,
@@ -216,14 +285,36 @@ impl Default for Config {
             realtime: false,
             repeat: false,
             serial: false,
+            time_from_name: None,
+            start_time: None,
+            timezone: None,
             roi: None,
+            tile: None,
+            tile_overlap: None,
+            min_size: None,
+            ignores: Vec::new(),
+            detect_fps: None,
+            keyframes: false,
+            motion: false,
+            fill: false,
             track: false,
+            reid: None,
+            reid_seconds: None,
+            embeddings: false,
             lines: Vec::new(),
             zones: Vec::new(),
+            grounds: Vec::new(),
+            alerts: Vec::new(),
             jsonl: None,
             save: None,
             save_size: None,
             rotate_seconds: None,
+            blur: Vec::new(),
+            store: None,
+            resume: false,
+            evidence: None,
+            keep_days: None,
+            keep_gib: None,
             summary: None,
             trace: None,
             mot: None,
@@ -245,12 +336,15 @@ impl Config {
 
     /// Whether detections get track ids.
     pub fn is_tracking(&self) -> bool {
-        self.track || self.mot.is_some() || !self.lines.is_empty() || !self.zones.is_empty()
+        let has_rules =
+            !(self.lines.is_empty() && self.zones.is_empty() && self.grounds.is_empty());
+        self.track || self.mot.is_some() || self.reid.is_some() || has_rules
     }
 
     /// This config with nothing written or served, and tracking as it was.
     pub(crate) fn without_outputs(&self) -> Self {
         let (jsonl, save, rotate_seconds, summary, trace, mot, serve, mqtt) = Default::default();
+        let (store, resume, evidence, alerts) = Default::default();
         let track = self.is_tracking();
         Self {
             track,
@@ -262,6 +356,10 @@ impl Config {
             mot,
             serve,
             mqtt,
+            store,
+            resume,
+            evidence,
+            alerts,
             ..self.clone()
         }
     }
@@ -270,7 +368,7 @@ impl Config {
     pub(crate) fn files_read(&self) -> impl Iterator<Item = &Path> {
         let models =
             self.models.iter().flat_map(|model| [Some(&model.path), model.labels.as_ref()]);
-        let own = [&self.origin, &self.labels, &self.timing_cache].map(Option::as_ref);
+        let own = [&self.origin, &self.labels, &self.timing_cache, &self.reid].map(Option::as_ref);
         let broker =
             self.mqtt.iter().flat_map(|mqtt| [&mqtt.ca_file, &mqtt.cert_file, &mqtt.key_file]);
         let certificates = self.sources.iter().map(|source| &source.ca_file).chain(broker);

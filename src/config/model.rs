@@ -18,7 +18,7 @@ use crate::frame::preprocess::Channels;
 pub(super) const DEFAULT_MODEL: &str = "detr-resnet-50";
 
 /// One `[[model]]`. What it leaves out comes from the top of the config, then from the model.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ModelConfig {
@@ -44,6 +44,15 @@ pub struct ModelConfig {
     /// Inputs that are other models' outputs: the input's name to `"model"` or `"model.output"`.
     #[serde(default)]
     pub inputs: BTreeMap<String, String>,
+    /// The name of the model on whose boxes it runs; on the frame if not set.
+    pub on: Option<String>,
+    /// The classes of that model that it runs on; all if empty.
+    #[serde(default, deserialize_with = "classes")]
+    pub on_classes: Vec<ClassName>,
+    /// What is added to each side of such a box, as a share of the box.
+    pub margin: Option<f32>,
+    /// It does not run on boxes whose shorter side has fewer pixels.
+    pub min_size: Option<f32>,
 }
 
 impl ModelConfig {
@@ -62,7 +71,7 @@ impl KeyedTable for ModelConfig {
 }
 
 /// Changes to a family's preprocessing. A channel's value is `(pixel * scale - mean) / std`.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct PreprocessConfig {

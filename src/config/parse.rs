@@ -5,8 +5,8 @@ use toml::de::{DeTable, DeValue};
 
 use super::nearest::did_you_mean;
 use super::{
-    Config, LineConfig, ModelConfig, MqttConfig, PreprocessConfig, ServeConfig, SourceConfig,
-    ZoneConfig,
+    AlertConfig, ClipConfig, Config, GroundConfig, IgnoreConfig, LineConfig, ModelConfig,
+    MqttConfig, PreprocessConfig, ServeConfig, SourceConfig, ZoneConfig,
 };
 use crate::base::error::{Error, Result};
 
@@ -71,6 +71,10 @@ fn check_keys(text: &str, table: &DeTable, known: Keys) -> Result<()> {
             "preprocess" => keys_of::<PreprocessConfig>(),
             "line" => keys_of::<LineConfig>(),
             "zone" => keys_of::<ZoneConfig>(),
+            "ignore" => keys_of::<IgnoreConfig>(),
+            "ground" => keys_of::<GroundConfig>(),
+            "alert" => keys_of::<AlertConfig>(),
+            "clip" => keys_of::<ClipConfig>(),
             "serve" => keys_of::<ServeConfig>(),
             "mqtt" => keys_of::<MqttConfig>(),
             _ => continue,

@@ -1,4 +1,4 @@
-//! The keys that describe lines and zones. Points are fractions of the upright frame.
+//! The keys that describe lines, zones and other areas. Points are fractions of the upright frame.
 
 use serde::Deserialize;
 
@@ -7,7 +7,7 @@ use super::model::{self, ClassName};
 use super::values::{self, KeyedTable};
 
 /// One `[[line]]`. Standing at `from` and facing `to`, `in` is from left to right.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct LineConfig {
@@ -26,10 +26,15 @@ pub struct LineConfig {
     /// The classes that count; all if empty.
     #[serde(default, deserialize_with = "model::classes")]
     pub classes: Vec<ClassName>,
+    /// The point of a box that counts.
+    #[serde(default)]
+    pub anchor: Anchor,
+    /// Names for `in` and `out` in pictures, the page and reports.
+    pub directions: Option<[String; 2]>,
 }
 
 /// One `[[zone]]`.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ZoneConfig {
@@ -45,6 +50,65 @@ pub struct ZoneConfig {
     /// The classes that count; all if empty.
     #[serde(default, deserialize_with = "model::classes")]
     pub classes: Vec<ClassName>,
+    /// The point of a box that counts.
+    #[serde(default)]
+    pub anchor: Anchor,
+}
+
+/// One `[[ignore]]`: an area whose objects are left out.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct IgnoreConfig {
+    /// The source that it is drawn on; all if not set.
+    #[serde(default, deserialize_with = "values::text")]
+    pub source: Option<String>,
+    /// Its corners, in order.
+    #[serde(deserialize_with = "values::points")]
+    pub points: Vec<[f64; 2]>,
+    /// The classes that are left out; all if empty.
+    #[serde(default, deserialize_with = "model::classes")]
+    pub classes: Vec<ClassName>,
+    /// The point of a box that counts.
+    #[serde(default)]
+    pub anchor: Anchor,
+}
+
+/// One `[[ground]]`: four or more points of the picture, and where they lie on the ground.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct GroundConfig {
+    /// The source that it holds for; all if not set.
+    #[serde(default, deserialize_with = "values::text")]
+    pub source: Option<String>,
+    /// The points in the picture.
+    #[serde(deserialize_with = "values::points")]
+    pub points: Vec<[f64; 2]>,
+    /// The same points on the ground, in metres.
+    #[serde(deserialize_with = "values::points")]
+    pub metres: Vec<[f64; 2]>,
+}
+
+/// The point of a box that stands for its object.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Anchor {
+    /// The middle of its bottom edge.
+    #[default]
+    Bottom,
+    /// Its middle.
+    #[serde(alias = "centre")]
+    Center,
+}
+
+impl KeyedTable for IgnoreConfig {
+    const FORMS: &str = "[[ignore]] tables, each with points";
+}
+
+impl KeyedTable for GroundConfig {
+    const FORMS: &str = "[[ground]] tables, each with points and metres";
 }
 
 impl KeyedTable for LineConfig {
@@ -59,6 +123,13 @@ impl Config {
     /// The lines that are drawn on `source`.
     pub(crate) fn lines_on(&self, source: &str) -> impl Iterator<Item = &LineConfig> {
         self.lines.iter().filter(move |line| line.source.as_ref().is_none_or(|only| only == source))
+    }
+
+    /// The config's own `[[ignore]]` areas that are drawn on `source`.
+    pub(crate) fn ignores_on(&self, source: &str) -> impl Iterator<Item = &IgnoreConfig> {
+        self.ignores
+            .iter()
+            .filter(move |area| area.source.as_ref().is_none_or(|only| only == source))
     }
 
     /// The zones that are drawn on `source`.

@@ -9,7 +9,7 @@ use super::values::{self, KeyedTable};
 use crate::base::error::Result;
 
 /// `serve = "ADDRESS"`, or a `[serve]` table.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ServeConfig {
@@ -20,6 +20,8 @@ pub struct ServeConfig {
     /// Any address beyond loopback needs one.
     #[serde(deserialize_with = "values::secret")]
     pub token: Option<String>,
+    /// Let whoever has the token change cameras, lines and zones. It needs a token, on loopback too.
+    pub control: bool,
 }
 
 impl From<String> for ServeConfig {
@@ -44,7 +46,7 @@ impl fmt::Debug for ServeConfig {
 }
 
 /// `mqtt = "URL"`, or an `[mqtt]` table.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct MqttConfig {
@@ -78,6 +80,8 @@ pub struct MqttConfig {
     pub status_topic: Option<String>,
     /// How many events may wait for the broker before the oldest are lost; 10,000 if not set.
     pub max_queued_events: Option<usize>,
+    /// Announce each camera to Home Assistant.
+    pub home_assistant: bool,
 }
 
 impl From<String> for MqttConfig {

@@ -8,11 +8,12 @@ use clap::ValueEnum;
 use serde::Deserialize;
 
 use super::path::source_uri;
+use super::rules::IgnoreConfig;
 use super::values::{self, KeyedTable};
 use crate::base::error::{Error, Result};
 
 /// One `[[source]]`.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct SourceConfig {
@@ -47,6 +48,30 @@ pub struct SourceConfig {
     /// The part of its frames that goes to the models, in place of the config's `roi`.
     #[serde(default, deserialize_with = "values::corners")]
     pub roi: Option<[f64; 4]>,
+    /// In place of the config's `tile`.
+    pub tile: Option<u32>,
+    /// In place of the config's `tile_overlap`.
+    pub tile_overlap: Option<f64>,
+    /// In place of the config's `min_size`.
+    pub min_size: Option<f32>,
+    /// Areas whose objects are left out, besides the config's.
+    #[serde(default, rename = "ignore", deserialize_with = "values::tables")]
+    pub ignores: Vec<IgnoreConfig>,
+    /// In place of the config's `detect_fps`.
+    pub detect_fps: Option<f64>,
+    /// In place of the config's `keyframes`.
+    pub keyframes: Option<bool>,
+    /// In place of the config's `motion`.
+    pub motion: Option<bool>,
+    /// In place of the config's `fill`.
+    pub fill: Option<bool>,
+    /// In place of the config's `time_from_name`.
+    pub time_from_name: Option<String>,
+    /// In place of the config's `start_time`.
+    #[serde(default, deserialize_with = "values::time")]
+    pub start_time: Option<String>,
+    /// In place of the config's `timezone`.
+    pub timezone: Option<String>,
 }
 
 impl SourceConfig {
@@ -57,11 +82,6 @@ impl SourceConfig {
 
     pub(crate) fn uses_udp(&self) -> bool {
         self.transport == Some(Transport::Udp)
-    }
-
-    /// Refuses a `roi` that is no part of a frame.
-    pub(crate) fn check_roi(&self) -> Result<()> {
-        check_roi(self.roi)
     }
 }
 
@@ -80,20 +100,6 @@ impl FromStr for SourceConfig {
     fn from_str(uri: &str) -> Result<Self> {
         source_uri(uri.to_owned()).map(Self::new)
     }
-}
-
-pub(super) fn check_roi(roi: Option<[f64; 4]>) -> Result<()> {
-    let Some(roi @ [x1, y1, x2, y2]) = roi else { return Ok(()) };
-    let rule = if roi.iter().any(|&value| value > 1.0) {
-        "must be fractions of the frame from 0 to 1, not pixels: divide by its width and height"
-    } else if !roi.iter().all(|&value| value >= 0.0) {
-        "must be fractions of the frame from 0 to 1"
-    } else if x1 >= x2 || y1 >= y2 {
-        "is x1, y1, x2, y2: the top left corner and then the bottom right, so x1 < x2 and y1 < y2"
-    } else {
-        return Ok(());
-    };
-    Err(Error::usage(format!("roi {roi:?} {rule}")))
 }
 
 /// Leaves out whatever may hold a password.

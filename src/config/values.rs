@@ -25,8 +25,17 @@ pub(super) fn text<'de, D: Deserializer<'de>, T: From<String>>(input: D) -> Resu
     }
 }
 
-pub(super) fn uri<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
-    source_uri(text(input)?).map_err(de::Error::custom)
+/// A string, or a TOML date and time, which has no quotes.
+pub(super) fn time<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+    match Value::deserialize(input)? {
+        Value::String(text) => Ok(Some(text)),
+        Value::Datetime(time) => Ok(Some(time.to_string())),
+        _ => Err(de::Error::custom("expected a time such as \"2026-03-02T08:00:00+01:00\"")),
+    }
+}
+
+pub(super) fn uri<'de, D: Deserializer<'de>, T: From<String>>(input: D) -> Result<T, D::Error> {
+    source_uri(text(input)?).map(T::from).map_err(de::Error::custom)
 }
 
 /// Reads a string. The usual complaint about any other type would quote the value.

@@ -9,7 +9,7 @@ use super::own_source::{self, Source};
 use super::supervisor::{Change, Produce, Producer};
 use crate::base::error::{Context, Error, Result};
 use crate::base::sync::lock;
-use crate::config::{Config, MAX_SOURCES, SourceConfig};
+use crate::config::{Config, MAX_SOURCES, SourceConfig, SourceSettings};
 use crate::service;
 use crate::sink::{Paths, SourceFiles, SourceId, SourceInfo, Targets};
 use crate::source::{PlannedSource, Planner};
@@ -47,7 +47,7 @@ struct Member {
 
 /// A source that is checked and named.
 enum Planned {
-    Decoded(Box<PlannedSource>, Option<[f64; 4]>),
+    Decoded(Box<PlannedSource>, SourceSettings),
     Own(String, Box<dyn Source>),
 }
 
@@ -73,7 +73,8 @@ impl Control {
             return Err(Error::failure(causes.join("; ")));
         }
         let decoded = decoded.into_iter().zip(&config.sources);
-        let decoded = decoded.map(|(source, written)| Planned::Decoded(source.into(), written.roi));
+        let decoded = decoded
+            .map(|(source, written)| Planned::Decoded(source.into(), config.settings_of(written)));
         let own = own.into_iter().map(|(name, source)| Planned::Own(name, source));
         let planned: Vec<_> = decoded.chain(own).collect();
         check_count(planned.len())?;
@@ -103,10 +104,11 @@ impl Control {
     /// changes, if its settings are wrong, its name is taken, or an output would clash with it.
     pub fn add(&self, source: impl Into<SourceConfig>) -> Result<Arc<SourceInfo>> {
         let source = source.into();
-        source.check_roi()?;
         let mut sources = lock(&self.sources);
+        let settings = sources.config.settings_of(&source);
+        settings.check()?;
         let planned = sources.planner.plan(&source)?;
-        self.start(&mut sources, Planned::Decoded(planned.into(), source.roi))
+        self.start(&mut sources, Planned::Decoded(planned.into(), settings))
     }
 
     /// Adds frames of your own under `name`.
@@ -158,13 +160,13 @@ impl Sources {
     fn register(&mut self, source: Planned, mut targets: Targets) -> Producer {
         let (id, max_frames) = (SourceId(self.added), self.config.max_frames);
         self.added += 1;
-        let (info, roi, [stored, has_end], run): (_, _, _, Produce) = match source {
-            Planned::Decoded(source, roi) => {
+        let (info, settings, [stored, has_end], run): (_, _, _, Produce) = match source {
+            Planned::Decoded(source, settings) => {
                 let (live, images) = (source.is_live(), source.is_images());
                 let info = SourceInfo { live, images, ..SourceInfo::new(id, source.name()) };
                 (
                     info,
-                    roi,
+                    settings,
                     [source.is_stored(), source.has_end()],
                     Box::new(move |outlet| source.run(outlet)),
                 )
@@ -174,7 +176,7 @@ impl Sources {
                 let has_end = !info.live;
                 (
                     info,
-                    None,
+                    self.config.settings_of(&SourceConfig::default()),
                     [false, has_end],
                     Box::new(move |outlet| own_source::run(source, max_frames, outlet)),
                 )
@@ -185,13 +187,7 @@ impl Sources {
         self.by_name
             .insert(info.stats.name.clone(), Member { id, stats: info.stats.clone(), _targets });
         self.monitor.add(info.stats.clone());
-        Producer {
-            info: Arc::new(SourceInfo { targets, ..info }),
-            roi: roi.or(self.config.roi),
-            stored,
-            has_end,
-            run,
-        }
+        Producer { info: Arc::new(SourceInfo { settings, targets, ..info }), stored, has_end, run }
     }
 }
 

@@ -55,7 +55,11 @@ pub fn read_frames<T>(
 
 impl Consumer for Sender<Sample> {
     fn connect(&mut self, source: &Producer) -> Result<Arc<dyn Intake>> {
-        Ok(Arc::new(Sampler { source: source.info.id, roi: source.roi, samples: self.clone() }))
+        Ok(Arc::new(Sampler {
+            source: source.info.id,
+            roi: source.info.settings.roi,
+            samples: self.clone(),
+        }))
     }
 }
 

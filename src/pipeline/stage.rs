@@ -37,7 +37,6 @@ pub struct Batch {
 
 pub struct Stage {
     source: Arc<SourceInfo>,
-    roi: Option<[f64; 4]>,
     interpreter: Arc<Interpreter>,
     /// What the source has said and is not yet dealt with, in its order.
     inbox: VecDeque<SourceEvent>,
@@ -80,19 +79,13 @@ struct FinishedFrame {
 }
 
 impl Stage {
-    pub fn new(
-        source: Arc<SourceInfo>,
-        roi: Option<[f64; 4]>,
-        config: &Config,
-        interpreter: Arc<Interpreter>,
-    ) -> Self {
+    pub fn new(source: Arc<SourceInfo>, config: &Config, interpreter: Arc<Interpreter>) -> Self {
         let scene = config.is_tracking().then(|| Scene::new(config, source.name()));
         let counts = scene.as_ref().map(|scene| scene.counts().clone()).unwrap_or_default();
         source.stats.status().counts = counts.clone();
         Self {
             found: FoundCounter::new(scene.is_some(), source.images),
             source,
-            roi,
             interpreter,
             inbox: VecDeque::new(),
             dealt_with: 0,
@@ -108,7 +101,8 @@ impl Stage {
 
     /// Takes a frame, and says what the models must look at.
     pub fn accept(&mut self, Staged { meta, frame, slot }: Staged) -> Request<u64> {
-        let (tag, crop) = (self.dealt_with + self.inbox.len() as u64, Crop::of(frame, self.roi));
+        let (tag, crop) =
+            (self.dealt_with + self.inbox.len() as u64, Crop::of(frame, self.source.settings.roi));
         let frame =
             self.source.stats.take_picture_request().then(|| crop.frame.keepable().ok()).flatten();
         let (layout, region) = (*crop.frame.layout(), crop.region);

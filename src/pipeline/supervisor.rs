@@ -21,7 +21,6 @@ const OPENING_TICK: Duration = Duration::from_millis(5);
 /// A source, ready to be given a thread.
 pub struct Producer {
     pub info: Arc<SourceInfo>,
-    pub roi: Option<[f64; 4]>,
     /// A file or folder on disk, which gives a frame or fails within seconds.
     pub stored: bool,
     /// It is no camera or loop, so stopping it cuts it short.

@@ -15,6 +15,7 @@ use crate::base::pool::{Pool, heap};
 use crate::base::report::SourceSummary;
 use crate::base::sync::{Stop, lock};
 use crate::base::tensor::{DType, Signature, Tensor};
+use crate::config::SourceSettings;
 use crate::config::{Config, ModelConfig};
 use crate::frame::{FrameMeta, Image, Part, Staged};
 use crate::model::onnx::GraphWriter;
@@ -131,8 +132,13 @@ impl Script {
         };
         let (script, left) = (self.clone(), f64::from(self.left(source)) / f64::from(WIDTH));
         Producer {
-            info: Arc::new(SourceInfo::new(SourceId(source), &name)),
-            roi: Some([left, 0.0, 1.0, 1.0]),
+            info: Arc::new(SourceInfo {
+                settings: SourceSettings {
+                    roi: Some([left, 0.0, 1.0, 1.0]),
+                    ..SourceSettings::default()
+                },
+                ..SourceInfo::new(SourceId(source), &name)
+            }),
             stored: true,
             has_end: true,
             run: Box::new(move |outlet| script.produce(outlet)),

@@ -158,12 +158,7 @@ impl Consumer for Stages<'_> {
             source.info.stats.want_every_picture();
         }
         Ok(Arc::new(Arc::new(SharedStage {
-            stage: Mutex::new(Stage::new(
-                source.info.clone(),
-                source.roi,
-                config,
-                interpreter.clone(),
-            )),
+            stage: Mutex::new(Stage::new(source.info.clone(), config, interpreter.clone())),
             requests: self.requests.clone(),
             thread: (number, self.inboxes[number].clone()),
             ended: stop.child(),

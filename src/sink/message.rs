@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::paths::Targets;
 use crate::base::error::{Error, Result};
 use crate::base::report::{Counts, FrameReport};
+use crate::config::SourceSettings;
 use crate::frame::Frame;
 use crate::telemetry::SourceStats;
 
@@ -61,6 +62,7 @@ pub struct SourceInfo {
     pub(crate) live: bool,
     /// An image or a folder of them.
     pub(crate) images: bool,
+    pub(crate) settings: SourceSettings,
     pub(crate) targets: Targets,
 }
 
@@ -68,7 +70,8 @@ impl SourceInfo {
     /// A recording with no files of its own to write.
     pub(crate) fn new(id: SourceId, name: &str) -> Self {
         let stats = Arc::new(SourceStats::new(name));
-        Self { id, stats, live: false, images: false, targets: Targets::default() }
+        let (settings, targets) = Default::default();
+        Self { id, stats, live: false, images: false, settings, targets }
     }
 
     /// What its other messages carry.

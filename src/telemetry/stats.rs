@@ -73,6 +73,8 @@ pub struct Status {
 pub struct SourceStats {
     pub name: Arc<str>,
     pub decoded: AtomicU64,
+    pub skipped: AtomicU64,
+    pub deferred_crops: AtomicU64,
     pub damaged: AtomicU64,
     pub reconnects: AtomicU64,
     processed: AtomicU64,
@@ -91,6 +93,8 @@ impl SourceStats {
         Self {
             name: name.into(),
             decoded: AtomicU64::default(),
+            skipped: AtomicU64::default(),
+            deferred_crops: AtomicU64::default(),
             damaged: AtomicU64::default(),
             reconnects: AtomicU64::default(),
             processed: AtomicU64::default(),
@@ -147,7 +151,7 @@ impl SourceStats {
         let now = self.summary();
         self.count_drops(
             DropReason::Stopped,
-            now.decoded.saturating_sub(now.processed + now.dropped),
+            now.decoded.saturating_sub(now.processed + now.dropped + now.skipped),
         );
     }
 
@@ -182,6 +186,8 @@ impl SourceStats {
             decoded: self.decoded.load(Relaxed),
             dropped: drops.iter().map(|(_, frames)| frames).sum(),
             drop_reasons: drops.into_iter().filter(|&(_, frames)| frames > 0).collect(),
+            skipped: self.skipped.load(Relaxed),
+            deferred_crops: self.deferred_crops.load(Relaxed),
             damaged: self.damaged.load(Relaxed),
             reconnects: self.reconnects.load(Relaxed),
             latency_ms: Percentiles { p50: quantile(0.5), p99: quantile(0.99) },

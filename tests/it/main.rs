@@ -3,11 +3,14 @@
 
 mod support;
 
+mod alerts;
 mod bad_input;
 mod board;
 mod cameras;
+mod chains;
 mod command_line;
 mod compatibility;
+mod control;
 mod counting;
 mod families;
 mod formats;
@@ -20,4 +23,7 @@ mod mqtt;
 mod outputs;
 mod real_models;
 mod regions;
+mod reid;
 mod run;
+mod skipping;
+mod store;

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 use framepipe::config::{
-    BackendChoice, ClassName, DecoderChoice, MemoryMode, ModelConfig, Precision, device_number,
+    BackendChoice, ClassName, DecoderChoice, LineConfig, MemoryMode, ModelConfig, Precision,
+    device_number,
 };
 use framepipe::{Config, Result, Size};
 
@@ -150,6 +151,15 @@ struct ModelFlags {
     /// Keep only these classes, by name or number, with commas between
     #[arg(long, help_heading = "Model", value_delimiter = ',')]
     classes: Option<Vec<ClassName>>,
+    /// Run this model on the boxes of the one before it; repeat for a longer chain
+    #[arg(long, help_heading = "Model", value_name = "MODEL")]
+    then: Vec<PathBuf>,
+    /// With tracking, the most objects of a frame that a classifier or reader sees [default: 32]
+    #[arg(long, help_heading = "Model", value_name = "N")]
+    max_crops: Option<usize>,
+    /// A model of appearance, with which whoever was hidden or away gets the same id again
+    #[arg(long, help_heading = "Model", value_name = "MODEL")]
+    reid: Option<PathBuf>,
 
     /// Where the model runs [default: auto]
     #[arg(
@@ -163,8 +173,16 @@ struct ModelFlags {
     #[arg(long, help_heading = "Back end", value_name = "N", value_parser = device_number)]
     device: Option<u32>,
     /// The precision of an engine built from ONNX [default: fp16]
-    #[arg(long, help_heading = "Back end", hide_possible_values = true, value_name = "fp16|fp32")]
+    #[arg(
+        long,
+        help_heading = "Back end",
+        hide_possible_values = true,
+        value_name = "fp16|fp32|int8"
+    )]
     precision: Option<Precision>,
+    /// The video or images on which an INT8 engine is calibrated
+    #[arg(long, help_heading = "Back end", value_name = "SOURCE")]
+    calibrate: Option<String>,
     /// The largest batch, where the model leaves it open [default: automatic]
     #[arg(long, help_heading = "Back end", value_name = "N")]
     batch: Option<usize>,
@@ -209,7 +227,7 @@ impl ModelFlags {
         }
         overlay!(self => config; family, labels, imgsz, conf, iou, max_det, classes);
         overlay!(self => config; backend, device, precision, batch, timing_cache, workspace_mib);
-        overlay!(self => config; dla, contexts, memory);
+        overlay!(self => config; dla, contexts, memory, calibrate, max_crops, reid);
         config.graphs &= !self.no_graphs;
         Ok(config)
     }
@@ -229,6 +247,30 @@ pub struct InputFlags {
     /// Give the model only this part of each frame, in fractions: 0,0.5,1,1 is the lower half
     #[arg(long, help_heading = "Sources", value_name = "X1,Y1,X2,Y2", value_parser = corners)]
     roi: Option<[f64; 4]>,
+    /// Also run the model on tiles of this size, to find small objects
+    #[arg(long, help_heading = "Sources", value_name = "PIXELS")]
+    tile: Option<u32>,
+    /// The share of a tile that it has in common with the next [default: 0.2]
+    #[arg(long, help_heading = "Sources", value_name = "SHARE")]
+    tile_overlap: Option<f64>,
+    /// Leave out boxes whose shorter side is smaller
+    #[arg(long, help_heading = "Sources", value_name = "PIXELS")]
+    min_size: Option<f32>,
+    /// Infer at most this many frames for each second of the stream
+    #[arg(long, help_heading = "Sources", value_name = "RATE")]
+    detect_fps: Option<f64>,
+    /// Decode and infer keyframes only
+    #[arg(long, help_heading = "Sources")]
+    keyframes: bool,
+    /// Infer only while something moves, and every 2 s otherwise
+    #[arg(long, help_heading = "Sources")]
+    motion: bool,
+    /// Write a result for skipped frames too, with the tracks' predicted boxes
+    #[arg(long, help_heading = "Sources")]
+    fill: bool,
+    /// Find each recording's start in its path, with a pattern such as %Y%m%d_%H%M%S
+    #[arg(long, help_heading = "Sources", value_name = "PATTERN")]
+    time_from_name: Option<String>,
     /// Which video decoders to use [default: auto]
     #[arg(
         long,
@@ -272,10 +314,23 @@ impl InputFlags {
         if self.live || self.every_frame {
             config.sources.iter_mut().for_each(|source| source.live = Some(self.live));
         }
-        if self.roi.is_some() {
-            config.sources.iter_mut().for_each(|source| source.roi = None);
+        // A flag also wins over a source's own table.
+        for source in &mut config.sources {
+            source.roi.take_if(|_| self.roi.is_some());
+            source.tile.take_if(|_| self.tile.is_some());
+            source.tile_overlap.take_if(|_| self.tile_overlap.is_some());
+            source.min_size.take_if(|_| self.min_size.is_some());
+            source.detect_fps.take_if(|_| self.detect_fps.is_some());
+            source.keyframes.take_if(|_| self.keyframes);
+            source.motion.take_if(|_| self.motion);
+            source.fill.take_if(|_| self.fill);
+            source.time_from_name.take_if(|_| self.time_from_name.is_some());
         }
-        overlay!(self => config; roi, decoder, split, max_frames, duration);
+        overlay!(self => config; roi, tile, tile_overlap, min_size, detect_fps, time_from_name);
+        config.keyframes |= self.keyframes;
+        config.motion |= self.motion;
+        config.fill |= self.fill;
+        overlay!(self => config; decoder, split, max_frames, duration);
         config.realtime |= self.realtime;
         config.repeat |= self.repeat;
         config.serial |= self.serial;
@@ -289,6 +344,27 @@ pub struct ResultFlags {
     /// Give detections track ids [default: on with lines, zones or --mot]
     #[arg(long)]
     track: bool,
+    /// Count the crossings of this line, in fractions of the frame; repeat for more
+    #[arg(long, value_name = "X1,Y1,X2,Y2", value_parser = corners)]
+    line: Vec<[f64; 4]>,
+    /// How long --reid remembers [default: 30]
+    #[arg(long, value_name = "SECONDS")]
+    reid_seconds: Option<f64>,
+    /// Write --reid's vectors into the results, for replay
+    #[arg(long)]
+    embeddings: bool,
+    /// Keep events in this SQLite file, for `framepipe report`
+    #[arg(long, value_name = "PATH")]
+    store: Option<PathBuf>,
+    /// Leave out what the store already covers
+    #[arg(long)]
+    resume: bool,
+    /// When the first frame was taken, in RFC 3339, or `metadata` for the file's own stamp
+    #[arg(long, value_name = "TIME")]
+    start_time: Option<String>,
+    /// The zone of times without an offset, such as Europe/London [default: the system's]
+    #[arg(long, value_name = "ZONE")]
+    timezone: Option<String>,
     /// Write a line of JSON for each frame; `-` is stdout
     #[arg(long, value_name = "PATH")]
     jsonl: Option<PathBuf>,
@@ -302,7 +378,19 @@ pub struct ResultFlags {
 
 impl ResultFlags {
     pub fn apply(self, config: &mut Config) {
-        overlay!(self => config; jsonl, mot, summary);
+        for source in &mut config.sources {
+            source.start_time.take_if(|_| self.start_time.is_some());
+            source.timezone.take_if(|_| self.timezone.is_some());
+        }
+        overlay!(self => config; jsonl, mot, summary, reid_seconds, store, start_time, timezone);
+        for (index, [x1, y1, x2, y2]) in self.line.into_iter().enumerate() {
+            let mut line = LineConfig::default();
+            (line.name, line.from, line.to) = (format!("line{}", index + 1), [x1, y1], [x2, y2]);
+            config.lines.retain(|other| other.name != line.name);
+            config.lines.push(line);
+        }
+        config.embeddings |= self.embeddings;
+        config.resume |= self.resume;
         config.track |= self.track;
     }
 }
@@ -319,12 +407,27 @@ pub struct OutputFlags {
     /// Start a new annotated video this often
     #[arg(long, value_name = "SECONDS")]
     rotate_seconds: Option<f64>,
+    /// Hide these classes in every picture, with commas between
+    #[arg(long, value_name = "CLASSES", value_delimiter = ',')]
+    blur: Option<Vec<ClassName>>,
+    /// The folder for alerts' snapshots and clips
+    #[arg(long, value_name = "FOLDER")]
+    evidence: Option<PathBuf>,
+    /// Delete snapshots and clips after this long [default: never]
+    #[arg(long, value_name = "DAYS")]
+    keep_days: Option<f64>,
+    /// Delete the oldest snapshots and clips beyond this size [default: never]
+    #[arg(long, value_name = "GIB")]
+    keep_gib: Option<f64>,
     /// Write a timeline for Perfetto
     #[arg(long, value_name = "PATH")]
     trace: Option<PathBuf>,
     /// Serve the live page, /metrics and /healthz at PORT or HOST:PORT
     #[arg(long, value_name = "ADDR")]
     serve: Option<String>,
+    /// Let whoever has the token change cameras, lines and zones over HTTP
+    #[arg(long)]
+    control: bool,
     /// Publish events and totals to this broker
     #[arg(long, value_name = "URL")]
     mqtt: Option<String>,
@@ -333,8 +436,12 @@ pub struct OutputFlags {
 impl OutputFlags {
     pub fn apply(self, config: &mut Config) {
         overlay!(self => config; save, save_size, rotate_seconds, trace);
+        overlay!(self => config; blur, evidence, keep_days, keep_gib);
         if let Some(address) = self.serve {
             config.serve.get_or_insert_default().address = address;
+        }
+        if self.control {
+            config.serve.get_or_insert_default().control = true;
         }
         if let Some(url) = self.mqtt {
             config.mqtt.get_or_insert_default().url = url;

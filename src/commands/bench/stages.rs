@@ -86,8 +86,7 @@ pub fn postprocess(
     let request = Request { crop: sample.clone(), model: 0, tag: () };
     let outputs = Executor::new([launched.backend.as_mut()]).answer(request)?;
     let source = Arc::new(SourceInfo::new(SourceId(0), "bench"));
-    let mut stage =
-        Stage::new(source, config.roi, config, Arc::new(Interpreter::new(&launched.specs)));
+    let mut stage = Stage::new(source, config, Arc::new(Interpreter::new(&launched.specs)));
     let (pool, mut line) = (Pool::new(1, heap()), Vec::new());
     repeat(time, |number| {
         let slot = pool.try_take().ok_or_else(|| Error::failure("no slot is free"))?.into_slot();

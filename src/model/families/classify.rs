@@ -75,7 +75,13 @@ impl Decoder for Classifier {
         ranked.sort_unstable_by(best_first);
         for (class, score) in ranked {
             let (label, model) = (frame.label(class), frame.model.cloned());
-            frame.report.top.push(ClassScore { class, label, score: written_score(score), model });
+            frame.report.top.push(ClassScore {
+                class,
+                label,
+                score: written_score(score),
+                model,
+                ..ClassScore::default()
+            });
         }
         Ok(())
     }

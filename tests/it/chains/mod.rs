@@ -1,0 +1,1 @@
+//! Models on objects, and tiles.

@@ -1,0 +1,1 @@
+//! Frames that are left out on purpose.

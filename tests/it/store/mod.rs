@@ -1,0 +1,1 @@
+//! The store, reports, and folders of recordings.
