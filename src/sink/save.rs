@@ -86,12 +86,12 @@ impl Sink for Save {
     fn send(&mut self, message: &Message) -> Result<()> {
         match message {
             Message::Opened(source) => self.start(source)?,
-            Message::Result(delivery) if delivery.report.lost => {}
-            Message::Result(delivery) => {
+            Message::Result(delivery) if !delivery.report.lost => {
                 // A thread that takes no more has failed, which the next tick reports.
                 let _ = self.queues.get(&delivery.source).map(|queue| queue.send(delivery.clone()));
             }
             Message::Ended(source) | Message::Removed(source) => _ = self.queues.remove(source),
+            _ => {}
         }
         Ok(())
     }

@@ -111,8 +111,8 @@ impl Sink for MqttSink {
         match message {
             Message::Opened(source) => self.add_source(source),
             Message::Result(delivery) => self.queue_events(delivery),
-            Message::Ended(_) => {}
             Message::Removed(source) => self.remove_source(*source),
+            _ => {}
         }
         Ok(())
     }

@@ -45,6 +45,11 @@ impl Painter {
         }
     }
 
+    /// Draws the lines and zones of this config from now on.
+    pub fn set_rules(&mut self, config: &Config, source: &str) {
+        self.rules = Rules::of(config, source);
+    }
+
     /// The delivery's frame with its results, in its true shape and with no side over
     /// `longest_side`. On a GPU it is scaled and drawn there, and only the picture is downloaded.
     pub fn picture(&mut self, delivery: &Delivery, longest_side: u32) -> Result<Picture> {
