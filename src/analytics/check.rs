@@ -1,10 +1,11 @@
-//! Refuses lines and zones that could not count what their author meant.
+//! Refuses lines, zones and other rules that could not do what their author meant.
 
 use std::sync::Arc;
 
+use super::ground::Ground;
 use super::shapes::{self, Point};
 use crate::base::error::{Context, Error, Result};
-use crate::config::{ClassName, Config, is_like_address};
+use crate::config::{ClassName, Config, LineConfig, is_like_address};
 
 const MAX_RULES: usize = 1024;
 const MAX_CORNERS: usize = 256;
@@ -21,19 +22,25 @@ struct RuleEntry<'a> {
     shape: Result<()>,
 }
 
-/// Refuses bad lines and zones: their geometry, a name used twice on one source, a source that is
+/// Refuses bad lines, zones, `[[ignore]]`, `[[ground]]` and `merge`: their geometry, a name used twice on one source, a source that is
 /// not in `sources`, and a class that is in none of `labels` (if any are known).
 pub fn check_rules(config: &Config, sources: &[&str], labels: &[Arc<[Arc<str>]>]) -> Result<()> {
     if config.lines.len() + config.zones.len() > MAX_RULES {
         return Err(Error::usage(format!("the limit is {MAX_RULES} lines and zones")));
     }
+    check_merge(config, labels).context("merge")?;
+    let check_scope = |source, classes| {
+        refuse_address(source, config, sources)?;
+        check_source(source, sources)?;
+        check_counted_classes(classes, config, labels)
+    };
     let lines = config.lines.iter().map(|line| RuleEntry {
         kind: "line",
         name: &line.name,
         source: line.source.as_deref(),
         classes: &line.classes,
         points: vec![line.from, line.to],
-        shape: check_line(line.from, line.to),
+        shape: check_line(line),
     });
     let zones = config.zones.iter().map(|zone| RuleEntry {
         kind: "zone",
@@ -47,10 +54,22 @@ pub fn check_rules(config: &Config, sources: &[&str], labels: &[Arc<[Arc<str>]>]
     for (index, entry) in entries.iter().enumerate() {
         (entry.shape.clone())
             .and_then(|()| check_name(entry, &entries[..index]))
-            .and_then(|()| refuse_address(entry.source, config, sources))
-            .and_then(|()| check_source(entry.source, sources))
-            .and_then(|()| check_classes(entry.classes, labels))
+            .and_then(|()| check_scope(entry.source, entry.classes))
             .with_context(|| format!("{} `{}`", entry.kind, entry.name))?;
+    }
+    let own_ignores = config.sources.iter().flat_map(|source| &source.ignores);
+    for (number, area) in (1..).zip(config.ignores.iter().chain(own_ignores)) {
+        check_zone(&area.points)
+            .and_then(|()| check_scope(area.source.as_deref(), &area.classes))
+            .with_context(|| format!("[[ignore]] {number}"))?;
+    }
+    for (index, ground) in config.grounds.iter().enumerate() {
+        let is_alone = config.grounds[..index].iter().all(|other| other.source != ground.source);
+        check_points(&ground.points)
+            .and_then(|()| Ground::new(ground))
+            .and_then(|_| check_scope(ground.source.as_deref(), &[]))
+            .and_then(|()| require(is_alone, "its source has another; a source has one ground"))
+            .with_context(|| format!("[[ground]] {}", index + 1))?;
     }
     // A run checks its rules again once the labels are known, and warns only the first time.
     if labels.is_empty() {
@@ -110,8 +129,10 @@ fn check_points(points: &[Point]) -> Result<()> {
     }
 }
 
-fn check_line(from: Point, to: Point) -> Result<()> {
-    check_points(&[from, to])?;
+fn check_line(LineConfig { from, to, directions, .. }: &LineConfig) -> Result<()> {
+    check_points(&[*from, *to])?;
+    let are_names = |[a, b]: &[String; 2]| a != b && !a.trim().is_empty() && !b.trim().is_empty();
+    require(directions.iter().all(are_names), "`directions` needs two different names")?;
     require(from != to, "`from` and `to` are the same point")
 }
 
@@ -156,16 +177,64 @@ fn check_source(source: Option<&str>, sources: &[&str]) -> Result<()> {
     }
 }
 
-fn check_classes(classes: &[ClassName], labels: &[Arc<[Arc<str>]>]) -> Result<()> {
-    let known = || labels.iter().flat_map(|labels| (0..).zip(labels.iter()));
-    let unknown = |class: &&ClassName| !known().any(|(number, label)| class.matches(number, label));
-    match classes.iter().find(unknown).filter(|_| known().next().is_some()) {
-        Some(class) => Err(Error::usage(format!(
-            "no model has a class `{class}`; `framepipe inspect MODEL` lists the labels{}",
-            class.hint(known().map(|(_, label)| &**label))
-        ))),
-        None => Ok(()),
+/// Every class of every model, by number and label.
+fn known(labels: &[Arc<[Arc<str>]>]) -> impl Iterator<Item = (u32, &str)> {
+    labels.iter().flat_map(|labels| (0..).zip(labels.iter().map(|label| &**label)))
+}
+
+fn check_class(class: &ClassName, config: &Config, labels: &[Arc<[Arc<str>]>]) -> Result<()> {
+    if known(labels).next().is_none() || known(labels).any(|(n, label)| class.matches(n, label)) {
+        return Ok(());
     }
+    let names = known(labels).map(|(_, label)| label).chain(config.merge.keys().map(|it| &**it));
+    Err(Error::usage(format!(
+        "no model has a class `{class}`; `framepipe inspect MODEL` lists the labels{}",
+        class.hint(names)
+    )))
+}
+
+/// The labels under which `merge` puts `class`.
+fn merged_into<'a>(
+    class: &ClassName,
+    config: &'a Config,
+    labels: &[Arc<[Arc<str>]>],
+) -> impl Iterator<Item = &'a String> {
+    let is_same = move |other: &ClassName| {
+        other == class || known(labels).any(|(n, it)| class.matches(n, it) && other.matches(n, it))
+    };
+    let groups = config.merge.iter().filter(move |(label, classes)| {
+        is_same(&ClassName::Label(label.to_string())) || classes.iter().any(is_same)
+    });
+    groups.map(|(label, _)| label)
+}
+
+fn check_merge(config: &Config, labels: &[Arc<[Arc<str>]>]) -> Result<()> {
+    for (label, classes) in &config.merge {
+        require(!label.trim().is_empty(), "a label is empty")?;
+        require(!classes.is_empty(), &format!("`{label}` lists no class"))?;
+        for class in classes {
+            check_class(class, config, labels)?;
+            if let Some(other) = merged_into(class, config, labels).find(|other| *other != label) {
+                return Err(Error::usage(format!("`{class}` is in both `{label}` and `{other}`")));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Rules see the labels that `merge` gives, and no longer those that it replaces.
+fn check_counted_classes(
+    classes: &[ClassName],
+    config: &Config,
+    labels: &[Arc<[Arc<str>]>],
+) -> Result<()> {
+    classes.iter().try_for_each(|class| match merged_into(class, config, labels).next() {
+        Some(label) => require(
+            class.to_string() == *label,
+            &format!("`merge` reports `{class}` as `{label}`, so name `{label}` in `classes`"),
+        ),
+        None => check_class(class, config, labels),
+    })
 }
 
 fn hugs_edge(from: Point, to: Point) -> bool {

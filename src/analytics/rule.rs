@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use super::shapes::{self, Point, Segment};
-use crate::base::report::Direction;
-use crate::config::{ClassName, Config};
+use crate::base::report::{Direction, Event, EventKind, rounded};
+use crate::config::{Anchor, ClassName, Config};
 
 /// How far from a boundary a foot is clear of it, as shares of the box's width and height.
 const CLEARANCE: [f64; 2] = [0.1, 0.04];
@@ -18,16 +18,15 @@ const HOLD_MS: f64 = 55.0;
 
 /// Where a track stands: the bottom centre of its box.
 #[derive(Debug, Clone, Copy)]
-pub struct Foot {
+struct Foot {
     point: Point,
     clearance: [f64; 2],
 }
 
 impl Foot {
     /// From a box in fractions of the frame.
-    pub fn new([x1, y1, x2, y2]: [f64; 4]) -> Self {
-        // A box cut off by the frame stands just inside it, and so inside a zone drawn to the edge.
-        let point = [(x1 + x2) / 2.0, y2].map(|value| value.clamp(1e-6, 1.0 - 1e-6));
+    fn new(anchor: Anchor, bbox @ [x1, y1, x2, y2]: [f64; 4]) -> Self {
+        let point = shapes::anchor_point(anchor, bbox);
         let sides = [x2 - x1, y2 - y1];
         let clearance = [0, 1].map(|axis| {
             let room = point[axis].min(1.0 - point[axis]) / 2.0;
@@ -81,32 +80,38 @@ pub enum Move {
     Exit { dwell_ms: f64 },
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 enum Shape {
     Line(Segment),
     Zone(Vec<Point>),
 }
 
 /// A line or a zone.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Rule {
     pub name: Arc<str>,
     classes: Vec<ClassName>,
+    anchor: Anchor,
     shape: Shape,
 }
 
 impl Rule {
     /// The config's lines and zones on `source`.
     pub fn all(config: &Config, source: &str) -> Vec<Self> {
-        let rule = |name: &str, classes: &[ClassName], shape| Self {
+        let rule = |name: &str, classes: &[ClassName], anchor, shape| Self {
             name: name.into(),
             classes: classes.to_vec(),
+            anchor,
             shape,
         };
         let (lines, zones) = (config.lines_on(source), config.zones_on(source));
         lines
-            .map(|line| rule(&line.name, &line.classes, Shape::Line([line.from, line.to])))
-            .chain(zones.map(|z| rule(&z.name, &z.classes, Shape::Zone(z.points.clone()))))
+            .map(|line| {
+                rule(&line.name, &line.classes, line.anchor, Shape::Line([line.from, line.to]))
+            })
+            .chain(
+                zones.map(|z| rule(&z.name, &z.classes, z.anchor, Shape::Zone(z.points.clone()))),
+            )
             .collect()
     }
 
@@ -118,14 +123,24 @@ impl Rule {
         self.classes.is_empty() || self.classes.iter().any(|name| name.matches(class, label))
     }
 
-    /// Follows a track to `foot`. Until it `counts`, it neither crosses nor enters.
+    pub fn event(&self, track: u64, label: &Arc<str>, what: Move) -> Event {
+        let (kind, direction, dwell_ms) = match what {
+            Move::Cross(direction) => (EventKind::Cross, Some(direction), None),
+            Move::Enter => (EventKind::Enter, None, None),
+            Move::Exit { dwell_ms } => (EventKind::Exit, None, Some(rounded(dwell_ms, 1))),
+        };
+        Event { direction, dwell_ms, ..Event::new(kind, self.name.clone(), track, label.clone()) }
+    }
+
+    /// Follows a track to `bbox`, in fractions of the frame.
     pub fn follow(
         &self,
         passage: &mut Passage,
-        foot: Foot,
+        bbox: [f64; 4],
         now: f64,
-        counts: bool,
+        may_enter: bool,
     ) -> Option<Move> {
+        let foot = Foot::new(self.anchor, bbox);
         match &self.shape {
             Shape::Line(line) => {
                 let is_right = |point| shapes::turn(*line, point) > 0.0;
@@ -137,12 +152,12 @@ impl Rule {
                 let crossed =
                     passage.held.replace((right, since)).is_some() && passage.between_ends;
                 let direction = if right { Direction::In } else { Direction::Out };
-                (crossed && counts).then_some(Move::Cross(direction))
+                crossed.then_some(Move::Cross(direction))
             }
             Shape::Zone(corners) => {
                 let side = foot.clear_side(|point| shapes::contains(corners, point));
                 let (inside, since) = passage.settle(side, now)?;
-                if inside && !counts {
+                if inside && !may_enter {
                     return None;
                 }
                 let entered = passage.inside_since();

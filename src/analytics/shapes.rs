@@ -2,6 +2,8 @@
 
 use robust::{Coord, orient2d};
 
+use crate::config::Anchor;
+
 pub type Point = [f64; 2];
 pub type Segment = [Point; 2];
 
@@ -39,4 +41,18 @@ pub fn crosses_itself(corners: &[Point]) -> bool {
 /// The polygon's area, as a share of the frame.
 pub fn area(corners: &[Point]) -> f64 {
     edges(corners).map(|edge| turn(edge, [0.0, 0.0])).sum::<f64>().abs() / 2.0
+}
+
+pub fn distance(a: Point, b: Point) -> f64 {
+    (a[0] - b[0]).hypot(a[1] - b[1])
+}
+
+/// The point that stands for a box. That of a box cut off by the frame is just inside the frame,
+/// and so inside a polygon that is drawn to the edge.
+pub fn anchor_point(anchor: Anchor, [x1, y1, x2, y2]: [f64; 4]) -> Point {
+    let y = match anchor {
+        Anchor::Bottom => y2,
+        Anchor::Center => (y1 + y2) / 2.0,
+    };
+    [(x1 + x2) / 2.0, y].map(|value| value.clamp(1e-6, 1.0 - 1e-6))
 }

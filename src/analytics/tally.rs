@@ -1,13 +1,13 @@
-//! Turns moves into events and running totals.
+//! Turns moves into running totals.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::rule::{Move, Rule};
-use crate::base::report::{Count, Counts, Direction, Event, EventKind, rounded};
+use crate::base::report::{Count, Counts, Direction, Event, rounded};
 
 /// One source's totals.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Tally {
     /// Shared with the sinks, and copied only when a total changes.
     pub counts: Arc<Counts>,
@@ -15,12 +15,25 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Zero for every rule.
-    pub fn new(rules: &[Rule]) -> Self {
-        let zero =
-            |rule: &Rule| Count { occupancy: rule.is_zone().then_some(0), ..Count::default() };
-        let counts = rules.iter().map(|rule| (rule.name.clone(), zero(rule))).collect();
-        Self { counts: Arc::new(counts), dwell_sums_ms: BTreeMap::new() }
+    /// Starts `rule` at zero, unless it has totals.
+    pub fn add(&mut self, rule: &Rule) {
+        let zero = Count { occupancy: rule.is_zone().then_some(0), ..Count::default() };
+        Arc::make_mut(&mut self.counts).entry(rule.name.clone()).or_insert(zero);
+    }
+
+    pub fn remove(&mut self, rule: &Rule) {
+        Arc::make_mut(&mut self.counts).remove(&rule.name);
+        self.dwell_sums_ms.remove(&rule.name);
+    }
+
+    /// Takes all but the occupancy from `earlier`.
+    pub fn start_from(&mut self, earlier: &Counts) {
+        for (name, count) in Arc::make_mut(&mut self.counts) {
+            let Some(earlier) = earlier.get(name) else { continue };
+            *count = Count { occupancy: count.occupancy, ..earlier.clone() };
+            let sum = count.mean_dwell_ms.unwrap_or(0.0) * count.total.outward as f64;
+            self.dwell_sums_ms.insert(name.clone(), sum);
+        }
     }
 
     pub fn record(&mut self, rule: &Rule, track: u64, label: &Arc<str>, what: Move) -> Event {
@@ -31,20 +44,16 @@ impl Tally {
                 Move::Cross(Direction::Out) | Move::Exit { .. } => totals.outward += 1,
             }
         }
-        if rule.is_zone() {
-            count.occupancy = Some(count.total.inward - count.total.outward);
-        }
-        let (kind, direction, dwell_ms) = match what {
-            Move::Cross(direction) => (EventKind::Cross, Some(direction), None),
-            Move::Enter => (EventKind::Enter, None, None),
+        match what {
+            Move::Cross(_) => {}
+            Move::Enter => count.occupancy = count.occupancy.map(|inside| inside + 1),
             Move::Exit { dwell_ms } => {
+                count.occupancy = count.occupancy.map(|inside| inside - 1);
                 let sum = self.dwell_sums_ms.entry(rule.name.clone()).or_default();
                 *sum += dwell_ms;
                 count.mean_dwell_ms = Some(rounded(*sum / count.total.outward as f64, 1));
-                (EventKind::Exit, None, Some(rounded(dwell_ms, 1)))
             }
-        };
-        let (name, label) = (rule.name.clone(), label.clone());
-        Event { direction, dwell_ms, ..Event::new(kind, name, track, label) }
+        }
+        rule.event(track, label, what)
     }
 }

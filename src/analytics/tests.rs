@@ -1,5 +1,8 @@
+use std::sync::Arc;
+
 use super::*;
-use crate::base::report::{Direction, Event, EventKind, InOut};
+use crate::base::report::{Detection, Direction, Event, EventKind, FrameReport, InOut};
+use crate::config::Config;
 
 const DOOR: &str = "[[line]]\nname = 'door'\nfrom = [0.5, 0.2]\nto = [0.5, 0.8]\n";
 const TILL: &str =

@@ -119,7 +119,20 @@ impl KeyedTable for ZoneConfig {
     const FORMS: &str = "[[zone]] tables, each with name and points";
 }
 
+impl LineConfig {
+    /// What people are shown for `in` and `out`.
+    pub fn direction_names(&self) -> [&str; 2] {
+        self.directions.as_ref().map_or(["in", "out"], |[inward, outward]| [inward, outward])
+    }
+}
+
 impl Config {
+    /// `classes` as a model knows them: a label of `merge` stands for the classes under it.
+    pub(crate) fn unmerged(&self, classes: &[ClassName]) -> Vec<ClassName> {
+        let members = |class: &ClassName| self.merge.get(&class.to_string()).cloned();
+        classes.iter().flat_map(|it| members(it).unwrap_or_else(|| vec![it.clone()])).collect()
+    }
+
     /// The lines that are drawn on `source`.
     pub(crate) fn lines_on(&self, source: &str) -> impl Iterator<Item = &LineConfig> {
         self.lines.iter().filter(move |line| line.source.as_ref().is_none_or(|only| only == source))

@@ -3,7 +3,7 @@
 //! Each frame, every track forecasts its box, the camera's movement is taken out, and detections
 //! go to the tracks that explain them better than a new object would.
 
-mod assign;
+pub(super) mod assign;
 mod camera;
 mod grid;
 mod motion;
@@ -13,7 +13,7 @@ mod tests;
 use assign::{Pair, assign};
 use camera::{Camera, Clue};
 use grid::SpatialIndex;
-use motion::{Measurement, Motion};
+use motion::{Measurement, Motion, Movement};
 
 use crate::base::geometry::iou;
 
@@ -34,6 +34,8 @@ const CONFIRMATION: f32 = 0.8;
 const PATIENCE: f32 = 2.0;
 /// The same for one that is not confirmed.
 const UNCONFIRMED_PATIENCE: f32 = 0.11;
+/// The most time that one frame without a detection counts for: between frames, nobody looked.
+const MAX_MISS: f32 = 0.7;
 /// A detection that overlaps a tracked one by this much is the same object, as another class.
 const DUPLICATE_IOU: f32 = 0.8;
 /// The most frames that it takes for a track to change its class.
@@ -174,7 +176,7 @@ impl<T: Default> Tracker<T> {
         self.start_tracks(observations, &seen, &grid, taken);
         for track in &mut self.tracks {
             if track.observation.is_none() {
-                track.unseen += self.step;
+                track.unseen += self.step.min(MAX_MISS);
             } else if track.id.is_none() && track.evidence >= CONFIRMATION {
                 self.last_id += 1;
                 track.id = Some(self.last_id);
@@ -184,8 +186,19 @@ impl<T: Default> Tracker<T> {
     }
 
     /// The live tracks, oldest first.
-    pub fn tracks(&mut self) -> &mut [Track<T>] {
+    pub fn tracks(&self) -> &[Track<T>] {
+        &self.tracks
+    }
+
+    pub fn tracks_mut(&mut self) -> &mut [Track<T>] {
         &mut self.tracks
+    }
+
+    /// How each confirmed track's box should have moved, `elapsed` seconds after the last frame.
+    /// Frames that stop coming mean that nothing moves, so boxes stop after two steps.
+    pub fn movements(&self, elapsed: f32) -> impl Iterator<Item = (u64, Movement)> {
+        let elapsed = elapsed.min(2.0 * self.step);
+        self.tracks.iter().filter_map(move |it| Some((it.id?, it.motion.movement(elapsed))))
     }
 
     /// Ends every track, as after a break in the video. Ids keep counting.

@@ -70,6 +70,21 @@ impl Course {
     }
 }
 
+/// How a box moves and grows over some time.
+#[derive(Debug, Clone, Copy)]
+pub struct Movement {
+    from: [f32; 2],
+    to: [f32; 2],
+    pub scale: f32,
+}
+
+impl Movement {
+    /// Where a point of the box ends up.
+    pub fn apply(&self, point: [f32; 2]) -> [f32; 2] {
+        [0, 1].map(|axis| self.to[axis] + self.scale * (point[axis] - self.from[axis]))
+    }
+}
+
 /// The filter for one box.
 #[derive(Debug, Clone)]
 pub struct Motion {
@@ -98,12 +113,20 @@ impl Motion {
 
     /// Moves on by `step` seconds.
     pub fn predict(&mut self, step: f32) {
+        // What stands still is found in the same place however long nobody looked.
+        let is_still = self.courses.iter().all(|it| it.speed.powi(2) < 4.0 * it.speed_variance);
+        let step = if is_still { step.min(0.5) } else { step };
         let area = self.sides[0] * self.sides[1];
         let [stray, turn] = [CENTRE_DRIFT, SPEED_DRIFT].map(|drift| drift.powi(2) * area);
         for (axis, drift) in SIDE_DRIFT.into_iter().enumerate() {
             self.courses[axis].predict(step, stray, turn);
             self.side_variances[axis] += drift.powi(2) * step;
         }
+    }
+
+    pub fn movement(&self, step: f32) -> Movement {
+        let from = self.courses.map(|course| course.position);
+        Movement { from, to: self.courses.map(|it| it.position + it.speed * step), scale: 1.0 }
     }
 
     /// Follows a movement of the whole picture.

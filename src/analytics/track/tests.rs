@@ -127,7 +127,7 @@ fn a_million_tracks_take_no_more_room_than_a_few() {
     let mut tracker = Tracker::<()>::default();
     for frame in 0..500_000 {
         let pair = [0.1, 0.6].map(|x| Observation { score: 1.0, ..person(x, frame as f32 % 2.0) });
-        tracker.update(2.5, &pair.map(|one| Observation { model: frame % 2, ..one }));
+        tracker.update(2.5, &pair.map(|one| Observation { model: frame % 4, ..one }));
         assert!(tracker.tracks.capacity() <= 8);
     }
     assert_eq!(tracker.last_id, 1_000_000);

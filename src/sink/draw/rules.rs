@@ -4,7 +4,7 @@ use super::canvas::Rgb;
 use super::shapes::{CanvasPoint, edges};
 use super::{Brush, DARK};
 use crate::base::report::Counts;
-use crate::config::Config;
+use crate::config::{Config, LineConfig};
 
 const LINE: Rgb = [255, 214, 64];
 const ZONE: Rgb = [64, 208, 255];
@@ -12,16 +12,15 @@ const ZONE_ALPHA: u8 = 44;
 
 /// One source's lines and zones by name, in fractions of the frame.
 pub struct Rules {
-    lines: Vec<(String, [CanvasPoint; 2])>,
+    lines: Vec<LineConfig>,
     zones: Vec<(String, Vec<CanvasPoint>)>,
 }
 
 impl Rules {
     pub fn of(config: &Config, source: &str) -> Self {
-        let point = |point: [f64; 2]| point.map(|value| value as f32);
         let (lines, zones) = (config.lines_on(source), config.zones_on(source));
         Self {
-            lines: lines.map(|line| (line.name.clone(), [line.from, line.to].map(point))).collect(),
+            lines: lines.cloned().collect(),
             zones: zones
                 .map(|zone| (zone.name.clone(), zone.points.iter().copied().map(point).collect()))
                 .collect(),
@@ -36,8 +35,8 @@ impl Rules {
             canvas.fill_polygon(&corners, ink, ZONE_ALPHA);
             edges(&corners).for_each(|(from, to)| canvas.stroke(from, to, width, ink));
         }
-        for (_, ends) in &self.lines {
-            let [from, to] = ends.map(|at| canvas.place(at));
+        for line in &self.lines {
+            let [from, to] = [line.from, line.to].map(|at| canvas.place(point(at)));
             // The dark edge keeps it visible on a light floor.
             for (colour, width) in [(DARK, width * 1.5 + 2.0), (LINE, width * 1.5)] {
                 for (from, to) in line_with_arrow(from, to, brush.text.height() * 1.4) {
@@ -59,14 +58,19 @@ impl Rules {
                 ZONE,
             );
         }
-        for (name, ends) in &self.lines {
+        for config @ LineConfig { name, from, to, .. } in &self.lines {
             let total = counts.get(name.as_str()).map(|count| count.total).unwrap_or_default();
-            let text = format!("{name}: {} in, {} out", total.inward, total.outward);
-            let [x, y] = brush.canvas.place(highest(ends));
+            let [inward, outward] = config.direction_names();
+            let text = format!("{name}: {} {inward}, {} {outward}", total.inward, total.outward);
+            let [x, y] = brush.canvas.place(highest(&[*from, *to].map(point)));
             let corner = [x - brush.text.width(&text) / 2.0, y - line];
             brush.text.tag(&mut brush.canvas, corner, &text, LINE);
         }
     }
+}
+
+fn point(point: [f64; 2]) -> CanvasPoint {
+    point.map(|value| value as f32)
 }
 
 /// The top point, or the left one of several.

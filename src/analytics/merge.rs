@@ -1,0 +1,93 @@
+//! Reports several classes under one label.
+
+use std::sync::Arc;
+
+use crate::base::geometry::iou;
+use crate::base::report::{Detection, FrameReport};
+use crate::config::{ClassName, Config};
+
+/// The config's `merge`.
+#[derive(Debug, Clone)]
+pub struct Merge {
+    groups: Vec<(Arc<str>, Vec<ClassName>)>,
+    iou: f32,
+}
+
+impl Merge {
+    pub fn new(config: &Config) -> Self {
+        let groups =
+            config.merge.iter().map(|(label, classes)| (label[..].into(), classes.clone()));
+        Self { groups: groups.collect(), iou: config.iou }
+    }
+
+    /// Gives the merged classes their label, and keeps the best box of an object that was found as
+    /// several of them. `class` stays the model's number. A second time changes nothing.
+    pub fn apply(&self, report: &mut FrameReport) {
+        if self.groups.is_empty() {
+            return;
+        }
+        let mut merged = Vec::new();
+        for (index, found) in report.detections.iter_mut().chain(&mut report.weak).enumerate() {
+            let group = self.groups.iter().find(|(label, classes)| {
+                *label == found.label
+                    || classes.iter().any(|it| it.matches(found.class, &found.label))
+            });
+            if let Some((label, _)) = group {
+                found.label = label.clone();
+                merged.push((index, &*found));
+            }
+        }
+        merged.sort_by(|a, b| b.1.score.total_cmp(&a.1.score));
+        let (mut kept, mut repeats) = (Vec::<&Detection>::new(), Vec::new());
+        for (index, found) in merged {
+            if kept.iter().any(|better| self.is_same_object(better, found)) {
+                repeats.push(index);
+            } else {
+                kept.push(found);
+            }
+        }
+        repeats.sort_unstable();
+        retain_detections(report, |index, _| repeats.binary_search(&index).is_err());
+    }
+
+    /// Boxes of one class have been through the model's own suppression.
+    fn is_same_object(&self, a: &Detection, b: &Detection) -> bool {
+        a.class != b.class
+            && overlap(a, b) > self.iou
+            && (&a.label, &a.model, a.parent) == (&b.label, &b.model, b.parent)
+    }
+}
+
+/// Intersection over union. Rotated boxes are compared as if `b` were parallel to `a`.
+fn overlap(a: &Detection, b: &Detection) -> f32 {
+    let Some(([ax, ay, a_width, a_height, angle], [bx, by, width, height, b_angle])) =
+        a.rotated.zip(b.rotated)
+    else {
+        return iou(a.bbox, b.bbox);
+    };
+    let around =
+        |x: f32, y: f32, [w, h]: [f32; 2]| [x - w / 2., y - h / 2., x + w / 2., y + h / 2.];
+    let sides = if (b_angle - angle).tan().abs() > 1.0 { [height, width] } else { [width, height] };
+    let ((sin, cos), x, y) = (angle.sin_cos(), bx - ax, by - ay);
+    iou(around(0.0, 0.0, [a_width, a_height]), around(x * cos + y * sin, y * cos - x * sin, sides))
+}
+
+/// Keeps the detections, and then the weak ones, that `keep` chooses by their index among both. It
+/// may change them. What was found inside one that goes, goes too, and `parent` follows the rest.
+pub fn retain_detections(
+    report: &mut FrameReport,
+    mut keep: impl FnMut(usize, &mut Detection) -> bool,
+) {
+    let mut places: Vec<Option<usize>> = Vec::with_capacity(report.detections.len());
+    for list in [&mut report.detections, &mut report.weak] {
+        let mut next = 0;
+        list.retain_mut(|found| {
+            let parent = found.parent.map(|parent| places.get(parent).copied().flatten());
+            found.parent = parent.flatten();
+            let stays = parent != Some(None) && keep(places.len(), found);
+            places.push(stays.then_some(next));
+            next += usize::from(stays);
+            stays
+        });
+    }
+}

@@ -1,0 +1,277 @@
+//! One source's tracker and counters, a frame at a time.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::merge::retain_detections;
+use super::rule::{Move, Passage, Rule};
+use super::tally::Tally;
+use super::track::{Observation, Track, Tracker};
+use crate::base::report::{Counts, Detection, Event, FrameReport, rounded};
+use crate::config::Config;
+
+/// What is kept with each track.
+#[derive(Debug, Default)]
+pub(super) struct TrackNotes {
+    class: u32,
+    label: Arc<str>,
+    last_seen_ms: f64,
+    /// One for each rule.
+    visits: Vec<Visit>,
+}
+
+#[derive(Debug, Clone, Default)]
+struct Visit {
+    passage: Passage,
+    /// The label with which it entered a zone. It leaves with the same, so each class balances.
+    entered_as: Option<Arc<str>>,
+}
+
+impl Track<TrackNotes> {
+    /// Its id, label and exit as of when it was last seen, if it is in the zone `rule`.
+    fn stay(&self, rule: usize) -> Option<(u64, &Arc<str>, Move)> {
+        let Visit { passage, entered_as } = self.notes.visits.get(rule)?;
+        let dwell_ms = self.notes.last_seen_ms - passage.inside_since()?;
+        Some((self.id?, entered_as.as_ref()?, Move::Exit { dwell_ms }))
+    }
+}
+
+/// One source's tracker and counters.
+#[derive(Debug)]
+pub struct Scene {
+    source: String,
+    pub(super) tracker: Tracker<TrackNotes>,
+    rules: Vec<Rule>,
+    tally: Tally,
+    models: Vec<Option<Arc<str>>>,
+    /// The tracker's number for each label, so that merged classes are one to it.
+    labels: HashMap<Arc<str>, u32>,
+    /// The last inferred frame's epoch and time.
+    last: Option<(u32, f64)>,
+    /// That frame's height and detections, from which skipped frames are filled.
+    shown: (u32, Vec<Detection>),
+    /// The exits from zones that were changed, for the next inferred frame.
+    pending: Vec<Event>,
+    /// The crossings that a line's `classes` left out, by line and label.
+    left_out: BTreeMap<Arc<str>, BTreeMap<Arc<str>, u64>>,
+}
+
+impl Scene {
+    /// With the config's lines and zones on `source`, which have passed `check_rules`.
+    pub fn new(config: &Config, source: &str) -> Self {
+        let (tracker, rules, tally, models, labels, last, shown, pending, left_out) =
+            Default::default();
+        let source = source.to_owned();
+        let mut scene =
+            Self { source, tracker, rules, tally, models, labels, last, shown, pending, left_out };
+        scene.set_rules(config);
+        scene
+    }
+
+    /// Changes to the config's lines and zones. Totals go on by name. Whoever is in a zone that was
+    /// changed or removed leaves it, in the events of the next inferred frame.
+    pub fn set_rules(&mut self, config: &Config) {
+        let old = std::mem::replace(&mut self.rules, Rule::all(config, &self.source));
+        for (index, rule) in old.iter().enumerate().filter(|(_, it)| !self.rules.contains(it)) {
+            for (id, label, exit) in self.tracker.tracks().iter().filter_map(|it| it.stay(index)) {
+                self.pending.push(self.tally.record(rule, id, label, exit));
+            }
+            if !self.rules.iter().any(|it| it.name == rule.name && it.is_zone() == rule.is_zone()) {
+                self.tally.remove(rule);
+            }
+        }
+        self.rules.iter().for_each(|rule| self.tally.add(rule));
+        let places =
+            Vec::from_iter(self.rules.iter().map(|new| old.iter().position(|it| it == new)));
+        for Track { notes, .. } in self.tracker.tracks_mut() {
+            let visit = |place: &Option<usize>| notes.visits.get((*place)?).cloned();
+            notes.visits = places.iter().map(|place| visit(place).unwrap_or_default()).collect();
+        }
+    }
+
+    /// Goes on from earlier totals, for the lines and zones that have some. Zones start empty.
+    pub fn start_from(&mut self, counts: &Counts) {
+        self.tally.start_from(counts);
+    }
+
+    /// The `exit` that each track in a zone would have if it left now. No total changes.
+    pub fn stays(&self) -> Vec<Event> {
+        let of_rule = |(index, rule): (usize, &Rule)| {
+            let stays = self.tracker.tracks().iter().filter_map(|track| track.stay(index));
+            Vec::from_iter(stays.map(|(id, label, exit)| rule.event(id, label, exit)))
+        };
+        self.rules.iter().enumerate().flat_map(of_rule).collect()
+    }
+
+    /// Sets `track` on the detections and fills `events`. It reads only what the report holds, so
+    /// saved reports give the same again. A skipped frame is only predicted.
+    pub fn update(&mut self, report: &mut FrameReport) {
+        if !report.is_inferred() && !report.lost {
+            return self.predict(report);
+        }
+        report.events = std::mem::take(&mut self.pending);
+        let elapsed = self.seconds_until(report).filter(|_| !report.lost);
+        if elapsed.is_none() {
+            let ended = self.tracker.end_all();
+            self.leave_zones(&ended, report);
+        }
+        self.last = (!report.lost).then_some((report.epoch, report.pts_ms));
+        if report.lost {
+            return;
+        }
+        let (places, observations) = self.observe(report);
+        let ended = self.tracker.update(elapsed.unwrap_or(0.0), &observations);
+        self.leave_zones(&ended, report);
+        self.follow_tracks(&places, report);
+        self.remember(report);
+    }
+
+    /// Takes the detections that [`Self::predict`] carries along. [`Self::update`] does so too; call
+    /// this if the frame has gained children or attributes since.
+    pub fn remember(&mut self, report: &FrameReport) {
+        let copy = |found: &Detection| Detection {
+            label: found.label.clone(),
+            model: found.model.clone(),
+            keypoints: found.keypoints.clone(),
+            attributes: found.attributes.clone(),
+            mask: None,
+            embedding: Vec::new(),
+            ..*found
+        };
+        self.shown.0 = report.height;
+        self.shown.1.clear();
+        self.shown.1.extend(report.detections.iter().map(copy));
+    }
+
+    /// Fills a skipped frame with the last inferred frame's tracked detections, and those found
+    /// inside them, each moved to where its track should be by now.
+    pub fn predict(&self, report: &mut FrameReport) {
+        (report.detections, report.weak, report.events) = Default::default();
+        let Some(elapsed) = self.seconds_until(report) else { return };
+        let (height, shown) = &self.shown;
+        let by_id: HashMap<_, _> = self.tracker.movements(elapsed).collect();
+        let mut movements = Vec::with_capacity(shown.len());
+        for found in shown {
+            movements.push(match found.parent {
+                Some(parent) => movements.get(parent).copied().flatten(),
+                None => found.track.and_then(|id| by_id.get(&id)),
+            });
+        }
+        let (from, limits) = (*height as f32, [report.width, report.height].map(|it| it as f32));
+        report.detections.clone_from(shown);
+        retain_detections(report, |index, found| {
+            let Some(movement) = movements[index] else { return false };
+            let carry = |x: f32, y: f32| {
+                let point = movement.apply([x / from, y / from]).map(|it| it * limits[1]);
+                [0, 1].map(|axis| rounded(point[axis].clamp(0.0, limits[axis]).into(), 1) as f32)
+            };
+            let [x1, y1, x2, y2] = found.bbox;
+            let ([x1, y1], [x2, y2]) = (carry(x1, y1), carry(x2, y2));
+            found.bbox = [x1, y1, x2, y2];
+            for [x, y, _] in &mut found.keypoints {
+                [*x, *y] = carry(*x, *y);
+            }
+            if let Some([x, y, width, height, _]) = &mut found.rotated {
+                let scale = f64::from(movement.scale * limits[1] / from);
+                [*x, *y] = carry(*x, *y);
+                [*width, *height] =
+                    [*width, *height].map(|it| rounded(f64::from(it) * scale, 1) as f32);
+            }
+            x1 < x2 && y1 < y2
+        });
+    }
+
+    /// The totals so far: the same `Arc` until one changes.
+    pub fn counts(&self) -> &Arc<Counts> {
+        &self.tally.counts
+    }
+
+    /// Says which crossings the lines' `classes` left out. For the end of a run.
+    pub fn warn_of_left_out(&self) {
+        for (line, labels) in &self.left_out {
+            let each =
+                Vec::from_iter(labels.iter().map(|(label, count)| format!("{count} {label}")));
+            log::warn!(
+                "{}: line `{line}` was also crossed by {}, which its `classes` leave out",
+                self.source,
+                each.join(", ")
+            );
+        }
+    }
+
+    /// The time from the last inferred frame to this one; `None` after a break in the video.
+    fn seconds_until(&self, report: &FrameReport) -> Option<f32> {
+        let (epoch, pts_ms) = self.last?;
+        (epoch == report.epoch && pts_ms <= report.pts_ms)
+            .then(|| ((report.pts_ms - pts_ms) / 1e3) as f32)
+    }
+
+    /// The detections and weak ones that have no parent, each with its index among both. Any old
+    /// ids are taken off.
+    fn observe(&mut self, report: &mut FrameReport) -> (Vec<usize>, Vec<Observation>) {
+        let (height, strong) = (report.height as f32, report.detections.len());
+        let observe = |(index, detection): (usize, &mut Detection)| {
+            detection.track = None;
+            let model = self.models.iter().position(|model| *model == detection.model);
+            let model = model.unwrap_or_else(|| {
+                self.models.push(detection.model.clone());
+                self.models.len() - 1
+            });
+            let class = self.labels.get(&detection.label).copied().unwrap_or_else(|| {
+                let class = self.labels.len() as u32;
+                self.labels.insert(detection.label.clone(), class);
+                class
+            });
+            let (bbox, score) = (detection.bbox.map(|value| value / height), detection.score);
+            (index, Observation { bbox, score, model, class, weak: index >= strong })
+        };
+        let all = report.detections.iter_mut().chain(&mut report.weak).enumerate();
+        all.filter(|(_, detection)| detection.parent.is_none()).map(observe).unzip()
+    }
+
+    fn follow_tracks(&mut self, places: &[usize], report: &mut FrameReport) {
+        let aspect = f64::from(report.width) / f64::from(report.height);
+        for track in self.tracker.tracks_mut() {
+            let Some(index) = track.observation.map(|index| places[index]) else { continue };
+            let detection = match index.checked_sub(report.detections.len()) {
+                Some(index) => &mut report.weak[index],
+                None => &mut report.detections[index],
+            };
+            detection.track = track.id;
+            let [x1, y1, x2, y2] = track.bbox().map(f64::from);
+            let bbox = [x1 / aspect, y1, x2 / aspect, y2];
+            let notes = &mut track.notes;
+            if self.labels[&detection.label] == track.class {
+                notes.class = detection.class;
+                notes.label.clone_from(&detection.label);
+            }
+            notes.last_seen_ms = report.pts_ms;
+            notes.visits.resize_with(self.rules.len(), Visit::default);
+            for (rule, visit) in self.rules.iter().zip(&mut notes.visits) {
+                let covered = rule.covers(notes.class, &notes.label);
+                let may_enter = track.id.is_some() && covered;
+                let what = rule.follow(&mut visit.passage, bbox, report.pts_ms, may_enter);
+                let Some((what, id)) = what.zip(track.id) else { continue };
+                let label = visit.entered_as.take().unwrap_or_else(|| notes.label.clone());
+                if !covered && !rule.is_zone() {
+                    let line = self.left_out.entry(rule.name.clone()).or_default();
+                    *line.entry(label).or_default() += 1;
+                    continue;
+                }
+                report.events.push(self.tally.record(rule, id, &label, what));
+                visit.entered_as = (what == Move::Enter).then_some(label);
+            }
+        }
+    }
+
+    /// Tracks that end inside a zone leave it, as of when they were last seen.
+    fn leave_zones(&mut self, ended: &[Track<TrackNotes>], report: &mut FrameReport) {
+        for track in ended {
+            for (index, rule) in self.rules.iter().enumerate() {
+                if let Some((id, label, exit)) = track.stay(index) {
+                    report.events.push(self.tally.record(rule, id, label, exit));
+                }
+            }
+        }
+    }
+}
