@@ -4,6 +4,7 @@ mod check;
 mod found;
 mod ground;
 mod merge;
+pub mod reid;
 mod rule;
 mod scene;
 mod shapes;
