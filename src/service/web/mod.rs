@@ -60,8 +60,8 @@ impl Sink for WebSink {
         match message {
             Message::Opened(source) => self.dashboard.add_source(source)?,
             Message::Result(delivery) => self.dashboard.record(delivery),
-            Message::Ended(_) => {}
             Message::Removed(source) => self.dashboard.remove_source(*source),
+            _ => {}
         }
         Ok(())
     }
