@@ -359,6 +359,7 @@ impl Outcome {
                 Message::Result(delivery) => (delivery.source, Some("open"), "open"),
                 Message::Ended(source) => (*source, Some("open"), "ended"),
                 Message::Removed(source) => (*source, Some("ended"), "removed"),
+                Message::Changed(_) => continue,
             };
             assert_eq!(reached.insert(source, now), after, "seed {}", self.script.seed);
         }

@@ -40,6 +40,7 @@ impl Sink for Jsonl {
                 self.file.write(&delivery.report, self.live.contains(&delivery.source))?;
             }
             Message::Ended(source) | Message::Removed(source) => _ = self.live.remove(source),
+            Message::Changed(_) => {}
         }
         Ok(())
     }
@@ -86,6 +87,7 @@ impl Sink for Mot {
             Message::Ended(source) | Message::Removed(source) => {
                 self.files.remove(source).map_or(Ok(()), |(file, _)| file.finish())
             }
+            Message::Changed(_) => Ok(()),
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::paths::Targets;
 use crate::base::error::{Error, Result};
 use crate::base::report::{Counts, FrameReport};
-use crate::config::SourceSettings;
+use crate::config::{Config, SourceSettings};
 use crate::frame::Frame;
 use crate::telemetry::SourceStats;
 
@@ -48,6 +48,9 @@ pub enum Message {
     Ended(SourceId),
     /// The source, which has ended, was taken out of the run, and another may now bear its name.
     Removed(SourceId),
+    /// The run was given this config, whose sources all have names. It comes before the sources that
+    /// it adds; a few results that were counted by the earlier one may still follow.
+    Changed(Arc<Config>),
 }
 
 /// Tells a run's sources apart. Ids rise in the order of adding, and none is used twice.
