@@ -8,6 +8,9 @@ use crate::base::tensor::{DType, DYNAMIC, TensorInfo};
 use crate::config::PreprocessConfig;
 use crate::frame::preprocess::{Channels, Preprocess};
 
+/// The width of a line of text, as in PaddleOCR: room for about 20 symbols.
+const LINE_WIDTH: u32 = 320;
+
 /// The size that the user asked for.
 #[derive(Debug, Clone, Copy)]
 pub struct WantedSize {
@@ -55,6 +58,10 @@ impl<'a> ImageInput<'a> {
         self.channels_last
     }
 
+    pub fn takes_bytes(&self) -> bool {
+        self.info.dtype == DType::Uint8
+    }
+
     /// The input's shape with everything but the batch fixed.
     pub fn fixed_shape(&self, wanted: Option<WantedSize>, metadata: &Metadata) -> Result<Vec<i64>> {
         let [channels, height, width] = self.axes();
@@ -88,7 +95,10 @@ impl<'a> ImageInput<'a> {
     fn open_size(&self, wanted: Option<WantedSize>, metadata: &Metadata) -> Result<Size> {
         // YOLOv5 records its stride but not its size, which is 640 unless the user chose another.
         let recorded = metadata.imgsz.or(metadata.stride.map(|_| Size::new(640, 640)));
-        let size = wanted.map(|wanted| wanted.size).or(recorded).ok_or_else(|| {
+        // Only readers of text fix a low height and leave the width open.
+        let height = self.size().height;
+        let line = (1..=64).contains(&height).then_some(Size::new(LINE_WIDTH, height));
+        let size = wanted.map(|wanted| wanted.size).or(recorded).or(line).ok_or_else(|| {
             Error::usage(format!(
                 "input {} leaves its size open; give the size that the model was trained at, such as \
                  --imgsz 640 or --imgsz 640x384",
@@ -110,7 +120,7 @@ impl<'a> ImageInput<'a> {
         let style = match self.info.dtype {
             // A model that takes bytes scales them itself.
             DType::Uint8 => Style { scale: 1.0, ..style.unnormalised() },
-            _ if self.is_grey() => style.unnormalised(),
+            _ if self.is_grey() => style.for_grey(),
             _ => style,
         };
         let channels = changes.channels.unwrap_or(if self.is_grey() {
@@ -133,7 +143,7 @@ impl<'a> ImageInput<'a> {
             channels,
             resize: changes.resize.unwrap_or(style.resize),
             crop_fraction: changes.crop_fraction.unwrap_or(style.crop_fraction),
-            pad: changes.pad.unwrap_or(114.0),
+            pad: changes.pad.unwrap_or(style.pad),
             scale: changes.scale.unwrap_or(style.scale),
             mean: per_channel("mean", &changes.mean, style.mean)?,
             std: per_channel("std", &changes.std, style.std)?,

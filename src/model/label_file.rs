@@ -40,6 +40,11 @@ pub fn parse(text: &str) -> Result<(Vec<String>, Numbering)> {
     if let Some(names) = counted_off(&lines) {
         return Ok(names);
     }
+    // In an alphabet, a line of one space is a symbol.
+    if is_alphabet(&lines) && text.lines().take(lines.len()).all(|line| !line.is_empty()) {
+        let symbol = |line: &&str| if line.is_empty() { " " } else { line }.to_owned();
+        return Ok((lines.iter().map(symbol).collect(), Numbering::FromZero));
+    }
     // A blank line would shift or hide a class.
     let fault = match lines.iter().position(|name| name.is_empty()) {
         Some(blank) => format!("line {} is blank", blank + 1),
@@ -47,6 +52,16 @@ pub fn parse(text: &str) -> Result<(Vec<String>, Numbering)> {
         None => return Ok((lines.into_iter().map(str::to_owned).collect(), Numbering::FromZero)),
     };
     Err(Error::usage(format!("{fault}; write one class name a line")))
+}
+
+/// Whether most of `names` are one character.
+pub fn is_alphabet(names: &[impl AsRef<str>]) -> bool {
+    names.iter().filter(|name| name.as_ref().chars().count() == 1).count() * 2 > names.len()
+}
+
+/// How many lines of one space end the file. They name no class, but are symbols of an alphabet.
+pub fn final_spaces(text: &str) -> usize {
+    text[text.trim_end().len()..].split(['\r', '\n']).skip(1).filter(|line| *line == " ").count()
 }
 
 /// Whether a line is more than a comment, a bracket or a row of empty cells.

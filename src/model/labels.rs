@@ -1,6 +1,7 @@
 //! Class names: from the user's file, from the model, or the usual ones for that many classes.
 
-use std::path::Path;
+use std::iter::repeat_n;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::label_file::{self, Numbering};
@@ -20,6 +21,8 @@ pub enum ClassCount {
     /// The model has no classes.
     None,
     Exactly(usize),
+    /// One class, and its usual name.
+    One(&'static str),
     /// The outputs hold class numbers, which show no upper limit.
     Unknown,
 }
@@ -32,6 +35,7 @@ pub struct Labels {
     /// Nothing in the model supports these names.
     pub assumed: bool,
     numbering: Numbering,
+    final_spaces: usize,
 }
 
 impl Labels {
@@ -44,6 +48,7 @@ impl Labels {
             origin: origin.to_string(),
             assumed: false,
             numbering: Numbering::FromZero,
+            final_spaces: 0,
         }
     }
 
@@ -51,7 +56,22 @@ impl Labels {
     pub fn read(path: &Path) -> Result<Self> {
         let text = read_text(path).map_err(Error::usage)?;
         let (names, numbering) = label_file::parse(&text).context(path.display())?;
-        Ok(Self { numbering, ..Self::new(names, path.display()) })
+        let final_spaces = label_file::final_spaces(&text);
+        Ok(Self { numbering, final_spaces, ..Self::new(names, path.display()) })
+    }
+
+    /// The file that the user `named`, or else the one beside the `model`, if there is one.
+    pub fn find(named: Option<&Path>, model: &Path) -> Result<Option<Self>> {
+        named
+            .map(Path::to_owned)
+            .or_else(|| beside(model))
+            .map(|path| Self::read(&path))
+            .transpose()
+    }
+
+    /// The names as an alphabet.
+    pub fn symbols(&self) -> Vec<Arc<str>> {
+        self.names.iter().cloned().chain(repeat_n(" ".into(), self.final_spaces)).collect()
     }
 
     /// The names for a model with `count` classes: `given` if they fit, else the usual ones.
@@ -62,6 +82,8 @@ impl Labels {
                 "read this way it has {count} classes, and the limit is {MAX_CLASSES}; check --family"
             ))),
             (Some(given), ClassCount::Exactly(count)) => given.fit(count),
+            (Some(given), ClassCount::One(_)) => given.fit(1),
+            (None, ClassCount::One(name)) => Ok(Self::new([name], "the family's")),
             (Some(given), ClassCount::Unknown) => Ok(given.clone()),
             (None, ClassCount::Exactly(count)) => Ok(Self::usual(count)),
             (None, ClassCount::Unknown) => Ok(Self { assumed: true, ..Self::usual(80) }),
@@ -103,6 +125,12 @@ impl Labels {
             _ => Self::new((0..count).map(|class| class.to_string()), "their numbers"),
         }
     }
+}
+
+/// `NAME.labels.txt` or `NAME.alphabet.txt`, for the model `NAME.onnx`.
+pub fn beside(model: &Path) -> Option<PathBuf> {
+    let paths = ["labels.txt", "alphabet.txt"].map(|ending| model.with_extension(ending));
+    paths.into_iter().find(|path| path.is_file())
 }
 
 #[cfg(test)]

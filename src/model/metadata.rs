@@ -46,11 +46,13 @@ impl Metadata {
         let number = |key| keys.get(key)?.as_u64()?.try_into().ok().filter(|&value| value > 0);
         let pair = |key| serde_json::from_value::<[u32; 2]>(keys.get(key)?.clone()).ok();
         let is_set = |value: Option<&Value>| value.is_some_and(|value| value == true);
+        // RapidOCR keeps its alphabet here.
+        let alphabet = || Some(text("character")?.lines().map(str::to_owned).collect());
         Ok(Self {
             task: text("task"),
             head: text("head"),
             description: text("description").unwrap_or_default().to_lowercase(),
-            names: keys.get("names").map(class_names).transpose()?,
+            names: keys.get("names").map(class_names).transpose()?.or_else(alphabet),
             imgsz: pair("imgsz").map(|[height, width]| Size::new(width, height)),
             stride: number("stride"),
             channels: number("channels"),

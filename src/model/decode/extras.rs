@@ -1,4 +1,4 @@
-//! The values that follow a YOLO box: keypoints, or the coefficients of a mask.
+//! The values that follow a YOLO box: an angle, keypoints, or the coefficients of a mask.
 
 use super::mask::{Plane, Prototypes};
 use super::{FrameOutputs, written_pixels, written_score};
@@ -9,6 +9,8 @@ use crate::base::report::Detection;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Extras {
     None,
+    /// The box is turned by so many radians.
+    Angle,
     /// Each point has x and y, and a score if it has 3 `values`.
     Keypoints {
         points: usize,
@@ -27,9 +29,15 @@ impl Extras {
     pub fn columns(self) -> usize {
         match self {
             Self::None => 0,
+            Self::Angle => 1,
             Self::Keypoints { points, values } => points * values,
             Self::Coefficients { count, .. } => count,
         }
+    }
+
+    /// The box's angle among their `values`, if it is turned.
+    pub fn angle(self, values: &[f32]) -> Option<f32> {
+        (self == Self::Angle).then(|| values[0])
     }
 
     /// Adds what `values` describe to `detection`. The frame's first mask fills `prototypes`, so a
@@ -42,7 +50,7 @@ impl Extras {
         detection: &mut Detection,
     ) -> Result<()> {
         match self {
-            Self::None => {}
+            Self::None | Self::Angle => {}
             Self::Keypoints { values: each, .. } => {
                 let keypoint = |point: &[f32]| {
                     let [x, y] =

@@ -20,6 +20,22 @@ use crate::base::report::{Detection, FrameReport, rounded};
 /// Turns one frame's outputs into results.
 pub trait Decoder: Send + Sync {
     fn decode(&self, frame: &mut FrameOutputs) -> Result<()>;
+
+    fn yields(&self) -> Yields {
+        Yields::Boxes
+    }
+}
+
+/// Which part of a report a model fills.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Yields {
+    /// `detections` and `weak`.
+    Boxes,
+    /// `top`: classes, or a text.
+    Attribute,
+    Embedding,
+    /// `tensors`, or nothing if it only feeds other models.
+    Tensors,
 }
 
 /// One model's outputs for one frame, and the report that its results go to.
@@ -112,6 +128,7 @@ impl<'a> FrameOutputs<'a> {
         for (candidate, bbox) in self.limits.select(candidates, duplicates, &self.placement) {
             let mut detection =
                 self.detection(candidate.class, written_score(candidate.score), bbox);
+            detection.rotated = candidate.rotated_in_frame(&self.placement);
             if detection.score >= self.limits.conf {
                 complete(self, &candidate, &mut detection)?;
                 self.report.detections.push(detection);
@@ -158,6 +175,11 @@ pub fn softmax(logits: &mut [f32]) {
     logits.iter_mut().for_each(|logit| *logit = (*logit - largest).exp());
     let sum: f32 = logits.iter().sum();
     logits.iter_mut().for_each(|value| *value /= sum);
+}
+
+/// An engine does not show its last layer, but a softmax shows in its values.
+pub fn is_distribution(values: &[f32]) -> bool {
+    values.iter().all(|&value| value >= 0.0) && (values.iter().sum::<f32>() - 1.0).abs() < 0.005
 }
 
 pub fn written_score(score: f32) -> f32 {

@@ -2,6 +2,8 @@
 
 use super::{written_pixels, written_score};
 use crate::base::geometry::{Placement, iou};
+use crate::base::report::rounded;
+use crate::base::rotated;
 
 /// A box that the model proposes.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -14,6 +16,37 @@ pub struct Candidate {
     pub score: f32,
     /// Corners in pixels of the network's input.
     pub bbox: [f32; 4],
+    /// Set if the box is then turned about its centre.
+    pub angle: Option<f32>,
+}
+
+impl Candidate {
+    fn rotated(&self) -> Option<[f32; 5]> {
+        let [x1, y1, x2, y2] = self.bbox;
+        Some([(x1 + x2) / 2.0, (y1 + y2) / 2.0, x2 - x1, y2 - y1, self.angle?])
+    }
+
+    fn iou(&self, other: &Self) -> f32 {
+        match self.rotated().zip(other.rotated()) {
+            Some((a, b)) => rotated::iou(a, b),
+            None => iou(self.bbox, other.bbox),
+        }
+    }
+
+    /// The turned box in frame pixels, as it is written. It is not clipped, which would bend it.
+    pub(super) fn rotated_in_frame(&self, placement: &Placement) -> Option<[f32; 5]> {
+        let [x, y, width, height, angle] = self.rotated()?;
+        let ([across, down], [left, top]) = (placement.step(), placement.region.origin);
+        let (sin, cos) = angle.sin_cos();
+        let [x, y, width, height] = [
+            left as f32 + (x - placement.left as f32) * across,
+            top as f32 + (y - placement.top as f32) * down,
+            width * (cos * across).hypot(sin * down),
+            height * (sin * across).hypot(cos * down),
+        ]
+        .map(written_pixels);
+        Some([x, y, width, height, rounded((sin * down).atan2(cos * across).into(), 4) as f32])
+    }
 }
 
 /// Whether a model proposes several boxes for one object.
@@ -67,12 +100,13 @@ impl Limits {
                 break;
             }
             let covers = |(better, _): &(Candidate, _)| {
-                better.class == candidate.class && iou(better.bbox, candidate.bbox) > self.iou
+                better.class == candidate.class && better.iou(&candidate) > self.iou
             };
             if duplicates == Duplicates::Suppress && kept.iter().any(covers) {
                 continue;
             }
-            let bbox = placement.box_in_frame(candidate.bbox).map(written_pixels);
+            let upright = candidate.rotated().map_or(candidate.bbox, rotated::enclosing);
+            let bbox = placement.box_in_frame(upright).map(written_pixels);
             // A box that lies wholly in the padding has nothing left after clipping.
             if bbox[0] < bbox[2] && bbox[1] < bbox[3] {
                 kept.push((candidate, bbox));
@@ -98,6 +132,7 @@ mod tests {
                 class: rng.u32(..2),
                 score,
                 bbox: [x, y, x + width, y + height],
+                angle: None,
             }
         };
         (0..60).map(candidate).collect()

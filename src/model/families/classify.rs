@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{Family, Fit, Interpretation, ModelOutline, Style};
+use super::{Family, Fit, Interpretation, ModelOutline, Style, embedding};
 use crate::base::error::Result;
 use crate::base::geometry::Resize;
 use crate::base::report::ClassScore;
 use crate::frame::preprocess::Channels;
-use crate::model::decode::{Decoder, FrameOutputs, sigmoid, softmax, written_score};
+use crate::model::decode::{
+    Decoder, FrameOutputs, Yields, is_distribution, sigmoid, softmax, written_score,
+};
 use crate::model::labels::ClassCount;
 use crate::model::reduce::Fetch;
 
@@ -17,12 +19,10 @@ pub const FAMILY: Family = Family { name: "classify", expects: "[batch, classes]
 const TOP: usize = 5;
 
 fn read(outline: &ModelOutline) -> Option<Interpretation> {
-    let output = outline.outputs.first().filter(|output| output.is_float())?;
-    let classes = output.sides.iter().product();
-    // Convolutional heads leave sides of 1 around the classes.
-    output.sides.contains(&classes).then_some(())?;
+    let (output, classes) = outline.vector()?;
     let fit = match outline.task() {
         Some("classify") => Fit::Metadata,
+        None if embedding::is_likely(outline) => Fit::OnRequest,
         None if outline.outputs.len() == 1 && output.sides.len() != 2 => Fit::Shapes,
         _ => Fit::OnRequest,
     };
@@ -57,6 +57,10 @@ struct Classifier {
 }
 
 impl Decoder for Classifier {
+    fn yields(&self) -> Yields {
+        Yields::Attribute
+    }
+
     fn decode(&self, frame: &mut FrameOutputs) -> Result<()> {
         let mut scores = frame.scores(self.output)?;
         if !self.ends_in_scores && !is_distribution(&scores) {
@@ -85,9 +89,4 @@ impl Decoder for Classifier {
         }
         Ok(())
     }
-}
-
-/// An engine does not show its last layer, but a softmax shows in its values.
-fn is_distribution(values: &[f32]) -> bool {
-    values.iter().all(|&value| value >= 0.0) && (values.iter().sum::<f32>() - 1.0).abs() < 0.005
 }

@@ -3,6 +3,8 @@
 
 mod classify;
 mod detr;
+mod embedding;
+mod obb;
 mod outline;
 mod queries;
 mod raw;
@@ -10,11 +12,13 @@ mod rfdetr;
 mod rtdetr;
 mod semantic;
 mod table;
+mod text;
 mod yolo_e2e;
 mod yolo_flat;
 mod yolov5;
 mod yolov8;
 mod yolox;
+mod yunet;
 
 use std::sync::Arc;
 
@@ -33,10 +37,14 @@ static FAMILIES: &[Family] = &[
     yolov8::FAMILY,
     yolo_e2e::FAMILY,
     yolo_flat::FAMILY,
+    obb::FAMILY,
+    yunet::FAMILY,
     detr::FAMILY,
     rtdetr::FAMILY,
     rfdetr::FAMILY,
     classify::FAMILY,
+    text::FAMILY,
+    embedding::FAMILY,
     semantic::FAMILY,
     raw::FAMILY,
 ];
@@ -75,6 +83,8 @@ enum Fit {
     Shapes,
     /// Its outputs also bear the names that the family's exporter gives.
     Names,
+    /// The labels are symbols, and as many as its output has room for.
+    Alphabet,
     Metadata,
 }
 
@@ -84,6 +94,7 @@ pub struct Style {
     pub resize: Resize,
     pub crop_fraction: f32,
     pub channels: Channels,
+    pub pad: f32,
     pub scale: f32,
     pub mean: [f32; 3],
     pub std: [f32; 3],
@@ -95,13 +106,21 @@ impl Style {
         resize: Resize::Stretch,
         crop_fraction: 1.0,
         channels: Channels::Rgb,
+        pad: 114.0,
         scale: 1.0 / 255.0,
         mean: [0.0; 3],
         std: [1.0; 3],
     };
     const LETTERBOX: Self = Self { resize: Resize::Letterbox, ..Self::PLAIN };
+    /// From -1 to 1.
+    const CENTRED: Self = Self { mean: [0.5; 3], std: [0.5; 3], ..Self::PLAIN };
     const IMAGENET: Self =
         Self { mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225], ..Self::PLAIN };
+
+    /// For one channel, which a mean and deviation for each colour do not suit.
+    pub fn for_grey(self) -> Self {
+        if self.mean == [self.mean[0]; 3] { self } else { self.unnormalised() }
+    }
 
     pub fn unnormalised(self) -> Self {
         Self { mean: Self::PLAIN.mean, std: Self::PLAIN.std, ..self }
@@ -146,7 +165,8 @@ pub fn choose(named: Option<&'static Family>, outline: &ModelOutline) -> Result<
     };
     let outputs: Vec<_> = outline.outputs.iter().map(|output| output.info.to_string()).collect();
     let (outputs, possible) = (outputs.join(", "), names(Fit::OnRequest).join(", "));
-    if named.is_none_or(|family| family.name != raw::FAMILY.name) {
+    if named.is_none_or(|family| ![raw::FAMILY.name, obb::FAMILY.name].contains(&family.name)) {
+        obb::check(named, outline)?;
         table::check_supported(outline)?;
     }
     if let Some(family) = named {
@@ -170,12 +190,15 @@ pub fn choose(named: Option<&'static Family>, outline: &ModelOutline) -> Result<
             let why = match reading.fit {
                 Fit::Metadata => "from the model's metadata",
                 Fit::Names => "from the outputs' names and shapes",
+                Fit::Alphabet => "from the output's shape and the alphabet",
                 _ => "from the outputs' shapes",
             };
             Ok(Choice { family, why, reading })
         }
-        _ => Err(Error::usage(format!(
-            "the outputs ({outputs}) do not show the model's family; choose with --family, from: {possible}"
-        ))),
+        _ => Err(text::lacks_alphabet(outline).unwrap_or_else(|| {
+            Error::usage(format!(
+                "the outputs ({outputs}) do not show the model's family; choose with --family, from: {possible}"
+            ))
+        })),
     }
 }

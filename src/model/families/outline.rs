@@ -3,6 +3,7 @@
 use crate::base::geometry::Size;
 use crate::base::tensor::{DType, TensorInfo};
 use crate::model::inputs::ImageInput;
+use crate::model::labels::Labels;
 use crate::model::metadata::Metadata;
 
 pub struct ModelOutline<'a> {
@@ -13,6 +14,8 @@ pub struct ModelOutline<'a> {
     /// In the order that the model's file declares them.
     pub outputs: Vec<Output<'a>>,
     pub metadata: &'a Metadata,
+    /// The names that the user, a file beside the model or the model gives.
+    pub labels: Option<&'a Labels>,
     /// How many class names the model or the user gives.
     pub label_count: Option<usize>,
     /// Only scores over this are wanted.
@@ -58,6 +61,14 @@ impl ModelOutline<'_> {
     pub fn table(&self) -> Option<(&Output<'_>, [usize; 2])> {
         let mut tables = self.floats();
         tables.next().filter(|_| tables.next().is_none())
+    }
+
+    /// The first output and its length, if it is one row of floats.
+    pub fn vector(&self) -> Option<(&Output<'_>, usize)> {
+        let output = self.outputs.first().filter(|output| output.is_float())?;
+        let length = output.sides.iter().product();
+        // Convolutional heads leave sides of 1 around it.
+        output.sides.contains(&length).then_some((output, length))
     }
 
     pub fn task(&self) -> Option<&str> {

@@ -84,6 +84,7 @@ impl Decoder for Queries {
             let candidate = |(class, score)| Candidate {
                 row: query as u32,
                 at: query,
+                angle: None,
                 class: class as u32,
                 score,
                 bbox,

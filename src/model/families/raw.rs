@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Family, Fit, Interpretation, Output, Style};
 use crate::base::error::Result;
 use crate::base::report::RawTensor;
-use crate::model::decode::{Decoder, FrameOutputs};
+use crate::model::decode::{Decoder, FrameOutputs, Yields};
 use crate::model::labels::ClassCount;
 use crate::model::reduce::Fetch;
 
@@ -31,6 +31,10 @@ pub fn reading(outputs: &[Output]) -> Interpretation {
 struct Raw(Vec<(usize, RawTensor)>);
 
 impl Decoder for Raw {
+    fn yields(&self) -> Yields {
+        Yields::Tensors
+    }
+
     fn decode(&self, frame: &mut FrameOutputs) -> Result<()> {
         for (output, template) in &self.0 {
             let tensor = RawTensor {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::queries::{Queries, Scoring};
 use super::table::{check_scores, grids};
-use super::yolo_e2e::Rows;
+use super::yolo_e2e::{Boxes, Rows};
 use super::{Family, Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::Result;
 use crate::model::decode::{Candidate, Decoder, Duplicates, Extras, FrameOutputs, class_number};
@@ -58,7 +58,7 @@ fn ultralytics(outline: &ModelOutline) -> Option<Interpretation> {
             output: output.index,
             extras: Extras::None,
             duplicates: Duplicates::None,
-            unit_boxes: true,
+            boxes: Boxes::Fractions,
         };
         return Some(rows.reading(fit, Style::PLAIN));
     }
@@ -84,7 +84,14 @@ impl Decoder for Postprocessed {
             (0..).zip(labels.into_iter().zip(boxes.as_chunks().0).zip(scores))
         {
             if score > frame.limits.threshold() {
-                candidates.push(Candidate { row, at: 0, class: class_number(label)?, score, bbox });
+                candidates.push(Candidate {
+                    row,
+                    at: 0,
+                    class: class_number(label)?,
+                    score,
+                    bbox,
+                    angle: None,
+                });
             }
         }
         report(frame, candidates)
@@ -106,6 +113,7 @@ impl Decoder for ScoreRows {
             candidates.push(Candidate {
                 row,
                 at: 0,
+                angle: None,
                 class: class as u32,
                 score,
                 bbox: frame.unit_box(values),

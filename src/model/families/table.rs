@@ -34,6 +34,11 @@ pub fn grids(size: Size, cells: usize) -> Option<Vec<Grid>> {
     sets.find(|grids| grids.iter().map(|grid| grid.cells as usize).sum::<usize>() == cells)
 }
 
+/// Whether there is a row for every cell, or for each of its three anchors.
+pub fn is_dense(size: Size, rows: usize) -> bool {
+    grids(size, rows).is_some() || (rows.is_multiple_of(3) && grids(size, rows / 3).is_some())
+}
+
 /// What follows the classes in each row. `spare` is the number of columns that the box and the
 /// classes leave, where the classes can be counted.
 pub fn extras(outline: &ModelOutline, spare: Option<usize>) -> Extras {
@@ -53,11 +58,6 @@ pub fn extras(outline: &ModelOutline, spare: Option<usize>) -> Extras {
 
 /// Refuses the tables whose extra columns would be mistaken for classes.
 pub fn check_supported(outline: &ModelOutline) -> Result<()> {
-    if outline.task() == Some("obb") {
-        return Err(Error::usage(
-            "oriented boxes (task obb) are not decoded; --family raw passes the tensor on",
-        ));
-    }
     match outline.table() {
         Some((output, [56, rows]))
             if outline.label_count.is_none() && grids(outline.size, rows).is_some() =>
@@ -131,7 +131,8 @@ impl Decoder for Table {
         let candidate = |(index, record): (usize, &[f32])| {
             let (row, values) = (record[0] as u32, [record[3], record[4], record[5], record[6]]);
             let bbox = corners(self.locate.as_ref().map_or(values, |locate| locate(row, values)));
-            Candidate { row, at: index * length, class: record[1] as u32, score: record[2], bbox }
+            let (class, angle) = (record[1] as u32, self.extras.angle(&record[HEAD..]));
+            Candidate { row, at: index * length, class, score: record[2], bbox, angle }
         };
         let candidates: Vec<_> = records.chunks_exact(length).enumerate().map(candidate).collect();
         check_scores(&candidates)?;

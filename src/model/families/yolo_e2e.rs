@@ -3,10 +3,12 @@
 
 use std::sync::Arc;
 
-use super::table::{check_scores, extras, fetches, grids};
+use super::table::{check_scores, extras, fetches, is_dense};
 use super::{Family, Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::Result;
-use crate::model::decode::{Candidate, Decoder, Duplicates, Extras, FrameOutputs, class_number};
+use crate::model::decode::{
+    Candidate, Decoder, Duplicates, Extras, FrameOutputs, class_number, corners,
+};
 use crate::model::labels::ClassCount;
 use crate::model::reduce::Fetch;
 
@@ -24,8 +26,7 @@ fn read(outline: &ModelOutline) -> Option<Interpretation> {
     }
     let metadata = outline.metadata;
     // Exports made for DeepStream have these columns for every cell, duplicates included.
-    let is_dense = grids(outline.size, rows).is_some()
-        || (rows % 3 == 0 && grids(outline.size, rows / 3).is_some());
+    let is_dense = is_dense(outline.size, rows);
     let is_yolo =
         metadata.end_to_end || metadata.head.is_some() || metadata.description.contains("yolo");
     let fit = match () {
@@ -35,7 +36,7 @@ fn read(outline: &ModelOutline) -> Option<Interpretation> {
     };
     let duplicates =
         if is_dense && !metadata.end_to_end { Duplicates::Suppress } else { Duplicates::None };
-    let rows = Rows { output: output.index, extras, duplicates, unit_boxes: false };
+    let rows = Rows { output: output.index, extras, duplicates, boxes: Boxes::Corners };
     Some(rows.reading(fit, Style::LETTERBOX))
 }
 
@@ -44,8 +45,17 @@ pub struct Rows {
     pub output: usize,
     pub extras: Extras,
     pub duplicates: Duplicates,
-    /// Boxes are a centre and a size in fractions of the input, not corners in its pixels.
-    pub unit_boxes: bool,
+    pub boxes: Boxes,
+}
+
+/// What a row's first four values are.
+pub enum Boxes {
+    /// In pixels of the input.
+    Corners,
+    /// A centre and a size, in pixels of the input.
+    Centred,
+    /// A centre and a size, in fractions of the input.
+    Fractions,
 }
 
 impl Rows {
@@ -69,10 +79,10 @@ impl Decoder for Rows {
             let score = values[4];
             frame.scored |= score != 0.0;
             if score > frame.limits.threshold() {
-                let bbox = if self.unit_boxes {
-                    frame.unit_box(values)
-                } else {
-                    [0, 1, 2, 3].map(|at| values[at])
+                let bbox = match (&self.boxes, [0, 1, 2, 3].map(|at| values[at])) {
+                    (Boxes::Corners, bbox) => bbox,
+                    (Boxes::Centred, bbox) => corners(bbox),
+                    (Boxes::Fractions, bbox) => frame.unit_box(&bbox),
                 };
                 let class = class_number(values[5])?;
                 candidates.push(Candidate {
@@ -81,6 +91,7 @@ impl Decoder for Rows {
                     class,
                     score,
                     bbox,
+                    angle: self.extras.angle(&values[6..]),
                 });
             }
         }
