@@ -7,5 +7,6 @@ pub mod plugins;
 pub mod pool;
 pub mod progress;
 pub mod report;
+pub mod rotated;
 pub mod sync;
 pub mod tensor;

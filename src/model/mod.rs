@@ -16,6 +16,7 @@ mod spec;
 mod wiring;
 mod zoo;
 
+pub use decode::Yields;
 pub use families::family_names;
 pub use file::{Format, ModelFile};
 pub use interpreter::{Decoding, Interpreter};

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::decode::{Decoder, Limits};
+use super::decode::{Decoder, Limits, Yields};
 use super::labels::Labels;
 use super::reduce::Fetch;
 use crate::base::geometry::Resize;
@@ -44,6 +44,10 @@ impl ModelSpec {
     /// The size of the picture that it sees.
     pub fn picture_size(&self) -> Size {
         self.view.size
+    }
+
+    pub fn yields(&self) -> Yields {
+        self.decoder.yields()
     }
 }
 

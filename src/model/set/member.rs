@@ -63,12 +63,7 @@ impl Member {
                 .map(families::named)
                 .transpose()?,
             silent,
-            labels: own
-                .labels
-                .as_deref()
-                .or(config.labels.as_deref())
-                .map(Labels::read)
-                .transpose()?,
+            labels: Labels::find(own.labels.as_deref().or(config.labels.as_deref()), &own.path)?,
             imgsz: own.imgsz.or(config.imgsz).map(|size| WantedSize { size, binding }),
             preprocess: own.preprocess.clone().or(config.preprocess.clone()).unwrap_or_default(),
             wires: node.wires.clone(),
@@ -150,6 +145,7 @@ impl Member {
             image: self.first_image(&signature.inputs),
             outputs: outputs_as_declared(&signature, file),
             metadata: &file.metadata,
+            labels: given,
             label_count: from_file.as_ref().or(given).map(|labels| labels.names.len()),
             threshold: self.limits.threshold(),
         };
