@@ -35,6 +35,8 @@ pub struct DecoderOptions {
 #[derive(Clone)]
 pub struct DecoderBin {
     pub bin: gst::Bin,
+    /// Where the parser's packets enter the decoding element.
+    pub entrance: gst::Pad,
     /// The decoding element's name.
     pub name: String,
     pub is_hardware: bool,
@@ -105,7 +107,7 @@ pub fn build(caps: &gst::Caps, needs: &DecoderOptions, hints: &SharedHints) -> R
     if is_hardware && !is_jetson && hides_pictures || name == "avdec_gif" {
         times::restore(&pad(&bin, "sink")?, &pad(&bin, "src")?);
     }
-    Ok(DecoderBin { bin, name, is_hardware, notice })
+    Ok(DecoderBin { bin, entrance, name, is_hardware, notice })
 }
 
 /// Links `elements` in a bin with the pads `sink` and `src`.

@@ -78,8 +78,12 @@ impl Decoded {
 
     /// Its time in milliseconds, as the next frame of `timeline`.
     pub fn place_on(&self, timeline: &mut Timeline) -> f64 {
-        let ms = |time: gst::ClockTime| time.nseconds() as f64 / 1e6;
-        timeline.place(self.time.map(ms), self.duration().map(ms))
+        timeline.place(self.stream_ms(), self.duration().map(milliseconds))
+    }
+
+    /// Its time in the stream.
+    pub fn stream_ms(&self) -> Option<f64> {
+        self.time.map(milliseconds)
     }
 
     pub fn is_damaged(&self) -> bool {
@@ -108,6 +112,10 @@ impl Decoded {
         let meta = FrameMeta { epoch, pts_ms, time, decoded, ..FrameMeta::new(frame) };
         Ok(Staged { meta, frame: staged, slot })
     }
+}
+
+pub fn milliseconds(time: gst::ClockTime) -> f64 {
+    time.nseconds() as f64 / 1e6
 }
 
 /// A sink that takes frames as fast as they come.

@@ -13,6 +13,7 @@ use std::time::{Instant, SystemTime};
 
 use crossbeam_channel::{Receiver, Sender, select};
 
+use super::tap::PacketTap;
 use crate::base::error::{Error, Result};
 use crate::base::pool::Lease;
 use crate::base::sync::{Stop, lock};
@@ -46,7 +47,8 @@ enum Relayed {
 
 /// Shared by a source's threads; it outlives each connection.
 pub struct FrameQueue {
-    outlet: Outlet,
+    pub outlet: Outlet,
+    pub tap: PacketTap,
     delivery: Pacing,
     pub nvmm: Policy,
     /// Frames pass through `ahead` to a thread that releases them.
@@ -94,6 +96,7 @@ impl FrameQueue {
         let (behind, ahead) = crossbeam_channel::bounded(READ_AHEAD);
         Self {
             outlet: outlet.clone(),
+            tap: PacketTap::default(),
             delivery: plan.delivery,
             nvmm: Policy::new(plan.memory, &plan.subject, outlet.pool.allocator()),
             is_relayed: match plan.delivery {
@@ -186,6 +189,7 @@ impl FrameQueue {
             self.outlet.stats.reconnects.fetch_add(1, Relaxed);
         }
         let pts_ms = pixels.place_on(&mut clock.timeline);
+        self.tap.release(pixels.stream_ms(), pts_ms, clock.epoch, &*self.outlet.intake);
         Timed { pixels, epoch: clock.epoch, pts_ms, decoded: now }
     }
 

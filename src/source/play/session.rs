@@ -10,6 +10,7 @@ use crossbeam_channel::Receiver;
 use gst::prelude::*;
 
 use super::feed::FrameQueue;
+use super::tap::PacketTap;
 use crate::base::error::{Context, Result};
 use crate::base::plugins::{media_type, pad};
 use crate::base::sync::{lock, spawn};
@@ -21,6 +22,7 @@ use crate::source::decode::nvmm::{self, Loans};
 use crate::source::decode::pixels::{self, Reader};
 use crate::source::demuxer::{self, demuxer};
 use crate::source::input::Input;
+use crate::telemetry::SourceStats;
 
 /// Data without a frame is allowed this many time-outs, since the next keyframe may be far off.
 const KEYFRAME_PATIENCE: u32 = 6;
@@ -85,6 +87,8 @@ struct Linker {
     sink: gst_app::AppSink,
     needs: DecoderOptions,
     hints: SharedHints,
+    tap: PacketTap,
+    stats: Arc<SourceStats>,
     progress: Arc<Mutex<Progress>>,
 }
 
@@ -123,7 +127,8 @@ impl Session {
         deliver(&sink, reader, lead_in, feed, &progress);
         join(&input.exit, pad(&demuxer, "sink")?, progress.clone())?;
         refuse_unstreamable(&demuxer);
-        Linker { sink, needs, hints, progress: progress.clone() }.attach(&demuxer);
+        let (tap, stats) = (feed.tap.clone(), feed.outlet.stats.clone());
+        Linker { sink, needs, hints, tap, stats, progress: progress.clone() }.attach(&demuxer);
 
         let session = Self { events: bus::events(&input.pipeline), input, progress, loans };
         let progress = session.progress.clone();
@@ -271,6 +276,8 @@ fn deliver(
         }
         if is_new {
             feed.accept(frame);
+        } else {
+            feed.tap.pass_over();
         }
         lock(&progress).last_frame = Some(Instant::now());
         if feed.is_over() { Err(gst::FlowError::Flushing) } else { Ok(gst::FlowSuccess::Ok) }
@@ -335,6 +342,7 @@ impl Linker {
     fn build(&self, caps: &gst::Caps) -> Result<gst::Pad, Fault> {
         let bin = if media_type(caps) != "video/x-raw" {
             let decoder = decoder::build(caps, &self.needs, &self.hints).map_err(permanent)?;
+            self.tap.attach(&decoder.entrance, self.stats.clone());
             Some(lock(&self.progress).decoder.insert(decoder).bin.clone())
         } else {
             None

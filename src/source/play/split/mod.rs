@@ -49,7 +49,7 @@ pub fn run(plan: &SourcePlan, outlet: &Outlet) -> Option<u64> {
     if plan.delivery != Pacing::Every || plan.serial || plan.repeat || plan.max_frames.is_some() {
         return plain("it is live, serial, looped or cut short");
     }
-    if outlet.stats.wants_every_picture() || is_traced {
+    if outlet.stats.wants_every_picture() || outlet.stats.wants_packets() || is_traced {
         return plain("its frames are saved or traced in order");
     }
     let packets =
