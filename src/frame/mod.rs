@@ -1,5 +1,6 @@
 //! Decoded frames: shared handles to pixels, wherever those are.
 
+mod coded;
 mod image;
 pub mod layout;
 mod meta;
@@ -14,6 +15,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
+pub use coded::Packet;
 pub use image::Image;
 pub use meta::{FrameMeta, Part, Staged};
 pub use picture::Picture;

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use crate::base::pool::Pool;
 use crate::base::sync::Stop;
-use crate::frame::{GpuContext, Staged};
+use crate::config::SourceSettings;
+use crate::frame::{GpuContext, Packet, Staged};
 use crate::telemetry::SourceStats;
 
 /// A source's connections to the rest of the run.
@@ -25,6 +26,14 @@ pub struct Outlet {
 pub trait Intake: Send + Sync {
     /// Never waits: the source's slots are the bound. False once no more frames are wanted.
     fn frame(&self, staged: Staged) -> bool;
+
+    /// Says which frames the source may skip. Its `ignores` are all that hold for the source.
+    fn settings(&self) -> SourceSettings {
+        SourceSettings::default()
+    }
+
+    /// Takes each compressed frame before it is staged, if the source's `stats` want packets.
+    fn packet(&self, _: Packet) {}
 
     /// The camera was lost after its last frame.
     fn lost(&self) {}

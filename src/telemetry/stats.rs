@@ -82,6 +82,7 @@ pub struct SourceStats {
     dropped: [AtomicU64; DropReason::ALL.len()],
     every_picture: AtomicBool,
     next_picture: AtomicBool,
+    packets: AtomicBool,
     status: Mutex<Status>,
     latency_us: Mutex<Histogram<u64>>,
 }
@@ -102,6 +103,7 @@ impl SourceStats {
             dropped: Default::default(),
             every_picture: AtomicBool::default(),
             next_picture: AtomicBool::default(),
+            packets: AtomicBool::default(),
             status: Mutex::default(),
             latency_us: Mutex::new(latency_us),
         }
@@ -172,6 +174,20 @@ impl SourceStats {
     /// Whether to attach a picture to the frame being staged. Uses up a request for one.
     pub fn take_picture_request(&self) -> bool {
         self.next_picture.swap(false, Relaxed) || self.wants_every_picture()
+    }
+
+    /// Whether a sink would draw the next frame.
+    pub fn wants_picture(&self) -> bool {
+        self.next_picture.load(Relaxed) || self.wants_every_picture()
+    }
+
+    /// Clips will be cut from the compressed video.
+    pub fn want_packets(&self) {
+        self.packets.store(true, Relaxed);
+    }
+
+    pub fn wants_packets(&self) -> bool {
+        self.packets.load(Relaxed)
     }
 
     /// The counters as they stand.

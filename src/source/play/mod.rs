@@ -6,4 +6,5 @@ mod linger;
 pub mod pace;
 pub mod session;
 pub mod split;
+mod tap;
 pub mod video;
