@@ -1,6 +1,9 @@
 //! From detections to answers: track ids, events at lines and zones, and running totals.
 
+mod carry;
 mod check;
+mod filter;
+mod finish;
 mod found;
 mod ground;
 mod merge;
@@ -12,8 +15,13 @@ mod tally;
 #[cfg(test)]
 mod tests;
 pub mod track;
+mod votes;
 
+pub use carry::carry_over;
 pub use check::check_rules;
+pub use filter::Filter;
+pub use finish::Finisher;
 pub use found::FoundCounter;
 pub use merge::{Merge, retain_detections};
 pub use scene::Scene;
+pub use votes::{Turn, Votes};

@@ -1,6 +1,6 @@
 //! Turns requests into answers. It knows nothing of sources, tracks or outputs.
 //!
-//! It never waits for a batch to fill: requests pile up while a back end is full, so batches grow
+//! It never leaves the GPU idle to fill a batch: requests pile up while it is busy, so batches grow
 //! with the load. It learns that a job has finished by asking, and never blocks on the GPU.
 
 use std::collections::VecDeque;
@@ -16,6 +16,11 @@ use crate::telemetry::Heartbeat;
 
 /// The longest that the executor sleeps, so that its heartbeat shows.
 const IDLE: Duration = Duration::from_millis(500);
+
+/// Several models share the GPU, and a short batch costs it as much as a full one. So while this
+/// many jobs keep it busy, a short batch waits for more requests, up to a limit.
+const BUSY_JOBS: usize = 2;
+const LONGEST_HOLD: Duration = Duration::from_millis(20);
 
 /// A crop for a model.
 pub struct Request<T> {
@@ -35,6 +40,8 @@ pub struct Answer<T> {
 
 /// The answers to one batch, in the order of its requests.
 pub struct Job<T> {
+    /// As in its requests.
+    pub model: usize,
     pub answers: Vec<Answer<T>>,
     pub timing: Timing,
 }
@@ -46,7 +53,10 @@ pub struct Executor<T, B = Box<dyn Backend>> {
 
 struct Queue<T, B> {
     backend: B,
+    model: usize,
     waiting: VecDeque<(Crop, T)>,
+    /// Since when a short batch has been held back.
+    held: Option<Instant>,
     /// Oldest first.
     running: VecDeque<RunningJob<T>>,
 }
@@ -60,8 +70,14 @@ struct RunningJob<T> {
 
 impl<T, B: DerefMut<Target = dyn Backend>> Executor<T, B> {
     pub fn new(backends: impl IntoIterator<Item = B>) -> Self {
-        let queue = |backend| Queue { backend, waiting: VecDeque::new(), running: VecDeque::new() };
-        Self { queues: backends.into_iter().map(queue).collect() }
+        let queue = |(model, backend)| Queue {
+            backend,
+            model,
+            waiting: VecDeque::new(),
+            held: None,
+            running: VecDeque::new(),
+        };
+        Self { queues: backends.into_iter().enumerate().map(queue).collect() }
     }
 
     pub fn push(&mut self, request: Request<T>) {
@@ -80,7 +96,12 @@ impl<T, B: DerefMut<Target = dyn Backend>> Executor<T, B> {
     /// Starts a job on each back end that has room and requests, and says whether any had. Later
     /// models go first, as their requests finish frames that are already under way.
     pub fn submit(&mut self) -> bool {
-        self.queues.iter_mut().rev().fold(false, |any, queue| queue.submit() | any)
+        let is_shared = self.queues.len() > 1;
+        let before: usize = self.queues.iter().map(|queue| queue.running.len()).sum();
+        let now = self.queues.iter_mut().rev().fold(before, |running, queue| {
+            running + usize::from(queue.submit(is_shared && running >= BUSY_JOBS))
+        });
+        now > before
     }
 
     /// Starts what it can, and returns a job that finishes within `wait`.
@@ -151,9 +172,15 @@ impl<T, B: DerefMut<Target = dyn Backend>> Executor<T, B> {
 }
 
 impl<T, B: DerefMut<Target = dyn Backend>> Queue<T, B> {
-    fn submit(&mut self) -> bool {
-        let count = self.waiting.len().min(self.backend.room());
+    fn submit(&mut self, may_hold: bool) -> bool {
+        let room = self.backend.room();
+        let count = self.waiting.len().min(room);
+        let is_short = may_hold && (1..room).contains(&count);
+        if is_short && self.held.get_or_insert_with(Instant::now).elapsed() < LONGEST_HOLD {
+            return false;
+        }
         if count > 0 {
+            self.held = None;
             let (crops, tags) = self.waiting.drain(..count).unzip();
             let refusal = self.backend.submit(crops).err();
             self.running.push_back(RunningJob { tags, submitted: Instant::now(), refusal });
@@ -170,11 +197,15 @@ impl<T, B: DerefMut<Target = dyn Backend>> Queue<T, B> {
         Some(match done {
             Ok(Done { outputs, timing }) => {
                 let answer = |(tag, outputs)| Answer { tag, outputs: Ok(outputs) };
-                Job { answers: tags.zip(outputs).map(answer).collect(), timing }
+                Job { model: self.model, answers: tags.zip(outputs).map(answer).collect(), timing }
             }
             Err(error) => {
                 let answer = |tag| Answer { tag, outputs: Err(error.clone()) };
-                Job { answers: tags.map(answer).collect(), timing: Timing::default() }
+                Job {
+                    model: self.model,
+                    answers: tags.map(answer).collect(),
+                    timing: Timing::default(),
+                }
             }
         })
     }

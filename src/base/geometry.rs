@@ -116,6 +116,12 @@ impl Region {
         Self::of_box(frame, [x1 * width, y1 * height, x2 * width, y2 * height])
     }
 
+    /// As a box: x1, y1, x2, y2.
+    pub fn corners(&self) -> [f32; 4] {
+        let [across, down] = [0, 1].map(|axis| self.range(axis));
+        [across.start, down.start, across.end, down.end].map(|edge| edge as f32)
+    }
+
     /// Its columns (`axis` 0) or rows (1).
     pub fn range(&self, axis: usize) -> Range<u32> {
         self.origin[axis]..self.origin[axis] + [self.size.width, self.size.height][axis]
@@ -213,10 +219,24 @@ impl Placement {
     }
 }
 
+/// The area of a box (x1, y1, x2, y2), or 0 if it is inside out.
+pub fn area([x1, y1, x2, y2]: [f32; 4]) -> f32 {
+    (x2 - x1).max(0.0) * (y2 - y1).max(0.0)
+}
+
+/// What two boxes have in common, which is inside out if that is nothing.
+pub fn intersection(a: [f32; 4], b: [f32; 4]) -> [f32; 4] {
+    [a[0].max(b[0]), a[1].max(b[1]), a[2].min(b[2]), a[3].min(b[3])]
+}
+
+/// The box around two boxes.
+pub fn union(a: [f32; 4], b: [f32; 4]) -> [f32; 4] {
+    [a[0].min(b[0]), a[1].min(b[1]), a[2].max(b[2]), a[3].max(b[3])]
+}
+
 /// Intersection over union of two boxes (x1, y1, x2, y2); 0 where both are empty.
 pub fn iou(a: [f32; 4], b: [f32; 4]) -> f32 {
-    let area = |[x1, y1, x2, y2]: [f32; 4]| (x2 - x1).max(0.0) * (y2 - y1).max(0.0);
-    let both = area([a[0].max(b[0]), a[1].max(b[1]), a[2].min(b[2]), a[3].min(b[3])]);
+    let both = area(intersection(a, b));
     if both > 0.0 { both / (area(a) + area(b) - both) } else { 0.0 }
 }
 

@@ -1,6 +1,7 @@
 //! The results of a frame and of a run, as they are written: format version 1.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -71,6 +72,14 @@ impl FrameReport {
         self.inferred != Some(false)
     }
 
+    /// The detection at `object`, or the outermost one in which it was found.
+    pub(crate) fn root_of(&self, mut object: usize) -> &Detection {
+        while let Some(parent) = self.detections[object].parent.filter(|&parent| parent < object) {
+            object = parent;
+        }
+        &self.detections[object]
+    }
+
     /// A report about the same frame in which nothing was found.
     pub(crate) fn without_findings(&self) -> Self {
         let Self { v, frame, pts_ms, epoch, width, height, .. } = *self;
@@ -125,6 +134,13 @@ pub struct Detection {
     pub embedding: Vec<f32>,
 }
 
+impl Detection {
+    pub(crate) fn shorter_side(&self) -> f32 {
+        let [x1, y1, x2, y2] = self.bbox;
+        self.rotated.map_or((x2 - x1).min(y2 - y1), |[_, _, width, height, _]| width.min(height))
+    }
+}
+
 /// Answers about one object, by the name of the model that gave them.
 pub type Attributes = BTreeMap<Arc<str>, Attribute>;
 
@@ -146,6 +162,16 @@ pub struct Mask {
     pub size: [u32; 2],
     /// Lengths of runs down each column in turn, outside the mask first.
     pub counts: Vec<u32>,
+}
+
+impl Mask {
+    /// The stretches of pixels that are inside it, counted down each column in turn.
+    pub(crate) fn runs(&self) -> impl Iterator<Item = Range<u32>> {
+        self.counts.as_chunks().0.iter().scan(0, |end, &[outside, inside]| {
+            *end += outside + inside;
+            Some(*end - inside..*end)
+        })
+    }
 }
 
 /// One of a classifier's answers.

@@ -8,21 +8,23 @@ use crate::backend::cuda::{Engines, Machine};
 use crate::backend::{BackendOptions, launch};
 use crate::base::error::{Context, Error, Result};
 use crate::base::files::{self, write_atomically};
-use crate::config::Config;
-use crate::model::{Format, ModelSpec};
+use crate::config::{Config, SourceConfig};
+use crate::model::{Format, Group};
 use crate::sink::Paths;
 
 /// Builds the engines that a run of `config` would use, unless they are cached, and returns their
 /// paths in the cache. `output` gets a copy of the plan, for a config with one model.
 pub fn build(config: &Config, output: Option<&Path>) -> Result<Vec<PathBuf>> {
     let models = launch::models(config)?;
-    if models.files().iter().all(|file| file.format == Format::Engine) {
+    if let Some(file) =
+        models.engine_file().filter(|_| models.files().all(|file| file.format == Format::Engine))
+    {
         return Err(Error::usage(format!(
             "{} is an engine already; pass the .onnx file",
-            models.files()[0].path.display()
+            file.path.display()
         )));
     }
-    if output.is_some() && models.files().len() > 1 {
+    if output.is_some() && models.files().count() > 1 {
         return Err(Error::usage("-o holds one plan, but the config has several models"));
     }
     // The plan is checked and claimed as a run's summary would be.
@@ -30,10 +32,11 @@ pub fn build(config: &Config, output: Option<&Path>) -> Result<Vec<PathBuf>> {
     let _claim = Paths::new(&with_plan, &[], &[])?;
     let machine =
         Machine::open(config.device).context("an engine is built on the GPU that will run it")?;
-    let plans: Vec<_> = Engines::load(&machine, &models, config, true)?
-        .plans()
-        .map(|plan| plan.path.clone())
-        .collect();
+    let (_, plans) = models.load(|group| {
+        let engines = Engines::load(&machine, &group.models, &group.config, true)?;
+        Ok((Vec::from_iter(engines.plans().map(|plan| plan.path.clone())), engines.specs))
+    })?;
+    let plans = plans.concat();
     if let Some(output) = output {
         let plan = std::fs::read(&plans[0]).context(plans[0].display())?;
         // A link such as /dev/stdout, a pipe or a device is written to, not replaced.
@@ -50,14 +53,27 @@ pub fn build(config: &Config, output: Option<&Path>) -> Result<Vec<PathBuf>> {
 /// Describes the config's models as a run would use them. Only `.engine` files need a GPU.
 pub fn inspect(config: &Config) -> Result<String> {
     let models = launch::models(config)?;
-    let has_engine = models.files().iter().any(|file| file.format == Format::Engine);
-    let machine = if has_engine { launch::choose(config, &models)? } else { None };
-    let specs = match machine {
-        Some(machine) => Engines::load(&machine, &models, config, true)?.specs,
-        None => {
-            let one_copy = Config { serial: true, ..config.clone() };
-            CpuBackend::open(&models, &one_copy, BackendOptions::default())?.1
+    let machine =
+        models.engine_file().map(|_| launch::choose(config, &models)).transpose()?.flatten();
+    let (chain, _) = models.load(|Group { config, models }| match &machine {
+        Some(machine) if models.files().iter().any(|file| file.format == Format::Engine) => {
+            Ok(((), Engines::load(machine, models, config, true)?.specs))
         }
-    };
-    Ok(specs.iter().map(ModelSpec::to_string).collect::<Vec<_>>().join("\n\n"))
+        _ => {
+            let one_copy = Config { serial: true, ..config.clone() };
+            Ok(((), CpuBackend::open(models, &one_copy, BackendOptions::default())?.1))
+        }
+    })?;
+    let settings = config.settings_of(&SourceConfig::default());
+    let mut models = Vec::new();
+    for (group, interpreter) in chain.groups().enumerate() {
+        let sees = chain.describe(group, &settings).map(|crops| format!("\nsees     {crops}"));
+        models.extend(
+            interpreter
+                .specs()
+                .iter()
+                .map(|spec| format!("{spec}{}", sees.as_deref().unwrap_or_default())),
+        );
+    }
+    Ok(models.join("\n\n"))
 }

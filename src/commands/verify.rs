@@ -2,20 +2,20 @@
 
 use std::path::Path;
 
-use crate::backend::cuda::{Engines, Machine};
+use crate::backend::cuda::{CudaBackend, Engines, Machine};
 use crate::backend::launch::{self, Agreement, CpuReference};
-use crate::backend::{Backend, BackendOptions};
+use crate::backend::{Backend, BackendOptions, Crop, Request};
 use crate::base::error::{Context, Error, Result};
 use crate::base::progress;
 use crate::config::Config;
-use crate::model::Format;
-use crate::pipeline::{open_sources, read_frames};
+use crate::model::{Chain, Question};
+use crate::pipeline::{Sample, open_sources, read_frames};
 
 /// Per source, unless the config sets `max_frames`.
 const FRAMES: u64 = 50;
 
 /// Runs the sources' first frames through the engine of the config's precision and through the
-/// CPU. A model that is an `.engine` file needs the ONNX file that it was made from as `reference`.
+/// CPU: each tile too, and for a model on objects, those that the CPU found. A model that is an `.engine` file needs the ONNX file that it was made from as `reference`.
 pub fn verify(config: &Config, reference: Option<&Path>) -> Result<Agreement> {
     let max_frames = config.max_frames.or(Some(FRAMES));
     let config = &Config { max_frames, serial: true, ..config.without_outputs() };
@@ -32,7 +32,7 @@ pub fn verify(config: &Config, reference: Option<&Path>) -> Result<Agreement> {
         (None, _) => {}
     }
     let references = launch::models(&on_cpu)?;
-    if let Some(engine) = references.files().iter().find(|file| file.format == Format::Engine) {
+    if let Some(engine) = references.engine_file() {
         let path = engine.path.display();
         return Err(Error::usage(format!(
             "{path}: the CPU cannot run an engine; name its ONNX file with --reference"
@@ -40,24 +40,67 @@ pub fn verify(config: &Config, reference: Option<&Path>) -> Result<Agreement> {
     }
 
     let machine = Machine::open(config.device).context("verify needs TensorRT")?;
-    let engines = Engines::load(&machine, &models, config, false)?;
-    let mut backend = engines.start(
-        config,
-        BackendOptions { keep_tensors: true, ..BackendOptions::default() },
-        None,
-    )?;
-    let mut cpu = CpuReference::new(&references, &on_cpu, &engines.specs)?;
+    let mut twins = references.groups.iter();
+    let extras = BackendOptions { keep_tensors: true, ..BackendOptions::default() };
+    let (_, mut pairs) = models.load(|group| {
+        let engines = Engines::load(&machine, &group.models, &group.config, false)?;
+        let (twin, specs) = (twins.next().unwrap_or(group), engines.specs.clone());
+        let cpu = CpuReference::new(&twin.models, &twin.config, &specs)?;
+        Ok((Pair { gpu: engines.start(&group.config, extras, None)?, engines, cpu }, specs))
+    })?;
+    let mut on_cpu = pairs.iter().map(|pair| pair.cpu.specs().to_vec());
+    let (chain, _) = references.load(|_| Ok(((), on_cpu.next().unwrap_or_default())))?;
     let bar = progress::bar(None, "{spinner} {pos} frames compared");
-    read_frames(config, sources, &backend.capacity(), |frames| {
-        bar.wrap_iter(frames.iter()).try_for_each(|frame| cpu.compare(&mut backend, &frame.crop))
+    let frames = read_frames(config, sources, &pairs[0].gpu.capacity(), |frames| {
+        bar.wrap_iter(frames.iter()).try_fold(0, |count, sample| {
+            compare(config, &chain, &mut pairs, &sample).map(|compared| count + u64::from(compared))
+        })
     })?;
 
-    let agreement = cpu.agreement;
-    if let Some(error) = cpu.passed_over.filter(|_| agreement.frames() == 0) {
-        return Err(error).context("on the CPU");
+    for Pair { engines, cpu, .. } in &pairs {
+        if let Some(error) = cpu.passed_over.clone().filter(|_| cpu.agreement.frames() == 0) {
+            return Err(error).context("on the CPU");
+        }
+        if let Some(agrees) = cpu.agreement.verdict() {
+            engines.plans().try_for_each(|plan| plan.record_check(agrees))?;
+        }
     }
-    if let Some(agrees) = agreement.verdict() {
-        engines.plans().try_for_each(|plan| plan.record_check(agrees))?;
+    let on_objects = (1..)
+        .zip(&pairs[1..])
+        .map(|(group, pair)| (chain.name(group).to_string(), pair.cpu.agreement.clone()));
+    Ok(pairs[0].cpu.agreement.clone().of_chain(frames, on_objects.collect()))
+}
+
+/// One group of models on both back ends.
+struct Pair {
+    gpu: CudaBackend,
+    engines: Engines,
+    cpu: CpuReference,
+}
+
+/// False if the CPU itself made nothing of the frame.
+fn compare(config: &Config, chain: &Chain, pairs: &mut [Pair], sample: &Sample) -> Result<bool> {
+    let (mut pass, filter) = sample.pass(config)?;
+    let mut compare = |Request { crop, model, .. }| {
+        let Pair { gpu, cpu, .. } = &mut pairs[model];
+        cpu.compare(gpu, &crop)
+    };
+    if pass
+        .run(chain, &filter, |round| round.into_iter().map(&mut compare).collect())?
+        .into_result()
+        .is_err()
+    {
+        return Ok(false);
     }
-    Ok(agreement)
+    let objects = 0..pass.report.detections.len();
+    for Question { group, region, .. } in
+        objects.filter_map(|at| chain.ask_appearance(&pass.report, at))
+    {
+        compare(Request {
+            crop: Crop { frame: sample.frame.clone(), region },
+            model: group,
+            tag: (),
+        })?;
+    }
+    Ok(true)
 }

@@ -207,6 +207,9 @@ pub struct Config {
     /// The file that this was loaded from.
     #[serde(skip)]
     pub(crate) origin: Option<PathBuf>,
+    /// Its one model sees small crops of objects, so batches are larger by default.
+    #[serde(skip)]
+    pub(crate) sees_small_crops: bool,
 }
 
 /// Where the models run.
@@ -321,6 +324,7 @@ impl Default for Config {
             serve: None,
             mqtt: None,
             origin: None,
+            sees_small_crops: false,
         }
     }
 }
@@ -332,6 +336,12 @@ impl Config {
         let config = parse::parse(&read_text(path).map_err(Error::usage)?).map_err(in_file)?;
         config.check().map_err(in_file)?;
         Ok(Self { origin: Some(path.to_owned()), ..config })
+    }
+
+    /// Adds a model that runs on the boxes of the last one, as `--then` does.
+    pub fn then(&mut self, path: impl Into<PathBuf>) {
+        let on = self.models.last().map(ModelConfig::name);
+        self.models.push(ModelConfig { on, ..ModelConfig::new(path) });
     }
 
     /// Whether detections get track ids.

@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer};
 
@@ -60,6 +61,12 @@ impl ModelConfig {
     pub fn new(path: impl Into<PathBuf>) -> Self {
         Self { path: path.into(), ..Self::default() }
     }
+
+    /// The name that marks its results, and that other models' `on` and `inputs` use.
+    pub fn name(&self) -> String {
+        let stem = || self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        self.name.clone().unwrap_or_else(stem)
+    }
 }
 
 impl KeyedTable for ModelConfig {
@@ -110,6 +117,18 @@ impl ClassName {
             Self::Number(number) => *number == class,
             Self::Label(name) => name == label,
         }
+    }
+
+    /// The numbers of the classes that `names` mean among `labels`, or `None` for all if it is empty.
+    pub(crate) fn numbers(names: &[Self], labels: &[Arc<str>]) -> Option<Vec<u32>> {
+        let numbers = |name: &Self| match name {
+            Self::Number(class) => vec![*class],
+            Self::Label(_) => {
+                let named = (0..).zip(labels).filter(|(class, label)| name.matches(*class, label));
+                named.map(|(class, _)| class).collect()
+            }
+        };
+        (!names.is_empty()).then(|| names.iter().flat_map(numbers).collect())
     }
 
     /// The end of a message that this is none of `labels`: the likeliest of them, if any is like it.

@@ -28,6 +28,8 @@ pub struct FrameMeta {
     pub time: Option<SystemTime>,
     /// The path, for images.
     pub file: Option<String>,
+    /// No model is to see it.
+    pub skipped: bool,
     /// When the decoder handed the frame over; latency counts from here.
     pub decoded: Instant,
     /// When its slot was filled.
@@ -55,6 +57,7 @@ impl FrameMeta {
             pts_ms: 0.0,
             time: None,
             file: None,
+            skipped: false,
             decoded: now,
             staged: now,
             part: None,

@@ -143,6 +143,11 @@ impl Frame {
         }
     }
 
+    /// Whether both are handles to the same pixels.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub(crate) fn layout(&self) -> &Layout {
         &self.0.layout
     }

@@ -13,9 +13,14 @@ use crate::frame::layout::Layout;
 /// A model that has scored nothing by then gets a warning.
 const TRIAL_FRAMES: u64 = 30;
 
+/// A model that has given only NaN this many times is broken. A video's black opening is shorter.
+pub const NON_FINITE_LIMIT: u64 = 300;
+
 /// Decodes each region's outputs. One serves all of a run's threads.
 pub struct Interpreter {
     specs: Vec<ModelSpec>,
+    /// Results bear their model's name.
+    several: bool,
     /// For each model, whether any score so far was not exactly zero.
     has_scored: Vec<AtomicBool>,
     decoded: AtomicU64,
@@ -39,7 +44,8 @@ impl Decoding {
 }
 
 impl Interpreter {
-    pub fn new(specs: &[ModelSpec]) -> Self {
+    /// `has_company` if the run has further models.
+    pub fn new(specs: &[ModelSpec], has_company: bool) -> Self {
         for spec in specs.iter().filter(|spec| spec.notes.labels.assumed) {
             log::info!(
                 "{} does not name its classes, so COCO's are assumed; --labels gives others",
@@ -47,12 +53,21 @@ impl Interpreter {
             );
         }
         let has_scored = specs.iter().map(|_| AtomicBool::default()).collect();
-        Self { specs: specs.to_vec(), has_scored, decoded: AtomicU64::default() }
+        let several = has_company || specs.len() > 1;
+        Self { specs: specs.to_vec(), several, has_scored, decoded: AtomicU64::default() }
     }
 
-    /// Whether any outputs so far were finite.
+    pub fn specs(&self) -> &[ModelSpec] {
+        &self.specs
+    }
+
+    /// How many crops' outputs so far were finite.
+    pub fn decoded(&self) -> u64 {
+        self.decoded.load(Relaxed)
+    }
+
     pub fn has_decoded(&self) -> bool {
-        self.decoded.load(Relaxed) > 0
+        self.decoded() > 0
     }
 
     /// Adds each model's detections, weak detections, top classes and raw tensors to `report`.
@@ -63,7 +78,6 @@ impl Interpreter {
         outputs: &[ModelOutputs],
         report: &mut FrameReport,
     ) -> Result<Decoding> {
-        let several = self.specs.len() > 1;
         for ((spec, outputs), has_scored) in self.specs.iter().zip(outputs).zip(&self.has_scored) {
             let mut frame = FrameOutputs {
                 fetched: &outputs.fetched,
@@ -71,7 +85,7 @@ impl Interpreter {
                 placement: spec.view.placement(layout, region),
                 limits: &spec.limits,
                 labels: &spec.labels,
-                model: several.then_some(&spec.name),
+                model: self.several.then_some(&spec.name),
                 report,
                 // Without classes there are no scores to warn about.
                 scored: spec.labels.is_empty(),

@@ -1,6 +1,7 @@
 //! Models: finding and reading their files, working out what they expect, and turning their
 //! outputs into results. Running them is the back ends' job.
 
+mod chain;
 mod decode;
 mod families;
 mod file;
@@ -16,10 +17,10 @@ mod spec;
 mod wiring;
 mod zoo;
 
-pub use decode::Yields;
+pub use chain::{Chain, Group, Groups, Question};
 pub use families::family_names;
 pub use file::{Format, ModelFile};
-pub use interpreter::{Decoding, Interpreter};
+pub use interpreter::{Decoding, Interpreter, NON_FINITE_LIMIT};
 pub use set::{FixInputs, ModelSet, files_read};
 pub use spec::{InputSource, ModelSpec};
 pub use zoo::{lighter_choice, sha256_hex};

@@ -55,11 +55,10 @@ pub fn order(models: &[ModelConfig]) -> Result<Vec<WiredModel<'_>>> {
     Ok(ordered)
 }
 
-fn names(models: &[ModelConfig]) -> Result<Vec<String>> {
+pub fn names(models: &[ModelConfig]) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for model in models {
-        let stem = || model.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let name = model.name.clone().unwrap_or_else(stem);
+        let name = model.name();
         if names.contains(&name) {
             return Err(Error::usage(format!(
                 "two models are called `{name}`; give each its own `name`"

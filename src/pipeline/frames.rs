@@ -7,21 +7,33 @@ use crossbeam_channel::{Receiver, Sender};
 use super::control::Opened;
 use super::supervisor::{Consumer, Producer, supervise};
 use super::threads::guard;
-use crate::backend::{Capacity, Crop};
+use super::{Pass, blank_report};
+use crate::analytics::Filter;
+use crate::backend::Capacity;
 use crate::base::error::{Context, Error, Result};
 use crate::base::pool::Slot;
 use crate::base::sync::Stop;
 use crate::config::Config;
-use crate::frame::{FrameMeta, Staged};
-use crate::sink::SourceId;
+use crate::frame::{Frame, FrameMeta, Staged};
+use crate::sink::SourceInfo;
 use crate::source::Intake;
 
-/// What the models would see of a frame. Its source waits for the slot until this is dropped.
+/// A decoded frame. Its source waits for the slot until this is dropped.
 pub struct Sample {
-    pub source: SourceId,
+    pub source: Arc<SourceInfo>,
     pub meta: FrameMeta,
-    pub crop: Crop,
+    pub frame: Frame,
     _slot: Slot,
+}
+
+impl Sample {
+    /// Its way through the models, and the filter for what they find.
+    pub fn pass(&self, config: &Config) -> Result<(Pass, Filter)> {
+        let Self { source, meta, frame, .. } = self;
+        let report = blank_report(&source.stats.name, meta, frame.size());
+        let filter = Filter::new(config, source.name(), &source.settings);
+        Ok((Pass::new(frame.clone(), report, &source.settings)?, filter))
+    }
 }
 
 /// Runs the sources on their threads while `consume` takes their frames. Fails if one failed or
@@ -55,24 +67,18 @@ pub fn read_frames<T>(
 
 impl Consumer for Sender<Sample> {
     fn connect(&mut self, source: &Producer) -> Result<Arc<dyn Intake>> {
-        Ok(Arc::new(Sampler {
-            source: source.info.id,
-            roi: source.info.settings.roi,
-            samples: self.clone(),
-        }))
+        Ok(Arc::new(Sampler { source: source.info.clone(), samples: self.clone() }))
     }
 }
 
 struct Sampler {
-    source: SourceId,
-    roi: Option<[f64; 4]>,
+    source: Arc<SourceInfo>,
     samples: Sender<Sample>,
 }
 
 impl Intake for Sampler {
     fn frame(&self, Staged { meta, frame, slot }: Staged) -> bool {
-        let sample =
-            Sample { source: self.source, meta, crop: Crop::of(frame, self.roi), _slot: slot };
+        let sample = Sample { source: self.source.clone(), meta, frame, _slot: slot };
         self.samples.send(sample).is_ok()
     }
 }

@@ -4,17 +4,17 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use super::blank_report;
+use super::{Pass, blank_report};
+use crate::analytics::Filter;
 use crate::backend::launch::{self, Launched};
-use crate::backend::{Answer, Backend, BackendOptions, Crop, Executor, Request};
+use crate::backend::{Answer, BackendOptions, Executor};
 use crate::base::error::{Error, Result};
-use crate::base::geometry::Region;
 use crate::base::pool::Pool;
 use crate::base::report::{FrameReport, rounded};
-use crate::config::Config;
-use crate::frame::layout::Layout;
+use crate::config::{Config, SourceConfig, SourceSettings};
 use crate::frame::{FrameMeta, GpuContext, Image};
-use crate::model::{Decoding, Interpreter, ModelSpec};
+use crate::model::Chain;
+use crate::model::reduce::ModelOutputs;
 use crate::telemetry::Heartbeat;
 
 const SOURCE_NAME: &str = "frames";
@@ -41,57 +41,60 @@ pub struct Ticket(Arc<u64>);
 /// # Ok::<(), framepipe::Error>(())
 /// ```
 pub struct Inferencer {
-    executor: Executor<Started>,
-    interpreter: Interpreter,
+    /// A request bears its frame's number and its question's position.
+    executor: Executor<(u64, usize)>,
+    chain: Arc<Chain>,
+    filter: Filter,
+    settings: SourceSettings,
     pool: Pool,
     gpu: Option<GpuContext>,
-    roi: Option<[f64; 4]>,
     started: u64,
+    /// By number, the frames that are under way, and when they started.
+    running: HashMap<u64, (Pass, Instant)>,
     /// By number, each ticket and its result, once there is one.
     tickets: HashMap<u64, (Weak<u64>, Option<Result<FrameReport>>)>,
-}
-
-/// What it takes to make a report of an answer.
-struct Started {
-    meta: FrameMeta,
-    layout: Layout,
-    region: Region,
 }
 
 impl Inferencer {
     /// Loads the models, which the first time can mean a download and an engine build.
     pub fn new(config: &Config) -> Result<Self> {
-        let Launched { backend, specs } =
+        let config = &Config { reid: None, ..config.clone() };
+        let launched =
             launch::open_checked(config, BackendOptions::default(), None, &Heartbeat::default())?;
-        Ok(Self::on(backend, &specs, config))
+        Ok(Self::on(launched, config))
     }
 
-    pub(crate) fn on(backend: Box<dyn Backend>, specs: &[ModelSpec], config: &Config) -> Self {
-        let capacity = backend.capacity();
+    pub(crate) fn on(launched: Launched, config: &Config) -> Self {
+        let (capacity, settings) =
+            (launched.capacity(), config.settings_of(&SourceConfig::default()));
         Self {
-            executor: Executor::new([backend]),
-            interpreter: Interpreter::new(specs),
+            executor: Executor::new(launched.backends),
+            chain: launched.chain,
+            filter: Filter::new(config, SOURCE_NAME, &settings),
+            settings,
             // The back end's room is the bound here, so a slot is held only during the copy.
             pool: Pool::new(1, capacity.allocator),
             gpu: capacity.gpu,
-            roi: config.roi,
             started: 0,
+            running: HashMap::new(),
             tickets: HashMap::new(),
         }
     }
 
     /// Copies `image`, queues it and returns. It waits only while the back end is full, which takes
-    /// two or more unfinished inferences.
+    /// two or more unfinished inferences, or the tiles of one.
     pub fn start(&mut self, image: Image<'_>) -> Result<Ticket> {
-        let meta =
-            FrameMeta { pts_ms: image.pts_ms().unwrap_or(0.0), ..FrameMeta::new(self.started) };
+        let number = self.started;
+        let meta = FrameMeta { pts_ms: image.pts_ms().unwrap_or(0.0), ..FrameMeta::new(number) };
         let lease = self.pool.try_take().ok_or_else(|| Error::failure("no slot is free"))?;
-        let crop = Crop::of(image.copy(lease, self.gpu.clone())?.0, self.roi);
-        let ticket = Ticket(Arc::new(self.started));
-        self.tickets.insert(self.started, (Arc::downgrade(&ticket.0), None));
+        let frame = image.copy(lease, self.gpu.clone())?.0;
+        let report = blank_report(&SOURCE_NAME.into(), &meta, frame.size());
+        let pass = Pass::new(frame, report, &self.settings)?;
+        pass.requests(|index| (number, index)).for_each(|request| self.executor.push(request));
+        self.running.insert(number, (pass, meta.decoded));
+        let ticket = Ticket(Arc::new(number));
+        self.tickets.insert(number, (Arc::downgrade(&ticket.0), None));
         self.started += 1;
-        let tag = Started { meta, layout: *crop.frame.layout(), region: crop.region };
-        self.executor.push(Request { crop, model: 0, tag });
         while !self.executor.submit() && self.executor.waiting() > 0 {
             self.collect(POLL);
         }
@@ -135,15 +138,33 @@ impl Inferencer {
     fn collect(&mut self, wait: Duration) -> bool {
         let Some(job) = self.executor.poll(wait) else { return false };
         self.tickets.retain(|_, (holder, _)| holder.strong_count() > 0);
-        for Answer { tag: Started { meta, layout, region }, outputs } in job.answers {
-            let Some((_, result)) = self.tickets.get_mut(&meta.frame) else { continue };
-            let mut report = blank_report(&SOURCE_NAME.into(), &meta, layout.upright());
-            let filled = outputs
-                .and_then(|outputs| self.interpreter.fill(&layout, region, &outputs, &mut report))
-                .and_then(Decoding::into_result);
-            report.latency_ms = rounded(meta.decoded.elapsed().as_secs_f64() * 1e3, 2);
-            *result = Some(filled.map(|()| report));
+        for Answer { tag: (number, index), outputs } in job.answers {
+            let Some(outcome) = self.take(number, index, outputs).transpose() else { continue };
+            self.running.remove(&number);
+            self.tickets.entry(number).and_modify(|(_, result)| *result = Some(outcome));
         }
+        self.executor.submit();
         true
+    }
+
+    /// Takes one answer, and gives the frame's result if that was its last.
+    fn take(
+        &mut self,
+        number: u64,
+        index: usize,
+        outputs: Result<Vec<ModelOutputs>>,
+    ) -> Result<Option<FrameReport>> {
+        let Some((pass, started)) = self.running.get_mut(&number) else { return Ok(None) };
+        pass.round.answer(index, outputs?);
+        if !pass.round.is_answered() {
+            return Ok(None);
+        }
+        pass.advance(&self.chain, &self.filter)?.into_result()?;
+        if !pass.round.is_answered() {
+            pass.requests(|index| (number, index)).for_each(|request| self.executor.push(request));
+            return Ok(None);
+        }
+        let latency_ms = rounded(started.elapsed().as_secs_f64() * 1e3, 2);
+        Ok(Some(FrameReport { latency_ms, ..std::mem::take(&mut pass.report) }))
     }
 }

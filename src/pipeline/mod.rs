@@ -5,10 +5,13 @@ mod control;
 mod event_ids;
 mod frames;
 mod inferencer;
+mod objects;
 mod outputs;
 mod own_source;
+mod pass;
 mod reorder;
 mod results;
+mod round;
 mod stage;
 mod supervisor;
 #[cfg(test)]
@@ -23,9 +26,10 @@ pub use builder::Builder;
 use builder::Parts;
 pub use control::Control;
 pub(crate) use control::Opened;
-pub(crate) use frames::read_frames;
+pub(crate) use frames::{Sample, read_frames};
 pub use inferencer::{Inferencer, Ticket};
 pub use own_source::Source;
+pub(crate) use pass::Pass;
 pub use results::Results;
 pub(crate) use stage::{Batch, Stage, blank_report};
 use threads::Run;
@@ -38,7 +42,6 @@ use crate::base::error::{Error, Result};
 use crate::base::report::Summary;
 use crate::base::sync::{Stop, lock};
 use crate::config::Config;
-use crate::model::Interpreter;
 use crate::sink::{self, Sink};
 use crate::telemetry::Monitor;
 use crate::{analytics, service};
@@ -91,7 +94,11 @@ impl Pipeline {
             // All of the sources are yet to come, so a line or zone may name any.
             let lines = config.lines.iter().map(|line| &line.source);
             let zones = config.zones.iter().map(|zone| &zone.source);
-            names.extend(lines.chain(zones).filter_map(Option::as_deref));
+            let ignores = config.ignores.iter().map(|area| &area.source);
+            let grounds = config.grounds.iter().map(|ground| &ground.source);
+            names.extend(
+                lines.chain(zones).chain(ignores).chain(grounds).filter_map(Option::as_deref),
+            );
             names.sort_unstable();
             names.dedup();
         }
@@ -100,7 +107,8 @@ impl Pipeline {
         let extras = BackendOptions { timed: config.trace.is_some(), ..BackendOptions::default() };
         let launched =
             launch::open_checked(&config, extras, parts.after, &sources.monitor.heartbeat)?;
-        let labels: Vec<_> = launched.specs.iter().map(|spec| spec.labels.clone()).collect();
+        let labels: Vec<_> =
+            launched.chain.on_frames().specs().iter().map(|spec| spec.labels.clone()).collect();
         analytics::check_rules(&config, &names, &labels)?;
         Ok(Self { config, sources, launched, sinks: parts.sinks, stop: Stop::default() })
     }
@@ -131,7 +139,8 @@ impl Pipeline {
     /// A source that fails does not stop the others and is no error here: see
     /// [`Summary::failure`].
     pub fn run(self) -> Result<Summary> {
-        let Self { config, sources, launched: Launched { mut backend, specs }, sinks, stop } = self;
+        let Self { config, sources, launched, sinks, stop } = self;
+        let (capacity, Launched { mut backends, chain }) = (launched.capacity(), launched);
         let Opened { control, changes, infos, monitor } = sources;
         let (sources, _over) = (control.into_sources(), stop.raise_on_drop());
         if Arc::strong_count(&sources) == 1 && changes.is_empty() {
@@ -144,11 +153,16 @@ impl Pipeline {
         others.extend(sinks);
         drop(infos);
 
-        let trace = config.trace.as_ref().map(|_| Arc::new(RunTrace::new(&specs)));
-        let interpreter = Arc::new(Interpreter::new(&specs));
-        let run = Run { config, interpreter, trace, monitor, stop: stop.clone() };
-        let ran = run.run(changes, backend.as_mut(), files, others);
-        let summary = conclude(&run, backend.capacity().name, ran);
+        let trace = config.trace.as_ref().map(|_| Arc::new(RunTrace::new(chain.clone())));
+        let run = Run { config, chain, trace, monitor, stop: stop.clone() };
+        let ran = run.run(
+            changes,
+            backends.iter_mut().map(Box::as_mut).collect(),
+            &capacity,
+            files,
+            others,
+        );
+        let summary = conclude(&run, capacity.name, ran);
         lock(&sources).close();
         summary
     }
@@ -184,7 +198,7 @@ fn conclude(run: &Run, backend: &str, ran: Result<bool>) -> Result<Summary> {
     // A model that gave nothing but NaN has failed, however short the run.
     let only_nan = sources.iter().find_map(|source| source.status().non_finite.clone());
     let ran = ran.and_then(|is_cut| {
-        only_nan.filter(|_| !run.interpreter.has_decoded()).map_or(Ok(is_cut), Err)
+        only_nan.filter(|_| !run.chain.on_frames().has_decoded()).map_or(Ok(is_cut), Err)
     });
 
     sources.iter().for_each(|source| source.settle());

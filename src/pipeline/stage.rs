@@ -6,24 +6,23 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use super::objects::{Described, ObjectQueue};
 use super::reorder::Reorder;
-use crate::analytics::{FoundCounter, Scene};
-use crate::backend::{Crop, Request};
+use super::round::{QuestionId, Round};
+use crate::analytics::{Filter, Finisher, FoundCounter, Scene};
+use crate::backend::Request;
 use crate::base::error::{Context, Error, Result};
-use crate::base::geometry::{Region, Size};
+use crate::base::geometry::Size;
 use crate::base::pool::Slot;
 use crate::base::report::{Counts, FORMAT_VERSION, FrameReport, rounded};
 use crate::config::Config;
 use crate::frame::layout::Layout;
 use crate::frame::{Frame, FrameMeta, Staged};
 use crate::model::reduce::ModelOutputs;
-use crate::model::{Decoding, Interpreter};
+use crate::model::{Chain, Decoding, NON_FINITE_LIMIT};
 use crate::sink::{Delivery, Message, SourceInfo};
 use crate::telemetry::DropReason;
 
-/// A model that has given only NaN for this many of a source's frames is broken. A video's black
-/// opening is shorter.
-const NON_FINITE_FRAMES: u64 = 300;
 /// A camera's drops are judged once it has given this many frames, and when it ends.
 const SETTLED_FRAMES: u64 = 100;
 
@@ -37,14 +36,18 @@ pub struct Batch {
 
 pub struct Stage {
     source: Arc<SourceInfo>,
-    interpreter: Arc<Interpreter>,
+    chain: Arc<Chain>,
     /// What the source has said and is not yet dealt with, in its order.
     inbox: VecDeque<SourceEvent>,
     /// How many entries have left the inbox. An entry's place in this count tags its requests.
     dealt_with: u64,
-    reorder: Reorder<FinishedFrame>,
+    filter: Filter,
+    reorder: Reorder<InferredFrame>,
     scene: Option<Scene>,
     counts: Arc<Counts>,
+    /// With models on objects, the frames that are tracked and wait for those.
+    objects: Option<ObjectQueue<Luggage>>,
+    finisher: Finisher,
     found: FoundCounter,
     /// The last result, with nothing found in it.
     last: Option<FrameReport>,
@@ -56,42 +59,61 @@ pub struct Stage {
 
 enum SourceEvent {
     Frame(Box<PendingFrame>),
+    /// The source's settings do not suit its frames.
+    Fault(Error),
     Lost,
     End,
 }
 
-/// A frame whose request is out.
+/// A frame whose requests are out.
 struct PendingFrame {
     meta: FrameMeta,
     layout: Layout,
-    region: Region,
+    round: Round,
     /// Kept only if a sink wants to see it.
+    picture: Option<Frame>,
+    /// Kept only for the models on objects.
     frame: Option<Frame>,
-    outputs: Option<Vec<ModelOutputs>>,
     slot: Slot,
 }
 
-/// A frame that the models are through with.
-struct FinishedFrame {
+/// A frame that its own models are through with.
+struct InferredFrame {
     report: Option<FrameReport>,
     frame: Option<Frame>,
+    luggage: Luggage,
+}
+
+/// What travels with a report.
+struct Luggage {
+    picture: Option<Frame>,
     decoded: Instant,
+    counts: Arc<Counts>,
+    /// Held only while models on objects may need the frame.
+    slot: Option<Slot>,
 }
 
 impl Stage {
-    pub fn new(source: Arc<SourceInfo>, config: &Config, interpreter: Arc<Interpreter>) -> Self {
+    pub fn new(source: Arc<SourceInfo>, config: &Config, chain: Arc<Chain>) -> Self {
         let scene = config.is_tracking().then(|| Scene::new(config, source.name()));
         let counts = scene.as_ref().map(|scene| scene.counts().clone()).unwrap_or_default();
         source.stats.status().counts = counts.clone();
+        let objects = (chain.depth() > 0).then(|| {
+            source.stats.keep_frames();
+            ObjectQueue::new(chain.clone(), &source, config)
+        });
         Self {
             found: FoundCounter::new(scene.is_some(), source.images),
+            filter: Filter::new(config, source.name(), &source.settings),
+            finisher: Finisher::new(config, config.reid.is_some()),
             source,
-            interpreter,
+            chain,
             inbox: VecDeque::new(),
             dealt_with: 0,
             reorder: Reorder::default(),
             scene,
             counts,
+            objects,
             last: None,
             busy: None,
             non_finite: None,
@@ -99,16 +121,27 @@ impl Stage {
         }
     }
 
-    /// Takes a frame, and says what the models must look at.
-    pub fn accept(&mut self, Staged { meta, frame, slot }: Staged) -> Request<u64> {
-        let (tag, crop) =
-            (self.dealt_with + self.inbox.len() as u64, Crop::of(frame, self.source.settings.roi));
-        let frame =
-            self.source.stats.take_picture_request().then(|| crop.frame.keepable().ok()).flatten();
-        let (layout, region) = (*crop.frame.layout(), crop.region);
-        let pending = PendingFrame { meta, layout, region, frame, outputs: None, slot };
+    /// Takes a frame, and says what the models must look at. If that is nothing, no answer will
+    /// come to prompt [`Self::advance`].
+    pub fn accept(&mut self, Staged { meta, frame, slot }: Staged) -> Vec<Request<QuestionId>> {
+        let round =
+            match (!meta.skipped).then(|| Chain::ask_frame(frame.size(), &self.source.settings)) {
+                Some(Ok(questions)) => Round::new(0, questions),
+                Some(Err(error)) => {
+                    self.inbox.push_back(SourceEvent::Fault(error));
+                    return Vec::new();
+                }
+                None => Round::default(),
+            };
+        let entry = self.dealt_with + self.inbox.len() as u64;
+        let requests =
+            round.requests(&frame, |index| QuestionId { depth: 0, entry, index }).collect();
+        let picture =
+            self.source.stats.take_picture_request().then(|| frame.keepable().ok()).flatten();
+        let (layout, frame) = (*frame.layout(), self.objects.as_ref().map(|_| frame));
+        let pending = PendingFrame { meta, layout, round, picture, frame, slot };
         self.inbox.push_back(SourceEvent::Frame(pending.into()));
-        Request { crop, model: 0, tag }
+        requests
     }
 
     /// The camera was lost after the frames so far.
@@ -121,10 +154,14 @@ impl Stage {
         self.inbox.push_back(SourceEvent::End);
     }
 
-    /// Takes the answer to the request `tag`. Answers may come in any order.
-    pub fn answer(&mut self, tag: u64, outputs: Vec<ModelOutputs>) {
-        if let SourceEvent::Frame(pending) = &mut self.inbox[(tag - self.dealt_with) as usize] {
-            pending.outputs = Some(outputs);
+    /// Takes the answer to a request. Answers may come in any order.
+    pub fn answer(&mut self, id: QuestionId, outputs: Vec<ModelOutputs>) {
+        if let Some(objects) = self.objects.as_mut().filter(|_| id.depth > 0) {
+            objects.answer(id, outputs);
+        } else if let SourceEvent::Frame(pending) =
+            &mut self.inbox[(id.entry - self.dealt_with) as usize]
+        {
+            pending.round.answer(id.index, outputs);
         }
     }
 
@@ -132,37 +169,60 @@ impl Stage {
         &self.source.stats.name
     }
 
-    /// The frame that the request `tag` is about.
-    pub fn meta(&self, tag: u64) -> Option<&FrameMeta> {
-        match self.inbox.get((tag - self.dealt_with) as usize)? {
+    /// The frame that a request is about, if it is the frame's first.
+    pub fn meta(&self, id: QuestionId) -> Option<&FrameMeta> {
+        let entry = ((id.depth, id.index) == (0, 0)).then(|| id.entry - self.dealt_with)?;
+        match self.inbox.get(entry as usize)? {
             SourceEvent::Frame(pending) => Some(&pending.meta),
             _ => None,
         }
     }
 
-    /// Makes every result that can be made now, and says whether that was the source's last.
-    pub fn advance(&mut self, batch: &mut Batch) -> Result<bool> {
-        let waits = |entry: &SourceEvent| matches!(entry, SourceEvent::Frame(frame) if frame.outputs.is_none());
-        while self.inbox.front().is_some_and(|entry| !waits(entry)) {
+    /// Makes every result and request that can be made now, and says whether the source's last
+    /// result was among them.
+    pub fn advance(
+        &mut self,
+        batch: &mut Batch,
+        requests: &mut Vec<Request<QuestionId>>,
+    ) -> Result<bool> {
+        let is_ready = |entry: &SourceEvent| match entry {
+            SourceEvent::Frame(pending) => pending.round.is_answered(),
+            entry => !matches!(entry, SourceEvent::End),
+        };
+        while self.inbox.front().is_some_and(is_ready) {
             self.dealt_with += 1;
             match self.inbox.pop_front() {
                 Some(SourceEvent::Frame(pending)) => self.interpret(*pending, batch)?,
-                Some(SourceEvent::Lost) => self.empty_zones(batch),
-                Some(SourceEvent::End) | None => {
-                    self.close(batch);
-                    return Ok(true);
-                }
+                Some(SourceEvent::Fault(error)) => return Err(error).context(self.name()),
+                _ => self.empty_zones(batch),
             }
         }
-        Ok(false)
+        let is_ending = matches!(self.inbox.front(), Some(SourceEvent::End));
+        if is_ending {
+            self.release(batch);
+        }
+        self.objects.as_mut().map(|objects| objects.advance(requests)).transpose()?;
+        while let Some(described) = self.objects.as_mut().and_then(ObjectQueue::pop) {
+            self.deliver(described, batch);
+        }
+        let is_over = is_ending && self.objects.as_ref().is_none_or(ObjectQueue::is_empty);
+        if is_over {
+            self.inbox.clear();
+            self.close(batch);
+        }
+        Ok(is_over)
     }
 
     fn interpret(&mut self, pending: PendingFrame, batch: &mut Batch) -> Result<()> {
-        let PendingFrame { meta, layout, region, frame, outputs, slot } = pending;
-        batch.slots.push(slot);
+        let PendingFrame { meta, layout, round, picture, frame, slot } = pending;
+        // A frame that waits for an earlier part must not hold a slot that that part needs.
+        let mut slot = Some(slot);
+        batch.slots.extend(slot.take_if(|_| frame.is_none() || meta.part.is_some()));
         let mut report = blank_report(&self.source.stats.name, &meta, layout.upright());
-        let outputs = outputs.unwrap_or_default();
-        let decoding = self.interpreter.fill(&layout, region, &outputs, &mut report);
+        let decoding = match meta.skipped {
+            true => Ok(Decoding::Done),
+            false => self.chain.read_frame(&layout, &round.questions, &round.answers, &mut report),
+        };
         let subject = || format!("{}, frame at {} ms", report.source, report.pts_ms);
         let report = match decoding.with_context(subject)? {
             Decoding::Done => Some(report),
@@ -171,13 +231,14 @@ impl Stage {
                 None
             }
         };
-        let outcome = FinishedFrame { report, frame, decoded: meta.decoded };
+        let luggage = Luggage { picture, decoded: meta.decoded, counts: self.counts.clone(), slot };
+        let outcome = InferredFrame { report, frame, luggage };
         match meta.part {
             Some(part) => self.reorder.push(part, outcome),
             None => {
                 // A split file may have gone on with one decoder.
                 self.release(batch);
-                self.deliver(meta.frame, outcome, batch);
+                self.follow(meta.frame, outcome, batch);
             }
         }
         self.release(batch);
@@ -192,8 +253,8 @@ impl Stage {
             stats.status().non_finite = Some(error.clone());
             error
         });
-        if stats.dropped(DropReason::Invalid) >= NON_FINITE_FRAMES
-            && !self.interpreter.has_decoded()
+        if stats.dropped(DropReason::Invalid) >= NON_FINITE_LIMIT
+            && !self.chain.on_frames().has_decoded()
         {
             return Err(first.clone());
         }
@@ -202,13 +263,13 @@ impl Stage {
 
     fn release(&mut self, batch: &mut Batch) {
         while let Some((number, outcome)) = self.reorder.pop() {
-            self.deliver(number, outcome, batch);
+            self.follow(number, outcome, batch);
         }
     }
 
-    /// Tracks and counts the source's next frame.
-    fn deliver(&mut self, number: u64, outcome: FinishedFrame, batch: &mut Batch) {
-        let FinishedFrame { report, frame, decoded } = outcome;
+    /// Takes the source's next frame.
+    fn follow(&mut self, number: u64, outcome: InferredFrame, batch: &mut Batch) {
+        let InferredFrame { report, frame, luggage } = outcome;
         let Some(mut report) = report else {
             return self.source.stats.count_drops(DropReason::Invalid, 1);
         };
@@ -217,47 +278,75 @@ impl Stage {
         report.pts_ms =
             self.last.as_ref().map_or(report.pts_ms, |last| last.pts_ms.max(report.pts_ms));
         self.last = Some(report.without_findings());
-        self.track(&mut report);
-        self.found.add(&report);
-
-        let now = Instant::now();
-        self.busy = Some([self.busy.map_or(decoded, |[first, _]| first.min(decoded)), now]);
-        report.latency_ms = rounded((now - decoded).as_secs_f64() * 1e3, 2);
-        self.source.stats.count_result(now - decoded);
-        self.warn_of_drops(SETTLED_FRAMES);
-        self.send(report, frame, batch);
-    }
-
-    fn track(&mut self, report: &mut FrameReport) {
-        let Some(scene) = &mut self.scene else { return };
-        scene.update(report);
-        if !Arc::ptr_eq(scene.counts(), &self.counts) {
-            self.counts = scene.counts().clone();
-            self.source.stats.status().counts = self.counts.clone();
-        }
+        self.filter.apply(&mut report);
+        self.track(report, frame, luggage, batch);
     }
 
     /// Whoever was in a lost camera's zones leaves them, as of its last frame.
     fn empty_zones(&mut self, batch: &mut Batch) {
         let Some(last) = self.last.clone() else { return };
-        let mut report = FrameReport { lost: true, ..last };
-        self.track(&mut report);
-        if !report.events.is_empty() {
-            self.send(report, None, batch);
+        let luggage = Luggage {
+            picture: None,
+            decoded: Instant::now(),
+            counts: self.counts.clone(),
+            slot: None,
+        };
+        self.track(FrameReport { lost: true, ..last }, None, luggage, batch);
+    }
+
+    fn track(
+        &mut self,
+        mut report: FrameReport,
+        frame: Option<Frame>,
+        luggage: Luggage,
+        batch: &mut Batch,
+    ) {
+        if let Some(scene) = &mut self.scene {
+            scene.update(&mut report);
+            if !Arc::ptr_eq(scene.counts(), &self.counts) {
+                self.counts = scene.counts().clone();
+                self.source.stats.status().counts = self.counts.clone();
+            }
+        }
+        let rest = Luggage { counts: self.counts.clone(), ..luggage };
+        match &mut self.objects {
+            Some(objects) => objects.push(report, frame, rest),
+            None => self.deliver(Described { report, appearances: Vec::new(), rest }, batch),
         }
     }
 
-    fn send(&self, report: FrameReport, frame: Option<Frame>, batch: &mut Batch) {
-        let delivery =
-            Delivery { source: self.source.id, report, counts: self.counts.clone(), frame };
+    fn deliver(&mut self, described: Described<Luggage>, batch: &mut Batch) {
+        let Described { mut report, appearances, rest } = described;
+        let Luggage { picture, decoded, counts, slot } = rest;
+        batch.slots.extend(slot);
+        self.finisher.finish_with(&mut report, appearances);
+        if !report.lost {
+            self.count(&mut report, decoded);
+        } else if report.events.is_empty() {
+            return;
+        }
+        let delivery = Delivery { source: self.source.id, report, counts, frame: picture };
         batch.messages.push(Message::Result(Arc::new(delivery)));
     }
 
+    fn count(&mut self, report: &mut FrameReport, decoded: Instant) {
+        let now = Instant::now();
+        self.busy = Some([self.busy.map_or(decoded, |[first, _]| first.min(decoded)), now]);
+        report.latency_ms = rounded((now - decoded).as_secs_f64() * 1e3, 2);
+        if report.is_inferred() {
+            self.found.add(report);
+            self.source.stats.count_result(now - decoded);
+            self.warn_of_drops(SETTLED_FRAMES);
+        } else {
+            self.source.stats.skipped.fetch_add(1, Relaxed);
+        }
+    }
+
     fn close(&mut self, batch: &mut Batch) {
-        // What still waits after this is from past the point where a split file stopped.
-        self.release(batch);
+        // What still waits is from past the point where a split file stopped.
         self.source.stats.count_read_ahead(self.reorder.waiting() as u64);
         self.warn_of_drops(10);
+        self.scene.iter().for_each(Scene::warn_of_left_out);
         batch.messages.push(Message::Ended(self.source.id));
         self.publish();
     }
@@ -301,6 +390,7 @@ pub fn blank_report(source: &Arc<str>, meta: &FrameMeta, size: Size) -> FrameRep
         time: meta.time.map(|time| humantime::format_rfc3339_millis(time).to_string()),
         file: meta.file.clone(),
         epoch: meta.epoch,
+        inferred: meta.skipped.then_some(false),
         width: size.width,
         height: size.height,
         ..FrameReport::default()

@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use super::inferencer::Inferencer;
 use super::supervisor::{Change, Producer};
 use super::threads::Run;
+use crate::backend::launch::Launched;
 use crate::backend::{Backend, Capacity, Crop, Done, Executor, Request, Timing};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::Size;
@@ -15,13 +16,12 @@ use crate::base::pool::{Pool, heap};
 use crate::base::report::SourceSummary;
 use crate::base::sync::{Stop, lock};
 use crate::base::tensor::{DType, Signature, Tensor};
-use crate::config::SourceSettings;
-use crate::config::{Config, ModelConfig};
+use crate::config::{Config, ModelConfig, SourceSettings};
 use crate::frame::{FrameMeta, Image, Part, Staged};
 use crate::model::onnx::GraphWriter;
 use crate::model::onnx::proto::FLOAT;
 use crate::model::reduce::{Fetched, ModelOutputs};
-use crate::model::{Interpreter, ModelSet, ModelSpec};
+use crate::model::{Chain, Interpreter, ModelSet};
 use crate::sink::{Delivery, Message, Sink, SourceId, SourceInfo};
 use crate::source::Outlet;
 use crate::telemetry::{Heartbeat, Monitor};
@@ -158,7 +158,7 @@ impl Script {
                 track: self.is_wild,
                 ..Config::default()
             },
-            interpreter: Arc::new(Interpreter::new(&echo_model())),
+            chain: echo_model(),
             trace: None,
             monitor: Monitor::default(),
             stop: self.stop.clone(),
@@ -198,7 +198,8 @@ impl Script {
             } else {
                 make_changes()
             }
-            run.run(changed, &mut backend, sinks, Vec::new()).map(drop)
+            let capacity = backend.capacity();
+            run.run(changed, vec![&mut backend], &capacity, sinks, Vec::new()).map(drop)
         });
         let log = std::mem::take(&mut *lock(&log));
         let sources = stats.iter().map(|stats| stats.summary()).collect();
@@ -226,7 +227,7 @@ fn echo(source: usize, frame: u64, left: u32) -> f32 {
 }
 
 /// A `raw` model with one value as its output. It is only described, never loaded.
-fn echo_model() -> Vec<ModelSpec> {
+fn echo_model() -> Arc<Chain> {
     let graph = GraphWriter::default();
     graph.output("echo", graph.input("images", FLOAT, &[-1, 1, 1, 1]), FLOAT, &[-1, 1, 1, 1]);
     let file = tempfile::Builder::new().suffix(".onnx").tempfile().unwrap();
@@ -237,7 +238,7 @@ fn echo_model() -> Vec<ModelSpec> {
         let Signature { inputs, outputs } = file.declared.clone().unwrap();
         Ok(((), Signature { inputs: fix(&inputs)?, outputs }))
     });
-    described.unwrap().0
+    Arc::new(Chain::new(Interpreter::new(&described.unwrap().0, false)))
 }
 
 /// Finishes jobs after a random number of polls, and reads their frames only then, as a GPU may.
@@ -434,8 +435,10 @@ fn a_frame_that_gives_nan_costs_that_frame_alone() {
 fn a_job_that_fails_costs_an_inferencer_that_job_alone() {
     for place in [Place::Submit, Place::Poll] {
         let script = Script { trouble: Some((place, Trouble::Error)), ..Script::default() };
-        let mut inferencer =
-            Inferencer::on(Box::new(script.backend()), &echo_model(), &Config::default());
+        let mut inferencer = Inferencer::on(
+            Launched { backends: vec![Box::new(script.backend())], chain: echo_model() },
+            &Config::default(),
+        );
         let frames = FATEFUL - 3..FATEFUL + 4;
         let tickets =
             frames.clone().map(|frame| inferencer.start(image(&pixels(0, frame))).unwrap());

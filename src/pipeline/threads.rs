@@ -10,15 +10,16 @@ use std::time::Instant;
 use crossbeam_channel::{Receiver, Sender, unbounded};
 
 use super::outputs::{self, Outputs, SinkState};
+use super::round::QuestionId;
 use super::stage::{Batch, Stage};
 use super::supervisor::{Change, Consumer, Producer, supervise};
 use super::trace::RunTrace;
-use crate::backend::{Answer, Backend, Executor, Job, Request};
+use crate::backend::{Answer, Backend, Capacity, Executor, Job, Request};
 use crate::base::error::{Context, Result};
 use crate::base::sync::{Stop, catch_panic, join, lock, spawn};
 use crate::config::Config;
 use crate::frame::Staged;
-use crate::model::Interpreter;
+use crate::model::Chain;
 use crate::model::reduce::ModelOutputs;
 use crate::sink::{Message, Sink};
 use crate::source::Intake;
@@ -30,7 +31,7 @@ const POSTPROCESSING_THREADS: usize = 8;
 /// What a run's threads share.
 pub struct Run {
     pub config: Config,
-    pub interpreter: Arc<Interpreter>,
+    pub chain: Arc<Chain>,
     pub trace: Option<Arc<RunTrace>>,
     pub monitor: Monitor,
     pub stop: Stop,
@@ -48,10 +49,10 @@ struct SharedStage {
 }
 
 /// A stage, and its own tag for a request.
-type Tag = (Arc<SharedStage>, u64);
+type Tag = (Arc<SharedStage>, QuestionId);
 
 /// A stage that may have something to pass on, perhaps with the answer that it waits for.
-type Task = (Arc<SharedStage>, Option<(u64, Vec<ModelOutputs>)>);
+type Task = (Arc<SharedStage>, Option<(QuestionId, Vec<ModelOutputs>)>);
 
 impl Run {
     /// Runs to the end, with the inference loop on this thread. Says whether `duration` cut a
@@ -59,13 +60,14 @@ impl Run {
     pub fn run(
         &self,
         changes: Receiver<Change>,
-        backend: &mut (dyn Backend + 'static),
+        backends: Vec<&mut (dyn Backend + 'static)>,
+        capacity: &Capacity,
         files: Vec<Box<dyn Sink>>,
         other_sinks: Vec<Box<dyn Sink>>,
     ) -> Result<bool> {
         let wants_frames = files.iter().chain(&other_sinks).any(|sink| sink.wants_frames());
         let mut outputs = Outputs::new(&self.config, wants_frames);
-        let (mut threads, mut sinks, capacity) = (Vec::new(), Vec::new(), backend.capacity());
+        let (mut threads, mut sinks) = (Vec::new(), Vec::new());
         let files = files.into_iter().map(|sink| (sink, Some(self.stop.clone())));
         for (sink, stop) in files.chain(other_sinks.into_iter().map(|sink| (sink, None))) {
             let state = Arc::new(SinkState::new(sink.as_ref(), &self.monitor.outputs, stop));
@@ -83,13 +85,13 @@ impl Run {
         let stages =
             Stages { run: self, wants_frames, requests, outputs, inboxes, threads: &mut threads };
         let ran = std::thread::scope(|scope| {
-            let sources = || supervise(&self.config, &capacity, changes, stages, &self.stop);
+            let sources = || supervise(&self.config, capacity, changes, stages, &self.stop);
             let sources = || guard("the sources", &self.stop, sources);
             let supervisor = std::thread::Builder::new().name("sources".to_owned());
             let supervisor =
                 supervisor.spawn_scoped(scope, sources).context("cannot start a thread")?;
             let inferred = guard("inference", &self.stop, || {
-                Executor::new([backend])
+                Executor::new(backends)
                     .serve(requested, &self.monitor.heartbeat, |job| self.hand_over(job))
             });
             self.monitor.heartbeat.pause();
@@ -109,7 +111,7 @@ impl Run {
                 let stage = lock(&shared.stage);
                 Some((stage.name().clone(), stage.meta(*tag)?.clone()))
             });
-            trace.add_job(&frames.collect::<Vec<_>>(), &job.timing);
+            trace.add_job(job.model, &frames.collect::<Vec<_>>(), &job.timing);
         }
         let mut tasks: [Vec<Task>; POSTPROCESSING_THREADS] = Default::default();
         for Answer { tag: (shared, tag), outputs } in job.answers {
@@ -144,7 +146,7 @@ struct Stages<'a> {
 
 impl Consumer for Stages<'_> {
     fn connect(&mut self, source: &Producer) -> Result<Arc<dyn Intake>> {
-        let Run { config, interpreter, trace, stop, .. } = self.run;
+        let Run { config, chain, trace, stop, .. } = self.run;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let number = (source.info.id.0 % cores.min(POSTPROCESSING_THREADS)).min(self.inboxes.len());
         if number == self.inboxes.len() {
@@ -158,7 +160,7 @@ impl Consumer for Stages<'_> {
             source.info.stats.want_every_picture();
         }
         Ok(Arc::new(Arc::new(SharedStage {
-            stage: Mutex::new(Stage::new(source.info.clone(), config, interpreter.clone())),
+            stage: Mutex::new(Stage::new(source.info.clone(), config, chain.clone())),
             requests: self.requests.clone(),
             thread: (number, self.inboxes[number].clone()),
             ended: stop.child(),
@@ -170,20 +172,34 @@ impl Consumer for Stages<'_> {
     }
 }
 
+impl SharedStage {
+    /// False once the executor is gone.
+    fn ask(self: &Arc<Self>, requests: Vec<Request<QuestionId>>) -> bool {
+        requests.into_iter().all(|Request { crop, model, tag }| {
+            self.requests.send(Request { crop, model, tag: (self.clone(), tag) }).is_ok()
+        })
+    }
+
+    /// Has its thread look at it though no answer has come. False once that thread is gone.
+    fn wake(self: &Arc<Self>) -> bool {
+        self.thread.1.send(vec![(self.clone(), None)]).is_ok()
+    }
+}
+
 impl Intake for Arc<SharedStage> {
     fn frame(&self, staged: Staged) -> bool {
-        let Request { crop, model, tag } = lock(&self.stage).accept(staged);
-        self.requests.send(Request { crop, model, tag: (self.clone(), tag) }).is_ok()
+        let requests = lock(&self.stage).accept(staged);
+        if requests.is_empty() { self.wake() } else { self.ask(requests) }
     }
 
     fn lost(&self) {
         lock(&self.stage).lose();
-        let _ = self.thread.1.send(vec![(self.clone(), None)]);
+        self.wake();
     }
 
     fn end(&self) {
         lock(&self.stage).end();
-        let _ = self.thread.1.send(vec![(self.clone(), None)]);
+        self.wake();
         let _ = self.ended.channel().recv();
     }
 }
@@ -196,15 +212,21 @@ fn postprocess(
 ) -> Result<()> {
     for tasks in inbox {
         let (start, mut batch, mut ended) = (Instant::now(), Batch::default(), Vec::new());
-        let advanced = tasks.into_iter().try_for_each(|(shared, answer)| {
-            let mut stage = lock(&shared.stage);
-            if let Some((tag, outputs)) = answer {
-                stage.answer(tag, outputs);
+        let mut tasks = tasks.into_iter().peekable();
+        let mut advanced = Ok(());
+        while let Some((shared, answer)) = tasks.next().filter(|_| advanced.is_ok()) {
+            let (mut stage, mut requests) = (lock(&shared.stage), Vec::new());
+            if let Some((id, outputs)) = answer {
+                stage.answer(id, outputs);
             }
-            stage
-                .advance(&mut batch)
-                .map(|is_last| ended.extend(is_last.then(|| shared.ended.clone())))
-        });
+            // A frame's tiles and objects are answered together.
+            if tasks.peek().is_none_or(|(next, _)| !Arc::ptr_eq(next, &shared)) {
+                advanced = stage
+                    .advance(&mut batch, &mut requests)
+                    .map(|is_last| ended.extend(is_last.then(|| shared.ended.clone())));
+                shared.ask(requests);
+            }
+        }
         if let Some(trace) = trace {
             trace.add_postprocessing(number, start, &batch.messages);
         }

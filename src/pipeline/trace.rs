@@ -8,24 +8,23 @@ use crate::backend::{Phase, Timing};
 use crate::base::error::Result;
 use crate::base::sync::lock;
 use crate::frame::FrameMeta;
-use crate::model::ModelSpec;
+use crate::model::{Chain, Interpreter};
 use crate::sink::Message;
 use crate::telemetry::Trace;
 
 /// A trace that any of the run's threads can add to.
 pub struct RunTrace {
     trace: Mutex<Trace>,
-    models: Vec<Arc<str>>,
+    chain: Arc<Chain>,
 }
 
 impl RunTrace {
-    pub fn new(specs: &[ModelSpec]) -> Self {
-        let models = specs.iter().map(|spec| spec.name.clone()).collect();
-        Self { trace: Mutex::new(Trace::new(Instant::now())), models }
+    pub fn new(chain: Arc<Chain>) -> Self {
+        Self { trace: Mutex::new(Trace::new(Instant::now())), chain }
     }
 
     /// `frames` are the job's, each with its source's name.
-    pub fn add_job(&self, frames: &[(Arc<str>, FrameMeta)], timing: &Timing) {
+    pub fn add_job(&self, group: usize, frames: &[(Arc<str>, FrameMeta)], timing: &Timing) {
         let mut trace = lock(&self.trace);
         if trace.is_full() {
             return;
@@ -38,13 +37,17 @@ impl RunTrace {
                 &[meta.frame],
             );
         }
-        let (lane, numbers) =
-            (timing.lane, Vec::from_iter(frames.iter().map(|(_, meta)| meta.frame)));
+        let numbers = Vec::from_iter(frames.iter().map(|(_, meta)| meta.frame));
+        let models = self.chain.groups().nth(group).map(Interpreter::specs).unwrap_or_default();
+        let lane = match group {
+            0 => timing.lane.to_string(),
+            _ => format!("{group}.{}", timing.lane),
+        };
         for step in &timing.steps {
             let (track, name) = match step.phase {
                 Phase::Upload => ("upload".into(), "upload"),
                 Phase::Preprocess => (format!("lane {lane} input"), "preprocess"),
-                Phase::Engine(model) => (format!("lane {lane} {}", self.models[model]), "compute"),
+                Phase::Engine(model) => (format!("lane {lane} {}", models[model].name), "compute"),
                 Phase::Download => (format!("lane {lane} output"), "download"),
             };
             trace.add(track, name, [step.start, step.end], &numbers);

@@ -81,6 +81,7 @@ pub struct SourceStats {
     read_ahead: AtomicU64,
     dropped: [AtomicU64; DropReason::ALL.len()],
     every_picture: AtomicBool,
+    keeps_frames: AtomicBool,
     next_picture: AtomicBool,
     packets: AtomicBool,
     status: Mutex<Status>,
@@ -102,6 +103,7 @@ impl SourceStats {
             read_ahead: AtomicU64::default(),
             dropped: Default::default(),
             every_picture: AtomicBool::default(),
+            keeps_frames: AtomicBool::default(),
             next_picture: AtomicBool::default(),
             packets: AtomicBool::default(),
             status: Mutex::default(),
@@ -164,6 +166,15 @@ impl SourceStats {
 
     pub fn wants_every_picture(&self) -> bool {
         self.every_picture.load(Relaxed)
+    }
+
+    /// Each frame will be held until its result is made, so they must come in order.
+    pub fn keep_frames(&self) {
+        self.keeps_frames.store(true, Relaxed);
+    }
+
+    pub fn keeps_frames(&self) -> bool {
+        self.keeps_frames.load(Relaxed) || self.wants_every_picture()
     }
 
     /// A sink would like to draw the next frame.

@@ -152,7 +152,7 @@ mod tests {
             let models = ModelSet::open(&config, None).unwrap();
             let (mut backend, specs) =
                 CpuBackend::open(&models, &config, BackendOptions::default()).unwrap();
-            let (pool, interpreter) = (Pool::new(5, pool::heap()), Interpreter::new(&specs));
+            let (pool, interpreter) = (Pool::new(5, pool::heap()), Interpreter::new(&specs, false));
 
             for first in [0, 5, 10] {
                 for job in [first..first + 3, first + 3..first + 5] {

@@ -47,7 +47,7 @@ pub struct Lane {
 #[derive(Default)]
 struct Held {
     crops: Vec<Crop>,
-    /// For each row of the batch, device memory for an uploaded frame.
+    /// Device memory for as many uploaded frames as the batch has rows.
     uploads: Vec<Scratch>,
     branches: Vec<Branch>,
 }
@@ -141,8 +141,9 @@ impl Lane {
             self.upload.record(&self.begun)?;
         }
         let mut pixels = Vec::with_capacity(crops.len());
-        for (crop, upload) in crops.iter().zip(uploads) {
-            pixels.push(match crop.frame.pixels() {
+        // A frame's tiles and objects come one after another, and share one upload.
+        for (crops, upload) in crops.chunk_by(|a, b| a.frame.is_same(&b.frame)).zip(uploads) {
+            let place = match crops[0].frame.pixels() {
                 Pixels::Cuda { place, .. } => *place,
                 Pixels::Host(bytes) if self.routine.mapped => mapped_address(bytes)?.into(),
                 Pixels::Host(bytes) => {
@@ -151,7 +152,8 @@ impl Lane {
                     unsafe { self.upload.upload(bytes, address)? };
                     address.into()
                 }
-            });
+            };
+            pixels.extend(std::iter::repeat_n(place, crops.len()));
         }
         for branch in branches {
             // SAFETY: the lane holds the branch and the frames.

@@ -63,11 +63,12 @@ impl Machine {
     /// makes the engine that `run` wants. A DLA's engine has one batch only, for which a single
     /// frame would pay in full.
     pub(super) fn largest_batch(&self, config: &Config) -> usize {
+        let crops = if config.sees_small_crops { 4 } else { 1 };
         match config.batch {
             Some(batch) => batch,
             None if config.dla.is_some() => 1,
-            None if self.gpu.integrated => 4,
-            None => 16,
+            None if self.gpu.integrated => 4 * crops,
+            None => 16 * crops,
         }
     }
 

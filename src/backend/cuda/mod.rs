@@ -154,7 +154,7 @@ impl Engines {
 /// Each lane's batch, largest first. A graph freezes its batch, so a few frames would pay for a
 /// whole one; smaller lanes keep the latency low under light load. A board has memory for just one.
 fn lane_sizes(least: usize, most: usize, jobs: usize, integrated: bool) -> Vec<usize> {
-    let smaller: &[usize] = if integrated { &[1] } else { &[4, 4, 1, 1] };
+    let smaller: &[usize] = if integrated { &[1] } else { &[16, 16, 4, 4, 1, 1] };
     let smaller = smaller.iter().map(|&size| size.max(least)).filter(|&size| size < most);
     std::iter::repeat_n(most, jobs).chain(smaller).collect()
 }

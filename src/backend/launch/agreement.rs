@@ -9,6 +9,8 @@ use crate::base::report::{Detection, FrameReport, Mask};
 
 const SAME_SHAPE_IOU: f32 = 0.8;
 const CLASS_SCORE_TOLERANCE: f32 = 0.1;
+const SURE_SYMBOL: f32 = 0.6;
+const SAME_VECTOR_COSINE: f32 = 0.98;
 /// As a share of the box's longer side.
 const KEYPOINT_TOLERANCE: f32 = 0.1;
 /// A smaller share of the frame is a speck, whose outline a rounding can change.
@@ -28,6 +30,8 @@ pub struct Agreement {
     tensors: BTreeMap<String, Distance>,
     raw: BTreeMap<String, Distance>,
     fault: Option<String>,
+    /// Those of the models on objects, by name. Each must agree too.
+    on_objects: Vec<(String, Agreement)>,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -63,6 +67,7 @@ impl Agreement {
             tensors,
             raw,
             fault: None,
+            on_objects: Vec::new(),
         }
     }
 
@@ -73,6 +78,7 @@ impl Agreement {
             || (self.missed.iter().all(|&side| side <= 1) && self.matched() > 0);
         self.fault.is_none()
             && results_match
+            && self.on_objects.iter().all(|(_, model)| model.agrees())
             && self.raw.values().all(|raw| raw.relative() <= RAW_TOLERANCE)
     }
 
@@ -91,6 +97,11 @@ impl Agreement {
 
     pub(crate) fn add_tensor(&mut self, name: String, reference: &[f32], trial: &[f32]) {
         self.tensors.entry(name).or_default().add(reference, trial);
+    }
+
+    /// This one, which may have counted tiles for frames, with those of the models on objects.
+    pub(crate) fn of_chain(self, frames: u64, on_objects: Vec<(String, Self)>) -> Self {
+        Self { frames, on_objects, ..self }
     }
 
     /// For a frame whose output could not be read at all.
@@ -112,16 +123,25 @@ impl Agreement {
                 );
             }
             for best in one.top.chunk_by(|a, b| a.model == b.model).map(|answers| &answers[0]) {
-                let twin = other
-                    .top
-                    .iter()
-                    .find(|answer| (&answer.model, answer.class) == (&best.model, best.class));
+                // A text that is barely legible may be read either way.
+                if !best.symbols.iter().all(|(_, score)| *score > SURE_SYMBOL) {
+                    continue;
+                }
+                let twin = other.top.iter().find(|answer| {
+                    (&answer.model, answer.class, &answer.label)
+                        == (&best.model, best.class, &best.label)
+                });
                 self.count(
                     side,
                     (twin.map_or(0.0, |twin| twin.score) - best.score).abs()
                         <= CLASS_SCORE_TOLERANCE,
                 );
             }
+        }
+        if !reference.embedding.is_empty() {
+            let cosine: f32 =
+                reference.embedding.iter().zip(&trial.embedding).map(|(a, b)| a * b).sum();
+            self.count(0, cosine > SAME_VECTOR_COSINE);
         }
         for tensor in &reference.tensors {
             match trial
@@ -164,7 +184,8 @@ impl Agreement {
 
 impl fmt::Display for Agreement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (name, distance) in &self.tensors {
+        let on_objects = self.on_objects.iter().flat_map(|(_, model)| &model.tensors);
+        for (name, distance) in self.tensors.iter().chain(on_objects) {
             let percent = distance.relative() * 100.0;
             writeln!(
                 f,
@@ -179,6 +200,10 @@ impl fmt::Display for Agreement {
             self.frames,
             self.reason()
         )?;
+        for (name, model) in &self.on_objects {
+            let verdict = if model.agrees() { "agrees" } else { "DISAGREES" };
+            write!(f, "\n  {name} {verdict} over {} objects: {}", model.frames, model.reason())?;
+        }
         if !self.agrees() {
             write!(f, "\nIf the engine is FP16, try --precision fp32.")?;
         }
@@ -210,16 +235,10 @@ fn area(mask: &Mask) -> u32 {
 }
 
 fn mask_iou(a: &Mask, b: &Mask) -> f32 {
-    fn runs(mask: &Mask) -> impl Iterator<Item = (u32, u32)> {
-        mask.counts.as_chunks().0.iter().scan(0, |end, &[outside, inside]| {
-            *end += outside + inside;
-            Some((*end - inside, *end))
-        })
-    }
-    let (mut left, mut right, mut both) = (runs(a).peekable(), runs(b).peekable(), 0);
-    while let (Some(&one), Some(&other)) = (left.peek(), right.peek()) {
-        both += one.1.min(other.1).saturating_sub(one.0.max(other.0));
-        if one.1 < other.1 {
+    let (mut left, mut right, mut both) = (a.runs().peekable(), b.runs().peekable(), 0);
+    while let (Some(one), Some(other)) = (left.peek().cloned(), right.peek().cloned()) {
+        both += one.end.min(other.end).saturating_sub(one.start.max(other.start));
+        if one.end < other.end {
             left.next()
         } else {
             right.next()

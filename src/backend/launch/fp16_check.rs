@@ -45,7 +45,7 @@ impl CheckedBackend {
 
     fn check_on(&mut self, mut check: Fp16Check, crop: &Crop) -> Result<()> {
         check.heartbeat.pause();
-        let compared = check.reference.compare(self.backend()?, crop);
+        let compared = check.reference.compare(self.backend()?, crop).map(drop);
         let agreement = &check.reference.agreement;
         if compared.is_err() || (agreement.agrees() && agreement.frames() < FRAMES) {
             self.check = Some(check);

@@ -12,28 +12,45 @@ pub use reference::CpuReference;
 
 use super::cpu::{self, CpuBackend};
 use super::cuda::{AfterInference, Engines, Machine, has_nvidia_gpu};
-use super::{Backend, BackendOptions};
+use super::{Backend, BackendOptions, Capacity};
 use crate::analytics::track::WEAK_FLOOR;
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::config::{BackendChoice, Config};
-use crate::model::{Format, ModelSet, ModelSpec, lighter_choice};
+use crate::model::{Chain, Group, Groups, ModelSpec, lighter_choice};
 use crate::telemetry::Heartbeat;
 
-/// A back end with its models loaded.
+/// A back end for each of the chain's groups, with its models loaded.
 pub struct Launched {
-    pub backend: Box<dyn Backend>,
-    pub specs: Vec<ModelSpec>,
+    pub backends: Vec<Box<dyn Backend>>,
+    pub chain: Arc<Chain>,
+}
+
+impl Launched {
+    /// `open` opens one group's back end.
+    pub fn of(
+        models: &Groups,
+        open: impl FnMut(&Group) -> Result<(Box<dyn Backend>, Vec<ModelSpec>)>,
+    ) -> Result<Self> {
+        let (chain, backends) = models.load(open)?;
+        Ok(Self { backends, chain: Arc::new(chain) })
+    }
+
+    /// The first back end's, but a frame is in flight for as long as any of them has it.
+    pub fn capacity(&self) -> Capacity {
+        let jobs = self.backends.iter().map(|backend| backend.capacity().jobs).sum();
+        Capacity { jobs, ..self.backends[0].capacity() }
+    }
 }
 
 /// Finds the config's models, with the thresholds that its run needs.
-pub fn models(config: &Config) -> Result<ModelSet> {
+pub fn models(config: &Config) -> Result<Groups> {
     config.check()?;
-    ModelSet::open(config, config.is_tracking().then_some(WEAK_FLOOR))
+    Groups::open(config, config.is_tracking().then_some(WEAK_FLOOR))
 }
 
 /// The GPU to use, or `None` for the CPU. Says which it chose and why.
-pub fn choose(config: &Config, models: &ModelSet) -> Result<Option<Machine>> {
-    let engine = models.files().iter().find(|file| file.format == Format::Engine);
+pub fn choose(config: &Config, models: &Groups) -> Result<Option<Machine>> {
+    let engine = models.engine_file();
     let machine = match (config.backend, engine) {
         (BackendChoice::Cpu, _) => return Ok(None),
         (_, Some(file)) => Machine::open(config.device).with_context(|| {
@@ -78,24 +95,43 @@ pub fn open_checked(
     {
         log::info!("{advice}");
     }
-    let Some(machine) = machine else {
-        if after.is_some() {
-            return Err(Error::usage("work after inference needs the TensorRT back end"));
+    match machine {
+        Some(machine) => Launched::of(&models, |group| {
+            open_on_gpu(&machine, group, extras, after.clone(), heartbeat)
+        }),
+        None if after.is_some() => {
+            Err(Error::usage("work after inference needs the TensorRT back end"))
         }
-        let (backend, specs) = CpuBackend::open(&models, config, extras)?;
-        return Ok(Launched { backend: Box::new(backend), specs });
-    };
-    let engines = Engines::load(&machine, &models, config, true)?;
+        None => Launched::of(&models, |group| open_on_cpu(group, extras)),
+    }
+}
+
+pub fn open_on_cpu(
+    group: &Group,
+    extras: BackendOptions,
+) -> Result<(Box<dyn Backend>, Vec<ModelSpec>)> {
+    let (backend, specs) = CpuBackend::open(&group.models, &group.config, extras)?;
+    Ok((Box::new(backend), specs))
+}
+
+fn open_on_gpu(
+    machine: &Machine,
+    Group { config, models }: &Group,
+    extras: BackendOptions,
+    after: Option<Arc<dyn AfterInference>>,
+    heartbeat: &Heartbeat,
+) -> Result<(Box<dyn Backend>, Vec<ModelSpec>)> {
+    let engines = Engines::load(machine, models, config, true)?;
     let backend = engines.start(config, extras, after.clone())?;
     let plans: Vec<_> = engines.plans().filter(|plan| plan.needs_check()).cloned().collect();
     let specs = engines.specs;
     if plans.is_empty() {
-        return Ok(Launched { backend: Box::new(backend), specs });
+        return Ok((Box::new(backend), specs));
     }
 
     let reference = match after {
         Some(_) => Err(Error::failure("the CPU cannot repeat the work queued after inference")),
-        None => cpu::runtime(false).and_then(|_| CpuReference::new(&models, config, &specs)),
+        None => cpu::runtime(false).and_then(|_| CpuReference::new(models, config, &specs)),
     };
     let reference = match reference {
         Ok(reference) => reference,
@@ -103,10 +139,10 @@ pub fn open_checked(
             log::info!(
                 "the FP16 engine has not been compared with the CPU, which `framepipe verify` does: {reason}"
             );
-            return Ok(Launched { backend: Box::new(backend), specs });
+            return Ok((Box::new(backend), specs));
         }
     };
-    let config = config.clone();
+    let (machine, models, config) = (machine.clone(), models.clone(), config.clone());
     let check = Fp16Check {
         reference,
         record: Box::new(move |agrees| plans.iter().try_for_each(|plan| plan.record_check(agrees))),
@@ -116,5 +152,5 @@ pub fn open_checked(
         }),
         heartbeat: heartbeat.clone(),
     };
-    Ok(Launched { backend: Box::new(CheckedBackend::new(Box::new(backend), check)), specs })
+    Ok((Box::new(CheckedBackend::new(Box::new(backend), check)), specs))
 }

@@ -26,7 +26,7 @@ struct Side {
 
 impl Side {
     fn new(specs: Vec<ModelSpec>) -> Self {
-        Self { interpreter: Interpreter::new(&specs), specs }
+        Self { interpreter: Interpreter::new(&specs, false), specs }
     }
 
     fn run(
@@ -60,13 +60,22 @@ impl CpuReference {
         })
     }
 
-    /// `backend` must be idle. Its tensors are compared too if it keeps them.
-    pub fn compare(&mut self, backend: &mut (dyn Backend + 'static), crop: &Crop) -> Result<()> {
+    /// The models as the CPU loaded them.
+    pub fn specs(&self) -> &[ModelSpec] {
+        &self.expected.specs
+    }
+
+    /// `backend` must be idle. Its tensors are compared too if it keeps them. Returns the CPU's outputs.
+    pub fn compare(
+        &mut self,
+        backend: &mut (dyn Backend + 'static),
+        crop: &Crop,
+    ) -> Result<Vec<ModelOutputs>> {
         let [mut expected_report, mut found_report] = Default::default();
         let (expected, decoding) = self.expected.run(&mut self.cpu, crop, &mut expected_report)?;
         if let Decoding::NonFinite(error) = decoding.context("on the CPU")? {
             self.passed_over = Some(error);
-            return Ok(());
+            return Ok(expected);
         }
         let (found, decoding) = self.found.run(backend, crop, &mut found_report)?;
         let models =
@@ -90,6 +99,6 @@ impl CpuReference {
             Ok(()) => self.agreement.add_reports(&expected_report, &found_report),
             Err(fault) => self.agreement.add_fault(fault.to_string()),
         }
-        Ok(())
+        Ok(expected)
     }
 }

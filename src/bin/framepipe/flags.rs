@@ -26,6 +26,7 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
+#[expect(clippy::large_enum_variant, reason = "there is only ever one")]
 pub enum Command {
     /// Run a model over videos, images and cameras
     #[command(after_help = "Examples:\n  framepipe run street.mp4 --save street-boxes.mp4\n  \
@@ -218,13 +219,14 @@ impl ModelFlags {
             config.models = vec![ModelConfig::new(path)];
         }
         // A flag also wins over a model's own table.
-        for model in &mut config.models {
+        for model in config.models.iter_mut().filter(|model| model.on.is_none()) {
             model.family.take_if(|_| self.family.is_some());
             model.labels.take_if(|_| self.labels.is_some());
             model.imgsz.take_if(|_| self.imgsz.is_some());
             model.conf.take_if(|_| self.conf.is_some());
             model.classes.take_if(|_| self.classes.is_some());
         }
+        self.then.into_iter().for_each(|path| config.then(path));
         overlay!(self => config; family, labels, imgsz, conf, iou, max_det, classes);
         overlay!(self => config; backend, device, precision, batch, timing_cache, workspace_mib);
         overlay!(self => config; dla, contexts, memory, calibrate, max_crops, reid);

@@ -4,18 +4,19 @@ mod report;
 mod stages;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use report::Benchmark;
-use report::Rate;
+use report::{Inference, Rate};
 
-use crate::backend::cpu::CpuBackend;
+use crate::backend::BackendOptions;
 use crate::backend::cuda::Engines;
 use crate::backend::launch::{self, Launched};
-use crate::backend::{Backend, BackendOptions};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::files::write_json;
 use crate::config::Config;
+use crate::model::{Chain, Group};
 use crate::pipeline::{Pipeline, open_sources};
 
 /// The longest that each measurement on the sources takes, unless the config sets `duration`.
@@ -33,51 +34,83 @@ pub fn bench(config: &Config, json: Option<&Path>) -> Result<Benchmark> {
     let time = Duration::from_secs_f64(seconds / 4.0);
 
     let models = launch::models(config)?;
-    let gpu = launch::choose(config, &models)?
-        .map(|machine| Engines::load(&machine, &models, config, true))
-        .transpose()?;
-    let open = |config: &Config, extras| -> Result<Launched> {
-        let (backend, specs): (Box<dyn Backend>, _) = match &gpu {
-            Some(engines) => {
-                (Box::new(engines.start(config, extras, None)?), engines.specs.clone())
+    let load = |machine| {
+        let (_, engines) = models.load(|Group { config, models }| {
+            let engines = Engines::load(&machine, models, config, true)?;
+            let specs = engines.specs.clone();
+            Ok((engines, specs))
+        })?;
+        Ok::<_, Error>(engines)
+    };
+    let gpu = launch::choose(config, &models)?.map(load).transpose()?;
+    let open = |serial: bool| {
+        let mut engines = gpu.iter().flatten();
+        Launched::of(&models, |group| {
+            let config = Config { serial, ..group.config.clone() };
+            match engines.next() {
+                Some(engines) => {
+                    let backend = engines.start(&config, BackendOptions::default(), None)?;
+                    Ok((Box::new(backend), engines.specs.clone()))
+                }
+                None => launch::open_on_cpu(
+                    &Group { config, models: group.models.clone() },
+                    BackendOptions::default(),
+                ),
             }
-            None => CpuBackend::open(&models, config, extras)
-                .map(|(backend, specs)| (Box::new(backend) as _, specs))?,
-        };
-        Ok(Launched { backend, specs })
+        })
     };
 
     log::info!("timing each stage alone");
-    let mut launched = open(config, BackendOptions::default())?;
-    let capacity = launched.backend.capacity();
+    let mut launched = open(false)?;
+    let capacity = launched.backends[0].capacity();
     let decoded = stages::decode(config, &capacity)?;
     if decoded.rate.frames < FEWEST_FRAMES {
         log::warn!("too few frames for the figures to mean much; use a longer source or --loop");
     }
-    let postprocess = stages::postprocess(config, &mut launched, &decoded.sample, time)?;
-    let inference = match &gpu {
+    let postprocess = stages::postprocess(config, &mut launched, &decoded, time)?;
+    let Launched { backends, chain } = launched;
+    let crops = (0..).map(|group| decoded.crop(group));
+    let each: Result<Vec<_>> = match &gpu {
         Some(engines) => {
-            drop(launched);
-            stages::on_gpu(config, engines, &decoded, time)?
+            drop(backends);
+            let groups = engines.iter().zip(&models.groups).zip(crops);
+            groups
+                .map(|((engines, group), crop)| {
+                    stages::on_gpu(&group.config, engines, &crop, decoded.on_gpu, time)
+                })
+                .collect()
         }
-        None => stages::on_cpu(launched, &decoded.sample, time)?,
+        None => {
+            let groups = backends.into_iter().zip(chain.groups()).zip(crops);
+            groups
+                .map(|((backend, models), crop)| {
+                    stages::on_cpu(backend, models.specs(), &crop, time)
+                })
+                .collect()
+        }
     };
+    let each = each?;
 
-    let whole = |config: Config| -> Result<Rate> {
-        log::info!("timing the {} run", if config.serial { "serial" } else { "pipelined" });
-        let launched = open(&config, BackendOptions::default())?;
+    let whole = |serial: bool| -> Result<(Rate, Arc<Chain>)> {
+        log::info!("timing the {} run", if serial { "serial" } else { "pipelined" });
+        let launched = open(serial)?;
+        let chain = launched.chain.clone();
         // The results are written, as they would be, but not kept.
-        let pipeline =
-            Pipeline::launched(Config { jsonl: Some("/dev/null".into()), ..config }, launched)?;
+        let config = Config { jsonl: Some("/dev/null".into()), serial, ..config.clone() };
+        let pipeline = Pipeline::launched(config, launched)?;
         let (sources, summary) = (pipeline.monitor().sources(), pipeline.run()?);
         let frames = sources.iter().map(|source| source.inferred()).sum();
-        summary
-            .failure()
-            .map_or(Ok(Rate::new(frames, Duration::from_secs_f64(summary.seconds))), Err)
+        let rate = Rate::new(frames, Duration::from_secs_f64(summary.seconds));
+        summary.failure().map_or(Ok((rate, chain)), Err)
     };
-    let serial = whole(Config { serial: true, ..config.clone() })?;
-    let pipelined = whole(config.clone())?;
+    let ((serial, _), (pipelined, chain)) = (whole(true)?, whole(false)?);
 
+    let inference = match &each[..] {
+        [plain] if config.sources.iter().all(|it| config.settings_of(it).tile.is_none()) => {
+            plain.clone()
+        }
+        each => Inference::of_chain(each, &chain, pipelined.frames),
+    };
     let benchmark = Benchmark::new(&capacity, &decoded, inference, postprocess, serial, pipelined);
     json.map_or(Ok(()), |path| write_json(path, &benchmark))?;
     Ok(benchmark)

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::stages::DecodeStage;
 use crate::backend::Capacity;
 use crate::base::report::{FORMAT_VERSION, rounded};
+use crate::model::{Chain, Interpreter};
 
 /// Assumed of cameras where the sources have no rate of their own.
 const USUAL_FPS: f64 = 30.0;
@@ -29,12 +30,54 @@ impl Rate {
 }
 
 /// The back end's stages, each alone. One that has nothing to do is absent.
+#[derive(Clone)]
 pub struct Inference {
     pub upload: Option<Rate>,
     pub preprocess: Rate,
     pub engine: Rate,
     pub download: Option<Rate>,
     pub details: Option<EngineDetails>,
+    /// With tiles, or models on objects.
+    pub models: Vec<ModelRate>,
+}
+
+/// One back end's engine, where a frame is not just one crop.
+#[derive(Debug, Clone, Serialize)]
+pub struct ModelRate {
+    name: String,
+    crops_per_frame: f64,
+    /// Of the bare engine.
+    crops_per_second: f64,
+    /// Of the engines' time.
+    share: f64,
+}
+
+impl Inference {
+    /// The rates in frames, from `each` group's in crops. `chain` has just been through `frames`.
+    pub fn of_chain(each: &[Self], chain: &Chain, frames: u64) -> Self {
+        let crops =
+            Vec::from_iter(chain.groups().map(|it| it.decoded() as f64 / frames.max(1) as f64));
+        let together = |rate: fn(&Self) -> Option<Rate>| {
+            let times = each.iter().zip(&crops).map(|(it, crops)| Some(crops / rate(it)?.fps));
+            let seconds: f64 = times.sum::<Option<f64>>()?;
+            Some(Rate::new(frames, Duration::from_secs_f64(seconds * frames as f64)))
+        };
+        let engine = together(|it| Some(it.engine)).unwrap_or(each[0].engine);
+        let model = |((it, crops), models): ((&Self, &f64), &Interpreter)| ModelRate {
+            name: Vec::from_iter(models.specs().iter().map(|spec| &*spec.name)).join(" + "),
+            crops_per_frame: rounded(*crops, 3),
+            crops_per_second: it.engine.fps,
+            share: rounded(crops / it.engine.fps * engine.fps, 3),
+        };
+        Self {
+            upload: each[0].upload,
+            preprocess: together(|it| Some(it.preprocess)).unwrap_or(each[0].preprocess),
+            engine,
+            download: together(|it| it.download),
+            details: each[0].details.clone(),
+            models: each.iter().zip(&crops).zip(chain.groups()).map(model).collect(),
+        }
+    }
 }
 
 /// The bare engine on one execution context.
@@ -72,6 +115,11 @@ pub struct Benchmark {
     batch: usize,
     contexts: usize,
     stages: Vec<StageRate>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    models: Vec<ModelRate>,
+    /// The one of `models` that takes the most time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    limiting_model: Option<String>,
     one_context: Option<EngineDetails>,
     serial: Rate,
     pipelined: Rate,
@@ -118,6 +166,12 @@ impl Benchmark {
             decoder: decoded.decoder.clone(),
             batch: capacity.batch,
             contexts: capacity.jobs,
+            limiting_model: inference
+                .models
+                .iter()
+                .max_by(|a, b| a.share.total_cmp(&b.share))
+                .map(|it| it.name.clone()),
+            models: inference.models,
             one_context: inference.details,
             serial,
             pipelined,
@@ -172,6 +226,16 @@ impl fmt::Display for Benchmark {
             };
             row(f, name, *rate, &note)?;
         }
+        if !self.models.is_empty() {
+            writeln!(f, "{:<15}{:>11}{:>10}", "Each model", "crops/s", "a frame")?;
+        }
+        for ModelRate { name, crops_per_frame, crops_per_second, share } in &self.models {
+            let percent = share * 100.0;
+            writeln!(
+                f,
+                "  {name:<13}{crops_per_second:>11.1}{crops_per_frame:>10.2}  {percent:.0}% of the engine's time"
+            )?;
+        }
         if let Some(EngineDetails { plain, graph, sequential }) = &self.one_context {
             writeln!(f, "The engine on one context")?;
             for (name, engine) in [
@@ -204,6 +268,9 @@ impl fmt::Display for Benchmark {
             &format!("{gain:.2}x serial, {:.0}% of the slowest stage", self.efficiency * 100.0),
         )?;
         writeln!(f, "\nThe bottleneck is {}: {}.", self.bottleneck, self.remedy)?;
+        if let Some(name) = &self.limiting_model {
+            writeln!(f, "The model that limits the engine is {name}.")?;
+        }
         write!(
             f,
             "About {} such cameras at {} frames/s fit, at {:.0}% load.",

@@ -2,6 +2,7 @@
 //! the last of them was done.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::hint::black_box;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,12 +12,16 @@ use crate::backend::cuda::{CudaBackend, Engines};
 use crate::backend::launch::Launched;
 use crate::backend::{Backend, BackendOptions, Capacity, Crop, Executor, Phase, Request};
 use crate::base::error::{Error, Result};
+use crate::base::geometry::Region;
 use crate::base::pool::{Buffers, Pool, heap};
-use crate::config::Config;
+use crate::config::{Config, SourceSettings};
 use crate::frame::{Frame, FrameMeta, Pixels, Staged};
-use crate::model::{InputSource, Interpreter};
+use crate::model::{InputSource, ModelSpec};
 use crate::pipeline::{Batch, Stage, open_sources, read_frames};
 use crate::sink::{Message, SourceId, SourceInfo};
+
+/// This many frames are more than a cache holds.
+const MOST_COPIES: usize = 16;
 
 /// The decoding stage's result.
 pub struct DecodeStage {
@@ -29,7 +34,16 @@ pub struct DecodeStage {
     /// The first source's own frame rate, if it has one.
     pub source_fps: Option<f64>,
     /// A real frame, for the other stages to work on.
-    pub sample: Crop,
+    frame: Frame,
+    settings: SourceSettings,
+}
+
+impl DecodeStage {
+    /// What a group of models might be asked of the frame.
+    pub fn crop(&self, group: usize) -> Crop {
+        const OBJECT: [f64; 4] = [0.4, 0.3, 0.5, 0.7];
+        Crop::of(self.frame.clone(), if group == 0 { self.settings.roi } else { Some(OBJECT) })
+    }
 }
 
 /// `count` copies of `sample` in the back end's host memory, so that no cache holds them all.
@@ -57,44 +71,57 @@ pub fn decode(config: &Config, capacity: &Capacity) -> Result<DecodeStage> {
             count += 1;
             span = Some([span.map_or(meta.decoded, |[start, _]| start), Instant::now()]);
             // The earliest and latest time, and the frames between; a split file's come out of order.
-            let seen = times.entry(frame.source).or_insert([meta.pts_ms, meta.pts_ms, -1.0]);
+            let seen = times.entry(frame.source.id).or_insert([meta.pts_ms, meta.pts_ms, -1.0]);
             *seen = [seen[0].min(meta.pts_ms), seen[1].max(meta.pts_ms), seen[2] + 1.0];
             // A Jetson's first frames are copies, whatever becomes of the rest.
-            on_gpu = !matches!(frame.crop.frame.pixels(), Pixels::Host(_));
+            on_gpu = !matches!(frame.frame.pixels(), Pixels::Host(_));
             if first.is_none() {
-                first = copies(&frame.crop, 1, capacity)?.pop();
+                let copy = copies(&Crop::of(frame.frame, None), 1, capacity)?.pop();
+                first = copy.map(|copy| (copy.frame, frame.source.settings.clone()));
             }
         }
         Ok(Rate::new(count, span.map_or(Duration::ZERO, |[start, end]| end - start)))
     })?;
-    let sample = first.ok_or_else(|| Error::failure("no frame was decoded"))?;
+    let (frame, settings) = first.ok_or_else(|| Error::failure("no frame was decoded"))?;
     let source_fps = times
         .get(&first_source.id)
         .map(|[start, end, steps]| steps * 1e3 / (end - start))
         .filter(|fps| fps.is_normal());
     let decoder = first_source.stats.status().decoder.clone();
-    Ok(DecodeStage { rate, decoder, on_gpu, live, source_fps, sample })
+    Ok(DecodeStage { rate, decoder, on_gpu, live, source_fps, frame, settings })
 }
 
 /// Reads one frame's outputs, tracks if the config does, and writes the JSON, over and over.
 pub fn postprocess(
     config: &Config,
     launched: &mut Launched,
-    sample: &Crop,
+    decoded: &DecodeStage,
     time: Duration,
 ) -> Result<Rate> {
-    let request = Request { crop: sample.clone(), model: 0, tag: () };
-    let outputs = Executor::new([launched.backend.as_mut()]).answer(request)?;
-    let source = Arc::new(SourceInfo::new(SourceId(0), "bench"));
-    let mut stage = Stage::new(source, config, Arc::new(Interpreter::new(&launched.specs)));
+    let (mut executor, mut known) =
+        (Executor::new(launched.backends.iter_mut().map(Box::as_mut)), BTreeMap::new());
+    let mut outputs = |request: Request<()>| {
+        let Region { origin, size, .. } = request.crop.region;
+        match known.entry((request.model, origin, size.width, size.height)) {
+            Entry::Occupied(outputs) => Ok(Vec::clone(outputs.get())),
+            Entry::Vacant(place) => executor.answer(request).map(|it| place.insert(it).clone()),
+        }
+    };
+    let source =
+        SourceInfo { settings: decoded.settings.clone(), ..SourceInfo::new(SourceId(0), "bench") };
+    let mut stage = Stage::new(Arc::new(source), config, launched.chain.clone());
     let (pool, mut line) = (Pool::new(1, heap()), Vec::new());
     repeat(time, |number| {
         let slot = pool.try_take().ok_or_else(|| Error::failure("no slot is free"))?.into_slot();
         let meta = FrameMeta { pts_ms: number as f64 * 33.0, ..FrameMeta::new(number) };
-        let tag = stage.accept(Staged { meta, frame: sample.frame.clone(), slot }).tag;
-        stage.answer(tag, outputs.clone());
+        let mut requests = stage.accept(Staged { meta, frame: decoded.frame.clone(), slot });
         let mut batch = Batch::default();
-        stage.advance(&mut batch)?;
+        while !requests.is_empty() {
+            for Request { crop, model, tag } in std::mem::take(&mut requests) {
+                stage.answer(tag, outputs(Request { crop, model, tag: () })?);
+            }
+            stage.advance(&mut batch, &mut requests)?;
+        }
         line.clear();
         match batch.messages.first() {
             Some(Message::Result(delivery)) => {
@@ -105,8 +132,13 @@ pub fn postprocess(
     })
 }
 
-pub fn on_cpu(launched: Launched, sample: &Crop, time: Duration) -> Result<Inference> {
-    let (Launched { backend, specs }, bytes) = (launched, sample.frame.bytes()?);
+pub fn on_cpu(
+    backend: Box<dyn Backend>,
+    specs: &[ModelSpec],
+    sample: &Crop,
+    time: Duration,
+) -> Result<Inference> {
+    let bytes = sample.frame.bytes()?;
     let preprocess = repeat(time, |_| {
         for (_, feed) in specs.iter().flat_map(|spec| &spec.inputs) {
             if let InputSource::Image(how) = feed {
@@ -131,20 +163,30 @@ pub fn on_cpu(launched: Launched, sample: &Crop, time: Duration) -> Result<Infer
         }
     }
     let engine = Rate::new(answered as u64, start.elapsed());
-    Ok(Inference { upload: None, preprocess, engine, download: None, details: None })
+    Ok(Inference {
+        upload: None,
+        preprocess,
+        engine,
+        download: None,
+        details: None,
+        models: Vec::new(),
+    })
 }
 
 pub fn on_gpu(
     config: &Config,
     engines: &Engines,
-    decoded: &DecodeStage,
+    sample: &Crop,
+    is_decoded_there: bool,
     time: Duration,
 ) -> Result<Inference> {
     let measure = |backend: &mut CudaBackend, phase, lanes: usize| {
         let capacity = backend.capacity();
-        let batches = (0..lanes)
-            .map(|_| copies(&decoded.sample, capacity.batch, &capacity))
-            .collect::<Result<_>>()?;
+        let batch = |_| {
+            let frames = copies(sample, capacity.batch.min(MOST_COPIES), &capacity)?;
+            Ok(frames.into_iter().cycle().take(capacity.batch).collect())
+        };
+        let batches = (0..lanes).map(batch).collect::<Result<_>>()?;
         let repeats = backend.repeat(phase, batches, time)?;
         let batches = repeats.frames as f64 / capacity.batch as f64;
         Ok::<_, Error>((
@@ -177,23 +219,25 @@ pub fn on_gpu(
     let mut backend = engines.start(config, BackendOptions::default(), None)?;
     let lanes = backend.capacity().jobs;
     let mut rate = |phase| measure(&mut backend, phase, lanes).map(|(rate, _)| rate);
-    let uploads = !decoded.on_gpu && !engines.maps_frames(config)?;
+    let uploads = !is_decoded_there && !engines.maps_frames(config)?;
     Ok(Inference {
         upload: uploads.then(|| rate(Phase::Upload)).transpose()?,
         preprocess: rate(Phase::Preprocess)?,
         engine: rate(Phase::Engine(0))?,
         download: Some(rate(Phase::Download)?),
         details: Some(details),
+        models: Vec::new(),
     })
 }
 
-/// Calls `step` once to warm up, then for `time`.
+/// Calls `step` to warm up, until tracks are confirmed, and then for `time`.
 fn repeat(time: Duration, mut step: impl FnMut(u64) -> Result<()>) -> Result<Rate> {
-    step(0)?;
+    const WARM_UP: u64 = 4;
+    (0..=WARM_UP).try_for_each(&mut step)?;
     let (start, mut frames) = (Instant::now(), 0);
     while frames == 0 || start.elapsed() < time {
         frames += 1;
-        step(frames)?;
+        step(WARM_UP + frames)?;
     }
     Ok(Rate::new(frames, start.elapsed()))
 }

@@ -10,12 +10,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use crate::analytics::{FoundCounter, Scene, check_rules};
+use crate::analytics::{Filter, Finisher, FoundCounter, Merge, Scene, check_rules};
 use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Size;
-use crate::base::report::{Event, FrameReport, Summary, rounded};
+use crate::base::report::{Detection, Event, FrameReport, Summary, rounded};
 use crate::base::sync::Stop;
-use crate::config::{Config, MAX_SOURCES};
+use crate::config::{Config, MAX_SOURCES, SourceConfig};
 use crate::sink::{self, Delivery, Message, Paths, Sink, SourceFiles, SourceId, SourceInfo};
 
 /// What a `det.txt` does not say. What is not set comes from its sequence's `seqinfo.ini`.
@@ -46,20 +46,22 @@ pub fn replay(
     let (mut paths, _) = Paths::new(config, &Vec::from_iter(videos.chain([file, &info])), &[])?;
     let recording = ReplayFile::open(file, config, options)?;
     // The whole file is read once first, so that a fault in it is found before anything is written.
-    let contents = Contents::survey(&recording, stop)?;
+    let contents = Contents::survey(&recording, &Merge::new(config), stop)?;
     contents.check(config, file)?;
     let files =
         contents.sources.iter().map(|name| SourceFiles { name, reads: Vec::new(), images: None });
     let targets = paths.add(&files.collect::<Vec<_>>())?.into_iter().zip(&contents.sources);
     let info = |(id, (targets, name)): (_, (_, &Arc<str>))| {
-        Arc::new(SourceInfo { targets, ..SourceInfo::new(SourceId(id), name) })
+        let own = config.sources.iter().find(|source| source.name.as_deref() == Some(name));
+        let settings = config.settings_of(own.unwrap_or(&SourceConfig::default()));
+        Arc::new(SourceInfo { settings, targets, ..SourceInfo::new(SourceId(id), name) })
     };
     let sources: Vec<_> = targets.enumerate().map(info).collect();
     let mut sinks = sink::open(config, stop);
 
     let start = Instant::now();
     let frames = recording.frames()?.take(contents.frames).take_while(|_| !stop.is_raised());
-    let played = play(frames, config, &sources, |message| {
+    let played = play(frames, config, &sources, contents.has_vectors, |message| {
         sinks.iter_mut().try_for_each(|sink| sink.send(&message))
     });
     sinks.into_iter().map(Sink::finish).fold(played, Result::and)?;
@@ -104,13 +106,18 @@ struct Contents {
     /// In the order of their first frames.
     sources: Vec<Arc<str>>,
     classes: BTreeSet<(u32, Arc<str>)>,
+    has_vectors: bool,
 }
 
 impl Contents {
-    fn survey(recording: &ReplayFile, stop: &Stop) -> Result<Self> {
+    fn survey(recording: &ReplayFile, merge: &Merge, stop: &Stop) -> Result<Self> {
         let mut contents = Self::default();
         for report in recording.frames()?.take_while(|_| !stop.is_raised()) {
-            let report = report?;
+            let mut report = report?;
+            merge.apply(&mut report);
+            let is_embedded =
+                |found: &Detection| found.parent.is_none() && !found.embedding.is_empty();
+            contents.has_vectors |= report.detections.iter().any(is_embedded);
             contents.frames += 1;
             if !contents.sources.contains(&report.source) {
                 contents.sources.push(report.source);
@@ -129,6 +136,12 @@ impl Contents {
         let configured = config.sources.iter().filter_map(|source| source.name.as_deref());
         let known: BTreeSet<&str> = self.sources.iter().map(|s| &**s).chain(configured).collect();
         check_rules(config, &Vec::from_iter(known), &[])?;
+        if config.reid.is_some() && !self.has_vectors {
+            log::warn!(
+                "reid has no effect, as {} was written without --embeddings",
+                file.display()
+            );
+        }
         let lines = config.lines.iter().map(|line| (&line.name, &line.source, &line.classes));
         let zones = config.zones.iter().map(|zone| (&zone.name, &zone.source, &zone.classes));
         for (name, source, classes) in lines.chain(zones) {
@@ -150,30 +163,40 @@ fn play(
     frames: impl Iterator<Item = Result<FrameReport>>,
     config: &Config,
     sources: &[Arc<SourceInfo>],
+    has_vectors: bool,
     mut send: impl FnMut(Message) -> Result<()>,
 ) -> Result<()> {
     let mut scenes = BTreeMap::new();
     for source in sources {
         let found = FoundCounter::new(true, false);
-        scenes.insert(source.name(), (source, Scene::new(config, source.name()), found));
+        let filter = Filter::new(config, source.name(), &source.settings);
+        let (scene, finisher) =
+            (Scene::new(config, source.name()), Finisher::new(config, has_vectors));
+        scenes.insert(source.name(), (source, filter, scene, finisher, found));
         send(Message::Opened(source.clone()))?;
     }
     for report in frames {
         let mut report = report?;
-        let Some((source, scene, found)) = scenes.get_mut(&*report.source) else {
+        let Some((source, filter, scene, finisher, found)) = scenes.get_mut(&*report.source) else {
             return Err(Error::failure("the file changed while it was being replayed"));
         };
         let (start, saved) = (Instant::now(), std::mem::take(&mut report.events));
+        filter.apply(&mut report);
         scene.update(&mut report);
+        finisher.finish(&mut report);
         for event in &mut report.events {
             let is_same = |old: &&Event| Event { id: None, ..(*old).clone() } == *event;
             event.id = saved.iter().find(is_same).and_then(|old| old.id.clone());
         }
         if !report.lost {
-            found.add(&report);
             source.stats.decoded.fetch_add(1, Relaxed);
             source.stats.reconnects.fetch_max(report.epoch.into(), Relaxed);
-            source.stats.count_result(start.elapsed());
+            if report.is_inferred() {
+                found.add(&report);
+                source.stats.count_result(start.elapsed());
+            } else {
+                source.stats.skipped.fetch_add(1, Relaxed);
+            }
         }
         let counts = scene.counts().clone();
         source.stats.status().counts = counts.clone();
@@ -184,8 +207,9 @@ fn play(
             frame: None,
         })))?;
     }
-    scenes
-        .into_values()
-        .for_each(|(source, _, counter)| source.stats.status().found = counter.found);
+    for (source, _, scene, _, counter) in scenes.into_values() {
+        scene.warn_of_left_out();
+        source.stats.status().found = counter.found;
+    }
     Ok(())
 }

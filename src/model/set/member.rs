@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::check_classes;
 use crate::base::error::{Error, Result};
-use crate::base::geometry::Size;
+use crate::base::geometry::{Resize, Size};
 use crate::base::tensor::{DYNAMIC, Signature, TensorInfo};
 use crate::config::{ClassName, Config, PreprocessConfig};
 use crate::model::decode::Limits;
@@ -32,6 +32,7 @@ pub struct Member {
     classes: Vec<ClassName>,
     /// `classes` were set for this model, so it must know them all.
     owns_classes: bool,
+    is_on_objects: bool,
 }
 
 /// What an input is for.
@@ -75,8 +76,9 @@ impl Member {
                 max_det: config.max_det,
                 classes: None,
             },
-            classes: own.classes.clone().unwrap_or_else(|| config.classes.clone()),
+            classes: config.unmerged(own.classes.as_ref().unwrap_or(&config.classes)),
             owns_classes: own.classes.is_some(),
+            is_on_objects: own.on.is_some(),
         })
     }
 
@@ -151,7 +153,14 @@ impl Member {
         };
         let choice =
             if self.silent { families::silent() } else { families::choose(self.family, &outline)? };
-        let reading = choice.reading;
+        let mut reading = choice.reading;
+        // A centre crop would cut the ends off an object.
+        if self.is_on_objects
+            && reading.style.resize == Resize::CenterCrop
+            && self.preprocess.crop_fraction.is_none()
+        {
+            reading.style.resize = self.preprocess.resize.unwrap_or(Resize::Stretch);
+        }
         let labels = Labels::choose(given, reading.classes)?;
 
         let feed = |input: &TensorInfo| match self.role(input)? {
@@ -183,7 +192,10 @@ impl Member {
             labels: labels.names.clone(),
             view,
             decoder: reading.decoder,
-            limits: Limits { classes: self.kept_classes(&labels), ..self.limits.clone() },
+            limits: Limits {
+                classes: ClassName::numbers(&self.classes, &labels.names),
+                ..self.limits.clone()
+            },
             notes: Notes {
                 family: choice.family,
                 why: choice.why,
@@ -228,19 +240,6 @@ impl Member {
             Some(image) => Ok(image.size()),
             None => Ok(self.first_producer(earlier)?.view.size),
         }
-    }
-
-    fn kept_classes(&self, labels: &Labels) -> Option<Vec<u32>> {
-        let numbers = |name: &ClassName| match name {
-            ClassName::Number(class) => vec![*class],
-            ClassName::Label(_) => {
-                let named = (0..)
-                    .zip(labels.names.iter())
-                    .filter(|(class, label)| name.matches(*class, label));
-                named.map(|(class, _)| class).collect()
-            }
-        };
-        (!self.classes.is_empty()).then(|| self.classes.iter().flat_map(numbers).collect())
     }
 }
 

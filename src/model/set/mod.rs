@@ -41,8 +41,11 @@ impl ModelSet {
             let path = zoo::locate(&node.config.path, member.imgsz.map(|wanted| wanted.size))?;
             ModelFile::open(Arc::from(node.name.as_str()), path, member.gives_rows())
         });
-        let set =
-            Self { files: files.collect::<Result<_>>()?, members, classes: config.classes.clone() };
+        let set = Self {
+            files: files.collect::<Result<_>>()?,
+            members,
+            classes: config.unmerged(&config.classes),
+        };
         set.rehearse()?;
         Ok(set)
     }
@@ -111,7 +114,7 @@ fn check_batches(specs: &[ModelSpec]) -> Result<()> {
 }
 
 /// Refuses a class that none of `specs` has.
-fn check_classes(classes: &[ClassName], specs: &[ModelSpec]) -> Result<()> {
+pub(super) fn check_classes(classes: &[ClassName], specs: &[ModelSpec]) -> Result<()> {
     let knows = |spec: &ModelSpec, name: &ClassName| {
         (spec.notes.labels.assumed && matches!(name, ClassName::Number(_)))
             || (0..).zip(spec.labels.iter()).any(|(class, label)| name.matches(class, label))

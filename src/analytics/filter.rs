@@ -1,0 +1,38 @@
+//! What is done to the models' boxes before anything else sees them: `min_size`, `[[ignore]]` and `merge`.
+
+use super::merge::{Merge, retain_detections};
+use super::shapes::{anchor_point, contains};
+use crate::base::report::{Detection, FrameReport};
+use crate::config::{Config, IgnoreConfig, SourceSettings};
+
+pub struct Filter {
+    min_size: f32,
+    ignores: Vec<IgnoreConfig>,
+    merge: Merge,
+}
+
+impl Filter {
+    pub fn new(config: &Config, source: &str, settings: &SourceSettings) -> Self {
+        let ignores = config.ignores_on(source).chain(&settings.ignores).cloned().collect();
+        Self { min_size: settings.min_size, ignores, merge: Merge::new(config) }
+    }
+
+    pub fn apply(&self, report: &mut FrameReport) {
+        self.merge.apply(report);
+        if self.min_size == 0.0 && self.ignores.is_empty() {
+            return;
+        }
+        let size = [report.width, report.height].map(f64::from);
+        let is_in = |area: &IgnoreConfig, found: &Detection| {
+            let bbox = std::array::from_fn(|side| f64::from(found.bbox[side]) / size[side % 2]);
+            (area.classes.is_empty()
+                || area.classes.iter().any(|it| it.matches(found.class, &found.label)))
+                && contains(&area.points, anchor_point(area.anchor, bbox))
+        };
+        retain_detections(report, |_, found| {
+            found.parent.is_some()
+                || (found.shorter_side() >= self.min_size
+                    && !self.ignores.iter().any(|area| is_in(area, found)))
+        });
+    }
+}
