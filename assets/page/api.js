@@ -1,5 +1,7 @@
 // Requests to the program, and the token that they carry.
 
+const PATIENCE_MS = 60000;
+
 /** A header takes only these letters, and so does a token. */
 const asHeader = (token) => token.replace(/[^!-~]/g, "?");
 
@@ -33,11 +35,20 @@ export function setToken(token) {
   sessionStorage.token = asHeader(token.trim());
 }
 
-export async function request(path, timeoutMs) {
+export async function request(path, timeoutMs, options = {}) {
   const headers = hasToken() ? { Authorization: `Bearer ${sessionStorage.token}` } : {};
-  const response = await fetch(path, { headers, signal: AbortSignal.timeout(timeoutMs) });
+  const response = await fetch(path, { ...options, headers, signal: AbortSignal.timeout(timeoutMs) });
   if (response.ok) untried.length = 0;
   if (response.status !== 401 || !untried.length) return response;
   sessionStorage.token = untried.shift();
-  return request(path, timeoutMs);
+  return request(path, timeoutMs, options);
+}
+
+/** Like `request`, but a refusal is thrown, with the program's reason as its message. */
+export async function ask(path, options) {
+  const response = await request(path, PATIENCE_MS, options).catch(() => {
+    throw new Error("The program does not answer.");
+  });
+  if (!response.ok) throw new Error((await response.text()).trim());
+  return response;
 }

@@ -1,19 +1,21 @@
-// Drawing a line or a zone on a source's picture, and the TOML that describes it.
+// Drawing a line or a zone on a source's picture, the TOML that describes it, and saving it.
 
+import { ask } from "./api.js";
+import { $, showText } from "./dom.js";
 import { EDGE_WARNING, hugsEdge, shapeProblem } from "./shapes.js";
 
 const HINTS = {
-  line: "Click the line's two ends. An object counts when the bottom centre of its box crosses.",
-  zone: "Click three or more corners, in order. An object is inside while the bottom centre of its box is.",
+  line: "Click the line's two ends.",
+  zone: "Click three or more corners, in order.",
 };
 const GRAB_PIXELS = 16;
 const MAX_RULES = 1024;
 
-const $ = (selector) => document.querySelector(selector);
 const sheet = $("#sheet");
 
-// Points are [x, y] in fractions of the picture.
-let rule = { kind: "line", name: "", card: null, points: [] };
+// Points are [x, y] in fractions of the picture. `saved` is the run's table, if it has one.
+let rule = { kind: "line", name: "", card: null, points: [], saved: null };
+let canSave = false;
 let dragged = null;
 let rulesInConfig = 0;
 // What this tab has given TOML for since the program started, which may be in the file by now.
@@ -27,21 +29,44 @@ export function showInEditor(image) {
   $("#sheet img").src = image.src;
 }
 
-export function openEditor(kind, card) {
-  rule = { kind, name: `new-${kind}`, card, points: [] };
+export function openEditor(kind, card, saved = null) {
+  const points = !saved ? [] : (saved.points ?? [saved.from, saved.to]);
+  rule = { kind, name: saved?.name ?? `new-${kind}`, card, points: [...points], saved };
   for (let count = 2; nameProblem(rule.name); count++) rule.name = `new-${kind}-${count}`;
-  $("#editor-title").textContent = `New ${kind} on ${card.source.name}`;
-  $("#hint").textContent = `${HINTS[kind]} Drag a point to move it.`;
+  const where = saved && !saved.source ? "every source" : card.source.name;
+  $("#editor-title").textContent = `${saved ? "Edit" : "New"} ${kind} on ${where}`;
+  $("#hint").textContent = `${saved ? "" : HINTS[kind]} Drag a point to move it.`;
   $("#rule-name").value = rule.name;
-  $("#swap").hidden = kind !== "line";
+  $("#rule-name").disabled = Boolean(saved);
+  $("#anchor").value = saved?.anchor ?? "bottom";
+  [$("#in-name").value, $("#out-name").value] = saved?.directions ?? ["", ""];
+  $("#toml-title").textContent = canSave ? "In the config file" : "Paste this into the config file, then reload or restart";
+  $("#copy").classList.toggle("primary", !canSave);
+  $("#save").hidden = !canSave;
+  $("#delete").hidden = !saved;
+  $("#directions").hidden = $("#swap").hidden = kind !== "line";
   showInEditor(card.querySelector("img"));
   $("#editor").showModal();
   update();
 }
 
+function addressOf(kind, { name, source }) {
+  return `${kind}s/${encodeURIComponent(name)}${source ? `?${new URLSearchParams({ source })}` : ""}`;
+}
+
+/** Opens a line or zone of the run, with all its keys. */
+export async function editRule(kind, name, card) {
+  try {
+    const response = await ask(addressOf(kind, { name, source: card.source.name }));
+    openEditor(kind, card, await response.json());
+  } catch (error) {
+    alert(error.message);
+  }
+}
+
 /** Follows the run. After a restart, drawing goes on over the new card of the same source. */
 export function updateEditor(state, cards) {
-  rulesInConfig = state.rules;
+  [rulesInConfig, canSave] = [state.rules, Boolean(state.control)];
   if (state.run !== undefined && state.run !== drawn.run) drawn = { run: state.run, rules: [] };
   if (!editedCard() || rule.card.isConnected) return;
   rule.card = cards.find((card) => card.source.name === rule.card.source.name) ?? rule.card;
@@ -49,14 +74,18 @@ export function updateEditor(state, cards) {
   update();
 }
 
-/** Without blank ends or the halves of letters that TOML cannot hold. */
-function chosenName() {
-  const typed = $("#rule-name").value.replace(/^\p{White_Space}+|\p{White_Space}+$/gu, "");
-  return typed.replace(/\p{Surrogate}/gu, "\ufffd") || rule.name;
+/** A field's text, without blank ends or the halves of letters that TOML cannot hold. */
+function typedIn(selector) {
+  const typed = $(selector).value.replace(/^\p{White_Space}+|\p{White_Space}+$/gu, "");
+  return typed.replace(/\p{Surrogate}/gu, "\ufffd");
 }
+
+const chosenName = () => rule.saved?.name ?? (typedIn("#rule-name") || rule.name);
+const directions = () => [typedIn("#in-name") || "in", typedIn("#out-name") || "out"];
 
 function nameProblem(name) {
   const { source } = rule.card;
+  if (rule.saved) return "";
   if (Object.hasOwn(source.counts, name)) return "A line or zone of this source has that name.";
   const same = (earlier) => earlier.source === source.name && earlier.name === name;
   return drawn.rules.some(same) ? "You have drawn one with that name. Choose another." : "";
@@ -65,19 +94,46 @@ function nameProblem(name) {
 /** Why the program would refuse the finished shape. */
 function problem() {
   if (!rule.card.isConnected) return "This source is no longer in the run.";
-  if (rulesInConfig + drawn.rules.length >= MAX_RULES) return `The limit is ${MAX_RULES} lines and zones.`;
+  if (!rule.saved && rulesInConfig + drawn.rules.length >= MAX_RULES) return `The limit is ${MAX_RULES} lines and zones.`;
   return nameProblem(chosenName()) || shapeProblem(rule.kind, thousandths());
 }
 
 const thousandths = () => rule.points.map((point) => point.map((part) => Math.round(part * 1000)));
 
+/** The rule's table. Keys that the editor has no field for, and points that were not moved, stay. */
+function table() {
+  const { kind, card, saved } = rule;
+  const unmoved = saved?.points ?? [saved?.from, saved?.to];
+  const points = rule.points.map((at) => (unmoved.includes(at) ? at : at.map((part) => Math.round(part * 1000) / 1000)));
+  return {
+    name: chosenName(),
+    source: saved ? saved.source : card.source.name,
+    ...saved,
+    ...(kind === "line" ? { from: points[0], to: points[1] } : { points }),
+    anchor: $("#anchor").value === "bottom" ? undefined : $("#anchor").value,
+    directions: kind === "line" && `${directions()}` !== "in,out" ? directions() : undefined,
+  };
+}
+
 function toml() {
-  // TOML's strings are JSON's, except that DEL must be escaped too.
-  const quoted = (text) => JSON.stringify(text).replaceAll("\x7f", "\\u007f");
-  const points = thousandths().map((point) => `[${point.map((part) => (part / 1000).toFixed(3)).join(", ")}]`);
-  const head = `[[${rule.kind}]]\nname = ${quoted(chosenName())}\nsource = ${quoted(rule.card.source.name)}\n`;
-  if (rule.kind === "line") return `${head}from = ${points[0]}\nto = ${points[1]}\n`;
-  return `${head}points = [${points.join(", ")}]\n`;
+  // TOML's values are JSON's, except that DEL must be escaped too.
+  const written = (value) =>
+    Array.isArray(value) ? `[${value.map(written).join(", ")}]` : JSON.stringify(value).replaceAll("\x7f", "\\u007f");
+  const keys = Object.entries(table()).filter(([, value]) => value !== undefined);
+  return `[[${rule.kind}]]\n${keys.map(([key, value]) => `${key} = ${written(value)}\n`).join("")}`;
+}
+
+/** Closes the editor once the run and its file have the change. */
+async function send(method, body) {
+  $("#save").disabled = true;
+  try {
+    const { note } = await (await ask(addressOf(rule.kind, table()), { method, body })).json();
+    $("#editor").close();
+    if (note) alert(`The run has it, but it is not saved: ${note}.`);
+  } catch (error) {
+    update();
+    showText($("#rule-problem"), error.message);
+  }
 }
 
 function shape(tag, attributes, text = "") {
@@ -93,10 +149,10 @@ const inPixels = ([x, y]) => [x * sheet.clientWidth, y * sheet.clientHeight];
 function sideWords([[x1, y1], [x2, y2]]) {
   const unit = 30 / (Math.hypot(x2 - x1, y2 - y1) || 1);
   const word = (text, side) => {
-    const x = (x1 + x2) / 2 - (y2 - y1) * unit * side;
+    const x = (x1 + x2) / 2 - (y2 - y1) * unit * side * Math.max(1, 0.4 + text.length / 5);
     return shape("text", { x, y: (y1 + y2) / 2 + (x2 - x1) * unit * side }, text);
   };
-  return [word("in", 1), word("out", -1)];
+  return [word(directions()[0], 1), word(directions()[1], -1)];
 }
 
 function update() {
@@ -110,11 +166,10 @@ function update() {
   const finished = points.length >= (rule.kind === "line" ? 2 : 3);
   const refusal = finished ? problem() : "";
   const caution = finished && rule.kind === "line" && hugsEdge(thousandths()) ? EDGE_WARNING : "";
-  $("#rule-problem").textContent = refusal || caution;
-  $("#rule-problem").hidden = !(refusal || caution);
+  showText($("#rule-problem"), refusal || caution);
   $("#toml").value = finished && !refusal ? toml() : "";
   $("#copy").textContent = "Copy";
-  $("#copy").disabled = $("#swap").disabled = !$("#toml").value;
+  $("#save").disabled = $("#copy").disabled = $("#swap").disabled = !$("#toml").value;
   $("#undo").disabled = points.length === 0;
 }
 
@@ -151,9 +206,11 @@ sheet.onpointermove = (event) => {
 sheet.onpointerup = sheet.onpointercancel = () => (dragged = null);
 new ResizeObserver(update).observe(sheet);
 
-$("#rule-name").oninput = update;
+$(".tools").oninput = update;
+$("#save").onclick = () => send("PUT", JSON.stringify(table()));
+$("#delete").onclick = () => confirm(`Delete the ${rule.kind} ${rule.name}?`) && send("DELETE");
 $("#close").onclick = $("#editor").oncancel = () => {
-  if ($("#toml").value) drawn.rules.push({ source: rule.card.source.name, name: chosenName() });
+  if ($("#toml").value && !canSave) drawn.rules.push({ source: rule.card.source.name, name: chosenName() });
   sessionStorage.drawn = JSON.stringify(drawn);
   $("#editor").close();
 };

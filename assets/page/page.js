@@ -1,34 +1,20 @@
-// The live page. Whatever comes from the run goes in through textContent, never as markup.
+// The live page: the sources, the events, and keeping up with the run.
 
 import { hasToken, request, setToken } from "./api.js";
-import { openEditor, updateEditor } from "./editor.js";
+import { $, element, number, setText, showRows, showText, sleep } from "./dom.js";
+import { editRule, openEditor, updateEditor } from "./editor.js";
+import { directionName, showEvents } from "./events.js";
 import { duration, markOldPictures, onScreen } from "./pictures.js";
 
 const STATE_EVERY_MS = 1000;
 const OFFLINE_AFTER_MS = 4000;
 const MOST_NAMED = 6;
 
-const $ = (selector, within = document) => within.querySelector(selector);
-const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-const number = (value, digits = 0) => value.toLocaleString("en", { maximumFractionDigits: digits });
-
-function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children);
-  return made;
-}
-
-/** Leaves equal text alone, so that it stays selected and is not read out again. */
-function setText(target, text) {
-  if (target.textContent !== text) target.textContent = text;
-}
-
 /** The page's overall look, and the warning that stays at its top. */
 function showHealth(health, warning = "") {
   document.body.dataset.health = health;
   document.title = warning ? `⚠ ${health} · framepipe` : "framepipe";
-  $("#warning").hidden = !warning;
-  setText($("#warning"), warning);
+  showText($("#warning"), warning);
 }
 
 // ---- Sources ----
@@ -50,13 +36,25 @@ function makeCard(name) {
   return card;
 }
 
-function countRow([name, count]) {
-  const figure = (value, word) => element("span", "", element("b", "", value), ` ${word}`);
-  const isZone = "occupancy" in count;
-  const figures = [figure(number(count.in), "in"), figure(number(count.out), "out")];
-  if (isZone) figures.unshift(figure(number(count.occupancy), "inside"));
-  if (count.mean_dwell_ms) figures.push(figure(number(count.mean_dwell_ms / 1000, 1), "s a stay"));
-  return element("li", isZone ? "zone" : "line", element("span", "name", name), ...figures);
+function countRow(card, [name, count]) {
+  const kind = "occupancy" in count ? "zone" : "line";
+  const edit = element("button", "edit", "Edit");
+  edit.ariaLabel = `Edit ${name}`;
+  edit.onclick = () => editRule(kind, name, card).then(markOldPictures);
+  return element("li", kind, element("span", "name", name), element("span", "figures"), edit);
+}
+
+function showCounts(card) {
+  const [list, counts] = [$(".counts", card), Object.entries(card.source.counts)];
+  showRows(list, counts, ([name, count]) => `${"occupancy" in count} ${name}`, (it) => countRow(card, it));
+  counts.forEach(([name, count], index) => {
+    const figure = (value, word) => element("span", "", element("b", "", value), ` ${word}`);
+    const figures = ["in", "out"].map((way) => figure(number(count[way]), directionName(card.source, name, way)));
+    if ("occupancy" in count) figures.unshift(figure(number(count.occupancy), "inside"));
+    if (count.mean_dwell_ms) figures.push(figure(number(count.mean_dwell_ms / 1000, 1), "s a stay"));
+    $(".figures", list.children[index]).replaceChildren(...figures);
+    $(".edit", list.children[index]).disabled = !card.takenAt;
+  });
 }
 
 function showState(card, state) {
@@ -80,9 +78,12 @@ function showSource(card, source, problem) {
   put(".latency", source.latency_ms === null ? "–" : `${number(source.latency_ms, 1)} ms`);
   put(".dropped", number(source.dropped));
   put(".reconnects", number(source.reconnects));
-  put(".problem", problem);
-  $(".problem", card).hidden = !problem;
-  $(".counts", card).replaceChildren(...Object.entries(source.counts).map(countRow));
+  for (const key of ["skipped", "deferred_crops"]) {
+    put(`.${key}`, number(source[key]));
+    $(`.${key}`, card).parentElement.hidden = !source[key];
+  }
+  showText($(".problem", card), problem);
+  showCounts(card);
 }
 
 function showSources({ run, sources, problem }) {
@@ -93,6 +94,7 @@ function showSources({ run, sources, problem }) {
     card.remove();
     cards.delete(key);
   }
+  $("#no-sources").hidden = sources.length > 0;
   for (const [key, source] of current) {
     if (!cards.has(key)) cards.set(key, $("#sources").appendChild(makeCard(source.name)));
     showSource(cards.get(key), source, problemOf(source, Boolean(problem)));
@@ -111,25 +113,7 @@ function showOverview({ sources, problem }) {
   else showHealth("ok");
 }
 
-// ---- Events and the broker ----
-
-function eventRow(event) {
-  const deed = { cross: `crossed ${event.direction}`, enter: "entered", exit: "left" }[event.type];
-  const stay = event.dwell_ms ? ` after ${number(event.dwell_ms / 1000, 1)} s` : "";
-  const when = { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" };
-  return element(
-    "li",
-    event.type === "cross" ? "line" : "zone",
-    element("span", "name", `${event.label} #${event.track} ${deed}`),
-    element("span", "quiet", `${event.source} · ${event.name}${stay}`),
-    element("time", "", new Date(event.time).toLocaleString([], when)),
-  );
-}
-
-function showEvents(events) {
-  $("#no-events").hidden = events.length > 0;
-  $("#events").replaceChildren(...events.map(eventRow));
-}
+// ---- The broker ----
 
 function showBroker(mqtt) {
   const pill = $("#broker");
@@ -171,8 +155,9 @@ async function refresh() {
     $("#sign-in").hidden = !locked;
     $("#wrong-token").hidden = !hasToken();
     $("main").hidden = locked;
+    document.body.classList.toggle("control", Boolean(state.control));
     showSources(state);
-    showEvents(state.events);
+    showEvents(state);
     showBroker(state.mqtt);
     updateEditor(state, [...cards.values()]);
     if (locked) {

@@ -1,6 +1,7 @@
 // Fetches the pictures of the sources on the screen, and marks those that are not current.
 
 import { request } from "./api.js";
+import { $, sleep } from "./dom.js";
 import { editedCard, showInEditor } from "./editor.js";
 
 // A browser opens six connections to a host, for all its tabs together.
@@ -11,8 +12,6 @@ const OLD_AFTER_MS = 3000;
 // Viewers who ask for the same size share the work of drawing it.
 const SIZES = [320, 480, 640, 960, 1280, 1920];
 
-const $ = (selector, within = document) => within.querySelector(selector);
-const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const cards = () => [...$("#sources").children];
 
 export const onScreen = new IntersectionObserver((changes) => {

@@ -1,4 +1,4 @@
-//! A run's sources: those that it starts with, and adding and removing others.
+//! A run's sources: those that it starts with, adding and removing others, and a new config's.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex};
 use crossbeam_channel::{Receiver, Sender};
 
 use super::own_source::{self, Source};
+use super::reload::Overrides;
 use super::supervisor::{Change, Produce, Producer};
+use crate::analytics;
 use crate::base::error::{Context, Error, Result};
 use crate::base::sync::lock;
 use crate::config::{Config, MAX_SOURCES, SourceConfig, SourceSettings};
@@ -22,8 +24,17 @@ use crate::telemetry::{Monitor, SourceState, SourceStats};
 /// raise its [`Stop`](crate::Stop).
 #[derive(Clone)]
 pub struct Control {
-    sources: Arc<Mutex<Sources>>,
-    changes: Sender<Change>,
+    pub(super) sources: Arc<Mutex<Sources>>,
+    holder: Arc<Holder>,
+}
+
+/// Lets the run end with its last source, once this is dropped.
+struct Holder(Sender<Change>);
+
+impl Drop for Holder {
+    fn drop(&mut self) {
+        let _ = self.0.send(Change::Close);
+    }
 }
 
 /// Shared with the pipeline, which keeps the claims on its files to the end.
@@ -32,10 +43,25 @@ pub(crate) struct Sources {
     /// Taken when the run is over.
     paths: Option<Paths>,
     monitor: Monitor,
+    changes: Sender<Change>,
     /// Those that were not removed.
     by_name: HashMap<Arc<str>, Member>,
     added: usize,
+    /// The one in force. It lists the sources that are not the program's own, each with its name.
+    pub(super) config: Arc<Config>,
+    /// Once on, tracking stays on.
+    is_tracking: bool,
+    /// Each model's class names.
+    pub(super) labels: Vec<Arc<[Arc<str>]>>,
+    pub(super) overrides: Overrides,
+}
+
+/// A new config that has passed every check.
+pub(super) struct Prepared {
     config: Config,
+    planner: Planner,
+    removed: Vec<String>,
+    added: Vec<(Planned, Targets)>,
 }
 
 struct Member {
@@ -72,6 +98,7 @@ impl Control {
         {
             return Err(Error::failure(causes.join("; ")));
         }
+        let named = with_names(config.clone(), &decoded);
         let decoded = decoded.into_iter().zip(&config.sources);
         let decoded = decoded
             .map(|(source, written)| Planned::Decoded(source.into(), config.settings_of(written)));
@@ -86,9 +113,13 @@ impl Control {
             planner,
             paths: Some(paths),
             monitor: monitor.clone(),
+            changes: changes.clone(),
             by_name: HashMap::new(),
             added: 0,
-            config: config.clone(),
+            config: Arc::new(named),
+            is_tracking: config.is_tracking(),
+            labels: Vec::new(),
+            overrides: Box::new(Ok),
         };
         let mut infos = Vec::new();
         for (source, targets) in planned.into_iter().zip(targets) {
@@ -96,7 +127,8 @@ impl Control {
             infos.push(source.info.clone());
             let _ = changes.send(Change::Add(source));
         }
-        let control = Self { sources: Arc::new(Mutex::new(sources)), changes };
+        let (sources, holder) = (Arc::new(Mutex::new(sources)), Arc::new(Holder(changes)));
+        let control = Self { sources, holder };
         Ok(Opened { control, changes: queued, infos, monitor })
     }
 
@@ -108,14 +140,17 @@ impl Control {
         let settings = sources.config.settings_of(&source);
         settings.check()?;
         let planned = sources.planner.plan(&source)?;
-        self.start(&mut sources, Planned::Decoded(planned.into(), settings))
+        let source = SourceConfig { name: Some(planned.name().to_owned()), ..source };
+        let info = sources.start(Planned::Decoded(planned.into(), settings))?;
+        Arc::make_mut(&mut sources.config).sources.push(source);
+        Ok(info)
     }
 
     /// Adds frames of your own under `name`.
     pub fn add_own(&self, name: &str, source: impl Source + 'static) -> Result<Arc<SourceInfo>> {
         let mut sources = lock(&self.sources);
         sources.planner.reserve(name)?;
-        self.start(&mut sources, Planned::Own(name.to_owned(), Box::new(source)))
+        sources.start(Planned::Own(name.to_owned(), Box::new(source)))
     }
 
     /// Stops the source `name` and returns at once. The frames that it has decoded still get their
@@ -125,28 +160,23 @@ impl Control {
         let unknown = || Error::usage(format!("no source is named `{name}`"));
         let Member { id, .. } = sources.by_name.remove(name).ok_or_else(unknown)?;
         sources.planner.release(name);
-        self.changes.send(Change::Remove(id)).map_err(|_| has_ended())
+        Arc::make_mut(&mut sources.config).sources.retain(|it| it.name.as_deref() != Some(name));
+        sources.send(Change::Remove(id))
+    }
+
+    /// The models' class names, against which later lines and zones are checked.
+    pub(crate) fn set_labels(&self, labels: Vec<Arc<[Arc<str>]>>) {
+        lock(&self.sources).labels = labels;
+    }
+
+    /// Whether the run has had a source, or another handle can give it one.
+    pub(crate) fn may_have_sources(&self) -> bool {
+        lock(&self.sources).added > 0 || Arc::strong_count(&self.holder) > 1
     }
 
     /// Holds the claims on the run's files, without keeping the run open.
     pub(crate) fn into_sources(self) -> Arc<Mutex<Sources>> {
         self.sources
-    }
-
-    fn start(&self, sources: &mut Sources, source: Planned) -> Result<Arc<SourceInfo>> {
-        let is_over = |stats: &SourceStats| {
-            matches!(stats.status().state, SourceState::Ended | SourceState::Failed)
-        };
-        let running = sources.by_name.values().filter(|member| !is_over(&member.stats)).count();
-        let files = source.files();
-        let name = files.name.to_owned();
-        let mut targets = check_count(running + 1)
-            .and_then(|()| service::check_room_for(&sources.config, sources.by_name.len() + 1))
-            .and_then(|()| sources.paths.as_mut().ok_or_else(has_ended)?.add(&[files]))
-            .inspect_err(|_| sources.planner.release(&name))?;
-        let source = sources.register(source, targets.remove(0));
-        let info = source.info.clone();
-        self.changes.send(Change::Add(source)).map(|()| info).map_err(|_| has_ended())
     }
 }
 
@@ -155,6 +185,98 @@ impl Sources {
     pub fn close(&mut self) {
         self.paths = None;
         self.by_name.clear();
+    }
+
+    /// Checks `config` and plans its new sources. One that has failed is started again if `retries`
+    /// says so of its name.
+    pub(super) fn prepare(
+        &mut self,
+        mut config: Config,
+        retries: impl Fn(&str) -> bool,
+    ) -> Result<Prepared> {
+        let running = self.config.clone();
+        running.check_change_to(&config)?;
+        config.origin.clone_from(&running.origin);
+        config.name_sources_like(&running);
+        let names = self.by_name.keys().map(|name| &**name);
+        let (listed, own): (Vec<_>, Vec<_>) = names.partition(|it| running.source(it).is_some());
+        let planner_of = |config: &Config| {
+            let mut planner = Planner::new(config)?;
+            own.iter().try_for_each(|name| planner.reserve(name)).map(|()| planner)
+        };
+        if config.sources.iter().any(|source| source.name.is_none()) {
+            let planned = planner_of(&config)?.plan_all()?;
+            config = with_names(config, &planned);
+        }
+        let mut planner = planner_of(&config)?;
+
+        let mut names = own.clone();
+        names.extend(config.sources.iter().filter_map(|source| source.name.as_deref()));
+        check_count(names.len())?;
+        service::check_room_for(&config, names.len())?;
+        // A program may have lines for a source that it has removed, or is yet to add.
+        let is_absent = |name: &&str| !self.by_name.contains_key(*name);
+        names.extend(running.sources_of_rules().into_iter().filter(is_absent));
+        analytics::check_rules(&config, &names, &self.labels)?;
+
+        let stays = |name: &str| {
+            running.keeps_source(&config, name)
+                && !(retries(name) && self.by_name[name].state() == SourceState::Failed)
+        };
+        let (kept, removed): (Vec<_>, Vec<_>) = listed.into_iter().partition(|name| stays(name));
+        let mut planned = Vec::new();
+        for source in &config.sources {
+            let Some(name) = source.name.as_deref().filter(|it| !kept.contains(it)) else {
+                continue;
+            };
+            planner.release(name);
+            planned
+                .push(Planned::Decoded(planner.plan(source)?.into(), config.settings_of(source)));
+        }
+        let paths = self.paths.as_mut().ok_or_else(has_ended)?;
+        let files = Vec::from_iter(planned.iter().map(Planned::files));
+        let targets = if files.is_empty() { Vec::new() } else { paths.add(&files)? };
+        if !running.changed_rules(&config).is_empty() {
+            // Without the labels it gives its warnings.
+            analytics::check_rules(&config, &names, &[])?;
+        }
+        let removed = removed.into_iter().map(str::to_owned).collect();
+        Ok(Prepared { config, planner, removed, added: planned.into_iter().zip(targets).collect() })
+    }
+
+    /// Fails only if the run has ended.
+    pub(super) fn commit(&mut self, prepared: Prepared) -> Result<()> {
+        let Prepared { config, planner, removed, added } = prepared;
+        let new = Vec::from_iter(added.iter().map(|(source, _)| source.files().name.to_owned()));
+        log::info!("{}", describe(&removed, &new, &self.config.changed_rules(&config)));
+        self.is_tracking |= config.is_tracking();
+        let announced = Arc::new(Config { track: self.is_tracking, ..config.clone() });
+        (self.config, self.planner) = (Arc::new(config), planner);
+
+        let removed = removed.iter().filter_map(|name| self.by_name.remove(&**name));
+        let mut changes = Vec::from_iter(removed.map(|member| Change::Remove(member.id)));
+        changes.push(Change::Config(announced));
+        let add = |(source, targets)| Change::Add(self.register(source, targets));
+        changes.extend(added.into_iter().map(add));
+        self.send(Change::Together(changes))
+    }
+
+    fn start(&mut self, source: Planned) -> Result<Arc<SourceInfo>> {
+        let is_over = |state| matches!(state, SourceState::Ended | SourceState::Failed);
+        let running = self.by_name.values().filter(|member| !is_over(member.state())).count();
+        let files = source.files();
+        let name = files.name.to_owned();
+        let mut targets = check_count(running + 1)
+            .and_then(|()| service::check_room_for(&self.config, self.by_name.len() + 1))
+            .and_then(|()| self.paths.as_mut().ok_or_else(has_ended)?.add(&[files]))
+            .inspect_err(|_| self.planner.release(&name))?;
+        let source = self.register(source, targets.remove(0));
+        let info = source.info.clone();
+        self.send(Change::Add(source)).map(|()| info)
+    }
+
+    fn send(&self, change: Change) -> Result<()> {
+        self.changes.send(change).map_err(|_| has_ended())
     }
 
     fn register(&mut self, source: Planned, mut targets: Targets) -> Producer {
@@ -191,6 +313,12 @@ impl Sources {
     }
 }
 
+impl Member {
+    fn state(&self) -> SourceState {
+        self.stats.status().state
+    }
+}
+
 impl Planned {
     fn files(&self) -> SourceFiles<'_> {
         match self {
@@ -208,6 +336,25 @@ impl From<&str> for SourceConfig {
     fn from(uri: &str) -> Self {
         Self::new(uri)
     }
+}
+
+/// `config` with the names under which its sources were `planned`.
+fn with_names(mut config: Config, planned: &[PlannedSource]) -> Config {
+    for (source, planned) in config.sources.iter_mut().zip(planned) {
+        source.name = Some(planned.name().to_owned());
+    }
+    config
+}
+
+/// Says which sources go and come, and which kinds of `rules` differ.
+fn describe(removed: &[String], added: &[String], rules: &[&str]) -> String {
+    let gone = removed.iter().filter(|name| !added.contains(name));
+    let verb = |name| if removed.contains(name) { "restarted" } else { "added" };
+    let mut parts = Vec::from_iter(gone.map(|name| format!("removed {name}")));
+    parts.extend(added.iter().map(|name| format!("{} {name}", verb(name))));
+    parts.extend(rules.iter().map(|kind| format!("changed {kind}")));
+    let all = if parts.is_empty() { "nothing differs".to_owned() } else { parts.join(", ") };
+    format!("config applied: {all}")
 }
 
 /// Why a file cannot be opened, if that shows already.

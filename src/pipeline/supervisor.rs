@@ -31,10 +31,16 @@ pub struct Producer {
 /// Delivers a source's frames until it ends or the outlet's `stop` is raised.
 pub type Produce = Box<dyn FnOnce(&Outlet) -> Result<()> + Send>;
 
-/// A change to the run's sources.
+/// A change to the run.
 pub enum Change {
     Add(Producer),
     Remove(SourceId),
+    /// For the sources that go on, and those that come.
+    Config(Arc<Config>),
+    /// With no moment between them at which the run could end for want of a source.
+    Together(Vec<Change>),
+    /// The run is to end with its last source.
+    Close,
 }
 
 /// What the sources' frames are for.
@@ -43,6 +49,9 @@ pub trait Consumer {
 
     /// Hears that a source was opened or removed.
     fn announce(&self, _: Message) {}
+
+    /// Takes the lines, zones and alerts of `config`, for all sources but those that are `leaving`.
+    fn reconfigure(&mut self, _config: Arc<Config>, _leaving: &BTreeSet<SourceId>) {}
 }
 
 struct Supervisor<'a, C> {
@@ -59,6 +68,8 @@ struct Supervisor<'a, C> {
     removed: BTreeSet<SourceId>,
     /// Each thread's last act.
     ending: Sender<SourceId>,
+    /// Whether to wait for more sources when there is none.
+    is_open: bool,
 }
 
 struct RunningSource {
@@ -69,7 +80,7 @@ struct RunningSource {
     thread: JoinHandle<Result<()>>,
 }
 
-/// Runs sources until all have ended and no more can come: `changes` has closed, `stop` is raised
+/// Runs sources until all have ended and no more can come: `changes` is closed, `stop` is raised
 /// or the config's duration is over. Says whether that duration cut a recording short.
 pub fn supervise(
     config: &Config,
@@ -90,14 +101,15 @@ pub fn supervise(
         running,
         removed: BTreeSet::new(),
         ending,
+        is_open: true,
     };
-    let (mut outcome, mut is_open, mut is_cut) = (Ok(()), true, false);
+    let (mut outcome, mut is_cut) = (Ok(()), false);
     let (mut duration, mut deadline) = (config.duration.map(Duration::from_secs_f64), never());
     let mut stopped = all.stop_sources.channel().clone();
     loop {
         changes.try_iter().for_each(|change| all.change(change));
         outcome = outcome.and(all.start_waiting());
-        if !is_open && all.running.is_empty() {
+        if !all.is_open && all.running.is_empty() {
             return outcome.map(|()| is_cut);
         }
         // Opening hardware decoders takes seconds, which could be all of the duration.
@@ -108,14 +120,14 @@ pub fn supervise(
         select! {
             recv(changes) -> change => match change {
                 Ok(change) => all.change(change),
-                Err(_) => (changes, is_open) = (never(), false),
+                Err(_) => (changes, all.is_open) = (never(), false),
             },
             recv(ended) -> id => outcome = outcome.and(id.map_or(Ok(()), |id| all.join(id))),
             recv(deadline) -> _ => {
                 is_cut = all.running.values().any(|source| source.has_end);
                 all.stop_sources.raise();
             },
-            recv(stopped) -> _ => (changes, stopped, is_open) = (never(), never(), false),
+            recv(stopped) -> _ => (changes, stopped, all.is_open) = (never(), never(), false),
             recv(duration.map_or_else(never, |_| after(OPENING_TICK))) -> _ => {}
         }
     }
@@ -133,6 +145,9 @@ impl<C: Consumer> Supervisor<'_, C> {
                     self.consumer.announce(Message::Removed(id));
                 }
             }
+            Change::Config(config) => self.consumer.reconfigure(config, &self.removed),
+            Change::Together(changes) => changes.into_iter().for_each(|it| self.change(it)),
+            Change::Close => self.is_open = false,
         }
     }
 
@@ -157,6 +172,8 @@ impl<C: Consumer> Supervisor<'_, C> {
             (true, _) => 1,
             (false, true) if *jobs > 2 => 4,
             (false, true) => 2,
+            // Each of its frames is dozens of requests.
+            (false, false) if source.info.settings.tile.is_some() => 4,
             // Jobs that share a GPU tend to end together, so files may have a full batch ready for each.
             (false, false) => (2 * jobs * batch).div_ceil(count).clamp(2, 48),
         };
@@ -198,6 +215,7 @@ impl<C: Consumer> Supervisor<'_, C> {
         source.stop.raise();
         // Once the run is stopping, its last results may still be on their way.
         if self.removed.remove(&id) && !self.stop.is_raised() {
+            source.stats.retire();
             self.consumer.announce(Message::Removed(id));
         }
         join(source.thread)

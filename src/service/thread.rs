@@ -35,7 +35,7 @@ impl ServiceThread {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .thread_name(name)
-            .max_blocking_threads(2)
+            .max_blocking_threads(4)
             .build()
             .context(name)?;
         let thread = std::thread::Builder::new().name(name.to_owned()).spawn(move || {

@@ -1,6 +1,7 @@
 //! What SIGINT, SIGTERM and SIGHUP do to each kind of command.
 
 use std::ffi::c_int;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
@@ -13,7 +14,7 @@ use signal_hook::low_level::exit;
 /// For a command whose work is of no use unfinished: a signal ends it at once, with 128 plus the
 /// signal's number. Without a handler, a container's first process would ignore the signal.
 pub fn abandon_on_signal() -> Result<()> {
-    let mut signals = listen()?;
+    let mut signals = listen(!is_ignored(SIGHUP))?;
     thread::spawn(move || {
         if let Some(signal) = signals.forever().next() {
             log::error!("interrupted before it had finished");
@@ -25,8 +26,13 @@ pub fn abandon_on_signal() -> Result<()> {
 
 /// For a run. Until the returned cell holds a `Stop` there is nothing to finish, so the process
 /// just ends. Then the first signal drains the run and a second abandons it.
-pub fn drain_on_signal() -> Result<Arc<OnceLock<Stop>>> {
-    let mut signals = listen()?;
+///
+/// With `reload`, SIGHUP only sets that. Without, it stays ignored if it was, as under `nohup`.
+pub fn drain_on_signal(reload: Option<Arc<AtomicBool>>) -> Result<Arc<OnceLock<Stop>>> {
+    let mut signals = listen(reload.is_none() && !is_ignored(SIGHUP))?;
+    if let Some(reload) = reload {
+        signal_hook::flag::register(SIGHUP, reload).map_err(Error::failure)?;
+    }
     let cell = Arc::new(OnceLock::<Stop>::new());
     let stop = cell.clone();
     thread::spawn(move || {
@@ -44,9 +50,8 @@ pub fn drain_on_signal() -> Result<Arc<OnceLock<Stop>>> {
     Ok(cell)
 }
 
-/// Under `nohup`, SIGHUP is ignored from the start and stays so.
-fn listen() -> Result<Signals> {
-    let hangup = (!is_ignored(SIGHUP)).then_some(SIGHUP);
+fn listen(to_hangup: bool) -> Result<Signals> {
+    let hangup = to_hangup.then_some(SIGHUP);
     Signals::new([SIGINT, SIGTERM].into_iter().chain(hangup)).map_err(Error::failure)
 }
 

@@ -1,11 +1,12 @@
-//! Watches over a run, for the progress bar and systemd's watchdog.
+//! Watches over a run, for the progress bar, systemd's watchdog and reloads.
 
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
 
 use framepipe::report::Summary;
-use framepipe::{Config, Monitor, Pipeline, Result, Stop};
+use framepipe::{Config, Monitor, Pipeline, Reloader, Result, Stop};
 use sd_notify::NotifyState;
 
 use crate::console::RunBar;
@@ -15,31 +16,52 @@ const REFRESH: Duration = Duration::from_millis(250);
 /// A pipeline stuck for longer no longer feeds the watchdog.
 const STALL: Duration = Duration::from_secs(20);
 
-pub fn run(config: Config) -> Result<Summary> {
-    let stop = signals::drain_on_signal()?;
-    let (monitor, ended) = (OnceLock::new(), Stop::default());
+/// `with_flags` made `config` of what its file said, and does so again for each reload.
+pub fn run(
+    config: Config,
+    with_flags: impl Fn(Config) -> Result<Config> + Send + 'static,
+) -> Result<Summary> {
+    let hangup = Arc::<AtomicBool>::default();
+    let stop = signals::drain_on_signal(config.reloadable_file().map(|_| hangup.clone()))?;
+    let (handles, ended) = (OnceLock::new(), Stop::default());
     thread::scope(|scope| {
-        scope.spawn(|| watch(&monitor, &ended));
+        scope.spawn(|| watch(&handles, &hangup, &ended));
         // Also ends the watcher if this thread panics.
         let _ended = ended.raise_on_drop();
         let pipeline = Pipeline::new(config)?;
         stop.get_or_init(|| pipeline.stop());
-        monitor.get_or_init(|| pipeline.monitor());
+        handles.get_or_init(|| (pipeline.monitor(), pipeline.reloader(with_flags)));
         pipeline.run()
     })
 }
 
 /// The service counts as ready while its engine builds, which may take longer than systemd waits.
-/// Outside systemd the notifications do nothing.
-fn watch(monitor: &OnceLock<Monitor>, ended: &Stop) {
+/// A reload waits for that to end. Outside systemd the notifications do nothing.
+fn watch(handles: &OnceLock<(Monitor, Reloader)>, hangup: &AtomicBool, ended: &Stop) {
     let _ = sd_notify::notify(false, &[NotifyState::Ready]);
     let mut progress = None;
     while !ended.wait(REFRESH) {
-        if let Some(monitor) = monitor.get() {
+        if let Some((monitor, reloader)) = handles.get() {
             progress.get_or_insert_with(RunBar::new).update(monitor);
+            if hangup.swap(false, Ordering::Relaxed) {
+                reload(reloader);
+            }
         }
-        if monitor.get().is_none_or(|monitor| monitor.stalled_for() < STALL) {
+        if handles.get().is_none_or(|(monitor, _)| monitor.stalled_for() < STALL) {
             let _ = sd_notify::notify(false, &[NotifyState::Watchdog]);
         }
     }
+}
+
+/// `systemctl reload` only sends the signal, so the outcome goes where `systemctl status` shows it.
+fn reload(reloader: &Reloader) {
+    let status = match reloader.reload() {
+        Ok(()) => "reloaded".to_owned(),
+        Err(error) => {
+            let status = format!("not reloaded, so nothing has changed: {error}");
+            log::error!("{status}");
+            status.replace('\n', " ")
+        }
+    };
+    let _ = sd_notify::notify(false, &[NotifyState::Status(&status)]);
 }

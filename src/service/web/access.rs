@@ -20,6 +20,9 @@ pub struct HttpListener {
 impl HttpListener {
     pub fn bind(config: &ServeConfig) -> Result<Self> {
         let written = &config.address;
+        if written.is_empty() && config.control {
+            return Err(Error::usage("control needs the server: add --serve PORT"));
+        }
         let full = match written.rsplit_once(':').unwrap_or(("", written)) {
             ("", port) => format!("127.0.0.1:{port}"),
             _ => written.clone(),
@@ -35,6 +38,12 @@ impl HttpListener {
                     "serve: other machines can reach {address}, so it needs a token; \
                      set FRAMEPIPE_TOKEN, or `token` under [serve]"
                 )));
+            }
+            None if config.control => {
+                return Err(Error::usage(
+                    "serve: control needs a token, on loopback too; set FRAMEPIPE_TOKEN, or `token` \
+                     under [serve]",
+                ));
             }
             Some(token) if !token.bytes().all(|byte| byte.is_ascii_graphic()) => {
                 return Err(Error::usage("serve: the token must be ASCII, with no spaces"));
@@ -71,6 +80,19 @@ impl Auth {
             || uri.query().is_some_and(|query| query_holds(query, token));
         (!right).then_some((StatusCode::UNAUTHORIZED, "the token is missing or wrong\n"))
     }
+}
+
+/// Whether a browser sent the request for another site's page. `Sec-Fetch-Site` holds behind a proxy
+/// that changes `Host`, but browsers leave it out over plain HTTP to other machines.
+pub fn is_from_another_site(headers: &HeaderMap) -> bool {
+    if let Some(site) = headers.get("sec-fetch-site") {
+        return site != "same-origin" && site != "none";
+    }
+    let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
+    let origin_host = text(header::ORIGIN).and_then(|origin| Some(origin.split_once("://")?.1));
+    let is_ours =
+        origin_host.zip(text(header::HOST)).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b));
+    headers.contains_key(header::ORIGIN) && !is_ours
 }
 
 fn same(offered: &[u8], token: &[u8]) -> bool {

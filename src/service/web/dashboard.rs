@@ -27,7 +27,7 @@ const SAMPLES: usize = 10;
 pub struct Dashboard {
     /// Random, so that a page can tell that the program was restarted.
     run: u32,
-    config: Config,
+    config: Mutex<Arc<Config>>,
     sources: Mutex<BTreeMap<SourceId, Arc<SourceView>>>,
     /// Newest first.
     events: Mutex<VecDeque<EventMessage>>,
@@ -57,13 +57,22 @@ impl Dashboard {
     pub fn new(config: &Config, outputs: OutputHealth, outbox: Option<Arc<Outbox>>) -> Self {
         Self {
             run: fastrand::u32(..),
-            config: config.clone(),
+            config: Mutex::new(Arc::new(config.clone())),
             sources: Mutex::default(),
             events: Mutex::default(),
             limiter: Arc::new(RateLimiter::new()),
             outputs,
             outbox,
         }
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        lock(&self.config).clone()
+    }
+
+    pub fn set_config(&self, config: &Arc<Config>) {
+        *lock(&self.config) = config.clone();
+        self.sources().iter().for_each(|source| source.preview.set_rules(config));
     }
 
     /// It takes the place of an earlier source with its name.
@@ -74,7 +83,7 @@ impl Dashboard {
         let source = SourceView {
             number: id.0,
             health: SourceHealth::new(stats.clone(), self.outputs.clone()),
-            preview: Arc::new(Preview::new(&self.config, stats.clone(), self.limiter.clone())),
+            preview: Arc::new(Preview::new(&self.config(), stats.clone(), self.limiter.clone())),
             latency: metrics::latency_histogram(&stats.name)?,
             samples: Mutex::default(),
         };
@@ -98,8 +107,10 @@ impl Dashboard {
         let Some(source) = lock(&self.sources).get(&delivery.source).cloned() else { return };
         if !delivery.report.lost {
             source.health.record_result();
-            source.latency.observe(delivery.report.latency_ms / 1e3);
             source.preview.offer(delivery);
+            if delivery.report.is_inferred() {
+                source.latency.observe(delivery.report.latency_ms / 1e3);
+            }
         }
         for message in EventMessage::all_in(delivery) {
             let mut events = lock(&self.events);
@@ -126,12 +137,13 @@ impl Dashboard {
 
     /// Everything on the page but the pictures.
     pub fn state(&self) -> Value {
-        let events = lock(&self.events).clone();
+        let (config, events) = (self.config(), lock(&self.events).clone());
         json!({
             "run": self.run,
             "problem": self.blocked_output(),
-            "sources": self.sources().iter().map(|source| source.state()).collect::<Vec<_>>(),
-            "rules": self.config.lines.len() + self.config.zones.len(),
+            "sources": Vec::from_iter(self.sources().iter().map(|source| source.state(&config))),
+            "rules": config.lines.len() + config.zones.len(),
+            "control": config.has_control(),
             "events": events,
             "mqtt": self.mqtt(),
         })
@@ -168,7 +180,7 @@ impl SourceView {
         RateSample { at: Instant::now(), frames, dropped, latency_seconds: sum }
     }
 
-    fn state(&self) -> Value {
+    fn state(&self, config: &Config) -> Value {
         let activity = self.health.activity();
         let running = activity == Activity::Reported(SourceState::Running);
         let then = lock(&self.samples).back().copied().filter(|_| running);
@@ -179,6 +191,8 @@ impl SourceView {
         let dropped = now.dropped.saturating_sub(then.dropped) as f64;
         let summary = self.health.stats.summary();
         let error = self.health.stats.status().error.clone();
+        let lines = config.lines_on(&summary.name);
+        let directions = lines.filter_map(|line| Some((&line.name, line.directions.as_ref()?)));
         json!({
             "id": self.number,
             "name": summary.name,
@@ -189,7 +203,10 @@ impl SourceView {
             "latency_ms": (frames > 0.0).then(|| rounded(latency_ms, 1)),
             "dropped": summary.dropped,
             "dropped_share": rounded(dropped / (dropped + frames).max(1.0), 2),
+            "skipped": summary.skipped,
+            "deferred_crops": summary.deferred_crops,
             "reconnects": summary.reconnects,
+            "directions": BTreeMap::from_iter(directions),
             "counts": summary.counts,
         })
     }
@@ -234,11 +251,14 @@ mod tests {
     }
 
     #[test]
-    fn the_loss_of_a_camera_gives_events_and_is_no_frame() {
+    fn the_loss_of_a_camera_gives_events_and_like_a_skipped_frame_is_no_inference() {
         let dashboard = Dashboard::new(&Config::default(), OutputHealth::default(), None);
         dashboard.add_source(&camera(0, "door")).unwrap();
         deliver(&dashboard, 0, "door", false);
         deliver(&dashboard, 0, "door", true);
+        let report = FrameReport { inferred: Some(false), ..FrameReport::default() };
+        let (source, counts) = (SourceId(0), Arc::default());
+        dashboard.record(&Arc::new(Delivery { source, report, counts, frame: None }));
         assert_eq!(dashboard.state()["events"].as_array().unwrap().len(), 2);
         assert!(dashboard.metrics().unwrap().contains("latency_seconds_count{source=\"door\"} 1"));
     }

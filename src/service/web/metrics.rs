@@ -78,7 +78,9 @@ impl Scrape {
         add("source_reconnects_total", "Returns of a lost camera.", now.reconnects);
         add("source_damaged_total", "Signs of damage in the stream.", now.damaged);
         add("frames_decoded_total", "Frames that left the decoder.", now.decoded);
-        add("frames_processed_total", "Frames with a result.", now.processed);
+        add("frames_processed_total", "Frames that the models saw.", now.processed);
+        add("frames_skipped_total", "Frames left out on purpose.", now.skipped);
+        add("crops_deferred_total", "Objects put off for want of crops.", now.deferred_crops);
         let age = health.silence().as_secs_f64();
         self.add("source_result_age_seconds", "The time since the last result.", &[source], age);
         for reason in DropReason::ALL {

@@ -1,15 +1,19 @@
-//! The live page, `/metrics` and `/healthz`.
+//! The live page, `/metrics`, `/healthz` and control over HTTP.
 
 mod access;
+mod cameras;
 mod connections;
+mod control;
 mod dashboard;
 mod metrics;
 mod preview;
+mod reply;
 mod routes;
 
 use std::sync::Arc;
 
 pub use access::HttpListener;
+pub use control::{Controller, Saved};
 use dashboard::Dashboard;
 
 use super::mqtt::Outbox;
@@ -32,12 +36,13 @@ impl WebSink {
         sources: &[Arc<SourceInfo>],
         outputs: &OutputHealth,
         outbox: Option<Arc<Outbox>>,
+        controller: Option<Arc<dyn Controller>>,
     ) -> Result<Self> {
         let dashboard = Arc::new(Dashboard::new(config, outputs.clone(), outbox));
         sources.iter().try_for_each(|source| dashboard.add_source(source))?;
         let HttpListener { socket, auth } = listener;
         log::info!("live page: http://{}/", socket.local_addr().context("serve")?);
-        let router = routes::router(dashboard.clone(), auth);
+        let router = routes::router(dashboard.clone(), auth, controller);
         let thread = ServiceThread::spawn("serve", |shutdown| async move {
             let socket = tokio::net::TcpListener::from_std(socket).context("listening")?;
             // Open connections are cut, so that no viewer can hold up the exit.
@@ -61,6 +66,7 @@ impl Sink for WebSink {
             Message::Opened(source) => self.dashboard.add_source(source)?,
             Message::Result(delivery) => self.dashboard.record(delivery),
             Message::Removed(source) => self.dashboard.remove_source(*source),
+            Message::Changed(config) => self.dashboard.set_config(config),
             _ => {}
         }
         Ok(())

@@ -87,6 +87,10 @@ impl Preview {
         Self { stats, limiter, painter, demand: Mutex::default(), pictures: Default::default() }
     }
 
+    pub fn set_rules(&self, config: &Config) {
+        lock(&self.painter).set_rules(config, &self.stats.name);
+    }
+
     /// Passes the frame on if it has a picture and one is wanted. Never blocks.
     pub fn offer(&self, delivery: &Arc<Delivery>) {
         if delivery.frame.is_some()

@@ -12,14 +12,18 @@ use axum::routing::get;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::access::Auth;
+use super::access::{Auth, is_from_another_site};
+use super::control::{self, Controller};
 use super::dashboard::Dashboard;
 use super::preview::FRAME_WAIT;
+use super::reply::{json_reply, typed};
 
 const PAGE: &str = include_str!("../../../assets/page/index.html");
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 /// Route, type and text. They say nothing about the run, so they need no token.
-const ASSETS: [(&str, &str, &str); 6] = [
+const ASSETS: [(&str, &str, &str); 8] = [
+    ("/events.js", SCRIPT, include_str!("../../../assets/page/events.js")),
+    ("/dom.js", SCRIPT, include_str!("../../../assets/page/dom.js")),
     ("/shapes.js", SCRIPT, include_str!("../../../assets/page/shapes.js")),
     ("/pictures.js", SCRIPT, include_str!("../../../assets/page/pictures.js")),
     ("/api.js", SCRIPT, include_str!("../../../assets/page/api.js")),
@@ -30,8 +34,16 @@ const ASSETS: [(&str, &str, &str); 6] = [
 /// The browser runs no script but ours, and loads nothing from elsewhere.
 const POLICY: &str = "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'";
 
-pub fn router(dashboard: Arc<Dashboard>, auth: Auth) -> Router {
-    let mut router = Router::new()
+pub fn router(
+    dashboard: Arc<Dashboard>,
+    auth: Auth,
+    controller: Option<Arc<dyn Controller>>,
+) -> Router {
+    let control = controller
+        .as_ref()
+        .map(|run| control::routes(run).route_layer(middleware::from_fn(refuse_other_sites)));
+    let mut router = control
+        .unwrap_or_default()
         .route("/state", get(state))
         .route("/picture", get(picture))
         .route("/metrics", get(metrics))
@@ -41,11 +53,12 @@ pub fn router(dashboard: Arc<Dashboard>, auth: Auth) -> Router {
     for (route, kind, text) in ASSETS {
         router = router.route(route, get(move || async move { typed(kind, text) }));
     }
+    if controller.is_some() {
+        // Another site could lay the page under its own, and have Save or Delete clicked.
+        let unframed = async |response: Response| ([(header::X_FRAME_OPTIONS, "DENY")], response);
+        router = router.layer(middleware::map_response(unframed));
+    }
     router.layer(middleware::map_response(common_headers)).with_state(dashboard)
-}
-
-fn typed(kind: &'static str, body: impl IntoResponse) -> Response {
-    ([(header::CONTENT_TYPE, kind)], body).into_response()
 }
 
 fn failed(error: impl std::fmt::Display) -> Response {
@@ -57,6 +70,13 @@ async fn guard(State(auth): State<Auth>, request: Request, next: Next) -> Respon
         Some(refusal) => refusal.into_response(),
         None => next.run(request).await,
     }
+}
+
+async fn refuse_other_sites(request: Request, next: Next) -> Response {
+    if is_from_another_site(request.headers()) {
+        return (StatusCode::FORBIDDEN, "another site's page may not use this\n").into_response();
+    }
+    next.run(request).await
 }
 
 async fn common_headers(mut response: Response) -> Response {
@@ -85,7 +105,7 @@ async fn page(State(auth): State<Auth>, uri: Uri, headers: HeaderMap) -> Respons
 }
 
 async fn state(State(dashboard): State<Arc<Dashboard>>) -> Response {
-    typed("application/json", dashboard.state().to_string())
+    json_reply(&dashboard.state())
 }
 
 #[derive(Deserialize)]
@@ -140,5 +160,5 @@ async fn health(State(dashboard): State<Arc<Dashboard>>) -> Response {
     if let Some(problem) = blocked {
         body["problem"] = problem.into();
     }
-    (code, typed("application/json", format!("{body}\n"))).into_response()
+    (code, json_reply(&body)).into_response()
 }

@@ -1,0 +1,146 @@
+//! How a config differs from the one that is running.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::{Config, SourceConfig};
+use crate::base::error::{Error, Result};
+
+/// The names of those of the fields that differ, each as its key is spelled.
+macro_rules! differing {
+    ($old:expr, $new:expr; $($field:ident $(as $key:literal)?),+) => {
+        [$(($old.$field != $new.$field).then_some([$($key,)? stringify!($field)][0])),+]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+    };
+}
+
+impl Config {
+    /// The file that this was loaded from, unless that is a pipe, which can be read only once.
+    pub fn reloadable_file(&self) -> Option<&Path> {
+        self.origin.as_deref().filter(|path| path.is_file() || !path.exists())
+    }
+
+    pub(crate) fn has_control(&self) -> bool {
+        self.serve.as_ref().is_some_and(|serve| serve.control)
+    }
+
+    /// The sources that lines, zones, ignore areas and grounds name.
+    pub(crate) fn sources_of_rules(&self) -> Vec<&str> {
+        let named = (self.lines.iter().map(|it| &it.source))
+            .chain(self.zones.iter().map(|it| &it.source))
+            .chain(self.ignores.iter().map(|it| &it.source))
+            .chain(self.grounds.iter().map(|it| &it.source));
+        Vec::from_iter(BTreeSet::from_iter(named.filter_map(Option::as_deref)))
+    }
+
+    /// Refuses `new` if it differs in keys that are read only at the start, and names them.
+    pub(crate) fn check_change_to(&self, new: &Self) -> Result<()> {
+        if self.fixed_part() == new.fixed_part() {
+            return Ok(());
+        }
+        let keys = differing!(self, new;
+            models as "model", family, labels, imgsz, preprocess, conf, iou, max_det, classes, merge,
+            max_crops, backend, device, precision, calibrate, batch, timing_cache, workspace_mib, dla,
+            contexts, graphs, memory, decoder, split, max_frames, duration, realtime,
+            repeat as "loop", serial, time_from_name, start_time, timezone, track, reid, reid_seconds,
+            embeddings, jsonl, save, save_size, rotate_seconds, blur, store, resume, evidence,
+            keep_days, keep_gib, summary, trace, mot, serve, mqtt
+        );
+        let keys =
+            if keys.is_empty() { "a key".into() } else { format!("`{}`", keys.join("`, `")) };
+        Err(Error::usage(format!("{keys} cannot change while running; restart for that")))
+    }
+
+    /// This config without what can change while running.
+    fn fixed_part(&self) -> Self {
+        let (sources, lines, zones, ignores, grounds, alerts, origin) = Default::default();
+        let (roi, tile, tile_overlap, min_size) = Default::default();
+        let (detect_fps, keyframes, motion, fill) = Default::default();
+        Self {
+            sources,
+            lines,
+            zones,
+            ignores,
+            grounds,
+            alerts,
+            origin,
+            roi,
+            tile,
+            tile_overlap,
+            min_size,
+            detect_fps,
+            keyframes,
+            motion,
+            fill,
+            ..self.clone()
+        }
+    }
+
+    /// The kinds of table, other than sources, in which `new` differs.
+    pub(crate) fn changed_rules(&self, new: &Self) -> Vec<&'static str> {
+        let mut kinds = differing!(self, new; lines, zones, grounds, alerts);
+        let own = |source: &SourceConfig| {
+            let old = source.name.as_deref().and_then(|name| self.source(name));
+            old.is_some_and(|old| old.ignores != source.ignores)
+        };
+        if self.ignores != new.ignores || new.sources.iter().any(own) {
+            kinds.push("ignore areas");
+        }
+        kinds
+    }
+
+    pub(crate) fn source(&self, name: &str) -> Option<&SourceConfig> {
+        self.sources.iter().find(|source| source.name.as_deref() == Some(name))
+    }
+
+    /// Whether the source `name` can go on as it is under `new`.
+    pub(crate) fn keeps_source(&self, new: &Self, name: &str) -> bool {
+        let started_with = |config: &Self| {
+            let source = SourceConfig { ignores: Vec::new(), ..config.source(name)?.clone() };
+            Some((config.settings_of(&source), source))
+        };
+        started_with(self).is_some_and(|old| Some(old) == started_with(new))
+    }
+
+    /// Gives each source without a name that of a `running` one with the same address. A name made
+    /// from its place in the list would move to another camera when an earlier one is removed.
+    pub(crate) fn name_sources_like(&mut self, running: &Self) {
+        for index in 0..self.sources.len() {
+            let SourceConfig { name: None, uri, .. } = &self.sources[index] else { continue };
+            let alike = running.sources.iter().filter(|source| source.uri == *uri);
+            let mut names = alike.filter_map(|source| source.name.as_ref());
+            self.sources[index].name = names.find(|name| self.source(name).is_none()).cloned();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::parse::parse;
+
+    #[test]
+    fn keys_that_need_a_restart_are_named() {
+        let running = parse("source = 'a.mp4'").unwrap();
+        let check = |text| running.check_change_to(&parse(text).unwrap());
+        check("source = 'b.mp4'\ndetect_fps = 5\nline = {name = 'a', from = [0,0], to = [1,1]}")
+            .unwrap();
+        let refusal =
+            check("model = 'b.onnx'\nloop = true\nserve = {token = 's3cret'}").unwrap_err();
+        assert!(refusal.to_string().starts_with("`model`, `loop`, `serve` cannot"), "{refusal}");
+    }
+
+    #[test]
+    fn a_camera_without_a_name_keeps_its_own_when_an_earlier_one_goes() {
+        let named = |number| format!("[[source]]\nname = 'cam{number}'\nuri = 'rtsp://{number}'\n");
+        let running = parse(&String::from_iter((0..3).map(named))).unwrap();
+        let mut new = parse("source = ['rtsp://2', 'rtsp://2', 'rtsp://9']").unwrap();
+        new.name_sources_like(&running);
+        let names = Vec::from_iter(new.sources.iter().map(|source| source.name.as_deref()));
+        assert_eq!(names, [Some("cam2"), None, None]);
+        assert!(running.keeps_source(&new, "cam2") && !running.keeps_source(&new, "cam0"));
+        new.detect_fps = Some(5.0);
+        assert!(!running.keeps_source(&new, "cam2"));
+    }
+}

@@ -1,0 +1,115 @@
+//! Gives a run a changed config: a program's own, its file read again, or one with an edit.
+
+use std::sync::{Arc, Mutex};
+
+use super::Pipeline;
+use super::control::{Control, Sources};
+use crate::analytics;
+use crate::base::error::{Context, Error, Result};
+use crate::base::sync::lock;
+use crate::config::Config;
+use crate::config::edit::{ConfigFile, Edit, TableKind};
+use crate::service::{Controller, Saved};
+
+/// Lays what the command line says over a config from the file.
+pub(super) type Overrides = Box<dyn Fn(Config) -> Result<Config> + Send>;
+
+/// Reads a run's config file again. Unlike a [`Control`], it does not keep the run open.
+pub struct Reloader(Arc<Mutex<Sources>>);
+
+impl Pipeline {
+    /// A handle that applies the file from which the config was [loaded](Config::load), as it is
+    /// then. `overrides` repeats whatever was changed after loading, as flags do.
+    pub fn reloader(
+        &self,
+        overrides: impl Fn(Config) -> Result<Config> + Send + 'static,
+    ) -> Reloader {
+        let sources = self.control().into_sources();
+        lock(&sources).overrides = Box::new(overrides);
+        Reloader(sources)
+    }
+}
+
+impl Reloader {
+    /// Reads the file, and does what [`Control::apply`] does.
+    pub fn reload(&self) -> Result<()> {
+        let mut sources = lock(&self.0);
+        let path = sources.config.origin.clone();
+        let path = path.ok_or_else(|| Error::usage("the config came from no file"))?;
+        let config = (sources.overrides)(Config::load(&path)?)?;
+        // Such as a file that an editor has emptied, and not yet written.
+        if config.sources.is_empty() && !config.has_control() {
+            return Err(Error::usage(format!("{}: it has no [[source]]", path.display())));
+        }
+        sources.apply(config).context(path.display())
+    }
+}
+
+impl Control {
+    /// The config in force, in which every source has its name.
+    pub fn config(&self) -> Config {
+        Config::clone(&lock(&self.sources).config)
+    }
+
+    /// Makes the run follow `config`: its sources, lines, zones, ignore areas, grounds and alerts.
+    /// A source is started again only if its own settings differ, or if it had failed; the others
+    /// lose no frame, track or count. Sources of your own stay.
+    ///
+    /// It is refused, and nothing changes, if `config` is wrong, or differs in a key that is read
+    /// only at the start, such as the model.
+    pub fn apply(&self, config: Config) -> Result<()> {
+        lock(&self.sources).apply(config)
+    }
+}
+
+impl Controller for Control {
+    fn config(&self) -> Arc<Config> {
+        lock(&self.sources).config.clone()
+    }
+
+    fn edit(&self, edit: &Edit, save: bool) -> Result<Saved> {
+        let mut sources = lock(&self.sources);
+        let is_named = |name: &str| edit.kind == TableKind::Source && edit.name == name;
+        let config = edit.applied_to(&sources.config);
+        let change = sources.prepare(config, is_named)?;
+        let saved = match save {
+            true => sources.save(edit).map_err(|error| {
+                Error::failure(format!("{error}; with ?save=false the run alone is changed"))
+            })?,
+            false => Saved::NotAsked,
+        };
+        sources.commit(change).map(|()| saved)
+    }
+}
+
+impl Sources {
+    fn apply(&mut self, config: Config) -> Result<()> {
+        let change = self.prepare(config, |_| true)?;
+        self.commit(change)
+    }
+
+    /// Makes `edit` in the file as it is now. Whatever else was changed there waits for a reload.
+    fn save(&self, edit: &Edit) -> Result<Saved> {
+        let Some(path) = self.config.reloadable_file() else { return Ok(Saved::NoFile) };
+        let old = ConfigFile::read(path, &self.config)?;
+        let new = old.edited(edit, &self.config)?;
+        let at_next_start = |file: &ConfigFile| {
+            let mut config = (self.overrides)(file.config.clone())?;
+            config.name_sources_like(&self.config);
+            Ok::<_, Error>(config)
+        };
+        let next = at_next_start(&new)?;
+        let is_overridden = match edit.is_delete() {
+            true => !edit.targets(&next).is_empty(),
+            false => old.config != new.config && at_next_start(&old)? == next,
+        };
+        if is_overridden {
+            return Ok(Saved::Overridden);
+        } else if edit.source.as_ref().is_some_and(|source| next.source(source).is_none()) {
+            return Ok(Saved::SourceNotInFile);
+        }
+        let check = || analytics::check_rules(&next, &next.sources_of_rules(), &self.labels);
+        next.check().and_then(|()| check()).context(path.display())?;
+        new.write().map(|()| Saved::Yes)
+    }
+}

@@ -1,0 +1,46 @@
+//! What the routes answer with.
+
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde_json::Value;
+
+use crate::base::error::{Error, ErrorKind};
+
+pub type Reply = Result<Response, Refusal>;
+
+/// A status, and a line of text that says why.
+pub struct Refusal(StatusCode, String);
+
+impl Refusal {
+    pub fn new(status: StatusCode, why: impl std::fmt::Display) -> Self {
+        Self(status, format!("{why}\n"))
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        match error.kind() {
+            ErrorKind::Usage => Self::new(StatusCode::BAD_REQUEST, error),
+            ErrorKind::Failure => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error),
+        }
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.0, self.1).into_response()
+    }
+}
+
+pub fn typed(kind: &'static str, body: impl IntoResponse) -> Response {
+    ([(header::CONTENT_TYPE, kind)], body).into_response()
+}
+
+pub fn json_reply(body: &Value) -> Response {
+    typed("application/json", format!("{body}\n"))
+}
+
+/// Does `work` away from the thread that answers everybody else.
+pub async fn blocking(work: impl FnOnce() -> Reply + Send + 'static) -> Reply {
+    tokio::task::spawn_blocking(work).await.map_err(Error::failure)?
+}
