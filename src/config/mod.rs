@@ -1,7 +1,9 @@
 //! What to run: the TOML file's keys, which are also the flags' names.
 
 mod alert;
+mod changes;
 mod check;
+pub(crate) mod edit;
 mod model;
 mod nearest;
 mod parse;

@@ -9,6 +9,7 @@ mod objects;
 mod outputs;
 mod own_source;
 mod pass;
+mod reload;
 mod reorder;
 mod results;
 mod round;
@@ -30,6 +31,7 @@ pub(crate) use frames::{Sample, read_frames};
 pub use inferencer::{Inferencer, Ticket};
 pub use own_source::Source;
 pub(crate) use pass::Pass;
+pub use reload::Reloader;
 pub use results::Results;
 pub(crate) use stage::{Batch, Stage, blank_report};
 use threads::Run;
@@ -68,7 +70,9 @@ impl Pipeline {
     /// Checks the config and loads the models. The first time, that can mean a download and an
     /// engine build of several minutes.
     pub fn new(config: Config) -> Result<Self> {
-        require_source(&config)?;
+        if !config.has_control() {
+            require_source(&config)?;
+        }
         Self::open(config, Parts::default())
     }
 
@@ -92,15 +96,7 @@ impl Pipeline {
         let mut names: Vec<_> = sources.infos.iter().map(|source| source.name()).collect();
         if names.is_empty() {
             // All of the sources are yet to come, so a line or zone may name any.
-            let lines = config.lines.iter().map(|line| &line.source);
-            let zones = config.zones.iter().map(|zone| &zone.source);
-            let ignores = config.ignores.iter().map(|area| &area.source);
-            let grounds = config.grounds.iter().map(|ground| &ground.source);
-            names.extend(
-                lines.chain(zones).chain(ignores).chain(grounds).filter_map(Option::as_deref),
-            );
-            names.sort_unstable();
-            names.dedup();
+            names = config.sources_of_rules();
         }
         analytics::check_rules(&config, &names, &[])?;
 
@@ -110,6 +106,7 @@ impl Pipeline {
         let labels: Vec<_> =
             launched.chain.on_frames().specs().iter().map(|spec| spec.labels.clone()).collect();
         analytics::check_rules(&config, &names, &labels)?;
+        sources.control.set_labels(labels);
         Ok(Self { config, sources, launched, sinks: parts.sinks, stop: Stop::default() })
     }
 
@@ -142,14 +139,16 @@ impl Pipeline {
         let Self { config, sources, launched, sinks, stop } = self;
         let (capacity, Launched { mut backends, chain }) = (launched.capacity(), launched);
         let Opened { control, changes, infos, monitor } = sources;
+        let controller = config.has_control().then(|| Arc::new(control.clone()) as _);
+        let may_have_sources = control.may_have_sources();
         let (sources, _over) = (control.into_sources(), stop.raise_on_drop());
-        if Arc::strong_count(&sources) == 1 && changes.is_empty() {
+        if !may_have_sources {
             return Err(Error::usage(
                 "no source: give the builder one, or keep a Control to add some",
             ));
         }
         let files = sink::open(&config, &stop);
-        let mut others = service::open(&config, &infos, &monitor.outputs, &stop)?;
+        let mut others = service::open(&config, &infos, &monitor.outputs, controller, &stop)?;
         others.extend(sinks);
         drop(infos);
 

@@ -9,6 +9,8 @@ mod web;
 
 use std::sync::Arc;
 
+pub use web::{Controller, Saved};
+
 use crate::base::error::Result;
 use crate::base::sync::Stop;
 use crate::config::Config;
@@ -21,6 +23,7 @@ pub fn open(
     config: &Config,
     sources: &[Arc<SourceInfo>],
     outputs: &OutputHealth,
+    controller: Option<Arc<dyn Controller>>,
     stop: &Stop,
 ) -> Result<Vec<Box<dyn Sink>>> {
     // The port is taken first, so that a second copy fails before it tells the broker anything.
@@ -36,7 +39,8 @@ pub fn open(
     let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
     if let Some(listener) = listener {
         let outbox = mqtt.as_ref().map(mqtt::MqttSink::outbox);
-        sinks.push(Box::new(web::WebSink::open(listener, config, sources, outputs, outbox)?));
+        let page = web::WebSink::open(listener, config, sources, outputs, outbox, controller)?;
+        sinks.push(Box::new(page));
     }
     if let Some(mqtt) = mqtt {
         sinks.push(Box::new(mqtt));

@@ -27,6 +27,7 @@ mod stand_ins;
 #[cfg(test)]
 mod tests;
 
+pub use address::Address;
 pub use outlet::{Intake, Outlet};
 pub use planner::{PlannedSource, Planner};
 pub use survey::{Survey, survey};

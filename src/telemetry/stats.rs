@@ -1,7 +1,7 @@
 //! Each source's live counters, shared by the stages, the progress bar, the page and the metrics.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
@@ -86,6 +86,8 @@ pub struct SourceStats {
     packets: AtomicBool,
     status: Mutex<Status>,
     latency_us: Mutex<Histogram<u64>>,
+    /// All that is kept of the histogram once the source is removed.
+    final_latency_ms: OnceLock<Percentiles>,
 }
 
 impl SourceStats {
@@ -108,6 +110,7 @@ impl SourceStats {
             packets: AtomicBool::default(),
             status: Mutex::default(),
             latency_us: Mutex::new(latency_us),
+            final_latency_ms: OnceLock::new(),
         }
     }
 
@@ -157,6 +160,12 @@ impl SourceStats {
             DropReason::Stopped,
             now.decoded.saturating_sub(now.processed + now.dropped + now.skipped),
         );
+    }
+
+    /// For a source that was removed: frees what its line in the summary does not need.
+    pub fn retire(&self) {
+        let _ = self.final_latency_ms.set(self.summary().latency_ms);
+        *lock(&self.latency_us) = Histogram::new(0).expect("the precision is a constant");
     }
 
     /// A sink will draw every frame.
@@ -217,7 +226,8 @@ impl SourceStats {
             deferred_crops: self.deferred_crops.load(Relaxed),
             damaged: self.damaged.load(Relaxed),
             reconnects: self.reconnects.load(Relaxed),
-            latency_ms: Percentiles { p50: quantile(0.5), p99: quantile(0.99) },
+            latency_ms: (self.final_latency_ms.get().copied())
+                .unwrap_or(Percentiles { p50: quantile(0.5), p99: quantile(0.99) }),
             counts: (*status.counts).clone(),
             found: status.found,
             decoder: status.decoder,

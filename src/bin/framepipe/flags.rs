@@ -122,11 +122,12 @@ pub struct OneModel {
 
 impl OneModel {
     pub fn config(self) -> Result<Config> {
-        self.flags.config(self.model)
+        let config = base(self.flags.config.clone())?;
+        self.flags.apply(config, self.model)
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 struct ModelFlags {
     /// TOML with any of these settings; flags win
     #[arg(short, long, value_name = "FILE")]
@@ -213,8 +214,7 @@ struct ModelFlags {
 }
 
 impl ModelFlags {
-    fn config(self, model: Option<PathBuf>) -> Result<Config> {
-        let mut config = base(self.config)?;
+    fn apply(self, mut config: Config, model: Option<PathBuf>) -> Result<Config> {
         if let Some(path) = model {
             config.models = vec![ModelConfig::new(path)];
         }
@@ -235,7 +235,7 @@ impl ModelFlags {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct InputFlags {
     /// Videos, images, folders of images, rtsp:// or http(s):// URLs, /dev/videoN, csi://N, gst:PIPELINE
     #[arg(value_name = "SOURCE")]
@@ -309,7 +309,16 @@ pub struct InputFlags {
 
 impl InputFlags {
     pub fn config(self) -> Result<Config> {
-        let mut config = self.model_flags.config(self.model)?;
+        let config = self.base()?;
+        self.apply(config)
+    }
+
+    pub fn base(&self) -> Result<Config> {
+        base(self.model_flags.config.clone())
+    }
+
+    pub fn apply(self, config: Config) -> Result<Config> {
+        let mut config = self.model_flags.apply(config, self.model)?;
         if !self.sources.is_empty() {
             config.sources = self.sources.iter().map(|uri| uri.parse()).collect::<Result<_>>()?;
         }
@@ -340,7 +349,7 @@ impl InputFlags {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Results")]
 pub struct ResultFlags {
     /// Give detections track ids [default: on with lines, zones or --mot]
@@ -397,7 +406,7 @@ impl ResultFlags {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Results")]
 pub struct OutputFlags {
     /// Write the annotated video; a folder for images or several sources

@@ -44,18 +44,22 @@ fn execute(command: Command) -> Result<bool> {
     }
     match command {
         Command::Run { input, results, output } => {
-            let mut config = input.config()?;
-            results.apply(&mut config);
-            output.apply(&mut config);
+            let base = input.base()?;
+            let with_flags = move |config| {
+                let mut config = input.clone().apply(config)?;
+                results.clone().apply(&mut config);
+                output.clone().apply(&mut config);
+                open_files::make_room(&config).map(|()| config)
+            };
+            let config = with_flags(base)?;
             config.warnings().iter().for_each(|warning| log::warn!("{warning}"));
-            open_files::make_room(&config)?;
             let written =
                 [&config.jsonl, &config.save, &config.mot, &config.summary, &config.trace];
             let kept = written.iter().any(|path| path.is_some())
                 || config.serve.is_some()
                 || config.mqtt.is_some();
             let counts_classes = closing::counts_classes(&config);
-            let succeeded = conclude(&supervise::run(config)?, counts_classes);
+            let succeeded = conclude(&supervise::run(config, with_flags)?, counts_classes);
             if succeeded && !kept {
                 log::info!("to keep the results, add --save VIDEO.mp4 or --jsonl FILE");
             }
@@ -68,7 +72,7 @@ fn execute(command: Command) -> Result<bool> {
             results.apply(&mut config);
             let mut options = ReplayOptions::default();
             (options.fps, options.size) = (fps, size);
-            let stop = signals::drain_on_signal()?.get_or_init(Stop::default).clone();
+            let stop = signals::drain_on_signal(None)?.get_or_init(Stop::default).clone();
             let summary = framepipe::replay(&file, &config, &options, &stop)?;
             // With no result to tell of, an earlier summary is worth more than this one.
             if let Some(path) = config.summary.filter(|_| summary.complete || summary.frames > 0) {
