@@ -1,67 +1,166 @@
-//! Turns the tracker's ids into lasting ones.
+//! Turns the tracker's ids, here called tracks, into lasting ids.
 
-use crate::base::report::{Detection, FrameReport};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::calibration::Calibration;
+use super::clock::Clock;
+use super::follower::Follower;
+use super::gallery::{Gallery, Identity, Look, dot};
+use super::sighting::{clarity, peers, shared_area, tracked};
+use crate::analytics::track::assign::{Pair, assign};
+use crate::base::report::{Detection, EventKind, FrameReport};
 use crate::config::Config;
 
 /// How long someone is remembered unless `reid_seconds` says otherwise.
 const DEFAULT_SECONDS: f64 = 30.0;
-/// The cosine above which two views are of one person.
-const ALIKE: f32 = 0.75;
-
-#[derive(Debug)]
-struct Identity {
-    id: u64,
-    track: u64,
-    seen_ms: f64,
-    latest: Detection,
-}
+/// The most who are remembered while out of sight. The longest unseen go first.
+pub(super) const MAX_AWAY: usize = 500;
+/// No track comes back after this many seconds unseen.
+const TRACK_SECONDS: f64 = 60.0;
+/// Only about this many of an object's first views calibrate, so that no parked car outweighs the
+/// rest.
+const FIRST_VIEWS: f32 = 10.0;
+/// How many samples those views count for, together.
+const SAMPLES: f32 = 2.0;
 
 /// Gives one source's objects their lasting ids.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Identifier {
-    memory_ms: f64,
-    known: Vec<Identity>,
+    seconds: f64,
+    clock: Clock,
+    pub(super) followers: BTreeMap<u64, Follower>,
+    pub(super) gallery: Gallery,
+    calibrations: HashMap<Arc<str>, Calibration>,
+    /// The id with which a track entered a zone that it is still in.
+    entries: HashMap<(u64, Arc<str>), u64>,
     last_id: u64,
 }
 
 impl Identifier {
     /// One that remembers for the config's `reid_seconds`.
     pub fn new(config: &Config) -> Self {
-        let memory_ms = config.reid_seconds.unwrap_or(DEFAULT_SECONDS) * 1e3;
-        Self { memory_ms, known: Vec::new(), last_id: 0 }
+        Self { seconds: config.reid_seconds.unwrap_or(DEFAULT_SECONDS), ..Self::default() }
     }
 
     /// Rewrites `track` on the detections and events, by the `embedding` of those that have one.
+    /// A track that may be someone known has no id for a moment, unless it has an event.
     pub fn identify(&mut self, report: &mut FrameReport) {
-        let all = report.detections.iter().chain(&report.weak);
-        let present: Vec<_> = all.filter_map(|detection| detection.track).collect();
-        for event in &mut report.events {
-            let known = self.known.iter().find(|known| known.track == event.track);
-            event.track = known.map_or(event.track, |known| known.id);
-        }
-        self.known.retain(|known| (report.pts_ms - known.seen_ms).abs() <= self.memory_ms);
-        for detection in report.detections.iter_mut().chain(&mut report.weak) {
-            let Some(track) = detection.track else { continue };
-            let is_back = |known: &Identity| {
-                let pairs = known.latest.embedding.iter().zip(&detection.embedding);
-                !present.contains(&known.track)
-                    && known.latest.label == detection.label
-                    && pairs.map(|(a, b)| a * b).sum::<f32>() > ALIKE
-            };
-            let index = self.known.iter().position(|known| known.track == track);
-            let index =
-                index.or_else(|| self.known.iter().position(is_back)).unwrap_or_else(|| {
-                    self.last_id += 1;
-                    let latest = detection.clone();
-                    self.known.push(Identity { id: self.last_id, track, seen_ms: 0.0, latest });
-                    self.known.len() - 1
-                });
-            let known = &mut self.known[index];
-            (known.track, known.seen_ms) = (track, report.pts_ms);
-            if !detection.embedding.is_empty() {
-                known.latest = detection.clone();
+        if report.is_inferred() && !report.lost {
+            if !self.clock.advance(report) {
+                self.gallery.clear();
             }
-            detection.track = Some(known.id);
+            self.follow(report);
+            self.compare(report);
+            self.decide(report);
+        }
+        for found in report.detections.iter_mut().chain(&mut report.weak) {
+            found.track = found.track.and_then(|track| self.followers.get(&track)?.id);
+        }
+        self.rename_events(report);
+        self.followers.retain(|_, it| self.clock.now - it.continuity.seen < TRACK_SECONDS);
+    }
+
+    /// Notes who is in the frame, and forgets those who have been away too long.
+    fn follow(&mut self, report: &FrameReport) {
+        let Self { followers, gallery, clock, .. } = self;
+        followers.values_mut().for_each(|follower| follower.settle(gallery, clock));
+        for (_, track, found) in tracked(report) {
+            let follower = followers.entry(track).or_default();
+            follower.continuity.see(found, report, clock);
+            // The tracker's word holds beyond `reid_seconds`, but not if the id has gone to another.
+            if let Some(id) = follower.id {
+                let identity = gallery.entry(id).or_insert_with(|| Identity::on(track));
+                if identity.track != track {
+                    follower.change(None, clock.now);
+                }
+            }
+        }
+        let is_here =
+            |track| followers.get(&track).is_some_and(|it| it.continuity.seen == clock.now);
+        let mut oldest = clock.now - self.seconds;
+        if gallery.len() > MAX_AWAY {
+            let away = gallery.values().filter(|identity| !is_here(identity.track));
+            let mut times = Vec::from_iter(away.map(|identity| identity.seen));
+            times.sort_by(|a, b| b.total_cmp(a));
+            oldest = times.get(MAX_AWAY).map_or(oldest, |time| time.max(oldest));
+        }
+        gallery.retain(|_, identity| identity.seen > oldest || is_here(identity.track));
+    }
+
+    fn compare(&mut self, report: &FrameReport) {
+        let has_length_1 = |vector: &[f32]| (dot(vector, vector) - 1.0).abs() < 0.1;
+        for (_, track, found) in tracked(report).filter(|it| has_length_1(&it.2.embedding)) {
+            let Some(clarity) = clarity(found, report) else { continue };
+            let calibration = (self.calibrations.entry(found.label.clone()))
+                .or_insert_with(|| Calibration::new(&found.label));
+            let look_of = |found: &Detection| {
+                Some(&self.gallery.get(&self.followers.get(&found.track?)?.id?)?.look)
+            };
+            if look_of(found).is_none_or(|look| look.weight < FIRST_VIEWS) {
+                let (view, weight) = (Look::of(&found.embedding), clarity * SAMPLES / FIRST_VIEWS);
+                let cosine = |found: &Detection| look_of(found)?.cosine(&view);
+                let apart = peers(found, report, |other| shared_area(found.bbox, other) == 0.0);
+                apart.filter_map(cosine).for_each(|it| calibration.different.add(it, weight));
+                if let Some(cosine) = cosine(found)
+                    && !self.followers[&track].continuity.is_in_doubt()
+                {
+                    calibration.same.add(cosine, weight);
+                }
+            }
+            let follower = self.followers.entry(track).or_default();
+            follower.view(found, clarity, &self.gallery, calibration, &self.clock);
+        }
+    }
+
+    /// Shares out the known ids among the frame's tracks, and makes new ones for the rest.
+    fn decide(&mut self, report: &FrameReport) {
+        let Self { followers, gallery, clock, last_id, .. } = self;
+        let (ids, mut pairs) = (Vec::from_iter(gallery.keys().copied()), Vec::new());
+        for (detection, track, _) in tracked(report) {
+            pairs.extend(followers[&track].bids(clock.now).filter_map(|(id, gain)| {
+                Some(Pair { track: ids.binary_search(&id).ok()?, detection, gain })
+            }));
+        }
+        let mut won = vec![None; report.detections.len() + report.weak.len()];
+        assign(pairs).iter().for_each(|pair| won[pair.detection] = Some(ids[pair.track]));
+        for (index, track, found) in tracked(report) {
+            let follower = followers.entry(track).or_default();
+            if follower.id != won[index]
+                && let Some(young) = follower.change(won[index], clock.now)
+                && !won.contains(&Some(young))
+            {
+                gallery.remove(&young);
+            }
+            if follower.id.is_none() {
+                let is_anyone_away =
+                    || gallery.values().any(|it| it.label == found.label && it.is_away(clock));
+                let has_event = report.events.iter().any(|event| event.track == track);
+                if has_event || !follower.waits(clock, is_anyone_away) {
+                    *last_id += 1;
+                    follower.take_new(*last_id, clock.now);
+                }
+            }
+            if let Some(id) = follower.id {
+                gallery.entry(id).or_default().see(track, found, clock.now);
+            }
+        }
+    }
+
+    fn rename_events(&mut self, report: &mut FrameReport) {
+        for event in &mut report.events {
+            let stay = (event.track, event.name.clone());
+            let entry = (event.kind == EventKind::Exit).then(|| self.entries.remove(&stay));
+            event.track = entry.flatten().unwrap_or_else(|| {
+                // Only a track that ended while it waited can have no id by now.
+                *self.followers.entry(event.track).or_default().id.get_or_insert_with(|| {
+                    self.last_id += 1;
+                    self.last_id
+                })
+            });
+            if event.kind == EventKind::Enter {
+                self.entries.insert(stay, event.track);
+            }
         }
     }
 }
