@@ -1,11 +1,28 @@
 //! The keys that describe an alert.
 
-use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::fmt;
 
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+use toml::Value;
+
+use super::Config;
+use super::address::expand;
+use super::check::first_broken;
+use super::model::{self, ClassName};
+use super::nearest::did_you_mean;
 use super::values::{self, KeyedTable};
+use crate::base::error::{Context, Error, Result};
+use crate::base::report::Direction;
 
-/// One `[[alert]]`.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+const MAX_ALERTS: usize = 1024;
+/// A clip is held in memory until it is complete.
+const MAX_CLIP_SIDE_SECONDS: f64 = 300.0;
+const MINUTES_A_DAY: u32 = 24 * 60;
+
+/// One `[[alert]]`. With no condition, every crossing of its line or entry to its zone raises it.
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct AlertConfig {
@@ -15,14 +32,244 @@ pub struct AlertConfig {
     /// The line or zone that it watches.
     #[serde(deserialize_with = "values::text")]
     pub on: String,
+    /// The source that it watches; all that have the line or zone if not set.
+    #[serde(default, deserialize_with = "values::text")]
+    pub source: Option<String>,
+    /// Someone has stayed in the zone this long; with `more_than`, the crowd has.
+    pub longer_than_seconds: Option<f64>,
+    /// The zone holds more objects than this.
+    pub more_than: Option<usize>,
+    /// The object is faster than this. It needs a `[[ground]]`.
+    pub faster_than_kmh: Option<f32>,
+    /// The classes that raise it; all if empty.
+    #[serde(default, deserialize_with = "model::classes")]
+    pub classes: Vec<ClassName>,
+    /// `in`, `out` or one of the line's `directions`. For a zone, `out` means leaving it.
+    pub direction: Option<String>,
+    /// By a model's name, the answers of which it must have given one.
+    #[serde(default, deserialize_with = "answers")]
+    pub attributes: BTreeMap<String, Vec<String>>,
+    /// When it may be raised: from and until, in minutes after local midnight. Always if empty.
+    #[serde(default, deserialize_with = "hours")]
+    pub hours: Vec<[u32; 2]>,
+    /// The least time between two of these alerts on one source.
+    #[serde(default)]
+    pub cooldown_seconds: f64,
+    /// Keep the frame that raised it.
+    #[serde(default)]
+    pub snapshot: bool,
+    /// Keep the video around it.
+    #[serde(default, deserialize_with = "clip")]
+    pub clip: Option<ClipConfig>,
+    /// A URL to post it to.
+    #[serde(default, deserialize_with = "values::secret")]
+    pub webhook: Option<String>,
 }
 
 /// The video that is kept of an alert.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
-pub struct ClipConfig {}
+pub struct ClipConfig {
+    /// It starts at least this long before the alert.
+    pub before_seconds: f64,
+    /// It ends this long after.
+    pub after_seconds: f64,
+}
+
+impl Default for ClipConfig {
+    fn default() -> Self {
+        Self { before_seconds: 5.0, after_seconds: 10.0 }
+    }
+}
 
 impl KeyedTable for AlertConfig {
     const FORMS: &str = "[[alert]] tables, each with name and on";
+}
+
+/// Leaves out the webhook, whose URL is often its secret.
+impl fmt::Debug for AlertConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, on, .. } = self;
+        f.debug_struct("AlertConfig").field("name", name).field("on", on).finish_non_exhaustive()
+    }
+}
+
+impl AlertConfig {
+    /// Whether it waits for something more than a crossing or an entry.
+    pub(crate) fn has_condition(&self) -> bool {
+        self.longer_than_seconds.is_some()
+            || self.more_than.is_some()
+            || self.faster_than_kmh.is_some()
+    }
+
+    pub(crate) fn has_evidence(&self) -> bool {
+        self.snapshot || self.clip.is_some()
+    }
+
+    /// What `direction` means on a line with these `directions`, if it is set and means anything.
+    pub(crate) fn direction_among(&self, names: Option<&[String; 2]>) -> Option<Direction> {
+        let own = names.into_iter().flatten().map(String::as_str);
+        let mut known = own.chain(["in", "out"]).zip([Direction::In, Direction::Out].repeat(2));
+        known.find(|(name, _)| Some(*name) == self.direction.as_deref()).map(|(_, way)| way)
+    }
+
+    /// The webhook with its `${VARIABLES}` filled in. No error quotes it.
+    pub(crate) fn webhook_url(&self) -> Result<Option<url::Url>> {
+        let Some(written) = &self.webhook else { return Ok(None) };
+        let url = url::Url::parse(&expand(written).context("webhook")?).ok();
+        let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.map(Some).ok_or_else(|| Error::usage("webhook must be an http:// or https:// URL"))
+    }
+
+    fn applies_to(&self, source: Option<&str>) -> bool {
+        self.source.as_deref().zip(source).is_none_or(|(own, other)| own == other)
+    }
+
+    fn check(&self, config: &Config, earlier: &[Self]) -> Result<()> {
+        let is_watched = |name: &String, source: &Option<String>| {
+            *name == self.on && self.applies_to(source.as_deref())
+        };
+        let lines = config.lines.iter().filter(|line| is_watched(&line.name, &line.source));
+        let zones = config.zones.iter().filter(|zone| is_watched(&zone.name, &zone.source));
+        let has_line = lines.clone().next().is_some();
+        let mut watched = (lines.map(|line| (&line.source, line.directions.as_ref())))
+            .chain(zones.map(|zone| (&zone.source, None)));
+        if watched.clone().next().is_none() {
+            let lines = config.lines.iter().map(|line| line.name.as_str());
+            let names = lines.chain(config.zones.iter().map(|zone| zone.name.as_str()));
+            let hint = match self.source {
+                Some(_) => " on its source".to_owned(),
+                None => did_you_mean(&self.on, names),
+            };
+            return Err(Error::usage(format!("there is no line or zone `{}`{hint}", self.on)));
+        }
+        let has_ground = watched.clone().all(|(source, _)| {
+            let source = source.as_ref().or(self.source.as_ref());
+            let mut grounds = config.grounds.iter();
+            grounds.any(|it| it.source.as_ref().zip(source).is_none_or(|(a, b)| a == b))
+        });
+        let knows_direction = watched.all(|(_, names)| self.direction_among(names).is_some());
+        let is_namesake =
+            |other: &Self| other.name == self.name && self.applies_to(other.source.as_deref());
+        let is_amount = |value: f64| (0.0..1e9).contains(&value);
+        let sides = self.clip.iter().flat_map(|clip| [clip.before_seconds, clip.after_seconds]);
+        let is_about_stays = self.longer_than_seconds.is_some() || self.more_than.is_some();
+        let is_outward = self.direction_among(None) == Some(Direction::Out);
+        first_broken([
+            (!self.name.trim().is_empty(), "it needs a name"),
+            (!earlier.iter().any(is_namesake), "another alert on its source has that name"),
+            (
+                !(has_line && is_about_stays),
+                "longer_than_seconds and more_than need a zone, not a line",
+            ),
+            (
+                self.longer_than_seconds.is_none_or(is_amount),
+                "longer_than_seconds must be from 0 up",
+            ),
+            (
+                self.faster_than_kmh.map(f64::from).is_none_or(is_amount),
+                "faster_than_kmh must be from 0 up",
+            ),
+            (is_amount(self.cooldown_seconds), "cooldown_seconds must be from 0 up"),
+            (
+                self.faster_than_kmh.is_none() || has_ground,
+                "faster_than_kmh needs a [[ground]] on its source, which gives the speeds",
+            ),
+            (
+                self.direction.is_none() || knows_direction,
+                "direction must be \"in\", \"out\" or one of its line's `directions`",
+            ),
+            (
+                has_line || !is_outward || !self.has_condition(),
+                "direction = \"out\" is raised on leaving a zone, and takes no other condition",
+            ),
+            (
+                sides.clone().all(|side| (0.0..=MAX_CLIP_SIDE_SECONDS).contains(&side)),
+                "a clip's before_seconds and after_seconds must be from 0 to 300",
+            ),
+            (
+                !self.has_evidence() || config.evidence.is_some(),
+                "its snapshot or clip needs a folder: put evidence = \"evidence\" at the top of the config",
+            ),
+        ])?;
+        self.webhook_url().map(drop)
+    }
+}
+
+impl Config {
+    /// The alerts that watch one of the lines and zones on `source`.
+    pub(crate) fn alerts_on(&self, source: &str) -> impl Iterator<Item = &AlertConfig> {
+        self.alerts.iter().filter(move |alert| {
+            alert.applies_to(Some(source))
+                && (self.lines_on(source).any(|line| line.name == alert.on)
+                    || self.zones_on(source).any(|zone| zone.name == alert.on))
+        })
+    }
+
+    /// Refuses alerts that could never be raised, or not kept.
+    pub(super) fn check_alerts(&self) -> Result<()> {
+        first_broken([(self.alerts.len() <= MAX_ALERTS, "the limit is 1024 alerts")])?;
+        self.alerts.iter().enumerate().try_for_each(|(index, alert)| {
+            alert
+                .check(self, &self.alerts[..index])
+                .with_context(|| format!("alert `{}`", alert.name))
+        })
+    }
+}
+
+fn clip<'de, D: Deserializer<'de>>(input: D) -> Result<Option<ClipConfig>, D::Error> {
+    match Value::deserialize(input)? {
+        Value::Boolean(wanted) => Ok(wanted.then(ClipConfig::default)),
+        table @ Value::Table(_) => {
+            table.try_into().map(Some).map_err(|error| D::Error::custom(error.message()))
+        }
+        _ => Err(D::Error::custom("expected true or { before_seconds = 5, after_seconds = 10 }")),
+    }
+}
+
+/// One string or whole number, or a list of them.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a quoted string, or a list of them")]
+enum Texts {
+    One(Text),
+    Several(Vec<Text>),
+}
+
+#[derive(Deserialize)]
+struct Text(#[serde(deserialize_with = "values::text")] String);
+
+impl From<Texts> for Vec<String> {
+    fn from(texts: Texts) -> Self {
+        match texts {
+            Texts::One(text) => vec![text.0],
+            Texts::Several(texts) => texts.into_iter().map(|text| text.0).collect(),
+        }
+    }
+}
+
+fn answers<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, Vec<String>>, D::Error> {
+    let written = BTreeMap::<String, Texts>::deserialize(input).map_err(|_| {
+        D::Error::custom("expected models' answers, such as { colour = [\"red\"] }")
+    })?;
+    Ok(written.into_iter().map(|(model, answers)| (model, answers.into())).collect())
+}
+
+/// `"22:00-06:00"`, a list of such spans, or one span as `["22:00", "06:00"]` or `[22, 6]`.
+fn hours<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<[u32; 2]>, D::Error> {
+    let minutes = |time: &str| {
+        let (hour, minute) = time.trim().split_once(':').unwrap_or((time.trim(), "0"));
+        let (hour, minute): (u8, u8) = (hour.parse().ok()?, minute.parse().ok()?);
+        Some(u32::from(hour) * 60 + u32::from(minute))
+            .filter(|&sum| minute < 60 && sum <= MINUTES_A_DAY)
+    };
+    let span = |from, until| Some([minutes(from)?, minutes(until)?]).filter(|[a, b]| a != b);
+    let written: Vec<String> = Texts::deserialize(input)?.into();
+    let spans = match &written[..] {
+        [from, until] if minutes(from).is_some() => span(from, until).map(|span| vec![span]),
+        _ => (written.iter())
+            .map(|text| text.split_once(['-', '–']).and_then(|(from, until)| span(from, until)))
+            .collect(),
+    };
+    spans.ok_or_else(|| D::Error::custom("expected a span of the day, such as \"22:00-06:00\""))
 }

@@ -84,6 +84,11 @@ impl Raster {
         self.fit = Scaling::Scale(Placement::new(Resize::Stretch, 1.0, region, 1.0, self.visible));
     }
 
+    /// The same with other spans.
+    pub(super) fn with_spans(&self, spans: Vec<Span>) -> Self {
+        Self { spans, ..*self }
+    }
+
     /// The number of its bytes.
     pub fn len(&self) -> usize {
         self.len

@@ -1,11 +1,11 @@
-//! An event apart from its frame's results, as MQTT and the live page get it.
+//! An event apart from its frame's results, as MQTT, webhooks and the live page get it.
 
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde::Serialize;
 
-use crate::base::report::{Event, FORMAT_VERSION, InOut};
+use crate::base::report::{Event, EventKind, FORMAT_VERSION, InOut};
 use crate::sink::Delivery;
 
 /// An event, with where and when it happened.
@@ -19,7 +19,8 @@ pub struct EventMessage {
     #[serde(flatten)]
     pub event: Event,
     /// The line's or zone's totals after this frame, so that a lost event loses no count.
-    total: InOut,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    total: Option<InOut>,
 }
 
 impl EventMessage {
@@ -30,14 +31,20 @@ impl EventMessage {
             source: report.source.clone(),
             frame: report.frame,
             pts_ms: report.pts_ms,
-            time: report.time.clone().unwrap_or_else(now),
+            time: report.time.clone().or(report.made.map(rfc3339)).unwrap_or_else(now),
             event: event.clone(),
-            total: delivery.counts.get(&event.name).map(|count| count.total).unwrap_or_default(),
+            total: (event.kind != EventKind::Alert).then(|| {
+                delivery.counts.get(&event.name).map(|count| count.total).unwrap_or_default()
+            }),
         })
     }
 }
 
 /// The wall clock in RFC 3339.
 pub fn now() -> String {
-    humantime::format_rfc3339_millis(SystemTime::now()).to_string()
+    rfc3339(SystemTime::now())
+}
+
+fn rfc3339(time: SystemTime) -> String {
+    humantime::format_rfc3339_millis(time).to_string()
 }

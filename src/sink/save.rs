@@ -9,11 +9,11 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
 use super::draw::Painter;
 use super::paths::SaveTarget;
-use super::video::{Encoders, Video};
+use super::video::{Encoders, Stream, Video};
 use super::{Delivery, Message, Sink, SourceId, SourceInfo, images};
 use crate::base::error::Result;
 use crate::base::geometry::MAX_SIDE;
-use crate::base::sync::{catch_panic, join, spawn};
+use crate::base::sync::{Stop, catch_panic, join, spawn};
 use crate::config::Config;
 
 /// Frames that may wait for one source's thread. One source's share of a batch fits, so that the
@@ -22,56 +22,107 @@ const QUEUED_FRAMES: usize = 8;
 /// How often a quiet source's encoder is asked whether it has failed.
 const CHECK_EVERY: Duration = Duration::from_millis(250);
 
-/// Annotated videos and images.
+/// Annotated videos, streams and images.
 pub struct Save {
-    config: Config,
+    config: Arc<Config>,
     encoders: Arc<Encoders>,
-    queues: HashMap<SourceId, Sender<Arc<Delivery>>>,
+    queues: HashMap<SourceId, Queue>,
     /// A thread outlives its queue while it completes its file.
     threads: Vec<JoinHandle<Result<()>>>,
+    stop: Stop,
+}
+
+struct Queue {
+    /// Each result, with the config whose lines and zones are drawn on it.
+    results: Sender<(Arc<Delivery>, Arc<Config>)>,
+    /// A camera does not wait for a server.
+    is_lossy: bool,
+}
+
+/// Where one source's pictures go.
+enum Output {
+    Video(Video),
+    Stream(Stream),
+    /// With their longest side.
+    Images(SaveTarget, u32),
 }
 
 impl Save {
-    pub fn new(config: &Config) -> Self {
-        let (queues, threads) = Default::default();
-        Self { config: config.clone(), encoders: Arc::default(), queues, threads }
+    pub fn new(config: &Config, stop: &Stop) -> Self {
+        let (encoders, queues, threads) = Default::default();
+        Self { config: Arc::new(config.clone()), encoders, queues, threads, stop: stop.clone() }
     }
 
     fn start(&mut self, source: &SourceInfo) -> Result<()> {
-        let Some(target) = source.targets.save.clone() else { return Ok(()) };
-        let video = match &target {
-            SaveTarget::Video(path) => {
-                Some(Video::new(path, &self.config, source.live, self.encoders.clone())?)
+        let (config, encoders, live) = (self.config.clone(), self.encoders.clone(), source.live);
+        let mut output = match (source.targets.stream.clone(), &source.targets.save) {
+            (Some(url), _) => {
+                Output::Stream(Stream::new(url, &config, live, encoders, &self.stop)?)
             }
-            _ => None,
-        };
-        let (queue, queued) = crossbeam_channel::bounded(QUEUED_FRAMES);
-        self.queues.insert(source.id, queue);
-        let mut painter = Painter::new(&self.config, source.name());
-        let side = self.config.save_size.unwrap_or(MAX_SIDE);
-        let work = move || match video {
-            Some(video) => record(video, &queued, &mut painter),
-            None => {
-                queued.iter().try_for_each(|next| images::write(&target, &next, &mut painter, side))
+            (_, Some(SaveTarget::Video(path))) => {
+                Output::Video(Video::new(path, &config, live, encoders)?)
             }
+            (_, Some(target)) => {
+                Output::Images(target.clone(), config.save_size.unwrap_or(MAX_SIDE))
+            }
+            (None, None) => return Ok(()),
         };
-        let task = format!("saving {}", source.name());
+        let (results, queued) = crossbeam_channel::bounded(QUEUED_FRAMES);
+        let is_lossy = live && matches!(output, Output::Stream(_));
+        self.queues.insert(source.id, Queue { results, is_lossy });
+        let (name, task) = (source.stats.name.clone(), format!("saving {}", source.name()));
+        let work = move || output.write_all(&queued, config, &name).and(output.close());
         spawn("save", move || catch_panic(&task, work)).map(|thread| self.threads.push(thread))
     }
 }
 
-fn record(mut video: Video, queued: &Receiver<Arc<Delivery>>, painter: &mut Painter) -> Result<()> {
-    let written = loop {
-        let step = match queued.recv_timeout(CHECK_EVERY) {
-            Ok(delivery) => video.write(delivery, painter),
-            Err(RecvTimeoutError::Timeout) => video.check(),
-            Err(RecvTimeoutError::Disconnected) => break Ok(()),
-        };
-        if step.is_err() {
-            break step;
+impl Output {
+    fn write_all(
+        &mut self,
+        queued: &Receiver<(Arc<Delivery>, Arc<Config>)>,
+        mut drawn: Arc<Config>,
+        source: &str,
+    ) -> Result<()> {
+        let mut painter = Painter::new(&drawn, source);
+        loop {
+            let (delivery, config) = match queued.recv_timeout(CHECK_EVERY) {
+                Ok(next) => next,
+                Err(RecvTimeoutError::Timeout) => {
+                    self.check()?;
+                    continue;
+                }
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+            };
+            if !Arc::ptr_eq(&config, &drawn) {
+                painter.set_rules(&config, source);
+                drawn = config;
+            }
+            match self {
+                Self::Video(video) => video.write(delivery, &mut painter)?,
+                Self::Stream(stream) => stream.write(&delivery, &mut painter)?,
+                Self::Images(target, side) => {
+                    images::write(target, &delivery, &mut painter, *side)?
+                }
+            }
         }
-    };
-    written.and(video.close())
+    }
+
+    fn check(&mut self) -> Result<()> {
+        match self {
+            Self::Video(video) => video.check()?,
+            Self::Stream(stream) => stream.check(),
+            Self::Images(..) => {}
+        }
+        Ok(())
+    }
+
+    fn close(self) -> Result<()> {
+        match self {
+            Self::Video(mut video) => video.close(),
+            Self::Stream(stream) => stream.close(),
+            Self::Images(..) => Ok(()),
+        }
+    }
 }
 
 impl Sink for Save {
@@ -87,9 +138,13 @@ impl Sink for Save {
         match message {
             Message::Opened(source) => self.start(source)?,
             Message::Result(delivery) if !delivery.report.lost => {
-                // A thread that takes no more has failed, which the next tick reports.
-                let _ = self.queues.get(&delivery.source).map(|queue| queue.send(delivery.clone()));
+                let queue = self.queues.get(&delivery.source);
+                if let Some(queue) = queue.filter(|it| !(it.is_lossy && it.results.is_full())) {
+                    // A thread that takes no more has failed, which the next tick reports.
+                    let _ = queue.results.send((delivery.clone(), self.config.clone()));
+                }
             }
+            Message::Changed(config) => self.config = config.clone(),
             Message::Ended(source) | Message::Removed(source) => _ = self.queues.remove(source),
             _ => {}
         }

@@ -3,19 +3,19 @@
 use std::path::Path;
 use std::time::Duration;
 
-use percent_encoding::percent_decode_str;
 use rumqttc::tokio_native_tls::native_tls::{Certificate, Identity, TlsConnector};
 use rumqttc::{MqttOptions, TlsConfiguration, Transport};
 
 use crate::base::error::{Context, Error, Result};
 use crate::base::files::read_text;
 use crate::config::MqttConfig;
+use crate::config::address::split_login;
 use crate::service::secret;
 
 /// The broker publishes the last will after one and a half times this much silence.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 /// The totals of many zones and classes outgrow the client's default of 10 KiB.
-const MAX_PACKET_BYTES: usize = 16 << 20;
+pub const MAX_PACKET_BYTES: usize = 16 << 20;
 
 #[derive(Debug, PartialEq)]
 struct BrokerAddress {
@@ -26,18 +26,13 @@ struct BrokerAddress {
     password: Option<String>,
 }
 
-/// The password is whatever lies before the last `@`, so it needs no escaping.
 fn parse(url: &str) -> Option<BrokerAddress> {
     let (tls, rest) = match url.split_once("://")? {
         ("mqtt", rest) => (false, rest),
         ("mqtts", rest) => (true, rest),
         _ => return None,
     };
-    let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
-    let (username, password) = login.split_once(':').unwrap_or((login, ""));
-    let [username, password] = [username, password].map(|text| {
-        (!text.is_empty()).then(|| percent_decode_str(text).decode_utf8_lossy().into_owned())
-    });
+    let ([username, password], place) = split_login(rest);
     let place = url::Url::parse(&format!("mqtt://{place}")).ok()?;
     if !["", "/"].contains(&place.path()) || place.query().or(place.fragment()).is_some() {
         return None;

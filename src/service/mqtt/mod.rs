@@ -1,6 +1,7 @@
 //! Events, totals and this machine's status, published to an MQTT broker.
 
 mod broker;
+mod home_assistant;
 mod outbox;
 mod publisher;
 mod topics;
@@ -9,6 +10,7 @@ mod totals;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use home_assistant::{Discovery, HomeAssistant};
 pub use outbox::{Outbox, QueueStats};
 pub use topics::Topics;
 use totals::RetainedTotals;
@@ -18,7 +20,7 @@ use super::message::EventMessage;
 use super::thread::ServiceThread;
 use crate::base::error::{Error, Result};
 use crate::base::sync::Stop;
-use crate::config::MqttConfig;
+use crate::config::{Config, MqttConfig};
 use crate::sink::{Delivery, Message, Sink, SourceId, SourceInfo};
 use crate::telemetry::OutputHealth;
 
@@ -28,6 +30,7 @@ const DEFAULT_MAX_QUEUED_EVENTS: usize = 10_000;
 pub struct MqttSink {
     outbox: Arc<Outbox>,
     totals: Arc<RetainedTotals>,
+    home_assistant: Option<HomeAssistant>,
     /// The live sources, and the others.
     cameras: BTreeSet<SourceId>,
     files: BTreeSet<SourceId>,
@@ -42,6 +45,7 @@ impl MqttSink {
     /// Checks the settings. The broker need not be there yet.
     pub fn open(
         config: &MqttConfig,
+        run: &Config,
         sources: &[Arc<SourceInfo>],
         outputs: &OutputHealth,
         stop: &Stop,
@@ -53,10 +57,15 @@ impl MqttSink {
         let (options, topics) = (broker::options(config)?, Arc::new(Topics::new(config)?));
         topics.check_room_for(sources.len())?;
         let (outbox, totals) = (Arc::new(Outbox::new(limit)), Arc::<RetainedTotals>::default());
-        let publisher = publisher::Publisher::new(options, topics, outbox.clone(), totals.clone());
+        let discovery = Arc::<Discovery>::default();
+        let home_assistant = (config.home_assistant)
+            .then(|| HomeAssistant::new(run, sources, topics.clone(), discovery.clone()));
+        let publisher =
+            publisher::Publisher::new(options, topics, outbox.clone(), totals.clone(), discovery);
         let mut sink = Self {
             outbox,
             totals,
+            home_assistant,
             cameras: BTreeSet::new(),
             files: BTreeSet::new(),
             has_had_file: false,
@@ -108,6 +117,9 @@ impl Sink for MqttSink {
     }
 
     fn send(&mut self, message: &Message) -> Result<()> {
+        if let Some(home_assistant) = &mut self.home_assistant {
+            home_assistant.follow(message);
+        }
         match message {
             Message::Opened(source) => self.add_source(source),
             Message::Result(delivery) => self.queue_events(delivery),

@@ -11,6 +11,8 @@ use rumqttc::{
 use serde_json::json;
 use tokio::time::sleep;
 
+use super::broker::MAX_PACKET_BYTES;
+use super::home_assistant::{Discovery, Payload};
 use super::outbox::Outbox;
 use super::topics::Topics;
 use super::totals::{RetainedTotals, SourceTotals};
@@ -23,6 +25,8 @@ use crate::service::thread::Shutdown;
 /// whole batch would cost 40 ms each time: a broker that uses Nagle's algorithm, as Mosquitto does,
 /// holds its confirmations back until our delayed TCP acknowledgement.
 const WINDOW: usize = 100;
+/// How many of Home Assistant's messages go out with each round of totals.
+const MAX_ANNOUNCEMENTS: usize = 1000;
 const TOTALS_EVERY: Duration = Duration::from_secs(1);
 /// After a quick restart the previous run's last will comes late, so `online` is repeated.
 const STATUS_EVERY: Duration = Duration::from_secs(30);
@@ -36,6 +40,7 @@ pub struct Publisher {
     topics: Arc<Topics>,
     outbox: Arc<Outbox>,
     totals: Arc<RetainedTotals>,
+    discovery: Arc<Discovery>,
 }
 
 impl Publisher {
@@ -44,9 +49,10 @@ impl Publisher {
         topics: Arc<Topics>,
         outbox: Arc<Outbox>,
         totals: Arc<RetainedTotals>,
+        discovery: Arc<Discovery>,
     ) -> Self {
         options.set_last_will(LastWill::new(&topics.status, "offline", QoS::AtLeastOnce, true));
-        Self { options, topics, outbox, totals }
+        Self { options, topics, outbox, totals, discovery }
     }
 
     /// Ends once the run is over and everything is sent, or the broker had its chance.
@@ -98,7 +104,7 @@ impl Publisher {
     /// Publishes until the run is over or the connection breaks.
     async fn publish(&self, mut connection: BrokerConnection, shutdown: &Shutdown) -> Result<()> {
         // A restarted broker may have forgotten what it retained, so each connection starts anew.
-        let (mut published, mut next_event) = (BTreeMap::new(), 0);
+        let (mut published, mut announced, mut next_event) = (BTreeMap::new(), BTreeMap::new(), 0);
         let (mut status_due, mut totals_due) = (Instant::now(), Instant::now());
         loop {
             let over = shutdown.has_begun();
@@ -113,6 +119,7 @@ impl Publisher {
                 let is_totals = |sent: &Sent| matches!(sent.what, Unconfirmed::Totals(_));
                 if !connection.unconfirmed.iter().any(is_totals) {
                     self.send_totals(&mut connection, &mut published, over)?;
+                    self.send_discovery(&mut connection, &mut announced)?;
                 }
                 totals_due = Instant::now() + TOTALS_EVERY;
             }
@@ -147,7 +154,7 @@ impl Publisher {
         for (number, message) in self.outbox.starting_at(*next, room) {
             let topic = self.topics.events(&message.source, &message.event.name);
             let payload = serde_json::to_string(&message).context("JSON")?;
-            connection.send(Unconfirmed::Event(number), &topic, &payload)?;
+            connection.send(Unconfirmed::Event(number), &topic, payload)?;
             *next = number + 1;
         }
         Ok(())
@@ -170,9 +177,33 @@ impl Publisher {
                 "counts": totals.counts,
             });
             let sent = Unconfirmed::Totals(totals.removed.then_some(*number));
-            connection.send(sent, &self.topics.totals(&totals.name), &payload.to_string())?;
+            connection.send(sent, &self.topics.totals(&totals.name), payload.to_string())?;
         }
         *published = current;
+        Ok(())
+    }
+
+    /// Sends what Home Assistant should know and has not been `announced`.
+    fn send_discovery(
+        &self,
+        connection: &mut BrokerConnection,
+        announced: &mut BTreeMap<String, Payload>,
+    ) -> Result<()> {
+        for (topic, payload) in self.discovery.changes(announced, MAX_ANNOUNCEMENTS) {
+            let bytes = match &payload {
+                Some(Payload::Text(text)) => text.as_bytes().to_vec(),
+                Some(Payload::File(path)) => match std::fs::read(&**path) {
+                    Ok(bytes) if bytes.len() < MAX_PACKET_BYTES / 2 => bytes,
+                    _ => continue,
+                },
+                None => Vec::new(),
+            };
+            connection.send(Unconfirmed::Totals(None), &topic, bytes)?;
+            match payload {
+                Some(payload) => announced.insert(topic, payload),
+                None => announced.remove(&topic),
+            };
+        }
         Ok(())
     }
 }
@@ -181,7 +212,7 @@ impl Publisher {
 enum Unconfirmed {
     /// With its number in the outbox.
     Event(u64),
-    /// With the source's number, if these are the last totals of a removed one.
+    /// Or discovery. With the source's number, if these are the last totals of a removed one.
     Totals(Option<usize>),
     Status,
 }
@@ -230,7 +261,7 @@ impl BrokerConnection {
         })
     }
 
-    fn send(&mut self, what: Unconfirmed, topic: &str, payload: &str) -> Result<()> {
+    fn send(&mut self, what: Unconfirmed, topic: &str, payload: impl Into<Vec<u8>>) -> Result<()> {
         let retain = !matches!(what, Unconfirmed::Event(_));
         self.unconfirmed.push_back(Sent { what, delivery: Delivery::Queued });
         self.client.try_publish(topic, QoS::AtLeastOnce, retain, payload).context(topic)

@@ -8,6 +8,7 @@ const HOST_NAME: &str = "/proc/sys/kernel/hostname";
 
 /// Templates with `{node}` filled in.
 pub struct Topics {
+    pub node: String,
     events: String,
     totals: String,
     pub status: String,
@@ -43,6 +44,7 @@ impl Topics {
                 "framepipe/{node}/status",
                 &fields[..1],
             )?,
+            node,
         })
     }
 
@@ -63,6 +65,10 @@ impl Topics {
 
     pub fn totals(&self, source: &str) -> String {
         fill(&self.totals, "{source}", source)
+    }
+
+    pub fn snapshot(&self, source: &str) -> String {
+        fill(&fill("framepipe/{node}/{source}/snapshot", "{node}", &self.node), "{source}", source)
     }
 }
 

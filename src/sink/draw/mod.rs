@@ -6,6 +6,8 @@ mod rules;
 mod shapes;
 mod text;
 
+use std::borrow::Cow;
+
 use canvas::{Canvas, Rgb};
 use objects::Trails;
 use rules::Rules;
@@ -13,8 +15,8 @@ use text::Typesetter;
 
 use super::Delivery;
 use crate::base::error::Result;
-use crate::base::report::{Counts, FrameReport};
-use crate::config::Config;
+use crate::base::report::{Counts, Detection, FrameReport};
+use crate::config::{ClassName, Config};
 use crate::frame::{Picture, Raster};
 
 const DARK: Rgb = [17, 20, 26];
@@ -23,6 +25,7 @@ const DARK: Rgb = [17, 20, 26];
 /// where tracks have been.
 pub struct Painter {
     rules: Rules,
+    blur: Vec<ClassName>,
     trails: Trails,
     text: Typesetter,
 }
@@ -40,6 +43,7 @@ impl Painter {
     pub fn new(config: &Config, source: &str) -> Self {
         Self {
             rules: Rules::of(config, source),
+            blur: [config.unmerged(&config.blur), config.blur.clone()].concat(),
             trails: Trails::default(),
             text: Typesetter::new(),
         }
@@ -71,9 +75,21 @@ impl Painter {
         self.rules.shapes(&mut brush);
         self.trails.draw(&mut brush);
         objects::outlines(&mut brush, report);
-        objects::labels(&mut brush, report);
+        objects::labels(&mut brush, &without_secrets(report, &self.blur));
         self.rules.totals(&mut brush, counts);
     }
+}
+
+/// A label must not spell out the plate that is hidden beneath it.
+fn without_secrets<'a>(report: &'a FrameReport, blur: &[ClassName]) -> Cow<'a, FrameReport> {
+    let tells = |found: &Detection| {
+        !found.attributes.is_empty() && blur.iter().any(|it| it.matches(found.class, &found.label))
+    };
+    let mut shown = Cow::Borrowed(report);
+    for (index, _) in report.detections.iter().enumerate().filter(|(_, found)| tells(found)) {
+        shown.to_mut().detections[index].attributes.clear();
+    }
+    shown
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use super::recording::{Recording, VideoFormat};
+use super::recording::{Recording, VideoFormat, growing_mp4};
 use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Size;
 use crate::base::plugins::element;
@@ -94,9 +94,9 @@ impl Encoder {
         std::thread::spawn(move || {
             let encode = || {
                 let nowhere = File::create("/dev/null").context("/dev/null")?;
-                let mut recording = Recording::start(self, shape, Some(1), nowhere)?;
+                let mut recording = Recording::start(self, shape, Some(1), growing_mp4(nowhere)?)?;
                 recording.push(Box::new(vec![128; shape.raster().len()]), 0.0)?;
-                recording.finish()
+                recording.pipeline.finish()
             };
             let _ = done.send(encode());
         });
@@ -118,6 +118,7 @@ impl Encoders {
     }
 
     pub(super) fn choose(&self, shape: VideoFormat) -> Result<Encoder> {
+        self.check_installed()?;
         lock(&self.0).choose(shape)
     }
 }

@@ -1,14 +1,19 @@
 //! One source's annotated video: its size, its timing, and its rotation into numbered files.
 
+mod clip;
 mod encoder;
+mod pipeline;
 mod recording;
+mod stream;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use clip::{Clip, RawEncoder};
 pub use encoder::{Encoders, working_encoders};
-use recording::{LONGEST_MS, Recording, VideoFormat};
+use recording::{LONGEST_MS, Recording, VideoFormat, growing_mp4};
+pub use stream::Stream;
 
 use super::Delivery;
 use super::draw::Painter;
@@ -33,7 +38,6 @@ pub struct Video {
 struct OpenFile {
     path: PathBuf,
     recording: Recording,
-    shape: VideoFormat,
     first_ms: f64,
 }
 
@@ -61,7 +65,6 @@ impl Video {
                 );
             }
         }
-        // A file keeps the size of its first frame; later ones are fitted into it.
         let file = match &mut self.current {
             Some(file) => file,
             None => {
@@ -70,8 +73,7 @@ impl Video {
                 self.current.insert(file)
             }
         };
-        let mut raster = file.shape.raster();
-        raster.show(frame.layout());
+        let mut raster = file.recording.raster(frame);
         painter.paint(&mut raster, &delivery.report, &delivery.counts);
         let picture = frame.render(&raster)?;
         // The decoder can have its buffer back while the encoder is waited for.
@@ -90,9 +92,10 @@ impl Video {
             .and_then(|()| files::create(&path))
             .with_context(|| cannot_write(&path))?;
         let threads = (!self.live).then(|| self.threads());
-        let recording =
-            Recording::start(encoder, shape, threads, file).with_context(|| cannot_write(&path))?;
-        Ok(OpenFile { path, recording, shape, first_ms })
+        let recording = growing_mp4(file)
+            .and_then(|output| Recording::start(encoder, shape, threads, output))
+            .with_context(|| cannot_write(&path))?;
+        Ok(OpenFile { path, recording, first_ms })
     }
 
     /// Its share of x264's usual three threads for every two cores.
@@ -107,13 +110,13 @@ impl Video {
     /// Reports a failure that came after the last frame was handed over.
     pub fn check(&self) -> Result<()> {
         let Some(file) = &self.current else { return Ok(()) };
-        file.recording.check().with_context(|| cannot_write(&file.path))
+        file.recording.pipeline.check().with_context(|| cannot_write(&file.path))
     }
 
     /// Completes the current file, if there is one.
     pub fn close(&mut self) -> Result<()> {
         let Some(file) = self.current.take() else { return Ok(()) };
-        file.recording.finish().with_context(|| cannot_write(&file.path))
+        file.recording.pipeline.finish().with_context(|| cannot_write(&file.path))
     }
 }
 

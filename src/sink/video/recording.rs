@@ -1,23 +1,21 @@
-//! The GStreamer pipeline behind one MP4 file.
+//! Pictures on their way through an encoder, and the MP4 files behind it.
 
 use std::fs::File;
 use std::os::fd::AsRawFd;
-use std::time::{Duration, Instant};
 
 use gst::prelude::*;
 
 use super::encoder::Encoder;
-use crate::base::error::{Context, Error, Result};
+use super::pipeline::{FedPipeline, clock_time};
+use crate::base::error::Result;
 use crate::base::geometry::Size;
-use crate::base::plugins::{OwnedPipeline, element};
+use crate::base::plugins::element;
 use crate::base::pool::HostBuffer;
-use crate::frame::Raster;
 use crate::frame::layout::{Colour, Layout};
+use crate::frame::{Frame, Raster};
 
 /// How many frames may wait for the encoder.
 const QUEUED_FRAMES: u64 = 3;
-/// An encoder that takes this long over a frame has hung.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Each fragment is playable once written, whereas a plain MP4 needs its closing index. From
 /// GStreamer 1.20 on, a clean end still turns the file into a plain one, which more programs read.
@@ -92,52 +90,41 @@ impl AsRef<[u8]> for Lent {
     }
 }
 
-/// Frames in, an MP4 out.
+/// Frames in, H.264 out.
 pub struct Recording {
-    pipeline: OwnedPipeline,
-    source: gst_app::AppSrc,
-    bus: gst::Bus,
+    pub pipeline: FedPipeline,
+    shape: VideoFormat,
     last_time: Option<gst::ClockTime>,
-    /// Set once a failure has been reported: a broken pipeline would never finish.
-    failure: std::cell::OnceCell<Error>,
 }
 
 impl Recording {
-    /// With `threads`, the encoder may work on as many frames at once.
+    /// The encoder is followed by `output`. With `threads`, it may work on as many frames at once.
     pub fn start(
         encoder: Encoder,
         shape: VideoFormat,
         threads: Option<usize>,
-        file: File,
+        output: Vec<gst::Element>,
     ) -> Result<Self> {
-        let source = element("appsrc", &[("format", "time")])?
-            .downcast::<gst_app::AppSrc>()
-            .map_err(|_| Error::failure("GStreamer's appsrc is not one"))?;
-        source.set_caps(Some(&shape.caps(encoder)));
-        let mut elements = vec![source.clone().upcast()];
-        elements.extend(encoder.elements(shape.coded(), threads)?);
-        elements.push(element("mp4mux", MUXER_SETTINGS)?);
-        let descriptor = file.as_raw_fd().to_string();
-        let sink = element("fdsink", &[("fd", &descriptor), ("sync", "false")])?;
-        // It stays open for as long as the element, which may be left behind.
-        sink.add_weak_ref_notify(move || drop(file));
-        elements.push(sink);
+        let elements = [encoder.elements(shape.coded(), threads)?, output].concat();
+        let pipeline = FedPipeline::start(&shape.caps(encoder), &elements)?;
+        Ok(Self { pipeline, shape, last_time: None })
+    }
 
-        let pipeline = OwnedPipeline::default();
-        pipeline.add_many(&elements).context("the encoder")?;
-        gst::Element::link_many(&elements).context("the encoder")?;
-        let bus = pipeline.bus().ok_or_else(|| Error::failure("the pipeline has no bus"))?;
-        let failure = std::cell::OnceCell::new();
-        let recording = Self { pipeline, source, bus, last_time: None, failure };
-        let started = recording.pipeline.set_state(gst::State::Playing);
-        recording.check()?;
-        started.context("the encoder")?;
-        Ok(recording)
+    /// A picture for `frame`. A video keeps the size of its first frame; later ones are fitted in.
+    pub fn raster(&self, frame: &Frame) -> Raster {
+        let mut raster = self.shape.raster();
+        raster.show(frame.layout());
+        raster
+    }
+
+    /// Whether [`Self::push`] would wait.
+    pub fn is_behind(&self) -> bool {
+        self.pipeline.queued_bytes() >= QUEUED_FRAMES * self.shape.raster().len() as u64
     }
 
     /// Hands over a frame, waiting while the encoder is behind.
     pub fn push(&mut self, picture: HostBuffer, time_ms: f64) -> Result<()> {
-        let mut time = gst::ClockTime::from_nseconds((time_ms * 1e6).round() as u64);
+        let mut time = clock_time(time_ms);
         if let Some(last) = self.last_time {
             time = time.max(last + gst::ClockTime::MSECOND);
         }
@@ -147,60 +134,35 @@ impl Recording {
         let mut buffer = gst::Buffer::from_slice(Lent(picture));
         buffer.make_mut().set_pts(time);
         buffer.make_mut().set_duration(length.min(gst::ClockTime::from_seconds(3600)));
-
         // appsrc could block for us, but would then block for ever behind a failed element.
-        let (limit, start) = (QUEUED_FRAMES * buffer.size() as u64, Instant::now());
-        self.check()?;
-        while self.source.current_level_bytes() >= limit {
-            self.watch(Duration::from_millis(1))?;
-            if start.elapsed() > PATIENCE {
-                return Err(self.fail("the encoder has hung"));
-            }
-        }
-        self.source.push_buffer(buffer).map(drop).context("the encoder")
+        self.pipeline.wait_until(|| (!self.is_behind()).then_some(()))?;
+        self.pipeline.push(buffer)
     }
+}
 
-    /// Reports the pipeline's failure, if it has failed.
-    pub fn check(&self) -> Result<()> {
-        self.watch(Duration::ZERO).map(drop)
-    }
+/// The elements that write H.264 to `file` as an MP4 that plays however it is cut off.
+pub fn growing_mp4(file: File) -> Result<Vec<gst::Element>> {
+    Ok(vec![element("mp4mux", MUXER_SETTINGS)?, file_sink(file)?])
+}
 
-    /// Encodes what is left and completes the file.
-    pub fn finish(self) -> Result<()> {
-        let _ = self.source.end_of_stream();
-        match self.watch(PATIENCE)? {
-            true => Ok(()),
-            false => Err(self.fail("the encoder has hung")),
-        }
-    }
+/// The elements that write an MP4 with its index first, which a browser plays as it arrives.
+pub fn whole_mp4(file: File) -> Result<Vec<gst::Element>> {
+    let settings = [("faststart", "true"), ("trak-timescale", "90000")];
+    Ok(vec![element("mp4mux", &settings)?, file_sink(file)?])
+}
 
-    /// Waits up to `time` for the end of the stream, and says whether it came.
-    fn watch(&self, time: Duration) -> Result<bool> {
-        if let Some(error) = self.failure.get() {
-            return Err(error.clone());
-        }
-        let time = gst::ClockTime::from_nseconds(time.as_nanos() as u64);
-        let ends = [gst::MessageType::Error, gst::MessageType::Eos];
-        // With no time left, the timed call does not look even at messages that are there.
-        let message =
-            self.bus.pop_filtered(&ends).or_else(|| self.bus.timed_pop_filtered(time, &ends));
-        let Some(message) = message else { return Ok(false) };
-        let gst::MessageView::Error(error) = message.view() else { return Ok(true) };
-        let error = error.error();
-        Err(match error.kind() {
-            Some(gst::ResourceError::NoSpaceLeft) => self.fail("No space left on device"),
-            _ => self.fail(error.message()),
-        })
-    }
-
-    fn fail(&self, cause: &str) -> Error {
-        self.failure.get_or_init(|| Error::failure(cause.trim_end_matches('.'))).clone()
-    }
+fn file_sink(file: File) -> Result<gst::Element> {
+    let descriptor = file.as_raw_fd().to_string();
+    let sink = element("fdsink", &[("fd", &descriptor), ("sync", "false")])?;
+    // It stays open for as long as the element, which may be left behind.
+    sink.add_weak_ref_notify(move || drop(file));
+    Ok(sink)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::plugins::OwnedPipeline;
 
     /// It needs no encoder, and so tests even a GStreamer that has none.
     #[test]

@@ -1,0 +1,276 @@
+//! Raises alerts from what a source's results say: their events, and the tracks in view.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use crate::base::report::{Direction, Event, EventKind, FrameReport, rounded};
+use crate::config::{AlertConfig, Config};
+
+/// One source's alerts.
+pub struct Alerts {
+    alerts: Vec<Alert>,
+    /// By zone and track. Every zone's are kept, as a reload may put an alert on any.
+    stays: BTreeMap<Arc<str>, BTreeMap<u64, Stay>>,
+    timezone: TimeZone,
+}
+
+/// A track in a zone.
+struct Stay {
+    since_ms: f64,
+    object: Object,
+    is_in_view: bool,
+}
+
+/// What is known of a track.
+struct Object {
+    /// Unless the track has ended.
+    class: Option<u32>,
+    /// Its latest event, with its speed and attributes kept up to date.
+    event: Event,
+}
+
+struct Alert {
+    config: AlertConfig,
+    name: Arc<str>,
+    direction: Option<Direction>,
+    last_raised_ms: Option<f64>,
+    /// The tracks whose present stay has had its turn.
+    handled: BTreeSet<u64>,
+    /// Since when the zone has held too many, and whether that has been raised.
+    crowd: Option<(f64, bool)>,
+    has_warned_of_clock: bool,
+}
+
+impl Alerts {
+    /// `timezone` is that of the alerts' `hours`.
+    pub fn new(config: &Config, source: &str, timezone: TimeZone) -> Self {
+        let mut alerts = Self { alerts: Vec::new(), stays: BTreeMap::new(), timezone };
+        alerts.set_rules(config, source);
+        alerts
+    }
+
+    /// Changes to the config's alerts. One that keeps its name and its line or zone keeps its
+    /// cooldown, and is not raised again for the same stay.
+    pub fn set_rules(&mut self, config: &Config, source: &str) {
+        let mut old = std::mem::take(&mut self.alerts);
+        for alert in config.alerts_on(source) {
+            let line = config.lines_on(source).find(|line| line.name == alert.on);
+            let direction = alert.direction_among(line.and_then(|line| line.directions.as_ref()));
+            let is_same =
+                |old: &mut Alert| (&old.config.name, &old.config.on) == (&alert.name, &alert.on);
+            let kept = old.extract_if(.., is_same).next().unwrap_or_else(|| Alert::new(alert));
+            self.alerts.push(Alert { config: alert.clone(), direction, ..kept });
+        }
+    }
+
+    /// The settings of the alert `name`.
+    pub fn named(&self, name: &str) -> Option<&AlertConfig> {
+        self.alerts.iter().map(|alert| &alert.config).find(|alert| alert.name == name)
+    }
+
+    /// Adds the frame's alerts to its `events`. Give it every report, in order.
+    pub fn update(&mut self, report: &mut FrameReport) {
+        let mut raised = Vec::new();
+        for event in &report.events {
+            let mut object = Object { class: None, event: event.clone() };
+            object.follow(report);
+            match event.kind {
+                EventKind::Enter => {
+                    let stay = Stay { since_ms: report.pts_ms, object, is_in_view: true };
+                    self.stays.entry(event.name.clone()).or_default().insert(event.track, stay);
+                    continue;
+                }
+                EventKind::Exit => {
+                    let stay =
+                        self.stays.get_mut(&event.name).and_then(|it| it.remove(&event.track));
+                    object.class = object.class.or(stay.and_then(|stay| stay.object.class));
+                }
+                EventKind::Cross => {}
+                EventKind::Alert => continue,
+            }
+            for alert in self.alerts.iter_mut().filter(|alert| *alert.config.on == *event.name) {
+                alert.handled.remove(&event.track);
+                // A lost camera's zones are emptied, but nobody was seen to leave.
+                if !report.lost
+                    && alert.is_raised_by(&object)
+                    && alert.is_armed(report, &self.timezone)
+                {
+                    raised.push(alert.raise(event.clone(), report));
+                }
+            }
+        }
+        for (zone, stays) in self.stays.iter_mut().filter(|_| report.is_inferred()) {
+            let is_watching = |alert: &&mut Alert| {
+                *alert.config.on == **zone && alert.direction != Some(Direction::Out)
+            };
+            for (index, alert) in self.alerts.iter_mut().filter(is_watching).enumerate() {
+                if index == 0 {
+                    stays
+                        .values_mut()
+                        .for_each(|stay| stay.is_in_view = stay.object.follow(report));
+                }
+                match alert.config.more_than {
+                    Some(most) => {
+                        raised.extend(alert.watch_crowd(most, stays, report, &self.timezone))
+                    }
+                    None => alert.watch_stays(stays, report, &self.timezone, &mut raised),
+                }
+            }
+        }
+        report.events.append(&mut raised);
+    }
+}
+
+impl Object {
+    /// Takes what the frame says of the track, and tells whether it is in view.
+    fn follow(&mut self, report: &FrameReport) -> bool {
+        let mut all = report.detections.iter().chain(&report.weak);
+        let Some(found) = all.find(|found| found.track == Some(self.event.track)) else {
+            return false;
+        };
+        self.class = Some(found.class);
+        self.event.speed_kmh = found.speed_kmh;
+        for (at, part) in report.detections.iter().enumerate().rev() {
+            if !part.attributes.is_empty() && report.root_of(at).track == found.track {
+                self.event.attributes.extend(part.attributes.clone());
+            }
+        }
+        true
+    }
+}
+
+impl Alert {
+    fn new(config: &AlertConfig) -> Self {
+        Self {
+            config: config.clone(),
+            name: config.name.as_str().into(),
+            direction: None,
+            last_raised_ms: None,
+            handled: BTreeSet::new(),
+            crowd: None,
+            has_warned_of_clock: false,
+        }
+    }
+
+    /// Whether the object is of its classes and has its attributes and speed.
+    fn concerns(&self, class: Option<u32>, event: &Event) -> bool {
+        let AlertConfig { classes, attributes, faster_than_kmh, .. } = &self.config;
+        let has = |(model, answers): (&String, &Vec<String>)| {
+            let given = event.attributes.get(model.as_str());
+            given.is_some_and(|given| answers.iter().any(|answer| **answer == *given.label))
+        };
+        let class = class.unwrap_or(u32::MAX);
+        (classes.is_empty() || classes.iter().any(|name| name.matches(class, &event.label)))
+            && attributes.iter().all(has)
+            && faster_than_kmh.is_none_or(|limit| event.speed_kmh > Some(limit))
+    }
+
+    /// For a crossing or an exit.
+    fn is_raised_by(&self, Object { class, event }: &Object) -> bool {
+        let is_its_way = match event.kind {
+            EventKind::Cross => self.direction.is_none_or(|way| event.direction == Some(way)),
+            _ => self.direction == Some(Direction::Out),
+        };
+        is_its_way && self.concerns(*class, event)
+    }
+
+    /// A stay that meets a condition waits for the cooldown or the hours. A mere entry does not.
+    fn watch_stays(
+        &mut self,
+        stays: &BTreeMap<u64, Stay>,
+        report: &FrameReport,
+        timezone: &TimeZone,
+        raised: &mut Vec<Event>,
+    ) {
+        for (&track, Stay { since_ms, object, is_in_view }) in stays {
+            let dwell_ms = report.pts_ms - since_ms;
+            let is_due =
+                *is_in_view && dwell_ms >= self.least_ms() && !self.handled.contains(&track);
+            if !is_due || !self.concerns(object.class, &object.event) {
+                continue;
+            }
+            let is_armed = self.is_armed(report, timezone);
+            if is_armed {
+                let dwell_ms = self.config.longer_than_seconds.map(|_| rounded(dwell_ms, 1));
+                raised.push(self.raise(Event { dwell_ms, ..object.event.clone() }, report));
+            }
+            if is_armed || !self.config.has_condition() {
+                self.handled.insert(track);
+            }
+        }
+    }
+
+    /// Once for each time that the zone holds over `most`, in the name of the last to come.
+    fn watch_crowd(
+        &mut self,
+        most: usize,
+        stays: &BTreeMap<u64, Stay>,
+        report: &FrameReport,
+        timezone: &TimeZone,
+    ) -> Option<Event> {
+        // Those out of view may be hidden or gone: they keep a crowd, but do not make one.
+        let present =
+            stays.values().filter(|stay| self.concerns(stay.object.class, &stay.object.event));
+        let in_view = Vec::from_iter(present.clone().filter(|stay| stay.is_in_view));
+        if present.count() <= most {
+            self.crowd = None;
+        }
+        if in_view.len() <= most {
+            return None;
+        }
+        let (since_ms, is_raised) = *self.crowd.get_or_insert((report.pts_ms, false));
+        if is_raised
+            || report.pts_ms - since_ms < self.least_ms()
+            || !self.is_armed(report, timezone)
+        {
+            return None;
+        }
+        self.crowd = Some((since_ms, true));
+        let last = in_view.into_iter().max_by(|a, b| a.since_ms.total_cmp(&b.since_ms))?;
+        Some(self.raise(last.object.event.clone(), report))
+    }
+
+    fn least_ms(&self) -> f64 {
+        self.config.longer_than_seconds.unwrap_or(0.0) * 1e3
+    }
+
+    /// Whether its cooldown is over and the frame is within its hours.
+    fn is_armed(&mut self, report: &FrameReport, timezone: &TimeZone) -> bool {
+        let AlertConfig { hours, cooldown_seconds, name, .. } = &self.config;
+        let cooling = |last: f64| (0.0..cooldown_seconds * 1e3).contains(&(report.pts_ms - last));
+        if self.last_raised_ms.is_some_and(cooling) {
+            return false;
+        }
+        if hours.is_empty() {
+            return true;
+        }
+        let Some(time) = report.time.as_ref().and_then(|time| time.parse::<Timestamp>().ok())
+        else {
+            if !std::mem::replace(&mut self.has_warned_of_clock, true) {
+                log::warn!(
+                    "{}: alert `{name}` is not raised, as it has `hours` and the recording has no \
+                     clock time; give start_time or time_from_name",
+                    report.source
+                );
+            }
+            return false;
+        };
+        let time = timezone.to_datetime(time);
+        let now = time.hour() as u32 * 60 + time.minute() as u32;
+        hours.iter().any(|&[from, until]| match from < until {
+            true => (from..until).contains(&now),
+            false => !(until..from).contains(&now),
+        })
+    }
+
+    fn raise(&mut self, cause: Event, report: &FrameReport) -> Event {
+        self.last_raised_ms = Some(report.pts_ms);
+        Event { id: None, kind: EventKind::Alert, name: self.name.clone(), ..cause }
+    }
+}

@@ -1,0 +1,114 @@
+//! Keeps as much of one source's video as its clips need, and cuts them when they are complete.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use crate::base::error::{Context, Result};
+use crate::base::geometry::Orientation;
+use crate::config::{ClipConfig, Config};
+use crate::frame::{Covers, PacketRing};
+use crate::sink::video::{Clip, Encoders, RawEncoder};
+use crate::sink::{Delivery, SourceInfo};
+
+pub struct Cutter {
+    pub source: Arc<SourceInfo>,
+    /// Those of the source's alerts that have a clip.
+    lengths: Vec<(String, ClipConfig)>,
+    open: Vec<OpenClip>,
+    /// For a source that has no packets of its own: ours, which are blurred and upright already.
+    encoder: Option<RawEncoder>,
+    encoded: Arc<PacketRing>,
+    /// With `blur`, that of each result since the first packet in the ring.
+    covers: Option<VecDeque<(f64, Covers)>>,
+    now_ms: f64,
+}
+
+struct OpenClip {
+    path: String,
+    /// Of its start, its alert and its end.
+    times_ms: [f64; 3],
+    geometry: (Orientation, f32),
+}
+
+impl Cutter {
+    pub fn new(source: Arc<SourceInfo>, config: &Config) -> Self {
+        let (lengths, open, encoder, encoded, now_ms) = Default::default();
+        let covers = (!config.blur.is_empty()).then(VecDeque::new);
+        let mut cutter = Self { source, lengths, open, encoder, encoded, covers, now_ms };
+        cutter.set_rules(config);
+        cutter
+    }
+
+    pub fn set_rules(&mut self, config: &Config) {
+        let alerts = config.alerts_on(self.source.name());
+        self.lengths = alerts.filter_map(|alert| Some((alert.name.clone(), alert.clip?))).collect();
+    }
+
+    /// Takes the source's next result.
+    pub fn add(&mut self, delivery: &Delivery, encoders: &Encoders) -> Result<()> {
+        let now_ms = delivery.report.pts_ms;
+        self.now_ms = now_ms;
+        for event in &delivery.report.events {
+            let Some((path, frame)) = event.clip.clone().zip(delivery.frame.as_ref()) else {
+                continue;
+            };
+            // A reload may have taken the alert away while this result was on its way.
+            let length = self.lengths.iter().find(|(name, _)| **name == *event.name);
+            let ClipConfig { before_seconds, after_seconds } =
+                length.map(|it| it.1).unwrap_or_default();
+            let times_ms =
+                [-before_seconds, 0.0, after_seconds].map(|seconds| now_ms + seconds * 1e3);
+            let geometry = (frame.layout().orientation, frame.layout().pixel_aspect);
+            self.open.push(OpenClip { path, times_ms, geometry });
+        }
+        let before_ms =
+            self.lengths.iter().map(|(_, clip)| clip.before_seconds * 1e3).fold(0.0, f64::max);
+        let from_ms =
+            self.open.iter().map(|clip| clip.times_ms[0]).fold(now_ms - before_ms, f64::min);
+        self.source.packets.keep_from(from_ms);
+        self.encoded.keep_from(from_ms);
+        if let Some([first_ms, _]) = self.source.packets.span_ms() {
+            if let Some(covers) = &mut self.covers {
+                covers.drain(..covers.partition_point(|(time_ms, _)| *time_ms < first_ms));
+                covers.push_back((now_ms, delivery.report.to_hide[..].into()));
+            }
+            self.encoder = None;
+        } else if let Some(frame) = delivery.frame.as_ref().filter(|_| !self.lengths.is_empty()) {
+            let start = || RawEncoder::start(frame, now_ms, encoders, self.encoded.clone());
+            let mut encoder =
+                self.encoder.take().map_or_else(start, Ok).with_context(|| self.subject())?;
+            encoder.push(frame, now_ms).with_context(|| self.subject())?;
+            self.encoder = Some(encoder);
+        }
+        Ok(())
+    }
+
+    /// The clips whose end has come, with their paths.
+    pub fn take_complete(&mut self) -> Vec<(String, Clip)> {
+        let encoded_ms = || self.encoded.span_ms().map_or(f64::MIN, |[_, last]| last);
+        self.take_until(if self.encoder.is_some() { encoded_ms() } else { self.now_ms })
+    }
+
+    /// Every open clip, as far as it goes.
+    pub fn take_all(&mut self) -> Vec<(String, Clip)> {
+        if let Some(Err(error)) = self.encoder.take().map(RawEncoder::finish) {
+            log::warn!("{}: {error}", self.subject());
+        }
+        self.take_until(f64::INFINITY)
+    }
+
+    fn take_until(&mut self, time_ms: f64) -> Vec<(String, Clip)> {
+        let cut = |OpenClip { path, times_ms, geometry }| {
+            let (ring, geometry, covers) = match self.source.packets.span_ms() {
+                Some(_) => (&self.source.packets, geometry, self.covers.clone().map(Vec::from)),
+                None => (&*self.encoded, (Orientation::default(), 1.0), None),
+            };
+            (path, Clip { packets: ring.cut(times_ms), start_ms: times_ms[0], geometry, covers })
+        };
+        self.open.extract_if(.., |clip| clip.times_ms[2] <= time_ms).map(cut).collect()
+    }
+
+    fn subject(&self) -> String {
+        format!("{}: encoding for clips", self.source.name())
+    }
+}

@@ -1,0 +1,126 @@
+//! Alerts' snapshots and clips. The events name them; this writes them, and deletes old ones.
+
+mod cutter;
+mod keep;
+mod names;
+mod writer;
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use cutter::Cutter;
+use keep::Keeper;
+pub use names::{EvidenceNames, is_ours};
+use writer::Writer;
+
+use super::draw::Painter;
+use super::video::{Clip, Encoders};
+use super::{Delivery, Message, Sink, SourceId};
+use crate::base::error::{Error, Result};
+use crate::base::geometry::MAX_SIDE;
+use crate::base::sync::{join, spawn};
+use crate::config::Config;
+use crate::telemetry::SourceState;
+
+const JPEG_QUALITY: u8 = 88;
+
+/// Snapshots have a thread of their own, so that they never wait behind a clip's encoder.
+pub struct Evidence {
+    config: Arc<Config>,
+    cutters: HashMap<SourceId, Cutter>,
+    encoders: Arc<Encoders>,
+    snapshots: Writer,
+    clips: Writer,
+    keeper: JoinHandle<()>,
+}
+
+impl Evidence {
+    pub fn open(folder: &Path, config: &Config) -> Result<Self> {
+        let ((written, news), keeper) =
+            (crossbeam_channel::unbounded(), Keeper::new(folder, config));
+        Ok(Self {
+            config: Arc::new(config.clone()),
+            cutters: HashMap::new(),
+            encoders: Arc::default(),
+            snapshots: Writer::start("snapshots", written.clone())?,
+            clips: Writer::start("clips", written)?,
+            keeper: spawn("evidence", move || keeper.run(&news))?,
+        })
+    }
+
+    fn add(&mut self, delivery: &Arc<Delivery>) -> Result<()> {
+        let Some(cutter) = self.cutters.get_mut(&delivery.source) else { return Ok(()) };
+        let is_live = cutter.source.live;
+        for path in delivery.report.events.iter().filter_map(|event| event.snapshot.as_ref()) {
+            let (config, delivery) = (self.config.clone(), delivery.clone());
+            self.snapshots.write(path, is_live, move |mut file| {
+                let picture =
+                    Painter::new(&config, &delivery.report.source).picture(&delivery, MAX_SIDE)?;
+                file.write_all(&picture.to_jpeg(JPEG_QUALITY)?).map_err(Error::failure)
+            });
+        }
+        if cutter.source.stats.wants_packets() {
+            cutter.add(delivery, &self.encoders)?;
+            let complete = cutter.take_complete();
+            self.write_clips(complete, is_live);
+        }
+        Ok(())
+    }
+
+    fn write_clips(&mut self, clips: Vec<(String, Clip)>, is_live: bool) {
+        for (path, clip) in clips {
+            let encoders = self.encoders.clone();
+            self.clips.write(&path, is_live, move |file| clip.write(file, &encoders));
+        }
+    }
+
+    /// Ends the open clips of the sources that `has_ended` chooses.
+    fn end_clips(&mut self, has_ended: impl Fn(&Cutter) -> bool, is_live: bool) {
+        let ended = self.cutters.values_mut().filter(|cutter| has_ended(cutter));
+        let clips = ended.flat_map(Cutter::take_all).collect();
+        self.write_clips(clips, is_live);
+    }
+}
+
+impl Sink for Evidence {
+    fn name(&self) -> &'static str {
+        "evidence"
+    }
+
+    fn send(&mut self, message: &Message) -> Result<()> {
+        match message {
+            Message::Opened(source) => {
+                self.cutters.insert(source.id, Cutter::new(source.clone(), &self.config));
+            }
+            Message::Result(delivery) => self.add(delivery)?,
+            Message::Ended(id) => {
+                self.end_clips(|cutter| cutter.source.id == *id, false);
+                self.cutters.remove(id).inspect(|cutter| cutter.source.packets.clear());
+            }
+            Message::Changed(config) => {
+                self.config = config.clone();
+                self.cutters.values_mut().for_each(|cutter| cutter.set_rules(config));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn tick(&mut self) -> Result<()> {
+        self.end_clips(
+            |cutter| cutter.source.stats.status().state == SourceState::Reconnecting,
+            true,
+        );
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<()> {
+        self.end_clips(|_| true, false);
+        let written = [self.snapshots.finish(), self.clips.finish()];
+        join(self.keeper);
+        written.into_iter().collect()
+    }
+}

@@ -1,0 +1,132 @@
+//! A GStreamer pipeline that is fed by hand, and never waited for without a limit.
+
+use std::cell::{Cell, OnceCell};
+use std::time::{Duration, Instant};
+
+use gst::prelude::*;
+
+use crate::base::error::{Context, Error, Result};
+use crate::base::plugins::{OwnedPipeline, element};
+
+/// A pipeline that takes this long over a frame has hung.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// An `appsrc` and the elements after it.
+pub struct FedPipeline {
+    pipeline: OwnedPipeline,
+    source: gst_app::AppSrc,
+    bus: gst::Bus,
+    has_ended: Cell<bool>,
+    has_made_request: Cell<bool>,
+    /// Set once a failure has been reported: a broken pipeline would never finish.
+    failure: OnceCell<Error>,
+}
+
+impl FedPipeline {
+    pub fn start(caps: &gst::Caps, elements: &[gst::Element]) -> Result<Self> {
+        let source: gst_app::AppSrc = typed("appsrc", &[("format", "time")])?;
+        source.set_caps(Some(caps));
+        let elements = [&[source.clone().upcast()], elements].concat();
+        let pipeline = OwnedPipeline::default();
+        pipeline.add_many(&elements).context("GStreamer")?;
+        gst::Element::link_many(&elements).context("GStreamer")?;
+        let bus = pipeline.bus().ok_or_else(|| Error::failure("the pipeline has no bus"))?;
+        let (has_ended, has_made_request, failure) = Default::default();
+        let fed = Self { pipeline, source, bus, has_ended, has_made_request, failure };
+        let started = fed.pipeline.set_state(gst::State::Playing);
+        fed.check()?;
+        started.context("GStreamer")?;
+        Ok(fed)
+    }
+
+    /// Never waits.
+    pub fn push(&self, buffer: gst::Buffer) -> Result<()> {
+        self.check()?;
+        self.source.push_buffer(buffer).map(drop).context("GStreamer")
+    }
+
+    pub fn queued_bytes(&self) -> u64 {
+        self.source.current_level_bytes()
+    }
+
+    /// Asks an encoder in it for a keyframe.
+    pub fn request_keyframe(&self) {
+        self.source.send_event(gst_video::DownstreamForceKeyUnitEvent::builder().build());
+    }
+
+    /// Whether, by the last check, a server has granted an element's request to start.
+    pub fn has_made_request(&self) -> bool {
+        self.has_made_request.get()
+    }
+
+    /// Whether any of it has failed.
+    pub fn check(&self) -> Result<()> {
+        self.watch(Duration::ZERO)
+    }
+
+    /// Polls `ready` until it gives a value, or the pipeline has failed or hung.
+    pub fn wait_until<T>(&self, mut ready: impl FnMut() -> Option<T>) -> Result<T> {
+        let start = Instant::now();
+        while start.elapsed() < PATIENCE {
+            match ready() {
+                Some(value) => return Ok(value),
+                None => self.watch(Duration::from_millis(1))?,
+            }
+        }
+        Err(self.fail("the encoder has hung"))
+    }
+
+    /// Nothing more will be pushed.
+    pub fn end(&self) {
+        let _ = self.source.end_of_stream();
+    }
+
+    /// Waits until all that was pushed has gone through.
+    pub fn finish(self) -> Result<()> {
+        self.end();
+        self.wait_until(|| self.has_ended.get().then_some(()))
+    }
+
+    /// Waits up to `time` for a failure or the end of the stream.
+    fn watch(&self, time: Duration) -> Result<()> {
+        if let Some(error) = self.failure.get() {
+            return Err(error.clone());
+        }
+        let time = gst::ClockTime::from_nseconds(time.as_nanos() as u64);
+        let ends = [gst::MessageType::Error, gst::MessageType::Eos, gst::MessageType::Progress];
+        // With no time left, the timed call does not look even at messages that are there.
+        let message =
+            self.bus.pop_filtered(&ends).or_else(|| self.bus.timed_pop_filtered(time, &ends));
+        let Some(message) = message else { return Ok(()) };
+        let error = match message.view() {
+            gst::MessageView::Error(error) => error.error(),
+            gst::MessageView::Progress(progress) => {
+                let is_done = matches!(progress.get(), (gst::ProgressType::Complete, "request", _));
+                self.has_made_request.update(|before| before || is_done);
+                return self.check();
+            }
+            _ => {
+                self.has_ended.set(true);
+                return Ok(());
+            }
+        };
+        Err(match error.kind() {
+            Some(gst::ResourceError::NoSpaceLeft) => self.fail("No space left on device"),
+            _ => self.fail(error.message()),
+        })
+    }
+
+    fn fail(&self, cause: &str) -> Error {
+        self.failure.get_or_init(|| Error::failure(cause.trim_end_matches('.'))).clone()
+    }
+}
+
+/// Makes an element whose type has methods of its own.
+pub fn typed<T: IsA<gst::Element>>(name: &str, settings: &[(&str, &str)]) -> Result<T> {
+    let wrong = |_| Error::failure(format!("GStreamer's {name} is not one"));
+    element(name, settings)?.downcast().map_err(wrong)
+}
+
+pub fn clock_time(milliseconds: f64) -> gst::ClockTime {
+    gst::ClockTime::from_nseconds((milliseconds * 1e6).round() as u64)
+}
