@@ -1,5 +1,7 @@
 //! From detections to answers: track ids, events at lines and zones, and running totals.
 
+mod alert;
+mod blur;
 mod carry;
 mod check;
 mod filter;
@@ -17,6 +19,8 @@ mod tests;
 pub mod track;
 mod votes;
 
+pub use alert::Alerts;
+pub use blur::Blur;
 pub use carry::carry_over;
 pub use check::check_rules;
 pub use filter::Filter;

@@ -28,6 +28,7 @@ pub fn make(name: &str) -> Result<gst::Element> {
         let package = PACKAGES.iter().find(|(_, elements)| elements.contains(&name));
         let remedy = match package {
             Some((package, _)) => format!("install {package}"),
+            None if name == "rtspclientsink" => "install gstreamer1.0-rtsp".into(),
             None if name.starts_with("nv") => "on a Jetson, install nvidia-l4t-gstreamer".into(),
             None => "reinstall libgstreamer1.0-0".into(),
         };

@@ -64,6 +64,13 @@ pub struct FrameReport {
     /// What happened at lines and zones.
     #[serde(default)]
     pub events: Vec<Event>,
+    /// With `blur`, the boxes of its classes, however weak. Once the report is finished, what to
+    /// hide in the frames since the report before.
+    #[serde(skip)]
+    pub(crate) to_hide: Vec<[f32; 4]>,
+    /// When it was finished, if it has an alert: one time for all who publish that.
+    #[serde(skip)]
+    pub(crate) made: Option<std::time::SystemTime>,
 }
 
 impl FrameReport {

@@ -35,7 +35,7 @@ impl Config {
         ])?;
         let written = [
             ("jsonl", &self.jsonl),
-            ("save", &self.save),
+            ("save", &self.save_on_disk()),
             ("summary", &self.summary),
             ("trace", &self.trace),
             ("mot", &self.mot),
@@ -46,6 +46,8 @@ impl Config {
             let Some(path) = path else { continue };
             refuse_url(path).and_then(|()| refuse_device(path)).context(key)?;
         }
+        self.save_stream()?;
+        self.check_alerts()?;
         self.settings_of(&SourceConfig::default()).check()?;
         self.sources.iter().try_for_each(|source| self.settings_of(source).check())
     }
@@ -62,6 +64,11 @@ impl Config {
             ("save_size", self.save_size.is_some()),
         ];
         idle(self.save.is_none(), "without save", &for_saving);
+        let is_stream = self.save.is_some() && self.save_on_disk().is_none();
+        idle(is_stream, "when save is a stream", &for_saving[..1]);
+        let for_evidence =
+            [("keep_days", self.keep_days.is_some()), ("keep_gib", self.keep_gib.is_some())];
+        idle(self.evidence.is_none(), "without evidence", &for_evidence);
         let for_the_gpu = [
             ("device", self.device != 0),
             ("precision", self.precision.is_some()),

@@ -1,5 +1,6 @@
 //! What to run: the TOML file's keys, which are also the flags' names.
 
+pub(crate) mod address;
 mod alert;
 mod changes;
 mod check;
@@ -20,6 +21,7 @@ use std::path::{Path, PathBuf};
 use clap::ValueEnum;
 use serde::Deserialize;
 
+pub use address::save_path;
 pub use alert::{AlertConfig, ClipConfig};
 pub use model::{ClassName, ModelConfig, PreprocessConfig};
 pub(crate) use path::is_like_address;
@@ -168,8 +170,8 @@ pub struct Config {
     /// Results as JSON Lines; `-` is stdout.
     #[serde(deserialize_with = "values::path")]
     pub jsonl: Option<PathBuf>,
-    /// The annotated video; a folder for images or several sources.
-    #[serde(deserialize_with = "values::path")]
+    /// The annotated video; a folder for images or several sources; or an `rtsp://` address.
+    #[serde(deserialize_with = "address::save")]
     pub save: Option<PathBuf>,
     /// The longest side of the saved picture. A smaller frame is saved as it is.
     pub save_size: Option<u32>,

@@ -4,6 +4,8 @@ mod coded;
 mod image;
 pub mod layout;
 mod meta;
+mod mosaic;
+mod packet_ring;
 mod picture;
 mod place;
 pub mod preprocess;
@@ -18,6 +20,8 @@ use std::sync::Arc;
 pub use coded::Packet;
 pub use image::Image;
 pub use meta::{FrameMeta, Part, Staged};
+pub use mosaic::Covers;
+pub use packet_ring::PacketRing;
 pub use picture::Picture;
 pub use place::{Place, nv12};
 pub use render::{Raster, Scaling, Span};
@@ -28,12 +32,13 @@ use crate::base::pool::HostBuffer;
 use layout::Layout;
 
 /// A decoded frame. It is a cheap, read-only handle: clones share the pixels, which stay where the
-/// decoder put them, perhaps on the GPU, until you ask for a [`Picture`].
+/// decoder put them, perhaps on the GPU, until you ask for a [`Picture`]. Every picture of it
+/// hides the classes that `blur` names.
 ///
 /// Keep a frame for as long as you like. That never holds the pipeline up, but the frame's memory,
 /// pinned or on the GPU, stays in use.
 #[derive(Clone)]
-pub struct Frame(Arc<Shared>);
+pub struct Frame(Arc<Shared>, Option<Covers>);
 
 struct Shared {
     layout: Layout,
@@ -91,7 +96,7 @@ pub(crate) trait Renderer: Send + Sync {
 impl Frame {
     /// `layout` must have passed [`Layout::check`] for these pixels.
     pub(crate) fn new(layout: Layout, pixels: Pixels, gpu: Option<GpuContext>) -> Self {
-        Self(Arc::new(Shared { layout, pixels, gpu }))
+        Self(Arc::new(Shared { layout, pixels, gpu }), None)
     }
 
     /// The size of the upright frame, which results refer to.
@@ -122,6 +127,8 @@ impl Frame {
 
     /// Scales, converts and draws on the back end's GPU if it has one.
     pub(crate) fn render(&self, raster: &Raster) -> Result<HostBuffer> {
+        let covered = self.with_covers(raster)?;
+        let raster = covered.as_ref().unwrap_or(raster);
         match &self.0.gpu {
             Some(gpu) => gpu.renderer.render(self, raster),
             None => Ok(Box::new(raster.render(self.layout(), &self.bytes()?))),

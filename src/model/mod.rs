@@ -18,9 +18,10 @@ mod wiring;
 mod zoo;
 
 pub use chain::{Chain, Group, Groups, Question};
+pub use decode::Yields;
 pub use families::family_names;
 pub use file::{Format, ModelFile};
 pub use interpreter::{Decoding, Interpreter, NON_FINITE_LIMIT};
-pub use set::{FixInputs, ModelSet, files_read};
+pub use set::{FixInputs, ModelSet, check_classes, files_read};
 pub use spec::{InputSource, ModelSpec};
 pub use zoo::{lighter_choice, sha256_hex};

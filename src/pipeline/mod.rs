@@ -1,5 +1,6 @@
 //! The whole pipeline: sources, the executor, a stage for each source, and sinks.
 
+mod alerting;
 mod builder;
 mod control;
 mod event_ids;
@@ -106,6 +107,7 @@ impl Pipeline {
         let labels: Vec<_> =
             launched.chain.on_frames().specs().iter().map(|spec| spec.labels.clone()).collect();
         analytics::check_rules(&config, &names, &labels)?;
+        alerting::check_models(&config, &launched.chain)?;
         sources.control.set_labels(labels);
         Ok(Self { config, sources, launched, sinks: parts.sinks, stop: Stop::default() })
     }
@@ -147,7 +149,7 @@ impl Pipeline {
                 "no source: give the builder one, or keep a Control to add some",
             ));
         }
-        let files = sink::open(&config, &stop);
+        let files = sink::open(&config, &stop)?;
         let mut others = service::open(&config, &infos, &monitor.outputs, controller, &stop)?;
         others.extend(sinks);
         drop(infos);

@@ -66,8 +66,11 @@ pub struct Outputs {
 impl Outputs {
     pub fn new(config: &Config, with_frames: bool) -> Self {
         // A queued frame holds a decoder's buffer; a queued report is only a few hundred bytes.
-        let depth = if with_frames { 4 } else { 256 };
-        let ids = Mutex::new(EventIds::new(config.mqtt.is_some() || config.serve.is_some()));
+        let depth = if with_frames || config.evidence.is_some() { 4 } else { 256 };
+        let has_webhook = config.alerts.iter().any(|alert| alert.webhook.is_some());
+        let ids = Mutex::new(EventIds::new(
+            config.mqtt.is_some() || config.serve.is_some() || has_webhook,
+        ));
         Self { queues: Vec::new(), ids, serial: config.serial, depth }
     }
 

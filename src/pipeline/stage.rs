@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use super::alerting::{Alerting, HeldFrame};
 use super::objects::{Described, ObjectQueue};
 use super::reorder::Reorder;
 use super::round::{QuestionId, Round};
@@ -48,6 +49,7 @@ pub struct Stage {
     /// With models on objects, the frames that are tracked and wait for those.
     objects: Option<ObjectQueue<Luggage>>,
     finisher: Finisher,
+    alerting: Alerting,
     found: FoundCounter,
     /// The last result, with nothing found in it.
     last: Option<FrameReport>,
@@ -70,8 +72,8 @@ struct PendingFrame {
     meta: FrameMeta,
     layout: Layout,
     round: Round,
-    /// Kept only if a sink wants to see it.
-    picture: Option<Frame>,
+    /// Kept only if a sink or an alert may want it.
+    picture: Option<HeldFrame>,
     /// Kept only for the models on objects.
     frame: Option<Frame>,
     slot: Slot,
@@ -86,7 +88,7 @@ struct InferredFrame {
 
 /// What travels with a report.
 struct Luggage {
-    picture: Option<Frame>,
+    picture: Option<HeldFrame>,
     decoded: Instant,
     counts: Arc<Counts>,
     /// Held only while models on objects may need the frame.
@@ -106,6 +108,7 @@ impl Stage {
             found: FoundCounter::new(scene.is_some(), source.images),
             filter: Filter::new(config, source.name(), &source.settings),
             finisher: Finisher::new(config, config.reid.is_some()),
+            alerting: Alerting::new(source.clone(), config),
             source,
             chain,
             inbox: VecDeque::new(),
@@ -136,8 +139,7 @@ impl Stage {
         let entry = self.dealt_with + self.inbox.len() as u64;
         let requests =
             round.requests(&frame, |index| QuestionId { depth: 0, entry, index }).collect();
-        let picture =
-            self.source.stats.take_picture_request().then(|| frame.keepable().ok()).flatten();
+        let picture = self.alerting.hold(&frame);
         let (layout, frame) = (*frame.layout(), self.objects.as_ref().map(|_| frame));
         let pending = PendingFrame { meta, layout, round, picture, frame, slot };
         self.inbox.push_back(SourceEvent::Frame(pending.into()));
@@ -320,6 +322,7 @@ impl Stage {
         let Luggage { picture, decoded, counts, slot } = rest;
         batch.slots.extend(slot);
         self.finisher.finish_with(&mut report, appearances);
+        let picture = self.alerting.finish(&mut report, picture);
         if !report.lost {
             self.count(&mut report, decoded);
         } else if report.events.is_empty() {

@@ -18,10 +18,10 @@ use crate::backend::{Answer, Backend, Capacity, Executor, Job, Request};
 use crate::base::error::{Context, Result};
 use crate::base::sync::{Stop, catch_panic, join, lock, spawn};
 use crate::config::Config;
-use crate::frame::Staged;
+use crate::frame::{Packet, Staged};
 use crate::model::Chain;
 use crate::model::reduce::ModelOutputs;
-use crate::sink::{Message, Sink};
+use crate::sink::{Message, Sink, SourceInfo};
 use crate::source::Intake;
 use crate::telemetry::Monitor;
 
@@ -41,6 +41,7 @@ pub struct Run {
 /// postprocessing thread takes results out.
 struct SharedStage {
     stage: Mutex<Stage>,
+    source: Arc<SourceInfo>,
     requests: Sender<Request<Tag>>,
     /// The number of its postprocessing thread, and the way there.
     thread: (usize, Sender<Vec<Task>>),
@@ -161,6 +162,7 @@ impl Consumer for Stages<'_> {
         }
         Ok(Arc::new(Arc::new(SharedStage {
             stage: Mutex::new(Stage::new(source.info.clone(), config, chain.clone())),
+            source: source.info.clone(),
             requests: self.requests.clone(),
             thread: (number, self.inboxes[number].clone()),
             ended: stop.child(),
@@ -190,6 +192,10 @@ impl Intake for Arc<SharedStage> {
     fn frame(&self, staged: Staged) -> bool {
         let requests = lock(&self.stage).accept(staged);
         if requests.is_empty() { self.wake() } else { self.ask(requests) }
+    }
+
+    fn packet(&self, packet: Packet) {
+        self.source.packets.push(packet);
     }
 
     fn lost(&self) {

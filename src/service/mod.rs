@@ -6,6 +6,7 @@ mod message;
 mod mqtt;
 mod thread;
 mod web;
+mod webhook;
 
 use std::sync::Arc;
 
@@ -31,7 +32,7 @@ pub fn open(
     let mqtt = config
         .mqtt
         .as_ref()
-        .map(|mqtt| mqtt::MqttSink::open(mqtt, sources, outputs, stop))
+        .map(|mqtt| mqtt::MqttSink::open(mqtt, config, sources, outputs, stop))
         .transpose()?;
     if mqtt.is_some() && config.lines.is_empty() && config.zones.is_empty() {
         log::info!("there are no lines or zones, so MQTT gets the sources' states and no events");
@@ -44,6 +45,10 @@ pub fn open(
     }
     if let Some(mqtt) = mqtt {
         sinks.push(Box::new(mqtt));
+    }
+    // A reload may bring the first webhook.
+    if config.origin.is_some() || config.alerts.iter().any(|alert| alert.webhook.is_some()) {
+        sinks.push(Box::new(webhook::Webhooks::new(config, stop)));
     }
     Ok(sinks)
 }

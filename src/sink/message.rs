@@ -6,7 +6,7 @@ use super::paths::Targets;
 use crate::base::error::{Error, Result};
 use crate::base::report::{Counts, FrameReport};
 use crate::config::{Config, SourceSettings};
-use crate::frame::Frame;
+use crate::frame::{Frame, PacketRing};
 use crate::telemetry::SourceStats;
 
 /// A consumer of results. Each runs on a thread of its own, behind a bounded queue.
@@ -67,14 +67,16 @@ pub struct SourceInfo {
     pub(crate) images: bool,
     pub(crate) settings: SourceSettings,
     pub(crate) targets: Targets,
+    /// Its last seconds, if an alert has a clip.
+    pub(crate) packets: PacketRing,
 }
 
 impl SourceInfo {
     /// A recording with no files of its own to write.
     pub(crate) fn new(id: SourceId, name: &str) -> Self {
         let stats = Arc::new(SourceStats::new(name));
-        let (settings, targets) = Default::default();
-        Self { id, stats, live: false, images: false, settings, targets }
+        let (settings, targets, packets) = Default::default();
+        Self { id, stats, live: false, images: false, settings, targets, packets }
     }
 
     /// What its other messages carry.
@@ -103,8 +105,8 @@ pub struct Delivery {
     pub report: FrameReport,
     /// The source's totals after this frame.
     pub counts: Arc<Counts>,
-    /// The pixels, if a sink [wants frames](Sink::wants_frames). A [lost](FrameReport::lost)
-    /// camera's report has none.
+    /// The pixels, if a sink [wants frames](Sink::wants_frames) or an alert has evidence.
+    /// A [lost](FrameReport::lost) camera's report has none.
     pub frame: Option<Frame>,
 }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Arg, Command};
-use framepipe::config::local_path;
+use framepipe::config::{local_path, save_path};
 
 /// Has every path among `command`'s flags read as a config's paths are. A shell leaves
 /// the `~` in `--save=~/video` alone.
@@ -31,7 +31,9 @@ impl TypedValueParser for LocalPath {
         arg: Option<&Arg>,
         value: &OsStr,
     ) -> Result<PathBuf, clap::Error> {
-        local_path(&PathBufValueParser::new().parse_ref(command, arg, value)?).map_err(|error| {
+        let read =
+            if arg.is_some_and(|arg| arg.get_id() == "save") { save_path } else { local_path };
+        read(&PathBufValueParser::new().parse_ref(command, arg, value)?).map_err(|error| {
             let flag = arg.map(Arg::to_string).unwrap_or_default();
             clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{flag}: {error}\n"))
         })

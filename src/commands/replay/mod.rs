@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use crate::analytics::{Filter, Finisher, FoundCounter, Merge, Scene, check_rules};
+use crate::analytics::{Alerts, Filter, Finisher, FoundCounter, Merge, Scene, check_rules};
 use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Size;
 use crate::base::report::{Detection, Event, FrameReport, Summary, rounded};
@@ -38,7 +38,7 @@ pub fn replay(
 ) -> Result<Summary> {
     config.check()?;
     // A run's config may be given as it is; there are no pictures here.
-    let config = &Config { save: None, trace: None, ..config.clone() };
+    let config = &Config { save: None, trace: None, evidence: None, ..config.clone() };
     if file == Path::new("-") {
         return Err(Error::usage("replay reads its file twice, so it cannot take standard input"));
     }
@@ -57,7 +57,7 @@ pub fn replay(
         Arc::new(SourceInfo { settings, targets, ..SourceInfo::new(SourceId(id), name) })
     };
     let sources: Vec<_> = targets.enumerate().map(info).collect();
-    let mut sinks = sink::open(config, stop);
+    let mut sinks = sink::open(config, stop)?;
 
     let start = Instant::now();
     let frames = recording.frames()?.take(contents.frames).take_while(|_| !stop.is_raised());
@@ -172,21 +172,29 @@ fn play(
         let filter = Filter::new(config, source.name(), &source.settings);
         let (scene, finisher) =
             (Scene::new(config, source.name()), Finisher::new(config, has_vectors));
-        scenes.insert(source.name(), (source, filter, scene, finisher, found));
+        let alerts = Alerts::new(config, source.name(), jiff::tz::TimeZone::system());
+        scenes.insert(source.name(), (source, filter, scene, finisher, alerts, found));
         send(Message::Opened(source.clone()))?;
     }
     for report in frames {
         let mut report = report?;
-        let Some((source, filter, scene, finisher, found)) = scenes.get_mut(&*report.source) else {
+        let Some((source, filter, scene, finisher, alerts, found)) =
+            scenes.get_mut(&*report.source)
+        else {
             return Err(Error::failure("the file changed while it was being replayed"));
         };
         let (start, saved) = (Instant::now(), std::mem::take(&mut report.events));
         filter.apply(&mut report);
         scene.update(&mut report);
         finisher.finish(&mut report);
+        alerts.update(&mut report);
         for event in &mut report.events {
-            let is_same = |old: &&Event| Event { id: None, ..(*old).clone() } == *event;
-            event.id = saved.iter().find(is_same).and_then(|old| old.id.clone());
+            let is_same = |old: &&Event| {
+                Event { id: None, snapshot: None, clip: None, ..(*old).clone() } == *event
+            };
+            if let Some(old) = saved.iter().find(is_same) {
+                event.clone_from(old);
+            }
         }
         if !report.lost {
             source.stats.decoded.fetch_add(1, Relaxed);
@@ -207,7 +215,7 @@ fn play(
             frame: None,
         })))?;
     }
-    for (source, _, scene, _, counter) in scenes.into_values() {
+    for (source, _, scene, _, _, counter) in scenes.into_values() {
         scene.warn_of_left_out();
         source.stats.status().found = counter.found;
     }

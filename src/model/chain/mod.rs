@@ -154,7 +154,10 @@ impl Chain {
         for (&Question { region, .. }, outputs) in questions.iter().zip(answers).skip(1) {
             let mut found = FrameReport::default();
             match self.on_frames.fill(layout, region, outputs, &mut found)? {
-                Decoding::Done => tiles.push((region, found)),
+                Decoding::Done => {
+                    report.to_hide.append(&mut found.to_hide);
+                    tiles.push((region, found));
+                }
                 non_finite => return Ok(non_finite),
             }
         }
@@ -185,6 +188,7 @@ impl Chain {
                 }
                 found = FrameReport::default();
             }
+            report.to_hide.append(&mut found.to_hide);
             let FrameReport { detections, mut top, mut embedding, .. } = found;
             let child = |found| (group, Detection { parent: Some(object), ..found });
             children.extend(detections.into_iter().map(child));

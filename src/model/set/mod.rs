@@ -114,7 +114,7 @@ fn check_batches(specs: &[ModelSpec]) -> Result<()> {
 }
 
 /// Refuses a class that none of `specs` has.
-pub(super) fn check_classes(classes: &[ClassName], specs: &[ModelSpec]) -> Result<()> {
+pub fn check_classes(classes: &[ClassName], specs: &[ModelSpec]) -> Result<()> {
     let knows = |spec: &ModelSpec, name: &ClassName| {
         (spec.notes.labels.assumed && matches!(name, ClassName::Number(_)))
             || (0..).zip(spec.labels.iter()).any(|(class, label)| name.matches(class, label))

@@ -16,6 +16,7 @@ pub use targets::{SaveTarget, Targets};
 use crate::base::error::{Context, Error, Result};
 use crate::base::files::destination;
 use crate::config::Config;
+use crate::config::address::StreamUrl;
 use crate::model;
 
 /// A source, as far as files go.
@@ -34,6 +35,7 @@ pub struct Paths {
     outputs: Vec<PathBuf>,
     mot: Option<PathBuf>,
     save: Option<PathBuf>,
+    stream: Option<StreamUrl>,
     /// Videos go to numbered files.
     rotates: bool,
     /// The stems of the sources' own files. None is used twice, so that a source which comes back
@@ -52,19 +54,22 @@ impl Paths {
         inputs: &[&Path],
         sources: &[SourceFiles],
     ) -> Result<(Self, Vec<Targets>)> {
-        let Config { jsonl, save, mot, summary, trace, .. } = config;
+        let Config { jsonl, mot, summary, trace, .. } = config;
+        let (save, evidence) =
+            (&config.save_on_disk(), &config.evidence.as_ref().map(|it| it.join("")));
         if [jsonl, mot].iter().all(|path| path.as_deref().is_some_and(is_stdout)) {
             return Err(Error::usage("jsonl and mot cannot both go to stdout"));
         }
         let files = [jsonl, summary, trace].into_iter().filter_map(Option::as_deref);
         let files: Vec<&Path> = files.collect();
-        let folders = || [save, mot].into_iter().filter_map(Option::as_deref);
+        let folders = || [save, mot, evidence].into_iter().filter_map(Option::as_deref);
         let read = model::files_read(config).into_iter();
         let mut paths = Self {
             inputs: read.chain(inputs.iter().map(PathBuf::from)).collect(),
             outputs: files.iter().copied().chain(folders()).map(PathBuf::from).collect(),
             mot: mot.clone(),
             save: save.clone(),
+            stream: config.save_stream()?,
             rotates: config.rotate_seconds.is_some(),
             stems: HashSet::new(),
             taken_whole: None,
@@ -97,7 +102,11 @@ impl Paths {
         for source in sources {
             let targets = Targets::new(roots, source, &free_stem(source.name, &mut stems), alone)?;
             files.push(files_of(&targets, source));
-            all.push(targets);
+            let own = |all: &StreamUrl| match alone && !all.url.path().ends_with('/') {
+                true => all.clone(),
+                false => all.under(source.name),
+            };
+            all.push(Targets { stream: self.stream.as_ref().map(own), ..targets });
         }
         let is_root = |path: &PathBuf| roots.contains(&Some(path));
         let new = || files.iter().flatten().filter(|path| !is_root(path));
@@ -192,7 +201,7 @@ pub(super) fn create_parent(path: &Path) -> std::io::Result<()> {
 }
 
 /// A source's name as one part of a path. Different names stay different.
-fn file_name(source: &str) -> String {
+pub(super) fn file_name(source: &str) -> String {
     escape(source, if source.chars().all(|letter| letter == '.') { "." } else { "/" })
 }
 

@@ -7,12 +7,14 @@ use image::ImageFormat;
 use super::claim::Claim;
 use super::{SourceFiles, is_stdout, names_folder};
 use crate::base::error::{Error, Result};
+use crate::config::address::StreamUrl;
 
 /// Where one source's own outputs go.
 #[derive(Debug, Default)]
 pub struct Targets {
     pub mot: Option<PathBuf>,
     pub save: Option<SaveTarget>,
+    pub stream: Option<StreamUrl>,
     /// Whoever holds these keeps other runs from those files.
     pub claims: Vec<Claim>,
 }
@@ -45,7 +47,7 @@ impl Targets {
             false => folder(path, "here, save")
                 .map(|()| SaveTarget::inside(path, stem, source.images, alone)),
         });
-        Ok(Self { mot: mot.transpose()?, save: save.transpose()?, claims: Vec::new() })
+        Ok(Self { mot: mot.transpose()?, save: save.transpose()?, ..Self::default() })
     }
 }
 

@@ -8,6 +8,8 @@ use url::{Position, Url};
 
 use crate::base::error::{Error, Result};
 use crate::config::SourceConfig;
+pub(super) use crate::config::address::expand;
+use crate::config::address::variable;
 
 /// A URL and its login, kept apart.
 #[derive(Clone)]
@@ -249,28 +251,6 @@ pub fn decode(text: &str) -> String {
         Ok(decoded) if text.split('%').skip(1).all(is_escape) => decoded.into_owned(),
         _ => text.to_owned(),
     }
-}
-
-/// Replaces each `${NAME}` with that environment variable.
-pub fn expand(text: &str) -> Result<String> {
-    let is_name = |name: &str| {
-        name.starts_with(|c: char| c.is_ascii_uppercase())
-            && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
-    };
-    let mut pieces = text.split("${");
-    let mut expanded = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        match piece.split_once('}').filter(|(name, _)| is_name(name)) {
-            Some((name, rest)) => expanded.extend([&variable(name)?, rest]),
-            None => expanded.extend(["${", piece]),
-        }
-    }
-    Ok(expanded)
-}
-
-fn variable(name: &str) -> Result<String> {
-    std::env::var(name)
-        .map_err(|_| Error::usage(format!("the environment variable {name} is not set")))
 }
 
 #[cfg(test)]
