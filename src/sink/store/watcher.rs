@@ -1,0 +1,214 @@
+//! Turns one source's results into rows: its events, and the spans in which it was watched.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::base::clock;
+use crate::base::coverage::Coverage;
+use crate::base::recording::{Place, Recording};
+use crate::base::report::{Counts, Event, EventKind, FrameReport};
+use crate::config::Config;
+use crate::sink::{Delivery, SourceInfo};
+use crate::store::{Row, Rows, StoredEvent, Watched};
+
+/// A camera that is silent for longer, and for longer than it usually is, was not watched meanwhile.
+const CAMERA_SILENCE_MS: i64 = 3_000;
+/// The same for saved results, which may have been thinned out.
+const SAVED_SILENCE_MS: i64 = 60_000;
+/// The time between two frames of the slowest camera.
+const SLOWEST_STEP_MS: i64 = 10_000;
+
+pub struct Watcher {
+    name: Arc<str>,
+    /// Its results are far apart on purpose.
+    skips: bool,
+    counts: Arc<Counts>,
+    /// Its lines and zones, and the same as JSON.
+    names: (Vec<Arc<str>>, Arc<str>),
+    recording: Option<Arc<Recording>>,
+    last: Option<LastResult>,
+    /// What it has been watched since its last row.
+    span: Option<Range<i64>>,
+    has_warned: bool,
+}
+
+#[derive(Clone, Copy)]
+struct LastResult {
+    time_ms: i64,
+    frame: u64,
+    epoch: u32,
+    /// The time for each frame since the result before.
+    step_ms: i64,
+}
+
+impl Watcher {
+    pub fn new(source: &SourceInfo) -> Self {
+        let settings = &source.settings;
+        Self {
+            name: source.stats.name.clone(),
+            skips: settings.detect_fps.is_some() || settings.keyframes || settings.motion,
+            counts: Arc::default(),
+            names: (Vec::new(), "[]".into()),
+            recording: None,
+            last: None,
+            span: None,
+            has_warned: false,
+        }
+    }
+
+    pub fn name_directions(&self, config: &Config, rows: &mut Rows) {
+        for line in config.lines_on(&self.name) {
+            let names = line.direction_names().map(String::from);
+            rows.push((self.name.clone(), Row::Directions(line.name.clone(), names)));
+        }
+    }
+
+    pub fn see(&mut self, Delivery { report, counts, .. }: &Delivery, rows: &mut Rows) {
+        let place = report.place.as_ref();
+        let time_ms = match place {
+            Some(place) => place.time_ms,
+            None => report.time.as_deref().and_then(clock::read).unwrap_or_else(clock::now),
+        };
+        self.follow_names(counts, rows);
+        let since_ms = match place {
+            Some(place) if !self.is_in(&place.recording) => self.begin_recording(place, rows),
+            _ => self.watched_since(report, time_ms),
+        };
+        for event in &report.events {
+            self.keep(event, time_ms, place, rows);
+        }
+        let last = self.last.take();
+        if report.lost {
+            return;
+        }
+        let step_ms = last.map_or(SLOWEST_STEP_MS, |last| {
+            (time_ms - last.time_ms) / self.frames_since(last, report)
+        });
+        self.last = Some(LastResult { time_ms, frame: report.frame, epoch: report.epoch, step_ms });
+        self.watch(since_ms..time_ms + 1, rows);
+    }
+
+    /// The source's last result has come.
+    pub fn end(mut self, rows: &mut Rows) {
+        self.end_recording(rows);
+        self.close_span(rows);
+        rows.push((self.name, Row::End));
+    }
+
+    /// Makes a row of what was watched so far. The store joins it to the one before.
+    pub fn close_span(&mut self, rows: &mut Rows) {
+        if let Some(span) = self.span.take() {
+            let (names, recording) = (self.names.1.clone(), self.recording.clone());
+            rows.push((self.name.clone(), Row::Watched(Watched { span, names, recording })));
+        }
+    }
+
+    fn follow_names(&mut self, counts: &Arc<Counts>, rows: &mut Rows) {
+        if Arc::ptr_eq(counts, &self.counts) {
+            return;
+        }
+        self.counts = counts.clone();
+        if !counts.keys().eq(&self.names.0) {
+            self.close_span(rows);
+            let names = Vec::from_iter(counts.keys().cloned());
+            let json = serde_json::json!(names).to_string();
+            self.names = (names, json.into());
+        }
+    }
+
+    fn is_in(&self, recording: &Arc<Recording>) -> bool {
+        self.recording.as_ref().is_some_and(|current| Arc::ptr_eq(current, recording))
+    }
+
+    /// Says since when the source has been watched.
+    fn begin_recording(&mut self, place: &Place, rows: &mut Rows) -> i64 {
+        self.end_recording(rows);
+        self.close_span(rows);
+        self.recording = Some(place.recording.clone());
+        let Some(start) = place.recording.start.get() else { return place.time_ms };
+        rows.push((self.name.clone(), Row::Recording(place.recording.clone(), None)));
+        match start.after {
+            _ if place.has_own_time => place.time_ms,
+            Some((end_ms, true)) => end_ms.min(place.time_ms),
+            _ => start.time_ms,
+        }
+    }
+
+    /// A recording that was played to its end was watched to there, whatever frames were skipped.
+    fn end_recording(&mut self, rows: &mut Rows) {
+        let (Some(recording), Some(last)) = (self.recording.clone(), self.last) else { return };
+        if let (Some(start), Some(&length_ms)) = (recording.start.get(), recording.length_ms.get())
+        {
+            self.watch(last.time_ms + 1..start.time_ms + length_ms, rows);
+            rows.push((self.name.clone(), Row::Recording(recording, Some(length_ms))));
+        }
+    }
+
+    /// The end of the last result, if the source was watched from then to `time_ms`.
+    fn watched_since(&self, report: &FrameReport, time_ms: i64) -> i64 {
+        let silence_ms = match &report.place {
+            Some(place) if place.has_own_time => SAVED_SILENCE_MS,
+            Some(_) => i64::MAX,
+            None => CAMERA_SILENCE_MS,
+        };
+        let is_unbroken = |last: &LastResult| {
+            let usual_ms = last.step_ms.saturating_mul(3 * self.frames_since(*last, report));
+            let elapsed_ms = time_ms - last.time_ms;
+            last.epoch == report.epoch && (0..=silence_ms.max(usual_ms)).contains(&elapsed_ms)
+        };
+        self.last.filter(is_unbroken).map_or(time_ms, |last| last.time_ms + 1)
+    }
+
+    /// Frames that were dropped, and not skipped, were not watched.
+    fn frames_since(&self, last: LastResult, report: &FrameReport) -> i64 {
+        let frames = report.frame.saturating_sub(last.frame).clamp(1, u32::MAX.into());
+        if self.skips { frames as i64 } else { 1 }
+    }
+
+    fn watch(&mut self, span: Range<i64>, rows: &mut Rows) {
+        let span = self.first_new(span.start)..span.end;
+        match &mut self.span {
+            _ if span.is_empty() => {}
+            Some(open) if open.end == span.start => open.end = span.end,
+            _ => {
+                self.close_span(rows);
+                self.span = Some(span);
+            }
+        }
+    }
+
+    /// What earlier runs have stored of the current recording's time.
+    fn coverage(&self) -> Option<&Coverage> {
+        Some(&self.recording.as_ref()?.stored.as_ref()?.coverage)
+    }
+
+    fn first_new(&self, time_ms: i64) -> i64 {
+        self.coverage().map_or(time_ms, |stored| stored.first_missing(time_ms, &self.names.0))
+    }
+
+    fn keep(&mut self, event: &Event, time_ms: i64, place: Option<&Place>, rows: &mut Rows) {
+        let name = Some(&event.name).filter(|_| event.kind != EventKind::Alert);
+        if let Some(Place { recording, .. }) = place
+            && self.coverage().is_some_and(|stored| stored.covers(time_ms, name.as_slice()))
+        {
+            if !std::mem::replace(&mut self.has_warned, true) {
+                log::warn!(
+                    "{}: the store already has {} at {}, so those events are not stored again; \
+                     --resume leaves such times out, and a new store counts them anew",
+                    recording.path,
+                    self.name,
+                    clock::format(time_ms)
+                );
+            }
+            return;
+        }
+        // Whoever was in a zone before a gap has left it by then, not when the next file begins.
+        let is_cut = |place: &&Place| event.kind == EventKind::Exit && place.offset_ms == 0;
+        let gap = place.filter(is_cut).and_then(|place| place.recording.start.get()?.after);
+        let time_ms =
+            gap.filter(|&(_, goes_on)| !goes_on).map_or(time_ms, |(end_ms, _)| end_ms - 1);
+        let place = place.map(|place| (place.recording.clone(), place.offset_ms));
+        let event = StoredEvent { time_ms, event: event.clone(), place };
+        rows.push((self.name.clone(), Row::Event(event.into())));
+    }
+}

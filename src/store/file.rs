@@ -1,0 +1,97 @@
+//! Opens a store, and leaves any other file alone.
+
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::{Connection, ErrorCode, OpenFlags};
+
+use crate::base::error::{Context, Error, Result};
+use crate::config::Config;
+
+/// `FPIP`, in SQLite's header.
+const APPLICATION_ID: i32 = 0x4650_4950;
+/// The schema's, in `user_version`.
+const VERSION: i32 = 1;
+/// How long another program may keep us from reading, or from opening the store to write.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Refuses a file that a run could not use as its store.
+pub fn check(config: &Config) -> Result<()> {
+    match &config.store {
+        Some(path) => read(path).map(drop),
+        None if config.resume => Err(Error::usage("resume needs a store: add --store counts.db")),
+        None => Ok(()),
+    }
+}
+
+/// Whether `path` is an SQLite file, ours or not.
+pub fn is_database(path: &Path) -> bool {
+    let pages = |it: Connection| it.query_row("PRAGMA page_count", [], |row| row.get(0)).ok();
+    path.is_file() && connect(path, OpenFlags::empty()).ok().and_then(pages) > Some(0_i64)
+}
+
+/// `None` if no run has written there yet.
+fn read(path: &Path) -> Result<Option<Connection>> {
+    if path == Path::new("-") || path.exists() && !path.is_file() {
+        return Err(Error::usage(format!("{}: a store must be a file", path.display())));
+    }
+    let read = || {
+        let connection = connect(path, OpenFlags::empty())?;
+        Ok(is_ours(&connection, path)?.then_some(connection))
+    };
+    let opened: Result<_> = if path.exists() { read() } else { Ok(None) };
+    opened.context(path.display())
+}
+
+/// For a query, in which all tables are seen as of one moment.
+pub fn snapshot(path: &Path) -> Result<Option<Connection>> {
+    let connection = read(path)?;
+    connection.iter().try_for_each(|it| it.execute_batch("BEGIN")).context(path.display())?;
+    Ok(connection)
+}
+
+/// Creates the store if need be.
+pub fn write(path: &Path) -> Result<Connection> {
+    let connection = connect(path, OpenFlags::SQLITE_OPEN_CREATE)?;
+    if !is_ours(&connection, path)? {
+        let schema = include_str!("schema.sql");
+        let create = format!(
+            "BEGIN; {schema}
+             PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}; COMMIT"
+        );
+        connection.execute_batch(&create).map_err(Error::failure)?;
+    }
+    // With a write-ahead log, readers and the writer never wait for each other.
+    let modes = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+                 PRAGMA journal_size_limit = 16777216";
+    connection.execute_batch(modes).map_err(Error::failure)?;
+    Ok(connection)
+}
+
+/// Readers too ask for writing, which SQLite waives where it is not allowed: only so can they undo
+/// what a kill left half done, and remove SQLite's own files afterwards.
+fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
+    // To SQLite, some relative names are no paths.
+    let path = std::path::absolute(path).map_err(Error::failure)?;
+    let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let connection = Connection::open_with_flags(path, flags).map_err(Error::failure)?;
+    connection.busy_timeout(PATIENCE).map_err(Error::failure)?;
+    Ok(connection)
+}
+
+/// False for an empty file.
+fn is_ours(connection: &Connection, path: &Path) -> Result<bool> {
+    let marks = "SELECT * FROM pragma_application_id, pragma_user_version";
+    match connection.query_row(marks, [], |row| <(i32, i32)>::try_from(row)) {
+        Ok((APPLICATION_ID, version)) if version > VERSION => Err(Error::failure(format!(
+            "a newer framepipe wrote this store (version {version}; this one reads {VERSION}), \
+             so it was left as it is; upgrade, or name another file"
+        ))),
+        Ok((APPLICATION_ID, _)) => Ok(true),
+        Ok(_) if path.metadata().is_ok_and(|file| file.len() == 0) => Ok(false),
+        Err(error) if error.sqlite_error_code() != Some(ErrorCode::NotADatabase) => {
+            Err(Error::failure(error))
+        }
+        _ => Err(Error::failure("not a framepipe store, so it was left as it is")),
+    }
+}

@@ -1,0 +1,153 @@
+//! Reads the stores of a report: when their sources were watched, and their events.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::path::Path;
+
+use rusqlite::{Connection, Result};
+
+use crate::base::coverage::Spans;
+use crate::base::error::{self, Context, Error};
+use crate::store::file;
+use crate::store::history::{WatchedSpan, watched};
+
+/// Between the fields of a key.
+const SEPARATOR: u8 = 0xFF;
+
+/// One store, as of one moment.
+pub struct Reader<'a> {
+    pub path: &'a Path,
+    store: Connection,
+    pub watched: Vec<WatchedSpan>,
+    /// When each recording began, by source and fingerprint.
+    recordings: HashMap<(String, String), i64>,
+    /// By source, the times whose recordings another store counts.
+    repeated: BTreeMap<String, Spans>,
+}
+
+/// The number of events in each period that has any, by their source, name, direction (`alert` for
+/// an alert) and further columns.
+#[derive(Default)]
+pub struct Tallies(HashMap<Vec<u8>, BTreeMap<usize, u64>>);
+
+impl Tallies {
+    pub fn into_iter(self) -> impl Iterator<Item = (Vec<String>, BTreeMap<usize, u64>)> {
+        self.0.into_iter().map(|(key, counts)| {
+            let fields = key.split(|&byte| byte == SEPARATOR).skip(1);
+            (fields.map(|field| String::from_utf8_lossy(field).into_owned()).collect(), counts)
+        })
+    }
+}
+
+impl<'a> Reader<'a> {
+    pub fn open(path: &'a Path) -> error::Result<Self> {
+        path.metadata().context(path.display())?;
+        let empty = || Error::failure(format!("{}: the file is empty", path.display()));
+        Self::read(path, file::snapshot(path)?.ok_or_else(empty)?).context(path.display())
+    }
+
+    fn read(path: &'a Path, store: Connection) -> Result<Self> {
+        let recordings = (store.prepare("SELECT source, fingerprint, start_ms FROM recordings")?)
+            .query_map([], |row| Ok(((row.get(0)?, row.get(1)?), row.get(2)?)))?
+            .collect::<Result<_>>()?;
+        let watched = watched(&store, None)?;
+        Ok(Self { path, store, watched, recordings, repeated: BTreeMap::new() })
+    }
+
+    /// From the first event to the last.
+    pub fn extent(&self) -> Result<Option<Range<i64>>> {
+        let ends = "SELECT (SELECT min(time_ms) FROM events), (SELECT max(time_ms) FROM events)";
+        let (first, last): (Option<i64>, Option<i64>) =
+            self.store.query_row(ends, [], |row| row.try_into())?;
+        Ok(first.zip(last).map(|(first, last)| first..last.saturating_add(1)))
+    }
+
+    /// Each line's source, name, and names for `in` and `out`.
+    pub fn directions(&self) -> Result<Vec<(String, String, String, String)>> {
+        let mut query =
+            self.store.prepare("SELECT source, name, in_name, out_name FROM directions")?;
+        query.query_map([], |row| row.try_into())?.collect()
+    }
+
+    /// Adds the events `within` a time to the periods between `boundaries`. One pass over the rows
+    /// takes a fraction of the time in which SQLite sorts them into groups.
+    pub fn count(
+        &self,
+        within: &Range<i64>,
+        boundaries: &[i64],
+        by: &[String],
+        Tallies(tallies): &mut Tallies,
+    ) -> Result<()> {
+        let column = |name: &String| match name.as_str() {
+            "class" => ", class".to_owned(),
+            name => {
+                let path = format!("$.{}.label", serde_json::Value::from(name));
+                format!(", json_extract(attributes, '{}')", path.replace('\'', "''"))
+            }
+        };
+        let is_all =
+            self.extent()?.is_none_or(|all| within.start <= all.start && all.end <= within.end);
+        let mut query = self.store.prepare(&format!(
+            "SELECT time_ms, source, name, iif(type = 'alert', type, direction) {}
+             FROM events {} WHERE time_ms >= ? AND time_ms < ?",
+            String::from_iter(by.iter().map(column)),
+            if is_all { "NOT INDEXED" } else { "" },
+        ))?;
+        let (mut rows, mut key, mut period) = (query.query([within.start, within.end])?, vec![], 0);
+        while let Some(row) = rows.next()? {
+            let time: i64 = row.get(0)?;
+            if !self.repeated.is_empty()
+                && self.repeated.get(row.get_ref(1)?.as_str()?).is_some_and(|it| it.contains(time))
+            {
+                continue;
+            }
+            key.clear();
+            for column in 1..4 + by.len() {
+                key.push(SEPARATOR);
+                key.extend(row.get_ref(column)?.as_bytes_or_null()?.unwrap_or_default());
+            }
+            if !(boundaries[period]..boundaries[period + 1]).contains(&time) {
+                period = boundaries.partition_point(|&start| start <= time) - 1;
+            }
+            match tallies.get_mut(&key) {
+                Some(counts) => *counts.entry(period).or_default() += 1,
+                None => _ = tallies.insert(key.clone(), [(period, 1)].into()),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Leaves a recording that several stores have to the one that began earliest with its source, as
+/// that one has followed the tracks that lead into it.
+pub fn leave_out_repeats(readers: &mut [Reader]) {
+    let mut holders = BTreeMap::<_, Vec<_>>::new();
+    for (index, Reader { watched, recordings, .. }) in readers.iter().enumerate() {
+        for spans in watched.chunk_by(|a, b| a.source == b.source) {
+            for WatchedSpan { source, span, recording, .. } in spans {
+                let key = (source.clone(), recording.clone().unwrap_or_default());
+                let Some(&start) = recordings.get(&key) else { continue };
+                let rank = (spans[0].span.start, index);
+                holders.entry(key).or_default().push((rank, start, span.clone()));
+            }
+        }
+    }
+    for ((source, _), spans) in holders {
+        for (first, start, span) in &spans {
+            for ((_, index), own_start, _) in spans.iter().filter(|(rank, ..)| rank > first) {
+                let repeated = readers[*index].repeated.entry(source.clone()).or_default();
+                repeated.add(
+                    *own_start.max(&(span.start - start + own_start))..span.end - start + own_start,
+                );
+            }
+        }
+    }
+    for Reader { path, repeated, .. } in readers {
+        for source in repeated.keys() {
+            let path = path.display();
+            log::info!(
+                "{path}: another store has some of its recordings of {source}; they count once"
+            );
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! What a run writes, and the totals and open stays that follow from it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rusqlite::{Connection, Result, params};
+
+use crate::base::recording::Recording;
+use crate::base::report::{Count, Counts, Direction, Event, EventKind, InOut, rounded};
+
+/// One thing to write about a source.
+pub enum Row {
+    Event(Box<StoredEvent>),
+    Watched(Watched),
+    /// With its length, once it has been played to its end.
+    Recording(Arc<Recording>, Option<i64>),
+    /// A line's names for `in` and `out`.
+    Directions(String, [String; 2]),
+    /// Nothing more comes from the source.
+    End,
+}
+
+pub struct StoredEvent {
+    pub time_ms: i64,
+    pub event: Event,
+    /// Its recording, and how far into that it happened. A camera's has none.
+    pub place: Option<(Arc<Recording>, i64)>,
+}
+
+pub struct Watched {
+    pub span: Range<i64>,
+    /// Its lines and zones, as JSON.
+    pub names: Arc<str>,
+    pub recording: Option<Arc<Recording>>,
+}
+
+impl Row {
+    pub(super) fn write(&self, source: &str, store: &Connection) -> Result<()> {
+        match self {
+            Self::Event(event) => event.write(source, store),
+            Self::Watched(watched) => watched.write(source, store),
+            Self::Recording(recording, length_ms) => {
+                let (Some(stored), Some(start)) = (&recording.stored, recording.start.get()) else {
+                    return Ok(());
+                };
+                let (file, bytes) = (&recording.path, stored.bytes as i64);
+                execute(
+                    store,
+                    "REPLACE INTO recordings VALUES (?, ?, ?, ?, ?, ?)",
+                    params![source, stored.fingerprint, file, bytes, start.time_ms, length_ms],
+                )
+            }
+            Self::Directions(name, [inward, outward]) => execute(
+                store,
+                "REPLACE INTO directions VALUES (?, ?, ?, ?)",
+                params![source, name, inward, outward],
+            ),
+            Self::End => Ok(()),
+        }
+    }
+}
+
+fn execute(store: &Connection, sql: &str, values: &[&dyn rusqlite::ToSql]) -> Result<()> {
+    store.prepare_cached(sql)?.execute(values).map(drop)
+}
+
+impl Watched {
+    /// Lengthens the span that ends where this one starts, if there is one.
+    fn write(&self, source: &str, store: &Connection) -> Result<()> {
+        let stored = self.recording.as_ref().and_then(|recording| recording.stored.as_ref());
+        let fingerprint = stored.map(|stored| &stored.fingerprint);
+        let values = params![source, self.span.start, self.span.end, self.names, fingerprint];
+        let lengthen = "UPDATE watched SET end_ms = ?3
+                        WHERE source = ?1 AND end_ms = ?2 AND names = ?4 AND recording IS ?5";
+        match store.prepare_cached(lengthen)?.execute(values)? {
+            0 => execute(store, "INSERT INTO watched VALUES (?, ?, ?, ?, ?)", values),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl StoredEvent {
+    fn write(&self, source: &str, store: &Connection) -> Result<()> {
+        let Self { time_ms, event, place } = self;
+        let Event { id, name, label, dwell_ms, snapshot, clip, .. } = event;
+        let (kind, direction) = match event.kind {
+            EventKind::Cross => ("cross", event.direction),
+            EventKind::Enter => ("enter", Some(Direction::In)),
+            EventKind::Exit => ("exit", Some(Direction::Out)),
+            EventKind::Alert => ("alert", event.direction),
+        };
+        let way = direction.map(|it| if it == Direction::In { "in" } else { "out" });
+        let (track, speed) = (event.track as i64, event.speed_kmh.map(|it| rounded(it.into(), 2)));
+        let attributes = Some(&event.attributes).filter(|all| !all.is_empty());
+        let attributes = attributes.and_then(|all| serde_json::to_string(all).ok());
+        let (file, offset_ms) = place.as_ref().map(|(it, offset)| (&it.path, offset)).unzip();
+        execute(
+            store,
+            "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                time_ms, source, name, kind, way, label, track, dwell_ms, speed, attributes,
+                snapshot, clip, id, file, offset_ms
+            ],
+        )?;
+        // A recording's stays are not cut by a crash: `resume` goes on with them.
+        match event.kind {
+            EventKind::Alert => return Ok(()),
+            EventKind::Enter if place.is_none() => execute(
+                store,
+                "REPLACE INTO stays VALUES (?, ?, ?, ?, ?, ?)",
+                params![source, name, track, label, time_ms, id],
+            )?,
+            EventKind::Exit if place.is_none() => execute(
+                store,
+                "DELETE FROM stays WHERE source = ? AND name = ? AND track = ?",
+                params![source, name, track],
+            )?,
+            _ => {}
+        }
+        execute(
+            store,
+            "INSERT INTO totals VALUES (?1, ?2, ?3, ?4, NOT ?4, ?5) ON CONFLICT DO UPDATE
+             SET inward = inward + ?4, outward = outward + (NOT ?4), dwell_ms = dwell_ms + ?5",
+            params![source, name, label, direction == Some(Direction::In), dwell_ms.unwrap_or(0.0)],
+        )
+    }
+}
+
+/// Whoever was in a zone of `source`, or of any source, leaves it as of when that was last watched.
+pub(super) fn close_stays(store: &Connection, source: Option<&str>) -> Result<()> {
+    let mut open = store.prepare_cached(
+        "SELECT source, name, track, class, id || '-cut', since_ms,
+                (SELECT max(end_ms) - 1 FROM watched
+                 WHERE source = stays.source AND recording IS NULL)
+         FROM stays WHERE ?1 IS NULL OR source = ?1",
+    )?;
+    let exits = open.query_map([source], |row| {
+        let since_ms: i64 = row.get(5)?;
+        let time_ms = row.get::<_, Option<i64>>(6)?.unwrap_or(since_ms).max(since_ms);
+        let track = row.get::<_, i64>(2)? as u64;
+        let exit = Event::new(EventKind::Exit, row.get(1)?, track, row.get(3)?);
+        let event = Event { id: row.get(4)?, dwell_ms: Some((time_ms - since_ms) as f64), ..exit };
+        Ok((row.get::<_, String>(0)?, StoredEvent { time_ms, event, place: None }))
+    })?;
+    let exits = exits.collect::<Result<Vec<_>>>()?;
+    if exits.is_empty() {
+        return Ok(());
+    }
+    let transaction = store.unchecked_transaction()?;
+    exits.iter().try_for_each(|(source, exit)| exit.write(source, store))?;
+    transaction.commit()
+}
+
+/// All that the lines and zones of `source` have ever counted.
+pub(super) fn totals(store: &Connection, source: &str) -> Result<Counts> {
+    let mut query = store.prepare_cached(
+        "SELECT name, class, inward, outward, sum(dwell_ms) OVER rule / sum(outward) OVER rule
+         FROM totals WHERE source = ? WINDOW rule AS (PARTITION BY name)",
+    )?;
+    let mut counts = Counts::new();
+    for row in query.query_map([source], |row| row.try_into())? {
+        let (name, class, inward, outward, mean): (_, _, i64, i64, Option<f64>) = row?;
+        let (inward, outward) = (inward as u64, outward as u64);
+        let Count { total, mean_dwell_ms, classes, .. } = counts.entry(name).or_default();
+        *total = InOut { inward: total.inward + inward, outward: total.outward + outward };
+        *mean_dwell_ms = mean.filter(|&mean| mean > 0.0).map(|mean| rounded(mean, 1));
+        classes.insert(class, InOut { inward, outward });
+    }
+    Ok(counts)
+}
