@@ -13,6 +13,8 @@ mod telemetry;
 mod analytics;
 mod model;
 
+mod store;
+
 mod backend;
 mod sink;
 mod source;
@@ -42,6 +44,7 @@ pub use model::family_names;
 pub use pipeline::{Builder, Control, Inferencer, Pipeline, Reloader, Results, Source, Ticket};
 pub use sink::draw::Painter;
 pub use sink::{Delivery, Message, Sink, SourceId, SourceInfo};
+pub use store::{Report, ReportOptions, ReportRow, report};
 pub use telemetry::Monitor;
 
 /// The README's example must compile.

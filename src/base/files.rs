@@ -84,14 +84,24 @@ pub fn taken() -> std::io::Error {
     std::io::Error::other("another run is using it; stop that one, or choose another path")
 }
 
-/// Writes `value` as one line of JSON; `-` is stdout, whose reader may have gone.
+/// Writes `value` as one line of JSON; `-` is stdout.
 pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
+    write_output(path, |target| {
+        serde_json::to_writer(&mut *target, value)?;
+        writeln!(target)
+    })
+}
+
+/// Makes a file of what `fill` writes; `-` is stdout, whose reader may have gone.
+pub fn write_output(
+    path: &Path,
+    fill: impl FnOnce(&mut dyn Write) -> std::io::Result<()>,
+) -> Result<()> {
     let write = || -> std::io::Result<()> {
         let target: Box<dyn Write> =
             if path == Path::new("-") { stdout() } else { Box::new(create(path)?) };
         let mut target = std::io::BufWriter::new(target);
-        serde_json::to_writer(&mut target, value)?;
-        writeln!(target)?;
+        fill(&mut target)?;
         target.flush()
     };
     match write() {

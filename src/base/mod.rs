@@ -1,11 +1,14 @@
 //! Plain types and tools that everything else uses.
 
+pub mod clock;
+pub mod coverage;
 pub mod error;
 pub mod files;
 pub mod geometry;
 pub mod plugins;
 pub mod pool;
 pub mod progress;
+pub mod recording;
 pub mod report;
 pub mod rotated;
 pub mod sync;

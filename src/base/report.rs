@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::{Error, Result};
 use super::files::write_json;
+use super::recording::Place;
 
 /// The `v` of every result line and summary.
 pub const FORMAT_VERSION: u32 = 1;
@@ -71,6 +72,9 @@ pub struct FrameReport {
     /// When it was finished, if it has an alert: one time for all who publish that.
     #[serde(skip)]
     pub(crate) made: Option<std::time::SystemTime>,
+    /// Set for a recording's frame if the run has a store.
+    #[serde(skip)]
+    pub(crate) place: Option<Place>,
 }
 
 impl FrameReport {

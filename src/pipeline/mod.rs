@@ -45,7 +45,8 @@ use crate::base::error::{Error, Result};
 use crate::base::report::Summary;
 use crate::base::sync::{Stop, lock};
 use crate::config::Config;
-use crate::sink::{self, Sink};
+use crate::sink::{self, Sink, StoreSink};
+use crate::store::Store;
 use crate::telemetry::Monitor;
 use crate::{analytics, service};
 
@@ -149,13 +150,14 @@ impl Pipeline {
                 "no source: give the builder one, or keep a Control to add some",
             ));
         }
-        let files = sink::open(&config, &stop)?;
+        let (mut files, store) = (sink::open(&config, &stop)?, Store::open(&config)?);
+        files.extend(store.as_ref().map(|store| StoreSink::open(store, &config)).transpose()?);
         let mut others = service::open(&config, &infos, &monitor.outputs, controller, &stop)?;
         others.extend(sinks);
         drop(infos);
 
         let trace = config.trace.as_ref().map(|_| Arc::new(RunTrace::new(chain.clone())));
-        let run = Run { config, chain, trace, monitor, stop: stop.clone() };
+        let run = Run { config, chain, trace, monitor, store, stop: stop.clone() };
         let ran = run.run(
             changes,
             backends.iter_mut().map(Box::as_mut).collect(),

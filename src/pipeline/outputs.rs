@@ -69,7 +69,10 @@ impl Outputs {
         let depth = if with_frames || config.evidence.is_some() { 4 } else { 256 };
         let has_webhook = config.alerts.iter().any(|alert| alert.webhook.is_some());
         let ids = Mutex::new(EventIds::new(
-            config.mqtt.is_some() || config.serve.is_some() || has_webhook,
+            config.mqtt.is_some()
+                || config.serve.is_some()
+                || config.store.is_some()
+                || has_webhook,
         ));
         Self { queues: Vec::new(), ids, serial: config.serial, depth }
     }

@@ -124,6 +124,14 @@ impl Stage {
         }
     }
 
+    /// Goes on from the totals of an earlier run.
+    pub fn start_from(&mut self, earlier: &Counts) {
+        let Some(scene) = &mut self.scene else { return };
+        scene.start_from(earlier);
+        self.counts = scene.counts().clone();
+        self.source.stats.status().counts = self.counts.clone();
+    }
+
     /// Takes a frame, and says what the models must look at. If that is nothing, no answer will
     /// come to prompt [`Self::advance`].
     pub fn accept(&mut self, Staged { meta, frame, slot }: Staged) -> Vec<Request<QuestionId>> {
@@ -305,6 +313,7 @@ impl Stage {
     ) {
         if let Some(scene) = &mut self.scene {
             scene.update(&mut report);
+            report.already_counted(&self.counts).inspect(|before| scene.start_from(before));
             if !Arc::ptr_eq(scene.counts(), &self.counts) {
                 self.counts = scene.counts().clone();
                 self.source.stats.status().counts = self.counts.clone();
@@ -323,7 +332,9 @@ impl Stage {
         batch.slots.extend(slot);
         self.finisher.finish_with(&mut report, appearances);
         let picture = self.alerting.finish(&mut report, picture);
-        if !report.lost {
+        if report.is_lead_in() {
+            return self.source.stats.count_read_ahead(1);
+        } else if !report.lost {
             self.count(&mut report, decoded);
         } else if report.events.is_empty() {
             return;

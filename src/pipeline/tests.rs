@@ -161,6 +161,7 @@ impl Script {
             chain: echo_model(),
             trace: None,
             monitor: Monitor::default(),
+            store: None,
             stop: self.stop.clone(),
         };
         let producers: Vec<_> =

@@ -23,6 +23,7 @@ use crate::model::Chain;
 use crate::model::reduce::ModelOutputs;
 use crate::sink::{Message, Sink, SourceInfo};
 use crate::source::Intake;
+use crate::store::Store;
 use crate::telemetry::Monitor;
 
 /// The most threads that the stages are spread over.
@@ -34,6 +35,7 @@ pub struct Run {
     pub chain: Arc<Chain>,
     pub trace: Option<Arc<RunTrace>>,
     pub monitor: Monitor,
+    pub store: Option<Store>,
     pub stop: Stop,
 }
 
@@ -160,8 +162,15 @@ impl Consumer for Stages<'_> {
         if self.wants_frames {
             source.info.stats.want_every_picture();
         }
+        let mut stage = Stage::new(source.info.clone(), config, chain.clone());
+        if let Some(store) = &self.run.store {
+            store.begin(source.info.name())?;
+            if source.info.live || config.resume {
+                stage.start_from(&store.totals(source.info.name())?);
+            }
+        }
         Ok(Arc::new(Arc::new(SharedStage {
-            stage: Mutex::new(Stage::new(source.info.clone(), config, chain.clone())),
+            stage: Mutex::new(stage),
             source: source.info.clone(),
             requests: self.requests.clone(),
             thread: (number, self.inboxes[number].clone()),

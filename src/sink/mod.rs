@@ -7,10 +7,12 @@ mod lines;
 mod message;
 mod paths;
 mod save;
+mod store;
 mod video;
 
 pub use message::{Delivery, Message, Sink, SourceId, SourceInfo};
 pub use paths::{Paths, SourceFiles, Targets, escape};
+pub use store::StoreSink;
 pub use video::working_encoders;
 
 use crate::base::error::Result;

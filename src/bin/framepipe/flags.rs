@@ -9,6 +9,7 @@ use framepipe::config::{
 };
 use framepipe::{Config, Result, Size};
 
+use crate::report::ReportFlags;
 use crate::values::corners;
 
 /// Video files and cameras in, a neural network's results out, as fast as the GPU allows.
@@ -84,6 +85,8 @@ pub enum Command {
         #[command(flatten)]
         results: ResultFlags,
     },
+    /// Count a store's events by period, as a table or CSV
+    Report(ReportFlags),
     /// Report what this machine has and lacks, with the remedy for each
     Doctor {
         /// Also run checks and a short bench on generated video

@@ -4,6 +4,7 @@ mod closing;
 mod console;
 mod flags;
 mod open_files;
+mod report;
 mod signals;
 mod stdout;
 mod supervise;
@@ -56,6 +57,7 @@ fn execute(command: Command) -> Result<bool> {
             let written =
                 [&config.jsonl, &config.save, &config.mot, &config.summary, &config.trace];
             let kept = written.iter().any(|path| path.is_some())
+                || config.store.is_some()
                 || config.serve.is_some()
                 || config.mqtt.is_some();
             let counts_classes = closing::counts_classes(&config);
@@ -80,6 +82,7 @@ fn execute(command: Command) -> Result<bool> {
             }
             Ok(conclude(&summary, true))
         }
+        Command::Report(flags) => flags.run(&mut stdout).map(|()| true),
         Command::Bench { input, json } => {
             let config = input.config()?;
             open_files::make_room(&config)?;

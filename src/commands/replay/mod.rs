@@ -1,5 +1,6 @@
 //! Tracking and counting again, over saved results or a MOTChallenge `det.txt`.
 
+mod dates;
 mod det;
 mod results;
 mod text;
@@ -16,7 +17,11 @@ use crate::base::geometry::Size;
 use crate::base::report::{Detection, Event, FrameReport, Summary, rounded};
 use crate::base::sync::Stop;
 use crate::config::{Config, MAX_SOURCES, SourceConfig};
-use crate::sink::{self, Delivery, Message, Paths, Sink, SourceFiles, SourceId, SourceInfo};
+use crate::sink::{
+    self, Delivery, Message, Paths, Sink, SourceFiles, SourceId, SourceInfo, StoreSink,
+};
+use crate::store::Store;
+use dates::Dates;
 
 /// What a `det.txt` does not say. What is not set comes from its sequence's `seqinfo.ini`.
 #[derive(Debug, Clone, Default)]
@@ -57,12 +62,17 @@ pub fn replay(
         Arc::new(SourceInfo { settings, targets, ..SourceInfo::new(SourceId(id), name) })
     };
     let sources: Vec<_> = targets.enumerate().map(info).collect();
+    let mut dates = Dates::new(file, config, &sources, &contents.firsts)?;
     let mut sinks = sink::open(config, stop)?;
+    sinks.extend(Store::open(config)?.map(|store| StoreSink::open(&store, config)).transpose()?);
 
     let start = Instant::now();
     let frames = recording.frames()?.take(contents.frames).take_while(|_| !stop.is_raised());
-    let played = play(frames, config, &sources, contents.has_vectors, |message| {
-        sinks.iter_mut().try_for_each(|sink| sink.send(&message))
+    let frames = frames.map(|report| report.map(|report| dates.place(report)));
+    let mut send = |message| sinks.iter_mut().try_for_each(|sink| sink.send(&message));
+    let played = play(frames, config, &sources, contents.has_vectors, &mut send).and_then(|()| {
+        dates.end(!stop.is_raised());
+        sources.iter().try_for_each(|source| send(Message::Ended(source.id)))
     });
     sinks.into_iter().map(Sink::finish).fold(played, Result::and)?;
     let each = sources.iter().map(|source| source.stats.summary()).collect();
@@ -105,6 +115,7 @@ struct Contents {
     frames: usize,
     /// In the order of their first frames.
     sources: Vec<Arc<str>>,
+    firsts: Vec<FrameReport>,
     classes: BTreeSet<(u32, Arc<str>)>,
     has_vectors: bool,
 }
@@ -120,6 +131,7 @@ impl Contents {
             contents.has_vectors |= report.detections.iter().any(is_embedded);
             contents.frames += 1;
             if !contents.sources.contains(&report.source) {
+                contents.firsts.push(report.without_findings());
                 contents.sources.push(report.source);
             }
             if contents.sources.len() > MAX_SOURCES {
@@ -188,6 +200,10 @@ fn play(
         scene.update(&mut report);
         finisher.finish(&mut report);
         alerts.update(&mut report);
+        source.stats.status().counts = scene.counts().clone();
+        if report.is_lead_in() {
+            continue;
+        }
         for event in &mut report.events {
             let is_same = |old: &&Event| {
                 Event { id: None, snapshot: None, clip: None, ..(*old).clone() } == *event
@@ -207,7 +223,6 @@ fn play(
             }
         }
         let counts = scene.counts().clone();
-        source.stats.status().counts = counts.clone();
         send(Message::Result(Arc::new(Delivery {
             source: source.id,
             report,

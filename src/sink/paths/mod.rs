@@ -17,7 +17,7 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::files::destination;
 use crate::config::Config;
 use crate::config::address::StreamUrl;
-use crate::model;
+use crate::{model, store};
 
 /// A source, as far as files go.
 pub struct SourceFiles<'a> {
@@ -54,13 +54,13 @@ impl Paths {
         inputs: &[&Path],
         sources: &[SourceFiles],
     ) -> Result<(Self, Vec<Targets>)> {
-        let Config { jsonl, mot, summary, trace, .. } = config;
+        let Config { jsonl, mot, summary, trace, store, .. } = config;
         let (save, evidence) =
             (&config.save_on_disk(), &config.evidence.as_ref().map(|it| it.join("")));
         if [jsonl, mot].iter().all(|path| path.as_deref().is_some_and(is_stdout)) {
             return Err(Error::usage("jsonl and mot cannot both go to stdout"));
         }
-        let files = [jsonl, summary, trace].into_iter().filter_map(Option::as_deref);
+        let files = [jsonl, summary, trace, store].into_iter().filter_map(Option::as_deref);
         let files: Vec<&Path> = files.collect();
         let folders = || [save, mot, evidence].into_iter().filter_map(Option::as_deref);
         let read = model::files_read(config).into_iter();
@@ -85,6 +85,7 @@ impl Paths {
         }
         let targets = paths.add(sources)?;
         paths.claims = claim(files)?;
+        store::check(config)?;
         Ok((paths, targets))
     }
 
