@@ -7,8 +7,8 @@ use crate::backend::launch::{self, Agreement, CpuReference};
 use crate::backend::{Backend, BackendOptions, Crop, Request};
 use crate::base::error::{Context, Error, Result};
 use crate::base::progress;
-use crate::config::Config;
-use crate::model::{Chain, Question};
+use crate::config::{Config, ModelConfig};
+use crate::model::{Chain, Format, Question};
 use crate::pipeline::{Sample, open_sources, read_frames};
 
 /// Per source, unless the config sets `max_frames`.
@@ -22,14 +22,18 @@ pub fn verify(config: &Config, reference: Option<&Path>) -> Result<Agreement> {
     let sources = open_sources(config)?;
     let models = launch::models(config)?;
     let mut on_cpu = config.clone();
-    match (reference, on_cpu.models.as_mut_slice()) {
-        (Some(path), [model]) => model.path = path.to_owned(),
-        (Some(_), _) => {
+    if let Some(path) = reference {
+        let is_engine = |model: &&mut ModelConfig| {
+            models.files().any(|file| file.format == Format::Engine && file.path == model.path)
+        };
+        let is_alone = on_cpu.models.len() == 1;
+        let mut engines = on_cpu.models.iter_mut().filter(|model| is_alone || is_engine(model));
+        let (Some(model), None) = (engines.next(), engines.next()) else {
             return Err(Error::usage(
-                "--reference stands for one model, but the config has several",
+                "--reference stands for one engine, but the config has several models",
             ));
-        }
-        (None, _) => {}
+        };
+        (model.name, model.path) = (Some(model.name()), path.to_owned());
     }
     let references = launch::models(&on_cpu)?;
     if let Some(engine) = references.engine_file() {

@@ -3,6 +3,8 @@
 mod board;
 mod clip;
 mod colours;
+#[cfg(test)]
+mod object_stamps;
 mod self_test;
 mod stamps;
 
