@@ -25,6 +25,8 @@ mod pipeline;
 
 mod commands;
 
+pub mod cli;
+
 pub use backend::cuda::{AfterInference, DeviceBatch, DeviceTensor};
 pub use backend::launch::Agreement;
 pub use base::error::{Error, ErrorKind, Result};

@@ -5,12 +5,12 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
 
-use framepipe::report::Summary;
-use framepipe::{Config, Monitor, Pipeline, Reloader, Result, Stop};
+use crate::report::Summary;
+use crate::{Config, Monitor, Pipeline, Reloader, Result, Stop};
 use sd_notify::NotifyState;
 
-use crate::console::RunBar;
-use crate::signals;
+use super::console::RunBar;
+use super::signals;
 
 const REFRESH: Duration = Duration::from_millis(250);
 /// A pipeline stuck for longer no longer feeds the watchdog.

@@ -10,17 +10,21 @@ mod stdout;
 mod supervise;
 mod values;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
 
+use crate::report::Summary;
+use crate::{Error, ErrorKind, ReplayOptions, Result, Stop};
 use clap::{CommandFactory, FromArgMatches};
 use flags::{Cli, Command};
-use framepipe::report::Summary;
-use framepipe::{Error, ErrorKind, ReplayOptions, Result, Stop};
 use log::LevelFilter;
+pub use open_files::make_room;
 use stdout::Stdout;
 
-fn main() -> ExitCode {
-    let matches = values::as_typed(Cli::command()).get_matches();
+/// Runs the command and returns its exit status. `arguments` start with the program's name.
+///
+/// It takes over the process's signals, stdout and logger, and may end the process.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let matches = values::as_typed(Cli::command()).get_matches_from(arguments);
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     console::init(match (cli.quiet, cli.verbose) {
         (true, _) => LevelFilter::Warn,
@@ -28,11 +32,11 @@ fn main() -> ExitCode {
         _ => LevelFilter::Info,
     });
     match execute(cli.command) {
-        Ok(true) => ExitCode::SUCCESS,
-        Ok(false) => ExitCode::FAILURE,
+        Ok(true) => 0,
+        Ok(false) => 1,
         Err(error) => {
             log::error!("{error}");
-            ExitCode::from(if error.kind() == ErrorKind::Usage { 2 } else { 1 })
+            if error.kind() == ErrorKind::Usage { 2 } else { 1 }
         }
     }
 }
@@ -75,7 +79,7 @@ fn execute(command: Command) -> Result<bool> {
             let mut options = ReplayOptions::default();
             (options.fps, options.size) = (fps, size);
             let stop = signals::drain_on_signal(None)?.get_or_init(Stop::default).clone();
-            let summary = framepipe::replay(&file, &config, &options, &stop)?;
+            let summary = crate::replay(&file, &config, &options, &stop)?;
             // With no result to tell of, an earlier summary is worth more than this one.
             if let Some(path) = config.summary.filter(|_| summary.complete || summary.frames > 0) {
                 summary.write(&path)?;
@@ -86,29 +90,29 @@ fn execute(command: Command) -> Result<bool> {
         Command::Bench { input, json } => {
             let config = input.config()?;
             open_files::make_room(&config)?;
-            let report = framepipe::bench(&config, json.as_deref())?;
+            let report = crate::bench(&config, json.as_deref())?;
             if json.is_none_or(|path| path.as_os_str() != "-") {
                 stdout.print(report)?;
             }
             Ok(true)
         }
         Command::Build { model, output } => {
-            for plan in framepipe::build(&model.config()?, output.as_deref())? {
+            for plan in crate::build(&model.config()?, output.as_deref())? {
                 stdout.print(plan.display())?;
             }
             Ok(true)
         }
         Command::Inspect { model } => {
-            stdout.print(framepipe::inspect(&model.config()?)?).map(|()| true)
+            stdout.print(crate::inspect(&model.config()?)?).map(|()| true)
         }
         Command::Verify { input, reference } => {
             let config = input.config()?;
             open_files::make_room(&config)?;
-            let verdict = framepipe::verify(&config, reference.as_deref())?;
+            let verdict = crate::verify(&config, reference.as_deref())?;
             stdout.print(&verdict).map(|()| verdict.agrees())
         }
         Command::Doctor { self_test, device } => {
-            let diagnosis = framepipe::doctor(device, self_test);
+            let diagnosis = crate::doctor(device, self_test);
             stdout.print(&diagnosis).map(|()| diagnosis.is_usable())
         }
         Command::Completions { shell } => {

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
+use crate::{ReportOptions, Result};
 use clap::Args;
-use framepipe::{ReportOptions, Result};
 
-use crate::stdout::Stdout;
+use super::stdout::Stdout;
 
 #[derive(Args)]
 #[command(
@@ -41,7 +41,7 @@ impl ReportFlags {
         let mut options = ReportOptions::default();
         (options.every, options.by, options.timezone) = (every, by, timezone);
         (options.from, options.to) = (from, to);
-        let report = framepipe::report(&stores, &options)?;
+        let report = crate::report(&stores, &options)?;
         if report.rows().next().is_none() {
             log::warn!("no source was watched with a line or a zone in this time");
         }

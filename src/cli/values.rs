@@ -4,9 +4,9 @@ use std::any::TypeId;
 use std::ffi::OsStr;
 use std::path::PathBuf;
 
+use crate::config::{local_path, save_path};
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Arg, Command};
-use framepipe::config::{local_path, save_path};
 
 /// Has every path among `command`'s flags read as a config's paths are. A shell leaves
 /// the `~` in `--save=~/video` alone.

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use framepipe::Config;
-use framepipe::report::{FoundUnit, SourceSummary, Summary};
+use crate::Config;
+use crate::report::{FoundUnit, SourceSummary, Summary};
 
 /// More sources than this are listed only when they have something to report.
 const FEW_SOURCES: usize = 8;

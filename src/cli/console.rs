@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use framepipe::{Monitor, progress_bars};
+use crate::{Monitor, progress_bars};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 
-use framepipe::{Error, Result};
+use crate::{Error, Result};
 
 /// The stdout that the process was started with.
 pub struct Stdout(&'static File);
@@ -21,7 +21,7 @@ impl Stdout {
         if unsafe { libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO) } < 0 {
             return Err(failed(io::Error::last_os_error()));
         }
-        Ok(Self(framepipe::set_stdout(data.into())))
+        Ok(Self(crate::set_stdout(data.into())))
     }
 
     /// Writes a command's answer. A reader that has gone is no error.

@@ -2,15 +2,15 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
-use framepipe::config::{
+use crate::config::{
     BackendChoice, ClassName, DecoderChoice, LineConfig, MemoryMode, ModelConfig, Precision,
     device_number,
 };
-use framepipe::{Config, Result, Size};
+use crate::{Config, Result, Size};
+use clap::{Args, Parser, Subcommand};
 
-use crate::report::ReportFlags;
-use crate::values::corners;
+use super::report::ReportFlags;
+use super::values::corners;
 
 /// Video files and cameras in, a neural network's results out, as fast as the GPU allows.
 #[derive(Parser)]
@@ -136,7 +136,7 @@ struct ModelFlags {
     #[arg(short, long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// How to read the model's outputs [default: from the model]
-    #[arg(long, help_heading = "Model", value_parser = framepipe::family_names())]
+    #[arg(long, help_heading = "Model", value_parser = crate::family_names())]
     family: Option<String>,
     /// Class names, one a line, with their numbers or without [default: from the model]
     #[arg(long, help_heading = "Model", value_name = "FILE")]

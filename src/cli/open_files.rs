@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use framepipe::config::{SourceConfig, Transport};
-use framepipe::{Config, Error, Result};
+use crate::config::{SourceConfig, Transport};
+use crate::{Config, Error, Result};
 
 /// For the process itself, its models and the files that it writes once.
 const BASE: u64 = 32;
