@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::round::{QuestionId, Round};
-use crate::analytics::reid::Chooser;
+use crate::analytics::reid::{Chooser, Identifier};
 use crate::analytics::{Turn, Votes, carry_over};
 use crate::backend::Request;
 use crate::base::error::{Context, Result};
@@ -160,5 +160,34 @@ impl<T> ObjectQueue<T> {
         }
         questions.retain(|_| frame.is_some());
         *round = Round::new(depth, questions);
+    }
+}
+
+/// Gives tracks lasting ids.
+pub struct Reid {
+    identifier: Identifier,
+    writes_vectors: bool,
+}
+
+impl Reid {
+    pub fn new(config: &Config) -> Option<Self> {
+        let new =
+            |_| Self { identifier: Identifier::new(config), writes_vectors: config.embeddings };
+        config.reid.as_ref().map(new)
+    }
+
+    /// The vectors that the report has already are another model's, and mean something else.
+    pub fn identify(&mut self, report: &mut FrameReport, appearances: Vec<(usize, Vec<f32>)>) {
+        let take = |found: &mut Detection| std::mem::take(&mut found.embedding);
+        let others = Vec::from_iter(report.detections.iter_mut().map(take));
+        for (object, appearance) in appearances {
+            report.detections[object].embedding = appearance;
+        }
+        self.identifier.identify(report);
+        for (found, other) in report.detections.iter_mut().zip(others) {
+            if !(self.writes_vectors && other.is_empty()) {
+                found.embedding = other;
+            }
+        }
     }
 }

@@ -7,10 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::alerting::{Alerting, HeldFrame};
-use super::objects::{Described, ObjectQueue};
+use super::objects::{Described, ObjectQueue, Reid};
 use super::reorder::Reorder;
 use super::round::{QuestionId, Round};
-use crate::analytics::{Filter, Finisher, FoundCounter, Scene};
+use crate::analytics::{EventAttributes, Filter, FoundCounter, Scene};
 use crate::backend::Request;
 use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Size;
@@ -48,8 +48,9 @@ pub struct Stage {
     counts: Arc<Counts>,
     /// With models on objects, the frames that are tracked and wait for those.
     objects: Option<ObjectQueue<Luggage>>,
-    finisher: Finisher,
+    event_attributes: EventAttributes,
     alerting: Alerting,
+    reid: Option<Reid>,
     found: FoundCounter,
     /// The last result, with nothing found in it.
     last: Option<FrameReport>,
@@ -107,7 +108,8 @@ impl Stage {
         Self {
             found: FoundCounter::new(scene.is_some(), source.images),
             filter: Filter::new(config, source.name(), &source.settings),
-            finisher: Finisher::new(config, config.reid.is_some()),
+            event_attributes: EventAttributes::default(),
+            reid: Reid::new(config),
             alerting: Alerting::new(source.clone(), config),
             source,
             chain,
@@ -330,8 +332,11 @@ impl Stage {
         let Described { mut report, appearances, rest } = described;
         let Luggage { picture, decoded, counts, slot } = rest;
         batch.slots.extend(slot);
-        self.finisher.finish_with(&mut report, appearances);
+        self.event_attributes.update(&mut report);
         let picture = self.alerting.finish(&mut report, picture);
+        if let Some(reid) = &mut self.reid {
+            reid.identify(&mut report, appearances);
+        }
         if report.is_lead_in() {
             return self.source.stats.count_read_ahead(1);
         } else if !report.lost {

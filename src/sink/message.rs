@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use jiff::tz::TimeZone;
+
 use super::paths::Targets;
 use crate::base::error::{Error, Result};
 use crate::base::report::{Counts, FrameReport};
@@ -87,6 +89,12 @@ impl SourceInfo {
     /// The `source` of its results.
     pub fn name(&self) -> &str {
         &self.stats.name
+    }
+
+    /// That of its clock times. An unknown name is refused when the source is planned.
+    pub(crate) fn timezone(&self) -> TimeZone {
+        let named = self.settings.timezone.as_deref().and_then(|name| TimeZone::get(name).ok());
+        named.unwrap_or_else(TimeZone::system)
     }
 
     /// Whether it drops frames rather than wait, as a camera does.

@@ -2,26 +2,25 @@
 
 mod dates;
 mod det;
+mod play;
 mod results;
 mod text;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use crate::analytics::{Alerts, Filter, Finisher, FoundCounter, Merge, Scene, check_rules};
+use crate::analytics::{Merge, check_rules};
 use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Size;
-use crate::base::report::{Detection, Event, FrameReport, Summary, rounded};
+use crate::base::report::{Detection, FrameReport, Summary, rounded};
 use crate::base::sync::Stop;
 use crate::config::{Config, MAX_SOURCES, SourceConfig};
-use crate::sink::{
-    self, Delivery, Message, Paths, Sink, SourceFiles, SourceId, SourceInfo, StoreSink,
-};
+use crate::sink::{self, Message, Paths, Sink, SourceFiles, SourceId, SourceInfo, StoreSink};
 use crate::store::Store;
 use dates::Dates;
+use play::play;
 
 /// What a `det.txt` does not say. What is not set comes from its sequence's `seqinfo.ini`.
 #[derive(Debug, Clone, Default)]
@@ -169,70 +168,4 @@ impl Contents {
         }
         Ok(())
     }
-}
-
-fn play(
-    frames: impl Iterator<Item = Result<FrameReport>>,
-    config: &Config,
-    sources: &[Arc<SourceInfo>],
-    has_vectors: bool,
-    mut send: impl FnMut(Message) -> Result<()>,
-) -> Result<()> {
-    let mut scenes = BTreeMap::new();
-    for source in sources {
-        let found = FoundCounter::new(true, false);
-        let filter = Filter::new(config, source.name(), &source.settings);
-        let (scene, finisher) =
-            (Scene::new(config, source.name()), Finisher::new(config, has_vectors));
-        let alerts = Alerts::new(config, source.name(), jiff::tz::TimeZone::system());
-        scenes.insert(source.name(), (source, filter, scene, finisher, alerts, found));
-        send(Message::Opened(source.clone()))?;
-    }
-    for report in frames {
-        let mut report = report?;
-        let Some((source, filter, scene, finisher, alerts, found)) =
-            scenes.get_mut(&*report.source)
-        else {
-            return Err(Error::failure("the file changed while it was being replayed"));
-        };
-        let (start, saved) = (Instant::now(), std::mem::take(&mut report.events));
-        filter.apply(&mut report);
-        scene.update(&mut report);
-        finisher.finish(&mut report);
-        alerts.update(&mut report);
-        source.stats.status().counts = scene.counts().clone();
-        if report.is_lead_in() {
-            continue;
-        }
-        for event in &mut report.events {
-            let is_same = |old: &&Event| {
-                Event { id: None, snapshot: None, clip: None, ..(*old).clone() } == *event
-            };
-            if let Some(old) = saved.iter().find(is_same) {
-                event.clone_from(old);
-            }
-        }
-        if !report.lost {
-            source.stats.decoded.fetch_add(1, Relaxed);
-            source.stats.reconnects.fetch_max(report.epoch.into(), Relaxed);
-            if report.is_inferred() {
-                found.add(&report);
-                source.stats.count_result(start.elapsed());
-            } else {
-                source.stats.skipped.fetch_add(1, Relaxed);
-            }
-        }
-        let counts = scene.counts().clone();
-        send(Message::Result(Arc::new(Delivery {
-            source: source.id,
-            report,
-            counts,
-            frame: None,
-        })))?;
-    }
-    for (source, _, scene, _, _, counter) in scenes.into_values() {
-        scene.warn_of_left_out();
-        source.stats.status().found = counter.found;
-    }
-    Ok(())
 }
