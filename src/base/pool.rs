@@ -6,15 +6,21 @@
 //! for longer costs the pool a new buffer, and never stalls the source.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, select};
 
 use super::error::Result;
-use super::sync::Stop;
+use super::sync::{Stop, lock};
 
 /// How many more buffers than slots are kept for reuse: enough for the frames in the outputs' queues.
 const SPARE_BUFFERS: usize = 64;
+
+/// An overloaded source's frames are this share of an even step apart. The rest lets its rate rise.
+const EVENNESS: f64 = 0.9;
+/// A source counts as overloaded for this many turnarounds after it last found no slot.
+const OVERLOAD_TURNAROUNDS: u32 = 2;
 
 /// Host memory: pinned for the GPU, or on the heap.
 pub type HostBuffer = Box<dyn DerefMut<Target = [u8]> + Send + Sync>;
@@ -89,8 +95,22 @@ impl Drop for Buffer {
 #[derive(Clone)]
 pub struct Pool {
     free: Receiver<()>,
-    home: Sender<()>,
+    home: Arc<Home>,
     buffers: Buffers,
+}
+
+struct Home {
+    slots: Sender<()>,
+    rhythm: Mutex<Rhythm>,
+}
+
+/// How a pool's slots come and go.
+#[derive(Default)]
+struct Rhythm {
+    /// How long the last two frames had their slots. The shorter time counts, as one may be a hiccup.
+    turnarounds: [Duration; 2],
+    last_sent: Option<Instant>,
+    last_refused: Option<Instant>,
 }
 
 impl Pool {
@@ -100,6 +120,7 @@ impl Pool {
         for _ in 0..slots {
             let _ = home.send(());
         }
+        let home = Arc::new(Home { slots: home, rhythm: Mutex::default() });
         Self { free, home, buffers: Buffers::new(slots + SPARE_BUFFERS, allocator) }
     }
 
@@ -119,6 +140,41 @@ impl Pool {
         self.free.try_recv().ok().map(|()| self.lease())
     }
 
+    /// [`Self::try_take`] for a camera. Slots come back in clusters, so an overloaded camera that took
+    /// each at once would be seen in bursts and gaps. It gets them at even steps instead.
+    pub fn try_take_evenly(&self) -> Option<Lease> {
+        let lease = self.pause().is_zero().then(|| self.try_take()).flatten();
+        if lease.is_none() {
+            lock(&self.home.rhythm).last_refused = Some(Instant::now());
+        }
+        lease
+    }
+
+    /// [`Self::take`] for a camera; see [`Self::try_take_evenly`].
+    pub fn take_evenly(&self, stop: &Stop) -> Option<Lease> {
+        loop {
+            let lease = self.take(stop)?;
+            let pause = self.pause();
+            if pause.is_zero() {
+                return Some(lease);
+            }
+            drop(lease);
+            stop.wait(pause);
+        }
+    }
+
+    /// How long it is until the next frame's turn.
+    fn pause(&self) -> Duration {
+        let Rhythm { turnarounds: [a, b], last_sent, last_refused } = *lock(&self.home.rhythm);
+        let (turnaround, slots) = (a.min(b), self.free.capacity().unwrap_or(0));
+        let is_overloaded =
+            last_refused.is_some_and(|at| at.elapsed() < turnaround * OVERLOAD_TURNAROUNDS);
+        let last_sent = last_sent.filter(|_| is_overloaded && slots > 1);
+        last_sent.map_or(Duration::ZERO, |at| {
+            turnaround.mul_f64(EVENNESS / slots as f64).saturating_sub(at.elapsed())
+        })
+    }
+
     /// Whether at most a quarter of the slots are free, so that the back end has enough to do.
     pub fn is_busy(&self) -> bool {
         self.free.len() * 4 <= self.free.capacity().unwrap_or(0)
@@ -135,16 +191,24 @@ impl Pool {
     }
 
     fn lease(&self) -> Lease {
-        Lease { slot: Slot(self.home.clone()), buffers: self.buffers.clone() }
+        Lease { slot: Slot { home: self.home.clone(), since: None }, buffers: self.buffers.clone() }
     }
 }
 
 /// A place for one frame in flight. It goes back to its pool when dropped.
-pub struct Slot(Sender<()>);
+pub struct Slot {
+    home: Arc<Home>,
+    /// When a frame took it.
+    since: Option<Instant>,
+}
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        let _ = self.0.send(());
+        if let Some(since) = self.since {
+            let turnarounds = &mut lock(&self.home.rhythm).turnarounds;
+            *turnarounds = [turnarounds[1], since.elapsed()];
+        }
+        let _ = self.home.slots.send(());
     }
 }
 
@@ -159,11 +223,13 @@ impl Lease {
     pub fn fill(self, bytes: &[u8]) -> Result<(impl Deref<Target = [u8]> + use<>, Slot)> {
         let mut buffer = self.buffers.take(bytes.len())?;
         buffer.copy_from_slice(bytes);
-        Ok((buffer, self.slot))
+        Ok((buffer, self.into_slot()))
     }
 
     /// For a frame whose decoder left it where the back end can read it.
-    pub fn into_slot(self) -> Slot {
+    pub fn into_slot(mut self) -> Slot {
+        self.slot.since = Some(Instant::now());
+        lock(&self.slot.home.rhythm).last_sent = self.slot.since;
         self.slot
     }
 }

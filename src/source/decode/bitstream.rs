@@ -54,8 +54,7 @@ impl Follower {
     /// Reads the headers up to the first slice.
     pub fn read(&mut self, unit: &[u8], is_keyframe: bool) -> Findings {
         let mut findings = Findings::default();
-        let starts = unit.windows(4).enumerate().filter(|(_, bytes)| bytes[..3] == [0, 0, 1]);
-        for nal in starts.map(|(at, _)| &unit[at + 3..]) {
+        for nal in nal_units(unit) {
             let mut bits = Bits::new(&nal[1..]);
             match self {
                 Self::H264 { numbering, last_reference } => match nal[0] & 31 {
@@ -87,11 +86,28 @@ impl Follower {
     }
 }
 
+/// Each NAL unit of an Annex B packet, with all that follows it.
+pub fn nal_units(packet: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let starts = packet.windows(4).enumerate().filter(|(_, bytes)| bytes[..3] == [0, 0, 1]);
+    starts.map(|(at, _)| &packet[at + 3..])
+}
+
 impl FrameNumbering {
+    fn skip_to_number(self, slice: &mut Bits) -> Option<()> {
+        slice.skip_numbers(3)?;
+        slice.skip(if self.has_colour_plane { 2 } else { 0 })
+    }
+
+    /// The bits of a slice that are its `frame_num`.
+    pub fn place(self, slice: &[u8]) -> Option<std::ops::Range<usize>> {
+        let mut bits = Bits::new(slice);
+        self.skip_to_number(&mut bits)?;
+        Some(bits.read..bits.read + self.bits as usize)
+    }
+
     /// A slice's `frame_num`, and how far it is past that of the last reference frame.
     fn read(self, slice: &mut Bits, last: Option<u32>) -> Option<(u32, u32)> {
-        slice.skip_numbers(3)?;
-        slice.skip(if self.has_colour_plane { 2 } else { 0 })?;
+        self.skip_to_number(slice)?;
         let number = slice.take(self.bits)?;
         let last = last.filter(|_| !self.may_skip).unwrap_or(number);
         Some((number, number.wrapping_sub(last) & ((1 << self.bits) - 1)))
@@ -99,7 +115,7 @@ impl FrameNumbering {
 }
 
 /// H.264 7.3.2.1.1, up to `gaps_in_frame_num_value_allowed_flag`.
-fn h264_numbering(sps: &mut Bits) -> Option<FrameNumbering> {
+pub fn h264_numbering(sps: &mut Bits) -> Option<FrameNumbering> {
     let profile = sps.take(8)?;
     sps.skip(16)?;
     sps.skip_numbers(1)?;
@@ -258,16 +274,17 @@ fn signal(sps: &mut Bits) -> Option<Signal> {
 }
 
 /// A NAL unit's bits, without its emulation prevention bytes. Reads give `None` past the end.
-struct Bits<'a> {
+pub struct Bits<'a> {
     rest: std::slice::Iter<'a, u8>,
     zeros: u32,
     byte: u8,
     left: u32,
+    read: usize,
 }
 
 impl<'a> Bits<'a> {
-    fn new(bytes: &'a [u8]) -> Self {
-        Self { rest: bytes.iter(), zeros: 0, byte: 0, left: 0 }
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { rest: bytes.iter(), zeros: 0, byte: 0, left: 0, read: 0 }
     }
 
     fn flag(&mut self) -> Option<bool> {
@@ -278,6 +295,7 @@ impl<'a> Bits<'a> {
             self.zeros = if self.byte == 0 { self.zeros + 1 } else { 0 };
         }
         self.left -= 1;
+        self.read += 1;
         Some(self.byte >> self.left & 1 == 1)
     }
 
@@ -290,7 +308,7 @@ impl<'a> Bits<'a> {
     }
 
     /// An Exp-Golomb code.
-    fn number(&mut self) -> Option<u32> {
+    pub fn number(&mut self) -> Option<u32> {
         for zeros in 0..32 {
             if self.flag()? {
                 return Some((1 << zeros) - 1 + self.take(zeros)?);

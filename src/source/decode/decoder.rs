@@ -274,12 +274,20 @@ fn hold_no_frames_back(pad: &gst::Pad) {
     });
 }
 
+pub fn is_interlaced(fields: &gst::StructureRef) -> bool {
+    let text = |name| fields.get::<&str>(name).ok();
+    text("coded-picture-structure") == Some("field")
+        || text("interlace-mode").is_some_and(|mode| mode != "progressive")
+}
+
+/// Makes a decoder give up the frames that it holds, and start afresh.
+pub fn drain(entrance: &gst::Pad) {
+    entrance.send_event(gst::event::SegmentDone::new(gst::ClockTime::NONE));
+}
+
 /// nvcodec mixes up the times of field-coded frames, and the planes of odd-sized ones.
 fn nvcodec_weakness(fields: &gst::StructureRef) -> Option<String> {
-    let text = |name| fields.get::<&str>(name).ok();
-    if text("coded-picture-structure") == Some("field")
-        || text("interlace-mode").is_some_and(|mode| mode != "progressive")
-    {
+    if is_interlaced(fields) {
         return Some("the video is interlaced".to_owned());
     }
     let odd = size(fields).filter(|size| size.width % 2 == 1 || size.height % 2 == 1);
@@ -323,9 +331,7 @@ fn keep_frames_across_caps(pad: &gst::Pad, is_jetson: bool) {
                 return replace_event(info, gst::event::Caps::new(&caps));
             }
             Some((same, _)) if same == format => return gst::PadProbeReturn::Handled,
-            Some(_) if !is_jetson => {
-                pad.send_event(gst::event::SegmentDone::new(gst::ClockTime::NONE));
-            }
+            Some(_) if !is_jetson => drain(pad),
             _ => {}
         }
         *lock(&heard) = Some((format, caps));

@@ -17,6 +17,10 @@ pub const MAX_DAMAGED_FRAMES: u32 = 250;
 static DAMAGED: LazyLock<gst::Caps> =
     LazyLock::new(|| gst::Caps::new_empty_simple("timestamp/x-framepipe-damaged"));
 
+/// The mark of a keyframe, which holds its number.
+static KEYFRAME: LazyLock<gst::Caps> =
+    LazyLock::new(|| gst::Caps::new_empty_simple("timestamp/x-framepipe-keyframe"));
+
 /// GStreamer's orientation tags, in the order of their EXIF numbers.
 pub const ORIENTATIONS: [&str; 8] = [
     "rotate-0",
@@ -130,6 +134,21 @@ pub fn is_damaged(frame: &gst::BufferRef) -> bool {
     let mut marks = frame.iter_meta::<gst::ReferenceTimestampMeta>();
     frame.flags().contains(gst::BufferFlags::CORRUPTED)
         || marks.any(|mark| mark.reference() == DAMAGED.as_ref())
+}
+
+pub fn number_keyframe(packet: &mut gst::BufferRef, number: u64) {
+    gst::ReferenceTimestampMeta::add(
+        packet,
+        &KEYFRAME,
+        gst::ClockTime::from_nseconds(number),
+        None,
+    );
+}
+
+/// The number that this decoded frame's packet was given.
+pub fn keyframe_number(frame: &gst::BufferRef) -> Option<u64> {
+    let mut marks = frame.iter_meta::<gst::ReferenceTimestampMeta>();
+    Some(marks.find(|mark| mark.reference() == KEYFRAME.as_ref())?.timestamp().nseconds())
 }
 
 fn container_signal(caps: &gst::CapsRef) -> Signal {

@@ -7,6 +7,7 @@ mod format;
 pub mod hints;
 pub mod jetson;
 pub mod nvmm;
+pub mod picture;
 pub mod pinned;
 pub mod pixels;
 pub mod still;

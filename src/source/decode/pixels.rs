@@ -1,7 +1,5 @@
 //! From GStreamer's samples to frames that the back end can read.
 
-use std::time::{Instant, SystemTime};
-
 use gst::prelude::*;
 use gst_video::VideoMeta;
 
@@ -12,20 +10,42 @@ use super::timeline::Timeline;
 use super::{cuda, pinned};
 use crate::base::error::{Error, Result};
 use crate::base::plugins;
-use crate::base::pool::Lease;
+use crate::base::pool::{Lease, Slot};
 use crate::base::sync::lock;
 use crate::frame::layout::Layout;
-use crate::frame::{Frame, FrameMeta, GpuContext, Pixels, Staged};
-use crate::source::Outlet;
+use crate::frame::{Frame, GpuContext, Pixels};
+
+/// When a frame is shown, by its stream's clock.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Showing {
+    pub time: Option<gst::ClockTime>,
+    pub duration: Option<gst::ClockTime>,
+}
+
+impl Showing {
+    /// What a decoder would make of a `packet` at `pad`; `None` if an edit list hides it.
+    pub fn of(pad: &gst::Pad, packet: &gst::BufferRef) -> Option<Self> {
+        let (event, duration) = (pad.sticky_event::<gst::event::Segment>(0), packet.duration());
+        let segment = event.as_ref().and_then(|it| it.segment().downcast_ref::<gst::ClockTime>());
+        let Some((segment, start)) = segment.zip(packet.pts().or(packet.dts())) else {
+            return Some(Self { time: None, duration });
+        };
+        let (start, end) = segment.clip(start, start.checked_add(duration.unwrap_or_default()))?;
+        Some(Self { time: segment.to_running_time(start), duration: end?.checked_sub(start?) })
+    }
+}
 
 /// A decoded frame, still in the memory that its decoder put it in.
 #[derive(Clone)]
 pub struct Decoded {
-    memory: Memory,
-    /// Its time in the stream.
-    time: Option<gst::ClockTime>,
-    duration: Option<gst::ClockTime>,
+    /// A frame that was kept from the decoder has none.
+    memory: Option<Memory>,
+    pub showing: Showing,
     is_damaged: bool,
+    /// Its packet's number among the keyframes, if those are picked out.
+    pub keyframe: Option<u64>,
+    /// False if it is skipped, whatever its time.
+    pub is_wanted: bool,
     /// Set if it came in NVMM: how many of its pool's surfaces were already being read in place.
     pub surfaces_out: Option<usize>,
 }
@@ -36,44 +56,48 @@ enum Memory {
     Gpu(Frame),
 }
 
-/// A frame's place in its source.
-pub struct Stamp {
-    pub frame: u64,
-    pub epoch: u32,
-    pub pts_ms: f64,
-    pub time: Option<SystemTime>,
-    pub decoded: Instant,
-}
-
 impl Decoded {
     /// A frame in host memory.
     pub fn new(buffer: gst::Buffer, layout: Layout) -> Result<Self> {
         layout.check(buffer.size())?;
-        Ok(Self::like(&buffer, Memory::Host(buffer.clone(), layout)))
+        Ok(Self::like(&buffer, Memory::Host(buffer.clone(), layout), None))
     }
 
-    /// With the duration and the damage of `original`.
-    fn like(original: &gst::Buffer, memory: Memory) -> Self {
-        let duration = original.duration().filter(|duration| !duration.is_zero());
-        let is_damaged = hints::is_damaged(original);
-        Self { memory, time: None, duration, is_damaged, surfaces_out: None }
+    pub fn without_pixels(showing: Showing) -> Self {
+        let (memory, keyframe, surfaces_out) = Default::default();
+        Self { memory, showing, is_damaged: false, keyframe, is_wanted: false, surfaces_out }
+    }
+
+    /// With the duration and the marks of `original`.
+    fn like(original: &gst::Buffer, memory: Memory, time: Option<gst::ClockTime>) -> Self {
+        Self {
+            memory: Some(memory),
+            showing: Showing { time, duration: original.duration() },
+            is_damaged: hints::is_damaged(original),
+            keyframe: hints::keyframe_number(original),
+            is_wanted: true,
+            surfaces_out: None,
+        }
     }
 
     /// The same frame, in memory that no decoder or camera is waiting for.
     pub fn keepable(self) -> Result<Self> {
         match &self.memory {
-            Memory::Gpu(frame) => Ok(Self { memory: Memory::Gpu(frame.keepable()?), ..self }),
-            Memory::Host(..) => Ok(self),
+            Some(Memory::Gpu(frame)) => {
+                Ok(Self { memory: Some(Memory::Gpu(frame.keepable()?)), ..self })
+            }
+            _ => Ok(self),
         }
     }
 
     /// The same frame, at `time` in its stream.
-    pub fn at(self, time: gst::ClockTime) -> Self {
-        Self { time: Some(time), ..self }
+    pub fn at(mut self, time: gst::ClockTime) -> Self {
+        self.showing.time = Some(time);
+        self
     }
 
     pub fn duration(&self) -> Option<gst::ClockTime> {
-        self.duration
+        self.showing.duration.filter(|duration| !duration.is_zero())
     }
 
     /// Its time in milliseconds, as the next frame of `timeline`.
@@ -83,34 +107,31 @@ impl Decoded {
 
     /// Its time in the stream.
     pub fn stream_ms(&self) -> Option<f64> {
-        self.time.map(milliseconds)
+        self.showing.time.map(milliseconds)
     }
 
     pub fn is_damaged(&self) -> bool {
         self.is_damaged
     }
 
+    pub fn has_pixels(&self) -> bool {
+        self.memory.is_some()
+    }
+
     /// Copies the pixels into the lease's buffer, unless they are on the GPU or in pinned memory already.
-    pub fn stage(self, lease: Lease, stamp: Stamp, outlet: &Outlet) -> Result<Staged> {
-        let (staged, slot) = match self.memory {
-            Memory::Gpu(frame) => (frame, lease.into_slot()),
-            Memory::Host(buffer, layout) => {
-                let bytes = buffer.into_mapped_buffer_readable();
-                let (pixels, slot) =
-                    match bytes.map_err(|_| Error::failure("cannot read a frame"))? {
-                        bytes if pinned::holds(&bytes) => {
-                            (Pixels::Host(Box::new(bytes)), lease.into_slot())
-                        }
-                        bytes => lease
-                            .fill(&bytes)
-                            .map(|(copy, slot)| (Pixels::Host(Box::new(copy)), slot))?,
-                    };
-                (Frame::new(layout, pixels, outlet.gpu.clone()), slot)
-            }
+    pub fn fill(self, lease: Lease, gpu: &Option<GpuContext>) -> Result<(Frame, Slot)> {
+        let unreadable = || Error::failure("cannot read a frame");
+        let (buffer, layout) = match self.memory.ok_or_else(unreadable)? {
+            Memory::Gpu(frame) => return Ok((frame, lease.into_slot())),
+            Memory::Host(buffer, layout) => (buffer, layout),
         };
-        let Stamp { frame, epoch, pts_ms, time, decoded } = stamp;
-        let meta = FrameMeta { epoch, pts_ms, time, decoded, ..FrameMeta::new(frame) };
-        Ok(Staged { meta, frame: staged, slot })
+        let bytes = buffer.into_mapped_buffer_readable().map_err(|_| unreadable())?;
+        let (pixels, slot) = if pinned::holds(&bytes) {
+            (Pixels::Host(Box::new(bytes)), lease.into_slot())
+        } else {
+            lease.fill(&bytes).map(|(copy, slot)| (Pixels::Host(Box::new(copy)), slot))?
+        };
+        Ok((Frame::new(layout, pixels, gpu.clone()), slot))
     }
 }
 
@@ -190,7 +211,7 @@ impl Reader {
                 Taken::Copied(copy, layout) => Memory::Host(copy, layout),
             };
             let surfaces_out = Some(surfaces_out);
-            return Ok(Decoded { time, surfaces_out, ..Decoded::like(&surface, memory) });
+            return Ok(Decoded { surfaces_out, ..Decoded::like(&surface, memory, time) });
         }
         if self.surfaces.insists() {
             return Err(Error::failure(
@@ -214,6 +235,6 @@ impl Reader {
             }
             None => Memory::Host(buffer, layout),
         };
-        Ok(Decoded { time, ..Decoded::like(&original, memory) })
+        Ok(Decoded::like(&original, memory, time))
     }
 }

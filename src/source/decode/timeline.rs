@@ -34,6 +34,11 @@ impl Timeline {
         placed
     }
 
+    /// When the last frame is over.
+    pub fn end(&self) -> Option<f64> {
+        Some(self.last? + self.step.unwrap_or(DEFAULT_STEP_MS))
+    }
+
     /// The stream's clock starts again; its next frame comes `gap` after the last, or one step.
     pub fn restart(&mut self, gap: f64) {
         self.gap = Some(gap);

@@ -13,13 +13,15 @@ use std::time::{Instant, SystemTime};
 
 use crossbeam_channel::{Receiver, Sender, select};
 
+use super::skip::Skipper;
 use super::tap::PacketTap;
 use crate::base::error::{Error, Result};
 use crate::base::pool::Lease;
 use crate::base::sync::{Stop, lock};
+use crate::frame::FrameMeta;
 use crate::source::Outlet;
 use crate::source::decode::nvmm::Policy;
-use crate::source::decode::pixels::{Decoded, Stamp};
+use crate::source::decode::pixels::Decoded;
 use crate::source::decode::timeline::Timeline;
 use crate::source::plan::{Pacing, SourcePlan};
 use crate::telemetry::DropReason;
@@ -78,11 +80,12 @@ struct StreamClock {
     interrupted: bool,
 }
 
-#[derive(Default)]
 struct QueueState {
+    skipper: Skipper,
     decoded: u64,
+    /// Skipped ones too.
     sent: u64,
-    waiting: Option<(Decoded, Stamp)>,
+    waiting: Option<(Decoded, FrameMeta)>,
     /// The slot for a recording's next frame. A serial run takes it before that frame is decoded.
     reserved: Option<Lease>,
     has_warned: bool,
@@ -93,6 +96,8 @@ impl FrameQueue {
     /// Its first frame gets the number `first`.
     pub fn new(plan: &SourcePlan, outlet: &Outlet, first: u64) -> Self {
         let (waker, wake) = crossbeam_channel::bounded(1);
+        let settings = outlet.intake.settings();
+        let copies_few = settings.keyframes || settings.detect_fps.is_some();
         let (behind, ahead) = crossbeam_channel::bounded(READ_AHEAD);
         Self {
             outlet: outlet.clone(),
@@ -100,7 +105,7 @@ impl FrameQueue {
             delivery: plan.delivery,
             nvmm: Policy::new(plan.memory, &plan.subject, outlet.pool.allocator()),
             is_relayed: match plan.delivery {
-                Pacing::Every => plan.threads > 1 && !plan.serial,
+                Pacing::Every => plan.threads > 1 && !plan.serial && !copies_few,
                 Pacing::Newest => false,
                 Pacing::Paced => true,
             },
@@ -113,7 +118,19 @@ impl FrameQueue {
             ahead,
             behind,
             clock: Mutex::default(),
-            state: Mutex::new(QueueState { decoded: first, ..QueueState::default() }),
+            state: Mutex::new(QueueState {
+                skipper: Skipper::new(
+                    outlet,
+                    plan.delivery != Pacing::Every,
+                    plan.delivery == Pacing::Newest,
+                ),
+                decoded: first,
+                sent: 0,
+                waiting: None,
+                reserved: None,
+                has_warned: false,
+                error: None,
+            }),
         }
     }
 
@@ -122,17 +139,22 @@ impl FrameQueue {
         self.done.is_raised() || self.outlet.stop.is_raised()
     }
 
-    /// Takes a frame from the decoder. Unless the source is live, this waits for a slot.
-    pub fn accept(&self, pixels: Decoded) {
+    /// Takes a frame from the decoder, and returns its time. Unless the source is live, this waits
+    /// for a slot.
+    pub fn accept(&self, pixels: Decoded) -> f64 {
         // A recording's surfaces are not copied here, so a second thread has nothing to do.
         let is_direct = self.delivery == Pacing::Every && pixels.surfaces_out.is_some();
+        let frame = self.time(pixels);
+        let pts_ms = frame.pts_ms;
         if !self.is_relayed || is_direct {
-            return self.release(self.time(pixels));
+            self.release(frame);
+        } else {
+            match frame.pixels.keepable() {
+                Ok(pixels) => self.queue(Relayed::Frame(Timed { pixels, ..frame }.into())),
+                Err(error) => self.fail(&mut lock(&self.state), error),
+            }
         }
-        match pixels.keepable() {
-            Ok(pixels) => self.queue(Relayed::Frame(self.time(pixels).into())),
-            Err(error) => self.fail(&mut lock(&self.state), error),
-        }
+        pts_ms
     }
 
     fn fail(&self, state: &mut QueueState, error: Error) {
@@ -201,48 +223,59 @@ impl FrameQueue {
         }
     }
 
-    /// Counts a frame that is due, and sends it or leaves it waiting.
+    /// Counts a frame that is due, and skips it, sends it or leaves it waiting.
     pub fn release(&self, Timed { pixels, epoch, pts_ms, decoded }: Timed) {
         let Outlet { stats, pool, stop, .. } = &self.outlet;
         let state = &mut *lock(&self.state);
+        let is_corrupt = self.is_camera && pixels.is_damaged();
+        let is_taken = !is_corrupt && state.skipper.takes_decoded(&pixels, pts_ms);
         // A recording's frame counts only once it has its slot, so that a stop drops none.
-        if self.delivery == Pacing::Every && !self.is_over() {
+        if self.delivery == Pacing::Every && is_taken && !self.is_over() {
             state.reserved = state.reserved.take().or_else(|| pool.take(stop));
         }
         if self.is_over() {
             return;
         }
         let time = (self.delivery != Pacing::Every).then(SystemTime::now);
-        let stamp = Stamp { frame: state.decoded, epoch, pts_ms, time, decoded };
+        let meta = FrameMeta { epoch, pts_ms, time, decoded, ..FrameMeta::new(state.decoded) };
         state.decoded += 1;
         stats.decoded.fetch_add(1, Relaxed);
-        if pixels.is_damaged() {
-            stats.damaged.fetch_add(1, Relaxed);
-            if self.is_camera {
-                // Those before a camera's first keyframe are no sign of trouble.
-                if state.sent > 0 && !std::mem::replace(&mut state.has_warned, true) {
-                    log::warn!("{}: data was lost; damaged frames are dropped", stats.name);
-                }
-                return stats.count_drops(DropReason::Corrupt, 1);
+        stats.damaged.fetch_add(pixels.is_damaged().into(), Relaxed);
+        if is_corrupt {
+            // Those before a camera's first keyframe are no sign of trouble.
+            if state.sent > 0 && !std::mem::replace(&mut state.has_warned, true) {
+                log::warn!("{}: data was lost; damaged frames are dropped", stats.name);
             }
+            return stats.count_drops(DropReason::Corrupt, 1);
         }
-        if state.waiting.take().is_some() {
-            stats.count_drops(DropReason::Late, 1);
-        }
-        if let Some(slot) = state.reserved.take().or_else(|| pool.try_take()) {
-            self.send(state, pixels, stamp, slot);
+        if is_taken {
+            self.offer(state, pixels, meta);
         } else {
-            match pixels.keepable() {
-                Ok(pixels) => state.waiting = Some((pixels, stamp)),
-                Err(error) => return self.fail(state, error),
-            }
-            let _ = self.waker.try_send(());
+            let skipped = state.skipper.skip_decoded(pixels, meta);
+            self.count_sent(state, skipped);
         }
         if !self.is_camera && Some(state.decoded) == self.max_frames {
             self.done.raise();
-        } else if self.serial && self.delivery == Pacing::Every && !self.is_over() {
+        } else if self.serial && self.delivery == Pacing::Every && is_taken && !self.is_over() {
             state.reserved = pool.take(stop);
         }
+    }
+
+    /// Sends a frame if a slot is free. If not, it takes the place of any frame that waits.
+    fn offer(&self, state: &mut QueueState, pixels: Decoded, meta: FrameMeta) {
+        if state.waiting.take().is_some() {
+            self.outlet.stats.count_drops(DropReason::Late, 1);
+            state.skipper.go_on();
+        }
+        if let Some(slot) = state.reserved.take().or_else(|| self.outlet.pool.try_take_evenly()) {
+            return self.send(state, pixels, meta, slot);
+        }
+        match pixels.keepable() {
+            Ok(pixels) => state.waiting = Some((pixels, meta)),
+            Err(error) => return self.fail(state, error),
+        }
+        state.skipper.fall_behind();
+        let _ = self.waker.try_send(());
     }
 
     /// Waits for a slot, and sends whichever frame is the newest by then.
@@ -250,30 +283,39 @@ impl FrameQueue {
         if lock(&self.state).waiting.is_none() {
             return;
         }
-        let Some(slot) = self.outlet.pool.take(&self.outlet.stop) else { return };
+        let Some(slot) = self.outlet.pool.take_evenly(&self.outlet.stop) else { return };
         let state = &mut *lock(&self.state);
-        if let Some((pixels, stamp)) = state.waiting.take() {
-            self.send(state, pixels, stamp, slot);
+        if let Some((pixels, meta)) = state.waiting.take() {
+            self.send(state, pixels, meta, slot);
         }
     }
 
-    fn send(&self, state: &mut QueueState, pixels: Decoded, stamp: Stamp, slot: Lease) {
-        state.sent += 1;
+    fn send(&self, state: &mut QueueState, pixels: Decoded, meta: FrameMeta, slot: Lease) {
         let is_scarce =
             self.delivery != Pacing::Every && pixels.surfaces_out >= Some(LIVE_SURFACES);
-        let is_kept = is_scarce || self.outlet.stats.wants_every_picture();
+        let is_kept = is_scarce || self.outlet.stats.keeps_frames();
         let pixels = if is_kept { pixels.keepable() } else { Ok(pixels) };
-        let staged = pixels.and_then(|pixels| pixels.stage(slot, stamp, &self.outlet));
-        let sent = staged.map(|frame| self.outlet.intake.frame(frame));
-        if !matches!(sent, Ok(true)) || Some(state.sent) == self.max_frames {
-            state.error = sent.err();
-            self.done.raise();
+        let sent = pixels.and_then(|pixels| state.skipper.send_decoded(pixels, meta, slot));
+        self.count_sent(state, sent);
+    }
+
+    /// `outcome` says whether more frames are wanted.
+    fn count_sent(&self, state: &mut QueueState, outcome: Result<bool>) {
+        state.sent += 1;
+        let promised = state.sent + u64::from(state.waiting.is_some());
+        match outcome {
+            Ok(true) if self.max_frames.is_none_or(|most| promised < most) => {}
+            Ok(_) => self.done.raise(),
+            Err(error) => self.fail(state, error),
         }
     }
 
     /// Sends the last frame if it still waits, and tells whether any could not be staged.
     pub fn finish(&self) -> Result<()> {
         self.serve();
+        if let Some(end_ms) = lock(&self.clock).timeline.end() {
+            self.outlet.intake.played_to(end_ms);
+        }
         lock(&self.state).error.take().map_or(Ok(()), Err)
     }
 }

@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
 
+use super::skip::Skipper;
 use crate::base::error::{Context, Error, Result};
 use crate::base::pool::Lease;
+use crate::frame::FrameMeta;
 use crate::source::address::local::list;
-use crate::source::decode::pixels::{Decoded, Stamp};
+use crate::source::decode::pixels::Decoded;
 use crate::source::decode::still::load;
 use crate::source::decode::timeline::DEFAULT_STEP_MS;
 use crate::source::outlet::Outlet;
@@ -20,7 +21,8 @@ const MAX_LOADERS: usize = 8;
 pub fn run(path: &Path, plan: &SourcePlan, outlet: &Outlet) -> Result<()> {
     let files = if path.is_dir() { list(path)? } else { vec![path.to_owned()] };
     outlet.stats.status().expected_frames = plan.expected_frames(Some(files.len() as u64));
-    let mut delivery = ImagePlayer { plan, outlet, in_folder: path.is_dir(), sent: 0 };
+    let skipper = Skipper::new(outlet, false, false);
+    let mut delivery = ImagePlayer { plan, outlet, skipper, in_folder: path.is_dir(), sent: 0 };
     while delivery.pass(&files)? && plan.repeat {}
     Ok(())
 }
@@ -28,6 +30,7 @@ pub fn run(path: &Path, plan: &SourcePlan, outlet: &Outlet) -> Result<()> {
 struct ImagePlayer<'a> {
     plan: &'a SourcePlan,
     outlet: &'a Outlet,
+    skipper: Skipper,
     in_folder: bool,
     sent: u64,
 }
@@ -93,9 +96,13 @@ impl ImagePlayer<'_> {
         self.sent += 1;
         self.outlet.stats.decoded.fetch_add(1, Relaxed);
         let pts_ms = frame as f64 * self.plan.mode.fps.map_or(DEFAULT_STEP_MS, |fps| 1000.0 / fps);
-        let stamp = Stamp { frame, epoch: 0, pts_ms, time: None, decoded: Instant::now() };
-        let mut staged = picture.stage(slot, stamp, self.outlet)?;
-        staged.meta.file = Some(file.display().to_string());
-        Ok(self.outlet.intake.frame(staged) && Some(self.sent) != self.plan.max_frames)
+        let file = Some(file.display().to_string());
+        let meta = FrameMeta { pts_ms, file, ..FrameMeta::new(frame) };
+        let is_open = if self.skipper.takes(pts_ms) {
+            self.skipper.send_decoded(picture, meta, slot)?
+        } else {
+            self.skipper.skip_decoded(picture, meta)?
+        };
+        Ok(is_open && Some(self.sent) != self.plan.max_frames)
     }
 }

@@ -10,6 +10,7 @@ use crossbeam_channel::Receiver;
 use gst::prelude::*;
 
 use super::feed::FrameQueue;
+use super::skip::PacketFilter;
 use super::tap::PacketTap;
 use crate::base::error::{Context, Result};
 use crate::base::plugins::{media_type, pad};
@@ -19,7 +20,7 @@ use crate::source::decode::decoder::{self, DecoderBin, DecoderOptions};
 use crate::source::decode::hints::{self, Hints, SharedHints};
 use crate::source::decode::jetson;
 use crate::source::decode::nvmm::{self, Loans};
-use crate::source::decode::pixels::{self, Reader};
+use crate::source::decode::pixels::{self, Decoded, Reader};
 use crate::source::demuxer::{self, demuxer};
 use crate::source::input::Input;
 use crate::telemetry::SourceStats;
@@ -38,6 +39,7 @@ pub struct Session {
     pub events: Receiver<BusEvent>,
     pub input: Input,
     progress: Arc<Mutex<Progress>>,
+    filter: PacketFilter,
     loans: Loans,
 }
 
@@ -88,6 +90,7 @@ struct Linker {
     needs: DecoderOptions,
     hints: SharedHints,
     tap: PacketTap,
+    filter: PacketFilter,
     stats: Arc<SourceStats>,
     progress: Arc<Mutex<Progress>>,
 }
@@ -124,13 +127,24 @@ impl Session {
         let lead_in = if input.facts.is_file { 0 } else { MAX_LEAD_IN };
         let reader = Reader::new(&sink, hints.clone(), needs.gpu.clone(), feed.nvmm.clone())?;
         let loans = reader.loans();
-        deliver(&sink, reader, lead_in, feed, &progress);
+        let take = counter(&sink, lead_in, feed, &progress);
+        let filter = PacketFilter::new(&feed.outlet, !input.facts.is_file, take);
+        deliver(&sink, reader, filter.clone(), feed);
         join(&input.exit, pad(&demuxer, "sink")?, progress.clone())?;
         refuse_unstreamable(&demuxer);
         let (tap, stats) = (feed.tap.clone(), feed.outlet.stats.clone());
-        Linker { sink, needs, hints, tap, stats, progress: progress.clone() }.attach(&demuxer);
+        Linker {
+            sink,
+            needs,
+            hints,
+            tap,
+            filter: filter.clone(),
+            stats,
+            progress: progress.clone(),
+        }
+        .attach(&demuxer);
 
-        let session = Self { events: bus::events(&input.pipeline), input, progress, loans };
+        let session = Self { events: bus::events(&input.pipeline), input, progress, filter, loans };
         let progress = session.progress.clone();
         session.input.pipeline.start(move |pipeline, has_started| {
             lock(&progress).is_starting = false;
@@ -179,6 +193,14 @@ impl Session {
             self.progress().frames = before;
         }
         rewound
+    }
+
+    /// After an error: hands on the frames that the filter and its decoder still hold.
+    pub fn drain(&self) {
+        let decoder = self.progress().decoder.clone();
+        if let Some(decoder) = decoder {
+            self.filter.drain(&decoder);
+        }
     }
 
     /// Stops the pipeline, and then tells how far it came.
@@ -240,29 +262,43 @@ fn refuse_unstreamable(demuxer: &gst::Element) {
     });
 }
 
-/// Passes each frame to `feed` on the thread that decoded it. A stream is joined at any point, so
-/// up to `lead_in` frames before its first whole picture are no part of it, and are not counted.
+/// Passes each frame to `filter` on the thread that decoded it.
 fn deliver(
     sink: &gst_app::AppSink,
     mut reader: Reader,
+    filter: PacketFilter,
+    feed: &Arc<FrameQueue>,
+) {
+    let feed = Arc::downgrade(feed);
+    let on_frame = move |sink: &gst_app::AppSink| {
+        let sample = sink.pull_sample().map_err(|_| gst::FlowError::Flushing)?;
+        filter.decoded(reader.read(&sample).map_err(|error| {
+            permanent(error).post(sink);
+            gst::FlowError::Flushing
+        })?);
+        let is_open = feed.upgrade().is_some_and(|feed| !feed.is_over());
+        if is_open { Ok(gst::FlowSuccess::Ok) } else { Err(gst::FlowError::Flushing) }
+    };
+    sink.set_callbacks(gst_app::AppSinkCallbacks::builder().new_sample(on_frame).build());
+}
+
+/// Counts each frame and passes it to `feed`. A stream is joined at any point, so up to `lead_in`
+/// frames before its first whole picture are no part of it, and are not counted.
+fn counter(
+    sink: &gst_app::AppSink,
     mut lead_in: u32,
     feed: &Arc<FrameQueue>,
     progress: &Arc<Mutex<Progress>>,
-) {
+) -> impl FnMut(Decoded) -> Option<f64> + use<> {
     // A pipeline that has hung is left behind, and must not keep the run open.
-    let (feed, progress) = (Arc::downgrade(feed), progress.clone());
+    let (feed, progress, sink) = (Arc::downgrade(feed), progress.clone(), sink.downgrade());
     let mut started = false;
-    let on_frame = move |sink: &gst_app::AppSink| {
-        let feed = feed.upgrade().ok_or(gst::FlowError::Flushing)?;
-        let sample = sink.pull_sample().map_err(|_| gst::FlowError::Flushing)?;
-        let frame = reader.read(&sample).map_err(|error| {
-            permanent(error).post(sink);
-            gst::FlowError::Flushing
-        })?;
+    move |frame| {
+        let feed = feed.upgrade()?;
         if !started && lead_in > 0 && frame.is_damaged() {
             lead_in -= 1;
             lock(&progress).last_frame = Some(Instant::now());
-            return Ok(gst::FlowSuccess::Ok);
+            return None;
         }
         let is_new = {
             let mut progress = lock(&progress);
@@ -272,17 +308,15 @@ fn deliver(
             progress.frames > progress.skip
         };
         if !std::mem::replace(&mut started, true) {
-            BusEvent::Started.post(sink);
+            BusEvent::Started.post(&sink.upgrade()?);
         }
-        if is_new {
-            feed.accept(frame);
-        } else {
+        if !is_new {
             feed.tap.pass_over();
         }
+        let pts_ms = is_new.then(|| feed.accept(frame));
         lock(&progress).last_frame = Some(Instant::now());
-        if feed.is_over() { Err(gst::FlowError::Flushing) } else { Ok(gst::FlowSuccess::Ok) }
-    };
-    sink.set_callbacks(gst_app::AppSinkCallbacks::builder().new_sample(on_frame).build());
+        pts_ms
+    }
 }
 
 fn caps(stream: &gst::Pad) -> gst::Caps {
@@ -343,6 +377,7 @@ impl Linker {
         let bin = if media_type(caps) != "video/x-raw" {
             let decoder = decoder::build(caps, &self.needs, &self.hints).map_err(permanent)?;
             self.tap.attach(&decoder.entrance, self.stats.clone());
+            self.filter.attach(&decoder, caps);
             Some(lock(&self.progress).decoder.insert(decoder).bin.clone())
         } else {
             None

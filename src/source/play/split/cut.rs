@@ -5,7 +5,9 @@
 //! leading frames are that part's.
 
 /// Long enough that restarting a decoder costs little, and short enough to spread a file evenly.
-const PART_FRAMES: usize = 120;
+pub const PART_FRAMES: usize = 120;
+/// The same for a file of which only the keyframes are decoded, as each is several times the work.
+pub const PART_KEYFRAMES: usize = 24;
 
 /// A coded frame, in decoding order.
 pub struct Coded<F> {
@@ -17,8 +19,10 @@ pub struct Coded<F> {
 }
 
 /// A coded frame for a worker.
-pub struct Packet<F = gst::Sample> {
+pub struct Packet<F> {
     pub frame: F,
+    /// The last time that the earlier parts are known to show.
+    pub follows: Option<u64>,
     /// Another part delivers the picture.
     pub is_reference_only: bool,
 }
@@ -28,6 +32,10 @@ pub struct Cutter<F, P> {
     /// The later part gets the leading frames too, as references only. H.264 numbers them with the
     /// rest and so would miss them, while H.265 is made to do without.
     repeats_leading_frames: bool,
+    part_frames: usize,
+    /// The last time that is shown so far, and the last before the current part.
+    latest: Option<u64>,
+    follows: Option<u64>,
     current: Option<P>,
     frames: usize,
     /// The part before, until it is known to have all of its frames.
@@ -42,8 +50,17 @@ struct Closing<F, P> {
 }
 
 impl<F: Clone, P: FnMut(Packet<F>)> Cutter<F, P> {
-    pub fn new(repeats_leading_frames: bool) -> Self {
-        Self { repeats_leading_frames, current: None, frames: 0, closing: None }
+    pub fn new(repeats_leading_frames: bool, part_frames: usize) -> Self {
+        let (latest, follows) = (None, None);
+        Self {
+            repeats_leading_frames,
+            part_frames,
+            latest,
+            follows,
+            current: None,
+            frames: 0,
+            closing: None,
+        }
     }
 
     /// `open` starts the next part, or fails if decoding has been given up.
@@ -52,28 +69,36 @@ impl<F: Clone, P: FnMut(Packet<F>)> Cutter<F, P> {
         Coded { frame, time, entry }: Coded<F>,
         open: &mut impl FnMut() -> Option<P>,
     ) {
-        let own = |frame| Packet { frame, is_reference_only: false };
         self.closing.take_if(|closing| time.is_none_or(|time| time >= closing.keyframe_time));
         if let Some(Closing { part, keyframe, .. }) = &mut self.closing {
+            self.follows = self.follows.max(time);
             if let Some(frame) = keyframe.take() {
-                part(Packet { frame, is_reference_only: true });
+                part(Packet { frame, follows: None, is_reference_only: true });
             }
             if let Some(current) = self.current.as_mut().filter(|_| self.repeats_leading_frames) {
-                current(Packet { frame: frame.clone(), is_reference_only: true });
+                current(Packet {
+                    frame: frame.clone(),
+                    follows: self.follows,
+                    is_reference_only: true,
+                });
             }
-            return part(own(frame));
+            return part(Packet { frame, follows: None, is_reference_only: false });
         }
-        let mut frame = frame;
-        if let (PART_FRAMES.., Some(entry), Some(keyframe_time)) = (self.frames, entry, time) {
+        let (mut frame, is_shown_entry) = (frame, entry.is_some() && time.is_some());
+        if let (true, Some(entry), Some(keyframe_time)) =
+            (self.frames >= self.part_frames, entry, time)
+        {
             let keyframe = Some(std::mem::replace(&mut frame, entry));
             self.closing =
                 self.current.take().map(|part| Closing { part, keyframe, keyframe_time });
-            self.frames = 0;
+            (self.frames, self.follows) = (0, self.latest);
         }
+        self.latest = self.latest.max(time);
         self.current = self.current.take().or_else(open);
         if let Some(part) = &mut self.current {
-            part(own(frame));
-            self.frames += 1;
+            part(Packet { frame, follows: self.follows, is_reference_only: false });
+            // Every part shows a keyframe, whose pixels skipped frames can go with.
+            self.frames += usize::from(self.frames > 0 || is_shown_entry);
         }
     }
 }
@@ -95,7 +120,8 @@ mod tests {
                 Some(move |packet| parts.borrow_mut()[index].push(packet))
             };
             // Runs of B frames, each coded after the frame that follows it; some of those are keyframes.
-            let (mut cutter, mut shown, mut anchors) = (Cutter::new(seed % 2 == 0), 0, Vec::new());
+            let (mut cutter, mut shown, mut anchors) =
+                (Cutter::new(seed % 2 == 0, PART_FRAMES), 0, Vec::new());
             while shown < 1_000 {
                 let anchor = shown + rng.u64(0..4);
                 for time in std::iter::once(anchor).chain(shown..anchor) {
@@ -122,6 +148,8 @@ mod tests {
                 (0..shown).collect::<Vec<_>>()
             );
             for part in parts.iter() {
+                let follows = part.iter().filter_map(|packet| packet.follows).max();
+                assert_eq!(follows, delivered(part)[0].checked_sub(1), "seed {seed}");
                 let has = |time: &u64| part.iter().any(|packet| packet.frame == *time);
                 assert!(
                     delivered(part).iter().all(|time| has(&anchors[*time as usize])),

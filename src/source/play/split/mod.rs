@@ -23,7 +23,7 @@ use crate::source::address::local::is_stored;
 use crate::source::decode::decoder::{self, DecoderOptions};
 use crate::source::plan::{Pacing, SourcePlan, Splitting};
 use crate::telemetry::SourceState;
-use cut::{Cutter, Packet};
+use cut::{Cutter, PART_FRAMES, PART_KEYFRAMES};
 use packets::Packets;
 use worker::{PartDecoder, PartJob, PartResult};
 
@@ -49,11 +49,15 @@ pub fn run(plan: &SourcePlan, outlet: &Outlet) -> Option<u64> {
     if plan.delivery != Pacing::Every || plan.serial || plan.repeat || plan.max_frames.is_some() {
         return plain("it is live, serial, looped or cut short");
     }
-    if outlet.stats.wants_every_picture() || outlet.stats.wants_packets() || is_traced {
+    if outlet.stats.keeps_frames() || outlet.stats.wants_packets() || is_traced {
         return plain("its frames are saved or traced in order");
     }
-    let packets =
-        plan.address.path().filter(|path| is_stored(path)).and_then(|_| Packets::open(plan));
+    let keyframes = outlet.intake.settings().keyframes;
+    let packets = plan
+        .address
+        .path()
+        .filter(|path| is_stored(path))
+        .and_then(|_| Packets::open(plan, keyframes));
     let Some(mut packets) = packets else {
         return plain("it is not whole H.264 or H.265 in MP4 or Matroska");
     };
@@ -71,26 +75,27 @@ pub fn run(plan: &SourcePlan, outlet: &Outlet) -> Option<u64> {
         log::info!("{}: decoding in software: {notice}", plan.subject);
     }
     needs.threads = (2 * plan.threads).div_ceil(decoders);
-    packets.units.takes_recovery_points = chosen.is_hardware;
+    packets.units.takes_recovery_points = chosen.is_hardware || keyframes;
     let mut status = outlet.stats.status();
     (status.state, status.decoder, status.expected_frames) =
         (SourceState::Running, Some(chosen.name), Some(packets.frames));
     drop(status);
 
-    let mut delivered = PartResult { frames: 0, is_whole: true };
+    let mut delivered = PartResult { is_whole: true, ..PartResult::default() };
     let ended = decode(packets, &needs, decoders, outlet, &mut delivered);
     if outlet.stop.is_raised() {
         return None;
     }
     match ended {
-        Ok(()) if delivered.frames > 0 => {
+        Ok(()) if delivered.length.frames > 0 => {
             if outlet.stats.damaged.load(Relaxed) > 0 {
                 log::warn!("{}: the file is damaged; results may be wrong", plan.subject);
             }
             None
         }
         _ => {
-            let (frames, why) = (delivered.frames, ended.err().map(|error| format!(": {error}")));
+            let (frames, why) =
+                (delivered.length.frames, ended.err().map(|error| format!(": {error}")));
             log::info!(
                 "{}: one decoder from frame {frames}{}",
                 plan.subject,
@@ -148,18 +153,23 @@ fn deal(
     delivered: &mut PartResult,
 ) -> Result<()> {
     let mut await_part = |report: Receiver<PartResult>| {
-        let PartResult { frames, is_whole } = report.recv().unwrap_or_default();
+        let PartResult { length, is_whole } = report.recv().unwrap_or_default();
         if delivered.is_whole {
-            *delivered = PartResult { frames: delivered.frames + frames, is_whole };
+            delivered.length.frames += length.frames;
+            delivered.is_whole = is_whole;
+        } else {
+            // The stage takes back the frames that it got from past the gap.
+            outlet.stats.uncount_skipped(length.frames - length.staged);
         }
     };
-    let (mut next, mut reports) = (Part { index: 0, lengths: Arc::default() }, VecDeque::new());
+    let (mut next, mut reports) =
+        (Part { index: 0, frame: 0, lengths: Arc::default() }, VecDeque::new());
     let mut last_finished = bounded(0).1;
     let mut open_part = || {
         if reports.len() == window {
             await_part(reports.pop_front()?);
         }
-        let ((queue, queued), (report, reported)) = (bounded::<Packet>(QUEUED_FRAMES), bounded(1));
+        let ((queue, queued), (report, reported)) = (bounded(QUEUED_FRAMES), bounded(1));
         let (_finished, finished) = bounded(0);
         let earlier = std::mem::replace(&mut last_finished, finished);
         let task = PartJob { part: next.clone(), packets: queued, earlier, _finished, report };
@@ -170,7 +180,8 @@ fn deal(
             recv(abandon.channel()) -> _ => None,
         }
     };
-    let mut cutter = Cutter::new(!packets.units.is_h265);
+    let part_frames = if outlet.intake.settings().keyframes { PART_KEYFRAMES } else { PART_FRAMES };
+    let mut cutter = Cutter::new(!packets.units.is_h265, part_frames);
     let read = loop {
         match packets.next() {
             _ if outlet.stop.is_raised() || abandon.is_raised() => break Ok(()),

@@ -1,8 +1,9 @@
 //! What a coded frame's NAL units say about decoding from there.
 
+use crate::source::decode::picture::recovery_point;
+
 /// A stream has few distinct parameter sets; this bounds those kept from a hostile one.
 const MOST_PARAMETER_SETS: usize = 64;
-const SEI_RECOVERY_POINT: u8 = 6;
 
 /// Follows a stream whose NAL units each start with their length, as in MP4 and Matroska.
 pub struct Units {
@@ -71,14 +72,8 @@ impl Units {
 }
 
 /// Whether H.264 SEI messages hold a recovery point after 0 frames, with an exact match.
-fn recovers_at_once(mut messages: &[u8]) -> bool {
-    while let [kind, size @ 0..=254, rest @ ..] = messages {
-        if *kind == SEI_RECOVERY_POINT {
-            return rest.first().is_some_and(|bits| bits >> 6 == 0b11);
-        }
-        messages = rest.get(usize::from(*size)..).unwrap_or_default();
-    }
-    false
+fn recovers_at_once(messages: &[u8]) -> bool {
+    recovery_point(messages).is_some_and(|bits| bits >> 6 == 0b11)
 }
 
 #[cfg(test)]

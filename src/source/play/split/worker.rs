@@ -10,18 +10,20 @@ use crossbeam_channel::{Receiver, Sender};
 use gst::prelude::*;
 
 use super::cut::Packet;
+use super::packets::Run;
 use crate::base::error::{Context, Error, Result};
 use crate::base::plugins::{OwnedPipeline, pad};
 use crate::base::sync::{Stop, lock};
 use crate::config::MemoryMode;
-use crate::frame::Part;
+use crate::frame::{FrameMeta, Part, PartLength};
 use crate::source::Outlet;
 use crate::source::bus::{self, BusEvent, permanent};
 use crate::source::decode::decoder::{self, DecoderOptions};
 use crate::source::decode::hints::SharedHints;
 use crate::source::decode::nvmm::Policy;
-use crate::source::decode::pixels::{self, Reader, Stamp};
+use crate::source::decode::pixels::{self, Decoded, Reader};
 use crate::source::decode::timeline::Timeline;
+use crate::source::play::skip::{PacketFilter, Skipper};
 
 /// How often a part that gives way looks again.
 const TURN: Duration = Duration::from_millis(1);
@@ -29,7 +31,7 @@ const TURN: Duration = Duration::from_millis(1);
 /// A part to decode.
 pub struct PartJob {
     pub part: Part,
-    pub packets: Receiver<Packet>,
+    pub packets: Receiver<Packet<Run>>,
     /// Closes when the part before is finished.
     pub earlier: Receiver<()>,
     /// Closes when this part is.
@@ -40,7 +42,7 @@ pub struct PartJob {
 /// What came of a part.
 #[derive(Default)]
 pub struct PartResult {
-    pub frames: u64,
+    pub length: PartLength,
     pub is_whole: bool,
 }
 
@@ -49,14 +51,25 @@ pub struct PartDecoder {
     entrance: gst::Pad,
     events: Receiver<BusEvent>,
     outlet: Outlet,
-    progress: Arc<Mutex<Option<PartProgress>>>,
+    filter: PacketFilter,
+    delivery: Arc<Mutex<Delivery>>,
+}
+
+/// Where a decoder's frames go.
+struct Delivery {
+    outlet: Outlet,
+    skipper: Skipper,
+    part: Option<PartProgress>,
+    error: Option<Error>,
 }
 
 /// The part being decoded, as the sink sees it.
 struct PartProgress {
+    /// With the number of its next frame.
     part: Part,
     earlier: Receiver<()>,
-    frames: u64,
+    /// The time of the last frame before the part, in nanoseconds.
+    follows: Option<u64>,
     /// The times of the frames that another part delivers.
     unwanted: Vec<Option<gst::ClockTime>>,
     timeline: Timeline,
@@ -70,26 +83,32 @@ impl PartDecoder {
         outlet: &Outlet,
     ) -> Result<Self> {
         let hints = Arc::new(Mutex::new(*lock(file_hints)));
-        let (bin, sink) = (decoder::build(caps, needs, &hints)?.bin, pixels::sink()?);
+        let (decoder, sink) = (decoder::build(caps, needs, &hints)?, pixels::sink()?);
+        let bin = &decoder.bin;
         let (pipeline, entrance) =
             (OwnedPipeline::default(), gst::Pad::new(gst::PadDirection::Src));
         pipeline
             .add_many([bin.upcast_ref::<gst::Element>(), sink.upcast_ref()])
             .and_then(|()| bin.link(&sink))
             .context("GStreamer")?;
-        entrance.link(&pad(&bin, "sink")?).context("GStreamer")?;
+        entrance.link(&pad(bin, "sink")?).context("GStreamer")?;
 
-        let progress = Arc::default();
+        let (to, skipper) = (outlet.clone(), Skipper::new(outlet, false, false));
+        let delivery =
+            Arc::new(Mutex::new(Delivery { outlet: to, skipper, part: None, error: None }));
+        let shared = delivery.clone();
+        let filter = PacketFilter::new(outlet, false, move |frame| {
+            let delivery = &mut *lock(&shared);
+            delivery.deliver(frame).map_err(|error| delivery.error = Some(error)).ok()?
+        });
+        filter.attach(&decoder, caps);
         // Each part ends in a flush, which a surface that is read in place would not outlast.
         let copying = Policy::new(MemoryMode::Upload, &outlet.stats.name, outlet.pool.allocator());
         let mut reader = Reader::new(&sink, hints, needs.gpu.clone(), copying)?;
-        let (shared, to) = (Arc::clone(&progress), outlet.clone());
+        let behind = filter.clone();
         let on_frame = move |sink: &gst_app::AppSink| {
             let sample = sink.pull_sample().map_err(|_| gst::FlowError::Flushing)?;
-            let progress: &mut Option<PartProgress> = &mut lock(&shared);
-            let delivered = progress
-                .as_mut()
-                .map_or(Ok(()), |progress| progress.deliver(&sample, &mut reader, &to));
+            let delivered = reader.read(&sample).map(|frame| behind.decoded(frame));
             delivered.map(|()| gst::FlowSuccess::Ok).map_err(|error| {
                 permanent(error).post(sink);
                 gst::FlowError::Flushing
@@ -102,7 +121,8 @@ impl PartDecoder {
             pipeline,
             entrance,
             outlet: outlet.clone(),
-            progress,
+            filter,
+            delivery,
         };
         worker.pipeline.set_state(gst::State::Playing).context("the decoder does not open")?;
         worker.entrance.set_active(true).context("GStreamer")?;
@@ -114,28 +134,27 @@ impl PartDecoder {
         let fresh = PartProgress {
             part: task.part.clone(),
             earlier: task.earlier.clone(),
-            frames: 0,
+            follows: None,
             unwanted: Vec::new(),
             timeline: Timeline::default(),
         };
-        *lock(&self.progress) = Some(fresh);
+        lock(&self.delivery).part = Some(fresh);
         let is_over = || self.outlet.stop.is_raised() || abandon.is_raised();
         let pushed = self.push_all(&task.packets, &is_over);
-        let frames = lock(&self.progress).take().map_or(0, |progress| progress.frames);
         let is_whole = pushed.is_ok() && !is_over();
-        if is_whole {
-            lock(&task.part.lengths).insert(task.part.index, frames);
-        }
-        let _ = task.report.send(PartResult { frames, is_whole });
+        let length = lock(&self.delivery).close(is_whole);
+        let _ = task.report.send(PartResult { length, is_whole });
         self.entrance.push_event(gst::event::FlushStart::new());
         self.entrance.push_event(gst::event::FlushStop::new(true));
         pushed
     }
 
-    fn push_all(&self, packets: &Receiver<Packet>, is_over: &impl Fn() -> bool) -> Result<()> {
+    fn push_all(&self, packets: &Receiver<Packet<Run>>, is_over: &impl Fn() -> bool) -> Result<()> {
         self.entrance.push_event(gst::event::StreamStart::new("part"));
         let mut last: Option<gst::Sample> = None;
-        for Packet { frame, is_reference_only } in packets.iter().take_while(|_| !is_over()) {
+        for packet in packets.iter().take_while(|_| !is_over()) {
+            let Packet { frame: Run { sample: frame, withheld }, follows, is_reference_only } =
+                packet;
             let (Some(buffer), Some(caps), Some(segment)) =
                 (frame.buffer_owned(), frame.caps_owned(), frame.segment())
             else {
@@ -147,10 +166,14 @@ impl PartDecoder {
             if last.as_ref().and_then(|last| last.segment()) != Some(segment) {
                 self.entrance.push_event(gst::event::Segment::new(segment));
             }
-            if let Some(progress) = lock(&self.progress).as_mut().filter(|_| is_reference_only) {
-                progress.unwanted.push(buffer.pts());
+            if let Some(progress) = &mut lock(&self.delivery).part {
+                progress.follows = progress.follows.max(follows);
+                progress.unwanted.extend(is_reference_only.then(|| pixels::running_time(&frame)));
             }
             let flow = self.entrance.push(buffer);
+            if !withheld.is_empty() && !is_reference_only {
+                self.filter.withhold(&withheld);
+            }
             self.check_events()?;
             // A decoder answers with the end for frames that an edit list hides.
             flow.or_else(|flow| {
@@ -173,37 +196,57 @@ impl PartDecoder {
                 BusEvent::Started | BusEvent::Ended => {}
             }
         }
-        Ok(())
+        lock(&self.delivery).error.clone().map_or(Ok(()), Err)
     }
 }
 
-impl PartProgress {
-    fn deliver(
-        &mut self,
-        sample: &gst::Sample,
-        reader: &mut Reader,
-        outlet: &Outlet,
-    ) -> Result<()> {
-        let decoded = Instant::now();
-        if self.unwanted.contains(&sample.buffer().and_then(|buffer| buffer.pts())) {
-            return Ok(());
+impl Delivery {
+    /// Returns the frame's time, if it is the part's.
+    fn deliver(&mut self, pixels: Decoded) -> Result<Option<f64>> {
+        let (outlet, skipper, decoded) = (&self.outlet, &mut self.skipper, Instant::now());
+        let Some(progress) =
+            self.part.as_mut().filter(|it| !it.unwanted.contains(&pixels.showing.time))
+        else {
+            return Ok(None);
+        };
+        if let Some(follows) = progress.follows.take().filter(|_| progress.part.frame == 0) {
+            skipper.takes(pixels::milliseconds(gst::ClockTime::from_nseconds(follows)));
         }
-        let pixels = reader.read(sample)?;
+        let pts_ms = pixels.place_on(&mut progress.timeline);
+        let is_taken = skipper.takes_decoded(&pixels, pts_ms);
         // While the model is the limit, the earliest part goes first, so results do not pile up.
-        while outlet.pool.is_busy() && self.earlier.recv_timeout(TURN) == Err(Timeout) {}
-        let Some(slot) = outlet.pool.take(&outlet.stop) else { return Ok(()) };
+        while is_taken
+            && outlet.pool.is_busy()
+            && progress.earlier.recv_timeout(TURN) == Err(Timeout)
+        {}
+        let slot = is_taken.then(|| outlet.pool.take(&outlet.stop)).flatten();
+        if outlet.stop.is_raised() {
+            return Ok(None);
+        }
         outlet.stats.decoded.fetch_add(1, Relaxed);
         outlet.stats.damaged.fetch_add(pixels.is_damaged().into(), Relaxed);
-        let pts_ms = pixels.place_on(&mut self.timeline);
-        let mut frame = pixels.stage(
-            slot,
-            Stamp { frame: self.frames, epoch: 0, pts_ms, time: None, decoded },
-            outlet,
-        )?;
-        frame.meta.part = Some(self.part.clone());
-        self.frames += 1;
+        let part = Some(progress.part.clone());
+        let meta = FrameMeta { pts_ms, decoded, part, ..FrameMeta::new(progress.part.frame) };
+        progress.part.frame += 1;
         // Whatever wants no more frames raises `stop` too.
-        outlet.intake.frame(frame);
-        Ok(())
+        match slot {
+            Some(slot) => skipper.send_decoded(pixels, meta, slot)?,
+            None => skipper.skip_decoded(pixels, meta)?,
+        };
+        Ok(Some(pts_ms))
+    }
+
+    /// Ends the part.
+    fn close(&mut self, is_whole: bool) -> PartLength {
+        let staged = self.skipper.restart();
+        let Some(PartProgress { part, timeline, .. }) = self.part.take() else {
+            return PartLength::default();
+        };
+        let length = PartLength { frames: part.frame, staged };
+        if is_whole {
+            part.finish(length);
+            timeline.end().into_iter().for_each(|end_ms| self.outlet.intake.played_to(end_ms));
+        }
+        length
     }
 }

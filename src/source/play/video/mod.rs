@@ -223,8 +223,13 @@ impl<'a> Player<'a> {
         let playing = (!self.plan.reconnects && !self.plan.repeat).then(Playing::begin);
         let mut is_finished_playlist = false;
         let mut end = self.follow(&session, &mut is_finished_playlist);
+        if end.is_err() && session.input.facts.is_file {
+            session.drain();
+        }
         let on_hardware = session.progress().decoder.as_ref().is_some_and(|it| it.is_hardware);
-        if let Some(playing) = playing.filter(|_| on_hardware && end.is_ok()) {
+        if let Some(playing) = playing.filter(|_| on_hardware && end.is_ok())
+            && !self.outlet.intake.is_followed()
+        {
             playing.linger(&self.outlet.stop);
         }
         let snapshot = lock(&session.input.snapshot).take();

@@ -1,0 +1,330 @@
+//! Keeps packets from the decoder that no frame which is looked at needs, and hands on a frame
+//! without pixels for each, in its turn. So frames keep the numbers and times of a full run.
+
+use std::sync::{Arc, Mutex};
+
+use gst::prelude::*;
+
+use super::grid::Grid;
+use super::order::{DisplayOrder, Entry, Route};
+use crate::base::plugins::{media_type, pad, set_if_present};
+use crate::base::sync::lock;
+use crate::config::SourceSettings;
+use crate::source::decode::decoder::{self, DecoderBin};
+use crate::source::decode::picture::{Classifier, CodedPicture, PictureKind};
+use crate::source::decode::pixels::{Decoded, Showing, milliseconds};
+use crate::source::decode::{hints, jetson};
+use crate::source::outlet::Outlet;
+use crate::telemetry::SourceStats;
+
+/// A stream with this many packets and no keyframe gets a warning.
+const LONGEST_GOP: u64 = 3000;
+
+/// Takes each frame in order, and returns its time in the results if it got one.
+type Deliver = Box<dyn FnMut(Decoded) -> Option<f64> + Send>;
+
+/// Stands before and behind a decoder. Clones are the same filter.
+#[derive(Clone)]
+pub struct PacketFilter(Arc<Mutex<Filter>>);
+
+struct Filter {
+    keyframes: bool,
+    grid: Option<Grid>,
+    /// Packets come no faster than they are recorded, so a decoder must hold no keyframe back.
+    is_live: bool,
+    stats: Arc<SourceStats>,
+    deliver: Deliver,
+    pass: Pass,
+}
+
+/// What is known of the stream since it last started.
+#[derive(Default)]
+struct Pass {
+    order: DisplayOrder,
+    /// The keyframes so far, and the packets since the last.
+    group: u64,
+    group_packets: u64,
+    /// Set from a keyframe until the first packet that is shown after it.
+    opening: Option<Opening>,
+    /// The time of the last keyframe that went to the decoder.
+    last_keyframe: Option<gst::ClockTime>,
+    /// What takes the stream's times to the results', once a frame has shown that.
+    offset_ms: Option<f64>,
+    has_untimed_packets: bool,
+    has_decoded: bool,
+    /// Its packets cannot be matched with frames, so all are decoded.
+    is_opaque: bool,
+}
+
+struct Opening {
+    time: Option<gst::ClockTime>,
+    is_open: bool,
+    is_decoded: bool,
+    /// The keyframe, if it was decoded before it was known what is shown before it.
+    frame: Option<Decoded>,
+}
+
+/// What to do with a packet.
+#[derive(Default)]
+struct Verdict {
+    route: Option<Route>,
+    /// The decoder must first give up its frames, and forget them.
+    drains: bool,
+}
+
+impl PacketFilter {
+    pub fn new(
+        outlet: &Outlet,
+        is_live: bool,
+        deliver: impl FnMut(Decoded) -> Option<f64> + Send + 'static,
+    ) -> Self {
+        let SourceSettings { keyframes, detect_fps, .. } = outlet.intake.settings();
+        let (grid, stats) = (detect_fps.map(|fps| Grid::new(fps, is_live)), outlet.stats.clone());
+        let (deliver, pass) = (Box::new(deliver), Pass::default());
+        Self(Arc::new(Mutex::new(Filter { keyframes, grid, is_live, stats, deliver, pass })))
+    }
+
+    /// Starts to filter the packets of `decoder`, whose codec is that of `caps`.
+    pub fn attach(&self, decoder: &DecoderBin, caps: &gst::CapsRef) {
+        let Filter { keyframes, grid, .. } = *lock(&self.0);
+        if !keyframes && grid.is_none() {
+            return;
+        }
+        // A Jetson's decoder starts again only with new caps, but can be told to hold nothing back.
+        let is_jetson = decoder.name == jetson::DECODER;
+        let (filter, classifier) = (self.clone(), Mutex::new(Classifier::new(media_type(caps))));
+        decoder.entrance.add_probe(gst::PadProbeType::BUFFER, move |entrance, info| {
+            let admit = |packet| filter.admit(entrance, packet, &mut lock(&classifier), is_jetson);
+            if info.buffer_mut().is_none_or(admit) {
+                gst::PadProbeReturn::Ok
+            } else {
+                gst::PadProbeReturn::Handled
+            }
+        });
+        let (filter, events) = (self.clone(), gst::PadProbeType::EVENT_DOWNSTREAM);
+        decoder.entrance.add_probe(events, move |entrance, info| {
+            if let Some(gst::EventView::Caps(event)) = info.event().map(|event| event.view()) {
+                let pass = &mut lock(&filter.0).pass;
+                pass.is_opaque = is_opaque(event.caps());
+                if let Some(element) = entrance.parent_element().filter(|_| is_jetson && keyframes)
+                    && !pass.is_opaque
+                {
+                    set_if_present(&element, "disable-dpb", true);
+                }
+            }
+            gst::PadProbeReturn::Ok
+        });
+        let (filter, Ok(exit)) = (self.clone(), pad(&decoder.bin, "src")) else { return };
+        exit.add_probe(events, move |_, info| {
+            if let Some(gst::EventType::Eos) = info.event().map(|event| event.type_()) {
+                filter.finish();
+            }
+            gst::PadProbeReturn::Ok
+        });
+    }
+
+    /// Whether `packet` goes on to the decoder.
+    fn admit(
+        &self,
+        entrance: &gst::Pad,
+        packet: &mut gst::Buffer,
+        classifier: &mut Classifier,
+        is_jetson: bool,
+    ) -> bool {
+        let is_flagged = !packet.flags().contains(gst::BufferFlags::DELTA_UNIT);
+        let Ok(picture) = packet.map_readable().map(|bytes| classifier.read(&bytes, is_flagged))
+        else {
+            return true;
+        };
+        let caps = entrance.current_caps().unwrap_or_else(gst::Caps::new_any);
+        let showing = Showing::of(entrance, packet).filter(|_| is_shown(packet, media_type(&caps)));
+        let mut filter = lock(&self.0);
+        let verdict = filter.judge(picture, showing, packet.pts().is_some(), media_type(&caps));
+        drop(filter);
+        if verdict.drains && !is_jetson {
+            decoder::drain(entrance);
+        }
+        if let Some(Route::Keyframe(number)) = verdict.route {
+            let renumbers = verdict.drains && picture.kind == PictureKind::OpenKeyframe;
+            let bytes = packet.map_readable().ok().filter(|_| renumbers);
+            if let Some(bytes) = bytes.and_then(|bytes| classifier.renumbered(&bytes)) {
+                packet.make_mut().replace_all_memory(gst::Memory::from_mut_slice(bytes));
+            }
+            hints::number_keyframe(packet.make_mut(), number);
+        }
+        verdict.route != Some(Route::Withheld)
+    }
+
+    /// Lists packets after a keyframe that were never read on.
+    pub fn withhold(&self, showings: &[Showing]) {
+        let filter = &mut *lock(&self.0);
+        for &showing in showings {
+            filter.pass.order.insert(Entry {
+                showing,
+                route: Route::Withheld,
+                group: filter.pass.group,
+            });
+        }
+        filter.close_opening();
+    }
+
+    /// Takes a frame from the decoder.
+    pub fn decoded(&self, frame: Decoded) {
+        lock(&self.0).decoded(frame);
+    }
+
+    /// The stream has broken off, perhaps with minutes of keyframes inside `decoder`.
+    pub fn drain(&self, decoder: &DecoderBin) {
+        if lock(&self.0).keyframes && !decoder.is_hardware {
+            decoder::drain(&decoder.entrance);
+            self.finish();
+        }
+    }
+
+    /// The stream has ended, and may start again.
+    fn finish(&self) {
+        let filter = &mut *lock(&self.0);
+        filter.close_opening();
+        // A decoder that gives nothing has failed, which skipped frames must not hide.
+        if filter.pass.has_decoded || !filter.pass.order.awaits_frames() {
+            while filter.pass_over() {}
+        }
+        filter.pass = Pass { is_opaque: filter.pass.is_opaque, ..Pass::default() };
+    }
+}
+
+impl Filter {
+    /// A packet without a `showing` gives no frame. One that is not `timed` has only its decoding time.
+    fn judge(
+        &mut self,
+        picture: CodedPicture,
+        showing: Option<Showing>,
+        is_timed: bool,
+        codec: &str,
+    ) -> Verdict {
+        let time = showing.and_then(|showing| showing.time);
+        let leads = self.pass.opening.as_ref().is_some_and(|keyframe| {
+            let is_earlier = if is_timed { time < keyframe.time } else { picture.may_lead };
+            keyframe.is_open && is_earlier && !picture.is_keyframe()
+        });
+        let mut drains = !leads && self.close_opening() && self.is_live && !picture.is_keyframe();
+        self.count(picture);
+        self.pass.has_untimed_packets |= !is_timed;
+        let Pass { group, is_opaque, .. } = self.pass;
+        let route = match (self.keyframes, picture.is_keyframe()) {
+            (true, true) if is_opaque || !self.is_spare(self.pass.last_keyframe, time) => {
+                Route::Keyframe(group)
+            }
+            // Only the decoder knows which of the packets around the start give a frame.
+            _ if is_opaque || group == 0 || group == 1 && leads => return Verdict::default(),
+            (true, _) => Route::Withheld,
+            (false, _) => {
+                let is_still = matches!(codec, "image/jpeg" | "image/png");
+                let is_spare = (is_still || picture.kind == PictureKind::Disposable)
+                    && !self.pass.has_untimed_packets
+                    && !self.stats.wants_picture()
+                    && self.is_spare(self.pass.order.before(time, group), time);
+                if is_spare { Route::Withheld } else { Route::Decoded }
+            }
+        };
+        let is_decoded = route != Route::Withheld;
+        if picture.is_keyframe() && !is_opaque {
+            let is_open = picture.kind == PictureKind::OpenKeyframe;
+            self.pass.opening = Some(Opening { time, is_open, is_decoded, frame: None });
+            drains = self.keyframes && is_decoded && is_open && group > 1;
+        }
+        if let Route::Keyframe(_) = route {
+            self.pass.last_keyframe = time;
+        }
+        match showing.map(|showing| Entry { showing, route, group }) {
+            Some(entry) if is_timed => self.pass.order.insert(entry),
+            Some(entry) if self.keyframes => self.pass.order.append(entry, leads),
+            _ => {}
+        }
+        while self.pass.order.has_settled_front() {
+            self.pass_over();
+        }
+        Verdict { route: Some(route), drains }
+    }
+
+    fn count(&mut self, picture: CodedPicture) {
+        let Pass { group, group_packets, .. } = &mut self.pass;
+        *group += u64::from(picture.is_keyframe());
+        *group_packets = if picture.is_keyframe() { 0 } else { *group_packets + 1 };
+        if self.keyframes && *group_packets == LONGEST_GOP {
+            let name = &self.stats.name;
+            log::warn!("{name}: no keyframe in {LONGEST_GOP} frames; `detect_fps` suits it better");
+        }
+    }
+
+    /// Whether `detect_fps` is sure to skip a frame at `time` that follows one at `earlier`.
+    fn is_spare(&self, earlier: Option<gst::ClockTime>, time: Option<gst::ClockTime>) -> bool {
+        let in_results = |time: Option<_>| Some(milliseconds(time?) + self.pass.offset_ms?);
+        let times = in_results(earlier).zip(in_results(time));
+        self.grid.zip(times).is_some_and(|(grid, (earlier, time))| grid.skips_after(earlier, time))
+    }
+
+    /// Nothing more is shown before the last keyframe. Says whether that may be inside the decoder.
+    fn close_opening(&mut self) -> bool {
+        match self.pass.opening.take() {
+            Some(Opening { frame: Some(frame), .. }) => {
+                self.decoded(frame);
+                false
+            }
+            opening => self.keyframes && opening.is_some_and(|keyframe| keyframe.is_decoded),
+        }
+    }
+
+    fn decoded(&mut self, mut frame: Decoded) {
+        let pass = &mut self.pass;
+        // The decoder's guess at a time that it was not given may be that of another packet.
+        let is_guess = self.keyframes && (pass.has_untimed_packets || pass.is_opaque);
+        let found = pass.order.find(frame.showing.time.filter(|_| !is_guess), frame.keyframe);
+        if let Some(opening) = pass.opening.as_mut().filter(|it| it.is_open && self.keyframes)
+            && frame.keyframe == Some(pass.group)
+        {
+            return opening.frame = Some(frame);
+        }
+        (0..found.unwrap_or(0)).for_each(|_| _ = self.pass_over());
+        let entry = found.and_then(|_| self.pass.order.pop());
+        if self.keyframes && (self.pass.group > 0 || self.pass.group_packets > 0) {
+            frame.is_wanted = entry.is_some();
+            if let Some(entry) = entry.filter(|_| !self.pass.is_opaque) {
+                frame.showing = entry.showing;
+            }
+        }
+        self.pass.has_decoded = true;
+        let stream_ms = frame.stream_ms().filter(|_| entry.is_some());
+        self.pass.offset_ms = (self.deliver)(frame).zip(stream_ms).map(|(at, own)| at - own);
+    }
+
+    /// Hands on the first packet if it was withheld; any other was lost in the decoder. False if
+    /// there is none.
+    fn pass_over(&mut self) -> bool {
+        let entry = self.pass.order.pop();
+        if let Some(Entry { showing, route: Route::Withheld, .. }) = entry {
+            (self.deliver)(Decoded::without_pixels(showing));
+        }
+        entry.is_some()
+    }
+}
+
+/// Fields may be packets of their own, and MPEG-2 and MPEG-4 with B-frames come with packed frames
+/// and missing times.
+fn is_opaque(caps: &gst::CapsRef) -> bool {
+    let Some(fields) = caps.structure(0) else { return true };
+    match media_type(caps) {
+        "video/x-h264" | "video/x-h265" => decoder::is_interlaced(fields),
+        "video/mpeg" => fields.get::<&str>("profile") != Ok("simple"),
+        "video/x-vp8" | "video/x-vp9" | "video/x-av1" | "video/x-msmpeg" => false,
+        codec => !codec.starts_with("image/"),
+    }
+}
+
+/// VP8, VP9 and AV1 have pictures that are only references.
+fn is_shown(packet: &gst::Buffer, codec: &str) -> bool {
+    let is_hidden_vp8 =
+        || packet.map_readable().is_ok_and(|it| it.first().is_some_and(|tag| tag & 16 == 0));
+    !(packet.flags().contains(gst::BufferFlags::DECODE_ONLY)
+        || codec == "video/x-vp8" && is_hidden_vp8())
+}

@@ -1,0 +1,211 @@
+//! Leaves out frames on purpose. The `filter` keeps packets from the decoder; the [`Skipper`] takes
+//! each frame after that, with or without pixels, and says which the models see.
+//!
+//! A skipped frame is only counted, unless it gets a result (`fill`) or a sink shows it. Then it goes
+//! to the intake in its turn, with a slot that is not one of the models'.
+
+mod filter;
+mod grid;
+mod order;
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+pub use filter::PacketFilter;
+
+use super::motion::Motion;
+use crate::base::error::Result;
+use crate::base::pool::{Lease, Pool, Slot};
+use crate::frame::{Frame, FrameMeta, Staged};
+use crate::source::decode::pixels::Decoded;
+use crate::source::outlet::Outlet;
+use grid::Grid;
+
+/// Skipped frames that may wait for an earlier frame's result: with pixels, and without.
+const SLOTS: [usize; 2] = [32, 1024];
+
+const FRAMES_BETWEEN_LOOKS: u64 = 32;
+
+/// Chooses among one source's frames, which it is given in order.
+pub struct Skipper {
+    outlet: Outlet,
+    /// It must never wait for a slot.
+    is_live: bool,
+    grid: Option<Grid>,
+    motion: Option<Motion>,
+    /// How many frames were examined for motion.
+    examined: u64,
+    fill: bool,
+    slots: [Pool; 2],
+    /// With `fill`: what stands in for the pixels that a skipped frame does not bring.
+    last: Option<Frame>,
+    /// Skipped frames that wait for an earlier one to be sent, or for the first pixels.
+    held: VecDeque<Held>,
+    /// Whether an earlier frame still waits for a slot.
+    is_behind: bool,
+    /// How many frames have gone to the intake.
+    sent: u64,
+}
+
+struct Held {
+    meta: FrameMeta,
+    frame: Option<Frame>,
+    slot: Slot,
+}
+
+impl Skipper {
+    /// The times of a camera's frames may `jitter`.
+    pub fn new(outlet: &Outlet, is_live: bool, jitters: bool) -> Self {
+        let settings = outlet.intake.settings();
+        let skips = settings.detect_fps.is_some() || settings.keyframes || settings.motion;
+        let pool = |slots| Pool::new(if skips { slots } else { 0 }, outlet.pool.allocator());
+        Self {
+            outlet: outlet.clone(),
+            is_live,
+            grid: settings.detect_fps.map(|fps| Grid::new(fps, jitters)),
+            motion: settings.motion.then(|| Motion::new(settings.roi)),
+            examined: 0,
+            fill: skips && settings.fill,
+            slots: SLOTS.map(pool),
+            last: None,
+            held: VecDeque::new(),
+            is_behind: false,
+            sent: 0,
+        }
+    }
+
+    /// The next frame is from another part of the file. Returns how many went to the intake since
+    /// the last time.
+    pub fn restart(&mut self) -> u64 {
+        self.count(self.held.len());
+        self.held.clear();
+        self.grid.iter_mut().for_each(Grid::restart);
+        self.motion.iter_mut().for_each(Motion::restart);
+        std::mem::take(&mut self.sent)
+    }
+
+    /// Whether the next frame is to be given to [`Self::send`], and not to [`Self::skip`].
+    pub fn takes(&mut self, pts_ms: f64) -> bool {
+        self.grid.as_mut().is_none_or(|grid| grid.takes(pts_ms))
+    }
+
+    /// [`Self::takes`] for a decoder's frame.
+    pub(super) fn takes_decoded(&mut self, pixels: &Decoded, pts_ms: f64) -> bool {
+        pixels.is_wanted && self.takes(pts_ms)
+    }
+
+    /// [`Self::send`] for a decoder's frame.
+    pub(super) fn send_decoded(
+        &mut self,
+        pixels: Decoded,
+        meta: FrameMeta,
+        lease: Lease,
+    ) -> Result<bool> {
+        let (frame, slot) = pixels.fill(lease, &self.outlet.gpu)?;
+        self.send(Staged { meta: FrameMeta { staged: Instant::now(), ..meta }, frame, slot })
+    }
+
+    /// [`Self::skip`] for a decoder's frame.
+    pub(super) fn skip_decoded(&mut self, pixels: Decoded, meta: FrameMeta) -> Result<bool> {
+        let (gpu, has_pixels) = (self.outlet.gpu.clone(), pixels.has_pixels());
+        self.skip(meta, has_pixels.then_some(|lease| pixels.keepable()?.fill(lease, &gpu)))
+    }
+
+    /// Sends a frame to the models, if it moves. False once no more frames are wanted.
+    pub fn send(&mut self, mut staged: Staged) -> Result<bool> {
+        let Staged { meta, frame, slot } = &mut staged;
+        if let Some(motion) = &mut self.motion {
+            // A reload may have changed the areas.
+            if self.examined.is_multiple_of(FRAMES_BETWEEN_LOOKS) {
+                motion.ignore(self.outlet.intake.settings().ignores);
+            }
+            self.examined += 1;
+            meta.skipped = !motion.wakes(frame, meta.pts_ms)?;
+        }
+        if self.fill && !(meta.skipped && self.last.is_some()) {
+            self.last = Some(frame.keepable()?);
+        }
+        let number = meta.frame;
+        let is_open = self.release(|held| held.meta.frame < number);
+        if !meta.skipped {
+            self.sent += 1;
+            return Ok(self.outlet.intake.frame(staged) && self.go_on() && is_open);
+        }
+        if self.fill || self.outlet.stats.wants_picture() {
+            if let Some(own) = self.slots[0].try_take() {
+                *slot = own.into_slot();
+            }
+            let Staged { meta, frame, slot } = staged;
+            self.held.push_front(Held { meta, frame: Some(frame.keepable()?), slot });
+        } else {
+            self.count(1);
+        }
+        Ok(self.go_on() && is_open)
+    }
+
+    /// Skips a frame. `stage` is called for its pixels if it has any and they are wanted. False once
+    /// no more frames are.
+    pub fn skip(
+        &mut self,
+        meta: FrameMeta,
+        stage: Option<impl FnOnce(Lease) -> Result<(Frame, Slot)>>,
+    ) -> Result<bool> {
+        let is_shown = self.outlet.stats.wants_picture() || self.fill && self.last.is_none();
+        let stage = stage.filter(|_| is_shown);
+        let pool = &self.slots[usize::from(stage.is_none())];
+        let lease = match stage.is_some() || self.fill {
+            false => None,
+            true if self.is_live || !self.held.is_empty() => pool.try_take(),
+            true => pool.take(&self.outlet.stop),
+        };
+        let (frame, slot) = match (lease, stage) {
+            (Some(lease), Some(stage)) => stage(lease).map(|(frame, slot)| (Some(frame), slot))?,
+            (Some(lease), None) => (None, lease.into_slot()),
+            (None, _) => {
+                self.count(1);
+                return Ok(true);
+            }
+        };
+        if self.fill && frame.is_some() {
+            self.last.clone_from(&frame);
+        }
+        self.held.push_back(Held { meta: FrameMeta { skipped: true, ..meta }, frame, slot });
+        Ok(self.is_behind || self.go_on())
+    }
+
+    /// A frame that was taken waits for a slot, and the skipped ones after it must wait too.
+    pub fn fall_behind(&mut self) {
+        self.is_behind = true;
+    }
+
+    /// That frame is gone.
+    pub fn go_on(&mut self) -> bool {
+        self.is_behind = false;
+        self.release(|_| true)
+    }
+
+    fn release(&mut self, is_due: impl Fn(&Held) -> bool) -> bool {
+        while let Some(held) = self.held.front().filter(|held| is_due(held))
+            && let Some(frame) = held.frame.as_ref().or(self.last.as_ref()).cloned()
+            && let Some(Held { meta, slot, .. }) = self.held.pop_front()
+        {
+            self.sent += 1;
+            if !self.outlet.intake.frame(Staged { meta, frame, slot }) {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// The intake counts those that it gets.
+    fn count(&self, skipped: usize) {
+        self.outlet.stats.skipped.fetch_add(skipped as u64, Relaxed);
+    }
+}
+
+impl Drop for Skipper {
+    fn drop(&mut self) {
+        self.count(self.held.len());
+    }
+}
