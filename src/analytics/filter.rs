@@ -11,10 +11,21 @@ pub struct Filter {
     merge: Merge,
 }
 
+impl IgnoreConfig {
+    /// Whether nothing at `point`, in fractions of the frame, is wanted, whatever its class.
+    pub(crate) fn hides(&self, point: [f64; 2]) -> bool {
+        self.classes.is_empty() && contains(&self.points, point)
+    }
+}
+
 impl Filter {
     pub fn new(config: &Config, source: &str, settings: &SourceSettings) -> Self {
         let ignores = config.ignores_on(source).chain(&settings.ignores).cloned().collect();
         Self { min_size: settings.min_size, ignores, merge: Merge::new(config) }
+    }
+
+    pub fn ignores(&self) -> &[IgnoreConfig] {
+        &self.ignores
     }
 
     pub fn apply(&self, report: &mut FrameReport) {

@@ -24,6 +24,11 @@ pub fn report(summary: &Summary, counts_classes: bool) {
         return;
     }
     log::info!("{frames} frames in {seconds:.2} s: {fps:.1} frames/s ({backend})");
+    let skipped: u64 = sources.iter().map(|source| source.skipped).sum();
+    if skipped > 0 && *seconds > 0.0 {
+        let rate = (frames + skipped) as f64 / seconds;
+        log::info!("{skipped} more were skipped: {rate:.1} frames/s of video");
+    }
     for source in sources {
         let trouble = troubles(source);
         if sources.len() <= FEW_SOURCES || !trouble.is_empty() || !source.counts.is_empty() {
@@ -34,7 +39,11 @@ pub fn report(summary: &Summary, counts_classes: bool) {
             };
             let decoder =
                 source.decoder.as_ref().map(|name| format!(" from {name}")).unwrap_or_default();
-            log::info!("  {name}: {processed} frames{decoder}{latency}{trouble}");
+            let skipped = match source.skipped {
+                0 => String::new(),
+                frames => format!(", {frames} skipped"),
+            };
+            log::info!("  {name}: {processed} frames{decoder}{latency}{skipped}{trouble}");
         }
         if (2..=FEW_SOURCES).contains(&sources.len()) {
             found(std::slice::from_ref(source)).for_each(|line| log::info!("    {line}"));

@@ -48,7 +48,7 @@ impl RunBar {
     }
 
     pub fn update(&self, monitor: &Monitor) {
-        let frames = monitor.frames();
+        let frames = monitor.frames() + monitor.skipped();
         let template = match monitor.expected_frames() {
             Some(expected) => {
                 self.0.set_length(expected.max(frames));

@@ -6,6 +6,7 @@ use std::time::{Instant, SystemTime};
 
 use super::Frame;
 use crate::base::pool::Slot;
+use crate::base::sync::lock;
 
 /// A frame as its source hands it over.
 pub struct Staged {
@@ -43,8 +44,24 @@ pub struct FrameMeta {
 pub struct Part {
     /// Counts from 0 in the file's order.
     pub index: u64,
-    /// How many frames each wholly decoded part gave, by index.
-    pub lengths: Arc<Mutex<HashMap<u64, u64>>>,
+    /// The frame's number within the part.
+    pub frame: u64,
+    /// By index, for each part that is wholly decoded.
+    pub lengths: Arc<Mutex<HashMap<u64, PartLength>>>,
+}
+
+/// How many frames a part has, and how many of those were staged. The rest were skipped.
+#[derive(Clone, Copy, Default)]
+pub struct PartLength {
+    pub frames: u64,
+    pub staged: u64,
+}
+
+impl Part {
+    /// Says that no more of it will come.
+    pub fn finish(&self, length: PartLength) {
+        lock(&self.lengths).insert(self.index, length);
+    }
 }
 
 impl FrameMeta {

@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 pub use coded::Packet;
 pub use image::Image;
-pub use meta::{FrameMeta, Part, Staged};
+pub use meta::{FrameMeta, Part, PartLength, Staged};
 pub use mosaic::Covers;
 pub use packet_ring::PacketRing;
 pub use picture::Picture;

@@ -13,7 +13,7 @@ use crate::backend::Capacity;
 use crate::base::error::{Context, Error, Result};
 use crate::base::pool::Slot;
 use crate::base::sync::Stop;
-use crate::config::Config;
+use crate::config::{Config, SourceSettings};
 use crate::frame::{Frame, FrameMeta, Staged};
 use crate::sink::SourceInfo;
 use crate::source::Intake;
@@ -44,11 +44,22 @@ pub fn read_frames<T>(
     capacity: &Capacity,
     consume: impl FnOnce(Receiver<Sample>) -> Result<T>,
 ) -> Result<T> {
+    read_skipping(config, sources, capacity, false, consume)
+}
+
+/// The same, but if the sources may `skip`, only the frames that a run would infer.
+pub fn read_skipping<T>(
+    config: &Config,
+    sources: Opened,
+    capacity: &Capacity,
+    skip: bool,
+    consume: impl FnOnce(Receiver<Sample>) -> Result<T>,
+) -> Result<T> {
     let (Opened { control, changes, infos, .. }, stop) = (sources, &Stop::default());
     drop(control);
     let (samples, frames) = crossbeam_channel::unbounded();
     let value = std::thread::scope(|scope| {
-        let sources = || supervise(config, capacity, changes, samples, stop);
+        let sources = || supervise(config, capacity, changes, (samples, skip), stop);
         let supervisor = std::thread::Builder::new().spawn_scoped(scope, sources);
         let supervisor = supervisor.context("cannot start a thread")?;
         let value = guard("inference", stop, || consume(frames));
@@ -65,18 +76,24 @@ pub fn read_frames<T>(
     }
 }
 
-impl Consumer for Sender<Sample> {
+impl Consumer for (Sender<Sample>, bool) {
     fn connect(&mut self, source: &Producer) -> Result<Arc<dyn Intake>> {
-        Ok(Arc::new(Sampler { source: source.info.clone(), samples: self.clone() }))
+        Ok(Arc::new(Sampler { source: source.info.clone(), samples: self.0.clone(), skip: self.1 }))
     }
 }
 
 struct Sampler {
     source: Arc<SourceInfo>,
     samples: Sender<Sample>,
+    skip: bool,
 }
 
 impl Intake for Sampler {
+    fn settings(&self) -> SourceSettings {
+        let own = || SourceSettings { fill: false, ..self.source.settings.clone() };
+        self.skip.then(own).unwrap_or_default()
+    }
+
     fn frame(&self, Staged { meta, frame, slot }: Staged) -> bool {
         let sample = Sample { source: self.source.clone(), meta, frame, _slot: slot };
         self.samples.send(sample).is_ok()

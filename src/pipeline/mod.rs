@@ -28,7 +28,7 @@ pub use builder::Builder;
 use builder::Parts;
 pub use control::Control;
 pub(crate) use control::Opened;
-pub(crate) use frames::{Sample, read_frames};
+pub(crate) use frames::{Sample, read_frames, read_skipping};
 pub use inferencer::{Inferencer, Ticket};
 pub use own_source::Source;
 pub(crate) use pass::Pass;

@@ -1,5 +1,6 @@
 //! Passes the stages' messages to every sink, each on its own thread.
 
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -122,6 +123,8 @@ pub fn drain(
     busy: &Heartbeat,
 ) -> Result<()> {
     let mut next_tick = Instant::now() + TICK;
+    // The sources whose skipped frames are not for this sink.
+    let (mut unfilled, shows_skipped) = (HashSet::new(), sink.shows_skipped_frames());
     let sent = catch_panic("output", || {
         loop {
             busy.pause();
@@ -130,6 +133,20 @@ pub fn drain(
                 batch => batch.unwrap_or_default(),
             };
             for message in &batch.messages {
+                match message {
+                    Message::Opened(source) if !source.settings.fill && !shows_skipped => {
+                        unfilled.insert(source.id);
+                    }
+                    Message::Ended(source) => _ = unfilled.remove(source),
+                    Message::Result(it)
+                        if it.report.inferred == Some(false)
+                            && !it.report.lost
+                            && unfilled.contains(&it.source) =>
+                    {
+                        continue;
+                    }
+                    _ => {}
+                }
                 busy.beat();
                 sink.send(message)?;
             }

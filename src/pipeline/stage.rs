@@ -16,7 +16,7 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Size;
 use crate::base::pool::Slot;
 use crate::base::report::{Counts, FORMAT_VERSION, FrameReport, rounded};
-use crate::config::Config;
+use crate::config::{Config, SourceSettings};
 use crate::frame::layout::Layout;
 use crate::frame::{Frame, FrameMeta, Staged};
 use crate::model::reduce::ModelOutputs;
@@ -179,6 +179,11 @@ impl Stage {
 
     pub fn name(&self) -> &Arc<str> {
         &self.source.stats.name
+    }
+
+    /// The source's, with every `[[ignore]]` that holds for it now.
+    pub fn settings(&self) -> SourceSettings {
+        SourceSettings { ignores: self.filter.ignores().to_vec(), ..self.source.settings.clone() }
     }
 
     /// The frame that a request is about, if it is the frame's first.
@@ -378,15 +383,16 @@ impl Stage {
 
     fn warn_of_drops(&mut self, fewest_frames: u64) {
         let stats = &self.source.stats;
-        let (late, decoded) = (stats.dropped(DropReason::Late), stats.decoded.load(Relaxed));
-        if late * 10 > decoded && decoded >= fewest_frames && !self.has_warned_of_drops {
+        let late = stats.dropped(DropReason::Late);
+        let wanted = stats.decoded.load(Relaxed).saturating_sub(stats.skipped.load(Relaxed));
+        if late * 10 > wanted && wanted >= fewest_frames && !self.has_warned_of_drops {
             self.has_warned_of_drops = true;
             log::warn!(
                 "{}: {}% of its frames are dropped, as the model or an output cannot keep up; use a \
                  smaller model or --imgsz, fewer cameras, or a lower frame rate on the camera \
                  (`framepipe bench` names the limit)",
                 stats.name,
-                late * 100 / decoded
+                late * 100 / wanted
             );
         }
     }

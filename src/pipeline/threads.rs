@@ -17,7 +17,7 @@ use super::trace::RunTrace;
 use crate::backend::{Answer, Backend, Capacity, Executor, Job, Request};
 use crate::base::error::{Context, Result};
 use crate::base::sync::{Stop, catch_panic, join, lock, spawn};
-use crate::config::Config;
+use crate::config::{Config, SourceSettings};
 use crate::frame::{Packet, Staged};
 use crate::model::Chain;
 use crate::model::reduce::ModelOutputs;
@@ -205,6 +205,10 @@ impl Intake for Arc<SharedStage> {
 
     fn packet(&self, packet: Packet) {
         self.source.packets.push(packet);
+    }
+
+    fn settings(&self) -> SourceSettings {
+        lock(&self.stage).settings()
     }
 
     fn lost(&self) {

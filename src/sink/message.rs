@@ -22,6 +22,12 @@ pub trait Sink: Send {
         false
     }
 
+    /// Whether it is also given the skipped frames of a source without `fill`, to show them. Their
+    /// reports say `inferred: Some(false)`.
+    fn shows_skipped_frames(&self) -> bool {
+        self.wants_frames()
+    }
+
     /// Called about every 250 ms, also while no results come.
     fn tick(&mut self) -> Result<()> {
         Ok(())

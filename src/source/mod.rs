@@ -30,6 +30,7 @@ mod tests;
 pub use address::Address;
 pub use outlet::{Intake, Outlet};
 pub use planner::{PlannedSource, Planner};
+pub use play::skip::Skipper;
 pub use survey::{Survey, survey};
 
 /// How many inputs a fuzz test tries. `FRAMEPIPE_FUZZ` multiplies them, for a longer run.

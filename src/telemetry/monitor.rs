@@ -1,5 +1,6 @@
 //! A view of a run from outside it.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -67,7 +68,12 @@ impl Monitor {
         lock(&self.sources).iter().map(|source| source.processed()).sum()
     }
 
-    /// About how many results there will be, if every source knows its length.
+    /// The frames left out on purpose so far.
+    pub fn skipped(&self) -> u64 {
+        lock(&self.sources).iter().map(|source| source.skipped.load(Relaxed)).sum()
+    }
+
+    /// About how many results and skipped frames there will be, if every source knows its length.
     pub fn expected_frames(&self) -> Option<u64> {
         lock(&self.sources).iter().map(|source| source.status().expected_frames).sum()
     }

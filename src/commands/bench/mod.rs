@@ -91,7 +91,7 @@ pub fn bench(config: &Config, json: Option<&Path>) -> Result<Benchmark> {
     };
     let each = each?;
 
-    let whole = |serial: bool| -> Result<(Rate, Arc<Chain>)> {
+    let whole = |serial: bool| -> Result<(Rate, f64, Arc<Chain>)> {
         log::info!("timing the {} run", if serial { "serial" } else { "pipelined" });
         let launched = open(serial)?;
         let chain = launched.chain.clone();
@@ -101,9 +101,11 @@ pub fn bench(config: &Config, json: Option<&Path>) -> Result<Benchmark> {
         let (sources, summary) = (pipeline.monitor().sources(), pipeline.run()?);
         let frames = sources.iter().map(|source| source.inferred()).sum();
         let rate = Rate::new(frames, Duration::from_secs_f64(summary.seconds));
-        summary.failure().map_or(Ok((rate, chain)), Err)
+        let (skipped, decoded) = (summary.sources.iter())
+            .fold((0, 0), |sum, it| (sum.0 + it.skipped, sum.1 + it.decoded));
+        summary.failure().map_or(Ok((rate, skipped as f64 / decoded.max(1) as f64, chain)), Err)
     };
-    let ((serial, _), (pipelined, chain)) = (whole(true)?, whole(false)?);
+    let ((serial, ..), (pipelined, skipped, chain)) = (whole(true)?, whole(false)?);
 
     let inference = match &each[..] {
         [plain] if config.sources.iter().all(|it| config.settings_of(it).tile.is_none()) => {
@@ -111,7 +113,8 @@ pub fn bench(config: &Config, json: Option<&Path>) -> Result<Benchmark> {
         }
         each => Inference::of_chain(each, &chain, pipelined.frames),
     };
-    let benchmark = Benchmark::new(&capacity, &decoded, inference, postprocess, serial, pipelined);
+    let benchmark =
+        Benchmark::new(&capacity, &decoded, inference, postprocess, serial, pipelined, skipped);
     json.map_or(Ok(()), |path| write_json(path, &benchmark))?;
     Ok(benchmark)
 }

@@ -127,6 +127,9 @@ pub struct Benchmark {
     efficiency: f64,
     bottleneck: &'static str,
     remedy: &'static str,
+    /// The share of the frames that were skipped. Every rate counts only the others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    skipped: Option<f64>,
     camera_fps: f64,
     cameras: u64,
 }
@@ -139,6 +142,7 @@ impl Benchmark {
         postprocess: Rate,
         serial: Rate,
         pipelined: Rate,
+        skipped: f64,
     ) -> Self {
         let measured = [
             ("decode", Some(decoded.rate)),
@@ -178,8 +182,9 @@ impl Benchmark {
             efficiency: rounded(pipelined.fps / bottleneck.rate.fps, 3),
             bottleneck: bottleneck.name,
             remedy: remedy(bottleneck.name, capacity, decoded),
+            skipped: (skipped > 0.0).then(|| rounded(skipped, 3)),
             camera_fps,
-            cameras: (limit * SAFE_LOAD / camera_fps) as u64,
+            cameras: (limit * SAFE_LOAD / (camera_fps * (1.0 - skipped))) as u64,
             stages,
         }
     }
@@ -270,6 +275,13 @@ impl fmt::Display for Benchmark {
         writeln!(f, "\nThe bottleneck is {}: {}.", self.bottleneck, self.remedy)?;
         if let Some(name) = &self.limiting_model {
             writeln!(f, "The model that limits the engine is {name}.")?;
+        }
+        if let Some(share) = self.skipped {
+            writeln!(
+                f,
+                "{:.0}% of the frames are skipped; the rates count only the others.",
+                share * 100.0
+            )?;
         }
         write!(
             f,

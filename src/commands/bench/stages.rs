@@ -17,7 +17,7 @@ use crate::base::pool::{Buffers, Pool, heap};
 use crate::config::{Config, SourceSettings};
 use crate::frame::{Frame, FrameMeta, Pixels, Staged};
 use crate::model::{InputSource, ModelSpec};
-use crate::pipeline::{Batch, Stage, open_sources, read_frames};
+use crate::pipeline::{Batch, Stage, open_sources, read_skipping};
 use crate::sink::{Message, SourceId, SourceInfo};
 
 /// This many frames are more than a cache holds.
@@ -63,16 +63,19 @@ pub fn decode(config: &Config, capacity: &Capacity) -> Result<DecodeStage> {
     let sources = open_sources(config)?;
     let live = sources.infos.iter().all(|source| source.live);
     let first_source = sources.infos[0].clone();
-    let (mut first, mut on_gpu, mut times) = (None, false, BTreeMap::<SourceId, [f64; 3]>::new());
-    let rate = read_frames(config, sources, capacity, |frames| {
+    let (mut first, mut on_gpu, mut ends) = (None, false, None::<[FrameMeta; 2]>);
+    let rate = read_skipping(config, sources, capacity, true, |frames| {
         let (mut count, mut span) = (0, None::<[Instant; 2]>);
         for frame in frames {
             let meta = &frame.meta;
             count += 1;
             span = Some([span.map_or(meta.decoded, |[start, _]| start), Instant::now()]);
-            // The earliest and latest time, and the frames between; a split file's come out of order.
-            let seen = times.entry(frame.source.id).or_insert([meta.pts_ms, meta.pts_ms, -1.0]);
-            *seen = [seen[0].min(meta.pts_ms), seen[1].max(meta.pts_ms), seen[2] + 1.0];
+            // Only within one part of a split file do the numbers count the frames between.
+            if frame.source.id == first_source.id
+                && meta.part.as_ref().is_none_or(|it| it.index == 0)
+            {
+                ends.get_or_insert_with(|| [meta.clone(), meta.clone()])[1] = meta.clone();
+            }
             // A Jetson's first frames are copies, whatever becomes of the rest.
             on_gpu = !matches!(frame.frame.pixels(), Pixels::Host(_));
             if first.is_none() {
@@ -83,9 +86,8 @@ pub fn decode(config: &Config, capacity: &Capacity) -> Result<DecodeStage> {
         Ok(Rate::new(count, span.map_or(Duration::ZERO, |[start, end]| end - start)))
     })?;
     let (frame, settings) = first.ok_or_else(|| Error::failure("no frame was decoded"))?;
-    let source_fps = times
-        .get(&first_source.id)
-        .map(|[start, end, steps]| steps * 1e3 / (end - start))
+    let source_fps = ends
+        .map(|[first, last]| (last.frame - first.frame) as f64 * 1e3 / (last.pts_ms - first.pts_ms))
         .filter(|fps| fps.is_normal());
     let decoder = first_source.stats.status().decoder.clone();
     Ok(DecodeStage { rate, decoder, on_gpu, live, source_fps, frame, settings })

@@ -3,8 +3,10 @@
 pub mod feed;
 pub mod images;
 mod linger;
+mod motion;
 pub mod pace;
 pub mod session;
+pub mod skip;
 pub mod split;
 mod tap;
 pub mod video;
