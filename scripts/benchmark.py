@@ -13,6 +13,7 @@ import time
 from multiprocessing import Pool
 from pathlib import Path
 
+from bench.chains import chains, tiles
 from bench.measurements import MEASUREMENTS, Figures
 from bench.rig import CLIPS, Rig
 
@@ -55,7 +56,7 @@ def chart(figures: dict[str, Figures], path: Path) -> None:
 
 
 def main() -> None:
-    parts = {measure.__name__: measure for measure in MEASUREMENTS}
+    parts = {measure.__name__: measure for measure in [*MEASUREMENTS, chains, tiles]}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--only", nargs="*", choices=[*parts, "chart"])

@@ -364,7 +364,7 @@ pub struct ResultFlags {
     /// How long --reid remembers [default: 30]
     #[arg(long, value_name = "SECONDS")]
     reid_seconds: Option<f64>,
-    /// Write --reid's vectors into the results, for replay
+    /// Write the objects' vectors into the results; replay then uses them as --reid did
     #[arg(long)]
     embeddings: bool,
     /// Keep events in this SQLite file, for `framepipe report`

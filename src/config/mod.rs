@@ -152,7 +152,7 @@ pub struct Config {
     pub reid: Option<PathBuf>,
     /// How long `reid` remembers; 30 if not set.
     pub reid_seconds: Option<f64>,
-    /// Write `reid`'s vectors into the results.
+    /// Write the objects' vectors, from `reid` or an `embedding` model, into the results.
     pub embeddings: bool,
     /// Lines to count crossings of.
     #[serde(rename = "line", deserialize_with = "values::tables")]

@@ -95,7 +95,7 @@ pub fn open_checked(
     {
         log::info!("{advice}");
     }
-    match machine {
+    let launched = match machine {
         Some(machine) => Launched::of(&models, |group| {
             open_on_gpu(&machine, group, extras, after.clone(), heartbeat)
         }),
@@ -103,7 +103,11 @@ pub fn open_checked(
             Err(Error::usage("work after inference needs the TensorRT back end"))
         }
         None => Launched::of(&models, |group| open_on_cpu(group, extras)),
+    }?;
+    for name in launched.chain.unwritten_vectors() {
+        log::warn!("model {name} gives vectors, which the results have only with --embeddings");
     }
+    Ok(launched)
 }
 
 pub fn open_on_cpu(

@@ -78,8 +78,12 @@ fn write(folder: &Path, frames: u64) -> Config {
             .unwrap();
         SourceConfig::new(path.to_string_lossy())
     };
-    let mut config =
-        Config { sources: (0..4).map(clip).collect(), models: Vec::new(), ..Config::default() };
+    let mut config = Config {
+        sources: (0..4).map(clip).collect(),
+        models: Vec::new(),
+        embeddings: true,
+        ..Config::default()
+    };
     for (name, model) in [("objects", detector(SIDE)), ("again", detector(1)), ("echo", echo())] {
         std::fs::write(folder.join(name).with_extension("onnx"), model).unwrap();
         config.then(folder.join(name).with_extension("onnx"));

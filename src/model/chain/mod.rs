@@ -51,6 +51,7 @@ struct ObjectModel {
     min_size: f32,
     /// A class or text with a lower score is no answer.
     conf: f32,
+    writes_vectors: bool,
     non_finite: AtomicU64,
 }
 
@@ -127,6 +128,13 @@ impl Chain {
         questions
     }
 
+    /// The models on objects whose vectors go nowhere.
+    pub fn unwritten_vectors(&self) -> impl Iterator<Item = &Arc<str>> {
+        let is_unwritten = |model: &&ObjectModel| model.parent.is_some() && !model.writes_vectors;
+        let specs = self.on_objects.iter().filter(is_unwritten).map(ObjectModel::spec);
+        specs.filter(|spec| spec.yields() == Yields::Embedding).map(|spec| &spec.name)
+    }
+
     /// The question of an object's appearance, if there is a `reid` model.
     pub fn ask_appearance(&self, report: &FrameReport, object: usize) -> Option<Question> {
         let model = self.on_objects.last().filter(|model| model.parent.is_none())?;
@@ -200,7 +208,7 @@ impl Chain {
                 }
                 None => top.clear(),
             }
-            if model.parent.is_some() && !embedding.is_empty() {
+            if model.writes_vectors && !embedding.is_empty() {
                 detection.embedding = std::mem::take(&mut embedding);
             }
             descriptions.push(Description { top, appearance: embedding });

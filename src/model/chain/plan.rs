@@ -104,6 +104,7 @@ impl Groups {
                 margin: own.margin.unwrap_or(0.0),
                 min_size: own.min_size.unwrap_or(0.0),
                 conf: own.conf.unwrap_or(0.0),
+                writes_vectors: config.embeddings && own.on.is_some(),
                 non_finite: Default::default(),
             });
             loaded.push(model);

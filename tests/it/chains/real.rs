@@ -44,7 +44,7 @@ fn a_detector_and_a_reader_read_the_plates() {
         &format!("{} -m {plates} --imgsz 320 --then {reader}", corpus("plates")),
     );
     let read = plates_read(&results);
-    assert!(read >= 32, "{read} of 36");
+    assert!(read >= 35, "{read} of 36");
 }
 
 #[test]
