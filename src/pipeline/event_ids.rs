@@ -21,12 +21,15 @@ impl EventIds {
     }
 
     pub fn number(&mut self, report: &mut FrameReport) {
+        if report.events.is_empty() {
+            return;
+        }
+        let mark = match self.is_published || report.time.is_some() {
+            true => self.run.clone(),
+            false => sha256_hex(report.source.as_bytes())[..8].to_owned(),
+        };
+        let made = self.made.entry(mark.clone()).or_default();
         for event in &mut report.events {
-            let mark = match self.is_published || report.time.is_some() {
-                true => self.run.clone(),
-                false => sha256_hex(report.source.as_bytes())[..8].to_owned(),
-            };
-            let made = self.made.entry(mark.clone()).or_default();
             *made += 1;
             event.id = Some(format!("{mark}-{made}").into());
         }
