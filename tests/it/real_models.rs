@@ -74,6 +74,80 @@ fn scaled_as_for_the_reference(photo: &RgbImage, width: u32, height: u32) -> Rgb
 
 #[test]
 #[cfg_attr(not(corpus), ignore = "needs FRAMEPIPE_CORPUS")]
+fn oriented_boxes_cover_every_labelled_vehicle() {
+    let found = detections(&model("yolo26n-obb_raw_w8"), "../aerial/P1888.png");
+    let labels = std::fs::read_to_string(corpus("aerial/P1888.txt")).unwrap();
+    let holds = |turned: [f64; 5], [x, y]: [f64; 2]| {
+        let ((sin, cos), x, y) = (turned[4].sin_cos(), x - turned[0], y - turned[1]);
+        (x * cos + y * sin).abs() <= turned[2] / 2.0 && (y * cos - x * sin).abs() <= turned[3] / 2.0
+    };
+    let mut count = 0;
+    for label in labels.lines().skip(2) {
+        let values: Vec<f64> = label.split(' ').take(8).map(|word| word.parse().unwrap()).collect();
+        let corners = values.as_chunks::<2>().0;
+        let centre = |axis: usize| corners.iter().map(|corner| corner[axis]).sum::<f64>() / 4.0;
+        // Each corner, pulled a little towards the centre, lies in a box that is not much larger.
+        let inner = |corner: &[f64; 2]| [0, 1].map(|axis| 0.6 * corner[axis] + 0.4 * centre(axis));
+        let side =
+            |a: usize| (corners[a][0] - corners[a + 1][0]).hypot(corners[a][1] - corners[a + 1][1]);
+        let fits = |turned: [f64; 5]| {
+            turned[2] * turned[3] < 2.0 * side(0) * side(1)
+                && corners.iter().all(|corner| holds(turned, inner(corner)))
+        };
+        assert!(found.iter().any(|found| fits(numbers(&found["rotated"]))), "{label}");
+        count += 1;
+    }
+    assert!(count == 64 && found.len() <= 72, "{} boxes", found.len());
+}
+
+#[test]
+#[cfg_attr(not(corpus), ignore = "needs FRAMEPIPE_CORPUS")]
+fn yunet_finds_the_faces_that_opencv_does() {
+    let faces = |image: &str| {
+        let flags = format!("-m {} --conf 0.6 --iou 0.3 --jsonl -", model("yunet_n_640_640"));
+        let run = Scratch::new().run(&format!("run {} --backend cpu {flags}", photo(image)));
+        run.success().results()[0]["detections"].as_array().unwrap().clone()
+    };
+    assert_eq!(faces("crowd-329323.jpg").len(), 11);
+    // The box, the nose and the score from OpenCV 5.1's FaceDetectorYN.
+    let expected = [
+        [84.41, 174.24, 102.18, 199.46, 101.03, 188.77, 0.83],
+        [345.04, 186.14, 363.07, 206.8, 354.04, 197.31, 0.82],
+        [536.35, 182.61, 553.4, 202.21, 538.43, 192.81, 0.75],
+    ];
+    let found = faces("people-252219.jpg");
+    assert_eq!(found.len(), expected.len());
+    for (face, expected) in found.iter().zip(expected) {
+        let places =
+            numbers::<4>(&face["box"]).into_iter().chain(numbers::<2>(&face["keypoints"][2]));
+        assert!(places.zip(expected).all(|(a, b)| (a - b).abs() < 0.2), "{face}");
+        assert!((face["score"].as_f64().unwrap() - expected[6]).abs() < 0.01, "{face}");
+    }
+}
+
+#[test]
+#[cfg_attr(not(corpus), ignore = "needs FRAMEPIPE_CORPUS")]
+fn both_kinds_of_reader_read_a_plate_with_the_alphabet_beside_them() {
+    let scratch = Scratch::new();
+    let car = image::open(corpus("plates/eu2.jpg")).unwrap();
+    car.crop_imm(141, 259, 139, 32).save(scratch.path("plate.bmp")).unwrap();
+    for name in ["cct_xs_v1_global", "en_number_mobile_v2.0_rec"] {
+        let read =
+            scratch.run(&format!("run plate.bmp --backend cpu --jsonl - -m {}", model(name)));
+        assert_eq!(read.success().results()[0]["top"][0]["label"], "GWAGEN", "{name}");
+    }
+}
+
+#[test]
+#[cfg_attr(not(corpus), ignore = "needs FRAMEPIPE_CORPUS")]
+fn osnet_is_an_embedding() {
+    let found = result(&model("osnet_x0_25_msmt17"), "people-252219.jpg");
+    let square: f64 = numbers::<512>(&found["embedding"]).iter().map(|value| value * value).sum();
+    assert!((square - 1.0).abs() < 0.001, "{square}");
+}
+
+#[test]
+#[cfg_attr(not(corpus), ignore = "needs FRAMEPIPE_CORPUS")]
 fn the_default_model_gives_the_numbers_of_transformers_for_the_same_pixels() {
     let scratch = Scratch::new();
     for image in detr_reference() {

@@ -1,7 +1,7 @@
 //! Ultralytics' oriented boxes: YOLOv8's table with an angle after the classes, or end-to-end rows
 //! of centre, size, score, class and angle.
 
-use super::table::{Table, grids, is_dense};
+use super::table::{Table, grids};
 use super::yolo_e2e::{Boxes, Rows};
 use super::{Family, Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::{Error, Result};
@@ -17,13 +17,9 @@ pub const FAMILY: Family = Family {
 fn read(outline: &ModelOutline) -> Option<Interpretation> {
     let (output, [first, second]) = outline.table()?;
     let (is_signed, extras) = (outline.task() == Some("obb"), Extras::Angle);
+    // By the shapes alone, the angle could be one more class of YOLOv8 or RT-DETR.
+    let fit = if is_signed { Fit::Metadata } else { Fit::OnRequest };
     if second == 7 {
-        let has_batch = output.info.shape.len() == 3;
-        let fit = match outline.task() {
-            _ if is_signed => Fit::Metadata,
-            None if has_batch && !is_dense(outline.size, first) => Fit::Shapes,
-            _ => Fit::OnRequest,
-        };
         let (duplicates, boxes) = (Duplicates::None, Boxes::Centred);
         let rows = Rows { output: output.index, extras, duplicates, boxes };
         return Some(rows.reading(fit, Style::LETTERBOX));
@@ -38,8 +34,7 @@ fn read(outline: &ModelOutline) -> Option<Interpretation> {
         extras,
         locate: None,
     };
-    // By its shape alone, the angle could be one more class.
-    table.reading(outline, if is_signed { Fit::Metadata } else { Fit::OnRequest }, Style::LETTERBOX)
+    table.reading(outline, fit, Style::LETTERBOX)
 }
 
 /// Refuses to read oriented boxes as the family that was `named`, or unasked where no class names

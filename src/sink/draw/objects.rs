@@ -1,12 +1,14 @@
 //! What the models found: masks, boxes, poses, labels, top classes, and the trails of tracks.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::iter::successors;
 
 use super::canvas::{Canvas, Rgb};
-use super::shapes::CanvasPoint;
+use super::shapes::{CanvasPoint, edges};
 use super::{Brush, DARK};
 use crate::base::geometry::iou;
 use crate::base::report::{Detection, FrameReport, Mask};
+use crate::base::rotated;
 
 /// Neighbours differ clearly, and none is the colour of a line or zone.
 const PALETTE: [Rgb; 10] = [
@@ -36,9 +38,11 @@ const TRAIL_MS: f64 = 2000.0;
 /// Bounds a trail when times do not advance.
 const TRAIL_POINTS: usize = 128;
 
-/// A track has a colour of its own, and anything else its class's.
-fn colour(detection: &Detection) -> Rgb {
-    palette(detection.track.unwrap_or(detection.class.into()))
+/// A track has a colour of its own, and anything else its class's. A part has its object's.
+fn colour(report: &FrameReport, detection: &Detection) -> Rgb {
+    let ancestors = successors(Some(detection), |part| report.detections.get(part.parent?));
+    let object = ancestors.take(report.detections.len()).last().unwrap_or(detection);
+    palette(object.track.unwrap_or(object.class.into()))
 }
 
 fn palette(number: u64) -> Rgb {
@@ -61,10 +65,14 @@ fn placed_box(canvas: &Canvas, report: &FrameReport, detection: &Detection) -> [
     [x1, y1, x2, y2]
 }
 
+fn placed_corners(canvas: &Canvas, report: &FrameReport, turned: [f32; 5]) -> [CanvasPoint; 4] {
+    rotated::corners(turned).map(|corner| canvas.place(fraction(report, corner)))
+}
+
 pub fn masks(brush: &mut Brush, report: &FrameReport) {
     for detection in shown(report) {
         if let Some(mask) = &detection.mask {
-            tint(&mut brush.canvas, mask, colour(detection));
+            tint(&mut brush.canvas, mask, colour(report, detection));
         }
     }
 }
@@ -108,9 +116,17 @@ pub(super) fn tint(canvas: &mut Canvas, mask: &Mask, colour: Rgb) {
 
 pub fn outlines(brush: &mut Brush, report: &FrameReport) {
     for detection in shown(report) {
-        let ink = brush.canvas.ink(colour(detection));
-        let width = if detection.mask.is_some() { brush.width / 2.0 } else { brush.width };
-        brush.canvas.outline(placed_box(&brush.canvas, report, detection), width, ink);
+        let ink = brush.canvas.ink(colour(report, detection));
+        let is_thin = detection.mask.is_some() || detection.parent.is_some();
+        let width = if is_thin { brush.width / 2.0 } else { brush.width };
+        let area @ [_, top, _, bottom] = placed_box(&brush.canvas, report, detection);
+        if let Some(turned) = detection.rotated {
+            for (from, to) in edges(&placed_corners(&brush.canvas, report, turned)) {
+                brush.canvas.stroke(from, to, width, ink);
+            }
+        } else {
+            brush.canvas.outline(area, width, ink);
+        }
 
         let place = |&[x, y, score]: &[f32; 3]| {
             (score >= MIN_KEYPOINT_SCORE).then(|| brush.canvas.place(fraction(report, [x, y])))
@@ -121,26 +137,46 @@ pub fn outlines(brush: &mut Brush, report: &FrameReport) {
                 brush.canvas.stroke(a, b, brush.width, ink);
             }
         }
+        // Dots of the usual size would cover a small face.
+        let dot = brush.width.min((bottom - top) / 32.0).max(0.6);
         for joint in joints.into_iter().flatten() {
-            brush.canvas.stroke(joint, joint, brush.width * 3.2, ink);
-            brush.canvas.stroke(joint, joint, brush.width * 1.8, brush.canvas.ink([255; 3]));
+            brush.canvas.stroke(joint, joint, dot * 3.2, ink);
+            brush.canvas.stroke(joint, joint, dot * 1.8, brush.canvas.ink([255; 3]));
         }
     }
+}
+
+/// What is known of an object. A part has only its attributes, as its place shows what it is.
+pub(super) fn caption(detection: &Detection) -> String {
+    let name = match (detection.parent, detection.track) {
+        (Some(_), _) => None,
+        (None, Some(track)) => Some(format!("{} #{track}", detection.label)),
+        (None, None) => Some(format!("{} {:.2}", detection.label, detection.score)),
+    };
+    let attributes = detection.attributes.values().map(|answer| answer.label.to_string());
+    let speed = detection.speed_kmh.map(|speed| format!("{speed:.0} km/h"));
+    name.into_iter().chain(attributes).chain(speed).collect::<Vec<_>>().join(" · ")
 }
 
 /// In a crowd, labels for all would hide each other and the people.
 pub fn labels(brush: &mut Brush, report: &FrameReport) {
     let (line, mut taken) = (brush.text.height(), Vec::new());
     for detection in shown(report).rev() {
-        let [left, top, ..] = placed_box(&brush.canvas, report, detection);
-        let text = match detection.track {
-            Some(track) => format!("{} #{track}", detection.label),
-            None => format!("{} {:.2}", detection.label, detection.score),
+        let text = caption(detection);
+        if text.is_empty() {
+            continue;
+        }
+        let [left, top, right, bottom] = placed_box(&brush.canvas, report, detection);
+        let corners = detection.rotated.map(|turned| placed_corners(&brush.canvas, report, turned));
+        let highest = corners.into_iter().flatten().min_by(|a, b| a[1].total_cmp(&b[1]));
+        let corner = match detection.parent {
+            // Below it, away from its object's own label.
+            Some(_) => [(left + right - brush.text.width(&text)) / 2.0, bottom],
+            None => [highest.map_or(left, |[x, _]| x), if top >= line { top - line } else { top }],
         };
-        let corner = [left, if top >= line { top - line } else { top }];
         let area = brush.text.area(&brush.canvas, corner, &text);
         if taken.iter().all(|&better| iou(better, area) <= MAX_LABEL_IOU) {
-            brush.text.tag(&mut brush.canvas, corner, &text, colour(detection));
+            brush.text.tag(&mut brush.canvas, corner, &text, colour(report, detection));
             taken.push(area);
         }
     }

@@ -1,6 +1,6 @@
 use super::*;
 use crate::base::geometry::{Orientation, Size};
-use crate::base::report::{Detection, Mask};
+use crate::base::report::{Attribute, Detection, Mask};
 use crate::config::{LineConfig, ZoneConfig};
 use crate::frame::layout::{Colour, Layout};
 
@@ -96,6 +96,26 @@ fn a_label_that_would_hide_a_better_one_is_left_out() {
 }
 
 #[test]
+fn a_turned_box_is_drawn_clockwise_and_in_place_of_the_upright_one() {
+    let rotated = Some([48.0, 40.0, 40.0, 8.0, std::f32::consts::FRAC_PI_4]);
+    let found = Detection { bbox: [31.0, 23.0, 65.0, 57.0], rotated, ..Detection::default() };
+    let at = painted(&Config::default(), &report(vec![found]));
+    // The middle of its lower right end, and of where that would be the other way round.
+    assert!(at(62, 54) && !at(34, 54) && !at(48, 40) && !at(31, 56));
+}
+
+#[test]
+fn a_caption_has_attributes_and_speed_and_a_parts_only_attributes() {
+    let said = |label: &str| [("m".into(), Attribute { label: label.into(), score: 1.0 })].into();
+    let (track, speed_kmh, attributes) = (Some(7), Some(48.4), said("white"));
+    let car = Detection { label: "car".into(), track, speed_kmh, attributes, ..Default::default() };
+    assert_eq!(objects::caption(&car), "car #7 · white · 48 km/h");
+    let plate = Detection { label: "plate".into(), parent: Some(0), ..Detection::default() };
+    assert_eq!(objects::caption(&plate), "");
+    assert_eq!(objects::caption(&Detection { attributes: said("AB1"), ..plate }), "AB1");
+}
+
+#[test]
 fn the_arrow_points_in_and_other_sources_rules_are_left_out() {
     let line = |source: &str, x| LineConfig {
         source: Some(source.to_owned()),
@@ -124,6 +144,7 @@ fn wild_results_are_drawn_without_a_panic() {
             keypoints: (0..17).map(|_| [number(), number(), 1.0]).collect(),
             mask: Some(mask),
             track: Some(u64::MAX),
+            rotated: (round % 2 == 0).then(|| [(); 5].map(|()| number())),
             ..Detection::default()
         };
         let points = (0..round % 5).map(|_| [number().into(), number().into()]).collect();
