@@ -26,8 +26,10 @@ pub fn receive(severity: i32, message: &str) {
     if severity <= 3 {
         log::debug!("TensorRT: {message}");
     }
-    // The parser's error does not name an unknown operator; only this notice does.
-    if severity <= 1 || message.starts_with("No importer registered") {
+    // Only these notices name an unknown operator, and why the graph compiler gave a layer up.
+    let is_cause =
+        message.starts_with("No importer registered") || message.contains("Myelin error");
+    if severity <= 1 || is_cause {
         let mut errors = lock(&ERRORS);
         if errors.len() == MOST_ERRORS {
             errors.pop();

@@ -1,18 +1,21 @@
 //! Engines built from ONNX, and their cache.
 
+mod attempts;
+mod build;
+mod calibration;
+
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
+pub use self::calibration::Calibrator;
 use super::machine::Machine;
-use super::messages;
-use super::tensorrt::{BuildFailure, BuildStep, Built, Port, Recipe};
+use super::tensorrt::{Built, Int8, Port, Recipe};
 use crate::base::error::{Context, Error, Result};
 use crate::base::files::{cache_dir, lock_file, write_atomically};
 use crate::base::tensor::{DType, TensorInfo};
 use crate::config::{Config, Precision};
-use crate::model::{ModelFile, sha256_hex};
+use crate::model::{ModelFile, onnx, sha256_hex};
 
 /// One engine's place in the cache. A marker file beside it records how its check against the CPU
 /// went.
@@ -24,7 +27,7 @@ pub struct CachedPlan {
 
 impl CachedPlan {
     /// The entry for `file` on this machine. `inputs` are open in their batch at most.
-    /// With `heed_checks`, a model whose FP16 engine failed its check gets the FP32 one.
+    /// With `heed_checks`, a model whose engine failed its check gets the next more precise one.
     pub fn find(
         machine: &Machine,
         config: &Config,
@@ -33,36 +36,41 @@ impl CachedPlan {
         heed_checks: bool,
     ) -> Result<Self> {
         let port = |info| input_port(info, machine.largest_batch(config), config.dla);
+        let (inputs, bytes): (Vec<_>, _) = (inputs.iter().map(port).collect(), file.bytes()?);
+        let (model, graph) = (sha256_hex(&bytes), onnx::graph_of(bytes.into()));
         let recipe = Recipe {
-            inputs: inputs.iter().map(port).collect(),
+            int8: calibration::choose(machine, config, file, (&graph, &model), &inputs)?,
+            inputs,
             fp16: wants_fp16(machine.tensorrt.library.major, config.precision, file.has_half)?,
             workspace_bytes: machine.workspace_bytes(config),
             dla: config.dla,
         };
-        let model = sha256_hex(&file.bytes()?);
         let entry = |recipe: Recipe| -> Result<Self> {
             let key = short_hash(&format!("{model} {} {}", machine.identity(), spell(&recipe)));
-            let name = format!("{key}-{}.engine", if recipe.fp16 { "fp16" } else { "fp32" });
+            let name = format!("{key}-{}.engine", precision(&recipe).to_lowercase());
             Ok(Self { path: cache_dir("engines")?.join(name), recipe })
         };
-        let asked = entry(recipe.clone())?;
-        if heed_checks && asked.marker(false).exists() {
+        let mut plan = entry(recipe)?;
+        while heed_checks && plan.recipe.fp16 && plan.marker(false).exists() {
             if machine.tensorrt.library.major >= 11 {
                 return Err(Error::failure(
                     "its FP16 engine disagreed with the CPU, and TensorRT 11 cannot make an FP32 one \
                      from a float16 graph; export the model as float32, or pass --backend cpu",
                 ));
             }
-            log::warn!(
-                "{}: using FP32, as its FP16 engine disagreed with the CPU",
-                file.path.display()
-            );
-            return entry(Recipe { fp16: false, ..recipe });
+            let (path, [failed, next]) = (file.path.display(), plan.precisions());
+            log::warn!("{path}: using {next}, as its {failed} engine disagreed with the CPU");
+            plan = entry(more_precise(&plan.recipe))?;
         }
-        Ok(asked)
+        Ok(plan)
     }
 
-    /// Whether this is an FP16 engine that has not yet been compared with the CPU.
+    /// Its precision, and that of the engine that replaces it if it disagrees with the CPU.
+    pub fn precisions(&self) -> [&'static str; 2] {
+        [precision(&self.recipe), precision(&more_precise(&self.recipe))]
+    }
+
+    /// Whether this is an FP16 or INT8 engine that has not yet been compared with the CPU.
     pub fn needs_check(&self) -> bool {
         self.recipe.fp16 && !self.marker(true).exists()
     }
@@ -85,6 +93,7 @@ impl CachedPlan {
         machine: &Machine,
         config: &Config,
         file: &ModelFile,
+        calibrator: Calibrator,
         load: impl Fn(Vec<u8>) -> Result<T>,
     ) -> Result<T> {
         // Another process may be building this engine; then this one waits and uses it.
@@ -92,7 +101,7 @@ impl CachedPlan {
         if let Some(plan) = read_if_present(&self.path)? {
             match load(plan) {
                 Ok(loaded) => {
-                    self.report_dla(file);
+                    self.report(file);
                     return Ok(loaded);
                 }
                 Err(error) => {
@@ -100,13 +109,36 @@ impl CachedPlan {
                 }
             }
         }
-        let Built { plan, dla_layers: [on_dla, all], .. } = self.build(machine, config, file)?;
+        let (Built { plan, dla_layers: [on_dla, all], .. }, changes) =
+            self.build(machine, config, file, calibrator)?;
+        // An engine with safer settings takes this place, so that the failures are not repeated.
+        match changes {
+            Some(changes) => write_atomically(&self.changes_note(), changes.as_bytes())?,
+            None => drop(fs::remove_file(self.changes_note())),
+        }
         if self.recipe.dla.is_some() {
             write_atomically(&self.dla_note(), format!("{on_dla} {all}").as_bytes())?;
         }
         write_atomically(&self.path, &plan)?;
-        self.report_dla(file);
+        self.report(file);
         load(plan)
+    }
+
+    /// Says where the engine is not what was asked for.
+    fn report(&self, file: &ModelFile) {
+        if let Ok(changes) = fs::read_to_string(self.changes_note()) {
+            log::warn!(
+                "{}: its engine was built {changes}, as the usual build failed; to try that again, \
+                 delete {}",
+                file.name,
+                self.path.display()
+            );
+        }
+        self.report_dla(file);
+    }
+
+    fn changes_note(&self) -> PathBuf {
+        self.path.with_extension("changes")
     }
 
     /// Keeps the build's count of layers for later runs.
@@ -129,46 +161,21 @@ impl CachedPlan {
             None => {}
         }
     }
+}
 
-    fn build(&self, machine: &Machine, config: &Config, file: &ModelFile) -> Result<Built> {
-        let timing_path = match &config.timing_cache {
-            Some(path) => path.clone(),
-            None => {
-                cache_dir("engines")?.join(format!("{}.timing", short_hash(&machine.identity())))
-            }
-        };
-        let timings = read_if_present(&timing_path)?.unwrap_or_default();
-        let precision = if self.recipe.fp16 { "an FP16" } else { "an FP32" };
-        log::info!(
-            "building {precision} engine for {}; this can take minutes, and is done once",
-            file.name
-        );
-        let (onnx, start) = (file.bytes()?, Instant::now());
-        let Machine { gpu, tensorrt, .. } = machine;
-        let build = |libraries| {
-            messages::with_progress(|| {
-                tensorrt.build(gpu, &onnx, &file.path, &self.recipe, &timings, libraries)
-            })
-        };
-        let may_retry = gpu.integrated && tensorrt.library.major < 10;
-        let built = with_retry(may_retry, build).map_err(|BuildFailure { step, error }| {
-            let remedy = remedy(step, file.has_half && !self.recipe.fp16);
-            Error::failure(format!(
-                "TensorRT {} cannot build it ({error}); {remedy}",
-                tensorrt.library
-            ))
-        })?;
-        log::info!("built in {:.0} s", start.elapsed().as_secs_f64());
+/// Q/DQ nodes are the model's own arithmetic, so they do not count.
+fn precision(recipe: &Recipe) -> &'static str {
+    match recipe {
+        Recipe { int8: Int8::Calibrated(_), .. } => "INT8",
+        Recipe { fp16: true, .. } => "FP16",
+        _ => "FP32",
+    }
+}
 
-        if built.timing_cache.is_empty() {
-            log::warn!(
-                "{} is no timing cache of this TensorRT and GPU; it was not used",
-                timing_path.display()
-            );
-        } else if let Err(error) = write_atomically(&timing_path, &built.timing_cache) {
-            log::warn!("{error}");
-        }
-        Ok(built)
+fn more_precise(recipe: &Recipe) -> Recipe {
+    match recipe.int8 {
+        Int8::Calibrated(_) => Recipe { int8: Int8::Off, ..recipe.clone() },
+        _ => Recipe { fp16: false, ..recipe.clone() },
     }
 }
 
@@ -176,33 +183,6 @@ impl CachedPlan {
 fn input_port(info: &TensorInfo, batch: usize, dla: Option<u32>) -> Port {
     let least = info.shape_for(if dla.is_some() { batch } else { 1 });
     Port { info: info.clone(), is_input: true, least, most: info.shape_for(batch) }
-}
-
-/// Builds without cuBLAS and cuDNN. With `may_retry`, a graph that then does not compile gets
-/// another try with them, as an old GPU may have no other kernel for some layer.
-fn with_retry<T>(
-    may_retry: bool,
-    build: impl Fn(bool) -> Result<T, BuildFailure>,
-) -> Result<T, BuildFailure> {
-    match build(false) {
-        Err(BuildFailure { step: BuildStep::Compile, error }) if may_retry => {
-            log::warn!("{error}; trying again with cuBLAS and cuDNN, which take more memory");
-            build(true)
-        }
-        outcome => outcome,
-    }
-}
-
-/// What to do about a build that failed at `step`.
-fn remedy(step: BuildStep, is_fp32_of_half: bool) -> &'static str {
-    match step {
-        BuildStep::Import => {
-            "export the model with an older opset and without that operator, use a newer TensorRT, or pass --backend cpu"
-        }
-        BuildStep::ChooseDla => "choose a core that it has, counting from 0, or leave out --dla",
-        _ if is_fp32_of_half => "an FP32 engine may need the model exported as float32",
-        _ => "--verbose shows TensorRT's log; if memory ran out, lower --batch or --workspace-mib",
-    }
 }
 
 /// Whether to set the builder's FP16 flag. From TensorRT 11 there is none: the graph decides.
@@ -229,7 +209,7 @@ fn wants_fp16(tensorrt_major: i32, asked: Option<Precision>, graph_has_half: boo
 }
 
 /// A recipe's part of a cache key. Any change to this text makes every user build their engines again.
-fn spell(Recipe { inputs, fp16, workspace_bytes, dla }: &Recipe) -> String {
+fn spell(Recipe { inputs, fp16, int8, workspace_bytes, dla }: &Recipe) -> String {
     let list = |items: Vec<String>| format!("[{}]", items.join(", "));
     let shape = |sides: &[i64]| list(sides.iter().map(i64::to_string).collect());
     let input = |Port { info, least, most, .. }: &Port| {
@@ -251,8 +231,9 @@ fn spell(Recipe { inputs, fp16, workspace_bytes, dla }: &Recipe) -> String {
     };
     let inputs = list(inputs.iter().map(input).collect());
     let dla = dla.map_or("None".to_owned(), |core| format!("Some({core})"));
+    let scales = if let Int8::Calibrated(key) = int8 { key } else { "" };
     format!(
-        "Recipe {{ inputs: {inputs}, fp16: {fp16}, workspace_bytes: {workspace_bytes}, dla: {dla} }}"
+        "Recipe {{ inputs: {inputs}, fp16: {fp16}, workspace_bytes: {workspace_bytes}, dla: {dla} }}{scales}"
     )
 }
 
@@ -271,12 +252,25 @@ fn short_hash(text: &str) -> String {
 mod tests {
     use super::*;
 
-    #[test]
-    fn the_cache_key_is_that_of_the_first_release() {
+    pub fn recipe(dla: Option<u32>) -> Recipe {
         let info = TensorInfo { name: "images".into(), dtype: DType::Float32, shape: vec![-1, 3] };
         let inputs = vec![Port { info, is_input: true, least: vec![1, 3], most: vec![16, 3] }];
+        Recipe { inputs, fp16: true, int8: Int8::Off, workspace_bytes: 1024, dla }
+    }
+
+    #[test]
+    fn each_calibration_has_an_engine_of_its_own_which_gives_way_to_fp16_and_then_fp32() {
+        let [day, night] = ["day", "night"]
+            .map(|key| Recipe { int8: Int8::Calibrated(key.into()), ..recipe(None) });
+        assert_ne!(spell(&day), spell(&night));
+        assert_eq!(spell(&more_precise(&day)), spell(&recipe(None)));
+        assert_eq!(precision(&more_precise(&more_precise(&day))), "FP32");
+    }
+
+    #[test]
+    fn the_cache_key_is_that_of_the_first_release() {
         assert_eq!(
-            spell(&Recipe { inputs, fp16: true, workspace_bytes: 1024, dla: Some(1) }),
+            spell(&recipe(Some(1))),
             "Recipe { inputs: [Port { info: TensorInfo { name: \"images\", dtype: Float32, shape: \
              [-1, 3] }, is_input: true, least: [1, 3], most: [16, 3] }], fp16: true, \
              workspace_bytes: 1024, dla: Some(1) }"
@@ -289,18 +283,6 @@ mod tests {
         let [gpu, dla] = [None, Some(0)].map(|dla| input_port(&info, 4, dla));
         assert_eq!([gpu.least, gpu.most], [[1, 3], [4, 3]]);
         assert_eq!([dla.least, dla.most], [[4, 3], [4, 3]]);
-    }
-
-    #[test]
-    fn only_a_failure_to_compile_is_tried_again_and_only_where_allowed() {
-        let needs_libraries = |step| {
-            move |libraries: bool| {
-                libraries.then_some(()).ok_or(BuildFailure { step, error: Error::failure("no") })
-            }
-        };
-        assert!(with_retry(true, needs_libraries(BuildStep::Compile)).is_ok());
-        assert!(with_retry(false, needs_libraries(BuildStep::Compile)).is_err());
-        assert!(with_retry(true, needs_libraries(BuildStep::Import)).is_err());
     }
 
     #[test]

@@ -15,6 +15,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <memory>
+#include <set>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -59,6 +60,16 @@ struct FpProgress {
     int32_t dla_layers;  // those of them that it can run
 };
 
+struct FpCalibration {
+    void const* table;  // an earlier build's scales, if any
+    size_t table_size;
+    void* const* tensors;  // on the GPU: batch by batch, each input at its largest shape
+    size_t tensor_count;
+    char const* const* float_tensors;  // the layers that compute these stay in FP16
+    size_t float_tensor_count;
+    void* table_receiver;
+};
+
 struct FpBuild {
     void const* onnx;
     size_t onnx_size;
@@ -69,8 +80,11 @@ struct FpBuild {
     size_t timing_cache_size;
     uint64_t workspace_bytes;
     int32_t fp16;
+    int32_t int8;
     int32_t dla_core;  // -1 for none
     int32_t library_tactics;  // before version 10, allows cuBLAS and cuDNN
+    int32_t fixed_shapes;  // each input has only its largest shape
+    FpCalibration const* calibration;  // null for none
     FpProgress* progress;
     FpBytes deliver;
     void* plan_receiver;
@@ -233,16 +247,22 @@ std::unique_ptr<nvonnxparser::IParser> parse(INetworkDefinition& network, FpBuil
     return parser;
 }
 
-void add_profile(IBuilder& builder, INetworkDefinition& network, IBuilderConfig& config, FpBuild const& build) {
+// The position in `build.inputs`, or their count.
+size_t input_named(FpBuild const& build, std::string const& name) {
+    auto is_it = [&](FpTensor const& given) { return name == given.name; };
+    return std::find_if(build.inputs, build.inputs + build.input_count, is_it) - build.inputs;
+}
+
+// Null if no shape is open.
+IOptimizationProfile* make_profile(IBuilder& builder, INetworkDefinition& network, FpBuild const& build) {
     IOptimizationProfile* profile = nullptr;
     for (int32_t index = 0; index < network.getNbInputs(); ++index) {
         ITensor& input = *network.getInput(index);
         if (!is_open(to_shape(input.getDimensions()))) continue;
         std::string const name = input.getName();
-        FpTensor const* end = build.inputs + build.input_count;
-        auto range = std::find_if(build.inputs, end, [&](FpTensor const& given) { return name == given.name; });
-        require(range != end, "cannot set the input shapes");
-        if (build.dla_core >= 0) {  // a DLA runs no layer with an open shape
+        FpTensor const* range = build.inputs + input_named(build, name);
+        require(range != build.inputs + build.input_count, "cannot set the input shapes");
+        if (build.fixed_shapes) {
             input.setDimensions(to_dims(range->most));
             continue;
         }
@@ -253,8 +273,72 @@ void add_profile(IBuilder& builder, INetworkDefinition& network, IBuilderConfig&
                 && profile->setDimensions(name.c_str(), OptProfileSelector::kMAX, to_dims(range->most)),
             "cannot set the input shapes");
     }
-    require(!profile || config.addOptimizationProfile(profile) >= 0, "cannot set the input shapes");
+    return profile;
 }
+
+#if FP_TENSORRT < 1100
+template <typename Algorithm>
+struct Calibrator : Algorithm {
+    FpBuild const& build;
+    size_t used = 0;
+
+    explicit Calibrator(FpBuild const& build) : build(build) {}
+
+    int32_t getBatchSize() const noexcept override { return 1; }  // the shapes hold the real one
+
+    bool getBatch(void* bindings[], char const* names[], int32_t count) noexcept override {
+        if (used + build.input_count > build.calibration->tensor_count) return false;
+        for (int32_t index = 0; index < count; ++index) {
+            size_t const input = input_named(build, names[index]);
+            if (input == build.input_count) return false;
+            bindings[index] = build.calibration->tensors[used + input];
+        }
+        used += build.input_count;
+        return true;
+    }
+
+    void const* readCalibrationCache(size_t& size) noexcept override {
+        size = build.calibration->table_size;
+        return size ? build.calibration->table : nullptr;
+    }
+
+    void writeCalibrationCache(void const* table, size_t size) noexcept override {
+        build.deliver(build.calibration->table_receiver, table, size);
+    }
+};
+
+void keep_in_fp16(INetworkDefinition& network, FpCalibration const& calibration) {
+    std::set<std::string> const names(calibration.float_tensors, calibration.float_tensors + calibration.float_tensor_count);
+    // Those that have INT8 kernels, and give the type that they take.
+    std::set<LayerType> const types{LayerType::kCONVOLUTION, LayerType::kDECONVOLUTION, LayerType::kACTIVATION,
+        LayerType::kELEMENTWISE, LayerType::kSCALE, LayerType::kPOOLING, LayerType::kRESIZE,
+        LayerType::kCONCATENATION, LayerType::kSHUFFLE, LayerType::kSLICE, LayerType::kMATRIX_MULTIPLY};
+    for (int32_t index = 0; index < network.getNbLayers(); ++index) {
+        ILayer& layer = *network.getLayer(index);
+        if (!types.count(layer.getType())) continue;
+        ITensor const& output = *layer.getOutput(0);
+        bool const is_float = output.getType() == DataType::kFLOAT || output.getType() == DataType::kHALF;
+        if (is_float && names.count(output.getName())) layer.setPrecision(DataType::kHALF);
+    }
+}
+
+// The result must outlive the build. Entropy calibration clips the rare large values that a detector's
+// scores come from, so it is used only for a DLA, which takes no other.
+std::shared_ptr<void> calibrate(IBuilder& builder, INetworkDefinition& network, IBuilderConfig& config, FpBuild const& build) {
+    std::shared_ptr<IInt8Calibrator> calibrator = std::make_shared<Calibrator<IInt8MinMaxCalibrator>>(build);
+    if (build.dla_core >= 0) calibrator = std::make_shared<Calibrator<IInt8EntropyCalibrator2>>(build);
+    config.setInt8Calibrator(calibrator.get());
+    IOptimizationProfile* profile = make_profile(builder, network, build);
+    require(!profile || config.setCalibrationProfile(profile), "cannot set the shapes for calibration");
+    config.setFlag(BuilderFlag::kPREFER_PRECISION_CONSTRAINTS);
+    keep_in_fp16(network, *build.calibration);
+    return calibrator;
+}
+#else
+std::shared_ptr<void> calibrate(IBuilder&, INetworkDefinition&, IBuilderConfig&, FpBuild const&) {
+    throw std::runtime_error("this TensorRT has no calibrator");
+}
+#endif
 
 void configure(IBuilder& builder, IBuilderConfig& config, FpBuild const& build) {
 #if FP_TENSORRT >= 804
@@ -272,6 +356,7 @@ void configure(IBuilder& builder, IBuilderConfig& config, FpBuild const& build) 
 #endif
 #if FP_TENSORRT < 1100
     if (build.fp16) config.setFlag(BuilderFlag::kFP16);
+    if (build.int8) config.setFlag(BuilderFlag::kINT8);
 #endif
     if (build.dla_core >= 0) {
         if (build.dla_core >= builder.getNbDLACores()) {
@@ -323,9 +408,12 @@ bool fp_build(FpBuild const* build) {
         auto network = own<INetworkDefinition>(builder->createNetworkV2(flags), "cannot create a network");
         auto parser = parse(*network, *build);  // owns the weights until the build is over
         std::unique_ptr<ITimingCache> timings;  // must outlive the config
+        std::shared_ptr<void> calibrator;  // likewise
         auto config = own<IBuilderConfig>(builder->createBuilderConfig(), "cannot create a builder config");
         configure(*builder, *config, *build);
-        add_profile(*builder, *network, *config, *build);
+        IOptimizationProfile* profile = make_profile(*builder, *network, *build);
+        require(!profile || config->addOptimizationProfile(profile) >= 0, "cannot set the input shapes");
+        if (build->calibration) calibrator = calibrate(*builder, *network, *config, *build);
         if (build->dla_core >= 0) count_dla_layers(*network, *config, *build->progress);
         timings.reset(config->createTimingCache(build->timing_cache, build->timing_cache_size));
         bool const timings_suit = timings && config->setTimingCache(*timings, false);

@@ -42,6 +42,17 @@ pub struct Progress {
 }
 
 #[repr(C)]
+pub struct Calibration {
+    pub table: *const u8,
+    pub table_size: usize,
+    pub tensors: *const u64,
+    pub tensor_count: usize,
+    pub float_tensors: *const *const c_char,
+    pub float_tensor_count: usize,
+    pub table_receiver: *mut c_void,
+}
+
+#[repr(C)]
 pub struct Build {
     pub onnx: *const u8,
     pub onnx_size: usize,
@@ -52,8 +63,11 @@ pub struct Build {
     pub timing_cache_size: usize,
     pub workspace_bytes: u64,
     pub fp16: i32,
+    pub int8: i32,
     pub dla_core: i32,
     pub library_tactics: i32,
+    pub fixed_shapes: i32,
+    pub calibration: *const Calibration,
     pub progress: *mut Progress,
     pub deliver: unsafe extern "C" fn(receiver: *mut c_void, bytes: *const u8, size: usize),
     pub plan_receiver: *mut c_void,

@@ -1,12 +1,13 @@
 //! FFI: owners of TensorRT's objects, over the shim.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, CString, c_char, c_void};
+mod builder;
+
+use std::ffi::{CStr, c_char, c_void};
 use std::fmt;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+pub use self::builder::{Attempt, BuildFailure, Built, Calibration, Int8, Materials, Recipe};
 use super::driver::{Gpu, Stream};
 pub use super::shim::BuildStep;
 use super::{messages, shim};
@@ -97,105 +98,7 @@ pub struct Port {
     pub most: Vec<i64>,
 }
 
-/// What decides an engine, besides the model and the machine.
-#[derive(Debug, Clone)]
-pub struct Recipe {
-    pub inputs: Vec<Port>,
-    pub fp16: bool,
-    pub workspace_bytes: u64,
-    pub dla: Option<u32>,
-}
-
-/// A finished build.
-pub struct Built {
-    pub plan: Vec<u8>,
-    /// Empty if the cache that was given does not suit this TensorRT and GPU.
-    pub timing_cache: Vec<u8>,
-    /// With a DLA: how many of the network's layers it can run, and how many there are.
-    pub dla_layers: [i32; 2],
-}
-
-/// Why a build failed, and at which step.
-pub struct BuildFailure {
-    pub step: BuildStep,
-    pub error: Error,
-}
-
-impl From<Error> for BuildFailure {
-    fn from(error: Error) -> Self {
-        Self { step: BuildStep::Start, error }
-    }
-}
-
 impl TensorRt {
-    /// Takes minutes. `path` locates any weights that lie beside the ONNX file. With
-    /// `library_tactics`, TensorRT 8 may use cuBLAS and cuDNN, which take much memory.
-    pub fn build(
-        self,
-        gpu: &Gpu,
-        onnx: &[u8],
-        path: &Path,
-        recipe: &Recipe,
-        timing_cache: &[u8],
-        library_tactics: bool,
-    ) -> Result<Built, BuildFailure> {
-        unsafe extern "C" fn deliver(receiver: *mut c_void, bytes: *const u8, size: usize) {
-            // SAFETY: the receiver is one of the vectors below, and the bytes last for the call.
-            unsafe {
-                (*receiver.cast::<Vec<u8>>()).extend(std::slice::from_raw_parts(bytes, size))
-            };
-        }
-        let text = |bytes: &[u8]| CString::new(bytes).map_err(Error::failure);
-        let names = recipe
-            .inputs
-            .iter()
-            .map(|port| text(port.info.name.as_bytes()))
-            .collect::<Result<Vec<_>>>()?;
-        let input = |(port, name): (&Port, &CString)| {
-            let (least, most) = (to_shape(&port.least)?, to_shape(&port.most)?);
-            Ok(shim::Tensor {
-                name: name.as_ptr(),
-                is_input: 1,
-                data_type: 0,
-                shape: most,
-                least,
-                most,
-            })
-        };
-        let inputs = recipe.inputs.iter().zip(&names).map(input).collect::<Result<Vec<_>>>()?;
-        let path = text(path.as_os_str().as_bytes())?;
-        let mut built = Built { plan: Vec::new(), timing_cache: Vec::new(), dla_layers: [0; 2] };
-        let mut progress = shim::Progress::default();
-        let build = shim::Build {
-            onnx: onnx.as_ptr(),
-            onnx_size: onnx.len(),
-            onnx_path: path.as_ptr(),
-            inputs: inputs.as_ptr(),
-            input_count: inputs.len(),
-            timing_cache: if timing_cache.is_empty() {
-                std::ptr::null()
-            } else {
-                timing_cache.as_ptr()
-            },
-            timing_cache_size: timing_cache.len(),
-            workspace_bytes: recipe.workspace_bytes,
-            fp16: recipe.fp16.into(),
-            dla_core: dla_core(recipe.dla),
-            library_tactics: library_tactics.into(),
-            progress: &raw mut progress,
-            deliver,
-            plan_receiver: (&raw mut built.plan).cast(),
-            timing_cache_receiver: (&raw mut built.timing_cache).cast(),
-        };
-        let _bound = gpu.bind()?;
-        messages::forget_errors();
-        // SAFETY: everything that `build` points to outlives the call.
-        match succeeded(unsafe { shim::fp_build(&build) }) {
-            Ok(()) => Ok(Built { dla_layers: [progress.dla_layers, progress.layers], ..built }),
-            Err(error) => Err(BuildFailure { step: progress.step, error }),
-        }
-    }
-
     pub fn load(self, gpu: &Arc<Gpu>, plan: &[u8], dla: Option<u32>) -> Result<Arc<Engine>> {
         // Lets TensorRT 8.5 and 8.6 exercise the only interface that 8.2 has.
         let prefer_bindings = std::env::var_os("FRAMEPIPE_ENQUEUE_V2").is_some();

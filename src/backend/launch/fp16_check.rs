@@ -1,6 +1,6 @@
-//! The check of a new FP16 engine. Some models overflow in half precision and then find nothing, so
-//! the first frames go through the CPU as well, and an engine that disagrees is replaced by an
-//! FP32 one before any of its results is used.
+//! The check of a new FP16 or INT8 engine. Some models overflow in half precision and then find
+//! nothing, so the first frames go through the CPU as well, and an engine that disagrees is replaced
+//! by a more precise one before any of its results is used.
 
 use std::time::Duration;
 
@@ -13,6 +13,8 @@ const FRAMES: u64 = 5;
 
 pub struct Fp16Check {
     pub reference: CpuReference,
+    /// The engine's, and its replacement's.
+    pub precisions: [&'static str; 2],
     /// Notes in the cache whether the engines agreed.
     pub record: Box<dyn Fn(bool) -> Result<()> + Send>,
     /// Opens the back end again, heeding what was noted.
@@ -46,31 +48,32 @@ impl CheckedBackend {
     fn check_on(&mut self, mut check: Fp16Check, crop: &Crop) -> Result<()> {
         check.heartbeat.pause();
         let compared = check.reference.compare(self.backend()?, crop).map(drop);
-        let agreement = &check.reference.agreement;
+        let (agreement, [tested, next]) = (&check.reference.agreement, check.precisions);
         if compared.is_err() || (agreement.agrees() && agreement.frames() < FRAMES) {
             self.check = Some(check);
             return compared;
         }
         let Some(agrees) = agreement.verdict() else {
             log::info!(
-                "the first {FRAMES} frames show nothing to check the FP16 engine on; `framepipe \
-                 verify` can use other footage"
+                "the first {FRAMES} frames show nothing to check the {tested} engine on; \
+                 `framepipe verify` can use other footage"
             );
             return Ok(());
         };
         let recorded = (check.record)(agrees);
         if agrees {
-            log::info!("the FP16 engine agrees with the CPU on the first {FRAMES} frames");
+            log::info!("the {tested} engine agrees with the CPU on the first {FRAMES} frames");
             return recorded;
         }
         log::warn!(
-            "the FP16 engine disagrees with the CPU ({}); rebuilding it as FP32",
+            "the {tested} engine disagrees with the CPU ({}); rebuilding it as {next}",
             agreement.reason()
         );
         // The build needs the memory.
         drop(check.reference);
-        self.backend = Err(Error::failure("the FP16 engine disagrees with the CPU"));
-        self.backend = recorded.and_then(|()| (check.rebuild)()).context("rebuilding as FP32");
+        self.backend = Err(Error::failure(format!("the {tested} engine disagrees with the CPU")));
+        self.backend =
+            recorded.and_then(|()| (check.rebuild)()).context(format!("rebuilding as {next}"));
         Ok(())
     }
 }
@@ -137,6 +140,7 @@ mod tests {
             CpuBackend::open(&wrong, &config, BackendOptions::default()).unwrap();
         let check = Fp16Check {
             reference: CpuReference::new(&right, &config, &specs).unwrap(),
+            precisions: ["FP16", "FP32"],
             record: Box::new(|_| Ok(())),
             rebuild: Box::new(|| Err(Error::failure("out of memory"))),
             heartbeat: Heartbeat::default(),

@@ -2,6 +2,7 @@
 
 mod external;
 pub mod proto;
+pub mod quantise;
 mod rewrite;
 pub(super) mod rows;
 #[cfg(test)]
@@ -36,6 +37,11 @@ pub(super) fn parse(bytes: Bytes) -> Option<proto::Model> {
     // The operator sets follow the graph, so a file cut between the two lacks them.
     let model = proto::Model::decode(bytes).ok()?;
     (model.graph.is_some() && !model.opset_import.is_empty()).then_some(model)
+}
+
+/// The graph of a model that is known to be whole.
+pub fn graph_of(bytes: Bytes) -> proto::Graph {
+    parse(bytes).and_then(|model| model.graph).unwrap_or_default()
 }
 
 pub(super) fn declared(model: proto::Model) -> Result<Declared> {

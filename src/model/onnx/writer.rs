@@ -85,7 +85,7 @@ impl GraphWriter {
         model.encode_to_vec()
     }
 
-    fn constant(&self, data_type: i32, shape: &[i64], bytes: &[u8]) -> Value {
+    pub fn constant(&self, data_type: i32, shape: &[i64], bytes: &[u8]) -> Value {
         let name = self.fresh_name("constant");
         self.graph.borrow_mut().initializer.push(proto::Tensor {
             dims: shape.to_vec(),

@@ -2,10 +2,13 @@
 
 mod decoding;
 mod inputs;
+mod int8;
 mod labels;
 mod refusals;
 mod rows;
 mod several;
+mod shapes;
+mod text;
 
 use image::{Rgb, RgbImage};
 use serde_json::Value;

@@ -1,0 +1,106 @@
+//! Building a cache's missing engine, with the timings and calibration of earlier builds.
+
+use std::fs;
+use std::time::Instant;
+
+use super::attempts::{Remedies, first_success};
+use super::calibration::{Calibrator, table_path};
+use super::{CachedPlan, precision, read_if_present, short_hash};
+use crate::backend::cuda::machine::Machine;
+use crate::backend::cuda::messages;
+use crate::backend::cuda::tensorrt::{
+    Attempt, BuildFailure, BuildStep, Built, Calibration, Int8, Materials, Recipe, Version,
+};
+use crate::base::error::{Error, Result};
+use crate::base::files::{cache_dir, write_atomically};
+use crate::base::tensor::DType;
+use crate::config::Config;
+use crate::model::{ModelFile, onnx};
+
+impl CachedPlan {
+    /// The engine, and the safer settings that it took, if they changed it.
+    pub(super) fn build(
+        &self,
+        machine: &Machine,
+        config: &Config,
+        file: &ModelFile,
+        calibrator: Calibrator,
+    ) -> Result<(Built, Option<String>)> {
+        let (Machine { gpu, tensorrt, .. }, recipe) = (machine, &self.recipe);
+        let timing_path = match &config.timing_cache {
+            Some(path) => path.clone(),
+            None => {
+                cache_dir("engines")?.join(format!("{}.timing", short_hash(&machine.identity())))
+            }
+        };
+        let (timings, onnx) = (read_if_present(&timing_path)?.unwrap_or_default(), file.bytes()?);
+        let calibration = match &recipe.int8 {
+            Int8::Calibrated(key) => {
+                let graph = onnx::graph_of(onnx.clone().into());
+                calibrator.prepare(machine, config, (file, &graph), &recipe.inputs, key)?
+            }
+            _ => Calibration::default(),
+        };
+        log::info!(
+            "building an {} engine for {}; this can take minutes, and is done once",
+            precision(recipe),
+            file.name
+        );
+        let (start, calibration) = (Instant::now(), &calibration);
+        let materials =
+            Materials { onnx: &onnx, path: &file.path, timing_cache: &timings, calibration };
+        let remedies = Remedies {
+            libraries: gpu.integrated && tensorrt.library.major < 10,
+            no_timings: !timings.is_empty(),
+            fp32: tensorrt.library.major < 11,
+        };
+        let build = |attempt: &Attempt| {
+            messages::with_progress(|| tensorrt.build(gpu, &materials, attempt))
+        };
+        let (built, attempt, changes) =
+            first_success(recipe, remedies, build).map_err(|BuildFailure { step, error }| {
+                let (version, has_half) = (tensorrt.library, file.has_half);
+                let remedy = remedy(step, version, recipe, has_half);
+                Error::failure(format!("TensorRT {version} cannot build it ({error}); {remedy}"))
+            })?;
+        log::info!("built in {:.0} s", start.elapsed().as_secs_f64());
+
+        if let (Int8::Calibrated(key), [_, ..]) = (&recipe.int8, &built.calibration_table[..]) {
+            write_atomically(&table_path(key)?, &built.calibration_table)?;
+        }
+        if built.timing_cache.is_empty() {
+            log::warn!(
+                "{} is no timing cache of this TensorRT and GPU; it was not used",
+                timing_path.display()
+            );
+            // Our own would otherwise be refused by every later build too.
+            if config.timing_cache.is_none() {
+                let _ = fs::remove_file(&timing_path);
+            }
+        } else if attempt.uses_timings
+            && let Err(error) = write_atomically(&timing_path, &built.timing_cache)
+        {
+            log::warn!("{error}");
+        }
+        let is_as_asked = (attempt.recipe.fp16, &attempt.recipe.int8)
+            == (recipe.fp16, &recipe.int8)
+            && attempt.fixed_shapes == recipe.dla.is_some();
+        Ok((built, (!is_as_asked).then_some(changes)))
+    }
+}
+
+/// What to do about a build that failed at `step`.
+fn remedy(step: BuildStep, version: Version, recipe: &Recipe, has_half: bool) -> &'static str {
+    let takes_bytes = recipe.inputs.iter().any(|port| port.info.dtype == DType::Uint8);
+    match step {
+        BuildStep::Import if takes_bytes && (version.major, version.minor) < (8, 5) => {
+            "uint8 inputs need TensorRT 8.5; export the model with a float32 input, or pass --backend cpu"
+        }
+        BuildStep::Import => {
+            "export the model with an older opset and without that operator, use a newer TensorRT, or pass --backend cpu"
+        }
+        BuildStep::ChooseDla => "choose a core that it has, counting from 0, or leave out --dla",
+        _ if has_half && !recipe.fp16 => "an FP32 engine may need the model exported as float32",
+        _ => "--verbose shows TensorRT's log; if memory ran out, lower --batch or --workspace-mib",
+    }
+}

@@ -1,0 +1,82 @@
+//! The frames that an INT8 engine is calibrated on.
+
+use super::{open_sources, read_frames};
+use crate::backend::{Capacity, Crop};
+use crate::base::error::Result;
+use crate::base::{pool, progress};
+use crate::config::{Config, DecoderChoice, SourceConfig};
+
+/// From half as many to this many frames are kept.
+const MOST_FRAMES: usize = 48;
+/// How long a camera is watched.
+const LIVE_SECONDS: f64 = 30.0;
+
+/// Frames spread evenly over all of `config.calibrate`, cut to its `roi`.
+pub fn footage(config: &Config) -> Result<Vec<Crop>> {
+    let (keyframes, is_live) = sample(config, true)?;
+    if is_live || keyframes.len() >= MOST_FRAMES / 2 {
+        return Ok(keyframes);
+    }
+    Ok(sample(config, false)?.0)
+}
+
+/// The frames, and whether they are a camera's. With `quickly`, a recording gives only keyframes.
+fn sample(config: &Config, quickly: bool) -> Result<(Vec<Crop>, bool)> {
+    let sources = config.calibrate.iter().map(SourceConfig::new).collect();
+    // A hardware decoder has too few buffers to lend that many.
+    let mut own = Config { sources, decoder: DecoderChoice::Software, ..Config::default() };
+    let is_live = open_sources(&own)?.infos.iter().any(|source| source.is_live());
+    own.keyframes = quickly && !is_live;
+    own.duration = is_live.then_some(LIVE_SECONDS);
+    let capacity = Capacity { name: "cpu", batch: 1, jobs: 1, allocator: pool::heap(), gpu: None };
+    let bar = progress::bar(None, "{spinner} {pos} frames read for calibration");
+    let crops = read_frames(&own, open_sources(&own)?, &capacity, |samples| {
+        Ok(spread(bar.wrap_iter(samples.iter()).map(|sample| Crop::of(sample.frame, config.roi))))
+    })?;
+    Ok((crops, is_live))
+}
+
+/// Evenly spaced items, without knowing how many will come.
+fn spread<T>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let (mut kept, mut step) = (Vec::new(), 1);
+    for (index, item) in items.enumerate() {
+        if index % step == 0 {
+            kept.push(item);
+        }
+        if kept.len() > MOST_FRAMES {
+            kept = kept.into_iter().step_by(2).collect();
+            step *= 2;
+        }
+    }
+    kept
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_number_of_frames_is_covered_evenly_to_its_end() {
+        for count in (2..400).chain([100_000]) {
+            let kept = spread(0..count);
+            assert!((count.min(MOST_FRAMES / 2)..=MOST_FRAMES).contains(&kept.len()));
+            assert_eq!(kept, Vec::from_iter((0..count).step_by(kept[1])));
+        }
+    }
+
+    #[test]
+    fn a_video_gives_frames_from_its_start_to_its_end_and_a_missing_one_an_error() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("brightening.mp4").display().to_string();
+        let config = Config { calibrate: Some(path.clone()), ..Config::default() };
+        assert!(footage(&config).err().unwrap().to_string().contains("brightening.mp4"));
+
+        let video = "color=s=32x32:r=25:d=8,geq=lum=N+16:cb=128:cr=128";
+        let mut ffmpeg = std::process::Command::new("ffmpeg");
+        ffmpeg.args(["-v", "error", "-f", "lavfi", "-i", video, "-g", "50", &path]);
+        assert!(ffmpeg.status().unwrap().success());
+        let crops = footage(&config).unwrap();
+        let lumas: Vec<_> = crops.iter().map(|crop| crop.frame.bytes().unwrap()[0]).collect();
+        assert!(lumas.len() == 25 && lumas[0] < 20 && lumas[24] > 200, "{lumas:?}");
+    }
+}
