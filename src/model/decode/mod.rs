@@ -125,6 +125,10 @@ impl<'a> FrameOutputs<'a> {
         duplicates: Duplicates,
         mut complete: impl FnMut(&Self, &Candidate, &mut Detection) -> Result<()>,
     ) -> Result<()> {
+        if let Some(hiding) = self.limits.for_hiding() {
+            let boxes = hiding.select(candidates.clone(), duplicates, &self.placement);
+            self.report.to_hide.extend(boxes.into_iter().map(|(_, bbox)| bbox));
+        }
         for (candidate, bbox) in self.limits.select(candidates, duplicates, &self.placement) {
             let mut detection =
                 self.detection(candidate.class, written_score(candidate.score), bbox);

@@ -5,6 +5,10 @@ use crate::base::geometry::{Placement, iou};
 use crate::base::report::rounded;
 use crate::base::rotated;
 
+/// What is probably nothing is still hidden, as a face that shows once has been shown.
+const HIDING_FLOOR: f32 = 0.1;
+const MOST_HIDDEN: usize = 1000;
+
 /// A box that the model proposes.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Candidate {
@@ -68,12 +72,26 @@ pub struct Limits {
     pub max_det: usize,
     /// All if not set.
     pub classes: Option<Vec<u32>>,
+    /// The classes that `blur` hides.
+    pub hidden: Vec<u32>,
 }
 
 impl Limits {
     /// Every score that rounds up to the floor is over this.
     pub fn threshold(&self) -> f32 {
-        (self.floor - 1e-4).max(0.0)
+        let floor = if self.hidden.is_empty() { self.floor } else { self.floor.min(HIDING_FLOOR) };
+        (floor - 1e-4).max(0.0)
+    }
+
+    /// Those for the boxes to hide, whether or not they are reported.
+    pub(super) fn for_hiding(&self) -> Option<Self> {
+        (!self.hidden.is_empty()).then(|| Self {
+            floor: self.floor.min(HIDING_FLOOR),
+            max_det: self.max_det.max(MOST_HIDDEN),
+            classes: Some(self.hidden.clone()),
+            hidden: Vec::new(),
+            ..*self
+        })
     }
 
     pub fn keeps(&self, class: u32) -> bool {
@@ -152,6 +170,7 @@ mod tests {
                 iou: 0.3,
                 max_det: rng.usize(1..40),
                 classes: None,
+                hidden: Vec::new(),
             };
             let strong = limits.select(candidates.clone(), Duplicates::Suppress, &placement);
             assert!((1..=limits.max_det).contains(&strong.len()));

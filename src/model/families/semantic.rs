@@ -99,6 +99,8 @@ impl Decoder for Semantic {
             }
         };
         let limits = frame.limits;
+        let hidden = masks.iter().filter(|(class, ..)| limits.hidden.contains(class));
+        frame.report.to_hide.extend(hidden.map(|&(_, bbox, _)| bbox));
         for (class, bbox, mask) in
             masks.into_iter().filter(|(class, ..)| limits.keeps(*class)).take(limits.max_det)
         {
