@@ -8,6 +8,7 @@ const HEADERS: [&str; 2] = ["NvInfer.h", "NvOnnxParser.h"];
 
 fn main() {
     println!("cargo::rerun-if-changed={SHIM}");
+    println!("cargo::rerun-if-changed=src/backend/cuda/shim.build.h");
     if let Some(folder) = tensorrt_headers() {
         println!("cargo::rerun-if-changed={}", folder.join("NvInferVersion.h").display());
         println!("cargo::rustc-cfg=tensorrt");

@@ -13,6 +13,7 @@ pub use executor::{Answer, Executor, Job, Request};
 use crate::base::error::Result;
 use crate::base::geometry::Region;
 use crate::base::pool::Allocator;
+use crate::config::Config;
 use crate::frame::{Frame, GpuContext};
 use crate::model::reduce::ModelOutputs;
 
@@ -110,4 +111,8 @@ pub struct BackendOptions {
     pub keep_tensors: bool,
     /// Run several models one after another, for comparison.
     pub sequential: bool,
+    pub footage: Option<Footage>,
 }
+
+/// Gives frames of the config's `calibrate`, as back ends cannot read video themselves.
+pub type Footage = fn(&Config) -> Result<Vec<Crop>>;

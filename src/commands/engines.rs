@@ -10,6 +10,7 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::files::{self, write_atomically};
 use crate::config::{Config, SourceConfig};
 use crate::model::{Format, Group};
+use crate::pipeline::footage;
 use crate::sink::Paths;
 
 /// Builds the engines that a run of `config` would use, unless they are cached, and returns their
@@ -33,7 +34,7 @@ pub fn build(config: &Config, output: Option<&Path>) -> Result<Vec<PathBuf>> {
     let machine =
         Machine::open(config.device).context("an engine is built on the GPU that will run it")?;
     let (_, plans) = models.load(|group| {
-        let engines = Engines::load(&machine, &group.models, &group.config, true)?;
+        let engines = Engines::load(&machine, &group.models, &group.config, true, Some(footage))?;
         Ok((Vec::from_iter(engines.plans().map(|plan| plan.path.clone())), engines.specs))
     })?;
     let plans = plans.concat();
@@ -57,7 +58,7 @@ pub fn inspect(config: &Config) -> Result<String> {
         models.engine_file().map(|_| launch::choose(config, &models)).transpose()?.flatten();
     let (chain, _) = models.load(|Group { config, models }| match &machine {
         Some(machine) if models.files().iter().any(|file| file.format == Format::Engine) => {
-            Ok(((), Engines::load(machine, models, config, true)?.specs))
+            Ok(((), Engines::load(machine, models, config, true, Some(footage))?.specs))
         }
         _ => {
             let one_copy = Config { serial: true, ..config.clone() };

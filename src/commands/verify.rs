@@ -9,7 +9,7 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::progress;
 use crate::config::{Config, ModelConfig};
 use crate::model::{Chain, Format, Question};
-use crate::pipeline::{Sample, open_sources, read_frames};
+use crate::pipeline::{Sample, footage, open_sources, read_frames};
 
 /// Per source, unless the config sets `max_frames`.
 const FRAMES: u64 = 50;
@@ -47,7 +47,7 @@ pub fn verify(config: &Config, reference: Option<&Path>) -> Result<Agreement> {
     let mut twins = references.groups.iter();
     let extras = BackendOptions { keep_tensors: true, ..BackendOptions::default() };
     let (_, mut pairs) = models.load(|group| {
-        let engines = Engines::load(&machine, &group.models, &group.config, false)?;
+        let engines = Engines::load(&machine, &group.models, &group.config, false, Some(footage))?;
         let (twin, specs) = (twins.next().unwrap_or(group), engines.specs.clone());
         let cpu = CpuReference::new(&twin.models, &twin.config, &specs)?;
         Ok((Pair { gpu: engines.start(&group.config, extras, None)?, engines, cpu }, specs))

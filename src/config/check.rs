@@ -1,7 +1,7 @@
 //! Values that are out of range, and keys that have no effect.
 
 use super::path::{refuse_device, refuse_url};
-use super::{BackendChoice, Config, MAX_BATCH, MAX_SOURCES, MemoryMode, SourceConfig};
+use super::{BackendChoice, Config, MAX_BATCH, MAX_SOURCES, MemoryMode, Precision, SourceConfig};
 use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Resize;
 
@@ -69,6 +69,8 @@ impl Config {
         let for_evidence =
             [("keep_days", self.keep_days.is_some()), ("keep_gib", self.keep_gib.is_some())];
         idle(self.evidence.is_none(), "without evidence", &for_evidence);
+        let is_int8 = self.precision == Some(Precision::Int8);
+        idle(!is_int8, "unless precision is int8", &[("calibrate", self.calibrate.is_some())]);
         let for_the_gpu = [
             ("device", self.device != 0),
             ("precision", self.precision.is_some()),

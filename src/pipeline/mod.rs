@@ -4,6 +4,7 @@ mod alerting;
 mod builder;
 mod control;
 mod event_ids;
+mod footage;
 mod frames;
 mod inferencer;
 mod objects;
@@ -28,6 +29,7 @@ pub use builder::Builder;
 use builder::Parts;
 pub use control::Control;
 pub(crate) use control::Opened;
+pub(crate) use footage::footage;
 pub(crate) use frames::{Sample, read_frames, read_skipping};
 pub use inferencer::{Inferencer, Ticket};
 pub use own_source::Source;
@@ -102,7 +104,11 @@ impl Pipeline {
         }
         analytics::check_rules(&config, &names, &[])?;
 
-        let extras = BackendOptions { timed: config.trace.is_some(), ..BackendOptions::default() };
+        let extras = BackendOptions {
+            footage: Some(footage),
+            timed: config.trace.is_some(),
+            ..BackendOptions::default()
+        };
         let launched =
             launch::open_checked(&config, extras, parts.after, &sources.monitor.heartbeat)?;
         let labels: Vec<_> =

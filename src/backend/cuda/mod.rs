@@ -39,10 +39,11 @@ pub use memory::MemoryTimes;
 use network::Network;
 pub use nvrtc::version as nvrtc_version;
 pub use plans::CachedPlan;
+use plans::Calibrator;
 use render::CudaRenderer;
 pub use tensorrt::open as open_tensorrt;
 
-use super::{Backend, BackendOptions, Capacity, Crop, Done, Timing, poll_interval};
+use super::{Backend, BackendOptions, Capacity, Crop, Done, Footage, Timing, poll_interval};
 use crate::base::error::{Error, Result};
 use crate::config::Config;
 use crate::frame::GpuContext;
@@ -65,6 +66,7 @@ impl Engines {
         models: &ModelSet,
         config: &Config,
         heed_checks: bool,
+        footage: Option<Footage>,
     ) -> Result<Self> {
         let version = machine.tensorrt.library;
         if config.dla.is_some() && !version.supports_dla() {
@@ -73,8 +75,9 @@ impl Engines {
             )));
         }
         let _bound = machine.gpu.bind()?;
-        let (specs, networks) =
-            models.load(|file, fix| Network::load(machine, config, heed_checks, file, fix))?;
+        let calibrator = Calibrator { models, footage };
+        let (specs, networks) = models
+            .load(|file, fix| Network::load(machine, config, heed_checks, calibrator, file, fix))?;
         Ok(Self { specs, networks, machine: machine.clone(), memory_times: OnceLock::new() })
     }
 

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::machine::Machine;
-use super::plans::CachedPlan;
+use super::plans::{CachedPlan, Calibrator};
 use super::tensorrt::{Engine, Execution, Port};
 use crate::base::error::{Error, Result};
 use crate::base::tensor::{DYNAMIC, Signature, TensorInfo};
@@ -29,6 +29,7 @@ impl Network {
         machine: &Machine,
         config: &Config,
         heed_checks: bool,
+        calibrator: Calibrator,
         file: &ModelFile,
         fix: &FixInputs<'_>,
     ) -> Result<(Self, Signature)> {
@@ -38,7 +39,7 @@ impl Network {
             (Format::Onnx, Some(declared)) => {
                 let cached =
                     CachedPlan::find(machine, config, file, &fix(&declared.inputs)?, heed_checks)?;
-                (cached.load(machine, config, file, load)?, Some(cached))
+                (cached.load(machine, config, file, calibrator, load)?, Some(cached))
             }
             _ => (load(file.bytes()?).map_err(|error| unreadable(machine, &error))?, None),
         };

@@ -125,7 +125,7 @@ fn open_on_gpu(
     after: Option<Arc<dyn AfterInference>>,
     heartbeat: &Heartbeat,
 ) -> Result<(Box<dyn Backend>, Vec<ModelSpec>)> {
-    let engines = Engines::load(machine, models, config, true)?;
+    let engines = Engines::load(machine, models, config, true, extras.footage)?;
     let backend = engines.start(config, extras, after.clone())?;
     let plans: Vec<_> = engines.plans().filter(|plan| plan.needs_check()).cloned().collect();
     let specs = engines.specs;
@@ -133,6 +133,7 @@ fn open_on_gpu(
         return Ok((Box::new(backend), specs));
     }
 
+    let precisions @ [tested, _] = plans[0].precisions();
     let reference = match after {
         Some(_) => Err(Error::failure("the CPU cannot repeat the work queued after inference")),
         None => cpu::runtime(false).and_then(|_| CpuReference::new(models, config, &specs)),
@@ -141,7 +142,7 @@ fn open_on_gpu(
         Ok(reference) => reference,
         Err(reason) => {
             log::info!(
-                "the FP16 engine has not been compared with the CPU, which `framepipe verify` does: {reason}"
+                "the {tested} engine has not been compared with the CPU, which `framepipe verify` does: {reason}"
             );
             return Ok((Box::new(backend), specs));
         }
@@ -149,9 +150,10 @@ fn open_on_gpu(
     let (machine, models, config) = (machine.clone(), models.clone(), config.clone());
     let check = Fp16Check {
         reference,
+        precisions,
         record: Box::new(move |agrees| plans.iter().try_for_each(|plan| plan.record_check(agrees))),
         rebuild: Box::new(move || {
-            let engines = Engines::load(&machine, &models, &config, true)?;
+            let engines = Engines::load(&machine, &models, &config, true, extras.footage)?;
             Ok(Box::new(engines.start(&config, extras, None)?))
         }),
         heartbeat: heartbeat.clone(),

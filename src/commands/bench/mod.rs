@@ -17,6 +17,7 @@ use crate::base::error::{Error, Result};
 use crate::base::files::write_json;
 use crate::config::Config;
 use crate::model::{Chain, Group};
+use crate::pipeline::footage;
 use crate::pipeline::{Pipeline, open_sources};
 
 /// The longest that each measurement on the sources takes, unless the config sets `duration`.
@@ -36,7 +37,7 @@ pub fn bench(config: &Config, json: Option<&Path>) -> Result<Benchmark> {
     let models = launch::models(config)?;
     let load = |machine| {
         let (_, engines) = models.load(|Group { config, models }| {
-            let engines = Engines::load(&machine, models, config, true)?;
+            let engines = Engines::load(&machine, models, config, true, Some(footage))?;
             let specs = engines.specs.clone();
             Ok((engines, specs))
         })?;

@@ -75,6 +75,7 @@ impl Member {
                 iou: config.iou,
                 max_det: config.max_det,
                 classes: None,
+                hidden: Vec::new(),
             },
             classes: config.unmerged(own.classes.as_ref().unwrap_or(&config.classes)),
             owns_classes: own.classes.is_some(),
