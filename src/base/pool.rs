@@ -261,6 +261,20 @@ mod tests {
     }
 
     #[test]
+    fn an_overloaded_camera_waits_its_turn_even_for_a_free_slot() {
+        let (pool, hour) = (Pool::new(2, heap()), Duration::from_secs(3600));
+        let take = || pool.try_take_evenly().map(Lease::into_slot);
+        let mut slots = vec![take().unwrap(), take().unwrap()];
+        assert!(take().is_none());
+        slots.pop();
+        lock(&pool.home.rhythm).turnarounds = [hour; 2];
+        assert!(take().is_none() && pool.pause() > hour / 3 && pool.pause() < hour / 2);
+        // One slow frame is no overload.
+        lock(&pool.home.rhythm).turnarounds = [Duration::ZERO, hour];
+        assert!(take().is_some());
+    }
+
+    #[test]
     fn two_slots_need_two_buffers() {
         let made = Arc::new(AtomicUsize::new(0));
         let count = made.clone();
