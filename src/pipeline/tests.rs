@@ -98,7 +98,9 @@ impl Script {
         let is_split = self.is_wild && length != ENDLESS && rng.bool();
         let middle = if is_split { length / 2 } else { length };
         let mut parts = [0..middle, middle..length];
-        let lengths = Arc::new(Mutex::new([(0, middle), (1, length - middle)].into()));
+        let whole = |frames| crate::frame::PartLength { frames, staged: frames };
+        let lengths =
+            Arc::new(Mutex::new([(0, whole(middle)), (1, whole(length - middle))].into()));
         loop {
             let index = usize::from(parts[0].is_empty() || (!parts[1].is_empty() && rng.bool()));
             let Some(number) = parts[index].next() else { return Ok(()) };
@@ -107,8 +109,11 @@ impl Script {
             let Some(lease) = outlet.pool.take(&outlet.stop) else { return Ok(()) };
             let (frame, slot) = image(&pixels(source, number)).copy(lease, None)?;
             outlet.stats.decoded.fetch_add(1, Relaxed);
-            let part =
-                is_split.then(|| Part { index: index as u64, lengths: Arc::clone(&lengths) });
+            let part = is_split.then(|| Part {
+                index: index as u64,
+                frame: number - [0, middle][index],
+                lengths: Arc::clone(&lengths),
+            });
             // Postprocessing has no seam for a script, so it is handed a time that it cannot write.
             let is_fateful =
                 self.trouble == Some((Place::Postprocess, Trouble::Panic)) && number == FATEFUL;
