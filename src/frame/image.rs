@@ -42,6 +42,11 @@ impl<'a> Image<'a> {
         Self { time: Some(time), ..self }
     }
 
+    /// Copies the pixels into a frame that belongs to no run.
+    pub fn to_frame(&self) -> Frame {
+        Frame::new(self.layout, Pixels::Host(Box::new(self.bytes.to_vec())), None)
+    }
+
     pub(crate) fn pts_ms(&self) -> Option<f64> {
         self.time.map(|time| time.as_secs_f64() * 1e3)
     }

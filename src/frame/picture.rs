@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use crate::base::error::{Context, Result};
+use super::{Frame, Owner, Raster};
+use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Size;
 
 /// An upright picture in ordinary memory.
@@ -45,5 +46,41 @@ impl Picture {
 impl fmt::Debug for Picture {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Picture").field("size", &self.size).finish_non_exhaustive()
+    }
+}
+
+/// An upright picture in a GPU's memory, laid out as [`Picture::rgb`] is. It is complete, so any
+/// stream of the GPU's primary context may use it at once. It may be dropped while work on it is
+/// still queued.
+pub struct DevicePicture {
+    size: Size,
+    address: u64,
+    _memory: Owner,
+}
+
+impl DevicePicture {
+    /// Its width and height.
+    pub fn size(&self) -> Size {
+        self.size
+    }
+
+    /// The `CUdeviceptr` of its first byte. The bytes are yours to change.
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+}
+
+impl Frame {
+    /// The number of the GPU that makes its pictures; `None` on the CPU back end.
+    pub fn device(&self) -> Option<u32> {
+        self.0.gpu.as_ref().map(|gpu| gpu.device.unsigned_abs())
+    }
+
+    /// What [`Frame::to_picture`] gives, left on [that GPU](Frame::device).
+    pub fn to_device_picture(&self) -> Result<DevicePicture> {
+        let gpu = self.0.gpu.as_ref().ok_or_else(|| Error::usage("the frame is on no GPU"))?;
+        let size = self.size();
+        let (address, _memory) = gpu.renderer.render_on_device(self, &Raster::rgb(size))?;
+        Ok(DevicePicture { size, address, _memory })
     }
 }
