@@ -1,0 +1,48 @@
+"""From keyword arguments to a config."""
+
+from __future__ import annotations
+
+import datetime
+import json
+import math
+import os
+from typing import Any, Mapping, Union
+
+import numpy as np
+
+from . import _native
+from ._errors import UsageError
+
+Path = Union[str, "os.PathLike[str]"]
+
+
+def config_of(
+    keys: dict[str, Any], file: Path | None, live: bool | None = None
+) -> _native.Config:
+    """The library reads the keys. Only `then` is none: it stands for the flag."""
+    then = _plain("then", keys.pop("then", None) or [])
+    plain = {key: _plain(key, it) for key, it in keys.items() if it is not None}
+    chain = then if isinstance(then, list) else [then]
+    return _native.Config(json.dumps(plain), file, chain, live)
+
+
+def _plain(key: str, value: Any) -> Any:
+    """`value` in the types that a TOML file has."""
+    if isinstance(value, (np.ndarray, np.generic)):
+        value = value.tolist()
+    if isinstance(value, float) and not math.isfinite(value):
+        raise UsageError(f"{key}: expected a finite number, not {value}")
+    if isinstance(value, (str, int, float)):
+        return value
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, datetime.datetime):
+        return value.isoformat()
+    if isinstance(value, Mapping):
+        return {name: _plain(key, it) for name, it in value.items() if it is not None}
+    if isinstance(value, (list, tuple, set, frozenset, range)):
+        return [_plain(key, item) for item in value]
+    raise TypeError(
+        f"{key}: expected text, a path, a number, a list or a dict, "
+        f"not {type(value).__name__}"
+    )

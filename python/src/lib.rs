@@ -1,0 +1,90 @@
+//! `framepipe._native`, which the Python files beside it wrap.
+//!
+//! No thread of a run ever takes the GIL, so the interpreter may exit at any time. Calls that wait
+//! release it, and most take a timeout, so that their caller can heed Ctrl-C in between.
+
+mod delivery;
+mod dlpack;
+mod exit;
+mod inferencer;
+mod logs;
+mod pixels;
+mod run;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use framepipe::ErrorKind;
+use pyo3::prelude::*;
+
+pyo3::import_exception!(framepipe._errors, Error);
+pyo3::import_exception!(framepipe._errors, UsageError);
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::{
+        Config, command,
+        delivery::Delivery,
+        exit::skip_destructors,
+        inferencer::{Inferencer, Job},
+        logs::{keep_logs, take_logs},
+        pixels::Feed,
+        run::{Pipeline, Run},
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}
+
+#[pyclass(frozen)]
+struct Config(Arc<framepipe::Config>);
+
+#[pymethods]
+impl Config {
+    /// `keys` is a JSON object. The rest are the flags that are no keys.
+    #[new]
+    fn new(
+        keys: &str,
+        file: Option<PathBuf>,
+        then: Vec<PathBuf>,
+        live: Option<bool>,
+    ) -> PyResult<Self> {
+        let keys: serde_json::Value = serde_json::from_str(keys).map_err(usage)?;
+        let local = |path: PathBuf| framepipe::config::local_path(&path).map_err(exception);
+        let file = file.map(local).transpose()?;
+        let mut config = framepipe::Config::from_keys(&keys, file.as_deref()).map_err(exception)?;
+        for model in then {
+            let _ = local(model)?; // THEN
+        }
+        config.sources.iter_mut().for_each(|source| source.live = live.or(source.live));
+        config.warnings().iter().for_each(|warning| log::warn!("{warning}"));
+        Ok(Self(Arc::new(config)))
+    }
+}
+
+#[pyfunction]
+fn command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| arguments.len() as u8) // CLI
+}
+
+fn exception(error: framepipe::Error) -> PyErr {
+    match error.kind() {
+        ErrorKind::Usage => usage(error),
+        _ => Error::new_err(error.to_string()),
+    }
+}
+
+fn usage(message: impl ToString) -> PyErr {
+    UsageError::new_err(message.to_string())
+}
+
+fn json(value: &impl serde::Serialize) -> PyResult<String> {
+    serde_json::to_string(value).map_err(usage)
+}
+
+/// A holder's panic has been raised in Python already.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
