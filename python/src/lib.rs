@@ -16,6 +16,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use framepipe::ErrorKind;
+use framepipe::config::local_path;
 use pyo3::prelude::*;
 
 pyo3::import_exception!(framepipe._errors, Error);
@@ -46,27 +47,30 @@ impl Config {
     /// `keys` is a JSON object. The rest are the flags that are no keys.
     #[new]
     fn new(
+        py: Python<'_>,
         keys: &str,
         file: Option<PathBuf>,
         then: Vec<PathBuf>,
         live: Option<bool>,
     ) -> PyResult<Self> {
         let keys: serde_json::Value = serde_json::from_str(keys).map_err(usage)?;
-        let local = |path: PathBuf| framepipe::config::local_path(&path).map_err(exception);
-        let file = file.map(local).transpose()?;
-        let mut config = framepipe::Config::from_keys(&keys, file.as_deref()).map_err(exception)?;
-        for model in then {
-            let _ = local(model)?; // THEN
-        }
-        config.sources.iter_mut().for_each(|source| source.live = live.or(source.live));
-        config.warnings().iter().for_each(|warning| log::warn!("{warning}"));
-        Ok(Self(Arc::new(config)))
+        let config = py.detach(|| {
+            let file = file.as_deref().map(local_path).transpose()?;
+            let mut config = framepipe::Config::from_keys(&keys, file.as_deref())?;
+            for model in then {
+                config.then(local_path(&model)?);
+            }
+            config.sources.iter_mut().for_each(|source| source.live = live.or(source.live));
+            config.warnings().iter().for_each(|warning| log::warn!("{warning}"));
+            Ok(Self(config.into()))
+        });
+        config.map_err(exception)
     }
 }
 
 #[pyfunction]
 fn command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
-    py.detach(|| arguments.len() as u8) // CLI
+    py.detach(|| framepipe::cli::main(arguments))
 }
 
 fn exception(error: framepipe::Error) -> PyErr {

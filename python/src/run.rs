@@ -24,7 +24,7 @@ impl Pipeline {
     fn new(py: Python<'_>, config: &Config, feeds: Vec<Py<Feed>>) -> PyResult<Self> {
         let config = config.0.clone();
         let pipeline = py.detach(|| {
-            // ROOM
+            framepipe::cli::make_room(&config)?;
             if feeds.is_empty() {
                 return framepipe::Pipeline::new((*config).clone());
             }

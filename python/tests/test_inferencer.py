@@ -72,7 +72,7 @@ def test_any_layout_gives_the_same_picture(model: framepipe.Inferencer) -> None:
 
 
 def test_bgr_arrays_are_turned_round() -> None:
-    frame = moving_square()[0]
+    frame = moving_square()[20]
     with framepipe.Inferencer("colour.onnx", backend="cpu", bgr=True) as model:
         assert model(frame).top[0]["label"] == "blue"
         assert model(frame[..., ::-1]).top[0]["label"] == "red"

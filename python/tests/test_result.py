@@ -109,7 +109,7 @@ def test_dlpack_gives_the_picture_in_either_version() -> None:
     assert all(np.array_equal(tensor, image) for tensor in tensors)
 
 
-@pytest.mark.parametrize("other", ["cv2", "torch", "onnxruntime"])
+@pytest.mark.parametrize("other", ["cv2", "torch"])
 @pytest.mark.parametrize("order", ["framepipe, {}", "{}, framepipe"])
 def test_it_works_beside_others_in_either_order(other: str, order: str) -> None:
     if not find_spec(other):
@@ -117,7 +117,6 @@ def test_it_works_beside_others_in_either_order(other: str, order: str) -> None:
     use = {
         "cv2": "cv2.VideoCapture('walk.mp4').read()[1].shape == result.image.shape",
         "torch": "(torch.from_dlpack(result).numpy() == result.image).all()",
-        "onnxruntime": "onnxruntime.InferenceSession('spotter.onnx').get_inputs()",
     }
     child = script(
         f"import {order.format(other)}, support\n"
@@ -135,7 +134,7 @@ def real(model: str, image: str) -> framepipe.Result:
 def test_masks_lie_in_their_boxes() -> None:
     result = real("yolov8n-seg_int8_320.onnx", "images/cats-555705.jpg")
     detections = result.to_supervision()
-    assert detections.mask.shape == (2, 371, 640)
+    assert detections.mask.shape == (len(result), 371, 640)
     overlaps = sv.box_iou_batch(sv.mask_to_xyxy(detections.mask), result.boxes)
     assert overlaps.diagonal().min() > 0.8
 

@@ -70,7 +70,7 @@ def test_text_stays_text() -> None:
     name = "a\"\nconf = 7 # ''' \\ é"
     results = spot(max_frames=1, line={**LINE, "name": name.replace("\n", " ")})
     assert list(next(results).counts) == [name.replace("\n", " ")]
-    with pytest.raises(framepipe.Error, match="No such file"):
+    with pytest.raises(framepipe.Error, match="no such file"):
         spot(model=name)
 
 

@@ -79,8 +79,9 @@ impl Frame {
     /// What [`Frame::to_picture`] gives, left on [that GPU](Frame::device).
     pub fn to_device_picture(&self) -> Result<DevicePicture> {
         let gpu = self.0.gpu.as_ref().ok_or_else(|| Error::usage("the frame is on no GPU"))?;
-        let size = self.size();
-        let (address, _memory) = gpu.renderer.render_on_device(self, &Raster::rgb(size))?;
+        let (size, raster) = (self.size(), Raster::rgb(self.size()));
+        let raster = self.with_covers(&raster)?.unwrap_or(raster);
+        let (address, _memory) = gpu.renderer.render_on_device(self, &raster)?;
         Ok(DevicePicture { size, address, _memory })
     }
 }

@@ -9,7 +9,7 @@ use crossbeam_channel::select;
 use crate::base::error::{Context, Error, Result};
 use crate::base::sync::{catch_panic, lock, spawn};
 use crate::frame::{FrameMeta, Image, Staged};
-use crate::source::Outlet;
+use crate::source::{Outlet, Skipper};
 use crate::telemetry::{DropReason, SourceState};
 
 /// The time between the frames of a recording that gives none.
@@ -34,8 +34,9 @@ pub trait Source: Send {
 
 /// Delivers the frames of `source` until it ends or is stopped.
 pub fn run(mut source: Box<dyn Source>, max_frames: Option<u64>, outlet: &Outlet) -> Result<()> {
+    let skipper = Skipper::new(outlet, source.is_live(), source.is_live());
     // A thread that is left blocked in the user's code must not keep the run's channels open.
-    let shared = Arc::new(Mutex::new(Some(outlet.clone())));
+    let shared = Arc::new(Mutex::new(Some((outlet.clone(), skipper))));
     let (outcome, ended) = crossbeam_channel::bounded(1);
     let link = shared.clone();
     let mut work = move || catch_panic("it", || pull(source.as_mut(), max_frames, &link));
@@ -51,33 +52,43 @@ pub fn run(mut source: Box<dyn Source>, max_frames: Option<u64>, outlet: &Outlet
 fn pull(
     source: &mut dyn Source,
     max_frames: Option<u64>,
-    link: &Mutex<Option<Outlet>>,
+    link: &Mutex<Option<(Outlet, Skipper)>>,
 ) -> Result<()> {
     let (is_live, mut first, mut last_ms, mut sent) = (source.is_live(), None, 0.0, 0);
     for number in 0.. {
         let Some(image) = source.next()? else { break };
-        let Some(Outlet { pool, intake, stop, stats, gpu, .. }) = &*lock(link) else { break };
-        let lease = if is_live { pool.try_take() } else { pool.take(stop) };
-        if stop.is_raised() {
+        let Some((Outlet { pool, stop, stats, gpu, .. }, skipper)) = &mut *lock(link) else {
             break;
-        }
+        };
         let meta = FrameMeta::new(number);
         let since_first = meta.decoded - *first.get_or_insert(meta.decoded);
         let by_default =
             if is_live { since_first.as_secs_f64() * 1e3 } else { number as f64 * STEP_MS };
         last_ms = image.pts_ms().unwrap_or(by_default).max(last_ms);
+        let is_taken = skipper.takes(last_ms);
+        let take = || if is_live { pool.try_take_evenly() } else { pool.take(stop) };
+        let lease = is_taken.then(take);
+        if stop.is_raised() {
+            break;
+        }
         if stats.decoded.fetch_add(1, Relaxed) == 0 {
             stats.status().state = SourceState::Running;
         }
-        let Some(lease) = lease else {
-            stats.count_drops(DropReason::Late, 1);
-            continue;
+        let meta = FrameMeta { pts_ms: last_ms, time: is_live.then(SystemTime::now), ..meta };
+        let is_open = match lease {
+            Some(Some(lease)) => {
+                let (frame, slot) = image.copy(lease, gpu.clone())?;
+                let meta = FrameMeta { staged: Instant::now(), ..meta };
+                skipper.send(Staged { meta, frame, slot })?
+            }
+            Some(None) => {
+                stats.count_drops(DropReason::Late, 1);
+                continue;
+            }
+            None => skipper.skip(meta, Some(|lease| image.copy(lease, gpu.clone())))?,
         };
-        let (frame, slot) = image.copy(lease, gpu.clone())?;
-        let time = is_live.then(SystemTime::now);
-        let meta = FrameMeta { pts_ms: last_ms, time, staged: Instant::now(), ..meta };
         sent += 1;
-        if !intake.frame(Staged { meta, frame, slot }) || Some(sent) == max_frames {
+        if !is_open || Some(sent) == max_frames {
             break;
         }
     }

@@ -120,6 +120,10 @@ impl Sink for Forward {
         self.with_frames
     }
 
+    fn shows_skipped_frames(&self) -> bool {
+        false
+    }
+
     fn has_own_queue(&self) -> bool {
         true
     }
