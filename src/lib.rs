@@ -41,9 +41,11 @@ pub use commands::{
 };
 pub use config::Config;
 pub use frame::preprocess::Channels;
-pub use frame::{Frame, Image, Picture};
+pub use frame::{DevicePicture, Frame, Image, Picture};
 pub use model::family_names;
-pub use pipeline::{Builder, Control, Inferencer, Pipeline, Reloader, Results, Source, Ticket};
+pub use pipeline::{
+    Builder, Control, Inferencer, Messages, Pipeline, Reloader, Results, Source, Ticket,
+};
 pub use sink::draw::Painter;
 pub use sink::{Delivery, Message, Sink, SourceId, SourceInfo};
 pub use store::{Report, ReportOptions, ReportRow, report};

@@ -14,6 +14,7 @@ from statistics import median
 from compare_reference import Result, detections_in, partners
 
 from . import python_loop
+from .python_package import package
 from .rig import HARDWARE, Rig, Run, cores_used, is_running, watch_gpu
 
 Figures = dict[str, float]
@@ -297,6 +298,7 @@ def cores(rig: Rig) -> Figures:
 
 MEASUREMENTS: list[Callable[[Rig], Figures]] = [
     python,
+    package,
     software,
     overlap,
     streams,

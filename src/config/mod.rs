@@ -5,6 +5,7 @@ mod alert;
 mod changes;
 mod check;
 pub(crate) mod edit;
+mod keys;
 mod model;
 mod nearest;
 mod parse;

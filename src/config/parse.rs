@@ -14,6 +14,11 @@ type Keys = &'static [&'static str];
 
 pub(super) fn parse(text: &str) -> Result<Config> {
     let text = &text.replace("\r\n", "\n").replace('\r', "\n");
+    parse_with(text, &|offset, fault| in_line(text, offset, fault))
+}
+
+/// `place` makes the error for a fault at an offset in `text`.
+pub(super) fn parse_with(text: &str, place: &dyn Fn(usize, String) -> Error) -> Result<Config> {
     // The parser's own wording quotes the line, which may hold a password.
     let explain = |error: toml::de::Error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or("");
@@ -26,9 +31,9 @@ pub(super) fn parse(text: &str) -> Result<Config> {
             true => "; the line has curly quotes or no-break spaces, so type it again",
             false => "",
         };
-        in_line(text, before.len(), format!("{key}{}{hint}", in_plain_words(error.message())))
+        place(before.len(), format!("{key}{}{hint}", in_plain_words(error.message())))
     };
-    check_keys(text, DeTable::parse(text).map_err(explain)?.get_ref(), keys_of::<Config>())?;
+    check_keys(place, DeTable::parse(text).map_err(explain)?.get_ref(), keys_of::<Config>())?;
     toml::from_str(text).map_err(explain)
 }
 
@@ -50,7 +55,7 @@ fn in_plain_words(message: &str) -> String {
 }
 
 /// Refuses a key of `table` that is not `known`, and so on for the tables within it.
-fn check_keys(text: &str, table: &DeTable, known: Keys) -> Result<()> {
+fn check_keys(place: &dyn Fn(usize, String) -> Error, table: &DeTable, known: Keys) -> Result<()> {
     for (key, value) in table {
         let name: &str = key.get_ref();
         if !known.contains(&name) {
@@ -63,7 +68,7 @@ fn check_keys(text: &str, table: &DeTable, known: Keys) -> Result<()> {
                 }
                 nearest => nearest,
             };
-            return Err(in_line(text, key.span().start, format!("unknown field `{name}`{hint}")));
+            return Err(place(key.span().start, format!("unknown field `{name}`{hint}")));
         }
         let inner = match name {
             "source" => keys_of::<SourceConfig>(),
@@ -84,7 +89,7 @@ fn check_keys(text: &str, table: &DeTable, known: Keys) -> Result<()> {
             _ => std::slice::from_ref(value),
         };
         let mut tables = items.iter().filter_map(|item| item.get_ref().as_table());
-        tables.try_for_each(|table| check_keys(text, table, inner))?;
+        tables.try_for_each(|table| check_keys(place, table, inner))?;
     }
     Ok(())
 }

@@ -22,7 +22,7 @@ pub use image::Image;
 pub use meta::{FrameMeta, Part, PartLength, Staged};
 pub use mosaic::Covers;
 pub use packet_ring::PacketRing;
-pub use picture::Picture;
+pub use picture::{DevicePicture, Picture};
 pub use place::{Place, nv12};
 pub use render::{Raster, Scaling, Span};
 
@@ -79,6 +79,11 @@ pub(crate) struct GpuContext {
 pub(crate) trait Renderer: Send + Sync {
     /// The twin of [`Raster::render`].
     fn render(&self, frame: &Frame, raster: &Raster) -> Result<HostBuffer>;
+
+    /// The same picture, finished and left on the GPU: its address, and what keeps it there.
+    fn render_on_device(&self, _: &Frame, _: &Raster) -> Result<(u64, Owner)> {
+        Err(Error::failure("this GPU cannot keep pictures"))
+    }
 
     /// The frame's bytes as they are.
     fn download(&self, frame: &Frame) -> Result<Vec<u8>>;

@@ -35,7 +35,7 @@ pub use inferencer::{Inferencer, Ticket};
 pub use own_source::Source;
 pub(crate) use pass::Pass;
 pub use reload::Reloader;
-pub use results::Results;
+pub use results::{Messages, Results};
 pub(crate) use stage::{Batch, Stage, blank_report};
 use threads::Run;
 use trace::RunTrace;
@@ -174,14 +174,6 @@ impl Pipeline {
         let summary = conclude(&run, capacity.name, ran);
         lock(&sources).close();
         summary
-    }
-
-    /// Runs in the background, writing the config's outputs, and yields each frame's report.
-    pub fn results(mut self) -> Results {
-        Results::start(self.stop(), |sink| {
-            self.sinks.push(sink);
-            self.run()
-        })
     }
 }
 

@@ -27,12 +27,13 @@ pub struct SinkState {
     /// The run's, for a sink that writes files: a pipe that nobody reads blocks it for ever.
     stop: Option<Stop>,
     is_given_up: AtomicBool,
+    has_own_queue: bool,
 }
 
 impl SinkState {
     pub fn new(sink: &dyn Sink, health: &OutputHealth, stop: Option<Stop>) -> Self {
-        let name = sink.name();
-        Self { name, busy: health.heartbeat(name), stop, is_given_up: AtomicBool::default() }
+        let (name, has_own_queue) = (sink.name(), sink.has_own_queue());
+        Self { name, busy: health.heartbeat(name), stop, is_given_up: false.into(), has_own_queue }
     }
 
     fn is_given_up(&self) -> bool {
@@ -80,7 +81,7 @@ impl Outputs {
 
     /// Adds a sink's queue, and returns its receiving end.
     pub fn add(&mut self, state: Arc<SinkState>) -> Receiver<Arc<Batch>> {
-        let (queue, queued) = bounded(self.depth);
+        let (queue, queued) = bounded(if state.has_own_queue { 1 } else { self.depth });
         self.queues.push((queue, state));
         queued
     }

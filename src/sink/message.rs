@@ -28,6 +28,12 @@ pub trait Sink: Send {
         self.wants_frames()
     }
 
+    /// Whether it queues messages itself. Then hardly any wait in front of it, and a camera starts
+    /// to drop frames as soon as it blocks.
+    fn has_own_queue(&self) -> bool {
+        false
+    }
+
     /// Called about every 250 ms, also while no results come.
     fn tick(&mut self) -> Result<()> {
         Ok(())
@@ -125,6 +131,11 @@ pub struct Delivery {
 }
 
 impl Delivery {
+    /// One that comes from no run, as when a [`Painter`](crate::Painter) is to draw a saved report.
+    pub fn new(report: FrameReport, frame: Option<Frame>) -> Self {
+        Self { source: SourceId(0), report, counts: Arc::default(), frame }
+    }
+
     pub(crate) fn require_frame(&self) -> Result<&Frame> {
         let FrameReport { source, frame, .. } = &self.report;
         self.frame.as_ref().ok_or_else(|| {

@@ -11,6 +11,7 @@ mod driver;
 mod jitter;
 mod kernels;
 mod lane;
+mod loans;
 mod machine;
 mod measure;
 mod memory;
