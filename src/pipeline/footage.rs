@@ -1,6 +1,6 @@
 //! The frames that an INT8 engine is calibrated on.
 
-use super::{open_sources, read_frames};
+use super::{open_sources, read_skipping};
 use crate::backend::{Capacity, Crop};
 use crate::base::error::Result;
 use crate::base::{pool, progress};
@@ -30,7 +30,7 @@ fn sample(config: &Config, quickly: bool) -> Result<(Vec<Crop>, bool)> {
     own.duration = is_live.then_some(LIVE_SECONDS);
     let capacity = Capacity { name: "cpu", batch: 1, jobs: 1, allocator: pool::heap(), gpu: None };
     let bar = progress::bar(None, "{spinner} {pos} frames read for calibration");
-    let crops = read_frames(&own, open_sources(&own)?, &capacity, |samples| {
+    let crops = read_skipping(&own, open_sources(&own)?, &capacity, true, |samples| {
         Ok(spread(bar.wrap_iter(samples.iter()).map(|sample| Crop::of(sample.frame, config.roi))))
     })?;
     Ok((crops, is_live))
@@ -72,11 +72,14 @@ mod tests {
         assert!(footage(&config).err().unwrap().to_string().contains("brightening.mp4"));
 
         let video = "color=s=32x32:r=25:d=8,geq=lum=N+16:cb=128:cr=128";
-        let mut ffmpeg = std::process::Command::new("ffmpeg");
-        ffmpeg.args(["-v", "error", "-f", "lavfi", "-i", video, "-g", "50", &path]);
-        assert!(ffmpeg.status().unwrap().success());
-        let crops = footage(&config).unwrap();
-        let lumas: Vec<_> = crops.iter().map(|crop| crop.frame.bytes().unwrap()[0]).collect();
-        assert!(lumas.len() == 25 && lumas[0] < 20 && lumas[24] > 200, "{lumas:?}");
+        // Of its 200 frames, every eighth; or its keyframes, where they are enough.
+        for (keyframe_gap, count) in [("50", 25), ("5", 40)] {
+            let mut ffmpeg = std::process::Command::new("ffmpeg");
+            ffmpeg.args(["-v", "error", "-y", "-f", "lavfi", "-i", video, "-sc_threshold", "0"]);
+            assert!(ffmpeg.args(["-g", keyframe_gap, &path]).status().unwrap().success());
+            let crops = footage(&config).unwrap();
+            let lumas: Vec<_> = crops.iter().map(|crop| crop.frame.bytes().unwrap()[0]).collect();
+            assert!(lumas.len() == count && lumas[0] < 20 && lumas[count - 1] > 200, "{lumas:?}");
+        }
     }
 }
