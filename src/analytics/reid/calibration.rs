@@ -17,9 +17,13 @@ const PRIOR_WEIGHT: f32 = 5.0;
 const MAX_WEIGHT: f32 = 500.0;
 /// No scene is taken to be more regular than this.
 const MIN_DEVIATION: f32 = 0.05;
+/// The log odds against a newcomer being someone known.
+const PEOPLE_BAR: f32 = 1.0;
+/// The same for other things, which have more doubles, and for which few models are trained.
+const OTHER_BAR: f32 = 4.0;
 
-/// A running mean and variance.
-#[derive(Debug)]
+/// The running mean and variance of samples.
+#[derive(Debug, Default)]
 pub struct Cosines {
     weight: f32,
     mean: f32,
@@ -27,38 +31,47 @@ pub struct Cosines {
 }
 
 impl Cosines {
-    fn expecting(mean: f32) -> Self {
-        Self { weight: PRIOR_WEIGHT, mean, variance: DEVIATION.powi(2) }
-    }
-
     pub fn add(&mut self, cosine: f32, weight: f32) {
         self.weight = (self.weight + weight).min(MAX_WEIGHT);
         let (share, miss) = (weight / self.weight, cosine - self.mean);
         self.mean += share * miss;
         self.variance = (1.0 - share) * (self.variance + share * miss * miss);
     }
+
+    /// The mean and the variance, which are as expected until there are samples.
+    fn estimate(&self, expected: f32) -> (f32, f32) {
+        let share = self.weight / (self.weight + PRIOR_WEIGHT);
+        let blend = |prior: f32, measured: f32| prior + share * (measured - prior);
+        (blend(expected, self.mean), blend(DEVIATION.powi(2), self.variance))
+    }
 }
 
 /// What one label's cosines have been.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Calibration {
     pub same: Cosines,
     pub different: Cosines,
+    is_people: bool,
 }
 
 impl Calibration {
     pub fn new(label: &str) -> Self {
-        let is_person = PEOPLE.iter().any(|name| label.eq_ignore_ascii_case(name));
-        let different = Cosines::expecting(if is_person { STRANGERS } else { SAME });
-        Self { same: Cosines::expecting(SAME), different }
+        let is_people = PEOPLE.iter().any(|name| label.eq_ignore_ascii_case(name));
+        Self { is_people, ..Self::default() }
     }
 
     /// The log of how much likelier `cosine` is for one object than for two, if both are normal
     /// with one variance. It is near 0 for any cosine where looks do not tell objects apart.
     pub fn evidence(&self, cosine: f32) -> f32 {
-        let Self { same, different } = self;
-        let variance = same.variance.max(different.variance).max(MIN_DEVIATION.powi(2));
-        let slope = (same.mean - different.mean).max(0.0) / variance;
-        slope * (cosine - (same.mean + different.mean) / 2.0)
+        let (same, variance) = self.same.estimate(SAME);
+        let (different, other_variance) =
+            self.different.estimate(if self.is_people { STRANGERS } else { SAME });
+        let variance = variance.max(other_variance).max(MIN_DEVIATION.powi(2));
+        (same - different).max(0.0) / variance * (cosine - (same + different) / 2.0)
+    }
+
+    /// The evidence that it takes to give a track another's id.
+    pub fn bar(&self) -> f32 {
+        if self.is_people { PEOPLE_BAR } else { OTHER_BAR }
     }
 }

@@ -9,8 +9,6 @@ use crate::base::report::Detection;
 /// For this many seconds a view stays with its track, and goes along if that changes its id. Only
 /// then does it join the id's look, which a swap therefore does not spoil.
 const RECENT: f64 = 0.8;
-/// The evidence that looks alone must give for another id, and the odds against anyone's return.
-const BAR: f32 = 1.0;
 /// What the tracker's word is worth when it is in doubt.
 const KEEP: f32 = 4.0;
 /// The most that one clear view can say against it.
@@ -20,7 +18,7 @@ const SURE: f32 = 100.0;
 /// For this many seconds a new id is given up for any old one that fits.
 const YOUNG: f64 = 2.0;
 /// The longest that a track goes without an id while it may be someone known, in seconds.
-const WAIT: f64 = 0.35;
+const WAIT: f64 = 0.5;
 /// A gain that is negative, but above this, is worth that wait.
 const MAYBE: f32 = -3.0;
 
@@ -86,8 +84,10 @@ impl Follower {
                 continue;
             }
             let odds = identity.nearness(found, clock.now) * identity.look.familiarity() / rivals;
-            let gain = evidence - BAR + odds.ln();
-            if evidence > BAR && gain > if identity.is_away(clock) { MAYBE } else { 0.0 } {
+            let margin = evidence - calibration.bar();
+            let gain = margin + odds.ln();
+            // Being in the right place is never enough.
+            if margin > 0.0 && gain > if identity.is_away(clock) { MAYBE } else { 0.0 } {
                 self.claims.push((id, gain));
             }
         }
