@@ -18,7 +18,7 @@ const MAX_WEIGHT: f32 = 500.0;
 /// No scene is taken to be more regular than this.
 const MIN_DEVIATION: f32 = 0.05;
 /// The log odds against a newcomer being someone known.
-const PEOPLE_BAR: f32 = 1.0;
+const PEOPLE_BAR: f32 = 1.25;
 /// The same for other things, which have more doubles, and for which few models are trained.
 const OTHER_BAR: f32 = 4.0;
 
@@ -66,6 +66,8 @@ impl Calibration {
         let (same, variance) = self.same.estimate(SAME);
         let (different, other_variance) =
             self.different.estimate(if self.is_people { STRANGERS } else { SAME });
+        // Strangers who look more alike than expected are believed at once.
+        let different = different.max(self.different.mean);
         let variance = variance.max(other_variance).max(MIN_DEVIATION.powi(2));
         (same - different).max(0.0) / variance * (cosine - (same + different) / 2.0)
     }

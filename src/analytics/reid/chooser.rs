@@ -32,12 +32,13 @@ impl Schedule {
     /// The time since its last view, in units of the time that there should be between views.
     fn urgency(&self, bbox: [f32; 4], now: f64) -> f64 {
         let Some((then, viewed)) = self.viewed else { return f64::INFINITY };
-        let interval = if self.clarity_sum < FIRST_VIEWS {
+        let is_still = iou(bbox, viewed) > STILL_IOU;
+        // Parked cars overlap for hours.
+        let is_doubted = self.continuity.is_in_doubt() && !(is_still && self.continuity.is_close);
+        let interval = if is_doubted || self.clarity_sum < FIRST_VIEWS {
             OFTEN
-        } else if iou(bbox, viewed) > STILL_IOU {
+        } else if is_still {
             SELDOM
-        } else if self.continuity.is_in_doubt() {
-            OFTEN
         } else {
             NOW_AND_THEN
         };

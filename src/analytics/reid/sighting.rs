@@ -55,6 +55,8 @@ pub fn clarity(found: &Detection, report: &FrameReport) -> Option<f32> {
 pub struct Continuity {
     /// When it was last seen, in seconds.
     pub seen: f64,
+    /// Whether it overlapped another then.
+    pub is_close: bool,
     doubted_until: f64,
 }
 
@@ -66,7 +68,8 @@ impl Continuity {
 
     pub fn see(&mut self, found: &Detection, report: &FrameReport, clock: &Clock) {
         let mut close = peers(found, report, |other| iou(found.bbox, other) > CLOSE_IOU);
-        if self.has_gap(clock) || close.next().is_some() {
+        self.is_close = close.next().is_some();
+        if self.has_gap(clock) || self.is_close {
             self.doubted_until = clock.now + DOUBT.max(1.5 * clock.step);
         }
         self.seen = clock.now;
