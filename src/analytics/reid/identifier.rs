@@ -101,11 +101,15 @@ impl Identifier {
                 let (view, weight) = (Look::of(&found.embedding), clarity * SAMPLES / FIRST_VIEWS);
                 let cosine = |found: &Detection| look_of(found)?.cosine(&view);
                 let apart = peers(found, report, |other| shared_area(found.bbox, other) == 0.0);
-                apart.filter_map(cosine).for_each(|it| calibration.different.add(it, weight));
-                if let Some(cosine) = cosine(found)
-                    && !self.followers[&track].continuity.is_in_doubt()
-                {
-                    calibration.same.add(cosine, weight);
+                let (own, is_sure) =
+                    (cosine(found), !self.followers[&track].continuity.is_in_doubt());
+                // After a swap, the look that fits better than its own is no stranger's.
+                let is_stranger = |other: &f32| is_sure || own.is_none_or(|own| *other <= own);
+                for other in apart.filter_map(cosine).filter(is_stranger) {
+                    calibration.different.add(other, weight);
+                }
+                if let Some(own) = own.filter(|_| is_sure) {
+                    calibration.same.add(own, weight);
                 }
             }
             let follower = self.followers.entry(track).or_default();

@@ -86,19 +86,20 @@ fn the_threshold_follows_the_scene() {
     for likeness in [0.0, 0.4, 0.8] {
         assert_eq!(ids_after(5.0, Camera::new("person", likeness)), [2, 1, 4], "{likeness}");
     }
-    assert_eq!(ids_after(5.0, Camera::new("car", 0.4)), [2, 1, 4]);
-    assert_eq!(ids_after(5.0, Camera::new("car", 0.9)), [4, 5, 6]);
 }
 
 #[test]
 fn doubles_are_not_merged_even_in_the_same_place() {
-    for label in ["person", "car"] {
-        let mut camera = Camera::new(label, 0.99);
-        let row =
-            |first: u64| Vec::from_iter((0..8).map(|n| (first + n, 0, 100. + 300. * n as f32)));
+    let row = |first| Vec::from_iter((0..8).map(|n| (first + n as u64, n, 100. + 300. * n as f32)));
+    for (label, likeness, first) in [("person", 0.99, 9), ("car", 0.9, 9), ("car", 0.4, 1)] {
+        let mut camera = Camera::new(label, likeness);
         camera.see(3.0, &row(1));
         camera.see(3.0, &[]);
-        assert_eq!(camera.see(1.0, &row(9)), Vec::from_iter(9..17), "{label}");
+        assert_eq!(
+            camera.see(1.0, &row(9)),
+            Vec::from_iter(first..first + 8),
+            "{label} {likeness}"
+        );
     }
 }
 
