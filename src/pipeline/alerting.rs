@@ -33,9 +33,7 @@ pub struct HeldFrame {
 
 impl Alerting {
     pub fn new(source: Arc<SourceInfo>, config: &Config) -> Self {
-        let named =
-            source.settings.timezone.as_deref().and_then(|name| jiff::tz::TimeZone::get(name).ok());
-        let timezone = named.unwrap_or_else(jiff::tz::TimeZone::system);
+        let timezone = source.timezone();
         let names = |folder| EvidenceNames::new(folder, source.name(), timezone.clone());
         let mut alerting = Self {
             names: config.evidence.as_deref().map(names),

@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
+use percent_encoding::percent_decode_str;
 use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
-use url::Url;
+use url::{Position, Url};
 
 use super::message::EventMessage;
 use crate::base::error::{Context, Result};
@@ -181,6 +182,14 @@ fn post_all(url: &Url, queued: &Receiver<Post>, progress: &Progress) {
 /// Gives the answer's status.
 fn post(agent: &ureq::Agent, url: &Url, message: &EventMessage) -> Result<u16> {
     let body = serde_json::to_string(message).context("JSON")?;
-    let answer = agent.post(url.as_str()).content_type("application/json").send(body);
+    // The client would send a login as the URL has it, with its percent signs.
+    let [scheme, place] = [&url[..Position::BeforeUsername], &url[Position::BeforeHost..]];
+    let mut request = agent.post([scheme, place].concat()).content_type("application/json");
+    if !url[Position::BeforeUsername..Position::BeforeHost].is_empty() {
+        let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+        let login = gst::glib::base64_encode(&Vec::from_iter(percent_decode_str(&login)));
+        request = request.header("authorization", format!("Basic {login}"));
+    }
+    let answer = request.send(body);
     Ok(answer.context("its webhook cannot be reached")?.status().as_u16())
 }

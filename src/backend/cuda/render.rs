@@ -11,6 +11,7 @@ use super::driver::{
     Gpu, PinnedBuffer, Plane, Scratch, Stream, Texture, mapped_address, read_device,
 };
 use super::kernels::Kernels;
+use super::loans::Loans;
 use super::wait::sleep_until;
 use crate::base::error::{Error, Result};
 use crate::base::pool::{Buffer, Buffers, HostBuffer};
@@ -33,6 +34,7 @@ pub struct CudaRenderer {
     /// By size, as pictures come in many.
     buffers: Mutex<HashMap<usize, Buffers>>,
     spare_copies: (Sender<Scratch>, Receiver<Scratch>),
+    loans: Loans,
 }
 
 /// The memory of a surface's copy, which goes back for reuse.
@@ -55,6 +57,29 @@ struct Workspace {
     picture: Scratch,
 }
 
+/// Where a picture ends up, with room for it: on the GPU, or in pinned memory.
+trait Target {
+    fn address(&self) -> Option<u64> {
+        None
+    }
+
+    fn host(&mut self) -> Option<&mut Buffer> {
+        None
+    }
+}
+
+impl Target for (u64, Owner) {
+    fn address(&self) -> Option<u64> {
+        Some(self.0)
+    }
+}
+
+impl Target for Buffer {
+    fn host(&mut self) -> Option<&mut Buffer> {
+        Some(self)
+    }
+}
+
 impl CudaRenderer {
     pub fn new(gpu: Arc<Gpu>, kernels: Arc<Kernels>, mapped: bool) -> Self {
         Self {
@@ -64,6 +89,7 @@ impl CudaRenderer {
             idle: Mutex::default(),
             buffers: Mutex::default(),
             spare_copies: crossbeam_channel::bounded(KEPT_COPIES),
+            loans: Loans::default(),
         }
     }
 
@@ -100,6 +126,21 @@ impl CudaRenderer {
         Ok(buffer)
     }
 
+    /// Makes the picture at `target`, and waits until it is there.
+    fn draw<T: Target>(&self, frame: &Frame, raster: &Raster, mut target: T) -> Result<T> {
+        let spans = (!raster.spans.is_empty()).then(|| self.spans_by_row(raster)).transpose()?;
+        let mut work = self.workspace()?;
+        // SAFETY: all of it is held until the stream is idle, or else for ever.
+        let queued =
+            unsafe { self.enqueue(&mut work, frame, (raster, spans.as_ref()), &mut target) };
+        if let Err(error) = sleep_until(|| work.stream.is_idle()) {
+            std::mem::forget((work, frame.clone(), spans, target));
+            return Err(error);
+        }
+        lock(&self.idle).push(work);
+        queued.map(|()| target)
+    }
+
     /// # Safety
     /// Every argument must be left alone until the workspace's stream is idle.
     unsafe fn enqueue(
@@ -107,7 +148,7 @@ impl CudaRenderer {
         work: &mut Workspace,
         frame: &Frame,
         (raster, spans): (&Raster, Option<&Buffer>),
-        picture: &mut Buffer,
+        picture: &mut impl Target,
     ) -> Result<()> {
         let upload = |scratch: &mut Scratch, bytes: &[u8]| {
             let address = scratch.reserve(&self.gpu, rounded_up(bytes.len()))?;
@@ -120,14 +161,15 @@ impl CudaRenderer {
             Pixels::Host(bytes) => upload(&mut work.upload, bytes)?.into(),
         };
         let spans = spans.map(|spans| upload(&mut work.spans, spans)).transpose()?;
-        let target = work.picture.reserve(&self.gpu, rounded_up(picture.len()))?;
+        let scratch = || work.picture.reserve(&self.gpu, rounded_up(raster.len()));
+        let target = picture.address().map_or_else(scratch, Ok)?;
         // SAFETY: the frame's layout was checked against its pixels, and the raster's spans and
         // layout lie inside its bytes. The rest is the caller's promise.
         unsafe {
             // The kernel leaves out the bytes between rows.
-            work.stream.clear(target, picture.len())?;
+            work.stream.clear(target, raster.len())?;
             self.kernels.render(&work.stream, (pixels, frame.layout()), raster, spans, target)?;
-            work.stream.download(target, picture)
+            picture.host().map_or(Ok(()), |host| work.stream.download(target, host))
         }
     }
 }
@@ -135,17 +177,12 @@ impl CudaRenderer {
 impl Renderer for CudaRenderer {
     fn render(&self, frame: &Frame, raster: &Raster) -> Result<HostBuffer> {
         let _bound = self.gpu.bind()?;
-        let spans = (!raster.spans.is_empty()).then(|| self.spans_by_row(raster)).transpose()?;
-        let (mut work, mut picture) = (self.workspace()?, self.buffer(raster.len())?);
-        // SAFETY: all of it is held until the stream is idle, or else for ever.
-        let queued =
-            unsafe { self.enqueue(&mut work, frame, (raster, spans.as_ref()), &mut picture) };
-        if let Err(error) = sleep_until(|| work.stream.is_idle()) {
-            std::mem::forget((work, frame.clone(), spans, picture));
-            return Err(error);
-        }
-        lock(&self.idle).push(work);
-        queued.map(|()| Box::new(picture) as HostBuffer)
+        Ok(Box::new(self.draw(frame, raster, self.buffer(raster.len())?)?))
+    }
+
+    fn render_on_device(&self, frame: &Frame, raster: &Raster) -> Result<(u64, Owner)> {
+        let _bound = self.gpu.bind()?;
+        self.draw(frame, raster, self.loans.take(&self.gpu, raster.len())?)
     }
 
     fn download(&self, frame: &Frame) -> Result<Vec<u8>> {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 
-use super::names::{UNFINISHED, is_ours};
+use super::names::{UNFINISHED, files_under, is_ours};
 use crate::config::Config;
 
 const TICK: Duration = Duration::from_secs(1);
@@ -60,10 +60,7 @@ impl Keeper {
 
     fn look(&mut self) {
         (self.files, self.bytes) = Default::default();
-        let entries = |folder: &Path| {
-            fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path())
-        };
-        for path in entries(&self.folder).flat_map(|source| entries(&source)) {
+        for path in files_under(&self.folder) {
             if is_ours(&path) {
                 self.note(path);
             } else if path.extension() == Some(UNFINISHED.as_ref())

@@ -13,7 +13,7 @@ use std::thread::JoinHandle;
 
 use cutter::Cutter;
 use keep::Keeper;
-pub use names::{EvidenceNames, is_ours};
+pub use names::{EvidenceNames, is_ours, recent};
 use writer::Writer;
 
 use super::draw::Painter;

@@ -1,12 +1,14 @@
 //! Names snapshots and clips. A name ends in a checksum of itself and its folder, by which our
 //! files are told from everyone else's, with no list to lose in a crash.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
+use percent_encoding::percent_decode_str;
 
-use crate::base::report::{EventKind, FrameReport};
+use crate::base::report::{Event, EventKind, FrameReport};
 use crate::config::AlertConfig;
 use crate::model::sha256_hex;
 use crate::sink::paths::{escape, file_name};
@@ -15,6 +17,7 @@ use crate::sink::paths::{escape, file_name};
 pub(super) const UNFINISHED: &str = "part";
 /// What memory cards and Windows shares do not take in a name.
 const RESERVED: &str = r#"/\:*?"<>|"#;
+const TIME: &str = "%Y-%m-%dT%H-%M-%S%.3f%z";
 const LONGEST_ALERT_NAME: usize = 160;
 
 /// Names one source's files.
@@ -58,9 +61,7 @@ impl EvidenceNames {
                 Timestamp::now().max(self.last_made_up + SignedDuration::from_millis(1));
             self.last_made_up
         });
-        time.to_zoned_datetime(self.timezone.clone())
-            .strftime("%Y-%m-%dT%H-%M-%S%.3f%z")
-            .to_string()
+        time.to_zoned_datetime(self.timezone.clone()).strftime(TIME).to_string()
     }
 }
 
@@ -72,7 +73,73 @@ pub fn is_ours(path: &Path) -> bool {
     parts.is_some_and(|((stem, sum), folder)| sum == checksum(folder, stem))
 }
 
+/// The last `limit` alerts that have files under `evidence`, newest first, as far as names tell:
+/// each with its time and source.
+pub fn recent(evidence: &Path, limit: usize) -> Vec<(Timestamp, String, Event)> {
+    let unescape = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let mut paths = Vec::from_iter(files_under(evidence).filter(|path| is_ours(path)));
+    paths.sort_unstable();
+    let alerts =
+        paths.chunk_by(|a, b| a.with_extension("") == b.with_extension("")).filter_map(|files| {
+            let (time, rest) = files[0].file_stem()?.to_str()?.split_once('_')?;
+            let (name, track) = rest.rsplit_once('_')?.0.rsplit_once('_')?;
+            let file = |kind: &str| {
+                Some(
+                    files
+                        .iter()
+                        .find(|it| it.extension() == Some(kind.as_ref()))?
+                        .display()
+                        .to_string(),
+                )
+            };
+            let event =
+                Event::new(EventKind::Alert, unescape(name).into(), track.parse().ok()?, "".into());
+            let source = unescape(files[0].parent()?.file_name()?.to_str()?);
+            Some((
+                Timestamp::strptime(TIME, time).ok()?,
+                source,
+                Event { snapshot: file("jpg"), clip: file("mp4"), ..event },
+            ))
+        });
+    let mut alerts = Vec::from_iter(alerts);
+    alerts.sort_by_key(|(time, ..)| std::cmp::Reverse(*time));
+    alerts.truncate(limit);
+    alerts
+}
+
+/// Whatever lies in the sources' folders.
+pub(super) fn files_under(evidence: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries =
+        |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path());
+    entries(evidence).flat_map(move |source| entries(&source))
+}
+
 fn checksum(folder: &Path, stem: &str) -> String {
     let folder = folder.file_name().unwrap_or_default().display();
     sha256_hex(format!("{folder}/{stem}").as_bytes())[..8].to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_gives_its_alert_back() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut names =
+            EvidenceNames::new(folder.path(), "a/b", TimeZone::fixed(jiff::tz::offset(-5)));
+        let settings =
+            AlertConfig { snapshot: true, clip: Some(Default::default()), ..Default::default() };
+        fs::create_dir(&names.folder).unwrap();
+        let made = ["2026-03-02T09:15:04.21Z", "2026-03-02T08:00:00Z"].map(|time| {
+            let events = vec![Event::new(EventKind::Alert, "x_1.5:%".into(), 7, "".into())];
+            let mut report = FrameReport { time: Some(time.into()), events, ..Default::default() };
+            assert!(names.assign(&mut report, |_| Some(&settings)));
+            let event = report.events.remove(0);
+            event.snapshot.iter().chain(&event.clip).for_each(|path| fs::write(path, "").unwrap());
+            (time.parse().unwrap(), "a/b".to_owned(), event)
+        });
+        assert_eq!(recent(folder.path(), 9), made);
+        assert_eq!(recent(folder.path(), 1), made[..1]);
+    }
 }

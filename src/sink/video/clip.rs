@@ -56,13 +56,17 @@ impl Clip {
         let delay = timed().map(|(packet, turn)| turn - packet.pts_ms).fold(0.0, f64::max);
         let (zero, count) = (in_order[0] - delay, in_order.len());
         let usual_length = (in_order[count - 1] - in_order[0]) / (count - 1).max(1) as f64;
-        let pipeline = FedPipeline::start(&self.packets[0].caps, elements)?;
+        // Without a rate the parser leaves the last frame no length, and players drop it.
+        let (usual_length, mut caps) = (usual_length.max(1.0), self.packets[0].caps.clone());
+        let rate = gst::Fraction::new((1e6 / usual_length).ceil() as i32, 1000);
+        caps.make_mut().set("framerate", rate);
+        let pipeline = FedPipeline::start(&caps, elements)?;
         for (packet, turn) in timed() {
             let mut buffer = packet.buffer.copy();
             let stamped = buffer.make_mut();
             stamped.set_pts(clock_time(packet.pts_ms - zero));
             stamped.set_dts(clock_time(turn - in_order[0]));
-            stamped.set_duration(clock_time(usual_length.max(1.0)));
+            stamped.set_duration(clock_time(usual_length));
             stamped.unset_flags(gst::BufferFlags::DISCONT | gst::BufferFlags::DECODE_ONLY);
             pipeline.push(buffer)?;
         }
