@@ -30,6 +30,7 @@ pub struct Member {
     wires: BTreeMap<String, Wire>,
     limits: Limits,
     classes: Vec<ClassName>,
+    blur: Vec<ClassName>,
     /// `classes` were set for this model, so it must know them all.
     owns_classes: bool,
     is_on_objects: bool,
@@ -77,6 +78,7 @@ impl Member {
                 classes: None,
                 hidden: Vec::new(),
             },
+            blur: config.unmerged(&config.blur),
             classes: config.unmerged(own.classes.as_ref().unwrap_or(&config.classes)),
             owns_classes: own.classes.is_some(),
             is_on_objects: own.on.is_some(),
@@ -150,7 +152,9 @@ impl Member {
             metadata: &file.metadata,
             labels: given,
             label_count: from_file.as_ref().or(given).map(|labels| labels.names.len()),
-            threshold: self.limits.threshold(),
+            // The labels are not known yet, so any class may turn out to be hidden.
+            threshold: Limits { hidden: vec![0; self.blur.len()], ..self.limits.clone() }
+                .threshold(),
         };
         let choice =
             if self.silent { families::silent() } else { families::choose(self.family, &outline)? };
@@ -195,6 +199,7 @@ impl Member {
             decoder: reading.decoder,
             limits: Limits {
                 classes: ClassName::numbers(&self.classes, &labels.names),
+                hidden: ClassName::numbers(&self.blur, &labels.names).unwrap_or_default(),
                 ..self.limits.clone()
             },
             notes: Notes {
