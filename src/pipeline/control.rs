@@ -249,7 +249,13 @@ impl Sources {
         let Prepared { config, planner, removed, added } = prepared;
         let new = Vec::from_iter(added.iter().map(|(source, _)| source.files().name.to_owned()));
         log::info!("{}", describe(&removed, &new, &self.config.changed_rules(&config)));
-        self.is_tracking |= config.is_tracking();
+        if !self.is_tracking && config.is_tracking() {
+            self.is_tracking = true;
+            log::warn!(
+                "tracking starts now, but without the boxes under `conf` that carry a track through \
+                 a weak frame; restart for the best counts"
+            );
+        }
         let announced = Arc::new(Config { track: self.is_tracking, ..config.clone() });
         (self.config, self.planner) = (Arc::new(config), planner);
 
