@@ -115,7 +115,9 @@ fn remove(document: &mut DocumentMut, key: &str, index: usize) -> Result<()> {
     let table = match list(document, key) {
         Item::ArrayOfTables(tables) if index < tables.len() => tables.remove(index),
         Item::Value(Value::Array(array)) if index < array.len() => {
-            let above = comments(array.remove(index).decor().prefix().and_then(|it| it.as_str()));
+            let decor = array.remove(index).decor().clone();
+            let around = [decor.prefix(), decor.suffix()];
+            let above = around.map(|side| comments(side.and_then(|it| it.as_str()))).concat();
             match array.get_mut(index) {
                 Some(next) => prepend(&above, next.decor_mut()),
                 None => array.set_trailing(above + array.trailing().as_str().unwrap_or_default()),

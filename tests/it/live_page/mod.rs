@@ -1,6 +1,6 @@
 //! The server on loopback: metrics, health, pictures and the token, then the page in a browser.
 
-mod browser;
+pub mod browser;
 mod clients;
 mod editor;
 mod faults;
@@ -16,19 +16,29 @@ use serde_json::Value;
 use crate::outputs::{RULES, RUN, walk};
 use crate::support::{Outcome, Running, Scratch, wait_for};
 
+pub const TOKEN: &str = "t0ken";
 const CAMERA: &str = "walk.mp4 --realtime --loop";
 /// Would be markup in a page, and would break out of a metric's label or a TOML string.
 const HOSTILE: &str = r#"<img src=x onerror=window.hacked=1>"\}&amp;"#;
 
 /// A run that serves on a free port.
 pub struct Served {
-    run: Running,
-    address: String,
+    pub run: Running,
+    pub address: String,
+    /// The header with the run's token, if it has one.
+    authorization: String,
 }
 
-struct Reply {
-    status: u16,
-    body: Vec<u8>,
+pub struct Reply {
+    pub status: u16,
+    pub head: String,
+    pub body: Vec<u8>,
+}
+
+impl Reply {
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.body).into_owned()
+    }
 }
 
 impl Served {
@@ -45,7 +55,14 @@ impl Served {
             Some(stderr.split_once("live page: http://")?.1.split_once('/')?.0.to_owned())
         });
         assert!(address.starts_with("127.0.0.1:"));
-        Self { run, address }
+        Self { run, address, authorization: String::new() }
+    }
+
+    /// With a token, which every request but those of `get_with` and `send_with` presents.
+    pub fn with_token(scratch: &Scratch, args: &str, variables: &[(&str, &str)]) -> Self {
+        let variables = [variables, &[("FRAMEPIPE_TOKEN", TOKEN)]].concat();
+        let authorization = format!("Authorization: Bearer {TOKEN}\r\n");
+        Self { authorization, ..Self::start(scratch, args, &variables) }
     }
 
     pub fn stop(self) -> Outcome {
@@ -53,26 +70,37 @@ impl Served {
         self.run.wait().success()
     }
 
-    /// `headers` are lines that each end in CRLF.
-    fn get_with(&self, path: &str, headers: &str) -> Reply {
+    /// `request` is a method and a path, and `headers` are lines that each end in CRLF.
+    pub fn send_with(&self, request: &str, headers: &str, body: &str) -> Reply {
         let mut socket = TcpStream::connect(&self.address).unwrap();
-        write!(socket, "GET {path} HTTP/1.0\r\n{headers}\r\n").unwrap();
+        let length = body.len();
+        let whole =
+            format!("{request} HTTP/1.0\r\n{headers}Content-Length: {length}\r\n\r\n{body}");
+        socket.write_all(whole.as_bytes()).unwrap();
         let mut reply = Vec::new();
         socket.read_to_end(&mut reply).unwrap();
         let body = reply.windows(4).position(|bytes| bytes == b"\r\n\r\n").unwrap() + 4;
-        let status = String::from_utf8_lossy(&reply[9..12]).parse().unwrap();
-        Reply { status, body: reply.split_off(body) }
+        let (body, head) = (reply.split_off(body), String::from_utf8(reply).unwrap());
+        Reply { status: head[9..12].parse().unwrap(), head, body }
     }
 
-    fn get(&self, path: &str) -> Reply {
-        self.get_with(path, &format!("Host: {}\r\n", self.address))
+    pub fn send(&self, request: &str, body: &str) -> Reply {
+        self.send_with(request, &format!("Host: {}\r\n{}", self.address, self.authorization), body)
+    }
+
+    pub fn get_with(&self, path: &str, headers: &str) -> Reply {
+        self.send_with(&format!("GET {path}"), headers, "")
+    }
+
+    pub fn get(&self, path: &str) -> Reply {
+        self.send(&format!("GET {path}"), "")
     }
 
     pub fn json(&self, path: &str) -> Value {
         serde_json::from_slice(&self.get(path).body).unwrap()
     }
 
-    fn url(&self) -> String {
+    pub fn url(&self) -> String {
         format!("http://{}/", self.address)
     }
 
