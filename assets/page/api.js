@@ -35,6 +35,9 @@ export function setToken(token) {
   sessionStorage.token = asHeader(token.trim());
 }
 
+/** For an element that fetches by itself, and so can send no header. */
+export const withToken = (address) => (hasToken() ? `${address}&token=${encodeURIComponent(sessionStorage.token)}` : address);
+
 export async function request(path, timeoutMs, options = {}) {
   const headers = hasToken() ? { Authorization: `Bearer ${sessionStorage.token}` } : {};
   const response = await fetch(path, { ...options, headers, signal: AbortSignal.timeout(timeoutMs) });

@@ -1,6 +1,8 @@
 // The live page: the sources, the events, and keeping up with the run.
 
+import { showAlerts } from "./alerts.js";
 import { hasToken, request, setToken } from "./api.js";
+import { showChart } from "./chart.js";
 import { $, element, number, setText, showRows, showText, sleep } from "./dom.js";
 import { editRule, openEditor, updateEditor } from "./editor.js";
 import { directionName, showEvents } from "./events.js";
@@ -158,6 +160,8 @@ async function refresh() {
     document.body.classList.toggle("control", Boolean(state.control));
     showSources(state);
     showEvents(state);
+    showAlerts(state);
+    showChart(state);
     showBroker(state.mqtt);
     updateEditor(state, [...cards.values()]);
     if (locked) {

@@ -26,11 +26,12 @@ impl Config {
         self.serve.as_ref().is_some_and(|serve| serve.control)
     }
 
-    /// The sources that lines, zones, ignore areas and grounds name.
+    /// The sources that lines, zones, ignore areas, grounds and alerts name.
     pub(crate) fn sources_of_rules(&self) -> Vec<&str> {
         let named = (self.lines.iter().map(|it| &it.source))
             .chain(self.zones.iter().map(|it| &it.source))
             .chain(self.ignores.iter().map(|it| &it.source))
+            .chain(self.alerts.iter().map(|it| &it.source))
             .chain(self.grounds.iter().map(|it| &it.source));
         Vec::from_iter(BTreeSet::from_iter(named.filter_map(Option::as_deref)))
     }

@@ -6,12 +6,13 @@ use std::sync::{Arc, Mutex};
 use crossbeam_channel::{Receiver, Sender};
 
 use super::own_source::{self, Source};
-use super::reload::Overrides;
+use super::reload::{Overrides, check_against_models};
 use super::supervisor::{Change, Produce, Producer};
 use crate::analytics;
 use crate::base::error::{Context, Error, Result};
 use crate::base::sync::lock;
 use crate::config::{Config, MAX_SOURCES, SourceConfig, SourceSettings};
+use crate::model::Chain;
 use crate::service;
 use crate::sink::{Paths, SourceFiles, SourceId, SourceInfo, Targets};
 use crate::source::{PlannedSource, Planner};
@@ -51,8 +52,8 @@ pub(crate) struct Sources {
     pub(super) config: Arc<Config>,
     /// Once on, tracking stays on.
     is_tracking: bool,
-    /// Each model's class names.
-    pub(super) labels: Vec<Arc<[Arc<str>]>>,
+    /// Set once the models are loaded.
+    chain: Option<Arc<Chain>>,
     pub(super) overrides: Overrides,
 }
 
@@ -118,7 +119,7 @@ impl Control {
             added: 0,
             config: Arc::new(named),
             is_tracking: config.is_tracking(),
-            labels: Vec::new(),
+            chain: None,
             overrides: Box::new(Ok),
         };
         let mut infos = Vec::new();
@@ -164,9 +165,9 @@ impl Control {
         sources.send(Change::Remove(id))
     }
 
-    /// The models' class names, against which later lines and zones are checked.
-    pub(crate) fn set_labels(&self, labels: Vec<Arc<[Arc<str>]>>) {
-        lock(&self.sources).labels = labels;
+    /// The models, against which later lines, zones and alerts are checked.
+    pub(crate) fn set_chain(&self, chain: Arc<Chain>) {
+        lock(&self.sources).chain = Some(chain);
     }
 
     /// Whether the run has had a source, or another handle can give it one.
@@ -217,7 +218,7 @@ impl Sources {
         // A program may have lines for a source that it has removed, or is yet to add.
         let is_absent = |name: &&str| !self.by_name.contains_key(*name);
         names.extend(running.sources_of_rules().into_iter().filter(is_absent));
-        analytics::check_rules(&config, &names, &self.labels)?;
+        self.check_rules(&config, &names)?;
 
         let stays = |name: &str| {
             running.keeps_source(&config, name)
@@ -265,6 +266,10 @@ impl Sources {
         let add = |(source, targets)| Change::Add(self.register(source, targets));
         changes.extend(added.into_iter().map(add));
         self.send(Change::Together(changes))
+    }
+
+    pub(super) fn check_rules(&self, config: &Config, sources: &[&str]) -> Result<()> {
+        self.chain.iter().try_for_each(|chain| check_against_models(config, sources, chain))
     }
 
     fn start(&mut self, source: Planned) -> Result<Arc<SourceInfo>> {

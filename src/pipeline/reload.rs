@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::Pipeline;
 use super::control::{Control, Sources};
+use super::{Pipeline, alerting};
 use crate::analytics;
 use crate::base::error::{Context, Error, Result};
 use crate::base::sync::lock;
 use crate::config::Config;
 use crate::config::edit::{ConfigFile, Edit, TableKind};
+use crate::model::Chain;
 use crate::service::{Controller, Saved};
 
 /// Lays what the command line says over a config from the file.
@@ -73,8 +74,9 @@ impl Controller for Control {
         let config = edit.applied_to(&sources.config);
         let change = sources.prepare(config, is_named)?;
         let saved = match save {
+            // Whatever is wrong with the file, the request is not at fault.
             true => sources.save(edit).map_err(|error| {
-                Error::failure(format!("{error}; with ?save=false the run alone is changed"))
+                Error::failure(format!("not saved, so nothing has changed: {error}"))
             })?,
             false => Saved::NotAsked,
         };
@@ -108,8 +110,15 @@ impl Sources {
         } else if edit.source.as_ref().is_some_and(|source| next.source(source).is_none()) {
             return Ok(Saved::SourceNotInFile);
         }
-        let check = || analytics::check_rules(&next, &next.sources_of_rules(), &self.labels);
+        let check = || self.check_rules(&next, &next.sources_of_rules());
         next.check().and_then(|()| check()).context(path.display())?;
         new.write().map(|()| Saved::Yes)
     }
+}
+
+/// Refuses lines, zones and alerts that are wrong, or that ask for what the models cannot give.
+pub(super) fn check_against_models(config: &Config, sources: &[&str], chain: &Chain) -> Result<()> {
+    let labels = Vec::from_iter(chain.on_frames().specs().iter().map(|spec| spec.labels.clone()));
+    analytics::check_rules(config, sources, &labels)?;
+    alerting::check_models(config, chain)
 }

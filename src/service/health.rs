@@ -1,5 +1,6 @@
 //! Whether results are really coming, judged once for the page, `/healthz`, metrics and MQTT.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -40,23 +41,35 @@ struct ResultTimes {
     last: Instant,
     /// The longest recent gap, as results may come in bursts.
     usual_gap: Duration,
+    /// How many frames were left out on purpose, and when that number was seen to change.
+    skipped: (u64, Instant),
 }
 
 impl ResultTimes {
+    fn new() -> Self {
+        let now = Instant::now();
+        Self { last: now, usual_gap: Duration::ZERO, skipped: (0, now) }
+    }
+
     fn record(&mut self, now: Instant) {
         self.usual_gap = (self.usual_gap * 9 / 10).max(now - self.last).min(STALLED_AFTER[1]);
         self.last = now;
     }
 
-    fn is_overdue(&self, now: Instant) -> bool {
-        now - self.last > (self.usual_gap * 3).clamp(STALLED_AFTER[0], STALLED_AFTER[1])
+    /// A source that is skipping frames is given the longest time.
+    fn is_overdue(&mut self, now: Instant, skipped: u64) -> bool {
+        if skipped != self.skipped.0 {
+            self.skipped = (skipped, now);
+        }
+        let [least, most] = STALLED_AFTER;
+        let is_skipping = now - self.skipped.1 < least;
+        now - self.last > if is_skipping { most } else { (self.usual_gap * 3).clamp(least, most) }
     }
 }
 
 impl SourceHealth {
     pub fn new(stats: Arc<SourceStats>, outputs: OutputHealth) -> Self {
-        let results = ResultTimes { last: Instant::now(), usual_gap: Duration::ZERO };
-        Self { stats, outputs, results: Mutex::new(results) }
+        Self { stats, outputs, results: Mutex::new(ResultTimes::new()) }
     }
 
     pub fn record_result(&self) {
@@ -69,7 +82,8 @@ impl SourceHealth {
     }
 
     pub fn activity(&self) -> Activity {
-        let overdue = lock(&self.results).is_overdue(Instant::now());
+        let skipped = self.stats.skipped.load(Relaxed);
+        let overdue = lock(&self.results).is_overdue(Instant::now(), skipped);
         let stalled = overdue || blocked_output(&self.outputs).is_some();
         match self.stats.status().state {
             SourceState::Running if stalled => Activity::Stalled,
@@ -84,14 +98,23 @@ mod tests {
 
     #[test]
     fn a_slow_source_is_given_longer_and_an_outage_is_soon_forgotten() {
-        let mut times = ResultTimes { last: Instant::now(), usual_gap: Duration::ZERO };
+        let mut times = ResultTimes::new();
         let mut overdue_after = |results: usize, gap_ms: u64| {
             (0..results).for_each(|_| times.record(times.last + Duration::from_millis(gap_ms)));
-            (0..).find(|&s| times.is_overdue(times.last + Duration::from_secs(s))).unwrap()
+            (0..).find(|&s| times.is_overdue(times.last + Duration::from_secs(s), 0)).unwrap()
         };
         assert_eq!(overdue_after(10, 40), 6);
         assert_eq!(overdue_after(3, 10_000), 31);
         assert_eq!(overdue_after(1, 3_600_000), 61);
         assert_eq!(overdue_after(50, 40), 6);
+    }
+
+    #[test]
+    fn a_source_is_not_stalled_between_two_keyframes() {
+        let mut times = ResultTimes::new();
+        let mut is_overdue =
+            |second, skipped| times.is_overdue(times.last + Duration::from_secs(second), skipped);
+        assert!((1..20).all(|second| !is_overdue(second, second * 30)));
+        assert!(is_overdue(25, 19 * 30) && is_overdue(61, 61 * 30));
     }
 }

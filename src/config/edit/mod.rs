@@ -145,7 +145,10 @@ impl Edit {
                 ("zone", positions(&config.zones, |it| is_on_it(&it.source))),
                 ("ignore", positions(&config.ignores, |it| is_on_it(&it.source))),
                 ("ground", positions(&config.grounds, |it| is_on_it(&it.source))),
-                ("alert", positions(&config.alerts, |it| is_only_on_it(&it.on))),
+                (
+                    "alert",
+                    positions(&config.alerts, |it| is_on_it(&it.source) || is_only_on_it(&it.on)),
+                ),
             ]);
         }
         let places = |(key, list): (_, Vec<_>)| list.into_iter().rev().map(move |at| (key, at));

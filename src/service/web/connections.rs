@@ -21,6 +21,17 @@ const MAX_REQUEST_BYTES: usize = 64 << 10;
 /// The pause after a failed `accept`, as when the process has no descriptor left.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
+/// When a connection is cut. Each request carries its connection's.
+#[derive(Clone)]
+pub struct Deadline(watch::Sender<Instant>);
+
+impl Deadline {
+    /// Gives the client its time afresh.
+    pub fn renew(&self) {
+        self.0.send_replace(Instant::now() + CLIENT_TIMEOUT);
+    }
+}
+
 /// Never ends. At the limit, the connection that is nearest to its deadline makes way for the new
 /// one: refusing that would let idle clients lock everybody else out.
 pub async fn serve(listener: TcpListener, router: Router) {
@@ -37,26 +48,28 @@ pub async fn serve(listener: TcpListener, router: Router) {
             open.swap_remove(idlest).1.abort();
         }
         let (deadline, watched) = watch::channel(Instant::now() + CLIENT_TIMEOUT);
-        open.push((watched, tokio::spawn(answer(socket, router.clone(), deadline))));
+        open.push((watched, tokio::spawn(answer(socket, router.clone(), Deadline(deadline)))));
         // Lets the evicted socket close and the new one be read, however many more are queued.
         tokio::task::yield_now().await;
     }
 }
 
-/// Answers requests until the client leaves or the deadline passes. Only whole requests move it.
-async fn answer(socket: TcpStream, router: Router, deadline: watch::Sender<Instant>) {
+/// Answers requests until the client leaves or the deadline passes. Only whole requests, and
+/// progress with a file, move it.
+async fn answer(socket: TcpStream, router: Router, deadline: Deadline) {
     let _ = socket.set_nodelay(true);
     let router = TowerToHyperService::new(router);
-    let service = service_fn(|request| {
-        deadline.send_replace(Instant::now() + FRAME_WAIT + CLIENT_TIMEOUT);
+    let service = service_fn(|mut request: hyper::Request<_>| {
+        deadline.0.send_replace(Instant::now() + FRAME_WAIT + CLIENT_TIMEOUT);
+        request.extensions_mut().insert(deadline.clone());
         let (response, deadline) = (router.call(request), deadline.clone());
         async move {
             let response = response.await;
-            deadline.send_replace(Instant::now() + CLIENT_TIMEOUT);
+            deadline.renew();
             response
         }
     });
-    let mut watched = deadline.subscribe();
+    let mut watched = deadline.0.subscribe();
     let expired = async {
         loop {
             let due = *watched.borrow_and_update();

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use prometheus::Histogram;
 use serde_json::{Value, json};
 
+use super::alerts::RecentAlerts;
 use super::metrics;
 use super::preview::{Preview, RateLimiter};
 use crate::base::error::Result;
@@ -31,6 +32,7 @@ pub struct Dashboard {
     sources: Mutex<BTreeMap<SourceId, Arc<SourceView>>>,
     /// Newest first.
     events: Mutex<VecDeque<EventMessage>>,
+    alerts: RecentAlerts,
     limiter: Arc<RateLimiter>,
     outputs: OutputHealth,
     outbox: Option<Arc<Outbox>>,
@@ -60,6 +62,7 @@ impl Dashboard {
             config: Mutex::new(Arc::new(config.clone())),
             sources: Mutex::default(),
             events: Mutex::default(),
+            alerts: RecentAlerts::open(config),
             limiter: Arc::new(RateLimiter::new()),
             outputs,
             outbox,
@@ -113,6 +116,7 @@ impl Dashboard {
             }
         }
         for message in EventMessage::all_in(delivery) {
+            self.alerts.record(&message);
             let mut events = lock(&self.events);
             events.truncate(RECENT_EVENTS - 1);
             events.push_front(message);
@@ -121,6 +125,8 @@ impl Dashboard {
 
     pub fn sample_rates(&self) {
         for source in self.sources() {
+            // Skipped frames are noticed only as it is judged.
+            source.health.activity();
             let mut samples = lock(&source.samples);
             if samples.front().is_none_or(|last| last.at.elapsed() >= SAMPLE_EVERY) {
                 samples.truncate(SAMPLES - 1);
@@ -144,7 +150,9 @@ impl Dashboard {
             "sources": Vec::from_iter(self.sources().iter().map(|source| source.state(&config))),
             "rules": config.lines.len() + config.zones.len(),
             "control": config.has_control(),
+            "store": config.store.is_some(),
             "events": events,
+            "alerts": self.alerts.list(),
             "mqtt": self.mqtt(),
         })
     }

@@ -1,13 +1,16 @@
 //! The live page, `/metrics`, `/healthz` and control over HTTP.
 
 mod access;
+mod alerts;
 mod cameras;
 mod connections;
 mod control;
 mod dashboard;
+mod evidence;
 mod metrics;
 mod preview;
 mod reply;
+mod report;
 mod routes;
 
 use std::sync::Arc;
@@ -59,6 +62,10 @@ impl WebSink {
 impl Sink for WebSink {
     fn name(&self) -> &'static str {
         "the live page"
+    }
+
+    fn shows_skipped_frames(&self) -> bool {
+        true
     }
 
     fn send(&mut self, message: &Message) -> Result<()> {

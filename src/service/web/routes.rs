@@ -17,19 +17,29 @@ use super::control::{self, Controller};
 use super::dashboard::Dashboard;
 use super::preview::FRAME_WAIT;
 use super::reply::{json_reply, typed};
+use super::{evidence, report};
 
 const PAGE: &str = include_str!("../../../assets/page/index.html");
 const SCRIPT: &str = "text/javascript; charset=utf-8";
+
+macro_rules! asset {
+    ($name:literal, $kind:expr) => {
+        (concat!("/", $name), $kind, include_str!(concat!("../../../assets/page/", $name)))
+    };
+}
+
 /// Route, type and text. They say nothing about the run, so they need no token.
-const ASSETS: [(&str, &str, &str); 8] = [
-    ("/events.js", SCRIPT, include_str!("../../../assets/page/events.js")),
-    ("/dom.js", SCRIPT, include_str!("../../../assets/page/dom.js")),
-    ("/shapes.js", SCRIPT, include_str!("../../../assets/page/shapes.js")),
-    ("/pictures.js", SCRIPT, include_str!("../../../assets/page/pictures.js")),
-    ("/api.js", SCRIPT, include_str!("../../../assets/page/api.js")),
-    ("/page.css", "text/css; charset=utf-8", include_str!("../../../assets/page/page.css")),
-    ("/page.js", SCRIPT, include_str!("../../../assets/page/page.js")),
-    ("/editor.js", SCRIPT, include_str!("../../../assets/page/editor.js")),
+const ASSETS: [(&str, &str, &str); 10] = [
+    asset!("page.css", "text/css; charset=utf-8"),
+    asset!("alerts.js", SCRIPT),
+    asset!("api.js", SCRIPT),
+    asset!("chart.js", SCRIPT),
+    asset!("dom.js", SCRIPT),
+    asset!("editor.js", SCRIPT),
+    asset!("events.js", SCRIPT),
+    asset!("page.js", SCRIPT),
+    asset!("pictures.js", SCRIPT),
+    asset!("shapes.js", SCRIPT),
 ];
 /// The browser runs no script but ours, and loads nothing from elsewhere.
 const POLICY: &str = "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'";
@@ -47,6 +57,9 @@ pub fn router(
         .route("/state", get(state))
         .route("/picture", get(picture))
         .route("/metrics", get(metrics))
+        .route("/report", get(report::rows))
+        .route("/report.csv", get(report::csv))
+        .route("/evidence", get(evidence::file))
         .route_layer(middleware::from_fn_with_state(auth.clone(), guard))
         .route("/", get(page).with_state(auth))
         .route("/healthz", get(health));

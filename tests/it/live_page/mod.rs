@@ -4,6 +4,7 @@ pub mod browser;
 mod clients;
 mod editor;
 mod faults;
+mod history;
 mod page;
 
 use std::fs::File;

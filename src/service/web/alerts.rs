@@ -1,0 +1,40 @@
+//! The latest alerts, from before a restart too.
+
+use std::collections::VecDeque;
+use std::sync::Mutex;
+
+use serde_json::{Value, json};
+
+use crate::base::report::EventKind;
+use crate::base::sync::lock;
+use crate::config::Config;
+use crate::service::message::EventMessage;
+use crate::store::recent_alerts;
+
+const MAX_ALERTS: usize = 50;
+
+/// Newest first.
+pub struct RecentAlerts(Mutex<VecDeque<Value>>);
+
+impl RecentAlerts {
+    /// Starts with those in the store.
+    pub fn open(config: &Config) -> Self {
+        let stored = config.store.as_ref().and_then(|store| {
+            let warn = |error: &_| log::warn!("{error}; the page may lack earlier alerts");
+            recent_alerts(store, MAX_ALERTS).inspect_err(warn).ok()
+        });
+        Self(Mutex::new(stored.iter().flatten().map(|alert| json!(alert)).collect()))
+    }
+
+    pub fn record(&self, message: &EventMessage) {
+        if message.event.kind == EventKind::Alert {
+            let mut alerts = lock(&self.0);
+            alerts.truncate(MAX_ALERTS - 1);
+            alerts.push_front(json!(message));
+        }
+    }
+
+    pub fn list(&self) -> VecDeque<Value> {
+        lock(&self.0).clone()
+    }
+}

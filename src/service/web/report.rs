@@ -1,0 +1,94 @@
+//! Counts by period from the store, for the page's chart and as CSV.
+
+use std::sync::Arc;
+
+use axum::extract::{Query, State};
+use axum::http::{StatusCode, header};
+use jiff::{Timestamp, ToSpan};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::sync::Mutex;
+
+use super::dashboard::Dashboard;
+use super::reply::{Refusal, Reply, blocking, json_reply, typed};
+use crate::base::clock;
+use crate::base::error::{Context, Error, Result};
+use crate::config::Config;
+use crate::store::{self, Report, ReportOptions};
+
+/// An answer is made in memory.
+const MAX_ROWS: usize = 200_000;
+
+/// The flags of `framepipe report`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ReportQuery {
+    every: Option<String>,
+    by: Option<String>,
+    from: Option<String>,
+    to: Option<String>,
+    /// Without `from`: 1 is the last 24 hours, and more are that many days with today.
+    days: Option<u16>,
+    #[serde(rename = "token")]
+    _token: Option<String>,
+}
+
+pub async fn rows(State(page): State<Arc<Dashboard>>, Query(query): Query<ReportQuery>) -> Reply {
+    answer(&page, query, |report| {
+        let rows = Vec::from_iter(report.rows());
+        Ok(json_reply(&json!({"now": Timestamp::now().to_string(), "rows": rows})))
+    })
+    .await
+}
+
+pub async fn csv(State(page): State<Arc<Dashboard>>, Query(query): Query<ReportQuery>) -> Reply {
+    answer(&page, query, |report| {
+        let mut text = Vec::new();
+        report.write_csv(&mut text).context("report")?;
+        let name = [(header::CONTENT_DISPOSITION, "attachment; filename=\"counts.csv\"")];
+        Ok(typed("text/csv; charset=utf-8", (name, text)))
+    })
+    .await
+}
+
+/// Reports are made one at a time, so that they leave threads for the pictures.
+async fn answer(page: &Dashboard, query: ReportQuery, write: fn(&Report) -> Reply) -> Reply {
+    static TURN: Mutex<()> = Mutex::const_new(());
+    let (config, turn) = (page.config(), TURN.lock().await);
+    blocking(move || {
+        let (_turn, no_store) =
+            (turn, Refusal::new(StatusCode::NOT_FOUND, "this run has no store"));
+        let report =
+            store::report(&[config.store.as_ref().ok_or(no_store)?], &query.options(&config)?)?;
+        if report.rows().nth(MAX_ROWS).is_some() {
+            let remedy = "ask for longer periods or fewer days, or use `framepipe report`";
+            return Err(Error::usage(format!("the limit is {MAX_ROWS} rows; {remedy}")).into());
+        }
+        write(&report)
+    })
+    .await
+}
+
+impl ReportQuery {
+    fn options(self, config: &Config) -> Result<ReportOptions> {
+        let now = Timestamp::now().to_zoned_datetime(clock::zone(config.timezone.as_deref())?);
+        let start = match self.days.unwrap_or(1) {
+            1 => now
+                .saturating_sub(23.hours())
+                .with()
+                .minute(0)
+                .second(0)
+                .subsec_nanosecond(0)
+                .build(),
+            days @ 2..=366 => now.saturating_sub((i64::from(days) - 1).days()).start_of_day(),
+            _ => return Err(Error::usage("days must be from 1 to 366")),
+        };
+        let mut options = ReportOptions::default();
+        options.every = self.every.unwrap_or(options.every);
+        options.by = self.by.iter().flat_map(|by| by.split(',')).map(Into::into).collect();
+        options.from = self.from.or(Some(start.context("days")?.timestamp().to_string()));
+        options.to = self.to.or(Some(now.timestamp().to_string()));
+        options.timezone.clone_from(&config.timezone);
+        Ok(options)
+    }
+}

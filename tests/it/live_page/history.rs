@@ -1,0 +1,111 @@
+//! The chart, the CSV file, and alerts with their evidence.
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+use super::browser::Browser;
+use super::{CAMERA, Served, TOKEN};
+use crate::outputs::{RULES, walk};
+use crate::support::{Scratch, wait_for};
+
+const ALERT: &str = "
+[[alert]]
+name = '<i>in</i>'
+on = 'gate'
+snapshot = true
+clip = { before_seconds = 1, after_seconds = 1 }
+";
+
+fn address_of(path: &str) -> String {
+    format!("/evidence?path={}", utf8_percent_encode(path, NON_ALPHANUMERIC))
+}
+
+/// Runs until an alert has its clip, and returns that alert.
+fn raise_an_alert(scratch: &Scratch, keys: &str) -> Value {
+    scratch.write("c.toml", format!("evidence = 'evidence'\n{keys}\n{RULES}{ALERT}"));
+    let served = Served::with_token(scratch, &format!("{CAMERA} -c c.toml"), &[]);
+    let alert =
+        wait_for("an alert", || served.json("/state")["alerts"].as_array()?.last().cloned());
+    let clip = address_of(alert["clip"].as_str().unwrap());
+    wait_for("its clip", || (served.get(&clip).status == 200).then_some(()));
+    served.stop();
+    alert
+}
+
+#[test]
+fn only_our_own_evidence_is_served_and_it_is_listed_again_without_a_store() {
+    let scratch = walk();
+    let alert = raise_an_alert(&scratch, "");
+    let served = Served::with_token(&scratch, &format!("{CAMERA} -c c.toml"), &[]);
+    let oldest = served.json("/state")["alerts"].as_array().unwrap().last().cloned().unwrap();
+    assert!(
+        ["name", "source", "snapshot", "clip"].iter().all(|key| oldest[key] == alert[key]),
+        "{oldest}"
+    );
+
+    let [snapshot, clip] = ["snapshot", "clip"].map(|key| alert[key].as_str().unwrap());
+    let (bytes, address) = (std::fs::read(scratch.path(clip)).unwrap(), address_of(clip));
+    assert!(served.get(&address).body == bytes);
+    let ranged = |range| {
+        served.get_with(&format!("{address}&token={TOKEN}"), &format!("Range: bytes={range}\r\n"))
+    };
+    let part = ranged("10-99");
+    assert_eq!((part.status, &part.body[..]), (206, &bytes[10..100]));
+    assert!(part.head.contains(&format!("content-range: bytes 10-99/{}", bytes.len())));
+    assert_eq!(ranged("99999999-").status, 416);
+    for path in [&address, "/report", "/report.csv"] {
+        assert_eq!(served.get_with(path, "").status, 401, "{path}");
+    }
+    assert_eq!(served.get("/report").status, 404);
+
+    // The user's own picture, a copy of ours elsewhere, and a link in the place of ours.
+    scratch.sh(&format!(
+        "cp -r evidence copy; cp '{snapshot}' evidence/walk/mine.jpg; ln -sf ../../c.toml '{snapshot}'"
+    ));
+    let copy = clip.replacen("evidence", "evidence/../copy", 1);
+    for path in ["c.toml", "evidence/walk/mine.jpg", &copy, snapshot, "evidence", ""] {
+        assert_eq!(served.get(&address_of(path)).status, 404, "{path}");
+    }
+}
+
+#[test]
+fn after_a_restart_the_page_has_the_chart_and_plays_an_alerts_clip() {
+    let scratch = walk();
+    let alert = raise_an_alert(&scratch, "store = 's.db'");
+    // Nothing moves now, so the store stays as it is.
+    scratch.sh(
+        "ffmpeg -v error -y -f lavfi -i color=black:s=160x96:r=5:d=1 -pix_fmt yuv420p walk.mp4",
+    );
+    let served = Served::with_token(&scratch, &format!("{CAMERA} -c c.toml"), &[]);
+    let alerts = served.json("/state")["alerts"].take();
+    assert_eq!(alerts.as_array().unwrap().last().unwrap()["id"], alert["id"]);
+    served.wait_for_metric("frames_processed_total", |frames| frames > 0.0);
+    let counts = served.json("/state")["sources"][0]["counts"]["gate"].take();
+    let crossings = counts["in"].as_u64().unwrap() + counts["out"].as_u64().unwrap();
+
+    let csv = served.get("/report.csv?days=7&by=class").text();
+    assert!(csv.starts_with("start,source,name,direction,class,count,coverage\n"), "{csv}");
+    let gate = csv.lines().map(|row| Vec::from_iter(row.split(','))).filter(|row| row[2] == "gate");
+    assert_eq!(gate.map(|row| row[5].parse::<u64>().unwrap()).sum::<u64>(), crossings);
+    for query in ["days=0", "every=soon", "from=never", "days=366&every=1m", "colour=red"] {
+        assert_eq!(served.get(&format!("/report?{query}")).status, 400, "{query}");
+    }
+
+    let mut tab = Browser::open(&scratch, &format!("{}?token={TOKEN}", served.url()), 1280, 1400);
+    tab.wait_until("$('#chart').children.length === 24 && $('#alerts img').naturalWidth === 160");
+    assert_eq!(tab.text("$('#alerts .name').textContent"), "<i>in</i>");
+    tab.value("$('#series').value = JSON.stringify(['walk', 'gate', false])");
+    tab.screenshot("history");
+    tab.resize(375, 1400);
+    tab.click("[data-days=\"7\"]");
+    tab.wait_until("$('#chart').children.length === 7");
+    let totals =
+        "[...document.querySelectorAll('#legend b')].reduce((sum, b) => sum + +b.textContent, 0)";
+    assert_eq!(tab.value(totals), crossings);
+    assert_eq!(tab.value("document.documentElement.scrollWidth <= innerWidth"), true);
+    tab.screenshot("history");
+    tab.click("#alerts li:last-child .shot");
+    tab.wait_until("$('video').currentTime > 0 && $('video').videoWidth === 160");
+    tab.screenshot("clip");
+    assert_eq!(tab.complaints, Vec::<Value>::new());
+}
