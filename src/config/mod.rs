@@ -146,7 +146,7 @@ pub struct Config {
     /// Write a result for skipped frames too.
     pub fill: bool,
 
-    /// Give detections track ids. Lines, zones and `mot` turn it on too.
+    /// Give detections track ids. Lines, zones, `mot` and control turn it on too.
     pub track: bool,
     /// A model of appearance, with which whoever was hidden or away gets the same id again.
     #[serde(deserialize_with = "values::path")]
@@ -353,7 +353,7 @@ impl Config {
     pub fn is_tracking(&self) -> bool {
         let has_rules =
             !(self.lines.is_empty() && self.zones.is_empty() && self.grounds.is_empty());
-        self.track || self.mot.is_some() || self.reid.is_some() || has_rules
+        self.track || self.mot.is_some() || self.reid.is_some() || self.has_control() || has_rules
     }
 
     /// This config with nothing written or served, and tracking as it was.

@@ -111,11 +111,8 @@ impl Pipeline {
         };
         let launched =
             launch::open_checked(&config, extras, parts.after, &sources.monitor.heartbeat)?;
-        let labels: Vec<_> =
-            launched.chain.on_frames().specs().iter().map(|spec| spec.labels.clone()).collect();
-        analytics::check_rules(&config, &names, &labels)?;
-        alerting::check_models(&config, &launched.chain)?;
-        sources.control.set_labels(labels);
+        reload::check_against_models(&config, &names, &launched.chain)?;
+        sources.control.set_chain(launched.chain.clone());
         Ok(Self { config, sources, launched, sinks: parts.sinks, stop: Stop::default() })
     }
 

@@ -134,6 +134,19 @@ impl Stage {
         self.source.stats.status().counts = self.counts.clone();
     }
 
+    /// Follows the areas, lines and alerts of `config`. New lines and zones go on from `earlier`.
+    pub fn set_rules(&mut self, config: &Config, mut earlier: Counts) {
+        let name = self.source.name();
+        let settings = config.source(name).map(|source| config.settings_of(source));
+        self.filter = Filter::new(config, name, settings.as_ref().unwrap_or(&self.source.settings));
+        self.alerting.set_rules(config);
+        if config.is_tracking() {
+            self.scene.get_or_insert_with(|| Scene::new(config, name)).set_rules(config);
+        }
+        earlier.retain(|name, _| !self.counts.contains_key(name));
+        self.start_from(&earlier);
+    }
+
     /// Takes a frame, and says what the models must look at. If that is nothing, no answer will
     /// come to prompt [`Self::advance`].
     pub fn accept(&mut self, Staged { meta, frame, slot }: Staged) -> Vec<Request<QuestionId>> {

@@ -3,7 +3,8 @@
 //! A thread ends when its input closes. One that fails raises `Stop` and drops its channels, which
 //! its neighbours take as a quiet end, so the error that comes back is the root cause.
 
-use std::sync::{Arc, Mutex};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, Weak};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
@@ -16,12 +17,13 @@ use super::supervisor::{Change, Consumer, Producer, supervise};
 use super::trace::RunTrace;
 use crate::backend::{Answer, Backend, Capacity, Executor, Job, Request};
 use crate::base::error::{Context, Result};
+use crate::base::report::Counts;
 use crate::base::sync::{Stop, catch_panic, join, lock, spawn};
 use crate::config::{Config, SourceSettings};
 use crate::frame::{Packet, Staged};
 use crate::model::Chain;
 use crate::model::reduce::ModelOutputs;
-use crate::sink::{Message, Sink, SourceInfo};
+use crate::sink::{Message, Sink, SourceId, SourceInfo};
 use crate::source::Intake;
 use crate::store::Store;
 use crate::telemetry::Monitor;
@@ -85,8 +87,16 @@ impl Run {
         // Unbounded, like the way to postprocessing: the sources' slots are the bound.
         let (requests, requested) = unbounded();
         let (outputs, inboxes) = (Arc::new(outputs), Vec::new());
-        let stages =
-            Stages { run: self, wants_frames, requests, outputs, inboxes, threads: &mut threads };
+        let stages = Stages {
+            run: self,
+            config: Arc::new(self.config.clone()),
+            open: BTreeMap::new(),
+            wants_frames,
+            requests,
+            outputs,
+            inboxes,
+            threads: &mut threads,
+        };
         let ran = std::thread::scope(|scope| {
             let sources = || supervise(&self.config, capacity, changes, stages, &self.stop);
             let sources = || guard("the sources", &self.stop, sources);
@@ -105,6 +115,12 @@ impl Run {
             .map(|(thread, state, running)| state.wait(&running).and_then(|()| join(thread)));
         (threads.into_iter().map(join).chain(sinks))
             .fold(ran, |ran, ended| ran.and_then(|cut| ended.map(|()| cut)))
+    }
+
+    /// The store's totals, for a source that goes on from them.
+    fn earlier_totals(&self, source: &SourceInfo) -> Result<Counts> {
+        let store = self.store.as_ref().filter(|_| source.live || self.config.resume);
+        store.map_or(Ok(Counts::new()), |store| store.totals(source.name()))
     }
 
     /// Sends a finished job's answers to their stages' threads, and says whether those took them.
@@ -140,6 +156,9 @@ impl Run {
 /// Gives each source a stage, and each stage a postprocessing thread.
 struct Stages<'a> {
     run: &'a Run,
+    /// The one in force.
+    config: Arc<Config>,
+    open: BTreeMap<SourceId, Weak<SharedStage>>,
     wants_frames: bool,
     requests: Sender<Request<Tag>>,
     outputs: Arc<Outputs>,
@@ -149,7 +168,7 @@ struct Stages<'a> {
 
 impl Consumer for Stages<'_> {
     fn connect(&mut self, source: &Producer) -> Result<Arc<dyn Intake>> {
-        let Run { config, chain, trace, stop, .. } = self.run;
+        let Run { chain, trace, stop, .. } = self.run;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let number = (source.info.id.0 % cores.min(POSTPROCESSING_THREADS)).min(self.inboxes.len());
         if number == self.inboxes.len() {
@@ -162,20 +181,30 @@ impl Consumer for Stages<'_> {
         if self.wants_frames {
             source.info.stats.want_every_picture();
         }
-        let mut stage = Stage::new(source.info.clone(), config, chain.clone());
-        if let Some(store) = &self.run.store {
-            store.begin(source.info.name())?;
-            if source.info.live || config.resume {
-                stage.start_from(&store.totals(source.info.name())?);
-            }
-        }
-        Ok(Arc::new(Arc::new(SharedStage {
+        let mut stage = Stage::new(source.info.clone(), &self.config, chain.clone());
+        self.run.store.iter().try_for_each(|store| store.begin(source.info.name()))?;
+        stage.start_from(&self.run.earlier_totals(&source.info)?);
+        let shared = Arc::new(SharedStage {
             stage: Mutex::new(stage),
             source: source.info.clone(),
             requests: self.requests.clone(),
             thread: (number, self.inboxes[number].clone()),
             ended: stop.child(),
-        })))
+        });
+        self.open.retain(|_, stage| stage.strong_count() > 0);
+        self.open.insert(source.info.id, Arc::downgrade(&shared));
+        Ok(Arc::new(shared))
+    }
+
+    fn reconfigure(&mut self, config: Arc<Config>, leaving: &BTreeSet<SourceId>) {
+        self.announce(Message::Changed(config.clone()));
+        self.open.retain(|id, _| !leaving.contains(id));
+        for shared in self.open.values().filter_map(Weak::upgrade) {
+            let earlier = self.run.earlier_totals(&shared.source);
+            let earlier = earlier.inspect_err(|error| log::warn!("{error}; new totals start at 0"));
+            lock(&shared.stage).set_rules(&config, earlier.unwrap_or_default());
+        }
+        self.config = config;
     }
 
     fn announce(&self, message: Message) {

@@ -4,7 +4,7 @@ mod local;
 mod mediamtx;
 mod playlists;
 mod raw;
-mod servers;
+pub mod servers;
 mod web;
 
 use std::time::{Duration, Instant};
