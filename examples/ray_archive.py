@@ -13,6 +13,7 @@ import argparse
 import os
 import shutil
 from pathlib import Path
+from typing import Any
 
 import framepipe
 import ray
@@ -53,7 +54,8 @@ def main() -> None:
     gpus = int(ray.cluster_resources().get("GPU", 0))
     workers = min(args.workers or gpus or 1, len(files))
     gpu_share = 1 / -(-workers // gpus) if gpus else 0
-    actor = ray.remote(num_gpus=gpu_share, max_restarts=3, max_task_retries=3)(Worker)
+    remote = ray.remote(num_gpus=gpu_share, max_restarts=3, max_task_retries=3)
+    actor: Any = remote(Worker)
     actors, jobs = [actor.remote() for _ in range(workers)], {}
     for number, worker in enumerate(actors):
         start, end = (len(files) * it // workers for it in (number, number + 1))

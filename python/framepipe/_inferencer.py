@@ -16,6 +16,7 @@ from ._waiting import STEP_SECONDS, load, pass_logs
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+    from typing_extensions import Self
 
 
 class Inferencer:
@@ -61,7 +62,7 @@ class Inferencer:
         """Finishes the jobs that were started, and frees the models."""
         _close(self._native, self._worker)
 
-    def __enter__(self) -> Inferencer:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:

@@ -70,7 +70,7 @@ class Result:
     def _padded(self, key: str) -> NDArray[np.float32] | None:
         """Lists of any length as one array, with NaN for whatever a detection lacks."""
         rows = self._each(key, [])
-        longest = max(rows, key=len, default=[])
+        longest: list[Any] = max(rows, key=len, default=[])
         if not longest:
             return None
         padded = np.full((len(rows), *np.shape(longest)), np.nan, np.float32)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import weakref
-from typing import Any, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from ._config import Path, config_of
 from ._errors import Error, UsageError
 from ._result import Result
 from ._waiting import LOGGER, STEP_SECONDS, load, pass_logs
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 def run(
@@ -115,7 +118,7 @@ class Run:
                 self._is_closed = True
                 self._abandon()
 
-    def __enter__(self) -> Run:
+    def __enter__(self) -> Self:
         self._is_in_block = True
         return self
 
