@@ -59,8 +59,8 @@ impl Inferencer {
     /// Loads the models, which the first time can mean a download and an engine build.
     pub fn new(config: &Config) -> Result<Self> {
         let config = &Config { reid: None, ..config.clone() };
-        let launched =
-            launch::open_checked(config, BackendOptions::default(), None, &Heartbeat::default())?;
+        let extras = BackendOptions { footage: Some(super::footage), ..BackendOptions::default() };
+        let launched = launch::open_checked(config, extras, None, &Heartbeat::default())?;
         Ok(Self::on(launched, config))
     }
 
