@@ -100,7 +100,7 @@ impl Recording {
                 has_own_time: own.is_some(),
                 is_lead_in: resumed.as_ref().is_some_and(|names| coverage.covers(time_ms, names)),
             });
-        offset_ms >= start.repeated_ms.round() as i64
+        start.repeated_ms == 0.0 || offset_ms as f64 >= start.repeated_ms
     }
 }
 

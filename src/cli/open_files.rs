@@ -29,9 +29,12 @@ pub fn make_room(config: &Config) -> Result<()> {
 fn held_by(source: &SourceConfig, config: &Config) -> u64 {
     let path = Path::new(&source.uri);
     let tracks = u64::from(config.mot.is_some());
-    if path.is_dir() || (path.is_file() && image::ImageFormat::from_path(path).is_ok()) {
+    let is_image = |path: &Path| path.is_file() && image::ImageFormat::from_path(path).is_ok();
+    let mut inside = path.read_dir().into_iter().flatten().flatten();
+    if is_image(path) || inside.any(|entry| is_image(&entry.path())) {
         return 1 + tracks;
     }
     let input = if source.transport == Some(Transport::Udp) { 19 } else { 8 };
-    input + tracks + if config.save.is_some() { 5 } else { 0 }
+    let at_once = if path.is_dir() { config.split.unwrap_or(8 / config.sources.len()) } else { 1 };
+    input * at_once.max(1) as u64 + tracks + if config.save.is_some() { 5 } else { 0 }
 }

@@ -53,7 +53,6 @@ pub struct History {
     /// By fingerprint.
     recordings: HashMap<String, Played>,
     resumed: Option<Arc<[String]>>,
-    has_clock: bool,
 }
 
 #[derive(Default)]
@@ -78,7 +77,7 @@ impl History {
         let history = history.transpose().context(path.display())?.unwrap_or_default();
         let lines = config.lines_on(source).map(|line| line.name.clone());
         let names = lines.chain(config.zones_on(source).map(|zone| zone.name.clone()));
-        Ok(Some(Self { has_clock, resumed: config.resume.then(|| names.collect()), ..history }))
+        Ok(Some(Self { resumed: config.resume.then(|| names.collect()), ..history }))
     }
 
     fn query(store: &Connection, source: &str) -> rusqlite::Result<Self> {
@@ -100,9 +99,10 @@ impl History {
     }
 
     /// What is known of the recording that `label` and the contents of `file` stand for. One that
-    /// has a clock is covered by whatever was stored for its time, and any other only by itself.
-    pub fn of(&self, label: &str, file: Option<&Path>) -> StoredRecording {
-        let (bytes, sample) = file.and_then(|file| sample(file).ok()).unwrap_or_default();
+    /// `is_stamped` with its time is covered by whatever was stored for its time, and any other only by itself.
+    pub fn of(&self, label: &str, file: &Path, is_stamped: bool) -> StoredRecording {
+        let (bytes, sample) =
+            file.is_file().then(|| sample(file).ok()).flatten().unwrap_or_default();
         let fingerprint = sha256_hex(&[label.as_bytes(), &sample].concat())[..16].to_owned();
         let never = Played::default();
         let played = self.recordings.get(&fingerprint).unwrap_or(&never);
@@ -111,7 +111,7 @@ impl History {
             bytes,
             start_ms: played.start_ms,
             length_ms: played.length_ms.filter(|_| played.bytes == bytes),
-            coverage: if self.has_clock { &self.coverage } else { &played.coverage }.clone(),
+            coverage: if is_stamped { &self.coverage } else { &played.coverage }.clone(),
             resumed: self.resumed.clone(),
         }
     }

@@ -85,7 +85,7 @@ impl Dated {
         let stamp = given.or(own);
         let label = stamp.map(|stamp| stamp.to_string()).unwrap_or_default();
         let history = History::read(config, source.name(), stamp.is_some())?;
-        let stored = history.map(|history| history.of(&label, Some(file)));
+        let stored = history.map(|history| history.of(&label, file, stamp.is_some()));
         if stored.is_none() && given.is_none() {
             return Ok(None);
         }

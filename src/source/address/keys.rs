@@ -16,7 +16,8 @@ pub fn without_effect(source: &SourceConfig, address: &Address, reconnects: bool
     let is_images = matches!(address, Address::Images(_));
     let may_be_snapshot = reconnects && remote(|url| url.is_http() && !url.is_playlist());
     let logs_in = remote(|url| !matches!(url.server.scheme(), "srt" | "udp"));
-    let is_timed = reconnects || address.is_camera() || remote(|url| url.is_http());
+    let is_camera = reconnects || address.is_camera();
+    let is_timed = is_camera || remote(|url| url.is_http());
     let (devices, logins) = ("USB and CSI cameras", "addresses such as rtsp:// and http://");
     let keys = [
         ("width", source.width.is_some() && !is_device, devices),
@@ -32,6 +33,8 @@ pub fn without_effect(source: &SourceConfig, address: &Address, reconnects: bool
             "rtsps://, https:// and rtmps://",
         ),
         ("timeout_seconds", source.timeout_seconds.is_some() && !is_timed, "cameras"),
+        ("time_from_name", source.time_from_name.is_some() && is_camera, "recordings"),
+        ("start_time", source.start_time.is_some() && is_camera, "recordings"),
         ("live", source.live == Some(true) && is_images, "videos"),
     ];
     let found = keys.into_iter().filter(|(_, is_idle, _)| *is_idle);

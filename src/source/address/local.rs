@@ -38,7 +38,7 @@ fn head(path: &Path, len: u64) -> Vec<u8> {
     head
 }
 
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     let extension = path.extension().unwrap_or_default();
     extensions.iter().any(|known| extension.eq_ignore_ascii_case(known))
 }
@@ -57,7 +57,9 @@ pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
         }
     }
     if files.is_empty() {
-        return Err(Error::failure("the folder has no JPEG, PNG, BMP, TIFF or WebP images"));
+        return Err(Error::failure(
+            "the folder has no JPEG, PNG, BMP, TIFF or WebP images, and no videos",
+        ));
     }
     Ok(in_natural_order(files))
 }

@@ -6,12 +6,14 @@ pub mod local;
 pub mod remote;
 pub mod tls;
 pub mod trust;
+pub mod videos;
 
 use std::path::{Path, PathBuf};
 
 use crate::base::error::{Error, Result};
 use crate::config::{SourceConfig, is_like_address};
 use remote::{Remote, decode, expand};
+use videos::Videos;
 
 /// What `-` stands for.
 pub const STDIN: &str = "/dev/stdin";
@@ -25,6 +27,7 @@ pub enum Address {
     File(PathBuf),
     /// One image, or a folder of them.
     Images(PathBuf),
+    Videos(Videos),
     Network(Remote),
     V4l2(String),
     Csi(u8),
@@ -78,7 +81,13 @@ impl Address {
     }
 
     fn file(path: PathBuf) -> Self {
-        if path.is_dir() || local::is_image(&path) { Self::Images(path) } else { Self::File(path) }
+        if path.is_dir() {
+            Videos::find(&path).map_or(Self::Images(path), Self::Videos)
+        } else if local::is_image(&path) {
+            Self::Images(path)
+        } else {
+            Self::File(path)
+        }
     }
 
     pub fn remote(&self) -> Option<&Remote> {
@@ -88,6 +97,7 @@ impl Address {
     pub fn path(&self) -> Option<&Path> {
         match self {
             Self::File(path) | Self::Images(path) => Some(path),
+            Self::Videos(videos) => Some(&videos.folder),
             _ => None,
         }
     }
@@ -105,6 +115,7 @@ impl Address {
     pub fn shown(&self) -> String {
         match self {
             Self::File(path) | Self::Images(path) => path.display().to_string(),
+            Self::Videos(videos) => videos.folder.display().to_string(),
             Self::Network(remote) => remote.origin().to_owned(),
             Self::V4l2(device) => device.clone(),
             Self::Csi(sensor) => format!("csi://{sensor}"),

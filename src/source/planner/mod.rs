@@ -9,63 +9,86 @@ use std::time::Duration;
 
 use super::address::trust::Trust;
 use super::address::{Address, STDIN, keys, local};
+use super::clock::Clock;
 use super::input::custom::{self, SourceKind};
 use super::outlet::Outlet;
 use super::plan::{CameraMode, Gate, Pacing, SourcePlan, Splitting};
-use super::play::{images, split, video};
+use super::play::folder;
 use crate::base::error::{Context, Error, Result};
 use crate::config::{Config, DecoderChoice, MemoryMode, SourceConfig};
 
 const DEFAULT_TIMEOUT_SECONDS: f64 = 5.0;
 
 /// A checked source, ready to run.
-pub struct PlannedSource(SourcePlan);
+pub struct PlannedSource {
+    plan: SourcePlan,
+    clock: Option<Clock>,
+    /// For its store, and its lines and zones.
+    config: Arc<Config>,
+    /// Tells a recording without a clock from others of its source's name.
+    label: String,
+}
 
 impl PlannedSource {
+    fn new(
+        source: &SourceConfig,
+        index: usize,
+        config: &Arc<Config>,
+        taken: &HashSet<String>,
+    ) -> Result<Self> {
+        let plan = SourcePlan::new(source, index, config, taken)?;
+        let label = match &plan.address {
+            // What comes through a pipe is new each time.
+            _ if !plan.is_rereadable => fastrand::u64(..).to_string(),
+            Address::File(_) => String::new(),
+            _ => source.uri.clone(),
+        };
+        Ok(Self { plan, clock: Clock::new(config, source)?, config: config.clone(), label })
+    }
+
     pub fn name(&self) -> &str {
-        &self.0.name
+        &self.plan.name
     }
 
     /// Whether it keeps only the newest frame.
     pub fn is_live(&self) -> bool {
-        self.0.delivery != Pacing::Every
+        self.plan.delivery != Pacing::Every
     }
 
     pub fn is_images(&self) -> bool {
-        matches!(self.0.address, Address::Images(_))
+        matches!(self.plan.address, Address::Images(_))
     }
 
     /// Whether it is read from a disk, and so depends on nobody else for its frames.
     pub fn is_stored(&self) -> bool {
-        !self.0.reconnects && self.0.is_rereadable && self.path().is_some()
+        !self.plan.reconnects && self.plan.is_rereadable && self.path().is_some()
     }
 
     /// Whether it comes to an end by itself, as a camera or a loop does not.
     pub fn has_end(&self) -> bool {
-        let repeats = self.0.repeat && self.0.is_rereadable;
-        !(self.0.reconnects || self.0.address.is_camera() || repeats)
+        let repeats = self.plan.repeat && self.plan.is_rereadable;
+        !(self.plan.reconnects || self.plan.address.is_camera() || repeats)
     }
 
     /// The local file or folder that it names.
     pub fn path(&self) -> Option<&Path> {
-        self.0.address.path()
+        self.plan.address.path()
     }
 
     /// Every local file that it reads, however that is reached, and the folder if it is one.
     pub fn files(&self) -> Vec<PathBuf> {
-        self.0.files.clone()
+        self.plan.files.clone()
     }
 
     /// Delivers frames until the source ends, the frame limit is reached, `stop` is raised or the
     /// channel closes. An error means that the source failed for good.
     pub fn run(&self, outlet: &Outlet) -> Result<()> {
-        match &self.0.address {
-            Address::Images(path) => images::run(path, &self.0, outlet),
-            _ => {
-                split::run(&self.0, outlet).map_or(Ok(()), |done| video::run(&self.0, outlet, done))
-            }
+        let Self { plan, clock, config, label } = self;
+        match plan.reconnects || plan.address.is_camera() {
+            true => folder::play(plan, outlet, 0).map(drop),
+            false => folder::run(plan, outlet, clock.as_ref(), config, label),
         }
-        .context(&self.0.subject)
+        .context(&self.plan.subject)
     }
 }
 
@@ -78,7 +101,7 @@ pub fn plan(config: &Config) -> Result<Vec<PlannedSource>> {
 
 /// Plans a config's sources, and further ones while the run goes on, each under a name of its own.
 pub struct Planner {
-    config: Config,
+    config: Arc<Config>,
     /// Those of the config are taken from the start, so that no made-up name gets in their way.
     names: HashSet<String>,
     /// The `N` of the next `camN`.
@@ -94,8 +117,11 @@ impl Planner {
             ));
         }
         gst::init().context("cannot start GStreamer")?;
-        let mut planner =
-            Self { config: config.clone(), names: HashSet::new(), next: config.sources.len() };
+        let mut planner = Self {
+            config: config.clone().into(),
+            names: HashSet::new(),
+            next: config.sources.len(),
+        };
         for name in config.sources.iter().filter_map(|source| source.name.as_ref()) {
             planner.reserve(name)?;
         }
@@ -108,37 +134,39 @@ impl Planner {
         let mut plans = Vec::new();
         for (index, source) in config.sources.iter().enumerate() {
             let plan =
-                SourcePlan::new(source, index, config, names).with_context(|| {
-                    match &source.name {
+                PlannedSource::new(source, index, config, names).with_context(
+                    || match &source.name {
                         Some(name) => format!("source {name}"),
                         None => format!("source {} of {}", index + 1, config.sources.len()),
-                    }
-                })?;
-            names.insert(plan.name.clone());
+                    },
+                )?;
+            names.insert(plan.name().to_owned());
             plans.push(plan);
         }
-        let reads_stdin = |plan: &&SourcePlan| plan.address.path() == Some(STDIN.as_ref());
-        if plans.iter().filter(reads_stdin).filter(|plan| !plan.is_rereadable).count() > 1 {
+        let reads_stdin = |source: &&PlannedSource| source.path() == Some(STDIN.as_ref());
+        if plans.iter().filter(reads_stdin).filter(|it| !it.plan.is_rereadable).count() > 1 {
             return Err(Error::usage("only one source can read standard input"));
         }
         let is_gated = |plan: &SourcePlan| plan.delivery == Pacing::Paced && !plan.reconnects;
-        let gate = Arc::new(Gate::new(plans.iter().filter(|plan| is_gated(plan)).count()));
-        let finish = |plan| {
-            PlannedSource(SourcePlan { gate: is_gated(&plan).then(|| gate.clone()), ..plan })
-        };
-        Ok(plans.into_iter().map(finish).collect())
+        let gate = Arc::new(Gate::new(plans.iter().filter(|it| is_gated(&it.plan)).count()));
+        plans.iter_mut().for_each(|it| it.plan.gate = is_gated(&it.plan).then(|| gate.clone()));
+        Ok(plans)
     }
 
     /// One more source, as if the config had listed it last. A refused one takes no name.
     pub fn plan(&mut self, source: &SourceConfig) -> Result<PlannedSource> {
-        let mut config = self.config.clone();
+        let mut config = Config::clone(&self.config);
         config.sources.push(source.clone());
-        let plan = SourcePlan::new(source, self.next, &config, &self.names).with_context(|| {
-            source.name.as_ref().map_or("the new source".into(), |name| format!("source {name}"))
-        })?;
-        self.reserve(&plan.name)?;
+        let plan = PlannedSource::new(source, self.next, &config.into(), &self.names)
+            .with_context(|| {
+                source
+                    .name
+                    .as_ref()
+                    .map_or("the new source".into(), |name| format!("source {name}"))
+            })?;
+        self.reserve(plan.name())?;
         self.next += 1;
-        Ok(PlannedSource(plan))
+        Ok(plan)
     }
 
     /// Takes a name for a source that is not planned here.
@@ -214,7 +242,7 @@ impl SourcePlan {
 fn nature(address: &Address, live: Option<bool>) -> Result<SourceKind> {
     Ok(match address {
         Address::File(path) if !local::is_stored(path) => SourceKind::Pipe,
-        Address::File(_) | Address::Images(_) => SourceKind::Recording,
+        Address::File(_) | Address::Images(_) | Address::Videos(_) => SourceKind::Recording,
         Address::Network(remote) if remote.is_recording() && live != Some(true) => {
             SourceKind::Recording
         }

@@ -27,6 +27,9 @@ pub fn files(address: &Address) -> Result<Vec<PathBuf>> {
         Address::Images(folder) if folder.is_dir() => {
             return Ok([vec![folder.clone()], local::list(folder).unwrap_or_default()].concat());
         }
+        Address::Videos(videos) => {
+            return Ok([std::slice::from_ref(&videos.folder), &videos.files].concat());
+        }
         Address::Custom(pipeline) => {
             custom::paths(pipeline)?.iter().flat_map(|path| matching(path)).collect()
         }

@@ -1,0 +1,92 @@
+//! Marks one recording's frames as its own, on their way to the source's intake.
+
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, UNIX_EPOCH};
+
+use super::entries::Entry;
+use super::member::Member;
+use crate::base::recording::Recording;
+use crate::base::sync::lock;
+use crate::config::SourceSettings;
+use crate::frame::{Packet, Staged};
+use crate::source::clock::Clock;
+use crate::source::{Intake, Outlet};
+
+pub struct RecordingIntake {
+    source: Outlet,
+    recording: Arc<Recording>,
+    from_ms: f64,
+    /// The latest time that it was played to.
+    end_ms: Mutex<f64>,
+    /// Set for a folder's video.
+    pub member: Option<Member>,
+    /// Set for images that have their times in their names.
+    pub names: Option<Clock>,
+}
+
+impl RecordingIntake {
+    pub fn new(entry: &Entry, source: &Outlet) -> Self {
+        let (source, recording) = (source.clone(), entry.recording.clone());
+        let (from_ms, end_ms) = (entry.from_ms as f64, Mutex::default());
+        Self { source, recording, from_ms, end_ms, member: None, names: None }
+    }
+
+    /// How much of the recording has been played, if a frame has.
+    pub fn length_ms(&self) -> Option<f64> {
+        Some((*lock(&self.end_ms) - self.recording.first_ms.get()?).max(0.0))
+    }
+
+    /// Tells the store, unless the player was stopped.
+    pub fn finish(&self) {
+        let length_ms = self.length_ms().filter(|&ms| ms > 0.0 && !self.source.stop.is_raised());
+        length_ms.map(|ms| self.recording.length_ms.set(ms.round() as i64));
+    }
+}
+
+impl Intake for RecordingIntake {
+    fn frame(&self, mut staged: Staged) -> bool {
+        let (meta, recording) = (&mut staged.meta, &self.recording);
+        // Of a split file, a later part's frame may come first.
+        if meta.part.as_ref().is_none_or(|part| part.index == 0) {
+            recording.first_ms.get_or_init(|| meta.pts_ms);
+        }
+        self.member.iter().for_each(Member::pass_counts_on);
+        if self.from_ms > 0.0 && recording.offset_ms(meta.pts_ms) < self.from_ms {
+            self.source.stats.decoded.fetch_sub(1, Relaxed);
+            return true;
+        }
+        if recording.has_clock {
+            let named = self.names.as_ref().zip(meta.file.as_ref());
+            let stamp = named.and_then(|(clock, file)| clock.stamp(Path::new(file)).ok());
+            meta.time = stamp.map(|it| UNIX_EPOCH + Duration::from_millis(it.start.max(0) as u64));
+        }
+        meta.recording = Some(recording.clone());
+        match &self.member {
+            Some(member) => member.send(staged),
+            None => self.source.intake.frame(staged),
+        }
+    }
+
+    fn settings(&self) -> SourceSettings {
+        self.source.intake.settings()
+    }
+
+    fn packet(&self, packet: Packet) {
+        // Packets come before their frames, and the first one that is shown comes first.
+        self.recording.first_ms.get_or_init(|| packet.pts_ms);
+        let epoch = packet.epoch + self.recording.start.get().map_or(0, |start| start.epoch);
+        let pts_ms = self.recording.source_ms(packet.pts_ms);
+        self.source.intake.packet(Packet { pts_ms, epoch, ..packet });
+    }
+
+    fn played_to(&self, end_ms: f64) {
+        let mut latest = lock(&self.end_ms);
+        *latest = latest.max(end_ms);
+    }
+
+    fn is_followed(&self) -> bool {
+        self.member.is_some()
+    }
+}
