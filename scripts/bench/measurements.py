@@ -16,6 +16,7 @@ from compare_reference import Result, detections_in, partners
 from . import python_loop
 from .python_package import package
 from .rig import HARDWARE, Rig, Run, cores_used, is_running, watch_gpu
+from .store import store
 
 Figures = dict[str, float]
 PORT = 8931
@@ -302,6 +303,7 @@ MEASUREMENTS: list[Callable[[Rig], Figures]] = [
     software,
     overlap,
     streams,
+    store,
     short,
     save,
     crowds,

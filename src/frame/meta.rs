@@ -6,6 +6,7 @@ use std::time::{Instant, SystemTime};
 
 use super::Frame;
 use crate::base::pool::Slot;
+use crate::base::recording::Recording;
 use crate::base::sync::lock;
 
 /// A frame as its source hands it over.
@@ -27,8 +28,10 @@ pub struct FrameMeta {
     pub pts_ms: f64,
     /// The wall clock, for live sources.
     pub time: Option<SystemTime>,
-    /// The path, for images.
+    /// The path, for images and a folder's videos.
     pub file: Option<String>,
+    /// Set if its number and times are yet to be moved from its recording's scale to its source's.
+    pub recording: Option<Arc<Recording>>,
     /// No model is to see it.
     pub skipped: bool,
     /// When the decoder handed the frame over; latency counts from here.
@@ -74,6 +77,7 @@ impl FrameMeta {
             pts_ms: 0.0,
             time: None,
             file: None,
+            recording: None,
             skipped: false,
             decoded: now,
             staged: now,

@@ -15,6 +15,7 @@ use crate::backend::Request;
 use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Size;
 use crate::base::pool::Slot;
+use crate::base::recording::Recording;
 use crate::base::report::{Counts, FORMAT_VERSION, FrameReport, rounded};
 use crate::config::{Config, SourceSettings};
 use crate::frame::layout::Layout;
@@ -83,6 +84,7 @@ struct PendingFrame {
 /// A frame that its own models are through with.
 struct InferredFrame {
     report: Option<FrameReport>,
+    recording: Option<Arc<Recording>>,
     frame: Option<Frame>,
     luggage: Luggage,
 }
@@ -262,9 +264,16 @@ impl Stage {
             }
         };
         let luggage = Luggage { picture, decoded: meta.decoded, counts: self.counts.clone(), slot };
-        let outcome = InferredFrame { report, frame, luggage };
+        let outcome = InferredFrame { report, recording: meta.recording, frame, luggage };
         match meta.part {
-            Some(part) => self.reorder.push(part, outcome),
+            Some(part) => {
+                if self.reorder.is_of_another_file(&part) {
+                    self.release(batch);
+                    let left = std::mem::take(&mut self.reorder).waiting();
+                    self.source.stats.count_read_ahead(left as u64);
+                }
+                self.reorder.push(part, outcome);
+            }
             None => {
                 // A split file may have gone on with one decoder.
                 self.release(batch);
@@ -299,11 +308,14 @@ impl Stage {
 
     /// Takes the source's next frame.
     fn follow(&mut self, number: u64, outcome: InferredFrame, batch: &mut Batch) {
-        let InferredFrame { report, frame, luggage } = outcome;
+        let InferredFrame { report, recording, frame, luggage } = outcome;
         let Some(mut report) = report else {
             return self.source.stats.count_drops(DropReason::Invalid, 1);
         };
         report.frame = number;
+        if recording.is_some_and(|recording| !recording.place(&mut report)) {
+            return self.source.stats.count_read_ahead(1);
+        }
         // The parts of a split file each mend their times without knowing of the others.
         report.pts_ms =
             self.last.as_ref().map_or(report.pts_ms, |last| last.pts_ms.max(report.pts_ms));

@@ -15,6 +15,7 @@ mod plan;
 mod decode;
 mod demuxer;
 
+mod clock;
 mod input;
 
 mod play;

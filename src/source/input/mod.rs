@@ -25,6 +25,7 @@ use modes::{USUAL_FPS, USUAL_SIZE};
 pub fn open(plan: &SourcePlan) -> Result<Input, Fault> {
     match &plan.address {
         Address::File(path) | Address::Images(path) => local(path).map_err(permanent),
+        Address::Videos(videos) => local(&videos.folder).map_err(permanent),
         Address::Network(remote) => network::open(remote, plan).map_err(permanent),
         Address::V4l2(device) => v4l2(device, plan),
         Address::Csi(sensor) => csi(*sensor, plan).map_err(permanent),

@@ -16,6 +16,7 @@ use crate::config::{Config, DecoderChoice, MemoryMode};
 const DECODERS: usize = 8;
 
 /// Everything that was decided about a source before it runs.
+#[derive(Clone)]
 pub struct SourcePlan {
     pub name: String,
     /// How messages refer to it.

@@ -1,6 +1,7 @@
 //! Playing a source to its end: from its pipeline or its files to its outlet.
 
 pub mod feed;
+pub mod folder;
 pub mod images;
 mod linger;
 mod motion;
