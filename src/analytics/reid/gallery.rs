@@ -10,6 +10,8 @@ use crate::base::report::Detection;
 const MAX_VIEWS: f32 = 20.0;
 /// An object is well known after this many clear views.
 const WELL_KNOWN: f32 = 5.0;
+/// The most frames that it takes for an object to change its label.
+const MAX_LABEL_LEAD: u32 = 10;
 /// How far a box's centre may be from where it just was, in its own heights.
 const JITTER: f32 = 0.3;
 /// How fast that grows, in heights a second.
@@ -72,7 +74,9 @@ pub type Gallery = BTreeMap<u64, Identity>;
 /// The object behind a lasting id.
 #[derive(Debug, Default)]
 pub struct Identity {
+    /// The one that most of its latest detections had.
     pub label: Arc<str>,
+    label_lead: u32,
     pub look: Look,
     /// The track that last had it.
     pub track: u64,
@@ -87,9 +91,13 @@ impl Identity {
     }
 
     pub fn see(&mut self, track: u64, found: &Detection, now: f64) {
-        // Once it has a look, a detector that wavers no longer changes its label.
-        if self.look.weight == 0.0 {
-            self.label.clone_from(&found.label);
+        if self.label == found.label {
+            self.label_lead = (self.label_lead + 1).min(MAX_LABEL_LEAD);
+        } else if self.label_lead > 0 {
+            self.label_lead -= 1;
+        } else {
+            // The tracker may have gone from a bag to its owner.
+            (self.label, self.look) = (found.label.clone(), Look::default());
         }
         (self.track, self.seen, self.bbox) = (track, now, found.bbox);
     }

@@ -117,6 +117,16 @@ fn with_nobody_to_compare_only_a_person_is_known_again() {
 }
 
 #[test]
+fn a_track_is_remembered_by_the_label_that_it_came_to_have() {
+    let mut camera = Camera::new("handbag", 0.4);
+    camera.see(3.0, &[(1, 5, 500.0)]);
+    camera.label = "person";
+    (0..5).for_each(|step| drop(camera.see(1.0, &[(1, 0, 550.0 + 50.0 * step as f32)])));
+    camera.see(3.0, &[]);
+    assert_eq!(camera.see(1.0, &[(2, 0, 800.0)]), [1]);
+}
+
+#[test]
 fn a_swap_is_undone_and_a_zone_is_left_with_the_id_that_entered() {
     let mut camera = Camera::new("person", 0.4);
     let event = |kind| Event::new(kind, "till".into(), 1, "person".into());
