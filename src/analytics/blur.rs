@@ -24,16 +24,17 @@ const SPEED_SECONDS: f32 = 0.2;
 pub struct Hidden {
     /// In the frame of a result.
     pub now: Vec<Corners>,
-    /// In the frames between the result before and this one.
-    pub since_last: Vec<Corners>,
+    /// If that frame was inferred, in those between it and the inferred one before.
+    pub since_inferred: Vec<Corners>,
 }
 
 /// One source's hidden objects.
 #[derive(Default)]
 pub struct Blur {
     objects: Vec<Object>,
-    /// Of the last result: its size and epoch, and its time.
-    last: Option<([u32; 3], f64)>,
+    /// The times of the last result, and of the last inferred one.
+    last_ms: Option<f64>,
+    inferred_ms: Option<f64>,
 }
 
 struct Object {
@@ -42,40 +43,37 @@ struct Object {
     extent: Corners,
     /// In pixels a second.
     velocity: Option<[f32; 2]>,
+    /// From its first sighting to its last, and from then on.
+    known_seconds: f32,
     unseen_seconds: f32,
     misses: u32,
-    /// Its cover in the last result.
+    /// Its cover in the last inferred frame.
     cover: Corners,
 }
 
 impl Blur {
     /// Takes the boxes of the hidden classes that were found in `report`'s frame.
     pub fn update(&mut self, report: &FrameReport, found: &[Corners]) -> Hidden {
-        let stream = [report.width, report.height, report.epoch];
-        let elapsed = match self.last.replace((stream, report.pts_ms)) {
-            Some((last, pts_ms)) if last == stream => {
-                ((report.pts_ms - pts_ms) / 1e3).max(0.0) as f32
-            }
-            _ => {
-                self.objects.clear();
-                0.0
-            }
-        };
+        let (now_ms, is_inferred) = (report.pts_ms, report.is_inferred() && !report.lost);
+        let since =
+            |last: Option<f64>| last.map_or(0.0, |last| ((now_ms - last) / 1e3).max(0.0) as f32);
+        let elapsed = since(self.last_ms.replace(now_ms));
         for object in &mut self.objects {
             object.unseen_seconds += elapsed;
-            object.misses += u32::from(report.is_inferred());
+            object.misses += u32::from(is_inferred);
         }
-        self.follow(found, elapsed);
-        let mut covers = Hidden::default();
-        self.objects.retain_mut(|object| {
-            let before = object.cover;
-            object.cover = object.cover_now();
-            covers.since_last.push(hull(before, object.cover));
-            let is_held = object.unseen_seconds <= HOLD_SECONDS || object.misses <= 2;
-            covers.now.extend(is_held.then_some(object.cover));
-            is_held
-        });
-        covers
+        let mut hidden = Hidden::default();
+        if is_inferred {
+            let elapsed = since(self.inferred_ms.replace(now_ms));
+            self.follow(found, elapsed);
+            self.objects.retain_mut(|object| {
+                let now = object.cover_now();
+                hidden.since_inferred.push(hull(std::mem::replace(&mut object.cover, now), now));
+                object.unseen_seconds <= HOLD_SECONDS || object.misses <= 2
+            });
+        }
+        hidden.now.extend(self.objects.iter().map(Object::cover_now));
+        hidden
     }
 
     /// Gives each box to the nearest object that has none, or makes it a new one.
@@ -97,6 +95,7 @@ impl Blur {
             seen: bbox,
             extent: bbox,
             velocity: None,
+            known_seconds: 0.0,
             unseen_seconds: 0.0,
             misses: 0,
             cover: grown(bbox, [unknown_reach(bbox, elapsed); 2]),
@@ -127,6 +126,7 @@ impl Object {
                 mix(self.velocity.unwrap_or_default()[axis], step / 2.0 / seconds, weight)
             }));
         }
+        self.known_seconds += seconds;
         (self.seen, self.unseen_seconds, self.misses) = (bbox, 0.0, 0);
     }
 
@@ -141,9 +141,13 @@ impl Object {
         grown(hull(self.extent, self.moved(self.extent)), margins)
     }
 
+    /// The speed of a missed object that was only glimpsed is not trusted far.
     fn moved(&self, bbox: Corners) -> Corners {
+        let trusted =
+            if self.misses == 0 { f32::MAX } else { 2.0 * self.known_seconds.min(HOLD_SECONDS) };
+        let seconds = self.unseen_seconds.min(trusted);
         let velocity = self.velocity.unwrap_or_default();
-        std::array::from_fn(|edge| bbox[edge] + velocity[edge % 2] * self.unseen_seconds)
+        std::array::from_fn(|edge| bbox[edge] + velocity[edge % 2] * seconds)
     }
 }
 
@@ -199,8 +203,10 @@ mod tests {
                 let found = if is_seen { &at(frame)[..] } else { &[] };
                 let covers = blur.update(&report(frame, frame % every == 0), found);
                 assert!(at(frame).iter().all(|&bbox| is_under(bbox, &covers.now)), "{frame}");
-                assert!((last..frame).flat_map(at).all(|bbox| is_under(bbox, &covers.since_last)));
-                last = frame;
+                if frame % every == 0 {
+                    let mut between = (std::mem::replace(&mut last, frame)..=frame).flat_map(at);
+                    assert!(between.all(|bbox| is_under(bbox, &covers.since_inferred)));
+                }
             }
         }
     }

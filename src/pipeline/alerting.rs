@@ -96,7 +96,7 @@ impl Alerting {
             *blur = Blur::default();
         }
         let hidden = blur.update(report, &report.to_hide);
-        report.to_hide = hidden.since_last;
+        report.to_hide = hidden.since_inferred;
         hidden.now.into()
     }
 }

@@ -1,6 +1,6 @@
 //! The `save` output. Each source's frames are drawn and encoded on a thread of their own.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -19,6 +19,8 @@ use crate::config::Config;
 /// Frames that may wait for one source's thread. One source's share of a batch fits, so that the
 /// others' encoders are not left idle behind it.
 const QUEUED_FRAMES: usize = 8;
+/// With `blur`, this many skipped frames wait for the next inferred one, which shows who has come.
+const HELD_FRAMES: usize = 32;
 /// How often a quiet source's encoder is asked whether it has failed.
 const CHECK_EVERY: Duration = Duration::from_millis(250);
 
@@ -83,7 +85,9 @@ impl Output {
         mut drawn: Arc<Config>,
         source: &str,
     ) -> Result<()> {
-        let mut painter = Painter::new(&drawn, source);
+        let (mut painter, mut held) = (Painter::new(&drawn, source), VecDeque::new());
+        let looks_ahead = !drawn.blur.is_empty() && matches!(self, Self::Video(_));
+        let most_held = if looks_ahead { HELD_FRAMES } else { 0 };
         loop {
             let (delivery, config) = match queued.recv_timeout(CHECK_EVERY) {
                 Ok(next) => next,
@@ -91,19 +95,30 @@ impl Output {
                     self.check()?;
                     continue;
                 }
-                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+                Err(RecvTimeoutError::Disconnected) => {
+                    return held.into_iter().try_for_each(|last| self.write(last, &mut painter));
+                }
             };
             if !Arc::ptr_eq(&config, &drawn) {
                 painter.set_rules(&config, source);
                 drawn = config;
             }
-            match self {
-                Self::Video(video) => video.write(delivery, &mut painter)?,
-                Self::Stream(stream) => stream.write(&delivery, &mut painter)?,
-                Self::Images(target, side) => {
-                    images::write(target, &delivery, &mut painter, *side)?
-                }
+            let is_inferred = delivery.report.is_inferred();
+            if is_inferred {
+                held.iter_mut()
+                    .for_each(|skipped| *skipped = hiding(skipped, &delivery.report.to_hide));
             }
+            held.push_back(delivery);
+            let due = held.len().saturating_sub(if is_inferred { 0 } else { most_held });
+            held.drain(..due).try_for_each(|next| self.write(next, &mut painter))?;
+        }
+    }
+
+    fn write(&mut self, delivery: Arc<Delivery>, painter: &mut Painter) -> Result<()> {
+        match self {
+            Self::Video(video) => video.write(delivery, painter),
+            Self::Stream(stream) => stream.write(&delivery, painter),
+            Self::Images(target, side) => images::write(target, &delivery, painter, *side),
         }
     }
 
@@ -123,6 +138,13 @@ impl Output {
             Self::Images(..) => Ok(()),
         }
     }
+}
+
+/// The same result, with other `covers` on its frame.
+fn hiding(delivery: &Delivery, covers: &[[f32; 4]]) -> Arc<Delivery> {
+    let frame = delivery.frame.clone().map(|frame| frame.hiding(covers.into()));
+    let (report, counts) = (delivery.report.clone(), delivery.counts.clone());
+    Arc::new(Delivery { source: delivery.source, report, counts, frame })
 }
 
 impl Sink for Save {

@@ -18,9 +18,10 @@ pub struct Cutter {
     /// For a source that has no packets of its own: ours, which are blurred and upright already.
     encoder: Option<RawEncoder>,
     encoded: Arc<PacketRing>,
-    /// With `blur`, that of each result since the first packet in the ring.
+    /// With `blur`, that of each inferred frame since the first packet in the ring.
     covers: Option<VecDeque<(f64, Covers)>>,
-    now_ms: f64,
+    /// The time of the last inferred frame.
+    inferred_ms: f64,
 }
 
 struct OpenClip {
@@ -32,9 +33,9 @@ struct OpenClip {
 
 impl Cutter {
     pub fn new(source: Arc<SourceInfo>, config: &Config) -> Self {
-        let (lengths, open, encoder, encoded, now_ms) = Default::default();
+        let (lengths, open, encoder, encoded, inferred_ms) = Default::default();
         let covers = (!config.blur.is_empty()).then(VecDeque::new);
-        let mut cutter = Self { source, lengths, open, encoder, encoded, covers, now_ms };
+        let mut cutter = Self { source, lengths, open, encoder, encoded, covers, inferred_ms };
         cutter.set_rules(config);
         cutter
     }
@@ -47,7 +48,10 @@ impl Cutter {
     /// Takes the source's next result.
     pub fn add(&mut self, delivery: &Delivery, encoders: &Encoders) -> Result<()> {
         let now_ms = delivery.report.pts_ms;
-        self.now_ms = now_ms;
+        let is_inferred = delivery.report.is_inferred() && !delivery.report.lost;
+        if is_inferred {
+            self.inferred_ms = now_ms;
+        }
         for event in &delivery.report.events {
             let Some((path, frame)) = event.clip.clone().zip(delivery.frame.as_ref()) else {
                 continue;
@@ -68,7 +72,7 @@ impl Cutter {
         self.source.packets.keep_from(from_ms);
         self.encoded.keep_from(from_ms);
         if let Some([first_ms, _]) = self.source.packets.span_ms() {
-            if let Some(covers) = &mut self.covers {
+            if let Some(covers) = self.covers.as_mut().filter(|_| is_inferred) {
                 covers.drain(..covers.partition_point(|(time_ms, _)| *time_ms < first_ms));
                 covers.push_back((now_ms, delivery.report.to_hide[..].into()));
             }
@@ -86,7 +90,7 @@ impl Cutter {
     /// The clips whose end has come, with their paths.
     pub fn take_complete(&mut self) -> Vec<(String, Clip)> {
         let encoded_ms = || self.encoded.span_ms().map_or(f64::MIN, |[_, last]| last);
-        self.take_until(if self.encoder.is_some() { encoded_ms() } else { self.now_ms })
+        self.take_until(if self.encoder.is_some() { encoded_ms() } else { self.inferred_ms })
     }
 
     /// Every open clip, as far as it goes.

@@ -27,7 +27,7 @@ pub struct Clip {
     pub start_ms: f64,
     /// The turn that its frames need, and their pixels' shape.
     pub geometry: (Orientation, f32),
-    /// With `blur`, each result's time and what to hide from the result before up to it.
+    /// With `blur`, each inferred frame's time and what to hide from the one before up to it.
     pub covers: Option<Vec<(f64, Covers)>>,
 }
 
@@ -92,7 +92,7 @@ impl Clip {
         let (mut output, mut encoding) = (Some(whole_mp4(file)?), None);
         while let Some(sample) = decoder.wait_until(next)? {
             let time_ms = zero + running_ms(&sample);
-            // Nothing is known of what lies after the last result.
+            // Nothing is known of what lies after the last inferred frame.
             let Some(covers) = self.covers_at(time_ms) else { break };
             if time_ms + SLACK_MS < first_ms {
                 continue;
