@@ -15,16 +15,16 @@ use crate::support::{Running, Scratch, json_lines, wait_for};
 const PASSWORD: &str = "p@s:s/#%!";
 
 /// Mosquitto's settings in a scratch folder. It keeps its sessions over a restart.
-struct Broker<'a> {
+pub struct Broker<'a> {
     scratch: &'a Scratch,
     /// Open to all, for the test's own subscriber.
-    port: u16,
+    pub port: u16,
     /// Has the settings under test.
     guarded_port: u16,
 }
 
 impl<'a> Broker<'a> {
-    fn new(scratch: &'a Scratch, guard: &str) -> Self {
+    pub fn new(scratch: &'a Scratch, guard: &str) -> Self {
         let free = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [port, guarded_port] = free.map(|socket| socket.local_addr().unwrap().port());
         // As root it would otherwise turn into a user who cannot read this folder.
@@ -37,7 +37,7 @@ impl<'a> Broker<'a> {
         Self { scratch, port, guarded_port }
     }
 
-    fn start(&self) -> Running {
+    pub fn start(&self) -> Running {
         let mut command = self.scratch.program("sh");
         command.args(["-c", "PATH=$PATH:/usr/sbin exec mosquitto -c mosquitto.conf"]);
         let broker = self.scratch.start(&mut command);
@@ -45,7 +45,7 @@ impl<'a> Broker<'a> {
         broker
     }
 
-    fn subscriber(&self, options: &str) -> String {
+    pub fn subscriber(&self, options: &str) -> String {
         format!("mosquitto_sub -h 127.0.0.1 -p {} -q 1 {options}", self.port)
     }
 
@@ -109,7 +109,7 @@ impl<'a> Broker<'a> {
 }
 
 /// The events in `r.jsonl`, each with its frame.
-fn events_in_results(scratch: &Scratch) -> Vec<Value> {
+pub fn events_in_results(scratch: &Scratch) -> Vec<Value> {
     let mut all = Vec::new();
     for result in json_lines(&scratch.read("r.jsonl")) {
         for mut event in result["events"].as_array().unwrap().iter().cloned() {

@@ -17,7 +17,7 @@ pub struct FedPipeline {
     source: gst_app::AppSrc,
     bus: gst::Bus,
     has_ended: Cell<bool>,
-    has_made_request: Cell<bool>,
+    rtsp_steps: Cell<u32>,
     /// Set once a failure has been reported: a broken pipeline would never finish.
     failure: OnceCell<Error>,
 }
@@ -31,8 +31,8 @@ impl FedPipeline {
         pipeline.add_many(&elements).context("GStreamer")?;
         gst::Element::link_many(&elements).context("GStreamer")?;
         let bus = pipeline.bus().ok_or_else(|| Error::failure("the pipeline has no bus"))?;
-        let (has_ended, has_made_request, failure) = Default::default();
-        let fed = Self { pipeline, source, bus, has_ended, has_made_request, failure };
+        let (has_ended, rtsp_steps, failure) = Default::default();
+        let fed = Self { pipeline, source, bus, has_ended, rtsp_steps, failure };
         let started = fed.pipeline.set_state(gst::State::Playing);
         fed.check()?;
         started.context("GStreamer")?;
@@ -54,9 +54,10 @@ impl FedPipeline {
         self.source.send_event(gst_video::DownstreamForceKeyUnitEvent::builder().build());
     }
 
-    /// Whether, by the last check, a server has granted an element's request to start.
-    pub fn has_made_request(&self) -> bool {
-        self.has_made_request.get()
+    /// Whether, by the last check, an RTSP server has accepted the stream. `rtspclientsink` tells
+    /// of two steps: that it announces the stream, and that this is set up and starts.
+    pub fn is_accepted(&self) -> bool {
+        self.rtsp_steps.get() >= 2
     }
 
     /// Whether any of it has failed.
@@ -101,8 +102,8 @@ impl FedPipeline {
         let error = match message.view() {
             gst::MessageView::Error(error) => error.error(),
             gst::MessageView::Progress(progress) => {
-                let is_done = matches!(progress.get(), (gst::ProgressType::Complete, "request", _));
-                self.has_made_request.update(|before| before || is_done);
+                let is_step = matches!(progress.get(), (gst::ProgressType::Continue, "record", _));
+                self.rtsp_steps.update(|steps| steps + u32::from(is_step));
                 return self.check();
             }
             _ => {
@@ -112,6 +113,7 @@ impl FedPipeline {
         };
         Err(match error.kind() {
             Some(gst::ResourceError::NoSpaceLeft) => self.fail("No space left on device"),
+            Some(gst::ResourceError::OpenReadWrite) => self.fail("the server cannot be reached"),
             _ => self.fail(error.message()),
         })
     }

@@ -120,13 +120,16 @@ impl Stream {
     /// Notices that the server has accepted the stream, or that the connection has broken.
     pub fn check(&mut self) {
         let Some(connection) = &self.connection else { return };
-        if let Err(error) = connection.recording.pipeline.check() {
-            self.disconnect(error);
-        } else if connection.recording.pipeline.has_made_request() {
+        let pipeline = &connection.recording.pipeline;
+        let health = pipeline.check();
+        if pipeline.is_accepted() {
             if !self.has_published || self.complaint.is_some() {
                 log::info!("publishing to {}", self.address);
             }
             (self.has_published, self.complaint, self.pause) = (true, None, FIRST_RETRY);
+        }
+        if let Err(error) = health {
+            self.disconnect(error);
         }
     }
 

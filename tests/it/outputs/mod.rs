@@ -35,7 +35,7 @@ pub fn walk() -> Scratch {
 }
 
 /// ffprobe's values for `entries` of the video in `file`, one a line.
-fn probe(scratch: &Scratch, file: &str, entries: &str) -> Vec<String> {
+pub fn probe(scratch: &Scratch, file: &str, entries: &str) -> Vec<String> {
     let script = format!("ffprobe -v error -show_entries {entries} -of default=nw=1:nk=1 '{file}'");
     String::from_utf8(scratch.sh(&script)).unwrap().lines().map(str::to_owned).collect()
 }
