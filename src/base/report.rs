@@ -66,7 +66,7 @@ pub struct FrameReport {
     #[serde(default)]
     pub events: Vec<Event>,
     /// With `blur`, the boxes of its classes, however weak. Once the report is finished, what to
-    /// hide in the frames since the report before.
+    /// hide in the frames since the inferred one before.
     #[serde(skip)]
     pub(crate) to_hide: Vec<[f32; 4]>,
     /// When it was finished, if it has an alert: one time for all who publish that.

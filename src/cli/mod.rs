@@ -62,6 +62,7 @@ fn execute(command: Command) -> Result<bool> {
                 [&config.jsonl, &config.save, &config.mot, &config.summary, &config.trace];
             let kept = written.iter().any(|path| path.is_some())
                 || config.store.is_some()
+                || !config.alerts.is_empty()
                 || config.serve.is_some()
                 || config.mqtt.is_some();
             let counts_classes = closing::counts_classes(&config);

@@ -6,8 +6,13 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Resize;
 
 impl Config {
-    /// Refuses values that are out of range.
+    /// Refuses values that are out of range, and alerts that do not fit the rest.
     pub(crate) fn check(&self) -> Result<()> {
+        self.check_ranges().and_then(|()| self.check_alerts())
+    }
+
+    /// What holds whatever flags are laid over the config, such as `--line` and `--evidence`.
+    pub(super) fn check_ranges(&self) -> Result<()> {
         let within =
             |value: Option<usize>, most| value.is_none_or(|value| (1..=most).contains(&value));
         let positive = |value: Option<f64>| value.is_none_or(|value| value > 0.0 && value < 1e9);
@@ -47,7 +52,6 @@ impl Config {
             refuse_url(path).and_then(|()| refuse_device(path)).context(key)?;
         }
         self.save_stream()?;
-        self.check_alerts()?;
         self.settings_of(&SourceConfig::default()).check()?;
         self.sources.iter().try_for_each(|source| self.settings_of(source).check())
     }

@@ -339,7 +339,7 @@ impl Config {
     pub fn load(path: &Path) -> Result<Self> {
         let in_file = |error| Error::usage(format!("{}: {error}", path.display()));
         let config = parse::parse(&read_text(path).map_err(Error::usage)?).map_err(in_file)?;
-        config.check().map_err(in_file)?;
+        config.check_ranges().map_err(in_file)?;
         Ok(Self { origin: Some(path.to_owned()), ..config })
     }
 

@@ -151,6 +151,9 @@ fn examine_video(diagnosis: &mut Diagnosis) {
             for (name, trial) in encoders {
                 diagnosis.check("encoder", Grade::Note, trial.map(|()| format!("{name} opens")));
             }
+            if let Err(error) = crate::base::plugins::make("rtspclientsink") {
+                diagnosis.add(Grade::Note, "RTSP output", error);
+            }
         }
         Err(error) => diagnosis.add(Grade::Note, "encoder", error),
     }
