@@ -86,6 +86,26 @@ fn only_a_cameras_network_address_is_accepted() {
 }
 
 #[test]
+fn a_cameras_playlist_cannot_name_a_file() {
+    let scratch = walk();
+    scratch.clip("private.ts", 30);
+    let part = format!("#EXTINF:1,\nfile://{}\n", scratch.path("private.ts").display());
+    let server = web_server(move |path, _, connection| {
+        let end = if path == "/whole.m3u8" { "#EXT-X-ENDLIST\n" } else { "" };
+        let list = format!("#EXTM3U\n#EXT-X-TARGETDURATION:1\n{}{end}", part.repeat(3));
+        write!(connection, "HTTP/1.0 200 OK\r\nContent-Length: {}\r\n\r\n{list}", list.len())
+    });
+    let served = controlled(&scratch, "", "--jsonl r.jsonl");
+    for name in ["whole", "live"] {
+        let uri = format!("http://{server}/{name}.m3u8");
+        expect(&served, &format!("PUT /sources/{name}"), json!({"uri": uri}), 201);
+        let source = wait_for_source(&served, name, |it| it["error"].is_string() || is_running(it));
+        assert!(source["error"].to_string().contains("names a file"), "{source}");
+    }
+    assert_eq!(scratch.read("r.jsonl"), "");
+}
+
+#[test]
 fn a_stored_password_is_never_shown_and_goes_only_to_its_own_address() {
     let (scratch, heads) = (walk(), Arc::new(Mutex::new(Vec::new())));
     let seen = heads.clone();
