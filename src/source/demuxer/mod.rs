@@ -37,7 +37,10 @@ pub fn demuxer() -> Result<gst::Element> {
     });
     if let Some(bin) = demuxer.downcast_ref::<gst::Bin>() {
         bin.connect_element_added(relay_errors);
-        bin.connect_deep_element_added(|_, _, element| playlists::defer_refusals(element));
+        bin.connect_deep_element_added(|demuxer, _, element| {
+            playlists::refuse_local_parts(demuxer, element);
+            playlists::defer_refusals(element);
+        });
         bin.connect_element_added(|_, element| {
             match (element.factory().map(|factory| factory.name()), element.static_pad("sink")) {
                 (Some(name), Some(input)) if name == "qtdemux" => mp4::patch_index(&input),

@@ -23,6 +23,28 @@ pub fn suits(signal: &[glib::Value]) -> Option<bool> {
     Some(!is_local || factory.plugin_name()? != "adaptivedemux2")
 }
 
+/// The older demuxers open whatever address a playlist lists. A server's must not have this
+/// machine's files read, so `element` gives nothing if it is a source of anything but HTTP there.
+pub fn refuse_local_parts(demuxer: &gst::Bin, element: &gst::Element) {
+    let Some(client) = element.dynamic_cast_ref::<gst::URIHandler>() else { return };
+    let mut origin = gst::query::Uri::new();
+    let is_remote = demuxer.static_pad("sink").is_some_and(|input| input.peer_query(&mut origin))
+        && origin.uri().is_some_and(|uri| !uri.starts_with("file:") && !uri.starts_with("fd:"));
+    let is_allowed = client.protocols().iter().any(|scheme| scheme == "http" || scheme == "data");
+    let Some(output) = element.static_pad("src").filter(|_| is_remote && !is_allowed) else {
+        return;
+    };
+    let demuxer = demuxer.downgrade();
+    output.add_probe(gst::PadProbeType::BUFFER, move |_, _| {
+        if let Some(demuxer) = demuxer.upgrade() {
+            let text = "the server's playlist names a file on this machine, which is not read";
+            let error = gst::message::Error::builder(gst::StreamError::Demux, text);
+            let _ = demuxer.post_message(error.src(&demuxer).build());
+        }
+        gst::PadProbeReturn::Drop
+    });
+}
+
 /// From GStreamer 1.20 on, the HTTP clients inside a demuxer share a thread, which reports a refusal
 /// such as 404. That takes a lock, which the demuxer holds while it waits for the same thread to
 /// fetch the playlist. So the refusal is kept until the client's own thread reports its failure.
