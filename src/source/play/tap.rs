@@ -13,7 +13,7 @@ use crate::source::decode::pixels::milliseconds;
 use crate::telemetry::SourceStats;
 
 /// More than any decoder holds.
-const MOST_WAITING: usize = 1000;
+const MOST_WAITING: usize = 10_000;
 
 /// Clones share the packets.
 #[derive(Clone, Default)]

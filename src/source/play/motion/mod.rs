@@ -25,10 +25,9 @@ pub struct Motion {
     roi: Option<[f64; 4]>,
     ignored: Vec<IgnoreConfig>,
     view: Option<View>,
-    /// The times of the last frame, the last that was inferred, and the last that had a change.
+    /// The times of the last frame, and of the last that was inferred.
     seen_ms: Option<f64>,
     woken_ms: f64,
-    changed_ms: f64,
     awake_until_ms: f64,
 }
 
@@ -49,7 +48,6 @@ impl Motion {
             view: None,
             seen_ms: None,
             woken_ms: f64::NEG_INFINITY,
-            changed_ms: f64::NEG_INFINITY,
             awake_until_ms: f64::NEG_INFINITY,
         }
     }
@@ -80,11 +78,10 @@ impl Motion {
                 let changed = changed.into_iter().filter(|&cell| view.is_watched[cell]);
                 let changed = view.overlay.leave_out(changed, pts_ms - seen_ms);
                 if !changed.is_empty() {
-                    // A clock that is not yet known costs one frame a tick.
-                    let is_tick = changed.iter().all(|&cell| view.overlay.may_cover(cell))
-                        && pts_ms - self.changed_ms > AFTERMATH_MS;
-                    self.changed_ms = pts_ms;
-                    self.awake_until_ms = if is_tick { pts_ms } else { pts_ms + AFTERMATH_MS };
+                    // A digit that is not yet known to be the clock's costs only its own frame.
+                    let may_be_clock = changed.iter().all(|&cell| view.overlay.may_cover(cell));
+                    let until_ms = if may_be_clock { pts_ms } else { pts_ms + AFTERMATH_MS };
+                    self.awake_until_ms = self.awake_until_ms.max(until_ms);
                 }
             }
             None => {

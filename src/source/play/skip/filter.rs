@@ -25,21 +25,21 @@ type Deliver = Box<dyn FnMut(Decoded) -> Option<f64> + Send>;
 
 /// Stands before and behind a decoder. Clones are the same filter.
 #[derive(Clone)]
-pub struct PacketFilter(Arc<Mutex<Filter>>);
+pub struct PacketFilter(Arc<Mutex<FilterState>>);
 
-struct Filter {
+struct FilterState {
     keyframes: bool,
     grid: Option<Grid>,
     /// Packets come no faster than they are recorded, so a decoder must hold no keyframe back.
     is_live: bool,
     stats: Arc<SourceStats>,
     deliver: Deliver,
-    pass: Pass,
+    stream: StreamState,
 }
 
 /// What is known of the stream since it last started.
 #[derive(Default)]
-struct Pass {
+struct StreamState {
     order: DisplayOrder,
     /// The keyframes so far, and the packets since the last.
     group: u64,
@@ -70,6 +70,8 @@ struct Verdict {
     route: Option<Route>,
     /// The decoder must first give up its frames, and forget them.
     drains: bool,
+    /// The decoder will not have the pictures that were coded before it.
+    is_alone: bool,
 }
 
 impl PacketFilter {
@@ -80,13 +82,13 @@ impl PacketFilter {
     ) -> Self {
         let SourceSettings { keyframes, detect_fps, .. } = outlet.intake.settings();
         let (grid, stats) = (detect_fps.map(|fps| Grid::new(fps, is_live)), outlet.stats.clone());
-        let (deliver, pass) = (Box::new(deliver), Pass::default());
-        Self(Arc::new(Mutex::new(Filter { keyframes, grid, is_live, stats, deliver, pass })))
+        let (deliver, stream) = (Box::new(deliver), StreamState::default());
+        Self(Arc::new(Mutex::new(FilterState { keyframes, grid, is_live, stats, deliver, stream })))
     }
 
     /// Starts to filter the packets of `decoder`, whose codec is that of `caps`.
     pub fn attach(&self, decoder: &DecoderBin, caps: &gst::CapsRef) {
-        let Filter { keyframes, grid, .. } = *lock(&self.0);
+        let FilterState { keyframes, grid, .. } = *lock(&self.0);
         if !keyframes && grid.is_none() {
             return;
         }
@@ -104,10 +106,10 @@ impl PacketFilter {
         let (filter, events) = (self.clone(), gst::PadProbeType::EVENT_DOWNSTREAM);
         decoder.entrance.add_probe(events, move |entrance, info| {
             if let Some(gst::EventView::Caps(event)) = info.event().map(|event| event.view()) {
-                let pass = &mut lock(&filter.0).pass;
-                pass.is_opaque = is_opaque(event.caps());
+                let stream = &mut lock(&filter.0).stream;
+                stream.is_opaque = is_opaque(event.caps());
                 if let Some(element) = entrance.parent_element().filter(|_| is_jetson && keyframes)
-                    && !pass.is_opaque
+                    && !stream.is_opaque
                 {
                     set_if_present(&element, "disable-dpb", true);
                 }
@@ -145,8 +147,8 @@ impl PacketFilter {
             decoder::drain(entrance);
         }
         if let Some(Route::Keyframe(number)) = verdict.route {
-            let renumbers = verdict.drains && picture.kind == PictureKind::OpenKeyframe;
-            let bytes = packet.map_readable().ok().filter(|_| renumbers);
+            let renumbers = verdict.is_alone && picture.kind == PictureKind::OpenKeyframe;
+            let bytes = packet.map_readable().ok().filter(|_| renumbers && !is_jetson);
             if let Some(bytes) = bytes.and_then(|bytes| classifier.renumbered(&bytes)) {
                 packet.make_mut().replace_all_memory(gst::Memory::from_mut_slice(bytes));
             }
@@ -159,10 +161,10 @@ impl PacketFilter {
     pub fn withhold(&self, showings: &[Showing]) {
         let filter = &mut *lock(&self.0);
         for &showing in showings {
-            filter.pass.order.insert(Entry {
+            filter.stream.order.insert(Entry {
                 showing,
                 route: Route::Withheld,
-                group: filter.pass.group,
+                group: filter.stream.group,
             });
         }
         filter.close_opening();
@@ -186,14 +188,15 @@ impl PacketFilter {
         let filter = &mut *lock(&self.0);
         filter.close_opening();
         // A decoder that gives nothing has failed, which skipped frames must not hide.
-        if filter.pass.has_decoded || !filter.pass.order.awaits_frames() {
+        if filter.stream.has_decoded || !filter.stream.order.awaits_frames() {
             while filter.pass_over() {}
         }
-        filter.pass = Pass { is_opaque: filter.pass.is_opaque, ..Pass::default() };
+        filter.stream =
+            StreamState { is_opaque: filter.stream.is_opaque, ..StreamState::default() };
     }
 }
 
-impl Filter {
+impl FilterState {
     /// A packet without a `showing` gives no frame. One that is not `timed` has only its decoding time.
     fn judge(
         &mut self,
@@ -203,16 +206,16 @@ impl Filter {
         codec: &str,
     ) -> Verdict {
         let time = showing.and_then(|showing| showing.time);
-        let leads = self.pass.opening.as_ref().is_some_and(|keyframe| {
+        let leads = self.stream.opening.as_ref().is_some_and(|keyframe| {
             let is_earlier = if is_timed { time < keyframe.time } else { picture.may_lead };
             keyframe.is_open && is_earlier && !picture.is_keyframe()
         });
         let mut drains = !leads && self.close_opening() && self.is_live && !picture.is_keyframe();
         self.count(picture);
-        self.pass.has_untimed_packets |= !is_timed;
-        let Pass { group, is_opaque, .. } = self.pass;
+        self.stream.has_untimed_packets |= !is_timed;
+        let StreamState { group, is_opaque, .. } = self.stream;
         let route = match (self.keyframes, picture.is_keyframe()) {
-            (true, true) if is_opaque || !self.is_spare(self.pass.last_keyframe, time) => {
+            (true, true) if is_opaque || !self.is_spare(self.stream.last_keyframe, time) => {
                 Route::Keyframe(group)
             }
             // Only the decoder knows which of the packets around the start give a frame.
@@ -221,34 +224,34 @@ impl Filter {
             (false, _) => {
                 let is_still = matches!(codec, "image/jpeg" | "image/png");
                 let is_spare = (is_still || picture.kind == PictureKind::Disposable)
-                    && !self.pass.has_untimed_packets
+                    && !self.stream.has_untimed_packets
                     && !self.stats.wants_picture()
-                    && self.is_spare(self.pass.order.before(time, group), time);
+                    && self.is_spare(self.stream.order.before(time, group), time);
                 if is_spare { Route::Withheld } else { Route::Decoded }
             }
         };
         let is_decoded = route != Route::Withheld;
         if picture.is_keyframe() && !is_opaque {
             let is_open = picture.kind == PictureKind::OpenKeyframe;
-            self.pass.opening = Some(Opening { time, is_open, is_decoded, frame: None });
+            self.stream.opening = Some(Opening { time, is_open, is_decoded, frame: None });
             drains = self.keyframes && is_decoded && is_open && group > 1;
         }
         if let Route::Keyframe(_) = route {
-            self.pass.last_keyframe = time;
+            self.stream.last_keyframe = time;
         }
         match showing.map(|showing| Entry { showing, route, group }) {
-            Some(entry) if is_timed => self.pass.order.insert(entry),
-            Some(entry) if self.keyframes => self.pass.order.append(entry, leads),
+            Some(entry) if is_timed => self.stream.order.insert(entry),
+            Some(entry) if self.keyframes => self.stream.order.append(entry, leads),
             _ => {}
         }
-        while self.pass.order.has_settled_front() {
+        while self.stream.order.has_settled_front() {
             self.pass_over();
         }
-        Verdict { route: Some(route), drains }
+        Verdict { route: Some(route), drains, is_alone: self.keyframes && !is_opaque }
     }
 
     fn count(&mut self, picture: CodedPicture) {
-        let Pass { group, group_packets, .. } = &mut self.pass;
+        let StreamState { group, group_packets, .. } = &mut self.stream;
         *group += u64::from(picture.is_keyframe());
         *group_packets = if picture.is_keyframe() { 0 } else { *group_packets + 1 };
         if self.keyframes && *group_packets == LONGEST_GOP {
@@ -259,14 +262,14 @@ impl Filter {
 
     /// Whether `detect_fps` is sure to skip a frame at `time` that follows one at `earlier`.
     fn is_spare(&self, earlier: Option<gst::ClockTime>, time: Option<gst::ClockTime>) -> bool {
-        let in_results = |time: Option<_>| Some(milliseconds(time?) + self.pass.offset_ms?);
+        let in_results = |time: Option<_>| Some(milliseconds(time?) + self.stream.offset_ms?);
         let times = in_results(earlier).zip(in_results(time));
         self.grid.zip(times).is_some_and(|(grid, (earlier, time))| grid.skips_after(earlier, time))
     }
 
     /// Nothing more is shown before the last keyframe. Says whether that may be inside the decoder.
     fn close_opening(&mut self) -> bool {
-        match self.pass.opening.take() {
+        match self.stream.opening.take() {
             Some(Opening { frame: Some(frame), .. }) => {
                 self.decoded(frame);
                 false
@@ -276,32 +279,33 @@ impl Filter {
     }
 
     fn decoded(&mut self, mut frame: Decoded) {
-        let pass = &mut self.pass;
+        let stream = &mut self.stream;
         // The decoder's guess at a time that it was not given may be that of another packet.
-        let is_guess = self.keyframes && (pass.has_untimed_packets || pass.is_opaque);
-        let found = pass.order.find(frame.showing.time.filter(|_| !is_guess), frame.keyframe);
-        if let Some(opening) = pass.opening.as_mut().filter(|it| it.is_open && self.keyframes)
-            && frame.keyframe == Some(pass.group)
+        let is_guess = self.keyframes && (stream.has_untimed_packets || stream.is_opaque);
+        let found = stream.order.find(frame.showing.time.filter(|_| !is_guess), frame.keyframe);
+        if let Some(opening) = stream.opening.as_mut().filter(|it| it.is_open && self.keyframes)
+            && frame.keyframe == Some(stream.group)
         {
             return opening.frame = Some(frame);
         }
         (0..found.unwrap_or(0)).for_each(|_| _ = self.pass_over());
-        let entry = found.and_then(|_| self.pass.order.pop());
-        if self.keyframes && (self.pass.group > 0 || self.pass.group_packets > 0) {
+        let entry = found.and_then(|_| self.stream.order.pop());
+        // Raw video has no packets, and each of its frames is a keyframe.
+        if self.keyframes && (self.stream.group > 0 || self.stream.group_packets > 0) {
             frame.is_wanted = entry.is_some();
-            if let Some(entry) = entry.filter(|_| !self.pass.is_opaque) {
+            if let Some(entry) = entry.filter(|_| !self.stream.is_opaque) {
                 frame.showing = entry.showing;
             }
         }
-        self.pass.has_decoded = true;
+        self.stream.has_decoded = true;
         let stream_ms = frame.stream_ms().filter(|_| entry.is_some());
-        self.pass.offset_ms = (self.deliver)(frame).zip(stream_ms).map(|(at, own)| at - own);
+        self.stream.offset_ms = (self.deliver)(frame).zip(stream_ms).map(|(at, own)| at - own);
     }
 
     /// Hands on the first packet if it was withheld; any other was lost in the decoder. False if
     /// there is none.
     fn pass_over(&mut self) -> bool {
-        let entry = self.pass.order.pop();
+        let entry = self.stream.order.pop();
         if let Some(Entry { showing, route: Route::Withheld, .. }) = entry {
             (self.deliver)(Decoded::without_pixels(showing));
         }

@@ -19,7 +19,7 @@ pub struct Coded<F> {
 }
 
 /// A coded frame for a worker.
-pub struct Packet<F> {
+pub struct PartPacket<F> {
     pub frame: F,
     /// The last time that the earlier parts are known to show.
     pub follows: Option<u64>,
@@ -49,7 +49,7 @@ struct Closing<F, P> {
     keyframe_time: u64,
 }
 
-impl<F: Clone, P: FnMut(Packet<F>)> Cutter<F, P> {
+impl<F: Clone, P: FnMut(PartPacket<F>)> Cutter<F, P> {
     pub fn new(repeats_leading_frames: bool, part_frames: usize) -> Self {
         let (latest, follows) = (None, None);
         Self {
@@ -73,16 +73,16 @@ impl<F: Clone, P: FnMut(Packet<F>)> Cutter<F, P> {
         if let Some(Closing { part, keyframe, .. }) = &mut self.closing {
             self.follows = self.follows.max(time);
             if let Some(frame) = keyframe.take() {
-                part(Packet { frame, follows: None, is_reference_only: true });
+                part(PartPacket { frame, follows: None, is_reference_only: true });
             }
             if let Some(current) = self.current.as_mut().filter(|_| self.repeats_leading_frames) {
-                current(Packet {
+                current(PartPacket {
                     frame: frame.clone(),
                     follows: self.follows,
                     is_reference_only: true,
                 });
             }
-            return part(Packet { frame, follows: None, is_reference_only: false });
+            return part(PartPacket { frame, follows: None, is_reference_only: false });
         }
         let (mut frame, is_shown_entry) = (frame, entry.is_some() && time.is_some());
         if let (true, Some(entry), Some(keyframe_time)) =
@@ -96,7 +96,7 @@ impl<F: Clone, P: FnMut(Packet<F>)> Cutter<F, P> {
         self.latest = self.latest.max(time);
         self.current = self.current.take().or_else(open);
         if let Some(part) = &mut self.current {
-            part(Packet { frame, follows: self.follows, is_reference_only: false });
+            part(PartPacket { frame, follows: self.follows, is_reference_only: false });
             // Every part shows a keyframe, whose pixels skipped frames can go with.
             self.frames += usize::from(self.frames > 0 || is_shown_entry);
         }
@@ -113,7 +113,7 @@ mod tests {
     fn parts_deliver_each_frame_once_and_hold_what_it_refers_to() {
         for seed in 0..50 {
             let mut rng = fastrand::Rng::with_seed(seed);
-            let parts = RefCell::new(Vec::<Vec<Packet<u64>>>::new());
+            let parts = RefCell::new(Vec::<Vec<PartPacket<u64>>>::new());
             let mut open = || {
                 parts.borrow_mut().push(Vec::new());
                 let (parts, index) = (&parts, parts.borrow().len() - 1);
@@ -133,7 +133,7 @@ mod tests {
             }
 
             let parts = parts.borrow();
-            let delivered = |part: &Vec<Packet<u64>>| {
+            let delivered = |part: &Vec<PartPacket<u64>>| {
                 let mut times: Vec<_> = part
                     .iter()
                     .filter(|packet| !packet.is_reference_only)

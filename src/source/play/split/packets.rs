@@ -19,7 +19,7 @@ use crate::source::plan::SourcePlan;
 
 /// A packet, and those after it that go to no decoder.
 #[derive(Clone)]
-pub struct Run {
+pub struct KeptPacket {
     pub sample: gst::Sample,
     pub withheld: Vec<Showing>,
 }
@@ -64,7 +64,7 @@ impl Packets {
         Some(Self { caps, hints, frames, units, ahead: Some(first), demuxer })
     }
 
-    pub fn next(&mut self) -> Result<Option<Coded<Run>>, Fault> {
+    pub fn next(&mut self) -> Result<Option<Coded<KeptPacket>>, Fault> {
         let Some(sample) = self.ahead.take() else { return Ok(None) };
         let withheld;
         (withheld, self.ahead) = self.demuxer.next()?;
@@ -73,9 +73,9 @@ impl Packets {
         let time = pixels::running_time(&sample);
         let entry = (is_entry && !buffer.flags().contains(gst::BufferFlags::DELTA_UNIT))
             .then(|| with_prefix(&sample, buffer, self.units.parameter_sets()))
-            .map(|sample| Run { sample, withheld: withheld.clone() });
+            .map(|sample| KeptPacket { sample, withheld: withheld.clone() });
         Ok(Some(Coded {
-            frame: Run { sample, withheld },
+            frame: KeptPacket { sample, withheld },
             time: time.map(gst::ClockTime::nseconds),
             entry,
         }))

@@ -9,8 +9,8 @@ use crossbeam_channel::RecvTimeoutError::Timeout;
 use crossbeam_channel::{Receiver, Sender};
 use gst::prelude::*;
 
-use super::cut::Packet;
-use super::packets::Run;
+use super::cut::PartPacket;
+use super::packets::KeptPacket;
 use crate::base::error::{Context, Error, Result};
 use crate::base::plugins::{OwnedPipeline, pad};
 use crate::base::sync::{Stop, lock};
@@ -31,7 +31,7 @@ const TURN: Duration = Duration::from_millis(1);
 /// A part to decode.
 pub struct PartJob {
     pub part: Part,
-    pub packets: Receiver<Packet<Run>>,
+    pub packets: Receiver<PartPacket<KeptPacket>>,
     /// Closes when the part before is finished.
     pub earlier: Receiver<()>,
     /// Closes when this part is.
@@ -52,11 +52,11 @@ pub struct PartDecoder {
     events: Receiver<BusEvent>,
     outlet: Outlet,
     filter: PacketFilter,
-    delivery: Arc<Mutex<Delivery>>,
+    output: Arc<Mutex<PartOutput>>,
 }
 
 /// Where a decoder's frames go.
-struct Delivery {
+struct PartOutput {
     outlet: Outlet,
     skipper: Skipper,
     part: Option<PartProgress>,
@@ -94,12 +94,12 @@ impl PartDecoder {
         entrance.link(&pad(bin, "sink")?).context("GStreamer")?;
 
         let (to, skipper) = (outlet.clone(), Skipper::new(outlet, false, false));
-        let delivery =
-            Arc::new(Mutex::new(Delivery { outlet: to, skipper, part: None, error: None }));
-        let shared = delivery.clone();
+        let output =
+            Arc::new(Mutex::new(PartOutput { outlet: to, skipper, part: None, error: None }));
+        let shared = output.clone();
         let filter = PacketFilter::new(outlet, false, move |frame| {
-            let delivery = &mut *lock(&shared);
-            delivery.deliver(frame).map_err(|error| delivery.error = Some(error)).ok()?
+            let output = &mut *lock(&shared);
+            output.deliver(frame).map_err(|error| output.error = Some(error)).ok()?
         });
         filter.attach(&decoder, caps);
         // Each part ends in a flush, which a surface that is read in place would not outlast.
@@ -122,7 +122,7 @@ impl PartDecoder {
             entrance,
             outlet: outlet.clone(),
             filter,
-            delivery,
+            output,
         };
         worker.pipeline.set_state(gst::State::Playing).context("the decoder does not open")?;
         worker.entrance.set_active(true).context("GStreamer")?;
@@ -138,23 +138,30 @@ impl PartDecoder {
             unwanted: Vec::new(),
             timeline: Timeline::default(),
         };
-        lock(&self.delivery).part = Some(fresh);
+        lock(&self.output).part = Some(fresh);
         let is_over = || self.outlet.stop.is_raised() || abandon.is_raised();
         let pushed = self.push_all(&task.packets, &is_over);
         let is_whole = pushed.is_ok() && !is_over();
-        let length = lock(&self.delivery).close(is_whole);
+        let length = lock(&self.output).close(is_whole);
         let _ = task.report.send(PartResult { length, is_whole });
         self.entrance.push_event(gst::event::FlushStart::new());
         self.entrance.push_event(gst::event::FlushStop::new(true));
         pushed
     }
 
-    fn push_all(&self, packets: &Receiver<Packet<Run>>, is_over: &impl Fn() -> bool) -> Result<()> {
+    fn push_all(
+        &self,
+        packets: &Receiver<PartPacket<KeptPacket>>,
+        is_over: &impl Fn() -> bool,
+    ) -> Result<()> {
         self.entrance.push_event(gst::event::StreamStart::new("part"));
         let mut last: Option<gst::Sample> = None;
         for packet in packets.iter().take_while(|_| !is_over()) {
-            let Packet { frame: Run { sample: frame, withheld }, follows, is_reference_only } =
-                packet;
+            let PartPacket {
+                frame: KeptPacket { sample: frame, withheld },
+                follows,
+                is_reference_only,
+            } = packet;
             let (Some(buffer), Some(caps), Some(segment)) =
                 (frame.buffer_owned(), frame.caps_owned(), frame.segment())
             else {
@@ -166,7 +173,7 @@ impl PartDecoder {
             if last.as_ref().and_then(|last| last.segment()) != Some(segment) {
                 self.entrance.push_event(gst::event::Segment::new(segment));
             }
-            if let Some(progress) = &mut lock(&self.delivery).part {
+            if let Some(progress) = &mut lock(&self.output).part {
                 progress.follows = progress.follows.max(follows);
                 progress.unwanted.extend(is_reference_only.then(|| pixels::running_time(&frame)));
             }
@@ -196,11 +203,11 @@ impl PartDecoder {
                 BusEvent::Started | BusEvent::Ended => {}
             }
         }
-        lock(&self.delivery).error.clone().map_or(Ok(()), Err)
+        lock(&self.output).error.clone().map_or(Ok(()), Err)
     }
 }
 
-impl Delivery {
+impl PartOutput {
     /// Returns the frame's time, if it is the part's.
     fn deliver(&mut self, pixels: Decoded) -> Result<Option<f64>> {
         let (outlet, skipper, decoded) = (&self.outlet, &mut self.skipper, Instant::now());

@@ -1,6 +1,7 @@
 //! Watches over a video source: it repeats a file, reconnects a camera, and turns to software when
 //! a hardware decoder gives up.
 
+mod notices;
 mod snapshot;
 
 use std::sync::Arc;
@@ -18,14 +19,13 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::sync::lock;
 use crate::config::DecoderChoice;
 use crate::source::Outlet;
+use crate::source::address::Address;
 use crate::source::address::remote::Remote;
-use crate::source::address::{Address, keys};
 use crate::source::bus::{BusEvent, Cause, Fault, permanent};
 use crate::source::decode::decoder::DecoderOptions;
 use crate::source::decode::jetson;
 use crate::source::input::{self, Input, network};
 use crate::source::plan::{Pacing, SourcePlan};
-use crate::telemetry::SourceState;
 
 /// The time from the start of one try to the next doubles from the first to the second.
 const BACK_OFF: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(2)];
@@ -339,85 +339,5 @@ impl<'a> Player<'a> {
             self.say(log::Level::Info, format!("decoding in software, not on the GPU: {words}"));
         }
         worth_it
-    }
-
-    fn report_start(&mut self, session: &Session) {
-        let (name, notice) = match &session.progress().decoder {
-            Some(decoder) => (Some(decoder.name.clone()), decoder.notice.clone()),
-            None => (None, None),
-        };
-        if let Some(notice) = notice {
-            self.say(log::Level::Info, format!("decoding in software: {notice}"));
-        }
-        if let Some(mode) = &session.input.mode {
-            self.say(log::Level::Info, format!("using {mode}"));
-        }
-        let is_web =
-            self.plan.address.remote().is_some_and(|url| url.is_http() && !url.is_playlist());
-        if is_web && self.plan.reconnects && self.plan.mode.fps.is_some() {
-            self.say(log::Level::Warn, keys::idle("fps", keys::RATED));
-        }
-        self.report_running(
-            name,
-            (!self.plan.reconnects).then(|| session.estimate_frames()).flatten(),
-        );
-    }
-
-    fn report_running(&mut self, decoder: Option<String>, frames: Option<u64>) {
-        if self.outage.take().is_some() {
-            log::info!("{}: connected", self.plan.subject);
-        }
-        let mut status = self.outlet.stats.status();
-        (status.state, status.error, status.decoder) = (SourceState::Running, None, decoder);
-        status.expected_frames =
-            self.plan.expected_frames(frames.filter(|_| !self.plan.reconnects));
-    }
-
-    fn report_outage(&mut self, fault: &Fault, has_run: bool) {
-        let words = self.words(fault);
-        if self.outage.as_ref() != Some(&words) {
-            log::warn!("{}: {words}; trying again", self.plan.subject);
-        }
-        self.outage = Some(words);
-        let mut status = self.outlet.stats.status();
-        status.state = if has_run { SourceState::Reconnecting } else { SourceState::Connecting };
-        status.error.clone_from(&self.outage);
-    }
-
-    /// The run ends, and the camera has given nothing.
-    fn report_silence(&self) {
-        let cause = self.outage.as_deref().unwrap_or("the run ended before it sent one");
-        let text = format!("{}: it never gave a frame: {cause}", self.plan.subject);
-        log::warn!("{text}");
-        self.outlet.stats.status().error = Some(text);
-    }
-
-    fn report_damage(&mut self, text: String) {
-        self.has_reported_damage = true;
-        self.outlet.stats.damaged.fetch_add(1, Relaxed);
-        self.say(log::Level::Warn, text);
-    }
-
-    fn say(&mut self, level: log::Level, text: String) {
-        if !self.said.contains(&text) {
-            log::log!(level, "{}: {text}", self.plan.subject);
-            self.said.push(text);
-        }
-    }
-
-    /// A fault's text without secrets, and with the remedy where one is known.
-    fn words(&self, fault: &Fault) -> String {
-        let remedy = match self.plan.address {
-            _ if fault.cause == Cause::Permanent => "",
-            Address::Csi(_) => {
-                "; if the camera is plugged in and has this mode, run `sudo systemctl restart \
-                 nvargus-daemon`"
-            }
-            Address::V4l2(_) if fault.text.contains("llocat") || fault.text.contains("space") => {
-                "; the USB bus may be full: use another port, or a lower width, height or fps"
-            }
-            _ => "",
-        };
-        self.plan.address.scrub(&fault.text) + remedy
     }
 }
