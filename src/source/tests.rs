@@ -3,6 +3,7 @@
 #[path = "../../tests/it/jetson/stand_ins/mod.rs"]
 mod board;
 mod jetson;
+mod skipping;
 mod twin;
 
 use std::process::Command;
@@ -11,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crossbeam_channel::Receiver;
+use crossbeam_channel::{Receiver, Sender};
 
 use super::planner::plan;
 use super::stand_ins::{self, FAILING_WIDTH, FRAMES_BEFORE_FAILURE, GREY};
@@ -73,6 +74,16 @@ impl Run {
     }
 
     fn with(source: PlannedSource, slots: usize, machine: Machine, ask: fn(&SourceStats)) -> Self {
+        Self::through(source, slots, machine, ask, |sender| Arc::new(sender))
+    }
+
+    fn through(
+        source: PlannedSource,
+        slots: usize,
+        machine: Machine,
+        ask: fn(&SourceStats),
+        intake: fn(Sender<Staged>) -> Arc<dyn Intake>,
+    ) -> Self {
         stand_ins::register();
         // The stand-ins name no CUDA device, so the handle is never used.
         let gpu = |integrated| GpuContext {
@@ -85,7 +96,7 @@ impl Run {
         let outlet = Outlet {
             index: 0,
             pool: Pool::new(slots, crate::base::pool::heap()),
-            intake: Arc::new(sender),
+            intake: intake(sender),
             stop: Stop::default(),
             stats: Arc::new(SourceStats::new(source.name())),
             gpu: match machine {

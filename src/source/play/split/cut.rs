@@ -4,10 +4,17 @@
 //! to the frames before. So the earlier part gets that keyframe too, as a reference only, and the
 //! leading frames are that part's.
 
+use std::sync::{Arc, Mutex};
+
+use crate::base::sync::lock;
+
 /// Long enough that restarting a decoder costs little, and short enough to spread a file evenly.
 pub const PART_FRAMES: usize = 120;
 /// The same for a file of which only the keyframes are decoded, as each is several times the work.
 pub const PART_KEYFRAMES: usize = 24;
+
+/// In nanoseconds.
+pub type SharedTime = Arc<Mutex<Option<u64>>>;
 
 /// A coded frame, in decoding order.
 pub struct Coded<F> {
@@ -21,8 +28,9 @@ pub struct Coded<F> {
 /// A coded frame for a worker.
 pub struct PartPacket<F> {
     pub frame: F,
-    /// The last time that the earlier parts are known to show.
-    pub follows: Option<u64>,
+    /// The last time that the earlier parts show. It is final before this part's first picture is
+    /// out of its decoder.
+    pub follows: SharedTime,
     /// Another part delivers the picture.
     pub is_reference_only: bool,
 }
@@ -35,7 +43,7 @@ pub struct Cutter<F, P> {
     part_frames: usize,
     /// The last time that is shown so far, and the last before the current part.
     latest: Option<u64>,
-    follows: Option<u64>,
+    follows: SharedTime,
     current: Option<P>,
     frames: usize,
     /// The part before, until it is known to have all of its frames.
@@ -51,7 +59,7 @@ struct Closing<F, P> {
 
 impl<F: Clone, P: FnMut(PartPacket<F>)> Cutter<F, P> {
     pub fn new(repeats_leading_frames: bool, part_frames: usize) -> Self {
-        let (latest, follows) = (None, None);
+        let (latest, follows) = Default::default();
         Self {
             repeats_leading_frames,
             part_frames,
@@ -71,18 +79,23 @@ impl<F: Clone, P: FnMut(PartPacket<F>)> Cutter<F, P> {
     ) {
         self.closing.take_if(|closing| time.is_none_or(|time| time >= closing.keyframe_time));
         if let Some(Closing { part, keyframe, .. }) = &mut self.closing {
-            self.follows = self.follows.max(time);
+            let latest = lock(&self.follows).max(time);
+            *lock(&self.follows) = latest;
             if let Some(frame) = keyframe.take() {
-                part(PartPacket { frame, follows: None, is_reference_only: true });
+                part(PartPacket { frame, follows: SharedTime::default(), is_reference_only: true });
             }
             if let Some(current) = self.current.as_mut().filter(|_| self.repeats_leading_frames) {
                 current(PartPacket {
                     frame: frame.clone(),
-                    follows: self.follows,
+                    follows: self.follows.clone(),
                     is_reference_only: true,
                 });
             }
-            return part(PartPacket { frame, follows: None, is_reference_only: false });
+            return part(PartPacket {
+                frame,
+                follows: SharedTime::default(),
+                is_reference_only: false,
+            });
         }
         let (mut frame, is_shown_entry) = (frame, entry.is_some() && time.is_some());
         if let (true, Some(entry), Some(keyframe_time)) =
@@ -91,12 +104,12 @@ impl<F: Clone, P: FnMut(PartPacket<F>)> Cutter<F, P> {
             let keyframe = Some(std::mem::replace(&mut frame, entry));
             self.closing =
                 self.current.take().map(|part| Closing { part, keyframe, keyframe_time });
-            (self.frames, self.follows) = (0, self.latest);
+            (self.frames, self.follows) = (0, Arc::new(Mutex::new(self.latest)));
         }
         self.latest = self.latest.max(time);
         self.current = self.current.take().or_else(open);
         if let Some(part) = &mut self.current {
-            part(PartPacket { frame, follows: self.follows, is_reference_only: false });
+            part(PartPacket { frame, follows: self.follows.clone(), is_reference_only: false });
             // Every part shows a keyframe, whose pixels skipped frames can go with.
             self.frames += usize::from(self.frames > 0 || is_shown_entry);
         }
@@ -148,7 +161,7 @@ mod tests {
                 (0..shown).collect::<Vec<_>>()
             );
             for part in parts.iter() {
-                let follows = part.iter().filter_map(|packet| packet.follows).max();
+                let follows = part.iter().filter_map(|packet| *lock(&packet.follows)).max();
                 assert_eq!(follows, delivered(part)[0].checked_sub(1), "seed {seed}");
                 let has = |time: &u64| part.iter().any(|packet| packet.frame == *time);
                 assert!(

@@ -9,7 +9,7 @@ use crossbeam_channel::RecvTimeoutError::Timeout;
 use crossbeam_channel::{Receiver, Sender};
 use gst::prelude::*;
 
-use super::cut::PartPacket;
+use super::cut::{PartPacket, SharedTime};
 use super::packets::KeptPacket;
 use crate::base::error::{Context, Error, Result};
 use crate::base::plugins::{OwnedPipeline, pad};
@@ -68,8 +68,8 @@ struct PartProgress {
     /// With the number of its next frame.
     part: Part,
     earlier: Receiver<()>,
-    /// The time of the last frame before the part, in nanoseconds.
-    follows: Option<u64>,
+    /// The time of the last frame before the part, from its first packet.
+    follows: Option<SharedTime>,
     /// The times of the frames that another part delivers.
     unwanted: Vec<Option<gst::ClockTime>>,
     timeline: Timeline,
@@ -174,7 +174,7 @@ impl PartDecoder {
                 self.entrance.push_event(gst::event::Segment::new(segment));
             }
             if let Some(progress) = &mut lock(&self.output).part {
-                progress.follows = progress.follows.max(follows);
+                progress.follows.get_or_insert(follows);
                 progress.unwanted.extend(is_reference_only.then(|| pixels::running_time(&frame)));
             }
             let flow = self.entrance.push(buffer);
@@ -216,7 +216,9 @@ impl PartOutput {
         else {
             return Ok(None);
         };
-        if let Some(follows) = progress.follows.take().filter(|_| progress.part.frame == 0) {
+        if progress.part.frame == 0
+            && let Some(follows) = progress.follows.as_ref().and_then(|time| *lock(time))
+        {
             skipper.takes(pixels::milliseconds(gst::ClockTime::from_nseconds(follows)));
         }
         let pts_ms = pixels.place_on(&mut progress.timeline);
