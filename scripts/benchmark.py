@@ -16,6 +16,7 @@ from pathlib import Path
 from bench.chains import chains, tiles
 from bench.measurements import MEASUREMENTS, Figures
 from bench.rig import CLIPS, Rig
+from bench.skipping import detect_fps, keyframes
 
 CUDA = Path(__file__).resolve().parent.parent / "src/backend/cuda"
 BARS = [
@@ -56,7 +57,8 @@ def chart(figures: dict[str, Figures], path: Path) -> None:
 
 
 def main() -> None:
-    parts = {measure.__name__: measure for measure in [*MEASUREMENTS, chains, tiles]}
+    measurements = [*MEASUREMENTS, chains, tiles, keyframes, detect_fps]
+    parts = {measure.__name__: measure for measure in measurements}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--only", nargs="*", choices=[*parts, "chart"])
