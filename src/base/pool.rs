@@ -17,8 +17,6 @@ use super::sync::{Stop, lock};
 /// How many more buffers than slots are kept for reuse: enough for the frames in the outputs' queues.
 const SPARE_BUFFERS: usize = 64;
 
-/// An overloaded source's frames are this share of an even step apart. The rest lets its rate rise.
-const EVENNESS: f64 = 0.9;
 /// A source counts as overloaded for this many turnarounds after it last found no slot.
 const OVERLOAD_TURNAROUNDS: u32 = 2;
 
@@ -107,7 +105,7 @@ struct Home {
 /// How a pool's slots come and go.
 #[derive(Default)]
 struct Rhythm {
-    /// How long the last two frames had their slots. The shorter time counts, as one may be a hiccup.
+    /// How long the last two frames had their slots.
     turnarounds: [Duration; 2],
     last_sent: Option<Instant>,
     last_refused: Option<Instant>,
@@ -166,13 +164,13 @@ impl Pool {
     /// How long it is until the next frame's turn.
     fn pause(&self) -> Duration {
         let Rhythm { turnarounds: [a, b], last_sent, last_refused } = *lock(&self.home.rhythm);
-        let (turnaround, slots) = (a.min(b), self.free.capacity().unwrap_or(0));
+        // One long turnaround may be a hiccup.
+        let turnaround = ((a + b) / 2).min(a.min(b) * 2);
+        let slots = self.free.capacity().unwrap_or(0) as u32;
         let is_overloaded =
             last_refused.is_some_and(|at| at.elapsed() < turnaround * OVERLOAD_TURNAROUNDS);
         let last_sent = last_sent.filter(|_| is_overloaded && slots > 1);
-        last_sent.map_or(Duration::ZERO, |at| {
-            turnaround.mul_f64(EVENNESS / slots as f64).saturating_sub(at.elapsed())
-        })
+        last_sent.map_or(Duration::ZERO, |at| (turnaround / slots).saturating_sub(at.elapsed()))
     }
 
     /// Whether at most a quarter of the slots are free, so that the back end has enough to do.
