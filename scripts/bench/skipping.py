@@ -16,7 +16,7 @@ def joined(rig: Rig, name: str, times: int) -> Path:
     """The clip `times` over, made without ffmpeg, as it is too large to bring along."""
     path = rig.work / f"{name}-joined.mp4"
     read = ["filesrc", f"location={rig.clip(name)}", "!", "qtdemux", "!", "all."]
-    write = ["concat", "name=all", "!", "mp4mux", "!", "filesink", f"location={path}"]
+    write = [*"concat name=all ! h264parse ! mp4mux ! filesink".split(), f"location={path}"]
     subprocess.run(["gst-launch-1.0", "-q", *write, *read * times], check=True)
     return path
 
