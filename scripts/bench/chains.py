@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from .measurements import ROUNDS, Figures
+from .measurements import ROUNDS, Figures, stage_rates
 from .rig import Rig
 
 PEOPLE = "mot/MOT17-09-FRCNN/video.mp4"
@@ -34,10 +34,10 @@ def call(rig: Rig, verb: str, sources: list[Path], flags: str) -> Any:
 
 
 def chains(rig: Rig) -> Figures:
-    sources = [clip(rig, "people", "-c copy", 2)] * 16
+    sources = [clip(rig, "people", "-c copy", 4)] * 16
     osnet = rig.corpus / "engines/osnet.b64.engine"
     bench = call(rig, "bench", sources, f"--then {osnet} --duration 2")
-    stages = {stage["name"]: stage["fps"] for stage in bench["stages"]}
+    stages = stage_rates(bench)
     cases = {
         "detector alone": "",
         "every person": f"--then {osnet}",
@@ -49,10 +49,9 @@ def chains(rig: Rig) -> Figures:
         for _ in range(ROUNDS)
     ]
     fps = dict(zip(cases, map(median, zip(*rounds))))
-    limit = min(stages["decode"], stages["engine"])
+    limit = min(stages["decode alone"], stages["engine alone"])
     detector, embedder = bench["models"]
-    return fps | {
-        "decoders alone": stages["decode"],
+    return stages | fps | {
         "bare detector": detector["crops_per_second"],
         "bare OSNet, crops a second": embedder["crops_per_second"],
         "people a frame": embedder["crops_per_frame"],
@@ -65,11 +64,12 @@ def chains(rig: Rig) -> Figures:
 
 def tiles(rig: Rig) -> Figures:
     encoding = "-frames:v 60 -vf scale=3840:2160 -preset veryfast -b:v 12M"
-    source = [clip(rig, "4k", encoding, 12)]
-    (model,) = call(rig, "bench", source, "--tile 640 --duration 2")["models"]
+    source = [clip(rig, "4k", encoding, 24)]
+    bench = call(rig, "bench", source, "--tile 640 --duration 1.5")
+    (model,) = bench["models"]
     fps = median(call(rig, "run", source, "--tile 640")["fps"] for _ in range(ROUNDS))
     crops = fps * round(model["crops_per_frame"])
-    return {
+    return stage_rates(bench) | {
         "frames a second": fps,
         "tiles a second, with the whole frame": crops,
         "bare engine": model["crops_per_second"],

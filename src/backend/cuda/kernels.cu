@@ -92,14 +92,19 @@ __device__ __forceinline__ float value_at(const FrameView& frame, int c, u32 col
     return frame.wide ? frame.pixels[at] | frame.pixels[at + 1] << 8 : frame.pixels[at];
 }
 
+// The same as a division by that power of two, which costs ten times as much.
+__device__ __forceinline__ float halved(float value, u32 times) {
+    return value * __int_as_float((127 - times) << 23);
+}
+
 // The three stored values at a position, bilinearly.
 template <bool TILED>
 __device__ __forceinline__ void sample(const FrameView& frame, float x, float y, float* stored) {
 #pragma unroll
     for (int c = 0; c < 3; ++c) {
         const Component& of = frame.components[c];
-        Tap across = tap_at(x / (1 << of.shift_x), (frame.stored[0] + (1 << of.shift_x) - 1) >> of.shift_x);
-        Tap down = tap_at(y / (1 << of.shift_y), (frame.stored[1] + (1 << of.shift_y) - 1) >> of.shift_y);
+        Tap across = tap_at(halved(x, of.shift_x), (frame.stored[0] + (1 << of.shift_x) - 1) >> of.shift_x);
+        Tap down = tap_at(halved(y, of.shift_y), (frame.stored[1] + (1 << of.shift_y) - 1) >> of.shift_y);
         float above = mix(value_at<TILED>(frame, c, across.first, down.first), value_at<TILED>(frame, c, across.second, down.first), across.weight);
         float below = mix(value_at<TILED>(frame, c, across.first, down.second), value_at<TILED>(frame, c, across.second, down.second), across.weight);
         stored[c] = mix(above, below, down.weight);
@@ -131,18 +136,31 @@ __device__ __forceinline__ void scaled_rgb(const FrameView& frame, int x, int y,
     for (int c = 0; c < 3; ++c) rgb[c] = fminf(fmaxf(weigh(frame.colour[c], stored), 0.0f), 255.0f);
 }
 
-// A thread for each input pixel; blockIdx.z is the crop. Cuts, turns, scales, converts and normalises.
-extern "C" __global__ void preprocess(const FrameView* __restrict__ frames, InputParameters input, void* tensor) {
-    int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
-    if (x >= input.width || y >= input.height) return;
-    float rgb[3] = {input.pad, input.pad, input.pad};
-    scaled_rgb(frames[blockIdx.z], x, y, rgb);
-    size_t at = (size_t)blockIdx.z * input.width * input.height * input.channels
-        + (size_t)(y * input.width + x) * input.pixel_stride;
+// Input pixels of column x. A thread takes several, so that it reads the view and works out the column once.
+__device__ __forceinline__ void preprocess_column(const FrameView& frame, const InputParameters& input, void* tensor, int x) {
+    size_t start = (size_t)blockIdx.z * input.width * input.height * input.channels;
+#pragma unroll 1
+    for (int y = blockIdx.y * blockDim.y + threadIdx.y; y < input.height; y += gridDim.y * blockDim.y) {
+        float rgb[3] = {input.pad, input.pad, input.pad};
+        scaled_rgb(frame, x, y, rgb);
+        size_t at = start + (y * input.width + x) * input.pixel_stride;
 #pragma unroll
-    for (int c = 0; c < 3; ++c) {
-        if (c < input.channels) store(tensor, at + (size_t)c * input.channel_stride, input.type, weigh(input.mixer[c], rgb));
+        for (int c = 0; c < 3; ++c) {
+            if (c < input.channels) store(tensor, at + c * input.channel_stride, input.type, weigh(input.mixer[c], rgb));
+        }
     }
+}
+
+// blockIdx.z is the crop. Cuts, turns, scales, converts and normalises.
+extern "C" __global__ void preprocess(const FrameView* __restrict__ frames, InputParameters input, void* __restrict__ tensor) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x;
+    if (x >= input.width) return;
+    FrameView frame = frames[blockIdx.z];
+    if (frame.transpose || frame.tiled || frame.wide || input.type != FLOAT32) return preprocess_column(frame, input, tensor, x);
+    // As constants, these give the usual frame a loop of its own with no choice left in it.
+    frame.transpose = frame.tiled = frame.wide = 0;
+    input.type = FLOAT32;
+    preprocess_column(frame, input, tensor, x);
 }
 
 // What a reduction found in one frame. It starts as zeros.

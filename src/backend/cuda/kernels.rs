@@ -17,6 +17,7 @@ use crate::frame::{Place, Raster, Scaling};
 use crate::model::reduce::{ArgMax, CandidateFilter, Health};
 
 const TILE: [u32; 2] = [32, 8];
+const PIXELS_PER_THREAD: u32 = 8;
 const ROWS_PER_BLOCK: u32 = 64;
 
 /// A region of a frame, and where it goes in the input.
@@ -149,8 +150,9 @@ impl Kernels {
             mixer: std::array::from_fn(|channel| weights.get(channel).copied().unwrap_or_default()),
         };
         let arguments = &mut [pointer(&views), pointer(&parameters), pointer(&input.address)];
+        let threads = Size::new(width, height.div_ceil(PIXELS_PER_THREAD));
         // SAFETY: the arguments are the kernel's; the rest is the caller's promise.
-        unsafe { stream.launch(self.preprocess, tiles(how.size, input.frames), TILE, arguments) }
+        unsafe { stream.launch(self.preprocess, tiles(threads, input.frames), TILE, arguments) }
     }
 
     /// # Safety

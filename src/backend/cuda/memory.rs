@@ -9,11 +9,11 @@ use super::kernels::{DeviceRows, FrameView};
 use super::machine::Machine;
 use super::wait::sleep_until;
 use crate::base::error::{Context, Result};
-use crate::base::geometry::{Resize, Size};
+use crate::base::geometry::Size;
 use crate::base::tensor::DType;
 use crate::config::MemoryMode;
 use crate::frame::layout::{Component, Layout};
-use crate::frame::preprocess::{Channels, Preprocess};
+use crate::frame::preprocess::Preprocess;
 
 const FRAME: Size = Size::new(1920, 1080);
 /// The two ways take turns, so that a GPU whose clock is still rising favours neither.
@@ -106,17 +106,7 @@ impl<'a> Trial<'a> {
         Ok(Self {
             machine,
             stream: Stream::new(gpu)?,
-            how: Preprocess {
-                size,
-                channels_last: false,
-                channels: Channels::Rgb,
-                resize: Resize::Letterbox,
-                crop_fraction: 1.0,
-                pad: 0.0,
-                scale: 1.0,
-                mean: [0.0; 3],
-                std: [1.0; 3],
-            },
+            how: Preprocess::plain(size),
             layout: Layout { components, ..Layout::rgb(FRAME) },
             frame: PinnedBuffer::new(gpu, luma * 3 / 2)?,
             upload: DeviceBuffer::new(gpu, luma * 3 / 2)?,

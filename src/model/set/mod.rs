@@ -8,7 +8,7 @@ use std::sync::Arc;
 use self::member::Member;
 use super::file::ModelFile;
 use super::spec::ModelSpec;
-use super::{wiring, zoo};
+use super::{labels, wiring, zoo};
 use crate::base::error::{Context, Error, Result};
 use crate::base::tensor::{DYNAMIC, Signature, TensorInfo};
 use crate::config::{ClassName, Config, ModelConfig};
@@ -95,11 +95,12 @@ impl ModelSet {
 }
 
 /// Every file besides the sources that a run of `config` reads, and so must not overwrite: those
-/// that it names, and the weights that its models keep in files of their own.
+/// that it names, and the weights and labels that its models keep in files of their own.
 pub fn files_read(config: &Config) -> Vec<PathBuf> {
     let open = |model: &ModelConfig| ModelFile::open("".into(), model.path.clone(), false).ok();
     let weights = config.models.iter().filter_map(open).flat_map(|file| file.weight_files);
-    config.files_read().map(Path::to_owned).chain(weights).collect()
+    let labels = config.models.iter().filter_map(|model| labels::beside(&model.path));
+    config.files_read().map(Path::to_owned).chain(weights).chain(labels).collect()
 }
 
 fn check_batches(specs: &[ModelSpec]) -> Result<()> {
