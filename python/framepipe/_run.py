@@ -19,6 +19,8 @@ from ._waiting import LOGGER, STEP_SECONDS, load, pass_logs
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+ADDRESS = (str, os.PathLike, int, np.integer)
+
 
 def run(
     source: Path | int | Mapping[str, Any] | Iterable[Any] | None = None,
@@ -52,10 +54,10 @@ def run(
     """
     tables = []
     feeders: list[Feeder] = []
-    for table in _tables(source):
+    for table in [] if source is None else _tables(source):
         table = {"fps": fps, **table}
         uri = table.get("uri", "")
-        if isinstance(uri, (str, os.PathLike, int, np.integer)):
+        if isinstance(uri, ADDRESS):
             tables.append(table)
             continue
         if not isinstance(uri, Iterable):
@@ -80,11 +82,10 @@ def run(
 
 
 def _tables(source: Any) -> list[Mapping[str, Any]]:
-    if source is None:
-        return []
-    is_list = isinstance(source, (list, tuple))
-    if is_list and not any(isinstance(it, np.ndarray) and it.ndim < 4 for it in source):
-        return [table for item in source for table in _tables(item)]
+    if isinstance(source, (list, tuple)):
+        has_frame = any(isinstance(it, np.ndarray) and it.ndim < 4 for it in source)
+        if not has_frame or any(isinstance(it, (*ADDRESS, Mapping)) for it in source):
+            return [table for item in source for table in _tables(item)]
     return [source if isinstance(source, Mapping) else {"uri": source}]
 
 

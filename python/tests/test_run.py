@@ -16,7 +16,7 @@ from support import FRAMES, LINE, command, lines_in, moving_square, spot, steady
 def test_results_are_the_commands() -> None:
     flags = "-m spotter.onnx --backend cpu --line 0.5,1,0.5,0 --jsonl -"
     expected = lines_in(command(f"run walk.mp4 {flags}").stdout)
-    run = spot(Path("walk.mp4"), line=[{**LINE, "name": "line1"}])
+    run = spot(Path("walk.mp4"), line=(0.5, 1, 0.5, 0))
     results = list(run)
     assert steady(result.to_dict() for result in results) == expected
     assert len(results) == FRAMES
@@ -56,6 +56,8 @@ def test_a_chain_is_tables_or_then() -> None:
         ({"conf": print}, TypeError, "^conf: .*builtin_function"),
         ({"line": {**LINE, "too": 1}}, framepipe.UsageError, "`too`"),
         ({"source": 1.5}, TypeError, "^source: .*float"),
+        ({"source": ["walk.mp4", None]}, TypeError, "^source: .*NoneType"),
+        ({"source": Path("\udcff")}, framepipe.UsageError, "^source: .*UTF-8"),
         ({"source": []}, framepipe.UsageError, "^no source"),
         ({"source": {"uri": iter([]), "tile": 9}}, framepipe.UsageError, "not tile"),
         ({"config": "absent.toml"}, framepipe.UsageError, "absent.toml"),
@@ -113,9 +115,9 @@ def test_arrays_are_tracked_and_counted_even_from_one_buffer() -> None:
 
 def test_arrays_stand_beside_other_sources() -> None:
     frames = moving_square()
-    sources = ["walk.mp4", np.stack(frames[:3]), {"uri": frames[0], "name": "still"}]
+    sources = ["walk.mp4", np.stack(frames[:3]), {"uri": frames[0], "name": "still"}, frames[0]]
     names = [result.source for result in spot(sources)]
-    assert [names.count(it) for it in ("walk", "frames", "still")] == [FRAMES, 3, 1]
+    assert [names.count(it) for it in ("walk", "frames", "still", "frames3")] == [FRAMES, 3, 1, 1]
 
 
 def test_the_next_array_may_depend_on_the_last_result() -> None:
