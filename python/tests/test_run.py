@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import queue
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import Any, Iterator
 
@@ -113,11 +114,30 @@ def test_arrays_are_tracked_and_counted_even_from_one_buffer() -> None:
     assert results[-1].counts["middle"]["in"] == 1
 
 
+def test_arrays_have_clock_times_and_may_be_skipped() -> None:
+    start = datetime(2026, 3, 2, 8, tzinfo=timezone(timedelta(hours=1)))
+    run = spot(moving_square()[:4], fps=10, detect_fps=5, start_time=start, images=True)
+    assert [(it.frame, it.time) for it in run] == [
+        (0, "2026-03-02T07:00:00.000Z"),
+        (2, "2026-03-02T07:00:00.200Z"),
+    ]
+
+
 def test_arrays_stand_beside_other_sources() -> None:
     frames = moving_square()
-    sources = ["walk.mp4", np.stack(frames[:3]), {"uri": frames[0], "name": "still"}, frames[0]]
+    sources = [
+        "walk.mp4",
+        np.stack(frames[:3]),
+        {"uri": frames[0], "name": "still"},
+        frames[0],
+    ]
     names = [result.source for result in spot(sources)]
-    assert [names.count(it) for it in ("walk", "frames", "still", "frames3")] == [FRAMES, 3, 1, 1]
+    assert [names.count(it) for it in ("walk", "frames", "still", "frames3")] == [
+        FRAMES,
+        3,
+        1,
+        1,
+    ]
 
 
 def test_the_next_array_may_depend_on_the_last_result() -> None:
@@ -145,3 +165,7 @@ def test_an_iterables_exception_comes_after_its_frames() -> None:
     assert run.summary and not run.summary["complete"]
     with pytest.raises(TypeError, match="not float64"):
         list(spot([np.zeros((8, 8, 3))]))
+
+
+def test_the_package_has_the_commands_version() -> None:
+    assert command("--version").stdout == f"framepipe {framepipe.__version__}\n"

@@ -2,12 +2,14 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use crossbeam_channel::select;
 
+use crate::base::clock;
 use crate::base::error::{Context, Error, Result};
 use crate::base::sync::{catch_panic, lock, spawn};
+use crate::config::SourceSettings;
 use crate::frame::{FrameMeta, Image, Staged};
 use crate::source::{Outlet, Skipper};
 use crate::telemetry::{DropReason, SourceState};
@@ -34,12 +36,13 @@ pub trait Source: Send {
 
 /// Delivers the frames of `source` until it ends or is stopped.
 pub fn run(mut source: Box<dyn Source>, max_frames: Option<u64>, outlet: &Outlet) -> Result<()> {
+    let start = start_of(&outlet.intake.settings()).context(&outlet.stats.name)?;
     let skipper = Skipper::new(outlet, source.is_live(), source.is_live());
     // A thread that is left blocked in the user's code must not keep the run's channels open.
     let shared = Arc::new(Mutex::new(Some((outlet.clone(), skipper))));
     let (outcome, ended) = crossbeam_channel::bounded(1);
     let link = shared.clone();
-    let mut work = move || catch_panic("it", || pull(source.as_mut(), max_frames, &link));
+    let mut work = move || catch_panic("it", || pull(source.as_mut(), start, max_frames, &link));
     spawn("own source", move || outcome.send(work()))?;
     let result = select! {
         recv(ended) -> result => result.map_err(Error::failure).flatten(),
@@ -49,8 +52,19 @@ pub fn run(mut source: Box<dyn Source>, max_frames: Option<u64>, outlet: &Outlet
     result.context(&outlet.stats.name)
 }
 
+/// When a recording's first frame was taken, if `start_time` says so.
+fn start_of(settings: &SourceSettings) -> Result<Option<SystemTime>> {
+    let Some(time) = settings.start_time.as_deref().filter(|time| *time != "metadata") else {
+        return Ok(None);
+    };
+    let ms = clock::parse(time, &clock::zone(settings.timezone.as_deref())?)?;
+    let ms = u64::try_from(ms).map_err(|_| Error::usage("start_time is before 1970"))?;
+    Ok(Some(SystemTime::UNIX_EPOCH + Duration::from_millis(ms)))
+}
+
 fn pull(
     source: &mut dyn Source,
+    start: Option<SystemTime>,
     max_frames: Option<u64>,
     link: &Mutex<Option<(Outlet, Skipper)>>,
 ) -> Result<()> {
@@ -74,7 +88,9 @@ fn pull(
         if stats.decoded.fetch_add(1, Relaxed) == 0 {
             stats.status().state = SourceState::Running;
         }
-        let meta = FrameMeta { pts_ms: last_ms, time: is_live.then(SystemTime::now), ..meta };
+        let taken = start.map(|start| start + Duration::from_millis(last_ms.round() as u64));
+        let time = is_live.then(SystemTime::now).or(taken);
+        let meta = FrameMeta { pts_ms: last_ms, time, ..meta };
         let is_open = match lease {
             Some(Some(lease)) => {
                 let (frame, slot) = image.copy(lease, gpu.clone())?;
