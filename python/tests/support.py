@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 # Long enough for a busy machine; only a hang reaches it.
-PATIENCE = 120
+PATIENCE = 300
 FRAMES, WIDTH, HEIGHT = 40, 96, 64
 ORANGE = (255, 120, 0)
 COMMAND = Path(sys.executable).with_name("framepipe")

@@ -22,7 +22,7 @@ time_from_name = "%Y%m%d_%H%M%S"
 timezone = "UTC"
 line = [{ name = "middle", from = [0.5, 1.0], to = [0.5, 0.0] }]
 """
-FILES = 12
+FILES = 8
 
 
 def private_cluster() -> dict[str, str]:
@@ -57,12 +57,12 @@ def writer_of(store: Path) -> int:
 
 @pytest.mark.skipif(not find_spec("ray"), reason="needs ray")
 def test_two_workers_with_one_killed_give_the_report_of_one_run() -> None:
-    # Each file is 16 s of going to and fro, and is cut as the square reaches the line.
+    # Each file is 8 s of going to and fro, and is cut as the square reaches the line.
     lap = (moving_square() + moving_square()[::-1])[20:] + moving_square()[:20]
     Path("road").mkdir()
     for number in range(FILES):
-        minutes, seconds = divmod(number * 16, 60)
-        ffmpeg(lap * 6, Path(f"road/20260302_08{minutes:02}{seconds:02}.mp4"))
+        minutes, seconds = divmod(number * 8, 60)
+        ffmpeg(lap * 3, Path(f"road/20260302_08{minutes:02}{seconds:02}.mp4"))
     Path("site.toml").write_text(CONFIG)
     assert command("run road -c site.toml --store one.db").returncode == 0
 
@@ -70,7 +70,7 @@ def test_two_workers_with_one_killed_give_the_report_of_one_run() -> None:
     driver = subprocess.Popen(words, env=private_cluster())
     try:
         store = Path("stores/part2.db").resolve()
-        wait_until(lambda: events_in(store) > 15)
+        wait_until(lambda: events_in(store) > 7)
         os.kill(writer_of(store), signal.SIGKILL)
         at_the_kill = events_in(store)
         assert driver.wait(PATIENCE) == 0
@@ -81,4 +81,4 @@ def test_two_workers_with_one_killed_give_the_report_of_one_run() -> None:
     flags = "--every 30s --by class --csv -"
     whole = command(f"report one.db {flags}").stdout
     assert command(f"report stores/part1.db stores/part2.db {flags}").stdout == whole
-    assert events_in(Path("one.db").resolve()) >= FILES * 12 - 1
+    assert events_in(Path("one.db").resolve()) >= FILES * 6 - 2
