@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Mutex;
 
 use super::Packet;
+use crate::base::plugins::media_type;
 use crate::base::sync::lock;
 
 /// Ten minutes at 7 Mbit/s. Beyond it the oldest packets go, wanted or not.
@@ -19,15 +20,23 @@ struct Packets {
     /// In decoding order.
     queue: VecDeque<Packet>,
     bytes: usize,
+    /// The last that a keyframe had.
+    parameter_sets: Vec<u8>,
 }
 
 impl PacketRing {
     pub fn push(&self, mut packet: Packet) {
-        // A camera's driver has only a few buffers, and waits for them.
-        if let Ok(copy) = packet.buffer.copy_deep() {
-            packet.buffer = copy;
+        // This is a copy, as a camera's driver has only a few buffers, and waits for them.
+        let Ok(mut bytes) = packet.buffer.map_readable().map(|bytes| bytes.to_vec()) else {
+            return;
+        };
+        let (mut packets, mut flags) = (lock(&self.0), gst::BufferFlags::DELTA_UNIT);
+        if is_keyframe(&packet) {
+            complete_keyframe(&mut bytes, media_type(&packet.caps), &mut packets.parameter_sets);
+            flags = gst::BufferFlags::empty();
         }
-        let mut packets = lock(&self.0);
+        packet.buffer = gst::Buffer::from_mut_slice(bytes);
+        packet.buffer.make_mut().set_flags(flags);
         packets.bytes += packet.buffer.size();
         packets.queue.push_back(packet);
         while packets.bytes > MAX_BYTES && packets.queue.len() > 1 {
@@ -80,6 +89,27 @@ impl Packets {
 
 fn is_keyframe(packet: &Packet) -> bool {
     !packet.buffer.flags().contains(gst::BufferFlags::DELTA_UNIT)
+}
+
+/// Notes an H.264 or H.265 keyframe's parameter sets, or gives it the `known` ones. The parser
+/// repeats them only before IDR frames, and a stream with open groups may have just one of those.
+fn complete_keyframe(frame: &mut Vec<u8>, codec: &str, known: &mut Vec<u8>) {
+    let (shift, mask, delimiter, sets) = match codec {
+        "video/x-h264" => (0, 0x1f, 9, 7..=8),
+        "video/x-h265" => (1, 0x3f, 35, 32..=34),
+        _ => return,
+    };
+    let starts = Vec::from_iter(memchr::memmem::find_iter(frame, &[0, 0, 1]).chain([frame.len()]));
+    let kind = |start: usize| frame.get(start + 3).map_or(0, |header| header >> shift & mask);
+    let own = starts.windows(2).filter(|unit| sets.contains(&kind(unit[0])));
+    let own = Vec::from_iter(own.map(|unit| &frame[unit[0]..unit[1]]));
+    // A frame may bring a picture's set without the sequence's.
+    if starts.iter().any(|&start| kind(start) == *sets.start()) {
+        *known = own.concat();
+    } else {
+        let at = starts.iter().copied().find(|&start| kind(start) != delimiter).unwrap_or(0);
+        frame.splice(at..at, known.iter().copied());
+    }
 }
 
 /// The position of the last keyframe that is shown by `time_ms`.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::base::report::{Direction, Event, EventKind, FrameReport, rounded};
+use crate::base::report::{Detection, Direction, Event, EventKind, FrameReport, rounded};
 use crate::config::{AlertConfig, Config};
 
 /// One source's alerts.
@@ -23,16 +23,11 @@ pub struct Alerts {
 /// A track in a zone.
 struct Stay {
     since_ms: f64,
-    object: Object,
-    is_in_view: bool,
-}
-
-/// What is known of a track.
-struct Object {
-    /// Unless the track has ended.
+    /// Known once an alert has watched it.
     class: Option<u32>,
-    /// Its latest event, with its speed and attributes kept up to date.
+    /// Its entry, with its speed and attributes kept up to date.
     event: Event,
+    is_in_view: bool,
 }
 
 struct Alert {
@@ -78,27 +73,29 @@ impl Alerts {
     pub fn update(&mut self, report: &mut FrameReport) {
         let mut raised = Vec::new();
         for event in &report.events {
-            let mut object = Object { class: None, event: event.clone() };
-            object.follow(report);
-            match event.kind {
+            let stay = match event.kind {
                 EventKind::Enter => {
-                    let stay = Stay { since_ms: report.pts_ms, object, is_in_view: true };
-                    self.stays.entry(event.name.clone()).or_default().insert(event.track, stay);
+                    let (since_ms, event) = (report.pts_ms, event.clone());
+                    let stays = self.stays.entry(event.name.clone()).or_default();
+                    stays.insert(
+                        event.track,
+                        Stay { since_ms, class: None, event, is_in_view: true },
+                    );
                     continue;
                 }
                 EventKind::Exit => {
-                    let stay =
-                        self.stays.get_mut(&event.name).and_then(|it| it.remove(&event.track));
-                    object.class = object.class.or(stay.and_then(|stay| stay.object.class));
+                    self.stays.get_mut(&event.name).and_then(|it| it.remove(&event.track))
                 }
-                EventKind::Cross => {}
+                EventKind::Cross => None,
                 EventKind::Alert => continue,
-            }
+            };
             for alert in self.alerts.iter_mut().filter(|alert| *alert.config.on == *event.name) {
                 alert.handled.remove(&event.track);
+                let seen = detection_of(event.track, report).map(|found| found.class);
+                let class = seen.or(stay.as_ref().and_then(|stay| stay.class));
                 // A lost camera's zones are emptied, but nobody was seen to leave.
                 if !report.lost
-                    && alert.is_raised_by(&object)
+                    && alert.is_raised_by(class, event)
                     && alert.is_armed(report, &self.timezone)
                 {
                     raised.push(alert.raise(event.clone(), report));
@@ -106,16 +103,13 @@ impl Alerts {
             }
         }
         for (zone, stays) in self.stays.iter_mut().filter(|_| report.is_inferred()) {
-            let is_watching = |alert: &&mut Alert| {
-                *alert.config.on == **zone && alert.direction != Some(Direction::Out)
-            };
-            for (index, alert) in self.alerts.iter_mut().filter(is_watching).enumerate() {
+            let watching = self.alerts.iter_mut().filter(|alert| *alert.config.on == **zone);
+            for (index, alert) in watching.enumerate() {
                 if index == 0 {
-                    stays
-                        .values_mut()
-                        .for_each(|stay| stay.is_in_view = stay.object.follow(report));
+                    stays.values_mut().for_each(|stay| stay.follow(report));
                 }
                 match alert.config.more_than {
+                    _ if alert.direction == Some(Direction::Out) => {}
                     Some(most) => {
                         raised.extend(alert.watch_crowd(most, stays, report, &self.timezone))
                     }
@@ -127,21 +121,22 @@ impl Alerts {
     }
 }
 
-impl Object {
-    /// Takes what the frame says of the track, and tells whether it is in view.
-    fn follow(&mut self, report: &FrameReport) -> bool {
-        let mut all = report.detections.iter().chain(&report.weak);
-        let Some(found) = all.find(|found| found.track == Some(self.event.track)) else {
-            return false;
-        };
-        self.class = Some(found.class);
-        self.event.speed_kmh = found.speed_kmh;
+fn detection_of(track: u64, report: &FrameReport) -> Option<&Detection> {
+    report.detections.iter().chain(&report.weak).find(|found| found.track == Some(track))
+}
+
+impl Stay {
+    /// Takes what the frame says of the track.
+    fn follow(&mut self, report: &FrameReport) {
+        let found = detection_of(self.event.track, report);
+        self.is_in_view = found.is_some();
+        let Some(found) = found else { return };
+        (self.class, self.event.speed_kmh) = (Some(found.class), found.speed_kmh);
         for (at, part) in report.detections.iter().enumerate().rev() {
             if !part.attributes.is_empty() && report.root_of(at).track == found.track {
                 self.event.attributes.extend(part.attributes.clone());
             }
         }
-        true
     }
 }
 
@@ -172,12 +167,12 @@ impl Alert {
     }
 
     /// For a crossing or an exit.
-    fn is_raised_by(&self, Object { class, event }: &Object) -> bool {
+    fn is_raised_by(&self, class: Option<u32>, event: &Event) -> bool {
         let is_its_way = match event.kind {
             EventKind::Cross => self.direction.is_none_or(|way| event.direction == Some(way)),
             _ => self.direction == Some(Direction::Out),
         };
-        is_its_way && self.concerns(*class, event)
+        is_its_way && self.concerns(class, event)
     }
 
     /// A stay that meets a condition waits for the cooldown or the hours. A mere entry does not.
@@ -188,17 +183,17 @@ impl Alert {
         timezone: &TimeZone,
         raised: &mut Vec<Event>,
     ) {
-        for (&track, Stay { since_ms, object, is_in_view }) in stays {
+        for (&track, Stay { since_ms, class, event, is_in_view }) in stays {
             let dwell_ms = report.pts_ms - since_ms;
             let is_due =
                 *is_in_view && dwell_ms >= self.least_ms() && !self.handled.contains(&track);
-            if !is_due || !self.concerns(object.class, &object.event) {
+            if !is_due || !self.concerns(*class, event) {
                 continue;
             }
             let is_armed = self.is_armed(report, timezone);
             if is_armed {
                 let dwell_ms = self.config.longer_than_seconds.map(|_| rounded(dwell_ms, 1));
-                raised.push(self.raise(Event { dwell_ms, ..object.event.clone() }, report));
+                raised.push(self.raise(Event { dwell_ms, ..event.clone() }, report));
             }
             if is_armed || !self.config.has_condition() {
                 self.handled.insert(track);
@@ -215,8 +210,7 @@ impl Alert {
         timezone: &TimeZone,
     ) -> Option<Event> {
         // Those out of view may be hidden or gone: they keep a crowd, but do not make one.
-        let present =
-            stays.values().filter(|stay| self.concerns(stay.object.class, &stay.object.event));
+        let present = stays.values().filter(|stay| self.concerns(stay.class, &stay.event));
         let in_view = Vec::from_iter(present.clone().filter(|stay| stay.is_in_view));
         if present.count() <= most {
             self.crowd = None;
@@ -233,7 +227,7 @@ impl Alert {
         }
         self.crowd = Some((since_ms, true));
         let last = in_view.into_iter().max_by(|a, b| a.since_ms.total_cmp(&b.since_ms))?;
-        Some(self.raise(last.object.event.clone(), report))
+        Some(self.raise(last.event.clone(), report))
     }
 
     fn least_ms(&self) -> f64 {

@@ -1,5 +1,5 @@
 use super::*;
-use crate::base::report::{Attribute, Detection};
+use crate::base::report::Attribute;
 
 const RULES: &str = r#"
 line = { name = "gate", from = [0, 0], to = [1, 1], directions = ["north", "south"] }

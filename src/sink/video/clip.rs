@@ -67,7 +67,6 @@ impl Clip {
             stamped.set_pts(clock_time(packet.pts_ms - zero));
             stamped.set_dts(clock_time(turn - in_order[0]));
             stamped.set_duration(clock_time(usual_length));
-            stamped.unset_flags(gst::BufferFlags::DISCONT | gst::BufferFlags::DECODE_ONLY);
             pipeline.push(buffer)?;
         }
         pipeline.end();

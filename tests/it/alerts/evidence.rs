@@ -27,9 +27,11 @@ fn h264_and_h265_are_cut_as_they_are_whatever_is_skipped() {
     let scratch = visit();
     let h265 =
         "-c:v libx265 -preset ultrafast -x265-params keyint=15:scenecut=0:crf=10:log-level=none";
-    scratch.sh(&format!("ffmpeg -v error -i visit.y4m {h265} visit.mkv"));
+    scratch.sh(&format!(
+        "ffmpeg -v error -i visit.y4m {h265} visit.mkv {H264} -x264-params open-gop=1 open.mp4"
+    ));
     for (file, args) in
-        [("visit.mp4", "--split 4"), ("visit.mp4", "--detect-fps 5"), ("visit.mkv", "")]
+        [("open.mp4", "--split 4"), ("visit.mp4", "--detect-fps 5"), ("visit.mkv", "")]
     {
         let alert = linger(&scratch, BOTH, &format!("{file} {args}"));
         assert_shows(&scratch, &alert);
