@@ -71,6 +71,10 @@ pub fn check_rules(config: &Config, sources: &[&str], labels: &[Arc<[Arc<str>]>]
             .and_then(|()| require(is_alone, "its source has another; a source has one ground"))
             .with_context(|| format!("[[ground]] {}", index + 1))?;
     }
+    for alert in &config.alerts {
+        check_scope(alert.source.as_deref(), &alert.classes)
+            .with_context(|| format!("alert `{}`", alert.name))?;
+    }
     // A run checks its rules again once the labels are known, and warns only the first time.
     if labels.is_empty() {
         warn_of_idle(config, sources, &entries);

@@ -1,76 +1,11 @@
-//! When a track has crossed a line, or entered or left a zone.
-//!
-//! Both divide the picture in two. A track's side counts only once it has been clear of the
-//! boundary for a few frames, so neither a trembling box nor one stray box makes an event.
+//! Lines and zones: when a track has crossed one, or entered or left one.
 
 use std::sync::Arc;
 
+use super::crossing::{Passage, Sighting};
 use super::shapes::{self, Point, Segment};
 use crate::base::report::{Direction, Event, EventKind, rounded};
 use crate::config::{Anchor, ClassName, Config};
-
-/// How far from a boundary a foot is clear of it, as shares of the box's width and height.
-const CLEARANCE: [f64; 2] = [0.1, 0.04];
-/// The most clearance, as a share of the picture, so that large objects fit in small zones.
-const MAX_CLEARANCE: f64 = 0.02;
-/// How long a side must be held: three frames at 25 or 30 frames/s, and never fewer than two.
-const HOLD_MS: f64 = 55.0;
-
-/// Where a track stands: the bottom centre of its box.
-#[derive(Debug, Clone, Copy)]
-struct Foot {
-    point: Point,
-    clearance: [f64; 2],
-}
-
-impl Foot {
-    /// From a box in fractions of the frame.
-    fn new(anchor: Anchor, bbox @ [x1, y1, x2, y2]: [f64; 4]) -> Self {
-        let point = shapes::anchor_point(anchor, bbox);
-        let sides = [x2 - x1, y2 - y1];
-        let clearance = [0, 1].map(|axis| {
-            let room = point[axis].min(1.0 - point[axis]) / 2.0;
-            (CLEARANCE[axis] * sides[axis]).min(MAX_CLEARANCE).min(room)
-        });
-        Self { point, clearance }
-    }
-
-    /// What `side` says, if it says the same all around the foot.
-    fn clear_side(&self, side: impl Fn(Point) -> bool) -> Option<bool> {
-        let ([x, y], [across, down]) = (self.point, self.clearance);
-        let around = [[x - across, y], [x + across, y], [x, y - down], [x, y + down]];
-        let here = side(self.point);
-        around.into_iter().all(|point| side(point) == here).then_some(here)
-    }
-}
-
-/// What a rule remembers about one track. A side is `true` right of a line and inside a zone.
-#[derive(Debug, Clone, Default)]
-pub struct Passage {
-    /// The side that it last held, and since when.
-    held: Option<(bool, f64)>,
-    /// The side that it is clear on now, and since when.
-    clear: Option<(bool, f64)>,
-    last_point: Option<Point>,
-    /// Its latest change of side went between the line's ends.
-    between_ends: bool,
-}
-
-impl Passage {
-    /// When it entered the zone that it is in.
-    pub fn inside_since(&self) -> Option<f64> {
-        self.held.and_then(|(inside, since)| inside.then_some(since))
-    }
-
-    /// Notes the side at `now`, and returns it if it has newly been held for long enough.
-    fn settle(&mut self, side: Option<bool>, now: f64) -> Option<(bool, f64)> {
-        if self.clear.map(|(side, _)| side) != side {
-            self.clear = side.map(|side| (side, now));
-        }
-        let is_new = self.held.map(|(side, _)| side) != side;
-        self.clear.filter(|(_, since)| is_new && now - since >= HOLD_MS)
-    }
-}
 
 /// What a track did.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -132,35 +67,33 @@ impl Rule {
         Event { direction, dwell_ms, ..Event::new(kind, self.name.clone(), track, label.clone()) }
     }
 
-    /// Follows a track to `bbox`, in fractions of the frame.
-    pub fn follow(
-        &self,
-        passage: &mut Passage,
-        bbox: [f64; 4],
-        now: f64,
-        may_enter: bool,
-    ) -> Option<Move> {
-        let foot = Foot::new(self.anchor, bbox);
+    /// Follows a track to where it is `seen`. It crosses or enters only once it `may`.
+    pub fn follow(&self, passage: &mut Passage, seen: &Sighting, may: bool) -> Option<Move> {
         match &self.shape {
             Shape::Line(line) => {
                 let is_right = |point| shapes::turn(*line, point) > 0.0;
-                let last = passage.last_point.replace(foot.point).unwrap_or(foot.point);
-                if is_right(last) != is_right(foot.point) {
-                    passage.between_ends = shapes::meets([last, foot.point], *line);
+                let point = shapes::anchor_point(self.anchor, seen.bbox);
+                if let Some(last) =
+                    passage.last_point().filter(|&it| is_right(it) != is_right(point))
+                {
+                    passage.between_ends = shapes::meets([last, point], *line);
                 }
-                let (right, since) = passage.settle(foot.clear_side(is_right), now)?;
-                let crossed =
-                    passage.held.replace((right, since)).is_some() && passage.between_ends;
-                let direction = if right { Direction::In } else { Direction::Out };
-                crossed.then_some(Move::Cross(direction))
-            }
-            Shape::Zone(corners) => {
-                let side = foot.clear_side(|point| shapes::contains(corners, point));
-                let (inside, since) = passage.settle(side, now)?;
-                if inside && !may_enter {
+                let depth = |point, unit| shapes::depth_right_of(*line, point, unit);
+                let side = passage.settle(seen, self.anchor, depth)?;
+                let crossed = passage.held.is_some() && passage.between_ends;
+                if crossed && !may {
                     return None;
                 }
+                passage.held = Some(side);
+                crossed.then_some(Move::Cross(if side.0 { Direction::In } else { Direction::Out }))
+            }
+            Shape::Zone(corners) => {
                 let entered = passage.inside_since();
+                let depth = |point, unit| shapes::depth_inside(corners, point, unit);
+                let (inside, since) = passage.settle(seen, self.anchor, depth)?;
+                if inside && !may {
+                    return None;
+                }
                 passage.held = Some((inside, since));
                 match entered {
                     Some(entered) => Some(Move::Exit { dwell_ms: since - entered }),

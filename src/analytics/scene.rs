@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::crossing::{Passage, Sighting};
+use super::ground::Ground;
 use super::merge::retain_detections;
-use super::rule::{Move, Passage, Rule};
+use super::rule::{Move, Rule};
+use super::speed::Path;
 use super::tally::Tally;
-use super::track::{Observation, Track, Tracker};
+use super::track::{Observation, Track, Tracker, cut_edges};
 use crate::base::report::{Counts, Detection, Event, FrameReport, rounded};
 use crate::config::Config;
 
@@ -16,6 +19,7 @@ pub(super) struct TrackNotes {
     class: u32,
     label: Arc<str>,
     last_seen_ms: f64,
+    path: Path,
     /// One for each rule.
     visits: Vec<Visit>,
 }
@@ -37,12 +41,15 @@ impl Track<TrackNotes> {
 }
 
 /// One source's tracker and counters.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Scene {
     source: String,
     pub(super) tracker: Tracker<TrackNotes>,
     rules: Vec<Rule>,
     tally: Tally,
+    ground: Option<Ground>,
+    /// The part of the frame that the detector sees, in fractions.
+    roi: [f32; 4],
     models: Vec<Option<Arc<str>>>,
     /// The tracker's number for each label, so that merged classes are one to it.
     labels: HashMap<Arc<str>, u32>,
@@ -59,16 +66,12 @@ pub struct Scene {
 impl Scene {
     /// With the config's lines and zones on `source`, which have passed `check_rules`.
     pub fn new(config: &Config, source: &str) -> Self {
-        let (tracker, rules, tally, models, labels, last, shown, pending, left_out) =
-            Default::default();
-        let source = source.to_owned();
-        let mut scene =
-            Self { source, tracker, rules, tally, models, labels, last, shown, pending, left_out };
+        let mut scene = Self { source: source.to_owned(), ..Self::default() };
         scene.set_rules(config);
         scene
     }
 
-    /// Changes to the config's lines and zones. Totals go on by name. Whoever is in a zone that was
+    /// Changes to the config's lines, zones and ground. Totals go on by name. Whoever is in a zone that was
     /// changed or removed leaves it, in the events of the next inferred frame.
     pub fn set_rules(&mut self, config: &Config) {
         let old = std::mem::replace(&mut self.rules, Rule::all(config, &self.source));
@@ -83,13 +86,20 @@ impl Scene {
         self.rules.iter().for_each(|rule| self.tally.add(rule));
         let places =
             Vec::from_iter(self.rules.iter().map(|new| old.iter().position(|it| it == new)));
+        let ground = config.ground_on(&self.source).and_then(|ground| Ground::new(ground).ok());
         for Track { notes, .. } in self.tracker.tracks_mut() {
+            if ground != self.ground {
+                notes.path = Path::default();
+            }
             let visit = |place: &Option<usize>| notes.visits.get((*place)?).cloned();
             notes.visits = places.iter().map(|place| visit(place).unwrap_or_default()).collect();
         }
+        self.ground = ground;
+        self.roi = config.roi_on(&self.source).unwrap_or([0.0, 0.0, 1.0, 1.0]).map(|it| it as f32);
     }
 
-    /// Goes on from earlier totals, for the lines and zones that have some. Zones start empty.
+    /// Goes on from earlier totals, for the lines and zones that have some. Tracks and occupancy
+    /// stay as they are.
     pub fn start_from(&mut self, counts: &Counts) {
         self.tally.start_from(counts);
     }
@@ -119,6 +129,7 @@ impl Scene {
         if report.lost {
             return;
         }
+        self.tracker.picture = [0.0, 0.0, report.width as f32 / report.height as f32, 1.0];
         let (places, observations) = self.observe(report);
         let ended = self.tracker.update(elapsed.unwrap_or(0.0), &observations);
         self.leave_zones(&ended, report);
@@ -126,9 +137,8 @@ impl Scene {
         self.remember(report);
     }
 
-    /// Takes the detections that [`Self::predict`] carries along. [`Self::update`] does so too; call
-    /// this if the frame has gained children or attributes since.
-    pub fn remember(&mut self, report: &FrameReport) {
+    /// Keeps the detections that [`Self::predict`] carries along.
+    fn remember(&mut self, report: &FrameReport) {
         let copy = |found: &Detection| Detection {
             label: found.label.clone(),
             model: found.model.clone(),
@@ -207,11 +217,11 @@ impl Scene {
     }
 
     /// The detections and weak ones that have no parent, each with its index among both. Any old
-    /// ids are taken off.
+    /// ids and speeds are taken off.
     fn observe(&mut self, report: &mut FrameReport) -> (Vec<usize>, Vec<Observation>) {
         let (height, strong) = (report.height as f32, report.detections.len());
         let observe = |(index, detection): (usize, &mut Detection)| {
-            detection.track = None;
+            (detection.track, detection.speed_kmh) = (None, None);
             let model = self.models.iter().position(|model| *model == detection.model);
             let model = model.unwrap_or_else(|| {
                 self.models.push(detection.model.clone());
@@ -230,6 +240,7 @@ impl Scene {
     }
 
     fn follow_tracks(&mut self, places: &[usize], report: &mut FrameReport) {
+        let sides = [report.width, report.height].map(|side| side as f32);
         let aspect = f64::from(report.width) / f64::from(report.height);
         for track in self.tracker.tracks_mut() {
             let Some(index) = track.observation.map(|index| places[index]) else { continue };
@@ -240,17 +251,26 @@ impl Scene {
             detection.track = track.id;
             let [x1, y1, x2, y2] = track.bbox().map(f64::from);
             let bbox = [x1 / aspect, y1, x2 / aspect, y2];
+            let seen = Sighting { bbox, ms: report.pts_ms, followed_flow: track.followed_flow };
             let notes = &mut track.notes;
             if self.labels[&detection.label] == track.class {
                 notes.class = detection.class;
                 notes.label.clone_from(&detection.label);
             }
             notes.last_seen_ms = report.pts_ms;
+            if let Some(ground) = &self.ground {
+                let bbox = [0, 1, 2, 3].map(|i| detection.bbox[i] / sides[i % 2]);
+                if !cut_edges(bbox, self.roi).contains(&true) {
+                    notes.path.add(ground, bbox.map(f64::from), report.pts_ms / 1e3);
+                }
+                detection.speed_kmh =
+                    track.id.and_then(|_| notes.path.speed_kmh(report.pts_ms / 1e3));
+            }
             notes.visits.resize_with(self.rules.len(), Visit::default);
             for (rule, visit) in self.rules.iter().zip(&mut notes.visits) {
                 let covered = rule.covers(notes.class, &notes.label);
-                let may_enter = track.id.is_some() && covered;
-                let what = rule.follow(&mut visit.passage, bbox, report.pts_ms, may_enter);
+                let may = track.id.is_some() && (covered || !rule.is_zone());
+                let what = rule.follow(&mut visit.passage, &seen, may);
                 let Some((what, id)) = what.zip(track.id) else { continue };
                 let label = visit.entered_as.take().unwrap_or_else(|| notes.label.clone());
                 if !covered && !rule.is_zone() {
@@ -258,7 +278,10 @@ impl Scene {
                     *line.entry(label).or_default() += 1;
                     continue;
                 }
-                report.events.push(self.tally.record(rule, id, &label, what));
+                let speed_kmh = detection.speed_kmh.filter(|_| !rule.is_zone());
+                report
+                    .events
+                    .push(Event { speed_kmh, ..self.tally.record(rule, id, &label, what) });
                 visit.entered_as = (what == Move::Enter).then_some(label);
             }
         }

@@ -56,3 +56,22 @@ pub fn anchor_point(anchor: Anchor, [x1, y1, x2, y2]: [f64; 4]) -> Point {
     };
     [(x1 + x2) / 2.0, y].map(|value| value.clamp(1e-6, 1.0 - 1e-6))
 }
+
+/// How far `point` is to the right of the endless line, in a `unit` that differs across and down.
+pub fn depth_right_of(line @ [from, to]: Segment, point: Point, unit: [f64; 2]) -> f64 {
+    let [x, y] = [0, 1].map(|axis| (to[axis] - from[axis]) * unit[1 - axis]);
+    turn(line, point) / (x * x + y * y).sqrt()
+}
+
+/// How far `point` is inside the polygon, in such a `unit`. It is negative outside.
+pub fn depth_inside(corners: &[Point], point: Point, unit: [f64; 2]) -> f64 {
+    let squared = |edge: Segment| {
+        let [[x, y], to] =
+            edge.map(|end| [0, 1].map(|axis| (end[axis] - point[axis]) / unit[axis]));
+        let (across, down) = (to[0] - x, to[1] - y);
+        let along = (-(x * across + y * down) / (across * across + down * down)).clamp(0.0, 1.0);
+        (x + along * across).powi(2) + (y + along * down).powi(2)
+    };
+    let distance = edges(corners).map(squared).fold(f64::INFINITY, f64::min).sqrt();
+    if contains(corners, point) { distance } else { -distance }
+}

@@ -5,7 +5,7 @@
 /// The least shake, in picture heights over one second. It lets a camera start to move.
 const LEAST_SHAKE: f32 = 0.005;
 /// The shake assumed at first.
-const FIRST_SHAKE: f32 = 0.1;
+const FIRST_SHAKE: f32 = 0.066;
 /// The time over which shake is averaged, in seconds.
 const SHAKE_MEMORY: f32 = 1.5;
 /// The time in which a pan is expected to die down, in seconds.
@@ -15,7 +15,7 @@ const PAN_GAIN: f32 = 0.35;
 /// The largest unexpected movement that is looked for, in picture heights over one second.
 const REACH: f32 = 0.4;
 /// How fast the odds against a jolt grow with its size: the power of Student's t.
-const JOLT_ODDS: f32 = 3.0;
+const JOLT_ODDS: f32 = 2.0;
 /// The squared miss, in standard deviations, at which a track has half its say.
 const OUTLIER: f32 = 6.0;
 /// The most shifts that are put to the vote.

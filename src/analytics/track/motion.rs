@@ -1,72 +1,72 @@
-//! Where a box is heading: a Kalman filter in continuous time, so any time step is as good as any
-//! other. All noise is relative to the box's size, so near and far objects behave alike.
+//! Where a box is heading: an extended Kalman filter in continuous time, so any time step is as
+//! good as any other. All noise is relative to the box's size, so near and far objects behave alike.
+//!
+//! An object keeps its velocity in the world, not in the picture. One that comes nearer at a rate
+//! `g` of its distance is `k = 1 / (1 - g t)` times as large after a time `t`, has moved `k` times
+//! as far as its speed in the picture said, and is `k * k` times as fast.
 
-/// A detector's error in a box's centre, as a share of that side.
-const CENTRE_ERROR: [f32; 2] = [0.06, 0.03];
-/// A detector's error in the logarithm of a box's width and height.
-const SIDE_ERROR: [f32; 2] = [0.1, 0.05];
-/// How much larger those errors are at a score of 0.
-const DOUBT: f32 = 2.0;
+use std::array::from_fn;
+
+use super::forecast::Forecast;
+use super::measurement::{Measurement, centre, sides, whole_size};
+
+/// A detector's error in an upright edge, as a share of the width, and in a level one, of the height.
+const EDGE_ERROR: [f32; 2] = [0.074, 0.039];
 /// The spread of a new object's speed, in box sizes a second.
-const FIRST_SPEED: f32 = 4.0;
+const FIRST_SPEED: f32 = 3.0;
+/// The spread of a new object's growth, a second.
+const FIRST_GROWTH: f32 = 0.5;
 /// How far speed drifts in a second, in box sizes a second.
 const SPEED_DRIFT: f32 = 0.25;
+/// How much further, as a share of the speed.
+const STEERING: f32 = 0.13;
+/// How far growth drifts in a second.
+const GROWTH_DRIFT: f32 = 0.045;
+/// How much further, for each box size a second of speed.
+const GROWTH_STEERING: f32 = 0.05;
 /// How far the centre strays from its course in a second, in box sizes.
-const CENTRE_DRIFT: f32 = 0.1;
-/// How far the logarithms of width and height drift in a second.
-const SIDE_DRIFT: [f32; 2] = [0.3, 0.15];
-/// The degrees of freedom of Student's t, whose long tails allow for boxes cut short by occlusion.
-const TAIL: f32 = 8.0;
+const CENTRE_DRIFT: f32 = 0.023;
+/// How far width and height drift in a second, as shares of themselves.
+const SIDE_DRIFT: [f32; 2] = [0.12, 0.15];
+/// The most of its distance that an object is expected to cover in one step.
+const MAX_APPROACH: f32 = 0.5;
+/// The spread of a speed that was guessed, in box sizes a second.
+const GUESS_SPEED: f32 = 0.4;
+/// How much wider it is, as a share of the speed.
+const GUESS_SHARE: f32 = 0.25;
+/// The spread of a growth that was guessed.
+const GUESS_GROWTH: f32 = 0.15;
+/// How much of the way in from the picture's edge a cut edge is expected to follow its object.
+const CUT_FOLLOWS: f32 = 0.3;
+/// The spread of that, as a share of the way.
+const CUT_SPREAD: f32 = 0.5;
+/// The spread, as a share of the side, at which a cut edge makes a match neither likelier nor less.
+const CUT_FREE: f32 = 0.3;
 
-/// A box as the filter measures it.
-#[derive(Debug, Clone, Copy)]
-pub struct Measurement {
-    pub centre: [f32; 2],
-    pub sides: [f32; 2],
-    log_sides: [f32; 2],
-    /// Multiplies the variance of the detector's errors.
-    doubt: f32,
+/// The state is a box's x1, y1, x2, y2, then its speeds across and down, then its growth.
+const SPEED: usize = 4;
+const GROWTH: usize = 6;
+/// One more than the state needs, which suits vector instructions.
+const N: usize = 8;
+
+/// A box's speeds across and down, and the share of its size that it gains, all a second.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Velocity {
+    pub speed: [f32; 2],
+    pub growth: f32,
 }
 
-impl Measurement {
-    /// `None` for a box without area.
-    pub fn new([x1, y1, x2, y2]: [f32; 4], score: f32) -> Option<Self> {
-        let sides = [x2 - x1, y2 - y1];
-        sides.iter().all(|side| side.is_normal() && *side > 0.0).then(|| Self {
-            centre: [(x1 + x2) / 2.0, (y1 + y2) / 2.0],
-            sides,
-            log_sides: sides.map(f32::ln),
-            doubt: (1.0 + DOUBT * (1.0 - score.clamp(0.0, 1.0))).powi(2),
-        })
-    }
-}
-
-/// Position and speed along one axis, with their covariance.
-#[derive(Debug, Clone, Copy)]
-struct Course {
-    position: f32,
-    speed: f32,
-    position_variance: f32,
-    covariance: f32,
-    speed_variance: f32,
-}
-
-impl Course {
-    fn predict(&mut self, step: f32, stray: f32, turn: f32) {
-        self.position += self.speed * step;
-        self.position_variance += step
-            * (2.0 * self.covariance + step * (self.speed_variance + turn * step / 3.0) + stray);
-        self.covariance += step * (self.speed_variance + turn * step / 2.0);
-        self.speed_variance += turn * step;
+impl Velocity {
+    /// How many times as large the box is after `step` seconds.
+    fn scale(&self, step: f32) -> f32 {
+        (1.0 - (self.growth * step).min(MAX_APPROACH)).recip()
     }
 
-    fn correct(&mut self, position: f32, noise: f32) {
-        let (miss, spread) = (position - self.position, self.position_variance + noise);
-        self.position += miss * self.position_variance / spread;
-        self.speed += miss * self.covariance / spread;
-        self.speed_variance -= self.covariance * self.covariance / spread;
-        self.covariance *= noise / spread;
-        self.position_variance *= noise / spread;
+    /// What it has become after `step` seconds, which may be negative.
+    pub fn after(&self, step: f32) -> Self {
+        let scale = self.scale(step);
+        let growth = self.growth * scale.min(1.0 / MAX_APPROACH);
+        Self { speed: self.speed.map(|speed| speed * scale * scale), growth }
     }
 }
 
@@ -88,139 +88,173 @@ impl Movement {
 /// The filter for one box.
 #[derive(Debug, Clone)]
 pub struct Motion {
-    courses: [Course; 2],
-    log_sides: [f32; 2],
-    side_variances: [f32; 2],
-    sides: [f32; 2],
+    bbox: [f32; 4],
+    velocity: Velocity,
+    covariance: [[f32; N]; N],
+    /// The edges at which the picture cut the last detection off.
+    cut: [bool; 4],
+    /// The object's size, to which its speed is relative.
+    size: f32,
 }
 
 impl Motion {
+    /// Of an object that may be going anywhere.
     pub fn new(seen: &Measurement) -> Self {
-        let area = seen.sides[0] * seen.sides[1];
-        Self {
-            courses: [0, 1].map(|axis| Course {
-                position: seen.centre[axis],
-                speed: 0.0,
-                position_variance: (CENTRE_ERROR[axis] * seen.sides[axis]).powi(2) * seen.doubt,
-                covariance: 0.0,
-                speed_variance: FIRST_SPEED.powi(2) * area,
-            }),
-            log_sides: seen.log_sides,
-            side_variances: SIDE_ERROR.map(|error| error * error * seen.doubt),
-            sides: seen.sides,
-        }
+        Self::start(seen, Velocity::default(), FIRST_SPEED * seen.size, FIRST_GROWTH)
     }
 
-    /// Moves on by `step` seconds.
-    pub fn predict(&mut self, step: f32) {
-        // What stands still is found in the same place however long nobody looked.
-        let is_still = self.courses.iter().all(|it| it.speed.powi(2) < 4.0 * it.speed_variance);
-        let step = if is_still { step.min(0.5) } else { step };
-        let area = self.sides[0] * self.sides[1];
-        let [stray, turn] = [CENTRE_DRIFT, SPEED_DRIFT].map(|drift| drift.powi(2) * area);
-        for (axis, drift) in SIDE_DRIFT.into_iter().enumerate() {
-            self.courses[axis].predict(step, stray, turn);
-            self.side_variances[axis] += drift.powi(2) * step;
-        }
+    /// Of an object that is thought to have about this velocity.
+    pub fn guess(seen: &Measurement, velocity: Velocity) -> Self {
+        let spread = GUESS_SPEED * seen.size + GUESS_SHARE * length(velocity.speed);
+        Self::start(seen, velocity, spread, GUESS_GROWTH)
     }
 
-    pub fn movement(&self, step: f32) -> Movement {
-        let from = self.courses.map(|course| course.position);
-        Movement { from, to: self.courses.map(|it| it.position + it.speed * step), scale: 1.0 }
-    }
-
-    /// Follows a movement of the whole picture.
-    pub fn shift(&mut self, by: [f32; 2]) {
-        for (course, by) in self.courses.iter_mut().zip(by) {
-            course.position += by;
-        }
-    }
-
-    pub fn correct(&mut self, seen: &Measurement) {
-        for (axis, side_error) in SIDE_ERROR.into_iter().enumerate() {
-            let noise = self.centre_noise(axis) * seen.doubt;
-            self.courses[axis].correct(seen.centre[axis], noise);
-            let variance = &mut self.side_variances[axis];
-            let gain = *variance / (*variance + side_error.powi(2) * seen.doubt);
-            self.log_sides[axis] += gain * (seen.log_sides[axis] - self.log_sides[axis]);
-            *variance *= 1.0 - gain;
-        }
-        self.sides = self.log_sides.map(f32::exp);
+    fn start(seen: &Measurement, velocity: Velocity, speed: f32, growth: f32) -> Self {
+        let [x, y] = edge_noise(seen.sides).map(|noise| noise * seen.doubt);
+        let variances = [x, y, x, y, speed * speed, speed * speed, growth * growth, 0.0];
+        let covariance = from_fn(|i| from_fn(|j| if i == j { variances[i] } else { 0.0 }));
+        Self { bbox: seen.bbox, velocity, covariance, cut: seen.cut, size: seen.size }
     }
 
     /// The estimate as x1, y1, x2, y2.
     pub fn bbox(&self) -> [f32; 4] {
-        let [x, y] = self.courses.map(|course| course.position);
-        let [across, down] = self.sides.map(|side| side / 2.0);
-        [x - across, y - down, x + across, y + down]
+        self.bbox
     }
 
-    /// Where the next detection should be, if the picture's own position has variance `shake`.
-    pub fn forecast(&self, shake: [f32; 2]) -> Forecast {
-        let centre_variances = [0, 1].map(|axis| {
-            self.courses[axis].position_variance + self.centre_noise(axis) + shake[axis]
-        });
-        let side_variances =
-            [0, 1].map(|axis| self.side_variances[axis] + SIDE_ERROR[axis].powi(2));
-        let volume = (0..2)
-            .map(|axis| centre_variances[axis] / self.sides[axis].powi(2) * side_variances[axis]);
-        Forecast {
-            centre: self.courses.map(|course| course.position),
-            centre_variances,
-            log_sides: self.log_sides,
-            side_variances,
-            peak: -0.5 * volume.product::<f32>().ln(),
+    pub fn velocity(&self) -> Velocity {
+        self.velocity
+    }
+
+    /// The speed in box sizes a second.
+    pub fn pace(&self) -> f32 {
+        length(self.velocity.speed) / self.size
+    }
+
+    /// What the box does in `step` seconds, in which the whole picture moves by `pan`.
+    pub fn movement(&self, step: f32, pan: [f32; 2]) -> Movement {
+        let (from, scale) = (centre(self.bbox), self.velocity.scale(step));
+        let to =
+            [0, 1].map(|axis| from[axis] + self.velocity.speed[axis] * step * scale + pan[axis]);
+        Movement { from, to, scale }
+    }
+
+    /// Moves on by `step` seconds.
+    pub fn predict(&mut self, step: f32) {
+        self.steer(step / 2.0);
+        let (Movement { from, to, scale }, speed) =
+            (self.movement(step, [0.0; 2]), self.velocity.speed);
+        let bbox = from_fn(|i| to[i % 2] + scale * (self.bbox[i] - from[i % 2]));
+        let by_growth: [f32; 4] = from_fn(|i| (bbox[i] - from[i % 2]) * step * scale);
+        // Multiplies by the step's Jacobian from the left, and transposes.
+        let carry = |rows: &[[f32; N]; N]| -> [[f32; N]; N] {
+            let carried: [[f32; N]; N] = from_fn(|i| match i {
+                ..SPEED => from_fn(|j| {
+                    (1.0 + scale) / 2.0 * rows[i][j]
+                        + (1.0 - scale) / 2.0 * rows[i ^ 2][j]
+                        + step * scale * rows[SPEED + i % 2][j]
+                        + by_growth[i] * rows[GROWTH][j]
+                }),
+                SPEED..GROWTH => from_fn(|j| {
+                    let by_growth = 2.0 * speed[i % 2] * step * scale;
+                    scale * scale * (rows[i][j] + by_growth * rows[GROWTH][j])
+                }),
+                _ => rows[i].map(|value| scale * value),
+            });
+            from_fn(|i| from_fn(|j| carried[j][i]))
+        };
+        self.covariance = carry(&carry(&self.covariance));
+        (self.bbox, self.velocity, self.size) =
+            (bbox, self.velocity.after(step), self.size * scale);
+        self.steer(step / 2.0);
+        let (stray, sides) = ((CENTRE_DRIFT * self.size).powi(2) * step, sides(bbox));
+        for i in 0..4 {
+            let stretch = (SIDE_DRIFT[i % 2] * sides[i % 2] / 2.0).powi(2) * step;
+            self.covariance[i][i] += stray + stretch;
+            self.covariance[i][i ^ 2] += stray - stretch;
         }
     }
 
-    fn centre_noise(&self, axis: usize) -> f32 {
-        (CENTRE_ERROR[axis] * self.sides[axis]).powi(2)
+    /// Allows for what the velocity may change by in `time`. What is fast changes more.
+    fn steer(&mut self, time: f32) {
+        let squared = self.velocity.speed.iter().map(|speed| speed * speed).sum::<f32>();
+        for i in SPEED..GROWTH {
+            self.covariance[i][i] +=
+                time * ((SPEED_DRIFT * self.size).powi(2) + STEERING.powi(2) * squared);
+        }
+        self.covariance[GROWTH][GROWTH] +=
+            time * (GROWTH_DRIFT.powi(2) + (GROWTH_STEERING / self.size).powi(2) * squared);
+    }
+
+    /// Follows a movement of the whole picture.
+    pub fn shift(&mut self, by: [f32; 2]) {
+        self.bbox = from_fn(|i| self.bbox[i] + by[i % 2]);
+    }
+
+    /// Where edge `i` will be seen and the variance of that, if the picture's edge is in the way.
+    /// Such an edge says nothing of how the object moves.
+    fn cut_edge(&self, i: usize, picture: [f32; 4]) -> Option<(f32, f32)> {
+        let way = self.bbox[i] - picture[i];
+        let is_beyond = (way < 0.0) == (i < 2);
+        (is_beyond || self.cut[i]).then(|| {
+            let place = picture[i] + if is_beyond { 0.0 } else { CUT_FOLLOWS * way };
+            (place, self.covariance[i][i] + (CUT_SPREAD * way).powi(2))
+        })
+    }
+
+    pub fn correct(&mut self, seen: &Measurement) {
+        let noise = edge_noise(sides(self.bbox)).map(|noise| noise * seen.doubt);
+        for i in 0..4 {
+            if seen.cut[i] || self.cut[i] {
+                self.bbox[i] = seen.bbox[i];
+                set_apart(&mut self.covariance, i, noise[i % 2]);
+                continue;
+            }
+            let (row, miss) = (self.covariance[i], seen.bbox[i] - self.bbox[i]);
+            let gains = row.map(|value| value / (row[i] + noise[i % 2]));
+            let Velocity { speed, growth } = &mut self.velocity;
+            let state = self.bbox.iter_mut().chain(speed).chain([growth]);
+            state.zip(gains).for_each(|(value, gain)| *value += gain * miss);
+            for (values, gain) in self.covariance.iter_mut().zip(gains) {
+                *values = from_fn(|j| values[j] - gain * row[j]);
+            }
+        }
+        (self.cut, self.size) = (seen.cut, whole_size(sides(self.bbox), seen.cut));
+        if !sides(self.bbox).iter().all(|side| *side > 0.0) {
+            *self = Self::new(seen);
+        }
+    }
+
+    /// Where the next detection should be, if the picture's own position has variance `shake`.
+    pub fn forecast(&self, shake: [f32; 2], picture: [f32; 4]) -> Forecast {
+        let (mut bbox, sides) = (self.bbox, sides(self.bbox));
+        let noise = edge_noise(sides);
+        let mut covariance: [[f32; 4]; 4] = from_fn(|i| {
+            from_fn(|j| self.covariance[i][j] + if i % 2 == j % 2 { shake[i % 2] } else { 0.0 })
+        });
+        let mut volume = (sides[0] * sides[1]).powi(2);
+        for i in 0..4 {
+            if let Some((place, variance)) = self.cut_edge(i, picture) {
+                bbox[i] = place;
+                set_apart(&mut covariance, i, variance);
+                // A new object's cut edge would be in the same place, so its spread costs nothing.
+                volume *= (variance + noise[i % 2]).sqrt() / (CUT_FREE * sides[i % 2]);
+            }
+            covariance[i][i] += noise[i % 2];
+        }
+        Forecast::new(bbox, covariance, volume, self.size)
     }
 }
 
-/// The distribution of a track's next detection.
-pub struct Forecast {
-    pub centre: [f32; 2],
-    pub centre_variances: [f32; 2],
-    log_sides: [f32; 2],
-    side_variances: [f32; 2],
-    peak: f32,
+/// Makes element `i` independent of the others.
+fn set_apart<const M: usize>(covariance: &mut [[f32; M]; M], i: usize, variance: f32) {
+    covariance.iter_mut().for_each(|row| row[i] = 0.0);
+    covariance[i] = from_fn(|j| if i == j { variance } else { 0.0 });
 }
 
-impl Forecast {
-    /// A quick test that rules out most pairs.
-    pub fn is_near(&self, seen: &Measurement) -> bool {
-        (seen.centre[0] - self.centre[0]).powi(2) < 49.0 * self.centre_variances[0]
-    }
+fn edge_noise(sides: [f32; 2]) -> [f32; 2] {
+    [0, 1].map(|axis| (EDGE_ERROR[axis] * sides[axis]).powi(2))
+}
 
-    /// How far off, across and down, a detection can be and have a log-likelihood over `bar`.
-    pub fn reach(&self, bar: f32) -> [f32; 2] {
-        let distance = TAIL * (((self.peak - bar) * 2.0 / (TAIL + 4.0)).exp() - 1.0);
-        // The addition is for rounding.
-        self.centre_variances.map(|variance| ((distance + 0.01) * variance).sqrt())
-    }
-
-    /// How far `seen` lies from the forecast, across and down.
-    pub fn miss(&self, seen: &Measurement) -> [f32; 2] {
-        [0, 1].map(|axis| seen.centre[axis] - self.centre[axis])
-    }
-
-    /// The logarithm of the density at `seen`, with lengths in box sides, less a constant.
-    pub fn log_likelihood(&self, seen: &Measurement) -> f32 {
-        let ([x, y], [across, down]) = (self.miss(seen), self.centre_variances);
-        let distance = x * x / across + y * y / down + self.shape_distance(seen);
-        self.peak - (TAIL + 4.0) / 2.0 * (1.0 + distance / TAIL).ln()
-    }
-
-    /// About the same, had `seen` been exactly where it was expected.
-    pub fn log_likelihood_in_place(&self, seen: &Measurement) -> f32 {
-        self.peak - self.shape_distance(seen) / 2.0
-    }
-
-    fn shape_distance(&self, seen: &Measurement) -> f32 {
-        let distance = |axis: usize| {
-            (seen.log_sides[axis] - self.log_sides[axis]).powi(2) / self.side_variances[axis]
-        };
-        distance(0) + distance(1)
-    }
+fn length([x, y]: [f32; 2]) -> f32 {
+    (x * x + y * y).sqrt()
 }

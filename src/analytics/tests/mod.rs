@@ -1,3 +1,8 @@
+mod changes;
+mod few_frames;
+mod merging;
+mod speeds;
+
 use std::sync::Arc;
 
 use super::*;
@@ -8,10 +13,16 @@ const DOOR: &str = "[[line]]\nname = 'door'\nfrom = [0.5, 0.2]\nto = [0.5, 0.8]\
 const TILL: &str =
     "[[zone]]\nname = 'till'\npoints = [[0.4, 0.4], [0.6, 0.4], [0.6, 1.0], [0.4, 1.0]]\n";
 
-/// A camera of 1000x1000 at 25 frames/s.
+fn found(label: &str, class: u32, score: f32, bbox: [f32; 4]) -> Detection {
+    let bbox = bbox.map(|edge| edge.clamp(0.0, 1000.0));
+    Detection { label: label.into(), class, score, bbox, ..Detection::default() }
+}
+
+/// A camera of 1000x1000, at 25 frames/s unless `step_ms` is changed.
 struct Camera {
     scene: Scene,
     next: FrameReport,
+    step_ms: f64,
     events: Vec<Event>,
 }
 
@@ -20,7 +31,7 @@ impl Camera {
         let config: Config = toml::from_str(rules).unwrap();
         check_rules(&config, &["cam", "other"], &[]).unwrap();
         let next = FrameReport { width: 1000, height: 1000, ..FrameReport::default() };
-        Self { scene: Scene::new(&config, "cam"), next, events: Vec::new() }
+        Self { scene: Scene::new(&config, "cam"), next, step_ms: 40.0, events: Vec::new() }
     }
 
     /// One frame with a person standing at each of `feet`. Returns their ids.
@@ -32,12 +43,21 @@ impl Camera {
             bbox: [x - 40.0, y - 200.0, x + 40.0, y].map(|v| v.clamp(0.0, 1000.0) * scale),
             ..Detection::default()
         };
-        let detections = feet.iter().map(person).collect();
+        let found = self.show(feet.iter().map(person).collect());
+        found.iter().map(|detection| detection.track).collect()
+    }
+
+    /// One frame with these detections. Returns them as tracked.
+    fn show(&mut self, detections: Vec<Detection>) -> Vec<Detection> {
         let mut report = FrameReport { detections, ..self.next.clone() };
         self.scene.update(&mut report);
-        self.next.pts_ms += 40.0;
+        self.next.pts_ms += self.step_ms;
         self.events.append(&mut report.events);
-        report.detections.iter().map(|detection| detection.track).collect()
+        report.detections
+    }
+
+    fn at(self, fps: f64) -> Self {
+        Self { step_ms: 1e3 / fps, ..self }
     }
 
     /// One person walks along `path` at 5 pixels a frame.
@@ -254,6 +274,11 @@ fn bad_rules_are_refused_by_name() {
         (format!("{DOOR}source = 'yard'"), "no source `yard`; the sources are: cam, other"),
         (format!("{DOOR}classes = ['persons']"), "no model has a class `persons`"),
         (format!("{DOOR}classes = [2]"), "no model has a class `2`"),
+        (format!("{DOOR}directions = ['up', 'up']"), "two different names"),
+        ("[[ignore]]\npoints = [[0, 0], [9, 0], [0, 1]]".into(), "[[ignore]] 1: [9.0, 0.0]"),
+        ("merge = { vehicle = ['cars'] }".into(), "merge: no model has a class `cars`"),
+        ("merge = { a = ['car'], b = [1] }".into(), "`car` is in both `a` and `b`"),
+        (format!("merge = {{ a = ['car'] }}\n{DOOR}classes = [1]"), "so name `a` in `classes`"),
         (zone("[[0, 0], [1, 1]]"), "3 to 256 points, and has 2"),
         (zone("[[0, 0], [0.5, 0.5], [1, 1]]"), "no area"),
         (zone("[[0, 0], [1, 1], [1, 0], [0, 1]]"), "sides cross"),

@@ -1,5 +1,7 @@
 //! Tracking, lines and zones through the binary, and `replay`.
 
+mod traffic;
+
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
