@@ -18,6 +18,8 @@ const REACH: f32 = 0.4;
 const JOLT_ODDS: f32 = 2.0;
 /// The squared miss, in standard deviations, at which a track has half its say.
 const OUTLIER: f32 = 6.0;
+/// A camera shakes about its place, so it is no further off after more seconds than this.
+const LONGEST_SHAKE: f32 = 1.0;
 /// The most shifts that are put to the vote.
 const MAX_CANDIDATES: usize = 16;
 
@@ -43,13 +45,15 @@ impl Clue {
 #[derive(Debug, Clone)]
 pub struct Camera {
     speed: [f32; 2],
+    /// How fast it moved in the last step, expectedly or not.
+    pub last_speed: [f32; 2],
     /// The variance that the picture's position gains in a second.
     shake: [f32; 2],
 }
 
 impl Default for Camera {
     fn default() -> Self {
-        Self { speed: [0.0; 2], shake: [FIRST_SHAKE.powi(2); 2] }
+        Self { speed: [0.0; 2], last_speed: [0.0; 2], shake: [FIRST_SHAKE.powi(2); 2] }
     }
 }
 
@@ -62,16 +66,18 @@ impl Camera {
 
     /// How far from its track a clue may lie.
     pub fn reach(step: f32) -> f32 {
-        REACH * step.sqrt()
+        REACH * step.min(LONGEST_SHAKE).sqrt()
     }
 
     /// The further movement that `clues` show, and its variance. A track's clues come together.
     pub fn correct(&mut self, step: f32, clues: &[Clue]) -> ([f32; 2], [f32; 2]) {
+        let step = step.min(LONGEST_SHAKE);
         let priors = self.shake.map(|shake| shake * step);
         let guess = vote(clues, priors);
         let agreeing: Vec<&Clue> = best_of_each_track(clues, guess).collect();
         let estimates = [0, 1].map(|axis| refine(&agreeing, axis, guess[axis], priors[axis]));
         for (axis, (shift, variance)) in estimates.into_iter().enumerate() {
+            self.last_speed[axis] = self.speed[axis] + shift / step;
             self.speed[axis] += PAN_GAIN * shift / step;
             let shake = ((shift * shift + variance) / step).max(LEAST_SHAKE.powi(2));
             self.shake[axis] += (shake - self.shake[axis]) * (1.0 - (-step / SHAKE_MEMORY).exp());

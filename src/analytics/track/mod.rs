@@ -127,7 +127,7 @@ impl<T: Default> Tracker<T> {
     /// Frames that stop coming mean that nothing moves, so boxes stop after two steps.
     pub fn movements(&self, elapsed: f32) -> impl Iterator<Item = (u64, Movement)> {
         let elapsed = elapsed.min(2.0 * self.step);
-        let pan = self.camera.clone().predict(elapsed);
+        let pan = self.camera.last_speed.map(|speed| speed * elapsed);
         self.tracks.iter().filter_map(move |it| Some((it.id?, it.motion.movement(elapsed, pan))))
     }
 

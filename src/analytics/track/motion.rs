@@ -13,7 +13,7 @@ use super::measurement::{Measurement, centre, sides, whole_size};
 /// A detector's error in an upright edge, as a share of the width, and in a level one, of the height.
 const EDGE_ERROR: [f32; 2] = [0.074, 0.039];
 /// The spread of a new object's speed, in box sizes a second.
-const FIRST_SPEED: f32 = 3.0;
+const FIRST_SPEED: f32 = 3.1;
 /// The spread of a new object's growth, a second.
 const FIRST_GROWTH: f32 = 0.5;
 /// How far speed drifts in a second, in box sizes a second.
@@ -23,11 +23,11 @@ const STEERING: f32 = 0.13;
 /// How far growth drifts in a second.
 const GROWTH_DRIFT: f32 = 0.045;
 /// How much further, for each box size a second of speed.
-const GROWTH_STEERING: f32 = 0.05;
+const GROWTH_STEERING: f32 = 0.049;
 /// How far the centre strays from its course in a second, in box sizes.
 const CENTRE_DRIFT: f32 = 0.023;
 /// How far width and height drift in a second, as shares of themselves.
-const SIDE_DRIFT: [f32; 2] = [0.12, 0.15];
+const SIDE_DRIFT: [f32; 2] = [0.097, 0.15];
 /// The most of its distance that an object is expected to cover in one step.
 const MAX_APPROACH: f32 = 0.5;
 /// The spread of a speed that was guessed, in box sizes a second.

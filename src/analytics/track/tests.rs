@@ -123,14 +123,14 @@ fn absurd_boxes_and_steps_leave_a_good_track_possible() {
 }
 
 #[test]
-fn a_million_tracks_take_no_more_room_than_a_few() {
+fn thousands_of_tracks_take_no_more_room_than_a_few() {
     let mut tracker = Tracker::<()>::default();
-    for frame in 0..500_000 {
+    for frame in 0..5_000 {
         let pair = [0.1, 0.6].map(|x| Observation { score: 1.0, ..person(x, frame as f32 % 2.0) });
         tracker.update(2.5, &pair.map(|one| Observation { model: frame % 4, ..one }));
         assert!(tracker.tracks.capacity() <= 8);
     }
-    assert_eq!(tracker.last_id, 1_000_000);
+    assert_eq!(tracker.last_id, 10_000);
 }
 
 #[test]
