@@ -41,7 +41,7 @@ fn a_run_ends_by_saying_what_a_line_s_classes_left_out() {
     scratch.write("cars.toml", format!("{line}classes = ['car']"));
     scratch.run("replay saved.jsonl -c cars.toml").ends(0, &["`gate`", "crossed by 1 truck"]);
     scratch.write("all.toml", line);
-    assert!(!scratch.run("replay saved.jsonl -c all.toml").success().stderr.contains("truck"));
+    assert!(!scratch.run("replay saved.jsonl -c all.toml").success().stderr.contains("crossed"));
 }
 
 /// The rows of a MOTChallenge file, by frame.
