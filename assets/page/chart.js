@@ -13,7 +13,7 @@ const SPANS = {
 // A period counts as watched in spite of a reconnect, or of the store's last second.
 const WATCHED = 0.98;
 
-const weekday = (date) => new Date(date).toLocaleDateString([], { weekday: "short", day: "numeric", timeZone: "UTC" });
+const weekday = (date) => new Date(date).toLocaleDateString([], { weekday: "short", timeZone: "UTC" });
 const choice = $("#series");
 let days = 1;
 let report = { rows: [] };
@@ -44,9 +44,10 @@ function periodColumn(rows, highest) {
 }
 
 function draw() {
-  const all = grouped(report.rows, (row) => JSON.stringify([row.source, row.name, row.direction === "alert"]));
-  const option = ([key, [{ source, name, direction }]]) =>
-    new Option(`${source} · ${name}${direction === "alert" ? " (alert)" : ""}`, key);
+  const isAlert = (row) => row.direction === "alert";
+  const alertsLast = [...report.rows].sort((a, b) => isAlert(a) - isAlert(b));
+  const all = grouped(alertsLast, (row) => JSON.stringify([row.source, row.name, isAlert(row)]));
+  const option = ([key, [row]]) => new Option(`${row.source} · ${row.name}${isAlert(row) ? " (alert)" : ""}`, key);
   showRows(choice, [...all], ([key]) => key, option);
   const rows = all.get(choice.value) ?? [];
   const highest = rows.reduce((most, row) => Math.max(most, row.count), 1);
@@ -83,7 +84,7 @@ export function showChart({ store }) {
   if (store && Date.now() >= dueAt) load();
 }
 
-choice.onchange = () => load();
+choice.onchange = draw;
 for (const button of document.querySelectorAll("[data-days]")) {
   button.onclick = () => {
     days = Number(button.dataset.days);

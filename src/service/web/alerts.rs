@@ -9,6 +9,7 @@ use crate::base::report::EventKind;
 use crate::base::sync::lock;
 use crate::config::Config;
 use crate::service::message::EventMessage;
+use crate::sink::evidence;
 use crate::store::recent_alerts;
 
 const MAX_ALERTS: usize = 50;
@@ -17,13 +18,22 @@ const MAX_ALERTS: usize = 50;
 pub struct RecentAlerts(Mutex<VecDeque<Value>>);
 
 impl RecentAlerts {
-    /// Starts with those in the store.
+    /// Starts with those in the store, or else those that have left evidence.
     pub fn open(config: &Config) -> Self {
         let stored = config.store.as_ref().and_then(|store| {
             let warn = |error: &_| log::warn!("{error}; the page may lack earlier alerts");
             recent_alerts(store, MAX_ALERTS).inspect_err(warn).ok()
         });
-        Self(Mutex::new(stored.iter().flatten().map(|alert| json!(alert)).collect()))
+        let of_files = |(time, source, event): (jiff::Timestamp, String, _)| {
+            let mut alert = json!(event);
+            (alert["time"], alert["source"]) = (time.to_string().into(), source.into());
+            alert
+        };
+        let files = config.evidence.iter().flat_map(|folder| evidence::recent(folder, MAX_ALERTS));
+        Self(Mutex::new(match stored {
+            Some(stored) => stored.iter().map(|alert| json!(alert)).collect(),
+            None => files.map(of_files).collect(),
+        }))
     }
 
     pub fn record(&self, message: &EventMessage) {

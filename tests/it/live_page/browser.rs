@@ -51,6 +51,10 @@ impl Browser {
         self.wait_until("!window.left && document.readyState === 'complete'");
     }
 
+    pub fn download_to(&mut self, folder: &Path) {
+        self.call("Page.setDownloadBehavior", json!({"behavior": "allow", "downloadPath": folder}));
+    }
+
     /// Leaves requests for pictures unanswered, or lets them through again.
     pub fn hold_pictures(&mut self, hold: bool) {
         let pictures = json!({"patterns": [{"urlPattern": "*/picture\\?*"}]});

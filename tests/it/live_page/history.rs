@@ -94,7 +94,6 @@ fn after_a_restart_the_page_has_the_chart_and_plays_an_alerts_clip() {
     let mut tab = Browser::open(&scratch, &format!("{}?token={TOKEN}", served.url()), 1280, 1400);
     tab.wait_until("$('#chart').children.length === 24 && $('#alerts img').naturalWidth === 160");
     assert_eq!(tab.text("$('#alerts .name').textContent"), "<i>in</i>");
-    tab.value("$('#series').value = JSON.stringify(['walk', 'gate', false])");
     tab.screenshot("history");
     tab.resize(375, 1400);
     tab.click("[data-days=\"7\"]");
@@ -104,6 +103,12 @@ fn after_a_restart_the_page_has_the_chart_and_plays_an_alerts_clip() {
     assert_eq!(tab.value(totals), crossings);
     assert_eq!(tab.value("document.documentElement.scrollWidth <= innerWidth"), true);
     tab.screenshot("history");
+    tab.download_to(&scratch.path(""));
+    tab.click("#download");
+    wait_for("the download", || scratch.read("counts.csv").find(",gate,"));
+    let event = r#"{attributes: {plate: {label: "<b>AB"}}, speed_kmh: 41.6, source: "s", time: 0}"#;
+    let facts = format!("import('./events.js').then((m) => m.details({event})[0].textContent)");
+    assert_eq!(tab.text(&facts), "42 km/h · plate: <b>AB");
     tab.click("#alerts li:last-child .shot");
     tab.wait_until("$('video').currentTime > 0 && $('video').videoWidth === 160");
     tab.screenshot("clip");
