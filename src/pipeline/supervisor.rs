@@ -9,6 +9,7 @@ use crossbeam_channel::{Receiver, Sender, after, at, never, select, unbounded};
 
 use crate::backend::Capacity;
 use crate::base::error::Result;
+use crate::base::heap;
 use crate::base::pool::Pool;
 use crate::base::sync::{Stop, catch_panic, join, spawn};
 use crate::config::Config;
@@ -213,12 +214,14 @@ impl<C: Consumer> Supervisor<'_, C> {
     fn join(&mut self, id: SourceId) -> Result<()> {
         let Some(source) = self.running.remove(&id) else { return Ok(()) };
         source.stop.raise();
+        let ended = join(source.thread);
         // Once the run is stopping, its last results may still be on their way.
         if self.removed.remove(&id) && !self.stop.is_raised() {
             source.stats.retire();
             self.consumer.announce(Message::Removed(id));
+            heap::trim();
         }
-        join(source.thread)
+        ended
     }
 }
 

@@ -28,7 +28,12 @@ pub struct Deadline(watch::Sender<Instant>);
 impl Deadline {
     /// Gives the client its time afresh.
     pub fn renew(&self) {
-        self.0.send_replace(Instant::now() + CLIENT_TIMEOUT);
+        self.allow(Duration::ZERO);
+    }
+
+    /// The same, after the time that the answer may take.
+    pub fn allow(&self, work: Duration) {
+        self.0.send_replace(Instant::now() + work + CLIENT_TIMEOUT);
     }
 }
 
@@ -60,7 +65,7 @@ async fn answer(socket: TcpStream, router: Router, deadline: Deadline) {
     let _ = socket.set_nodelay(true);
     let router = TowerToHyperService::new(router);
     let service = service_fn(|mut request: hyper::Request<_>| {
-        deadline.0.send_replace(Instant::now() + FRAME_WAIT + CLIENT_TIMEOUT);
+        deadline.allow(FRAME_WAIT);
         request.extensions_mut().insert(deadline.clone());
         let (response, deadline) = (router.call(request), deadline.clone());
         async move {

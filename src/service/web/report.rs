@@ -1,7 +1,9 @@
 //! Counts by period from the store, for the page's chart and as CSV.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use axum::Extension;
 use axum::extract::{Query, State};
 use axum::http::{StatusCode, header};
 use jiff::{Timestamp, ToSpan};
@@ -9,6 +11,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::Mutex;
 
+use super::connections::Deadline;
 use super::dashboard::Dashboard;
 use super::reply::{Refusal, Reply, blocking, json_reply, typed};
 use crate::base::clock;
@@ -18,6 +21,8 @@ use crate::store::{self, Report, ReportOptions};
 
 /// An answer is made in memory.
 const MAX_ROWS: usize = 200_000;
+/// A small board with a large store needs its time.
+const LONGEST: Duration = Duration::from_secs(120);
 
 /// The flags of `framepipe report`.
 #[derive(Deserialize)]
@@ -33,16 +38,24 @@ pub struct ReportQuery {
     _token: Option<String>,
 }
 
-pub async fn rows(State(page): State<Arc<Dashboard>>, Query(query): Query<ReportQuery>) -> Reply {
-    answer(&page, query, |report| {
+pub async fn rows(
+    State(page): State<Arc<Dashboard>>,
+    Extension(deadline): Extension<Deadline>,
+    Query(query): Query<ReportQuery>,
+) -> Reply {
+    answer(&page, &deadline, query, |report| {
         let rows = Vec::from_iter(report.rows());
         Ok(json_reply(&json!({"now": Timestamp::now().to_string(), "rows": rows})))
     })
     .await
 }
 
-pub async fn csv(State(page): State<Arc<Dashboard>>, Query(query): Query<ReportQuery>) -> Reply {
-    answer(&page, query, |report| {
+pub async fn csv(
+    State(page): State<Arc<Dashboard>>,
+    Extension(deadline): Extension<Deadline>,
+    Query(query): Query<ReportQuery>,
+) -> Reply {
+    answer(&page, &deadline, query, |report| {
         let mut text = Vec::new();
         report.write_csv(&mut text).context("report")?;
         let name = [(header::CONTENT_DISPOSITION, "attachment; filename=\"counts.csv\"")];
@@ -52,8 +65,14 @@ pub async fn csv(State(page): State<Arc<Dashboard>>, Query(query): Query<ReportQ
 }
 
 /// Reports are made one at a time, so that they leave threads for the pictures.
-async fn answer(page: &Dashboard, query: ReportQuery, write: fn(&Report) -> Reply) -> Reply {
+async fn answer(
+    page: &Dashboard,
+    deadline: &Deadline,
+    query: ReportQuery,
+    write: fn(&Report) -> Reply,
+) -> Reply {
     static TURN: Mutex<()> = Mutex::const_new(());
+    deadline.allow(LONGEST);
     let (config, turn) = (page.config(), TURN.lock().await);
     blocking(move || {
         let (_turn, no_store) =

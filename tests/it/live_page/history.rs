@@ -87,7 +87,7 @@ fn after_a_restart_the_page_has_the_chart_and_plays_an_alerts_clip() {
     assert!(csv.starts_with("start,source,name,direction,class,count,coverage\n"), "{csv}");
     let gate = csv.lines().map(|row| Vec::from_iter(row.split(','))).filter(|row| row[2] == "gate");
     assert_eq!(gate.map(|row| row[5].parse::<u64>().unwrap()).sum::<u64>(), crossings);
-    for query in ["days=0", "every=soon", "from=never", "days=366&every=1m", "colour=red"] {
+    for query in ["days=0", "every=soon", "from=never", "days=31&every=1m", "colour=red"] {
         assert_eq!(served.get(&format!("/report?{query}")).status, 400, "{query}");
     }
 
