@@ -5,6 +5,7 @@ pub mod coverage;
 pub mod error;
 pub mod files;
 pub mod geometry;
+pub mod heap;
 pub mod plugins;
 pub mod pool;
 pub mod progress;
