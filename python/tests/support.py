@@ -56,9 +56,11 @@ def command(arguments: str) -> subprocess.CompletedProcess[str]:
 
 
 def script(text: str) -> subprocess.Popen[str]:
-    """Another interpreter, which has this module's names."""
+    """Another interpreter, which can import this module."""
+    # A shell's background job, as CI may be, inherits that SIGINT is ignored.
+    heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
     return subprocess.Popen(
-        [sys.executable, "-u", "-c", text],
+        [sys.executable, "-u", "-c", f"{heed}\n{text}"],
         env={**os.environ, "PYTHONPATH": str(Path(__file__).parent)},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,

@@ -70,7 +70,7 @@ def test_two_workers_with_one_killed_give_the_report_of_one_run() -> None:
     driver = subprocess.Popen(words, env=private_cluster())
     try:
         store = Path("stores/part2.db").resolve()
-        wait_until(lambda: events_in(store) > 7)
+        wait_until(lambda: events_in(store) > 7 or driver.poll() is not None)
         os.kill(writer_of(store), signal.SIGKILL)
         at_the_kill = events_in(store)
         assert driver.wait(PATIENCE) == 0
