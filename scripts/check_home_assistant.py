@@ -44,7 +44,9 @@ async def start(folder: str, host: str, port: int) -> Any:
         hass.config.components.add(component)
     await hass.async_start()
     flow = await hass.config_entries.flow.async_init("mqtt", context={"source": "user"})
-    await hass.config_entries.flow.async_configure(flow["flow_id"], {"broker": host, "port": port})
+    await hass.config_entries.flow.async_configure(
+        flow["flow_id"], {"broker": host, "port": port}
+    )
     return hass
 
 
@@ -62,7 +64,9 @@ async def check(folder: str, host: str, port: int, seconds: float) -> bool:
 
     async def on_change(event: Any) -> None:
         if state := event.data["new_state"]:
-            kind = state.attributes.get("event_type") if state.state[0].isdigit() else None
+            kind = (
+                state.attributes.get("event_type") if state.state[0].isdigit() else None
+            )
             states.setdefault(state.entity_id, []).append(kind or state.state)
 
     hass.bus.async_listen(const.EVENT_STATE_CHANGED, on_change)
@@ -71,11 +75,15 @@ async def check(folder: str, host: str, port: int, seconds: float) -> bool:
 
     entries = entity_registry.async_get(hass).entities.values()
     missing = announced - {entry.unique_id for entry in entries}
-    print(f"Home Assistant {const.__version__}: {len(announced)} announced, {len(missing)} missing")
+    print(
+        f"Home Assistant {const.__version__}: {len(announced)} announced, {len(missing)} missing"
+    )
     for entity, seen in sorted(states.items()):
         print(f"{entity}: {' '.join(seen)}")
         if entity.startswith("image."):
-            picture = await hass.data[image.DATA_COMPONENT].get_entity(entity).async_image()
+            picture = (
+                await hass.data[image.DATA_COMPONENT].get_entity(entity).async_image()
+            )
             print(f"  {len(picture or b'')} bytes")
     await hass.async_stop()
     return bool(announced) and not missing and not complaints.count

@@ -43,8 +43,8 @@ struct Queue {
 
 /// Where one source's pictures go.
 enum Output {
-    Video(Video),
-    Stream(Stream),
+    Video(Box<Video>),
+    Stream(Box<Stream>),
     /// With their longest side.
     Images(SaveTarget, u32),
 }
@@ -59,10 +59,10 @@ impl Save {
         let (config, encoders, live) = (self.config.clone(), self.encoders.clone(), source.live);
         let mut output = match (source.targets.stream.clone(), &source.targets.save) {
             (Some(url), _) => {
-                Output::Stream(Stream::new(url, &config, live, encoders, &self.stop)?)
+                Output::Stream(Stream::new(url, &config, live, encoders, &self.stop)?.into())
             }
             (_, Some(SaveTarget::Video(path))) => {
-                Output::Video(Video::new(path, &config, live, encoders)?)
+                Output::Video(Video::new(path, &config, live, encoders)?.into())
             }
             (_, Some(target)) => {
                 Output::Images(target.clone(), config.save_size.unwrap_or(MAX_SIDE))
