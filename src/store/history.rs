@@ -64,7 +64,7 @@ struct Played {
 }
 
 impl History {
-    /// `None` if the config has no store.
+    /// `None` if the config has no store. Without a clock, it warns that times are made up.
     pub fn read(config: &Config, source: &str, has_clock: bool) -> Result<Option<Self>> {
         let Some(path) = &config.store else { return Ok(None) };
         if !has_clock && config.is_tracking() {

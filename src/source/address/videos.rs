@@ -39,9 +39,15 @@ impl Videos {
                 Err(error) => faults.push(error.to_string()),
             }
         }
-        let images = || local::list(folder).map_or(0, |images| images.len());
-        if files.is_empty() || images() > if files.len() > 1 { files.len() } else { 0 } {
+        if files.is_empty() {
             return None;
+        }
+        let (videos, images) = (files.len(), local::list(folder).map_or(0, |images| images.len()));
+        if images > 0 {
+            let is_videos = videos >= images.max(2);
+            let (folder, read) = (folder.display(), if is_videos { "videos" } else { "images" });
+            log::info!("{folder} has videos ({videos}) and images ({images}); the {read} are read");
+            is_videos.then_some(())?;
         }
         let mut named = Vec::from_iter(files.into_iter().map(|file| {
             (file.with_extension("").to_string_lossy().to_lowercase().replace('/', "\0"), file)

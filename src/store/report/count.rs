@@ -31,7 +31,7 @@ pub struct Reader<'a> {
 pub struct Tallies(HashMap<Vec<u8>, BTreeMap<usize, u64>>);
 
 impl Tallies {
-    pub fn into_iter(self) -> impl Iterator<Item = (Vec<String>, BTreeMap<usize, u64>)> {
+    pub fn into_series(self) -> impl Iterator<Item = (Vec<String>, BTreeMap<usize, u64>)> {
         self.0.into_iter().map(|(key, counts)| {
             let fields = key.split(|&byte| byte == SEPARATOR).skip(1);
             (fields.map(|field| String::from_utf8_lossy(field).into_owned()).collect(), counts)
@@ -121,6 +121,7 @@ impl<'a> Reader<'a> {
 /// Leaves a recording that several stores have to the one that began earliest with its source, as
 /// that one has followed the tracks that lead into it.
 pub fn leave_out_repeats(readers: &mut [Reader]) {
+    // By source and fingerprint: each span, after its store's rank and start of the recording.
     let mut holders = BTreeMap::<_, Vec<_>>::new();
     for (index, Reader { watched, recordings, .. }) in readers.iter().enumerate() {
         for spans in watched.chunk_by(|a, b| a.source == b.source) {
@@ -133,12 +134,12 @@ pub fn leave_out_repeats(readers: &mut [Reader]) {
         }
     }
     for ((source, _), spans) in holders {
+        let stores = Vec::from_iter(spans.chunk_by(|a, b| a.0 == b.0).map(|spans| &spans[0]));
         for (first, start, span) in &spans {
-            for ((_, index), own_start, _) in spans.iter().filter(|(rank, ..)| rank > first) {
+            for ((_, index), own_start, _) in stores.iter().filter(|(rank, ..)| rank > first) {
+                let (from, to) = ((span.start - start).max(0), span.end - start);
                 let repeated = readers[*index].repeated.entry(source.clone()).or_default();
-                repeated.add(
-                    *own_start.max(&(span.start - start + own_start))..span.end - start + own_start,
-                );
+                repeated.add(own_start + from..own_start + to);
             }
         }
     }

@@ -152,7 +152,7 @@ fn series(tallies: Tallies, coverage: &BTreeMap<&str, Coverage>, by: &[String]) 
         let keys = by_name.keys().map(|name| (source.to_owned(), name.clone(), false));
         names.extend(keys.map(|key| (key, Default::default())));
     }
-    for (fields, counts) in tallies.into_iter() {
+    for (fields, counts) in tallies.into_series() {
         let [source, name, direction, values @ ..] = &fields[..] else { continue };
         let key = (source.clone(), name.clone(), direction == ALERT);
         let (seen, directions) = names.entry(key).or_default();

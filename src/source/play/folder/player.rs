@@ -13,7 +13,6 @@ use super::member::{Member, Progress};
 use super::{pass_over, play};
 use crate::base::error::{Context, Result};
 use crate::base::recording::RecordingStart;
-use crate::base::sync::lock;
 use crate::frame::{Part, PartLength};
 use crate::source::Outlet;
 use crate::source::address::Address;
@@ -92,7 +91,9 @@ impl FolderPlayer {
                 if !self.is_over() {
                     playing.front().inspect(|next| self.begin(&next.entry));
                     let index = self.progress.first.fetch_add(1, Relaxed);
-                    lock(&self.next.lengths).extend((self.width > 1).then_some((index, length)));
+                    if self.width > 1 {
+                        Part { index, ..self.next.clone() }.finish(length);
+                    }
                 }
             }
         })
