@@ -89,6 +89,7 @@ impl Recording {
         report.epoch += start.epoch;
         let own = report.time.as_deref().and_then(clock::read);
         let time_ms = own.unwrap_or(start.time_ms.saturating_add(offset_ms));
+        let time_ms = clock::timestamp(time_ms).as_millisecond();
         if self.has_clock && own.is_none() {
             report.time = Some(clock::format(time_ms));
         }

@@ -124,7 +124,9 @@ mod tests {
         gst::init().unwrap();
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
-        std::fs::create_dir(root.join("low")).unwrap();
+        for name in ["low", "stills"] {
+            std::fs::create_dir(root.join(name)).unwrap();
+        }
         for (name, text) in [
             ("all.m3u8", "#EXTM3U\r\n#EXT-X-STREAM-INF:BANDWIDTH=1\r\nlow/v.m3u8\r\n"),
             (
@@ -136,7 +138,7 @@ mod tests {
             std::fs::write(root.join(name), text).unwrap();
         }
         for name in
-            ["low/init.mp4", "low/a b.ts", "part01.mp4", "part02.mp4", "partly.mp4", "1.jpg"]
+            ["low/init.mp4", "low/a b.ts", "part01.mp4", "part02.mp4", "partly.mp4", "stills/1.jpg"]
         {
             std::fs::write(root.join(name), "x").unwrap();
         }
@@ -145,7 +147,8 @@ mod tests {
         for (uri, expected) in [
             ("file://ROOT/all.m3u8", hls),
             ("gst:uridecodebin uri=file://ROOT/all.m3u8", hls),
-            ("ROOT", ",1.jpg"),
+            ("ROOT", &format!(",low/a b.ts,low/init.mp4,{parts},partly.mp4")),
+            ("ROOT/stills", "stills,stills/1.jpg"),
             ("sdp://ROOT/partly.mp4", "partly.mp4"),
             ("ROOT/v.mpd", &format!("{parts},partly.mp4,v.mpd")),
             ("gst:splitmuxsrc location=ROOT/part0?.*", parts),

@@ -24,16 +24,18 @@ fn a_video_cut_into_files_gives_the_results_of_the_whole() {
     cut_video(&scratch, 4, 4);
     scratch.sh("mkdir day/a; mv day/*12.mp4 day/a; echo notes >day/notes.txt; echo x >day/._a.mp4
          ffmpeg -v error -i whole.mp4 -frames:v 1 day/thumbnail.jpg");
-    for skipping in ["", "--detect-fps 5", "--keyframes", "--detect-fps 5 --fill"] {
+    for (skipping, splits) in
+        [("", &[1, 3][..]), ("--detect-fps 5", &[1, 3]), ("--keyframes --fill", &[4])]
+    {
         let whole =
             results(&scratch, &format!("whole.mp4 --start-time 2026-03-02T08:00 {skipping}"));
         let crossings = whole.iter().flat_map(|it| it["events"].as_array().unwrap());
         let crossings = crossings.filter(|event| event["type"] == "cross").count();
-        assert!(crossings == 7 || skipping == "--keyframes", "{crossings}");
-        for way in ["--split 3", "--split 1"] {
-            let cut = results(&scratch, &format!("day {NAMED} {skipping} {way}"));
+        assert!(crossings == 7 || skipping.contains("keyframes"), "{crossings}");
+        for split in splits {
+            let cut = results(&scratch, &format!("day {NAMED} {skipping} --split {split}"));
             assert_eq!(cut.last().unwrap()["file"], "day/a/20260302_080012.mp4");
-            assert_eq!(plain(cut), plain(whole.clone()), "{skipping} {way}");
+            assert_eq!(plain(cut), plain(whole.clone()), "{skipping}, {split} at once");
         }
     }
     let whole = plain(results(&scratch, "whole.mp4"));

@@ -76,7 +76,7 @@ fn recordings_without_a_clock_are_known_again_also_when_they_have_grown() {
     scratch.run(&format!("{RUN} day --store a.db")).ends(0, &["the store already has"]);
     assert_eq!(counts("a.db"), ["door|3|2", "mat|7|6"]);
 
-    scratch.sh("ffmpeg -v error -i whole.mp4 -vf noise=alls=40:allf=t -c:v libx264 -preset ultrafast all.ts
+    scratch.sh("ffmpeg -v error -i whole.mp4 -c copy -muxrate 200k all.ts
          head -c $(($(stat -c %s all.ts) / 376 * 188)) all.ts >growing.ts");
     let resume = format!("{RUN} growing.ts --store b.db --resume --jsonl -");
     let first = scratch.run(&resume).success().results().len();

@@ -69,22 +69,25 @@ impl Member {
         }
     }
 
-    /// Passes a frame on, and then waits for this file's next turn, which it does without a slot.
+    /// Passes a frame on, and then waits for this file's next turn. It must do so without a slot,
+    /// and a skipped frame may be sent while the next one has its slot already.
     pub fn send(&self, mut staged: Staged) -> bool {
         let Progress { source, first, .. } = &*self.progress;
         staged.meta.file = Some(self.path.clone());
         if let Some(part) = &self.part {
             staged.meta.part = Some(Part { frame: staged.meta.frame, ..part.clone() });
         }
+        let may_wait = !staged.meta.skipped;
         let is_wanted = source.intake.frame(staged);
         let staged = self.staged.fetch_add(1, Relaxed);
         let earlier = || self.index.saturating_sub(first.load(Relaxed));
-        if staged % ESTIMATE_EVERY == 0 && earlier() == 0 {
+        if staged.is_multiple_of(ESTIMATE_EVERY) && earlier() == 0 {
             self.show_progress();
         }
         // While the model is the limit, the earliest file goes first, so that a kill loses little.
-        let gives_way = |earlier| earlier * staged > RESULTS_AHEAD || source.pool.is_busy();
-        while is_wanted && earlier() > 0 && gives_way(earlier()) && !source.stop.wait(TURN) {}
+        let gives_way =
+            |earlier| earlier > 0 && (earlier * staged > RESULTS_AHEAD || source.pool.is_busy());
+        while is_wanted && may_wait && gives_way(earlier()) && !source.stop.wait(TURN) {}
         is_wanted
     }
 
