@@ -64,7 +64,7 @@ impl Every {
                  --every, or --from and --to"
             )));
         }
-        let mut all = self.from_day_of(within, zone).map_err(Error::usage)?;
+        let mut all = self.over_days(within, zone).map_err(Error::usage)?;
         all.sort_unstable();
         all.dedup();
         all.truncate(all.partition_point(|&it| it < within.end) + 1);
@@ -72,7 +72,7 @@ impl Every {
         Ok(all)
     }
 
-    fn from_day_of(self, within: &Range<i64>, zone: &TimeZone) -> Result<Vec<i64>, jiff::Error> {
+    fn over_days(self, within: &Range<i64>, zone: &TimeZone) -> Result<Vec<i64>, jiff::Error> {
         let (today, span) = (zone.to_datetime(clock::timestamp(within.start)).date(), 0.days());
         let (mut day, step): (Date, _) = match self {
             Self::Seconds(_) => (today, 1.day()),
