@@ -104,15 +104,6 @@ impl Scene {
         self.tally.start_from(counts);
     }
 
-    /// The `exit` that each track in a zone would have if it left now. No total changes.
-    pub fn stays(&self) -> Vec<Event> {
-        let of_rule = |(index, rule): (usize, &Rule)| {
-            let stays = self.tracker.tracks().iter().filter_map(|track| track.stay(index));
-            Vec::from_iter(stays.map(|(id, label, exit)| rule.event(id, label, exit)))
-        };
-        self.rules.iter().enumerate().flat_map(of_rule).collect()
-    }
-
     /// Sets `track` on the detections and fills `events`. It reads only what the report holds, so
     /// saved reports give the same again. A skipped frame is only predicted.
     pub fn update(&mut self, report: &mut FrameReport) {

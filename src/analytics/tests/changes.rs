@@ -15,8 +15,6 @@ fn new_rules_keep_what_has_not_changed_and_empty_what_has() {
     let mat = TILL.replace("till", "mat");
     let mut camera = Camera::new(&format!("{DOOR}{mat}{TILL}"));
     camera.walk(&[[700., 600.], [450., 600.]]).events.clear();
-    let stays = camera.scene.stays();
-    assert_eq!(Vec::from_iter(stays.iter().map(|exit| &*exit.name)), ["mat", "till"]);
 
     let moved = mat.replace("0.4]", "0.8]");
     camera.scene.set_rules(&toml::from_str(&format!("{TILL}{moved}")).unwrap());
@@ -24,7 +22,7 @@ fn new_rules_keep_what_has_not_changed_and_empty_what_has() {
     camera.walk(&[[450., 600.], [300., 600.]]);
     assert_eq!([camera.totals("mat"), camera.totals("till")], [[1, 1]; 2]);
     let [mat, till] = &camera.events[..] else { panic!("{:?}", camera.events) };
-    assert!(*mat == stays[0] && till.dwell_ms > stays[1].dwell_ms);
+    assert!(&*mat.name == "mat" && mat.dwell_ms.is_some() && till.dwell_ms > mat.dwell_ms);
 }
 
 #[test]
