@@ -66,7 +66,7 @@ def main() -> None:
         work = Path(folder)
 
         def run(source: Path, *flags: str | Path) -> Any:
-            tracks = ["--mot", work / f"{args.sequence.name}.txt", "--classes", "person"]
+            tracks = [f"--mot={work}/{args.sequence.name}.txt", "--classes=person"]
             command = [args.binary, "run", "-q", source, "-m", args.detector, *tracks]
             subprocess.run([*command, *flags], check=True)
             return evaluation_data(args.sequence, work)
@@ -82,9 +82,9 @@ def main() -> None:
             start, end = second * args.fps, (second + BLACK_SECONDS) * args.fps
             black = f"drawbox=c=black:t=fill:enable='between(n,{start},{end - 1})'"
             clip = work / "black.mp4"
-            encode = ["-frames:v", str(end + args.fps), "-preset", "ultrafast", clip]
+            encode = ["-frames:v", str(end + args.fps), "-preset", "ultrafast"]
             ffmpeg = ["ffmpeg", "-v", "error", "-y", "-i", video, "-vf", black]
-            subprocess.run([*ffmpeg, *encode], check=True)
+            subprocess.run([*ffmpeg, *encode, clip], check=True)
             data = run(clip, "--reid", args.reid)
             before = usual_ids(data, start - args.fps, args.fps)
             after = usual_ids(data, end, args.fps)

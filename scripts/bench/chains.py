@@ -51,15 +51,19 @@ def chains(rig: Rig) -> Figures:
     fps = dict(zip(cases, map(median, zip(*rounds))))
     limit = min(stages["decode alone"], stages["engine alone"])
     detector, embedder = bench["models"]
-    return stages | fps | {
-        "bare detector": detector["crops_per_second"],
-        "bare OSNet, crops a second": embedder["crops_per_second"],
-        "people a frame": embedder["crops_per_frame"],
-        "limit": limit,
-        "every person: share of the limit": fps["every person"] / limit,
-        "once a track: share of the detector": fps["once a track"]
-        / fps["detector alone"],
-    }
+    return (
+        stages
+        | fps
+        | {
+            "bare detector": detector["crops_per_second"],
+            "bare OSNet, crops a second": embedder["crops_per_second"],
+            "people a frame": embedder["crops_per_frame"],
+            "limit": limit,
+            "every person: share of the limit": fps["every person"] / limit,
+            "once a track: share of the detector": fps["once a track"]
+            / fps["detector alone"],
+        }
+    )
 
 
 def tiles(rig: Rig) -> Figures:

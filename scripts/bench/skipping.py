@@ -1,24 +1,13 @@
 """What skipping frames gains, beside a run that skips none."""
 
 import json
-import subprocess
 import time
-from pathlib import Path
 
 from .measurements import Figures
 from .rig import Rig, Run
 
 # Copies of the 30 s clips: an hour, and five minutes.
 LENGTHS = {"1080p": 120, "open-gop": 10}
-
-
-def joined(rig: Rig, name: str, times: int) -> Path:
-    """The clip `times` over, made without ffmpeg, as it is too large to bring along."""
-    path = rig.work / f"{name}-joined.mp4"
-    read = ["filesrc", f"location={rig.clip(name)}", "!", "qtdemux", "!", "all."]
-    write = [*"concat name=all ! h264parse ! mp4mux ! filesink".split(), f"location={path}"]
-    subprocess.run(["gst-launch-1.0", "-q", *write, *read * times], check=True)
-    return path
 
 
 def video_fps(run: Run) -> float:
@@ -30,12 +19,13 @@ def video_fps(run: Run) -> float:
 def keyframes(rig: Rig) -> Figures:
     figures: Figures = {}
     for name, times in LENGTHS.items():
-        clip, start = joined(rig, name, times), time.monotonic()
+        clip, start = rig.clip(name, times), time.monotonic()
         full, middle = rig.run([clip], 16), time.monotonic()
         thinned, end = rig.run([clip], 16, "--keyframes"), time.monotonic()
-        clip.unlink()
         lines, results = full.jsonl.read_text().splitlines(), thinned.results()
-        expected = [json.loads(lines[it["frame"]]) | {"latency_ms": 0} for it in results]
+        expected = [
+            json.loads(lines[it["frame"]]) | {"latency_ms": 0} for it in results
+        ]
         figures |= {
             f"{name}: frames": len(lines),
             f"{name}: keyframes": len(results),

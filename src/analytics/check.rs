@@ -192,7 +192,7 @@ fn check_class(class: &ClassName, config: &Config, labels: &[Arc<[Arc<str>]>]) -
     }
     let names = known(labels).map(|(_, label)| label).chain(config.merge.keys().map(|it| &**it));
     Err(Error::usage(format!(
-        "no model has a class `{class}`; `framepipe inspect MODEL` lists the labels{}",
+        "no model has a class `{class}`; `framepipe inspect MODEL` lists the labels, and those of a model with `on` are not counted{}",
         class.hint(names)
     )))
 }

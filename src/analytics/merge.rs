@@ -32,7 +32,7 @@ impl Merge {
                 *label == found.label
                     || classes.iter().any(|it| it.matches(found.class, &found.label))
             });
-            if let Some((label, _)) = group {
+            if let Some((label, _)) = group.filter(|_| found.parent.is_none()) {
                 found.label = label.clone();
                 merged.push((index, &*found));
             }

@@ -74,9 +74,17 @@ impl Alerting {
         frame.map(|frame| HeldFrame { frame, is_wanted })
     }
 
-    /// Completes the source's next report, and gives the frame that goes with it.
-    pub fn finish(&mut self, report: &mut FrameReport, held: Option<HeldFrame>) -> Option<Frame> {
+    /// Completes the source's next report, and gives the frame that goes with it. `identify` renames
+    /// its tracks, once stays are judged and before evidence is named.
+    pub fn finish(
+        &mut self,
+        report: &mut FrameReport,
+        held: Option<HeldFrame>,
+        identify: impl FnOnce(&mut FrameReport),
+    ) -> Option<Frame> {
         self.alerts.update(report);
+        let covers = self.cover(report);
+        identify(report);
         let mut is_evidence = false;
         if report.events.iter().any(|event| event.kind == EventKind::Alert) {
             report.made = Some(SystemTime::now());
@@ -84,7 +92,6 @@ impl Alerting {
                 is_evidence = names.assign(report, |name| self.alerts.named(name));
             }
         }
-        let covers = self.cover(report);
         let frame = held.filter(|held| held.is_wanted || is_evidence)?.frame.keepable();
         let frame = frame.inspect_err(|error| log::warn!("{}: {error}", report.source)).ok()?;
         Some(frame.hiding(covers))

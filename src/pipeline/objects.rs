@@ -24,6 +24,7 @@ pub struct ObjectQueue<T> {
     stats: Arc<SourceStats>,
     /// With tracking, an object is described now and then, and not in every frame.
     votes: Option<Votes>,
+    max_crops: usize,
     doubts: Option<Chooser>,
     /// Where frames are skipped, what the last of the others showed.
     last_inferred: Option<Vec<Detection>>,
@@ -56,7 +57,9 @@ impl<T> ObjectQueue<T> {
             chain,
             stats: source.stats.clone(),
             last_inferred: (detect_fps.is_some() || keyframes || motion).then(Vec::new),
-            votes: config.is_tracking().then(|| Votes::new(config.max_crops)),
+            // Keyframes are too far apart for a track to be trusted with an answer.
+            votes: (config.is_tracking() && !keyframes).then(|| Votes::new(config.max_crops)),
+            max_crops: config.max_crops,
             doubts: config.reid.is_some().then(Chooser::default),
             entries: VecDeque::new(),
             passed: 0,
@@ -150,7 +153,10 @@ impl<T> ObjectQueue<T> {
             self.stats.deferred_crops.fetch_add(deferred, Relaxed);
             let is_asked = |turn: &Option<Turn>| turn.is_some_and(|turn| turn.is_asked);
             let asked = describing.iter().zip(&chosen).filter(|(_, turn)| is_asked(turn));
-            questions.extend(asked.map(|(question, _)| question));
+            // An object that has no track yet gets this frame's answer, if the budget has room.
+            let untracked = describing.iter().zip(&chosen).filter(|(_, turn)| turn.is_none());
+            questions
+                .extend(asked.chain(untracked).take(self.max_crops).map(|(question, _)| question));
             *turns = chosen.into_iter().flatten().collect();
         }
         if let Some(doubts) = self.doubts.as_mut().filter(|_| depth == 1) {

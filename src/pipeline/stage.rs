@@ -16,7 +16,7 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Size;
 use crate::base::pool::Slot;
 use crate::base::recording::Recording;
-use crate::base::report::{Counts, FORMAT_VERSION, FrameReport, rounded};
+use crate::base::report::{Counts, Detection, FORMAT_VERSION, FrameReport, rounded};
 use crate::config::{Config, SourceSettings};
 use crate::frame::layout::Layout;
 use crate::frame::{Frame, FrameMeta, Staged};
@@ -53,6 +53,8 @@ pub struct Stage {
     alerting: Alerting,
     reid: Option<Reid>,
     found: FoundCounter,
+    /// Where no track carries boxes into the pictures of skipped frames, the last ones stay.
+    shown: Option<Vec<Detection>>,
     /// The last result, with nothing found in it.
     last: Option<FrameReport>,
     busy: Option<[Instant; 2]>,
@@ -107,7 +109,10 @@ impl Stage {
             source.stats.keep_frames();
             ObjectQueue::new(chain.clone(), &source, config)
         });
+        let SourceSettings { detect_fps, keyframes, motion, fill, .. } = source.settings;
+        let skips = detect_fps.is_some() || keyframes || motion;
         Self {
+            shown: (skips && !fill && scene.is_none()).then(Vec::new),
             found: FoundCounter::new(scene.is_some(), source.images),
             filter: Filter::new(config, source.name(), &source.settings),
             event_attributes: EventAttributes::default(),
@@ -363,9 +368,15 @@ impl Stage {
         let Luggage { picture, decoded, counts, slot } = rest;
         batch.slots.extend(slot);
         self.event_attributes.update(&mut report);
-        let picture = self.alerting.finish(&mut report, picture);
-        if let Some(reid) = &mut self.reid {
-            reid.identify(&mut report, appearances);
+        let picture = self.alerting.finish(&mut report, picture, |report| {
+            if let Some(reid) = &mut self.reid {
+                reid.identify(report, appearances);
+            }
+        });
+        match &mut self.shown {
+            Some(shown) if report.is_inferred() => shown.clone_from(&report.detections),
+            Some(shown) if self.scene.is_none() => report.detections.clone_from(shown),
+            _ => {}
         }
         if report.is_lead_in() {
             return self.source.stats.count_read_ahead(1);

@@ -105,8 +105,8 @@ impl SourceInfo {
 
     /// That of its clock times. An unknown name is refused when the source is planned.
     pub(crate) fn timezone(&self) -> TimeZone {
-        let named = self.settings.timezone.as_deref().and_then(|name| TimeZone::get(name).ok());
-        named.unwrap_or_else(TimeZone::system)
+        crate::base::clock::zone(self.settings.timezone.as_deref())
+            .unwrap_or_else(|_| TimeZone::system())
     }
 
     /// Whether it drops frames rather than wait, as a camera does.

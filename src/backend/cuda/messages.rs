@@ -27,8 +27,9 @@ pub fn receive(severity: i32, message: &str) {
         log::debug!("TensorRT: {message}");
     }
     // Only these notices name an unknown operator, and why the graph compiler gave a layer up.
-    let is_cause =
-        message.starts_with("No importer registered") || message.contains("Myelin error");
+    let is_cause = message.starts_with("No importer registered")
+        || message.contains("Myelin error")
+        || message.contains("cuBLASLt error");
     if severity <= 1 || is_cause {
         let mut errors = lock(&ERRORS);
         if errors.len() == MOST_ERRORS {

@@ -62,7 +62,7 @@ fn with_tracking_answers_are_voted_and_reach_events_and_replay() {
             ))
             .success();
         let results = crate::support::json_lines(&scratch.read("a.jsonl"));
-        assert_eq!(colours(&results[3..], object), ["red"; 47]);
+        assert_eq!(colours(&results, object), ["red"; 50]);
         let events = Vec::from_iter(results.iter().flat_map(|it| it["events"].as_array().unwrap()));
         assert!(
             events.len() == 1 && events[0]["attributes"]["colour"]["label"] == "red",
@@ -144,7 +144,8 @@ fn a_crowd_over_the_budget_is_put_off_and_counted() {
     scratch.write("c.toml", "track = true\nmax_crops = 1\nmodel = [{ path = 'model.onnx' },
         { path = 'colour.onnx', on = 'model' }, { name = 'again', path = 'colour.onnx', on = 'model' }]");
     let results = run(&scratch, "walk.mp4 -c c.toml --summary s.json");
-    let answers = results.iter().filter_map(|it| it["detections"][0]["attributes"].as_object());
+    let tracked = results.iter().filter(|it| it["detections"][0]["track"].is_u64());
+    let answers = tracked.filter_map(|it| it["detections"][0]["attributes"].as_object());
     assert_eq!(Vec::from_iter(answers.take(3).map(|it| it.len())), [1, 2, 2]);
     assert!(scratch.json("s.json")["sources"][0]["deferred_crops"].as_u64() >= Some(1));
 }

@@ -136,7 +136,7 @@ fn a_mistake_is_answered_with_what_was_meant_and_never_with_a_password() {
         ("conf = '0.5'", "conf: invalid type: string \"0.5\", expected a number, without quotes"),
         ("device = 'cpu'", "backend = \"cpu\""),
         ("device = 'cuda:1'", "device = 1"),
-        ("save = 'rtsp://me:secret@a/b'", "not a URL"),
+        ("save = 'rtmp://me:secret@a/b'", "not a URL"),
         ("model = 'https://me:secret@a/b.onnx'", "not a URL"),
         ("line = 'rtsp://me:secret@a/b'", "[[line]] tables"),
         ("[[source]]\nuri = 'a'\npassword = 987654", "quoted string"),
@@ -178,13 +178,13 @@ fn a_url_is_no_output_path() {
         ["save", "jsonl", "mot", "summary", "trace"].map(|key| format!("{RUN} lit.png --{key}"));
     for command in runs.into_iter().chain(["bench lit.png --json".into(), "build a.onnx -o".into()])
     {
-        let outcome = scratch.run(&format!("{command} rtsp://me:secret@127.0.0.1/out"));
+        let outcome = scratch.run(&format!("{command} rtmp://me:secret@127.0.0.1/out"));
         assert!(!outcome.ends(2, &["not a URL"]).stderr.contains("secret"));
     }
     assert_eq!(scratch.sh("ls"), before);
 
     let mut config = Config::default();
-    config.save = Some("rtsp://127.0.0.1/out".into());
+    config.save = Some("rtmp://127.0.0.1/out".into());
     assert!(framepipe::inspect(&config).unwrap_err().to_string().contains("not a URL"));
 }
 
