@@ -240,7 +240,7 @@ impl ModelFlags {
 
 #[derive(Args, Clone)]
 pub struct InputFlags {
-    /// Videos, images, folders of images, rtsp:// or http(s):// URLs, /dev/videoN, csi://N, gst:PIPELINE
+    /// Videos, images, folders of either, rtsp:// or http(s):// URLs, /dev/videoN, csi://N, gst:PIPELINE
     #[arg(value_name = "SOURCE")]
     sources: Vec<String>,
     /// An .onnx or .engine file, or a downloadable model such as yolox-nano [default: detr-resnet-50]

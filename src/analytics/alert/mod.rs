@@ -9,11 +9,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use crate::base::clock;
 use crate::base::report::{Detection, Direction, Event, EventKind, FrameReport, rounded};
 use crate::config::{AlertConfig, Config};
 
 /// One source's alerts.
 pub struct Alerts {
+    /// The last inferred frame's.
+    epoch: Option<u32>,
     alerts: Vec<Alert>,
     /// By zone and track. Every zone's are kept, as a reload may put an alert on any.
     stays: BTreeMap<Arc<str>, BTreeMap<u64, Stay>>,
@@ -34,7 +37,8 @@ struct Alert {
     config: AlertConfig,
     name: Arc<str>,
     direction: Option<Direction>,
-    last_raised_ms: Option<f64>,
+    /// In which epoch, and when by the stream and by the clock.
+    last_raised: Option<(u32, f64, Option<i64>)>,
     /// The tracks whose present stay has had its turn.
     handled: BTreeSet<u64>,
     /// Since when the zone has held too many, and whether that has been raised.
@@ -45,7 +49,7 @@ struct Alert {
 impl Alerts {
     /// `timezone` is that of the alerts' `hours`.
     pub fn new(config: &Config, source: &str, timezone: TimeZone) -> Self {
-        let mut alerts = Self { alerts: Vec::new(), stays: BTreeMap::new(), timezone };
+        let mut alerts = Self { epoch: None, alerts: Vec::new(), stays: BTreeMap::new(), timezone };
         alerts.set_rules(config, source);
         alerts
     }
@@ -72,6 +76,8 @@ impl Alerts {
     /// Adds the frame's alerts to its `events`. Give it every report, in order.
     pub fn update(&mut self, report: &mut FrameReport) {
         let mut raised = Vec::new();
+        let follows_gap = report.is_inferred()
+            && self.epoch.replace(report.epoch).is_some_and(|last| last != report.epoch);
         for event in &report.events {
             let stay = match event.kind {
                 EventKind::Enter => {
@@ -94,7 +100,7 @@ impl Alerts {
                 let seen = detection_of(event.track, report).map(|found| found.class);
                 let class = seen.or(stay.as_ref().and_then(|stay| stay.class));
                 // A lost camera's zones are emptied, but nobody was seen to leave.
-                if !report.lost
+                if !(report.lost || follows_gap)
                     && alert.is_raised_by(class, event)
                     && alert.is_armed(report, &self.timezone)
                 {
@@ -146,7 +152,7 @@ impl Alert {
             config: config.clone(),
             name: config.name.as_str().into(),
             direction: None,
-            last_raised_ms: None,
+            last_raised: None,
             handled: BTreeSet::new(),
             crowd: None,
             has_warned_of_clock: false,
@@ -237,8 +243,15 @@ impl Alert {
     /// Whether its cooldown is over and the frame is within its hours.
     fn is_armed(&mut self, report: &FrameReport, timezone: &TimeZone) -> bool {
         let AlertConfig { hours, cooldown_seconds, name, .. } = &self.config;
-        let cooling = |last: f64| (0.0..cooldown_seconds * 1e3).contains(&(report.pts_ms - last));
-        if self.last_raised_ms.is_some_and(cooling) {
+        // The stream's time runs straight on over a gap, so only the clock tells how long that was.
+        let cooling = |(epoch, pts_ms, then): (u32, f64, Option<i64>)| {
+            let now =
+                report.time.as_deref().filter(|_| epoch != report.epoch).and_then(clock::read);
+            let since =
+                now.zip(then).map_or(report.pts_ms - pts_ms, |(now, then)| (now - then) as f64);
+            (0.0..cooldown_seconds * 1e3).contains(&since)
+        };
+        if self.last_raised.is_some_and(cooling) {
             return false;
         }
         if hours.is_empty() {
@@ -264,7 +277,8 @@ impl Alert {
     }
 
     fn raise(&mut self, cause: Event, report: &FrameReport) -> Event {
-        self.last_raised_ms = Some(report.pts_ms);
+        self.last_raised =
+            Some((report.epoch, report.pts_ms, report.time.as_deref().and_then(clock::read)));
         Event { id: None, kind: EventKind::Alert, name: self.name.clone(), ..cause }
     }
 }

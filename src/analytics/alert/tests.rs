@@ -169,3 +169,21 @@ fn alerts_keep_their_distance_come_once_a_stay_and_leave_nothing_behind() {
     }
     assert!(count > 300, "{count}");
 }
+
+#[test]
+fn a_gap_counts_towards_a_cooldown_and_nobody_is_seen_to_leave_in_it() {
+    let at = |second, epoch, time: &str, script| FrameReport {
+        epoch,
+        time: Some(format!("2026-03-02T{time}Z")),
+        ..frame(second, script)
+    };
+    let mut entries = alerts("on = 'till'\ncooldown_seconds = 60");
+    assert_eq!(raised(&mut entries, at(0, 0, "08:00:00", "+1")), [1]);
+    assert!(raised(&mut entries, at(1, 1, "08:00:30", "+2")).is_empty());
+    assert_eq!(raised(&mut entries, at(2, 2, "11:00:00", "+3")), [3]);
+
+    let mut exits = alerts("on = 'till'\ndirection = 'out'");
+    raised(&mut exits, at(0, 0, "08:00:00", "+1"));
+    assert!(raised(&mut exits, at(1, 1, "11:00:00", "-1 +2")).is_empty());
+    assert_eq!(raised(&mut exits, at(2, 1, "11:00:01", "-2")), [2]);
+}

@@ -78,6 +78,16 @@ impl Paths {
         // A clash comes first, as the remedy for the other faults could lead to one.
         let reads = sources.iter().flat_map(|source| &source.reads);
         refuse_clash(paths.inputs.iter().chain(reads), &paths.outputs)?;
+        let videos = sources.iter().filter(|it| it.images.is_none());
+        for folder in videos.filter_map(|it| it.reads.first()).filter(|it| it.is_dir()) {
+            let mut written = [save, evidence].into_iter().flatten();
+            if let Some(output) = written.find(|it| resolve(it).starts_with(resolve(folder))) {
+                let [output, folder] = [output, folder].map(|it| it.display());
+                return Err(Error::usage(format!(
+                    "{output} is inside {folder}, so the next run would count its videos too; choose another path"
+                )));
+            }
+        }
         let all = files.iter().map(|&file| (file, false)).chain(folders().map(|path| (path, true)));
         for (path, may_be_folder) in all.filter(|(path, _)| !is_stdout(path)) {
             check_writable(&destination(path), may_be_folder)

@@ -1,5 +1,6 @@
 //! The recordings in a folder.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -42,9 +43,13 @@ impl Videos {
         if files.is_empty() {
             return None;
         }
-        let (videos, images) = (files.len(), local::list(folder).map_or(0, |images| images.len()));
+        let pictures = local::list(folder).unwrap_or_default();
+        let (videos, images) = (files.len(), pictures.len());
         if images > 0 {
-            let is_videos = videos >= images.max(2);
+            // Thumbnails and one stray picture do not make a folder of images.
+            let stems: HashSet<_> = files.iter().map(|file| file.with_extension("")).collect();
+            let others = pictures.iter().filter(|image| !stems.contains(&image.with_extension("")));
+            let is_videos = videos >= 2 && others.count() <= 1;
             let (folder, read) = (folder.display(), if is_videos { "videos" } else { "images" });
             log::info!("{folder} has videos ({videos}) and images ({images}); the {read} are read");
             is_videos.then_some(())?;

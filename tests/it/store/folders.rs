@@ -40,6 +40,7 @@ fn a_video_cut_into_files_gives_the_results_of_the_whole() {
     }
     let whole = plain(results(&scratch, "whole.mp4"));
     assert_eq!(plain(results(&scratch, "day --save seen.mp4")), whole);
+    scratch.run("run day -m model.onnx --save day/seen.mp4").ends(2, &["is inside day"]);
     let frames = "ffprobe -v error -count_frames -show_entries stream=nb_read_frames -of csv=p=0";
     assert_eq!(scratch.sh(&format!("{frames} seen.mp4")), b"160\n");
     assert_eq!(plain(results(&scratch, "day --max-frames 50")), whole[..50]);

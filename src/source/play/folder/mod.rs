@@ -42,9 +42,13 @@ pub fn run(
         true => History::read(config, &plan.name, clock.is_some())?,
         false => None,
     };
-    match (&plan.address, Recordings { clock, history }) {
+    let waits = config
+        .alerts_on(&plan.name)
+        .map(|it| it.longer_than_seconds.unwrap_or(0.0) + it.cooldown_seconds);
+    let alerts_ms = (waits.fold(0.0, f64::max) * 1e3) as i64;
+    match (&plan.address, Recordings { clock, history, alerts_ms }) {
         (Address::Videos(videos), recordings) => play_folder(videos, &recordings, plan, outlet),
-        (_, Recordings { clock: None, history: None }) => play(plan, outlet, 0).map(drop),
+        (_, Recordings { clock: None, history: None, .. }) => play(plan, outlet, 0).map(drop),
         (_, recordings) => play_one(label, &recordings, plan, outlet),
     }
 }
@@ -76,7 +80,8 @@ fn play_one(
         path.clone_from(&images[0]);
     }
     let entries = vec![recordings.entry(&path, label, stamp(&path)?)];
-    let entries = if names.is_some() || plan.repeat { entries } else { remaining(entries, plan) };
+    let entries =
+        if names.is_some() || plan.repeat { entries } else { remaining(entries, plan, recordings) };
     let Some(entry) = entries.first() else { return Ok(()) };
     entry.recording.start.get_or_init(|| cuts::first(entry, None));
     let mut intake = RecordingIntake::new(entry, outlet);
@@ -105,7 +110,7 @@ fn play_folder(
     }
     undated.iter().for_each(|(file, error)| pass_over(outlet, file, error));
     let is_stored = all.iter().any(|entry| entry.stored_start().is_some());
-    let entries = remaining(all, plan);
+    let entries = remaining(all, plan, recordings);
     let mut player = FolderPlayer::new(plan, outlet, &entries, recordings.start_ms());
     player.play(entries)?;
     if player.last.is_none() && !player.is_over() && !is_stored {
@@ -121,14 +126,14 @@ fn play_folder(
 }
 
 /// What `resume` leaves of `entries`.
-fn remaining(entries: Vec<Entry>, plan: &SourcePlan) -> Vec<Entry> {
+fn remaining(entries: Vec<Entry>, plan: &SourcePlan, recordings: &Recordings) -> Vec<Entry> {
     let (count, done) = (entries.len(), entries.iter().filter(|entry| entry.is_done()).count());
     if done == count {
         log::info!("{}: the store covers all of it", plan.subject);
     } else if done > 0 {
         log::info!("{}: the store covers {done} of its {count} files", plan.subject);
     }
-    leave_out_covered(entries)
+    leave_out_covered(entries, recordings.alerts_ms)
 }
 
 fn pass_over(outlet: &Outlet, file: &Path, cause: &dyn Display) {
