@@ -85,6 +85,18 @@ fn what_a_recorder_repeats_is_counted_once() {
 }
 
 #[test]
+fn thumbnails_leave_a_folder_of_videos_but_other_images_do_not() {
+    let scratch = scratch();
+    scratch.clip("a.mp4", 5);
+    scratch.sh("mkdir day; cp a.mp4 day/b.mp4; mv a.mp4 day; cd day
+         ffmpeg -v error -i a.mp4 -frames:v 1 a.jpg; cp a.jpg b.jpg; cp a.jpg cover.jpg");
+    let run = format!("{RUN} day --jsonl -");
+    assert_eq!(scratch.run(&run).ends(0, &["the videos are read"]).results().len(), 10);
+    scratch.sh("cp day/a.jpg day/photo.jpg");
+    assert_eq!(scratch.run(&run).ends(0, &["the images are read"]).results().len(), 4);
+}
+
+#[test]
 fn images_stay_images_and_may_have_times_in_their_names() {
     let scratch = scratch();
     scratch.clip("a.mp4", 2);

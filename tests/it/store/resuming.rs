@@ -54,6 +54,22 @@ fn a_run_goes_on_after_a_kill_a_stop_and_new_files() {
 }
 
 #[test]
+fn a_stay_that_began_long_before_a_resume_raises_its_alert_on_time() {
+    let scratch = scratch();
+    cut_video(&scratch, 6, 12);
+    let rules = "
+        timezone = 'UTC'
+        zone = [{ name = 'room', points = [[0, 0], [1, 0], [1, 1], [0, 1]] }]
+        alert = [{ name = 'long', on = 'room', longer_than_seconds = 50 }]";
+    scratch.write("rules.toml", rules);
+    for args in ["whole.db", "a.db --max-frames 450", "a.db --resume"] {
+        scratch.run(&format!("{RUN} day {NAMED} --store {args}")).success();
+    }
+    let alerts = |store| query(&scratch, store, "SELECT time_ms FROM events WHERE name = 'long'");
+    assert_eq!((alerts("a.db"), alerts("whole.db").len()), (alerts("whole.db"), 1));
+}
+
+#[test]
 fn stores_with_parts_of_a_folder_add_up() {
     let scratch = with_folder();
     // Each part starts with the last file of the part before.
