@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 from trackeval.datasets import MotChallenge2DBox
 from trackeval.metrics import CLEAR, HOTA, Identity
 
@@ -43,13 +44,21 @@ def scores(data: Any) -> str:
     )
 
 
+def hits(data: Any, start: int, frames: int) -> Any:
+    """Count the frames in which each person has each id. A box is on one person at most."""
+    counts = np.zeros((data["num_gt_ids"], data["num_tracker_ids"]))
+    for frame in range(start, start + frames):
+        overlaps = data["similarity_scores"][frame]
+        people, boxes = linear_sum_assignment(-overlaps * (overlaps >= 0.5))
+        pairs = data["gt_ids"][frame][people], data["tracker_ids"][frame][boxes]
+        counts[pairs] += overlaps[people, boxes] >= 0.5
+    return counts
+
+
 def usual_ids(data: Any, start: int, frames: int) -> dict[int, int]:
     """Give the commonest id of each person who is tracked in a sixth of these frames."""
-    hits = np.zeros((data["num_gt_ids"], data["num_tracker_ids"]))
-    for frame in range(start, start + frames):
-        pairs = np.ix_(data["gt_ids"][frame], data["tracker_ids"][frame])
-        hits[pairs] += data["similarity_scores"][frame] >= 0.5
-    return {n: row.argmax() for n, row in enumerate(hits) if row.max() >= frames / 6}
+    rows = enumerate(hits(data, start, frames))
+    return {person: row.argmax() for person, row in rows if row.max() >= frames / 6}
 
 
 def main() -> None:
@@ -57,7 +66,7 @@ def main() -> None:
     parser.add_argument("sequence", type=Path)
     parser.add_argument("detector")
     parser.add_argument("reid")
-    parser.add_argument("--black", type=int, nargs="*", default=[2, 4, 6, 8, 10, 12])
+    parser.add_argument("--black", type=int, nargs="*", default=range(2, 13))
     parser.add_argument("--fps", type=int, default=30)
     parser.add_argument("--binary", default="target/release/framepipe")
     args = parser.parse_args()
@@ -89,7 +98,13 @@ def main() -> None:
             before = usual_ids(data, start - args.fps, args.fps)
             after = usual_ids(data, end, args.fps)
             kept = [before[person] == after[person] for person in before.keys() & after]
-            print(f"Black from {second} s: {sum(kept)} of {len(kept)} kept", flush=True)
+            earlier = hits(data, 0, start)
+            taken = sum(
+                earlier[person, track] < earlier[:, track].sum() / 5
+                for person, track in after.items()
+            )
+            counts = f"{sum(kept)} of {len(kept)} kept; {taken} of {len(after)} have another's"
+            print(f"Black from {second} s: {counts}", flush=True)
 
 
 if __name__ == "__main__":
