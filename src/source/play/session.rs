@@ -291,10 +291,12 @@ fn counter(
     progress: &Arc<Mutex<Progress>>,
 ) -> impl FnMut(Decoded) -> Option<f64> + use<> {
     // A pipeline that has hung is left behind, and must not keep the run open.
-    let (feed, progress, sink) = (Arc::downgrade(feed), progress.clone(), sink.downgrade());
+    let (feed, sink) = (Arc::downgrade(feed), sink.downgrade());
+    // It holds the decoder, whose probes hold this closure.
+    let progress = Arc::downgrade(progress);
     let mut started = false;
     move |frame| {
-        let feed = feed.upgrade()?;
+        let (feed, progress) = (feed.upgrade()?, progress.upgrade()?);
         if !started && lead_in > 0 && frame.is_damaged() {
             lead_in -= 1;
             lock(&progress).last_frame = Some(Instant::now());

@@ -35,6 +35,7 @@ fn assert_keyframes(config: &Config, machine: Machine) -> String {
     let found = Vec::from_iter(frames.iter().map(|(meta, ..)| (meta.frame, meta.pts_ms.round())));
     assert_eq!(found, Vec::from_iter((0..43).step_by(5).map(|it| (it, it as f64 * 20.0))));
     assert_eq!((stats.decoded.load(Relaxed), stats.skipped.load(Relaxed)), (43, 34));
+    assert_eq!(Arc::strong_count(&stats), 1, "a decoder outlives its source");
     decoder.unwrap()
 }
 
