@@ -15,7 +15,7 @@ use super::cuda::{AfterInference, Engines, Machine, has_nvidia_gpu};
 use super::{Backend, BackendOptions, Capacity};
 use crate::analytics::track::WEAK_FLOOR;
 use crate::base::error::{Context, Error, ErrorKind, Result};
-use crate::config::{BackendChoice, Config};
+use crate::config::{BackendChoice, Config, Precision};
 use crate::model::{Chain, Group, Groups, ModelSpec, lighter_choice};
 use crate::telemetry::Heartbeat;
 
@@ -94,6 +94,9 @@ pub fn open_checked(
         && let Some(advice) = config.models.iter().find_map(|model| lighter_choice(&model.path))
     {
         log::info!("{advice}");
+    }
+    if machine.is_none() && config.precision == Some(Precision::Int8) {
+        log::warn!("precision int8 has no effect on the CPU, which runs the model as it is");
     }
     let launched = match machine {
         Some(machine) => Launched::of(&models, |group| {

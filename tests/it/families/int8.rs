@@ -1,4 +1,4 @@
-//! INT8 engines. These need a GPU, but neither ffmpeg nor the corpus.
+//! INT8 engines. Those that need a GPU need neither ffmpeg nor the corpus.
 
 use super::*;
 use crate::support::onnx::Ints;
@@ -27,6 +27,11 @@ fn smoother() -> Vec<u8> {
 fn calibrate_alone_gets_a_warning() {
     let outcome = run(&scratch_with(&smoother()), "--calibrate frame.bmp").success();
     assert!(outcome.stderr.contains("calibrate has no effect unless"), "{}", outcome.stderr);
+}
+
+#[test]
+fn int8_on_the_cpu_gets_a_warning() {
+    run(&scratch_with(&smoother()), "--precision int8").ends(0, &["no effect on the CPU"]);
 }
 
 #[test]
