@@ -6,7 +6,7 @@ use gst::glib;
 use gst::prelude::*;
 pub use native::reserve_static_tls;
 
-use super::error::{Error, Result};
+use super::error::{Context, Error, Result};
 
 /// Debian and Ubuntu packages, with the elements and media types that need them.
 pub const PACKAGES: &[(&str, &[&str])] = &[
@@ -18,6 +18,17 @@ pub const PACKAGES: &[(&str, &[&str])] = &[
     ("gstreamer1.0-plugins-bad", &["h264parse", "h265parse", "tsdemux"]),
     ("gstreamer1.0-libav", &["avdec_h264", "avdec_h265"]),
 ];
+
+/// Starts GStreamer. Call it before any thread makes an element.
+pub fn init() -> Result<()> {
+    // GLib deadlocks if one thread registers a type that has interfaces while another sets up a
+    // class that names it (GLib's issue 541). These are all such types in GIO's network classes and
+    // libsoup 3's, which cameras that start together would race for.
+    gio::Socket::ensure_type();
+    gio::SocketAddress::ensure_type();
+    gio::InetSocketAddress::ensure_type();
+    gst::init().context("cannot start GStreamer")
+}
 
 /// Makes an element, or says what to install.
 pub fn make(name: &str) -> Result<gst::Element> {
@@ -180,6 +191,14 @@ pub fn pad(element: &impl IsA<gst::Element>, name: &str) -> Result<gst::Pad> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_types_that_cameras_race_for_are_registered_at_the_start() {
+        init().unwrap();
+        for name in ["GSocket", "GSocketAddress", "GInetSocketAddress"] {
+            assert!(glib::Type::from_name(name).is_some(), "{name}");
+        }
+    }
 
     #[test]
     fn a_value_that_the_element_does_not_take_is_skipped() {

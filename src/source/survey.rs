@@ -5,7 +5,7 @@ use gst::prelude::*;
 use super::decode::{cuda, decoder, jetson, nvmm};
 use super::input::modes;
 use super::plan::CameraMode;
-use crate::base::error::{Context, Result};
+use crate::base::error::Result;
 use crate::base::plugins;
 
 /// The codecs worth reporting on, and their caps.
@@ -48,7 +48,7 @@ pub struct CameraDevice {
 
 /// Opens each decoder and camera for a moment.
 pub fn survey() -> Result<Survey> {
-    gst::init().context("cannot start GStreamer")?;
+    plugins::init()?;
     let missing = plugins::PACKAGES.iter().filter_map(|&(package, elements)| {
         let mut elements = elements.to_vec();
         elements.retain(|element| gst::ElementFactory::find(element).is_none());

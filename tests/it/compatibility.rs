@@ -158,7 +158,11 @@ fn every_released_route_still_answers_with_its_fields() {
         line.rsplit_once(' ')?.1.parse::<u64>().ok()
     };
     wait_for("results", || frames().filter(|&frames| frames > 90));
-    let now = json!([parsed("/healthz"), parsed("/state"), metrics(&text("/metrics"))]);
+    // The latency is a mean since an earlier sample, and null until a frame has followed that.
+    let state = wait_for("a latency", || {
+        Some(parsed("/state")).filter(|state| !state["sources"][0]["latency_ms"].is_null())
+    });
+    let now = json!([parsed("/healthz"), state, metrics(&text("/metrics"))]);
     let [health, state] = ["healthz.json", "state.json"].map(|name| scratch.json(name));
     let released = json!([health, state, metrics(&scratch.read("metrics.txt"))]);
     assert_eq!(lost_fields(&now, &released), [""; 0]);

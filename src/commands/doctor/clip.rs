@@ -5,7 +5,7 @@ use std::path::Path;
 use gst::prelude::*;
 
 use crate::base::error::{Context, Error, Result};
-use crate::base::plugins::OwnedPipeline;
+use crate::base::plugins::{self, OwnedPipeline};
 
 /// Encodes what the `source` pipeline makes into an MP4. `feed` runs once that has started.
 pub fn write_clip(
@@ -13,7 +13,7 @@ pub fn write_clip(
     path: &Path,
     feed: impl FnOnce(&gst::Pipeline) -> Result<()>,
 ) -> Result<()> {
-    gst::init().context("GStreamer")?;
+    plugins::init()?;
     let encoding =
         "x264enc speed-preset=ultrafast key-int-max=50 ! h264parse ! mp4mux ! filesink name=file";
     let pipeline = gst::parse::launch(&format!("{source} ! {encoding}"))

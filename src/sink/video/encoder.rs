@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::recording::{Recording, VideoFormat, growing_mp4};
 use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Size;
-use crate::base::plugins::element;
+use crate::base::plugins::{self, element};
 use crate::base::sync::lock;
 use crate::frame::layout::Layout;
 
@@ -134,7 +134,7 @@ struct Candidates {
 impl Candidates {
     /// Fails, naming the package, if no video could be written.
     fn installed() -> Result<Self> {
-        gst::init().context("GStreamer")?;
+        plugins::init()?;
         element("mp4mux", &[])?;
         let mut left = vec![Encoder::Jetson, Encoder::Nvenc, Encoder::X264, Encoder::OpenH264];
         left.retain(|encoder| gst::ElementFactory::find(encoder.name()).is_some());

@@ -15,6 +15,7 @@ use super::outlet::Outlet;
 use super::plan::{CameraMode, Gate, Pacing, SourcePlan, Splitting};
 use super::play::folder;
 use crate::base::error::{Context, Error, Result};
+use crate::base::plugins;
 use crate::config::{Config, DecoderChoice, MemoryMode, SourceConfig};
 
 const DEFAULT_TIMEOUT_SECONDS: f64 = 5.0;
@@ -116,7 +117,7 @@ impl Planner {
                 "a split file's frames are copied, so memory cannot be `nvmm`",
             ));
         }
-        gst::init().context("cannot start GStreamer")?;
+        plugins::init()?;
         let mut planner = Self {
             config: config.clone().into(),
             names: HashSet::new(),

@@ -153,6 +153,14 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
+        // A test that gives up waiting cannot say why, but the process's last words may.
+        if std::thread::panicking() {
+            eprintln!("process {} ended with {:?}", self.id(), self.child.try_wait());
+            for stream in [&self.stdout, &self.stderr] {
+                let bytes = fs::read(stream).unwrap_or_default();
+                eprint!("{}", String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(2000)..]));
+            }
+        }
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
