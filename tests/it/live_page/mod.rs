@@ -52,8 +52,10 @@ impl Served {
         let run = scratch.start(command.env_remove("FRAMEPIPE_TOKEN").envs(variables.to_vec()));
         let address = wait_for("the page's address", || {
             let stderr = run.stderr();
-            assert!(!stderr.contains("error:"), "{stderr}");
-            Some(stderr.split_once("live page: http://")?.1.split_once('/')?.0.to_owned())
+            // Once the page is up, a source may fail without ending the run.
+            let (before, after) = stderr.split_once("live page: http://").unwrap_or((&stderr, ""));
+            assert!(!before.contains("error:"), "{stderr}");
+            Some(after.split_once('/')?.0.to_owned())
         });
         assert!(address.starts_with("127.0.0.1:"));
         Self { run, address, authorization: String::new() }
