@@ -4,18 +4,19 @@
 
 mod library;
 mod network;
+mod ranges;
 mod worker;
 
 use std::collections::VecDeque;
-use std::num::NonZero;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
 pub use library::runtime;
+pub use ranges::measure_ranges;
 
-use self::network::OrtNetwork;
+use self::network::{OrtNetwork, cores};
 use self::worker::Worker;
 use super::{Backend, BackendOptions, Capacity, Crop, Done};
 use crate::base::error::{Context, Error, Result};
@@ -42,8 +43,7 @@ impl CpuBackend {
         config: &Config,
         extras: BackendOptions,
     ) -> Result<(Self, Vec<ModelSpec>)> {
-        // ONNX Runtime's own count ignores a container's limit.
-        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        let cores = cores();
         // Tensors are kept for comparisons, which go one frame at a time.
         let one_at_a_time = config.serial || extras.keep_tensors;
         let lanes = if one_at_a_time { 1 } else { config.contexts.unwrap_or(LANES.min(cores)) };

@@ -1,6 +1,7 @@
 //! One model in ONNX Runtime, and the way between its tensors and ours.
 
 use std::fmt::Debug;
+use std::num::NonZero;
 
 use bytemuck::{NoUninit, Pod};
 use half::f16;
@@ -31,13 +32,26 @@ impl OrtNetwork {
         };
         let signature =
             Signature { inputs: fix_inputs(&declared.inputs)?, outputs: declared.outputs.clone() };
-        let environment = environment()?;
         let edited = file.is_edited().then(|| file.bytes()).transpose()?;
+        let mut network = Self::open(file, edited.as_deref(), signature, threads)?;
+        network.measure_outputs(declared)?;
+        let signature = network.signature.clone();
+        Ok((network, signature))
+    }
+
+    /// Runs the `edited` model, if there is one, in place of the file's.
+    pub fn open(
+        file: &ModelFile,
+        edited: Option<&[u8]>,
+        signature: Signature,
+        threads: usize,
+    ) -> Result<Self> {
+        let environment = environment()?;
         let open = || -> ort::Result<Session> {
             let builder = Session::builder(&environment)?.with_intra_threads(threads)?;
             // Left to themselves, its idle threads spin.
             let mut builder = builder.with_intra_op_spinning(false)?;
-            match &edited {
+            match edited {
                 Some(bytes) => builder.commit_from_memory(bytes),
                 None => builder.commit_from_file(&file.path),
             }
@@ -48,10 +62,7 @@ impl OrtNetwork {
                  the model with an older opset, or set ORT_DYLIB_PATH to a newer libonnxruntime.so"
             ))
         })?;
-        let mut network = Self { session, signature };
-        network.measure_outputs(declared)?;
-        let signature = network.signature.clone();
-        Ok((network, signature))
+        Ok(Self { session, signature })
     }
 
     /// Where the file leaves shapes open, learns them by running the model once.
@@ -95,6 +106,11 @@ impl OrtNetwork {
         };
         self.signature.outputs.iter().map(|info| info.name.as_str()).map(take).collect()
     }
+}
+
+/// ONNX Runtime's own count ignores a container's limit.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZero::get)
 }
 
 /// `values` as a tensor of `dtype`.

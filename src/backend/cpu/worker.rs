@@ -19,7 +19,7 @@ pub struct Worker {
     pub extras: BackendOptions,
 }
 
-enum InputValue {
+pub enum InputValue {
     Ready(DynValue),
     Output { model: usize, output: usize },
 }
@@ -29,7 +29,7 @@ impl Worker {
         // A job that is shorter than a model's fixed batch is padded.
         let batch = self.specs.iter().find_map(|spec| spec.batch).unwrap_or(crops.len());
         let start = Instant::now();
-        let inputs = self.prepare(&crops, batch)?;
+        let inputs = prepare(&self.specs, &crops, batch)?;
         let rows = 0..crops.len();
         drop(crops);
         let mut steps = vec![step_since(start, Phase::Preprocess)];
@@ -58,34 +58,6 @@ impl Worker {
         steps.push(step_since(start, Phase::Download));
         steps.retain(|_| self.extras.timed);
         Ok(Done { outputs, timing: Timing { lane: self.lane, steps } })
-    }
-
-    /// For each model, each of its inputs.
-    fn prepare(&self, crops: &[Crop], batch: usize) -> Result<Vec<Vec<InputValue>>> {
-        let pixels = crops.iter().map(|crop| crop.frame.bytes()).collect::<Result<Vec<_>>>()?;
-        let input = |(info, feed): &(TensorInfo, InputSource)| {
-            let values = match feed {
-                &InputSource::Output { model, output } => {
-                    return Ok(InputValue::Output { model, output });
-                }
-                InputSource::Constant(values) => values.repeat(batch),
-                InputSource::Image(preprocess) => {
-                    // Padding repeats frames: a black one might make a model divide by zero.
-                    let padded = crops.iter().zip(&pixels).cycle().take(batch);
-                    let tensors = padded.map(|(crop, bytes)| {
-                        preprocess.apply(crop.frame.layout(), bytes, crop.region)
-                    });
-                    tensors
-                        .reduce(|mut all, next| {
-                            all.extend(next);
-                            all
-                        })
-                        .unwrap_or_default()
-                }
-            };
-            to_value(info.dtype, info.shape_for(batch), values).map(InputValue::Ready)
-        };
-        self.specs.iter().map(|spec| spec.inputs.iter().map(input).collect()).collect()
     }
 
     /// One crop's part of a model's outputs, reduced as the spec asks.
@@ -119,6 +91,33 @@ impl Worker {
         }
         Ok(outputs)
     }
+}
+
+/// For each model, each of its inputs.
+pub fn prepare(specs: &[ModelSpec], crops: &[Crop], batch: usize) -> Result<Vec<Vec<InputValue>>> {
+    let pixels = crops.iter().map(|crop| crop.frame.bytes()).collect::<Result<Vec<_>>>()?;
+    let input = |(info, feed): &(TensorInfo, InputSource)| {
+        let values = match feed {
+            &InputSource::Output { model, output } => {
+                return Ok(InputValue::Output { model, output });
+            }
+            InputSource::Constant(values) => values.repeat(batch),
+            InputSource::Image(preprocess) => {
+                // Padding repeats frames: a black one might make a model divide by zero.
+                let padded = crops.iter().zip(&pixels).cycle().take(batch);
+                let tensors = padded
+                    .map(|(crop, bytes)| preprocess.apply(crop.frame.layout(), bytes, crop.region));
+                tensors
+                    .reduce(|mut all, next| {
+                        all.extend(next);
+                        all
+                    })
+                    .unwrap_or_default()
+            }
+        };
+        to_value(info.dtype, info.shape_for(batch), values).map(InputValue::Ready)
+    };
+    specs.iter().map(|spec| spec.inputs.iter().map(input).collect()).collect()
 }
 
 fn step_since(start: Instant, phase: Phase) -> Step {

@@ -16,12 +16,6 @@ std::unique_ptr<nvonnxparser::IParser> parse(INetworkDefinition& network, FpBuil
     return parser;
 }
 
-// The position in `build.inputs`, or their count.
-size_t input_named(FpBuild const& build, std::string const& name) {
-    auto is_it = [&](FpTensor const& given) { return name == given.name; };
-    return std::find_if(build.inputs, build.inputs + build.input_count, is_it) - build.inputs;
-}
-
 // Null if no shape is open.
 IOptimizationProfile* make_profile(IBuilder& builder, INetworkDefinition& network, FpBuild const& build) {
     IOptimizationProfile* profile = nullptr;
@@ -29,7 +23,8 @@ IOptimizationProfile* make_profile(IBuilder& builder, INetworkDefinition& networ
         ITensor& input = *network.getInput(index);
         if (!is_open(to_shape(input.getDimensions()))) continue;
         std::string const name = input.getName();
-        FpTensor const* range = build.inputs + input_named(build, name);
+        auto is_it = [&](FpTensor const& given) { return name == given.name; };
+        FpTensor const* range = std::find_if(build.inputs, build.inputs + build.input_count, is_it);
         require(range != build.inputs + build.input_count, "cannot set the input shapes");
         if (build.fixed_shapes) {
             input.setDimensions(to_dims(range->most));
@@ -45,67 +40,26 @@ IOptimizationProfile* make_profile(IBuilder& builder, INetworkDefinition& networ
     return profile;
 }
 
+// A tensor without a range cannot be INT8. Asking for a layer's precision is no such guard: TensorRT 8.5
+// forgets it when it fuses a convolution with a SiLU.
 #if FP_TENSORRT < 1100
-template <typename Algorithm>
-struct Calibrator : Algorithm {
-    FpBuild const& build;
-    size_t used = 0;
-
-    explicit Calibrator(FpBuild const& build) : build(build) {}
-
-    int32_t getBatchSize() const noexcept override { return 1; }  // the shapes hold the real one
-
-    bool getBatch(void* bindings[], char const* names[], int32_t count) noexcept override {
-        if (used + build.input_count > build.calibration->tensor_count) return false;
-        for (int32_t index = 0; index < count; ++index) {
-            size_t const input = input_named(build, names[index]);
-            if (input == build.input_count) return false;
-            bindings[index] = build.calibration->tensors[used + input];
-        }
-        used += build.input_count;
-        return true;
-    }
-
-    void const* readCalibrationCache(size_t& size) noexcept override {
-        size = build.calibration->table_size;
-        return size ? build.calibration->table : nullptr;
-    }
-
-    void writeCalibrationCache(void const* table, size_t size) noexcept override {
-        build.deliver(build.calibration->table_receiver, table, size);
-    }
-};
-
-void keep_in_fp16(INetworkDefinition& network, FpCalibration const& calibration) {
-    std::set<std::string> const names(calibration.float_tensors, calibration.float_tensors + calibration.float_tensor_count);
-    // Those that have INT8 kernels, and give the type that they take.
-    std::set<LayerType> const types{LayerType::kCONVOLUTION, LayerType::kDECONVOLUTION, LayerType::kACTIVATION,
-        LayerType::kELEMENTWISE, LayerType::kSCALE, LayerType::kPOOLING, LayerType::kRESIZE,
-        LayerType::kCONCATENATION, LayerType::kSHUFFLE, LayerType::kSLICE, LayerType::kMATRIX_MULTIPLY};
+void set_ranges(INetworkDefinition& network, FpBuild const& build) {
+    std::map<std::string, float> ranges;
+    for (size_t index = 0; index < build.range_count; ++index) ranges[build.ranges[index].tensor] = build.ranges[index].largest;
     for (int32_t index = 0; index < network.getNbLayers(); ++index) {
-        ILayer& layer = *network.getLayer(index);
-        if (!types.count(layer.getType())) continue;
-        ITensor const& output = *layer.getOutput(0);
-        bool const is_float = output.getType() == DataType::kFLOAT || output.getType() == DataType::kHALF;
-        if (is_float && names.count(output.getName())) layer.setPrecision(DataType::kHALF);
+        ILayer const& layer = *network.getLayer(index);
+        for (int32_t output = 0; output < layer.getNbOutputs(); ++output) {
+            ITensor& tensor = *layer.getOutput(output);
+            auto const range = ranges.find(tensor.getName());
+            if (range == ranges.end()) continue;
+            if (tensor.getType() != DataType::kFLOAT && tensor.getType() != DataType::kHALF) continue;
+            require(tensor.setDynamicRange(-range->second, range->second), "cannot set a tensor's range");
+        }
     }
-}
-
-// The result must outlive the build. Entropy calibration clips the rare large values that a detector's
-// scores come from, so it is used only for a DLA, which takes no other.
-std::shared_ptr<void> calibrate(IBuilder& builder, INetworkDefinition& network, IBuilderConfig& config, FpBuild const& build) {
-    std::shared_ptr<IInt8Calibrator> calibrator = std::make_shared<Calibrator<IInt8MinMaxCalibrator>>(build);
-    if (build.dla_core >= 0) calibrator = std::make_shared<Calibrator<IInt8EntropyCalibrator2>>(build);
-    config.setInt8Calibrator(calibrator.get());
-    IOptimizationProfile* profile = make_profile(builder, network, build);
-    require(!profile || config.setCalibrationProfile(profile), "cannot set the shapes for calibration");
-    config.setFlag(BuilderFlag::kPREFER_PRECISION_CONSTRAINTS);
-    keep_in_fp16(network, *build.calibration);
-    return calibrator;
 }
 #else
-std::shared_ptr<void> calibrate(IBuilder&, INetworkDefinition&, IBuilderConfig&, FpBuild const&) {
-    throw std::runtime_error("this TensorRT has no calibrator");
+void set_ranges(INetworkDefinition&, FpBuild const&) {
+    throw std::runtime_error("this TensorRT takes no calibration");
 }
 #endif
 

@@ -14,8 +14,8 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <map>
 #include <memory>
-#include <set>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -60,14 +60,9 @@ struct FpProgress {
     int32_t dla_layers;  // those of them that it can run
 };
 
-struct FpCalibration {
-    void const* table;  // an earlier build's scales, if any
-    size_t table_size;
-    void* const* tensors;  // on the GPU: batch by batch, each input at its largest shape
-    size_t tensor_count;
-    char const* const* float_tensors;  // the layers that compute these stay in FP16
-    size_t float_tensor_count;
-    void* table_receiver;
+struct FpRange {
+    char const* tensor;
+    float largest;  // the magnitude that INT8's 127 stands for
 };
 
 struct FpBuild {
@@ -84,7 +79,8 @@ struct FpBuild {
     int32_t dla_core;  // -1 for none
     int32_t library_tactics;  // before version 10, allows cuBLAS and cuDNN
     int32_t fixed_shapes;  // each input has only its largest shape
-    FpCalibration const* calibration;  // null for none
+    FpRange const* ranges;  // of the tensors that may be INT8, unless the graph has its own scales
+    size_t range_count;
     FpProgress* progress;
     FpBytes deliver;
     void* plan_receiver;
@@ -263,12 +259,11 @@ bool fp_build(FpBuild const* build) {
         auto network = own<INetworkDefinition>(builder->createNetworkV2(flags), "cannot create a network");
         auto parser = parse(*network, *build);  // owns the weights until the build is over
         std::unique_ptr<ITimingCache> timings;  // must outlive the config
-        std::shared_ptr<void> calibrator;  // likewise
         auto config = own<IBuilderConfig>(builder->createBuilderConfig(), "cannot create a builder config");
         configure(*builder, *config, *build);
         IOptimizationProfile* profile = make_profile(*builder, *network, *build);
         require(!profile || config->addOptimizationProfile(profile) >= 0, "cannot set the input shapes");
-        if (build->calibration) calibrator = calibrate(*builder, *network, *config, *build);
+        if (build->range_count) set_ranges(*network, *build);
         if (build->dla_core >= 0) count_dla_layers(*network, *config, *build->progress);
         timings.reset(config->createTimingCache(build->timing_cache, build->timing_cache_size));
         bool const timings_suit = timings && config->setTimingCache(*timings, false);

@@ -42,14 +42,9 @@ pub struct Progress {
 }
 
 #[repr(C)]
-pub struct Calibration {
-    pub table: *const u8,
-    pub table_size: usize,
-    pub tensors: *const u64,
-    pub tensor_count: usize,
-    pub float_tensors: *const *const c_char,
-    pub float_tensor_count: usize,
-    pub table_receiver: *mut c_void,
+pub struct Range {
+    pub tensor: *const c_char,
+    pub largest: f32,
 }
 
 #[repr(C)]
@@ -67,7 +62,8 @@ pub struct Build {
     pub dla_core: i32,
     pub library_tactics: i32,
     pub fixed_shapes: i32,
-    pub calibration: *const Calibration,
+    pub ranges: *const Range,
+    pub range_count: usize,
     pub progress: *mut Progress,
     pub deliver: unsafe extern "C" fn(receiver: *mut c_void, bytes: *const u8, size: usize),
     pub plan_receiver: *mut c_void,

@@ -7,7 +7,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-pub use self::builder::{Attempt, BuildFailure, Built, Calibration, Int8, Materials, Recipe};
+pub use self::builder::{Attempt, BuildFailure, Built, Int8, Materials, Recipe};
 use super::driver::{Gpu, Stream};
 pub use super::shim::BuildStep;
 use super::{messages, shim};

@@ -205,7 +205,7 @@ impl fmt::Display for Agreement {
             write!(f, "\n  {name} {verdict} over {} objects: {}", model.frames, model.reason())?;
         }
         if !self.agrees() {
-            write!(f, "\nIf the engine is FP16, try --precision fp32.")?;
+            write!(f, "\nTry --precision fp16 for an INT8 engine, or fp32 for an FP16 one.")?;
         }
         Ok(())
     }

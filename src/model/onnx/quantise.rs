@@ -1,32 +1,44 @@
-//! Which parts of a graph may run in INT8.
+//! Which tensors of a graph may be INT8, and how to learn their ranges.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::proto::{Graph, Node};
+use prost::Message;
 
-/// So many convolutions stay in floats at the start, as every later layer inherits their error, and
-/// at the end with all that follows them, as one scale cannot serve both boxes and scores.
-const ENDS: [usize; 2] = [2, 2];
+use super::Attribute::Int;
+use super::GraphWriter;
+use super::proto::{FLOAT, Graph, Node};
+use super::rewrite::{GRAPH, rewrite};
+use crate::base::error::Result;
+use crate::base::tensor::{DType, TensorInfo};
+
+/// So many convolutions stay in floats at the start, where a few channels are ten times the rest and
+/// every later layer inherits the error, and at the end with all that follows them, as one scale cannot
+/// serve both boxes and scores.
+const ENDS: [usize; 2] = [7, 2];
 /// The same for a network that starts with depthwise convolutions. Those have few channels, of very
 /// different ranges.
 const LIGHT_ENDS: [usize; 2] = [11, 5];
+
+/// The largest magnitude of each tensor that may be INT8.
+pub type Ranges = BTreeMap<String, f32>;
 
 /// Whether the graph is quantised already, with Q/DQ nodes.
 pub fn has_own_scales(graph: &Graph) -> bool {
     graph.node.iter().any(|node| node.op_type == "DequantizeLinear")
 }
 
-/// What calibration must leave alone, as INT8 would cost results there.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct FloatLayers {
-    /// The tensors that they compute.
-    pub outputs: Vec<String>,
-    /// How many convolutions are not among them.
-    pub int8_convolutions: usize,
+/// The part of a graph where INT8 costs few results.
+#[derive(Debug, Default)]
+pub struct Int8Part {
+    pub tensors: BTreeSet<String>,
+    /// How many convolutions both read and write those.
+    pub convolutions: usize,
 }
 
-/// The start and the end of the network, its grouped convolutions, and attention.
-pub fn float_layers(graph: &Graph) -> FloatLayers {
+/// It leaves out the start and the end of the network, grouped convolutions, attention, and all that is
+/// computed from constants and shapes, such as a detector's grid. After any of those, it resumes with
+/// the next convolution's output.
+pub fn int8_part(graph: &Graph) -> Int8Part {
     let before = convolutions_before(graph);
     let after = convolutions_after(graph);
     let most = |counts: &HashMap<&str, usize>, node: &Node| {
@@ -35,18 +47,35 @@ pub fn float_layers(graph: &Graph) -> FloatLayers {
     let nodes = || graph.node.iter().filter_map(|node| Some((node, most(&before, node)?)));
     let is_light = nodes().any(|(node, depth)| depth <= LIGHT_ENDS[0] && is_grouped(node));
     let [first, last] = if is_light { LIGHT_ENDS } else { ENDS };
-    let mut layers = FloatLayers::default();
+    let mut part = Int8Part::default();
     for (node, depth) in nodes() {
         let is_attention =
             matches!(node.op_type.as_str(), "MatMul" | "Softmax" | "Transpose" | "Reshape");
         let is_last = most(&after, node).unwrap_or(0) < last;
-        if depth <= first || is_last || is_grouped(node) || is_attention {
-            layers.outputs.extend(node.output.iter().cloned());
-        } else {
-            layers.int8_convolutions += usize::from(is_convolution(node));
+        let reads_int8 = node.input.iter().any(|name| part.tensors.contains(name));
+        let is_fit = !(depth < first || is_last || is_grouped(node) || is_attention);
+        if is_fit && (reads_int8 || is_convolution(node)) {
+            part.tensors.extend(node.output.iter().filter(|name| !name.is_empty()).cloned());
+            part.convolutions += usize::from(reads_int8 && is_convolution(node));
         }
     }
-    layers
+    part
+}
+
+/// The encoded `model` with one more output, a row of the largest magnitude in each of `tensors`.
+pub fn with_ranges(model: &[u8], tensors: &BTreeSet<String>) -> Result<(Vec<u8>, TensorInfo)> {
+    let (name, shape) = ("framepipe/ranges".to_owned(), vec![1, tensors.len() as i64]);
+    let tail = GraphWriter::with_prefix(&name);
+    let largest = Vec::from_iter(tensors.iter().map(|tensor| {
+        let values = tail.op_with("Cast", &[tail.existing(tensor)], &[Int("to", FLOAT.into())]);
+        let largest = tail.op("ReduceMax", &[tail.op("Abs", &[values])]);
+        tail.op_with("Flatten", &[largest], &[Int("axis", 0)])
+    }));
+    tail.output(&name, tail.op_with("Concat", &largest, &[Int("axis", 1)]), FLOAT, &shape);
+    let tail = tail.into_graph().encode_to_vec();
+    // Encoded messages merge when joined.
+    let model = rewrite(model, GRAPH, |graph| Ok([graph, &tail].concat()))?;
+    Ok((model, TensorInfo { name, dtype: DType::Float32, shape }))
 }
 
 /// For each tensor that is computed from the inputs' values: the most convolutions on a way to it.
@@ -90,33 +119,50 @@ fn is_grouped(node: &Node) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::onnx::proto::FLOAT;
-    use crate::model::onnx::{Attribute, GraphWriter, graph_of};
+    use crate::model::onnx::graph_of;
 
-    /// For each layer of a chain of 18 convolutions and a sigmoid, `f` if it stays in floats.
-    fn pattern(grouped: usize) -> (String, usize) {
+    /// 20 convolutions, each with a SiLU, to whose tenth a grid is added that is made from its shape.
+    fn network(grouped: usize) -> Graph {
         let writer = GraphWriter::default();
         let mut planes = writer.input("images", FLOAT, &[1, 2, 4, 4]);
-        for index in 0..18 {
+        for index in 0..20 {
             let weights = writer.op("Abs", &[writer.floats(&[1], &[1.0])]);
-            let group = Attribute::Int("group", if index == grouped { 2 } else { 1 });
+            let group = Int("group", if index == grouped { 2 } else { 1 });
             planes = writer.op_with("Conv", &[planes, weights], &[group]);
+            planes = writer.op("Mul", &[planes, writer.op("Sigmoid", &[planes])]);
+            if index == 9 {
+                let grid = writer.op("ConstantOfShape", &[writer.op("Shape", &[planes])]);
+                planes = writer.op("Add", &[planes, grid]);
+            }
         }
-        writer.output("scores", writer.op("Sigmoid", &[planes]), FLOAT, &[1, 2, 4, 4]);
-        let graph = graph_of(writer.finish(&[]).into());
-        let layers = float_layers(&graph);
-        let is_float = |node: &Node| layers.outputs.contains(&node.output[0]);
-        assert!(!graph.node.iter().any(|node| node.op_type == "Abs" && is_float(node)));
-        let shown = graph.node.iter().filter(|node| ["Conv", "Sigmoid"].contains(&&*node.op_type));
-        (
-            shown.map(|node| if is_float(node) { 'f' } else { '8' }).collect(),
-            layers.int8_convolutions,
-        )
+        writer.output("scores", planes, FLOAT, &[1, 2, 4, 4]);
+        graph_of(writer.finish(&[]).into())
+    }
+
+    /// For each node with one of `operators`, `8` if its output may be INT8.
+    fn pattern(graph: &Graph, operators: &[&str]) -> String {
+        let tensors = int8_part(graph).tensors;
+        let nodes = graph.node.iter().filter(|node| operators.contains(&&*node.op_type));
+        nodes.map(|node| if tensors.contains(&node.output[0]) { '8' } else { 'f' }).collect()
     }
 
     #[test]
-    fn the_ends_and_grouped_convolutions_stay_in_floats() {
-        assert_eq!(pattern(12), ("ff8888888888f888fff".into(), 13));
-        assert_eq!(pattern(1), ("fffffffffff88ffffff".into(), 2));
+    fn the_ends_and_grouped_convolutions_stay_in_floats_with_their_activations() {
+        for (grouped, expected, convolutions) in
+            [(12, "ffffff888888f88888ff", 9), (1, "ffffffffff88888fffff", 4)]
+        {
+            let graph = network(grouped);
+            for operator in ["Conv", "Sigmoid", "Mul"] {
+                assert_eq!(pattern(&graph, &[operator]), expected, "{operator}");
+            }
+            assert_eq!(int8_part(&graph).convolutions, convolutions);
+        }
+    }
+
+    #[test]
+    fn what_is_computed_from_constants_and_shapes_stays_in_floats() {
+        let graph = network(12);
+        assert_eq!(pattern(&graph, &["Shape", "ConstantOfShape", "Add"]), "ff8");
+        assert_eq!(pattern(&graph, &["Abs"]), "f".repeat(20));
     }
 }

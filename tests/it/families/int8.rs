@@ -1,23 +1,30 @@
 //! INT8 engines. Those that need a GPU need neither ffmpeg nor the corpus.
 
+use std::collections::BTreeMap;
+
 use super::*;
 use crate::support::onnx::Ints;
 use crate::support::onnx::proto::INT8;
 
 const WIDE: i64 = 32;
 
-/// Each channel's mean after five convolutions, of which the middle one may run in INT8.
+/// Each channel's mean after ten convolutions with SiLUs, of which the eighth may run in INT8. The first
+/// gives one channel so large, and unused, that INT8 there would round all the others to zero.
 fn smoother() -> Vec<u8> {
     let graph = GraphWriter::default();
     let images = graph.input("images", FLOAT, &[-1, 3, 32, 32]);
     // From three colours at 32x32 to 32 channels, so that all convolutions have one shape to time.
     let mut planes = graph.reshape(images, &[-1, WIDE, 8, 12]);
     let mut rng = fastrand::Rng::with_seed(1);
-    for _ in 0..5 {
-        let weights: Vec<_> = (0..WIDE * WIDE).map(|_| rng.f32() / 16.0).collect();
+    for layer in 0..10 {
+        let weights = Vec::from_iter((0..WIDE * WIDE).map(|at| match layer {
+            0 if at < WIDE => 30.0,
+            1 if at % WIDE == 0 => 0.0,
+            _ => rng.f32() / 16.0,
+        }));
         let inputs = [planes, graph.floats(&[WIDE, WIDE, 1, 1], &weights)];
-        planes =
-            graph.op("Relu", &[graph.op_with("Conv", &inputs, &[Ints("kernel_shape", &[1, 1])])]);
+        planes = graph.op_with("Conv", &inputs, &[Ints("kernel_shape", &[1, 1])]);
+        planes = graph.op("Mul", &[planes, graph.op("Sigmoid", &[planes])]);
     }
     graph.output("means", graph.op("GlobalAveragePool", &[planes]), FLOAT, &[-1, WIDE, 1, 1]);
     graph.finish(&[])
@@ -52,11 +59,11 @@ fn gpu_int8_is_calibrated_once_on_our_own_preprocessing_and_agrees_with_the_cpu(
     for words in ["1 convolutions may run in INT8", "calibrating on 1 frames", "built in"] {
         assert!(said.contains(words) && !said.contains("trying again"), "{said}");
     }
-    // The table has each tensor's scale as a float's bits. The brightest pixel is 125, times 0.1.
-    let table = String::from_utf8(scratch.sh("cat cache/engines/*.calibration")).unwrap();
-    let bits = table.lines().find_map(|line| line.strip_prefix("images: ")).expect(&table);
-    let range = f32::from_bits(u32::from_str_radix(bits, 16).unwrap()) * 127.0;
-    assert!((range - 12.5).abs() < 0.2, "{range} in {table}");
+    // Each layer averages its input, which the config's scale has brought down to at most 12.5.
+    let ranges = scratch.sh("cat cache/engines/*.calibration");
+    let ranges: BTreeMap<String, f32> = serde_json::from_slice(&ranges).unwrap();
+    let convolutions = ranges.iter().filter(|(name, _)| name.starts_with("Conv"));
+    assert_eq!(convolutions.filter(|(_, range)| (3.0..12.5).contains(*range)).count(), 2);
 
     let again = run("verify frame.bmp --calibrate frame.bmp --batch 1").success();
     assert!(again.stderr.contains("using its cached calibration"), "{}", again.stderr);

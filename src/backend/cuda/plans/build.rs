@@ -4,18 +4,18 @@ use std::fs;
 use std::time::Instant;
 
 use super::attempts::{Remedies, first_success};
-use super::calibration::{Calibrator, table_path};
+use super::calibration::Calibrator;
 use super::{CachedPlan, precision, read_if_present, short_hash};
 use crate::backend::cuda::machine::Machine;
 use crate::backend::cuda::messages;
 use crate::backend::cuda::tensorrt::{
-    Attempt, BuildFailure, BuildStep, Built, Calibration, Int8, Materials, Recipe, Version,
+    Attempt, BuildFailure, BuildStep, Built, Int8, Materials, Recipe, Version,
 };
 use crate::base::error::{Error, Result};
 use crate::base::files::{cache_dir, write_atomically};
 use crate::base::tensor::DType;
 use crate::config::Config;
-use crate::model::{ModelFile, onnx};
+use crate::model::ModelFile;
 
 impl CachedPlan {
     /// The engine, and the safer settings that it took, if they changed it.
@@ -34,21 +34,18 @@ impl CachedPlan {
             }
         };
         let (timings, onnx) = (read_if_present(&timing_path)?.unwrap_or_default(), file.bytes()?);
-        let calibration = match &recipe.int8 {
-            Int8::Calibrated(key) => {
-                let graph = onnx::graph_of(onnx.clone().into());
-                calibrator.prepare(machine, config, (file, &graph), &recipe.inputs, key)?
-            }
-            _ => Calibration::default(),
+        let ranges = match &recipe.int8 {
+            Int8::Calibrated(key) => calibrator.ranges(config, file, key)?,
+            _ => Default::default(),
         };
         log::info!(
             "building an {} engine for {}; this can take minutes, and is done once",
             precision(recipe),
             file.name
         );
-        let (start, calibration) = (Instant::now(), &calibration);
+        let start = Instant::now();
         let materials =
-            Materials { onnx: &onnx, path: &file.path, timing_cache: &timings, calibration };
+            Materials { onnx: &onnx, path: &file.path, timing_cache: &timings, ranges: &ranges };
         let remedies = Remedies {
             libraries: gpu.integrated && tensorrt.library.major < 10,
             no_timings: !timings.is_empty(),
@@ -65,9 +62,6 @@ impl CachedPlan {
             })?;
         log::info!("built in {:.0} s", start.elapsed().as_secs_f64());
 
-        if let (Int8::Calibrated(key), [_, ..]) = (&recipe.int8, &built.calibration_table[..]) {
-            write_atomically(&table_path(key)?, &built.calibration_table)?;
-        }
         if built.timing_cache.is_empty() {
             log::warn!(
                 "{} is no timing cache of this TensorRT and GPU; it was not used",

@@ -2,21 +2,20 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use walkdir::WalkDir;
 
 use super::{read_if_present, short_hash};
-use crate::backend::cpu::CpuBackend;
 use crate::backend::cuda::machine::Machine;
-use crate::backend::cuda::tensorrt::{Calibration, Int8, Port};
-use crate::backend::{BackendOptions, Crop, Footage};
+use crate::backend::cuda::tensorrt::{Int8, Port};
+use crate::backend::{Footage, cpu};
 use crate::base::error::{Context, Error, Result};
-use crate::base::files::cache_dir;
+use crate::base::files::{cache_dir, write_atomically};
 use crate::config::{Config, Precision};
 use crate::model::onnx::proto::Graph;
-use crate::model::onnx::quantise;
-use crate::model::{InputSource, ModelFile, ModelSet, ModelSpec, sha256_hex};
+use crate::model::onnx::quantise::{self, Ranges};
+use crate::model::{ModelFile, ModelSet, sha256_hex};
 
 /// What a calibration is made from, if it comes to one.
 #[derive(Clone, Copy)]
@@ -45,12 +44,21 @@ pub fn choose(
         return Ok(Int8::Off);
     };
     let source = source(machine.tensorrt.library.major, machine.gpu.capability, config)?;
+    let quantise::Int8Part { tensors, convolutions } = quantise::int8_part(graph);
+    if convolutions == 0 {
+        log::warn!("{} stays FP16: it has no convolution that is fit for INT8", file.name);
+        return Ok(Int8::Off);
+    }
+    log::info!(
+        "{}: {convolutions} convolutions may run in INT8, and the rest stays FP16",
+        file.name
+    );
     let sides: Vec<_> = inputs.iter().map(|port| &port.most[1..]).collect();
     let family = own.family.as_ref().or(config.family.as_ref());
     let preprocess = own.preprocess.as_ref().or(config.preprocess.as_ref());
-    let settings = (sides, family, preprocess, config.roi, config.dla.is_some());
-    let (version, source) = (machine.tensorrt.library, fingerprint(source).context("calibrate")?);
-    Ok(Int8::Calibrated(short_hash(&format!("{model} {version} {settings:?} {source}"))))
+    let settings = (tensors, sides, family, preprocess, config.roi);
+    let source = fingerprint(source).context("calibrate")?;
+    Ok(Int8::Calibrated(short_hash(&format!("{model} {settings:?} {source}"))))
 }
 
 /// The config's `calibrate`, if this TensorRT and GPU can use it.
@@ -92,66 +100,30 @@ fn fingerprint(source: &str) -> std::io::Result<String> {
     Ok(sha256_hex(&seen))
 }
 
-pub fn table_path(key: &str) -> Result<PathBuf> {
-    Ok(cache_dir("engines")?.join(format!("{key}.calibration")))
-}
-
 impl Calibrator<'_> {
-    /// The cached table with that key, or else the footage as batches for `inputs`.
-    pub(super) fn prepare(
-        self,
-        machine: &Machine,
-        config: &Config,
-        (file, graph): (&ModelFile, &Graph),
-        inputs: &[Port],
-        key: &str,
-    ) -> Result<Calibration> {
-        let (layers, mut calibration) = (quantise::float_layers(graph), Calibration::default());
-        log::info!(
-            "{}: {} convolutions may run in INT8; its first, last and depthwise ones stay FP16",
-            file.name,
-            layers.int8_convolutions
-        );
-        calibration.float_tensors = layers.outputs;
-        calibration.table = read_if_present(&table_path(key)?)?.unwrap_or_default();
-        if !calibration.table.is_empty() {
-            log::info!("{}: using its cached calibration", file.name);
-            return Ok(calibration);
+    /// The cached ranges with that key, which are measured on the footage if there are none.
+    pub(super) fn ranges(self, config: &Config, file: &ModelFile, key: &str) -> Result<Ranges> {
+        let path = cache_dir("engines")?.join(format!("{key}.calibration"));
+        match read_if_present(&path)?.map(|cached| serde_json::from_slice(&cached)) {
+            Some(Ok(ranges)) => {
+                log::info!("{}: using its cached calibration", file.name);
+                return Ok(ranges);
+            }
+            Some(Err(error)) => {
+                log::warn!("{} is damaged and will be made again: {error}", path.display());
+            }
+            None => {}
         }
         let footage = self.footage.ok_or_else(|| {
             Error::usage("it is not calibrated yet; run `framepipe build` with the same settings")
         })?;
-        // The preprocessing follows from the family, which only a loaded model's outputs show.
-        let one_copy = Config { serial: true, ..config.clone() };
-        let (_, specs) = CpuBackend::open(self.models, &one_copy, BackendOptions::default())
-            .context("calibration loads the model on the CPU first")?;
         let crops = footage(config).context("calibrate")?;
         log::info!("{}: calibrating on {} frames", file.name, crops.len());
-        for spec in specs.iter().filter(|spec| spec.name == file.name) {
-            for batch in crops.chunks(inputs[0].most[0] as usize) {
-                for port in inputs {
-                    calibration.push(&machine.gpu, port, &tensor(spec, port, batch)?)?;
-                }
-            }
-        }
-        Ok(calibration)
+        let ranges = cpu::measure_ranges(self.models, file, &crops)
+            .context("calibration runs the model on the CPU")?;
+        write_atomically(&path, &serde_json::to_vec(&ranges).map_err(Error::failure)?)?;
+        Ok(ranges)
     }
-}
-
-/// What a run would put into `port` for `crops`, which are repeated to fill its batch.
-fn tensor(spec: &ModelSpec, port: &Port, crops: &[Crop]) -> Result<Vec<u8>> {
-    let source = spec.inputs.iter().find(|(info, _)| info.name == port.info.name);
-    let mut bytes = Vec::new();
-    for Crop { frame, region } in crops.iter().cycle().take(port.most[0] as usize) {
-        bytes.extend(port.info.dtype.encode(&match source {
-            Some((_, InputSource::Image(how))) => {
-                how.apply(frame.layout(), &frame.bytes()?, *region)
-            }
-            Some((_, InputSource::Constant(values))) => values.clone(),
-            _ => return Err(Error::failure(format!("frames do not feed input {}", port.info))),
-        }));
-    }
-    Ok(bytes)
 }
 
 #[cfg(test)]

@@ -3,13 +3,13 @@
 use std::ffi::{CString, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::Arc;
 
 use super::{Port, TensorRt, dla_core, succeeded, to_shape};
-use crate::backend::cuda::driver::{DeviceBuffer, Gpu, Stream};
+use crate::backend::cuda::driver::Gpu;
+use crate::backend::cuda::messages;
 use crate::backend::cuda::shim::{self, BuildStep};
-use crate::backend::cuda::{messages, wait};
 use crate::base::error::{Error, Result};
+use crate::model::onnx::quantise::Ranges;
 
 /// What decides an engine, besides the model and the machine.
 #[derive(Debug, Clone)]
@@ -48,33 +48,8 @@ pub struct Materials<'a> {
     /// Locates any weights that lie beside the ONNX file.
     pub path: &'a Path,
     pub timing_cache: &'a [u8],
-    pub calibration: &'a Calibration,
-}
-
-/// For [`Int8::Calibrated`]: an earlier build's table of scales, or the batches to make one from.
-#[derive(Default)]
-pub struct Calibration {
-    pub table: Vec<u8>,
-    /// The layers that compute these stay in FP16.
-    pub float_tensors: Vec<String>,
-    /// Batch by batch, a tensor for each input.
-    tensors: Vec<DeviceBuffer>,
-}
-
-impl Calibration {
-    /// Uploads the next tensor, which is that of `port` at its largest shape.
-    pub fn push(&mut self, gpu: &Arc<Gpu>, port: &Port, bytes: &[u8]) -> Result<()> {
-        let count: i64 = port.most.iter().product();
-        if bytes.len() != count as usize * port.info.dtype.size() {
-            return Err(Error::failure(format!("a batch does not fill input {}", port.info)));
-        }
-        let (tensor, stream) = (DeviceBuffer::new(gpu, bytes.len())?, Stream::new(gpu)?);
-        // SAFETY: the buffer has room, and the driver has copied pageable bytes when it returns.
-        unsafe { stream.upload(bytes, tensor.address())? };
-        wait::sleep_until(|| stream.is_idle())?;
-        self.tensors.push(tensor);
-        Ok(())
-    }
+    /// For [`Int8::Calibrated`].
+    pub ranges: &'a Ranges,
 }
 
 /// A finished build.
@@ -83,8 +58,6 @@ pub struct Built {
     pub plan: Vec<u8>,
     /// Empty if the cache that was given does not suit this TensorRT and GPU.
     pub timing_cache: Vec<u8>,
-    /// Empty unless it calibrated.
-    pub calibration_table: Vec<u8>,
     /// With a DLA: how many of the network's layers it can run, and how many there are.
     pub dla_layers: [i32; 2],
 }
@@ -113,7 +86,7 @@ impl TensorRt {
             // SAFETY: the receiver is one of the vectors below, and the bytes last for the call.
             unsafe { *receiver.cast() = std::slice::from_raw_parts(bytes, size).to_vec() };
         }
-        let (&Materials { onnx, calibration, .. }, recipe) = (materials, &attempt.recipe);
+        let (&Materials { onnx, ranges, .. }, recipe) = (materials, &attempt.recipe);
         let names = c_strings(recipe.inputs.iter().map(|port| &port.info.name))?;
         let input = |(port, name): (&Port, &CString)| {
             let (least, most) = (to_shape(&port.least)?, to_shape(&port.most)?);
@@ -125,18 +98,11 @@ impl TensorRt {
         let timings = if attempt.uses_timings { materials.timing_cache } else { &[] };
         let (mut built, mut progress) = (Built::default(), shim::Progress::default());
 
-        let float_names = c_strings(&calibration.float_tensors)?;
-        let float_tensors: Vec<_> = float_names.iter().map(|name| name.as_ptr()).collect();
-        let tensors: Vec<_> = calibration.tensors.iter().map(DeviceBuffer::address).collect();
-        let calibration = shim::Calibration {
-            table: calibration.table.as_ptr(),
-            table_size: calibration.table.len(),
-            tensors: tensors.as_ptr(),
-            tensor_count: tensors.len(),
-            float_tensors: float_tensors.as_ptr(),
-            float_tensor_count: float_tensors.len(),
-            table_receiver: (&raw mut built.calibration_table).cast(),
-        };
+        let tensors = c_strings(ranges.keys())?;
+        let ranges: Vec<_> = (tensors.iter().zip(ranges.values()))
+            .filter(|_| recipe.int8 != Int8::Off)
+            .map(|(tensor, &largest)| shim::Range { tensor: tensor.as_ptr(), largest })
+            .collect();
         let build = shim::Build {
             onnx: onnx.as_ptr(),
             onnx_size: onnx.len(),
@@ -151,10 +117,8 @@ impl TensorRt {
             dla_core: dla_core(recipe.dla),
             library_tactics: attempt.library_tactics.into(),
             fixed_shapes: attempt.fixed_shapes.into(),
-            calibration: match recipe.int8 {
-                Int8::Calibrated(_) => &raw const calibration,
-                _ => std::ptr::null(),
-            },
+            ranges: ranges.as_ptr(),
+            range_count: ranges.len(),
             progress: &raw mut progress,
             deliver,
             plan_receiver: (&raw mut built.plan).cast(),
