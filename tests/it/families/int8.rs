@@ -59,11 +59,12 @@ fn gpu_int8_is_calibrated_once_on_our_own_preprocessing_and_agrees_with_the_cpu(
     for words in ["1 convolutions may run in INT8", "calibrating on 1 frames", "built in"] {
         assert!(said.contains(words) && !said.contains("trying again"), "{said}");
     }
-    // Each layer averages its input, which the config's scale has brought down to at most 12.5.
+    // The seventh and eighth convolutions' outputs, with the config's scale of 0.1.
     let ranges = scratch.sh("cat cache/engines/*.calibration");
     let ranges: BTreeMap<String, f32> = serde_json::from_slice(&ranges).unwrap();
     let convolutions = ranges.iter().filter(|(name, _)| name.starts_with("Conv"));
-    assert_eq!(convolutions.filter(|(_, range)| (3.0..12.5).contains(*range)).count(), 2);
+    let tenths: Vec<_> = convolutions.map(|(_, range)| (range * 10.0).round()).collect();
+    assert_eq!(tenths, [79.0, 81.0], "{ranges:?}");
 
     let again = run("verify frame.bmp --calibrate frame.bmp --batch 1").success();
     assert!(again.stderr.contains("using its cached calibration"), "{}", again.stderr);
