@@ -92,6 +92,11 @@ pub(crate) fn catch_panic<T>(what: &str, work: impl FnOnce() -> Result<T>) -> Re
     })
 }
 
+/// The cores that this process may use, within a container's limit.
+pub(crate) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 /// Starts a thread whose name may be a user's text.
 pub(crate) fn spawn<T: Send + 'static>(
     name: &str,

@@ -18,7 +18,7 @@ use super::trace::RunTrace;
 use crate::backend::{Answer, Backend, Capacity, Executor, Job, Request};
 use crate::base::error::{Context, Result};
 use crate::base::report::Counts;
-use crate::base::sync::{Stop, catch_panic, join, lock, spawn};
+use crate::base::sync::{Stop, catch_panic, cores, join, lock, spawn};
 use crate::config::{Config, SourceSettings};
 use crate::frame::{Packet, Staged};
 use crate::model::Chain;
@@ -169,8 +169,8 @@ struct Stages<'a> {
 impl Consumer for Stages<'_> {
     fn connect(&mut self, source: &Producer) -> Result<Arc<dyn Intake>> {
         let Run { chain, trace, stop, .. } = self.run;
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let number = (source.info.id.0 % cores.min(POSTPROCESSING_THREADS)).min(self.inboxes.len());
+        let number =
+            (source.info.id.0 % cores().min(POSTPROCESSING_THREADS)).min(self.inboxes.len());
         if number == self.inboxes.len() {
             let ((inbox, tasks), outputs, trace) =
                 (unbounded(), self.outputs.clone(), trace.clone());

@@ -16,12 +16,12 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 pub use library::runtime;
 pub use ranges::measure_ranges;
 
-use self::network::{OrtNetwork, cores};
+use self::network::OrtNetwork;
 use self::worker::Worker;
 use super::{Backend, BackendOptions, Capacity, Crop, Done};
 use crate::base::error::{Context, Error, Result};
 use crate::base::pool;
-use crate::base::sync::catch_panic;
+use crate::base::sync::{catch_panic, cores};
 use crate::config::Config;
 use crate::model::{ModelSet, ModelSpec};
 
@@ -43,6 +43,7 @@ impl CpuBackend {
         config: &Config,
         extras: BackendOptions,
     ) -> Result<(Self, Vec<ModelSpec>)> {
+        // ONNX Runtime's own count ignores a container's limit.
         let cores = cores();
         // Tensors are kept for comparisons, which go one frame at a time.
         let one_at_a_time = config.serial || extras.keep_tensors;
@@ -129,7 +130,7 @@ mod tests {
     use crate::model::onnx::{GraphWriter, proto};
 
     /// One pixel, as bright as the frame's number.
-    fn stamped(pool: &Pool, frame: u8) -> Crop {
+    pub fn stamped(pool: &Pool, frame: u8) -> Crop {
         let (pixel, lease) = ([frame; 3], pool.try_take().unwrap());
         Crop::of(Image::rgb(Size::new(1, 1), 3, &pixel).unwrap().copy(lease, None).unwrap().0, None)
     }

@@ -1,7 +1,6 @@
 //! One model in ONNX Runtime, and the way between its tensors and ours.
 
 use std::fmt::Debug;
-use std::num::NonZero;
 
 use bytemuck::{NoUninit, Pod};
 use half::f16;
@@ -106,11 +105,6 @@ impl OrtNetwork {
         };
         self.signature.outputs.iter().map(|info| info.name.as_str()).map(take).collect()
     }
-}
-
-/// ONNX Runtime's own count ignores a container's limit.
-pub fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, NonZero::get)
 }
 
 /// `values` as a tensor of `dtype`.

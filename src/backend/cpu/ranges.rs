@@ -1,10 +1,11 @@
 //! The ranges that a model's tensors reach on some footage, which INT8 takes its scales from.
 
-use super::network::{OrtNetwork, bytes_of, cores};
+use super::network::{OrtNetwork, bytes_of};
 use super::worker::{InputValue, prepare};
 use crate::backend::Crop;
 use crate::base::error::{Error, Result};
 use crate::base::progress;
+use crate::base::sync::cores;
 use crate::base::tensor::{DType, Signature};
 use crate::model::onnx::{self, quantise};
 use crate::model::{ModelFile, ModelSet};
@@ -51,10 +52,9 @@ pub fn measure_ranges(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::geometry::Size;
+    use crate::backend::cpu::tests::stamped;
     use crate::base::pool::{self, Pool};
     use crate::config::{Config, ModelConfig};
-    use crate::frame::Image;
     use crate::model::onnx::{GraphWriter, proto::FLOAT};
 
     /// The ranges of ten convolutions that each multiply by -2, on frames of these greys.
@@ -71,11 +71,7 @@ mod tests {
         let models = vec![ModelConfig::new(file.path())];
         let config = Config { models, family: Some("raw".into()), ..Config::default() };
         let (models, pool) = (ModelSet::open(&config, None)?, Pool::new(greys.len(), pool::heap()));
-        let crops = Vec::from_iter(greys.iter().map(|&grey| {
-            let (pixel, lease) = ([grey; 3], pool.try_take().unwrap());
-            let image = Image::rgb(Size::new(1, 1), 3, &pixel).unwrap();
-            Crop::of(image.copy(lease, None).unwrap().0, None)
-        }));
+        let crops = Vec::from_iter(greys.iter().map(|&grey| stamped(&pool, grey)));
         Ok(measure_ranges(&models, &models.files()[0], &crops)?.into_values().collect())
     }
 

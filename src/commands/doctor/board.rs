@@ -3,17 +3,17 @@
 use std::path::Path;
 
 use super::{Diagnosis, Grade};
+use crate::base::sync::cores;
 
 /// Reads the files under `root`, which is `/` but in tests.
 pub fn examine(root: &Path, diagnosis: &mut Diagnosis) {
     let read = |path: &str| std::fs::read_to_string(root.join(path)).ok();
     let system = read("etc/os-release")
         .and_then(|text| Some(between(&text, "PRETTY_NAME=\"", "\"")?.to_owned()));
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
     diagnosis.add(
         Grade::Fine,
         "system",
-        format!("{}, {cores} cores", system.as_deref().unwrap_or("Linux")),
+        format!("{}, {} cores", system.as_deref().unwrap_or("Linux"), cores()),
     );
 
     let Some(release) = read("etc/nv_tegra_release") else { return };

@@ -20,6 +20,7 @@ use super::draw::Painter;
 use super::paths::{self, cannot_write};
 use crate::base::error::{Context, Result};
 use crate::base::files;
+use crate::base::sync::cores;
 use crate::config::Config;
 
 /// An MP4, or a numbered series of them.
@@ -102,9 +103,7 @@ impl Video {
     fn threads(&self) -> usize {
         // Each open video holds the encoders, and so does their owner.
         let videos = (Arc::strong_count(&self.encoders) - 1).max(1);
-        (std::thread::available_parallelism().map_or(1, usize::from) * 3 / 2)
-            .div_ceil(videos)
-            .min(24)
+        (cores() * 3 / 2).div_ceil(videos).min(24)
     }
 
     /// Reports a failure that came after the last frame was handed over.

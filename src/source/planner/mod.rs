@@ -16,6 +16,7 @@ use super::plan::{CameraMode, Gate, Pacing, SourcePlan, Splitting};
 use super::play::folder;
 use crate::base::error::{Context, Error, Result};
 use crate::base::plugins;
+use crate::base::sync::cores;
 use crate::config::{Config, DecoderChoice, MemoryMode, SourceConfig};
 
 const DEFAULT_TIMEOUT_SECONDS: f64 = 5.0;
@@ -204,7 +205,6 @@ impl SourcePlan {
             encrypted.map(|remote| Trust::new(remote, source.ca_file.clone())).transpose()?;
         let mut files = reads::files(&address)?;
         files.extend(source.ca_file.clone());
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let seconds = source.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
         let subject = match (address.path(), &source.name) {
             (Some(_), None) => address.shown(),
@@ -230,7 +230,7 @@ impl SourcePlan {
                 (choice, _) => choice,
             },
             memory: config.memory,
-            threads: cores.div_ceil(config.sources.len()).min(16),
+            threads: cores().div_ceil(config.sources.len()).min(16),
             split: Splitting::new(config),
             timeout: Duration::from_secs_f64(seconds),
             udp: source.uses_udp(),
