@@ -40,9 +40,31 @@ IOptimizationProfile* make_profile(IBuilder& builder, INetworkDefinition& networ
     return profile;
 }
 
-// A tensor without a range cannot be INT8. Asking for a layer's precision is no such guard: TensorRT 8.5
-// forgets it when it fuses a convolution with a SiLU.
 #if FP_TENSORRT < 1100
+// Once INT8 is on, TensorRT 8.5 gives every convolution with a SiLU an INT8 kernel, whatever precision is
+// asked for, and fails where a range is missing. So those that stay in floats get a ReLU after their
+// sigmoid, which changes no value.
+void disguise_silus(INetworkDefinition& network) {
+    std::set<ITensor const*> int8, sigmoids;
+    for (int32_t index = 0, count = network.getNbLayers(); index < count; ++index) {
+        ILayer& layer = *network.getLayer(index);
+        if (layer.getType() == LayerType::kCONVOLUTION) {
+            if (layer.getInput(0)->dynamicRangeIsSet() && layer.getOutput(0)->dynamicRangeIsSet()) int8.insert(layer.getOutput(0));
+        } else if (layer.getType() == LayerType::kACTIVATION) {
+            bool const is_sigmoid = static_cast<IActivationLayer&>(layer).getActivationType() == ActivationType::kSIGMOID;
+            if (is_sigmoid && !int8.count(layer.getInput(0))) sigmoids.insert(layer.getOutput(0));
+        } else if (layer.getType() == LayerType::kELEMENTWISE) {
+            for (int32_t side : {0, 1}) {
+                if (!sigmoids.count(layer.getInput(side))) continue;
+                ILayer const* relu = network.addActivation(*layer.getInput(side), ActivationType::kRELU);
+                require(relu, "cannot add a layer");
+                layer.setInput(side, *relu->getOutput(0));
+            }
+        }
+    }
+}
+
+// A tensor without a range cannot be INT8.
 void set_ranges(INetworkDefinition& network, FpBuild const& build) {
     std::map<std::string, float> ranges;
     for (size_t index = 0; index < build.range_count; ++index) ranges[build.ranges[index].tensor] = build.ranges[index].largest;
@@ -56,6 +78,7 @@ void set_ranges(INetworkDefinition& network, FpBuild const& build) {
             require(tensor.setDynamicRange(-range->second, range->second), "cannot set a tensor's range");
         }
     }
+    disguise_silus(network);
 }
 #else
 void set_ranges(INetworkDefinition&, FpBuild const&) {
