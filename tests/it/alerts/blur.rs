@@ -6,12 +6,22 @@ use framepipe::{Config, Painter, Pipeline};
 use super::evidence::assert_shows;
 use super::{FRAMES, H264, HEIGHT, Picture, WIDTH, linger, pictures, text, visit};
 use crate::library::{Keeper, delivery};
+use crate::live_page::Served;
 use crate::outputs::RUN;
 use crate::support::{Scratch, onnx, steady, wait_for, with_model};
 
 /// The numbers of the frames of `file` in which the visitor shows.
 fn exposed(scratch: &Scratch, file: &str) -> Vec<usize> {
     pictures(scratch, file).iter().filter(|it| it.shows_visitor()).map(Picture::number).collect()
+}
+
+/// 1 if the visitor shows in the page's next picture of `source`, and else 0.
+fn exposed_on_the_page(scratch: &Scratch, served: &Served, source: &str) -> usize {
+    let reply = wait_for("a picture", || {
+        Some(served.get(&format!("/picture?source={source}"))).filter(|reply| reply.status == 200)
+    });
+    scratch.write("page.jpg", reply.body);
+    exposed(scratch, "page.jpg").len()
 }
 
 #[test]
@@ -67,17 +77,24 @@ fn images_and_the_pages_picture_hide_the_visitor() {
     assert_eq!([exposed(&scratch, "in.png").len(), exposed(&scratch, "out.png").len()], [1, 0]);
     scratch.sh("ffmpeg -v error -i visit.mp4 -frames:v 30 -c copy short.mp4");
     for (args, shown) in [("", 1), ("--blur person", 0)] {
-        let run = scratch.start(
-            &mut scratch.command(&format!("{RUN} short.mp4 --realtime --loop --serve 0 {args}")),
-        );
-        let picture = wait_for("a picture", || {
-            let page = run.stderr().split_once("live page: ")?.1.split_once('\n')?.0.to_owned();
-            let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
-            let reply = agent.get(format!("{page}picture?source=short")).call().ok()?;
-            reply.into_body().read_to_vec().ok().filter(|bytes| !bytes.is_empty())
-        });
-        scratch.write("page.jpg", picture);
-        assert_eq!(exposed(&scratch, "page.jpg").len(), shown);
+        let served = Served::start(&scratch, &format!("short.mp4 --realtime --loop {args}"), &[]);
+        assert_eq!(exposed_on_the_page(&scratch, &served, "short"), shown);
+    }
+}
+
+#[test]
+fn the_pages_pictures_of_skipped_frames_hide_the_visitor() {
+    let scratch = visit();
+    scratch.sh(&format!(
+        "ffmpeg -v error -i visit.y4m -vf trim=end_frame=1,loop=29:1 {H264} still.mp4"
+    ));
+    for (args, shown) in [("", 1), ("--blur person", 0)] {
+        let served =
+            Served::start(&scratch, &format!("still.mp4 --loop --detect-fps 0.1 {args}"), &[]);
+        // Until the second inferred frame, the cover may reach the bars with the frame's number.
+        served.wait_for_metric("latency_seconds_count", |frames| frames >= 2.0);
+        // Some of the pictures are of inferred frames.
+        assert_eq!([(); 10].map(|()| exposed_on_the_page(&scratch, &served, "still")), [shown; 10]);
     }
 }
 

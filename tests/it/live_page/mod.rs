@@ -190,23 +190,12 @@ fn a_picture_has_the_frames_true_shape() {
 }
 
 #[test]
-fn skipped_frames_are_counted_apart_and_still_give_blurred_pictures() {
+fn skipped_frames_are_counted_apart() {
     let scratch = walk();
-    scratch.sh("ffmpeg -v error -i walk.mp4 -vf 'trim=end_frame=1,loop=29:1' still.mp4");
-    let picture = |flags: &str| {
-        let served =
-            Served::start(&scratch, &format!("still.mp4 --loop --detect-fps 0.1 {flags}"), &[]);
-        served.wait_for_metric("frames_skipped_total", |frames| frames > 200.0);
-        let inferred = served.wait_for_metric("latency_seconds_count", |frames| frames > 0.0);
-        assert!(served.json("/state")["sources"][0]["skipped"].as_f64().unwrap() > inferred * 20.0);
-        let reply = wait_for("a picture", || {
-            Some(served.get("/picture?source=still")).filter(|reply| reply.status == 200)
-        });
-        image::load_from_memory(&reply.body).unwrap().into_luma8()
-    };
-    let (plain, blurred) = (picture(""), picture("--blur person"));
-    let differs = |(a, b): &(&u8, &u8)| a.abs_diff(**b) > 30;
-    assert!(plain.iter().zip(blurred.iter()).filter(differs).count() > 200);
+    let served = Served::start(&scratch, "walk.mp4 --loop --detect-fps 0.1", &[]);
+    served.wait_for_metric("frames_skipped_total", |frames| frames > 200.0);
+    let inferred = served.wait_for_metric("latency_seconds_count", |frames| frames > 0.0);
+    assert!(served.json("/state")["sources"][0]["skipped"].as_f64().unwrap() > inferred * 20.0);
 }
 
 #[test]
