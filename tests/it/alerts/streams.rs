@@ -1,31 +1,18 @@
 //! Clips of a camera, and publishing, against a real mediamtx.
 
-use std::net::TcpListener;
-
 use super::evidence::BOTH;
 use super::{FPS, FRAMES, LINGERING, alerts, numbers, pictures, text, visit};
 use crate::outputs::RUN;
-use crate::support::{Running, Scratch, onnx, wait_for};
-
-const PASSWORD: &str = "p@ss!#1";
-
-fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
-}
+use crate::support::mediamtx::{self, PASSWORD};
+use crate::support::{Running, Scratch, free_port, onnx, wait_for};
 
 /// Anyone may watch, and publish `cam`. Other names need the password.
 fn server(scratch: &Scratch, port: u16) -> Running {
-    let settings = format!(
-        "rtspAddress: 127.0.0.1:{port}\nrtspTransports: [tcp]\nreadTimeout: 300s\n\
-         rtmp: false\nhls: false\nwebrtc: false\nsrt: false\npaths: {{all_others: }}\n\
-         authInternalUsers:\n- {{user: me, pass: '{PASSWORD}', permissions: [{{action: publish}}]}}\n\
+    let users = format!(
+        "authInternalUsers:\n- {{user: me, pass: '{PASSWORD}', permissions: [{{action: publish}}]}}\n\
          - {{user: any, permissions: [{{action: read}}, {{action: publish, path: cam}}]}}\n"
     );
-    scratch.write("mediamtx.yml", settings);
-    let program = std::env::var_os("FRAMEPIPE_MEDIAMTX").expect("FRAMEPIPE_MEDIAMTX is not set");
-    let server = scratch.start(scratch.program(program).arg("mediamtx.yml"));
-    await_text(|| server.stdout(), "[RTSP]");
-    server
+    wait_for("its port", || mediamtx::start_rtsp(scratch, port, &users))
 }
 
 fn await_text(log: impl Fn() -> String, text: &str) {

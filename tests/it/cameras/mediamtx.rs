@@ -1,12 +1,10 @@
-//! Every protocol against a real mediamtx, which `scripts/setup --tests` installs.
+//! Every protocol against a real mediamtx.
 
 use std::net::{TcpListener, UdpSocket};
 
 use super::{await_frames, interrupt, scratch, start};
+use crate::support::mediamtx::{self, PASSWORD};
 use crate::support::{Running, Scratch, wait_for};
-
-/// It is as odd as mediamtx allows.
-const PASSWORD: &str = "p@ss!#1";
 
 /// A server with `cam` and `live/cam`, which anyone may watch, and `locked`.
 struct Server {
@@ -55,23 +53,12 @@ impl Server {
             .map(|name| format!("{name}ServerKey: server.key\n{name}ServerCert: server.pem\n"))
             .concat();
         let settings = format!(
-            "{ports}{keys}rtspTransports: [tcp]\nwebrtc: false\nreadTimeout: 300s\n\
-             rtspEncryption: optional\nrtmpEncryption: optional\nhlsEncryption: {https}\n\
-             paths: {{all_others: }}\nauthInternalUsers:\n\
+            "{ports}{keys}rtspEncryption: optional\nrtmpEncryption: optional\n\
+             hlsEncryption: {https}\nauthInternalUsers:\n\
              - {{user: me, pass: '{PASSWORD}', permissions: [{{action: read}}]}}\n\
              - {{user: any, permissions: [{{action: publish}}, {{action: read, path: '~cam$'}}]}}\n"
         );
-        scratch.write("mediamtx.yml", settings);
-        let program =
-            std::env::var_os("FRAMEPIPE_MEDIAMTX").expect("FRAMEPIPE_MEDIAMTX is not set");
-        let server = scratch.start(scratch.program(program).arg("mediamtx.yml"));
-        let log = wait_for("its log", || {
-            Some(server.stdout()).filter(|log| log.contains("[SRT]") || log.contains("ERR"))
-        });
-        if log.contains("in use") {
-            return None;
-        }
-        assert!(!log.contains("ERR"), "{log}");
+        let server = mediamtx::start(scratch, &settings, "SRT")?;
         let outputs = ["cam", "live/cam", "locked"].map(|path| {
             format!(" -c copy -rtsp_transport tcp -f rtsp rtsp://127.0.0.1:{rtsp}/{path}")
         });

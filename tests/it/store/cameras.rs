@@ -1,13 +1,12 @@
 //! A camera's store through kills, locks and an outage.
 
 use std::collections::BTreeSet;
-use std::net::TcpListener;
 use std::time::{Duration, SystemTime};
 
 use rusqlite::Connection;
 
 use super::{RUN, cut_video, query, report, scratch};
-use crate::support::{Running, Scratch, json_lines, wait_for};
+use crate::support::{Running, Scratch, free_port, json_lines, mediamtx, wait_for};
 
 fn start(scratch: &Scratch, source: &str) -> Running {
     let args = format!("{RUN} {source} --store a.db --jsonl - --summary s.json");
@@ -68,7 +67,10 @@ fn another_programs_lock_holds_no_camera_up_and_loses_no_event() {
 fn kills_lose_and_double_nothing_and_an_outage_shows_in_coverage() {
     let scratch = scratch();
     cut_video(&scratch, 1, 2);
-    let (_server, url) = wait_for("mediamtx", || mediamtx(&scratch));
+    let (_server, url) = wait_for("mediamtx", || {
+        let port = free_port();
+        Some((mediamtx::start_rtsp(&scratch, port, "")?, format!("rtsp://127.0.0.1:{port}/shop")))
+    });
     let publish = || {
         let args = "-v error -re -stream_loop -1 -i whole.mp4 -c copy -rtsp_transport tcp -f rtsp";
         scratch.start(scratch.program("ffmpeg").args(args.split(' ')).arg(&url))
@@ -107,17 +109,4 @@ fn kills_lose_and_double_nothing_and_an_outage_shows_in_coverage() {
     assert!(row.ends_with(",0,0.0") && !rows.last().unwrap().ends_with(",0.0"), "{rows:#?}");
     let totals = query(&scratch, "a.db", "SELECT count(*) FROM events WHERE type = 'enter'");
     assert_eq!(totals, [scratch.json("s.json")["sources"][0]["counts"]["mat"]["in"].to_string()]);
-}
-
-/// `None` if another test has taken the port meanwhile.
-fn mediamtx(scratch: &Scratch) -> Option<(Running, String)> {
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let off = ["rtmp", "hls", "webrtc", "srt"].map(|name| format!("{name}: false\n")).concat();
-    let rtsp = format!("rtspAddress: {address}\nrtspTransports: [tcp]\nreadTimeout: 300s\n");
-    scratch.write("mediamtx.yml", format!("{rtsp}{off}paths: {{all_others: }}\n"));
-    let program = std::env::var_os("FRAMEPIPE_MEDIAMTX").expect("FRAMEPIPE_MEDIAMTX is not set");
-    let server = scratch.start(scratch.program(program).arg("mediamtx.yml"));
-    let has_started = |log: &String| log.contains("[RTSP]") || log.contains("ERR");
-    let log = wait_for("its log", || Some(server.stdout()).filter(has_started));
-    (!log.contains("in use")).then(|| (server, format!("rtsp://{address}/shop")))
 }
