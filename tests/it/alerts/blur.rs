@@ -8,7 +8,7 @@ use super::{FRAMES, H264, HEIGHT, Picture, WIDTH, linger, pictures, text, visit}
 use crate::library::{Keeper, delivery};
 use crate::live_page::Served;
 use crate::outputs::RUN;
-use crate::support::{Scratch, onnx, steady, wait_for, with_model};
+use crate::support::{Scratch, onnx, steady, with_model};
 
 /// The numbers of the frames of `file` in which the visitor shows.
 fn exposed(scratch: &Scratch, file: &str) -> Vec<usize> {
@@ -17,10 +17,7 @@ fn exposed(scratch: &Scratch, file: &str) -> Vec<usize> {
 
 /// 1 if the visitor shows in the page's next picture of `source`, and else 0.
 fn exposed_on_the_page(scratch: &Scratch, served: &Served, source: &str) -> usize {
-    let reply = wait_for("a picture", || {
-        Some(served.get(&format!("/picture?source={source}"))).filter(|reply| reply.status == 200)
-    });
-    scratch.write("page.jpg", reply.body);
+    scratch.write("page.jpg", served.wait_for_picture(&format!("source={source}")));
     exposed(scratch, "page.jpg").len()
 }
 

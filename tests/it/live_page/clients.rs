@@ -32,7 +32,7 @@ fn idle_clients_are_capped_and_timed_out_and_lock_nobody_out() {
     let idle: Vec<_> = ["", half, whole].iter().cycle().take(300).map(|w| connect(w)).collect();
     assert_eq!(served.json("/healthz")["sources"], 1);
     assert!(sockets() <= before + 128, "{} sockets", sockets());
-    wait_for("a picture", || (served.get("/picture?source=walk").status == 200).then_some(()));
+    served.wait_for_picture("source=walk");
 
     // One asks for more than the buffers hold and reads nothing; one sends a letter now and then.
     let _deaf = connect(&whole.repeat(1500));
@@ -55,11 +55,8 @@ fn each_viewer_gets_the_size_that_it_asks_for() {
             let served = &served;
             scope.spawn(move || {
                 for _ in 0..10 {
-                    let path = format!("/picture?source=wide&size={size}&after=0");
-                    let reply = wait_for("a picture", || {
-                        Some(served.get(&path)).filter(|r| r.status == 200)
-                    });
-                    assert_eq!(image::load_from_memory(&reply.body).unwrap().width(), size);
+                    let jpeg = served.wait_for_picture(&format!("source=wide&size={size}&after=0"));
+                    assert_eq!(image::load_from_memory(&jpeg).unwrap().width(), size);
                     let reply = served.get(&format!("/picture?source=wide&size={size}"));
                     assert_eq!(image::load_from_memory(&reply.body).unwrap().width(), size);
                 }

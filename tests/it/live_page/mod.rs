@@ -107,6 +107,12 @@ impl Served {
         format!("http://{}/", self.address)
     }
 
+    /// Asks for `/picture?QUERY` until there is one, and returns its JPEG.
+    pub fn wait_for_picture(&self, query: &str) -> Vec<u8> {
+        let path = format!("/picture?{query}");
+        wait_for("a picture", || Some(self.get(&path)).filter(|reply| reply.status == 200)).body
+    }
+
     /// Waits until the first sample of `framepipe_NAME` is as wanted, and returns it.
     pub fn wait_for_metric(&self, name: &str, wanted: impl Fn(f64) -> bool) -> f64 {
         wait_for(name, || {
@@ -178,10 +184,8 @@ fn a_picture_has_the_frames_true_shape() {
     scratch.sh("ffmpeg -v error -i walk.mp4 -vf setsar=2 wide.mp4");
     let served = Served::start(&scratch, "wide.mp4 --realtime --loop", &[]);
     for (query, size) in [("", (320, 96)), ("&size=160", (160, 48))] {
-        let reply = wait_for("a picture", || {
-            Some(served.get(&format!("/picture?source=wide{query}"))).filter(|r| r.status == 200)
-        });
-        let picture = image::load_from_memory(&reply.body).unwrap().into_rgb8();
+        let jpeg = served.wait_for_picture(&format!("source=wide{query}"));
+        let picture = image::load_from_memory(&jpeg).unwrap().into_rgb8();
         assert_eq!(picture.dimensions(), size);
         assert!(picture.pixels().any(|pixel| pixel[1] > pixel[0].saturating_add(90)), "no box");
     }
