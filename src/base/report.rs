@@ -33,6 +33,9 @@ pub struct FrameReport {
     /// The path, for images and a folder's videos.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
+    /// For a folder's videos, the time within `file`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offset_ms: Option<f64>,
     /// How often the source has reconnected.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub epoch: u32,
@@ -65,6 +68,9 @@ pub struct FrameReport {
     /// What happened at lines and zones.
     #[serde(default)]
     pub events: Vec<Event>,
+    /// How many objects are in each zone.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub inside: BTreeMap<Arc<str>, u64>,
     /// With `blur`, the boxes of its classes, however weak. Once the report is finished, what to
     /// hide in the frames since the inferred one before.
     #[serde(skip)]

@@ -27,3 +27,4 @@ mod reid;
 mod run;
 mod skipping;
 mod store;
+mod unattended;
