@@ -12,4 +12,5 @@ pub mod pinned;
 pub mod pixels;
 pub mod still;
 pub mod timeline;
+pub mod unread;
 pub mod times;
