@@ -71,10 +71,13 @@ pub struct FrameReport {
     /// How many objects are in each zone.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub inside: BTreeMap<Arc<str>, u64>,
-    /// With `blur`, the boxes of its classes, however weak. Once the report is finished, what to
-    /// hide in the frames since the inferred one before.
+    /// With `blur`, the boxes of its classes, however weak. Once the report is finished, what is
+    /// hidden in its frame.
     #[serde(skip)]
     pub(crate) to_hide: Vec<[f32; 4]>,
+    /// With `blur`, the objects in which a model on objects could find its classes, however weak.
+    #[serde(skip)]
+    pub(crate) to_search: Vec<Detection>,
     /// When it was finished, if it has an alert: one time for all who publish that.
     #[serde(skip)]
     pub(crate) made: Option<std::time::SystemTime>,
