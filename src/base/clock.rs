@@ -1,8 +1,12 @@
 //! Clock times, which are kept as milliseconds since 1970, and their zones.
 
+mod steps;
+
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
+
+pub use steps::{is_set, steady, steady_boot_time, steps};
 
 use super::error::{Error, Result};
 
