@@ -1,0 +1,1 @@
+//! Which files a store has counted, and with which keys.
