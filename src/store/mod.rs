@@ -1,6 +1,7 @@
 //! The SQLite file that keeps events, and when each source was watched.
 
 mod file;
+pub mod identity;
 
 mod alerts;
 mod history;
