@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::base::report::{Attributes, FrameReport};
+use crate::base::report::{Attribute, Attributes, FrameReport};
 
 /// How long a track's attributes are kept after it was last seen.
 const MEMORY_MS: f64 = 60_000.0;
@@ -22,7 +22,7 @@ impl EventAttributes {
             let track = (!found.attributes.is_empty()).then(|| report.root_of(object).track);
             if let Some(track) = track.flatten() {
                 let (attributes, seen_ms) = self.attributes.entry(track).or_default();
-                attributes.extend(found.attributes.clone());
+                Attribute::update(attributes, &found.attributes);
                 *seen_ms = report.pts_ms;
             }
         }

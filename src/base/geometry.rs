@@ -148,6 +148,8 @@ pub enum Resize {
     Stretch,
     /// Keep the shape, fill the input, and cut off what overhangs.
     CenterCrop,
+    /// Fill the height, and pad at the right; what is too wide is squeezed.
+    FillHeight,
 }
 
 /// The rectangle of the network's input that a region of the frame was scaled to.
@@ -183,13 +185,16 @@ impl Placement {
             Resize::Letterbox => scale(ratios[0].min(ratios[1]), f64::round),
             Resize::LetterboxTopLeft => scale(ratios[0].min(ratios[1]), f64::floor),
             Resize::Stretch => input,
+            Resize::FillHeight => {
+                Size::new(scale(ratios[1], f64::floor).width.min(input.width), input.height)
+            }
             Resize::CenterCrop => {
                 scale(ratios[0].max(ratios[1]) / f64::from(crop_fraction), f64::floor)
             }
         };
         let centre = |outer: u32, inner: u32| ((i64::from(outer) - i64::from(inner)) / 2) as i32;
         let (left, top) = match resize {
-            Resize::LetterboxTopLeft => (0, 0),
+            Resize::LetterboxTopLeft | Resize::FillHeight => (0, 0),
             _ => (centre(input.width, scaled.width), centre(input.height, scaled.height)),
         };
         Self { region, left, top, scaled }

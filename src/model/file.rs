@@ -50,6 +50,11 @@ impl ModelFile {
         self.padding.is_some()
     }
 
+    /// The most frames that it handles in one batch, if that is fewer than its shapes allow.
+    pub fn largest_batch(&self) -> Option<usize> {
+        self.metadata.largest_batch
+    }
+
     /// The ONNX model with all its weights and as `declared`, or the plan without any prefix.
     pub fn bytes(&self) -> Result<Vec<u8>> {
         let bytes = read(&self.path)?;

@@ -50,6 +50,10 @@ impl<'a> ImageInput<'a> {
         Size::new(width, height)
     }
 
+    pub fn name(&self) -> &str {
+        &self.info.name
+    }
+
     pub fn is_grey(&self) -> bool {
         self.info.shape[self.axes()[0]] == 1
     }

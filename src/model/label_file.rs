@@ -1,10 +1,11 @@
-//! The text of a label file: a name a line, or a number and a name (`0 person`, `0: person`).
+//! The text of a label file: a name a line, a number and a name (`0 person`, `0: person`), or names
+//! with semicolons between them.
 
 use std::collections::{BTreeMap, HashSet};
 
 use crate::base::error::{Error, Result};
 
-const MAX_CLASS: usize = 99_999;
+pub const MAX_CLASS: usize = 99_999;
 
 /// How a file's names were numbered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,6 +53,27 @@ pub fn parse(text: &str) -> Result<(Vec<String>, Numbering)> {
         None => return Ok((lines.into_iter().map(str::to_owned).collect(), Numbering::FromZero)),
     };
     Err(Error::usage(format!("{fault}; write one class name a line")))
+}
+
+/// The names on each line of a file as DeepStream wants a classifier's: with semicolons between
+/// them, and a line for each output.
+pub fn by_semicolons(text: &str) -> Option<Vec<Vec<String>>> {
+    let lines = text.split(['\r', '\n']).map(str::trim).filter(|line| is_content(line));
+    let lines = Vec::from_iter(lines);
+    let names = |line: &&str| {
+        let names = line.trim_end_matches([';', ' ', '\t']).split(';');
+        Vec::from_iter(names.map(|name| name.trim().trim_matches('"').to_owned()))
+    };
+    let all = Vec::from_iter(lines.iter().map(names));
+    let is_entry = |names: &Vec<String>| match &names[..] {
+        [number, name] => number.parse::<f32>().is_ok() && name.parse::<f32>().is_err(),
+        _ => false,
+    };
+    let is_one_alphabet = matches!(lines[..], [line] if line.contains("0123456789"));
+    let with_semicolons = lines.iter().filter(|line| line.contains(';')).count();
+    let is_most = |count: usize| count > 0 && count * 2 >= lines.len();
+    let is_numbered = is_most(all.iter().filter(|names| is_entry(names)).count());
+    (is_most(with_semicolons) && !is_numbered && !is_one_alphabet).then_some(all)
 }
 
 /// Whether most of `names` are one character.

@@ -1,5 +1,6 @@
 //! Class names: from the user's file, from the model, or the usual ones for that many classes.
 
+use std::collections::BTreeMap;
 use std::iter::repeat_n;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -21,6 +22,8 @@ pub enum ClassCount {
     /// The model has no classes.
     None,
     Exactly(usize),
+    /// So many, of which the first is the background.
+    WithBackground(usize),
     /// One class, and its usual name.
     One(&'static str),
     /// The outputs hold class numbers, which show no upper limit.
@@ -34,6 +37,8 @@ pub struct Labels {
     pub origin: String,
     /// Nothing in the model supports these names.
     pub assumed: bool,
+    /// How many names each line has, in a file with semicolons.
+    pub lines: Vec<usize>,
     numbering: Numbering,
     final_spaces: usize,
 }
@@ -47,14 +52,31 @@ impl Labels {
             names: names.into_iter().map(Into::into).collect(),
             origin: origin.to_string(),
             assumed: false,
+            lines: Vec::new(),
             numbering: Numbering::FromZero,
             final_spaces: 0,
         }
     }
 
-    /// Reads a file with one name a line, each with its number before it or none.
+    /// The classes that `names` leaves out go by their numbers.
+    pub fn by_number(names: &BTreeMap<usize, String>, origin: &str) -> Option<Self> {
+        let (&last, _) = names.range(..=label_file::MAX_CLASS).next_back()?;
+        let name = |class| names.get(&class).cloned().unwrap_or_else(|| class.to_string());
+        Some(Self { numbering: Numbering::WithGaps, ..Self::new((0..=last).map(name), origin) })
+    }
+
     pub fn read(path: &Path) -> Result<Self> {
         let text = read_text(path).map_err(Error::usage)?;
+        if let Some(lines) = label_file::by_semicolons(&text) {
+            let names = lines.concat();
+            if let Some(blank) = names.iter().position(String::is_empty) {
+                let fault =
+                    format!("name {} is blank; write one between each two semicolons", blank + 1);
+                return Err(Error::usage(fault)).context(path.display());
+            }
+            let lines = lines.iter().map(Vec::len).collect();
+            return Ok(Self { lines, ..Self::new(names, path.display()) });
+        }
         let (names, numbering) = label_file::parse(&text).context(path.display())?;
         let final_spaces = label_file::final_spaces(&text);
         Ok(Self { numbering, final_spaces, ..Self::new(names, path.display()) })
@@ -78,14 +100,32 @@ impl Labels {
     pub fn choose(given: Option<&Self>, count: ClassCount) -> Result<Self> {
         match (given, count) {
             (_, ClassCount::None) => Ok(Self::new::<&str>([], "")),
-            (_, ClassCount::Exactly(count)) if count > MAX_CLASSES => Err(Error::usage(format!(
-                "read this way it has {count} classes, and the limit is {MAX_CLASSES}; check --family"
-            ))),
-            (Some(given), ClassCount::Exactly(count)) => given.fit(count),
+            (_, ClassCount::Exactly(count) | ClassCount::WithBackground(count))
+                if count > MAX_CLASSES =>
+            {
+                Err(Error::usage(format!(
+                    "read this way it has {count} classes, and the limit is {MAX_CLASSES}; check --family"
+                )))
+            }
+            (Some(given), ClassCount::WithBackground(count))
+                if given.names.len() + 1 == count
+                    && !given.names[0].eq_ignore_ascii_case("background") =>
+            {
+                let names = given.names.iter().cloned();
+                Ok(Self::new(["background".into()].into_iter().chain(names), &given.origin))
+            }
+            (None, ClassCount::WithBackground(81)) => {
+                Ok(Self::new(["background"].into_iter().chain(COCO.lines()), "COCO"))
+            }
+            (Some(given), ClassCount::Exactly(count) | ClassCount::WithBackground(count)) => {
+                given.fit(count)
+            }
             (Some(given), ClassCount::One(_)) => given.fit(1),
             (None, ClassCount::One(name)) => Ok(Self::new([name], "the family's")),
             (Some(given), ClassCount::Unknown) => Ok(given.clone()),
-            (None, ClassCount::Exactly(count)) => Ok(Self::usual(count)),
+            (None, ClassCount::Exactly(count) | ClassCount::WithBackground(count)) => {
+                Ok(Self::usual(count))
+            }
             (None, ClassCount::Unknown) => Ok(Self { assumed: true, ..Self::usual(80) }),
         }
     }
@@ -95,6 +135,12 @@ impl Labels {
         let (names, length, origin) = (self.names.iter().cloned(), self.names.len(), &self.origin);
         let has = match self.numbering {
             _ if length == count => return Ok(self.clone()),
+            // Each line is one name that has semicolons in it.
+            _ if self.lines.len() == count => {
+                let mut names = names;
+                let line = |&length: &usize| Vec::from_iter(names.by_ref().take(length)).join(";");
+                return Ok(Self::new(self.lines.iter().map(line), origin));
+            }
             // Class 0 is the background, which such files do not name.
             Numbering::FromOne if length + 1 == count => {
                 return Ok(Self::new(["0".into()].into_iter().chain(names), origin));
@@ -112,7 +158,7 @@ impl Labels {
         Err(Error::usage(format!("the model has {count} classes, but {origin} has {has}")))
     }
 
-    fn usual(count: usize) -> Self {
+    pub fn usual(count: usize) -> Self {
         match count {
             80 => Self::new(COCO.lines(), "COCO"),
             91 => {

@@ -27,8 +27,20 @@ pub struct Metadata {
     pub end_to_end: bool,
     /// The program that wrote an ONNX file.
     pub producer: String,
-    /// An ONNX graph ends in a softmax or a sigmoid.
-    pub ends_in_scores: bool,
+    /// By name, the outputs of an ONNX graph that are scores. An engine does not show them.
+    pub endings: Option<BTreeMap<String, Ending>>,
+    /// An export with `nms=True` leaves the frames of a batch after this many empty.
+    pub largest_batch: Option<usize>,
+    /// RF-DETR's names, which may leave classes out.
+    pub names_by_number: Option<BTreeMap<usize, String>>,
+}
+
+/// What turns logits into scores.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Softmax,
+    /// Or several softmaxes side by side: the scores do not add up to 1.
+    Sigmoid,
 }
 
 impl Metadata {
@@ -48,6 +60,8 @@ impl Metadata {
         let is_set = |value: Option<&Value>| value.is_some_and(|value| value == true);
         // RapidOCR keeps its alphabet here.
         let alphabet = || Some(text("character")?.lines().map(str::to_owned).collect());
+        let has_nms = is_set(keys.get("args").and_then(|args| args.get("nms")));
+        let rfdetr = keys.get("rfdetr_inference").and_then(|all| all.get("class_id_to_name"));
         Ok(Self {
             task: text("task"),
             head: text("head"),
@@ -57,8 +71,9 @@ impl Metadata {
             stride: number("stride"),
             channels: number("channels"),
             keypoints: pair("kpt_shape").map(|sides| sides.map(|side| side as usize)),
-            end_to_end: is_set(keys.get("end2end"))
-                || is_set(keys.get("args").and_then(|args| args.get("nms"))),
+            end_to_end: is_set(keys.get("end2end")) || has_nms,
+            largest_batch: has_nms.then(|| number("batch").map_or(1, |batch: u32| batch as usize)),
+            names_by_number: rfdetr.and_then(|names| serde_json::from_value(names.clone()).ok()),
             ..Self::default()
         })
     }
@@ -162,7 +177,7 @@ mod tests {
         let json = serde_json::json!({
             "task": "pose", "description": "Ultralytics YOLO11n-pose model",
             "names": {"0": "men's hat", "1": "a: 'b', \"c\"", "2": "café\u{a0}\\", "3": "7"},
-            "imgsz": [384, 640], "kpt_shape": [17, 3], "end2end": true,
+            "imgsz": [384, 640], "kpt_shape": [17, 3], "args": {"nms": true},
         });
         let metadata = Metadata::from_json(json.as_object().unwrap()).unwrap();
         assert_eq!(python.unwrap(), metadata);

@@ -12,6 +12,7 @@ mod labels;
 mod metadata;
 pub mod onnx;
 pub mod reduce;
+mod sample;
 mod set;
 mod spec;
 mod wiring;

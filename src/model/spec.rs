@@ -38,6 +38,8 @@ pub struct ModelSpec {
     pub(super) decoder: Arc<dyn Decoder>,
     pub(super) limits: Limits,
     pub(super) notes: Notes,
+    /// It only serves to show the model the test pictures.
+    pub(super) is_on_trial: bool,
 }
 
 impl ModelSpec {
@@ -104,6 +106,7 @@ fn describe_preprocess(f: &mut fmt::Formatter<'_>, preprocess: &Preprocess) -> f
     match preprocess.resize {
         Resize::Letterbox => write!(f, "letterbox to {size}, pad {pad}")?,
         Resize::LetterboxTopLeft => write!(f, "letterbox-top-left to {size}, pad {pad}")?,
+        Resize::FillHeight => write!(f, "fill-height to {size}, pad {pad}")?,
         Resize::Stretch => write!(f, "stretch to {size}")?,
         Resize::CenterCrop => write!(f, "center-crop to {size}, crop_fraction {crop_fraction}")?,
     }

@@ -124,17 +124,15 @@ impl<T> ObjectQueue<T> {
             if self.chain.is_reid(question.group) {
                 done.appearances.push((question.object, description.appearance));
             } else if self.chain.describes(question.group) {
-                tops.push(description.top);
+                tops.push(description.tops);
             }
         }
         let Some(votes) = &mut self.votes else { return Ok(()) };
         let mut tops = tops.into_iter();
         for turn in turns {
             let top = turn.is_asked.then(|| tops.next()).flatten().unwrap_or_default();
-            if let Some(answer) = votes.count(turn, &top) {
-                let name = self.chain.name(turn.model).clone();
-                done.report.detections[turn.object].attributes.insert(name, answer);
-            }
+            let attributes = &mut done.report.detections[turn.object].attributes;
+            self.chain.write_answers(turn.model, votes.count(turn, &top), attributes);
         }
         Ok(())
     }

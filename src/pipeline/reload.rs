@@ -120,5 +120,13 @@ impl Sources {
 pub(super) fn check_against_models(config: &Config, sources: &[&str], chain: &Chain) -> Result<()> {
     let labels = Vec::from_iter(chain.on_frames().specs().iter().map(|spec| spec.labels.clone()));
     analytics::check_rules(config, sources, &labels)?;
+    for alert in &config.alerts {
+        let classes = config.unmerged(&alert.classes);
+        for (name, answers) in &alert.attributes {
+            chain.check_answers(name, answers, &classes).map_err(|fault| {
+                Error::usage(format!("alert `{}`: `attributes` {fault}", alert.name))
+            })?;
+        }
+    }
     alerting::check_models(config, chain)
 }

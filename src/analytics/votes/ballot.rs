@@ -15,7 +15,8 @@ pub struct Ballot {
     /// By length, the weights of each place's symbols. A class is a text of one symbol.
     texts: BTreeMap<usize, Vec<Weights>>,
     total: f32,
-    pub answer: Option<Attribute>,
+    /// The classes, best first, or the one text.
+    pub answers: Vec<Attribute>,
 }
 
 impl Ballot {
@@ -37,11 +38,23 @@ impl Ballot {
         for (place, symbol, score) in symbols.chain(classes) {
             *places[place].entry(symbol.clone()).or_default() += weight * score;
         }
-        self.answer = self.best();
+        let total = self.total.max(f32::MIN_POSITIVE);
+        let answer = |(label, weight): (Arc<str>, f32)| Attribute {
+            label,
+            score: rounded((weight / total).into(), 4) as f32,
+        };
+        self.answers = match &self.texts[&length][..] {
+            [classes] if best.symbols.is_empty() => {
+                let mut ranked = Vec::from_iter(classes.clone());
+                ranked.sort_by(|a, b| a.1.total_cmp(&b.1));
+                ranked.into_iter().rev().map(answer).collect()
+            }
+            _ => self.best_text().into_iter().map(answer).collect(),
+        };
     }
 
     /// Each place's heaviest symbol, in the length where they weigh most on average.
-    fn best(&self) -> Option<Attribute> {
+    fn best_text(&self) -> Option<(Arc<str>, f32)> {
         let read = |places: &Vec<Weights>| {
             let (mut text, mut sum) = (String::new(), 0.0);
             for place in places {
@@ -53,7 +66,6 @@ impl Ballot {
         };
         let (text, weight) =
             self.texts.values().filter_map(read).max_by(|a, b| a.1.total_cmp(&b.1))?;
-        let score = rounded((weight / self.total.max(f32::MIN_POSITIVE)).into(), 4) as f32;
-        Some(Attribute { label: text.into(), score })
+        Some((text.into(), weight))
     }
 }

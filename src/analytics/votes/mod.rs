@@ -41,7 +41,8 @@ struct Subject {
     looks: u32,
     looked_ms: f64,
     best_view: f32,
-    ballot: Ballot,
+    /// One for each of the model's heads.
+    ballots: Vec<Ballot>,
 }
 
 /// One object of a frame, before one model.
@@ -85,11 +86,19 @@ impl Votes {
         (turns, deferred as u64)
     }
 
-    /// Adds what the model said in this turn, which may be nothing, and gives the best answer so far.
-    pub fn count(&mut self, turn: &Turn, top: &[ClassScore]) -> Option<Attribute> {
-        let ballot = &mut self.subject(turn)?.ballot;
-        ballot.add(top, turn.view);
-        ballot.answer.clone()
+    /// Adds what each of the model's heads said in this turn, which may be nothing, and gives each
+    /// one's answers so far, best first.
+    pub fn count<'a>(
+        &'a mut self,
+        turn: &Turn,
+        tops: &[Vec<ClassScore>],
+    ) -> impl Iterator<Item = &'a [Attribute]> + use<'a> {
+        let ballots = self.subject(turn).map_or(&[][..], |Subject { ballots, .. }| {
+            ballots.resize_with(tops.len().max(ballots.len()), Ballot::default);
+            ballots.iter_mut().zip(tops).for_each(|(ballot, top)| ballot.add(top, turn.view));
+            ballots
+        });
+        ballots.iter().map(|ballot| &ballot.answers[..])
     }
 
     /// Forgets the tracks that ended long before `report`, which has been through every model.

@@ -31,7 +31,7 @@ fn a_text_is_voted_symbol_by_symbol_so_it_can_be_right_though_no_reading_was() {
     for reading in ["A8123CD", "AB123C0", "B123CD", "AB1Z3CD"] {
         ballot.add(&text(reading), 1.0);
     }
-    let Attribute { label, score } = ballot.answer.unwrap();
+    let Attribute { label, score } = ballot.answers.remove(0);
     assert!(&*label == "AB123CD" && (0.5..0.7).contains(&score), "{label} {score}");
 }
 
@@ -42,7 +42,7 @@ fn a_good_view_outweighs_poor_ones_and_a_lasting_change_wins() {
     let mut ballot = Ballot::default();
     let mut after = |label, weight, times| {
         (0..times).for_each(|_| ballot.add(&class(label), weight));
-        ballot.answer.clone().unwrap().label
+        ballot.answers[0].label.clone()
     };
     assert_eq!(&*after("grey", 1.0, 3), "grey");
     assert_eq!(&*after("white", 9.0, 1), "white");
@@ -90,8 +90,9 @@ fn two_plates_in_one_box_keep_their_own_votes_whichever_scores_higher() {
         report.detections.extend(plates.map(|(x, _)| plate(x)));
         let (turns, _) = votes.choose(&report, [(2, 1), (2, 2)].into_iter());
         for (turn, (_, truth)) in turns.iter().flatten().zip(plates) {
-            let top = if turn.is_asked { &text(truth)[..] } else { &[] };
-            assert_eq!(votes.count(turn, top), Some(Attribute { label: truth.into(), score: 0.9 }));
+            let tops = Vec::from_iter(turn.is_asked.then(|| text(truth).to_vec()));
+            let answers = Vec::from_iter(votes.count(turn, &tops));
+            assert_eq!(answers, [[Attribute { label: truth.into(), score: 0.9 }]]);
         }
     }
     votes.forget(&squares(9_000, &[]));

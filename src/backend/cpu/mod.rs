@@ -16,14 +16,13 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 pub use library::runtime;
 pub use ranges::measure_ranges;
 
-use self::network::OrtNetwork;
 use self::worker::Worker;
 use super::{Backend, BackendOptions, Capacity, Crop, Done};
 use crate::base::error::{Context, Error, Result};
 use crate::base::pool;
 use crate::base::sync::{catch_panic, cores};
 use crate::config::Config;
-use crate::model::{ModelSet, ModelSpec};
+use crate::model::{ModelFile, ModelSet, ModelSpec};
 
 /// Each lane has its own copy of the weights.
 const LANES: usize = 2;
@@ -51,12 +50,14 @@ impl CpuBackend {
         let threads = cores.div_ceil(lanes).min(MAX_THREADS);
         let (mut free, mut specs) = (Vec::new(), Vec::new());
         for lane in 0..lanes {
-            let networks;
-            (specs, networks) = models.load(|file, fix| OrtNetwork::load(file, fix, threads))?;
-            free.push(LaneThread::start(Worker { lane, specs: specs.clone(), networks, extras })?);
+            let worker = Worker::load(models, threads, lane, extras)?;
+            specs.clone_from(&worker.specs);
+            free.push(LaneThread::start(worker)?);
         }
         // Batching gains nothing on a CPU, so it happens only on demand.
-        let batch = specs.iter().find_map(|spec| spec.batch).or(config.batch).unwrap_or(1);
+        let limits = models.files().iter().filter_map(ModelFile::largest_batch);
+        let open = limits.fold(config.batch.unwrap_or(1), usize::min);
+        let batch = specs.iter().find_map(|spec| spec.batch).unwrap_or(open);
         Ok((Self { batch, busy: VecDeque::new(), free }, specs))
     }
 }

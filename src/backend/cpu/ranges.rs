@@ -1,8 +1,8 @@
 //! The ranges that a model's tensors reach on some footage, which INT8 takes its scales from.
 
 use super::network::{OrtNetwork, bytes_of};
-use super::worker::{InputValue, prepare};
-use crate::backend::Crop;
+use super::worker::{InputValue, Worker, prepare};
+use crate::backend::{BackendOptions, Crop};
 use crate::base::error::{Error, Result};
 use crate::base::progress;
 use crate::base::sync::cores;
@@ -17,7 +17,7 @@ pub fn measure_ranges(
     crops: &[Crop],
 ) -> Result<quantise::Ranges> {
     // The preprocessing follows from the family, which only a loaded model's outputs show.
-    let (mut specs, _) = models.load(|file, fix| OrtNetwork::load(file, fix, 1))?;
+    let mut specs = Worker::load(models, cores(), 0, BackendOptions::default())?.specs;
     specs.retain(|spec| spec.name == file.name);
     let model = file.bytes()?;
     let tensors = quantise::int8_part(&onnx::graph_of(model.clone().into())).tensors;

@@ -9,7 +9,7 @@ use crate::backend::{BackendOptions, Crop, Done, Phase, Step, Timing};
 use crate::base::error::{Context, Error, Result};
 use crate::base::tensor::{Tensor, TensorInfo};
 use crate::model::reduce::{Fetch, Fetched, ModelOutputs};
-use crate::model::{InputSource, ModelSpec};
+use crate::model::{InputSource, ModelSet, ModelSpec};
 
 /// One lane's copy of the models.
 pub struct Worker {
@@ -25,6 +25,20 @@ pub enum InputValue {
 }
 
 impl Worker {
+    pub fn load(
+        models: &ModelSet,
+        threads: usize,
+        lane: usize,
+        extras: BackendOptions,
+    ) -> Result<Self> {
+        let (specs, networks) = models.load(|file, fix| OrtNetwork::load(file, fix, threads))?;
+        let mut worker = Self { lane, specs, networks, extras };
+        worker.specs = models.settle(worker.specs.clone(), || {
+            Ok(|frame| Ok(worker.run(vec![Crop::of(frame, None)])?.outputs.remove(0)))
+        })?;
+        Ok(worker)
+    }
+
     pub fn run(&mut self, crops: Vec<Crop>) -> Result<Done> {
         // A job that is shorter than a model's fixed batch is padded.
         let batch = self.specs.iter().find_map(|spec| spec.batch).unwrap_or(crops.len());

@@ -203,7 +203,8 @@ extern "C" __global__ void filter_candidates(const void* tensor, CandidateFilter
     *record++ = row;
     *record++ = best_class;
     *record++ = score;
-    for (u32 column = 0; column < filter.columns; column = column == 3 ? filter.end_class : column + 1) {
+    for (u32 place = 0; place < length - 3; ++place) {
+        u32 column = place < 4 ? place : filter.end_class + place - 4;
         *record++ = load(tensor, start + (size_t)column * filter.column_stride, filter.type);
     }
 }

@@ -3,6 +3,7 @@
 //! A frame goes through them in rounds. The first looks at the frame and its tiles, and each
 //! later one at the boxes that the round before it found.
 
+mod answers;
 mod plan;
 mod seams;
 mod tiles;
@@ -12,6 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub use plan::{Group, Groups};
 
+use self::answers::Answerer;
 use super::decode::Yields;
 use super::interpreter::{Decoding, Interpreter, NON_FINITE_LIMIT};
 use super::reduce::ModelOutputs;
@@ -49,8 +51,7 @@ struct ObjectModel {
     classes: Option<Vec<u32>>,
     margin: f32,
     min_size: f32,
-    /// A class or text with a lower score is no answer.
-    conf: f32,
+    answerers: Vec<Answerer>,
     writes_vectors: bool,
     non_finite: AtomicU64,
 }
@@ -201,17 +202,16 @@ impl Chain {
             let child = |found| (group, Detection { parent: Some(object), ..found });
             children.extend(detections.into_iter().map(child));
             let detection = &mut report.detections[object];
-            match top.first().filter(|best| best.score >= model.conf) {
-                Some(ClassScore { label, score, .. }) => {
-                    let attribute = Attribute { label: label.clone(), score: *score };
-                    detection.attributes.insert(model.spec().name.clone(), attribute);
-                }
-                None => top.clear(),
+            let tops = Vec::from_iter(model.answerers.iter().map(|it| it.take(&mut top)));
+            for (answerer, top) in model.answerers.iter().zip(&tops) {
+                let answer =
+                    |it: &ClassScore| Attribute { label: it.label.clone(), score: it.score };
+                answerer.write(top.iter().map(answer), &mut detection.attributes);
             }
             if model.writes_vectors && !embedding.is_empty() {
                 detection.embedding = std::mem::take(&mut embedding);
             }
-            descriptions.push(Description { top, appearance: embedding });
+            descriptions.push(Description { tops, appearance: embedding });
         }
         children.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.score.total_cmp(&a.1.score)));
         report.detections.extend(children.into_iter().map(|(_, child)| child));
@@ -243,8 +243,8 @@ impl Chain {
 
 /// What a model said of one crop.
 pub struct Description {
-    /// Its best classes, or its text.
-    pub top: Vec<ClassScore>,
+    /// Each head's best classes, or its text.
+    pub tops: Vec<Vec<ClassScore>>,
     /// `reid`'s vector.
     pub appearance: Vec<f32>,
 }

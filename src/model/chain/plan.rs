@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::{Chain, ObjectModel};
+use super::{Answerer, Chain, ObjectModel};
 use crate::base::error::{Context, Error, Result};
 use crate::config::{ClassName, Config, ModelConfig, Precision};
 use crate::model::decode::Yields;
@@ -103,7 +103,7 @@ impl Groups {
                 classes,
                 margin: own.margin.unwrap_or(0.0),
                 min_size: own.min_size.unwrap_or(0.0),
-                conf: own.conf.unwrap_or(0.0),
+                answerers: Answerer::all(&specs[0], own.conf),
                 writes_vectors: config.embeddings && own.on.is_some(),
                 non_finite: Default::default(),
             });

@@ -21,6 +21,8 @@ pub enum Extras {
         output: usize,
         count: usize,
         size: Size,
+        /// They lie pixel by pixel, not plane by plane.
+        interleaved: bool,
     },
 }
 
@@ -52,16 +54,24 @@ impl Extras {
         match self {
             Self::None | Self::Angle => {}
             Self::Keypoints { values: each, .. } => {
+                let places = values.chunks_exact(each).flat_map(|point| [point[0], point[1]]);
+                let [across, down] = frame.to_pixels(places);
                 let keypoint = |point: &[f32]| {
-                    let [x, y] =
-                        frame.placement.point_in_frame([point[0], point[1]]).map(written_pixels);
+                    let [x, y] = frame
+                        .placement
+                        .point_in_frame([point[0] * across, point[1] * down])
+                        .map(written_pixels);
                     [x, y, point.get(2).copied().map_or(1.0, written_score)]
                 };
                 detection.keypoints = values.chunks_exact(each).map(keypoint).collect();
             }
-            Self::Coefficients { output, size, .. } => {
+            Self::Coefficients { output, count, size, interleaved } => {
                 if prototypes.is_empty() {
                     *prototypes = frame.floats(output)?;
+                    if interleaved {
+                        let plane = |first| prototypes[first..].iter().step_by(count).copied();
+                        *prototypes = (0..count).flat_map(plane).collect();
+                    }
                 }
                 let plane = Plane { size, input: frame.input, placement: frame.placement };
                 let logits = Prototypes { planes: prototypes, weights: values };

@@ -6,6 +6,7 @@ mod mask;
 mod select;
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::sync::Arc;
 
 pub use extras::Extras;
@@ -24,6 +25,32 @@ pub trait Decoder: Send + Sync {
     fn yields(&self) -> Yields {
         Yields::Boxes
     }
+
+    /// A classifier's.
+    fn heads(&self) -> &[Head] {
+        &[]
+    }
+
+    /// Why a reader never gives `text`, if it never does.
+    fn cannot_read(&self, _text: &str) -> Option<String> {
+        None
+    }
+}
+
+/// One output of a classifier.
+#[derive(Debug, Clone)]
+pub struct Head {
+    /// Set if there are several.
+    pub name: Option<Arc<str>>,
+    /// Classes are numbered through all heads.
+    pub classes: Range<usize>,
+    /// Any number of its classes may hold, and not just the best.
+    pub is_multi_label: bool,
+}
+
+impl Head {
+    /// The score from which one of several labels holds, unless the model has a `conf`.
+    pub const HOLDS: f32 = 0.5;
 }
 
 /// Which part of a report a model fills.
@@ -121,10 +148,14 @@ impl<'a> FrameOutputs<'a> {
     /// `conf`; the tracker needs only the boxes of the weak ones.
     pub fn report_boxes(
         &mut self,
-        candidates: Vec<Candidate>,
+        mut candidates: Vec<Candidate>,
         duplicates: Duplicates,
         mut complete: impl FnMut(&Self, &Candidate, &mut Detection) -> Result<()>,
     ) -> Result<()> {
+        let scale = self.to_pixels(candidates.iter().flat_map(|candidate| candidate.bbox));
+        for Candidate { bbox, .. } in &mut candidates {
+            *bbox = [0, 1, 2, 3].map(|side| bbox[side] * scale[side % 2]);
+        }
         if let Some(hiding) = self.limits.for_hiding() {
             let boxes = hiding.select(candidates.clone(), duplicates, &self.placement);
             self.report.to_hide.extend(boxes.into_iter().map(|(_, bbox)| bbox));
@@ -141,6 +172,13 @@ impl<'a> FrameOutputs<'a> {
             }
         }
         Ok(())
+    }
+
+    /// What takes these coordinates to pixels of the input, across and down. TFLite's exports give
+    /// fractions of it, and nothing that a model finds lies within two pixels of one corner.
+    fn to_pixels(&self, mut coordinates: impl Iterator<Item = f32>) -> [f32; 2] {
+        let are_fractions = coordinates.all(|value| value.abs() < 2.0);
+        if are_fractions { [self.input.width as f32, self.input.height as f32] } else { [1.0; 2] }
     }
 
     /// A box given as centre and size in fractions of the input, as corners in its pixels.

@@ -1,40 +1,98 @@
-//! Classifiers: one logit or score for each class.
+//! Classifiers: one logit or score for each class, in one output or in one for each head.
 
 use std::sync::Arc;
 
-use super::{Family, Fit, Interpretation, ModelOutline, Style, embedding};
+use super::{Family, Fit, Interpretation, ModelOutline, Output, Style, embedding};
 use crate::base::error::Result;
 use crate::base::geometry::Resize;
 use crate::base::report::ClassScore;
 use crate::frame::preprocess::Channels;
 use crate::model::decode::{
-    Decoder, FrameOutputs, Yields, is_distribution, sigmoid, softmax, written_score,
+    Decoder, FrameOutputs, Head, Yields, is_distribution, sigmoid, softmax, written_score,
 };
 use crate::model::labels::ClassCount;
+use crate::model::metadata::Ending;
 use crate::model::reduce::Fetch;
 
-pub const FAMILY: Family = Family { name: "classify", expects: "[batch, classes]", read };
+pub const FAMILY: Family =
+    Family { name: "classify", expects: EXPECTS, read: |it| read(it, false) };
 
-/// How many classes are reported.
+/// For logits of which any number may hold, as nothing in them shows that.
+pub const MULTI_LABEL: Family =
+    Family { name: "multi-label", expects: EXPECTS, read: |it| read(it, true) };
+
+const EXPECTS: &str = "[batch, classes], or several such outputs with a line of labels for each";
+
+/// How many classes of each head are reported, besides the labels that may hold.
 const TOP: usize = 5;
 
-fn read(outline: &ModelOutline) -> Option<Interpretation> {
-    let (output, classes) = outline.vector()?;
+fn read(outline: &ModelOutline, is_multi_label: bool) -> Option<Interpretation> {
+    let outputs = heads(outline)?;
+    let is_several = outputs.len() > 1;
+    let (mut classifier, mut count, mut is_unsure) = (Classifier::default(), 0, false);
+    for &(output, length) in &outputs {
+        let ending = match &outline.metadata.endings {
+            Some(endings) => endings.get(&output.info.name).copied(),
+            None if outline.task().is_some() || embedding::is_likely(outline) => None,
+            None => shown_ending(outline, output).filter(|_| length > 1),
+        };
+        // Two logits may both lie between 0 and 1 by chance.
+        is_unsure |=
+            outline.metadata.endings.is_none() && (ending, length) == (Some(Ending::Sigmoid), 2);
+        let ending = ending.filter(|_| is_multi_label || !is_unsure);
+        classifier.outputs.push((output.index, ending.is_some()));
+        classifier.heads.push(Head {
+            name: is_several.then(|| output.info.name.as_str().into()),
+            classes: count..count + length,
+            is_multi_label: is_multi_label || length == 1 || ending == Some(Ending::Sigmoid),
+        });
+        count += length;
+    }
+    let are_scores = classifier.outputs.iter().all(|&(_, is_scores)| is_scores);
     let fit = match outline.task() {
+        _ if is_multi_label || is_unsure => Fit::OnRequest,
         Some("classify") => Fit::Metadata,
         None if embedding::is_likely(outline) => Fit::OnRequest,
-        None if outline.outputs.len() == 1 && output.sides.len() != 2 => Fit::Shapes,
+        None if outline.outputs.len() == 1 && outputs[0].0.sides.len() != 2 => Fit::Shapes,
+        None if is_several && (are_scores || outline.labels.is_some()) => Fit::Shapes,
         _ => Fit::OnRequest,
     };
     Some(Interpretation {
         fit,
         style: style(outline),
-        classes: ClassCount::Exactly(classes),
-        fetches: vec![(output.index, Fetch::Whole)],
-        decoder: Arc::new(Classifier {
-            output: output.index,
-            ends_in_scores: outline.metadata.ends_in_scores,
-        }),
+        classes: ClassCount::Exactly(count),
+        fetches: outputs.iter().map(|(output, _)| (output.index, Fetch::Whole)).collect(),
+        decoder: Arc::new(classifier),
+    })
+}
+
+/// The outputs that are classes, each with its length, in the order of the labels.
+fn heads<'a>(outline: &'a ModelOutline) -> Option<Vec<(&'a Output<'a>, usize)>> {
+    let first = outline.vector()?;
+    let vectors = outline.outputs.iter().map(|output| Some((output, output.length()?)));
+    let mut all = vectors.collect::<Option<Vec<_>>>().unwrap_or_default();
+    if outline.label_count != Some(all.iter().map(|(_, length)| length).sum()) {
+        all.retain(|&(output, length)| !embedding::is_usual(outline, output, length));
+    }
+    if all.is_empty() || outline.outputs.len() == 1 || outline.label_count == Some(first.1) {
+        return Some(vec![first]);
+    }
+    match outline.labels.map(|labels| &labels.lines).filter(|lines| lines.len() > 1) {
+        Some(lines) => {
+            let head =
+                |&line| Some(all.remove(all.iter().position(|&(_, length)| length == line)?));
+            lines.iter().map(head).collect()
+        }
+        None => Some(all),
+    }
+}
+
+/// An engine does not show its last layer, but its values do.
+fn shown_ending(outline: &ModelOutline, output: &Output) -> Option<Ending> {
+    let both = outline.sampled(output)?;
+    both.iter().flatten().all(|value| (0.0..=1.0).contains(value)).then(|| {
+        let sums_to_one = both.iter().all(|values| (values.iter().sum::<f32>() - 1.0).abs() < 0.05);
+        if sums_to_one { Ending::Softmax } else { Ending::Sigmoid }
     })
 }
 
@@ -51,9 +109,11 @@ fn style(outline: &ModelOutline) -> Style {
     }
 }
 
+#[derive(Default)]
 struct Classifier {
-    output: usize,
-    ends_in_scores: bool,
+    heads: Vec<Head>,
+    /// Each head's output, and whether that is known to hold scores.
+    outputs: Vec<(usize, bool)>,
 }
 
 impl Decoder for Classifier {
@@ -61,23 +121,33 @@ impl Decoder for Classifier {
         Yields::Attribute
     }
 
+    fn heads(&self) -> &[Head] {
+        &self.heads
+    }
+
     fn decode(&self, frame: &mut FrameOutputs) -> Result<()> {
-        let mut scores = frame.scores(self.output)?;
-        if !self.ends_in_scores && !is_distribution(&scores) {
-            match &mut scores[..] {
-                [only] => *only = sigmoid(*only),
-                logits => softmax(logits),
-            }
-        }
-        let mut ranked: Vec<_> =
-            (0..).zip(scores).filter(|(class, _)| frame.limits.keeps(*class)).collect();
         let best_first = |a: &(u32, f32), b: &(u32, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
-        if ranked.len() > TOP {
-            ranked.select_nth_unstable_by(TOP, best_first);
-            ranked.truncate(TOP);
+        let mut top = Vec::new();
+        for (head, &(output, is_scores)) in self.heads.iter().zip(&self.outputs) {
+            let mut scores = frame.scores(output)?;
+            match head.is_multi_label {
+                _ if is_scores || is_distribution(&scores) => {}
+                true => scores.iter_mut().for_each(|logit| *logit = sigmoid(*logit)),
+                false => softmax(&mut scores),
+            }
+            let classes = (head.classes.start as u32..).zip(scores);
+            let mut ranked =
+                Vec::from_iter(classes.filter(|(class, _)| frame.limits.keeps(*class)));
+            let least = if head.is_multi_label { frame.limits.conf.min(Head::HOLDS) } else { 1.0 };
+            let count = ranked.iter().filter(|(_, score)| *score >= least).count().max(TOP);
+            if ranked.len() > count {
+                ranked.select_nth_unstable_by(count, best_first);
+                ranked.truncate(count);
+            }
+            top.append(&mut ranked);
         }
-        ranked.sort_unstable_by(best_first);
-        for (class, score) in ranked {
+        top.sort_unstable_by(best_first);
+        for (class, score) in top {
             let (label, model) = (frame.label(class), frame.model.cloned());
             frame.report.top.push(ClassScore {
                 class,

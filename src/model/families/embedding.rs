@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Family, Fit, Interpretation, ModelOutline, Style};
+use super::{Family, Fit, Interpretation, ModelOutline, Output, Style};
 use crate::base::error::Result;
 use crate::base::geometry::Size;
 use crate::model::decode::{Decoder, FrameOutputs, Yields};
@@ -39,10 +39,15 @@ pub fn is_likely(outline: &ModelOutline) -> bool {
     let (Some((output, length)), 1) = (outline.vector(), outline.outputs.len()) else {
         return false;
     };
+    outline.label_count != Some(length)
+        && outline.task().is_none()
+        && is_usual(outline, output, length)
+}
+
+/// Whether one output's length and name are an embedding's.
+pub fn is_usual(outline: &ModelOutline, output: &Output, length: usize) -> bool {
     let name = output.info.name.to_lowercase();
-    let has_classes = outline.label_count == Some(length)
-        || outline.task().is_some()
-        || outline.metadata.ends_in_scores
+    let has_classes = outline.ends_in_scores(output)
         || ["logit", "prob", "score", "class"].iter().any(|word| name.contains(word));
     !has_classes && (USUAL_LENGTHS.contains(&length) || name.contains("embed"))
 }

@@ -2,8 +2,10 @@
 //! model's outputs are laid out its way, how such models want their pictures, and how to decode them.
 
 mod classify;
+mod contents;
 mod detr;
 mod embedding;
+mod nanodet;
 mod obb;
 mod outline;
 mod queries;
@@ -11,6 +13,7 @@ mod raw;
 mod rfdetr;
 mod rtdetr;
 mod semantic;
+mod split;
 mod table;
 mod text;
 mod yolo_e2e;
@@ -22,7 +25,7 @@ mod yunet;
 
 use std::sync::Arc;
 
-pub use outline::{ModelOutline, Output};
+pub use outline::{Findings, ModelOutline, Output};
 
 use super::decode::Decoder;
 use super::labels::ClassCount;
@@ -37,12 +40,16 @@ static FAMILIES: &[Family] = &[
     yolov8::FAMILY,
     yolo_e2e::FAMILY,
     yolo_flat::FAMILY,
+    split::YOLO,
+    split::SSD,
+    nanodet::FAMILY,
     obb::FAMILY,
     yunet::FAMILY,
     detr::FAMILY,
     rtdetr::FAMILY,
     rfdetr::FAMILY,
     classify::FAMILY,
+    classify::MULTI_LABEL,
     text::FAMILY,
     embedding::FAMILY,
     semantic::FAMILY,
@@ -77,9 +84,11 @@ pub struct Interpretation {
 /// How strongly a model points to a family.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Fit {
+    /// Its values for the test pictures speak against it. The user may know better.
+    Contradicted,
     /// It can be read this way, but only if the user says so.
     OnRequest,
-    /// Its shapes are those of the family.
+    /// Its shapes are those of the family, and nothing in its values is not.
     Shapes,
     /// Its outputs also bear the names that the family's exporter gives.
     Names,
@@ -153,52 +162,76 @@ pub fn silent() -> Choice {
     Choice { family: "none", why: "it only feeds other models", reading: raw::reading(&[]) }
 }
 
+/// For a model in doubt, while it is shown the test pictures.
+pub fn on_trial(outline: &ModelOutline) -> Choice {
+    Choice { family: "none", why: "in doubt", reading: raw::reading(&outline.outputs) }
+}
+
 /// The family that the user `named`, or else the only one that the model points to most strongly.
+/// The answer does not count if the outline then [lacks its sample](ModelOutline::lacks_sample).
 pub fn choose(named: Option<&'static Family>, outline: &ModelOutline) -> Result<Choice> {
     let fitting =
-        || FAMILIES.iter().filter_map(|family| Some((family.name, (family.read)(outline)?)));
-    let names = |fit: Fit| {
-        fitting()
-            .filter(|(_, reading)| reading.fit >= fit)
-            .map(|(name, _)| name)
-            .collect::<Vec<_>>()
+        || FAMILIES.iter().filter_map(|family| Some((family, (family.read)(outline)?.fit)));
+    let names = |least: Fit| {
+        let names = fitting().filter(|&(_, fit)| fit >= least).map(|(family, _)| family.name);
+        names.collect::<Vec<_>>().join(", ")
     };
     let outputs: Vec<_> = outline.outputs.iter().map(|output| output.info.to_string()).collect();
-    let (outputs, possible) = (outputs.join(", "), names(Fit::OnRequest).join(", "));
+    let outputs = outputs.join(", ");
     if named.is_none_or(|family| ![raw::FAMILY.name, obb::FAMILY.name].contains(&family.name)) {
         obb::check(named, outline)?;
         table::check_supported(outline)?;
     }
-    if let Some(family) = named {
-        let reading = (family.read)(outline).ok_or_else(|| {
-            Error::usage(format!(
-                "family {} reads {}, but the outputs are {outputs}; they can be read as: {possible}",
-                family.name, family.expects
-            ))
-        })?;
-        return Ok(Choice { family: family.name, why: "as requested", reading });
-    }
-    match fitting().max_by_key(|(_, reading)| reading.fit) {
-        Some((family, reading)) if reading.fit > Fit::OnRequest => {
-            let rivals = names(reading.fit);
-            if rivals.len() > 1 {
-                return Err(Error::usage(format!(
-                    "the outputs ({outputs}) fit more than one family: {}; choose with --family",
-                    rivals.join(", ")
-                )));
-            }
-            let why = match reading.fit {
-                Fit::Metadata => "from the model's metadata",
-                Fit::Names => "from the outputs' names and shapes",
-                Fit::Alphabet => "from the output's shape and the alphabet",
-                _ => "from the outputs' shapes",
-            };
-            Ok(Choice { family, why, reading })
+    let family = match (named, named.is_none().then(|| fitting().max_by_key(|it| it.1)).flatten()) {
+        (Some(family), _) => family,
+        _ if outline.sample.is_some_and(|sample| !sample.is_finite()) => {
+            return Err(Error::failure(
+                "its output for a test picture is non-finite (NaN or infinity), and so does not show \
+                 its family; try --precision fp32 or an FP32 export, or choose with --family",
+            ));
         }
-        _ => Err(text::lacks_alphabet(outline).unwrap_or_else(|| {
-            Error::usage(format!(
-                "the outputs ({outputs}) do not show the model's family; choose with --family, from: {possible}"
-            ))
-        })),
-    }
+        (_, Some((_, fit))) if fit > Fit::OnRequest && names(fit).contains(',') => {
+            return Err(Error::usage(format!(
+                "the outputs ({outputs}) fit more than one family: {}; choose with --family",
+                names(fit)
+            )));
+        }
+        (_, Some((family, fit))) if fit > Fit::OnRequest => {
+            // No values could make a rival of the others.
+            if fit > Fit::Shapes {
+                outline.forget_questions();
+            }
+            family
+        }
+        _ => {
+            return Err(text::lacks_alphabet(outline).unwrap_or_else(|| {
+                let fault = table::fault(outline).map(|fault| format!(": for a test picture, {fault}"));
+                Error::usage(format!(
+                    "the outputs ({outputs}) do not show the model's family{}; choose with --family, \
+                     from: {}",
+                    fault.unwrap_or_default(),
+                    names(Fit::OnRequest)
+                ))
+            }));
+        }
+    };
+    let reading = (family.read)(outline).ok_or_else(|| {
+        Error::usage(format!(
+            "family {} reads {}, but the outputs are {outputs}; they can be read as: {}",
+            family.name,
+            family.expects,
+            names(Fit::OnRequest)
+        ))
+    })?;
+    let why = match reading.fit {
+        _ if named.is_some() => "as requested",
+        Fit::Metadata => "from the model's metadata",
+        Fit::Alphabet => "from the output's shape and the alphabet",
+        _ if outline.sample.is_some_and(|sample| !sample.is_empty()) => {
+            "from the outputs' shapes, and their values for a test picture"
+        }
+        Fit::Names => "from the outputs' names and shapes",
+        _ => "from the outputs' shapes",
+    };
+    Ok(Choice { family: family.name, why, reading })
 }

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use super::contents::MOST_QUERIES;
 use super::{Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::Result;
 use crate::base::geometry::Size;
@@ -39,7 +40,7 @@ impl Queries {
         let is_named = |name: &str, words: [&str; 2]| words.iter().any(|word| name.contains(word));
         let (boxes, [count, _]) = *tables
             .iter()
-            .filter(|(_, [_, columns])| *columns == 4)
+            .filter(|(_, [rows, columns])| *columns == 4 && *rows <= MOST_QUERIES)
             .max_by_key(|(output, _)| is_named(&output.info.name, ["box", "dets"]))?;
         let (logits, [_, slots]) = *tables
             .iter()

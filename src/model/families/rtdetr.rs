@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::contents::{BoxForm, MOST_QUERIES};
 use super::queries::{Queries, Scoring};
-use super::table::{check_scores, grids};
+use super::table::{check_scores, grids, is_dense};
 use super::yolo_e2e::{Boxes, Rows};
 use super::{Family, Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::Result;
@@ -28,7 +29,7 @@ fn read(outline: &ModelOutline) -> Option<Interpretation> {
 fn postprocessed(outline: &ModelOutline) -> Option<Interpretation> {
     let (labels, boxes, scores) =
         (outline.output("labels")?, outline.output("boxes")?, outline.output("scores")?);
-    let [count] = scores.floats()?;
+    let [count] = scores.floats().filter(|&[count]| count <= MOST_QUERIES)?;
     let outputs = [labels.index, boxes.index, scores.index];
     (labels.sides == [count] && boxes.sides == [count, 4]).then(|| Interpretation {
         fit: Fit::Names,
@@ -45,15 +46,25 @@ fn ultralytics(outline: &ModelOutline) -> Option<Interpretation> {
     if columns < 5 || rows > 1000 || grids(outline.size, columns).is_some_and(|_| rows < columns) {
         return None;
     }
+    let seen = outline.contents();
+    let is_other = seen.is_some_and(|seen| {
+        let is_unit_box =
+            seen.boxes.form.is_none_or(|it| it == BoxForm::Centred && seen.boxes.in_fractions);
+        !is_unit_box
+            || is_dense(outline.size, rows)
+            || seen.fault(if columns == 6 { 5 } else { columns }).is_some()
+    });
     let fit = match () {
         () if outline.metadata.is_rtdetr() => Fit::Metadata,
+        () if is_other => Fit::Contradicted,
         () if columns == 6 || rows == 300 => Fit::Shapes,
         () => Fit::OnRequest,
     };
     // Releases that record no `head` give a score for each class, which for two classes is also 6.
     let has_two_scores = outline.metadata.head.is_none()
         && outline.metadata.names.as_ref().is_some_and(|names| names.len() == 2);
-    if columns == 6 && !has_two_scores {
+    if columns == 6 && !has_two_scores && seen.is_none_or(|seen| seen.class_numbers != Some(false))
+    {
         let rows = Rows {
             output: output.index,
             extras: Extras::None,

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use super::contents::{BoxForm, Contents, MOST_QUERIES};
 use super::{Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::Size;
@@ -34,33 +35,38 @@ pub fn grids(size: Size, cells: usize) -> Option<Vec<Grid>> {
     sets.find(|grids| grids.iter().map(|grid| grid.cells as usize).sum::<usize>() == cells)
 }
 
-/// Whether there is a row for every cell, or for each of its three anchors.
+/// The column and line of the cell that a row describes, and its stride.
+pub fn cell(grids: &[Grid], mut row: u32) -> ([f32; 2], f32) {
+    let mut grids = grids.iter();
+    let within = |grid: &&Grid| row.checked_sub(grid.cells).map(|rest| row = rest).is_none();
+    let Some(grid) = grids.find(within) else { return ([0.0; 2], 0.0) };
+    ([row % grid.columns, row / grid.columns].map(|at| at as f32), grid.stride as f32)
+}
+
+/// Whether there is a row for every cell, or for each of its anchors.
 pub fn is_dense(size: Size, rows: usize) -> bool {
-    grids(size, rows).is_some() || (rows.is_multiple_of(3) && grids(size, rows / 3).is_some())
+    rows > MOST_QUERIES
+        || grids(size, rows).is_some()
+        || (rows.is_multiple_of(3) && grids(size, rows / 3).is_some())
 }
 
 /// What follows the classes in each row. `spare` is the number of columns that the box and the
 /// classes leave, where the classes can be counted.
 pub fn extras(outline: &ModelOutline, spare: Option<usize>) -> Extras {
-    if let Some((output, [count, height, width])) = outline.floats().next() {
-        return Extras::Coefficients {
-            output: output.index,
-            count,
-            size: Size::new(width as u32, height as u32),
-        };
-    }
-    match outline.metadata.keypoints {
+    outline.masks().unwrap_or_else(|| match outline.metadata.keypoints {
         Some([points, values @ (2 | 3)]) => Extras::Keypoints { points, values },
         _ if spare == Some(COCO_POSE.columns()) => COCO_POSE,
-        _ => Extras::None,
-    }
+        _ => outline.contents().and_then(|seen| seen.keypoints).unwrap_or(Extras::None),
+    })
 }
 
 /// Refuses the tables whose extra columns would be mistaken for classes.
 pub fn check_supported(outline: &ModelOutline) -> Result<()> {
     match outline.table() {
         Some((output, [56, rows]))
-            if outline.label_count.is_none() && grids(outline.size, rows).is_some() =>
+            if outline.label_count.is_none()
+                && grids(outline.size, rows).is_some()
+                && outline.contents().is_none_or(|seen| seen.keypoints.is_none()) =>
         {
             Err(Error::usage(format!(
                 "output {} holds either 52 classes, or one class with 17 keypoints; give --labels with \
@@ -72,6 +78,13 @@ pub fn check_supported(outline: &ModelOutline) -> Result<()> {
     }
 }
 
+/// What the test pictures showed to be wrong with the model's table.
+pub fn fault(outline: &ModelOutline) -> Option<String> {
+    let ((_, sides), seen) = (outline.table()?, outline.contents()?);
+    let columns = sides[usize::from(!seen.transposed)];
+    seen.fault(columns.saturating_sub(extras(outline, None).columns()))
+}
+
 /// The outputs to fetch for a table and its extras.
 pub fn fetches(table: usize, fetch: Fetch, extras: Extras) -> Vec<(usize, Fetch)> {
     match extras {
@@ -80,7 +93,7 @@ pub fn fetches(table: usize, fetch: Fetch, extras: Extras) -> Vec<(usize, Fetch)
     }
 }
 
-/// Takes a row's number and first four columns to a centre and size in pixels of the input.
+/// Takes a row's number and first four columns to corners in pixels of the input.
 pub type Locate = Box<dyn Fn(u32, [f32; 4]) -> [f32; 4] + Send + Sync>;
 
 /// How a family lays its table out.
@@ -91,21 +104,44 @@ pub struct Table {
     pub transposed: bool,
     pub objectness: bool,
     pub extras: Extras,
-    /// Not set if the columns are in pixels already.
+    /// Not set if the columns are a box as they stand.
     pub locate: Option<Locate>,
 }
 
 impl Table {
-    /// `None` if no column is left for a class.
+    /// A table with objectness and no extras, which some converters turn over.
+    pub fn with_objectness(outline: &ModelOutline) -> Option<Self> {
+        let (output, [first, second]) = outline.table()?;
+        let is_turned = |seen: &Contents| seen.transposed && seen.objectness == Some(true);
+        let transposed = outline.contents().filter(is_turned).is_some();
+        let (rows, columns) = if transposed { (second, first) } else { (first, second) };
+        let (output, extras) = (output.index, Extras::None);
+        Some(Self { output, rows, columns, transposed, objectness: true, extras, locate: None })
+    }
+
+    /// `None` if no column is left for a class. The table's values may overrule `fit`.
     pub(super) fn reading(
-        self,
+        mut self,
         outline: &ModelOutline,
-        fit: Fit,
+        mut fit: Fit,
         style: Style,
     ) -> Option<Interpretation> {
         let classes =
             4 + usize::from(self.objectness)..self.columns.checked_sub(self.extras.columns())?;
         let Self { rows, columns, transposed, objectness, .. } = self;
+        if let Some(seen) = outline.contents() {
+            if seen.transposed != transposed
+                || seen.fault(classes.end).is_some()
+                || seen.objectness == Some(!objectness)
+                || seen.class_numbers == Some(true)
+                || (seen.boxes.form == Some(BoxForm::Offsets) && self.locate.is_none())
+            {
+                fit = Fit::Contradicted;
+            }
+            if let Some(form) = seen.boxes.placed().filter(|_| seen.transposed == transposed) {
+                self.locate = Some(Box::new(move |_, values| form.corners(values)));
+            }
+        }
         let filter = CandidateFilter {
             rows,
             columns,
@@ -130,7 +166,7 @@ impl Decoder for Table {
         let (records, length) = (frame.records(self.output)?, HEAD + self.extras.columns());
         let candidate = |(index, record): (usize, &[f32])| {
             let (row, values) = (record[0] as u32, [record[3], record[4], record[5], record[6]]);
-            let bbox = corners(self.locate.as_ref().map_or(values, |locate| locate(row, values)));
+            let bbox = self.locate.as_ref().map_or(corners(values), |locate| locate(row, values));
             let (class, angle) = (record[1] as u32, self.extras.angle(&record[HEAD..]));
             Candidate { row, at: index * length, class, score: record[2], bbox, angle }
         };

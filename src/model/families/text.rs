@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::{Family, Fit, Interpretation, ModelOutline, Style};
+use super::{Family, Fit, Interpretation, ModelOutline, Output, Style};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::Resize;
 use crate::base::report::ClassScore;
@@ -27,18 +27,14 @@ const BLANKS: [&str; 4] = ["blank", "<blank>", "[blank]", "[CTCblank]"];
 /// The alphabet of fast-plate-ocr's Latin models.
 const PLATE_SYMBOLS: &str = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_";
 
-/// PaddleOCR's: the line keeps its shape, and what is left of the input is zeros.
-const CTC_STYLE: Style = Style {
-    resize: Resize::LetterboxTopLeft,
-    channels: Channels::Bgr,
-    pad: 127.5,
-    ..Style::CENTRED
-};
+/// PaddleOCR's: what the line leaves of the input is zeros.
+const CTC_STYLE: Style =
+    Style { resize: Resize::FillHeight, channels: Channels::Bgr, pad: 127.5, ..Style::CENTRED };
 
 fn read(outline: &ModelOutline) -> Option<Interpretation> {
-    let [output] = &outline.outputs[..] else { return None };
+    let output = symbols_output(outline)?;
     let takes_bytes = outline.image.is_some_and(|image| image.takes_bytes());
-    let alphabet = alphabet(outline, takes_bytes)?;
+    let alphabet = alphabet(outline, takes_bytes && outline.ends_in_scores(output))?;
     let sides: Vec<_> = output.sides.iter().copied().filter(|&side| side > 1).collect();
     let is_padded = alphabet.last().is_some_and(|last| &**last == PADDING);
     let count = match sides[..] {
@@ -50,7 +46,7 @@ fn read(outline: &ModelOutline) -> Option<Interpretation> {
     let fit = match () {
         () if outline.task().is_some() || !is_alphabet(&alphabet) => Fit::OnRequest,
         // Six columns may also be finished boxes.
-        () if count == 6 && !outline.metadata.ends_in_scores => Fit::Shapes,
+        () if count == 6 && !outline.ends_in_scores(output) => Fit::Shapes,
         () => Fit::Alphabet,
     };
     let (symbols, is_ctc) = symbols(alphabet, count, takes_bytes).filter(|_| output.is_float())?;
@@ -59,14 +55,27 @@ fn read(outline: &ModelOutline) -> Option<Interpretation> {
         style: if is_ctc { CTC_STYLE } else { Style::PLAIN },
         classes: if outline.labels.is_some() { ClassCount::Unknown } else { ClassCount::None },
         fetches: vec![(output.index, Fetch::Whole)],
-        decoder: Arc::new(Reader { output: output.index, symbols, is_ctc }),
+        decoder: Arc::new(Reader {
+            output: output.index,
+            steps: sides.iter().product::<usize>() / count,
+            symbols,
+            is_ctc,
+        }),
     })
 }
 
-fn alphabet(outline: &ModelOutline, takes_bytes: bool) -> Option<Vec<Arc<str>>> {
+/// fast-plate-ocr's readers may also say which region a plate is from.
+fn symbols_output<'a>(outline: &'a ModelOutline) -> Option<&'a Output<'a>> {
+    match &outline.outputs[..] {
+        [only] => Some(only),
+        _ => outline.output("plate"),
+    }
+}
+
+fn alphabet(outline: &ModelOutline, is_plate_reader: bool) -> Option<Vec<Arc<str>>> {
     let letters = |line: &str| line.chars().map(|letter| letter.to_string().into()).collect();
     match outline.labels.map(|labels| labels.symbols()).as_deref() {
-        None => (takes_bytes && outline.metadata.ends_in_scores).then(|| letters(PLATE_SYMBOLS)),
+        None => is_plate_reader.then(|| letters(PLATE_SYMBOLS)),
         Some([line]) => line.contains(char::is_numeric).then(|| letters(line)),
         Some(lines) => Some(lines.to_vec()),
     }
@@ -98,7 +107,8 @@ fn symbols(
 
 /// The error for a model that fits no family, if it looks like a reader.
 pub fn lacks_alphabet(outline: &ModelOutline) -> Option<Error> {
-    let (output, [_, count]) = outline.table().filter(|_| outline.metadata.ends_in_scores)?;
+    let output = symbols_output(outline).filter(|output| outline.ends_in_scores(output))?;
+    let [_, count] = output.floats()?;
     let given = outline.labels.map_or(String::new(), |labels| {
         format!(", but {} has {}", labels.origin, labels.symbols().len())
     });
@@ -113,6 +123,7 @@ pub fn lacks_alphabet(outline: &ModelOutline) -> Option<Error> {
 
 struct Reader {
     output: usize,
+    steps: usize,
     symbols: Vec<Option<Arc<str>>>,
     is_ctc: bool,
 }
@@ -120,6 +131,24 @@ struct Reader {
 impl Decoder for Reader {
     fn yields(&self) -> Yields {
         Yields::Attribute
+    }
+
+    fn cannot_read(&self, text: &str) -> Option<String> {
+        let (mut rest, mut length) = (text, 0);
+        while let Some(next) = rest.chars().next() {
+            let symbols = self.symbols.iter().flatten().filter(|symbol| !symbol.is_empty());
+            match symbols.filter_map(|it| rest.strip_prefix(&**it)).min_by_key(|after| after.len())
+            {
+                Some(after) => (rest, length) = (after, length + 1),
+                None => return Some(format!("its alphabet has no `{next}`")),
+            }
+        }
+        match length {
+            _ if text.is_empty() || text.trim_matches(' ') != text => {
+                Some("a text is not empty, and has no spaces around it".into())
+            }
+            _ => (length > self.steps).then(|| format!("it reads at most {} symbols", self.steps)),
+        }
     }
 
     fn decode(&self, frame: &mut FrameOutputs) -> Result<()> {

@@ -1,10 +1,11 @@
 //! End-to-end YOLO (v10, 26, and exports with `nms=True`): finished rows of corners, score and
-//! class, with masks or poses.
+//! class, with masks or poses. DeepStream-Yolo's exports have such a row for every cell.
 
 use std::sync::Arc;
 
+use super::contents::BoxForm;
 use super::table::{check_scores, extras, fetches, is_dense};
-use super::{Family, Fit, Interpretation, ModelOutline, Style};
+use super::{Family, Fit, Interpretation, ModelOutline, Style, yolox};
 use crate::base::error::Result;
 use crate::model::decode::{
     Candidate, Decoder, Duplicates, Extras, FrameOutputs, class_number, corners,
@@ -25,19 +26,28 @@ fn read(outline: &ModelOutline) -> Option<Interpretation> {
         return None;
     }
     let metadata = outline.metadata;
-    // Exports made for DeepStream have these columns for every cell, duplicates included.
     let is_dense = is_dense(outline.size, rows);
     let is_yolo =
         metadata.end_to_end || metadata.head.is_some() || metadata.description.contains("yolo");
+    let seen = outline.contents();
+    let found = seen.map(|seen| seen.boxes).unwrap_or_default();
+    let is_centred = found.form == Some(BoxForm::Centred);
+    let is_other = seen
+        .is_some_and(|seen| seen.class_numbers == Some(false) || seen.end_of_scores == 4)
+        || found.form != found.placed()
+        || (is_centred && found.in_fractions && !is_dense);
     let fit = match () {
         () if metadata.is_rtdetr() => Fit::OnRequest,
+        () if is_other => Fit::Contradicted,
         () if metadata.end_to_end || (is_yolo && !is_dense) => Fit::Metadata,
         () => Fit::Shapes,
     };
     let duplicates =
         if is_dense && !metadata.end_to_end { Duplicates::Suppress } else { Duplicates::None };
-    let rows = Rows { output: output.index, extras, duplicates, boxes: Boxes::Corners };
-    Some(rows.reading(fit, Style::LETTERBOX))
+    let boxes = if is_centred { Boxes::Centred } else { Boxes::Corners };
+    let wants_bytes = is_dense && found.wants_bytes == Some(true);
+    let rows = Rows { output: output.index, extras, duplicates, boxes };
+    Some(rows.reading(fit, if wants_bytes { yolox::STYLE } else { Style::LETTERBOX }))
 }
 
 /// Rows of a box, a score, a class and any extras.

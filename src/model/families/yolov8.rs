@@ -1,7 +1,7 @@
 //! YOLOv8 and 11, and the raw heads of v10 and 26, with masks or poses: one entry for each grid
 //! cell, with no objectness, in pixels.
 
-use super::table::{Table, extras, grids};
+use super::table::{Table, extras, grids, is_dense};
 use super::{Family, Fit, Interpretation, ModelOutline, Style};
 
 pub const FAMILY: Family = Family { name: "yolov8", expects: "[batch, 4 + classes, cells]", read };
@@ -17,9 +17,14 @@ fn read(outline: &ModelOutline) -> Option<Interpretation> {
     let is_grid = |rows| grids(outline.size, rows).is_some();
     let metadata = outline.metadata;
     let is_signed = outline.task().is_some() && !metadata.end_to_end && !metadata.is_rtdetr();
+    let shown = outline.contents().filter(|seen| seen.objectness == Some(false));
 
     let (transposed, fit) = if is_signed && suits_labels(first) {
         (true, Fit::Metadata)
+    } else if let Some(seen) =
+        shown.filter(|_| is_dense(outline.size, first) || is_dense(outline.size, second))
+    {
+        (seen.transposed, Fit::Shapes)
     } else if is_grid(second) {
         (true, Fit::Shapes)
     } else if is_grid(first) {

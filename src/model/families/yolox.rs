@@ -1,10 +1,11 @@
 //! YOLOX: one row for each grid cell, with the box relative to that cell.
 
-use super::table::{Grid, Table, grids};
+use super::contents::BoxForm;
+use super::table::{Grid, Table, cell, grids};
 use super::{Family, Fit, Interpretation, ModelOutline, Style};
 use crate::base::geometry::Resize;
 use crate::frame::preprocess::Channels;
-use crate::model::decode::Extras;
+use crate::model::decode::corners;
 
 pub const FAMILY: Family = Family {
     name: "yolox",
@@ -12,42 +13,43 @@ pub const FAMILY: Family = Family {
     read,
 };
 
-const STYLE: Style =
+pub const STYLE: Style =
     Style { resize: Resize::LetterboxTopLeft, channels: Channels::Bgr, scale: 1.0, ..Style::PLAIN };
+/// Its first release's, which ByteTrack's models keep.
+const FIRST_STYLE: Style = Style { resize: Resize::LetterboxTopLeft, ..Style::IMAGENET };
 
 fn read(outline: &ModelOutline) -> Option<Interpretation> {
-    let (output, [rows, columns]) = outline.table()?;
-    let grids = grids(outline.size, rows)?;
-    let table = Table {
-        output: output.index,
-        rows,
-        columns,
-        transposed: false,
-        objectness: true,
-        extras: Extras::None,
-        locate: Some(Box::new(move |row, values| locate(&grids, row, values))),
+    let mut table = Table::with_objectness(outline)?;
+    let grids = grids(outline.size, table.rows)?;
+    table.locate = Some(Box::new(move |row, values| corners(locate(&grids, row, values))));
+    let is_first = outline.contents().is_some_and(|seen| {
+        (seen.boxes.form, seen.boxes.wants_bytes) == (Some(BoxForm::Offsets), Some(false))
+    });
+    let fit = match () {
+        () if is_lookalike(outline) => Fit::Contradicted,
+        () if outline.task().is_none() => Fit::Shapes,
+        () => Fit::OnRequest,
     };
-    table.reading(
-        outline,
-        if outline.task().is_none() { Fit::Shapes } else { Fit::OnRequest },
-        STYLE,
-    )
+    table.reading(outline, fit, if is_first { FIRST_STYLE } else { STYLE })
 }
 
-fn locate(grids: &[Grid], mut row: u32, values: [f32; 4]) -> [f32; 4] {
+/// Whether a table of this family's shape has another's values, as YOLOv6's has.
+pub fn is_lookalike(outline: &ModelOutline) -> bool {
+    outline.contents().is_some_and(|seen| {
+        let is_decoded = seen.boxes.placed().is_some();
+        seen.has_ones
+            || seen.keypoints.is_some()
+            || (is_decoded && seen.boxes.wants_bytes == Some(false))
+    })
+}
+
+fn locate(grids: &[Grid], row: u32, values: [f32; 4]) -> [f32; 4] {
     let [x, y, width, height] = values;
     // An export with `--decode_in_inference` has the same shape but holds pixels. No raw box is
     // e^10 cells wide or lies 16 cells from its own.
     if width.max(height) > 10.0 || x.max(y) > 16.0 {
         return values;
     }
-    for grid in grids {
-        if row < grid.cells {
-            let (across, down) = ((row % grid.columns) as f32, (row / grid.columns) as f32);
-            return [x + across, y + down, width.exp(), height.exp()]
-                .map(|cells| cells * grid.stride as f32);
-        }
-        row -= grid.cells;
-    }
-    values
+    let ([across, down], stride) = cell(grids, row);
+    [x + across, y + down, width.exp(), height.exp()].map(|cells| cells * stride)
 }

@@ -3,7 +3,7 @@
 mod external;
 pub mod proto;
 pub mod quantise;
-mod rewrite;
+pub mod rewrite;
 pub(super) mod rows;
 #[cfg(test)]
 mod tests;
@@ -17,7 +17,7 @@ use prost::bytes::Bytes;
 pub(super) use external::inline_weights;
 pub use writer::{Attribute, GraphWriter, Value};
 
-use super::metadata::Metadata;
+use super::metadata::{Ending, Metadata};
 use crate::base::error::{Error, Result};
 use crate::base::tensor::{DType, DYNAMIC, Signature, TensorInfo};
 
@@ -64,9 +64,11 @@ pub(super) fn declared(model: proto::Model) -> Result<Declared> {
         model.metadata_props.into_iter().map(|entry| (entry.key, entry.value)),
     )?;
     metadata.producer = model.producer_name;
-    let last = last_operator(&graph);
-    metadata.ends_in_scores = matches!(last, Some("Softmax" | "Sigmoid"));
-    let has_open_rows = rows::are_open(&graph, &signature, last);
+    let ending =
+        |output: &proto::ValueInfo| Some((output.name.clone(), ending(&graph, &output.name)?));
+    metadata.endings = Some(graph.output.iter().filter_map(ending).collect());
+    let last = graph.output.first().and_then(|output| last_operator(&graph, &output.name));
+    let has_open_rows = rows::are_open(&graph, &signature, last.map(|node| node.op_type.as_str()));
     let entries = graph.initializer.iter().flat_map(|tensor| &tensor.external_data);
     let weight_files =
         entries.filter(|entry| entry.key == "location").map(|entry| entry.value.clone()).collect();
@@ -80,20 +82,34 @@ fn casts_to_half(node: &proto::Node) -> bool {
     node.op_type == "Cast" && node.attribute.iter().any(to_half)
 }
 
-/// The last operator before the first output that does more than change a type or a shape.
-fn last_operator(graph: &proto::Graph) -> Option<&str> {
-    let mut wanted = graph.output.first().map(|output| &output.name);
+/// The last operator before `tensor` that does more than change a type or a shape.
+fn last_operator<'a>(graph: &'a proto::Graph, tensor: &'a String) -> Option<&'a proto::Node> {
+    let mut wanted = Some(tensor);
     for node in graph.node.iter().rev() {
         if node.output.first() == wanted {
             match node.op_type.as_str() {
-                "Identity" | "Cast" | "Reshape" | "Flatten" | "Squeeze" => {
+                "Identity" | "Cast" | "Reshape" | "Flatten" | "Squeeze" | "Clip" => {
                     wanted = node.input.first()
                 }
-                operator => return Some(operator),
+                _ => return Some(node),
             }
         }
     }
     None
+}
+
+fn ending(graph: &proto::Graph, output: &String) -> Option<Ending> {
+    let of = |node: &proto::Node| match node.op_type.as_str() {
+        "Softmax" => Some(Ending::Softmax),
+        "Sigmoid" => Some(Ending::Sigmoid),
+        _ => None,
+    };
+    let last = last_operator(graph, output)?;
+    let is_scores = |part| last_operator(graph, part).and_then(of).is_some();
+    match last.op_type.as_str() {
+        "Concat" => last.input.iter().all(is_scores).then_some(Ending::Sigmoid),
+        _ => of(last),
+    }
 }
 
 fn tensor_info(value: &proto::ValueInfo) -> Result<TensorInfo> {

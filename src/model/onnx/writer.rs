@@ -92,7 +92,7 @@ impl GraphWriter {
             data_type,
             name: name.clone(),
             raw_data: bytes.to_vec().into(),
-            external_data: Vec::new(),
+            ..Default::default()
         });
         self.value(name)
     }

@@ -1,6 +1,7 @@
 //! One model's settings, and how they and its tensors make its spec.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use super::check_classes;
 use crate::base::error::{Error, Result};
@@ -8,11 +9,13 @@ use crate::base::geometry::{Resize, Size};
 use crate::base::tensor::{DYNAMIC, Signature, TensorInfo};
 use crate::config::{ClassName, Config, PreprocessConfig};
 use crate::model::decode::Limits;
-use crate::model::families::{self, Family, ModelOutline, Output};
+use crate::model::families::{self, Family, Findings, ModelOutline, Output};
 use crate::model::file::ModelFile;
 use crate::model::inputs::{ImageInput, SideInput, WantedSize};
-use crate::model::labels::Labels;
+use crate::model::labels::{ClassCount, Labels};
+use crate::model::metadata::Metadata;
 use crate::model::reduce::Fetch;
+use crate::model::sample::Sample;
 use crate::model::spec::{InputSource, ModelSpec, Notes};
 use crate::model::wiring::{Wire, WiredModel};
 
@@ -34,6 +37,8 @@ pub struct Member {
     /// `classes` were set for this model, so it must know them all.
     owns_classes: bool,
     is_on_objects: bool,
+    /// Kept, so that every back end reads the model in the same way.
+    pub sample: OnceLock<Sample>,
 }
 
 /// What an input is for.
@@ -82,6 +87,7 @@ impl Member {
             classes: config.unmerged(own.classes.as_ref().unwrap_or(&config.classes)),
             owns_classes: own.classes.is_some(),
             is_on_objects: own.on.is_some(),
+            sample: OnceLock::new(),
         })
     }
 
@@ -139,15 +145,17 @@ impl Member {
         for info in signature.inputs.iter().chain(&signature.outputs) {
             check_shape(info, batch)?;
         }
-        let from_file = file
-            .metadata
-            .names
-            .as_ref()
-            .map(|names| Labels::new(names.iter().map(String::as_str), "the model's metadata"));
-        let given = self.labels.as_ref().or(from_file.as_ref());
+        let Metadata { names, names_by_number, .. } = &file.metadata;
+        let origin = "the model's metadata";
+        let from_file =
+            names.as_ref().map(|names| Labels::new(names.iter().map(String::as_str), origin));
+        let by_number = names_by_number.as_ref().and_then(|names| Labels::by_number(names, origin));
+        let given = self.labels.as_ref().or(from_file.as_ref()).or(by_number.as_ref());
+        let image = self.first_image(&signature.inputs);
+        let PreprocessConfig { scale, mean, std, .. } = &self.preprocess;
         let outline = ModelOutline {
             size,
-            image: self.first_image(&signature.inputs),
+            image,
             outputs: outputs_as_declared(&signature, file),
             metadata: &file.metadata,
             labels: given,
@@ -155,9 +163,29 @@ impl Member {
             // The labels are not known yet, so any class may turn out to be hidden.
             threshold: Limits { hidden: vec![0; self.blur.len()], ..self.limits.clone() }
                 .threshold(),
+            has_open_scale: (scale, mean, std) == (&None, &None, &None)
+                && image.is_some_and(|image| !image.takes_bytes()),
+            sample: self.sample.get(),
+            findings: Findings::default(),
         };
-        let choice =
-            if self.silent { families::silent() } else { families::choose(self.family, &outline)? };
+        let choice = if self.silent {
+            Ok(families::silent())
+        } else {
+            families::choose(self.family, &outline)
+        };
+        let is_on_trial = outline.lacks_sample();
+        let (choice, labels, changes) = if is_on_trial {
+            // These names only let a wrong class show before an engine is built.
+            let is_coco = choice.is_ok_and(|it| it.reading.classes == ClassCount::Exactly(80));
+            let labels = given.cloned().or(is_coco.then(|| Labels::usual(80)));
+            let mut labels = labels.unwrap_or_else(|| Labels::usual(0));
+            labels.assumed = true;
+            (families::on_trial(&outline), labels, &PreprocessConfig::default())
+        } else {
+            let choice = choice?;
+            let labels = Labels::choose(given, choice.reading.classes)?;
+            (choice, labels, &self.preprocess)
+        };
         let mut reading = choice.reading;
         // A centre crop would cut the ends off an object.
         if self.is_on_objects
@@ -166,16 +194,13 @@ impl Member {
         {
             reading.style.resize = self.preprocess.resize.unwrap_or(Resize::Stretch);
         }
-        let labels = Labels::choose(given, reading.classes)?;
 
         let feed = |input: &TensorInfo| match self.role(input)? {
             Role::Wired(wire) => {
                 wired_shape(input, wire, earlier)?;
                 Ok(InputSource::Output { model: wire.model, output: wired_output(wire, earlier)? })
             }
-            Role::Image(image) => {
-                image.preprocess(reading.style, &self.preprocess).map(InputSource::Image)
-            }
+            Role::Image(image) => image.preprocess(reading.style, changes).map(InputSource::Image),
             Role::Side(side) => Ok(InputSource::Constant(side.values(input, size))),
         };
         let inputs = signature.inputs.iter().map(|input| Ok((input.clone(), feed(input)?)));
@@ -208,6 +233,7 @@ impl Member {
                 labels,
                 producers: earlier.iter().map(|spec| spec.name.clone()).collect(),
             },
+            is_on_trial,
         };
         if self.owns_classes {
             check_classes(&self.classes, std::slice::from_ref(&spec))?;

@@ -7,11 +7,14 @@ use std::sync::Arc;
 
 use self::member::Member;
 use super::file::ModelFile;
+use super::reduce::ModelOutputs;
+use super::sample::Sample;
 use super::spec::ModelSpec;
 use super::{labels, wiring, zoo};
 use crate::base::error::{Context, Error, Result};
 use crate::base::tensor::{DYNAMIC, Signature, TensorInfo};
 use crate::config::{ClassName, Config, ModelConfig};
+use crate::frame::Frame;
 
 /// Takes the inputs as a model declares them, and fixes every dimension but the batch.
 pub type FixInputs<'a> = dyn Fn(&[TensorInfo]) -> Result<Vec<TensorInfo>> + 'a;
@@ -39,6 +42,10 @@ impl ModelSet {
         let members = members.collect::<Result<Vec<_>>>()?;
         let files = nodes.iter().zip(&members).map(|(node, member)| {
             let path = zoo::locate(&node.config.path, member.imgsz.map(|wanted| wanted.size))?;
+            // A model that was downloaded by name is known.
+            if path != node.config.path {
+                member.sample.get_or_init(Sample::default);
+            }
             ModelFile::open(Arc::from(node.name.as_str()), path, member.gives_rows())
         });
         let set = Self {
@@ -56,6 +63,7 @@ impl ModelSet {
 
     /// Calls `loader` for each model in turn. It passes the declared inputs through `FixInputs`,
     /// and returns what it loaded with the real signature, in which only the batch may be open.
+    /// The specs are not to be used until they are [settled](Self::settle).
     pub fn load<E>(
         &self,
         mut loader: impl FnMut(&ModelFile, &FixInputs<'_>) -> Result<(E, Signature)>,
@@ -68,9 +76,31 @@ impl ModelSet {
             specs.push(spec);
             loaded.push(model);
         }
-        check_batches(&specs)?;
+        check_batches(&self.files, &specs)?;
         check_classes(&self.classes, &specs)?;
         Ok((specs, loaded))
+    }
+
+    /// The final specs. Where a model's shapes leave its layout in doubt, its values decide:
+    /// `start` starts a back end on `specs`, and returns a way to run a frame through it.
+    pub fn settle<R: FnMut(Frame) -> Result<Vec<ModelOutputs>>>(
+        &self,
+        specs: Vec<ModelSpec>,
+        start: impl FnOnce() -> Result<R>,
+    ) -> Result<Vec<ModelSpec>> {
+        if specs.iter().all(|spec| !spec.is_on_trial) {
+            return Ok(specs);
+        }
+        let mut run = start()?;
+        let [first, second] = [run(Sample::picture(1)?)?, run(Sample::picture(2)?)?];
+        for (at, spec) in specs.iter().enumerate().filter(|(_, spec)| spec.is_on_trial) {
+            self.members[at].sample.get_or_init(|| Sample::new(spec, [&first[at], &second[at]]));
+        }
+        let mut signatures = specs.into_iter().map(|spec| Signature {
+            inputs: spec.inputs.into_iter().map(|(info, _)| info).collect(),
+            outputs: spec.outputs.into_iter().map(|(info, _)| info).collect(),
+        });
+        Ok(self.load(|_, _| Ok(((), signatures.next().unwrap_or_default())))?.0)
     }
 
     /// Goes through `load` on the declared shapes, where they say enough, so that a mistake in the
@@ -103,8 +133,19 @@ pub fn files_read(config: &Config) -> Vec<PathBuf> {
     config.files_read().map(Path::to_owned).chain(weights).chain(labels).collect()
 }
 
-fn check_batches(specs: &[ModelSpec]) -> Result<()> {
+fn check_batches(files: &[ModelFile], specs: &[ModelSpec]) -> Result<()> {
     let fixed: Vec<_> = specs.iter().filter_map(|spec| Some((&spec.name, spec.batch?))).collect();
+    for (file, _) in files.iter().zip(specs).filter(|(_, spec)| spec.batch.is_none()) {
+        if let (Some(largest), Some((other, batch))) = (file.largest_batch(), fixed.first())
+            && largest < *batch
+        {
+            return Err(Error::usage(format!(
+                "model `{}` was exported with nms=True for a batch of {largest}, and `{other}` has a \
+                 fixed batch of {batch}; export them with the same batch",
+                file.name
+            )));
+        }
+    }
     match fixed.windows(2).find(|pair| pair[0].1 != pair[1].1) {
         Some([(first, a), (second, b)]) => Err(Error::usage(format!(
             "model `{first}` has a fixed batch of {a} and `{second}` of {b}; export them with the same \
@@ -117,7 +158,8 @@ fn check_batches(specs: &[ModelSpec]) -> Result<()> {
 /// Refuses a class that none of `specs` has.
 pub fn check_classes(classes: &[ClassName], specs: &[ModelSpec]) -> Result<()> {
     let knows = |spec: &ModelSpec, name: &ClassName| {
-        (spec.notes.labels.assumed && matches!(name, ClassName::Number(_)))
+        (spec.is_on_trial && spec.labels.is_empty())
+            || (spec.notes.labels.assumed && matches!(name, ClassName::Number(_)))
             || (0..).zip(spec.labels.iter()).any(|(class, label)| name.matches(class, label))
     };
     let Some(unknown) = classes.iter().find(|name| !specs.iter().any(|spec| knows(spec, name)))

@@ -146,12 +146,11 @@ fn six_columns_are_told_apart_by_metadata_or_by_the_user() {
 }
 
 #[test]
-fn a_row_for_every_cell_with_corners_is_refused_until_named_and_then_suppressed() {
+fn a_row_for_every_cell_with_corners_is_suppressed() {
     let rows: [(usize, &[f32]); 2] =
         [(1, &[32.0, 48.0, 64.0, 80.0, 0.9, 2.0]), (2, &[33.0, 48.0, 64.0, 80.0, 0.8, 2.0])];
     let outputs = [("output", &[1, 336, 6][..], table([336, 6], 0.0, &rows))];
-    run(&scratch_with(&canned(128, &outputs, &[])), "").ends(2, &["yolox", "yolo-e2e", "--family"]);
-    assert_finds(&outputs, &[], "--family yolo-e2e", &[("car", 0.9, LETTERBOXED)]);
+    assert_finds(&outputs, &[], "", &[("car", 0.9, LETTERBOXED)]);
 }
 
 #[test]

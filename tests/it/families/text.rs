@@ -93,7 +93,7 @@ fn an_open_width_is_that_of_a_line_of_text() {
     graph.output("out", graph.reshape(images, &[0, -1, 4]), FLOAT, &[-1, -1, 4]);
     let scratch = scratch_with(&graph.finish(&[("character", "a\nb")]));
     let said = scratch.run("inspect model.onnx").success().stdout;
-    assert!(said.contains("family   text") && said.contains("top-left to 320x32"), "{said}");
+    assert!(said.contains("family   text") && said.contains("fill-height to 320x32"), "{said}");
 }
 
 #[test]

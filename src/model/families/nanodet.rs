@@ -1,0 +1,81 @@
+//! NanoDet and NanoDet-Plus: one row for each grid cell, with the class scores, and then for each
+//! side of the box a logit for each distance in cells.
+
+use std::sync::Arc;
+
+use super::table::{Grid, cell, check_scores, grids};
+use super::{Family, Fit, Interpretation, ModelOutline, Style};
+use crate::base::error::Result;
+use crate::frame::preprocess::Channels;
+use crate::model::decode::{Candidate, Decoder, Duplicates, FrameOutputs, softmax};
+use crate::model::labels::ClassCount;
+use crate::model::reduce::{CandidateFilter, Fetch};
+
+pub const FAMILY: Family =
+    Family { name: "nanodet", expects: "[batch, cells, classes + 32]", read };
+
+const STYLE: Style = Style {
+    channels: Channels::Bgr,
+    scale: 1.0,
+    mean: [103.53, 116.28, 123.675],
+    std: [57.375, 57.12, 58.395],
+    ..Style::PLAIN
+};
+
+fn read(outline: &ModelOutline) -> Option<Interpretation> {
+    let (output, [rows, columns]) = outline.table()?;
+    let grids = grids(outline.size, rows)?;
+    let scores = outline.contents()?.leading_scores;
+    // The larger models have more than 8 distances.
+    let classes = scores.min(columns.saturating_sub(32));
+    let logits = columns - classes;
+    if classes == 0 || scores == columns || !logits.is_multiple_of(4) {
+        return None;
+    }
+    let filter = CandidateFilter {
+        rows,
+        columns,
+        transposed: false,
+        objectness: false,
+        classes: 0..classes,
+        threshold: outline.threshold,
+    };
+    // Other models have this head too, and want other pictures.
+    let is_named = outline.image.is_some_and(|image| image.name() == "data");
+    Some(Interpretation {
+        fit: if is_named { Fit::Names } else { Fit::OnRequest },
+        style: STYLE,
+        classes: ClassCount::Exactly(classes),
+        fetches: vec![(output.index, Fetch::Candidates(filter))],
+        decoder: Arc::new(Distances { output: output.index, grids, logits }),
+    })
+}
+
+struct Distances {
+    output: usize,
+    grids: Vec<Grid>,
+    logits: usize,
+}
+
+impl Decoder for Distances {
+    fn decode(&self, frame: &mut FrameOutputs) -> Result<()> {
+        const HEAD: usize = CandidateFilter::RECORD_HEAD;
+        // NanoDet-Plus, which has a fourth grid, measures from a cell's corner and not its middle.
+        let inset = if self.grids.len() == 4 { 0.0 } else { 0.5 };
+        let candidate = |record: &[f32]| {
+            let row = record[0] as u32;
+            let (origin, stride) = cell(&self.grids, row);
+            let bbox = [0, 1, 2, 3].map(|side| {
+                let mut odds = record[HEAD + side * self.logits / 4..][..self.logits / 4].to_vec();
+                softmax(&mut odds);
+                let distance: f32 = (0u16..).zip(odds).map(|(at, odds)| f32::from(at) * odds).sum();
+                (origin[side % 2] + inset + if side < 2 { -distance } else { distance }) * stride
+            });
+            Candidate { row, at: 0, class: record[1] as u32, score: record[2], bbox, angle: None }
+        };
+        let records = frame.records(self.output)?.chunks_exact(HEAD + self.logits);
+        let candidates = Vec::from_iter(records.map(candidate));
+        check_scores(&candidates)?;
+        frame.report_boxes(candidates, Duplicates::Suppress, |_, _, _| Ok(()))
+    }
+}
