@@ -3,6 +3,7 @@
 //!
 //! It has no queue, so one thread reads and decodes a file's frames, and an error loses none.
 
+use std::mem::ManuallyDrop;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -44,9 +45,17 @@ pub struct Session {
 }
 
 impl Drop for Session {
-    /// Decoders and cameras free their surfaces as they stop, whoever is reading them.
+    /// Decoders and cameras free their surfaces as they stop, whoever is reading them. So while an
+    /// engine's rebuild or a GPU that has hung keeps some, the pipeline is left behind until they are back.
     fn drop(&mut self) {
-        self.loans.close();
+        if !self.loans.close() {
+            let pipeline = ManuallyDrop::new(std::mem::take(&mut self.input.pipeline));
+            let loans = self.loans.clone();
+            drop(spawn("closing", move || {
+                loans.wait();
+                drop(ManuallyDrop::into_inner(pipeline));
+            }));
+        }
     }
 }
 
@@ -180,11 +189,10 @@ impl Session {
 
     /// After the end, starts again with the same decoder, if the file allows it.
     pub fn rewind(&self, feed: &FrameQueue) -> bool {
-        if !self.input.facts.rewinds || self.progress().frames == 0 {
+        if !self.input.facts.rewinds || self.progress().frames == 0 || !self.loans.come_back() {
             return false;
         }
         feed.rewind();
-        self.loans.wait();
         let before = std::mem::take(&mut self.progress().frames);
         self.progress().skip = 0;
         let flags = gst::SeekFlags::FLUSH | gst::SeekFlags::ACCURATE;
@@ -330,6 +338,7 @@ fn is_video(stream: &gst::Pad) -> bool {
     let unopened = [
         "application/x-rtp",
         "application/x-hls",
+        "application/dash+xml",
         "application/x-3gp",
         "application/mxf",
         "application/ogg",

@@ -147,6 +147,18 @@ fn a_camera_reconnects_and_a_file_repeats_only_when_their_surfaces_are_back() {
 }
 
 #[test]
+fn surfaces_that_are_held_past_the_end_of_their_source_stay_whole() {
+    each(&["block"], true, |_| {
+        let config = Config { max_frames: Some(2), ..stamped(MemoryMode::Nvmm) };
+        let run = Run::start(&config, 4, Machine::Jetson);
+        let held = [(); 2].map(|()| run.next());
+        run.finish().unwrap();
+        assert!(held.iter().all(|staged| staged.frame.is_borrowed()));
+        held.iter().for_each(assert_right);
+    });
+}
+
+#[test]
 fn a_profile_that_the_chip_lacks_never_reaches_its_decoder() {
     each(&[""], false, |_| {
         let clips = Clips::new();

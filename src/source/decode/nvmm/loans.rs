@@ -6,8 +6,8 @@ use std::time::Duration;
 use crate::base::error::{Error, Result};
 use crate::base::sync::lock;
 
-/// Only a GPU that has hung keeps a surface for this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// Only an engine's rebuild, or a GPU that has hung, keeps a surface for this long.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Clones share the count.
 #[derive(Clone, Default)]
@@ -40,15 +40,23 @@ impl Loans {
         lock(&self.0.0).is_closed
     }
 
-    /// Until every surface is back.
+    /// Until every surface is back, however long that takes.
     pub fn wait(&self) {
-        drop(self.0.1.wait_timeout_while(lock(&self.0.0), PATIENCE, |state| state.out > 0));
+        drop(self.0.1.wait_while(lock(&self.0.0), |state| state.out > 0));
     }
 
-    /// Lends no more, and waits.
-    pub fn close(&self) {
+    /// Whether every surface is back soon.
+    #[must_use]
+    pub fn come_back(&self) -> bool {
+        drop(self.0.1.wait_timeout_while(lock(&self.0.0), PATIENCE, |state| state.out > 0));
+        self.count() == 0
+    }
+
+    /// Lends no more, and says whether every surface is back soon.
+    #[must_use]
+    pub fn close(&self) -> bool {
         lock(&self.0.0).is_closed = true;
-        self.wait();
+        self.come_back()
     }
 }
 

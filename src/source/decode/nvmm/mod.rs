@@ -116,7 +116,10 @@ impl Receiver {
 
     /// `shape` gives the size, the orientation and the pixels' aspect.
     pub fn take(&mut self, surface: gst::Buffer, caps: &gst::Caps, shape: Layout) -> Result<Taken> {
-        if self.insists() {
+        if self.loans.is_closed() {
+            // The pipeline may have been left behind, and another may have taken its place.
+            return Err(Error::failure("the source is closing"));
+        } else if self.insists() {
             let frame = self.import(&surface, shape);
             return frame
                 .map(Taken::InPlace)

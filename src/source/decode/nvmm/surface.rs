@@ -157,7 +157,6 @@ pub struct Description {
 
 /// What must be undone, last first.
 enum Step {
-    Descriptor(c_int),
     ImageOfDescriptor(usize),
     Image,
     CudaBuffer,
@@ -188,11 +187,9 @@ impl Surface {
         let (mut fd, mut params) = (-1, NvBufferParams::default());
         // SAFETY: the types are the header's, the buffer is mapped, and the rest are locals.
         let (colour, image) = unsafe {
+            // The descriptor stays its element's, which writes later frames through it, so it is
+            // never released.
             call!(ExtractFdFromNvBuffer(self.descriptor() => *mut c_void, &mut fd => *mut c_int))?;
-            // No manual gives the rule. jetson-utils releases all but those of nvvidconv.
-            if !self.mapped.buffer().peek_memory(0).is_type("nvfilter") {
-                self.steps.push(Step::Descriptor(fd));
-            }
             call!(NvBufferGetParams(fd => c_int, &mut params => *mut NvBufferParams))?;
             let colour = colour(params.pixel_format, |kind| kind.1)?;
             (colour, call!(NvEGLImageFromFd(null_mut() => *mut c_void, fd => c_int) -> usize)?)
@@ -265,7 +262,6 @@ impl Drop for Surface {
             // SAFETY: each undoes a call that succeeded, and the buffer is still mapped.
             let _ = unsafe {
                 match step {
-                    Step::Descriptor(fd) => call!(NvReleaseFd(fd => c_int)),
                     Step::ImageOfDescriptor(image) => {
                         call!(NvDestroyEGLImage(null_mut() => *mut c_void, image => usize))
                     }

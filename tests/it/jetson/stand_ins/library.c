@@ -21,16 +21,14 @@ static int close_image(Surface *s) {
 #ifdef JETPACK4
 
 int ExtractFdFromNvBuffer(Surface *s, int *fd) {
-  s->extractions++;
   count(EXTRACTED);
   *fd = s->fd;
   return 0;
 }
 
 int NvReleaseFd(int fd) {
-  require(surface_of(fd)->extractions-- == 1, "a descriptor was released twice");
-  count(RELEASED);
-  return 0;
+  require(0, "a descriptor was released, through which its element writes every later frame");
+  return -1;
 }
 
 int NvBufferGetParams(int fd, uint32_t *params) {

@@ -65,12 +65,9 @@ pub fn balanced_counts(file: Option<&Path>) -> Value {
     let file =
         file.map_or_else(|| std::env::var_os("STAND_IN_COUNTS").unwrap().into(), Path::to_owned);
     let counts: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
-    for [opened, closed] in [
-        ["registered", "unregistered"],
-        ["images", "destroyed"],
-        ["extracted", "released"],
-        ["opened", "closed"],
-    ] {
+    for [opened, closed] in
+        [["registered", "unregistered"], ["images", "destroyed"], ["opened", "closed"]]
+    {
         assert_eq!(counts[opened], counts[closed], "{opened} and {closed} in {counts}");
     }
     counts

@@ -33,7 +33,7 @@ void require(int condition, const char *what) {
 
 static void write_counts(void) {
   static const char *names[] = {"frames", "copies", "registered", "unregistered", "images", "destroyed", "extracted",
-                                "released", "opened", "closed", "poisoned", "pools", "starved", "unbuffered"};
+                                "opened", "closed", "poisoned", "pools", "starved", "unbuffered"};
   FILE *file = getenv("STAND_IN_COUNTS") ? fopen(getenv("STAND_IN_COUNTS"), "w") : NULL;
   if (!file) return;
   for (int i = 0; i < COUNTS; i++) fprintf(file, "%c\"%s\": %d", i ? ',' : '{', names[i], counts[i]);
@@ -199,7 +199,7 @@ void surface_publish(Surface *s) {
 
 void surface_return(void *surface) {
   Surface *s = surface;
-  require(!s->extractions && !s->images && !s->registrations, "a surface came back while it was open to CUDA");
+  require(!s->images && !s->registrations, "a surface came back while it was open to CUDA");
   memset(s->pixels, 0xa5, s->width * s->height * 3 / 2);
   if (!has("stale")) upload(s), count(POISONED);
   pthread_mutex_lock(&lock);

@@ -27,11 +27,11 @@ typedef struct {
   /* As CUDA sees it: addresses, or arrays. `memory` is as in an NvBufSurfaceCudaBuffer. */
   uint64_t planes[2], memory[2];
   int pitches[2], is_tiled, fd, format;
-  int is_out, uses, extractions, images, registrations;
+  int is_out, uses, images, registrations;
   Pool *pool;
 } Surface;
 
-enum Count { FRAMES, COPIES, REGISTERED, UNREGISTERED, IMAGES, DESTROYED, EXTRACTED, RELEASED,
+enum Count { FRAMES, COPIES, REGISTERED, UNREGISTERED, IMAGES, DESTROYED, EXTRACTED,
              OPENED, CLOSED, POISONED, POOLS, STARVED, UNBUFFERED, COUNTS };
 
 int has(const char *word);
