@@ -61,6 +61,16 @@ pub trait Backend: Send {
     fn poll(&mut self, wait: Duration) -> Result<Option<Done>>;
 }
 
+/// Runs one job on an idle back end, and waits for each crop's outputs.
+pub fn run_alone(backend: &mut dyn Backend, crops: Vec<Crop>) -> Result<Vec<Vec<ModelOutputs>>> {
+    backend.submit(crops)?;
+    loop {
+        if let Some(done) = backend.poll(Duration::from_secs(1))? {
+            return Ok(done.outputs);
+        }
+    }
+}
+
 /// How long to sleep before asking again after a job that is `age` old. Growing with the age keeps
 /// both the added latency and the number of wake-ups small, whatever the model's speed.
 pub fn poll_interval(age: Duration) -> Duration {

@@ -2,20 +2,22 @@
 
 use std::path::Path;
 
-use crate::backend::cuda::{CudaBackend, Engines, Machine};
-use crate::backend::launch::{self, Agreement, CpuReference};
+use crate::backend::cuda::{CachedPlan, Engines, Machine};
+use crate::backend::launch::{self, Agreement, CpuReference, with_batch_check};
 use crate::backend::{Backend, BackendOptions, Crop, Request};
 use crate::base::error::{Context, Error, Result};
 use crate::base::progress;
 use crate::config::{Config, ModelConfig};
 use crate::model::{Chain, Format, Question};
 use crate::pipeline::{Sample, footage, open_sources, read_frames};
+use crate::telemetry::Heartbeat;
 
 /// Per source, unless the config sets `max_frames`.
 const FRAMES: u64 = 50;
 
 /// Runs the sources' first frames through the engine of the config's precision and through the
-/// CPU: each tile too, and for a model on objects, those that the CPU found. A model that is an `.engine` file needs the ONNX file that it was made from as `reference`.
+/// CPU, alone and in full batches: each tile too, and for a model on objects, those that the CPU
+/// found. A model that is an `.engine` file needs the ONNX file that it was made from as `reference`.
 pub fn verify(config: &Config, reference: Option<&Path>) -> Result<Agreement> {
     let max_frames = config.max_frames.or(Some(FRAMES));
     let config = &Config { max_frames, serial: true, ..config.without_outputs() };
@@ -50,7 +52,10 @@ pub fn verify(config: &Config, reference: Option<&Path>) -> Result<Agreement> {
         let engines = Engines::load(&machine, &group.models, &group.config, false, Some(footage))?;
         let (twin, specs) = (twins.next().unwrap_or(group), engines.specs.clone());
         let cpu = CpuReference::new(&twin.models, &twin.config, &specs)?;
-        Ok((Pair { gpu: engines.start(&group.config, extras, None)?, engines, cpu }, specs))
+        let one_batch = Config { serial: false, contexts: Some(1), ..group.config.clone() };
+        let gpu = engines.start(&one_batch, extras, None)?;
+        let gpu = with_batch_check(gpu, &specs, &Heartbeat::default());
+        Ok((Pair { gpu, engines, cpu }, specs))
     })?;
     let mut on_cpu = pairs.iter().map(|pair| pair.cpu.specs().to_vec());
     let (chain, _) = references.load(|_| Ok(((), on_cpu.next().unwrap_or_default())))?;
@@ -66,7 +71,7 @@ pub fn verify(config: &Config, reference: Option<&Path>) -> Result<Agreement> {
             return Err(error).context("on the CPU");
         }
         if let Some(agrees) = cpu.agreement.verdict() {
-            engines.plans().try_for_each(|plan| plan.record_check(agrees))?;
+            CachedPlan::record_check(&Vec::from_iter(engines.plans().cloned()), agrees)?;
         }
     }
     let on_objects = (1..)
@@ -77,7 +82,7 @@ pub fn verify(config: &Config, reference: Option<&Path>) -> Result<Agreement> {
 
 /// One group of models on both back ends.
 struct Pair {
-    gpu: CudaBackend,
+    gpu: Box<dyn Backend>,
     engines: Engines,
     cpu: CpuReference,
 }
@@ -87,7 +92,7 @@ fn compare(config: &Config, chain: &Chain, pairs: &mut [Pair], sample: &Sample) 
     let (mut pass, filter) = sample.pass(config)?;
     let mut compare = |Request { crop, model, .. }| {
         let Pair { gpu, cpu, .. } = &mut pairs[model];
-        cpu.compare(gpu, &crop)
+        cpu.compare(&mut **gpu, &crop)
     };
     if pass
         .run(chain, &filter, |round| round.into_iter().map(&mut compare).collect())?

@@ -125,6 +125,29 @@ fn gpu_overflow_in_fp16_fails_verify_and_run_recovers_with_fp32() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn gpu_builds_a_map_of_classes_in_bytes_and_checks_its_fp32_engine() {
+    use onnx::proto::{FLOAT, UINT8};
+    let graph = onnx::GraphWriter::default();
+    let images = graph.input("images", FLOAT, &[1, 3, 16, 16]);
+    let best =
+        graph.op_with("ArgMax", &[images], &[onnx::Int("axis", 1), onnx::Int("keepdims", 0)]);
+    let bytes = graph.op_with("Cast", &[best], &[onnx::Int("to", UINT8.into())]);
+    graph.output("classes", bytes, UINT8, &[1, 16, 16]);
+    let scratch = with_model(graph.finish(&[]));
+    image::RgbImage::from_pixel(16, 16, image::Rgb([0, 0, 255]))
+        .save(scratch.path("blue.png"))
+        .unwrap();
+    let run = "run blue.png -m model.onnx --family semantic --precision fp32 --loop --max-frames 8";
+    let outcome = run_afresh(&scratch, &format!("{run} --jsonl -"));
+    let results = outcome.ends(0, &["the FP32 engine agrees with the CPU"]).results();
+    assert_eq!(results[7]["detections"][0]["class"], 2);
+
+    scratch.sh("cd cache/engines; for mark in *.agreed; do mv $mark ${mark%.*}.disagreed; done");
+    run_afresh(&scratch, run).ends(1, &["FP32 engine disagreed", "--backend cpu"]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn gpu_engine_cache_survives_a_killed_build_and_a_damaged_entry() {
     let scratch = with_model(onnx::relu(8, 8));
     let build = "build model.onnx --family raw";

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::driver::{self, Gpu};
 use super::kernels::Kernels;
+use super::nvrtc;
 use super::tensorrt::{self, TensorRt};
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::base::plugins::reserve_static_tls;
@@ -48,6 +49,8 @@ impl Machine {
     pub fn open(device: u32) -> Result<Self> {
         let gpu = open_gpu(device)?;
         let tensorrt = tensorrt::open()?;
+        tensorrt.start(&gpu)?;
+        nvrtc::version(Some(&gpu))?;
         let kernels = Arc::new(Kernels::compile(&gpu).context("preprocessing kernels")?);
         Ok(Self { gpu, tensorrt, kernels })
     }

@@ -44,9 +44,12 @@ use plans::Calibrator;
 use render::CudaRenderer;
 pub use tensorrt::open as open_tensorrt;
 
-use super::{Backend, BackendOptions, Capacity, Crop, Done, Footage, Timing, poll_interval};
+use super::{
+    Backend, BackendOptions, Capacity, Crop, Done, Executor, Footage, Request, Timing,
+    poll_interval,
+};
 use crate::base::error::{Error, Result};
-use crate::config::Config;
+use crate::config::{Config, MemoryMode};
 use crate::frame::GpuContext;
 use crate::model::{ModelSet, ModelSpec};
 
@@ -79,7 +82,19 @@ impl Engines {
         let calibrator = Calibrator { models, footage };
         let (specs, networks) = models
             .load(|file, fix| Network::load(machine, config, heed_checks, calibrator, file, fix))?;
-        Ok(Self { specs, networks, machine: machine.clone(), memory_times: OnceLock::new() })
+        let mut engines =
+            Self { specs, networks, machine: machine.clone(), memory_times: OnceLock::new() };
+        engines.specs = models.settle(engines.specs.clone(), || {
+            // One lane, for pictures that are not in pinned memory.
+            let (serial, graphs, memory) = (true, false, MemoryMode::Upload);
+            let plain = Config { serial, graphs, memory, ..config.clone() };
+            let backend = engines.start(&plain, BackendOptions::default(), None)?;
+            let mut executor = Executor::new([Box::new(backend) as Box<dyn Backend>]);
+            Ok(move |frame| {
+                executor.answer(Request { crop: Crop::of(frame, None), model: 0, tag: () })
+            })
+        })?;
+        Ok(engines)
     }
 
     /// Whether kernels read host frames straight from pinned memory.

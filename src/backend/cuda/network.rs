@@ -33,6 +33,8 @@ impl Network {
         file: &ModelFile,
         fix: &FixInputs<'_>,
     ) -> Result<(Self, Signature)> {
+        let batch = file.largest_batch().map(|most| most.min(machine.largest_batch(config)));
+        let config = &Config { batch: batch.or(config.batch), ..config.clone() };
         let load =
             |plan: Vec<u8>| Ok((machine.tensorrt.load(&machine.gpu, &plan, config.dla)?, plan));
         let ((engine, plan), cached) = match (file.format, &file.declared) {

@@ -8,18 +8,36 @@ use std::sync::OnceLock;
 
 use libloading::Library;
 
+use super::driver::Gpu;
 use crate::base::error::{Error, Result};
 
 type Program = *mut c_void;
 
-fn library() -> Result<&'static Library> {
-    static LIBRARY: OnceLock<Option<Library>> = OnceLock::new();
+/// The ends of the library's names, each with the major version of its CUDA.
+const RELEASES: [(&str, i32); 5] =
+    [(".13", 13), (".12", 12), (".11.2", 11), (".10.2", 10), ("", 0)];
+
+static LIBRARY: OnceLock<Option<Library>> = OnceLock::new();
+
+/// The newest major version of CUDA whose kernels load. CUDA 13 has dropped the GPUs before Turing.
+fn newest_cuda(cuda_version: i32, capability: i32) -> i32 {
+    (cuda_version / 1000).min(if capability < 75 { 12 } else { i32::MAX })
+}
+
+/// Where to look, best first: for the newest release that is not above `cuda`.
+fn paths(cuda: i32) -> Vec<String> {
+    let mut releases = RELEASES;
+    releases.sort_by_key(|&(_, major)| major > cuda);
+    let places =
+        |(end, _)| ["", "/usr/local/cuda/lib64/"].map(|dir| format!("{dir}libnvrtc.so{end}"));
+    releases.into_iter().flat_map(places).collect()
+}
+
+/// The first call chooses the library, to suit `gpu` if there is one.
+fn library(gpu: Option<&Gpu>) -> Result<&'static Library> {
     let open = || {
-        let names =
-            [".13", ".12", ".11.2", ".10.2", ""].map(|version| format!("libnvrtc.so{version}"));
-        let mut paths = ["", "/usr/local/cuda/lib64/"]
-            .iter()
-            .flat_map(|dir| names.iter().map(move |name| format!("{dir}{name}")));
+        let cuda = gpu.map_or(i32::MAX, |gpu| newest_cuda(gpu.cuda_version, gpu.capability));
+        let mut paths = paths(cuda).into_iter();
         // SAFETY: loading NVRTC runs only its own initialisers.
         paths.find_map(|path| unsafe { Library::new(path.as_str()).ok() })
     };
@@ -33,12 +51,13 @@ fn library() -> Result<&'static Library> {
 unsafe fn function<F: Copy>(name: &str) -> Result<F> {
     // SAFETY: the caller's promise; the library is never unloaded.
     unsafe {
-        library()?.get::<F>(name.as_bytes()).map(|function| *function).map_err(Error::failure)
+        library(None)?.get::<F>(name.as_bytes()).map(|function| *function).map_err(Error::failure)
     }
 }
 
-/// The major and minor version of the CUDA toolkit that NVRTC is from.
-pub fn version() -> Result<(i32, i32)> {
+/// The major and minor version of the CUDA toolkit that NVRTC is from. It must suit `gpu`.
+pub fn version(gpu: Option<&Gpu>) -> Result<(i32, i32)> {
+    library(gpu)?;
     let (mut major, mut minor) = (0, 0);
     // SAFETY: the type is as declared in nvrtc.h, and the pointers are to locals.
     unsafe {
@@ -46,7 +65,12 @@ pub fn version() -> Result<(i32, i32)> {
             &mut major, &mut minor,
         )
     };
-    Ok((major, minor))
+    match gpu.map(|gpu| newest_cuda(gpu.cuda_version, gpu.capability)) {
+        Some(cuda) if major > cuda => Err(Error::failure(format!(
+            "NVRTC {major}.{minor} is too new for this GPU and its driver; install a cuda-nvrtc-{cuda}-* package"
+        ))),
+        _ => Ok((major, minor)),
+    }
 }
 
 /// A cubin for GPUs of `capability`, or PTX where NVRTC is too old to make one.
@@ -60,9 +84,9 @@ pub fn compile(source: &str, capability: i32) -> Result<Vec<u8>> {
         *const c_void,
     ) -> c_int;
     type Compile = unsafe extern "C" fn(Program, c_int, *const *const c_char) -> c_int;
-    // A cubin loads on a driver older than NVRTC, which PTX does not.
+    // A cubin loads on an older driver of NVRTC's major version, which PTX does not.
     let (target, product) =
-        if version()? >= (11, 1) { ("sm", "CUBIN") } else { ("compute", "PTX") };
+        if version(None)? >= (11, 1) { ("sm", "CUBIN") } else { ("compute", "PTX") };
     let source = CString::new(source).map_err(Error::failure)?;
     let architecture = CString::new(format!("--gpu-architecture={target}_{capability}"))
         .map_err(Error::failure)?;
@@ -120,5 +144,19 @@ unsafe fn fetch(program: Program, product: &str) -> Result<Vec<u8>> {
             return Err(Error::failure(format!("NVRTC gave no {product}")));
         }
         Ok(bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_newest_release_that_suits_the_driver_and_the_gpu_comes_first() {
+        for (driver, capability, end) in
+            [(13_000, 90, "13"), (12_080, 90, "12"), (13_000, 70, "12"), (10_020, 53, "10.2")]
+        {
+            assert_eq!(paths(newest_cuda(driver, capability))[0], format!("libnvrtc.so.{end}"));
+        }
     }
 }

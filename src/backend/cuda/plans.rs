@@ -3,6 +3,8 @@
 mod attempts;
 mod build;
 mod calibration;
+mod import;
+mod verdict;
 
 use std::fs;
 use std::io::ErrorKind;
@@ -17,8 +19,7 @@ use crate::base::tensor::{DType, TensorInfo};
 use crate::config::{Config, Precision};
 use crate::model::{ModelFile, onnx, sha256_hex};
 
-/// One engine's place in the cache. A marker file beside it records how its check against the CPU
-/// went.
+/// One engine's place in the cache.
 #[derive(Debug, Clone)]
 pub struct CachedPlan {
     pub path: PathBuf,
@@ -51,40 +52,25 @@ impl CachedPlan {
             Ok(Self { path: cache_dir("engines")?.join(name), recipe })
         };
         let mut plan = entry(recipe)?;
-        while heed_checks && plan.recipe.fp16 && plan.marker(false).exists() {
+        while heed_checks && plan.has_disagreed() {
+            let failed = plan.precision();
+            let Some(next) = plan.next_precision() else {
+                return Err(Error::failure(format!(
+                    "its {failed} engine disagreed with the CPU; pass --backend cpu, or use another \
+                     version of TensorRT (`framepipe verify` compares them again)"
+                )));
+            };
             if machine.tensorrt.library.major >= 11 {
                 return Err(Error::failure(
                     "its FP16 engine disagreed with the CPU, and TensorRT 11 cannot make an FP32 one \
                      from a float16 graph; export the model as float32, or pass --backend cpu",
                 ));
             }
-            let (path, [failed, next]) = (file.path.display(), plan.precisions());
+            let path = file.path.display();
             log::warn!("{path}: using {next}, as its {failed} engine disagreed with the CPU");
             plan = entry(more_precise(&plan.recipe))?;
         }
         Ok(plan)
-    }
-
-    /// Its precision, and that of the engine that replaces it if it disagrees with the CPU.
-    pub fn precisions(&self) -> [&'static str; 2] {
-        [precision(&self.recipe), precision(&more_precise(&self.recipe))]
-    }
-
-    /// Whether this is an FP16 or INT8 engine that has not yet been compared with the CPU.
-    pub fn needs_check(&self) -> bool {
-        self.recipe.fp16 && !self.marker(true).exists()
-    }
-
-    pub fn record_check(&self, agreed: bool) -> Result<()> {
-        if !self.recipe.fp16 {
-            return Ok(());
-        }
-        let _ = fs::remove_file(self.marker(!agreed));
-        write_atomically(&self.marker(agreed), &[])
-    }
-
-    fn marker(&self, agreed: bool) -> PathBuf {
-        self.path.with_extension(if agreed { "agreed" } else { "disagreed" })
     }
 
     /// Gives `load` the cached plan, building it first if it is missing or does not load.
@@ -200,9 +186,7 @@ fn wants_fp16(tensorrt_major: i32, asked: Option<Precision>, graph_has_half: boo
                 "{WHY}, and this one is float16; export it as float32, or pass --precision fp16"
             )));
         }
-        (false, None, false) => log::warn!(
-            "{WHY}, so this engine is FP32; export the model with half precision for more speed"
-        ),
+        (false, None, false) => log::info!("{WHY}, and this one is float32, so the engine is FP32"),
         (false, ..) => {}
     }
     Ok(graph_has_half)

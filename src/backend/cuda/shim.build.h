@@ -7,8 +7,20 @@ std::unique_ptr<nvonnxparser::IParser> parse(INetworkDefinition& network, FpBuil
     build.progress->step = FP_IMPORT;
     if (!parser->parse(build.onnx, build.onnx_size, build.onnx_path)) {
         std::string reasons = "cannot import the graph";
+        std::set<std::string> given;
         for (int32_t index = 0; index < parser->getNbErrors(); ++index) {
-            reasons += std::string(": ") + parser->getError(index)->desc();
+            auto const& error = *parser->getError(index);
+            auto text = [](char const* words) { return std::string(words ? words : ""); };
+            std::string reason = text(error.desc()), node;
+#if FP_TENSORRT >= 1000
+            // Of many operators that it lacks, the description is only the word "false".
+            std::string const op = text(error.nodeOperator());
+            if (!op.empty()) {
+                reason = "operator " + op + (reason == "false" ? " is not supported" : ": " + reason);
+                node = " (node " + text(error.nodeName()) + ")";
+            }
+#endif
+            if (given.insert(reason).second) reasons += ": " + reason + node;
         }
         throw std::runtime_error(reasons);
     }

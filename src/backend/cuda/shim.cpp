@@ -250,6 +250,11 @@ int32_t fp_open(FpLog log) {
 
 int32_t fp_header_version() { return NV_TENSORRT_VERSION; }
 
+// The library loads on any driver, but starts only on one that has its CUDA.
+bool fp_starts() {
+    return guarded([] { return create<IRuntime>("createInferRuntime_INTERNAL") != nullptr; });
+}
+
 bool fp_build(FpBuild const* build) {
     return guarded([&] {
         auto builder = create<IBuilder>("createInferBuilder_INTERNAL");

@@ -90,6 +90,7 @@ macro_rules! functions {
 functions! {
     fn fp_open(log: unsafe extern "C" fn(i32, *const c_char)) -> i32;
     fn fp_header_version() -> i32;
+    fn fp_starts() -> bool;
     fn fp_build(build: &Build) -> bool;
     fn fp_engine_load(plan: *const u8, size: usize, dla_core: i32, prefer_bindings: bool) -> *mut c_void;
     fn fp_engine_free(engine: *mut c_void);

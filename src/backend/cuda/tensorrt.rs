@@ -99,6 +99,20 @@ pub struct Port {
 }
 
 impl TensorRt {
+    /// Fails if this TensorRT is too new for the GPU or its driver.
+    pub fn start(self, gpu: &Gpu) -> Result<()> {
+        let _bound = gpu.bind()?;
+        messages::forget_errors();
+        // SAFETY: the library is open.
+        succeeded(unsafe { shim::fp_starts() }).map_err(|error| {
+            Error::failure(format!(
+                "{error}; install a TensorRT that is built for CUDA {} or older, as this driver \
+                 needs, or a newer driver",
+                gpu.cuda_version / 1000
+            ))
+        })
+    }
+
     pub fn load(self, gpu: &Arc<Gpu>, plan: &[u8], dla: Option<u32>) -> Result<Arc<Engine>> {
         // Lets TensorRT 8.5 and 8.6 exercise the only interface that 8.2 has.
         let prefer_bindings = std::env::var_os("FRAMEPIPE_ENQUEUE_V2").is_some();

@@ -24,6 +24,8 @@ pub struct Agreement {
     /// A detection with a higher score on either side must be found on the other.
     sure: f32,
     frames: u64,
+    /// Those that had something to compare.
+    telling_frames: u64,
     results: u64,
     /// Of the CPU's results, and of TensorRT's.
     missed: [u64; 2],
@@ -51,7 +53,8 @@ impl Distance {
     }
 
     fn relative(&self) -> f64 {
-        (self.squared_error / self.squared_size.max(1e-12)).sqrt()
+        // Next to zero, as for a black frame, any rounding would be a large share.
+        (self.squared_error / self.squared_size.max(1e-4)).sqrt()
     }
 }
 
@@ -62,6 +65,7 @@ impl Agreement {
         Self {
             sure: (conf + 0.2).max(0.5),
             frames: 0,
+            telling_frames: 0,
             results: 0,
             missed: [0; 2],
             tensors,
@@ -95,6 +99,10 @@ impl Agreement {
         self.frames
     }
 
+    pub(crate) fn telling_frames(&self) -> u64 {
+        self.telling_frames
+    }
+
     pub(crate) fn add_tensor(&mut self, name: String, reference: &[f32], trial: &[f32]) {
         self.tensors.entry(name).or_default().add(reference, trial);
     }
@@ -112,6 +120,7 @@ impl Agreement {
 
     pub(crate) fn add_reports(&mut self, reference: &FrameReport, trial: &FrameReport) {
         self.frames += 1;
+        let before = self.results;
         for (side, one, other) in [(0, reference, trial), (1, trial, reference)] {
             let sure = self.sure;
             for detection in
@@ -155,6 +164,8 @@ impl Agreement {
                 None => self.fault = Some(format!("no output {}", tensor.name)),
             }
         }
+        let has_values = reference.tensors.iter().flat_map(|it| &it.data).any(|&it| it != 0.0);
+        self.telling_frames += u64::from(self.results > before || has_values);
     }
 
     fn count(&mut self, side: usize, matched: bool) {
@@ -205,7 +216,8 @@ impl fmt::Display for Agreement {
             write!(f, "\n  {name} {verdict} over {} objects: {}", model.frames, model.reason())?;
         }
         if !self.agrees() {
-            write!(f, "\nTry --precision fp16 for an INT8 engine, or fp32 for an FP16 one.")?;
+            let remedies = "--precision fp16 for an INT8 engine, fp32 for an FP16 one";
+            write!(f, "\nTry {remedies}, and else --backend cpu.")?;
         }
         Ok(())
     }

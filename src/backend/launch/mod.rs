@@ -1,17 +1,21 @@
 //! From a config to a working back end: which one, and whether to trust it.
 
 mod agreement;
-mod fp16_check;
+mod batch_check;
+mod engine_check;
+#[cfg(test)]
+mod fixtures;
 mod reference;
 
 use std::sync::Arc;
 
 pub use agreement::Agreement;
-use fp16_check::{CheckedBackend, Fp16Check};
+pub use batch_check::with_batch_check;
+use engine_check::{CheckedBackend, EngineCheck};
 pub use reference::CpuReference;
 
 use super::cpu::{self, CpuBackend};
-use super::cuda::{AfterInference, Engines, Machine, has_nvidia_gpu};
+use super::cuda::{AfterInference, CachedPlan, Engines, Machine, has_nvidia_gpu};
 use super::{Backend, BackendOptions, Capacity};
 use crate::analytics::track::WEAK_FLOOR;
 use crate::base::error::{Context, Error, ErrorKind, Result};
@@ -80,8 +84,8 @@ pub fn choose(config: &Config, models: &Groups) -> Result<Option<Machine>> {
     Ok(Some(machine))
 }
 
-/// Opens the back end for a run. FP16 engines that were never compared with the CPU are
-/// checked against it on their first frames.
+/// Opens the back end for a run, behind the check of its batches, and that of any engine which was
+/// never compared with the CPU.
 pub fn open_checked(
     config: &Config,
     extras: BackendOptions,
@@ -105,7 +109,10 @@ pub fn open_checked(
         None if after.is_some() => {
             Err(Error::usage("work after inference needs the TensorRT back end"))
         }
-        None => Launched::of(&models, |group| open_on_cpu(group, extras)),
+        None => Launched::of(&models, |group| {
+            let (backend, specs) = CpuBackend::open(&group.models, &group.config, extras)?;
+            Ok((with_batch_check(backend, &specs, heartbeat), specs))
+        }),
     }?;
     for name in launched.chain.unwritten_vectors() {
         log::warn!("model {name} gives vectors, which the results have only with --embeddings");
@@ -132,34 +139,36 @@ fn open_on_gpu(
     let backend = engines.start(config, extras, after.clone())?;
     let plans: Vec<_> = engines.plans().filter(|plan| plan.needs_check()).cloned().collect();
     let specs = engines.specs;
-    if plans.is_empty() {
+    // The caller's work would see the jobs of the checks.
+    if after.is_some() {
+        if !plans.is_empty() {
+            log::info!("with work after inference, only `framepipe verify` checks a new engine");
+        }
         return Ok((Box::new(backend), specs));
     }
+    let backend = with_batch_check(backend, &specs, heartbeat);
+    let Some(suspect) = CachedPlan::suspects(&plans).next() else { return Ok((backend, specs)) };
 
-    let precisions @ [tested, _] = plans[0].precisions();
-    let reference = match after {
-        Some(_) => Err(Error::failure("the CPU cannot repeat the work queued after inference")),
-        None => cpu::runtime(false).and_then(|_| CpuReference::new(models, config, &specs)),
-    };
+    let (precision, next) = (suspect.precision(), suspect.next_precision());
+    let reference = cpu::runtime(!suspect.was_left_unchecked())
+        .and_then(|_| CpuReference::new(models, config, &specs));
     let reference = match reference {
         Ok(reference) => reference,
         Err(reason) => {
-            log::info!(
-                "the {tested} engine has not been compared with the CPU, which `framepipe verify` does: {reason}"
-            );
-            return Ok((Box::new(backend), specs));
+            log::warn!("the {precision} engine cannot be compared with the CPU: {reason}");
+            suspect.leave_unchecked();
+            return Ok((backend, specs));
         }
     };
-    let (machine, models, config) = (machine.clone(), models.clone(), config.clone());
-    let check = Fp16Check {
+    let group = Group { config: config.clone(), models: models.clone() };
+    let (machine, beat) = (machine.clone(), heartbeat.clone());
+    let check = EngineCheck {
         reference,
-        precisions,
-        record: Box::new(move |agrees| plans.iter().try_for_each(|plan| plan.record_check(agrees))),
-        rebuild: Box::new(move || {
-            let engines = Engines::load(&machine, &models, &config, true, extras.footage)?;
-            Ok(Box::new(engines.start(&config, extras, None)?))
-        }),
+        precision,
+        next,
+        record: Box::new(move |agrees| CachedPlan::record_check(&plans, agrees)),
+        rebuild: Box::new(move || Ok(open_on_gpu(&machine, &group, extras, None, &beat)?.0)),
         heartbeat: heartbeat.clone(),
     };
-    Ok((Box::new(CheckedBackend::new(Box::new(backend), check)), specs))
+    Ok((Box::new(CheckedBackend::new(backend, check)), specs))
 }

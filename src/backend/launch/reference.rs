@@ -2,7 +2,7 @@
 
 use super::agreement::Agreement;
 use crate::backend::cpu::CpuBackend;
-use crate::backend::{Backend, BackendOptions, Crop, Executor, Request};
+use crate::backend::{Backend, BackendOptions, Crop, run_alone};
 use crate::base::error::{Context, Error, Result};
 use crate::base::report::FrameReport;
 use crate::config::Config;
@@ -29,14 +29,15 @@ impl Side {
         Self { interpreter: Interpreter::new(&specs, false), specs }
     }
 
+    /// Runs `crop` in each of a batch's `rows`, and reads the last.
     fn run(
         &self,
-        backend: &mut (dyn Backend + 'static),
+        backend: &mut dyn Backend,
         crop: &Crop,
+        rows: usize,
         report: &mut FrameReport,
     ) -> Result<(Vec<ModelOutputs>, Result<Decoding>)> {
-        let request = Request { crop: crop.clone(), model: 0, tag: () };
-        let outputs = Executor::new([backend]).answer(request)?;
+        let outputs = run_alone(backend, vec![crop.clone(); rows])?.pop().unwrap_or_default();
         let decoding = self.interpreter.fill(crop.frame.layout(), crop.region, &outputs, report);
         Ok((outputs, decoding))
     }
@@ -65,19 +66,18 @@ impl CpuReference {
         &self.expected.specs
     }
 
-    /// `backend` must be idle. Its tensors are compared too if it keeps them. Returns the CPU's outputs.
-    pub fn compare(
-        &mut self,
-        backend: &mut (dyn Backend + 'static),
-        crop: &Crop,
-    ) -> Result<Vec<ModelOutputs>> {
+    /// `backend` must be idle. It gets a full batch and a single crop by turns, and its tensors are
+    /// compared too if it keeps them. Returns the CPU's outputs.
+    pub fn compare(&mut self, backend: &mut dyn Backend, crop: &Crop) -> Result<Vec<ModelOutputs>> {
         let [mut expected_report, mut found_report] = Default::default();
-        let (expected, decoding) = self.expected.run(&mut self.cpu, crop, &mut expected_report)?;
+        let (expected, decoding) =
+            self.expected.run(&mut self.cpu, crop, 1, &mut expected_report)?;
         if let Decoding::NonFinite(error) = decoding.context("on the CPU")? {
             self.passed_over = Some(error);
             return Ok(expected);
         }
-        let (found, decoding) = self.found.run(backend, crop, &mut found_report)?;
+        let rows = if self.agreement.frames().is_multiple_of(2) { backend.room() } else { 1 };
+        let (found, decoding) = self.found.run(backend, crop, rows, &mut found_report)?;
         let models =
             self.expected.specs.iter().zip(&expected).zip(self.found.specs.iter().zip(&found));
         for ((spec, expected), (tested, found)) in models {

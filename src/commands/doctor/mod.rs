@@ -126,9 +126,12 @@ fn examine_gpu(device: u32, diagnosis: &mut Diagnosis) {
             format!("{}for CUDA up to {major}.{minor}", release.unwrap_or_default()),
         );
     }
-    let toolkit = cuda::nvrtc_version().map(|(major, minor)| format!("NVRTC {major}.{minor}"));
-    let tensorrt = cuda::open_tensorrt()
-        .map(|found| format!("library {}, headers {}", found.library, found.headers));
+    let toolkit = cuda::nvrtc_version(gpu.as_deref().ok())
+        .map(|(major, minor)| format!("NVRTC {major}.{minor}"));
+    let tensorrt = cuda::open_tensorrt().and_then(|found| {
+        gpu.iter().try_for_each(|gpu| found.start(gpu))?;
+        Ok(format!("library {}, headers {}", found.library, found.headers))
+    });
     let complete = gpu.is_ok() && toolkit.is_ok() && tensorrt.is_ok();
     diagnosis.check("CUDA", Grade::Problem, toolkit);
     diagnosis.check("TensorRT", Grade::Problem, tensorrt);

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::attempts::{Remedies, first_success};
 use super::calibration::Calibrator;
-use super::{CachedPlan, precision, read_if_present, short_hash};
+use super::{CachedPlan, import, precision, read_if_present, short_hash};
 use crate::backend::cuda::machine::Machine;
 use crate::backend::cuda::messages;
 use crate::backend::cuda::tensorrt::{
@@ -16,6 +16,10 @@ use crate::base::files::{cache_dir, write_atomically};
 use crate::base::tensor::DType;
 use crate::config::Config;
 use crate::model::ModelFile;
+use crate::model::onnx::graph_of;
+
+const FOR_CPU: &str = "it is quantised for the CPU, in a way that TensorRT does not take; use the \
+                       float model, with --precision int8 if you like, or pass --backend cpu";
 
 impl CachedPlan {
     /// The engine, and the safer settings that it took, if they changed it.
@@ -33,7 +37,14 @@ impl CachedPlan {
                 cache_dir("engines")?.join(format!("{}.timing", short_hash(&machine.identity())))
             }
         };
-        let (timings, onnx) = (read_if_present(&timing_path)?.unwrap_or_default(), file.bytes()?);
+        let timings = read_if_present(&timing_path)?.unwrap_or_default();
+        let (mut onnx, graph) = (file.bytes()?, graph_of(file.bytes()?.into()));
+        if tensorrt.library.major < 10 {
+            onnx = import::widen_class_maps(onnx, &graph)?;
+        }
+        let is_for_cpu = import::is_quantised_for_cpu(&graph);
+        // The build needs the memory.
+        drop(graph);
         let ranges = match &recipe.int8 {
             Int8::Calibrated(key) => calibrator.ranges(config, file, key)?,
             _ => Default::default(),
@@ -57,7 +68,8 @@ impl CachedPlan {
         let (built, attempt, changes) =
             first_success(recipe, remedies, build).map_err(|BuildFailure { step, error }| {
                 let (version, has_half) = (tensorrt.library, file.has_half);
-                let remedy = remedy(step, version, recipe, has_half);
+                let remedy =
+                    if is_for_cpu { FOR_CPU } else { remedy(step, version, recipe, has_half) };
                 Error::failure(format!("TensorRT {version} cannot build it ({error}); {remedy}"))
             })?;
         log::info!("built in {:.0} s", start.elapsed().as_secs_f64());
