@@ -133,9 +133,11 @@ pub fn unreadable(caps: &gst::CapsRef) -> Error {
         | "image/jpeg"
         | "application/x-rtp"
         | "multipart/x-mixed-replace" => "gstreamer1.0-plugins-good",
-        "video/mpegts" | "video/x-av1" | "application/x-hls" | "application/mxf" => {
-            "gstreamer1.0-plugins-bad"
-        }
+        "video/mpegts"
+        | "video/x-av1"
+        | "application/x-hls"
+        | "application/dash+xml"
+        | "application/mxf" => "gstreamer1.0-plugins-bad",
         "video/mpeg" if is_container => "gstreamer1.0-plugins-bad",
         "application/ogg" | "video/ogg" | "video/x-theora" => "gstreamer1.0-plugins-base",
         "video/x-ms-asf" => "gstreamer1.0-plugins-ugly",

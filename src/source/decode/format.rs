@@ -35,7 +35,11 @@ impl SampleFormat {
         let (info, conversion) = if is_describable(&given) {
             (given, None)
         } else {
-            let format = if given.is_yuv() { VideoFormat::Y444 } else { VideoFormat::Rgb };
+            let format = match given.format() {
+                VideoFormat::Gray16Be => VideoFormat::Gray16Le,
+                _ if given.is_yuv() => VideoFormat::Y444,
+                _ => VideoFormat::Rgb,
+            };
             let colorimetry = given.is_yuv().then(|| given.colorimetry());
             let info = VideoInfo::builder(format, size.width, size.height)
                 .colorimetry_if_some(colorimetry.as_ref())

@@ -1,13 +1,13 @@
 //! From GStreamer's samples to frames that the back end can read.
 
 use gst::prelude::*;
-use gst_video::VideoMeta;
+use gst_video::{VideoFormat, VideoMeta};
 
 use super::format::{SampleFormat, components, convert};
 use super::hints::{self, SharedHints};
 use super::nvmm::{self, Loans, Taken};
 use super::timeline::Timeline;
-use super::{cuda, pinned};
+use super::{cuda, levels, pinned};
 use crate::base::error::{Error, Result};
 use crate::base::plugins;
 use crate::base::pool::{Lease, Slot};
@@ -227,6 +227,12 @@ impl Reader {
             layout.components = components(&format.info, meta.offset(), meta.stride());
         }
         layout.check(buffer.size())?;
+        if format.info.format() == VideoFormat::Gray16Le
+            && let Ok(bytes) = buffer.map_readable()
+        {
+            layout.colour =
+                levels::stretch(levels::greys(&layout, &bytes)).unwrap_or(layout.colour);
+        }
         let gpu = self.gpu.as_ref().filter(|_| format.on_gpu);
         let memory = match gpu.and_then(|_| cuda::address(&buffer)) {
             Some(address) => {

@@ -7,15 +7,15 @@ use std::path::Path;
 use image::codecs::{png::PngDecoder, webp::WebPDecoder};
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
 
-use super::hints;
 use super::pixels::Decoded;
+use super::{hints, levels, unread};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::Size;
 use crate::frame::layout::{Layout, check_size};
 
 pub fn load(path: &Path) -> Result<Decoded> {
     let mut file = BufReader::new(File::open(path).map_err(Error::failure)?);
-    let picture = read(&mut file, ImageFormat::from_path(path).ok())?;
+    let picture = read(&mut file, Some(path))?;
     if is_animated(file) {
         log::warn!("{}: it is animated; only its first picture is read", path.display());
     }
@@ -33,9 +33,11 @@ pub fn decode(bytes: &[u8]) -> Result<Decoded> {
     read(Cursor::new(bytes), None)
 }
 
-/// The content decides the format; `claimed` only words the error if it is none that we know.
-fn read(mut bytes: impl BufRead + Seek, claimed: Option<ImageFormat>) -> Result<Decoded> {
+/// The content decides the format; the `path` only words the error if it is none that we know.
+fn read(mut bytes: impl BufRead + Seek, path: Option<&Path>) -> Result<Decoded> {
+    unread::picture(path, bytes.fill_buf().map_err(Error::failure)?).map_or(Ok(()), Err)?;
     let mut reader = ImageReader::new(&mut bytes);
+    let claimed = path.and_then(|path| ImageFormat::from_path(path).ok());
     claimed.into_iter().for_each(|format| reader.set_format(format));
     let reader = reader.with_guessed_format().map_err(Error::failure)?;
     let is_jpeg = reader.format() == Some(ImageFormat::Jpeg);
@@ -43,13 +45,25 @@ fn read(mut bytes: impl BufRead + Seek, claimed: Option<ImageFormat>) -> Result<
     let size = Size::new(decoder.dimensions().0, decoder.dimensions().1);
     check_size(size)?;
     let exif = decoder.orientation().map_or(1, |orientation| orientation.to_exif());
-    let rgb = DynamicImage::from_decoder(decoder).map_err(Error::failure)?.into_rgb8();
+    let rgb = to_rgb(DynamicImage::from_decoder(decoder).map_err(Error::failure)?);
     let layout = Layout { orientation: hints::orientation(exif), ..Layout::rgb(size) };
-    let mut buffer = gst::Buffer::from_slice(rgb.into_raw());
+    let mut buffer = gst::Buffer::from_slice(rgb);
     if is_jpeg && is_cut_jpeg(bytes) {
         buffer.make_mut().set_flags(gst::BufferFlags::CORRUPTED);
     }
     Decoded::new(buffer, layout)
+}
+
+fn to_rgb(picture: DynamicImage) -> Vec<u8> {
+    if picture.color().bytes_per_pixel() != 2 * picture.color().channel_count() {
+        return picture.into_rgb8().into_raw();
+    }
+    let wide = picture.into_rgb16();
+    let Some(colour) = levels::stretch(wide.iter().copied()) else {
+        return DynamicImage::from(wide).into_rgb8().into_raw();
+    };
+    let values = wide.pixels().flat_map(|pixel| colour.to_rgb(pixel.0.map(f32::from)));
+    values.map(|value| value.round() as u8).collect()
 }
 
 /// The decoder fills the missing part of a JPEG with grey, and does not say so. An end marker may

@@ -8,13 +8,15 @@ use crate::base::error::Error;
 const CAMERA_RAW: &[&str] =
     &["arw", "cr2", "cr3", "dng", "nef", "nrw", "orf", "pef", "raf", "rw2", "srw"];
 
-/// The picture format, with these first 32 bytes, that neither we nor GStreamer can read.
+/// The picture format, which starts with `head`, that neither we nor GStreamer can read.
 fn picture_by_content(head: &[u8]) -> Option<&'static str> {
     let brands = head.get(8..head.len().min(32)).unwrap_or_default();
     let has = |brand: &[u8]| brands.chunks(4).any(|found| found == brand);
     match head {
         [0xff, 0x0a, ..] | [0, 0, 0, 12, b'J', b'X', b'L', b' ', ..] => Some("JPEG XL"),
         [b'I', b'I', 0xbc, 1, ..] => Some("JPEG XR"),
+        [b'I', b'I', b'R', b'O', ..] | [b'I', b'I', b'U', 0, ..] => Some("camera RAW"),
+        _ if head.starts_with(b"FUJIFILM") => Some("camera RAW"),
         [b'8', b'B', b'P', b'S', ..] => Some("Photoshop"),
         [_, _, _, _, b'f', b't', b'y', b'p', ..] => match brands.get(..4)? {
             b"crx " => Some("camera RAW"),
@@ -40,7 +42,7 @@ fn picture_by_name(path: &Path) -> Option<&'static str> {
     })
 }
 
-/// Why the picture with these first 32 bytes is not read, if it is of such a format. Its `path`
+/// Why the picture that starts with `head` is not read, if it is of such a format. Its `path`
 /// counts only where the content does not tell.
 pub fn picture(path: Option<&Path>, head: &[u8]) -> Option<Error> {
     let content = image::guess_format(head).ok().filter(|format| format.reading_enabled());

@@ -3,17 +3,21 @@
 pub mod container;
 mod dahua;
 mod dhav;
+mod flv;
 mod mp4;
 mod playlists;
+mod referer;
 
 use std::sync::Mutex;
 
 use gst::glib;
 use gst::prelude::*;
 
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::plugins;
 use crate::base::sync::lock;
+use crate::source::bus::permanent;
+use crate::source::decode::unread;
 
 /// A demuxer that asks for the same bytes this many times in a row will never stop.
 const MAX_REREADS: u32 = 100;
@@ -25,6 +29,7 @@ pub fn demuxer() -> Result<gst::Element> {
     dahua::register();
     let unpackers = [Type::DEMUXER, Type::DEPAYLOADER].map(plugins::factories).concat();
     let demuxer = plugins::make("parsebin")?;
+    refuse_unread_streams(&plugins::pad(&demuxer, "sink")?);
     demuxer.connect("autoplug-continue", false, move |values| {
         let caps = values[2].get::<gst::Caps>().ok();
         let packed = |caps| unpackers.iter().any(|factory| factory.can_sink_any_caps(caps));
@@ -57,6 +62,39 @@ pub fn demuxer() -> Result<gst::Element> {
         });
     }
     Ok(demuxer)
+}
+
+/// Why what starts with `head` is not read, where a demuxer would not say.
+pub fn unread_format(head: &[u8]) -> Option<Error> {
+    let flv_takes = |media: &str| {
+        let templates = gst::ElementFactory::find("flvdemux").map(|it| it.static_pad_templates());
+        templates.iter().flatten().any(|pad| pad.caps().iter().any(|it| it.name() == media))
+    };
+    unread::picture(None, head).or_else(|| flv::unread_codec(head, flv_takes))
+}
+
+/// Does for what a pipe or a server sends to `entrance` what opening a file does.
+fn refuse_unread_streams(entrance: &gst::Pad) {
+    let head = Mutex::new(Vec::<u8>::new());
+    entrance.add_probe(
+        gst::PadProbeType::BUFFER | gst::PadProbeType::PUSH,
+        move |entrance, info| {
+            // Bytes of no known kind are the only ones that can be a container's.
+            let is_bytes =
+                entrance.current_caps().is_none_or(|it| plugins::media_type(&it) == "video/x-flv");
+            let bytes = info.buffer().filter(|_| is_bytes).and_then(|it| it.map_readable().ok());
+            let Some(bytes) = bytes else { return gst::PadProbeReturn::Remove };
+            let head = &mut *lock(&head);
+            head.extend(bytes.iter().take(container::HEAD - head.len()));
+            if head.len() < 32 || head.len() < container::HEAD && flv::needs_more(head) {
+                return gst::PadProbeReturn::Ok;
+            }
+            if let (Some(error), Some(demuxer)) = (unread_format(head), entrance.parent_element()) {
+                permanent(error).post(&demuxer);
+            }
+            gst::PadProbeReturn::Remove
+        },
+    );
 }
 
 /// Whether `demuxer` has chosen the element `name` for its container.

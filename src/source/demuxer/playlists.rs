@@ -5,22 +5,29 @@ use std::sync::Mutex;
 use gst::glib;
 use gst::prelude::*;
 
+use super::referer;
 use crate::base::sync::lock;
 
 /// Whether the demuxer in an `autoplug-select` signal should read the stream.
 ///
-/// The newer ones fetch only over HTTP, and wait for ever on a playlist that is a file. The newer
-/// one for HLS also fails now and then on a playlist of one segment, and in GStreamer 1.24 it can
-/// abort the process on a live one. So it serves only where the older one is not installed.
+/// The newer ones fetch only over HTTP, and wait for ever on a playlist that is a file. They also tell
+/// every server the playlist's URL, which only HLS can do without. The newer one for HLS fails now and
+/// then on a playlist of one segment, and in GStreamer 1.24 it can abort the process on a live one. So
+/// it serves only where the older one is not installed, and the others never do.
 pub fn suits(signal: &[glib::Value]) -> Option<bool> {
     let (stream, factory): (gst::Pad, gst::ElementFactory) =
         (signal[1].get().ok()?, signal[3].get().ok()?);
-    if factory.name() == "hlsdemux2" && gst::ElementFactory::find("hlsdemux").is_some() {
+    if factory.klass().contains("Adaptive") {
+        referer::cut_to_server();
+    }
+    if factory.plugin_name()? != "adaptivedemux2" {
+        return Some(true);
+    } else if factory.name() != "hlsdemux2" || gst::ElementFactory::find("hlsdemux").is_some() {
         return Some(false);
     }
     let mut origin = gst::query::Uri::new();
     let is_local = stream.query(&mut origin) && origin.uri()?.starts_with("file:");
-    Some(!is_local || factory.plugin_name()? != "adaptivedemux2")
+    Some(!is_local)
 }
 
 /// The older demuxers open whatever address a playlist lists. A server's must not have this

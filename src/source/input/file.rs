@@ -1,6 +1,7 @@
 //! The first elements of the pipeline of a file, a pipe or a device.
 
 use std::fs::File;
+use std::io::Read;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -12,6 +13,7 @@ use crate::base::error::{Error, Result};
 use crate::base::plugins::{self, make};
 use crate::source::address::local::is_stored;
 use crate::source::demuxer::container::{self, Facts};
+use crate::source::demuxer::unread_format;
 
 pub fn open(path: &Path) -> Result<Input> {
     // Opening a pipe that has no writer would otherwise block, deaf to any stop.
@@ -26,8 +28,12 @@ pub fn open(path: &Path) -> Result<Input> {
     }
     let len = file.metadata().map_err(Error::failure)?.len();
     let facts = Facts { is_file: true, ..container::examine(&file, len) };
+    let mut head = Vec::new();
+    file.take(container::HEAD as u64).read_to_end(&mut head).map_err(Error::failure)?;
     if len == 0 {
         return Err(Error::failure("the file is empty"));
+    } else if let Some(error) = unread_format(&head) {
+        return Err(error);
     } else if facts.lacks_index {
         return Err(Error::failure(
             "the MP4 has no index (moov box); its recording or its copy was cut short",

@@ -1,4 +1,4 @@
-//! HLS playlists that GStreamer's demuxers stumble on.
+//! HLS and DASH playlists that GStreamer's demuxers stumble on.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::servers::web_server;
 use super::web::send;
 use super::{interrupt, results_of, scratch, start};
-use crate::support::wait_for;
+use crate::support::{Scratch, wait_for};
 
 #[test]
 fn a_finished_playlist_gives_every_frame_with_one_segment_or_several_variants() {
@@ -97,6 +97,55 @@ fn another_server_learns_neither_the_path_nor_the_query_of_a_playlist() {
         let heads = std::mem::take(&mut *heads.lock().unwrap());
         assert!(heads.contains(".ts") && !heads.contains("s3cret"), "{name}: {heads}");
     }
+}
+
+/// Plays `name`, with a login and keys in its address, from a server whose files say `OTHER` for a
+/// second one. Asserts that the second is asked for `asked`, and learns no secret.
+fn assert_keeps_its_secrets(scratch: &Scratch, name: &str, frames: usize, asked: &str) {
+    let (root, heads) = (scratch.path(""), Arc::new(Mutex::new(String::new())));
+    let read = move |path: &str| {
+        std::fs::read(root.join(path.split('?').next().unwrap().rsplit('/').next().unwrap()))
+    };
+    let (log, read_too) = (heads.clone(), read.clone());
+    let other = web_server(move |path, head, out| {
+        log.lock().unwrap().push_str(head);
+        send(out, &read_too(path)?)
+    });
+    let named = web_server(move |path, _, out| match path.strip_prefix("/s3cret/moved-") {
+        Some(rest) => write!(out, "HTTP/1.0 302 Found\r\nLocation: http://{other}/{rest}\r\n\r\n"),
+        None if path.ends_with("?pw=s3cret") => {
+            send(out, String::from_utf8_lossy(&read(path)?).replace("OTHER", &other).as_bytes())
+        }
+        None => send(out, &read(path)?),
+    });
+    let url = format!("http://me:s3cret@{named}/s3cret/{name}?pw=s3cret");
+    let outcome = start(scratch, &format!("{url} --every-frame --max-frames {frames}")).wait();
+    assert_eq!(outcome.success().results().len(), frames, "{name}");
+    let heads = heads.lock().unwrap();
+    assert!(heads.contains(asked), "{name}: {heads}");
+    assert!(!heads.contains("s3cret") && !heads.contains("Authorization"), "{name}: {heads}");
+}
+
+#[test]
+fn the_server_of_a_dash_playlists_segments_learns_no_secret() {
+    let scratch = scratch();
+    scratch.clip("clip.mp4", 60);
+    scratch.sh(r#"ffmpeg -v error -i clip.mp4 -c copy -f dash -seg_duration 1 own.mpd
+        sed 's|<Period |<BaseURL>http://OTHER/</BaseURL>&|' own.mpd >base.mpd
+        sed 's|media="|&http://OTHER/|' own.mpd >whole.mpd
+        sed 's|media="|&moved-|' own.mpd >redirect.mpd"#);
+    for name in ["base.mpd", "whole.mpd", "redirect.mpd"] {
+        assert_keeps_its_secrets(&scratch, name, 60, "chunk-stream0-00002");
+    }
+}
+
+#[test]
+fn the_server_of_a_live_playlists_key_learns_no_secret() {
+    let scratch = scratch();
+    scratch.clip("clip.ts", 150);
+    scratch.sh("printf 0123456789abcdef >a.key; printf 'http://OTHER/a.key\\na.key\\n' >key.txt
+        ffmpeg -v error -i clip.ts -c copy -hls_time 1 -hls_key_info_file key.txt -hls_flags omit_endlist live.m3u8");
+    assert_keeps_its_secrets(&scratch, "live.m3u8", 20, "GET /a.key");
 }
 
 #[test]
