@@ -1,7 +1,7 @@
-//! Decides which parts of each frame to hide. It follows objects by itself, as it must cover them
-//! from their first weak sighting on, with or without tracking, and while they are missed.
+//! Decides which parts of each inferred frame to hide. It follows objects by itself, as it must cover
+//! them from their first weak sighting on, with or without tracking, and while they are missed.
 
-use crate::base::report::FrameReport;
+use crate::base::geometry::Region;
 
 /// x1, y1, x2, y2 in the frame's pixels.
 type Corners = [f32; 4];
@@ -19,22 +19,11 @@ const SHRINK_SECONDS: f32 = 0.25;
 /// Sightings this far apart give a speed that owes nothing to earlier ones.
 const SPEED_SECONDS: f32 = 0.2;
 
-/// The parts of a source's picture to hide.
-#[derive(Debug, Default)]
-pub struct Hidden {
-    /// In the frame of a result.
-    pub now: Vec<Corners>,
-    /// If that frame was inferred, in those between it and the inferred one before.
-    pub since_inferred: Vec<Corners>,
-}
-
 /// One source's hidden objects.
 #[derive(Default)]
 pub struct Blur {
     objects: Vec<Object>,
-    /// The times of the last result, and of the last inferred one.
     last_ms: Option<f64>,
-    inferred_ms: Option<f64>,
 }
 
 struct Object {
@@ -47,37 +36,33 @@ struct Object {
     known_seconds: f32,
     unseen_seconds: f32,
     misses: u32,
-    /// Its cover in the last inferred frame.
-    cover: Corners,
 }
 
 impl Blur {
-    /// Takes the boxes of the hidden classes that were found in `report`'s frame.
-    pub fn update(&mut self, report: &FrameReport, found: &[Corners]) -> Hidden {
-        let (now_ms, is_inferred) = (report.pts_ms, report.is_inferred() && !report.lost);
-        let since =
-            |last: Option<f64>| last.map_or(0.0, |last| ((now_ms - last) / 1e3).max(0.0) as f32);
-        let elapsed = since(self.last_ms.replace(now_ms));
+    /// Takes the boxes of the hidden classes that the models found in `searched`, a part of the frame
+    /// at `now_ms`, and gives all that is to be hidden in that frame.
+    pub fn update(&mut self, now_ms: f64, searched: Region, found: &[Corners]) -> Vec<Corners> {
+        let last_ms = self.last_ms.replace(now_ms).unwrap_or(now_ms);
         for object in &mut self.objects {
-            object.unseen_seconds += elapsed;
-            object.misses += u32::from(is_inferred);
+            object.unseen_seconds += ((now_ms - last_ms) / 1e3).max(0.0) as f32;
+            object.misses += 1;
         }
-        let mut hidden = Hidden::default();
-        if is_inferred {
-            let elapsed = since(self.inferred_ms.replace(now_ms));
-            self.follow(found, elapsed);
-            self.objects.retain_mut(|object| {
-                let now = object.cover_now();
-                hidden.since_inferred.push(hull(std::mem::replace(&mut object.cover, now), now));
-                object.unseen_seconds <= HOLD_SECONDS || object.misses <= 2
-            });
-        }
-        hidden.now.extend(self.objects.iter().map(Object::cover_now));
-        hidden
+        self.follow(found);
+        self.objects.retain(|object| object.unseen_seconds <= HOLD_SECONDS || object.misses <= 2);
+        let ([left, top, right, bottom], [.., width, height]) =
+            (searched.corners(), Region::from(searched.frame).corners());
+        let around = [
+            [0.0, 0.0, width, top],
+            [0.0, bottom, width, height],
+            [0.0, 0.0, left, height],
+            [right, 0.0, width, height],
+        ];
+        let around = around.into_iter().filter(|[x1, y1, x2, y2]| x1 < x2 && y1 < y2);
+        self.objects.iter().map(Object::cover).chain(around).collect()
     }
 
     /// Gives each box to the nearest object that has none, or makes it a new one.
-    fn follow(&mut self, found: &[Corners], elapsed: f32) {
+    fn follow(&mut self, found: &[Corners]) {
         let mut pairs = Vec::new();
         for (index, object) in self.objects.iter().enumerate() {
             let near = |(at, bbox): (usize, &Corners)| Some((object.distance(*bbox)?, index, at));
@@ -98,7 +83,6 @@ impl Blur {
             known_seconds: 0.0,
             unseen_seconds: 0.0,
             misses: 0,
-            cover: grown(bbox, [unknown_reach(bbox, elapsed); 2]),
         }));
     }
 }
@@ -131,28 +115,19 @@ impl Object {
     }
 
     /// It may have stopped or gone on, so both places are covered.
-    fn cover_now(&self) -> Corners {
+    fn cover(&self) -> Corners {
         let [x1, y1, x2, y2] = self.extent;
         let share = MARGIN + DRIFT * self.unseen_seconds.min(HOLD_SECONDS);
-        // A single sighting that the next inferred frame does not repeat was seldom an object.
-        let is_unknown = self.velocity.is_none() && self.misses == 0;
-        let reach = if is_unknown { unknown_reach(self.seen, self.unseen_seconds) } else { 0.0 };
-        let margins = [x2 - x1, y2 - y1].map(|side| side * share + reach + 1.0);
+        let margins = [x2 - x1, y2 - y1].map(|side| side * share + 1.0);
         grown(hull(self.extent, self.moved(self.extent)), margins)
     }
 
     /// The speed of a missed object that was only glimpsed is not trusted far.
     fn moved(&self, bbox: Corners) -> Corners {
-        let trusted =
-            if self.misses == 0 { f32::MAX } else { 2.0 * self.known_seconds.min(HOLD_SECONDS) };
-        let seconds = self.unseen_seconds.min(trusted);
+        let seconds = self.unseen_seconds.min(2.0 * self.known_seconds.min(HOLD_SECONDS));
         let velocity = self.velocity.unwrap_or_default();
         std::array::from_fn(|edge| bbox[edge] + velocity[edge % 2] * seconds)
     }
-}
-
-fn unknown_reach(bbox: Corners, seconds: f32) -> f32 {
-    longer_side(bbox) * UNKNOWN_SPEED * seconds.min(1.0)
 }
 
 fn longer_side([x1, y1, x2, y2]: Corners) -> f32 {
@@ -174,10 +149,10 @@ fn grown([x1, y1, x2, y2]: Corners, [across, down]: [f32; 2]) -> Corners {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::geometry::Size;
 
-    fn report(frame: u32, is_inferred: bool) -> FrameReport {
-        let (pts_ms, inferred) = (f64::from(frame) * 40.0, Some(is_inferred));
-        FrameReport { pts_ms, inferred, ..FrameReport::default() }
+    fn update(blur: &mut Blur, frame: u32, found: &[Corners]) -> Vec<Corners> {
+        blur.update(f64::from(frame) * 40.0, Size::new(4000, 4000).into(), found)
     }
 
     fn is_under(bbox: Corners, covers: &[Corners]) -> bool {
@@ -185,7 +160,7 @@ mod tests {
     }
 
     #[test]
-    fn walkers_are_covered_in_missed_skipped_and_dropped_frames() {
+    fn walkers_are_covered_while_they_are_missed_at_any_rate() {
         let mut rng = fastrand::Rng::with_seed(2);
         for _ in 0..200 {
             let walkers =
@@ -196,17 +171,29 @@ mod tests {
                     [x, y, x + 30.0, y + 80.0]
                 })
             };
-            let (mut blur, every, has_fill) = (Blur::default(), rng.u32(1..12), rng.bool());
-            let (gap, mut last) = (rng.u32(25..50)..rng.u32(50..62), 0);
-            for frame in (0..100).filter(|frame| has_fill || frame % every == 0) {
-                let is_seen = frame % every == 0 && !gap.contains(&frame);
-                let found = if is_seen { &at(frame)[..] } else { &[] };
-                let covers = blur.update(&report(frame, frame % every == 0), found);
-                assert!(at(frame).iter().all(|&bbox| is_under(bbox, &covers.now)), "{frame}");
-                if frame % every == 0 {
-                    let mut between = (std::mem::replace(&mut last, frame)..=frame).flat_map(at);
-                    assert!(between.all(|bbox| is_under(bbox, &covers.since_inferred)));
-                }
+            let (mut blur, every) = (Blur::default(), rng.usize(1..12));
+            let gap = rng.u32(25..50)..rng.u32(50..62);
+            for frame in (0..100).step_by(every) {
+                let found = if gap.contains(&frame) { &[] } else { &at(frame)[..] };
+                let covers = update(&mut blur, frame, found);
+                assert!(at(frame).iter().all(|&bbox| is_under(bbox, &covers)), "{frame}");
+            }
+        }
+    }
+
+    #[test]
+    fn exactly_what_was_not_searched_is_covered() {
+        let (mut rng, frame) = (fastrand::Rng::with_seed(3), Size::new(30, 20));
+        for _ in 0..100 {
+            let roi = [0.0, 0.0, 0.6, 0.6].map(|from| from + f64::from(rng.u8(0..=4)) / 10.0);
+            let searched = Region::of_fractions(frame, Some(roi));
+            let covers = Blur::default().update(0.0, searched, &[]);
+            for [x, y] in (0..600).map(|at| [at % 30, at / 30]) {
+                let is_searched = searched.range(0).contains(&x) && searched.range(1).contains(&y);
+                assert_ne!(
+                    is_under([x, y, x + 1, y + 1].map(|at| at as f32), &covers),
+                    is_searched
+                );
             }
         }
     }
@@ -214,9 +201,9 @@ mod tests {
     #[test]
     fn a_head_that_the_box_loses_stays_covered_and_whoever_has_gone_is_forgotten() {
         let (mut blur, whole) = (Blur::default(), [0.0, 0.0, 30.0, 80.0]);
-        (0..10).for_each(|frame| drop(blur.update(&report(frame, true), &[whole])));
-        assert!(is_under(whole, &blur.update(&report(10, true), &[[0.0, 30.0, 30.0, 80.0]]).now));
-        let left = (11..70).map(|frame| blur.update(&report(frame, true), &[]).now.len());
+        (0..10).for_each(|frame| drop(update(&mut blur, frame, &[whole])));
+        assert!(is_under(whole, &update(&mut blur, 10, &[[0.0, 30.0, 30.0, 80.0]])));
+        let left = (11..70).map(|frame| update(&mut blur, frame, &[]).len());
         assert_eq!(left.sum::<usize>(), 50);
     }
 }

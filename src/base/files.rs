@@ -1,12 +1,16 @@
 //! Reading users' text files, and writing files that nobody else is writing.
 
+mod identity;
 mod stdout;
+mod stores;
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
+pub use identity::{Identity, resolve};
 pub use stdout::{destination, set_stdout, stdout};
+pub use stores::{beside_store, spare_store, spare_store_parts};
 
 use super::error::{Context, Error, Result};
 
@@ -42,6 +46,7 @@ pub fn cache_dir(name: &str) -> Result<PathBuf> {
 /// Replaces `path` in one step, so that an interruption leaves the old file or none.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
     use std::os::unix::fs::PermissionsExt;
+    spare_store(path)?;
     let write = || -> std::io::Result<()> {
         let folder = std::path::absolute(path)?.with_file_name("");
         let mut file = tempfile::Builder::new()
@@ -55,19 +60,47 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Opens `path` for writing and empties it, unless another run is writing it. It is this run's
-/// until it is closed.
+/// Opens `path` for writing and empties it, unless it is a store or another run is writing it. It
+/// is this run's until it is closed.
 pub fn create(path: &Path) -> std::io::Result<File> {
-    // The shell has opened such as /dev/stderr, and emptied it if that was wanted.
-    let is_open = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"]
-        .iter()
-        .any(|it| path.starts_with(it));
-    let file = File::options().write(true).create(true).append(is_open).open(destination(path))?;
-    if !is_open && file.metadata()?.is_file() {
-        reserve(&file)?;
+    let file = open(path, false)?;
+    if is_own_file(path) {
         file.set_len(0)?;
     }
     Ok(file)
+}
+
+/// Like [`create`], but what the file holds stays.
+pub fn append(path: &Path) -> std::io::Result<File> {
+    open(path, true)
+}
+
+fn open(path: &Path, appends: bool) -> std::io::Result<File> {
+    spare_store(path).map_err(std::io::Error::other)?;
+    let mut options = File::options();
+    options.write(true).create(true).append(appends || is_descriptor(path));
+    let file = options.open(destination(path))?;
+    if is_own_file(path) {
+        reserve(&file)?;
+    }
+    Ok(file)
+}
+
+/// Whether the output `path` is a plain file that we open ourselves, and so may empty or move.
+pub fn is_own_file(path: &Path) -> bool {
+    !is_descriptor(path) && destination(path).is_file()
+}
+
+/// The shell has opened such as /dev/stderr, and emptied it if that was wanted.
+fn is_descriptor(path: &Path) -> bool {
+    ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|it| path.starts_with(it))
+}
+
+/// Removes an output that has come to nothing.
+pub fn discard(path: &Path) {
+    if is_own_file(path) {
+        let _ = fs::remove_file(resolve(path));
+    }
 }
 
 /// Fails if another run is using `file`, and keeps others from it until it is closed.
@@ -97,6 +130,7 @@ pub fn write_output(
     path: &Path,
     fill: impl FnOnce(&mut dyn Write) -> std::io::Result<()>,
 ) -> Result<()> {
+    spare_store(path)?;
     let write = || -> std::io::Result<()> {
         let target: Box<dyn Write> =
             if path == Path::new("-") { stdout() } else { Box::new(create(path)?) };

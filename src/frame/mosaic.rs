@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{Frame, Raster, Scaling, Span};
 use crate::base::error::Result;
+use crate::base::geometry::Region;
 
 /// The longest side of the small picture that the squares take their colours from.
 const THUMBNAIL_SIDE: u32 = 160;
@@ -18,6 +19,12 @@ impl Frame {
     /// The same frame, whose every picture has `covers` hidden.
     pub(crate) fn hiding(self, covers: Covers) -> Self {
         Self(self.0, (!covers.is_empty()).then_some(covers))
+    }
+
+    /// The same frame with all of it hidden.
+    pub(crate) fn hidden(self) -> Self {
+        let whole = Region::from(self.size()).corners();
+        self.hiding([whole].into())
     }
 
     /// What to render in place of `raster`, if the frame has something to hide.

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::analytics::{Alerts, Blur};
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Context, Result};
+use crate::base::geometry::{Region, Size};
 use crate::base::report::{EventKind, FrameReport};
-use crate::config::Config;
+use crate::config::{Config, SourceSettings};
 use crate::frame::{Covers, Frame};
 use crate::model::{Chain, Yields, check_classes};
 use crate::sink::SourceInfo;
@@ -18,6 +19,10 @@ pub struct Alerting {
     alerts: Alerts,
     names: Option<EvidenceNames>,
     blur: Option<Blur>,
+    /// With `blur`, the last inferred frame, which is shown in place of skipped ones.
+    checked: Option<Frame>,
+    /// Whether any frame may become that, as the page may ask for a picture at any time.
+    may_stand_in: bool,
     /// One picture says nothing of the next.
     is_stills: bool,
     has_evidence: bool,
@@ -34,11 +39,16 @@ pub struct HeldFrame {
 impl Alerting {
     pub fn new(source: Arc<SourceInfo>, config: &Config) -> Self {
         let timezone = source.timezone();
-        let names = |folder| EvidenceNames::new(folder, source.name(), timezone.clone());
+        let names =
+            |folder| EvidenceNames::new(folder, source.name(), timezone.clone(), source.live);
+        let SourceSettings { detect_fps, keyframes, motion, .. } = source.settings;
+        let skips = detect_fps.is_some() || keyframes || motion;
         let mut alerting = Self {
             names: config.evidence.as_deref().map(names),
             alerts: Alerts::new(config, source.name(), timezone),
             blur: (!config.blur.is_empty()).then(Blur::default),
+            checked: None,
+            may_stand_in: skips && !config.blur.is_empty() && config.serve.is_some(),
             is_stills: source.images && !config.is_tracking(),
             source,
             has_evidence: false,
@@ -54,7 +64,7 @@ impl Alerting {
         self.alerts.set_rules(config, name);
         self.has_evidence = config.alerts_on(name).any(|alert| alert.has_evidence());
         self.has_clips = config.alerts_on(name).any(|alert| alert.clip.is_some());
-        if self.has_evidence {
+        if self.has_evidence || self.may_stand_in {
             stats.keep_frames();
         }
         if self.has_clips {
@@ -69,7 +79,7 @@ impl Alerting {
             || self.has_clips && self.source.packets.span_ms().is_none();
         let frame = match is_wanted {
             true => frame.keepable().ok(),
-            false => self.has_evidence.then(|| frame.clone()),
+            false => (self.has_evidence || self.may_stand_in).then(|| frame.clone()),
         };
         frame.map(|frame| HeldFrame { frame, is_wanted })
     }
@@ -92,36 +102,40 @@ impl Alerting {
                 is_evidence = names.assign(report, |name| self.alerts.named(name));
             }
         }
-        let frame = held.filter(|held| held.is_wanted || is_evidence)?.frame.keepable();
-        let frame = frame.inspect_err(|error| log::warn!("{}: {error}", report.source)).ok()?;
-        Some(frame.hiding(covers))
+        let HeldFrame { frame, is_wanted } = held?;
+        let is_shown = is_wanted || is_evidence;
+        if self.blur.is_some() && !report.is_inferred() {
+            let stand_in = || self.checked.clone().or_else(|| Some(keep(&frame, report)?.hidden()));
+            return is_shown.then(stand_in)?;
+        }
+        let frame = (is_shown || self.may_stand_in).then(|| keep(&frame, report))??.hiding(covers);
+        self.checked = self.blur.as_ref().map(|_| frame.clone());
+        is_shown.then_some(frame)
     }
 
     fn cover(&mut self, report: &mut FrameReport) -> Covers {
-        let Some(blur) = &mut self.blur else { return Covers::default() };
+        let is_checked = report.is_inferred() && !report.lost;
+        let Some(blur) = self.blur.as_mut().filter(|_| is_checked) else {
+            return Covers::default();
+        };
         if self.is_stills {
             *blur = Blur::default();
         }
-        let hidden = blur.update(report, &report.to_hide);
-        report.to_hide = hidden.since_inferred;
-        hidden.now.into()
+        let searched =
+            Region::of_fractions(Size::new(report.width, report.height), self.source.settings.roi);
+        report.to_hide = blur.update(report.pts_ms, searched, &report.to_hide);
+        report.to_hide[..].into()
     }
 }
 
-/// Refuses a `blur` that would hide nothing, and `attributes` that no model gives.
+fn keep(frame: &Frame, report: &FrameReport) -> Option<Frame> {
+    frame.keepable().inspect_err(|error| log::warn!("{}: {error}", report.source)).ok()
+}
+
+/// Refuses a `blur` that would hide nothing.
 pub fn check_models(config: &Config, chain: &Chain) -> Result<()> {
-    let groups = || chain.groups().map(|group| group.specs());
-    let detectors = groups().flatten().filter(|spec| spec.yields() == Yields::Boxes);
+    let specs = chain.groups().flat_map(|group| group.specs());
+    let detectors = specs.filter(|spec| spec.yields() == Yields::Boxes);
     check_classes(&config.unmerged(&config.blur), &Vec::from_iter(detectors.cloned()))
-        .context("blur")?;
-    let is_known = |name: &&String| groups().skip(1).flatten().any(|spec| *spec.name == **name);
-    for alert in &config.alerts {
-        if let Some(name) = alert.attributes.keys().find(|name| !is_known(name)) {
-            return Err(Error::usage(format!(
-                "alert `{}`: `attributes` names `{name}`, but no model of that name runs on objects",
-                alert.name
-            )));
-        }
-    }
-    Ok(())
+        .context("blur")
 }

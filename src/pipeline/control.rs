@@ -52,6 +52,8 @@ pub(crate) struct Sources {
     pub(super) config: Arc<Config>,
     /// Once on, tracking stays on.
     is_tracking: bool,
+    /// It has had a source that cannot be read again, or may be given one.
+    is_ongoing: bool,
     /// Set once the models are loaded.
     chain: Option<Arc<Chain>>,
     pub(super) overrides: Overrides,
@@ -119,6 +121,7 @@ impl Control {
             added: 0,
             config: Arc::new(named),
             is_tracking: config.is_tracking(),
+            is_ongoing: config.has_control() || planned.iter().any(Planned::is_fleeting),
             chain: None,
             overrides: Box::new(Ok),
         };
@@ -293,6 +296,8 @@ impl Sources {
     fn register(&mut self, source: Planned, mut targets: Targets) -> Producer {
         let (id, max_frames) = (SourceId(self.added), self.config.max_frames);
         self.added += 1;
+        self.is_ongoing |= source.is_fleeting();
+        targets.is_ongoing |= self.is_ongoing;
         let (info, settings, [stored, has_end], run): (_, _, _, Produce) = match source {
             Planned::Decoded(source, settings) => {
                 let (live, images) = (source.is_live(), source.is_images());
@@ -331,6 +336,14 @@ impl Member {
 }
 
 impl Planned {
+    /// Whether a later run could not make its results again.
+    fn is_fleeting(&self) -> bool {
+        match self {
+            Self::Decoded(source, _) => source.is_live() || !source.is_stored(),
+            Self::Own(_, source) => source.is_live(),
+        }
+    }
+
     fn files(&self) -> SourceFiles<'_> {
         match self {
             Self::Decoded(source, _) => SourceFiles {

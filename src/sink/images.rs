@@ -7,26 +7,40 @@ use image::{ColorType, ImageFormat};
 
 use super::Delivery;
 use super::draw::Painter;
+use super::outage::Outage;
 use super::paths::{self, SaveTarget, cannot_write};
-use crate::base::error::{Context, Result};
+use super::room::Room;
+use crate::base::error::{Context, Error, Result};
 use crate::base::files;
 use crate::base::geometry::Size;
 use crate::frame::Picture;
 
 const JPEG_QUALITY: u8 = 92;
 
-pub fn write(
-    target: &SaveTarget,
-    delivery: &Delivery,
-    painter: &mut Painter,
-    longest_side: u32,
-) -> Result<()> {
+/// Where one source's images go.
+pub struct Images {
+    pub target: SaveTarget,
+    pub longest_side: u32,
+    pub room: Room,
+    /// Takes the failures to write.
+    pub outage: Outage,
+}
+
+pub fn write(images: &Images, delivery: &Delivery, painter: &mut Painter) -> Result<()> {
+    let Images { target, longest_side, room, outage } = images;
     let path = target.file_for(Path::new(delivery.report.file.as_deref().unwrap_or_default()));
-    let picture = painter.picture(delivery, longest_side)?;
+    let picture = painter.picture(delivery, *longest_side)?;
     let bytes = encode(&picture, &path).with_context(|| cannot_write(&path))?;
-    paths::create_parent(&path)
-        .and_then(|()| files::create(&path)?.write_all(&bytes))
-        .with_context(|| cannot_write(&path))
+    let write = || {
+        paths::create_parent(&path)?;
+        files::create(&path)?.write_all(&bytes).inspect_err(|_| files::discard(&path))
+    };
+    let written = room.check(&path, false).and_then(|()| write().map_err(Error::failure));
+    match written.with_context(|| cannot_write(&path)) {
+        Ok(()) => outage.end(target.path().display()),
+        Err(error) => outage.begin(error),
+    }
+    Ok(())
 }
 
 fn encode(picture: &Picture, path: &Path) -> Result<Vec<u8>> {

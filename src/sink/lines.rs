@@ -2,19 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::paths::{self, cannot_write, is_stdout};
+use super::line_file::LineFile;
 use super::{Message, Sink, SourceId};
-use crate::base::error::{Context, Result};
-use crate::base::files;
+use crate::base::error::Result;
 use crate::base::report::FrameReport;
 use crate::base::sync::Stop;
-
-/// Pending lines are written once they pass this size, and at every tick.
-const BATCH_BYTES: usize = 64 << 10;
-
-type Formatter = fn(&FrameReport, &mut Vec<u8>) -> io::Result<()>;
+use crate::config::Config;
 
 /// One JSON object a frame, all sources in one file.
 pub struct Jsonl {
@@ -23,8 +18,8 @@ pub struct Jsonl {
 }
 
 impl Jsonl {
-    pub fn new(path: &Path, stop: &Stop) -> Self {
-        Self { file: LineFile::new(path, json_line, stop), live: HashSet::new() }
+    pub fn new(path: &Path, config: &Config, stop: &Stop) -> Self {
+        Self { file: LineFile::new(path, json_line, config, stop), live: HashSet::new() }
     }
 }
 
@@ -35,7 +30,10 @@ impl Sink for Jsonl {
 
     fn send(&mut self, message: &Message) -> Result<()> {
         match message {
-            Message::Opened(source) => self.live.extend(source.live.then_some(source.id)),
+            Message::Opened(source) => {
+                self.file.expect(source);
+                self.live.extend(source.live.then_some(source.id));
+            }
             Message::Result(delivery) => {
                 self.file.write(&delivery.report, self.live.contains(&delivery.source))?;
             }
@@ -49,8 +47,12 @@ impl Sink for Jsonl {
         self.file.tick()
     }
 
-    fn finish(self: Box<Self>) -> Result<()> {
-        self.file.finish()
+    fn problem(&self) -> Option<String> {
+        self.file.outage.problem()
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<()> {
+        self.file.finish().and(self.file.outage.outcome())
     }
 }
 
@@ -58,12 +60,22 @@ impl Sink for Jsonl {
 pub struct Mot {
     /// With whether the source is live.
     files: HashMap<SourceId, (LineFile, bool)>,
+    /// The first failure of a source that has ended.
+    outcome: Result<()>,
+    config: Config,
     stop: Stop,
 }
 
 impl Mot {
-    pub fn new(stop: &Stop) -> Self {
-        Self { files: HashMap::new(), stop: stop.clone() }
+    pub fn new(config: &Config, stop: &Stop) -> Self {
+        Self { files: HashMap::new(), outcome: Ok(()), config: config.clone(), stop: stop.clone() }
+    }
+
+    fn close(&mut self, source: SourceId) -> Result<()> {
+        let Some((mut file, _)) = self.files.remove(&source) else { return Ok(()) };
+        let finished = file.finish();
+        self.outcome = self.outcome.clone().and(file.outage.outcome());
+        finished
     }
 }
 
@@ -75,18 +87,18 @@ impl Sink for Mot {
     fn send(&mut self, message: &Message) -> Result<()> {
         match message {
             Message::Opened(source) => {
-                let open =
-                    |path| (source.id, (LineFile::new(path, mot_rows, &self.stop), source.live));
-                self.files.extend(source.targets.mot.as_deref().map(open));
+                if let Some(path) = &source.targets.mot {
+                    let mut file = LineFile::new(path, mot_rows, &self.config, &self.stop);
+                    file.expect(source);
+                    self.files.insert(source.id, (file, source.live));
+                }
                 Ok(())
             }
             Message::Result(delivery) => match self.files.get_mut(&delivery.source) {
                 Some((file, live)) => file.write(&delivery.report, *live),
                 None => Ok(()),
             },
-            Message::Ended(source) | Message::Removed(source) => {
-                self.files.remove(source).map_or(Ok(()), |(file, _)| file.finish())
-            }
+            Message::Ended(source) | Message::Removed(source) => self.close(*source),
             Message::Changed(_) => Ok(()),
         }
     }
@@ -95,8 +107,16 @@ impl Sink for Mot {
         self.files.values_mut().try_for_each(|(file, _)| file.tick())
     }
 
-    fn finish(self: Box<Self>) -> Result<()> {
-        self.files.into_values().map(|(file, _)| file.finish()).fold(Ok(()), Result::and)
+    fn problem(&self) -> Option<String> {
+        self.files.values().find_map(|(file, _)| file.outage.problem())
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<()> {
+        let open = Vec::from_iter(self.files.keys().copied());
+        open.into_iter()
+            .map(|source| self.close(source))
+            .fold(Ok(()), Result::and)
+            .and(self.outcome)
     }
 }
 
@@ -114,73 +134,6 @@ fn mot_rows(report: &FrameReport, out: &mut Vec<u8>) -> io::Result<()> {
         writeln!(out, "{frame},{track},{x:.2},{y:.2},{width:.2},{height:.2},{score},-1,-1,-1")?;
     }
     Ok(())
-}
-
-/// A file that is created at its first flush and gets only whole lines, so that it can be read
-/// while it grows and after a kill.
-struct LineFile {
-    path: PathBuf,
-    format: Formatter,
-    /// A frame has come for it.
-    started: bool,
-    writer: Option<Box<dyn Write + Send>>,
-    pending: Vec<u8>,
-    stop: Stop,
-}
-
-impl LineFile {
-    fn new(path: &Path, format: Formatter, stop: &Stop) -> Self {
-        let (path, stop) = (path.to_owned(), stop.clone());
-        Self { path, format, started: false, writer: None, pending: Vec::new(), stop }
-    }
-
-    fn write(&mut self, report: &FrameReport, at_once: bool) -> Result<()> {
-        (self.format)(report, &mut self.pending).with_context(|| cannot_write(&self.path))?;
-        let first = !std::mem::replace(&mut self.started, true);
-        if first || at_once || self.pending.len() >= BATCH_BYTES { self.flush() } else { Ok(()) }
-    }
-
-    fn tick(&mut self) -> Result<()> {
-        if self.pending.is_empty() { Ok(()) } else { self.flush() }
-    }
-
-    fn finish(mut self) -> Result<()> {
-        if self.started || !self.path.exists() {
-            return self.flush();
-        }
-        if files::destination(&self.path).is_file() {
-            log::warn!("no results, so {} was left as it was", self.path.display());
-        }
-        Ok(())
-    }
-
-    fn flush(&mut self) -> Result<()> {
-        let outcome = self.write_pending();
-        self.pending.clear();
-        match outcome {
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
-                self.stop.raise();
-                Ok(())
-            }
-            other => other.with_context(|| match is_stdout(&self.path) {
-                true => cannot_write(Path::new("stdout")),
-                false => cannot_write(&self.path),
-            }),
-        }
-    }
-
-    fn write_pending(&mut self) -> io::Result<()> {
-        let writer = match &mut self.writer {
-            Some(writer) => writer,
-            None if is_stdout(&self.path) => self.writer.insert(files::stdout()),
-            None => {
-                paths::create_parent(&self.path)?;
-                self.writer.insert(Box::new(files::create(&self.path)?))
-            }
-        };
-        writer.write_all(&self.pending)?;
-        writer.flush()
-    }
 }
 
 #[cfg(test)]

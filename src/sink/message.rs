@@ -39,6 +39,12 @@ pub trait Sink: Send {
         Ok(())
     }
 
+    /// What it is failing to write while the run goes on, for the live page and `/healthz`. Asked
+    /// after each tick.
+    fn problem(&self) -> Option<String> {
+        None
+    }
+
     /// Completes the output. Called once, also after an error.
     fn finish(self: Box<Self>) -> Result<()> {
         Ok(())

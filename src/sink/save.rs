@@ -1,6 +1,6 @@
 //! The `save` output. Each source's frames are drawn and encoded on a thread of their own.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -8,9 +8,12 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
 use super::draw::Painter;
+use super::images::{self, Images};
+use super::outage::Outage;
 use super::paths::SaveTarget;
+use super::room::Room;
 use super::video::{Encoders, Stream, Video};
-use super::{Delivery, Message, Sink, SourceId, SourceInfo, images};
+use super::{Delivery, Message, Sink, SourceId, SourceInfo};
 use crate::base::error::Result;
 use crate::base::geometry::MAX_SIDE;
 use crate::base::sync::{Stop, catch_panic, join, spawn};
@@ -19,8 +22,6 @@ use crate::config::Config;
 /// Frames that may wait for one source's thread. One source's share of a batch fits, so that the
 /// others' encoders are not left idle behind it.
 const QUEUED_FRAMES: usize = 8;
-/// With `blur`, this many skipped frames wait for the next inferred one, which shows who has come.
-const HELD_FRAMES: usize = 32;
 /// How often a quiet source's encoder is asked whether it has failed.
 const CHECK_EVERY: Duration = Duration::from_millis(250);
 
@@ -30,7 +31,11 @@ pub struct Save {
     encoders: Arc<Encoders>,
     queues: HashMap<SourceId, Queue>,
     /// A thread outlives its queue while it completes its file.
-    threads: Vec<JoinHandle<Result<()>>>,
+    threads: Vec<(JoinHandle<Result<()>>, Outage)>,
+    /// Whether the run has more to do than to save, and so goes on when that fails.
+    goes_on: bool,
+    /// The first failure of a source that has ended.
+    outcome: Result<()>,
     stop: Stop,
 }
 
@@ -45,28 +50,38 @@ struct Queue {
 enum Output {
     Video(Box<Video>),
     Stream(Box<Stream>),
-    /// With their longest side.
-    Images(SaveTarget, u32),
+    Images(Images),
 }
 
 impl Save {
     pub fn new(config: &Config, stop: &Stop) -> Self {
         let (encoders, queues, threads) = Default::default();
-        Self { config: Arc::new(config.clone()), encoders, queues, threads, stop: stop.clone() }
+        let Config { jsonl, summary, store, mqtt, serve, .. } = config;
+        let goes_on = config.is_tracking()
+            || [jsonl, summary, store].iter().any(|it| it.is_some())
+            || mqtt.is_some()
+            || serve.is_some();
+        let (config, stop) = (Arc::new(config.clone()), stop.clone());
+        Self { config, encoders, queues, threads, goes_on, outcome: Ok(()), stop }
     }
 
     fn start(&mut self, source: &SourceInfo) -> Result<()> {
         let (config, encoders, live) = (self.config.clone(), self.encoders.clone(), source.live);
+        let outage = Outage::default();
+        self.goes_on |= source.targets.is_ongoing;
         let mut output = match (source.targets.stream.clone(), &source.targets.save) {
             (Some(url), _) => {
                 Output::Stream(Stream::new(url, &config, live, encoders, &self.stop)?.into())
             }
             (_, Some(SaveTarget::Video(path))) => {
-                Output::Video(Video::new(path, &config, live, encoders)?.into())
+                Output::Video(Video::new(path, &config, source, encoders, outage.clone())?.into())
             }
-            (_, Some(target)) => {
-                Output::Images(target.clone(), config.save_size.unwrap_or(MAX_SIDE))
-            }
+            (_, Some(target)) => Output::Images(Images {
+                target: target.clone(),
+                longest_side: config.save_size.unwrap_or(MAX_SIDE),
+                room: Room::for_video(&config, source.targets.is_ongoing),
+                outage: outage.clone(),
+            }),
             (None, None) => return Ok(()),
         };
         let (results, queued) = crossbeam_channel::bounded(QUEUED_FRAMES);
@@ -74,7 +89,8 @@ impl Save {
         self.queues.insert(source.id, Queue { results, is_lossy });
         let (name, task) = (source.stats.name.clone(), format!("saving {}", source.name()));
         let work = move || output.write_all(&queued, config, &name).and(output.close());
-        spawn("save", move || catch_panic(&task, work)).map(|thread| self.threads.push(thread))
+        self.threads.push((spawn("save", move || catch_panic(&task, work))?, outage));
+        Ok(())
     }
 }
 
@@ -85,32 +101,21 @@ impl Output {
         mut drawn: Arc<Config>,
         source: &str,
     ) -> Result<()> {
-        let (mut painter, mut held) = (Painter::new(&drawn, source), VecDeque::new());
-        let looks_ahead = !drawn.blur.is_empty() && matches!(self, Self::Video(_));
-        let most_held = if looks_ahead { HELD_FRAMES } else { 0 };
+        let mut painter = Painter::new(&drawn, source);
         loop {
             let (delivery, config) = match queued.recv_timeout(CHECK_EVERY) {
                 Ok(next) => next,
                 Err(RecvTimeoutError::Timeout) => {
-                    self.check()?;
+                    self.check();
                     continue;
                 }
-                Err(RecvTimeoutError::Disconnected) => {
-                    return held.into_iter().try_for_each(|last| self.write(last, &mut painter));
-                }
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
             };
             if !Arc::ptr_eq(&config, &drawn) {
                 painter.set_rules(&config, source);
                 drawn = config;
             }
-            let is_inferred = delivery.report.is_inferred();
-            if is_inferred {
-                held.iter_mut()
-                    .for_each(|skipped| *skipped = hiding(skipped, &delivery.report.to_hide));
-            }
-            held.push_back(delivery);
-            let due = held.len().saturating_sub(if is_inferred { 0 } else { most_held });
-            held.drain(..due).try_for_each(|next| self.write(next, &mut painter))?;
+            self.write(delivery, &mut painter)?;
         }
     }
 
@@ -118,33 +123,26 @@ impl Output {
         match self {
             Self::Video(video) => video.write(delivery, painter),
             Self::Stream(stream) => stream.write(&delivery, painter),
-            Self::Images(target, side) => images::write(target, &delivery, painter, *side),
+            Self::Images(images) => images::write(images, &delivery, painter),
         }
     }
 
-    fn check(&mut self) -> Result<()> {
+    fn check(&mut self) {
         match self {
-            Self::Video(video) => video.check()?,
+            Self::Video(video) => video.check(),
             Self::Stream(stream) => stream.check(),
             Self::Images(..) => {}
         }
-        Ok(())
     }
 
     fn close(self) -> Result<()> {
         match self {
             Self::Video(mut video) => video.close(),
-            Self::Stream(stream) => stream.close(),
-            Self::Images(..) => Ok(()),
+            Self::Stream(stream) => stream.close()?,
+            Self::Images(..) => {}
         }
+        Ok(())
     }
-}
-
-/// The same result, with other `covers` on its frame.
-fn hiding(delivery: &Delivery, covers: &[[f32; 4]]) -> Arc<Delivery> {
-    let frame = delivery.frame.clone().map(|frame| frame.hiding(covers.into()));
-    let (report, counts) = (delivery.report.clone(), delivery.counts.clone());
-    Arc::new(Delivery { source: delivery.source, report, counts, frame })
 }
 
 impl Sink for Save {
@@ -174,12 +172,25 @@ impl Sink for Save {
     }
 
     fn tick(&mut self) -> Result<()> {
-        self.threads.extract_if(.., |thread| thread.is_finished()).try_for_each(join)
+        if !self.goes_on {
+            self.threads.iter().try_for_each(|(_, outage)| outage.outcome())?;
+        }
+        for (thread, outage) in self.threads.extract_if(.., |(thread, _)| thread.is_finished()) {
+            join(thread)?;
+            self.outcome = self.outcome.clone().and(outage.outcome());
+        }
+        Ok(())
+    }
+
+    fn problem(&self) -> Option<String> {
+        self.threads.iter().find_map(|(_, outage)| outage.problem())
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
         drop(self.queues);
         // One video's failure must not leave the others unfinished.
-        self.threads.into_iter().map(join).fold(Ok(()), Result::and)
+        let ended =
+            self.threads.into_iter().map(|(thread, outage)| join(thread).and(outage.outcome()));
+        ended.fold(self.outcome, Result::and)
     }
 }

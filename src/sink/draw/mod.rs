@@ -7,6 +7,7 @@ mod shapes;
 mod text;
 
 use std::borrow::Cow;
+use std::iter::successors;
 
 use canvas::{Canvas, Rgb};
 use objects::Trails;
@@ -80,10 +81,12 @@ impl Painter {
     }
 }
 
-/// A label must not spell out the plate that is hidden beneath it.
+/// A label must not spell out a plate that is hidden, or that is on something hidden.
 fn without_secrets<'a>(report: &'a FrameReport, blur: &[ClassName]) -> Cow<'a, FrameReport> {
+    let is_hidden = |found: &Detection| blur.iter().any(|it| it.matches(found.class, &found.label));
     let tells = |found: &Detection| {
-        !found.attributes.is_empty() && blur.iter().any(|it| it.matches(found.class, &found.label))
+        let holders = successors(Some(found), |inner| report.detections.get(inner.parent?));
+        !found.attributes.is_empty() && holders.take(report.detections.len()).any(is_hidden)
     };
     let mut shown = Cow::Borrowed(report);
     for (index, _) in report.detections.iter().enumerate().filter(|(_, found)| tells(found)) {

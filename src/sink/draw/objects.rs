@@ -7,7 +7,7 @@ use super::canvas::{Canvas, Rgb};
 use super::shapes::{CanvasPoint, edges};
 use super::{Brush, DARK};
 use crate::base::geometry::iou;
-use crate::base::report::{Detection, FrameReport, Mask};
+use crate::base::report::{Attribute, Detection, FrameReport, Mask};
 use crate::base::rotated;
 
 /// Neighbours differ clearly, and none is the colour of a line or zone.
@@ -153,7 +153,14 @@ pub(super) fn caption(detection: &Detection) -> String {
         (None, Some(track)) => Some(format!("{} #{track}", detection.label)),
         (None, None) => Some(format!("{} {:.2}", detection.label, detection.score)),
     };
-    let attributes = detection.attributes.values().map(|answer| answer.label.to_string());
+    // Where several labels hold, the best is there twice.
+    let answers = || detection.attributes.iter();
+    let is_repeat = |name: &str, label| {
+        let mut parts = answers().filter(|(other, _)| ***other != *name);
+        parts.any(|(other, it)| Attribute::is_part_of(other, name) && it.label == label)
+    };
+    let attributes = answers().filter(|(name, it)| !is_repeat(name, it.label.clone()));
+    let attributes = attributes.map(|(_, answer)| answer.label.to_string());
     let speed = detection.speed_kmh.map(|speed| format!("{speed:.0} km/h"));
     name.into_iter().chain(attributes).chain(speed).collect::<Vec<_>>().join(" · ")
 }

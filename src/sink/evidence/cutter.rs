@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::keep::Written;
 use crate::base::error::{Context, Result};
 use crate::base::geometry::Orientation;
 use crate::config::{ClipConfig, Config};
@@ -25,7 +26,7 @@ pub struct Cutter {
 }
 
 struct OpenClip {
-    path: String,
+    file: Written,
     /// Of its start, its alert and its end.
     times_ms: [f64; 3],
     geometry: (Orientation, f32),
@@ -53,7 +54,7 @@ impl Cutter {
             self.inferred_ms = now_ms;
         }
         for event in &delivery.report.events {
-            let Some((path, frame)) = event.clip.clone().zip(delivery.frame.as_ref()) else {
+            let Some((path, frame)) = event.clip.as_ref().zip(delivery.frame.as_ref()) else {
                 continue;
             };
             // A reload may have taken the alert away while this result was on its way.
@@ -63,7 +64,8 @@ impl Cutter {
             let times_ms =
                 [-before_seconds, 0.0, after_seconds].map(|seconds| now_ms + seconds * 1e3);
             let geometry = (frame.layout().orientation, frame.layout().pixel_aspect);
-            self.open.push(OpenClip { path, times_ms, geometry });
+            let file = super::planned(path, &self.source, delivery);
+            self.open.push(OpenClip { file, times_ms, geometry });
         }
         let before_ms =
             self.lengths.iter().map(|(_, clip)| clip.before_seconds * 1e3).fold(0.0, f64::max);
@@ -87,27 +89,27 @@ impl Cutter {
         Ok(())
     }
 
-    /// The clips whose end has come, with their paths.
-    pub fn take_complete(&mut self) -> Vec<(String, Clip)> {
+    /// The clips whose end has come, with their files.
+    pub fn take_complete(&mut self) -> Vec<(Written, Clip)> {
         let encoded_ms = || self.encoded.span_ms().map_or(f64::MIN, |[_, last]| last);
         self.take_until(if self.encoder.is_some() { encoded_ms() } else { self.inferred_ms })
     }
 
     /// Every open clip, as far as it goes.
-    pub fn take_all(&mut self) -> Vec<(String, Clip)> {
+    pub fn take_all(&mut self) -> Vec<(Written, Clip)> {
         if let Some(Err(error)) = self.encoder.take().map(RawEncoder::finish) {
             log::warn!("{}: {error}", self.subject());
         }
         self.take_until(f64::INFINITY)
     }
 
-    fn take_until(&mut self, time_ms: f64) -> Vec<(String, Clip)> {
-        let cut = |OpenClip { path, times_ms, geometry }| {
+    fn take_until(&mut self, time_ms: f64) -> Vec<(Written, Clip)> {
+        let cut = |OpenClip { file, times_ms, geometry }| {
             let (ring, geometry, covers) = match self.source.packets.span_ms() {
                 Some(_) => (&self.source.packets, geometry, self.covers.clone().map(Vec::from)),
                 None => (&*self.encoded, (Orientation::default(), 1.0), None),
             };
-            (path, Clip { packets: ring.cut(times_ms), start_ms: times_ms[0], geometry, covers })
+            (file, Clip { packets: ring.cut(times_ms), start_ms: times_ms[0], geometry, covers })
         };
         self.open.extract_if(.., |clip| clip.times_ms[2] <= time_ms).map(cut).collect()
     }

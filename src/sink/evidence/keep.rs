@@ -1,97 +1,184 @@
-//! Deletes the snapshots and clips that are over `keep_days` and `keep_gib`.
+//! Looks after the snapshots and clips of the run's own sources: it gives them their true times when
+//! the clock is stepped, and deletes those that are over `keep_days` and `keep_gib`.
 
-use std::collections::BTreeSet;
-use std::fs;
+use std::collections::{BTreeSet, VecDeque};
+use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
+use jiff::Timestamp;
 
-use super::names::{UNFINISHED, files_under, is_ours};
+use super::names::{UNFINISHED, entries, is_ours, redate, retime};
+use crate::base::{clock, files};
 use crate::config::Config;
 
 const TICK: Duration = Duration::from_secs(1);
 /// Other runs and people change the folder too.
 const LOOK_EVERY: Duration = Duration::from_secs(60);
 /// An unfinished file that has not been touched for this long was left by a crash.
-const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
+const ABANDONED_AFTER_MS: i64 = 3_600_000;
+/// A clock that was set and then jumps ahead may be put right again, so it waits this long for that.
+const DOUBT: Duration = Duration::from_secs(3600);
+/// How many of the run's files follow a step of the clock.
+const MOST_REMEMBERED: usize = 100_000;
 
-/// Our files in the folder.
-pub struct Keeper {
-    folder: PathBuf,
-    longest: Option<Duration>,
-    most_bytes: Option<u64>,
-    /// When each was written, its path and its size.
-    files: BTreeSet<(SystemTime, PathBuf, u64)>,
+pub enum News {
+    /// The folder of a source that has joined the run.
+    Folder(PathBuf),
+    Written(Written),
+}
+
+/// A file of this run.
+pub struct Written {
+    pub path: PathBuf,
+    /// When its alert came, as [`clock::steady`] has it.
+    pub steady_ms: i64,
+    /// Its name has the system's time, and not a recording's own.
+    pub is_named_by_clock: bool,
+}
+
+impl Written {
+    fn follow(&mut self, steps_ms: i64) {
+        let time_ms = self.steady_ms + steps_ms;
+        match self.is_named_by_clock {
+            true => self.path = retime(&self.path.to_string_lossy(), time_ms).into(),
+            false => redate(&self.path, time_ms),
+        }
+    }
+}
+
+/// Ordered from the oldest. What an unset clock dated was written since the last power cut.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Kept {
+    is_undated: bool,
+    time_ms: i64,
+    path: PathBuf,
     bytes: u64,
+}
+
+#[derive(Default)]
+pub struct Keeper {
+    longest_ms: Option<i64>,
+    most_bytes: Option<u64>,
+    folders: BTreeSet<PathBuf>,
+    files: BTreeSet<Kept>,
+    bytes: u64,
+    written: VecDeque<Written>,
+    /// The steps that `written` has followed.
+    steps_ms: i64,
+    doubted_since: Option<Instant>,
     has_warned: bool,
 }
 
 impl Keeper {
-    pub fn new(folder: &Path, config: &Config) -> Self {
+    pub fn new(config: &Config) -> Self {
         Self {
-            folder: folder.to_owned(),
-            longest: config.keep_days.map(|days| Duration::from_secs_f64(days * 86_400.0)),
+            longest_ms: config.keep_days.map(|days| (days * 86_400e3) as i64),
             most_bytes: config.keep_gib.map(|gib| (gib * f64::from(1 << 30)) as u64),
-            files: BTreeSet::new(),
-            bytes: 0,
-            has_warned: false,
+            steps_ms: clock::steps(),
+            ..Self::default()
         }
     }
 
-    /// Keeps the limits until `written`, which names each new file, closes.
-    pub fn run(mut self, written: &Receiver<PathBuf>) {
-        self.look();
+    /// Works until `news` closes.
+    pub fn run(mut self, news: &Receiver<News>) {
         let mut looked = Instant::now();
-        while self.longest.is_some() || self.most_bytes.is_some() {
-            self.prune();
-            match written.recv_timeout(TICK) {
-                Ok(path) => self.note(path),
+        loop {
+            let next = news.recv_timeout(TICK);
+            // Read first, so that a step which comes after the look at the clock ages nothing.
+            let now_ms = clock::now();
+            let has_stepped = self.follow_clock(now_ms);
+            if has_stepped || self.has_limits() && looked.elapsed() > LOOK_EVERY {
+                (self.files, self.bytes, looked) = (BTreeSet::new(), 0, Instant::now());
+                self.folders.clone().iter().for_each(|folder| self.look(folder));
+            }
+            match next {
+                Ok(News::Folder(folder)) => {
+                    self.look(&folder);
+                    self.folders.insert(folder);
+                }
+                Ok(News::Written(file)) => self.add(file),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
-            if looked.elapsed() > LOOK_EVERY {
-                self.look();
-                looked = Instant::now();
+            if !has_stepped {
+                self.prune(now_ms);
             }
         }
     }
 
-    fn look(&mut self) {
-        (self.files, self.bytes) = Default::default();
-        for path in files_under(&self.folder) {
-            if is_ours(&path) {
+    fn has_limits(&self) -> bool {
+        self.longest_ms.is_some() || self.most_bytes.is_some()
+    }
+
+    /// Says whether the clock was stepped.
+    fn follow_clock(&mut self, now_ms: i64) -> bool {
+        let step_ms = clock::steps() - self.steps_ms;
+        if step_ms != 0 {
+            self.steps_ms += step_ms;
+            self.doubted_since =
+                (step_ms > 0 && clock::is_set(now_ms - step_ms)).then(Instant::now);
+            self.written.iter_mut().for_each(|file| file.follow(self.steps_ms));
+        }
+        step_ms != 0
+    }
+
+    fn add(&mut self, mut file: Written) {
+        if self.steps_ms != 0 {
+            file.follow(self.steps_ms);
+        }
+        self.note(file.path.clone());
+        if self.written.len() == MOST_REMEMBERED {
+            self.written.pop_front();
+        }
+        self.written.push_back(file);
+    }
+
+    fn look(&mut self, folder: &Path) {
+        for path in entries(folder) {
+            if path.extension() != Some(UNFINISHED.as_ref()) {
                 self.note(path);
-            } else if path.extension() == Some(UNFINISHED.as_ref())
-                && is_ours(&path.with_extension(""))
-                && written_at(&path).is_some_and(|(time, _)| is_older(time, ABANDONED_AFTER))
-            {
+            } else if is_ours(&path.with_extension("")) && is_abandoned(&path) {
                 self.delete(&path);
             }
         }
     }
 
     fn note(&mut self, path: PathBuf) {
-        if let Some((time, size)) = written_at(&path)
-            && self.files.insert((time, path, size))
-        {
-            self.bytes += size;
+        let facts = (self.has_limits() && is_ours(&path)).then(|| written_at(&path));
+        let (Some((mut time_ms, bytes)), now_ms) = (facts.flatten(), clock::now()) else { return };
+        // Its true time is lost, so its days count from when it is first seen by a clock that is set.
+        if !clock::is_set(time_ms) && clock::is_set(now_ms) {
+            redate(&path, now_ms);
+            time_ms = now_ms;
+        }
+        if self.files.insert(Kept { is_undated: !clock::is_set(time_ms), time_ms, path, bytes }) {
+            self.bytes += bytes;
         }
     }
 
-    fn prune(&mut self) {
-        while let Some(&(time, ..)) = self.files.first()
-            && (self.longest.is_some_and(|longest| is_older(time, longest))
-                || self.most_bytes.is_some_and(|most| self.bytes > most))
-            && let Some((_, path, size)) = self.files.pop_first()
-        {
-            self.bytes -= size;
+    fn prune(&mut self, now_ms: i64) {
+        while let Some(file) = self.next_to_go(now_ms).cloned() {
+            self.files.remove(&file);
+            self.bytes -= file.bytes;
             // A recording that is run again writes its files again.
-            if written_at(&path) == Some((time, size)) {
-                self.delete(&path);
+            if written_at(&file.path) == Some((file.time_ms, file.bytes)) {
+                self.delete(&file.path);
             }
         }
+    }
+
+    fn next_to_go(&self, now_ms: i64) -> Option<&Kept> {
+        if self.most_bytes.is_some_and(|most| self.bytes > most) {
+            return self.files.first();
+        }
+        let is_trusted = self.doubted_since.is_none_or(|since| since.elapsed() > DOUBT);
+        let longest_ms = self.longest_ms.filter(|_| is_trusted)?;
+        // Only a time of the same kind as the present says anything of an age.
+        let at = |time_ms| Kept { is_undated: !clock::is_set(now_ms), time_ms, ..Kept::default() };
+        self.files.range(at(i64::MIN)..at(now_ms.saturating_sub(longest_ms))).next()
     }
 
     fn delete(&mut self, path: &Path) {
@@ -105,11 +192,13 @@ impl Keeper {
 }
 
 /// The time and size of a plain file. We make no links.
-fn written_at(path: &Path) -> Option<(SystemTime, u64)> {
+fn written_at(path: &Path) -> Option<(i64, u64)> {
     let facts = path.symlink_metadata().ok().filter(fs::Metadata::is_file)?;
-    Some((facts.modified().ok()?, facts.len()))
+    Some((Timestamp::try_from(facts.modified().ok()?).ok()?.as_millisecond(), facts.len()))
 }
 
-fn is_older(time: SystemTime, age: Duration) -> bool {
-    time.elapsed().is_ok_and(|elapsed| elapsed > age)
+/// Whoever writes a file holds its lock, whatever the clock does meanwhile.
+fn is_abandoned(path: &Path) -> bool {
+    written_at(path).is_some_and(|(time_ms, _)| clock::now() - time_ms > ABANDONED_AFTER_MS)
+        && File::open(path).and_then(|file| files::reserve(&file)).is_ok()
 }

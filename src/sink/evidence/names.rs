@@ -1,13 +1,15 @@
 //! Names snapshots and clips. A name ends in a checksum of itself and its folder, by which our
 //! files are told from everyone else's, with no list to lose in a crash.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use percent_encoding::percent_decode_str;
 
+use crate::base::clock;
 use crate::base::report::{Event, EventKind, FrameReport};
 use crate::config::AlertConfig;
 use crate::model::sha256_hex;
@@ -24,12 +26,18 @@ const LONGEST_ALERT_NAME: usize = 160;
 pub struct EvidenceNames {
     folder: PathBuf,
     timezone: TimeZone,
+    is_live: bool,
     last_made_up: Timestamp,
 }
 
 impl EvidenceNames {
-    pub fn new(evidence: &Path, source: &str, timezone: TimeZone) -> Self {
-        Self { folder: evidence.join(file_name(source)), timezone, last_made_up: Timestamp::MIN }
+    pub fn new(evidence: &Path, source: &str, timezone: TimeZone, is_live: bool) -> Self {
+        Self {
+            folder: folder_of(evidence, source),
+            timezone,
+            is_live,
+            last_made_up: Timestamp::MIN,
+        }
     }
 
     /// Gives the report's alerts the paths that `settings` ask for, and says whether there are any.
@@ -43,11 +51,20 @@ impl EvidenceNames {
             let Some(alert) = settings(&event.name).filter(|it| it.has_evidence()) else {
                 continue;
             };
-            let time = time.get_or_insert_with(|| self.time(report.time.as_deref()));
+            let mut time = *time.get_or_insert_with(|| self.time(report.time.as_deref()));
             let name = escape(&event.name, RESERVED);
             let name = &name[..name.floor_char_boundary(LONGEST_ALERT_NAME)];
-            let stem = format!("{time}_{name}_{}", event.track);
-            let stem = self.folder.join(format!("{stem}_{}", checksum(&self.folder, &stem)));
+            let stem = loop {
+                let local =
+                    time.to_zoned_datetime(self.timezone.clone()).strftime(TIME).to_string();
+                let stem = with_checksum(&self.folder, &format!("{local}_{name}_{}", event.track));
+                // A camera's clock may repeat itself, whereas a recording makes the same file again.
+                let is_taken = |kind| stem.with_added_extension(kind).exists();
+                if !(self.is_live && (is_taken("jpg") || is_taken("mp4"))) {
+                    break stem;
+                }
+                time += SignedDuration::from_millis(1);
+            };
             event.snapshot = alert.snapshot.then(|| format!("{}.jpg", stem.display()));
             event.clip = alert.clip.map(|_| format!("{}.mp4", stem.display()));
         }
@@ -55,13 +72,46 @@ impl EvidenceNames {
     }
 
     /// A recording with no clock takes the present, but never the same one twice.
-    fn time(&mut self, known: Option<&str>) -> String {
-        let time = known.and_then(|time| time.parse().ok()).unwrap_or_else(|| {
+    fn time(&mut self, known: Option<&str>) -> Timestamp {
+        known.and_then(|time| time.parse().ok()).unwrap_or_else(|| {
             self.last_made_up =
                 Timestamp::now().max(self.last_made_up + SignedDuration::from_millis(1));
             self.last_made_up
-        });
-        time.to_zoned_datetime(self.timezone.clone()).strftime(TIME).to_string()
+        })
+    }
+}
+
+/// Where the files of `source` go.
+pub(super) fn folder_of(evidence: &Path, source: &str) -> PathBuf {
+    evidence.join(file_name(source))
+}
+
+/// The path that the snapshot or clip `path` has if its alert was at `time_ms`. A file that is at
+/// `path` is moved there; if that cannot be done, `path` comes back.
+pub fn retime(path: &str, time_ms: i64) -> String {
+    let old = Path::new(path);
+    let renamed = || {
+        let (time, rest) = old.file_stem()?.to_str()?.rsplit_once('_')?.0.split_once('_')?;
+        let offset = jiff::fmt::strtime::parse(TIME, time).ok()?.offset()?;
+        let time = clock::timestamp(time_ms).to_zoned_datetime(TimeZone::fixed(offset));
+        let stem = with_checksum(old.parent()?, &format!("{}_{rest}", time.strftime(TIME)));
+        Some(stem.with_added_extension(old.extension()?))
+    };
+    let Some(new) = renamed().filter(|new| is_ours(old) && !(new.exists() && old.exists())) else {
+        return path.to_owned();
+    };
+    // Its new date comes first, so that nobody takes it for old under its new name.
+    redate(old, time_ms);
+    match fs::rename(old, &new) {
+        Err(error) if error.kind() != ErrorKind::NotFound => path.to_owned(),
+        _ => new.display().to_string(),
+    }
+}
+
+/// Makes `time_ms` the time at which `path` was written.
+pub(super) fn redate(path: &Path, time_ms: i64) {
+    if let (Ok(file), Ok(time)) = (File::open(path), clock::timestamp(time_ms).try_into()) {
+        let _ = file.set_modified(time);
     }
 }
 
@@ -77,7 +127,8 @@ pub fn is_ours(path: &Path) -> bool {
 /// each with its time and source.
 pub fn recent(evidence: &Path, limit: usize) -> Vec<(Timestamp, String, Event)> {
     let unescape = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let mut paths = Vec::from_iter(files_under(evidence).filter(|path| is_ours(path)));
+    let mut paths =
+        Vec::from_iter(entries(evidence).flat_map(|it| entries(&it)).filter(|path| is_ours(path)));
     paths.sort_unstable();
     let alerts =
         paths.chunk_by(|a, b| a.with_extension("") == b.with_extension("")).filter_map(|files| {
@@ -107,11 +158,12 @@ pub fn recent(evidence: &Path, limit: usize) -> Vec<(Timestamp, String, Event)> 
     alerts
 }
 
-/// Whatever lies in the sources' folders.
-pub(super) fn files_under(evidence: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries =
-        |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path());
-    entries(evidence).flat_map(move |source| entries(&source))
+pub(super) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn with_checksum(folder: &Path, stem: &str) -> PathBuf {
+    folder.join(format!("{stem}_{}", checksum(folder, stem)))
 }
 
 fn checksum(folder: &Path, stem: &str) -> String {
@@ -127,7 +179,7 @@ mod tests {
     fn a_name_gives_its_alert_back() {
         let folder = tempfile::tempdir().unwrap();
         let mut names =
-            EvidenceNames::new(folder.path(), "a/b", TimeZone::fixed(jiff::tz::offset(-5)));
+            EvidenceNames::new(folder.path(), "a/b", TimeZone::fixed(jiff::tz::offset(-5)), true);
         let settings =
             AlertConfig { snapshot: true, clip: Some(Default::default()), ..Default::default() };
         fs::create_dir(&names.folder).unwrap();
@@ -141,5 +193,31 @@ mod tests {
         });
         assert_eq!(recent(folder.path(), 9), made);
         assert_eq!(recent(folder.path(), 1), made[..1]);
+    }
+
+    #[test]
+    fn a_camera_takes_no_name_twice_and_a_retimed_file_is_named_as_if_taken_then() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut names =
+            EvidenceNames::new(folder.path(), "a", TimeZone::fixed(jiff::tz::offset(2)), true);
+        fs::create_dir(&names.folder).unwrap();
+        let settings = AlertConfig { snapshot: true, ..Default::default() };
+        let mut name = |time_ms| {
+            let events = vec![Event::new(EventKind::Alert, "x_1.5".into(), 7, "".into())];
+            let time = Some(clock::format(time_ms));
+            let mut report = FrameReport { time, events, ..Default::default() };
+            names.assign(&mut report, |_| Some(&settings));
+            report.events.remove(0).snapshot.unwrap()
+        };
+        let (true_ms, early) = (1_800_000_000_123, name(30_000));
+        let late = name(true_ms);
+        fs::write(&early, "first").unwrap();
+        let again = name(30_000);
+        fs::write(&again, "second").unwrap();
+        assert_eq!([(); 2].map(|()| retime(&early, true_ms)), [late.as_str(); 2]);
+        assert_eq!(retime(&again, true_ms), again);
+        assert_eq!([&late, &again].map(|it| fs::read_to_string(it).unwrap()), ["first", "second"]);
+        let written = fs::metadata(&late).unwrap().modified().unwrap();
+        assert_eq!(Timestamp::try_from(written).unwrap(), clock::timestamp(true_ms));
     }
 }

@@ -8,8 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::Path;
 
-use super::identity::resolve;
-use crate::base::files;
+use crate::base::files::{self, resolve};
 use crate::model::sha256_hex;
 
 /// A path that is this run's until this is dropped.

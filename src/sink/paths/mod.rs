@@ -1,20 +1,21 @@
 //! Names the output files, and keeps them off the inputs and off each other.
 
 mod claim;
-mod identity;
+mod series;
 mod targets;
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use claim::Claim;
-use identity::{Identity, resolve};
+use series::number_in_series;
+pub use series::{next_in_series, set_aside};
 pub use targets::{SaveTarget, Targets};
 
 use crate::base::error::{Context, Error, Result};
-use crate::base::files::destination;
+use crate::base::files::{self, Identity, destination, resolve, spare_store};
 use crate::config::Config;
 use crate::config::address::StreamUrl;
 use crate::{model, store};
@@ -38,6 +39,7 @@ pub struct Paths {
     stream: Option<StreamUrl>,
     /// Videos go to numbered files.
     rotates: bool,
+    resumes: bool,
     /// The stems of the sources' own files. None is used twice, so that a source which comes back
     /// does not overwrite what it wrote before.
     stems: HashSet<String>,
@@ -71,13 +73,20 @@ impl Paths {
             save: save.clone(),
             stream: config.save_stream()?,
             rotates: config.rotate_seconds.is_some(),
+            resumes: config.resume,
             stems: HashSet::new(),
             taken_whole: None,
             claims: Vec::new(),
         };
+        paths.outputs.extend(store.iter().flat_map(|store| files::beside_store(store)));
         // A clash comes first, as the remedy for the other faults could lead to one.
         let reads = sources.iter().flat_map(|source| &source.reads);
         refuse_clash(paths.inputs.iter().chain(reads), &paths.outputs)?;
+        [jsonl, mot, summary, trace, save]
+            .into_iter()
+            .flatten()
+            .try_for_each(|it| spare_store(it))?;
+        store.iter().try_for_each(|store| files::spare_store_parts(store))?;
         let videos = sources.iter().filter(|it| it.images.is_none());
         for folder in videos.filter_map(|it| it.reads.first()).filter(|it| it.is_dir()) {
             let mut written = [save, evidence].into_iter().flatten();
@@ -117,12 +126,14 @@ impl Paths {
                 true => all.clone(),
                 false => all.under(source.name),
             };
-            all.push(Targets { stream: self.stream.as_ref().map(own), ..targets });
+            let stream = self.stream.as_ref().map(own);
+            all.push(Targets { stream, is_ongoing: self.resumes, ..targets });
         }
         let is_root = |path: &PathBuf| roots.contains(&Some(path));
         let new = || files.iter().flatten().filter(|path| !is_root(path));
         let reads = || sources.iter().flat_map(|source| &source.reads);
         refuse_clash(self.inputs.iter().chain(reads()), self.outputs.iter().chain(new()))?;
+        new().try_for_each(|path| spare_store(path))?;
         for (targets, source) in all.iter_mut().zip(sources) {
             if let Some(SaveTarget::Video(video)) = targets.save.as_ref().filter(|_| self.rotates) {
                 refuse_in_series(video, &self.outputs)?;
@@ -144,7 +155,7 @@ impl Paths {
 /// Every file that `source` will be written to.
 fn files_of(targets: &Targets, source: &SourceFiles) -> Vec<PathBuf> {
     let saved = match &targets.save {
-        Some(folder @ SaveTarget::Folder(_)) => {
+        Some(folder @ SaveTarget::Folder { .. }) => {
             let images = source.reads.iter().filter(|path| Some(path.as_path()) != source.images);
             // By the name in its result, which has lost any bytes that are not UTF-8.
             images.map(|image| folder.file_for(Path::new(&*image.to_string_lossy()))).collect()
@@ -154,16 +165,14 @@ fn files_of(targets: &Targets, source: &SourceFiles) -> Vec<PathBuf> {
     targets.mot.iter().cloned().chain(saved).collect()
 }
 
-/// The number of `name` among the numbered files of `video`: 7 for `door-00007.mp4`.
-pub(super) fn number_in_series(video: &Path, name: &OsStr) -> Option<u32> {
-    let rest = name.to_str()?.strip_prefix(video.file_stem()?.to_str()?)?.strip_prefix('-')?;
-    let extension = video.extension().map_or(Some("mp4"), OsStr::to_str)?;
-    rest.strip_suffix(extension)?.strip_suffix('.')?.parse().ok()
+/// What the numbered files of `video` are named after.
+pub(super) fn series_of(video: &Path) -> PathBuf {
+    if video.extension().is_some() { video.to_owned() } else { video.with_extension("mp4") }
 }
 
 fn refuse_in_series(video: &Path, outputs: &[PathBuf]) -> Result<()> {
     let is_in_series = |output: &&PathBuf| {
-        let (output, video) = (resolve(output), resolve(video));
+        let (output, video) = (resolve(output), resolve(&series_of(video)));
         let number = output.file_name().and_then(|name| number_in_series(&video, name));
         output.parent() == video.parent() && number.is_some()
     };
@@ -265,7 +274,7 @@ fn check_writable(path: &Path, may_be_folder: bool) -> std::io::Result<()> {
         return File::options().write(true).open(path).map(drop);
     }
     if names_folder(path) && !may_be_folder {
-        return Err(std::io::ErrorKind::IsADirectory.into());
+        return Err(ErrorKind::IsADirectory.into());
     }
     if path.exists() && !path.is_dir() {
         return Ok(());
@@ -278,7 +287,11 @@ fn check_writable(path: &Path, may_be_folder: bool) -> std::io::Result<()> {
     }
     // Checked apart because the temporary file's error would name a file that nobody asked for.
     fs::metadata(&folder)?;
-    tempfile::tempfile_in(folder).map(drop).map_err(|error| error.kind().into())
+    match tempfile::tempfile_in(folder).map_err(|error| error.kind()) {
+        // That is for the output to deal with, which may wait for room.
+        Ok(_) | Err(ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => Ok(()),
+        Err(kind) => Err(kind.into()),
+    }
 }
 
 #[cfg(test)]

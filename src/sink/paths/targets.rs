@@ -15,6 +15,8 @@ pub struct Targets {
     pub mot: Option<PathBuf>,
     pub save: Option<SaveTarget>,
     pub stream: Option<StreamUrl>,
+    /// The run goes on from earlier ones, as it is live or resumes. What they wrote is kept.
+    pub is_ongoing: bool,
     /// Whoever holds these keeps other runs from those files.
     pub claims: Vec<Claim>,
 }
@@ -24,8 +26,11 @@ pub struct Targets {
 pub enum SaveTarget {
     Video(PathBuf),
     Image(PathBuf),
-    /// Each image keeps its input's name, and so its format.
-    Folder(PathBuf),
+    /// Each image keeps its path below the folder `from`, and so its format.
+    Folder {
+        to: PathBuf,
+        from: PathBuf,
+    },
 }
 
 impl Targets {
@@ -83,8 +88,10 @@ impl SaveTarget {
     fn inside(folder: &Path, stem: &str, images: Option<&Path>, alone: bool) -> Self {
         match images {
             None => Self::Video(folder.join(format!("{stem}.mp4"))),
-            Some(input) if input.is_dir() && alone => Self::Folder(folder.to_owned()),
-            Some(input) if input.is_dir() => Self::Folder(folder.join(stem)),
+            Some(input) if input.is_dir() => {
+                let to = if alone { folder.to_owned() } else { folder.join(stem) };
+                Self::Folder { to, from: input.to_string_lossy().into_owned().into() }
+            }
             Some(input) => {
                 let extension = input.extension().unwrap_or("jpg".as_ref());
                 Self::Image(writable(folder.join(stem).with_added_extension(extension)))
@@ -93,15 +100,16 @@ impl SaveTarget {
     }
 
     pub fn path(&self) -> &Path {
-        let (Self::Video(path) | Self::Image(path) | Self::Folder(path)) = self;
+        let (Self::Video(path) | Self::Image(path) | Self::Folder { to: path, .. }) = self;
         path
     }
 
     /// The file that the frames of `input` go to.
     pub fn file_for(&self, input: &Path) -> PathBuf {
         match self {
-            Self::Folder(folder) => {
-                writable(folder.join(input.file_name().unwrap_or("image".as_ref())))
+            Self::Folder { to, from } => {
+                let name = Path::new(input.file_name().unwrap_or("image".as_ref()));
+                writable(to.join(input.strip_prefix(from).unwrap_or(name)))
             }
             _ => self.path().to_owned(),
         }

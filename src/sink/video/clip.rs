@@ -27,7 +27,7 @@ pub struct Clip {
     pub start_ms: f64,
     /// The turn that its frames need, and their pixels' shape.
     pub geometry: (Orientation, f32),
-    /// With `blur`, each inferred frame's time and what to hide from the one before up to it.
+    /// With `blur`, each inferred frame's time and what to hide in it. No other frame is shown.
     pub covers: Option<Vec<(f64, Covers)>>,
 }
 
@@ -89,14 +89,17 @@ impl Clip {
         let times = self.packets.iter().map(|packet| packet.pts_ms);
         let first_ms = times.filter(|&time| time <= self.start_ms).fold(zero, f64::max);
         let (mut output, mut encoding) = (Some(whole_mp4(file)?), None);
+        let mut shown: Option<Frame> = None;
         while let Some(sample) = decoder.wait_until(next)? {
             let time_ms = zero + running_ms(&sample);
-            // Nothing is known of what lies after the last inferred frame.
-            let Some(covers) = self.covers_at(time_ms) else { break };
+            if let Some(covers) = self.covers_at(time_ms) {
+                shown = Some(self.frame_of(&sample)?.hiding(covers));
+            }
             if time_ms + SLACK_MS < first_ms {
                 continue;
             }
-            let frame = self.frame_of(&sample)?.hiding(covers);
+            let unchecked = || self.frame_of(&sample).map(Frame::hidden);
+            let frame = shown.clone().map_or_else(unchecked, Ok)?;
             if let Some(output) = output.take() {
                 let shape = VideoFormat::of(frame.layout(), None);
                 encoding = Some((
@@ -112,10 +115,13 @@ impl Clip {
         encoding.ok_or_else(|| Error::failure("none of its frames decodes"))?.0.pipeline.finish()
     }
 
+    /// `None` for a frame that `blur` has not checked.
     fn covers_at(&self, time_ms: f64) -> Option<Covers> {
         let Some(all) = &self.covers else { return Some(Covers::default()) };
         let next = all.partition_point(|(result_ms, _)| result_ms + SLACK_MS < time_ms);
-        Some(all.get(next)?.1.clone())
+        all.get(next)
+            .filter(|(result_ms, _)| *result_ms < time_ms + SLACK_MS)
+            .map(|it| it.1.clone())
     }
 
     fn frame_of(&self, sample: &gst::Sample) -> Result<Frame> {

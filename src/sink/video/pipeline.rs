@@ -3,13 +3,16 @@
 use std::cell::{Cell, OnceCell};
 use std::time::{Duration, Instant};
 
+use gst::glib::subclass::SignalId;
 use gst::prelude::*;
+use gst_video::DownstreamForceKeyUnitEvent;
 
 use crate::base::error::{Context, Error, Result};
 use crate::base::plugins::{OwnedPipeline, element};
 
 /// A pipeline that takes this long over a frame has hung.
 const PATIENCE: Duration = Duration::from_secs(60);
+const FORCE_IDR: &str = "force-IDR";
 
 /// An `appsrc` and the elements after it.
 pub struct FedPipeline {
@@ -49,9 +52,14 @@ impl FedPipeline {
         self.source.current_level_bytes()
     }
 
-    /// Asks an encoder in it for a keyframe.
+    /// Asks the encoder in it for a keyframe. A Jetson's has a signal for that: it ignores
+    /// GStreamer's event, and keeps each one for ever.
     pub fn request_keyframe(&self) {
-        self.source.send_event(gst_video::DownstreamForceKeyUnitEvent::builder().build());
+        let has_signal = |it: &gst::Element| SignalId::lookup(FORCE_IDR, it.type_()).is_some();
+        match self.pipeline.children().into_iter().find(has_signal) {
+            Some(encoder) => _ = encoder.emit_by_name_with_values(FORCE_IDR, &[]),
+            None => _ = self.source.send_event(DownstreamForceKeyUnitEvent::builder().build()),
+        }
     }
 
     /// Whether, by the last check, an RTSP server has accepted the stream. `rtspclientsink` tells

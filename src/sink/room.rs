@@ -1,0 +1,67 @@
+//! Keeps bulky outputs from taking the last of a disk that the counts go to.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::base::error::{Error, Result};
+use crate::config::Config;
+
+/// What a video leaves free, or a quarter of a smaller disk. Other outputs leave half of that.
+const RESERVE: u64 = 256 << 20;
+/// How much more must be free for an output to go on, so that it does not stop again at once.
+const MARGIN: u64 = 16 << 20;
+
+/// What one output must leave free.
+#[derive(Clone, Default)]
+pub struct Room {
+    /// The disks on which it must.
+    devices: Vec<u64>,
+    /// It leaves the reserve divided by this.
+    divisor: u64,
+}
+
+impl Room {
+    /// A video yields to the store, and in a run that `is_ongoing` to the results too.
+    pub fn for_video(config: &Config, is_ongoing: bool) -> Self {
+        let results = [&config.jsonl, &config.mot].into_iter().flatten();
+        let results = results.filter(|path| is_ongoing && !super::paths::is_stdout(path));
+        Self::sparing(results.chain(&config.store), 1)
+    }
+
+    /// Evidence and results yield to the store.
+    pub fn for_others(config: &Config) -> Self {
+        Self::sparing(&config.store, 2)
+    }
+
+    fn sparing<'a>(files: impl IntoIterator<Item = &'a PathBuf>, divisor: u64) -> Self {
+        let devices = files.into_iter().filter_map(|path| Some(disk_of(path)?.1));
+        Self { devices: devices.collect(), divisor }
+    }
+
+    /// Fails if `path` is not to be written now. It takes more room to go on once it `has_stopped`.
+    pub fn check(&self, path: &Path, has_stopped: bool) -> Result<()> {
+        let disk = (has_stopped || !self.devices.is_empty()).then(|| disk_of(path)).flatten();
+        let Some((path, device)) = disk else { return Ok(()) };
+        let is_shared = self.devices.contains(&device);
+        let Some(Ok(disk)) = (is_shared || has_stopped).then(|| rustix::fs::statvfs(path)) else {
+            return Ok(());
+        };
+        let [free, size] =
+            [disk.f_bavail, disk.f_blocks].map(|it| it.saturating_mul(disk.f_frsize));
+        let reserve = if is_shared { RESERVE.min(size / 4) / self.divisor } else { 0 };
+        let margin = if has_stopped { MARGIN.min(size / 16) } else { 0 };
+        match (free < reserve + margin, is_shared) {
+            (false, _) => Ok(()),
+            (true, false) => Err(Error::failure("No space left on device")),
+            (true, true) => {
+                Err(Error::failure("No space left on device, but for what is kept for the counts"))
+            }
+        }
+    }
+}
+
+/// The nearest thing to `path` that exists, and its device.
+fn disk_of(path: &Path) -> Option<(&Path, u64)> {
+    let mut nearest = path.ancestors().chain([Path::new(".")]);
+    nearest.find_map(|path| Some((path, path.metadata().ok()?.dev())))
+}

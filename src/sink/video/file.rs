@@ -1,0 +1,183 @@
+//! One source's annotated video on disk: its rotation into numbered files, and its going on after a
+//! full disk.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::Encoders;
+use super::encoder::Encoder;
+use super::recording::{LONGEST_MS, Recording, VideoFormat, growing_mp4};
+use crate::base::error::{Context, Result};
+use crate::base::files;
+use crate::base::sync::cores;
+use crate::config::Config;
+use crate::sink::draw::Painter;
+use crate::sink::outage::Outage;
+use crate::sink::paths::{self, cannot_write};
+use crate::sink::room::Room;
+use crate::sink::{Delivery, SourceInfo};
+
+/// An MP4, or a numbered series of them.
+pub struct Video {
+    path: PathBuf,
+    /// The longest that one file gets.
+    length_ms: f64,
+    /// The next file gets a number.
+    is_numbered: bool,
+    /// What is at `path` is not to be replaced.
+    keeps_earlier: bool,
+    longest_side: Option<u32>,
+    live: bool,
+    encoders: Arc<Encoders>,
+    room: Room,
+    outage: Outage,
+    current: Option<OpenFile>,
+}
+
+struct OpenFile {
+    path: PathBuf,
+    recording: Recording,
+    first_ms: f64,
+}
+
+impl Video {
+    /// Fails, naming the package, if no encoder is installed. Failures to write go to `outage`.
+    pub fn new(
+        path: &Path,
+        config: &Config,
+        source: &SourceInfo,
+        encoders: Arc<Encoders>,
+        outage: Outage,
+    ) -> Result<Self> {
+        encoders.check_installed()?;
+        let seconds = config.rotate_seconds;
+        Ok(Self {
+            path: path.to_owned(),
+            length_ms: seconds.map_or(LONGEST_MS, |seconds| LONGEST_MS.min(seconds * 1e3)),
+            is_numbered: seconds.is_some(),
+            keeps_earlier: source.targets.is_ongoing,
+            longest_side: config.save_size,
+            live: source.live,
+            encoders,
+            room: Room::for_video(config, source.targets.is_ongoing),
+            outage,
+            current: None,
+        })
+    }
+
+    pub fn write(&mut self, delivery: Arc<Delivery>, painter: &mut Painter) -> Result<()> {
+        let (frame, now_ms) = (delivery.require_frame()?, delivery.report.pts_ms);
+        // Times are rounded, so the frame on the boundary may read a little early.
+        if self.current.as_ref().is_some_and(|file| now_ms - file.first_ms + 0.5 >= self.length_ms)
+        {
+            self.close();
+            if !std::mem::replace(&mut self.is_numbered, true) {
+                log::warn!(
+                    "{}: an MP4 holds 8 days, so numbered files beside it take the rest",
+                    self.path.display()
+                );
+            }
+        }
+        if self.outage.is_resting() {
+            return Ok(());
+        }
+        let room = self.room.check(&self.path, self.current.is_none() && self.outage.is_on());
+        if let Err(error) = room.with_context(|| cannot_write(&self.path)) {
+            self.close();
+            self.outage.begin(error);
+            return Ok(());
+        }
+        if self.current.is_none() {
+            let shape = VideoFormat::of(frame.layout(), self.longest_side);
+            let encoder = self.encoders.choose(shape).with_context(|| cannot_write(&self.path))?;
+            let started = self.start(encoder, shape, now_ms);
+            self.current = started.map_err(|error| self.outage.begin(error)).ok();
+        }
+        let Some(file) = &mut self.current else { return Ok(()) };
+        let mut raster = file.recording.raster(frame);
+        painter.paint(&mut raster, &delivery.report, &delivery.counts);
+        let picture = frame.render(&raster)?;
+        // The decoder can have its buffer back while the encoder is waited for.
+        drop(delivery);
+        match file.recording.push(picture, now_ms - file.first_ms) {
+            Ok(()) => self.check(),
+            Err(_) => self.close(),
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, encoder: Encoder, shape: VideoFormat, first_ms: f64) -> Result<OpenFile> {
+        let path = match self.is_numbered {
+            true => paths::next_in_series(&paths::series_of(&self.path)),
+            false => self.path.clone(),
+        };
+        let make_way = || match (self.is_numbered, self.keeps_earlier) {
+            (true, _) => File::create_new(&path).map(drop),
+            (false, true) => paths::set_aside(&path),
+            (false, false) => Ok(()),
+        };
+        let file = paths::create_parent(&path)
+            .and_then(|()| make_way())
+            .and_then(|()| files::create(&path))
+            .with_context(|| cannot_write(&path))?;
+        self.keeps_earlier = true;
+        let threads = (!self.live).then(|| self.threads());
+        let recording = growing_mp4(file)
+            .and_then(|output| Recording::start(encoder, shape, threads, output))
+            .inspect_err(|_| files::discard(&path))
+            .with_context(|| cannot_write(&path))?;
+        Ok(OpenFile { path, recording, first_ms })
+    }
+
+    /// Its share of x264's usual three threads for every two cores.
+    fn threads(&self) -> usize {
+        // Each open video holds the encoders, and so does their owner.
+        let videos = (Arc::strong_count(&self.encoders) - 1).max(1);
+        (cores() * 3 / 2).div_ceil(videos).min(24)
+    }
+
+    /// Notices what has become of the frames that were handed over.
+    pub fn check(&mut self) {
+        let Some(file) = &self.current else { return };
+        if file.recording.pipeline.check().is_err() {
+            self.close();
+        } else if self.outage.is_on() && is_playable(&file.path) {
+            self.outage.end(file.path.display());
+        }
+    }
+
+    /// Completes the current file, if there is one. One that has failed keeps what plays.
+    pub fn close(&mut self) {
+        let Some(OpenFile { path, recording, .. }) = self.current.take() else { return };
+        match recording.pipeline.finish().with_context(|| cannot_write(&path)) {
+            Ok(()) => self.outage.end(path.display()),
+            Err(error) => {
+                if !is_playable(&path) {
+                    files::discard(&path);
+                }
+                self.outage.begin(error);
+            }
+        }
+    }
+}
+
+/// Whether an MP4 has its first index and its first frames in full.
+fn is_playable(path: &Path) -> bool {
+    let Some(Ok(file)) = path.is_file().then(|| File::open(path)) else { return false };
+    let length = file.metadata().map_or(0, |facts| facts.len());
+    let (mut at, mut missing, mut header) = (0, vec![b"moov", b"mdat"], [0; 16]);
+    while !missing.is_empty() && file.read_exact_at(&mut header, at).is_ok() {
+        let size = match u32::from_be_bytes(std::array::from_fn(|index| header[index])) {
+            1 => u64::from_be_bytes(std::array::from_fn(|index| header[8 + index])),
+            size => size.into(),
+        };
+        if size < 8 || size > length - at {
+            break;
+        }
+        missing.retain(|kind| header[4..8] != **kind);
+        at += size;
+    }
+    missing.is_empty()
+}
