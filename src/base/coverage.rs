@@ -37,6 +37,10 @@ impl Spans {
         spans.map(|it| it.end.min(period.end) - it.start.max(period.start)).sum()
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = Range<i64>> {
+        self.0.iter().cloned()
+    }
+
     /// From the first time to the last.
     pub fn extent(&self) -> Option<Range<i64>> {
         Some(self.0.first()?.start..self.0.last()?.end)

@@ -1,11 +1,17 @@
 //! A file of a source's timeline, and a frame's place in it. Clock times are in milliseconds since
 //! 1970.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use super::clock;
 use super::coverage::Coverage;
 use super::report::{Counts, FrameReport, rounded};
+
+/// Recorders name their files a little late or early. A gap or an overlap must be this long.
+pub const CUT_TOLERANCE_MS: i64 = 2_000;
+/// The most that a recorder repeats at the start of a file.
+pub const MAX_REPEAT_MS: i64 = 30_000;
 
 /// One video file or other recording.
 #[derive(Debug, Default, PartialEq)]
@@ -13,6 +19,8 @@ pub struct Recording {
     pub path: String,
     /// Whether its results get a `time`.
     pub has_clock: bool,
+    /// Whether they get an `offset_ms`.
+    pub is_in_folder: bool,
     /// Set if the run has a store.
     pub stored: Option<StoredRecording>,
     /// The `pts_ms` that its decoder gave its first frame.
@@ -29,6 +37,11 @@ pub struct StoredRecording {
     /// Tells it from the source's other recordings, also while it grows.
     pub fingerprint: String,
     pub bytes: u64,
+    pub digests: Digests,
+    /// As JSON, the keys with which this run and earlier ones have counted it.
+    pub rules: Arc<str>,
+    /// The line or zone that each alert watches.
+    pub alerts: Arc<BTreeMap<String, String>>,
     /// When it began, if an earlier run has played some of it.
     pub start_ms: Option<i64>,
     /// Its length, if one has played all of it.
@@ -37,6 +50,15 @@ pub struct StoredRecording {
     pub coverage: Arc<Coverage>,
     /// With `resume`, the source's lines and zones. Where all are covered, frames only lead in.
     pub resumed: Option<Arc<[String]>>,
+}
+
+/// Tell a file from others, whatever its name.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Digests {
+    /// Of its length, its start and its end.
+    pub ends: String,
+    /// Of its middle, which stays as it is while the file grows.
+    pub middle: String,
 }
 
 /// Where a recording's first frame lies in its source.
@@ -83,6 +105,9 @@ impl Recording {
     /// Moves one of its results to its place in the source. False if that has shown it already.
     pub fn place(self: &Arc<Self>, report: &mut FrameReport) -> bool {
         let start = self.start.get().copied().unwrap_or_default();
+        if self.is_in_folder {
+            report.offset_ms = Some(rounded(self.offset_ms(report.pts_ms), 3));
+        }
         let offset_ms = self.offset_ms(report.pts_ms).round() as i64;
         report.pts_ms = self.source_ms(report.pts_ms);
         report.frame += start.frame;

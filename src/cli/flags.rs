@@ -273,6 +273,12 @@ pub struct InputFlags {
     /// Write a result for skipped frames too, with the tracks' predicted boxes
     #[arg(long, help_heading = "Sources")]
     fill: bool,
+    /// Read only these files of a folder, such as '**/front/*.mp4'
+    #[arg(long, help_heading = "Sources", value_name = "GLOB")]
+    files: Option<String>,
+    /// The frame rate of raw H.264 or H.265 that states none, of a folder of images, or to ask of a camera
+    #[arg(long, help_heading = "Sources", value_name = "RATE")]
+    fps: Option<f64>,
     /// Find each recording's start in its path, with a pattern such as %Y%m%d_%H%M%S
     #[arg(long, help_heading = "Sources", value_name = "PATTERN")]
     time_from_name: Option<String>,
@@ -338,9 +344,12 @@ impl InputFlags {
             source.keyframes.take_if(|_| self.keyframes);
             source.motion.take_if(|_| self.motion);
             source.fill.take_if(|_| self.fill);
+            source.files.take_if(|_| self.files.is_some());
+            source.fps.take_if(|_| self.fps.is_some());
             source.time_from_name.take_if(|_| self.time_from_name.is_some());
         }
         overlay!(self => config; roi, tile, tile_overlap, min_size, detect_fps, time_from_name);
+        overlay!(self => config; files, fps);
         config.keyframes |= self.keyframes;
         config.motion |= self.motion;
         config.fill |= self.fill;

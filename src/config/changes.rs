@@ -45,9 +45,9 @@ impl Config {
             models as "model", family, labels, imgsz, preprocess, conf, iou, max_det, classes, merge,
             max_crops, backend, device, precision, calibrate, batch, timing_cache, workspace_mib, dla,
             contexts, graphs, memory, decoder, split, max_frames, duration, realtime,
-            repeat as "loop", serial, time_from_name, start_time, timezone, track, reid, reid_seconds,
-            embeddings, jsonl, save, save_size, rotate_seconds, blur, store, resume, evidence,
-            keep_days, keep_gib, summary, trace, mot, serve, mqtt
+            repeat as "loop", serial, files, fps, time_from_name, start_time, timezone, track, reid,
+            reid_seconds, embeddings, jsonl, save, save_size, rotate_seconds, blur, store, resume,
+            evidence, keep_days, keep_gib, summary, trace, mot, serve, mqtt
         );
         let keys =
             if keys.is_empty() { "a key".into() } else { format!("`{}`", keys.join("`, `")) };

@@ -56,6 +56,17 @@ impl Config {
         self.sources.iter().try_for_each(|source| self.settings_of(source).check())
     }
 
+    /// For a source whose results have no `time`.
+    pub(crate) fn check_without_clock(&self, source: &str) -> Result<()> {
+        self.alerts_on(source).find(|alert| !alert.hours.is_empty()).map_or(Ok(()), |alert| {
+            Err(Error::usage(format!(
+                "alert `{}` has `hours`, but {source} has no clock time; give start_time or \
+                 time_from_name",
+                alert.name
+            )))
+        })
+    }
+
     /// A warning for each key that is set, but that other settings leave without effect.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();

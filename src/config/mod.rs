@@ -117,6 +117,10 @@ pub struct Config {
     pub repeat: bool,
     /// No overlap: one frame at a time through every stage.
     pub serial: bool,
+    /// A glob that says which files of a folder belong to its source, such as `**/front/*.mp4`.
+    pub files: Option<String>,
+    /// The `fps` of every source that has none.
+    pub fps: Option<f64>,
     /// A strftime pattern that finds a recording's start in its path.
     pub time_from_name: Option<String>,
     /// When a recording's first frame was taken, in RFC 3339, or `metadata` for its own stamp.
@@ -293,6 +297,8 @@ impl Default for Config {
             realtime: false,
             repeat: false,
             serial: false,
+            files: None,
+            fps: None,
             time_from_name: None,
             start_time: None,
             timezone: None,

@@ -19,6 +19,8 @@ pub struct SourceSettings {
     pub keyframes: bool,
     pub motion: bool,
     pub fill: bool,
+    pub files: Option<String>,
+    pub fps: Option<f64>,
     pub time_from_name: Option<String>,
     pub start_time: Option<String>,
     pub timezone: Option<String>,
@@ -38,6 +40,8 @@ impl Config {
             keyframes: source.keyframes.unwrap_or(self.keyframes),
             motion: source.motion.unwrap_or(self.motion),
             fill: source.fill.unwrap_or(self.fill),
+            files: text(&source.files, &self.files),
+            fps: source.fps.or(self.fps),
             time_from_name: text(&source.time_from_name, &self.time_from_name),
             start_time: text(&source.start_time, &self.start_time),
             timezone: text(&source.timezone, &self.timezone),
@@ -56,6 +60,10 @@ impl SourceSettings {
                 "tile_overlap is a share of a tile, from 0 to 0.75",
             ),
             ((0.0..1e6).contains(&self.min_size), "min_size must be a number of pixels from 0 up"),
+            (
+                self.fps.is_none_or(|rate| (0.1..=1000.0).contains(&rate)),
+                "fps must be from 0.1 to 1000",
+            ),
             (
                 self.detect_fps.is_none_or(|rate| rate > 0.0 && rate.is_finite()),
                 "detect_fps must be a positive number",

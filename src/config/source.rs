@@ -17,7 +17,7 @@ use crate::base::error::{Error, Result};
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct SourceConfig {
-    /// A file, a folder of images, a URL, a device or `gst:PIPELINE`.
+    /// A file, a folder, a URL, a device or `gst:PIPELINE`.
     #[serde(deserialize_with = "values::uri")]
     pub uri: String,
     /// Marks its results; the file's stem or `camN` if not set.
@@ -43,8 +43,11 @@ pub struct SourceConfig {
     pub width: Option<u32>,
     /// The picture height to ask of a V4L2 or CSI camera.
     pub height: Option<u32>,
-    /// The frame rate to ask of a V4L2 or CSI camera or a snapshot URL, or of a folder of images.
+    /// The frame rate to ask of a V4L2 or CSI camera or a snapshot URL, or that of a folder of images
+    /// or of raw video that states none.
     pub fps: Option<f64>,
+    /// In place of the config's `files`.
+    pub files: Option<String>,
     /// The part of its frames that goes to the models, in place of the config's `roi`.
     #[serde(default, deserialize_with = "values::corners")]
     pub roi: Option<[f64; 4]>,

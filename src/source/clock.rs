@@ -8,6 +8,7 @@ use std::path::Path;
 use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::tz::TimeZone;
 
+use super::address::local;
 use super::demuxer::container;
 use crate::base::clock;
 use crate::base::error::{Context, Error, Result};
@@ -19,6 +20,9 @@ const MP4_EPOCH: i64 = 2_082_844_800;
 const MATROSKA_EPOCH: i64 = 978_307_200_000;
 /// The identifier and the size of Matroska's `DateUTC`.
 const MATROSKA_DATE: &[u8] = b"\x44\x61\x88";
+
+/// How far the time when a file was written may be from that of its last frame.
+const WRITING_MS: i64 = 5_000;
 
 /// Where a source's recordings have their times from.
 #[derive(Debug, Clone)]
@@ -51,24 +55,106 @@ impl Clock {
         }))
     }
 
-    /// The times at which `file` may have begun. A name or a stamp is rounded down.
-    pub fn stamp(&self, file: &Path) -> Result<Range<i64>> {
-        match self {
-            Self::Start(time) => Ok(*time..time + 1),
-            Self::Name(pattern, zone) => {
-                let path = std::path::absolute(file).map_err(Error::failure)?;
-                find(pattern, path.as_os_str().as_encoded_bytes(), zone).ok_or_else(|| {
-                    Error::failure(format!("its path has no time in the form `{pattern}`"))
-                })
+    /// The times at which `file` may have begun, unless it lacks them. A name or a stamp is rounded
+    /// down. `written` tells, in order, when its folder's files were last written.
+    pub fn stamp<'a>(
+        &self,
+        file: &Path,
+        written: &dyn Fn() -> &'a [i64],
+    ) -> Result<Option<Range<i64>>> {
+        Ok(match self {
+            Self::Start(time) => Some(*time..time + 1),
+            Self::Name(..) => {
+                let Some(Named { times: [first, second], precision_ms, .. }) = self.named(file)
+                else {
+                    return Ok(None);
+                };
+                let choose =
+                    || tell_apart([first, second], modified(file)?, length_ms(file), written());
+                let time = if first == second { Some(first) } else { choose() };
+                let time = time.ok_or_else(|| {
+                    let [first, second] = [first, second].map(clock::format);
+                    Error::failure(format!(
+                        "the clocks went back that night, so its name means {first} or {second}, and \
+                         the time when it was written does not tell which; copy the files with \
+                         their times (cp -p), or set this one's to its end (touch -d)"
+                    ))
+                })?;
+                Some(time..time + precision_ms)
             }
-            Self::Metadata => created(file).map(|time| time..time + 1000).ok_or_else(|| {
-                Error::failure(
-                    "it has no creation time, as an MP4 or Matroska file may; use time_from_name, \
-                     or give the time itself as start_time",
-                )
-            }),
+            Self::Metadata => created(file).map(|time| time..time + 1000),
+        })
+    }
+
+    /// The stamp of a file that must have one, and has no others beside it.
+    pub fn stamp_alone(&self, file: &Path) -> Result<Range<i64>> {
+        self.stamp(file, &|| &[])?.ok_or_else(|| Error::failure(self.lack()))
+    }
+
+    /// Why a file has no stamp.
+    pub fn lack(&self) -> String {
+        match self {
+            Self::Name(pattern, _) => format!("its path has no time in the form `{pattern}`"),
+            _ => "it has no creation time, as an MP4 or Matroska file may; use time_from_name, or \
+                  give the time itself as start_time"
+                .to_owned(),
         }
     }
+
+    /// Whether its pattern has a word of its own, such as a camera's name, and so picks files.
+    pub fn picks_files(&self) -> bool {
+        let Self::Name(pattern, _) = self else { return false };
+        let literals = pattern.split('%').enumerate().map(|(at, piece)| match at {
+            0 => piece,
+            _ => piece.split_once(|it: char| it.is_ascii_alphabetic()).map_or("", |it| it.1),
+        });
+        literals.flat_map(str::chars).any(char::is_alphanumeric)
+    }
+
+    /// Where the time is in the path of `file`, in bytes back from the path's end.
+    pub fn place_in_name(&self, file: &Path) -> Option<Range<usize>> {
+        Some(self.named(file)?.from_end)
+    }
+
+    fn named(&self, file: &Path) -> Option<Named> {
+        let Self::Name(pattern, zone) = self else { return None };
+        find(pattern, std::path::absolute(file).ok()?.as_os_str().as_encoded_bytes(), zone)
+    }
+}
+
+/// A time in a path.
+struct Named {
+    /// They differ if the clock shows it twice.
+    times: [i64; 2],
+    precision_ms: i64,
+    from_end: Range<usize>,
+}
+
+/// Which of two `times` a file began at that was last written at `end_ms`. `written` is the same of
+/// all of its folder's files, in order.
+fn tell_apart(
+    times: [i64; 2],
+    end_ms: i64,
+    length_ms: Option<i64>,
+    written: &[i64],
+) -> Option<i64> {
+    let [first, second] = times;
+    let shift_ms = second - first;
+    if let Some(length_ms) = length_ms {
+        let fits = |time: &i64| (end_ms - length_ms - time).abs() < shift_ms / 2;
+        return times.into_iter().find(fits);
+    }
+    // It began when the one before it ended, or else it is shorter than the clock's step.
+    let before = written[..written.partition_point(|&it| it < end_ms)].last();
+    let is_near = |a: i64, b: i64| (a - b).abs() < WRITING_MS;
+    let follows = times.into_iter().find(|&time| before.is_some_and(|&it| is_near(it, time)));
+    let is_within = |time: &i64| (-WRITING_MS..shift_ms + WRITING_MS).contains(&(end_ms - time));
+    follows.or_else(|| times.into_iter().rfind(is_within))
+}
+
+/// When `file` was last written.
+pub fn modified(file: &Path) -> Option<i64> {
+    Some(jiff::Timestamp::try_from(file.metadata().ok()?.modified().ok()?).ok()?.as_millisecond())
 }
 
 fn check_pattern(pattern: &str) -> Result<()> {
@@ -85,18 +171,23 @@ fn check_pattern(pattern: &str) -> Result<()> {
 
 /// The first time in the file's name, or else in the nearest folder's. One that starts inside a
 /// number comes last.
-fn find(pattern: &str, path: &[u8], zone: &TimeZone) -> Option<Range<i64>> {
+fn find(pattern: &str, path: &[u8], zone: &TimeZone) -> Option<Named> {
     let found = (0..path.len()).filter_map(|at| {
         let (fields, length) = BrokenDownTime::parse_prefix(pattern, &path[at..]).ok()?;
         let folders = path[at + length..].iter().filter(|&&byte| byte == b'/').count();
         let is_inside = path[..at].last().is_some_and(u8::is_ascii_digit);
-        Some(((folders, is_inside), times_of(&fields, zone)?))
+        let ((times, precision_ms), end) = (times_of(&fields, zone)?, path.len() - at);
+        Some(((folders, is_inside), Named { times, precision_ms, from_end: end - length..end }))
     });
-    found.min_by_key(|(rank, _)| *rank).map(|(_, times)| times)
+    found.min_by_key(|(rank, _)| *rank).map(|(_, named)| named)
 }
 
-fn times_of(fields: &BrokenDownTime, zone: &TimeZone) -> Option<Range<i64>> {
-    let time = fields.to_timestamp().or_else(|_| zone.to_timestamp(fields.to_datetime()?)).ok()?;
+fn times_of(fields: &BrokenDownTime, zone: &TimeZone) -> Option<([i64; 2], i64)> {
+    let local = |_| {
+        let time = zone.to_ambiguous_timestamp(fields.to_datetime()?);
+        Ok::<_, jiff::Error>([time.compatible()?, time.later()?])
+    };
+    let times = fields.to_timestamp().map(|time| [time; 2]).or_else(local).ok()?;
     // Any number passes for `%s`, and any four digits for a year.
     let earliest = if fields.timestamp().is_some() { 1990 } else { 1969 };
     let precision = match (fields.subsec_nanosecond(), fields.second(), fields.timestamp()) {
@@ -104,28 +195,39 @@ fn times_of(fields: &BrokenDownTime, zone: &TimeZone) -> Option<Range<i64>> {
         (_, None, None) => 60_000,
         _ => 1000,
     };
-    let (year, time) = (TimeZone::UTC.to_datetime(time).year(), time.as_millisecond());
-    (earliest..2200).contains(&year).then_some(time..time + precision)
+    let year = TimeZone::UTC.to_datetime(times[0]).year();
+    (earliest..2200).contains(&year).then_some((times.map(|it| it.as_millisecond()), precision))
+}
+
+/// The seconds since 1904 at which an MP4 was created, its ticks in a second, and its length in ticks.
+fn movie_header(path: &Path) -> Option<[i64; 3]> {
+    let file = path.is_file().then(|| File::open(path).ok())??;
+    let (bytes, mut head) = (|at, into: &mut [u8]| file.read_exact_at(into, at).is_ok(), [0; 8]);
+    (bytes(0, &mut head) && container::is_mp4(&head)).then_some(())?;
+    let inside = |within, wanted: &[u8; 4]| {
+        container::boxes(&bytes, within).find(|(name, _)| name == wanted).map(|(_, body)| body)
+    };
+    let header = inside(inside(0..file.metadata().ok()?.len(), b"moov")?, b"mvhd")?;
+    let mut fields = [0; 32];
+    bytes(header.start, &mut fields).then_some(())?;
+    // Version 1 has times of eight bytes, of which the low half lasts until 2040.
+    let places = if fields[0] == 1 { [2, 5, 7] } else { [1, 3, 4] };
+    Some(places.map(|at| u32::from_be_bytes(fields.as_chunks().0[at]).into()))
+}
+
+/// The length of an MP4, if its header has that.
+pub fn length_ms(path: &Path) -> Option<i64> {
+    let [_, rate, ticks] = movie_header(path)?;
+    (ticks * 1000).checked_div(rate).filter(|_| (1..u32::MAX.into()).contains(&ticks))
 }
 
 /// The creation time in an MP4's or a Matroska file's header, unless that is left at zero.
 fn created(path: &Path) -> Option<i64> {
-    let file = File::open(path).ok().filter(|_| path.is_file())?;
-    let (bytes, mut head) = (|at, into: &mut [u8]| file.read_exact_at(into, at).is_ok(), [0; 4096]);
-    let length = file.read_at(&mut head, 0).ok()?;
-    if container::is_mp4(&head) {
-        let inside = |within, wanted: &[u8; 4]| {
-            container::boxes(&bytes, within).find(|(name, _)| name == wanted).map(|(_, body)| body)
-        };
-        let header = inside(inside(0..file.metadata().ok()?.len(), b"moov")?, b"mvhd")?;
-        let mut fields = [0; 12];
-        bytes(header.start, &mut fields).then_some(())?;
-        // Version 1 has eight bytes, of which the low half lasts until 2040.
-        let at = if fields[0] == 1 { 8 } else { 4 };
-        let seconds = i64::from(u32::from_be_bytes(*fields[at..].first_chunk()?));
+    if let Some([seconds, ..]) = movie_header(path) {
         return (seconds > MP4_EPOCH).then_some((seconds - MP4_EPOCH) * 1000);
     }
-    let head = head[..length].strip_prefix(b"\x1a\x45\xdf\xa3")?;
+    let head = path.is_file().then(|| local::head(path, 4096))?;
+    let head = head.strip_prefix(b"\x1a\x45\xdf\xa3")?;
     let date = &head[memchr::memmem::find(head, MATROSKA_DATE)? + MATROSKA_DATE.len()..];
     let nanoseconds = i64::from_be_bytes(*date.first_chunk()?);
     (nanoseconds > 0).then_some(MATROSKA_EPOCH + nanoseconds / 1_000_000)
@@ -150,12 +252,40 @@ mod tests {
         ] {
             check_pattern(pattern).unwrap();
             let found = find(pattern, path.as_bytes(), &zone).expect(path);
-            let found = (clock::format(found.start), found.end - found.start);
+            let found = (clock::format(found.times[1]), found.precision_ms);
             assert_eq!(found, ("2026-03-02T07:00:05.000Z".to_owned(), 1000), "{path}");
         }
-        assert_eq!(find("%Y%m%d_%H%M%S", b"/20261302_080005.mp4", &zone), None);
+        assert!(find("%Y%m%d_%H%M%S", b"/20261302_080005.mp4", &zone).is_none());
         for pattern in ["%H%M%S", "YYYYMMDD", "%Y%m%d%", ""] {
             assert!(check_pattern(pattern).is_err(), "{pattern}");
+        }
+    }
+
+    #[test]
+    fn a_recorder_s_files_get_their_true_times_when_the_clocks_go_back() {
+        const HOUR: i64 = 3_600_000;
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            // The clock shows the hour from 0 again from HOUR on.
+            let (is_continuous, mut time, mut files) = (random.bool(), -3 * HOUR, Vec::new());
+            let has_lengths = random.bool();
+            let longest = if is_continuous || has_lengths { 2 * HOUR } else { HOUR - 10_000 };
+            let longest = random.i64(20_000..longest);
+            while time < 3 * HOUR {
+                let length = random.i64(10_000..longest);
+                files.push((time, length, time + length + random.i64(0..2000)));
+                time += length + if is_continuous { 0 } else { random.i64(10_000..HOUR) };
+            }
+            let written = Vec::from_iter(files.iter().map(|file| file.2));
+            for &(start, length, end) in files.iter().filter(|it| (0..2 * HOUR).contains(&it.0)) {
+                let (times, length) =
+                    ([start % HOUR, start % HOUR + HOUR], has_lengths.then_some(length));
+                let is_decoy = written.iter().any(|it| (it - (start - HOUR)).abs() < WRITING_MS);
+                if has_lengths || is_continuous || !is_decoy {
+                    assert_eq!(tell_apart(times, end, length, &written), Some(start), "{files:?}");
+                }
+                assert_eq!(tell_apart(times, 99 * HOUR, length, &[98 * HOUR]), None);
+            }
         }
     }
 }

@@ -11,6 +11,7 @@ use crate::base::report::FrameReport;
 use crate::config::Config;
 use crate::sink::SourceInfo;
 use crate::store::History;
+use crate::store::identity::{Kind, Listed, Listing, Peers};
 
 /// The file as a recording of each of its sources, if there is a `start_time` or a store.
 pub struct Dates(BTreeMap<Arc<str>, Dated>);
@@ -24,16 +25,17 @@ struct Dated {
 }
 
 impl Dates {
-    /// `firsts` has the first result of each of `sources`.
+    /// `ends` has the first and the last result of each of `sources`.
     pub fn new(
         file: &Path,
         config: &Config,
         sources: &[Arc<SourceInfo>],
-        firsts: &[FrameReport],
+        ends: &[[FrameReport; 2]],
     ) -> Result<Self> {
+        let peers = Peers::new(sources.iter().map(|it| it.name().to_owned()), false);
         let mut all = BTreeMap::new();
-        for (source, first) in sources.iter().zip(firsts) {
-            let dated = Dated::new(file, config, source, first)?;
+        for (source, [first, last]) in sources.iter().zip(ends) {
+            let dated = Dated::new(file, config, source, &peers, [first, last])?;
             all.extend(dated.map(|dated| (first.source.clone(), dated)));
         }
         Ok(Self(all))
@@ -70,7 +72,8 @@ impl Dated {
         file: &Path,
         config: &Config,
         source: &SourceInfo,
-        first: &FrameReport,
+        peers: &Peers,
+        [first, last]: [&FrameReport; 2],
     ) -> Result<Option<Self>> {
         let (own, settings) = (first.time.as_deref().and_then(clock::read), &source.settings);
         let zone = clock::zone(settings.timezone.as_deref())?;
@@ -83,9 +86,23 @@ impl Dated {
             Some(time) => Some(clock::parse(time, &zone).context("start_time")?),
         };
         let stamp = given.or(own);
-        let label = stamp.map(|stamp| stamp.to_string()).unwrap_or_default();
-        let history = History::read(config, source.name(), stamp.is_some())?;
-        let stored = history.map(|history| history.of(&label, file, stamp.is_some()));
+        stamp.map_or_else(|| config.check_without_clock(source.name()), |_| Ok(()))?;
+        let history = History::read(config, source.name(), settings, peers, stamp.is_some())?;
+        let recognise = |history: History| {
+            let listed =
+                Listed { path: file, stamp: stamp.map(|ms| ms..ms + 1), label: String::new() };
+            let (mut stored, others) = history.recognise(&Listing {
+                kind: Kind::Results(first.file.as_deref()),
+                files: vec![listed],
+                folder: file.parent().unwrap_or(file),
+                start_ms: None,
+            })?;
+            let length_ms = (last.time.as_deref().and_then(clock::read).zip(own))
+                .map_or((last.pts_ms - first.pts_ms) as i64, |(last, first)| last - first);
+            stamp.map_or(Ok(()), |ms| others.check(file, ms..ms.saturating_add(length_ms)))?;
+            Ok::<_, Error>(stored.pop())
+        };
+        let stored = history.map(recognise).transpose()?.flatten();
         if stored.is_none() && given.is_none() {
             return Ok(None);
         }

@@ -61,7 +61,7 @@ pub fn replay(
         Arc::new(SourceInfo { settings, targets, ..SourceInfo::new(SourceId(id), name) })
     };
     let sources: Vec<_> = targets.enumerate().map(info).collect();
-    let mut dates = Dates::new(file, config, &sources, &contents.firsts)?;
+    let mut dates = Dates::new(file, config, &sources, &contents.ends)?;
     let mut sinks = sink::open(config, stop)?;
     sinks.extend(Store::open(config)?.map(|store| StoreSink::open(&store, config)).transpose()?);
 
@@ -114,7 +114,8 @@ struct Contents {
     frames: usize,
     /// In the order of their first frames.
     sources: Vec<Arc<str>>,
-    firsts: Vec<FrameReport>,
+    /// The first and the last result of each.
+    ends: Vec<[FrameReport; 2]>,
     classes: BTreeSet<(u32, Arc<str>)>,
     has_vectors: bool,
 }
@@ -129,8 +130,11 @@ impl Contents {
                 |found: &Detection| found.parent.is_none() && !found.embedding.is_empty();
             contents.has_vectors |= report.detections.iter().any(is_embedded);
             contents.frames += 1;
-            if !contents.sources.contains(&report.source) {
-                contents.firsts.push(report.without_findings());
+            let bare = FrameReport { file: report.file.take(), ..report.without_findings() };
+            if let Some(at) = contents.sources.iter().position(|it| *it == report.source) {
+                contents.ends[at][1] = bare;
+            } else {
+                contents.ends.push([bare.clone(), bare]);
                 contents.sources.push(report.source);
             }
             if contents.sources.len() > MAX_SOURCES {

@@ -19,6 +19,7 @@ impl SourceConfig {
             "width": self.width,
             "height": self.height,
             "fps": self.fps,
+            "files": self.files,
             "roi": self.roi,
             "tile": self.tile,
             "tile_overlap": self.tile_overlap,
@@ -51,7 +52,7 @@ impl ZoneConfig {
 }
 
 impl IgnoreConfig {
-    fn to_json(&self) -> Value {
+    pub(crate) fn to_json(&self) -> Value {
         let Self { source, points, classes, anchor } = self;
         drawn(json!({"points": points}), source, classes, *anchor)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::base::clock;
 use crate::base::coverage::Coverage;
-use crate::base::recording::{Place, Recording};
+use crate::base::recording::{Place, Recording, StoredRecording};
 use crate::base::report::{Counts, Event, EventKind, FrameReport};
 use crate::config::Config;
 use crate::sink::{Delivery, SourceInfo};
@@ -67,7 +67,9 @@ impl Watcher {
         let place = report.place.as_ref();
         let time_ms = match place {
             Some(place) => place.time_ms,
-            None => report.time.as_deref().and_then(clock::read).unwrap_or_else(clock::now),
+            None => clock::steady(
+                report.time.as_deref().and_then(clock::read).unwrap_or_else(clock::now),
+            ),
         };
         self.follow_names(counts, rows);
         let since_ms = match place {
@@ -187,9 +189,15 @@ impl Watcher {
     }
 
     fn keep(&mut self, event: &Event, time_ms: i64, place: Option<&Place>, rows: &mut Rows) {
-        let name = Some(&event.name).filter(|_| event.kind != EventKind::Alert);
+        let is_stored = |stored: &StoredRecording| {
+            let name = match event.kind {
+                EventKind::Alert => stored.alerts.get(&*event.name).map(String::as_str),
+                _ => Some(&*event.name),
+            };
+            stored.coverage.covers(time_ms, name.as_slice())
+        };
         if let Some(Place { recording, .. }) = place
-            && self.coverage().is_some_and(|stored| stored.covers(time_ms, name.as_slice()))
+            && recording.stored.as_ref().is_some_and(is_stored)
         {
             if !std::mem::replace(&mut self.has_warned, true) {
                 log::warn!(

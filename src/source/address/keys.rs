@@ -1,5 +1,7 @@
 //! The keys of a `[[source]]`: which values they take, and which sources heed them.
 
+use std::path::Path;
+
 use super::Address;
 use super::remote::Remote;
 use crate::base::error::{Error, Result};
@@ -7,13 +9,14 @@ use crate::base::geometry::MAX_SIDE;
 use crate::config::SourceConfig;
 
 /// The sources that heed `fps`.
-pub const RATED: &str = "USB and CSI cameras, snapshot URLs and folders of images";
+pub const RATED: &str = "USB and CSI cameras, snapshot URLs, folders of images and raw video";
 
 /// A sentence for each key that is set and means nothing to this kind of source.
 pub fn without_effect(source: &SourceConfig, address: &Address, reconnects: bool) -> Vec<String> {
     let remote = |test: fn(&Remote) -> bool| address.remote().is_some_and(test);
     let is_device = matches!(address, Address::V4l2(_) | Address::Csi(_));
     let is_images = matches!(address, Address::Images(_));
+    let is_local = address.path().is_some();
     let may_be_snapshot = reconnects && remote(|url| url.is_http() && !url.is_playlist());
     let logs_in = remote(|url| !matches!(url.server.scheme(), "srt" | "udp"));
     let is_camera = reconnects || address.is_camera();
@@ -22,7 +25,8 @@ pub fn without_effect(source: &SourceConfig, address: &Address, reconnects: bool
     let keys = [
         ("width", source.width.is_some() && !is_device, devices),
         ("height", source.height.is_some() && !is_device, devices),
-        ("fps", source.fps.is_some() && !(is_device || is_images || may_be_snapshot), RATED),
+        ("fps", source.fps.is_some() && !(is_device || is_local || may_be_snapshot), RATED),
+        ("files", source.files.is_some() && !address.path().is_some_and(Path::is_dir), "folders"),
         ("transport", source.transport.is_some() && !remote(|url| url.is_rtsp()), "RTSP"),
         ("username", source.username.is_some() && !logs_in, logins),
         ("password", source.password.is_some() && !logs_in, logins),
@@ -47,12 +51,9 @@ pub fn idle(key: &str, users: &str) -> String {
 
 pub fn check(source: &SourceConfig) -> Result<()> {
     let side = |side: Option<u32>| side.is_none_or(|side| (1..=MAX_SIDE).contains(&side));
-    let within = |value: Option<f64>, most| value.is_none_or(|value| (0.1..=most).contains(&value));
     if !side(source.width) || !side(source.height) {
         Err(Error::usage(format!("width and height must be from 1 to {MAX_SIDE}")))
-    } else if !within(source.fps, 1000.0) {
-        Err(Error::usage("fps must be from 0.1 to 1000"))
-    } else if !within(source.timeout_seconds, 3600.0) {
+    } else if source.timeout_seconds.is_some_and(|it| !(0.1..=3600.0).contains(&it)) {
         Err(Error::usage("timeout_seconds must be from 0.1 to 3600"))
     } else {
         Ok(())

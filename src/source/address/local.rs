@@ -1,5 +1,6 @@
 //! What a local path holds: a stream, a stored video, or images in their order.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
@@ -7,8 +8,7 @@ use std::path::{Path, PathBuf};
 
 use image::ImageFormat;
 
-use super::jpeg;
-use crate::base::error::{Error, Result};
+use super::{jpeg, unread};
 
 /// How far into a JPEG a second frame is looked for.
 const SEARCHED: u64 = 16 << 20;
@@ -28,11 +28,11 @@ pub fn is_image(path: &Path) -> bool {
         && !is_mjpeg(path)
 }
 
-fn is_mjpeg(path: &Path) -> bool {
+pub fn is_mjpeg(path: &Path) -> bool {
     head(path, 3) == jpeg::START && jpeg::is_video(&head(path, SEARCHED))
 }
 
-fn head(path: &Path, len: u64) -> Vec<u8> {
+pub fn head(path: &Path, len: u64) -> Vec<u8> {
     let mut head = Vec::new();
     let _ = File::open(path).and_then(|file| file.take(len).read_to_end(&mut head));
     head
@@ -43,29 +43,30 @@ pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     extensions.iter().any(|known| extension.eq_ignore_ascii_case(known))
 }
 
-/// The files that are, or claim to be, pictures. Hidden files are left out.
-pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    for entry in folder.read_dir().map_err(Error::failure)? {
-        let entry = entry.map_err(Error::failure)?;
-        let path = entry.path();
-        let claims =
-            ImageFormat::from_path(&path).is_ok() || has_extension(&path, &["heic", "heif"]);
-        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
-        if !is_hidden && path.is_file() && (claims || is_image(&path)) {
-            files.push(path);
-        }
-    }
-    if files.is_empty() {
-        return Err(Error::failure(
-            "the folder has no JPEG, PNG, BMP, TIFF or WebP images, and no videos",
-        ));
-    }
-    Ok(in_natural_order(files))
+/// Whether the name of `path` says that it is a picture, which may be of a format that is not read.
+pub fn is_named_as_image(path: &Path) -> bool {
+    ImageFormat::from_path(path).is_ok() || unread::picture(Some(path), &[]).is_some()
+}
+
+/// Whether its contents say so.
+pub fn holds_image(path: &Path) -> bool {
+    is_image(path) || unread::picture(None, &head(path, 32)).is_some()
 }
 
 /// Sorts by name as a person would: numbers by their value, and letters without regard to case.
-fn in_natural_order(files: Vec<PathBuf>) -> Vec<PathBuf> {
+/// A folder's files stay together.
+pub fn in_natural_order(files: Vec<PathBuf>) -> Vec<PathBuf> {
+    let mut folders = BTreeMap::<_, Vec<_>>::new();
+    for file in files {
+        folders.entry(file.with_file_name("")).or_default().push(file);
+    }
+    let name = |folder: &Path| folder.to_string_lossy().to_lowercase().replace('/', "\0");
+    let mut folders = Vec::from_iter(folders.into_iter().map(|(it, files)| (name(&it), files)));
+    folders.sort_by(|a, b| alphanumeric_sort::compare_str(&a.0, &b.0));
+    folders.into_iter().flat_map(|(_, files)| in_order_of_stems(files)).collect()
+}
+
+fn in_order_of_stems(files: Vec<PathBuf>) -> Vec<PathBuf> {
     let stem = |file: &Path| file.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
     let mut named: Vec<_> = files.into_iter().map(|file| (stem(&file), file)).collect();
     // As times, 1.25 comes before 1.5. A name such as 1.10 shows that they are counters instead, or
@@ -100,6 +101,7 @@ mod tests {
             "1.jpg 2.png 9.jpg 10.jpg 24.jpg 100.jpg",
             "frame_1.jpg Frame_2.JPG frame_003.jpg FRAME_10.jpg frame_0011.jpg",
             "cam2_9.jpg cam2_10.jpg cam10_1.jpg",
+            "9.jpg day2/1.jpg day2/2.jpg day2/x/1.jpg Day10/1.jpg",
             "a.jpg a(2).jpg a(10).jpg B.jpg c.jpg",
             "t9.9.jpg t10.0.jpg t10.033.jpg t10.1.jpg t10.25.jpg t10.5.jpg",
             "1700000000.050.png 1700000000.100.png 1700000001.000.png",

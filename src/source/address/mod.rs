@@ -6,6 +6,7 @@ pub mod local;
 pub mod remote;
 pub mod tls;
 pub mod trust;
+pub mod unread;
 pub mod videos;
 
 use std::path::{Path, PathBuf};
@@ -25,7 +26,7 @@ const SHORTEST_KEY: usize = 8;
 #[derive(Clone)]
 pub enum Address {
     File(PathBuf),
-    /// One image, or a folder of them.
+    /// One image, or a folder until its [`videos::Listing`] says that it is one of videos.
     Images(PathBuf),
     Videos(Videos),
     Network(Remote),
@@ -81,13 +82,7 @@ impl Address {
     }
 
     fn file(path: PathBuf) -> Self {
-        if path.is_dir() {
-            Videos::find(&path).map_or(Self::Images(path), Self::Videos)
-        } else if local::is_image(&path) {
-            Self::Images(path)
-        } else {
-            Self::File(path)
-        }
+        if path.is_dir() || local::is_image(&path) { Self::Images(path) } else { Self::File(path) }
     }
 
     pub fn remote(&self) -> Option<&Remote> {

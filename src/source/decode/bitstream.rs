@@ -1,5 +1,6 @@
 //! The little of H.264 and H.265 that GStreamer does not pass on faithfully: the colour range and
-//! matrix, which a container's guess overrides, and whether frames are missing.
+//! matrix, which a container's guess overrides, whether frames are missing, and whether the stream
+//! states its rate.
 
 use gst_video::VideoColorMatrix;
 
@@ -161,29 +162,94 @@ fn skip_h264_scaling_list(sps: &mut Bits, size: usize) -> Option<()> {
     Some(())
 }
 
-/// The rest of H.264 7.3.2.1.1.
 fn h264_signal(sps: &mut Bits) -> Option<Signal> {
+    skip_to_h264_usability(sps).and_then(|()| signal(sps))
+}
+
+fn h265_signal(sps: &mut Bits) -> Option<Signal> {
+    skip_to_h265_usability(sps).and_then(|()| signal(sps))
+}
+
+/// Whether `head` starts a raw H.264 or H.265 stream whose first parameter sets have no timing.
+pub fn lacks_rate(head: &[u8]) -> bool {
+    let start = head.iter().position(|&byte| byte != 0).unwrap_or(0);
+    // MPEG's own streams start alike, with a code that is no NAL header.
+    if start < 2 || !matches!(head[start..], [1, 0..0x80, ..]) {
+        return false;
+    }
+    let states_rate = |nal: &[u8]| {
+        let bits = &mut Bits::new(&nal[1..]);
+        match nal {
+            [0x40, 1, ..] => Some(h265_vps_has_timing(bits)?).filter(|&has| has),
+            [0x42, 1, ..] => skip_to_h265_usability(bits).and_then(|()| has_timing(bits, true)),
+            [0x27 | 0x47 | 0x67, 44..=u8::MAX, ..] => {
+                h264_numbering(bits)?;
+                skip_to_h264_usability(bits).and_then(|()| has_timing(bits, false))
+            }
+            _ => None,
+        }
+    };
+    nal_units(head).find_map(states_rate) == Some(false)
+}
+
+/// H.264 E.1.1 and H.265 E.2.1, up to the flag of the timing.
+fn has_timing(sps: &mut Bits, is_h265: bool) -> Option<bool> {
+    if !sps.clone().flag()? {
+        return Some(false);
+    }
+    signal(sps)?;
+    if sps.flag()? {
+        sps.skip_numbers(2)?;
+    }
+    if is_h265 && sps.take(4)? & 1 == 1 {
+        sps.skip_numbers(4)?;
+    }
+    sps.flag()
+}
+
+/// H.265 7.3.2.1, from the second byte of the NAL header.
+fn h265_vps_has_timing(vps: &mut Bits) -> Option<bool> {
+    vps.skip(8 + 12)?;
+    let sub_layers = vps.take(3)?;
+    vps.skip(17)?;
+    skip_h265_profile(vps, sub_layers)?;
+    let layers = if vps.flag()? { sub_layers + 1 } else { 1 };
+    vps.skip_numbers(3 * layers)?;
+    let (last_layer, sets) = (vps.take(6)?, vps.number()?);
+    vps.skip(sets.checked_mul(last_layer + 1)?)?;
+    vps.flag()
+}
+
+/// The rest of H.264 7.3.2.1.1.
+fn skip_to_h264_usability(sps: &mut Bits) -> Option<()> {
     sps.skip_numbers(2)?;
     let frames_only = sps.flag()?;
     sps.skip(if frames_only { 1 } else { 2 })?;
     if sps.flag()? {
         sps.skip_numbers(4)?;
     }
-    signal(sps)
+    Some(())
+}
+
+/// H.265 7.3.3.
+fn skip_h265_profile(set: &mut Bits, sub_layers: u32) -> Option<()> {
+    set.skip(96)?;
+    if sub_layers > 0 {
+        let present = set.take(16)?;
+        for layer in 0..sub_layers {
+            let flags = present >> (14 - 2 * layer);
+            set.skip(88 * (flags >> 1 & 1) + 8 * (flags & 1))?;
+        }
+    }
+    Some(())
 }
 
 /// H.265 7.3.2.2.1, from the second byte of the NAL header.
-fn h265_signal(sps: &mut Bits) -> Option<Signal> {
+fn skip_to_h265_usability(sps: &mut Bits) -> Option<()> {
     sps.skip(12)?;
     let sub_layers = sps.take(3)?;
-    sps.skip(1 + 96)?;
-    if sub_layers > 0 {
-        let present = sps.take(16)?;
-        for layer in 0..sub_layers {
-            let flags = present >> (14 - 2 * layer);
-            sps.skip(88 * (flags >> 1 & 1) + 8 * (flags & 1))?;
-        }
-    }
+    sps.skip(1)?;
+    skip_h265_profile(sps, sub_layers)?;
     sps.skip_numbers(1)?;
     if sps.number()? == 3 {
         sps.skip(1)?;
@@ -211,8 +277,7 @@ fn h265_signal(sps: &mut Bits) -> Option<Signal> {
             sps.skip(order_bits + 1)?;
         }
     }
-    sps.skip(2)?;
-    signal(sps)
+    sps.skip(2)
 }
 
 /// H.265 7.3.4.
@@ -274,6 +339,7 @@ fn signal(sps: &mut Bits) -> Option<Signal> {
 }
 
 /// A NAL unit's bits, without its emulation prevention bytes. Reads give `None` past the end.
+#[derive(Clone)]
 pub struct Bits<'a> {
     rest: std::slice::Iter<'a, u8>,
     zeros: u32,

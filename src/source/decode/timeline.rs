@@ -12,11 +12,19 @@ pub struct Timeline {
     step: Option<f64>,
     /// The next frame starts a new stream, this long after the last.
     gap: Option<f64>,
+    /// The stream's times are a decoder's guess, so they are not heeded.
+    is_untimed: bool,
 }
 
 impl Timeline {
+    /// `step` is for as long as the stream tells none, or for good if it `is_untimed`.
+    pub fn with_step(step: Option<f64>, is_untimed: bool) -> Self {
+        Self { step, is_untimed, ..Self::default() }
+    }
+
     /// The time of the next frame, from its own time and duration.
     pub fn place(&mut self, time: Option<f64>, duration: Option<f64>) -> f64 {
+        let (time, duration) = if self.is_untimed { (None, None) } else { (time, duration) };
         let gap = self.gap.take();
         let placed = match (self.last, time.map(|time| time + self.offset)) {
             (None, time) => time.unwrap_or(0.0),

@@ -29,6 +29,12 @@ pub struct SourcePlan {
     pub is_rereadable: bool,
     /// Every local file that it reads.
     pub files: Vec<PathBuf>,
+    /// A folder's images, in order.
+    pub images: Arc<[PathBuf]>,
+    /// The pattern that picks a folder's files.
+    pub pattern: Option<String>,
+    /// Set for raw video that states no rate: the time between its frames.
+    pub step_ms: Option<f64>,
     /// Set if its connection is encrypted.
     pub trust: Option<Arc<Trust>>,
     pub repeat: bool,

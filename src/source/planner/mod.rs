@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::address::trust::Trust;
+use super::address::videos::Listing;
 use super::address::{Address, STDIN, keys, local};
 use super::clock::Clock;
 use super::input::custom::{self, SourceKind};
@@ -18,6 +19,7 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::plugins;
 use crate::base::sync::cores;
 use crate::config::{Config, DecoderChoice, MemoryMode, SourceConfig};
+use crate::store::identity::Peers;
 
 const DEFAULT_TIMEOUT_SECONDS: f64 = 5.0;
 
@@ -29,6 +31,7 @@ pub struct PlannedSource {
     config: Arc<Config>,
     /// Tells a recording without a clock from others of its source's name.
     label: String,
+    peers: Arc<Peers>,
 }
 
 impl PlannedSource {
@@ -45,7 +48,11 @@ impl PlannedSource {
             Address::File(_) => String::new(),
             _ => source.uri.clone(),
         };
-        Ok(Self { plan, clock: Clock::new(config, source)?, config: config.clone(), label })
+        let (clock, peers) = (Clock::new(config, source)?, Arc::default());
+        if plan.delivery == Pacing::Every && (clock.is_none() || plan.address.is_camera()) {
+            config.check_without_clock(&plan.name)?;
+        }
+        Ok(Self { plan, clock, config: config.clone(), label, peers })
     }
 
     pub fn name(&self) -> &str {
@@ -85,10 +92,10 @@ impl PlannedSource {
     /// Delivers frames until the source ends, the frame limit is reached, `stop` is raised or the
     /// channel closes. An error means that the source failed for good.
     pub fn run(&self, outlet: &Outlet) -> Result<()> {
-        let Self { plan, clock, config, label } = self;
+        let Self { plan, clock, config, label, peers } = self;
         match plan.reconnects || plan.address.is_camera() {
             true => folder::play(plan, outlet, 0).map(drop),
-            false => folder::run(plan, outlet, clock.as_ref(), config, label),
+            false => folder::run(plan, outlet, clock.as_ref(), config, peers, label),
         }
         .context(&self.plan.subject)
     }
@@ -152,6 +159,8 @@ impl Planner {
         let is_gated = |plan: &SourcePlan| plan.delivery == Pacing::Paced && !plan.reconnects;
         let gate = Arc::new(Gate::new(plans.iter().filter(|it| is_gated(&it.plan)).count()));
         plans.iter_mut().for_each(|it| it.plan.gate = is_gated(&it.plan).then(|| gate.clone()));
+        let peers = Arc::new(Peers::new(names.iter().cloned(), true));
+        plans.iter_mut().for_each(|it| it.peers = peers.clone());
         Ok(plans)
     }
 
@@ -168,7 +177,7 @@ impl Planner {
             })?;
         self.reserve(plan.name())?;
         self.next += 1;
-        Ok(plan)
+        Ok(PlannedSource { peers: Peers::new(self.names.iter().cloned(), true).into(), ..plan })
     }
 
     /// Takes a name for a source that is not planned here.
@@ -196,14 +205,21 @@ impl SourcePlan {
         taken: &HashSet<String>,
     ) -> Result<Self> {
         keys::check(source)?;
-        let address = Address::parse(source)?;
+        let settings = config.settings_of(source);
+        let (address, images) = match Address::parse(source)? {
+            Address::Images(folder) if folder.is_dir() => {
+                let pattern = settings.files.as_deref();
+                Listing::new(&folder, pattern, config)?.choose(config.is_tracking())
+            }
+            address => (address, Vec::new()),
+        };
         let name = source.name.clone().unwrap_or_else(|| free_name(&address, index, taken));
         let nature = nature(&address, source.live)?;
         let (delivery, reconnects) = behaviour(&address, nature, source.live, config.realtime);
         let encrypted = address.remote().filter(|remote| remote.is_encrypted());
         let trust =
             encrypted.map(|remote| Trust::new(remote, source.ca_file.clone())).transpose()?;
-        let mut files = reads::files(&address)?;
+        let mut files = reads::files(&address, &images)?;
         files.extend(source.ca_file.clone());
         let seconds = source.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
         let subject = match (address.path(), &source.name) {
@@ -221,6 +237,9 @@ impl SourcePlan {
             reconnects,
             is_rereadable: nature != SourceKind::Pipe,
             files,
+            images: images.into(),
+            pattern: settings.files,
+            step_ms: None,
             trust,
             repeat: config.repeat,
             serial: config.serial,
@@ -234,7 +253,7 @@ impl SourcePlan {
             split: Splitting::new(config),
             timeout: Duration::from_secs_f64(seconds),
             udp: source.uses_udp(),
-            mode: CameraMode { width: source.width, height: source.height, fps: source.fps },
+            mode: CameraMode { width: source.width, height: source.height, fps: settings.fps },
             gate: None,
         })
     }

@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use wildmatch::WildMatch;
 
 use crate::base::error::Result;
-use crate::source::address::local;
 use crate::source::address::remote::decode;
 use crate::source::address::{Address, file_uri};
 use crate::source::input::custom;
@@ -22,10 +21,11 @@ const REFERENCES: [(&str, char); 5] = [
     ("<BaseURL>", '<'),
 ];
 
-pub fn files(address: &Address) -> Result<Vec<PathBuf>> {
+/// `images` are those of a folder of them.
+pub fn files(address: &Address, images: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut files = match address {
         Address::Images(folder) if folder.is_dir() => {
-            return Ok([vec![folder.clone()], local::list(folder).unwrap_or_default()].concat());
+            return Ok([std::slice::from_ref(folder), images].concat());
         }
         Address::Videos(videos) => {
             return Ok([std::slice::from_ref(&videos.folder), &videos.files].concat());
@@ -117,7 +117,7 @@ mod tests {
     use std::os::fd::AsRawFd;
 
     use super::*;
-    use crate::config::SourceConfig;
+    use crate::config::{Config, SourceConfig};
 
     #[test]
     fn files_are_found_however_a_source_reaches_them() {
@@ -158,7 +158,8 @@ mod tests {
             (&format!("/dev/fd/{}", open.as_raw_fd()), "partly.mp4"),
         ] {
             let source = SourceConfig::new(uri.replace("ROOT", root.to_str().unwrap()));
-            let found = files(&Address::parse(&source).unwrap()).unwrap();
+            let config = Config { sources: vec![source], ..Config::default() };
+            let found = crate::source::planner::plan(&config).unwrap()[0].files();
             let name = |path: &PathBuf| {
                 path.canonicalize().unwrap().strip_prefix(&root).unwrap().display().to_string()
             };

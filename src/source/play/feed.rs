@@ -98,6 +98,8 @@ impl FrameQueue {
         let (waker, wake) = crossbeam_channel::bounded(1);
         let settings = outlet.intake.settings();
         let copies_few = settings.keyframes || settings.detect_fps.is_some();
+        let step_ms = plan.step_ms.or(plan.mode.fps.map(|fps| 1000.0 / fps));
+        let timeline = Timeline::with_step(step_ms, plan.step_ms.is_some());
         let (behind, ahead) = crossbeam_channel::bounded(READ_AHEAD);
         Self {
             outlet: outlet.clone(),
@@ -117,7 +119,7 @@ impl FrameQueue {
             waker,
             ahead,
             behind,
-            clock: Mutex::default(),
+            clock: Mutex::new(StreamClock { timeline, ..StreamClock::default() }),
             state: Mutex::new(QueueState {
                 skipper: Skipper::new(
                     outlet,

@@ -7,7 +7,6 @@ use super::skip::Skipper;
 use crate::base::error::{Context, Error, Result};
 use crate::base::pool::Lease;
 use crate::frame::FrameMeta;
-use crate::source::address::local::list;
 use crate::source::decode::pixels::Decoded;
 use crate::source::decode::still::load;
 use crate::source::decode::timeline::DEFAULT_STEP_MS;
@@ -19,12 +18,26 @@ use crate::telemetry::SourceState;
 const MAX_LOADERS: usize = 8;
 
 pub fn run(path: &Path, plan: &SourcePlan, outlet: &Outlet) -> Result<()> {
-    let files = if path.is_dir() { list(path)? } else { vec![path.to_owned()] };
+    let files = if path.is_dir() { of_folder(path, plan)?.to_vec() } else { vec![path.to_owned()] };
     outlet.stats.status().expected_frames = plan.expected_frames(Some(files.len() as u64));
     let skipper = Skipper::new(outlet, false, false);
     let mut delivery = ImagePlayer { plan, outlet, skipper, in_folder: path.is_dir(), sent: 0 };
     while delivery.pass(&files)? && plan.repeat {}
     Ok(())
+}
+
+/// There is at least one.
+pub fn of_folder<'a>(folder: &Path, plan: &'a SourcePlan) -> Result<&'a [PathBuf]> {
+    folder.read_dir().map_err(Error::failure)?;
+    match &plan.pattern {
+        _ if !plan.images.is_empty() => Ok(&plan.images),
+        Some(pattern) => Err(Error::failure(format!(
+            "no image or video in the folder fits `files = \"{pattern}\"`"
+        ))),
+        None => Err(Error::failure(
+            "the folder has no JPEG, PNG, BMP, TIFF or WebP images, and no videos",
+        )),
+    }
 }
 
 struct ImagePlayer<'a> {
@@ -61,7 +74,7 @@ impl ImagePlayer<'_> {
         files: &[PathBuf],
         next: impl Fn(usize) -> Result<Decoded>,
     ) -> Result<bool> {
-        let before = self.sent;
+        let (before, mut last_error) = (self.sent, None);
         for (index, file) in files.iter().enumerate() {
             let Some(slot) = self.outlet.pool.take(&self.outlet.stop) else { return Ok(false) };
             match next(index) {
@@ -73,12 +86,13 @@ impl ImagePlayer<'_> {
                 Err(error) if self.in_folder => {
                     self.outlet.stats.damaged.fetch_add(1, Relaxed);
                     log::warn!("{}: skipped: {error}", file.display());
+                    last_error = Some(error);
                 }
                 Err(error) => return Err(error),
             }
         }
-        if self.sent == before {
-            return Err(Error::failure("none of its images can be read"));
+        if let Some(error) = last_error.filter(|_| self.sent == before) {
+            return Err(Error::failure(format!("none of its images can be read: {error}")));
         }
         Ok(true)
     }

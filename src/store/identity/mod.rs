@@ -1,1 +1,164 @@
 //! Which files a store has counted, and with which keys.
+
+mod contents;
+mod listing;
+mod rules;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use rusqlite::{Connection, Result, params};
+
+use crate::base::coverage::Coverage;
+use crate::base::recording::{Digests, StoredRecording};
+use crate::config::Config;
+pub use contents::OnDisk;
+pub use listing::{Kind, Listed, Listing, Others, Past};
+pub use rules::Rules;
+
+/// What the sources of one run share.
+#[derive(Default)]
+pub struct Peers {
+    /// They may read the same files on purpose.
+    names: Vec<String>,
+    /// `None` where the results are saved ones.
+    models: Option<OnceLock<serde_json::Value>>,
+}
+
+impl Peers {
+    pub fn new(names: impl IntoIterator<Item = String>, has_models: bool) -> Self {
+        Self { names: names.into_iter().collect(), models: has_models.then(OnceLock::new) }
+    }
+
+    pub fn has(&self, source: &str) -> bool {
+        self.names.iter().any(|name| name == source)
+    }
+
+    pub fn models(&self, config: &Config) -> Option<&serde_json::Value> {
+        self.models.as_ref().map(|once| once.get_or_init(|| rules::models_of(config)))
+    }
+}
+
+/// A row of `watched`.
+pub struct WatchedSpan {
+    pub source: String,
+    pub span: std::ops::Range<i64>,
+    pub names: Vec<String>,
+    pub recording: Option<String>,
+}
+
+/// A recording that a store has some of.
+#[derive(Debug, Clone, Default)]
+pub struct Counted {
+    pub source: String,
+    pub fingerprint: String,
+    pub file: String,
+    pub bytes: u64,
+    pub start_ms: i64,
+    pub length_ms: Option<i64>,
+    /// A store may lack these two.
+    pub digests: Option<Digests>,
+    pub rules: Option<Arc<Rules>>,
+    pub coverage: Arc<Coverage>,
+}
+
+impl Counted {
+    pub fn name(&self) -> Option<&OsStr> {
+        Path::new(&self.file).file_name()
+    }
+
+    /// Whether it was counted at any of the lines and zones `names`.
+    pub fn has_any<'a>(&self, mut names: impl Iterator<Item = &'a String>) -> bool {
+        names.any(|name| self.coverage.by_name.contains_key(name))
+    }
+}
+
+/// Each source's spans in order.
+pub fn watched(store: &Connection) -> Result<Vec<WatchedSpan>> {
+    let mut query = store.prepare(
+        "SELECT source, start_ms, end_ms, names, recording FROM watched ORDER BY source, end_ms",
+    )?;
+    let spans = query.query_map([], |row| {
+        let (source, start, end, names, recording): (_, _, _, String, _) = row.try_into()?;
+        Ok(WatchedSpan { source, span: start..end, names: from_json(3, &names)?, recording })
+    })?;
+    spans.collect()
+}
+
+/// All recordings in order of time, each with its part of `watched`.
+pub fn counted(store: &Connection, watched: &[WatchedSpan]) -> Result<Vec<Counted>> {
+    let mut coverage = HashMap::<_, Coverage>::new();
+    for WatchedSpan { source, span, names, recording } in watched {
+        let Some(fingerprint) = recording else { continue };
+        coverage.entry((source.clone(), fingerprint.clone())).or_default().add(span.clone(), names);
+    }
+    let mut identities = identities(store)?;
+    let mut query = store.prepare(
+        "SELECT source, fingerprint, file, bytes, start_ms, length_ms FROM recordings
+         ORDER BY start_ms",
+    )?;
+    let all = query.query_map([], |row| {
+        let (source, fingerprint, file, bytes, start_ms, length_ms): (_, _, _, i64, _, _) =
+            row.try_into()?;
+        let key = (source, fingerprint);
+        let (digests, rules) = identities.remove(&key).unzip();
+        let (coverage, bytes) = (coverage.remove(&key).unwrap_or_default().into(), bytes as u64);
+        let (source, fingerprint) = key;
+        Ok(Counted {
+            source,
+            fingerprint,
+            file,
+            bytes,
+            start_ms,
+            length_ms,
+            digests,
+            rules,
+            coverage,
+        })
+    })?;
+    all.collect()
+}
+
+/// By source and fingerprint.
+type Identities = HashMap<(String, String), (Digests, Arc<Rules>)>;
+
+fn identities(store: &Connection) -> Result<Identities> {
+    if !store.table_exists(None, "identities")? {
+        return Ok(HashMap::new());
+    }
+    let mut query = store.prepare("SELECT digest, rules FROM settings")?;
+    let settings = query.query_map([], |row| {
+        Ok((row.get(0)?, Arc::new(from_json(1, row.get_ref(1)?.as_str()?)?)))
+    })?;
+    let settings = settings.collect::<Result<HashMap<String, Arc<Rules>>>>()?;
+    let mut query = store.prepare(
+        "SELECT source, fingerprint, ends, middle, digest FROM identities
+         JOIN settings ON digest = identities.settings",
+    )?;
+    let all = query.query_map([], |row| {
+        let (source, fingerprint, ends, middle, digest): (_, _, _, _, String) = row.try_into()?;
+        Ok(((source, fingerprint), (Digests { ends, middle }, settings[&digest].clone())))
+    })?;
+    all.collect()
+}
+
+fn from_json<T: serde::de::DeserializeOwned>(column: usize, text: &str) -> Result<T> {
+    serde_json::from_str(text).map_err(|error| {
+        rusqlite::Error::FromSqlConversionFailure(column, rusqlite::types::Type::Text, error.into())
+    })
+}
+
+/// Goes with the recording's row of `recordings`.
+pub fn write(source: &str, recording: &StoredRecording, store: &Connection) -> Result<()> {
+    let StoredRecording { fingerprint, digests: Digests { ends, middle }, rules, .. } = recording;
+    let settings = contents::digest(&[rules.as_bytes()]);
+    (store.prepare_cached("INSERT OR IGNORE INTO settings VALUES (?, ?)")?)
+        .execute(params![settings, rules])?;
+    (store.prepare_cached("REPLACE INTO identities VALUES (?, ?, ?, ?, ?)")?)
+        .execute(params![source, fingerprint, ends, middle, settings])
+        .map(drop)
+}

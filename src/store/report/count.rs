@@ -1,15 +1,16 @@
 //! Reads the stores of a report: when their sources were watched, and their events.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::path::Path;
 
 use rusqlite::{Connection, Result};
 
-use crate::base::coverage::Spans;
+use super::ALERT;
+use crate::base::coverage::Coverage;
 use crate::base::error::{self, Context, Error};
 use crate::store::file;
-use crate::store::history::{WatchedSpan, watched};
+use crate::store::identity::{self, Counted, WatchedSpan};
 
 /// Between the fields of a key.
 const SEPARATOR: u8 = 0xFF;
@@ -19,10 +20,26 @@ pub struct Reader<'a> {
     pub path: &'a Path,
     store: Connection,
     pub watched: Vec<WatchedSpan>,
-    /// When each recording began, by source and fingerprint.
-    recordings: HashMap<(String, String), i64>,
-    /// By source, the times whose recordings another store counts.
-    repeated: BTreeMap<String, Spans>,
+    pub counted: Vec<Counted>,
+    /// By source, what another store counts.
+    pub repeated: BTreeMap<String, Repeated>,
+}
+
+/// The times of one source whose events another store has too.
+#[derive(Default)]
+pub struct Repeated {
+    pub coverage: Coverage,
+    /// The alerts that the other store did not have.
+    pub own_alerts: HashSet<String>,
+}
+
+impl Repeated {
+    fn has(&self, name: &str, is_alert: bool, time: i64) -> bool {
+        match is_alert {
+            true => self.coverage.any.contains(time) && !self.own_alerts.contains(name),
+            false => self.coverage.covers(time, &[name]),
+        }
+    }
 }
 
 /// The number of events in each period that has any, by their source, name, direction (`alert` for
@@ -47,11 +64,9 @@ impl<'a> Reader<'a> {
     }
 
     fn read(path: &'a Path, store: Connection) -> Result<Self> {
-        let recordings = (store.prepare("SELECT source, fingerprint, start_ms FROM recordings")?)
-            .query_map([], |row| Ok(((row.get(0)?, row.get(1)?), row.get(2)?)))?
-            .collect::<Result<_>>()?;
-        let watched = watched(&store, None)?;
-        Ok(Self { path, store, watched, recordings, repeated: BTreeMap::new() })
+        let watched = identity::watched(&store)?;
+        let counted = identity::counted(&store, &watched)?;
+        Ok(Self { path, store, watched, counted, repeated: BTreeMap::new() })
     }
 
     /// From the first event to the last.
@@ -60,6 +75,11 @@ impl<'a> Reader<'a> {
         let (first, last): (Option<i64>, Option<i64>) =
             self.store.query_row(ends, [], |row| row.try_into())?;
         Ok(first.zip(last).map(|(first, last)| first..last.saturating_add(1)))
+    }
+
+    pub fn has_events(&self, within: &Range<i64>) -> Result<bool> {
+        let any = "SELECT 1 FROM events WHERE time_ms >= ? AND time_ms < ?";
+        self.store.prepare(any)?.exists([within.start, within.end])
     }
 
     /// Each line's source, name, and names for `in` and `out`.
@@ -97,7 +117,12 @@ impl<'a> Reader<'a> {
         while let Some(row) = rows.next()? {
             let time: i64 = row.get(0)?;
             if !self.repeated.is_empty()
-                && self.repeated.get(row.get_ref(1)?.as_str()?).is_some_and(|it| it.contains(time))
+                && let Some(repeated) = self.repeated.get(row.get_ref(1)?.as_str()?)
+                && repeated.has(
+                    row.get_ref(2)?.as_str()?,
+                    row.get_ref(3)?.as_str() == Ok(ALERT),
+                    time,
+                )
             {
                 continue;
             }
@@ -115,40 +140,5 @@ impl<'a> Reader<'a> {
             }
         }
         Ok(())
-    }
-}
-
-/// Leaves a recording that several stores have to the one that began earliest with its source, as
-/// that one has followed the tracks that lead into it.
-pub fn leave_out_repeats(readers: &mut [Reader]) {
-    // By source and fingerprint: each span, after its store's rank and start of the recording.
-    let mut holders = BTreeMap::<_, Vec<_>>::new();
-    for (index, Reader { watched, recordings, .. }) in readers.iter().enumerate() {
-        for spans in watched.chunk_by(|a, b| a.source == b.source) {
-            for WatchedSpan { source, span, recording, .. } in spans {
-                let key = (source.clone(), recording.clone().unwrap_or_default());
-                let Some(&start) = recordings.get(&key) else { continue };
-                let rank = (spans[0].span.start, index);
-                holders.entry(key).or_default().push((rank, start, span.clone()));
-            }
-        }
-    }
-    for ((source, _), spans) in holders {
-        let stores = Vec::from_iter(spans.chunk_by(|a, b| a.0 == b.0).map(|spans| &spans[0]));
-        for (first, start, span) in &spans {
-            for ((_, index), own_start, _) in stores.iter().filter(|(rank, ..)| rank > first) {
-                let (from, to) = ((span.start - start).max(0), span.end - start);
-                let repeated = readers[*index].repeated.entry(source.clone()).or_default();
-                repeated.add(own_start + from..own_start + to);
-            }
-        }
-    }
-    for Reader { path, repeated, .. } in readers {
-        for source in repeated.keys() {
-            let path = path.display();
-            log::info!(
-                "{path}: another store has some of its recordings of {source}; they count once"
-            );
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod count;
 mod periods;
+mod repeats;
 mod text;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -51,6 +52,8 @@ pub struct Report {
     within: Range<i64>,
     /// The periods' starts, and the end of the last.
     boundaries: Vec<i64>,
+    /// The starts of the long pauses between them, which have no rows.
+    pauses: Vec<i64>,
     series: Vec<Series>,
 }
 
@@ -106,7 +109,7 @@ pub fn report(stores: &[impl AsRef<Path>], options: &ReportOptions) -> Result<Re
     let stores = stores.iter().map(AsRef::as_ref);
     let stores = stores.filter(|path| path.canonicalize().map_or(true, |real| seen.insert(real)));
     let mut readers = stores.map(Reader::open).collect::<Result<Vec<_>>>()?;
-    count::leave_out_repeats(&mut readers);
+    repeats::leave_out(&mut readers)?;
 
     let (mut coverage, mut extent) = (BTreeMap::<_, Coverage>::new(), Spans::default());
     let mut directions = Vec::new();
@@ -119,15 +122,27 @@ pub fn report(stores: &[impl AsRef<Path>], options: &ReportOptions) -> Result<Re
         directions.extend(reader.directions().context(reader.path.display())?);
     }
     coverage.values().filter_map(|it| it.any.extent()).for_each(|span| extent.add(span));
-    let extent = extent.extent();
+    let (is_whole, extent) = (from.is_none(), extent.extent());
     let from = from.or(extent.as_ref().map(|extent| extent.start));
     let within = from.zip(to.or(extent.map(|extent| extent.end))).unwrap_or_default();
     let (within, by) = (within.0..within.1, options.by.clone());
-    let mut report = Report { by, zone, within, boundaries: Vec::new(), series: Vec::new() };
+    let (boundaries, pauses) = Default::default();
+    let mut report = Report { by, zone, within, boundaries, pauses, series: Vec::new() };
     if report.within.is_empty() {
         return Ok(report);
     }
-    report.boundaries = every.boundaries(&report.within, &report.zone)?;
+    let pauses = if is_whole { long_pauses(&readers, &report.within)? } else { Vec::new() };
+    let starts = [report.within.start].into_iter().chain(pauses.iter().map(|it| it.end));
+    for (start, end) in starts.zip(pauses.iter().map(|it| it.start).chain([report.within.end])) {
+        let last = report.boundaries.last().copied();
+        if last >= Some(end) {
+            continue;
+        }
+        let mut more = every.boundaries(&(start..end), &report.zone)?;
+        report.pauses.extend(last.filter(|&last| last < more[0]));
+        more.retain(|&time| Some(time) > last);
+        report.boundaries.extend(more);
+    }
     let mut tallies = Tallies::default();
     for reader in &readers {
         let counted = reader.count(&report.within, &report.boundaries, &report.by, &mut tallies);
@@ -142,6 +157,25 @@ pub fn report(stores: &[impl AsRef<Path>], options: &ReportOptions) -> Result<Re
         }
     }
     Ok(report)
+}
+
+/// The times `within` at which no store has anything for over a year, or since a clock that was not
+/// set yet, in order.
+fn long_pauses(readers: &[Reader], within: &Range<i64>) -> Result<Vec<Range<i64>>> {
+    const MONTH_MS: i64 = 31 * 24 * 3_600_000;
+    let mut used = Spans::default();
+    readers.iter().flat_map(|it| &it.watched).for_each(|it| used.add(it.span.clone()));
+    let mut pauses = Vec::new();
+    for (before, after) in used.iter().zip(used.iter().skip(1)) {
+        let (pause, months) =
+            (before.end..after.start, if clock::is_set(before.end) { 12 } else { 1 });
+        let mut is_pause = pause.end - pause.start > months * MONTH_MS && pause.end < within.end;
+        for reader in readers {
+            is_pause = is_pause && !reader.has_events(&pause).context(reader.path.display())?;
+        }
+        pauses.extend(is_pause.then_some(pause));
+    }
+    Ok(pauses)
 }
 
 /// Both directions of each line and zone that was ever watched, and each alert that was raised.
@@ -193,25 +227,28 @@ fn series(tallies: Tallies, coverage: &BTreeMap<&str, Coverage>, by: &[String]) 
 impl Report {
     /// In order of time. A period with no event has rows too.
     pub fn rows(&self) -> impl Iterator<Item = ReportRow<'_>> {
-        self.boundaries.windows(2).enumerate().flat_map(move |(period, ends)| {
-            let start = clock::timestamp(ends[0]);
-            let start = start.display_with_offset(self.zone.to_offset(start)).to_string();
-            let asked = ends[0].max(self.within.start)..ends[1].min(self.within.end);
-            self.series.iter().flat_map(move |series| {
-                let Series { source, name, direction, watched, .. } = series;
-                let share = watched.overlap(asked.clone()) as f64 / (ends[1] - ends[0]) as f64;
-                let (start, coverage) = (start.clone(), rounded(share, 4));
-                series.counts_in(period).into_iter().map(move |(by, count)| ReportRow {
-                    start: start.clone(),
-                    source,
-                    name,
-                    direction,
-                    by,
-                    count,
-                    coverage,
+        let periods = self.boundaries.windows(2).enumerate();
+        periods.filter(|(_, ends)| !self.pauses.contains(&ends[0])).flat_map(
+            move |(period, ends)| {
+                let start = clock::timestamp(ends[0]);
+                let start = start.display_with_offset(self.zone.to_offset(start)).to_string();
+                let asked = ends[0].max(self.within.start)..ends[1].min(self.within.end);
+                self.series.iter().flat_map(move |series| {
+                    let Series { source, name, direction, watched, .. } = series;
+                    let share = watched.overlap(asked.clone()) as f64 / (ends[1] - ends[0]) as f64;
+                    let (start, coverage) = (start.clone(), rounded(share, 4));
+                    series.counts_in(period).into_iter().map(move |(by, count)| ReportRow {
+                        start: start.clone(),
+                        source,
+                        name,
+                        direction,
+                        by,
+                        count,
+                        coverage,
+                    })
                 })
-            })
-        })
+            },
+        )
     }
 }
 

@@ -12,7 +12,7 @@ fn results(scratch: &Scratch, args: &str) -> Vec<Value> {
 /// Without what tells a folder's results from a file's.
 fn plain(mut results: Vec<Value>) -> Vec<Value> {
     for result in &mut results {
-        (result["source"], result["file"]) = (Value::Null, Value::Null);
+        ["source", "file", "offset_ms"].iter().for_each(|key| result[key] = Value::Null);
         result["events"].as_array_mut().unwrap().iter_mut().for_each(|it| it["id"] = Value::Null);
     }
     results
@@ -34,7 +34,9 @@ fn a_video_cut_into_files_gives_the_results_of_the_whole() {
         assert!(crossings == 7 || skipping.contains("keyframes"), "{crossings}");
         for split in splits {
             let cut = results(&scratch, &format!("day {NAMED} {skipping} --split {split}"));
-            assert_eq!(cut.last().unwrap()["file"], "day/a/20260302_080012.mp4");
+            let last = cut.last().unwrap();
+            assert_eq!(last["file"], "day/a/20260302_080012.mp4");
+            assert_eq!(last["offset_ms"], last["pts_ms"].as_f64().unwrap() - 12_000.0);
             assert_eq!(plain(cut), plain(whole.clone()), "{skipping}, {split} at once");
         }
     }
@@ -84,16 +86,93 @@ fn what_a_recorder_repeats_is_counted_once() {
     assert_eq!(query(&scratch, "a.db", "SELECT sum(end_ms - start_ms) FROM watched"), ["12000"]);
 }
 
+/// The files that a run has results of, in their order.
+fn files_read(scratch: &Scratch, args: &str) -> String {
+    let run = format!("run -m model.onnx --family yolov8 --backend cpu --jsonl - {args}");
+    let results = scratch.run(&run).success().results();
+    let names = results.iter().map(|it| it["file"].as_str().unwrap().split_once('/').unwrap().1);
+    let mut names = Vec::from_iter(names);
+    names.dedup();
+    names.join(" ")
+}
+
 #[test]
-fn thumbnails_leave_a_folder_of_videos_but_other_images_do_not() {
+fn thumbnails_and_snapshots_leave_a_folder_of_videos_but_other_images_do_not() {
     let scratch = scratch();
     scratch.clip("a.mp4", 5);
-    scratch.sh("mkdir day; cp a.mp4 day/b.mp4; mv a.mp4 day; cd day
-         ffmpeg -v error -i a.mp4 -frames:v 1 a.jpg; cp a.jpg b.jpg; cp a.jpg cover.jpg");
-    let run = format!("{RUN} day --jsonl -");
-    assert_eq!(scratch.run(&run).ends(0, &["the videos are read"]).results().len(), 10);
-    scratch.sh("cp day/a.jpg day/photo.jpg");
-    assert_eq!(scratch.run(&run).ends(0, &["the images are read"]).results().len(), 4);
+    scratch.sh("ffmpeg -v error -i a.mp4 -frames:v 1 a.jpg; mkdir day up
+         cp a.mp4 a.jpg day; cp a.mp4 day/b.mp4; cp a.jpg day/b.jpg; cp a.jpg day/cover.jpg
+         cp a.mp4 up/Drive_20260302080000.mp4
+         cp a.jpg up/01-20260302-080002.jpg; cp a.jpg up/02-20260302-080003.jpg");
+    assert_eq!(files_read(&scratch, "up"), "Drive_20260302080000.mp4");
+    assert_eq!(files_read(&scratch, "day"), "a.mp4 b.mp4");
+    assert_eq!(files_read(&scratch, "day --files ?.jpg"), "a.jpg b.jpg");
+    scratch.sh("cp a.jpg day/photo.jpg");
+    assert_eq!(files_read(&scratch, "day"), "a.jpg b.jpg cover.jpg photo.jpg");
+    assert_eq!(files_read(&scratch, "day -c rules.toml"), "a.mp4 b.mp4");
+    scratch.run(&format!("{RUN} day --files *.mkv")).ends(1, &["fits `files = \"*.mkv\"`"]);
+    scratch.run(&format!("{RUN} day --files [a")).ends(2, &["files: `[a` is no pattern"]);
+}
+
+#[test]
+fn photos_in_subfolders_are_read_but_not_those_that_the_run_saves() {
+    let scratch = scratch();
+    scratch.clip("a.mp4", 1);
+    scratch.sh("mkdir -p photos/day2 photos/day10 photos/.cache; cd photos
+         ffmpeg -v error -i ../a.mp4 9.jpg; mv ../a.mp4 day2; mv 9.jpg day2/2.jpg
+         cp day2/2.jpg day10/1.jpg; cp day2/2.jpg .cache");
+    for _ in 0..2 {
+        assert_eq!(files_read(&scratch, "photos --save photos/seen"), "day2/2.jpg day10/1.jpg");
+    }
+    assert_eq!(files_read(&scratch, "photos --files day10/*"), "day10/1.jpg");
+}
+
+#[test]
+fn an_action_camera_s_chapters_are_played_as_they_were_recorded() {
+    let scratch = scratch();
+    scratch.clip("a.mp4", 2);
+    scratch.sh("mkdir card; for name in GOPR0155.MP4 GP010155.MP4 GOPR0156.MP4 GOPR0155.LRV; do
+         cp a.mp4 card/$name; done");
+    assert_eq!(files_read(&scratch, "card"), "GOPR0155.MP4 GP010155.MP4 GOPR0156.MP4");
+    assert_eq!(files_read(&scratch, "card --files *.LRV"), "GOPR0155.LRV");
+    let epochs = results(&scratch, "card").into_iter().map(|it| it["epoch"].as_u64().unwrap_or(0));
+    assert_eq!(Vec::from_iter(epochs), [0, 0, 0, 0, 1, 1]);
+}
+
+#[test]
+fn several_cameras_are_refused_with_a_pattern_that_picks_one() {
+    let scratch = scratch();
+    cut_video(&scratch, 3, 4);
+    scratch.sh("mkdir card; mv day/*00.mp4 card/20260302_080000_01F.mp4; mv day/*08.mp4 other.mp4
+         mv day/*04.mp4 card/20260302_080004_03F.mp4; ffmpeg -v error -i whole.mp4 -t 3 -c copy b.mkv");
+    for (from, to, pattern) in [
+        ("b.mkv", "20260302_080000_02R.mkv", "*F.*"),
+        ("b.mkv", "yard_20260302_080002.mkv", "*F.*"),
+    ] {
+        scratch.sh(&format!("rm -f card/*.mkv; cp {from} card/{to}"));
+        let run = format!("{RUN} card {NAMED} --jsonl -");
+        let refused = scratch.run(&run).ends(1, &["several cameras", "`files = \""]);
+        let offered = refused.stderr.split('"').nth(1).unwrap();
+        for pattern in [offered, pattern] {
+            let read = files_read(&scratch, &format!("card {NAMED} --files {pattern}"));
+            assert_eq!(read, "20260302_080000_01F.mp4 20260302_080004_03F.mp4");
+        }
+        assert_eq!(refused.stdout, "");
+    }
+    scratch.sh("mv b.mkv day/20260302_080000.mkv; mv card/*.mkv day/20260302_080001.mkv
+         ffmpeg -y -v error -i whole.mp4 -c copy day/20260302_080000.mkv");
+    scratch.run(&format!("{RUN} day {NAMED}")).ends(1, &["are of the same time"]);
+}
+
+#[test]
+fn a_camera_that_the_time_s_pattern_leaves_out_is_not_damage() {
+    let scratch = scratch();
+    scratch.clip("a.mp4", 2);
+    scratch.sh("for camera in front yard; do
+         mkdir -p nvr/2026-03-02/08/$camera; cp a.mp4 nvr/2026-03-02/08/$camera/00.05.mp4; done");
+    let args = "nvr --time-from-name %Y-%m-%d/%H/front/%M.%S --summary s.json";
+    assert_eq!(files_read(&scratch, args), "2026-03-02/08/front/00.05.mp4");
+    assert_eq!(scratch.json("s.json")["sources"][0]["damaged"], 0);
 }
 
 #[test]

@@ -3,8 +3,10 @@
 mod cameras;
 mod faults;
 mod folders;
+mod identity;
 mod reports;
 mod resuming;
+mod times;
 
 use rusqlite::Connection;
 use rusqlite::types::Value;

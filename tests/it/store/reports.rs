@@ -6,7 +6,9 @@ use serde_json::json;
 use super::{REPLAY, RULES, events, query, report, scratch};
 use crate::support::{Scratch, json_lines};
 
+/// Stores a walk that is not quite any other's.
 fn store_at(scratch: &Scratch, store: &str, time: &str) {
+    scratch.write("det.txt", scratch.read("det.txt").replacen("0.95", "0.9", 1));
     scratch.run(&format!("{REPLAY} --store {store} --start-time {time}")).success();
 }
 
@@ -56,6 +58,18 @@ fn an_hour_that_the_clock_shows_twice_has_two_rows() {
     let twice =
         ["+01:00", "+00:00"].map(|it| format!("2026-10-25T01:00:00{it},det,door,out,1,0.0008"));
     assert_eq!(rows[1..3], twice);
+}
+
+#[test]
+fn counts_from_before_the_clock_was_set_have_rows_but_the_years_since_do_not() {
+    let scratch = scratch();
+    store_at(&scratch, "a.db", "1970-01-01T00:00:30");
+    store_at(&scratch, "a.db", "2026-03-02T08:00");
+    for (every, periods) in [("1s", 6), ("1m", 2), ("1mo", 2), ("100y", 1)] {
+        let rows = doors(report(&scratch, &format!("a.db --every {every}")));
+        let count = |row: &String| row.split(',').nth(4).unwrap().parse::<u32>().unwrap();
+        assert_eq!((rows.len(), rows.iter().map(count).sum()), (2 * periods, 2), "{every}");
+    }
 }
 
 #[test]

@@ -35,6 +35,8 @@ fn a_run_goes_on_after_a_kill_a_stop_and_new_files() {
     scratch.run(&resume).ends(1, &["another run is using it"]);
     wait_for("events", || (events(&scratch, "a.db").len() > 1).then_some(()));
     drop(run);
+    // The slow model finds the same, which the store cannot know.
+    query(&scratch, "a.db", "DELETE FROM identities");
     // This stops with the box on the line, further in than what is tracked again.
     scratch.run(&format!("{resume} --max-frames 421")).success();
     scratch.run(&resume).success();

@@ -2,15 +2,17 @@
 
 use std::ops::Range;
 
-use super::entries::Entry;
+use super::cameras::Cameras;
+use super::chapters;
+use super::entries::{Entry, Playlist};
 use crate::base::clock;
-use crate::base::recording::RecordingStart;
+use crate::base::error::Result;
+use crate::base::recording::{CUT_TOLERANCE_MS as TOLERANCE_MS, MAX_REPEAT_MS, RecordingStart};
+use crate::source::clock::length_ms;
 
-/// Recorders name their files a little late or early. A gap or an overlap must be this long.
-const TOLERANCE_MS: i64 = 2_000;
-/// The most that a recorder repeats at the start of a file. More is a fault of the clock or the frame
-/// rate, or another camera, and is no reason to leave frames out.
-const MAX_REPEAT_MS: i64 = 30_000;
+/// The most that a camera repeats when it goes on under another kind of name, as a dashcam does for
+/// an event.
+const MAX_HANDOVER_MS: i64 = 5_000;
 
 /// The last recording that had frames.
 pub struct Played {
@@ -28,40 +30,67 @@ pub fn first(entry: &Entry, given: Option<i64>) -> RecordingStart {
     RecordingStart { time_ms, ..RecordingStart::default() }
 }
 
+/// Refuses several cameras before anything is played, where the files' headers show them.
+pub fn check_ahead(Playlist { entries, cameras, .. }: &Playlist) -> Result<()> {
+    let is_at_once = |[entry, next]: &&[Entry; 2]| {
+        let stamps = entry.stamp.as_ref().zip(next.stamp.as_ref());
+        stamps.filter(|_| cameras.are_of_two_series(entry.number, next.number)).is_some_and(
+            |(own, next)| {
+                length_ms(&entry.path).is_some_and(|ms| is_another_camera(own.start + ms, ms, next))
+            },
+        )
+    };
+    let pair = entries.windows(2).filter_map(|pair| pair.first_chunk()).find(is_at_once);
+    pair.map_or(Ok(()), |[entry, next]| Err(cameras.refusal([entry.number, next.number])))
+}
+
+/// Whether a file with `stamp` and another kind of name overlaps one that ends at `end_ms`.
+fn is_another_camera(end_ms: i64, length_ms: i64, stamp: &Range<i64>) -> bool {
+    end_ms - stamp.end >= 0 && end_ms - stamp.start > MAX_HANDOVER_MS.min(length_ms / 4)
+}
+
 impl Played {
     /// Where `next` starts. Frames' numbers and `pts_ms` go straight on; a gap is a new epoch.
-    pub fn start_of(&self, next: &Entry) -> RecordingStart {
+    pub fn start_of(&self, next: &Entry, cameras: &Cameras) -> Result<RecordingStart> {
         let Self { entry, start, .. } = self;
         let length_ms = self.length_ms.round() as i64;
         let end_ms = start.time_ms + length_ms;
+        let is_broken_off = next.number > entry.number + 1
+            || self.is_damaged
+            || chapters::follows(&entry.path, &next.path) == Some(false);
         // The chapters of one recording may all bear its stamp.
         let (time_ms, cut) = match next.stamp.as_ref().filter(|_| next.stamp != entry.stamp) {
+            Some(stamp)
+                if cameras.are_of_two_series(entry.number, next.number)
+                    && is_another_camera(end_ms, length_ms, stamp) =>
+            {
+                (stamp.start, Cut::Overlap)
+            }
             Some(stamp) => join(end_ms, length_ms, stamp),
-            None if next.number > entry.number + 1 || self.is_damaged => (end_ms, Cut::Gap),
+            None if is_broken_off => (end_ms, Cut::Gap),
             None => (end_ms, Cut::Clean),
         };
         let time_ms = next.stored_start().unwrap_or(time_ms);
-        let overlap = |outcome| {
-            let (seconds, [next, last]) =
-                ((end_ms - time_ms) as f64 / 1e3, [next, entry].map(|it| it.path.display()));
-            log::warn!("{next}: its first {seconds:.1} s overlap {last}, {outcome}");
-        };
         match cut {
-            Cut::Repeat => overlap("and are left out"),
-            Cut::Overlap => overlap("and both are counted; is it another camera's?"),
+            Cut::Repeat => {
+                let (seconds, [next, last]) =
+                    ((end_ms - time_ms) as f64 / 1e3, [next, entry].map(|it| it.path.display()));
+                log::warn!("{next}: its first {seconds:.1} s overlap {last}, and are left out");
+            }
+            Cut::Overlap => return Err(cameras.refusal([entry.number, next.number])),
             Cut::Clean | Cut::Gap => {}
         }
         let repeated_ms = if cut == Cut::Repeat { (end_ms - time_ms) as f64 } else { 0.0 };
         let goes_on = matches!(cut, Cut::Clean | Cut::Repeat);
         let first_ms = start.pts_ms.or(entry.recording.first_ms.get().copied()).unwrap_or(0.0);
-        RecordingStart {
+        Ok(RecordingStart {
             time_ms,
             pts_ms: Some(first_ms + self.length_ms - repeated_ms),
             frame: start.frame + self.frames,
             epoch: start.epoch + u32::from(!goes_on),
             after: Some((end_ms, goes_on)),
             repeated_ms,
-        }
+        })
     }
 }
 
@@ -71,6 +100,7 @@ enum Cut {
     Gap,
     /// The next recording starts with the end of this one.
     Repeat,
+    /// More than that, which is another camera, or a fault of the clock or the frame rate.
     Overlap,
 }
 

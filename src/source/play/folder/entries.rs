@@ -1,19 +1,25 @@
 //! Which of a source's recordings are played, in what order, and from where.
 
+use std::cell::LazyCell;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::base::error::Error;
+use super::cameras::{Cameras, Video};
+use super::chapters;
+use super::rate::Rate;
+use crate::base::error::{Context, Result};
 use crate::base::recording::Recording;
-use crate::source::clock::Clock;
+use crate::source::clock::{self, Clock};
 use crate::store::History;
+use crate::store::identity::{Kind, Listed, Listing, OnDisk, Others};
 
 /// How much of what the store covers is tracked again, so that whoever is under way at the point of
 /// resuming is counted as in an unbroken run.
 const LEAD_IN_MS: i64 = 30_000;
 
 /// A recording that is yet to be played.
+#[derive(Clone)]
 pub struct Entry {
     pub path: PathBuf,
     pub bytes: u64,
@@ -32,6 +38,16 @@ pub struct Recordings<'a> {
     pub history: Option<History>,
     /// How far back an alert can look, which the lead-in must cover too.
     pub alerts_ms: i64,
+    pub rate: Rate,
+}
+
+/// One pass through a folder.
+pub struct Playlist {
+    pub entries: Vec<Entry>,
+    pub cameras: Cameras,
+    pub others: Others,
+    /// The files that lack a time, and so are not played.
+    pub undated: Vec<PathBuf>,
 }
 
 impl Recordings<'_> {
@@ -40,55 +56,87 @@ impl Recordings<'_> {
         if let Some(&Clock::Start(time)) = self.clock { Some(time) } else { None }
     }
 
-    /// A stamp and the contents of `path` tell it from other recordings; without a stamp, `label`
-    /// and the contents do.
-    pub fn entry(&self, path: &Path, label: &str, stamp: Option<Range<i64>>) -> Entry {
-        let label = stamp.as_ref().map_or(label.to_owned(), |stamp| stamp.start.to_string());
-        let recording = Recording {
-            path: path.display().to_string(),
-            has_clock: self.clock.is_some(),
-            stored: self.history.as_ref().map(|history| history.of(&label, path, stamp.is_some())),
-            ..Recording::default()
-        };
-        let (bytes, recording) = (path.metadata().map_or(0, |file| file.len()), recording.into());
-        Entry { path: path.to_owned(), bytes, number: 0, stamp, recording, from_ms: 0 }
+    /// An entry for each file of `listing`, and what else the store has of the source. Results
+    /// name a file as it is `shown`, or else by its path.
+    pub fn entries(&self, listing: Listing, shown: Option<&Path>) -> Result<(Vec<Entry>, Others)> {
+        let known = self.history.as_ref().map(|history| history.recognise(&listing));
+        let (stored, others) = known.transpose()?.unwrap_or_default();
+        let mut stored = stored.into_iter();
+        let entries = listing.files.into_iter().enumerate().map(|(number, file)| {
+            let Listed { path, stamp, .. } = file;
+            let recording = Arc::new(Recording {
+                path: shown.unwrap_or(path).display().to_string(),
+                has_clock: self.clock.is_some(),
+                is_in_folder: shown.is_none(),
+                stored: stored.next(),
+                ..Recording::default()
+            });
+            let bytes = path.metadata().map_or(0, |file| file.len());
+            Entry { path: path.to_owned(), bytes, number, stamp, recording, from_ms: 0 }
+        });
+        Ok((entries.collect(), others))
     }
 
-    /// The `files` of `folder` in order of time, or else as they are. A later `pass` follows on from
-    /// the one before. Those that lack a time are added to `undated` instead.
-    pub fn in_folder(
-        &self,
-        folder: &Path,
-        files: &[PathBuf],
-        pass: u64,
-        undated: &mut Vec<(PathBuf, Error)>,
-    ) -> Vec<Entry> {
-        let start = self.start_ms();
-        let clock = self.clock.filter(|_| start.is_none());
-        let mut stamped = Vec::from_iter(files.iter().filter_map(|file| {
-            let stamp = clock.map(|clock| clock.stamp(file)).transpose();
-            Some((stamp.map_err(|error| undated.push((file.clone(), error))).ok()?, file))
-        }));
-        stamped.sort_by_key(|(stamp, _)| stamp.as_ref().map(|stamp| stamp.start));
-        let mut entries = Vec::<Entry>::new();
+    /// The `files` of `folder` in order of time, or else of recording. A later `pass` follows on
+    /// from the one before.
+    pub fn in_folder(&self, folder: &Path, files: &[PathBuf], pass: u64) -> Result<Playlist> {
+        let start_ms = self.start_ms();
+        let clock = self.clock.filter(|_| start_ms.is_none());
+        let (stamped, undated) = stamp_all(clock, &chapters::in_order(files))?;
+        let mut files = Vec::<Stamped>::new();
         for (stamp, file) in stamped {
-            let name = file.strip_prefix(folder).unwrap_or(file).display();
-            let label = format!("{} {pass} {name}", start.unwrap_or(0));
-            let entry = self.entry(file, &label, stamp.filter(|_| pass == 0));
-            let is_copied = |last: &&Entry| {
-                last.stamp.is_some() && (&last.stamp, last.bytes) == (&entry.stamp, entry.bytes)
-            };
-            match entries.last().filter(is_copied) {
-                Some(last) => log::warn!(
-                    "{}: left out, as it has the time and the size of {}",
-                    file.display(),
-                    last.path.display()
-                ),
-                None => entries.push(Entry { number: entries.len(), ..entry }),
+            let mut together = files.iter().rev().take_while(|it| stamp.is_some() && it.0 == stamp);
+            match together.find(|(_, other)| OnDisk::are_copies([other, file])) {
+                Some((_, other)) => {
+                    log::warn!(
+                        "{}: left out, as it is a copy of {}",
+                        file.display(),
+                        other.display()
+                    );
+                }
+                None => files.push((stamp, file)),
             }
         }
-        entries
+        let videos = Vec::from_iter(files.iter().map(|(stamp, file)| Video {
+            name: file.strip_prefix(folder).unwrap_or(file),
+            stamp: stamp.clone(),
+            time: clock.and_then(|clock| clock.place_in_name(file)),
+        }));
+        let cameras = Cameras::new(&videos, self.clock.is_some())?;
+        let listed = files.iter().zip(&videos).map(|((stamp, path), video)| Listed {
+            path,
+            stamp: stamp.clone().filter(|_| pass == 0),
+            label: Listed::label_in_folder(start_ms.unwrap_or(0), pass, video.name.display()),
+        });
+        let kind = if pass == 0 { Kind::Videos } else { Kind::Loop };
+        let listing = Listing { kind, files: listed.collect(), folder, start_ms };
+        let (entries, others) = self.entries(listing, None)?;
+        Ok(Playlist { entries, cameras, others, undated })
     }
+}
+
+pub type Stamped<'a> = (Option<Range<i64>>, &'a Path);
+
+/// `files` in order of time, and those that lack one.
+pub fn stamp_all<'a>(
+    clock: Option<&Clock>,
+    files: &[&'a Path],
+) -> Result<(Vec<Stamped<'a>>, Vec<PathBuf>)> {
+    let written = LazyCell::new(|| {
+        let mut all = Vec::from_iter(files.iter().filter_map(|file| clock::modified(file)));
+        all.sort_unstable();
+        all
+    });
+    let (mut stamped, mut undated) = (Vec::new(), Vec::new());
+    for &file in files {
+        let stamp = clock.map(|clock| clock.stamp(file, &|| &written).context(file.display()));
+        match stamp.transpose()? {
+            Some(None) => undated.push(file.to_owned()),
+            stamp => stamped.push((stamp.flatten(), file)),
+        }
+    }
+    stamped.sort_by_key(|(stamp, _)| stamp.as_ref().map(|stamp| stamp.start));
+    Ok((stamped, undated))
 }
 
 impl Entry {

@@ -1,5 +1,6 @@
 //! Marks one recording's frames as its own, on their way to the source's intake.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
@@ -38,6 +39,12 @@ impl RecordingIntake {
         Some((*lock(&self.end_ms) - self.recording.first_ms.get()?).max(0.0))
     }
 
+    /// The same on the clock.
+    pub fn span(&self) -> Option<Range<i64>> {
+        let start_ms = self.recording.start.get()?.time_ms;
+        Some(start_ms..start_ms + self.length_ms()?.round() as i64)
+    }
+
     /// Tells the store, unless the player was stopped.
     pub fn finish(&self) {
         let length_ms = self.length_ms().filter(|&ms| ms > 0.0 && !self.source.stop.is_raised());
@@ -59,7 +66,7 @@ impl Intake for RecordingIntake {
         }
         if recording.has_clock {
             let named = self.names.as_ref().zip(meta.file.as_ref());
-            let stamp = named.and_then(|(clock, file)| clock.stamp(Path::new(file)).ok());
+            let stamp = named.and_then(|(clock, file)| clock.stamp_alone(Path::new(file)).ok());
             meta.time = stamp.map(|it| UNIX_EPOCH + Duration::from_millis(it.start.max(0) as u64));
         }
         meta.recording = Some(recording.clone());

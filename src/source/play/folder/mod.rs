@@ -3,8 +3,13 @@
 //! The `entries` say what is played. Each file goes through the usual player, whose frames pass an
 //! `intake` that marks them. Once a file has ended, `cuts` says where the next one starts.
 
-mod entries;
+mod chapters;
 mod member;
+mod rate;
+
+mod cameras;
+
+mod entries;
 
 mod cuts;
 mod intake;
@@ -12,7 +17,7 @@ mod intake;
 mod player;
 
 use std::fmt::Display;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -20,14 +25,16 @@ use super::{images, split, video};
 use crate::base::error::{Context, Error, Result};
 use crate::config::Config;
 use crate::source::Outlet;
+use crate::source::address::Address;
 use crate::source::address::videos::Videos;
-use crate::source::address::{Address, local};
 use crate::source::clock::Clock;
 use crate::source::plan::{Pacing, SourcePlan};
 use crate::store::History;
-use entries::{Entry, Recordings, leave_out_covered};
+use crate::store::identity::{Kind, Listed, Listing, Peers};
+use entries::{Entry, Playlist, Recordings, leave_out_covered, stamp_all};
 use intake::RecordingIntake;
 use player::FolderPlayer;
+use rate::Rate;
 
 /// Plays a source that is no camera. `label` tells it from others where its contents cannot.
 pub fn run(
@@ -35,22 +42,33 @@ pub fn run(
     outlet: &Outlet,
     clock: Option<&Clock>,
     config: &Config,
+    peers: &Peers,
     label: &str,
 ) -> Result<()> {
     // Without a clock of its own, a file that is played as a camera is stored as one.
     let history = match plan.delivery == Pacing::Every || clock.is_some() {
-        true => History::read(config, &plan.name, clock.is_some())?,
+        true => {
+            History::read(config, &plan.name, &outlet.intake.settings(), peers, clock.is_some())?
+        }
         false => None,
     };
     let waits = config
         .alerts_on(&plan.name)
         .map(|it| it.longer_than_seconds.unwrap_or(0.0) + it.cooldown_seconds);
     let alerts_ms = (waits.fold(0.0, f64::max) * 1e3) as i64;
-    match (&plan.address, Recordings { clock, history, alerts_ms }) {
+    let rate = Rate::new(clock.is_some() || config.ground_on(&plan.name).is_some());
+    let plan = &SourcePlan { step_ms: rate.step_ms(plan)?, ..plan.clone() };
+    match (&plan.address, Recordings { clock, history, alerts_ms, rate }) {
         (Address::Videos(videos), recordings) => play_folder(videos, &recordings, plan, outlet),
         (_, Recordings { clock: None, history: None, .. }) => play(plan, outlet, 0).map(drop),
-        (_, recordings) => play_one(label, &recordings, plan, outlet),
+        (_, recordings) => play_one(label, &recordings, plan.clone(), outlet),
     }
+    // The store's totals are not those of files that it has refused.
+    .inspect_err(|_| {
+        if outlet.stats.decoded.load(Relaxed) == 0 {
+            outlet.stats.status().counts = Arc::default();
+        }
+    })
 }
 
 /// Says whether it was played to its end, unless it was stopped. Frames before `from_ms` will be
@@ -67,29 +85,41 @@ pub fn play(plan: &SourcePlan, outlet: &Outlet, from_ms: i64) -> Result<bool> {
 fn play_one(
     label: &str,
     recordings: &Recordings,
-    plan: &SourcePlan,
+    mut plan: SourcePlan,
     outlet: &Outlet,
 ) -> Result<()> {
-    let shown = plan.address.shown();
-    let mut path = plan.address.path().unwrap_or(Path::new(&shown)).to_owned();
-    let stamp = |path: &Path| recordings.clock.map(|clock| clock.stamp(path)).transpose();
-    let names = recordings.clock.filter(|clock| matches!(clock, Clock::Name(..)) && path.is_dir());
-    if names.is_some() {
-        let images = local::list(&path)?;
-        images.iter().try_for_each(|image| stamp(image).map(drop).context(image.display()))?;
-        path.clone_from(&images[0]);
+    let mut shown = plan.address.path().map_or_else(|| plan.address.shown().into(), Path::to_owned);
+    let (mut kind, mut folder, mut path) = (Kind::Videos, shown.with_file_name(""), shown.clone());
+    let names = recordings.clock.filter(|clock| matches!(clock, Clock::Name(..)) && shown.is_dir());
+    if shown.is_dir() {
+        let images = images::of_folder(&shown, &plan)?.iter().map(|it| it.as_path());
+        let (images, undated) = stamp_all(names, &Vec::from_iter(images))?;
+        if let Some((clock, image)) = names.zip(undated.first()) {
+            return Err(Error::failure(clock.lack())).context(image.display());
+        }
+        plan.images = images.into_iter().map(|(_, image)| image.to_owned()).collect();
+        (kind, folder, path) = (Kind::Images, shown.clone(), plan.images[0].clone());
     }
-    let entries = vec![recordings.entry(&path, label, stamp(&path)?)];
-    let entries =
-        if names.is_some() || plan.repeat { entries } else { remaining(entries, plan, recordings) };
+    let stamped = if kind == Kind::Images && names.is_none() { &shown } else { &path };
+    let stamp = recordings.clock.map(|clock| clock.stamp_alone(stamped)).transpose()?;
+    shown = stamped.clone();
+    let files = vec![Listed { path: &path, stamp, label: label.to_owned() }];
+    let listing = Listing { kind, files, folder: &folder, start_ms: None };
+    let (entries, others) = recordings.entries(listing, Some(&shown))?;
+    let entries = if names.is_some() || plan.repeat {
+        entries
+    } else {
+        remaining(entries, &plan, recordings)
+    };
     let Some(entry) = entries.first() else { return Ok(()) };
     entry.recording.start.get_or_init(|| cuts::first(entry, None));
     let mut intake = RecordingIntake::new(entry, outlet);
     intake.names = names.cloned();
     let intake = Arc::new(intake);
-    if play(plan, &Outlet { intake: intake.clone(), ..outlet.clone() }, entry.from_ms)?
-        && plan.max_frames.is_none()
-    {
+    let is_whole =
+        play(&plan, &Outlet { intake: intake.clone(), ..outlet.clone() }, entry.from_ms)?;
+    intake.span().map_or(Ok(()), |span| others.check(&path, span))?;
+    if is_whole && plan.max_frames.is_none() {
         intake.finish();
     }
     Ok(())
@@ -102,17 +132,15 @@ fn play_folder(
     outlet: &Outlet,
 ) -> Result<()> {
     faults.iter().for_each(|fault| pass_over(outlet, folder, fault));
-    let mut undated = Vec::new();
-    let all = recordings.in_folder(folder, files, 0, &mut undated);
-    if let Some((file, error)) = undated.first().filter(|_| all.is_empty()) {
-        let file = file.display();
-        return Err(Error::failure(format!("none of its videos has a time; {file}: {error}")));
+    let mut list = recordings.in_folder(folder, files, 0)?;
+    if let Some(clock) = recordings.clock {
+        leave_out_undated(&list, folder, clock, outlet)?;
     }
-    undated.iter().for_each(|(file, error)| pass_over(outlet, file, error));
-    let is_stored = all.iter().any(|entry| entry.stored_start().is_some());
-    let entries = remaining(all, plan, recordings);
-    let mut player = FolderPlayer::new(plan, outlet, &entries, recordings.start_ms());
-    player.play(entries)?;
+    cuts::check_ahead(&list)?;
+    let is_stored = list.entries.iter().any(|entry| entry.stored_start().is_some());
+    list.entries = remaining(list.entries, plan, recordings);
+    let mut player = FolderPlayer::new(plan, outlet, &list.entries, recordings);
+    player.play(list)?;
     if player.last.is_none() && !player.is_over() && !is_stored {
         return Err(Error::failure("none of its videos can be read"));
     }
@@ -120,7 +148,26 @@ fn play_folder(
         if player.last.is_none() || player.is_over() {
             break;
         }
-        player.play(recordings.in_folder(folder, files, pass, &mut Vec::new()))?;
+        player.play(recordings.in_folder(folder, files, pass)?)?;
+    }
+    Ok(())
+}
+
+fn leave_out_undated(list: &Playlist, folder: &Path, clock: &Clock, outlet: &Outlet) -> Result<()> {
+    if let Some(file) = list.undated.first().filter(|_| list.entries.is_empty()) {
+        let (file, lack) = (file.display(), clock.lack());
+        return Err(Error::failure(format!("none of its videos has a time; {file}: {lack}")));
+    }
+    // It has a time of some kind, so it is another camera's.
+    let is_not_picked = |file: &&PathBuf| {
+        let name = file.strip_prefix(folder).unwrap_or(file).as_os_str().as_encoded_bytes();
+        clock.picks_files() && name.iter().filter(|it| it.is_ascii_digit()).count() > 6
+    };
+    let (others, undated): (Vec<_>, Vec<_>) = list.undated.iter().partition(is_not_picked);
+    undated.iter().for_each(|file| pass_over(outlet, file, &clock.lack()));
+    if let Some(file) = others.first() {
+        let (file, more) = (file.display(), others.len() - 1);
+        log::info!("time_from_name leaves out {file} and {more} more");
     }
     Ok(())
 }

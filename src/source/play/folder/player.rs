@@ -2,28 +2,33 @@
 //! after another.
 
 use std::collections::VecDeque;
+use std::fs::File;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::thread::{Scope, ScopedJoinHandle};
 
+use super::cameras::Cameras;
 use super::cuts::{self, Played};
-use super::entries::Entry;
+use super::entries::{Entry, Playlist, Recordings};
 use super::intake::RecordingIntake;
 use super::member::{Member, Progress};
 use super::{pass_over, play};
-use crate::base::error::{Context, Result};
-use crate::base::recording::RecordingStart;
+use crate::base::error::{Context, Error, Result};
+use crate::base::recording::{CUT_TOLERANCE_MS, RecordingStart};
 use crate::frame::{Part, PartLength};
 use crate::source::Outlet;
 use crate::source::address::Address;
 use crate::source::address::local::has_extension;
+use crate::source::clock::length_ms;
+use crate::source::demuxer::container;
 use crate::source::plan::{Pacing, SourcePlan};
+use crate::store::identity::Others;
 
 /// Files that are larger than this on average have too many results to wait for each other, and
 /// are better split one at a time.
 const LONG_FILE_BYTES: u64 = 128 << 20;
 
-pub struct FolderPlayer {
+pub struct FolderPlayer<'a> {
     /// What each file's plan starts from.
     plan: SourcePlan,
     progress: Arc<Progress>,
@@ -31,7 +36,9 @@ pub struct FolderPlayer {
     width: usize,
     /// The next file's index; with a width over 1, as a part of the source.
     next: Part,
-    start_ms: Option<i64>,
+    recordings: &'a Recordings<'a>,
+    /// The file before the next, if its length is not known.
+    cut_short: Option<Entry>,
     pub last: Option<Played>,
 }
 
@@ -42,13 +49,12 @@ struct Playing<'scope> {
     thread: ScopedJoinHandle<'scope, Result<bool>>,
 }
 
-impl FolderPlayer {
-    /// `start_ms` is the source's `start_time`.
+impl<'a> FolderPlayer<'a> {
     pub fn new(
         plan: &SourcePlan,
         outlet: &Outlet,
         entries: &[Entry],
-        start_ms: Option<i64>,
+        recordings: &'a Recordings,
     ) -> Self {
         let bytes = entries.iter().map(|entry| entry.bytes).sum();
         let width = width(plan, outlet, entries, bytes);
@@ -64,7 +70,7 @@ impl FolderPlayer {
             (plan.threads, plan.split.decoders) = (plan.threads.div_ceil(width), 1);
         }
         let next = Part { index: 0, frame: 0, lengths: Arc::default() };
-        Self { plan, progress, width, next, start_ms, last: None }
+        Self { plan, progress, width, next, recordings, cut_short: None, last: None }
     }
 
     /// Whether the source has been stopped, or has reached its `max_frames`.
@@ -72,42 +78,65 @@ impl FolderPlayer {
         self.progress.source.stop.is_raised() || self.plan.max_frames == Some(0)
     }
 
-    pub fn play(&mut self, entries: Vec<Entry>) -> Result<()> {
+    pub fn play(&mut self, list: Playlist) -> Result<()> {
         std::thread::scope(|scope| {
-            let (mut entries, mut playing) = (entries.into_iter(), VecDeque::new());
-            loop {
-                while playing.len() < self.width
-                    && let Some(entry) = entries.next().filter(|_| !self.is_over())
-                {
-                    if playing.is_empty() {
-                        self.begin(&entry);
-                    }
-                    let opened = self.open(entry, scope);
-                    playing.push_back(opened.inspect_err(|_| self.progress.source.stop.raise())?);
-                }
-                let Some(first) = playing.pop_front() else { return Ok(()) };
-                let length = self.close(first);
-                // No result may pass a file that was stopped, nor come before its file has a start.
-                if !self.is_over() {
-                    playing.front().inspect(|next| self.begin(&next.entry));
-                    let index = self.progress.first.fetch_add(1, Relaxed);
-                    if self.width > 1 {
-                        Part { index, ..self.next.clone() }.finish(length);
-                    }
-                }
-            }
+            // The files that still play must end before the scope can.
+            self.play_within(list, scope).inspect_err(|_| self.progress.source.stop.raise())
         })
     }
 
+    fn play_within<'scope>(
+        &mut self,
+        Playlist { entries, cameras, others, .. }: Playlist,
+        scope: &'scope Scope<'scope, '_>,
+    ) -> Result<()> {
+        let (mut entries, mut playing) = (entries.into_iter(), VecDeque::new());
+        loop {
+            while playing.len() < self.width
+                && let Some(entry) = entries.next().filter(|_| !self.is_over())
+            {
+                if playing.is_empty() {
+                    self.begin(&entry, &cameras)?;
+                }
+                playing.push_back(self.open(entry, scope)?);
+            }
+            let Some(first) = playing.pop_front() else { return Ok(()) };
+            let length = self.close(first, &others)?;
+            // No result may pass a file that was stopped, nor come before its file has a start.
+            if !self.is_over() {
+                playing.front().map(|next| self.begin(&next.entry, &cameras)).transpose()?;
+                let index = self.progress.first.fetch_add(1, Relaxed);
+                if self.width > 1 {
+                    Part { index, ..self.next.clone() }.finish(length);
+                }
+            }
+        }
+    }
+
     /// All files before `entry` have ended.
-    fn begin(&self, entry: &Entry) {
+    fn begin(&self, entry: &Entry, cameras: &Cameras) -> Result<()> {
+        let follows_on = |before: &&Entry| {
+            entry.recording.has_clock
+                && entry.stamp == before.stamp
+                && entry.stored_start().is_none()
+        };
+        if let Some(before) = self.cut_short.as_ref().filter(follows_on) {
+            let [before, next] = [before, entry].map(|it| it.path.display());
+            return Err(Error::failure(format!(
+                "{before} is damaged, so its length and the time of {next} cannot be known; copy it \
+                 again, or give the files after it times of their own"
+            )));
+        }
         let start = match &self.last {
             // Frames that are put in order are numbered with that.
-            Some(last) if self.width > 1 => RecordingStart { frame: 0, ..last.start_of(entry) },
-            Some(last) => last.start_of(entry),
-            None => cuts::first(entry, self.start_ms),
+            Some(last) if self.width > 1 => {
+                RecordingStart { frame: 0, ..last.start_of(entry, cameras)? }
+            }
+            Some(last) => last.start_of(entry, cameras)?,
+            None => cuts::first(entry, self.recordings.start_ms()),
         };
         entry.recording.start.get_or_init(|| start);
+        Ok(())
     }
 
     fn open<'scope>(
@@ -117,6 +146,7 @@ impl FolderPlayer {
     ) -> Result<Playing<'scope>> {
         let (source, path) = (&self.progress.source, entry.recording.path.clone());
         (self.plan.address, self.plan.subject) = (Address::File(entry.path.clone()), path.clone());
+        self.plan.step_ms = self.recordings.rate.step_ms(&self.plan).context(&path)?;
         let plan = self.plan.clone();
         self.plan.gate = None;
         let part = (self.width > 1).then(|| self.next.clone());
@@ -133,13 +163,21 @@ impl FolderPlayer {
     }
 
     /// Waits for a file's end.
-    fn close(&mut self, Playing { entry, intake, thread }: Playing) -> PartLength {
+    fn close(
+        &mut self,
+        Playing { entry, intake, thread }: Playing,
+        others: &Others,
+    ) -> Result<PartLength> {
         let played = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        let Some(member) = &intake.member else { return PartLength::default() };
+        let Some(member) = &intake.member else { return Ok(PartLength::default()) };
         member.finish();
         let frames = member.stats.decoded.load(Relaxed);
         self.plan.max_frames = self.plan.max_frames.map(|most| most.saturating_sub(frames));
         let is_damaged = played.is_err() || member.stats.damaged.load(Relaxed) > 0;
+        let is_cut_short =
+            played.is_err() || is_damaged && is_truncated(&entry, intake.length_ms());
+        self.cut_short = is_cut_short.then(|| entry.clone());
+        intake.span().map_or(Ok(()), |span| others.check(&entry.path, span))?;
         match played {
             Ok(is_whole) => _ = is_whole.then(|| intake.finish()),
             Err(error) => pass_over(&self.progress.source, &entry.path, &error),
@@ -147,8 +185,15 @@ impl FolderPlayer {
         if let Some((length_ms, &start)) = intake.length_ms().zip(entry.recording.start.get()) {
             self.last = Some(Played { entry, start, frames, length_ms, is_damaged });
         }
-        PartLength { frames, staged: member.staged.load(Relaxed) }
+        Ok(PartLength { frames, staged: member.staged.load(Relaxed) })
     }
+}
+
+/// Whether a damaged file, of which `played_ms` were played, lacks its end.
+fn is_truncated(entry: &Entry, played_ms: Option<f64>) -> bool {
+    let lengths = length_ms(&entry.path).zip(played_ms);
+    lengths.is_some_and(|(whole, played)| whole - played as i64 >= CUT_TOLERANCE_MS)
+        || File::open(&entry.path).is_ok_and(|it| container::examine(&it, entry.bytes).truncated)
 }
 
 /// How many files to play at once.

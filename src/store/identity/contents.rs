@@ -1,0 +1,84 @@
+//! Tells files apart by a few small parts of them.
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use crate::base::recording::Digests;
+use crate::model::sha256_hex;
+
+/// The start of a file, past the header that a recorder rewrites when it is done.
+const START: Range<u64> = 32 << 10..48 << 10;
+const PART_BYTES: u64 = 16 << 10;
+
+/// Where files are read from.
+pub trait Files {
+    /// 0 for what is no file.
+    fn length(&self, path: &Path) -> u64;
+
+    /// Empty if it cannot be read.
+    fn read(&self, path: &Path, part: Range<u64>) -> Vec<u8>;
+}
+
+pub struct OnDisk;
+
+impl Files for OnDisk {
+    fn length(&self, path: &Path) -> u64 {
+        path.metadata().ok().filter(|it| it.is_file()).map_or(0, |it| it.len())
+    }
+
+    fn read(&self, path: &Path, part: Range<u64>) -> Vec<u8> {
+        let mut bytes = vec![0; (part.end - part.start) as usize];
+        // Opening a pipe would wait for its writer.
+        let is_read = !part.is_empty()
+            && File::open(path).and_then(|it| it.read_exact_at(&mut bytes, part.start)).is_ok();
+        if is_read { bytes } else { Vec::new() }
+    }
+}
+
+/// A file as it was when it had `bytes`.
+#[derive(Clone, Copy)]
+pub struct Contents<'a> {
+    files: &'a dyn Files,
+    path: &'a Path,
+    pub bytes: u64,
+}
+
+impl<'a> Contents<'a> {
+    pub fn new(files: &'a dyn Files, path: &'a Path) -> Self {
+        Self { files, path, bytes: files.length(path) }
+    }
+
+    /// As it was before it grew.
+    pub fn cut_to(self, bytes: u64) -> Self {
+        Self { bytes, ..self }
+    }
+
+    /// Its [`START`], or all of a shorter file.
+    pub fn start(self) -> Vec<u8> {
+        self.files.read(self.path, if self.bytes < START.end { 0..self.bytes } else { START })
+    }
+
+    pub fn digests(self, start: &[u8]) -> Digests {
+        let end = self.files.read(self.path, self.bytes.saturating_sub(PART_BYTES)..self.bytes);
+        Digests { ends: digest(&[&self.bytes.to_le_bytes(), start, &end]), middle: self.middle() }
+    }
+
+    pub fn middle(self) -> String {
+        let (from, length) = (self.bytes / 2, PART_BYTES.min(self.bytes / 3));
+        digest(&[&self.files.read(self.path, from..from + length)])
+    }
+}
+
+impl OnDisk {
+    /// Whether two files have the same contents.
+    pub fn are_copies(paths: [&Path; 2]) -> bool {
+        let [a, b] = paths.map(|path| Contents::new(&Self, path));
+        a.bytes == b.bytes && a.digests(&a.start()) == b.digests(&b.start())
+    }
+}
+
+pub fn digest(parts: &[&[u8]]) -> String {
+    sha256_hex(&parts.concat())[..16].to_owned()
+}
