@@ -5,9 +5,8 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::{Report, ReportRow};
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::files;
-use crate::store::file;
 
 impl Report {
     /// The heading, and then each row. `text` is applied to all that a user has named.
@@ -41,12 +40,6 @@ impl Report {
 
     /// Writes the CSV to a file, which may not be a database; `-` is stdout.
     pub fn save_csv(&self, path: &Path) -> Result<()> {
-        if file::is_database(path) {
-            let path = path.display();
-            return Err(Error::usage(format!(
-                "{path} is a database; name another file for the CSV"
-            )));
-        }
         files::write_output(path, |target| self.write_csv(target))
     }
 }
