@@ -24,6 +24,7 @@ mod trace;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use builder::Builder;
 use builder::Parts;
@@ -48,8 +49,8 @@ use crate::base::report::Summary;
 use crate::base::sync::{Stop, lock};
 use crate::config::Config;
 use crate::sink::{self, Sink, StoreSink};
-use crate::store::Store;
-use crate::telemetry::Monitor;
+use crate::store::{Store, Writer};
+use crate::telemetry::{Monitor, SourceState, SourceStats};
 use crate::{analytics, service};
 
 /// A run with its models loaded, ready to start.
@@ -68,6 +69,8 @@ pub struct Pipeline {
     launched: Launched,
     sinks: Vec<Box<dyn Sink>>,
     stop: Stop,
+    /// Whether the program has taken a [`Control`].
+    is_controlled: AtomicBool,
 }
 
 impl Pipeline {
@@ -113,13 +116,15 @@ impl Pipeline {
             launch::open_checked(&config, extras, parts.after, &sources.monitor.heartbeat)?;
         reload::check_against_models(&config, &names, &launched.chain)?;
         sources.control.set_chain(launched.chain.clone());
-        Ok(Self { config, sources, launched, sinks: parts.sinks, stop: Stop::default() })
+        let (stop, is_controlled) = Default::default();
+        Ok(Self { config, sources, launched, sinks: parts.sinks, stop, is_controlled })
     }
 
     /// For a back end that is open already.
     pub(crate) fn launched(config: Config, launched: Launched) -> Result<Self> {
         let sources = open_sources(&config)?;
-        Ok(Self { config, sources, launched, sinks: Vec::new(), stop: Stop::default() })
+        let (sinks, stop, is_controlled) = Default::default();
+        Ok(Self { config, sources, launched, sinks, stop, is_controlled })
     }
 
     /// The signal that ends this run early. What is already decoded is finished and written.
@@ -134,6 +139,7 @@ impl Pipeline {
 
     /// A handle that adds and removes sources. The run stays open for as long as it is held.
     pub fn control(&self) -> Control {
+        self.is_controlled.store(true, Relaxed);
         self.sources.control.clone()
     }
 
@@ -142,7 +148,7 @@ impl Pipeline {
     /// A source that fails does not stop the others and is no error here: see
     /// [`Summary::failure`].
     pub fn run(self) -> Result<Summary> {
-        let Self { config, sources, launched, sinks, stop } = self;
+        let Self { config, sources, launched, sinks, stop, is_controlled } = self;
         let (capacity, Launched { mut backends, chain }) = (launched.capacity(), launched);
         let Opened { control, changes, infos, monitor } = sources;
         let controller = config.has_control().then(|| Arc::new(control.clone()) as _);
@@ -154,8 +160,19 @@ impl Pipeline {
             ));
         }
         let (mut files, store) = (sink::open(&config, &stop)?, Store::open(&config)?);
-        files.extend(store.as_ref().map(|store| StoreSink::open(store, &config)).transpose()?);
-        let mut others = service::open(&config, &infos, &monitor.outputs, controller, &stop)?;
+        let stored = store.as_ref().map(|store| StoreSink::start(store, &config, &stop));
+        let (sink, writer) = stored.transpose()?.unzip();
+        files.extend(sink);
+        let setup = service::Setup {
+            config: &config,
+            may_change: config.origin.is_some() || is_controlled.into_inner(),
+            sources: &infos,
+            backend: capacity.name,
+            outputs: &monitor.outputs,
+            store: store.as_ref(),
+            stop: &stop,
+        };
+        let mut others = service::open(setup, controller)?;
         others.extend(sinks);
         drop(infos);
 
@@ -168,6 +185,9 @@ impl Pipeline {
             files,
             others,
         );
+        // The services' last deliveries are noted in the store too.
+        let stored = writer.map_or(Ok(()), Writer::finish);
+        let ran = ran.and_then(|is_cut| stored.map(|()| is_cut));
         let summary = conclude(&run, capacity.name, ran);
         lock(&sources).close();
         summary
@@ -190,6 +210,22 @@ fn require_source(config: &Config) -> Result<()> {
     Ok(())
 }
 
+/// If no camera gave a frame, each has failed, so that the run does not pass for a quiet hour.
+fn fail_blind_cameras(sources: &[Arc<SourceStats>]) {
+    let cameras = || sources.iter().filter(|source| source.status().is_camera);
+    if cameras().any(|camera| camera.processed() > 0) {
+        return;
+    }
+    for camera in cameras() {
+        let mut status = camera.status();
+        if std::mem::replace(&mut status.state, SourceState::Failed) != SourceState::Failed {
+            let cause = status.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
+            let error = format!("{} gave no frame{cause}", camera.name);
+            log::error!("{}", status.error.insert(error));
+        }
+    }
+}
+
 /// Makes the summary, and writes it and the trace. `ran` says whether a recording was cut short.
 fn conclude(run: &Run, backend: &str, ran: Result<bool>) -> Result<Summary> {
     let sources = run.monitor.sources();
@@ -200,13 +236,18 @@ fn conclude(run: &Run, backend: &str, ran: Result<bool>) -> Result<Summary> {
     });
 
     sources.iter().for_each(|source| source.settle());
+    if ran.is_ok() {
+        fail_blind_cameras(&sources);
+    }
     let times = Vec::from_iter(sources.iter().filter_map(|source| source.status().busy).flatten());
     let elapsed = times.iter().max().zip(times.iter().min()).map(|(last, first)| *last - *first);
     let each = sources.iter().map(|source| source.summary()).collect();
     let mut summary = Summary::new(backend, elapsed.unwrap_or_default(), each);
     let broke_off = ran.is_err() || run.stop.is_raised() || summary.failure().is_some();
-    let all_gave_frames =
-        sources.iter().all(|source| source.processed() > 0 || source.status().error.is_none());
+    let all_gave_frames = sources.iter().all(|source| {
+        let status = source.status();
+        source.processed() > 0 || status.error.is_none() && !status.is_camera
+    });
 
     let frames = summary.frames;
     let may_write = |path: &&Path| {

@@ -13,7 +13,7 @@ use crate::base::error::{Error, Result};
 use crate::base::sync::{Stop, catch_panic, lock};
 use crate::config::Config;
 use crate::sink::{Message, Sink};
-use crate::telemetry::{Heartbeat, OutputHealth};
+use crate::telemetry::{OutputHealth, OutputStatus};
 
 const TICK: Duration = Duration::from_millis(250);
 /// Once the run is stopping, a file that has taken nothing for this long is given up.
@@ -21,9 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(8);
 
 /// A sink's thread, as the rest of the run sees it.
 pub struct SinkState {
-    name: &'static str,
-    /// Beats as each call to the sink starts, and pauses between them.
-    pub busy: Heartbeat,
+    pub status: OutputStatus,
     /// The run's, for a sink that writes files: a pipe that nobody reads blocks it for ever.
     stop: Option<Stop>,
     is_given_up: AtomicBool,
@@ -32,13 +30,13 @@ pub struct SinkState {
 
 impl SinkState {
     pub fn new(sink: &dyn Sink, health: &OutputHealth, stop: Option<Stop>) -> Self {
-        let (name, has_own_queue) = (sink.name(), sink.has_own_queue());
-        Self { name, busy: health.heartbeat(name), stop, is_given_up: false.into(), has_own_queue }
+        let (status, has_own_queue) = (health.add(sink.name()), sink.has_own_queue());
+        Self { status, stop, is_given_up: false.into(), has_own_queue }
     }
 
     fn is_given_up(&self) -> bool {
-        let is_stuck =
-            self.stop.as_ref().is_some_and(Stop::is_raised) && self.busy.silence() > PATIENCE;
+        let is_stuck = self.stop.as_ref().is_some_and(Stop::is_raised)
+            && self.status.busy.silence() > PATIENCE;
         self.is_given_up.fetch_or(is_stuck, Relaxed) || is_stuck
     }
 
@@ -51,7 +49,7 @@ impl SinkState {
         }
         Err(Error::failure(format!(
             "{} is blocked, as by a pipe that nobody reads, so it lacks the last results",
-            self.name
+            self.status.name
         )))
     }
 }
@@ -121,8 +119,9 @@ impl Outputs {
 pub fn drain(
     queued: Receiver<Arc<Batch>>,
     mut sink: Box<dyn Sink>,
-    busy: &Heartbeat,
+    status: &OutputStatus,
 ) -> Result<()> {
+    let busy = &status.busy;
     let mut next_tick = Instant::now() + TICK;
     // The sources whose skipped frames are not for this sink.
     let (mut unfilled, shows_skipped) = (HashSet::new(), sink.shows_skipped_frames());
@@ -154,6 +153,7 @@ pub fn drain(
             if Instant::now() >= next_tick {
                 busy.beat();
                 sink.tick()?;
+                status.set_problem(sink.problem());
                 next_tick = Instant::now() + TICK;
             }
         }

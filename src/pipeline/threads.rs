@@ -76,11 +76,11 @@ impl Run {
         let files = files.into_iter().map(|sink| (sink, Some(self.stop.clone())));
         for (sink, stop) in files.chain(other_sinks.into_iter().map(|sink| (sink, None))) {
             let state = Arc::new(SinkState::new(sink.as_ref(), &self.monitor.outputs, stop));
-            let (queued, busy, (alive, running)) =
-                (outputs.add(state.clone()), state.busy.clone(), unbounded());
+            let (queued, status, (alive, running)) =
+                (outputs.add(state.clone()), state.status.clone(), unbounded());
             let work = move || {
                 let _alive = alive;
-                outputs::drain(queued, sink, &busy)
+                outputs::drain(queued, sink, &status)
             };
             sinks.push((self.spawn("output", work)?, state, running));
         }
@@ -182,7 +182,8 @@ impl Consumer for Stages<'_> {
             source.info.stats.want_every_picture();
         }
         let mut stage = Stage::new(source.info.clone(), &self.config, chain.clone());
-        self.run.store.iter().try_for_each(|store| store.begin(source.info.name()))?;
+        self.run.store.iter().for_each(|store| store.begin(source.info.name()));
+        source.info.stats.status().is_camera = source.info.live;
         stage.start_from(&self.run.earlier_totals(&source.info)?);
         let shared = Arc::new(SharedStage {
             stage: Mutex::new(stage),

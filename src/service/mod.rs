@@ -16,39 +16,43 @@ use crate::base::error::Result;
 use crate::base::sync::Stop;
 use crate::config::Config;
 use crate::sink::{Sink, SourceInfo};
+use crate::store::Store;
 use crate::telemetry::OutputHealth;
 
-/// The network sinks that `config` asks for. They know the first `sources` at once, as a run without
-/// any would pass for healthy.
-pub fn open(
-    config: &Config,
-    sources: &[Arc<SourceInfo>],
-    outputs: &OutputHealth,
-    controller: Option<Arc<dyn Controller>>,
-    stop: &Stop,
-) -> Result<Vec<Box<dyn Sink>>> {
+/// What the services know of a run as it starts.
+#[derive(Clone, Copy)]
+pub struct Setup<'a> {
+    pub config: &'a Config,
+    /// A later config may bring the first webhook.
+    pub may_change: bool,
+    /// Its first sources, as a run without any would pass for healthy.
+    pub sources: &'a [Arc<SourceInfo>],
+    pub backend: &'static str,
+    pub outputs: &'a OutputHealth,
+    pub store: Option<&'a Store>,
+    pub stop: &'a Stop,
+}
+
+/// The network sinks that the config asks for.
+pub fn open(run: Setup, controller: Option<Arc<dyn Controller>>) -> Result<Vec<Box<dyn Sink>>> {
+    let Setup { config, may_change, store, stop, .. } = run;
     // The port is taken first, so that a second copy fails before it tells the broker anything.
     let listener = config.serve.as_ref().map(web::HttpListener::bind).transpose()?;
-    let mqtt = config
-        .mqtt
-        .as_ref()
-        .map(|mqtt| mqtt::MqttSink::open(mqtt, config, sources, outputs, stop))
-        .transpose()?;
+    let mqtt = config.mqtt.as_ref().map(|mqtt| mqtt::MqttSink::open(mqtt, run)).transpose()?;
     if mqtt.is_some() && config.lines.is_empty() && config.zones.is_empty() {
         log::info!("there are no lines or zones, so MQTT gets the sources' states and no events");
     }
     let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
     if let Some(listener) = listener {
         let outbox = mqtt.as_ref().map(mqtt::MqttSink::outbox);
-        let page = web::WebSink::open(listener, config, sources, outputs, outbox, controller)?;
+        let page = web::WebSink::open(listener, run, outbox, controller)?;
         sinks.push(Box::new(page));
     }
     if let Some(mqtt) = mqtt {
         sinks.push(Box::new(mqtt));
     }
-    // A reload may bring the first webhook.
-    if config.origin.is_some() || config.alerts.iter().any(|alert| alert.webhook.is_some()) {
-        sinks.push(Box::new(webhook::Webhooks::new(config, stop)));
+    if may_change || config.alerts.iter().any(|alert| alert.webhook.is_some()) {
+        sinks.push(Box::new(webhook::Webhooks::open(config, store, stop)?));
     }
     Ok(sinks)
 }

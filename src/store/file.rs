@@ -12,8 +12,8 @@ use crate::config::Config;
 const APPLICATION_ID: i32 = 0x4650_4950;
 /// The schema's, in `user_version`.
 const VERSION: i32 = 1;
-/// How long another program may keep us from reading, or from opening the store to write.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long another program may keep us from reading, or from writing a run's last rows.
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Refuses a file that a run could not use as its store.
 pub fn check(config: &Config) -> Result<()> {
@@ -22,12 +22,6 @@ pub fn check(config: &Config) -> Result<()> {
         None if config.resume => Err(Error::usage("resume needs a store: add --store counts.db")),
         None => Ok(()),
     }
-}
-
-/// Whether `path` is an SQLite file, ours or not.
-pub fn is_database(path: &Path) -> bool {
-    let pages = |it: Connection| it.query_row("PRAGMA page_count", [], |row| row.get(0)).ok();
-    path.is_file() && connect(path, OpenFlags::empty()).ok().and_then(pages) > Some(0_i64)
 }
 
 /// `None` if no run has written there yet.
@@ -50,22 +44,38 @@ pub fn snapshot(path: &Path) -> Result<Option<Connection>> {
     Ok(connection)
 }
 
-/// Creates the store if need be.
-pub fn write(path: &Path) -> Result<Connection> {
+/// Opens the store for writing, or creates an empty file.
+pub fn create(path: &Path) -> Result<Connection> {
     let connection = connect(path, OpenFlags::SQLITE_OPEN_CREATE)?;
-    if !is_ours(&connection, path)? {
-        let schema = include_str!("schema.sql");
-        let create = format!(
-            "BEGIN; {schema}
-             PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}; COMMIT"
-        );
-        connection.execute_batch(&create).map_err(Error::failure)?;
+    is_ours(&connection, path).map(|_| connection)
+}
+
+/// Gives an empty file its tables, and any a write-ahead log, with which readers and the writer
+/// never wait for each other.
+pub fn prepare(store: &Connection) -> rusqlite::Result<()> {
+    if !store.table_exists(None, "events")? {
+        let transaction = store.unchecked_transaction()?;
+        store.execute_batch(include_str!("schema.sql"))?;
+        store.pragma_update(None, "application_id", APPLICATION_ID)?;
+        store.pragma_update(None, "user_version", VERSION)?;
+        transaction.commit()?;
     }
-    // With a write-ahead log, readers and the writer never wait for each other.
-    let modes = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-                 PRAGMA journal_size_limit = 16777216";
-    connection.execute_batch(modes).map_err(Error::failure)?;
-    Ok(connection)
+    // The log's files come with the first reading.
+    store.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+         PRAGMA journal_size_limit = 16777216; PRAGMA user_version",
+    )
+}
+
+/// An empty store that is no file.
+pub fn in_memory() -> rusqlite::Result<Connection> {
+    let store = Connection::open_in_memory()?;
+    store.execute_batch(concat!(include_str!("schema.sql"), include_str!("added.sql")))?;
+    Ok(store)
+}
+
+pub fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
 }
 
 /// Readers too ask for writing, which SQLite waives where it is not allowed: only so can they undo
@@ -79,10 +89,24 @@ fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
     Ok(connection)
 }
 
+pub fn is_locked(error: &rusqlite::Error) -> bool {
+    error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+}
+
 /// False for an empty file.
 fn is_ours(connection: &Connection, path: &Path) -> Result<bool> {
     let marks = "SELECT * FROM pragma_application_id, pragma_user_version";
-    match connection.query_row(marks, [], |row| <(i32, i32)>::try_from(row)) {
+    let read = |patience| {
+        connection.busy_timeout(patience)?;
+        connection.query_row(marks, [], |row| <(i32, i32)>::try_from(row))
+    };
+    let mut marks = read(Duration::from_secs(1));
+    if marks.as_ref().is_err_and(is_locked) {
+        log::warn!("another program has locked {}; waiting for it", path.display());
+        marks = read(PATIENCE);
+    }
+    connection.busy_timeout(PATIENCE).map_err(Error::failure)?;
+    match marks {
         Ok((APPLICATION_ID, version)) if version > VERSION => Err(Error::failure(format!(
             "a newer framepipe wrote this store (version {version}; this one reads {VERSION}), \
              so it was left as it is; upgrade, or name another file"

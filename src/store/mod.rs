@@ -4,15 +4,20 @@ mod file;
 pub mod identity;
 
 mod alerts;
+mod dating;
+mod held;
 mod history;
 mod report;
 mod rows;
-
+mod run;
+mod unsent;
 mod writer;
 
 pub use alerts::recent_alerts;
 pub use file::check;
 pub use history::History;
 pub use report::{Report, ReportOptions, ReportRow, report};
-pub use rows::{Row, StoredEvent, Watched};
-pub use writer::{Rows, Store, Writer};
+pub use rows::{Row, Rows, StoredEvent, Watched};
+pub use run::Store;
+pub use unsent::{Letter, Unsent};
+pub use writer::Writer;

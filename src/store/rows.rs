@@ -3,13 +3,20 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use rusqlite::{Connection, Result, params};
+use rusqlite::types::Value;
+use rusqlite::{Connection, Result, params, params_from_iter};
 
+use super::dating::Dating;
 use crate::base::recording::Recording;
 use crate::base::report::{Count, Counts, Direction, Event, EventKind, InOut, rounded};
 
-/// One thing to write about a source.
+/// Rows with their sources' names, which are committed together.
+pub type Rows = Vec<(Arc<str>, Row)>;
+
+/// One thing to write about a source. A camera's times are steady ones.
 pub enum Row {
+    /// The source starts, so whoever an earlier one of its name left in a zone leaves it.
+    Begin,
     Event(Box<StoredEvent>),
     Watched(Watched),
     /// With its length, once it has been played to its end.
@@ -35,14 +42,16 @@ pub struct Watched {
 }
 
 impl Row {
-    pub(super) fn write(&self, source: &str, store: &Connection) -> Result<()> {
+    pub(super) fn write(&self, source: &str, store: &Connection, dating: Dating) -> Result<()> {
         match self {
-            Self::Event(event) => event.write(source, store),
-            Self::Watched(watched) => watched.write(source, store),
+            Self::Begin => close_stays(store, Some(source)),
+            Self::Event(event) => event.write(source, store, dating),
+            Self::Watched(watched) => watched.write(source, store, dating),
             Self::Recording(recording, length_ms) => {
                 let (Some(stored), Some(start)) = (&recording.stored, recording.start.get()) else {
                     return Ok(());
                 };
+                super::identity::write(source, stored, store)?;
                 let (file, bytes) = (&recording.path, stored.bytes as i64);
                 execute(
                     store,
@@ -66,10 +75,12 @@ fn execute(store: &Connection, sql: &str, values: &[&dyn rusqlite::ToSql]) -> Re
 
 impl Watched {
     /// Lengthens the span that ends where this one starts, if there is one.
-    fn write(&self, source: &str, store: &Connection) -> Result<()> {
+    fn write(&self, source: &str, store: &Connection, dating: Dating) -> Result<()> {
+        let steps_ms = if self.recording.is_none() { dating.steps_ms } else { 0 };
+        let [start_ms, end_ms] = [self.span.start, self.span.end].map(|time| time + steps_ms);
         let stored = self.recording.as_ref().and_then(|recording| recording.stored.as_ref());
         let fingerprint = stored.map(|stored| &stored.fingerprint);
-        let values = params![source, self.span.start, self.span.end, self.names, fingerprint];
+        let values = params![source, start_ms, end_ms, self.names, fingerprint];
         let lengthen = "UPDATE watched SET end_ms = ?3
                         WHERE source = ?1 AND end_ms = ?2 AND names = ?4 AND recording IS ?5";
         match store.prepare_cached(lengthen)?.execute(values)? {
@@ -80,9 +91,13 @@ impl Watched {
 }
 
 impl StoredEvent {
-    fn write(&self, source: &str, store: &Connection) -> Result<()> {
+    fn write(&self, source: &str, store: &Connection, dating: Dating) -> Result<()> {
         let Self { time_ms, event, place } = self;
         let Event { id, name, label, dwell_ms, snapshot, clip, .. } = event;
+        let Dating { steps_ms, retime } = if place.is_none() { dating } else { Dating::by(0) };
+        let time_ms = time_ms + steps_ms;
+        let [snapshot, clip] =
+            [snapshot, clip].map(|path| path.as_ref().map(|path| retime(path, time_ms)));
         let (kind, direction) = match event.kind {
             EventKind::Cross => ("cross", event.direction),
             EventKind::Enter => ("enter", Some(Direction::In)),
@@ -130,8 +145,8 @@ impl StoredEvent {
 pub(super) fn close_stays(store: &Connection, source: Option<&str>) -> Result<()> {
     let mut open = store.prepare_cached(
         "SELECT source, name, track, class, id || '-cut', since_ms,
-                (SELECT max(end_ms) - 1 FROM watched
-                 WHERE source = stays.source AND recording IS NULL)
+                (SELECT end_ms - 1 FROM watched
+                 WHERE source = stays.source AND recording IS NULL ORDER BY rowid DESC)
          FROM stays WHERE ?1 IS NULL OR source = ?1",
     )?;
     let exits = open.query_map([source], |row| {
@@ -143,12 +158,24 @@ pub(super) fn close_stays(store: &Connection, source: Option<&str>) -> Result<()
         Ok((row.get::<_, String>(0)?, StoredEvent { time_ms, event, place: None }))
     })?;
     let exits = exits.collect::<Result<Vec<_>>>()?;
-    if exits.is_empty() {
-        return Ok(());
+    exits.iter().try_for_each(|(source, exit)| exit.write(source, store, Dating::by(0)))
+}
+
+/// Copies what the totals of `source` go on from.
+pub(super) fn copy_state(from: &Connection, to: &Connection, source: &str) -> Result<()> {
+    let last_span = "AND recording IS NULL ORDER BY rowid DESC LIMIT 1";
+    for (table, which) in [("totals", ""), ("stays", ""), ("watched", last_span)] {
+        let mut query = from.prepare(&format!("SELECT * FROM {table} WHERE source = ? {which}"))?;
+        let columns = query.column_count();
+        let mut insert =
+            to.prepare(&format!("INSERT INTO {table} VALUES ({})", vec!["?"; columns].join(",")))?;
+        let mut rows = query.query([source])?;
+        while let Some(row) = rows.next()? {
+            insert
+                .execute(params_from_iter((0..columns).map(|at| row.get_unwrap::<_, Value>(at))))?;
+        }
     }
-    let transaction = store.unchecked_transaction()?;
-    exits.iter().try_for_each(|(source, exit)| exit.write(source, store))?;
-    transaction.commit()
+    Ok(())
 }
 
 /// All that the lines and zones of `source` have ever counted.

@@ -1,142 +1,245 @@
 //! Commits on a thread of its own, as a slow disk must not hold a camera up.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Condvar, Mutex};
+use std::mem::take;
+use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, Sender};
-use rusqlite::{Connection, ErrorCode, TransactionBehavior};
-
-use super::file;
-use super::rows::{self, Row};
+use super::dating::{Dating, Retime};
+use super::held::HeldFile;
+use super::rows::{Row, Rows};
+use super::run::{Pending, Shared, Store};
+use super::{file, unsent};
+use crate::base::clock;
 use crate::base::error::{Context, Error, Result};
-use crate::base::report::Counts;
-use crate::base::sync::{Stop, join, lock, spawn};
-use crate::config::Config;
+use crate::base::sync::{Stop, catch_panic, join, lock, spawn};
 
-/// How long to wait at a time for another program's write, or for the end of a source's namesake.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How often the file and the clock are looked at, and a locked store is tried again.
+const TICK: Duration = Duration::from_millis(250);
+/// A shorter lock is no problem.
+const LOCKED_AFTER: Duration = Duration::from_secs(2);
+/// With this many rows waiting for a lock, the run ends rather than lose any.
+const MAX_WAITING: usize = 200_000;
+/// How long the end of an interrupted run waits for a lock.
+const LAST_CALL: Duration = Duration::from_secs(5);
 
-/// Rows with their sources' names, which are committed together.
-pub type Rows = Vec<(Arc<str>, Row)>;
-
-/// A store that is open for a run. Clones share it.
+/// The way to the thread that commits, which ends with the last clone.
 #[derive(Clone)]
-pub struct Store(Arc<Shared>);
+pub struct Writer(Arc<WriterThread>);
 
-struct Shared {
-    path: PathBuf,
-    connection: Mutex<Connection>,
-    /// The sources whose last rows are yet to be committed.
-    running: Mutex<HashSet<String>>,
-    committed: Condvar,
-}
-
-impl Store {
-    /// Creates the config's store if need be, and closes the stays that the last run left open.
-    pub fn open(config: &Config) -> Result<Option<Self>> {
-        let Some(path) = &config.store else { return Ok(None) };
-        let connection = file::write(path).with_context(|| cannot_write(path))?;
-        let ready = rows::close_stays(&connection, None).and(connection.busy_timeout(PATIENCE));
-        ready.map_err(|error| failed(path, error))?;
-        let (running, committed) = Default::default();
-        let (path, connection) = (path.to_owned(), Mutex::new(connection));
-        Ok(Some(Self(Arc::new(Shared { path, connection, running, committed }))))
-    }
-
-    /// Before a source's first frame. An earlier source of that name is written to its end first.
-    pub fn begin(&self, source: &str) -> Result<()> {
-        let Shared { path, connection, running, committed } = &*self.0;
-        let is_running = |running: &mut HashSet<String>| running.contains(source);
-        drop(committed.wait_timeout_while(lock(running), PATIENCE, is_running));
-        lock(running).insert(source.to_owned());
-        rows::close_stays(&lock(connection), Some(source)).map_err(|error| failed(path, error))
-    }
-
-    /// All that is committed of the totals of the lines and zones of `source`.
-    pub fn totals(&self, source: &str) -> Result<Counts> {
-        rows::totals(&lock(&self.0.connection), source).context(self.0.path.display())
-    }
-
-    pub fn writer(&self) -> Result<Writer> {
-        let ((queue, queued), closing) = (crossbeam_channel::bounded(1), Stop::default());
-        let (shared, is_closing) = (self.0.clone(), closing.clone());
-        let thread = spawn("store", move || shared.write(&queued, &is_closing))?;
-        Ok(Writer { queue, closing, thread })
-    }
-}
-
-impl Shared {
-    fn write(&self, queued: &Receiver<Rows>, closing: &Stop) -> Result<()> {
-        for rows in queued {
-            let mut has_warned = false;
-            while let Err(error) = self.commit(&rows) {
-                let is_busy = error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy);
-                if !is_busy || closing.is_raised() {
-                    return Err(failed(&self.path, error));
-                } else if !std::mem::replace(&mut has_warned, true) {
-                    let path = self.path.display();
-                    log::warn!("another program has locked {path}; events wait until it lets go");
-                }
-            }
-            for (source, _) in rows.iter().filter(|(_, row)| matches!(row, Row::End)) {
-                lock(&self.running).remove(&**source);
-                self.committed.notify_all();
-            }
-        }
-        // One plain file again, which can be read where its folder cannot be written. If somebody
-        // is reading it now, it stays as it is.
-        let connection = lock(&self.connection);
-        let _ = connection.busy_timeout(Duration::ZERO);
-        let _ = connection.execute_batch("PRAGMA journal_mode = DELETE");
-        Ok(())
-    }
-
-    fn commit(&self, rows: &Rows) -> rusqlite::Result<()> {
-        let mut connection = lock(&self.connection);
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        rows.iter().try_for_each(|(source, row)| row.write(source, &transaction))?;
-        transaction.commit()
-    }
-}
-
-fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}", path.display())
-}
-
-fn failed(path: &Path, error: rusqlite::Error) -> Error {
-    Error::failure(format!("{}: {error}; what it held before is kept", cannot_write(path)))
-}
-
-/// The way to the thread that commits.
-pub struct Writer {
-    queue: Sender<Rows>,
-    closing: Stop,
-    thread: JoinHandle<Result<()>>,
+struct WriterThread {
+    shared: Arc<Shared>,
+    thread: Option<JoinHandle<()>>,
 }
 
 impl Writer {
-    /// Whether [`Self::commit`] would wait.
-    pub fn is_busy(&self) -> bool {
-        self.queue.is_full()
+    /// `stop` is the run's.
+    pub fn start(Store(shared): &Store, retime: Retime, stop: &Stop) -> Result<Self> {
+        let mut committer = Committer { shared: shared.clone(), retime, steps_ms: None };
+        committer.commit()?;
+        let stop = stop.clone();
+        let thread = Some(spawn("store", move || committer.run(&stop))?);
+        Ok(Self(Arc::new(WriterThread { shared: shared.clone(), thread })))
     }
 
-    /// Whether it has failed, which [`Self::finish`] then explains.
-    pub fn has_failed(&self) -> bool {
-        self.thread.is_finished()
+    /// Whether earlier rows are still waiting.
+    pub fn is_busy(&self) -> bool {
+        !lock(&self.0.shared.pending).rows.is_empty()
+    }
+
+    /// Waits until it is not busy. A camera waits for the disk, but for no other program.
+    pub fn wait(&self, has_camera: bool) {
+        let Shared { pending, changed, .. } = &*self.0.shared;
+        drop(changed.wait_while(lock(pending), |it| {
+            !(it.rows.is_empty() || it.failure.is_some() || has_camera && it.locked_since.is_some())
+        }));
+    }
+
+    /// Whether another file has taken the store's place since this was last asked.
+    pub fn was_replaced(&self) -> bool {
+        take(&mut lock(&self.0.shared.pending).is_replaced)
     }
 
     /// All of `rows` are stored, or none.
     pub fn commit(&self, rows: Rows) {
-        let _ = self.queue.send(rows);
+        let mut pending = lock(&self.0.shared.pending);
+        for (source, _) in rows.iter().filter(|(_, row)| matches!(row, Row::End)) {
+            pending.running.remove(&**source);
+        }
+        pending.rows.extend(rows);
+        self.0.shared.changed.notify_all();
     }
 
-    pub fn finish(self, last: Rows) -> Result<()> {
-        self.closing.raise();
-        self.commit(last);
-        drop(self.queue);
-        join(self.thread)
+    /// A sentence that says why events are not being stored, if they are not.
+    pub fn problem(&self) -> Option<String> {
+        let time = lock(&self.0.shared.pending).locked_since?.elapsed();
+        (time > LOCKED_AFTER).then(|| {
+            format!("Events wait: another program has locked the store for {} s", time.as_secs())
+        })
+    }
+
+    /// Why it has stopped committing, if it has.
+    pub fn check(&self) -> Result<()> {
+        self.0.shared.check()
+    }
+
+    /// The last clone waits until everything is committed.
+    pub fn finish(self) -> Result<()> {
+        let shared = self.0.shared.clone();
+        drop(self);
+        shared.check()
+    }
+}
+
+impl Drop for WriterThread {
+    fn drop(&mut self) {
+        lock(&self.shared.pending).is_closing = true;
+        self.shared.changed.notify_all();
+        self.thread.take().map(join);
+    }
+}
+
+impl Shared {
+    fn check(&self) -> Result<()> {
+        lock(&self.pending).failure.clone().map_or(Ok(()), Err)
+    }
+}
+
+struct Committer {
+    shared: Arc<Shared>,
+    retime: Retime,
+    /// The clock's steps at the file's last commit.
+    steps_ms: Option<i64>,
+}
+
+impl Committer {
+    fn run(mut self, stop: &Stop) {
+        let shared = self.shared.clone();
+        let Shared { file, pending, changed, .. } = &*shared;
+        if let Err(error) = catch_panic("the store", || self.keep_committing(stop)) {
+            lock(pending).failure = Some(error);
+            changed.notify_all();
+            drop(changed.wait_while(lock(pending), |pending| !pending.is_closing));
+            self.rescue();
+        }
+        lock(file).take().map(HeldFile::close);
+    }
+
+    fn keep_committing(&mut self, stop: &Stop) -> Result<()> {
+        let shared = self.shared.clone();
+        let Shared { path, pending, changed, .. } = &*shared;
+        let (mut closing_since, mut has_warned) = (None, false);
+        loop {
+            let is_idle = |it: &mut Pending| {
+                it.locked_since.is_some() || it.rows.is_empty() && !it.is_closing
+            };
+            drop(changed.wait_timeout_while(lock(pending), TICK, is_idle));
+            let is_closing = lock(pending).is_closing;
+            self.commit()?;
+            let pending = lock(pending);
+            let Some(locked_since) = pending.locked_since else {
+                if is_closing {
+                    return Ok(());
+                } else if take(&mut has_warned) {
+                    log::info!("{} is free again, and has the events that waited", path.display());
+                }
+                continue;
+            };
+            if locked_since.elapsed() > LOCKED_AFTER && !std::mem::replace(&mut has_warned, true) {
+                let path = path.display();
+                log::warn!("another program has locked {path}; events wait until it lets go");
+            }
+            let patience = if stop.is_raised() { LAST_CALL } else { file::PATIENCE };
+            if pending.rows.len() + pending.letters.len() > MAX_WAITING
+                || is_closing && closing_since.get_or_insert_with(Instant::now).elapsed() > patience
+            {
+                return Err(self.failed("another program keeps it locked"));
+            }
+        }
+    }
+
+    /// Commits what is pending to the file that is at the store's path, unless that is locked.
+    fn commit(&mut self) -> Result<()> {
+        let shared = self.shared.clone();
+        let Shared { path, file, pending, changed, .. } = &*shared;
+        let mut file = lock(file);
+        if let Some(gone) = file.take_if(|file| !file.is_in_place()) {
+            gone.abandon();
+            (self.steps_ms, lock(pending).is_replaced) = (None, true);
+            log::warn!(
+                "{} was deleted, moved or replaced; events go on to a store of that name",
+                path.display()
+            );
+            // Whoever is putting another file there gets a moment to finish.
+            std::thread::sleep(2 * TICK);
+        }
+        let file = match &mut *file {
+            Some(file) => file,
+            none => none.insert(HeldFile::open(path).with_context(|| file::cannot_write(path))?),
+        };
+        let written = self.write(file);
+        let mut pending = lock(pending);
+        changed.notify_all();
+        match written {
+            Ok(()) => pending.locked_since = None,
+            Err(error) if file::is_locked(&error) => {
+                pending.locked_since.get_or_insert_with(Instant::now);
+            }
+            Err(error) => return Err(self.failed(error)),
+        }
+        Ok(())
+    }
+
+    /// What cannot be written stays pending.
+    fn write(&mut self, file: &mut HeldFile) -> rusqlite::Result<()> {
+        let Shared { clock: run, pending, changed, .. } = &*self.shared;
+        let dating = Dating { steps_ms: clock::steps(), retime: self.retime };
+        let is_empty = |pending: &Pending| pending.rows.is_empty() && pending.letters.is_empty();
+        if self.steps_ms == Some(dating.steps_ms) && is_empty(&lock(pending)) {
+            return Ok(());
+        }
+        let store = file.write()?;
+        let taken = |pending: &mut Pending| (take(&mut pending.rows), take(&mut pending.letters));
+        let (mut rows, mut letters) = taken(&mut lock(pending));
+        changed.notify_all();
+        let written = (run.take_over(&store, dating))
+            .and_then(|()| {
+                rows.iter().try_for_each(|(source, row)| row.write(source, &store, dating))
+            })
+            .and_then(|()| unsent::write(&letters, &store, dating.steps_ms))
+            .and_then(|()| store.commit());
+        if written.is_ok() {
+            self.steps_ms = Some(dating.steps_ms);
+        } else {
+            let pending = &mut *lock(pending);
+            rows.append(&mut pending.rows);
+            letters.append(&mut pending.letters);
+            (pending.rows, pending.letters) = (rows, letters);
+        }
+        written
+    }
+
+    /// A recording can be played again. A camera's events that the store cannot take get another.
+    fn rescue(&mut self) {
+        let is_live = |row: &Row| matches!(row, Row::Event(event) if event.place.is_none());
+        if !lock(&self.shared.pending).rows.iter().any(|(_, row)| is_live(row)) {
+            return;
+        }
+        let other = self.shared.path.with_extension(format!("{}.db", self.shared.clock.run));
+        let written = HeldFile::open(&other).and_then(|mut file| {
+            let written = self.write(&mut file).map_err(Error::failure);
+            file.close();
+            written.inspect_err(|_| drop(std::fs::remove_file(&other)))
+        });
+        let [path, other] = [&self.shared.path, &other].map(|path| path.display());
+        match written {
+            Ok(()) => log::warn!("the events that {path} lacks are in {other}; report over both"),
+            Err(error) => log::warn!("the last events are lost: cannot write {other}: {error}"),
+        }
+    }
+
+    fn failed(&self, cause: impl std::fmt::Display) -> Error {
+        let subject = file::cannot_write(&self.shared.path);
+        Error::failure(format!("{subject}: {cause}; what it held before is kept"))
     }
 }

@@ -4,6 +4,6 @@ mod monitor;
 mod stats;
 mod trace;
 
-pub use monitor::{Heartbeat, Monitor, OutputHealth};
+pub use monitor::{Heartbeat, Monitor, OutputHealth, OutputStatus};
 pub use stats::{DropReason, SourceState, SourceStats};
 pub use trace::Trace;

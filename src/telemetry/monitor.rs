@@ -26,22 +26,41 @@ impl Heartbeat {
     }
 }
 
-/// Tells when an output holds the run up. Clones share what they know.
+/// Tells when an output holds the run up, or is failing to write. Clones share what they know.
 #[derive(Debug, Clone, Default)]
-pub struct OutputHealth(Arc<Mutex<Vec<(&'static str, Heartbeat)>>>);
+pub struct OutputHealth(Arc<Mutex<Vec<OutputStatus>>>);
+
+/// What one output's thread says of itself. Clones share it.
+#[derive(Debug, Clone)]
+pub struct OutputStatus {
+    pub name: &'static str,
+    /// Beats as each write starts, and pauses between them.
+    pub busy: Heartbeat,
+    problem: Arc<Mutex<Option<String>>>,
+}
+
+impl OutputStatus {
+    pub fn set_problem(&self, problem: Option<String>) {
+        *lock(&self.problem) = problem;
+    }
+}
 
 impl OutputHealth {
-    /// For an output's thread to beat as it starts to write, and to pause when it has written.
-    pub fn heartbeat(&self, output: &'static str) -> Heartbeat {
-        let heartbeat = Heartbeat::default();
-        lock(&self.0).push((output, heartbeat.clone()));
-        heartbeat
+    pub fn add(&self, name: &'static str) -> OutputStatus {
+        let status = OutputStatus { name, busy: Heartbeat::default(), problem: Arc::default() };
+        lock(&self.0).push(status.clone());
+        status
+    }
+
+    /// What the first output that has a problem says of it.
+    pub fn problem(&self) -> Option<String> {
+        lock(&self.0).iter().find_map(|output| lock(&output.problem).clone())
     }
 
     /// The output that has been in one write for longest, and for how long.
     pub fn slowest(&self) -> Option<(&'static str, Duration)> {
         let outputs = lock(&self.0);
-        outputs.iter().map(|(name, beat)| (*name, beat.silence())).max_by_key(|&(_, time)| time)
+        outputs.iter().map(|it| (it.name, it.busy.silence())).max_by_key(|&(_, time)| time)
     }
 }
 

@@ -55,6 +55,8 @@ impl DropReason {
 #[derive(Debug, Clone, Default)]
 pub struct Status {
     pub state: SourceState,
+    /// Also a file that is played as one.
+    pub is_camera: bool,
     /// Why it failed or is reconnecting; never holds a password.
     pub error: Option<String>,
     pub decoder: Option<String>,

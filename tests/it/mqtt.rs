@@ -263,13 +263,13 @@ fn tls_checks_the_broker_and_shows_a_client_certificate() {
 }
 
 /// Runs `sources` to their end over a slow link, and expects every event at the broker.
-fn every_event_arrives(sources: &str, lines: usize, keys: &str) {
+fn every_event_arrives(sources: &str, lines: usize, keys: &str, code: i32) {
     let scratch = walk();
     let broker = Broker::new(&scratch, "allow_anonymous true");
     broker.configure_slow(Duration::from_millis(20), lines, keys);
     let _mosquitto = broker.start();
     broker.keep_events("framepipe/+/+/events");
-    let outcome = scratch.run(&format!("{RUN} -c c.toml {sources} --jsonl r.jsonl")).success();
+    let outcome = scratch.run(&format!("{RUN} -c c.toml {sources} --jsonl r.jsonl")).ends(code, &[]);
     assert!(!outcome.stderr.contains("did not reach"), "{}", outcome.stderr);
     let written = events_in_results(&scratch);
     assert!(written.len() >= 2 * lines);
@@ -278,19 +278,19 @@ fn every_event_arrives(sources: &str, lines: usize, keys: &str) {
 
 #[test]
 fn a_file_waits_for_a_slow_broker() {
-    every_event_arrives("walk.mp4", 100, "max_queued_events = 10");
+    every_event_arrives("walk.mp4", 100, "max_queued_events = 10", 0);
 }
 
 #[test]
 fn the_end_of_a_file_waits_for_a_slow_broker_however_long_it_takes() {
-    every_event_arrives("walk.mp4", 400, "");
+    every_event_arrives("walk.mp4", 400, "", 0);
 }
 
 #[test]
 fn a_file_beside_a_camera_loses_no_event_either() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let sources = format!("walk.mp4 rtsp://{}/door --duration 8", silent.local_addr().unwrap());
-    every_event_arrives(&sources, 100, "max_queued_events = 10");
+    every_event_arrives(&sources, 100, "max_queued_events = 10", 1);
 }
 
 #[test]

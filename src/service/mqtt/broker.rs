@@ -15,7 +15,7 @@ use crate::service::secret;
 /// The broker publishes the last will after one and a half times this much silence.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 /// The totals of many zones and classes outgrow the client's default of 10 KiB.
-pub const MAX_PACKET_BYTES: usize = 16 << 20;
+const MAX_PACKET_BYTES: usize = 16 << 20;
 
 #[derive(Debug, PartialEq)]
 struct BrokerAddress {

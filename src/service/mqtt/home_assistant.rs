@@ -40,6 +40,10 @@ impl Discovery {
         let changed = changed.map(|(&topic, &now)| (topic.clone(), Some(now.clone())));
         changed.chain(gone.map(|topic| (topic.clone(), None))).take(most).collect()
     }
+
+    pub fn forget(&self, payload: &Payload) {
+        lock(&self.0).values_mut().for_each(|topics| topics.retain(|_, other| other != payload));
+    }
 }
 
 /// Keeps a [`Discovery`] in step with the run.

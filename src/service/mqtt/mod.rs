@@ -4,6 +4,7 @@ mod broker;
 mod home_assistant;
 mod outbox;
 mod publisher;
+mod snapshot;
 mod topics;
 mod totals;
 
@@ -15,13 +16,15 @@ pub use outbox::{Outbox, QueueStats};
 pub use topics::Topics;
 use totals::RetainedTotals;
 
+use super::Setup;
 use super::health::SourceHealth;
 use super::message::EventMessage;
 use super::thread::ServiceThread;
 use crate::base::error::{Error, Result};
 use crate::base::sync::Stop;
-use crate::config::{Config, MqttConfig};
+use crate::config::MqttConfig;
 use crate::sink::{Delivery, Message, Sink, SourceId, SourceInfo};
+use crate::store::Unsent;
 use crate::telemetry::OutputHealth;
 
 const DEFAULT_MAX_QUEUED_EVENTS: usize = 10_000;
@@ -43,20 +46,16 @@ pub struct MqttSink {
 
 impl MqttSink {
     /// Checks the settings. The broker need not be there yet.
-    pub fn open(
-        config: &MqttConfig,
-        run: &Config,
-        sources: &[Arc<SourceInfo>],
-        outputs: &OutputHealth,
-        stop: &Stop,
-    ) -> Result<Self> {
+    pub fn open(config: &MqttConfig, setup: Setup) -> Result<Self> {
+        let Setup { config: run, sources, outputs, store, stop, .. } = setup;
         let limit = config.max_queued_events.unwrap_or(DEFAULT_MAX_QUEUED_EVENTS);
         if !(1..=10_000_000).contains(&limit) {
             return Err(Error::usage("mqtt: max_queued_events must be from 1 to 10,000,000"));
         }
         let (options, topics) = (broker::options(config)?, Arc::new(Topics::new(config)?));
         topics.check_room_for(sources.len())?;
-        let (outbox, totals) = (Arc::new(Outbox::new(limit)), Arc::<RetainedTotals>::default());
+        let outbox = Arc::new(Outbox::new(limit, store.map(|store| Unsent::new(store, "mqtt")))?);
+        let totals = Arc::<RetainedTotals>::default();
         let discovery = Arc::<Discovery>::default();
         let home_assistant = (config.home_assistant)
             .then(|| HomeAssistant::new(run, sources, topics.clone(), discovery.clone()));
@@ -98,7 +97,7 @@ impl MqttSink {
         if !delivery.report.lost {
             self.totals.record_result(delivery.source.0);
         }
-        for message in EventMessage::all_in(delivery) {
+        for message in EventMessage::all_in(delivery, self.cameras.contains(&delivery.source)) {
             if self.cameras.is_empty() {
                 self.outbox.wait_for_room(|| self.stop.is_raised());
             }
@@ -137,7 +136,15 @@ impl Sink for MqttSink {
         let queue = self.outbox.stats();
         let lost = queue.lost + queue.queued;
         if lost > 0 {
-            log::warn!("mqtt: {lost} of {} events did not reach the broker", lost + queue.sent);
+            let kept = if self.outbox.has_store() {
+                "; the store keeps them for the next run"
+            } else {
+                ""
+            };
+            log::warn!(
+                "mqtt: {lost} of {} events did not reach the broker{kept}",
+                lost + queue.sent
+            );
         }
         Ok(())
     }

@@ -7,8 +7,10 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use tokio::sync::Notify;
 
+use crate::base::error::Result;
 use crate::base::sync::lock;
 use crate::service::message::EventMessage;
+use crate::store::Unsent;
 
 /// A broker that confirms nothing for this long is no longer slow but away.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -17,17 +19,24 @@ const OVERFLOW_LIMIT: usize = 1_000_000;
 /// How often a waiting file looks for an interrupt.
 const INTERRUPT_CHECK: Duration = Duration::from_millis(50);
 
-/// A bounded queue that loses its oldest. An event stays in it until the broker has confirmed it,
-/// so whatever a broken connection swallowed is sent again.
-pub struct Outbox<T = EventMessage> {
+/// A bounded queue. What does not fit waits in the store; without one, the oldest is lost. An event
+/// stays in it until the broker has confirmed it, so whatever a broken connection swallowed is sent
+/// again.
+pub struct Outbox {
     limit: usize,
-    state: Mutex<OutboxState<T>>,
+    unsent: Option<Unsent>,
+    state: Mutex<OutboxState>,
     filled: Notify,
     confirmed: Condvar,
 }
 
-struct OutboxState<T> {
-    events: VecDeque<T>,
+struct OutboxState {
+    events: VecDeque<EventMessage>,
+    /// How many more are only in the store, and the letter that they follow.
+    stored: u64,
+    last_letter: i64,
+    /// Those that the store had lost by then.
+    vanished: u64,
     /// How many have left the queue, either way. This is also the number of the first one in it.
     gone: u64,
     sent: u64,
@@ -36,9 +45,13 @@ struct OutboxState<T> {
     progress: Instant,
 }
 
-impl<T> OutboxState<T> {
+impl OutboxState {
+    fn queued(&self) -> u64 {
+        self.events.len() as u64 + self.stored
+    }
+
     fn broker_responds(&self) -> bool {
-        self.events.is_empty() || self.progress.elapsed() < PATIENCE
+        self.queued() == 0 || self.progress.elapsed() < PATIENCE
     }
 }
 
@@ -52,18 +65,38 @@ pub struct QueueStats {
     pub lost: u64,
 }
 
-impl<T: Clone> Outbox<T> {
-    pub(super) fn new(limit: usize) -> Self {
-        let (events, progress) = (VecDeque::new(), Instant::now());
-        let state = OutboxState { events, gone: 0, sent: 0, connected: false, progress };
-        Self { limit, state: Mutex::new(state), filled: Notify::new(), confirmed: Condvar::new() }
+impl Outbox {
+    /// Starts with what earlier runs have left `unsent`.
+    pub(super) fn new(limit: usize, unsent: Option<Unsent>) -> Result<Self> {
+        let (stored, progress) =
+            (unsent.as_ref().map_or(Ok(0), Unsent::left_over)?, Instant::now());
+        let (events, last_letter, vanished, gone, sent, connected) = Default::default();
+        let state =
+            OutboxState { events, stored, last_letter, vanished, gone, sent, connected, progress };
+        Ok(Self {
+            limit,
+            unsent,
+            state: state.into(),
+            filled: Notify::new(),
+            confirmed: Condvar::new(),
+        })
+    }
+
+    pub(super) fn has_store(&self) -> bool {
+        self.unsent.is_some()
     }
 
     /// Never waits. With `may_overflow`, the limit gives way as long as the broker responds.
-    pub(super) fn push(&self, event: T, may_overflow: bool) {
+    pub(super) fn push(&self, event: EventMessage, may_overflow: bool) {
         let mut state = lock(&self.state);
-        if state.events.is_empty() {
+        let event = event.kept(self.unsent.as_ref());
+        if state.queued() == 0 {
             state.progress = Instant::now();
+        }
+        self.filled.notify_one();
+        if self.has_store() && (state.stored > 0 || state.events.len() >= self.limit) {
+            state.stored += 1;
+            return;
         }
         let overflow = may_overflow && state.broker_responds();
         let limit = if overflow { self.limit.max(OVERFLOW_LIMIT) } else { self.limit };
@@ -74,12 +107,29 @@ impl<T: Clone> Outbox<T> {
             state.events.pop_front();
             state.gone += 1;
         }
+        state.last_letter = event.letter;
         state.events.push_back(event);
-        self.filled.notify_one();
+    }
+
+    /// Takes the next events from the store, once there is room.
+    fn refill(&self, state: &mut OutboxState) {
+        let has_room = state.stored > 0 && state.events.len() <= self.limit / 2;
+        let Some(unsent) = self.unsent.as_ref().filter(|_| has_room) else { return };
+        let wanted = (self.limit - state.events.len()).min(state.stored as usize);
+        let events = EventMessage::kept_in(unsent, state.last_letter, wanted);
+        let events = events.inspect_err(|error| log::warn!("mqtt: {error}")).unwrap_or_default();
+        state.stored -= events.len() as u64;
+        if events.len() < wanted {
+            state.vanished += std::mem::take(&mut state.stored);
+        }
+        state.last_letter = events.last().map_or(state.last_letter, |event| event.letter);
+        state.events.extend(events);
     }
 
     pub(super) fn wait_for_room(&self, interrupted: impl Fn() -> bool) {
-        self.wait_for_fewer_than(self.limit, interrupted);
+        if !self.has_store() {
+            self.wait_for_fewer_than(self.limit as u64, interrupted);
+        }
     }
 
     pub(super) fn wait_until_empty(&self, interrupted: impl Fn() -> bool) {
@@ -87,9 +137,9 @@ impl<T: Clone> Outbox<T> {
     }
 
     /// Waits only as long as the broker responds.
-    fn wait_for_fewer_than(&self, events: usize, interrupted: impl Fn() -> bool) {
+    fn wait_for_fewer_than(&self, events: u64, interrupted: impl Fn() -> bool) {
         let mut state = lock(&self.state);
-        while state.events.len() >= events && state.broker_responds() && !interrupted() {
+        while state.queued() >= events && state.broker_responds() && !interrupted() {
             let Ok((woken, _)) = self.confirmed.wait_timeout(state, INTERRUPT_CHECK) else {
                 return;
             };
@@ -98,11 +148,12 @@ impl<T: Clone> Outbox<T> {
     }
 
     /// Copies of the events from number `first` on, with their numbers.
-    pub(super) fn starting_at(&self, first: u64, most: usize) -> Vec<(u64, T)> {
-        let state = lock(&self.state);
+    pub(super) fn starting_at(&self, first: u64, most: usize) -> Vec<(u64, EventMessage)> {
+        let mut state = lock(&self.state);
+        self.refill(&mut state);
         let first = first.max(state.gone);
         let events = state.events.iter().skip((first - state.gone) as usize);
-        (first..).zip(events.take(most).cloned()).collect()
+        (first..).zip(events.take(most).map(EventMessage::dated)).collect()
     }
 
     /// The broker has event `number`. If that was pushed out on its way, it is lost no longer.
@@ -111,7 +162,7 @@ impl<T: Clone> Outbox<T> {
         state.sent += 1;
         state.progress = Instant::now();
         if number == state.gone {
-            state.events.pop_front();
+            state.events.pop_front().inspect(|event| event.forget(self.unsent.as_ref()));
             state.gone += 1;
             self.confirmed.notify_one();
         }
@@ -135,9 +186,9 @@ impl<T: Clone> Outbox<T> {
         let state = lock(&self.state);
         QueueStats {
             connected: state.connected && state.broker_responds(),
-            queued: state.events.len() as u64,
+            queued: state.queued(),
             sent: state.sent,
-            lost: state.gone - state.sent,
+            lost: state.gone - state.sent + state.vanished,
         }
     }
 }
@@ -149,18 +200,19 @@ mod tests {
     #[test]
     fn every_event_is_delivered_in_order_or_counted() {
         let mut rng = fastrand::Rng::with_seed(3);
-        let outbox = Outbox::new(8);
-        let (mut pushed, mut on_the_way, mut delivered) = (0, VecDeque::new(), Vec::new());
+        let outbox = Outbox::new(8, None).unwrap();
+        let (mut pushed, mut on_the_way, mut delivered) =
+            (0, VecDeque::<(_, EventMessage)>::new(), Vec::new());
         for _ in 0..5000 {
             match rng.u32(..20) {
                 0 => on_the_way.clear(),
                 1..10 => {
-                    outbox.push(pushed, false);
+                    outbox.push(EventMessage::sample(pushed), false);
                     pushed += 1;
                 }
                 _ => match on_the_way.pop_front() {
                     Some((number, event)) => {
-                        delivered.push(event);
+                        delivered.push(event.frame);
                         outbox.confirm(number);
                     }
                     None => on_the_way = outbox.starting_at(0, 4).into(),

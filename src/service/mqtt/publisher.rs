@@ -11,9 +11,9 @@ use rumqttc::{
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::broker::MAX_PACKET_BYTES;
 use super::home_assistant::{Discovery, Payload};
 use super::outbox::Outbox;
+use super::snapshot::SnapshotLimit;
 use super::topics::Topics;
 use super::totals::{RetainedTotals, SourceTotals};
 use crate::base::error::{Context, Error, Result};
@@ -41,6 +41,7 @@ pub struct Publisher {
     outbox: Arc<Outbox>,
     totals: Arc<RetainedTotals>,
     discovery: Arc<Discovery>,
+    snapshots: SnapshotLimit,
 }
 
 impl Publisher {
@@ -52,11 +53,11 @@ impl Publisher {
         discovery: Arc<Discovery>,
     ) -> Self {
         options.set_last_will(LastWill::new(&topics.status, "offline", QoS::AtLeastOnce, true));
-        Self { options, topics, outbox, totals, discovery }
+        Self { options, topics, outbox, totals, discovery, snapshots: SnapshotLimit::default() }
     }
 
     /// Ends once the run is over and everything is sent, or the broker had its chance.
-    pub async fn run(self, shutdown: Shutdown) -> Result<()> {
+    pub async fn run(mut self, shutdown: Shutdown) -> Result<()> {
         let too_late = async {
             shutdown.wait().await;
             sleep(LAST_CALL).await;
@@ -68,17 +69,19 @@ impl Publisher {
         Ok(())
     }
 
-    async fn keep_connected(&self, shutdown: &Shutdown) {
+    async fn keep_connected(&mut self, shutdown: &Shutdown) {
         let (host, port) = self.options.broker_address();
         let (mut pause, mut last_complaint) = (FIRST_RETRY, String::new());
         loop {
             let (last_try, began) = (shutdown.has_begun(), Instant::now());
             let outcome = async {
-                let connection = BrokerConnection::open(self.options.clone()).await?;
+                let mut connection = BrokerConnection::open(self.options.clone()).await?;
                 log::info!("mqtt: connected to {host}:{port}");
                 last_complaint.clear();
                 self.outbox.set_connected(true);
-                self.publish(connection, shutdown).await
+                let published = self.publish(&mut connection, shutdown).await;
+                self.drop_snapshots(connection);
+                published
             };
             let Err(error) = outcome.await else { return };
             self.outbox.set_connected(false);
@@ -101,8 +104,26 @@ impl Publisher {
         }
     }
 
+    /// A snapshot that may have broken the connection is not sent again, and later ones are smaller.
+    fn drop_snapshots(&mut self, connection: BrokerConnection) {
+        for sent in connection.unconfirmed {
+            if let Unconfirmed::Snapshot(path, bytes) = sent.what
+                && self.snapshots.broke(bytes)
+            {
+                log::warn!(
+                    "mqtt: the broker may refuse a snapshot of {bytes} bytes; later ones are smaller"
+                );
+                self.discovery.forget(&Payload::File(path));
+            }
+        }
+    }
+
     /// Publishes until the run is over or the connection breaks.
-    async fn publish(&self, mut connection: BrokerConnection, shutdown: &Shutdown) -> Result<()> {
+    async fn publish(
+        &mut self,
+        connection: &mut BrokerConnection,
+        shutdown: &Shutdown,
+    ) -> Result<()> {
         // A restarted broker may have forgotten what it retained, so each connection starts anew.
         let (mut published, mut announced, mut next_event) = (BTreeMap::new(), BTreeMap::new(), 0);
         let (mut status_due, mut totals_due) = (Instant::now(), Instant::now());
@@ -112,14 +133,16 @@ impl Publisher {
                 connection.send(Unconfirmed::Status, &self.topics.status, "online")?;
                 status_due = Instant::now() + STATUS_EVERY;
             }
-            self.send_events(&mut connection, &mut next_event)?;
+            self.send_events(connection, &mut next_event)?;
             let drained = over && connection.unconfirmed.is_empty();
             if drained || Instant::now() >= totals_due {
                 // On a slow connection, totals must not pile up ahead of the events.
-                let is_totals = |sent: &Sent| matches!(sent.what, Unconfirmed::Totals(_));
+                let is_totals = |sent: &Sent| {
+                    matches!(sent.what, Unconfirmed::Totals(_) | Unconfirmed::Snapshot(..))
+                };
                 if !connection.unconfirmed.iter().any(is_totals) {
-                    self.send_totals(&mut connection, &mut published, over)?;
-                    self.send_discovery(&mut connection, &mut announced)?;
+                    self.send_totals(connection, &mut published, over)?;
+                    self.send_discovery(connection, &mut announced)?;
                 }
                 totals_due = Instant::now() + TOTALS_EVERY;
             }
@@ -129,6 +152,10 @@ impl Publisher {
                     Some(Unconfirmed::Totals(removed)) => {
                         self.outbox.note_progress();
                         removed.into_iter().for_each(|number| self.totals.forget(number));
+                    }
+                    Some(Unconfirmed::Snapshot(_, bytes)) => {
+                        self.outbox.note_progress();
+                        self.snapshots.taken(bytes);
                     }
                     Some(Unconfirmed::Status) | None => {}
                 }
@@ -190,15 +217,15 @@ impl Publisher {
         announced: &mut BTreeMap<String, Payload>,
     ) -> Result<()> {
         for (topic, payload) in self.discovery.changes(announced, MAX_ANNOUNCEMENTS) {
-            let bytes = match &payload {
-                Some(Payload::Text(text)) => text.as_bytes().to_vec(),
-                Some(Payload::File(path)) => match std::fs::read(&**path) {
-                    Ok(bytes) if bytes.len() < MAX_PACKET_BYTES / 2 => bytes,
-                    _ => continue,
+            let (what, bytes) = match &payload {
+                Some(Payload::Text(text)) => (Unconfirmed::Totals(None), text.as_bytes().to_vec()),
+                Some(Payload::File(path)) => match self.snapshots.read(path) {
+                    Some(jpeg) => (Unconfirmed::Snapshot(path.clone(), jpeg.len()), jpeg),
+                    None => continue,
                 },
-                None => Vec::new(),
+                None => (Unconfirmed::Totals(None), Vec::new()),
             };
-            connection.send(Unconfirmed::Totals(None), &topic, bytes)?;
+            connection.send(what, &topic, bytes)?;
             match payload {
                 Some(payload) => announced.insert(topic, payload),
                 None => announced.remove(&topic),
@@ -214,6 +241,8 @@ enum Unconfirmed {
     Event(u64),
     /// Or discovery. With the source's number, if these are the last totals of a removed one.
     Totals(Option<usize>),
+    /// With its path, and the bytes that are sent.
+    Snapshot(Arc<str>, usize),
     Status,
 }
 
@@ -285,7 +314,7 @@ impl BrokerConnection {
         Ok(self.unconfirmed.pop_front().map(|sent| sent.what))
     }
 
-    async fn close(mut self) -> Result<()> {
+    async fn close(&mut self) -> Result<()> {
         self.client.try_disconnect().context("disconnecting")?;
         while !matches!(self.next().await?, Event::Outgoing(Outgoing::Disconnect)) {}
         Ok(())

@@ -15,7 +15,10 @@ use crate::store::recent_alerts;
 const MAX_ALERTS: usize = 50;
 
 /// Newest first.
-pub struct RecentAlerts(Mutex<VecDeque<Value>>);
+pub struct RecentAlerts {
+    raised: Mutex<VecDeque<EventMessage>>,
+    earlier: Vec<Value>,
+}
 
 impl RecentAlerts {
     /// Starts with those in the store, or else those that have left evidence.
@@ -30,21 +33,23 @@ impl RecentAlerts {
             alert
         };
         let files = config.evidence.iter().flat_map(|folder| evidence::recent(folder, MAX_ALERTS));
-        Self(Mutex::new(match stored {
+        let earlier = match stored {
             Some(stored) => stored.iter().map(|alert| json!(alert)).collect(),
             None => files.map(of_files).collect(),
-        }))
+        };
+        Self { raised: Mutex::default(), earlier }
     }
 
     pub fn record(&self, message: &EventMessage) {
         if message.event.kind == EventKind::Alert {
-            let mut alerts = lock(&self.0);
+            let mut alerts = lock(&self.raised);
             alerts.truncate(MAX_ALERTS - 1);
-            alerts.push_front(json!(message));
+            alerts.push_front(message.clone());
         }
     }
 
-    pub fn list(&self) -> VecDeque<Value> {
-        lock(&self.0).clone()
+    pub fn list(&self) -> Vec<Value> {
+        let raised = lock(&self.raised).clone().into_iter().map(|alert| json!(alert.dated()));
+        raised.chain(self.earlier.iter().cloned()).take(MAX_ALERTS).collect()
     }
 }

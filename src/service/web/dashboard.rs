@@ -28,6 +28,7 @@ const SAMPLES: usize = 10;
 pub struct Dashboard {
     /// Random, so that a page can tell that the program was restarted.
     run: u32,
+    backend: &'static str,
     config: Mutex<Arc<Config>>,
     sources: Mutex<BTreeMap<SourceId, Arc<SourceView>>>,
     /// Newest first.
@@ -40,6 +41,7 @@ pub struct Dashboard {
 
 struct SourceView {
     number: usize,
+    is_live: bool,
     health: SourceHealth,
     preview: Arc<Preview>,
     latency: Histogram,
@@ -56,9 +58,15 @@ struct RateSample {
 }
 
 impl Dashboard {
-    pub fn new(config: &Config, outputs: OutputHealth, outbox: Option<Arc<Outbox>>) -> Self {
+    pub fn new(
+        config: &Config,
+        backend: &'static str,
+        outputs: OutputHealth,
+        outbox: Option<Arc<Outbox>>,
+    ) -> Self {
         Self {
             run: fastrand::u32(..),
+            backend,
             config: Mutex::new(Arc::new(config.clone())),
             sources: Mutex::default(),
             events: Mutex::default(),
@@ -79,12 +87,13 @@ impl Dashboard {
     }
 
     /// It takes the place of an earlier source with its name.
-    pub fn add_source(&self, SourceInfo { id, stats, .. }: &SourceInfo) -> Result<()> {
+    pub fn add_source(&self, SourceInfo { id, stats, live, .. }: &SourceInfo) -> Result<()> {
         if lock(&self.sources).contains_key(id) {
             return Ok(());
         }
         let source = SourceView {
             number: id.0,
+            is_live: *live,
             health: SourceHealth::new(stats.clone(), self.outputs.clone()),
             preview: Arc::new(Preview::new(&self.config(), stats.clone(), self.limiter.clone())),
             latency: metrics::latency_histogram(&stats.name)?,
@@ -115,7 +124,7 @@ impl Dashboard {
                 source.latency.observe(delivery.report.latency_ms / 1e3);
             }
         }
-        for message in EventMessage::all_in(delivery) {
+        for message in EventMessage::all_in(delivery, source.is_live) {
             self.alerts.record(&message);
             let mut events = lock(&self.events);
             events.truncate(RECENT_EVENTS - 1);
@@ -146,19 +155,20 @@ impl Dashboard {
         let (config, events) = (self.config(), lock(&self.events).clone());
         json!({
             "run": self.run,
-            "problem": self.blocked_output(),
+            "problem": self.problem(),
             "sources": Vec::from_iter(self.sources().iter().map(|source| source.state(&config))),
             "rules": config.lines.len() + config.zones.len(),
             "control": config.has_control(),
             "store": config.store.is_some(),
-            "events": events,
+            "events": Vec::from_iter(events.iter().map(EventMessage::dated)),
             "alerts": self.alerts.list(),
             "mqtt": self.mqtt(),
         })
     }
 
-    pub fn blocked_output(&self) -> Option<String> {
-        health::blocked_output(&self.outputs)
+    /// A sentence about an output that is blocked, or is failing to write.
+    pub fn problem(&self) -> Option<String> {
+        health::blocked_output(&self.outputs).or_else(|| self.outputs.problem())
     }
 
     /// How many sources give results or have reached their end, and how many there are.
@@ -173,7 +183,7 @@ impl Dashboard {
     pub fn metrics(&self) -> prometheus::Result<String> {
         let sources = self.sources();
         let sources: Vec<_> = sources.iter().map(|view| (&view.health, &view.latency)).collect();
-        metrics::render(&sources, self.blocked_output().is_some(), self.mqtt())
+        metrics::render(&sources, self.backend, self.problem().is_some(), self.mqtt())
     }
 
     fn mqtt(&self) -> Option<QueueStats> {
@@ -243,7 +253,7 @@ mod tests {
 
     #[test]
     fn a_removed_source_leaves_nothing_behind() {
-        let dashboard = Dashboard::new(&Config::default(), OutputHealth::default(), None);
+        let dashboard = Dashboard::new(&Config::default(), "cpu", OutputHealth::default(), None);
         let (door, yard) = (camera(0, "door"), camera(7, "yard"));
         dashboard.add_source(&door).unwrap();
         dashboard.add_source(&yard).unwrap();
@@ -260,7 +270,7 @@ mod tests {
 
     #[test]
     fn the_loss_of_a_camera_gives_events_and_like_a_skipped_frame_is_no_inference() {
-        let dashboard = Dashboard::new(&Config::default(), OutputHealth::default(), None);
+        let dashboard = Dashboard::new(&Config::default(), "cpu", OutputHealth::default(), None);
         dashboard.add_source(&camera(0, "door")).unwrap();
         deliver(&dashboard, 0, "door", false);
         deliver(&dashboard, 0, "door", true);

@@ -22,6 +22,7 @@ pub fn latency_histogram(source: &str) -> crate::base::error::Result<Histogram> 
 
 pub fn render(
     sources: &[(&SourceHealth, &Histogram)],
+    backend: &str,
     blocked: bool,
     mqtt: Option<QueueStats>,
 ) -> Result<String> {
@@ -29,8 +30,14 @@ pub fn render(
     let version = [("version", env!("CARGO_PKG_VERSION"))];
     scrape.add("build_info", "Always 1, with the version as a label.", &version, 1.0);
     scrape.add(
+        "backend_info",
+        "Always 1, with the back end as a label.",
+        &[("backend", backend)],
+        1.0,
+    );
+    scrape.add(
         "output_blocked",
-        "Whether an output holds up the results.",
+        "Whether an output is blocked, or is failing to write.",
         &[],
         f64::from(blocked),
     );
@@ -112,7 +119,7 @@ impl Scrape {
         let mut add = |name, help, value: f64| self.add(name, help, zone, value);
         add("zone_entries_total", "Entries into a zone.", count.total.inward as f64);
         add("zone_exits_total", "Exits from a zone.", count.total.outward as f64);
-        add("zone_occupancy", "Tracks in a zone now.", inside as f64);
+        add("zone_occupancy", "Objects in a zone now.", inside as f64);
         if let Some(mean_ms) = count.mean_dwell_ms {
             add("zone_mean_dwell_seconds", "The mean length of finished stays.", mean_ms / 1e3);
         }

@@ -19,12 +19,11 @@ pub use access::HttpListener;
 pub use control::{Controller, Saved};
 use dashboard::Dashboard;
 
+use super::Setup;
 use super::mqtt::Outbox;
 use super::thread::ServiceThread;
 use crate::base::error::{Context, Result};
-use crate::config::Config;
-use crate::sink::{Message, Sink, SourceInfo};
-use crate::telemetry::OutputHealth;
+use crate::sink::{Message, Sink};
 
 /// Keeps the dashboard up to date for the server's thread.
 pub struct WebSink {
@@ -35,13 +34,11 @@ pub struct WebSink {
 impl WebSink {
     pub fn open(
         listener: HttpListener,
-        config: &Config,
-        sources: &[Arc<SourceInfo>],
-        outputs: &OutputHealth,
+        Setup { config, sources, backend, outputs, .. }: Setup,
         outbox: Option<Arc<Outbox>>,
         controller: Option<Arc<dyn Controller>>,
     ) -> Result<Self> {
-        let dashboard = Arc::new(Dashboard::new(config, outputs.clone(), outbox));
+        let dashboard = Arc::new(Dashboard::new(config, backend, outputs.clone(), outbox));
         sources.iter().try_for_each(|source| dashboard.add_source(source))?;
         let HttpListener { socket, auth } = listener;
         log::info!("live page: http://{}/", socket.local_addr().context("serve")?);

@@ -162,15 +162,15 @@ async fn metrics(State(dashboard): State<Arc<Dashboard>>) -> Response {
 /// Fails only when no results come at all: one lost camera leaves the others worth serving.
 async fn health(State(dashboard): State<Arc<Dashboard>>) -> Response {
     let (healthy, sources) = dashboard.healthy_sources();
-    let blocked = dashboard.blocked_output();
+    let problem = dashboard.problem();
     let (code, status) = match healthy {
-        _ if blocked.is_some() => (StatusCode::SERVICE_UNAVAILABLE, "down"),
+        _ if problem.is_some() => (StatusCode::SERVICE_UNAVAILABLE, "down"),
         _ if healthy == sources => (StatusCode::OK, "ok"),
         0 => (StatusCode::SERVICE_UNAVAILABLE, "down"),
         _ => (StatusCode::OK, "degraded"),
     };
     let mut body = json!({"status": status, "healthy": healthy, "sources": sources});
-    if let Some(problem) = blocked {
+    if let Some(problem) = problem {
         body["problem"] = problem.into();
     }
     (code, json_reply(&body)).into_response()

@@ -7,8 +7,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Message, Sink, SourceId};
+use super::{Message, Sink, SourceId, evidence};
 use crate::base::error::Result;
+use crate::base::sync::Stop;
 use crate::config::Config;
 use crate::store::{Rows, Store, Writer};
 use watcher::Watcher;
@@ -19,37 +20,40 @@ const QUIET_COMMIT: Duration = Duration::from_secs(1);
 const MAX_ROWS: usize = 20_000;
 
 pub struct StoreSink {
-    /// Taken if it fails.
-    writer: Option<Writer>,
+    writer: Writer,
     config: Arc<Config>,
     sources: HashMap<SourceId, Watcher>,
+    has_camera: bool,
     rows: Rows,
     committed: Instant,
+    /// The run's.
+    stop: Stop,
 }
 
 impl StoreSink {
     pub fn open(store: &Store, config: &Config) -> Result<Box<dyn Sink>> {
-        let (writer, config) = (Some(store.writer()?), Arc::new(config.clone()));
-        let (sources, rows, committed) = (HashMap::new(), Vec::new(), Instant::now());
-        Ok(Box::new(Self { writer, config, sources, rows, committed }))
+        Self::start(store, config, &Stop::default()).map(|(sink, _)| sink)
     }
 
-    fn take_rows(&mut self) -> Rows {
+    /// The store is written until both are finished, so the writer may outlast other outputs.
+    pub fn start(store: &Store, config: &Config, stop: &Stop) -> Result<(Box<dyn Sink>, Writer)> {
+        let writer = Writer::start(store, evidence::retime, stop)?;
+        let (config, committed, stop) = (Arc::new(config.clone()), Instant::now(), stop.clone());
+        let (sources, has_camera, rows) = Default::default();
+        let sink =
+            Self { writer: writer.clone(), config, sources, has_camera, rows, committed, stop };
+        Ok((Box::new(sink), writer))
+    }
+
+    fn commit(&mut self) {
         self.sources.values_mut().for_each(|source| source.close_span(&mut self.rows));
         self.committed = Instant::now();
-        std::mem::take(&mut self.rows)
+        self.writer.commit(std::mem::take(&mut self.rows));
     }
 
-    fn commit(&mut self) -> Result<()> {
-        let rows = self.take_rows();
-        if let Some(writer) = self.writer.as_ref().filter(|_| !rows.is_empty()) {
-            writer.commit(rows);
-        }
-        self.writer.take_if(|it| it.has_failed()).map_or(Ok(()), |it| it.finish(Vec::new()))
-    }
-
-    fn is_busy(&self) -> bool {
-        self.writer.as_ref().is_some_and(|writer| writer.is_busy() && !writer.has_failed())
+    fn name_directions(&mut self) {
+        let Self { config, sources, rows, .. } = self;
+        sources.values().for_each(|source| source.name_directions(config, rows));
     }
 }
 
@@ -64,10 +68,11 @@ impl Sink for StoreSink {
             Message::Opened(source) => {
                 let watcher = sources.entry(source.id).or_insert(Watcher::new(source));
                 watcher.name_directions(config, rows);
+                self.has_camera |= source.live;
             }
             Message::Changed(changed) => {
                 *config = changed.clone();
-                sources.values().for_each(|source| source.name_directions(config, rows));
+                self.name_directions();
             }
             Message::Result(delivery) => {
                 if let Some(source) = sources.get_mut(&delivery.source) {
@@ -77,21 +82,40 @@ impl Sink for StoreSink {
             Message::Ended(source) | Message::Removed(source) => {
                 sources.remove(source).into_iter().for_each(|source| source.end(rows));
                 // A source of the same name may be waiting for its totals.
-                if matches!(message, Message::Removed(_)) && !self.is_busy() {
-                    return self.commit();
+                if matches!(message, Message::Removed(_)) {
+                    self.commit();
                 }
             }
         }
-        if self.rows.len() >= MAX_ROWS { self.commit() } else { Ok(()) }
+        if self.rows.len() < MAX_ROWS {
+            return Ok(());
+        }
+        self.writer.wait(self.has_camera);
+        self.commit();
+        self.writer.check()
     }
 
     fn tick(&mut self) -> Result<()> {
+        if self.writer.was_replaced() {
+            self.name_directions();
+        }
         let is_due = !self.rows.is_empty() || self.committed.elapsed() >= QUIET_COMMIT;
-        if is_due && !self.is_busy() { self.commit() } else { Ok(()) }
+        if is_due && !self.writer.is_busy() {
+            self.commit();
+        }
+        // The last results are still taken, for the writer to rescue.
+        if self.writer.check().is_err() {
+            self.stop.raise();
+        }
+        Ok(())
+    }
+
+    fn problem(&self) -> Option<String> {
+        self.writer.problem()
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {
-        let rows = self.take_rows();
-        self.writer.map_or(Ok(()), |writer| writer.finish(rows))
+        self.commit();
+        self.writer.finish()
     }
 }

@@ -1,0 +1,100 @@
+//! A store that is open for a run. What is asked of it includes what is yet to be committed, so that
+//! no source waits for another program's lock.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::{Duration, Instant};
+
+use rusqlite::Connection;
+
+use super::dating::{Dating, RunClock};
+use super::held::HeldFile;
+use super::rows::{self, Row, Rows};
+use super::{file, unsent};
+use crate::base::error::{Context, Error, Result};
+use crate::base::report::Counts;
+use crate::base::sync::lock;
+use crate::config::Config;
+
+/// How long to wait for the last rows of a source's namesake.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Clones share it.
+#[derive(Clone)]
+pub struct Store(pub(super) Arc<Shared>);
+
+pub(super) struct Shared {
+    pub path: PathBuf,
+    pub clock: RunClock,
+    /// Held through a commit, and locked before `pending`. So whoever holds it finds each row in one
+    /// of the two.
+    pub file: Mutex<Option<HeldFile>>,
+    pub pending: Mutex<Pending>,
+    pub changed: Condvar,
+}
+
+/// What is yet to be committed, and how that goes.
+#[derive(Default)]
+pub(super) struct Pending {
+    pub rows: Rows,
+    pub letters: unsent::Changes,
+    pub last_letter: i64,
+    /// The sources whose last rows are yet to come.
+    pub running: HashSet<String>,
+    pub locked_since: Option<Instant>,
+    /// Another file has taken the store's place.
+    pub is_replaced: bool,
+    pub is_closing: bool,
+    pub failure: Option<Error>,
+}
+
+impl Store {
+    /// Creates the config's store if need be.
+    pub fn open(config: &Config) -> Result<Option<Self>> {
+        let Some(path) = config.store.clone() else { return Ok(None) };
+        let file = HeldFile::open(&path).with_context(|| file::cannot_write(&path))?;
+        let (clock, file, (pending, changed)) =
+            (RunClock::new(), Some(file).into(), Default::default());
+        let store = Self(Arc::new(Shared { path, clock, file, pending, changed }));
+        let last_letter = store.read(unsent::last_number)?;
+        lock(&store.0.pending).last_letter = last_letter;
+        Ok(Some(store))
+    }
+
+    /// Before a source's first frame. An earlier source of that name gives its last rows first.
+    pub fn begin(&self, source: &str) {
+        let Shared { pending, changed, .. } = &*self.0;
+        let is_running = |pending: &mut Pending| pending.running.contains(source);
+        drop(changed.wait_timeout_while(lock(pending), PATIENCE, is_running));
+        let mut pending = lock(pending);
+        pending.running.insert(source.to_owned());
+        pending.rows.push((source.into(), Row::Begin));
+    }
+
+    /// The totals of the lines and zones of `source`.
+    pub fn totals(&self, source: &str) -> Result<Counts> {
+        self.read(|store| {
+            let (draft, mut steps_ms) = (file::in_memory()?, None);
+            if let Some(store) = store {
+                rows::copy_state(store, &draft, source)?;
+                steps_ms = self.0.clock.steps_in(store)?;
+            }
+            let pending = lock(&self.0.pending);
+            for (_, row) in pending.rows.iter().filter(|(name, _)| **name == *source) {
+                row.write(source, &draft, Dating::by(steps_ms.unwrap_or(0)))?;
+            }
+            rows::totals(&draft, source)
+        })
+    }
+
+    /// Shows `query` what is committed, if anything is. No commit is under way meanwhile.
+    pub(super) fn read<T>(
+        &self,
+        query: impl FnOnce(Option<&Connection>) -> rusqlite::Result<T>,
+    ) -> Result<T> {
+        let file = lock(&self.0.file);
+        let snapshot = file.as_ref().map_or(Ok(None), HeldFile::read);
+        snapshot.and_then(|snapshot| query(snapshot.as_deref())).context(self.0.path.display())
+    }
+}
