@@ -14,4 +14,3 @@ pub mod pixels;
 pub mod still;
 pub mod timeline;
 pub mod times;
-pub mod unread;

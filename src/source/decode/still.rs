@@ -8,10 +8,11 @@ use image::codecs::{png::PngDecoder, webp::WebPDecoder};
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
 
 use super::pixels::Decoded;
-use super::{hints, levels, unread};
+use super::{hints, levels};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::Size;
 use crate::frame::layout::{Layout, check_size};
+use crate::source::address::unread;
 
 pub fn load(path: &Path) -> Result<Decoded> {
     let mut file = BufReader::new(File::open(path).map_err(Error::failure)?);

@@ -16,8 +16,8 @@ use gst::prelude::*;
 use crate::base::error::{Error, Result};
 use crate::base::plugins;
 use crate::base::sync::lock;
+use crate::source::address::unread;
 use crate::source::bus::permanent;
-use crate::source::decode::unread;
 
 /// A demuxer that asks for the same bytes this many times in a row will never stop.
 const MAX_REREADS: u32 = 100;
@@ -104,14 +104,14 @@ fn uses(demuxer: &gst::Element, name: &str) -> bool {
 }
 
 /// Leaves out a stream that is not video. FLV and MPEG-PS have no list of their streams, and their
-/// demuxers give up if nobody takes the sound that comes before the first picture. So there it is
-/// thrown away, and `on_end` is called when it is over.
+/// demuxers give up if nobody takes the sound that comes before the first picture. DASH's takes it
+/// for a failed download. So there it is thrown away, and `on_end` is called when it is over.
 pub fn discard(
     demuxer: &gst::Element,
     stream: &gst::Pad,
     on_end: impl Fn() + Send + Sync + 'static,
 ) {
-    if uses(demuxer, "flvdemux") || uses(demuxer, "mpegpsdemux") {
+    if ["flvdemux", "mpegpsdemux", "dashdemux"].iter().any(|name| uses(demuxer, name)) {
         stream.add_probe(gst::PadProbeType::DATA_DOWNSTREAM, move |_, info| {
             // GStreamer 1.14 prints an alarm for each event that a probe keeps.
             let Some(event) = info.event() else { return gst::PadProbeReturn::Handled };

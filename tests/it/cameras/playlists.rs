@@ -140,6 +140,23 @@ fn the_server_of_a_dash_playlists_segments_learns_no_secret() {
 }
 
 #[test]
+fn a_dash_playlist_with_sound_gives_every_frame_whatever_its_length() {
+    let scratch = scratch();
+    scratch.clip("clip.mp4", 30);
+    scratch.sh("ffmpeg -v error -i clip.mp4 -f lavfi -i sine=d=1 -c:v copy -f dash a.mpd");
+    let root = scratch.path("");
+    let address = web_server(move |path, _, out| {
+        let (name, length) = path[1..].split_once('?').unwrap_or((&path[1..], "0"));
+        let mut body = std::fs::read(root.join(name))?;
+        body.resize(body.len().max(length.parse().unwrap()), b' ');
+        send(out, &body)
+    });
+    let urls = [0, 2040, 9000].map(|length| format!("http://{address}/a.mpd?{length}")).join(" ");
+    let outcome = start(&scratch, &format!("{urls} --every-frame")).wait().success();
+    assert_eq!(outcome.results().len(), 90, "{}", outcome.stderr);
+}
+
+#[test]
 fn the_server_of_a_live_playlists_key_learns_no_secret() {
     let scratch = scratch();
     scratch.clip("clip.ts", 150);

@@ -36,6 +36,7 @@ enum AnswerKind {
     /// Words for people, such as those of a camera that is starting.
     Page,
     Hls,
+    Dash,
     Other,
 }
 
@@ -52,9 +53,9 @@ fn kind(head: &[u8]) -> Option<AnswerKind> {
         Some(AnswerKind::Mjpeg)
     } else if text.starts_with(b"#EXTM3U") {
         Some(AnswerKind::Hls)
-    } else if text.starts_with(b"v=0")
-        || is_markup && (holds("<MPD") || holds("<SmoothStreamingMedia"))
-    {
+    } else if is_markup && holds("<MPD") {
+        Some(AnswerKind::Dash)
+    } else if text.starts_with(b"v=0") || is_markup && holds("<SmoothStreamingMedia") {
         Some(AnswerKind::Other)
     } else if is_markup || binary.len() < 16 {
         (head.len() > MAX_TEXT_BYTES).then_some(AnswerKind::Page)
@@ -165,7 +166,7 @@ impl Sorter {
         match self.kind {
             None | Some(AnswerKind::Hls) => Ok(Vec::new()),
             Some(AnswerKind::Page) => Err(page()),
-            Some(AnswerKind::Other) => Ok(self.release(buffer.pts())),
+            Some(AnswerKind::Dash | AnswerKind::Other) => Ok(self.release(buffer.pts())),
             Some(AnswerKind::Mjpeg | AnswerKind::Picture) => {
                 self.splitter.push(if is_new { &self.head } else { &bytes });
                 Ok(self.whole_pictures(exit))
@@ -175,7 +176,12 @@ impl Sorter {
 
     /// Lets through what has waited, and from now on all else.
     fn release(&mut self, time: Option<gst::ClockTime>) -> Vec<Downstream> {
-        self.kind = Some(AnswerKind::Other);
+        let is_dash = self.kind.replace(AnswerKind::Other) == Some(AnswerKind::Dash);
+        // GStreamer takes a DASH playlist of some lengths for plain XML.
+        if is_dash {
+            let caps = gst::Caps::new_empty_simple("application/dash+xml");
+            self.events.insert(0, gst::event::Caps::new(&caps));
+        }
         let mut head = gst::Buffer::from_mut_slice(std::mem::take(&mut self.head));
         head.make_mut().set_offset(0);
         head.make_mut().set_pts(time);
@@ -260,7 +266,7 @@ mod tests {
             (binary(b"FLV"), AnswerKind::Other),
             (binary(b"--b\r\n\r\n\x89PNG\r\n\x1a\n"), AnswerKind::Other),
             ("\u{feff}#EXTM3U\n".into(), AnswerKind::Hls),
-            ("<?xml version='1.0'?><MPD>".into(), AnswerKind::Other),
+            ("<?xml version='1.0'?><MPD>".into(), AnswerKind::Dash),
             (format!("\n<html>启动{}", "中".repeat(MAX_TEXT_BYTES)).into(), AnswerKind::Page),
         ] {
             let first = (0..=answer.len()).find_map(|length| kind(&answer[..length]));
