@@ -121,6 +121,8 @@ pub struct BackendOptions {
     pub keep_tensors: bool,
     /// Run several models one after another, for comparison.
     pub sequential: bool,
+    /// Some source can be run again, which beats going on after results that may be wrong.
+    pub has_recordings: bool,
     pub footage: Option<Footage>,
 }
 

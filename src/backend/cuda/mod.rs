@@ -25,6 +25,7 @@ mod shim;
 mod tensorrt;
 mod wait;
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -45,12 +46,12 @@ use render::CudaRenderer;
 pub use tensorrt::open as open_tensorrt;
 
 use super::{
-    Backend, BackendOptions, Capacity, Crop, Done, Executor, Footage, Request, Timing,
-    poll_interval,
+    Backend, BackendOptions, Capacity, Crop, Done, Footage, Timing, poll_interval, run_alone,
 };
 use crate::base::error::{Error, Result};
 use crate::config::{Config, MemoryMode};
 use crate::frame::GpuContext;
+use crate::model::reduce::{Fetched, any_non_finite};
 use crate::model::{ModelSet, ModelSpec};
 
 /// The models as loaded engines.
@@ -63,8 +64,8 @@ pub struct Engines {
 }
 
 impl Engines {
-    /// Builds the engines that are not cached. With `heed_checks`, a model whose FP16 engine
-    /// disagreed with the CPU gets an FP32 one.
+    /// Builds the engines that are not cached. With `heed_checks`, a model whose engine
+    /// disagreed with the CPU gets a more precise one.
     pub fn load(
         machine: &Machine,
         models: &ModelSet,
@@ -84,16 +85,28 @@ impl Engines {
             .load(|file, fix| Network::load(machine, config, heed_checks, calibrator, file, fix))?;
         let mut engines =
             Self { specs, networks, machine: machine.clone(), memory_times: OnceLock::new() };
-        engines.specs = models.settle(engines.specs.clone(), || {
+        let plans = Vec::from_iter(engines.plans().filter(|plan| plan.needs_check()).cloned());
+        let may_rebuild = heed_checks && plans.iter().any(|plan| plan.next_precision().is_some());
+        let overflows = &Cell::new(false);
+        let settled = models.settle(engines.specs.clone(), || {
             // One lane, for pictures that are not in pinned memory.
             let (serial, graphs, memory) = (true, false, MemoryMode::Upload);
             let plain = Config { serial, graphs, memory, ..config.clone() };
-            let backend = engines.start(&plain, BackendOptions::default(), None)?;
-            let mut executor = Executor::new([Box::new(backend) as Box<dyn Backend>]);
+            let mut backend = engines.start(&plain, BackendOptions::default(), None)?;
             Ok(move |frame| {
-                executor.answer(Request { crop: Crop::of(frame, None), model: 0, tag: () })
+                let outputs = run_alone(&mut backend, vec![Crop::of(frame, None)])?.concat();
+                let is_non_finite = |output: &Fetched| matches!(output, Fetched::Whole(tensor) if any_non_finite(&tensor.to_f32()));
+                overflows.set(may_rebuild && outputs.iter().flat_map(|it| &it.fetched).any(is_non_finite));
+                if overflows.get() { Err(Error::failure("it overflows")) } else { Ok(outputs) }
             })
-        })?;
+        });
+        // Such an engine would not get as far as its check against the CPU.
+        if overflows.get() {
+            CachedPlan::record_check(&plans, false)?;
+            drop(engines);
+            return Self::load(machine, models, config, heed_checks, footage);
+        }
+        engines.specs = settled?;
         Ok(engines)
     }
 

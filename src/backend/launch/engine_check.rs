@@ -20,6 +20,8 @@ pub struct EngineCheck {
     pub precision: &'static str,
     /// That of the engine which replaces it, if there is one.
     pub next: Option<&'static str>,
+    /// Then the run ends if the engine disagrees after it has given results that were not compared.
+    pub has_recordings: bool,
     /// Notes in the cache whether the engines agreed.
     pub record: Box<dyn Fn(bool) -> Result<()> + Send>,
     /// Opens the back end again, heeding what was noted.
@@ -84,8 +86,12 @@ impl CheckedBackend {
         }
         // A build needs the memory.
         drop(check.reference);
-        self.backend = Err(Error::failure(format!("{verdict}; pass --backend cpu")));
-        if let Some(next) = check.next {
+        let must_end = check.has_recordings && self.unchecked > 0;
+        let remedy = check
+            .next
+            .map_or("pass --backend cpu".into(), |next| format!("run again to use {next}"));
+        self.backend = Err(Error::failure(format!("{verdict}; {remedy}")));
+        if let Some(next) = check.next.filter(|_| !must_end) {
             log::warn!("{verdict}; rebuilding it as {next}");
             self.backend =
                 recorded.and_then(|()| (check.rebuild)()).context(format!("rebuilding as {next}"));
@@ -138,6 +144,14 @@ mod tests {
 
     /// The first of `engines`, which the others replace in turn. One whose gain is 0 finds nothing.
     fn open(engines: &'static [(f32, Rows)], verdicts: &Verdicts) -> Box<dyn Backend> {
+        open_for(false, engines, verdicts)
+    }
+
+    fn open_for(
+        has_recordings: bool,
+        engines: &'static [(f32, Rows)],
+        verdicts: &Verdicts,
+    ) -> Box<dyn Backend> {
         let (right, (gain, rows)) = (detector(1.0, 0.01, Rows::All), engines[0]);
         let (backend, specs) = on_cpu(&detector(gain, 0.01, rows), 4);
         let (noted, verdicts) = (verdicts.clone(), verdicts.clone());
@@ -145,6 +159,7 @@ mod tests {
             reference: CpuReference::new(&right.models, &right.config, &specs).unwrap(),
             precision: if engines.len() > 1 { "FP16" } else { "FP32" },
             next: (engines.len() > 1).then_some("FP32"),
+            has_recordings,
             record: Box::new(move |agrees| {
                 noted.lock().unwrap().push(agrees);
                 Ok(())
@@ -184,6 +199,21 @@ mod tests {
                 assert!(words.iter().all(|word| error.contains(word)), "{error}");
             }
         }
+    }
+
+    #[test]
+    fn a_recording_ends_if_its_engine_disagrees_after_unchecked_frames() {
+        let verdicts = Verdicts::default();
+        let (mut backend, start) = (open_for(true, &[BLIND, RIGHT], &verdicts), Instant::now());
+        assert!((0..50).all(|_| !answers(&mut *backend, 0).unwrap()));
+        let error = loop {
+            match answers(&mut *backend, 200) {
+                Ok(found) => assert!(!found && start.elapsed().as_secs() < 300),
+                Err(error) => break error.to_string(),
+            }
+        };
+        assert!(error.contains("may have missed") && error.ends_with("use FP32"), "{error}");
+        assert_eq!(*verdicts.lock().unwrap(), [false]);
     }
 
     #[test]

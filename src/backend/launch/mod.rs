@@ -166,6 +166,7 @@ fn open_on_gpu(
         reference,
         precision,
         next,
+        has_recordings: extras.has_recordings,
         record: Box::new(move |agrees| CachedPlan::record_check(&plans, agrees)),
         rebuild: Box::new(move || Ok(open_on_gpu(&machine, &group, extras, None, &beat)?.0)),
         heartbeat: heartbeat.clone(),

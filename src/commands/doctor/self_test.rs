@@ -47,7 +47,7 @@ fn try_run(device: u32, is_jetson: bool, diagnosis: &mut Diagnosis) -> Result<()
         let memory = if on_gpu { memory } else { MemoryMode::Auto };
         let precision = on_gpu.then_some(Precision::Fp32);
         let config = Config { decoder, memory, precision, ..base.clone() };
-        let frames = stamped.check(&config, -1).context(name);
+        let frames = without_leaks(|| stamped.check(&config, -1)).context(name);
         let text = frames.map(|frames| format!("{frames} frames right, with {name}"));
         diagnosis.check("stamps", Grade::Problem, text);
         let gap = bars.check(&config).context(name);
@@ -73,6 +73,18 @@ fn try_run(device: u32, is_jetson: bool, diagnosis: &mut Diagnosis) -> Result<()
         bench(&Config { duration: Some(1.0), ..config }, None),
     );
     Ok(())
+}
+
+/// Fails if `run`, which gives its number of frames, leaves a descriptor open for every few of them.
+fn without_leaks(run: impl FnOnce() -> Result<u64>) -> Result<u64> {
+    let count = || std::fs::read_dir("/proc/self/fd").map_or(0, Iterator::count) as u64;
+    let (before, frames) = (count(), run()?);
+    match count().saturating_sub(before) {
+        left if left > frames / 4 => {
+            Err(Error::failure(format!("{frames} frames left {left} file descriptors open")))
+        }
+        _ => Ok(frames),
+    }
 }
 
 /// `base` with a moving 720p test pattern and a model of one convolution.
