@@ -56,12 +56,17 @@ pub fn parse(text: &str) -> Result<(Vec<String>, Numbering)> {
 }
 
 /// The names on each line of a file as DeepStream wants a classifier's: with semicolons between
-/// them, and a line for each output.
-pub fn by_semicolons(text: &str) -> Option<Vec<Vec<String>>> {
-    let lines = text.split(['\r', '\n']).map(str::trim).filter(|line| is_content(line));
-    let lines = Vec::from_iter(lines);
+/// them, and a line for each output. A file of one line may have tabs or commas.
+pub fn side_by_side(text: &str) -> Option<Vec<Vec<String>>> {
+    let lines = Vec::from_iter(content_lines(text));
+    let mark = match lines[..] {
+        // An alphabet, or a dictionary.
+        [line] if line.contains("0123456789") || line.starts_with('{') => return None,
+        [line] => [';', '\t', ','].into_iter().find(|&mark| line.contains(mark))?,
+        _ => ';',
+    };
     let names = |line: &&str| {
-        let names = line.trim_end_matches([';', ' ', '\t']).split(';');
+        let names = line.trim_end_matches([mark, ' ']).split(mark);
         Vec::from_iter(names.map(|name| name.trim().trim_matches('"').to_owned()))
     };
     let all = Vec::from_iter(lines.iter().map(names));
@@ -69,11 +74,14 @@ pub fn by_semicolons(text: &str) -> Option<Vec<Vec<String>>> {
         [number, name] => number.parse::<f32>().is_ok() && name.parse::<f32>().is_err(),
         _ => false,
     };
-    let is_one_alphabet = matches!(lines[..], [line] if line.contains("0123456789"));
-    let with_semicolons = lines.iter().filter(|line| line.contains(';')).count();
     let is_most = |count: usize| count > 0 && count * 2 >= lines.len();
     let is_numbered = is_most(all.iter().filter(|names| is_entry(names)).count());
-    (is_most(with_semicolons) && !is_numbered && !is_one_alphabet).then_some(all)
+    (is_most(lines.iter().filter(|line| line.contains(mark)).count()) && !is_numbered)
+        .then_some(all)
+}
+
+pub fn content_lines(text: &str) -> impl Iterator<Item = &str> {
+    text.split(['\r', '\n']).map(str::trim).filter(|line| is_content(line))
 }
 
 /// Whether most of `names` are one character.
@@ -220,6 +228,19 @@ mod tests {
         ];
         for text in files {
             assert_eq!(parse(text).unwrap().0, Vec::from_iter(text.lines()));
+        }
+    }
+
+    #[test]
+    fn names_side_by_side_are_split_but_numbered_lines_and_alphabets_are_not() {
+        for text in
+            ["a;b c;3", "a; b c ;3;\r\n", "\"a\",\"b c\",3", "a\tb c\t3\n\n", "a;\nb c;\n3;"]
+        {
+            assert_eq!(side_by_side(text).unwrap().concat(), ["a", "b c", "3"], "{text}");
+        }
+        assert_eq!(side_by_side("0;1;2\nhat").unwrap(), [&["0", "1", "2"][..], &["hat"]]);
+        for text in ["0;a", "0,a", "id;name\n0;a\n1;b", "0123456789;:,", "a\n;\nb", "a, b\nc, d"] {
+            assert_eq!(side_by_side(text), None, "{text}");
         }
     }
 

@@ -37,8 +37,9 @@ pub struct Labels {
     pub origin: String,
     /// Nothing in the model supports these names.
     pub assumed: bool,
-    /// How many names each line has, in a file with semicolons.
+    /// How many names each line has, in a file with several on a line; and those lines whole.
     pub lines: Vec<usize>,
+    whole_lines: Vec<Arc<str>>,
     numbering: Numbering,
     final_spaces: usize,
 }
@@ -53,6 +54,7 @@ impl Labels {
             origin: origin.to_string(),
             assumed: false,
             lines: Vec::new(),
+            whole_lines: Vec::new(),
             numbering: Numbering::FromZero,
             final_spaces: 0,
         }
@@ -67,15 +69,15 @@ impl Labels {
 
     pub fn read(path: &Path) -> Result<Self> {
         let text = read_text(path).map_err(Error::usage)?;
-        if let Some(lines) = label_file::by_semicolons(&text) {
+        if let Some(lines) = label_file::side_by_side(&text) {
             let names = lines.concat();
             if let Some(blank) = names.iter().position(String::is_empty) {
-                let fault =
-                    format!("name {} is blank; write one between each two semicolons", blank + 1);
+                let fault = format!("name {} is blank", blank + 1);
                 return Err(Error::usage(fault)).context(path.display());
             }
             let lines = lines.iter().map(Vec::len).collect();
-            return Ok(Self { lines, ..Self::new(names, path.display()) });
+            let whole_lines = label_file::content_lines(&text).map(Arc::from).collect();
+            return Ok(Self { lines, whole_lines, ..Self::new(names, path.display()) });
         }
         let (names, numbering) = label_file::parse(&text).context(path.display())?;
         let final_spaces = label_file::final_spaces(&text);
@@ -135,11 +137,9 @@ impl Labels {
         let (names, length, origin) = (self.names.iter().cloned(), self.names.len(), &self.origin);
         let has = match self.numbering {
             _ if length == count => return Ok(self.clone()),
-            // Each line is one name that has semicolons in it.
-            _ if self.lines.len() == count => {
-                let mut names = names;
-                let line = |&length: &usize| Vec::from_iter(names.by_ref().take(length)).join(";");
-                return Ok(Self::new(self.lines.iter().map(line), origin));
+            // Each line is one name, with a semicolon or a comma in it.
+            _ if self.whole_lines.len() == count => {
+                return Ok(Self::new(self.whole_lines.clone(), origin));
             }
             // Class 0 is the background, which such files do not name.
             Numbering::FromOne if length + 1 == count => {

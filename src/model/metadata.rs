@@ -27,17 +27,18 @@ pub struct Metadata {
     pub end_to_end: bool,
     /// The program that wrote an ONNX file.
     pub producer: String,
-    /// By name, the outputs of an ONNX graph that are scores. An engine does not show them.
-    pub endings: Option<BTreeMap<String, Ending>>,
+    /// By name, the outputs whose last layer shows what they hold. An engine shows none.
+    pub endings: BTreeMap<String, Ending>,
     /// An export with `nms=True` leaves the frames of a batch after this many empty.
     pub largest_batch: Option<usize>,
     /// RF-DETR's names, which may leave classes out.
     pub names_by_number: Option<BTreeMap<usize, String>>,
 }
 
-/// What turns logits into scores.
+/// What an output's last layer makes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
+    Logits,
     Softmax,
     /// Or several softmaxes side by side: the scores do not add up to 1.
     Sigmoid,

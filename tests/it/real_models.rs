@@ -127,6 +127,17 @@ fn yunet_finds_the_faces_that_opencv_does() {
 
 #[test]
 #[cfg_attr(not(corpus), ignore = "needs FRAMEPIPE_CORPUS")]
+fn an_ssd_finds_the_faces_that_onnx_runtime_does() {
+    let found = detections(&model("version-RFB-320"), "people-252219.jpg");
+    assert!(found.len() == 4 && found.iter().all(|face| face["class"] == 1), "{found:?}");
+    for expected in [[346, 184, 364, 204], [81, 173, 103, 199]] {
+        let expected = serde_json::json!({"box": expected});
+        assert!(found[..2].iter().any(|face| overlap(face, &expected) > 0.8), "{found:?}");
+    }
+}
+
+#[test]
+#[cfg_attr(not(corpus), ignore = "needs FRAMEPIPE_CORPUS")]
 fn both_kinds_of_reader_read_a_plate_with_the_alphabet_beside_them() {
     let scratch = Scratch::new();
     let car = image::open(corpus("plates/eu2.jpg")).unwrap();

@@ -31,16 +31,14 @@ fn read(outline: &ModelOutline, is_multi_label: bool) -> Option<Interpretation> 
     let is_several = outputs.len() > 1;
     let (mut classifier, mut count, mut is_unsure) = (Classifier::default(), 0, false);
     for &(output, length) in &outputs {
-        let ending = match &outline.metadata.endings {
-            Some(endings) => endings.get(&output.info.name).copied(),
-            None if outline.task().is_some() || embedding::is_likely(outline) => None,
-            None => shown_ending(outline, output).filter(|_| length > 1),
-        };
-        // Two logits may both lie between 0 and 1 by chance.
-        is_unsure |=
-            outline.metadata.endings.is_none() && (ending, length) == (Some(Ending::Sigmoid), 2);
-        let ending = ending.filter(|_| is_multi_label || !is_unsure);
-        classifier.outputs.push((output.index, ending.is_some()));
+        let declared = outline.metadata.endings.get(&output.info.name).copied();
+        let may_ask = outline.task().is_none() && !embedding::is_likely(outline);
+        let mut ending = declared.or_else(|| may_ask.then(|| shown_ending(outline, output))?);
+        // One or two logits may lie between 0 and 1 by chance.
+        if declared.is_none() && ending == Some(Ending::Sigmoid) && length <= 2 && !is_multi_label {
+            (is_unsure, ending) = (true, None);
+        }
+        classifier.outputs.push((output.index, ending.is_some_and(|it| it != Ending::Logits)));
         classifier.heads.push(Head {
             name: is_several.then(|| output.info.name.as_str().into()),
             classes: count..count + length,
@@ -71,28 +69,32 @@ fn heads<'a>(outline: &'a ModelOutline) -> Option<Vec<(&'a Output<'a>, usize)>> 
     let first = outline.vector()?;
     let vectors = outline.outputs.iter().map(|output| Some((output, output.length()?)));
     let mut all = vectors.collect::<Option<Vec<_>>>().unwrap_or_default();
-    if outline.label_count != Some(all.iter().map(|(_, length)| length).sum()) {
+    let total = |all: &[(_, usize)]| Some(all.iter().map(|(_, length)| length).sum());
+    if outline.label_count != total(&all) {
         all.retain(|&(output, length)| !embedding::is_usual(outline, output, length));
     }
     if all.is_empty() || outline.outputs.len() == 1 || outline.label_count == Some(first.1) {
         return Some(vec![first]);
     }
-    match outline.labels.map(|labels| &labels.lines).filter(|lines| lines.len() > 1) {
-        Some(lines) => {
-            let head =
-                |&line| Some(all.remove(all.iter().position(|&(_, length)| length == line)?));
-            lines.iter().map(head).collect()
-        }
-        None => Some(all),
-    }
+    // The labels may be for some of the outputs only.
+    let lines = match outline.labels {
+        Some(labels) if labels.lines.len() > 1 => labels.lines.clone(),
+        Some(labels) if outline.label_count != total(&all) => vec![labels.names.len()],
+        _ => return Some(all),
+    };
+    let mut rest = all.clone();
+    let head = |line| Some(rest.remove(rest.iter().position(|&(_, length)| length == line)?));
+    let matched = lines.into_iter().map(head).collect::<Option<_>>();
+    // Too many or too few labels are refused later, with both numbers.
+    matched.or((outline.label_count != total(&all)).then_some(all))
 }
 
-/// An engine does not show its last layer, but its values do.
+/// Where the last layer does not show that an output holds scores, its values do.
 fn shown_ending(outline: &ModelOutline, output: &Output) -> Option<Ending> {
     let both = outline.sampled(output)?;
     both.iter().flatten().all(|value| (0.0..=1.0).contains(value)).then(|| {
         let sums_to_one = both.iter().all(|values| (values.iter().sum::<f32>() - 1.0).abs() < 0.05);
-        if sums_to_one { Ending::Softmax } else { Ending::Sigmoid }
+        if sums_to_one && both[0].len() > 1 { Ending::Softmax } else { Ending::Sigmoid }
     })
 }
 

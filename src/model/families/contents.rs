@@ -210,7 +210,10 @@ impl Contents {
         // Beside objectness a row has a likely class even where there is nothing.
         let best =
             values.average(|row| (5..end).map(|at| values.at(0, row, at)).fold(0.0, f32::max));
-        let is_conditional = boxes.placed().is_some() && best > 0.02 && values.mean(4) < best / 4.0;
+        let is_conditional = boxes.placed().is_some()
+            && end_of_scores >= end
+            && best > 0.02
+            && values.mean(4) < best / 4.0;
         let objectness = match end.checked_sub(outline.label_count.unwrap_or(80)) {
             _ if has_ones || is_conditional || boxes.form == Some(BoxForm::Offsets) => Some(true),
             _ if boxes.placed().is_none() => None,

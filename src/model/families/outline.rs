@@ -8,7 +8,7 @@ use crate::base::tensor::{DType, TensorInfo};
 use crate::model::decode::Extras;
 use crate::model::inputs::ImageInput;
 use crate::model::labels::Labels;
-use crate::model::metadata::Metadata;
+use crate::model::metadata::{Ending, Metadata};
 use crate::model::sample::Sample;
 
 pub struct ModelOutline<'a> {
@@ -119,7 +119,7 @@ impl ModelOutline<'_> {
 
     /// Whether an ONNX graph makes `output` with a softmax or a sigmoid.
     pub fn ends_in_scores(&self, output: &Output) -> bool {
-        self.metadata.endings.as_ref().is_some_and(|all| all.contains_key(&output.info.name))
+        self.metadata.endings.get(&output.info.name).is_some_and(|&it| it != Ending::Logits)
     }
 
     /// The values of `output` for the two test pictures. Asking is what gets the model shown them,

@@ -1,11 +1,11 @@
 //! YOLOv7 exported with `--end2end`, and YOLO-NAS in its flat format: a finished row for each
 //! object, padded to a fixed number as the model is loaded.
 
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 
 use super::table::check_scores;
 use super::{Family, Fit, Interpretation, ModelOutline, Style};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::model::decode::{Candidate, Decoder, Duplicates, FrameOutputs, class_number};
 use crate::model::labels::ClassCount;
 use crate::model::onnx::rows::{COLUMNS, ROWS, SUFFIX};
@@ -24,13 +24,12 @@ fn read(outline: &ModelOutline) -> Option<Interpretation> {
         style: Style::LETTERBOX,
         classes: ClassCount::Unknown,
         fetches: vec![(output.index, Fetch::Whole)],
-        decoder: Arc::new(FlatRows { output: output.index, overflow: Once::new() }),
+        decoder: Arc::new(FlatRows { output: output.index }),
     })
 }
 
 struct FlatRows {
     output: usize,
-    overflow: Once,
 }
 
 impl Decoder for FlatRows {
@@ -52,12 +51,10 @@ impl Decoder for FlatRows {
                 });
             }
             if row == ROWS - 1 && score > 0.0 {
-                self.overflow.call_once(|| {
-                    log::warn!(
-                        "only the first {ROWS} of a model's rows are read; export it with a higher \
-                         score threshold"
-                    );
-                });
+                return Err(Error::failure(format!(
+                    "it gives over the limit of {} rows; export it with a higher score threshold",
+                    ROWS - 1
+                )));
             }
         }
         check_scores(&candidates)?;

@@ -66,7 +66,7 @@ pub(super) fn declared(model: proto::Model) -> Result<Declared> {
     metadata.producer = model.producer_name;
     let ending =
         |output: &proto::ValueInfo| Some((output.name.clone(), ending(&graph, &output.name)?));
-    metadata.endings = Some(graph.output.iter().filter_map(ending).collect());
+    metadata.endings = graph.output.iter().filter_map(ending).collect();
     let last = graph.output.first().and_then(|output| last_operator(&graph, &output.name));
     let has_open_rows = rows::are_open(&graph, &signature, last.map(|node| node.op_type.as_str()));
     let entries = graph.initializer.iter().flat_map(|tensor| &tensor.external_data);
@@ -86,9 +86,9 @@ fn casts_to_half(node: &proto::Node) -> bool {
 fn last_operator<'a>(graph: &'a proto::Graph, tensor: &'a String) -> Option<&'a proto::Node> {
     let mut wanted = Some(tensor);
     for node in graph.node.iter().rev() {
-        if node.output.first() == wanted {
+        if wanted.is_some_and(|wanted| node.output.contains(wanted)) {
             match node.op_type.as_str() {
-                "Identity" | "Cast" | "Reshape" | "Flatten" | "Squeeze" | "Clip" => {
+                "Identity" | "Cast" | "Reshape" | "Flatten" | "Squeeze" => {
                     wanted = node.input.first()
                 }
                 _ => return Some(node),
@@ -99,16 +99,13 @@ fn last_operator<'a>(graph: &'a proto::Graph, tensor: &'a String) -> Option<&'a 
 }
 
 fn ending(graph: &proto::Graph, output: &String) -> Option<Ending> {
-    let of = |node: &proto::Node| match node.op_type.as_str() {
-        "Softmax" => Some(Ending::Softmax),
-        "Sigmoid" => Some(Ending::Sigmoid),
-        _ => None,
-    };
-    let last = last_operator(graph, output)?;
-    let is_scores = |part| last_operator(graph, part).and_then(of).is_some();
-    match last.op_type.as_str() {
-        "Concat" => last.input.iter().all(is_scores).then_some(Ending::Sigmoid),
-        _ => of(last),
+    match last_operator(graph, output).map(|node| node.op_type.as_str()) {
+        Some("Softmax") => Some(Ending::Softmax),
+        Some("Sigmoid") => Some(Ending::Sigmoid),
+        Some("Gemm" | "MatMul" | "Add" | "Conv" | "GlobalAveragePool") | None => {
+            Some(Ending::Logits)
+        }
+        Some(_) => None,
     }
 }
 

@@ -1,6 +1,8 @@
 //! The models of a run, from their config to their specs.
 
 mod member;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

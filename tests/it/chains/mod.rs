@@ -1,5 +1,6 @@
 //! Models on objects, and tiles.
 
+mod attributes;
 mod real;
 mod tiles;
 

@@ -11,7 +11,9 @@ fn names_from(file: &str, flags: &str) -> Outcome {
 
 #[test]
 fn each_name_goes_to_the_class_that_its_number_means() {
-    let cases: [(&str, &str, &[&str]); 6] = [
+    let cases: [(&str, &str, &[&str]); 8] = [
+        ("a;b;c;d;\n", "", &["a", "b", "c", "d"]),
+        ("a;1\nb;2\nc;3\nd;4", "", &["a;1", "b;2", "c;3", "d;4"]),
         ("0  a\n1  b\n2  c\n3  d", "", &["a", "b", "c", "d"]),
         ("1 a\n2 b\n3 c\n4 d", "", &["a", "b", "c", "d"]),
         ("1: a\n2: b\n3: c", "", &["0", "a", "b", "c"]),
@@ -24,6 +26,16 @@ fn each_name_goes_to_the_class_that_its_number_means() {
         let top = result["top"].as_array().unwrap();
         assert_eq!(Vec::from_iter(top.iter().map(|class| &class["label"])), names, "{file}");
     }
+}
+
+#[test]
+fn rf_detr_names_its_classes_in_its_metadata() {
+    let logits = table([300, 5], -30.0, &[(7, &[-30.0, -30.0, 0.0])]);
+    let outputs: [Canned; 2] =
+        [("dets", &[1, 300, 4], vec![0.5; 1200]), ("labels", &[1, 300, 5], logits)];
+    let contract = r#"{"num_classes": 4, "class_id_to_name": {"1": "nut", "2": "bolt"}}"#;
+    let model = canned(128, &outputs, &[("rfdetr_inference", contract)]);
+    assert_eq!(found(&result(&scratch_with(&model), ""))[0].0, "bolt");
 }
 
 #[test]

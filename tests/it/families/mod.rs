@@ -4,6 +4,7 @@ mod decoding;
 mod inputs;
 mod int8;
 mod labels;
+mod layouts;
 mod refusals;
 mod rows;
 mod several;

@@ -94,8 +94,8 @@ fn a_classifier_of_seven_classes_is_still_a_classifier() {
 }
 
 #[test]
-fn more_rows_than_the_limit_get_a_warning() {
+fn more_rows_than_the_limit_are_refused() {
     let rows = [0.0, 0.0, 16.0, 8.0, 24.0, 2.0, 0.5].repeat(5000);
     let scratch = scratch_with(&canned(64, &[("output", &[5000, 7], rows)], &[]));
-    run(&scratch, "--family yolo-flat").ends(0, &["only the first 4096"]);
+    run(&scratch, "--family yolo-flat").ends(1, &["over the limit of 4095 rows"]);
 }

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::support::onnx::Ints;
 use crate::support::onnx::proto::UINT8;
 
 /// Steps that each give one of `count` symbols a score of 0.9.
@@ -94,6 +95,28 @@ fn an_open_width_is_that_of_a_line_of_text() {
     let scratch = scratch_with(&graph.finish(&[("character", "a\nb")]));
     let said = scratch.run("inspect model.onnx").success().stdout;
     assert!(said.contains("family   text") && said.contains("fill-height to 320x32"), "{said}");
+}
+
+#[test]
+fn a_plate_readers_region_is_passed_over() {
+    let outputs: [Canned; 2] =
+        [("region", &[1, 66], steps(66, &[7])), ("plate", &[1, 3, 3], steps(3, &[1, 0, 2]))];
+    let scratch = scratch_with(&canned(32, &outputs, &[]));
+    scratch.write("model.alphabet.txt", "A\nB\n_");
+    assert_eq!(result(&scratch, "")["top"], json!([{"class": 0, "label": "BA", "score": 0.9}]));
+}
+
+#[test]
+fn a_long_line_is_squeezed_and_keeps_its_height() {
+    // Each pixel of the lowest row is a step, whose symbols are the blank (blue), green and red.
+    let graph = GraphWriter::default();
+    let images = graph.input("x", FLOAT, &[1, 3, 2, 4]);
+    let lowest = graph.op_with("Gather", &[images, graph.integers(&[], &[1])], &[Int("axis", 2)]);
+    let steps = graph.op_with("Transpose", &[lowest], &[Ints("perm", &[0, 2, 1])]);
+    graph.output("out", steps, FLOAT, &[1, 4, 3]);
+    let scratch = scratch_with(&graph.finish(&[("character", "G\nR")]));
+    draw(&scratch, [80, 4], |x, _| if x / 20 % 2 == 0 { [255, 0, 0] } else { [0, 255, 0] });
+    assert_eq!(result(&scratch, "")["top"][0]["label"], "RGRG");
 }
 
 #[test]
