@@ -13,15 +13,17 @@ use crate::frame::{Frame, Image};
 pub struct Sample(HashMap<String, [Vec<f32>; 2]>);
 
 impl Sample {
-    /// Faint patches of colour, the same in every run.
-    pub fn picture(seed: u64) -> Result<Frame> {
+    /// The sides of the two pictures' patches.
+    pub const PATCHES: [usize; 2] = [8, 64];
+
+    /// Faint patches of colour, the same in every run. They are under half of white, so that as
+    /// values from 0 to 1 they all round to 0 in a quantised model of bytes.
+    pub fn picture(patch: usize) -> Result<Frame> {
         const SIDE: usize = 256;
-        const PATCH: usize = 8;
-        let pixel = |at: usize| {
-            let patch = at / SIDE / PATCH * SIDE + at % SIDE / PATCH;
-            let mut rng = fastrand::Rng::with_seed(seed << 32 | patch as u64);
-            [(); 3].map(|()| rng.u8(96..160))
-        };
+        let mut rng = fastrand::Rng::with_seed(patch as u64);
+        let colours =
+            Vec::from_iter((0..(SIDE / patch).pow(2)).map(|_| [(); 3].map(|()| rng.u8(56..120))));
+        let pixel = |at: usize| colours[at / SIDE / patch * (SIDE / patch) + at % SIDE / patch];
         let bytes = Vec::from_iter((0..SIDE * SIDE).flat_map(pixel));
         Ok(Image::rgb(Size::new(SIDE as u32, SIDE as u32), SIDE * 3, &bytes)?.to_frame())
     }

@@ -143,7 +143,7 @@ impl Boxes {
 }
 
 /// The pictures go in as values from 0 to 1, so to a model of bytes both are black. Its boxes'
-/// widths then differ by under 1%, where those of the others differ by over 10%.
+/// widths then differ by 2% of their sum at most, and those of the others by 10% or more.
 fn wants_bytes(values: Values, form: BoxForm) -> Option<bool> {
     let change = |row| {
         let [a, b] = [0, 1].map(|picture| match (form, values.four(picture, row)) {
@@ -156,8 +156,8 @@ fn wants_bytes(values: Values, form: BoxForm) -> Option<bool> {
     let mut changes = Vec::from_iter(values.surveyed().map(change));
     changes.sort_by(f32::total_cmp);
     match changes[changes.len() / 2] {
-        1e-6..0.025 => Some(true),
-        0.06.. => Some(false),
+        1e-6..0.04 => Some(true),
+        0.08.. => Some(false),
         _ => None,
     }
 }

@@ -94,7 +94,8 @@ impl ModelSet {
             return Ok(specs);
         }
         let mut run = start()?;
-        let [first, second] = [run(Sample::picture(1)?)?, run(Sample::picture(2)?)?];
+        let [first, second] = Sample::PATCHES.map(|patch| run(Sample::picture(patch)?));
+        let (first, second) = (first?, second?);
         for (at, spec) in specs.iter().enumerate().filter(|(_, spec)| spec.is_on_trial) {
             self.members[at].sample.get_or_init(|| Sample::new(spec, [&first[at], &second[at]]));
         }
