@@ -104,6 +104,7 @@ impl<T> ObjectQueue<T> {
         self.entries.front().filter(|entry| entry.round.depth > self.chain.depth())?;
         self.passed += 1;
         let mut done = self.entries.pop_front()?.done;
+        self.chain.hide_unsearched(&mut done.report);
         match &mut self.last_inferred {
             Some(last) if done.report.is_inferred() => last.clone_from(&done.report.detections),
             Some(last) => carry_over(last, &mut done.report),

@@ -4,6 +4,7 @@
 //! later one at the boxes that the round before it found.
 
 mod answers;
+mod blur;
 mod plan;
 mod seams;
 mod tiles;
@@ -61,11 +62,14 @@ impl ObjectModel {
         &self.interpreter.specs()[0]
     }
 
-    fn runs_on(&self, found: &Detection) -> bool {
+    fn is_meant_for(&self, found: &Detection) -> bool {
         self.parent.is_some()
             && found.model == self.parent
             && self.classes.as_ref().is_none_or(|classes| classes.contains(&found.class))
-            && found.shorter_side() >= self.min_size
+    }
+
+    fn runs_on(&self, found: &Detection) -> bool {
+        self.is_meant_for(found) && found.shorter_side() >= self.min_size
     }
 
     fn question(&self, group: usize, report: &FrameReport, object: usize) -> Question {
@@ -165,6 +169,7 @@ impl Chain {
             match self.on_frames.fill(layout, region, outputs, &mut found)? {
                 Decoding::Done => {
                     report.to_hide.append(&mut found.to_hide);
+                    report.to_search.append(&mut found.to_search);
                     tiles.push((region, found));
                 }
                 non_finite => return Ok(non_finite),
@@ -196,8 +201,10 @@ impl Chain {
                     _ => {}
                 }
                 found = FrameReport::default();
+                found.to_hide.extend(self.finds_hidden(model).then(|| region.corners()));
             }
             report.to_hide.append(&mut found.to_hide);
+            report.to_search.append(&mut found.to_search);
             let FrameReport { detections, mut top, mut embedding, .. } = found;
             let child = |found| (group, Detection { parent: Some(object), ..found });
             children.extend(detections.into_iter().map(child));

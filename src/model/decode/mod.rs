@@ -156,9 +156,8 @@ impl<'a> FrameOutputs<'a> {
         for Candidate { bbox, .. } in &mut candidates {
             *bbox = [0, 1, 2, 3].map(|side| bbox[side] * scale[side % 2]);
         }
-        if let Some(hiding) = self.limits.for_hiding() {
-            let boxes = hiding.select(candidates.clone(), duplicates, &self.placement);
-            self.report.to_hide.extend(boxes.into_iter().map(|(_, bbox)| bbox));
+        if self.limits.blurs {
+            self.report_for_blur(&candidates, duplicates);
         }
         for (candidate, bbox) in self.limits.select(candidates, duplicates, &self.placement) {
             let mut detection =
@@ -172,6 +171,22 @@ impl<'a> FrameOutputs<'a> {
             }
         }
         Ok(())
+    }
+
+    /// What is to be hidden, and what a model on objects might find more of that in.
+    fn report_for_blur(&mut self, candidates: &[Candidate], duplicates: Duplicates) {
+        let hiding = self.limits.for_hiding(Some(self.limits.hidden.clone()));
+        let boxes = hiding.select(candidates.to_vec(), duplicates, &self.placement);
+        let is_cut_short = boxes.len() == hiding.max_det;
+        self.report.to_hide.extend(boxes.into_iter().map(|(_, bbox)| bbox));
+        self.report.to_hide.extend(is_cut_short.then(|| self.placement.region.corners()));
+        if self.model.is_some() {
+            let all = self.limits.for_hiding(None);
+            for (found, bbox) in all.select(candidates.to_vec(), duplicates, &self.placement) {
+                let holder = self.detection(found.class, found.score, bbox);
+                self.report.to_search.push(holder);
+            }
+        }
     }
 
     /// What takes these coordinates to pixels of the input, across and down. TFLite's exports give

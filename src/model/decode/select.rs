@@ -72,26 +72,27 @@ pub struct Limits {
     pub max_det: usize,
     /// All if not set.
     pub classes: Option<Vec<u32>>,
-    /// The classes that `blur` hides.
+    /// Whether the run has `blur`, and which of this model's classes that hides.
+    pub blurs: bool,
     pub hidden: Vec<u32>,
 }
 
 impl Limits {
     /// Every score that rounds up to the floor is over this.
     pub fn threshold(&self) -> f32 {
-        let floor = if self.hidden.is_empty() { self.floor } else { self.floor.min(HIDING_FLOOR) };
+        let floor = if self.blurs { self.floor.min(HIDING_FLOOR) } else { self.floor };
         (floor - 1e-4).max(0.0)
     }
 
-    /// Those for the boxes to hide, whether or not they are reported.
-    pub(super) fn for_hiding(&self) -> Option<Self> {
-        (!self.hidden.is_empty()).then(|| Self {
+    /// Those for the boxes of `classes` that `blur` needs, whether or not they are reported.
+    pub(super) fn for_hiding(&self, classes: Option<Vec<u32>>) -> Self {
+        Self {
             floor: self.floor.min(HIDING_FLOOR),
             max_det: self.max_det.max(MOST_HIDDEN),
-            classes: Some(self.hidden.clone()),
+            classes,
             hidden: Vec::new(),
             ..*self
-        })
+        }
     }
 
     pub fn keeps(&self, class: u32) -> bool {
@@ -170,6 +171,7 @@ mod tests {
                 iou: 0.3,
                 max_det: rng.usize(1..40),
                 classes: None,
+                blurs: false,
                 hidden: Vec::new(),
             };
             let strong = limits.select(candidates.clone(), Duplicates::Suppress, &placement);

@@ -81,6 +81,7 @@ impl Member {
                 iou: config.iou,
                 max_det: config.max_det,
                 classes: None,
+                blurs: !config.blur.is_empty(),
                 hidden: Vec::new(),
             },
             blur: config.unmerged(&config.blur),
@@ -160,9 +161,7 @@ impl Member {
             metadata: &file.metadata,
             labels: given,
             label_count: from_file.as_ref().or(given).map(|labels| labels.names.len()),
-            // The labels are not known yet, so any class may turn out to be hidden.
-            threshold: Limits { hidden: vec![0; self.blur.len()], ..self.limits.clone() }
-                .threshold(),
+            threshold: self.limits.threshold(),
             has_open_scale: (scale, mean, std) == (&None, &None, &None)
                 && image.is_some_and(|image| !image.takes_bytes()),
             sample: self.sample.get(),
