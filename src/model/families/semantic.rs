@@ -52,7 +52,13 @@ fn read(outline: &ModelOutline) -> Option<Interpretation> {
     // cells are a backbone's features.
     let is_picture = classes == 3 && from == outline.size;
     let is_fine = from.width * 8 >= outline.size.width && from.height * 8 >= outline.size.height;
-    let fit = if is_fine && !is_picture && outline.table().is_none() {
+    // A detector that was cut off before its decoding has such planes at ever coarser grids.
+    let has_grid = |step: usize| {
+        let is_grid = |sides: &[usize]| sides == [height.div_ceil(step), width.div_ceil(step)];
+        outline.outputs.iter().any(|output| output.sides.windows(2).any(is_grid))
+    };
+    let is_detector = outline.outputs.len() > 2 && has_grid(2) && has_grid(4);
+    let fit = if is_fine && !is_picture && !is_detector && outline.table().is_none() {
         Fit::Shapes
     } else {
         Fit::OnRequest

@@ -23,6 +23,9 @@ fn shapes_that_fit_two_families_or_none_ask_for_the_family() {
     refused(&[zeros(&[1, 2, 3, 4, 5])], &[], "", &["[1, 2, 3, 4, 5]", "--family", "raw"]);
     refused(&[zeros(&[1, 84, 336])], &[], "--family yolox", &["yolox reads", "yolov8"]);
     refused(&[zeros(&[1, 84, 336])], &[], "--family yolov5", &["yolov5 reads", "yolov8"]);
+    let heads = [("a", [1, 255, 16, 16]), ("b", [1, 255, 8, 8]), ("c", [1, 255, 4, 4])];
+    let heads = heads.each_ref().map(|(name, shape)| (*name, &shape[..], zeros(shape).2));
+    refused(&heads, &[], "", &["do not show the model's family", "--family"]);
     refused(&[zeros(&[1, 56, 336])], &[], "", &["keypoints", "--labels"]);
     refused(&[zeros(&[1, 20, 336])], &[("task", "obb")], "", &["oriented", "raw"]);
 }
