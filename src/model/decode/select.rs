@@ -25,6 +25,11 @@ pub struct Candidate {
 }
 
 impl Candidate {
+    /// An upright box with nothing more to it.
+    pub fn new(row: u32, class: u32, score: f32, bbox: [f32; 4]) -> Self {
+        Self { row, at: 0, class, score, bbox, angle: None }
+    }
+
     fn rotated(&self) -> Option<[f32; 5]> {
         let [x1, y1, x2, y2] = self.bbox;
         Some([(x1 + x2) / 2.0, (y1 + y2) / 2.0, x2 - x1, y2 - y1, self.angle?])

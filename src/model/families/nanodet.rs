@@ -71,7 +71,7 @@ impl Decoder for Distances {
                 let distance: f32 = (0u16..).zip(odds).map(|(at, odds)| f32::from(at) * odds).sum();
                 (origin[side % 2] + inset + if side < 2 { -distance } else { distance }) * stride
             });
-            Candidate { row, at: 0, class: record[1] as u32, score: record[2], bbox, angle: None }
+            Candidate::new(row, record[1] as u32, record[2], bbox)
         };
         let records = frame.records(self.output)?.chunks_exact(HEAD + self.logits);
         let candidates = Vec::from_iter(records.map(candidate));

@@ -95,14 +95,7 @@ impl Decoder for Postprocessed {
             (0..).zip(labels.into_iter().zip(boxes.as_chunks().0).zip(scores))
         {
             if score > frame.limits.threshold() {
-                candidates.push(Candidate {
-                    row,
-                    at: 0,
-                    class: class_number(label)?,
-                    score,
-                    bbox,
-                    angle: None,
-                });
+                candidates.push(Candidate::new(row, class_number(label)?, score, bbox));
             }
         }
         report(frame, candidates)
@@ -121,14 +114,7 @@ impl Decoder for ScoreRows {
         for (row, values) in (0..).zip(frame.floats(self.output)?.chunks_exact(self.columns)) {
             let (class, score) = first_largest(values[4..].iter().copied());
             frame.scored |= score != 0.0;
-            candidates.push(Candidate {
-                row,
-                at: 0,
-                angle: None,
-                class: class as u32,
-                score,
-                bbox: frame.unit_box(values),
-            });
+            candidates.push(Candidate::new(row, class as u32, score, frame.unit_box(values)));
         }
         report(frame, candidates)
     }

@@ -148,14 +148,7 @@ impl Decoder for Split {
                     None => (self.classes.start + best) as u32,
                 };
                 let bbox = self.form.corners(boxes.as_chunks().0[row]);
-                candidates.push(Candidate {
-                    row: row as u32,
-                    at: 0,
-                    class,
-                    score,
-                    bbox,
-                    angle: None,
-                });
+                candidates.push(Candidate::new(row as u32, class, score, bbox));
             }
         }
         check_scores(&candidates)?;

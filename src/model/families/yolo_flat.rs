@@ -41,14 +41,7 @@ impl Decoder for FlatRows {
             let (class, score) = class_and_score(values[5], values[6]);
             if score > frame.limits.threshold() {
                 let (class, bbox) = (class_number(class)?, [1, 2, 3, 4].map(|at| values[at]));
-                candidates.push(Candidate {
-                    row: row as u32,
-                    at: 0,
-                    class,
-                    score,
-                    bbox,
-                    angle: None,
-                });
+                candidates.push(Candidate::new(row as u32, class, score, bbox));
             }
             if row == ROWS - 1 && score > 0.0 {
                 return Err(Error::failure(format!(
