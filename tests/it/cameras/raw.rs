@@ -46,5 +46,5 @@ fn an_element_that_will_not_stop_holds_up_neither_a_reconnect_nor_the_end() {
     await_words(&run, "is left behind");
     await_words(&run, "trying again");
     run.signal("TERM");
-    run.wait().ends(0, &["never gave a frame"]);
+    run.wait().ends(1, &["never gave a frame"]);
 }
