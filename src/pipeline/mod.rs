@@ -109,6 +109,7 @@ impl Pipeline {
 
         let extras = BackendOptions {
             footage: Some(footage),
+            has_recordings: sources.infos.iter().any(|source| !source.is_live()),
             timed: config.trace.is_some(),
             ..BackendOptions::default()
         };
@@ -216,13 +217,14 @@ fn fail_blind_cameras(sources: &[Arc<SourceStats>]) {
     if cameras().any(|camera| camera.processed() > 0) {
         return;
     }
-    for camera in cameras() {
+    let unreported = || cameras().filter(|camera| camera.status().state != SourceState::Failed);
+    if unreported().next().is_some() {
+        log::error!("no camera gave a frame");
+    }
+    for camera in unreported() {
         let mut status = camera.status();
-        if std::mem::replace(&mut status.state, SourceState::Failed) != SourceState::Failed {
-            let cause = status.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
-            let error = format!("{} gave no frame{cause}", camera.name);
-            log::error!("{}", status.error.insert(error));
-        }
+        status.state = SourceState::Failed;
+        status.error.get_or_insert_with(|| format!("{}: it never gave a frame", camera.name));
     }
 }
 

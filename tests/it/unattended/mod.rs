@@ -127,7 +127,7 @@ fn a_run_fails_if_no_camera_gave_a_frame() {
             let camera = format!("rtsp://127.0.0.1:{port}/door");
             let args = format!("{RUN} {camera} {file} --duration 1 --summary -");
             let [summary] =
-                scratch.run(&args).ends(1, &["gave no frame"]).results().try_into().unwrap();
+                scratch.run(&args).ends(1, &["no camera gave a frame"]).results().try_into().unwrap();
             assert_eq!(summary["complete"], false);
             assert!(summary["sources"][0]["error"].is_string(), "{summary}");
         }
