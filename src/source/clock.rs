@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use jiff::fmt::strtime::{self, BrokenDownTime};
-use jiff::tz::TimeZone;
+use jiff::tz::{AmbiguousOffset, TimeZone};
 
 use super::address::local;
 use super::demuxer::container;
@@ -51,7 +51,7 @@ impl Clock {
                 check_pattern(pattern).map(|()| Self::Name(pattern.into(), zone))?
             }
             (_, Some("metadata")) => Self::Metadata,
-            (_, Some(time)) => Self::Start(clock::parse(time, &zone).context("start_time")?),
+            (_, Some(time)) => Self::Start(start_time(time, &zone)?),
         }))
     }
 
@@ -120,6 +120,18 @@ impl Clock {
         let Self::Name(pattern, zone) = self else { return None };
         find(pattern, std::path::absolute(file).ok()?.as_os_str().as_encoded_bytes(), zone)
     }
+}
+
+/// Reads that key, unless it is a local time that the clock shows twice.
+pub fn start_time(text: &str, zone: &TimeZone) -> Result<i64> {
+    let local = text.parse().ok().filter(|_| clock::read(text).is_none());
+    match local.map(|time| zone.to_ambiguous_timestamp(time).offset()) {
+        Some(AmbiguousOffset::Fold { before, after }) => Err(Error::usage(format!(
+            "the clock shows {text} twice that night; add its offset, {before} or {after}"
+        ))),
+        _ => clock::parse(text, zone),
+    }
+    .context("start_time")
 }
 
 /// A time in a path.

@@ -29,6 +29,7 @@ mod stand_ins;
 mod tests;
 
 pub use address::Address;
+pub use clock::start_time;
 pub use outlet::{Intake, Outlet};
 pub use planner::{PlannedSource, Planner};
 pub use play::skip::Skipper;

@@ -10,6 +10,7 @@ use crate::base::recording::{Recording, RecordingStart};
 use crate::base::report::FrameReport;
 use crate::config::Config;
 use crate::sink::SourceInfo;
+use crate::source::start_time;
 use crate::store::History;
 use crate::store::identity::{Kind, Listed, Listing, Peers};
 
@@ -83,7 +84,7 @@ impl Dated {
                 return Err(Error::usage(rule)).context(file.display());
             }
             None | Some("metadata") => None,
-            Some(time) => Some(clock::parse(time, &zone).context("start_time")?),
+            Some(time) => Some(start_time(time, &zone)?),
         };
         let stamp = given.or(own);
         stamp.map_or_else(|| config.check_without_clock(source.name()), |_| Ok(()))?;

@@ -16,7 +16,7 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Size;
 use crate::base::report::{Detection, FrameReport, Summary, rounded};
 use crate::base::sync::Stop;
-use crate::config::{Config, MAX_SOURCES, SourceConfig};
+use crate::config::{Config, MAX_SOURCES, SourceConfig, SourceSettings};
 use crate::sink::{self, Message, Paths, Sink, SourceFiles, SourceId, SourceInfo, StoreSink};
 use crate::store::Store;
 use dates::Dates;
@@ -58,6 +58,7 @@ pub fn replay(
     let info = |(id, (targets, name)): (_, (_, &Arc<str>))| {
         let own = config.sources.iter().find(|source| source.name.as_deref() == Some(name));
         let settings = config.settings_of(own.unwrap_or(&SourceConfig::default()));
+        let settings = SourceSettings { fps: options.fps, ..settings };
         Arc::new(SourceInfo { settings, targets, ..SourceInfo::new(SourceId(id), name) })
     };
     let sources: Vec<_> = targets.enumerate().map(info).collect();

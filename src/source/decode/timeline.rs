@@ -42,6 +42,11 @@ impl Timeline {
         placed
     }
 
+    /// Whether the next frame, unless it has a time, is placed at a rate that nobody has given.
+    pub fn lacks_step(&self) -> bool {
+        self.last.is_some() && self.step.is_none()
+    }
+
     /// When the last frame is over.
     pub fn end(&self) -> Option<f64> {
         Some(self.last? + self.step.unwrap_or(DEFAULT_STEP_MS))

@@ -78,6 +78,7 @@ struct StreamClock {
     last_frame: Option<Instant>,
     /// The next frame is the first after a lost connection.
     interrupted: bool,
+    has_warned: bool,
 }
 
 struct QueueState {
@@ -211,6 +212,11 @@ impl FrameQueue {
             clock.timeline.restart((now - last).as_secs_f64() * 1e3);
             clock.epoch += 1;
             self.outlet.stats.reconnects.fetch_add(1, Relaxed);
+        }
+        let is_guessed = clock.timeline.lacks_step() && pixels.stream_ms().is_none();
+        if is_guessed && !self.is_camera && !std::mem::replace(&mut clock.has_warned, true) {
+            let name = &self.outlet.stats.name;
+            log::warn!("{name}: it states no frame rate; without --fps that is taken as 30");
         }
         let pts_ms = pixels.place_on(&mut clock.timeline);
         self.tap.release(pixels.stream_ms(), pts_ms, clock.epoch, &*self.outlet.intake);

@@ -87,6 +87,12 @@ impl Past {
         let others = Others { counted: others.cloned().collect(), folder: listing.folder.into() };
 
         found.iter().flatten().chain(&origins).try_for_each(|it| self.check_rules(it))?;
+        if let Some(Counted { file, .. }) = found.iter().flatten().find(|it| it.rules.is_none()) {
+            log::warn!(
+                "the store does not say with which lines, zones and model it has counted {file}; if \
+                 they have changed since, count into a new store"
+            );
+        }
         if listing.kind != Kind::Loop {
             self.check_times(listing, &sampled, &found, &others)?;
         }
@@ -182,11 +188,10 @@ impl Past {
             let path = Path::new(&counted.file);
             match listing.kind {
                 Kind::Videos | Kind::Loop => false,
-                // Its earlier images have been deleted.
+                // Earlier images have been deleted, or added.
                 Kind::Images => {
-                    path.starts_with(listing.folder)
-                        && files.length(path) == 0
-                        && Some(counted.start_ms) < start_ms
+                    let bytes = if Some(counted.start_ms) < start_ms { 0 } else { counted.bytes };
+                    path.starts_with(listing.folder) && files.length(path) == bytes
                 }
                 Kind::Results(_) => {
                     first.is_some_and(|it| it.path.extension() != path.extension())

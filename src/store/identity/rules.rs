@@ -28,7 +28,7 @@ pub struct Rules {
 pub struct Drawn {
     /// Its own keys, and those that say which of the models' boxes reach it.
     keys: Keys,
-    /// Those that say how the boxes are found, of which `replay` knows only `conf`.
+    /// Those that say how the boxes are found, of which `replay` knows only a few.
     detection: Keys,
 }
 
@@ -40,7 +40,7 @@ impl Rules {
         own: &SourceSettings,
         models: Option<&Value>,
     ) -> Self {
-        let saved = keys(json!({"conf": config.conf.to_string()}));
+        let saved = keys(json!({"conf": config.conf.to_string(), "fps": own.fps}));
         let detection = models.map_or(saved, |models| {
             let conf = |model: &ModelConfig| model.conf.unwrap_or(config.conf).to_string();
             keys(json!({

@@ -72,6 +72,21 @@ fn a_stay_that_began_long_before_a_resume_raises_its_alert_on_time() {
 }
 
 #[test]
+fn a_stay_that_began_long_before_a_resume_has_its_whole_length() {
+    let scratch = scratch();
+    cut_video(&scratch, 5, 12);
+    scratch.sh(&format!("mv {} {}", name_at(48), name_at(90)));
+    let zone = "zone = [{ name = 'room', points = [[0, 0], [1, 0], [1, 1], [0, 1]] }]";
+    scratch.write("rules.toml", zone);
+    for args in ["whole.db", "a.db --max-frames 450", "a.db --resume"] {
+        scratch.run(&format!("{RUN} day {NAMED} --store {args}")).success();
+    }
+    let long = "SELECT dwell_ms FROM events WHERE dwell_ms > 45000";
+    assert_eq!(query(&scratch, "a.db", long).len(), 1);
+    assert_eq!(events(&scratch, "a.db"), events(&scratch, "whole.db"));
+}
+
+#[test]
 fn stores_with_parts_of_a_folder_add_up() {
     let scratch = with_folder();
     // Each part starts with the last file of the part before.

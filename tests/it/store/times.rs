@@ -13,6 +13,8 @@ fn the_hour_that_the_clock_shows_twice_is_told_by_when_its_files_were_written() 
     scratch
         .sh("touch -d 2026-10-25T01:30:06+01:00 day/*.mp4; touch -d 2026-10-25T01:30:04Z day/*.ts");
     scratch.run(&run).success();
+    let typed = format!("{RUN} day --timezone Europe/London --start-time 2026-10-25T01:30");
+    scratch.run(&typed).ends(2, &["shows 2026-10-25T01:30 twice", "+01 or +00"]);
     let starts = "SELECT time(start_ms / 1000, 'unixepoch'), length_ms FROM recordings ORDER BY 1";
     assert_eq!(query(&scratch, "a.db", starts), ["00:30:02|4000", "01:30:00|4000"]);
 }

@@ -36,8 +36,8 @@ pub struct Entry {
 pub struct Recordings<'a> {
     pub clock: Option<&'a Clock>,
     pub history: Option<History>,
-    /// How far back an alert can look, which the lead-in must cover too.
-    pub alerts_ms: i64,
+    /// How far back an alert or an open stay reaches, which the lead-in must cover too.
+    pub look_back_ms: i64,
     pub rate: Rate,
 }
 
@@ -165,11 +165,11 @@ impl Entry {
 }
 
 /// With `resume`, keeps only what the store lacks and what leads into that.
-pub fn leave_out_covered(entries: Vec<Entry>, alerts_ms: i64) -> Vec<Entry> {
+pub fn leave_out_covered(entries: Vec<Entry>, look_back_ms: i64) -> Vec<Entry> {
     let mut wanted_ms = 0;
     let mut kept = Vec::from_iter(entries.into_iter().rev().filter_map(|entry| {
         let (covered_ms, is_done) = entry.covered().unwrap_or_default();
-        let lead_in_ms = if is_done { wanted_ms } else { LEAD_IN_MS + alerts_ms };
+        let lead_in_ms = if is_done { wanted_ms } else { LEAD_IN_MS + look_back_ms };
         wanted_ms = (lead_in_ms - covered_ms).max(0);
         (lead_in_ms > 0).then(|| Entry { from_ms: (covered_ms - lead_in_ms).max(0), ..entry })
     }));

@@ -55,10 +55,15 @@ pub fn run(
     let waits = config
         .alerts_on(&plan.name)
         .map(|it| it.longer_than_seconds.unwrap_or(0.0) + it.cooldown_seconds);
-    let alerts_ms = (waits.fold(0.0, f64::max) * 1e3) as i64;
+    let stay_ms = history.as_ref().map_or(0, |history| history.stay_ms);
+    let look_back_ms = stay_ms.max((waits.fold(0.0, f64::max) * 1e3) as i64);
     let rate = Rate::new(clock.is_some() || config.ground_on(&plan.name).is_some());
+    let is_timed = matches!(clock, Some(Clock::Start(_))) || config.ground_on(&plan.name).is_some();
+    if is_timed && plan.images.len() > 1 && plan.mode.fps.is_none() {
+        log::warn!("{}: without --fps, its images are taken as 30 a second", plan.subject);
+    }
     let plan = &SourcePlan { step_ms: rate.step_ms(plan)?, ..plan.clone() };
-    match (&plan.address, Recordings { clock, history, alerts_ms, rate }) {
+    match (&plan.address, Recordings { clock, history, look_back_ms, rate }) {
         (Address::Videos(videos), recordings) => play_folder(videos, &recordings, plan, outlet),
         (_, Recordings { clock: None, history: None, .. }) => play(plan, outlet, 0).map(drop),
         (_, recordings) => play_one(label, &recordings, plan.clone(), outlet),
@@ -106,6 +111,12 @@ fn play_one(
     let files = vec![Listed { path: &path, stamp, label: label.to_owned() }];
     let listing = Listing { kind, files, folder: &folder, start_ms: None };
     let (entries, others) = recordings.entries(listing, Some(&shown))?;
+    if let Some((clock, last)) = names.zip(plan.images.last()) {
+        others.check(&path, clock.stamp_alone(&path)?.start..clock.stamp_alone(last)?.start)?;
+    }
+    if let Some((clock, last)) = names.zip(plan.images.last()) {
+        others.check(&path, clock.stamp_alone(&path)?.start..clock.stamp_alone(last)?.start)?;
+    }
     let entries = if names.is_some() || plan.repeat {
         entries
     } else {
@@ -180,7 +191,7 @@ fn remaining(entries: Vec<Entry>, plan: &SourcePlan, recordings: &Recordings) ->
     } else if done > 0 {
         log::info!("{}: the store covers {done} of its {count} files", plan.subject);
     }
-    leave_out_covered(entries, recordings.alerts_ms)
+    leave_out_covered(entries, recordings.look_back_ms)
 }
 
 fn pass_over(outlet: &Outlet, file: &Path, cause: &dyn Display) {
