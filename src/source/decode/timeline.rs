@@ -13,7 +13,7 @@ pub struct Timeline {
     /// The next frame starts a new stream, this long after the last.
     gap: Option<f64>,
     /// The stream's times are a decoder's guess, so they are not heeded.
-    is_untimed: bool,
+    pub is_untimed: bool,
 }
 
 impl Timeline {
@@ -42,9 +42,9 @@ impl Timeline {
         placed
     }
 
-    /// Whether the next frame, unless it has a time, is placed at a rate that nobody has given.
-    pub fn lacks_step(&self) -> bool {
-        self.last.is_some() && self.step.is_none()
+    /// Whether a next frame with `time` is placed at a rate that nobody has given.
+    pub fn guesses(&self, time: Option<f64>) -> bool {
+        self.last.is_some() && self.step.is_none() && (self.is_untimed || time.is_none())
     }
 
     /// When the last frame is over.

@@ -7,11 +7,12 @@
 //! A Jetson's surface stays in place only on its way straight to the model. Its pool is tiny, so a
 //! frame that must wait for its time, a slot or a sink is first copied within the GPU.
 
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 use std::time::{Instant, SystemTime};
 
 use crossbeam_channel::{Receiver, Sender, select};
+use gst::prelude::*;
 
 use super::skip::Skipper;
 use super::tap::PacketTap;
@@ -20,6 +21,7 @@ use crate::base::pool::Lease;
 use crate::base::sync::{Stop, lock};
 use crate::frame::FrameMeta;
 use crate::source::Outlet;
+use crate::source::decode::bitstream::lacks_rate;
 use crate::source::decode::nvmm::Policy;
 use crate::source::decode::pixels::Decoded;
 use crate::source::decode::timeline::Timeline;
@@ -59,6 +61,7 @@ pub struct FrameQueue {
     max_frames: Option<u64>,
     /// A camera's limit counts the frames that it delivers, and its damaged frames are dropped.
     is_camera: bool,
+    is_pipe: bool,
     /// Raised when no more frames are wanted.
     pub done: Stop,
     /// Has a message when a frame waits for [`Self::serve`].
@@ -115,6 +118,7 @@ impl FrameQueue {
             serial: plan.serial,
             max_frames: plan.max_frames,
             is_camera: plan.reconnects,
+            is_pipe: !plan.is_rereadable && plan.address.path().is_some(),
             done: Stop::default(),
             wake,
             waker,
@@ -135,6 +139,22 @@ impl FrameQueue {
                 error: None,
             }),
         }
+    }
+
+    /// Notes whether the bytes that enter `pad` start raw video that states no rate. A pipe cannot
+    /// be asked that beforehand.
+    pub fn watch_start(self: &Arc<Self>, pad: &gst::Pad) {
+        if !self.is_pipe {
+            return;
+        }
+        let feed = Arc::downgrade(self);
+        pad.add_probe(gst::PadProbeType::BUFFER | gst::PadProbeType::PUSH, move |_, info| {
+            let bytes = info.buffer().and_then(|buffer| buffer.map_readable().ok());
+            if let Some(feed) = feed.upgrade() {
+                lock(&feed.clock).timeline.is_untimed |= bytes.is_some_and(|it| lacks_rate(&it));
+            }
+            gst::PadProbeReturn::Remove
+        });
     }
 
     /// Whether the source has nothing more to do.
@@ -213,7 +233,7 @@ impl FrameQueue {
             clock.epoch += 1;
             self.outlet.stats.reconnects.fetch_add(1, Relaxed);
         }
-        let is_guessed = clock.timeline.lacks_step() && pixels.stream_ms().is_none();
+        let is_guessed = clock.timeline.guesses(pixels.stream_ms());
         if is_guessed && !self.is_camera && !std::mem::replace(&mut clock.has_warned, true) {
             let name = &self.outlet.stats.name;
             log::warn!("{name}: it states no frame rate; without --fps that is taken as 30");

@@ -65,6 +65,9 @@ fn raw_video_has_the_rate_that_it_states_or_that_fps_gives() {
         scratch.run(&format!("{RUN} {file} {clock}")).ends(1, &["does not state its frame rate"]);
     }
     scratch.run(&format!("{RUN} bare.h264")).ends(0, &["without --fps it is taken as 30"]);
+    scratch.sh("mkfifo pipe");
+    let _writer = scratch.start(scratch.program("sh").args(["-c", "cat bare.h265 >pipe"]));
+    assert_eq!(times(format!("pipe {clock} --fps 20"))[2], "00.100Z");
     scratch.sh("mkdir day; mv bare.h26? day");
     assert_eq!(times(format!("day {clock} --fps 20"))[5], "00.250Z");
     scratch.run(&format!("{RUN} day {clock}")).ends(1, &["day/bare.h264: this raw video"]);
