@@ -139,6 +139,7 @@ impl Session {
         let take = counter(&sink, lead_in, feed, &progress);
         let filter = PacketFilter::new(&feed.outlet, !input.facts.is_file, take);
         deliver(&sink, reader, filter.clone(), feed);
+        feed.watch_start(&pad(&demuxer, "sink")?);
         join(&input.exit, pad(&demuxer, "sink")?, progress.clone())?;
         refuse_unstreamable(&demuxer);
         let (tap, stats) = (feed.tap.clone(), feed.outlet.stats.clone());
