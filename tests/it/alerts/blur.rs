@@ -46,7 +46,10 @@ fn saved_video_hides_whoever_comes_in_a_skipped_frame() {
     ));
     scratch.run(&format!("{RUN} late.mp4 --detect-fps 2 --blur person --save o.mp4")).success();
     // Nothing is known of the visitor in the first frame, which is inferred. The next such has it.
-    assert_eq!((exposed(&scratch, "late.mp4").len(), exposed(&scratch, "o.mp4")), (32, vec![88; 8]));
+    assert_eq!(
+        (exposed(&scratch, "late.mp4").len(), exposed(&scratch, "o.mp4")),
+        (32, vec![88; 8])
+    );
 }
 
 #[test]
