@@ -1,13 +1,15 @@
 //! Decides which parts of each inferred frame to hide. It follows objects by itself, as it must cover
 //! them from their first weak sighting on, with or without tracking, and while they are missed.
 
-use crate::base::geometry::Region;
+use crate::base::geometry::{Region, union};
 
 /// x1, y1, x2, y2 in the frame's pixels.
 type Corners = [f32; 4];
 
 /// What is added to each side of a box, as a share of it.
 const MARGIN: f32 = 0.1;
+/// And above and below one at the picture's left or right, which may hold a leg of whoever comes in.
+const EDGE_MARGIN: f32 = 0.4;
 /// An object that the detector misses stays covered for this long, and for two inferred frames.
 const HOLD_SECONDS: f32 = 2.0;
 /// How fast the cover of an unseen object grows on each side, in its own sizes a second.
@@ -58,7 +60,7 @@ impl Blur {
             [right, 0.0, width, height],
         ];
         let around = around.into_iter().filter(|[x1, y1, x2, y2]| x1 < x2 && y1 < y2);
-        self.objects.iter().map(Object::cover).chain(around).collect()
+        self.objects.iter().map(|object| object.cover(left, right)).chain(around).collect()
     }
 
     /// Gives each box to the nearest object that has none, or makes it a new one.
@@ -102,7 +104,7 @@ impl Object {
     fn see(&mut self, bbox: Corners) {
         let (seconds, before) = (self.unseen_seconds, self.moved(self.extent));
         let kept = (-seconds / SHRINK_SECONDS).exp();
-        self.extent = hull(bbox, std::array::from_fn(|edge| mix(bbox[edge], before[edge], kept)));
+        self.extent = union(bbox, std::array::from_fn(|edge| mix(bbox[edge], before[edge], kept)));
         if seconds > 0.0 {
             let weight = self.velocity.map_or(1.0, |_| (seconds / SPEED_SECONDS).min(1.0));
             self.velocity = Some([0, 1].map(|axis| {
@@ -114,12 +116,14 @@ impl Object {
         (self.seen, self.unseen_seconds, self.misses) = (bbox, 0.0, 0);
     }
 
-    /// It may have stopped or gone on, so both places are covered.
-    fn cover(&self) -> Corners {
+    /// It may have stopped or gone on, so both places are covered. The models see from `left` to `right`.
+    fn cover(&self, left: f32, right: f32) -> Corners {
         let [x1, y1, x2, y2] = self.extent;
-        let share = MARGIN + DRIFT * self.unseen_seconds.min(HOLD_SECONDS);
-        let margins = [x2 - x1, y2 - y1].map(|side| side * share + 1.0);
-        grown(hull(self.extent, self.moved(self.extent)), margins)
+        let drift = DRIFT * self.unseen_seconds.min(HOLD_SECONDS);
+        let across = (x2 - x1) * (MARGIN + drift) + 1.0;
+        let is_at_edge = x1 - across < left || x2 + across > right;
+        let down = (y2 - y1) * (if is_at_edge { EDGE_MARGIN } else { MARGIN } + drift) + 1.0;
+        grown(union(self.extent, self.moved(self.extent)), [across, down])
     }
 
     /// The speed of a missed object that was only glimpsed is not trusted far.
@@ -138,10 +142,6 @@ fn mix(from: f32, to: f32, weight: f32) -> f32 {
     from + (to - from) * weight
 }
 
-fn hull(a: Corners, b: Corners) -> Corners {
-    [a[0].min(b[0]), a[1].min(b[1]), a[2].max(b[2]), a[3].max(b[3])]
-}
-
 fn grown([x1, y1, x2, y2]: Corners, [across, down]: [f32; 2]) -> Corners {
     [x1 - across, y1 - down, x2 + across, y2 + down]
 }
@@ -156,7 +156,7 @@ mod tests {
     }
 
     fn is_under(bbox: Corners, covers: &[Corners]) -> bool {
-        covers.iter().any(|&cover| hull(cover, bbox) == cover)
+        covers.iter().any(|&cover| union(cover, bbox) == cover)
     }
 
     #[test]
@@ -195,6 +195,14 @@ mod tests {
                     is_searched
                 );
             }
+        }
+    }
+
+    #[test]
+    fn a_body_at_the_edge_has_its_head_covered() {
+        for (x, is_covered) in [(0.0, true), (500.0, false), (3980.0, true)] {
+            let covers = update(&mut Blur::default(), 0, &[[x, 130.0, x + 20.0, 230.0]]);
+            assert_eq!(is_under([x, 100.0, x + 20.0, 130.0], &covers), is_covered);
         }
     }
 

@@ -20,7 +20,7 @@ use std::sync::Arc;
 pub use coded::Packet;
 pub use image::Image;
 pub use meta::{FrameMeta, Part, PartLength, Staged};
-pub use mosaic::Covers;
+pub use mosaic::{Covers, FORESIGHT_MS};
 pub use packet_ring::PacketRing;
 pub use picture::{DevicePicture, Picture};
 pub use place::{Place, nv12};

@@ -5,12 +5,16 @@ use std::sync::Arc;
 
 use super::{Frame, Raster, Scaling, Span};
 use crate::base::error::Result;
-use crate::base::geometry::Region;
+use crate::base::geometry::{Region, area, intersection};
 
 /// The longest side of the small picture that the squares take their colours from.
 const THUMBNAIL_SIDE: u32 = 160;
 /// How many squares lie along a cover's longer side: too few to know a face or read a plate by.
 const SQUARES: f32 = 8.0;
+/// A later cover adds nothing if this much of it lies under one of the frame's own.
+const KNOWN_SHARE: f32 = 0.75;
+/// A video's frame also hides what is found up to this long after it, and in the next inferred one.
+pub const FORESIGHT_MS: f64 = 500.0;
 
 /// The parts of a frame to hide: x1, y1, x2 and y2 in its upright pixels.
 pub type Covers = Arc<[[f32; 4]]>;
@@ -19,6 +23,17 @@ impl Frame {
     /// The same frame, whose every picture has `covers` hidden.
     pub(crate) fn hiding(self, covers: Covers) -> Self {
         Self(self.0, (!covers.is_empty()).then_some(covers))
+    }
+
+    /// The same frame, which also hides those of a `later` frame's covers that it largely lacks. A
+    /// model finds someone only once enough of them is in view, and a face may come before that.
+    pub(crate) fn foreseeing(self, later: &[[f32; 4]]) -> Self {
+        let own = self.1.as_deref().unwrap_or_default();
+        let is_new = |cover: &&[f32; 4]| {
+            own.iter().all(|&own| area(intersection(own, **cover)) < area(**cover) * KNOWN_SHARE)
+        };
+        let covers = own.iter().chain(later.iter().filter(is_new)).copied().collect();
+        self.hiding(covers)
     }
 
     /// The same frame with all of it hidden.

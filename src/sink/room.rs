@@ -12,7 +12,7 @@ const RESERVE: u64 = 256 << 20;
 const MARGIN: u64 = 16 << 20;
 
 /// What one output must leave free.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Room {
     /// The disks on which it must.
     devices: Vec<u64>,
@@ -48,9 +48,7 @@ impl Room {
         };
         let [free, size] =
             [disk.f_bavail, disk.f_blocks].map(|it| it.saturating_mul(disk.f_frsize));
-        let reserve = if is_shared { RESERVE.min(size / 4) / self.divisor } else { 0 };
-        let margin = if has_stopped { MARGIN.min(size / 16) } else { 0 };
-        match (free < reserve + margin, is_shared) {
+        match (free < self.needed(size, is_shared, has_stopped), is_shared) {
             (false, _) => Ok(()),
             (true, false) => Err(Error::failure("No space left on device")),
             (true, true) => {
@@ -58,10 +56,40 @@ impl Room {
             }
         }
     }
+
+    /// The free bytes that it takes to write to a disk of `size`.
+    fn needed(&self, size: u64, is_shared: bool, has_stopped: bool) -> u64 {
+        let reserve = if is_shared { RESERVE.min(size / 4) / self.divisor } else { 0 };
+        reserve + if has_stopped { MARGIN.min(size / 16) } else { 0 }
+    }
 }
 
 /// The nearest thing to `path` that exists, and its device.
 fn disk_of(path: &Path) -> Option<(&Path, u64)> {
     let mut nearest = path.ancestors().chain([Path::new(".")]);
     nearest.find_map(|path| Some((path, path.metadata().ok()?.dev())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn video_stops_first_and_only_on_the_disk_of_the_counts() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |name| Some(folder.path().join(name));
+        let device = disk_of(&folder.path().join("not/yet/there.mp4")).unwrap().1;
+        let with_results = Config { jsonl: at("r.jsonl"), ..Config::default() };
+        assert!(Room::for_video(&with_results, false).devices.is_empty());
+        assert_eq!(Room::for_video(&with_results, true).devices, [device]);
+
+        let config = Config { store: at("s.db"), ..Config::default() };
+        let rooms = [Room::for_video(&config, false), Room::for_others(&config)];
+        assert!(rooms.iter().all(|room| room.devices == [device]));
+        let mib = |size: u64, is_shared, has_stopped| {
+            rooms.each_ref().map(|room| room.needed(size << 20, is_shared, has_stopped) >> 20)
+        };
+        assert_eq!([mib(64_000, true, false), mib(64_000, true, true)], [[256, 128], [272, 144]]);
+        assert_eq!([mib(64_000, false, false), mib(64, true, false)], [[0, 0], [16, 8]]);
+    }
 }

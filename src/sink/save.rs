@@ -1,6 +1,6 @@
 //! The `save` output. Each source's frames are drawn and encoded on a thread of their own.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -18,10 +18,13 @@ use crate::base::error::Result;
 use crate::base::geometry::MAX_SIDE;
 use crate::base::sync::{Stop, catch_panic, join, spawn};
 use crate::config::Config;
+use crate::frame::FORESIGHT_MS;
 
 /// Frames that may wait for one source's thread. One source's share of a batch fits, so that the
 /// others' encoders are not left idle behind it.
 const QUEUED_FRAMES: usize = 8;
+/// With `blur`, at most this many frames of a video wait for what later ones show.
+const HELD_FRAMES: usize = 64;
 /// How often a quiet source's encoder is asked whether it has failed.
 const CHECK_EVERY: Duration = Duration::from_millis(250);
 
@@ -88,7 +91,9 @@ impl Save {
         let is_lossy = live && matches!(output, Output::Stream(_));
         self.queues.insert(source.id, Queue { results, is_lossy });
         let (name, task) = (source.stats.name.clone(), format!("saving {}", source.name()));
-        let work = move || output.write_all(&queued, config, &name).and(output.close());
+        let foresees =
+            !config.blur.is_empty() && !source.images && matches!(output, Output::Video(_));
+        let work = move || output.write_all(&queued, config, &name, foresees).and(output.close());
         self.threads.push((spawn("save", move || catch_panic(&task, work))?, outage));
         Ok(())
     }
@@ -100,8 +105,9 @@ impl Output {
         queued: &Receiver<(Arc<Delivery>, Arc<Config>)>,
         mut drawn: Arc<Config>,
         source: &str,
+        foresees: bool,
     ) -> Result<()> {
-        let mut painter = Painter::new(&drawn, source);
+        let (mut painter, mut held) = (Painter::new(&drawn, source), VecDeque::new());
         loop {
             let (delivery, config) = match queued.recv_timeout(CHECK_EVERY) {
                 Ok(next) => next,
@@ -109,13 +115,17 @@ impl Output {
                     self.check();
                     continue;
                 }
-                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+                Err(RecvTimeoutError::Disconnected) => {
+                    return held.into_iter().try_for_each(|last| self.write(last, &mut painter));
+                }
             };
             if !Arc::ptr_eq(&config, &drawn) {
                 painter.set_rules(&config, source);
                 drawn = config;
             }
-            self.write(delivery, &mut painter)?;
+            let due = if foresees { foresee(&mut held, &delivery) } else { 1 };
+            held.push_back(delivery);
+            held.drain(..due).try_for_each(|next| self.write(next, &mut painter))?;
         }
     }
 
@@ -143,6 +153,26 @@ impl Output {
         }
         Ok(())
     }
+}
+
+/// Lets the `held` frames hide what the `next` one shows, and says how many have waited enough.
+fn foresee(held: &mut VecDeque<Arc<Delivery>>, next: &Delivery) -> usize {
+    let too_many = usize::from(held.len() >= HELD_FRAMES);
+    if !next.report.is_inferred() {
+        return too_many;
+    }
+    for earlier in held.iter_mut() {
+        let frame = earlier.frame.clone().map(|frame| frame.foreseeing(&next.report.to_hide));
+        match Arc::get_mut(earlier) {
+            Some(own) => own.frame = frame,
+            None => {
+                let (report, counts) = (earlier.report.clone(), earlier.counts.clone());
+                *earlier = Arc::new(Delivery { source: earlier.source, report, counts, frame });
+            }
+        }
+    }
+    let until_ms = next.report.pts_ms - FORESIGHT_MS;
+    held.partition_point(|earlier| earlier.report.pts_ms <= until_ms).max(too_many)
 }
 
 impl Sink for Save {

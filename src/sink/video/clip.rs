@@ -12,7 +12,7 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::{Orientation, Size};
 use crate::base::plugins::{self, element, filter, media_type};
 use crate::frame::layout::{Colour, Component, Layout};
-use crate::frame::{Covers, Frame, Packet, PacketRing, Pixels};
+use crate::frame::{Covers, FORESIGHT_MS, Frame, Packet, PacketRing, Pixels};
 
 /// The plugins whose decoders need no device, and so take nothing from the cameras'.
 const SOFTWARE_DECODERS: [&str; 7] = ["libav", "jpeg", "png", "vpx", "aom", "dav1d", "theora"];
@@ -92,9 +92,7 @@ impl Clip {
         let mut shown: Option<Frame> = None;
         while let Some(sample) = decoder.wait_until(next)? {
             let time_ms = zero + running_ms(&sample);
-            if let Some(covers) = self.covers_at(time_ms) {
-                shown = Some(self.frame_of(&sample)?.hiding(covers));
-            }
+            shown = self.checked(self.frame_of(&sample)?, time_ms).or(shown);
             if time_ms + SLACK_MS < first_ms {
                 continue;
             }
@@ -115,13 +113,13 @@ impl Clip {
         encoding.ok_or_else(|| Error::failure("none of its frames decodes"))?.0.pipeline.finish()
     }
 
-    /// `None` for a frame that `blur` has not checked.
-    fn covers_at(&self, time_ms: f64) -> Option<Covers> {
-        let Some(all) = &self.covers else { return Some(Covers::default()) };
-        let next = all.partition_point(|(result_ms, _)| result_ms + SLACK_MS < time_ms);
-        all.get(next)
-            .filter(|(result_ms, _)| *result_ms < time_ms + SLACK_MS)
-            .map(|it| it.1.clone())
+    /// The frame at `time_ms` as it may be shown; `None` if `blur` has not checked it.
+    fn checked(&self, frame: Frame, time_ms: f64) -> Option<Frame> {
+        let Some(all) = &self.covers else { return Some(frame) };
+        let from = all.partition_point(|(result_ms, _)| result_ms + SLACK_MS < time_ms);
+        let own = all.get(from).filter(|(result_ms, _)| *result_ms < time_ms + SLACK_MS)?;
+        let pairs = all[from..].windows(2).take_while(|pair| pair[0].0 < time_ms + FORESIGHT_MS);
+        Some(pairs.fold(frame.hiding(own.1.clone()), |frame, pair| frame.foreseeing(&pair[1].1)))
     }
 
     fn frame_of(&self, sample: &gst::Sample) -> Result<Frame> {

@@ -2,13 +2,13 @@
 //! full disk.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Encoders;
 use super::encoder::Encoder;
 use super::recording::{LONGEST_MS, Recording, VideoFormat, growing_mp4};
+use super::salvage::{playable_bytes, salvage};
 use crate::base::error::{Context, Result};
 use crate::base::files;
 use crate::base::sync::cores;
@@ -143,7 +143,7 @@ impl Video {
         let Some(file) = &self.current else { return };
         if file.recording.pipeline.check().is_err() {
             self.close();
-        } else if self.outage.is_on() && is_playable(&file.path) {
+        } else if self.outage.is_on() && playable_bytes(&file.path).is_some() {
             self.outage.end(file.path.display());
         }
     }
@@ -154,30 +154,9 @@ impl Video {
         match recording.pipeline.finish().with_context(|| cannot_write(&path)) {
             Ok(()) => self.outage.end(path.display()),
             Err(error) => {
-                if !is_playable(&path) {
-                    files::discard(&path);
-                }
+                let _ = salvage(&path);
                 self.outage.begin(error);
             }
         }
     }
-}
-
-/// Whether an MP4 has its first index and its first frames in full.
-fn is_playable(path: &Path) -> bool {
-    let Some(Ok(file)) = path.is_file().then(|| File::open(path)) else { return false };
-    let length = file.metadata().map_or(0, |facts| facts.len());
-    let (mut at, mut missing, mut header) = (0, vec![b"moov", b"mdat"], [0; 16]);
-    while !missing.is_empty() && file.read_exact_at(&mut header, at).is_ok() {
-        let size = match u32::from_be_bytes(std::array::from_fn(|index| header[index])) {
-            1 => u64::from_be_bytes(std::array::from_fn(|index| header[8 + index])),
-            size => size.into(),
-        };
-        if size < 8 || size > length - at {
-            break;
-        }
-        missing.retain(|kind| header[4..8] != **kind);
-        at += size;
-    }
-    missing.is_empty()
 }

@@ -5,6 +5,7 @@ mod encoder;
 mod file;
 mod pipeline;
 mod recording;
+mod salvage;
 mod stream;
 
 pub use clip::{Clip, RawEncoder};

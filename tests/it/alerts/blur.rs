@@ -4,11 +4,11 @@ use framepipe::config::{BackendChoice, ClassName};
 use framepipe::{Config, Painter, Pipeline};
 
 use super::evidence::assert_shows;
-use super::{FRAMES, H264, HEIGHT, Picture, WIDTH, linger, pictures, text, visit};
+use super::{FRAMES, H264, HEIGHT, Picture, WIDTH, linger, numbers, pictures, text, visit};
 use crate::library::{Keeper, delivery};
 use crate::live_page::Served;
 use crate::outputs::RUN;
-use crate::support::{Scratch, onnx, steady, with_model};
+use crate::support::{Scratch, onnx, steady, wait_for, with_model};
 
 /// The numbers of the frames of `file` in which the visitor shows.
 fn exposed(scratch: &Scratch, file: &str) -> Vec<usize> {
@@ -39,17 +39,77 @@ fn saved_video_hides_the_visitor_when_missed_weak_skipped_or_left_out_and_result
 }
 
 #[test]
-fn saved_video_hides_whoever_comes_in_a_skipped_frame() {
+fn saved_video_hides_whoever_is_found_only_a_moment_later() {
     let scratch = visit();
     scratch.sh(&format!(
         "ffmpeg -v error -i visit.y4m -vf trim=start_frame=88,setpts=PTS-STARTPTS {H264} late.mp4"
     ));
-    scratch.run(&format!("{RUN} late.mp4 --detect-fps 2 --blur person --save o.mp4")).success();
-    // Nothing is known of the visitor in the first frame, which is inferred. The next such has it.
-    assert_eq!(
-        (exposed(&scratch, "late.mp4").len(), exposed(&scratch, "o.mp4")),
-        (32, vec![88; 8])
-    );
+    assert_eq!(exposed(&scratch, "late.mp4").len(), 32);
+    for args in ["", "--detect-fps 2"] {
+        scratch.run(&format!("{RUN} late.mp4 {args} --blur person --save o.mp4")).success();
+        assert_eq!((numbers(&scratch, "o.mp4").len(), exposed(&scratch, "o.mp4")), (32, vec![]));
+    }
+}
+
+#[test]
+fn a_frame_that_no_model_saw_is_in_no_video() {
+    let scratch = visit();
+    // The visitor is there only between the two inferred frames, which are 0 and 60 or 75.
+    let absent = "drawbox=y=40:c=0x303030:t=fill:enable='not(between(n,5,50))'";
+    let long = H264.replace("-g 15", "-g 60");
+    scratch.sh(&format!("ffmpeg -v error -i visit.y4m -vf \"{absent}\" {long} brief.mp4"));
+    assert_eq!(exposed(&scratch, "brief.mp4").len(), 46);
+    for (args, second) in [("--detect-fps 0.2", 75), ("--keyframes --fill", 60)] {
+        scratch.run(&format!("{RUN} brief.mp4 {args} --blur person --save o.mp4")).success();
+        let shown = [vec![0; second], vec![second; FRAMES - second]].concat();
+        assert_eq!((numbers(&scratch, "o.mp4"), exposed(&scratch, "o.mp4")), (shown, vec![]));
+    }
+}
+
+#[test]
+fn a_clip_shows_the_inferred_frames_and_no_others() {
+    let scratch = visit();
+    scratch.sh("ffmpeg -v error -i visit.mp4 -c copy visit.ts -c:v mjpeg -q:v 2 visit.avi");
+    for file in ["visit.mp4", "visit.ts", "visit.avi", "visit.y4m"] {
+        let keys = "clip = { before_seconds = 9, after_seconds = 9 }";
+        let alert = linger(&scratch, keys, &format!("{file} --detect-fps 5 --blur person"));
+        let mut shown = numbers(&scratch, text(&alert["clip"]));
+        shown.dedup();
+        assert_eq!(shown, Vec::from_iter((0..FRAMES).step_by(3)), "{file}");
+    }
+}
+
+#[test]
+fn whoever_is_outside_the_roi_is_hidden_and_the_roi_shows() {
+    let scratch = visit();
+    let args = format!("{RUN} visit.mp4 --roi 0,0,1,0.5 --max-frames 20 --save o.mp4");
+    scratch.run(&args).success();
+    assert_eq!(exposed(&scratch, "o.mp4").len(), 20);
+    scratch.run(&format!("{args} --blur person")).success();
+    assert_eq!(numbers(&scratch, "o.mp4"), Vec::from_iter(0..20));
+    assert_eq!(exposed(&scratch, "o.mp4"), [0; 0]);
+}
+
+#[test]
+fn an_object_that_was_not_searched_for_faces_is_hidden_whole() {
+    let scratch = visit();
+    scratch.sh("ffmpeg -v error -i visit.mp4 -frames:v 1 in.png; cp spotter.onnx inner.onnx");
+    // The inner model never finds its second class.
+    scratch.write("inner.labels.txt", "hat\nface\n");
+    let everywhere = "ignore = [{ points = [[0, 0], [1, 0], [1, 1], [0, 1]] }]";
+    for (top, inner, shown) in [
+        ("", "", 1),
+        ("conf = 0.95", "", 0),
+        ("classes = ['car']", "", 0),
+        ("min_size = 99", "", 0),
+        (everywhere, "", 0),
+        ("", ", min_size = 99", 0),
+    ] {
+        let inner = format!("{{ path = 'inner.onnx', on = 'spotter'{inner} }}");
+        scratch.write("c.toml", format!("{top}\nmodel = [{{ path = 'spotter.onnx' }}, {inner}]"));
+        scratch.run("run --backend cpu -c c.toml in.png --save out.png --blur face").success();
+        assert_eq!(exposed(&scratch, "out.png").len(), shown, "{top}{inner}");
+    }
 }
 
 #[test]
@@ -83,19 +143,17 @@ fn images_and_the_pages_picture_hide_the_visitor() {
 }
 
 #[test]
-fn the_pages_pictures_of_skipped_frames_hide_the_visitor() {
+fn the_page_shows_no_skipped_frame() {
     let scratch = visit();
-    scratch.sh(&format!(
-        "ffmpeg -v error -i visit.y4m -vf trim=end_frame=1,loop=29:1 {H264} still.mp4"
-    ));
-    for (args, shown) in [("", 1), ("--blur person", 0)] {
-        let served =
-            Served::start(&scratch, &format!("still.mp4 --loop --detect-fps 0.1 {args}"), &[]);
-        // Until the second inferred frame, the cover may reach the bars with the frame's number.
-        served.wait_for_metric("latency_seconds_count", |frames| frames >= 2.0);
-        // Some of the pictures are of inferred frames.
-        assert_eq!([(); 10].map(|()| exposed_on_the_page(&scratch, &served, "still")), [shown; 10]);
-    }
+    let absent = "drawbox=y=40:c=0x303030:t=fill:enable='eq(n,0)'";
+    // Each round is one period long, and the visitor is away in its only inferred frame.
+    scratch
+        .sh(&format!("ffmpeg -v error -i visit.y4m -vf \"{absent}\" -frames:v 75 {H264} in.mp4"));
+    let args = "in.mp4 --realtime --loop --detect-fps 0.2";
+    let served = Served::start(&scratch, args, &[]);
+    wait_for("the visitor", || (exposed_on_the_page(&scratch, &served, "in") == 1).then_some(()));
+    let served = Served::start(&scratch, &format!("{args} --blur person"), &[]);
+    assert_eq!([(); 10].map(|()| exposed_on_the_page(&scratch, &served, "in")), [0; 10]);
 }
 
 /// A frame as a sink gets it: as it is, and painted at half size.

@@ -143,6 +143,34 @@ fn only_our_own_files_are_deleted_and_the_oldest_first() {
 }
 
 #[test]
+fn another_sources_files_are_neither_deleted_nor_counted() {
+    let scratch = visit();
+    scratch.sh("cp visit.mp4 other.mp4");
+    let run = |args: &str| text(&linger(&scratch, "snapshot = true", args)["snapshot"]).to_owned();
+    let other = run("other.mp4");
+    scratch.sh(&format!("touch -d '20 days ago' {other}"));
+    let gib = 1.5 * scratch.path(&other).metadata().unwrap().len() as f64 / f64::from(1 << 30);
+    let own = run(&format!("visit.mp4 --keep-days 3 --keep-gib {gib}"));
+    assert!(scratch.path(&other).exists() && scratch.path(&own).exists());
+}
+
+#[test]
+fn what_an_unset_clock_dated_is_taken_for_new() {
+    let scratch = visit();
+    let run = |args: &str| {
+        let alert = linger(&scratch, "snapshot = true", &format!("visit.mp4 {args}"));
+        scratch.path(text(&alert["snapshot"]))
+    };
+    let [old, early] = [run(""), run("")];
+    scratch.sh(&format!("touch -d '5 days ago' {old:?}; touch -d @35 {early:?}"));
+    let gib = 2.5 * old.metadata().unwrap().len() as f64 / f64::from(1 << 30);
+    run(&format!("--keep-days 14 --keep-gib {gib}"));
+    assert!(!old.exists());
+    // So that its days do run out.
+    assert!(early.metadata().unwrap().modified().unwrap().elapsed().unwrap().as_secs() < 3600);
+}
+
+#[test]
 fn evidence_that_cannot_be_written_costs_no_result_and_fails_the_run() {
     let scratch = visit();
     scratch.sh("mkdir e; touch e/visit");

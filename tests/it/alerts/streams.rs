@@ -19,9 +19,8 @@ fn await_text(log: impl Fn() -> String, text: &str) {
     wait_for(text, || log().contains(text).then_some(()));
 }
 
-#[test]
-#[cfg_attr(not(mediamtx), ignore = "needs FRAMEPIPE_MEDIAMTX")]
-fn a_cameras_clip_has_the_frames_that_a_slow_model_never_saw() {
+/// The frames of a camera's first snapshot and clip, with few frames inferred.
+fn cameras_evidence(more: &str) -> (usize, Vec<usize>) {
     let (scratch, port) = (visit(), free_port());
     let server = server(&scratch, port);
     let url = format!("rtsp://127.0.0.1:{port}/cam");
@@ -34,12 +33,27 @@ fn a_cameras_clip_has_the_frames_that_a_slow_model_never_saw() {
     scratch.write("c.toml", format!("evidence = 'e'\n{LINGERING}{BOTH}"));
     // However fast this machine is, the model sees few of the frames.
     let _run = scratch.start(
-        &mut scratch.command(&format!("{RUN} -c c.toml {url} --detect-fps 5 --jsonl r.jsonl")),
+        &mut scratch
+            .command(&format!("{RUN} -c c.toml {url} --detect-fps 5 --jsonl r.jsonl {more}")),
     );
     let is_written = |alert: &serde_json::Value| scratch.path(text(&alert["clip"])).exists();
     let alert = wait_for("a clip", || alerts(&scratch).into_iter().find(is_written));
-    let (frame, clip) =
-        (numbers(&scratch, text(&alert["snapshot"]))[0], numbers(&scratch, text(&alert["clip"])));
+    (numbers(&scratch, text(&alert["snapshot"]))[0], numbers(&scratch, text(&alert["clip"])))
+}
+
+#[test]
+#[cfg_attr(not(mediamtx), ignore = "needs FRAMEPIPE_MEDIAMTX")]
+fn a_cameras_blurred_clip_has_only_inferred_frames() {
+    let (frame, mut clip) = cameras_evidence("--blur person");
+    let length = clip.len();
+    clip.dedup();
+    assert!(clip.contains(&frame) && (4..length / 2).contains(&clip.len()), "{frame}: {clip:?}");
+}
+
+#[test]
+#[cfg_attr(not(mediamtx), ignore = "needs FRAMEPIPE_MEDIAMTX")]
+fn a_cameras_clip_has_the_frames_that_a_slow_model_never_saw() {
+    let (frame, clip) = cameras_evidence("");
     let wanted = Vec::from_iter((0..3 * FPS).map(|at| (FRAMES + frame + at - 2 * FPS) % FRAMES));
     assert!(clip.windows(wanted.len()).any(|part| part == wanted), "{frame}: {clip:?}");
 }

@@ -57,6 +57,39 @@ fn an_input_is_safe_however_it_is_reached() {
 }
 
 #[test]
+fn no_command_writes_over_a_store_or_its_other_files() {
+    let scratch = walk();
+    scratch
+        .run(&format!("{RUN} walk.mp4 --line 0.5,0,0.5,1 --store s.db --jsonl r.jsonl"))
+        .success();
+    scratch.sh(
+        "mkdir out; ln -s s.db link; ln -s s.db-wal dangling; cp s.db s.mp4; cp s.db out/walk.txt",
+    );
+    let fingerprint = || scratch.sh("find . -type f ! -name '.*' | sort | xargs cksum");
+    let (before, run) = (fingerprint(), format!("{RUN} walk.mp4"));
+    let runs = ["--jsonl", "--summary", "--mot", "--trace", "--realtime --jsonl"];
+    let commands = runs.map(|flag| format!("{run} {flag}"));
+    let others = [
+        "replay r.jsonl --jsonl",
+        "replay r.jsonl --summary",
+        "report s.db --csv",
+        "bench walk.mp4 -m spotter.onnx --json",
+        "build spotter.onnx -o",
+    ];
+    for command in commands.iter().map(String::as_str).chain(others) {
+        for path in ["s.db", "link", "s.db-wal", "out/../s.db-shm", "dangling"] {
+            scratch.run(&format!("{command} {path}")).ends(2, &[path, "is a database"]);
+        }
+    }
+    for args in ["--save s.mp4", "--mot out", "--store s.db-wal"] {
+        scratch.run(&format!("{run} {args}")).ends(2, &["is a database"]);
+    }
+    scratch.run(&format!("{run} --store new.db --jsonl new.db-wal")).ends(2, &["would overwrite"]);
+    assert_eq!(fingerprint(), before);
+    scratch.run(&format!("{run} --jsonl walk.mp4-wal")).success();
+}
+
+#[test]
 fn a_second_run_cannot_write_to_a_running_ones_files() {
     let scratch = walk();
     let outputs = "--jsonl r.jsonl --save o.mp4 --mot t.txt --summary s.json --trace trace.json";

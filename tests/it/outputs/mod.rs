@@ -1,9 +1,11 @@
 //! The files that a run writes: that they are right, and that they survive.
 
+mod disks;
 mod encoders;
 mod endings;
 mod guards;
 mod pictures;
+mod restarts;
 mod survival;
 
 use crate::support::{Scratch, json_lines, onnx};

@@ -1,6 +1,7 @@
 /* Stand-ins for a Jetson's nvvidconv and nvv4l2h264enc, as a GStreamer plugin. They have the real
  * names and caps and none of the properties. The encoder takes NVMM only and gives the baseline
- * profile; with STAND_IN_NO_DEVICE set it is listed but does not open. With STAND_IN_NVENC set there
+ * profile, and prints how it is asked for keyframes.
+ * With STAND_IN_NO_DEVICE set it is listed but does not open. With STAND_IN_NVENC set there
  * is a desktop's nvh264enc instead, which takes NV12 only and gives the main profile. */
 
 #include <gst/base/gstbasetransform.h>
@@ -50,7 +51,16 @@ static GstStateChangeReturn no_device(GstElement *self, GstStateChange change) {
   return GST_STATE_CHANGE_FAILURE;
 }
 
+static void force_idr(GstElement *self) { g_printerr("stand-in: force-IDR\n"); }
+
+static GstPadProbeReturn tell_of_request(GstPad *pad, GstPadProbeInfo *info, gpointer unused) {
+  if (gst_event_has_name(info->data, "GstForceKeyUnit")) g_printerr("stand-in: a request piles up\n");
+  return GST_PAD_PROBE_OK;
+}
+
 static void encoder_class(gpointer class, gpointer unused) {
+  g_signal_new_class_handler("force-IDR", G_TYPE_FROM_CLASS(class), G_SIGNAL_RUN_LAST | G_SIGNAL_ACTION,
+                             G_CALLBACK(force_idr), NULL, NULL, NULL, G_TYPE_NONE, 0);
   describe(class, NVMM, "video/x-h264");
   if (g_getenv("STAND_IN_NO_DEVICE")) GST_ELEMENT_CLASS(class)->change_state = no_device;
 }
@@ -58,6 +68,7 @@ static void encoder_class(gpointer class, gpointer unused) {
 static void encoder(GTypeInstance *self, gpointer class) {
   wrap(self, "relabel ! x264enc tune=zerolatency ! "
              "capsfilter caps=video/x-h264,stream-format=byte-stream,profile=constrained-baseline");
+  gst_pad_add_probe(GST_ELEMENT(self)->sinkpads->data, GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, tell_of_request, NULL, NULL);
 }
 
 static void nvenc_class(gpointer class, gpointer unused) { describe(class, SYSTEM, "video/x-h264"); }
