@@ -12,7 +12,9 @@ use super::file;
 use crate::base::error::{Error, Result};
 
 /// Where SQLite's header has a 2 while the file has a write-ahead log.
-const LOG_MARK: u64 = 18;
+const LOG_MARK: usize = 18;
+/// Where it counts the changes of the schema. The count never falls, and starts anew in a backup.
+const SCHEMA_COUNT: usize = 40;
 
 pub(super) struct HeldFile {
     connection: Connection,
@@ -21,6 +23,8 @@ pub(super) struct HeldFile {
     path: PathBuf,
     /// SQLite's log and its index, once there are any.
     logs: Vec<(PathBuf, Option<Inode>)>,
+    /// What the header had when the log began.
+    schema_count: Option<u32>,
 }
 
 type Inode = (u64, u64);
@@ -36,7 +40,7 @@ impl HeldFile {
         path.parent().map_or(Ok(()), fs::create_dir_all).map_err(Error::failure)?;
         let connection = file::create(&path)?;
         let header = File::open(&path).map_err(Error::failure)?;
-        Ok(Self { connection, header, path, logs: Vec::new() })
+        Ok(Self { connection, header, path, logs: Vec::new(), schema_count: None })
     }
 
     /// As of one moment. `None` while the file is empty.
@@ -58,6 +62,7 @@ impl HeldFile {
                 (log.clone(), inode(log.metadata()))
             };
             self.logs = ["-wal", "-shm"].map(log).into();
+            self.schema_count = self.logged_schema_count();
         }
         let transaction =
             self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -71,9 +76,16 @@ impl HeldFile {
             && !self.is_overwritten()
     }
 
+    /// Whether other contents were copied over it, which its log does not fit.
     fn is_overwritten(&self) -> bool {
-        let mut mark = [0];
-        !self.logs.is_empty() && (self.header.read_at(&mut mark, LOG_MARK).is_err() || mark != [2])
+        self.logged_schema_count() < self.schema_count
+    }
+
+    /// `None` unless the header is that of a file with a log.
+    fn logged_schema_count(&self) -> Option<u32> {
+        let mut header = [0; SCHEMA_COUNT + 4];
+        self.header.read_exact_at(&mut header, 0).ok().filter(|()| header[LOG_MARK] == 2)?;
+        header.last_chunk().copied().map(u32::from_be_bytes)
     }
 
     /// Completes the file wherever it is now, and keeps its log from the one that takes its place.

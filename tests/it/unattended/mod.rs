@@ -15,9 +15,9 @@ use rusqlite::{Connection, OpenFlags};
 use serde_json::Value;
 
 use crate::live_page::Served;
-use crate::mqtt::events_in_results;
+use crate::mqtt::{Broker, events_in_results};
 use crate::outputs::{RULES, RUN, walk};
-use crate::support::{Scratch, free_port, wait_for};
+use crate::support::{Scratch, free_port, onnx, wait_for};
 
 const CAMERA: &str = "walk.mp4 --realtime --loop";
 
@@ -112,6 +112,32 @@ impl Hook {
 }
 
 #[test]
+fn occupancy_follows_inside_wherever_it_is_published() {
+    let scratch = Scratch::new();
+    scratch.write("spotter.onnx", onnx::spotter());
+    // Someone stands in the lobby for two seconds, and is then gone.
+    scratch.sh("ffmpeg -v error -f lavfi -i color=0x303030:s=160x96:r=15:d=5 \
+         -vf \"drawbox=8:40:40:40:white:fill:enable='lt(t,2)'\" -pix_fmt yuv420p walk.mp4");
+    let broker = Broker::new(&scratch, "allow_anonymous true");
+    let _mosquitto = broker.start();
+    configure(&scratch, &format!("[mqtt]\nurl = 'mqtt://127.0.0.1:{}'", broker.port));
+    let served = start(&scratch, CAMERA);
+    let retained = || {
+        let totals = scratch.sh(&broker.subscriber("-C 1 -W 200 -t '+/+/+/totals'"));
+        serde_json::from_slice::<Value>(&totals).unwrap()
+    };
+    let shown = || served.json("/state")["sources"][0].take();
+    for inside in [1, 0] {
+        for totals in [&retained as &dyn Fn() -> Value, &shown] {
+            wait_for("occupancy", || {
+                (totals()["counts"]["lobby"]["occupancy"] == inside).then_some(())
+            });
+        }
+        served.wait_for_metric("zone_occupancy", |value| value == f64::from(inside));
+    }
+}
+
+#[test]
 fn the_metrics_name_the_back_end() {
     let scratch = walk();
     let metrics = Served::start(&scratch, CAMERA, &[]).get("/metrics").text();
@@ -126,8 +152,12 @@ fn a_run_fails_if_no_camera_gave_a_frame() {
         for file in ["", "walk.mp4"] {
             let camera = format!("rtsp://127.0.0.1:{port}/door");
             let args = format!("{RUN} {camera} {file} --duration 1 --summary -");
-            let [summary] =
-                scratch.run(&args).ends(1, &["no camera gave a frame"]).results().try_into().unwrap();
+            let [summary] = scratch
+                .run(&args)
+                .ends(1, &["no camera gave a frame"])
+                .results()
+                .try_into()
+                .unwrap();
             assert_eq!(summary["complete"], false);
             assert!(summary["sources"][0]["error"].is_string(), "{summary}");
         }

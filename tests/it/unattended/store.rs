@@ -25,6 +25,10 @@ fn events_go_on_to_the_file_at_the_stores_path() {
     configure(&scratch, "");
     scratch.run(&format!("{RUN} -c c.toml walk.mp4 --store backup.db")).success();
     let backed_up = stored_ids(&scratch, "backup.db");
+    // As `sqlite3 .backup` leaves the copy of a store that is being written.
+    scratch.sh("cp backup.db live.db");
+    let marks = "PRAGMA schema_version = 1; PRAGMA journal_mode = WAL";
+    Connection::open(scratch.path("live.db")).unwrap().execute_batch(marks).unwrap();
     // Each change, and whether it keeps what was stored, and brings the backup's events.
     for (change, keeps, restores) in [
         ("rm s.db*", false, false),
@@ -33,6 +37,7 @@ fn events_go_on_to_the_file_at_the_stores_path() {
         ("mv s.db moved.db", true, false),
         (": > s.db", false, false),
         ("cp backup.db s.db", false, true),
+        ("cp live.db s.db", false, true),
         ("cp backup.db new.db; mv new.db s.db", false, true),
     ] {
         scratch.sh("rm -f s.db* moved.db r.jsonl");
