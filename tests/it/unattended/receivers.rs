@@ -26,8 +26,8 @@ fn what_is_unsent_outlasts_a_kill_and_nothing_else_is_sent() {
     hook.answer(OK);
     let _mosquitto = broker.start();
     scratch.sh(&broker.subscriber("-c -i keeper -E -t '+/+/+/events'"));
-    for day in [3, 4] {
-        scratch.run(&format!("{RUN} -c c.toml walk.mp4 --start-time 2026-03-0{day}")).success();
+    for _ in 0..2 {
+        scratch.run(&format!("{RUN} -c c.toml walk.mp4 --realtime")).success();
         assert_eq!(column::<i64>(&scratch, "s.db", "SELECT count(*) FROM unsent"), [0]);
     }
     let owed = &stored_ids(&scratch, "s.db") - &history;
