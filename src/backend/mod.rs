@@ -57,13 +57,18 @@ pub trait Backend: Send {
     /// Queues from 1 to `room` crops and returns at once.
     fn submit(&mut self, crops: Vec<Crop>) -> Result<()>;
 
+    /// Like `submit`, for a job of our own, which the caller's work after inference must not see.
+    fn submit_trial(&mut self, crops: Vec<Crop>) -> Result<()> {
+        self.submit(crops)
+    }
+
     /// The oldest job, if it finishes within `wait`. It has let go of its frames.
     fn poll(&mut self, wait: Duration) -> Result<Option<Done>>;
 }
 
-/// Runs one job on an idle back end, and waits for each crop's outputs.
+/// Runs one trial job on an idle back end, and waits for each crop's outputs.
 pub fn run_alone(backend: &mut dyn Backend, crops: Vec<Crop>) -> Result<Vec<Vec<ModelOutputs>>> {
-    backend.submit(crops)?;
+    backend.submit_trial(crops)?;
     loop {
         if let Some(done) = backend.poll(Duration::from_secs(1))? {
             return Ok(done.outputs);

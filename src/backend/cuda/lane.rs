@@ -87,6 +87,14 @@ impl Lane {
         self.held.branches.iter_mut().map(Branch::capture).fold(Ok(()), Result::and)
     }
 
+    /// Gives the lane other work after inference, and returns what it had.
+    pub fn replace_after(
+        &mut self,
+        after: Option<Arc<dyn AfterInference>>,
+    ) -> Option<Arc<dyn AfterInference>> {
+        std::mem::replace(&mut self.routine.after, after)
+    }
+
     pub fn is_free(&self) -> bool {
         self.held.crops.is_empty()
     }

@@ -273,6 +273,13 @@ impl Backend for CudaBackend {
         Ok(())
     }
 
+    fn submit_trial(&mut self, crops: Vec<Crop>) -> Result<()> {
+        let work = Vec::from_iter(self.lanes.iter_mut().map(|lane| lane.replace_after(None)));
+        let submitted = self.submit(crops);
+        self.lanes.iter_mut().zip(work).for_each(|(lane, work)| drop(lane.replace_after(work)));
+        submitted
+    }
+
     fn poll(&mut self, wait: Duration) -> Result<Option<Done>> {
         let _bound = self.bind().map_err(|fault| self.give_up(fault))?;
         let start = Instant::now();

@@ -115,6 +115,17 @@ impl Proof {
     }
 }
 
+impl BatchCheck {
+    fn queue(
+        &mut self,
+        crops: Vec<Crop>,
+        submit: impl Fn(&mut (dyn Backend + 'static), Vec<Crop>) -> Result<()>,
+    ) -> Result<()> {
+        let Some(proof) = &mut self.proof else { return submit(&mut *self.backend, crops) };
+        submit(&mut *self.backend, crops.clone()).map(|()| proof.running.push_back(crops))
+    }
+}
+
 impl Backend for BatchCheck {
     fn capacity(&self) -> Capacity {
         self.backend.capacity()
@@ -129,8 +140,11 @@ impl Backend for BatchCheck {
     }
 
     fn submit(&mut self, crops: Vec<Crop>) -> Result<()> {
-        let Some(proof) = &mut self.proof else { return self.backend.submit(crops) };
-        self.backend.submit(crops.clone()).map(|()| proof.running.push_back(crops))
+        self.queue(crops, Backend::submit)
+    }
+
+    fn submit_trial(&mut self, crops: Vec<Crop>) -> Result<()> {
+        self.queue(crops, Backend::submit_trial)
     }
 
     fn poll(&mut self, wait: Duration) -> Result<Option<Done>> {

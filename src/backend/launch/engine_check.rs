@@ -38,7 +38,8 @@ pub struct CheckedBackend {
     /// `None` while the next crop is to be compared.
     rests_until: Option<Instant>,
     running: usize,
-    /// How many crops were answered without being compared.
+    /// How many crops were compared, and how many answered without that.
+    checked: u64,
     unchecked: usize,
 }
 
@@ -50,6 +51,7 @@ impl CheckedBackend {
             check: Some(check),
             rests_until: None,
             running: 0,
+            checked: 0,
             unchecked: 0,
         }
     }
@@ -62,10 +64,11 @@ impl CheckedBackend {
         check.heartbeat.pause();
         let (start, before) = (Instant::now(), check.reference.agreement.telling_frames());
         let compared = check.reference.compare(self.backend()?, crop).map(drop);
+        self.checked += 1;
         let (agreement, precision) = (&check.reference.agreement, check.precision);
         let telling = agreement.telling_frames();
         if compared.is_err() || (agreement.agrees() && telling < FRAMES) {
-            if agreement.frames() >= FRAMES && telling == before {
+            if self.checked >= FRAMES && telling == before {
                 self.rests_until = Some(Instant::now() + REST * start.elapsed());
             }
             self.check = Some(check);

@@ -139,13 +139,6 @@ fn open_on_gpu(
     let backend = engines.start(config, extras, after.clone())?;
     let plans: Vec<_> = engines.plans().filter(|plan| plan.needs_check()).cloned().collect();
     let specs = engines.specs;
-    // The caller's work would see the jobs of the checks.
-    if after.is_some() {
-        if !plans.is_empty() {
-            log::info!("with work after inference, only `framepipe verify` checks a new engine");
-        }
-        return Ok((Box::new(backend), specs));
-    }
     let backend = with_batch_check(backend, &specs, heartbeat);
     let Some(suspect) = CachedPlan::suspects(&plans).next() else { return Ok((backend, specs)) };
 
@@ -168,7 +161,7 @@ fn open_on_gpu(
         next,
         has_recordings: extras.has_recordings,
         record: Box::new(move |agrees| CachedPlan::record_check(&plans, agrees)),
-        rebuild: Box::new(move || Ok(open_on_gpu(&machine, &group, extras, None, &beat)?.0)),
+        rebuild: Box::new(move || Ok(open_on_gpu(&machine, &group, extras, after, &beat)?.0)),
         heartbeat: heartbeat.clone(),
     };
     Ok((Box::new(CheckedBackend::new(backend, check)), specs))

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Cursor, Read, Seek};
 use std::path::Path;
 
 use image::codecs::{png::PngDecoder, webp::WebPDecoder};
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
+use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
 use super::pixels::Decoded;
 use super::{hints, levels};
@@ -41,8 +41,14 @@ fn read(mut bytes: impl BufRead + Seek, path: Option<&Path>) -> Result<Decoded> 
     let claimed = path.and_then(|path| ImageFormat::from_path(path).ok());
     claimed.into_iter().for_each(|format| reader.set_format(format));
     let reader = reader.with_guessed_format().map_err(Error::failure)?;
-    let is_jpeg = reader.format() == Some(ImageFormat::Jpeg);
-    let mut decoder = reader.into_decoder().map_err(Error::failure)?;
+    let [is_jpeg, is_tiff] =
+        [ImageFormat::Jpeg, ImageFormat::Tiff].map(|it| reader.format() == Some(it));
+    let mut decoder = reader.into_decoder().map_err(|error| match error {
+        ImageError::Unsupported(what) if is_tiff => {
+            Error::failure(format!("{what}; save the TIFF with unsigned values of 8 or 16 bits"))
+        }
+        error => Error::failure(error),
+    })?;
     let size = Size::new(decoder.dimensions().0, decoder.dimensions().1);
     check_size(size)?;
     let exif = decoder.orientation().map_or(1, |orientation| orientation.to_exif());
