@@ -12,6 +12,7 @@ pub use identity::{Identity, resolve};
 pub use stdout::{destination, set_stdout, stdout};
 pub use stores::{beside_store, spare_store, spare_store_parts};
 
+use super::clock;
 use super::error::{Context, Error, Result};
 
 /// The largest config or label file.
@@ -100,6 +101,13 @@ fn is_descriptor(path: &Path) -> bool {
 pub fn discard(path: &Path) {
     if is_own_file(path) {
         let _ = fs::remove_file(resolve(path));
+    }
+}
+
+/// Makes `time_ms` the time at which `path` was written.
+pub fn redate(path: &Path, time_ms: i64) {
+    if let (Ok(file), Ok(time)) = (File::open(path), clock::timestamp(time_ms).try_into()) {
+        let _ = file.set_modified(time);
     }
 }
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::analytics::{Alerts, Blur};
-use crate::base::error::{Context, Result};
-use crate::base::geometry::{Region, Size};
+use crate::base::error::{Context, Error, Result};
+use crate::base::geometry::{Region, Resize, Size};
 use crate::base::report::{EventKind, FrameReport};
 use crate::config::{Config, SourceSettings};
 use crate::frame::{Covers, Frame};
-use crate::model::{Chain, Yields, check_classes};
+use crate::model::{Chain, InputSource, Yields, check_classes};
 use crate::sink::SourceInfo;
 use crate::sink::evidence::EvidenceNames;
 
@@ -132,10 +132,21 @@ fn keep(frame: &Frame, report: &FrameReport) -> Option<Frame> {
     frame.keepable().inspect_err(|error| log::warn!("{}: {error}", report.source)).ok()
 }
 
-/// Refuses a `blur` that would hide nothing.
+/// Refuses a `blur` that would hide nothing, or whose model would not see all that is shown.
 pub fn check_models(config: &Config, chain: &Chain) -> Result<()> {
     let specs = chain.groups().flat_map(|group| group.specs());
-    let detectors = specs.filter(|spec| spec.yields() == Yields::Boxes);
-    check_classes(&config.unmerged(&config.blur), &Vec::from_iter(detectors.cloned()))
-        .context("blur")
+    let detectors = Vec::from_iter(specs.filter(|spec| spec.yields() == Yields::Boxes).cloned());
+    let crops = |(_, input): &(_, InputSource)| match input {
+        InputSource::Image(image) => image.resize == Resize::CenterCrop,
+        _ => false,
+    };
+    if let Some(spec) =
+        detectors.iter().find(|spec| !config.blur.is_empty() && spec.inputs.iter().any(crops))
+    {
+        return Err(Error::usage(format!(
+            "blur: `{}` sees only the middle of a picture; give it another `resize`",
+            spec.name
+        )));
+    }
+    check_classes(&config.unmerged(&config.blur), &detectors).context("blur")
 }

@@ -25,7 +25,7 @@ impl Outage {
     pub fn begin(&self, error: Error) {
         let mut failures = lock(&self.0);
         if failures.current.is_none() {
-            log::warn!("{error}; the run goes on without it, and tries again");
+            log::warn!("{error}; what cannot be written is left out");
         }
         failures.first.get_or_insert_with(|| error.clone());
         failures.current = Some((error, Instant::now()));

@@ -10,8 +10,9 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use jiff::Timestamp;
 
-use super::names::{UNFINISHED, entries, is_ours, redate, retime};
-use crate::base::{clock, files};
+use super::names::{UNFINISHED, entries, is_ours, retime};
+use crate::base::clock;
+use crate::base::files::{self, redate};
 use crate::config::Config;
 
 const TICK: Duration = Duration::from_secs(1);

@@ -1,7 +1,7 @@
 //! Names snapshots and clips. A name ends in a checksum of itself and its folder, by which our
 //! files are told from everyone else's, with no list to lose in a crash.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -10,6 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use percent_encoding::percent_decode_str;
 
 use crate::base::clock;
+use crate::base::files::redate;
 use crate::base::report::{Event, EventKind, FrameReport};
 use crate::config::AlertConfig;
 use crate::model::sha256_hex;
@@ -105,13 +106,6 @@ pub fn retime(path: &str, time_ms: i64) -> String {
     match fs::rename(old, &new) {
         Err(error) if error.kind() != ErrorKind::NotFound => path.to_owned(),
         _ => new.display().to_string(),
-    }
-}
-
-/// Makes `time_ms` the time at which `path` was written.
-pub(super) fn redate(path: &Path, time_ms: i64) {
-    if let (Ok(file), Ok(time)) = (File::open(path), clock::timestamp(time_ms).try_into()) {
-        let _ = file.set_modified(time);
     }
 }
 

@@ -1,6 +1,7 @@
 //! One source's annotated video on disk: its rotation into numbered files, and its going on after a
 //! full disk.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,14 +11,17 @@ use super::encoder::Encoder;
 use super::recording::{LONGEST_MS, Recording, VideoFormat, growing_mp4};
 use super::salvage::{playable_bytes, salvage};
 use crate::base::error::{Context, Result};
-use crate::base::files;
 use crate::base::sync::cores;
+use crate::base::{clock, files};
 use crate::config::Config;
 use crate::sink::draw::Painter;
 use crate::sink::outage::Outage;
 use crate::sink::paths::{self, cannot_write};
 use crate::sink::room::Room;
 use crate::sink::{Delivery, SourceInfo};
+
+/// How many finished files follow a step of the clock.
+const MOST_REMEMBERED: usize = 10_000;
 
 /// An MP4, or a numbered series of them.
 pub struct Video {
@@ -34,6 +38,9 @@ pub struct Video {
     room: Room,
     outage: Outage,
     current: Option<OpenFile>,
+    /// The last files, each with its end as [`clock::steady`] has it, and the steps in their dates.
+    /// Whatever deletes old videos goes by those.
+    finished: (VecDeque<(PathBuf, i64)>, i64),
 }
 
 struct OpenFile {
@@ -64,6 +71,7 @@ impl Video {
             room: Room::for_video(config, source.targets.is_ongoing),
             outage,
             current: None,
+            finished: (VecDeque::new(), clock::steps()),
         })
     }
 
@@ -138,8 +146,12 @@ impl Video {
         (cores() * 3 / 2).div_ceil(videos).min(24)
     }
 
-    /// Notices what has become of the frames that were handed over.
+    /// Notices what has become of the frames that were handed over, and of the clock.
     pub fn check(&mut self) {
+        let ((finished, followed_ms), steps_ms) = (&mut self.finished, clock::steps());
+        if std::mem::replace(followed_ms, steps_ms) != steps_ms {
+            finished.iter().for_each(|(path, end_ms)| files::redate(path, end_ms + steps_ms));
+        }
         let Some(file) = &self.current else { return };
         if file.recording.pipeline.check().is_err() {
             self.close();
@@ -158,5 +170,8 @@ impl Video {
                 self.outage.begin(error);
             }
         }
+        let finished = &mut self.finished.0;
+        finished.drain(..finished.len().saturating_sub(MOST_REMEMBERED));
+        finished.extend(self.is_numbered.then(|| (path, clock::steady(clock::now()))));
     }
 }

@@ -91,6 +91,13 @@ fn whoever_is_outside_the_roi_is_hidden_and_the_roi_shows() {
 }
 
 #[test]
+fn a_model_that_sees_only_the_middle_is_refused() {
+    let scratch = visit();
+    scratch.write("c.toml", "preprocess = { resize = 'center-crop' }");
+    scratch.run(&format!("{RUN} visit.mp4 -c c.toml --blur person")).ends(2, &["only the middle"]);
+}
+
+#[test]
 fn an_object_that_was_not_searched_for_faces_is_hidden_whole() {
     let scratch = visit();
     scratch.sh("ffmpeg -v error -i visit.mp4 -frames:v 1 in.png; cp spotter.onnx inner.onnx");
