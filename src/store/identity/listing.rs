@@ -1,21 +1,18 @@
 //! Finds a source's files among those that a store has counted, and refuses what cannot be counted
 //! rightly. It is a function of the listing and the store alone.
 
-use std::collections::{HashMap, HashSet};
-use std::hash::Hash;
+use std::collections::HashSet;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use super::contents::{Contents, Files, digest};
-use super::{Counted, Rules};
+use super::contents::{Files, digest};
+use super::likeness::{Index, Listed, Sampled};
+use super::{Counted, Others, Rules};
 use crate::base::clock;
 use crate::base::coverage::Coverage;
 use crate::base::error::{Error, Result};
-use crate::base::recording::{CUT_TOLERANCE_MS, Digests, MAX_REPEAT_MS, StoredRecording};
-
-/// Of more files of one length without digests, only those of the same name are compared.
-const MOST_COMPARED: usize = 16;
+use crate::base::recording::{CUT_TOLERANCE_MS, StoredRecording};
 
 /// A source's recordings in the order of playing.
 pub struct Listing<'a> {
@@ -38,14 +35,6 @@ pub enum Kind<'a> {
     Results(Option<&'a str>),
 }
 
-pub struct Listed<'a> {
-    pub path: &'a Path,
-    /// When it began.
-    pub stamp: Option<Range<i64>>,
-    /// Without a stamp, this and the file's start make its fingerprint.
-    pub label: String,
-}
-
 /// What a store has, as one source sees it.
 #[derive(Default)]
 pub struct Past {
@@ -57,14 +46,6 @@ pub struct Past {
     /// What this run counts.
     pub rules: Rules,
     pub resumes: bool,
-}
-
-/// A listed file that has been read.
-struct Sampled<'a> {
-    listed: &'a Listed<'a>,
-    contents: Contents<'a>,
-    fingerprint: String,
-    digests: Digests,
 }
 
 impl Past {
@@ -261,162 +242,4 @@ impl Past {
 fn is_near(stamp: &Range<i64>, counted: &Counted) -> bool {
     let slack_ms = if stamp.end - stamp.start > 1 { CUT_TOLERANCE_MS / 2 } else { 0 };
     (stamp.start - slack_ms..stamp.end + slack_ms).contains(&counted.start_ms)
-}
-
-impl<'a> Sampled<'a> {
-    fn new(listed: &'a Listed, files: &'a dyn Files) -> Self {
-        let contents = Contents::new(files, listed.path);
-        let start = contents.start();
-        let fingerprint = digest(&[listed.label().as_bytes(), &start]);
-        Self { listed, contents, fingerprint, digests: contents.digests(&start) }
-    }
-
-    fn begins_with(&self, counted: &Counted) -> bool {
-        self.listed.stamp.as_ref().is_some_and(|stamp| stamp.contains(&counted.start_ms))
-    }
-
-    /// Whether it has the contents that `counted` had, and perhaps more. `first_ms` is when that
-    /// source's first recording began.
-    fn continues(&self, counted: &Counted, first_ms: i64) -> bool {
-        let then = self.contents.cut_to(counted.bytes);
-        match &counted.digests {
-            _ if self.contents.bytes < counted.bytes => false,
-            _ if self.contents.bytes == 0 => self.fingerprint == counted.fingerprint,
-            Some(digests) if self.contents.bytes == counted.bytes => self.digests == *digests,
-            Some(digests) => then.middle() == digests.middle,
-            None if self.fingerprint == counted.fingerprint => true,
-            // Only its fingerprint can tell, with each label that it may have had.
-            None => {
-                let stamps = [1, 1000, 60_000].map(|ms| counted.start_ms.div_euclid(ms) * ms);
-                let slashes =
-                    counted.file.match_indices('/').map(|(at, _)| &counted.file[at + 1..]);
-                let names = slashes.flat_map(|name| {
-                    [0, first_ms, counted.start_ms]
-                        .map(|start| Listed::label_in_folder(start, 0, name))
-                });
-                let labels = stamps.iter().map(i64::to_string).chain(names);
-                let start = then.start();
-                (labels.chain([self.listed.label(), String::new()]))
-                    .any(|label| digest(&[label.as_bytes(), &start]) == counted.fingerprint)
-            }
-        }
-    }
-
-    fn refusal(&self, cause: String) -> Error {
-        Error::failure(format!("{}: {cause}", self.listed.path.display()))
-    }
-}
-
-impl Listed<'_> {
-    /// That of the video `name`, in a `pass` through a folder whose `start_time` is `start_ms`.
-    pub fn label_in_folder(start_ms: i64, pass: u64, name: impl std::fmt::Display) -> String {
-        format!("{start_ms} {pass} {name}")
-    }
-
-    fn label(&self) -> String {
-        self.stamp.as_ref().map_or_else(|| self.label.clone(), |stamp| stamp.start.to_string())
-    }
-}
-
-/// The ways to the recordings that a file may be.
-struct Index<'a> {
-    by_fingerprint: HashMap<&'a str, Vec<&'a Counted>>,
-    by_path: HashMap<&'a Path, Vec<&'a Counted>>,
-    by_digests: HashMap<Option<&'a Digests>, Vec<&'a Counted>>,
-    /// Only those without digests.
-    by_bytes: HashMap<u64, Vec<&'a Counted>>,
-    /// When each source's first recording began.
-    first_ms: HashMap<&'a str, i64>,
-}
-
-impl<'a> Index<'a> {
-    fn new(counted: &'a [Counted]) -> Self {
-        fn by<'a, K: Eq + Hash>(
-            all: impl IntoIterator<Item = &'a Counted>,
-            key: impl Fn(&'a Counted) -> K,
-        ) -> HashMap<K, Vec<&'a Counted>> {
-            let mut index = HashMap::<_, Vec<_>>::new();
-            all.into_iter().for_each(|it| index.entry(key(it)).or_default().push(it));
-            index
-        }
-        Self {
-            by_fingerprint: by(counted, |it| &*it.fingerprint),
-            by_path: by(counted, |it| Path::new(&it.file)),
-            by_digests: by(counted, |it| it.digests.as_ref()),
-            by_bytes: by(counted.iter().filter(|it| it.digests.is_none()), |it| it.bytes),
-            first_ms: counted.iter().rev().map(|it| (&*it.source, it.start_ms)).collect(),
-        }
-    }
-
-    /// Those with the contents of `file`, or with their start.
-    fn alike(&self, file: &Sampled) -> Vec<&'a Counted> {
-        let path = file.listed.path;
-        let all = |found: Option<&Vec<&'a Counted>>| found.cloned().unwrap_or_default();
-        let mut same_length = all(self.by_bytes.get(&file.contents.bytes));
-        if same_length.len() > MOST_COMPARED {
-            same_length.retain(|it| it.name() == path.file_name());
-        }
-        let mut alike = [
-            all(self.by_fingerprint.get(&*file.fingerprint)),
-            all(self.by_digests.get(&Some(&file.digests))),
-            // A folder of images may be stored under its own path.
-            path.ancestors().flat_map(|path| all(self.by_path.get(path))).collect(),
-            same_length,
-        ]
-        .concat();
-        let mut seen = HashSet::new();
-        alike.retain(|&it| {
-            seen.insert(std::ptr::from_ref(it)) && file.continues(it, self.first_ms[&*it.source])
-        });
-        alike
-    }
-}
-
-/// A source's stored recordings that are not in its listing. One camera films one thing at a time,
-/// so a file of their time is another camera's.
-#[derive(Default)]
-pub struct Others {
-    /// In order of time.
-    counted: Vec<Counted>,
-    folder: PathBuf,
-}
-
-impl Others {
-    /// Refuses `file`, which was filmed during `span`, if that is more than a repeat of another.
-    pub fn check(&self, file: &Path, span: Range<i64>) -> Result<()> {
-        self.refuse(file, self.around(&span).find(|it| self.clashes(it, span.clone())))
-    }
-
-    /// The same before its length is known.
-    fn check_start(&self, file: &Path, stamp: &Range<i64>) -> Result<()> {
-        let clashes = |it: &&Counted| {
-            let latest = stamp.end - 1;
-            stamp.contains(&it.start_ms) && it.coverage.any.contains(it.start_ms)
-                || self.clashes(it, latest..it.coverage.any.first_missing(latest))
-        };
-        self.refuse(file, self.around(stamp).find(clashes))
-    }
-
-    fn around(&self, span: &Range<i64>) -> impl Iterator<Item = &Counted> {
-        let from = |time| self.counted.partition_point(|it| it.start_ms < time);
-        self.counted[from(span.start).saturating_sub(1)..from(span.end)].iter()
-    }
-
-    fn clashes(&self, other: &Counted, span: Range<i64>) -> bool {
-        let spans = &other.coverage.any;
-        let length_ms = other.length_ms.unwrap_or(i64::MAX);
-        let is_beside = Path::new(&other.file).starts_with(&self.folder);
-        let allowed_ms = if is_beside { MAX_REPEAT_MS } else { CUT_TOLERANCE_MS };
-        spans.overlap(span) > allowed_ms.min(length_ms / 2).max(CUT_TOLERANCE_MS / 2)
-    }
-
-    fn refuse(&self, file: &Path, other: Option<&Counted>) -> Result<()> {
-        let Some(Counted { source, file: other, start_ms, .. }) = other else { return Ok(()) };
-        Err(Error::failure(format!(
-            "{}: the store has other footage of `{source}` at that time: {other}, from {}. If this is \
-             another camera, give its [[source]] a `name` of its own; or else use a new store",
-            file.display(),
-            clock::format(*start_ms)
-        )))
-    }
 }

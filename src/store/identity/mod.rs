@@ -1,7 +1,9 @@
 //! Which files a store has counted, and with which keys.
 
 mod contents;
+mod likeness;
 mod listing;
+mod others;
 mod rules;
 #[cfg(test)]
 mod tests;
@@ -17,7 +19,9 @@ use crate::base::coverage::Coverage;
 use crate::base::recording::{Digests, StoredRecording};
 use crate::config::Config;
 pub use contents::OnDisk;
-pub use listing::{Kind, Listed, Listing, Others, Past};
+pub use likeness::Listed;
+pub use listing::{Kind, Listing, Past};
+pub use others::Others;
 pub use rules::Rules;
 
 /// What the sources of one run share.

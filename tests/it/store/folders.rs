@@ -165,6 +165,18 @@ fn several_cameras_are_refused_with_a_pattern_that_picks_one() {
 }
 
 #[test]
+fn numbered_files_of_one_time_are_cameras_if_they_are_equally_long_and_else_chapters() {
+    let scratch = scratch();
+    scratch.sh("mkdir nvr; clip() { ffmpeg -y -v error -f lavfi -i testsrc2=s=64x64:r=2:d=$2 \
+         -metadata title=$1 nvr/20260302_$1.mp4; }
+         clip 080000_1 3; clip 080000_2 3; clip 090000_1 3; clip 090000_2 1");
+    assert_eq!(results(&scratch, &format!("nvr {NAMED}"))[18]["time"], "2026-03-02T09:00:03.000Z");
+    scratch.sh("cp nvr/*080000_2.mp4 nvr/20260302_090000_2.mp4");
+    let patterns = ["several cameras", "\"*_1.*\"", "\"*_2.*\""];
+    scratch.run(&format!("{RUN} nvr {NAMED}")).ends(1, &patterns);
+}
+
+#[test]
 fn a_camera_that_the_time_s_pattern_leaves_out_is_not_damage() {
     let scratch = scratch();
     scratch.clip("a.mp4", 2);

@@ -40,8 +40,9 @@ struct Name {
 }
 
 impl Cameras {
-    /// Refuses what the names alone show to be several cameras.
-    pub fn new(videos: &[Video], has_clock: bool) -> Result<Self> {
+    /// Refuses what the names alone show to be several cameras. Those that were not filmed at once
+    /// are refused only if their videos are to be `joined`, by a clock or by tracks.
+    pub fn new(videos: &[Video], joined: bool) -> Result<Self> {
         let names = Vec::from_iter(videos.iter().map(Name::new));
         let starts = Vec::from_iter(names.iter().map(Name::start));
         let together = |at: usize| {
@@ -68,7 +69,7 @@ impl Cameras {
         series.iter().for_each(|&number| sizes[number] += 1);
         let cameras = Self { series, sizes, names };
         let at_once = pairs().find(|&at| together(at).is_some() && cameras.differ(at, at + 1));
-        match at_once.map(|at| [at, at + 1]).or_else(|| cameras.named().filter(|_| has_clock)) {
+        match at_once.map(|at| [at, at + 1]).or_else(|| cameras.named().filter(|_| joined)) {
             Some(pair) => Err(cameras.refusal(pair)),
             None => Ok(cameras),
         }
@@ -127,7 +128,7 @@ impl Cameras {
             let separates = all.contains(&wanted) && !all.iter().any(|&at| is_unwanted(at));
             let digits = pattern.bytes().filter(u8::is_ascii_digit).count();
             (separates && (is_told_by_name || all.len() > 1))
-                .then(|| ((all.len(), std::cmp::Reverse(digits)), pattern))
+                .then_some(((all.len(), std::cmp::Reverse(digits)), pattern))
         };
         let all = self.names[wanted].patterns().filter_map(picked);
         all.max_by_key(|(rank, _)| *rank).map(|(_, pattern)| pattern)

@@ -41,7 +41,24 @@ pub fn check_ahead(Playlist { entries, cameras, .. }: &Playlist) -> Result<()> {
         )
     };
     let pair = entries.windows(2).filter_map(|pair| pair.first_chunk()).find(is_at_once);
+    let pair = pair.or_else(|| numbered_cameras(entries));
     pair.map_or(Ok(()), |[entry, next]| Err(cameras.refusal([entry.number, next.number])))
+}
+
+/// Files with one stamp and a number each may be chapters or cameras. A recording's last chapter is
+/// as long as the one before only by chance, so not in every one of several recordings.
+fn numbered_cameras(entries: &[Entry]) -> Option<&[Entry; 2]> {
+    let is_numbered = |[_, last]: &&[Entry; 2]| {
+        last.stamp.as_ref().is_some_and(|it| it.end - it.start <= 1000)
+            && chapters::of(&last.path).is_none()
+    };
+    let are_as_long = |pair: &&[Entry; 2]| {
+        let [a, b] = pair.each_ref().map(|it| length_ms(&it.path));
+        a.zip(b).is_some_and(|(a, b)| (a - b).abs() < TOLERANCE_MS / 2)
+    };
+    let together = entries.chunk_by(|a, b| a.stamp == b.stamp).filter_map(<[_]>::last_chunk);
+    let pairs = Vec::from_iter(together.filter(is_numbered));
+    (pairs.len() > 1 && pairs.iter().all(are_as_long)).then(|| pairs[0])
 }
 
 /// Whether a file with `stamp` and another kind of name overlaps one that ends at `end_ms`.

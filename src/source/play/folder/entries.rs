@@ -39,6 +39,7 @@ pub struct Recordings<'a> {
     /// How far back an alert or an open stay reaches, which the lead-in must cover too.
     pub look_back_ms: i64,
     pub rate: Rate,
+    pub is_tracking: bool,
 }
 
 /// One pass through a folder.
@@ -102,7 +103,7 @@ impl Recordings<'_> {
             stamp: stamp.clone(),
             time: clock.and_then(|clock| clock.place_in_name(file)),
         }));
-        let cameras = Cameras::new(&videos, self.clock.is_some())?;
+        let cameras = Cameras::new(&videos, self.clock.is_some() || self.is_tracking)?;
         let listed = files.iter().zip(&videos).map(|((stamp, path), video)| Listed {
             path,
             stamp: stamp.clone().filter(|_| pass == 0),

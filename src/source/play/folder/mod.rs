@@ -57,13 +57,14 @@ pub fn run(
         .map(|it| it.longer_than_seconds.unwrap_or(0.0) + it.cooldown_seconds);
     let stay_ms = history.as_ref().map_or(0, |history| history.stay_ms);
     let look_back_ms = stay_ms.max((waits.fold(0.0, f64::max) * 1e3) as i64);
+    let is_tracking = config.is_tracking();
     let rate = Rate::new(clock.is_some() || config.ground_on(&plan.name).is_some());
     let is_timed = matches!(clock, Some(Clock::Start(_))) || config.ground_on(&plan.name).is_some();
     if is_timed && plan.images.len() > 1 && plan.mode.fps.is_none() {
         log::warn!("{}: without --fps, its images are taken as 30 a second", plan.subject);
     }
     let plan = &SourcePlan { step_ms: rate.step_ms(plan)?, ..plan.clone() };
-    match (&plan.address, Recordings { clock, history, look_back_ms, rate }) {
+    match (&plan.address, Recordings { clock, history, look_back_ms, rate, is_tracking }) {
         (Address::Videos(videos), recordings) => play_folder(videos, &recordings, plan, outlet),
         (_, Recordings { clock: None, history: None, .. }) => play(plan, outlet, 0).map(drop),
         (_, recordings) => play_one(label, &recordings, plan.clone(), outlet),
