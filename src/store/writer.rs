@@ -122,7 +122,9 @@ impl Committer {
             drop(changed.wait_while(lock(pending), |pending| !pending.is_closing));
             self.rescue();
         }
-        lock(file).take().map(HeldFile::close);
+        if let Some(file) = lock(file).take() {
+            file.close();
+        }
     }
 
     fn keep_committing(&mut self, stop: &Stop) -> Result<()> {
