@@ -119,3 +119,25 @@ fn a_run_that_ended_in_1970_is_mended_by_the_next_and_an_earlier_one_stays() {
     assert_evidence_is_true(&scratch);
     assert!(hook.taken().iter().all(|alert| !alert.to_string().contains("1970-")));
 }
+
+#[test]
+fn files_from_before_a_step_get_their_true_dates_and_none_only_seems_old() {
+    let (scratch, began) = (walk(), now());
+    configure(&scratch, "snapshot = true");
+    let keys = "keep_days = 14\nsave = 'v/'\nrotate_seconds = 0.5\n";
+    scratch.write("c.toml", keys.to_owned() + &scratch.read("c.toml"));
+    let served = run_with(&scratch, &[unset()]);
+    wait_for("a finished video", || scratch.path("v/walk-00002.mp4").exists().then_some(()));
+    // The kernel, which dates files, has the true time.
+    scratch.sh("touch -d @35 e/walk/*.jpg v/walk-00001.mp4");
+    set_error(&scratch, 0);
+    let date = || scratch.path("v/walk-00001.mp4").metadata().unwrap().modified().unwrap();
+    let date_ms = || Timestamp::try_from(date()).unwrap().as_millisecond();
+    wait_for("the video's date", || (date_ms() != 35_000).then_some(()));
+    assert_within(&[date_ms()], began..now());
+    served.stop();
+    assert_evidence_is_true(&scratch);
+
+    run_with(&scratch, &[0, 400 * DAY, 0]).stop();
+    assert_evidence_is_true(&scratch);
+}
