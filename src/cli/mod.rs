@@ -66,7 +66,8 @@ fn execute(command: Command) -> Result<bool> {
                 || config.serve.is_some()
                 || config.mqtt.is_some();
             let counts_classes = closing::counts_classes(&config);
-            let succeeded = conclude(&supervise::run(config, with_flags)?, counts_classes);
+            let report = |summary: &Summary| closing::report(summary, counts_classes);
+            let succeeded = conclude(&supervise::run(config, with_flags, report)?, counts_classes);
             if succeeded && !kept {
                 log::info!("to keep the results, add --save VIDEO.mp4 or --jsonl FILE");
             }

@@ -16,15 +16,17 @@ const REFRESH: Duration = Duration::from_millis(250);
 /// A pipeline stuck for longer no longer feeds the watchdog.
 const STALL: Duration = Duration::from_secs(20);
 
-/// `with_flags` made `config` of what its file said, and does so again for each reload.
+/// `with_flags` made `config` of what its file said, and does so again for each reload. A run that
+/// ends in an error shows `on_failure` what it had counted.
 pub fn run(
     config: Config,
     with_flags: impl Fn(Config) -> Result<Config> + Send + 'static,
+    on_failure: impl FnOnce(&Summary),
 ) -> Result<Summary> {
     let hangup = Arc::<AtomicBool>::default();
     let stop = signals::drain_on_signal(config.reloadable_file().map(|_| hangup.clone()))?;
     let (handles, ended) = (OnceLock::new(), Stop::default());
-    thread::scope(|scope| {
+    let ran = thread::scope(|scope| {
         scope.spawn(|| watch(&handles, &hangup, &ended));
         // Also ends the watcher if this thread panics.
         let _ended = ended.raise_on_drop();
@@ -32,7 +34,11 @@ pub fn run(
         stop.get_or_init(|| pipeline.stop());
         handles.get_or_init(|| (pipeline.monitor(), pipeline.reloader(with_flags)));
         pipeline.run()
-    })
+    });
+    if let Some(summary) = handles.get().and_then(|(monitor, _)| monitor.failed.get()) {
+        on_failure(summary);
+    }
+    ran
 }
 
 /// The service counts as ready while its engine builds, which may take longer than systemd waits.

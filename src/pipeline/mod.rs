@@ -265,5 +265,9 @@ fn conclude(run: &Run, backend: &str, ran: Result<bool>) -> Result<Summary> {
     summary.complete = !broke_off && all_gave_frames && matches!(ran, Ok(false)) && traced.is_ok();
     let written =
         summary_path.as_deref().filter(may_write).map_or(Ok(()), |path| summary.write(path));
-    ran.and(traced).and(written).map(|()| summary)
+    let ended = ran.and(traced).and(written);
+    if ended.is_err() && frames > 0 {
+        run.monitor.failed.get_or_init(|| summary.clone());
+    }
+    ended.map(|()| summary)
 }

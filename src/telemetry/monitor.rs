@@ -1,10 +1,11 @@
 //! A view of a run from outside it.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::stats::SourceStats;
+use crate::base::report::Summary;
 use crate::base::sync::lock;
 
 /// When the inference loop last turned.
@@ -71,6 +72,8 @@ pub struct Monitor {
     sources: Arc<Mutex<Vec<Arc<SourceStats>>>>,
     pub(crate) heartbeat: Heartbeat,
     pub(crate) outputs: OutputHealth,
+    /// What a run had counted that ended in an error.
+    pub(crate) failed: Arc<OnceLock<Summary>>,
 }
 
 impl Monitor {

@@ -107,7 +107,7 @@ fn events_that_the_store_cannot_take_get_another() {
             scratch.sh("echo notes > notes; mv s.db first.db; mv notes s.db");
             drop(other);
         }
-        served.run.wait().ends(1, &["cannot write s.db", "report over both"]);
+        served.run.wait().ends(1, &["cannot write s.db", "report over both", "gate: "]);
         let rescue = String::from_utf8(scratch.sh("printf %s s.*.db")).unwrap();
         let first = stored_ids(&scratch, if is_locked { "s.db" } else { "first.db" });
         let rescued = stored_ids(&scratch, &rescue);
