@@ -143,8 +143,11 @@ pub fn write_output(
         let target: Box<dyn Write> =
             if path == Path::new("-") { stdout() } else { Box::new(create(path)?) };
         let mut target = std::io::BufWriter::new(target);
-        fill(&mut target)?;
-        target.flush()
+        let written = fill(&mut target).and_then(|()| target.flush());
+        if written.is_err() && path != Path::new("-") {
+            discard(path);
+        }
+        written
     };
     match write() {
         Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),

@@ -46,7 +46,7 @@ fn a_recording_is_counted_to_its_end() {
     scratch
         .sh("ln -s /dev/full o.mp4; ffmpeg -v error -stream_loop 9 -i walk.mp4 -c copy long.mp4");
     let args = format!("{RUN} long.mp4 --line 0.5,0,0.5,1 --store s.db --save o.mp4");
-    scratch.run(&args).ends(1, &["o.mp4", "No space left"]);
+    scratch.run(&args).ends(1, &["o.mp4", "No space left", "10 in, 10 out"]);
     assert_eq!(crossings(&scratch), 20);
 }
 

@@ -44,3 +44,13 @@ fn resume_keeps_earlier_files_and_a_plain_run_replaces_them() {
     assert!(first == ["r-00001.jsonl", "o-00001.mp4"].map(|file| scratch.read(file)));
     assert!(scratch.read("r.jsonl").contains("0801.mp4"));
 }
+
+#[test]
+fn results_that_cannot_be_renamed_are_added_to_after_their_half_line() {
+    // No name can be longer.
+    let (scratch, name) = (walk(), "r".repeat(255));
+    scratch.write(&name, "earlier\nhal");
+    scratch.run(&format!("{RUN} walk.mp4 --realtime --max-frames 3 --jsonl {name}")).success();
+    let text = scratch.read(&name);
+    assert!(!json_lines(text.strip_prefix("earlier\nhal\n").unwrap()).is_empty());
+}
