@@ -9,7 +9,11 @@ const WIDEST: u16 = 1 << 14;
 const NARROWEST: u16 = 64;
 /// One value in so many at either end may be a dead pixel's or a flame's.
 const OUTLIERS: usize = 50;
-/// Those count all the same within this many steps of 256 from the rest, as a distant person's do.
+/// A fire may fill more: one value in so many, above a scene that spans no more than `AMBIENT` and
+/// has no black in it.
+const FIRE: usize = 4;
+const AMBIENT: u16 = 1 << 12;
+/// Outliers count all the same within this many steps of 256 from the rest, as a distant person's do.
 const REACH: usize = 4;
 
 /// What takes a value to 0..=255, if a picture with these `values` needs stretching.
@@ -20,20 +24,24 @@ pub fn stretch(values: impl Iterator<Item = u16> + Clone) -> Option<Colour> {
         // The 16-bit form of an 8-bit value repeats it.
         has_fine_steps |= high != low;
     }
-    let spare = counts.iter().sum::<usize>() / OUTLIERS;
-    let ends_outliers = || {
+    let total: usize = counts.iter().sum();
+    let passes = |spare: usize| {
         let mut sum = 0;
         move |count: &usize| {
             sum += count;
             sum > spare
         }
     };
-    let first = counts.iter().position(ends_outliers())?.saturating_sub(REACH);
-    let last = counts.iter().rposition(ends_outliers())? + REACH;
-    let kept = values.filter(|value| (first..=last).contains(&usize::from(value >> 8)));
-    let (black, white) = kept.fold((u16::MAX, 0), |(low, high), it| (low.min(it), high.max(it)));
-    let span =
-        white.checked_sub(black).filter(|span| has_fine_steps && (1..=WIDEST).contains(span))?;
+    let first = counts.iter().position(passes(total / OUTLIERS))?.saturating_sub(REACH);
+    // The least value, and the span from there, without one in `hot` of the highest.
+    let range = |hot: usize| {
+        let last = counts.iter().rposition(passes(total / hot))? + REACH;
+        let kept = values.clone().filter(|value| (first..=last).contains(&usize::from(value >> 8)));
+        let (low, high) = kept.fold((u16::MAX, 0), |(low, high), it| (low.min(it), high.max(it)));
+        Some((low, high.checked_sub(low).filter(|&span| span > 0 && has_fine_steps)?))
+    };
+    let beside_fire = || range(FIRE).filter(|&(black, span)| black > AMBIENT && span <= AMBIENT);
+    let (black, span) = range(OUTLIERS).filter(|&(_, span)| span <= WIDEST).or_else(beside_fire)?;
     let gain = 255.0 / f32::from(span.max(NARROWEST));
     let row = |[r, g, b, _]: [f32; 4]| [r * gain, g * gain, b * gain, -gain * f32::from(black)];
     Some(Colour(Colour::RGB.0.map(row)))
@@ -68,11 +76,13 @@ mod tests {
             }
         }
         assert_eq!(shown(0, 4095, &[]), Some([0.0, 255.0]));
+        assert_eq!(shown(29_000, 30_800, &[60_000; 400]), Some([0.0, 255.0]));
     }
 
     #[test]
     fn a_photo_a_flat_picture_and_one_made_from_8_bits_stay_as_they_are() {
         assert_eq!([shown(0, 65_535, &[]), shown(20_000, 40_000, &[])], [None; 2]);
+        assert_eq!(shown(0, 2000, &[60_000; 400]), None, "a night scene with lamps");
         assert_eq!(shown(30_000, 30_000, &[]), None);
         assert_eq!(stretch((10..40).map(|value| value * 257)), None);
     }

@@ -1,7 +1,7 @@
 //! Decodes a still picture, from a file or from a camera's answer.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Cursor, Read, Seek};
+use std::io::{BufRead, BufReader, Cursor, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use image::codecs::{png::PngDecoder, webp::WebPDecoder};
@@ -17,8 +17,10 @@ use crate::source::address::unread;
 pub fn load(path: &Path) -> Result<Decoded> {
     let mut file = BufReader::new(File::open(path).map_err(Error::failure)?);
     let picture = read(&mut file, Some(path))?;
-    if is_animated(file) {
+    if is_animated(&mut file) {
         log::warn!("{}: it is animated; only its first picture is read", path.display());
+    } else if has_second_page(file) == Some(true) {
+        log::warn!("{}: it has several pages; only the first is read", path.display());
     }
     Ok(picture)
 }
@@ -27,6 +29,25 @@ fn is_animated(mut file: impl BufRead + Seek) -> bool {
     file.rewind().is_ok()
         && PngDecoder::new(&mut file).and_then(|png| png.is_apng()).is_ok_and(|is| is)
         || file.rewind().is_ok() && WebPDecoder::new(file).is_ok_and(|webp| webp.has_animation())
+}
+
+/// Whether a TIFF's first directory, a count and entries of 12 bytes, points at another.
+fn has_second_page(mut file: impl Read + Seek) -> Option<bool> {
+    let mut read = |at: u64| {
+        let mut bytes = [0; 4];
+        file.seek(SeekFrom::Start(at))
+            .and_then(|_| file.read_exact(&mut bytes))
+            .ok()
+            .map(|()| bytes)
+    };
+    let (long, short): (fn(_) -> u32, fn(_) -> u16) = match &read(0)? {
+        b"II*\0" => (u32::from_le_bytes, u16::from_le_bytes),
+        b"MM\0*" => (u32::from_be_bytes, u16::from_be_bytes),
+        _ => return None,
+    };
+    let directory = u64::from(long(read(4)?));
+    let entries = u64::from(short(*read(directory)?.first_chunk()?));
+    Some(read(directory + 2 + 12 * entries)? != [0; 4])
 }
 
 /// The picture that a file with these bytes would give.

@@ -27,6 +27,21 @@ fn a_thermal_cameras_narrow_range_is_seen_as_the_same_picture_in_8_bits() {
 }
 
 #[test]
+fn the_further_pages_of_a_tiff_are_not_passed_over_quietly() {
+    let scratch = scratch();
+    pattern(&scratch, "32x32", 1, "-pix_fmt rgb24 one.tiff");
+    let mut tiff = std::fs::read(scratch.path("one.tiff")).unwrap();
+    let first = u32::from_le_bytes(tiff[4..8].try_into().unwrap()) as usize;
+    let next = first + 2 + 12 * usize::from(tiff[first]);
+    let second = (tiff.len() as u32).to_le_bytes();
+    tiff.extend_from_within(first..next + 4);
+    tiff[next..next + 4].copy_from_slice(&second);
+    scratch.write("two.tiff", tiff);
+    assert_eq!(echo(&scratch, "one.tiff").len(), 1);
+    scratch.run(&format!("{ECHO} {ON_CPU} two.tiff")).ends(0, &["two.tiff: it has several pages"]);
+}
+
+#[test]
 fn a_picture_that_is_not_read_is_named_alone_and_in_a_folder() {
     let scratch = scratch();
     scratch.sh("mkdir photos");
