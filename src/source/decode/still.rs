@@ -40,13 +40,15 @@ fn has_second_page(mut file: impl Read + Seek) -> Option<bool> {
             .ok()
             .map(|()| bytes)
     };
-    let (long, short): (fn(_) -> u32, fn(_) -> u16) = match &read(0)? {
-        b"II*\0" => (u32::from_le_bytes, u16::from_le_bytes),
-        b"MM\0*" => (u32::from_be_bytes, u16::from_be_bytes),
+    let is_big_endian = match &read(0)? {
+        b"II*\0" => false,
+        b"MM\0*" => true,
         _ => return None,
     };
-    let directory = u64::from(long(read(4)?));
-    let entries = u64::from(short(*read(directory)?.first_chunk()?));
+    let number =
+        |bytes| if is_big_endian { u32::from_be_bytes(bytes) } else { u32::from_le_bytes(bytes) };
+    let directory = u64::from(number(read(4)?));
+    let entries = u64::from(number(read(directory)?) >> (16 * u8::from(is_big_endian)) & 0xffff);
     Some(read(directory + 2 + 12 * entries)? != [0; 4])
 }
 
