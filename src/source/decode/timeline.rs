@@ -8,6 +8,8 @@ pub const DEFAULT_STEP_MS: f64 = 1000.0 / 30.0;
 pub struct Timeline {
     /// What is added to the stream's times.
     offset: f64,
+    /// What that was before the last frame, whose time may have been a lone mistake.
+    doubted: Option<f64>,
     last: Option<f64>,
     step: Option<f64>,
     /// The next frame starts a new stream, this long after the last.
@@ -26,6 +28,12 @@ impl Timeline {
     pub fn place(&mut self, time: Option<f64>, duration: Option<f64>) -> f64 {
         let (time, duration) = if self.is_untimed { (None, None) } else { (time, duration) };
         let gap = self.gap.take();
+        // In an AVI, the keyframe of an open GOP repeats a time, and the next frame is right again.
+        let is_next = |offset: &f64| {
+            let steps = || Some((time? + offset - self.last?) / self.step?);
+            gap.is_none() && steps().is_some_and(|steps| steps.round() == 1.0)
+        };
+        self.offset = self.doubted.take().filter(is_next).unwrap_or(self.offset);
         let placed = match (self.last, time.map(|time| time + self.offset)) {
             (None, time) => time.unwrap_or(0.0),
             (Some(last), Some(time)) if time > last && gap.is_none() => {
@@ -35,7 +43,7 @@ impl Timeline {
             (Some(last), _) => last + self.step.unwrap_or(DEFAULT_STEP_MS).max(gap.unwrap_or(0.0)),
         };
         if let Some(time) = time.filter(|time| time + self.offset != placed) {
-            self.offset = placed - time;
+            self.doubted = Some(std::mem::replace(&mut self.offset, placed - time));
         }
         self.step = duration.or(self.step);
         self.last = Some(placed);
@@ -70,6 +78,14 @@ mod tests {
     fn uneven_times_are_kept_and_a_reset_goes_on_one_step_later() {
         let placed = place(&mut Timeline::default(), &[5.0, 15.0, 215.0, 225.0, 0.0, 10.0, 110.0]);
         assert_eq!(placed, [5.0, 15.0, 215.0, 225.0, 235.0, 245.0, 345.0]);
+    }
+
+    #[test]
+    fn a_lone_early_time_shifts_no_later_one_and_an_extra_frame_does() {
+        for (fourth, fifth) in [(80.0, 160.0), (0.0, 160.0), (80.0, 120.0)] {
+            let placed = place(&mut Timeline::default(), &[0.0, 40.0, 80.0, fourth, fifth]);
+            assert_eq!(placed, [0.0, 40.0, 80.0, 120.0, 160.0]);
+        }
     }
 
     #[test]
