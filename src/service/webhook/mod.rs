@@ -4,6 +4,7 @@
 mod client;
 mod queues;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -19,7 +20,7 @@ use crate::store::{Store, Unsent};
 use queues::{MAX_QUEUED, Queues};
 
 pub struct Webhooks {
-    config: Arc<Config>,
+    urls: Urls,
     queues: Arc<Queues>,
     unsent: Option<Unsent>,
     cameras: Vec<SourceId>,
@@ -32,11 +33,11 @@ impl Webhooks {
     /// stay in the store.
     pub fn open(config: &Config, store: Option<&Store>, stop: &Stop) -> Result<Self> {
         let unsent = store.map(|store| Unsent::new(store, "webhook"));
-        let (config, queues) = (Arc::new(config.clone()), Queues::new(unsent.clone()));
-        let hooks = Self { config, queues, unsent, cameras: Vec::new(), stop: stop.clone() };
+        let (urls, queues) = (Urls::new(config), Queues::new(unsent.clone()));
+        let hooks = Self { urls, queues, unsent, cameras: Vec::new(), stop: stop.clone() };
         if let Some(unsent) = &hooks.unsent {
             for message in EventMessage::kept_in(unsent, 0, MAX_QUEUED)? {
-                if let Some(url) = url_of(&hooks.config, &message) {
+                if let Some(url) = hooks.urls.of(&message) {
                     hooks.queues.push(url, message, None)?;
                 }
             }
@@ -45,10 +46,30 @@ impl Webhooks {
     }
 }
 
-/// A config's URLs have been checked.
-fn url_of(config: &Config, message: &EventMessage) -> Option<Url> {
-    let mut alerts = config.alerts_on(&message.source);
-    alerts.find(|alert| *alert.name == *message.event.name)?.webhook_url().ok()?
+/// By an alert's name, each source that it is limited to and its webhook there.
+struct Urls(HashMap<String, Vec<(Option<String>, Url)>>);
+
+impl Urls {
+    /// A config's URLs have been checked.
+    fn new(config: &Config) -> Self {
+        let mut urls = HashMap::<_, Vec<_>>::new();
+        for alert in &config.alerts {
+            if let Ok(Some(url)) = alert.webhook_url() {
+                urls.entry(alert.name.clone()).or_default().push((alert.source.clone(), url));
+            }
+        }
+        Self(urls)
+    }
+
+    fn of(&self, message: &EventMessage) -> Option<Url> {
+        let mut urls = self.0.get(&*message.event.name)?.iter();
+        let is_its = |source: &String| **source == *message.source;
+        urls.find(|(source, _)| source.as_ref().is_none_or(is_its)).map(|(_, url)| url.clone())
+    }
+
+    fn has(&self, url: &Url) -> bool {
+        self.0.values().flatten().any(|(_, known)| known == url)
+    }
 }
 
 impl Sink for Webhooks {
@@ -63,19 +84,17 @@ impl Sink for Webhooks {
             Message::Result(delivery) if !delivery.report.events.is_empty() => {
                 let all = EventMessage::all_in(delivery, self.cameras.contains(&delivery.source));
                 for message in all.filter(|message| message.event.kind == EventKind::Alert) {
-                    if let Some(url) = url_of(&self.config, &message) {
+                    if let Some(url) = self.urls.of(&message) {
                         let message = message.kept(self.unsent.as_ref());
                         self.queues.push(url, message, Some(Instant::now()))?;
                     }
                 }
             }
             Message::Changed(config) => {
-                self.config = config.clone();
-                let urls = config.alerts.iter().filter_map(|alert| alert.webhook_url().ok()?);
-                let urls = Vec::from_iter(urls);
+                self.urls = Urls::new(config);
                 // An alert that was renamed has no webhook of its own, but its address may remain.
                 self.queues.redirect(|old, message| {
-                    url_of(config, message).or_else(|| urls.contains(old).then(|| old.clone()))
+                    self.urls.of(message).or_else(|| self.urls.has(old).then(|| old.clone()))
                 })?;
             }
             _ => {}
