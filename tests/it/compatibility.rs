@@ -1,4 +1,4 @@
-//! What the first release wrote still loads and replays whole, and what it read still works.
+//! What a release wrote still loads and replays whole, and what it read still works.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -13,7 +13,7 @@ use crate::support::{Scratch, json_lines, wait_for};
 
 const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released");
 /// Each run's name and exit code.
-const RUNS: [(&str, i32); 2] = [("counting", 0), ("models", 1)];
+const RUNS: [(&str, i32); 3] = [("counting", 0), ("models", 1), ("alerts", 0)];
 
 /// A folder with the released files, and the fixtures that their configs name.
 fn fixtures() -> Scratch {
@@ -68,6 +68,24 @@ fn lost_fields(now: &Value, released: &Value) -> Vec<String> {
     fields(released, "").difference(&fields(now, "")).cloned().collect()
 }
 
+/// Without what a better tracker may change: ids, speeds, predicted boxes and the very frames of
+/// the events.
+fn untracked(mut value: Value) -> Value {
+    match &mut value {
+        Value::Object(fields) => {
+            if fields.contains_key("inferred") {
+                fields.remove("detections");
+            }
+            let tracked = ["track", "speed_kmh", "events", "mean_dwell_ms"];
+            fields.retain(|key, _| !tracked.contains(&key.as_str()));
+            fields.values_mut().for_each(|it| *it = untracked(it.take()));
+        }
+        Value::Array(list) => list.iter_mut().for_each(|it| *it = untracked(it.take())),
+        _ => {}
+    }
+    value
+}
+
 /// `value` as it is written, in which an `f32` has its short form.
 fn written(value: impl serde::Serialize) -> Value {
     serde_json::from_str(&serde_json::to_string(&value).unwrap()).unwrap()
@@ -81,6 +99,12 @@ fn every_released_key_still_loads() {
     assert_eq!(config.sources[0].password.as_deref(), Some("example"));
     assert_eq!((config.lines[0].to, config.zones[0].points.len()), ([0.5, 1.0], 3));
     assert_eq!(config.mqtt.unwrap().max_queued_events, Some(50));
+
+    let config = Config::load(&Path::new(RELEASED).join("every-key-7b25d96.toml")).unwrap();
+    assert_eq!((config.tile, config.keep_gib, config.resume), (Some(640), Some(1.5), true));
+    assert_eq!((config.models[1].margin, config.sources[0].detect_fps), (Some(0.1), Some(2.0)));
+    assert_eq!((config.alerts[0].hours[0], config.alerts[1].more_than), ([1320, 360], Some(4)));
+    assert!(config.serve.unwrap().control && config.mqtt.unwrap().home_assistant);
 }
 
 #[test]
@@ -88,7 +112,8 @@ fn every_released_command_and_flag_is_still_accepted() {
     let scratch = Scratch::new();
     // Help is given only once all that comes before it has been understood.
     scratch.run("run --no-such-flag --help").ends(2, &[]);
-    for command in include_str!("../released/commands.txt").lines() {
+    let first = include_str!("../released/commands.txt").lines();
+    for command in first.chain(include_str!("../released/commands-7b25d96.txt").lines()) {
         scratch.run(&format!("{command} --help")).success();
     }
 }
@@ -96,7 +121,7 @@ fn every_released_command_and_flag_is_still_accepted() {
 #[test]
 fn released_results_and_summaries_load_and_replay_whole() {
     let scratch = fixtures();
-    for name in ["counting.json", "models.json", "dropped.json"] {
+    for name in ["counting.json", "models.json", "dropped.json", "alerts.json"] {
         let summary: Summary = serde_json::from_str(&scratch.read(name)).unwrap();
         assert_keeps(&written(summary), &scratch.json(name), name);
     }
@@ -105,12 +130,18 @@ fn released_results_and_summaries_load_and_replay_whole() {
         let reports: Vec<FrameReport> = serde_json::from_value(released.clone()).unwrap();
         assert_keeps(&written(reports), &released, name);
         let replay = scratch.run(&format!("replay {name}.jsonl -c {name}.toml --jsonl -"));
-        assert_keeps(&json!(replay.success().results()), &released, name);
+        let replayed = json!(replay.success().results());
+        assert_keeps(&untracked(replayed), &untracked(released), name);
     }
     scratch.run("replay counting.jsonl -c counting.toml --summary s.json --mot s.txt").success();
     let [now, released] = ["s.json", "counting.json"].map(|name| scratch.json(name));
-    assert_keeps(&now["sources"][0]["counts"], &released["sources"][0]["counts"], "counts");
-    assert_eq!(scratch.read("s.txt"), scratch.read("counting.txt"));
+    let [now, released] = [now, released].map(|it| untracked(it["sources"][0]["counts"].clone()));
+    assert_keeps(&now, &released, "counts");
+    let boxes = |name| {
+        let without_id = |row: &str| Vec::from_iter(row.splitn(3, ',').step_by(2)).join(",");
+        Vec::from_iter(scratch.read(name).lines().map(without_id))
+    };
+    assert_eq!(boxes("s.txt"), boxes("counting.txt"));
 }
 
 #[test]
