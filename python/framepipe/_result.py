@@ -173,6 +173,16 @@ class Result:
         return self._report.get("file")
 
     @cached_property
+    def offset_ms(self) -> float | None:
+        """For a folder's videos, the time within `file`."""
+        return self._report.get("offset_ms")
+
+    @cached_property
+    def inside(self) -> dict[str, int]:
+        """How many objects are in each zone."""
+        return dict(self._report.get("inside", {}))
+
+    @cached_property
     def inferred(self) -> bool:
         """False for a frame that `fill` gave the tracks' predicted boxes."""
         return bool(self._report.get("inferred", True))

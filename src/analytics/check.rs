@@ -3,24 +3,13 @@
 use std::sync::Arc;
 
 use super::ground::Ground;
+use super::idle::{RuleEntry, check_places};
 use super::shapes::{self, Point};
 use crate::base::error::{Context, Error, Result};
 use crate::config::{ClassName, Config, LineConfig, is_like_address};
 
 const MAX_RULES: usize = 1024;
 const MAX_CORNERS: usize = 256;
-/// A line this close to the picture's edge, as a share of the picture, gets a warning.
-const EDGE: f64 = 0.03;
-
-/// What lines and zones have in common.
-struct RuleEntry<'a> {
-    kind: &'static str,
-    name: &'a str,
-    source: Option<&'a str>,
-    classes: &'a [ClassName],
-    points: Vec<Point>,
-    shape: Result<()>,
-}
 
 /// Refuses bad lines, zones, `[[ignore]]`, `[[ground]]` and `merge`: their geometry, a name used twice on one source, a source that is
 /// not in `sources`, and a class that is in none of `labels` (if any are known).
@@ -34,25 +23,9 @@ pub fn check_rules(config: &Config, sources: &[&str], labels: &[Arc<[Arc<str>]>]
         check_source(source, sources)?;
         check_counted_classes(classes, config, labels)
     };
-    let lines = config.lines.iter().map(|line| RuleEntry {
-        kind: "line",
-        name: &line.name,
-        source: line.source.as_deref(),
-        classes: &line.classes,
-        points: vec![line.from, line.to],
-        shape: check_line(line),
-    });
-    let zones = config.zones.iter().map(|zone| RuleEntry {
-        kind: "zone",
-        name: &zone.name,
-        source: zone.source.as_deref(),
-        classes: &zone.classes,
-        points: zone.points.clone(),
-        shape: check_zone(&zone.points),
-    });
-    let entries: Vec<RuleEntry> = lines.chain(zones).collect();
+    let entries = RuleEntry::all(config);
     for (index, entry) in entries.iter().enumerate() {
-        (entry.shape.clone())
+        (config.lines.get(index).map_or_else(|| check_zone(&entry.points), check_line))
             .and_then(|()| check_name(entry, &entries[..index]))
             .and_then(|()| check_scope(entry.source, entry.classes))
             .with_context(|| format!("{} `{}`", entry.kind, entry.name))?;
@@ -76,47 +49,7 @@ pub fn check_rules(config: &Config, sources: &[&str], labels: &[Arc<[Arc<str>]>]
             .with_context(|| format!("alert `{}`", alert.name))?;
     }
     // A run checks its rules again once the labels are known, and warns only the first time.
-    if labels.is_empty() {
-        warn_of_idle(config, sources, &entries);
-    }
-    Ok(())
-}
-
-/// Warns of lines and zones that lie where nothing is counted.
-fn warn_of_idle(config: &Config, sources: &[&str], entries: &[RuleEntry]) {
-    for line in config.lines.iter().filter(|line| hugs_edge(line.from, line.to)) {
-        log::warn!(
-            "line `{}` runs along the picture's edge, where objects vanish before they are seen \
-             to cross; move it inwards",
-            line.name
-        );
-    }
-    for (index, &source) in sources.iter().enumerate() {
-        let Some(roi) = roi_of(config, source, index) else { continue };
-        let on_source = entries.iter().filter(|entry| entry.source.is_none_or(|it| it == source));
-        for RuleEntry { kind, name, .. } in on_source.filter(|it| is_outside(&it.points, roi)) {
-            log::warn!(
-                "{kind} `{name}` is outside the roi of source {source}, so it will count nothing \
-                 there; its points are fractions of the whole picture"
-            );
-        }
-    }
-}
-
-/// The roi of the source `name`, which is the config's source `index` if that has no name.
-fn roi_of(config: &Config, name: &str, index: usize) -> Option<[f64; 4]> {
-    let named = config.sources.iter().find(|source| source.name.as_deref() == Some(name));
-    let source = named.or(config.sources.get(index).filter(|source| source.name.is_none()));
-    source.and_then(|source| source.roi).or(config.roi)
-}
-
-/// Whether a line or a polygon has no point in common with `roi`.
-fn is_outside(points: &[Point], [x1, y1, x2, y2]: [f64; 4]) -> bool {
-    let corners = [[x1, y1], [x2, y1], [x2, y2], [x1, y2]];
-    let crosses = |a| shapes::edges(&corners).any(|b| shapes::meets(a, b) && shapes::meets(b, a));
-    !(shapes::contains(&corners, points[0])
-        || shapes::contains(points, corners[0])
-        || shapes::edges(points).any(crosses))
+    check_places(config, sources, labels.is_empty())
 }
 
 fn require(holds: bool, rule: &str) -> Result<()> {
@@ -239,23 +172,4 @@ fn check_counted_classes(
         ),
         None => check_class(class, config, labels),
     })
-}
-
-fn hugs_edge(from: Point, to: Point) -> bool {
-    (0..2).any(|axis| from[axis].max(to[axis]) < EDGE || from[axis].min(to[axis]) > 1.0 - EDGE)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_shape_that_misses_the_roi_is_outside_it() {
-        let outside = |points: &[Point]| is_outside(points, [0.4, 0.4, 0.6, 0.6]);
-        assert!(outside(&[[0.0, 0.5], [0.5, 0.0]]));
-        assert!(outside(&[[0.0, 0.0], [0.7, 0.0], [0.0, 0.7]]));
-        assert!(!outside(&[[0.0, 0.5], [1.0, 0.5]]));
-        assert!(!outside(&[[0.45, 0.5], [0.55, 0.5]]));
-        assert!(!outside(&[[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]]));
-    }
 }

@@ -4,15 +4,14 @@
 //! trembling box nor one stray box makes an event. Where frames are few, one is enough if it is
 //! part of a steady move across.
 
-use super::shapes::{self, Point};
-use crate::config::Anchor;
+use super::shapes::Point;
 
 /// How far from a boundary a point is clear of it, as shares of the box's width and height.
 const CLEARANCE: [f64; 2] = [0.08, 0.04];
 /// The most clearance, as a share of the picture, so that large objects fit in small zones.
 const MAX_CLEARANCE: f64 = 0.02;
 /// How long a side must be held: three frames at 25 or 30 frames/s, and never fewer than two.
-const HOLD_MS: f64 = 55.0;
+pub const HOLD_MS: f64 = 55.0;
 /// The least time that the two steps of a steady move take.
 const STEADY_MS: f64 = 150.0;
 /// The least that each of them goes towards the other side, in clearances.
@@ -25,11 +24,15 @@ const STEADY_RATIO: f64 = 4.0;
 /// A track in one frame.
 #[derive(Debug, Clone, Copy)]
 pub struct Sighting {
-    /// In fractions of the frame.
+    /// The filtered box, in fractions of the frame.
     pub bbox: [f64; 4],
+    /// The box as it was found. A stray one drags the filtered box for some frames, but not this.
+    pub found: [f64; 4],
     pub ms: f64,
     /// It came here in the way that is usual at that place.
     pub followed_flow: bool,
+    /// It is an object even if it never moves.
+    pub is_proven: bool,
 }
 
 impl Sighting {
@@ -46,7 +49,7 @@ impl Sighting {
 /// A side, and since when a track has been on it. It is `true` right of a line and inside a zone.
 pub type Side = (bool, f64);
 
-/// What a rule remembers about one track.
+/// One track's side of one boundary.
 #[derive(Debug, Clone, Default)]
 pub struct Passage {
     /// The side that it last held.
@@ -70,16 +73,14 @@ impl Passage {
     }
 
     /// Notes where the track is, and returns its side if that is sure and not the one held.
-    /// `depth` is how many clearances a point is beyond the boundary, on the side `true`.
+    /// `depth` is how many clearances a point is beyond the boundary, on the side `true`, and `here`
+    /// that of the track's `point`.
     pub fn settle(
         &mut self,
         seen: &Sighting,
-        anchor: Anchor,
-        depth: impl Fn(Point, [f64; 2]) -> f64,
+        (point, here): (Point, f64),
+        depth: impl Fn(Point) -> f64,
     ) -> Option<Side> {
-        let point = shapes::anchor_point(anchor, seen.bbox);
-        let clearance = seen.clearance(point);
-        let here = depth(point, clearance);
         let clear = (here.abs() > 1.0).then_some(here > 0.0);
         if self.clear.map(|(side, _)| side) != clear {
             self.clear = clear.map(|side| (side, seen.ms));
@@ -90,7 +91,7 @@ impl Passage {
         if here.abs() <= STEADY_DEPTH || self.held.is_some_and(|(held, _)| held == side) {
             return None;
         }
-        let towards = |(point, ms)| (depth(point, clearance) * here.signum(), ms);
+        let towards = |(point, ms)| (depth(point) * here.signum(), ms);
         let (before, last, now) = (before.map(towards), towards(last?), (here.abs(), seen.ms));
         let is_steady = match before {
             Some(before) => is_steady(before, last, now),
@@ -108,7 +109,7 @@ impl Passage {
 }
 
 /// Whether three depths, each with its time, grow at about one rate and by more than jitter.
-fn is_steady(before: (f64, f64), last: (f64, f64), now: (f64, f64)) -> bool {
+pub fn is_steady(before: (f64, f64), last: (f64, f64), now: (f64, f64)) -> bool {
     let [first, second] =
         [(before, last), (last, now)].map(|(from, to)| (to.0 - from.0, to.1 - from.1));
     let ratio = (second.0 / second.1) / (first.0 / first.1);

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use crate::base::report::{Found, FoundUnit, FrameReport};
+use crate::base::report::{EventKind, Found, FoundUnit, FrameReport};
 
 /// Counts one source's results by class.
 pub struct FoundCounter {
@@ -23,7 +23,10 @@ impl FoundCounter {
     }
 
     pub fn add(&mut self, report: &FrameReport) {
-        let Found { unit, classes } = &mut self.found;
+        let Found { unit, classes, alerts } = &mut self.found;
+        for alert in report.events.iter().filter(|event| event.kind == EventKind::Alert) {
+            *alerts.entry(alert.name.clone()).or_default() += 1;
+        }
         let mut count = |label: &Arc<str>| match classes.get_mut(label) {
             Some(count) => *count += 1,
             None => _ = classes.insert(label.clone(), 1),
@@ -35,11 +38,9 @@ impl FoundCounter {
             FoundUnit::Frames => labels.collect::<HashSet<_>>().into_iter().for_each(count),
             FoundUnit::Tracks => {
                 let before = self.last_track;
-                for new in report.detections.iter().chain(&report.weak) {
-                    if new.track > before {
-                        count(&new.label);
-                        self.last_track = self.last_track.max(new.track);
-                    }
+                for (_, track, new) in report.tracked().filter(|it| Some(it.1) > before) {
+                    count(&new.label);
+                    self.last_track = self.last_track.max(Some(track));
                 }
             }
         }

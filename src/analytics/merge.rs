@@ -1,10 +1,14 @@
-//! Reports several classes under one label.
+//! Reports several classes under one label, and finds what several models have found alike.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::base::geometry::iou;
 use crate::base::report::{Detection, FrameReport};
 use crate::config::{ClassName, Config};
+
+/// The overlap above which two models' boxes of one class are of one object.
+const SAME_OBJECT: f32 = 0.4;
 
 /// The config's `merge`.
 #[derive(Debug, Clone)]
@@ -56,6 +60,35 @@ impl Merge {
             && overlap(a, b) > self.iou
             && (&a.label, &a.model, a.parent) == (&b.label, &b.model, b.parent)
     }
+}
+
+/// The objects that several models have found under one label. From the index of each lesser
+/// detection, among strong and weak ones, to that of the best.
+pub fn find_repeats(report: &FrameReport) -> BTreeMap<usize, usize> {
+    let all = report.detections.iter().chain(&report.weak).enumerate();
+    let mut all = Vec::from_iter(all.filter(|(_, it)| it.model.is_some() && it.parent.is_none()));
+    all.sort_by(|(_, a), (_, b)| a.label.cmp(&b.label).then(b.score.total_cmp(&a.score)));
+    let mut repeats = BTreeMap::new();
+    for class in all.chunk_by(|(_, a), (_, b)| a.label == b.label) {
+        if class.iter().all(|(_, it)| it.model == class[0].1.model) {
+            continue;
+        }
+        // Each object's detections, best first. It has one of each model at most.
+        let mut objects: Vec<Vec<(usize, &Detection)>> = Vec::new();
+        for &(index, found) in class {
+            let open =
+                objects.iter_mut().filter(|it| it.iter().all(|it| it.1.model != found.model));
+            let alike = open.map(|object| (overlap(object[0].1, found), object));
+            match alike.filter(|it| it.0 > SAME_OBJECT).max_by(|a, b| a.0.total_cmp(&b.0)) {
+                Some((_, object)) => {
+                    repeats.insert(index, object[0].0);
+                    object.push((index, found));
+                }
+                None => objects.push(vec![(index, found)]),
+            }
+        }
+    }
+    repeats
 }
 
 /// Intersection over union. Rotated boxes are compared as if `b` were parallel to `a`.

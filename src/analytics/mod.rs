@@ -9,6 +9,7 @@ mod event_attributes;
 mod filter;
 mod found;
 mod ground;
+mod idle;
 mod merge;
 pub mod reid;
 mod rule;
@@ -19,6 +20,7 @@ mod tally;
 #[cfg(test)]
 mod tests;
 pub mod track;
+mod transit;
 mod votes;
 
 pub use alert::Alerts;
@@ -28,6 +30,7 @@ pub use check::check_rules;
 pub use event_attributes::EventAttributes;
 pub use filter::Filter;
 pub use found::FoundCounter;
+pub use idle::check_classes_found;
 pub use merge::Merge;
 pub use scene::Scene;
 pub use votes::{Turn, Votes};

@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::crossing::{Passage, Sighting};
+use super::crossing::Sighting;
 use super::ground::Ground;
-use super::merge::retain_detections;
-use super::rule::{Move, Rule};
+use super::merge::{find_repeats, retain_detections};
+use super::rule::{Move, Rule, RuleState};
 use super::speed::Path;
 use super::tally::Tally;
 use super::track::{Observation, Track, Tracker, cut_edges};
-use crate::base::report::{Counts, Detection, Event, FrameReport, rounded};
+use crate::base::report::{Counts, Detection, Event, FrameReport, Occupant, rounded};
 use crate::config::Config;
 
 /// What is kept with each track.
@@ -26,7 +26,7 @@ pub(super) struct TrackNotes {
 
 #[derive(Debug, Clone, Default)]
 struct Visit {
-    passage: Passage,
+    state: RuleState,
     /// The label with which it entered a zone. It leaves with the same, so each class balances.
     entered_as: Option<Arc<str>>,
 }
@@ -34,8 +34,8 @@ struct Visit {
 impl Track<TrackNotes> {
     /// Its id, label and exit as of when it was last seen, if it is in the zone `rule`.
     fn stay(&self, rule: usize) -> Option<(u64, &Arc<str>, Move)> {
-        let Visit { passage, entered_as } = self.notes.visits.get(rule)?;
-        let dwell_ms = self.notes.last_seen_ms - passage.inside_since()?;
+        let Visit { state, entered_as } = self.notes.visits.get(rule)?;
+        let dwell_ms = self.notes.last_seen_ms - state.passage.inside_since()?;
         Some((self.id?, entered_as.as_ref()?, Move::Exit { dwell_ms }))
     }
 }
@@ -47,6 +47,8 @@ pub struct Scene {
     pub(super) tracker: Tracker<TrackNotes>,
     rules: Vec<Rule>,
     tally: Tally,
+    /// An alert asks who is in the zones.
+    lists_occupants: bool,
     ground: Option<Ground>,
     /// The part of the frame that the detector sees, in fractions.
     roi: [f32; 4],
@@ -95,6 +97,7 @@ impl Scene {
             notes.visits = places.iter().map(|place| visit(place).unwrap_or_default()).collect();
         }
         self.ground = ground;
+        self.lists_occupants = config.alerts.iter().any(|alert| alert.more_than.is_some());
         self.roi = config.roi_on(&self.source).unwrap_or([0.0, 0.0, 1.0, 1.0]).map(|it| it as f32);
     }
 
@@ -108,7 +111,8 @@ impl Scene {
     /// saved reports give the same again. A skipped frame is only predicted.
     pub fn update(&mut self, report: &mut FrameReport) {
         if !report.is_inferred() && !report.lost {
-            return self.predict(report);
+            self.predict(report);
+            return self.count_inside(report);
         }
         report.events = std::mem::take(&mut self.pending);
         let elapsed = self.seconds_until(report).filter(|_| !report.lost);
@@ -118,14 +122,45 @@ impl Scene {
         }
         self.last = (!report.lost).then_some((report.epoch, report.pts_ms));
         if report.lost {
-            return;
+            return self.count_inside(report);
         }
         self.tracker.picture = [0.0, 0.0, report.width as f32 / report.height as f32, 1.0];
-        let (places, observations) = self.observe(report);
+        let repeats = find_repeats(report);
+        let (places, observations) = self.observe(report, &repeats);
         let ended = self.tracker.update(elapsed.unwrap_or(0.0), &observations);
         self.leave_zones(&ended, report);
         self.follow_tracks(&places, report);
+        for (&repeat, &better) in &repeats {
+            let Detection { track, speed_kmh, .. } = *detection_at(report, better);
+            let repeat = detection_at(report, repeat);
+            (repeat.track, repeat.speed_kmh) = (track, speed_kmh);
+        }
         self.remember(report);
+        self.count_inside(report);
+    }
+
+    /// Gives each zone its number: the tracks in it that are in view, or only hidden.
+    fn count_inside(&mut self, report: &mut FrameReport) {
+        (report.inside, report.occupants) = Default::default();
+        for (index, zone) in self.rules.iter().enumerate().filter(|(_, rule)| rule.is_zone()) {
+            let mut inside = 0;
+            for track in self.tracker.tracks().iter().filter(|track| track.is_present()) {
+                let TrackNotes { class, label, visits, .. } = &track.notes;
+                let is_inside = match track.observation {
+                    Some(_) => visits.get(index).is_some_and(|visit| visit.state.is_inside),
+                    None => zone.holds(in_fractions(track.bbox(), self.tracker.picture)),
+                };
+                if let Some(track) = track.id.filter(|_| is_inside && zone.covers(*class, label)) {
+                    inside += 1;
+                    if self.lists_occupants {
+                        let occupant = Occupant { track, class: *class, label: label.clone() };
+                        report.occupants.entry(zone.name.clone()).or_default().push(occupant);
+                    }
+                }
+            }
+            report.inside.insert(zone.name.clone(), inside);
+        }
+        self.tally.set_occupancy(&report.inside);
     }
 
     /// Keeps the detections that [`Self::predict`] carries along.
@@ -207,9 +242,13 @@ impl Scene {
             .then(|| ((report.pts_ms - pts_ms) / 1e3) as f32)
     }
 
-    /// The detections and weak ones that have no parent, each with its index among both. Any old
-    /// ids and speeds are taken off.
-    fn observe(&mut self, report: &mut FrameReport) -> (Vec<usize>, Vec<Observation>) {
+    /// The detections and weak ones that have no parent and are no `repeats`, each with its index
+    /// among both. Any old ids and speeds are taken off.
+    fn observe(
+        &mut self,
+        report: &mut FrameReport,
+        repeats: &BTreeMap<usize, usize>,
+    ) -> (Vec<usize>, Vec<Observation>) {
         let (height, strong) = (report.height as f32, report.detections.len());
         let observe = |(index, detection): (usize, &mut Detection)| {
             (detection.track, detection.speed_kmh) = (None, None);
@@ -227,55 +266,64 @@ impl Scene {
             (index, Observation { bbox, score, model, class, weak: index >= strong })
         };
         let all = report.detections.iter_mut().chain(&mut report.weak).enumerate();
-        all.filter(|(_, detection)| detection.parent.is_none()).map(observe).unzip()
+        all.filter(|(index, found)| found.parent.is_none() && !repeats.contains_key(index))
+            .map(observe)
+            .unzip()
     }
 
     fn follow_tracks(&mut self, places: &[usize], report: &mut FrameReport) {
         let sides = [report.width, report.height].map(|side| side as f32);
-        let aspect = f64::from(report.width) / f64::from(report.height);
+        let (picture, ms, mut events) = (self.tracker.picture, report.pts_ms, Vec::new());
         for track in self.tracker.tracks_mut() {
             let Some(index) = track.observation.map(|index| places[index]) else { continue };
-            let detection = match index.checked_sub(report.detections.len()) {
-                Some(index) => &mut report.weak[index],
-                None => &mut report.detections[index],
-            };
+            let detection = detection_at(report, index);
             detection.track = track.id;
-            let [x1, y1, x2, y2] = track.bbox().map(f64::from);
-            let bbox = [x1 / aspect, y1, x2 / aspect, y2];
-            let seen = Sighting { bbox, ms: report.pts_ms, followed_flow: track.followed_flow };
+            let bbox = in_fractions(track.bbox(), picture);
+            let found = if track.is_covered {
+                track.bbox()
+            } else {
+                detection.bbox.map(|it| it / sides[1])
+            };
+            let seen = Sighting {
+                found: in_fractions(found, picture),
+                bbox,
+                ms,
+                followed_flow: track.followed_flow,
+                is_proven: track.evidence.is_proof(),
+            };
             let notes = &mut track.notes;
             if self.labels[&detection.label] == track.class {
                 notes.class = detection.class;
                 notes.label.clone_from(&detection.label);
             }
-            notes.last_seen_ms = report.pts_ms;
+            notes.last_seen_ms = ms;
             if let Some(ground) = &self.ground {
                 let bbox = [0, 1, 2, 3].map(|i| detection.bbox[i] / sides[i % 2]);
                 if !cut_edges(bbox, self.roi).contains(&true) {
-                    notes.path.add(ground, bbox.map(f64::from), report.pts_ms / 1e3);
+                    notes.path.add(ground, bbox.map(f64::from), ms / 1e3);
                 }
-                detection.speed_kmh =
-                    track.id.and_then(|_| notes.path.speed_kmh(report.pts_ms / 1e3));
+                detection.speed_kmh = track.id.and_then(|_| notes.path.speed_kmh(ms / 1e3));
             }
             notes.visits.resize_with(self.rules.len(), Visit::default);
             for (rule, visit) in self.rules.iter().zip(&mut notes.visits) {
                 let covered = rule.covers(notes.class, &notes.label);
-                let may = track.id.is_some() && (covered || !rule.is_zone());
-                let what = rule.follow(&mut visit.passage, &seen, may);
-                let Some((what, id)) = what.zip(track.id) else { continue };
-                let label = visit.entered_as.take().unwrap_or_else(|| notes.label.clone());
-                if !covered && !rule.is_zone() {
-                    let line = self.left_out.entry(rule.name.clone()).or_default();
-                    *line.entry(label).or_default() += 1;
-                    continue;
+                let may = track.evidence.may_cross() && (covered || !rule.is_zone());
+                let moves = rule.follow(&mut visit.state, &seen, may);
+                let Some(id) = track.id else { continue };
+                for what in moves.into_iter().flatten() {
+                    let label = visit.entered_as.take().unwrap_or_else(|| notes.label.clone());
+                    if !covered && !rule.is_zone() {
+                        let line = self.left_out.entry(rule.name.clone()).or_default();
+                        *line.entry(label).or_default() += 1;
+                        continue;
+                    }
+                    let speed_kmh = detection.speed_kmh.filter(|_| !rule.is_zone());
+                    events.push(Event { speed_kmh, ..self.tally.record(rule, id, &label, what) });
+                    visit.entered_as = (what == Move::Enter).then_some(label);
                 }
-                let speed_kmh = detection.speed_kmh.filter(|_| !rule.is_zone());
-                report
-                    .events
-                    .push(Event { speed_kmh, ..self.tally.record(rule, id, &label, what) });
-                visit.entered_as = (what == Move::Enter).then_some(label);
             }
         }
+        report.events.append(&mut events);
     }
 
     /// Tracks that end inside a zone leave it, as of when they were last seen.
@@ -287,5 +335,17 @@ impl Scene {
                 }
             }
         }
+    }
+}
+
+fn in_fractions(bbox: [f32; 4], picture: [f32; 4]) -> [f64; 4] {
+    std::array::from_fn(|i| f64::from(bbox[i]) / f64::from(picture[i % 2 + 2]))
+}
+
+/// The detection with this index among a report's strong and weak ones.
+fn detection_at(report: &mut FrameReport, index: usize) -> &mut Detection {
+    match index.checked_sub(report.detections.len()) {
+        Some(index) => &mut report.weak[index],
+        None => &mut report.detections[index],
     }
 }

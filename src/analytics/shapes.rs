@@ -32,6 +32,22 @@ pub fn contains(corners: &[Point], point: Point) -> bool {
     edges(corners).filter(passes).count() % 2 == 1
 }
 
+/// The share of the segment that is inside the polygon.
+pub fn share_inside(corners: &[Point], way @ [from, to]: Segment) -> f64 {
+    let mut cuts = Vec::from_iter(edges(corners).filter_map(|edge| {
+        let [before, after] = way.map(|end| turn(edge, end));
+        (before * after < 0.0 && meets(way, edge)).then(|| before / (before - after))
+    }));
+    if cuts.is_empty() {
+        return if contains(corners, from) { 1.0 } else { 0.0 };
+    }
+    cuts.extend([0.0, 1.0]);
+    cuts.sort_by(f64::total_cmp);
+    let at = |share: f64| [0, 1].map(|axis| from[axis] + share * (to[axis] - from[axis]));
+    let inside = cuts.windows(2).filter(|ends| contains(corners, at((ends[0] + ends[1]) / 2.0)));
+    inside.map(|ends| ends[1] - ends[0]).sum()
+}
+
 /// Whether two of the polygon's sides pass through each other.
 pub fn crosses_itself(corners: &[Point]) -> bool {
     let splits = |line, [from, to]: Segment| turn(line, from) * turn(line, to) < 0.0;

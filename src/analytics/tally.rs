@@ -36,6 +36,15 @@ impl Tally {
         }
     }
 
+    pub fn set_occupancy(&mut self, inside: &BTreeMap<Arc<str>, u64>) {
+        for (name, &now) in inside {
+            if self.counts[name].occupancy != Some(now) {
+                Arc::make_mut(&mut self.counts).entry(name.clone()).or_default().occupancy =
+                    Some(now);
+            }
+        }
+    }
+
     pub fn record(&mut self, rule: &Rule, track: u64, label: &Arc<str>, what: Move) -> Event {
         let count = Arc::make_mut(&mut self.counts).entry(rule.name.clone()).or_default();
         for totals in [&mut count.total, count.classes.entry(label.clone()).or_default()] {
@@ -44,15 +53,10 @@ impl Tally {
                 Move::Cross(Direction::Out) | Move::Exit { .. } => totals.outward += 1,
             }
         }
-        match what {
-            Move::Cross(_) => {}
-            Move::Enter => count.occupancy = count.occupancy.map(|inside| inside + 1),
-            Move::Exit { dwell_ms } => {
-                count.occupancy = count.occupancy.map(|inside| inside - 1);
-                let sum = self.dwell_sums_ms.entry(rule.name.clone()).or_default();
-                *sum += dwell_ms;
-                count.mean_dwell_ms = Some(rounded(*sum / count.total.outward as f64, 1));
-            }
+        if let Move::Exit { dwell_ms } = what {
+            let sum = self.dwell_sums_ms.entry(rule.name.clone()).or_default();
+            *sum += dwell_ms;
+            count.mean_dwell_ms = Some(rounded(*sum / count.total.outward as f64, 1));
         }
         rule.event(track, label, what)
     }

@@ -1,6 +1,6 @@
 //! The results of a frame and of a run, as they are written: format version 1.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -71,6 +71,9 @@ pub struct FrameReport {
     /// How many objects are in each zone.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub inside: BTreeMap<Arc<str>, u64>,
+    /// Who makes up `inside`, if an alert has `more_than`.
+    #[serde(skip)]
+    pub(crate) occupants: BTreeMap<Arc<str>, Vec<Occupant>>,
     /// With `blur`, the boxes of its classes, however weak. Once the report is finished, what is
     /// hidden in its frame.
     #[serde(skip)]
@@ -100,12 +103,28 @@ impl FrameReport {
         &self.detections[object]
     }
 
+    /// Each track's first detection, after its index among strong and weak ones and its track.
+    /// Where two models find one object, both of their detections have its track.
+    pub(crate) fn tracked(&self) -> impl Iterator<Item = (usize, u64, &Detection)> {
+        let (all, mut seen) = (self.detections.iter().chain(&self.weak), HashSet::new());
+        let tracked = all.enumerate().filter_map(|(at, found)| Some((at, found.track?, found)));
+        tracked.filter(move |(_, track, found)| found.model.is_none() || seen.insert(*track))
+    }
+
     /// A report about the same frame in which nothing was found.
     pub(crate) fn without_findings(&self) -> Self {
         let Self { v, frame, pts_ms, epoch, width, height, .. } = *self;
         let (source, time) = (self.source.clone(), self.time.clone());
         Self { v, source, frame, pts_ms, time, epoch, width, height, ..Self::default() }
     }
+}
+
+/// A track in a zone.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Occupant {
+    pub track: u64,
+    pub class: u32,
+    pub label: Arc<str>,
 }
 
 fn is_zero<T: Default + PartialEq>(value: &T) -> bool {
@@ -284,7 +303,7 @@ impl Event {
 }
 
 /// The kinds of [`Event`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum EventKind {
@@ -318,7 +337,7 @@ pub struct Count {
     /// Over all classes.
     #[serde(flatten)]
     pub total: InOut,
-    /// For a zone, the tracks in it now.
+    /// For a zone, how many are in it now: the last result's `inside`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub occupancy: Option<u64>,
     /// For a zone, the mean length of the finished stays.
@@ -436,6 +455,8 @@ pub struct Found {
     pub unit: FoundUnit,
     /// By class name. A classifier's best class counts once a frame.
     pub classes: BTreeMap<Arc<str>, u64>,
+    /// How often each alert was raised, if it was.
+    pub alerts: BTreeMap<Arc<str>, u64>,
 }
 
 /// What [`Found`] counts.

@@ -57,9 +57,14 @@ pub fn report(summary: &Summary, counts_classes: bool) {
                 count.total.outward
             );
         }
+        for (name, &count) in &source.found.alerts {
+            log::info!("    {name}: {count} alert{}", if count == 1 { "" } else { "s" });
+        }
     }
     if !summary.complete {
-        log::info!("the run is not complete: it was stopped early, or a source failed");
+        log::info!(
+            "the run is not complete: it was stopped early, or a source or an output failed"
+        );
     }
     if counts_classes && *frames > 0 && sources.iter().all(|source| source.found.classes.is_empty())
     {

@@ -1,6 +1,6 @@
 //! The keys that describe an alert.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 use serde::de::Error as _;
@@ -200,11 +200,10 @@ impl AlertConfig {
 impl Config {
     /// The alerts that watch one of the lines and zones on `source`.
     pub(crate) fn alerts_on(&self, source: &str) -> impl Iterator<Item = &AlertConfig> {
-        self.alerts.iter().filter(move |alert| {
-            alert.applies_to(Some(source))
-                && (self.lines_on(source).any(|line| line.name == alert.on)
-                    || self.zones_on(source).any(|zone| zone.name == alert.on))
-        })
+        let lines = self.lines_on(source).map(|line| &line.name);
+        let names: HashSet<_> = lines.chain(self.zones_on(source).map(|zone| &zone.name)).collect();
+        let alerts = self.alerts.iter();
+        alerts.filter(move |alert| alert.applies_to(Some(source)) && names.contains(&alert.on))
     }
 
     /// Refuses alerts that could never be raised, or not kept.
@@ -248,11 +247,25 @@ impl From<Texts> for Vec<String> {
     }
 }
 
+/// TOML reads the name of a model's head, as in `car.colour = "red"`, as a table.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Answers {
+    Texts(Texts),
+    Heads(BTreeMap<String, Texts>),
+}
+
 fn answers<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, Vec<String>>, D::Error> {
-    let written = BTreeMap::<String, Texts>::deserialize(input).map_err(|_| {
+    let written = BTreeMap::<String, Answers>::deserialize(input).map_err(|_| {
         D::Error::custom("expected models' answers, such as { colour = [\"red\"] }")
     })?;
-    Ok(written.into_iter().map(|(model, answers)| (model, answers.into())).collect())
+    let each = written.into_iter().flat_map(|(model, answers)| match answers {
+        Answers::Texts(texts) => vec![(model, texts)],
+        Answers::Heads(heads) => {
+            heads.into_iter().map(|(head, texts)| (format!("{model}.{head}"), texts)).collect()
+        }
+    });
+    Ok(each.map(|(name, texts)| (name, texts.into())).collect())
 }
 
 /// `"22:00-06:00"`, a list of such spans, or one span as `["22:00", "06:00"]` or `[22, 6]`.

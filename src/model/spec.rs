@@ -48,6 +48,11 @@ impl ModelSpec {
         self.view.size
     }
 
+    /// The number and label of each class that `classes` keeps.
+    pub fn kept_classes(&self) -> impl Iterator<Item = (u32, Arc<str>)> {
+        (0..).zip(self.labels.iter().cloned()).filter(|(class, _)| self.limits.keeps(*class))
+    }
+
     pub fn yields(&self) -> Yields {
         self.decoder.yields()
     }

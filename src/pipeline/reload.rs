@@ -9,7 +9,7 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::sync::lock;
 use crate::config::Config;
 use crate::config::edit::{ConfigFile, Edit, TableKind};
-use crate::model::Chain;
+use crate::model::{Chain, ModelSpec, Yields};
 use crate::service::{Controller, Saved};
 
 /// Lays what the command line says over a config from the file.
@@ -120,6 +120,12 @@ impl Sources {
 pub(super) fn check_against_models(config: &Config, sources: &[&str], chain: &Chain) -> Result<()> {
     let labels = Vec::from_iter(chain.on_frames().specs().iter().map(|spec| spec.labels.clone()));
     analytics::check_rules(config, sources, &labels)?;
+    let detectors = || chain.on_frames().specs().iter().filter(|it| it.yields() == Yields::Boxes);
+    // Without labels, it is not known which classes a model has.
+    if detectors().all(|spec| !spec.labels.is_empty()) {
+        let found = Vec::from_iter(detectors().flat_map(ModelSpec::kept_classes));
+        analytics::check_classes_found(config, &found)?;
+    }
     for alert in &config.alerts {
         let classes = config.unmerged(&alert.classes);
         for (name, answers) in &alert.attributes {

@@ -269,7 +269,8 @@ fn every_event_arrives(sources: &str, lines: usize, keys: &str, code: i32) {
     broker.configure_slow(Duration::from_millis(20), lines, keys);
     let _mosquitto = broker.start();
     broker.keep_events("framepipe/+/+/events");
-    let outcome = scratch.run(&format!("{RUN} -c c.toml {sources} --jsonl r.jsonl")).ends(code, &[]);
+    let outcome =
+        scratch.run(&format!("{RUN} -c c.toml {sources} --jsonl r.jsonl")).ends(code, &[]);
     assert!(!outcome.stderr.contains("did not reach"), "{}", outcome.stderr);
     let written = events_in_results(&scratch);
     assert!(written.len() >= 2 * lines);

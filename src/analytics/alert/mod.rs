@@ -3,21 +3,29 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use crate::base::clock;
-use crate::base::report::{Detection, Direction, Event, EventKind, FrameReport, rounded};
+use crate::base::report::{
+    Attribute, Attributes, Detection, Direction, Event, EventKind, FrameReport, Occupant, rounded,
+};
 use crate::config::{AlertConfig, Config};
+
+/// A crowd that has thinned for less than this, in milliseconds, is the same crowd if nobody has
+/// been seen to leave.
+const LULL_MS: f64 = 2000.0;
 
 /// One source's alerts.
 pub struct Alerts {
     /// The last inferred frame's.
     epoch: Option<u32>,
-    alerts: Vec<Alert>,
+    /// By the name of their line or zone.
+    alerts: BTreeMap<Arc<str>, Vec<Alert>>,
     /// By zone and track. Every zone's are kept, as a reload may put an alert on any.
     stays: BTreeMap<Arc<str>, BTreeMap<u64, Stay>>,
     timezone: TimeZone,
@@ -33,6 +41,23 @@ struct Stay {
     is_in_view: bool,
 }
 
+/// More in a zone than an alert allows.
+#[derive(Clone, Copy)]
+struct Crowd {
+    since_ms: f64,
+    last_ms: f64,
+    is_raised: bool,
+}
+
+/// What a frame shows of one track.
+struct View<'a> {
+    found: &'a Detection,
+    /// Its own attributes, and those of the objects found in it.
+    attributes: Vec<&'a Attributes>,
+}
+
+type Views<'a> = HashMap<u64, View<'a>>;
+
 struct Alert {
     config: AlertConfig,
     name: Arc<str>,
@@ -41,15 +66,14 @@ struct Alert {
     last_raised: Option<(u32, f64, Option<i64>)>,
     /// The tracks whose present stay has had its turn.
     handled: BTreeSet<u64>,
-    /// Since when the zone has held too many, and whether that has been raised.
-    crowd: Option<(f64, bool)>,
-    has_warned_of_clock: bool,
+    crowd: Option<Crowd>,
 }
 
 impl Alerts {
     /// `timezone` is that of the alerts' `hours`.
     pub fn new(config: &Config, source: &str, timezone: TimeZone) -> Self {
-        let mut alerts = Self { epoch: None, alerts: Vec::new(), stays: BTreeMap::new(), timezone };
+        let (epoch, alerts, stays) = Default::default();
+        let mut alerts = Self { epoch, alerts, stays, timezone };
         alerts.set_rules(config, source);
         alerts
     }
@@ -57,92 +81,111 @@ impl Alerts {
     /// Changes to the config's alerts. One that keeps its name and its line or zone keeps its
     /// cooldown, and is not raised again for the same stay.
     pub fn set_rules(&mut self, config: &Config, source: &str) {
-        let mut old = std::mem::take(&mut self.alerts);
+        let old = std::mem::take(&mut self.alerts).into_values().flatten();
+        let mut old: HashMap<_, _> = old.map(|alert| (alert.name.clone(), alert)).collect();
+        let lines: HashMap<_, _> = config.lines_on(source).map(|it| (&it.name, it)).collect();
         for alert in config.alerts_on(source) {
-            let line = config.lines_on(source).find(|line| line.name == alert.on);
-            let direction = alert.direction_among(line.and_then(|line| line.directions.as_ref()));
-            let is_same =
-                |old: &mut Alert| (&old.config.name, &old.config.on) == (&alert.name, &alert.on);
-            let kept = old.extract_if(.., is_same).next().unwrap_or_else(|| Alert::new(alert));
-            self.alerts.push(Alert { config: alert.clone(), direction, ..kept });
+            let names = lines.get(&alert.on).and_then(|line| line.directions.as_ref());
+            let kept = old.remove(&*alert.name).filter(|old| old.config.on == alert.on);
+            self.alerts.entry(alert.on[..].into()).or_default().push(Alert {
+                config: alert.clone(),
+                direction: alert.direction_among(names),
+                ..kept.unwrap_or_else(|| Alert::new(alert))
+            });
         }
     }
 
     /// The settings of the alert `name`.
     pub fn named(&self, name: &str) -> Option<&AlertConfig> {
-        self.alerts.iter().map(|alert| &alert.config).find(|alert| alert.name == name)
+        self.alerts.values().flatten().map(|alert| &alert.config).find(|alert| alert.name == name)
     }
 
     /// Adds the frame's alerts to its `events`. Give it every report, in order.
     pub fn update(&mut self, report: &mut FrameReport) {
-        let mut raised = Vec::new();
+        let raised = self.raise(report);
+        report.events.extend(raised);
+    }
+
+    fn raise(&mut self, report: &FrameReport) -> Vec<Event> {
+        let Self { epoch, alerts, stays, timezone } = self;
         let follows_gap = report.is_inferred()
-            && self.epoch.replace(report.epoch).is_some_and(|last| last != report.epoch);
+            && epoch.replace(report.epoch).is_some_and(|last| last != report.epoch);
+        let (mut raised, views) = (Vec::new(), LazyCell::new(|| views_of(report)));
         for event in &report.events {
-            let stay = match event.kind {
+            let mut stay = match event.kind {
                 EventKind::Enter => {
-                    let (since_ms, event) = (report.pts_ms, event.clone());
-                    let stays = self.stays.entry(event.name.clone()).or_default();
-                    stays.insert(
-                        event.track,
-                        Stay { since_ms, class: None, event, is_in_view: true },
-                    );
+                    let stay = Stay::new(event.clone(), None, report);
+                    stays.entry(event.name.clone()).or_default().insert(event.track, stay);
                     continue;
                 }
                 EventKind::Exit => {
-                    self.stays.get_mut(&event.name).and_then(|it| it.remove(&event.track))
+                    stays.get_mut(&event.name).and_then(|it| it.remove(&event.track))
                 }
                 EventKind::Cross => None,
                 EventKind::Alert => continue,
             };
-            for alert in self.alerts.iter_mut().filter(|alert| *alert.config.on == *event.name) {
+            for alert in alerts.get_mut(&event.name).into_iter().flatten() {
+                // One that entered in this frame too has not had its turn.
+                if let Some(stay) = stay.as_mut().filter(|stay| stay.since_ms == report.pts_ms)
+                    && alert.is_about_stays()
+                {
+                    stay.follow(&views);
+                    raised.extend(alert.watch_stay(stay, report, timezone));
+                }
                 alert.handled.remove(&event.track);
-                let seen = detection_of(event.track, report).map(|found| found.class);
+                let seen = views.get(&event.track).map(|view| view.found.class);
                 let class = seen.or(stay.as_ref().and_then(|stay| stay.class));
                 // A lost camera's zones are emptied, but nobody was seen to leave.
                 if !(report.lost || follows_gap)
                     && alert.is_raised_by(class, event)
-                    && alert.is_armed(report, &self.timezone)
+                    && alert.is_armed(report, timezone)
                 {
                     raised.push(alert.raise(event.clone(), report));
                 }
             }
         }
-        for (zone, stays) in self.stays.iter_mut().filter(|_| report.is_inferred()) {
-            let watching = self.alerts.iter_mut().filter(|alert| *alert.config.on == **zone);
-            for (index, alert) in watching.enumerate() {
-                if index == 0 {
-                    stays.values_mut().for_each(|stay| stay.follow(report));
-                }
-                match alert.config.more_than {
-                    _ if alert.direction == Some(Direction::Out) => {}
-                    Some(most) => {
-                        raised.extend(alert.watch_crowd(most, stays, report, &self.timezone))
-                    }
-                    None => alert.watch_stays(stays, report, &self.timezone, &mut raised),
+        for (zone, alerts) in alerts.iter_mut().filter(|_| report.is_inferred()) {
+            let mut nobody = BTreeMap::new();
+            let stays = stays.get_mut(zone).unwrap_or(&mut nobody);
+            stays.values_mut().for_each(|stay| stay.follow(&views));
+            for alert in alerts {
+                if alert.is_about_stays() {
+                    let stays = stays.values();
+                    raised.extend(stays.filter_map(|it| alert.watch_stay(it, report, timezone)));
+                } else if alert.config.more_than.is_some() {
+                    raised.extend(alert.watch_crowd(zone, stays, &views, report, timezone));
                 }
             }
         }
-        report.events.append(&mut raised);
+        raised
     }
 }
 
-fn detection_of(track: u64, report: &FrameReport) -> Option<&Detection> {
-    report.detections.iter().chain(&report.weak).find(|found| found.track == Some(track))
+fn views_of(report: &FrameReport) -> Views<'_> {
+    let view = |(_, track, found)| (track, View { found, attributes: Vec::new() });
+    let mut views: Views = report.tracked().map(view).collect();
+    // Backwards, so that of two plates in one car the surer has the last word.
+    for (at, part) in report.detections.iter().enumerate().rev() {
+        let track = report.root_of(at).track.filter(|_| !part.attributes.is_empty());
+        if let Some(view) = track.and_then(|track| views.get_mut(&track)) {
+            view.attributes.push(&part.attributes);
+        }
+    }
+    views
 }
 
 impl Stay {
+    fn new(event: Event, class: Option<u32>, report: &FrameReport) -> Self {
+        Self { since_ms: report.pts_ms, class, event, is_in_view: true }
+    }
+
     /// Takes what the frame says of the track.
-    fn follow(&mut self, report: &FrameReport) {
-        let found = detection_of(self.event.track, report);
-        self.is_in_view = found.is_some();
-        let Some(found) = found else { return };
+    fn follow(&mut self, views: &Views) {
+        let view = views.get(&self.event.track);
+        self.is_in_view = view.is_some();
+        let Some(View { found, attributes }) = view else { return };
         (self.class, self.event.speed_kmh) = (Some(found.class), found.speed_kmh);
-        for (at, part) in report.detections.iter().enumerate().rev() {
-            if !part.attributes.is_empty() && report.root_of(at).track == found.track {
-                self.event.attributes.extend(part.attributes.clone());
-            }
-        }
+        attributes.iter().for_each(|new| Attribute::update(&mut self.event.attributes, new));
     }
 }
 
@@ -155,16 +198,15 @@ impl Alert {
             last_raised: None,
             handled: BTreeSet::new(),
             crowd: None,
-            has_warned_of_clock: false,
         }
     }
 
     /// Whether the object is of its classes and has its attributes and speed.
     fn concerns(&self, class: Option<u32>, event: &Event) -> bool {
         let AlertConfig { classes, attributes, faster_than_kmh, .. } = &self.config;
-        let has = |(model, answers): (&String, &Vec<String>)| {
-            let given = event.attributes.get(model.as_str());
-            given.is_some_and(|given| answers.iter().any(|answer| **answer == *given.label))
+        let has = |(name, answers): (&String, &Vec<String>)| {
+            let mut given = event.attributes.iter().filter(|it| Attribute::is_part_of(it.0, name));
+            given.any(|(_, given)| answers.iter().any(|answer| **answer == *given.label))
         };
         let class = class.unwrap_or(u32::MAX);
         (classes.is_empty() || classes.iter().any(|name| name.matches(class, &event.label)))
@@ -181,59 +223,70 @@ impl Alert {
         is_its_way && self.concerns(class, event)
     }
 
-    /// A stay that meets a condition waits for the cooldown or the hours. A mere entry does not.
-    fn watch_stays(
-        &mut self,
-        stays: &BTreeMap<u64, Stay>,
-        report: &FrameReport,
-        timezone: &TimeZone,
-        raised: &mut Vec<Event>,
-    ) {
-        for (&track, Stay { since_ms, class, event, is_in_view }) in stays {
-            let dwell_ms = report.pts_ms - since_ms;
-            let is_due =
-                *is_in_view && dwell_ms >= self.least_ms() && !self.handled.contains(&track);
-            if !is_due || !self.concerns(*class, event) {
-                continue;
-            }
-            let is_armed = self.is_armed(report, timezone);
-            if is_armed {
-                let dwell_ms = self.config.longer_than_seconds.map(|_| rounded(dwell_ms, 1));
-                raised.push(self.raise(Event { dwell_ms, ..event.clone() }, report));
-            }
-            if is_armed || !self.config.has_condition() {
-                self.handled.insert(track);
-            }
-        }
+    /// Whether, on a zone, it watches each stay by itself.
+    fn is_about_stays(&self) -> bool {
+        self.direction != Some(Direction::Out) && self.config.more_than.is_none()
     }
 
-    /// Once for each time that the zone holds over `most`, in the name of the last to come.
-    fn watch_crowd(
+    /// A stay that meets a condition waits for the cooldown or the hours. A mere entry does not.
+    fn watch_stay(
         &mut self,
-        most: usize,
-        stays: &BTreeMap<u64, Stay>,
+        Stay { since_ms, class, event, is_in_view }: &Stay,
         report: &FrameReport,
         timezone: &TimeZone,
     ) -> Option<Event> {
-        // Those out of view may be hidden or gone: they keep a crowd, but do not make one.
-        let present = stays.values().filter(|stay| self.concerns(stay.class, &stay.event));
-        let in_view = Vec::from_iter(present.clone().filter(|stay| stay.is_in_view));
-        if present.count() <= most {
-            self.crowd = None;
-        }
-        if in_view.len() <= most {
+        let dwell_ms = report.pts_ms - since_ms;
+        let is_due =
+            *is_in_view && dwell_ms >= self.least_ms() && !self.handled.contains(&event.track);
+        if !is_due || !self.concerns(*class, event) {
             return None;
         }
-        let (since_ms, is_raised) = *self.crowd.get_or_insert((report.pts_ms, false));
-        if is_raised
-            || report.pts_ms - since_ms < self.least_ms()
-            || !self.is_armed(report, timezone)
-        {
+        let is_armed = self.is_armed(report, timezone);
+        if is_armed || !self.config.has_condition() {
+            self.handled.insert(event.track);
+        }
+        let dwell_ms = self.config.longer_than_seconds.map(|_| rounded(dwell_ms, 1));
+        is_armed.then(|| self.raise(Event { dwell_ms, ..event.clone() }, report))
+    }
+
+    /// Once for each time that the zone's `inside` is over `more_than`, in the name of the last to come.
+    fn watch_crowd(
+        &mut self,
+        zone: &Arc<str>,
+        stays: &BTreeMap<u64, Stay>,
+        views: &Views,
+        report: &FrameReport,
+        timezone: &TimeZone,
+    ) -> Option<Event> {
+        let (most, now_ms) = (self.config.more_than?, report.pts_ms);
+        let occupants = report.occupants.get(zone).map_or(&[][..], |all| all);
+        // An entry waits until it is sure, and `inside` does not.
+        let newcomers = occupants.iter().filter(|it| !stays.contains_key(&it.track));
+        let newcomers = Vec::from_iter(newcomers.map(|Occupant { track, class, label }| {
+            let entry = Event::new(EventKind::Enter, zone.clone(), *track, label.clone());
+            let mut stay = Stay::new(entry, Some(*class), report);
+            stay.follow(views);
+            stay
+        }));
+        let concerns = |stay: &&Stay| self.concerns(stay.class, &stay.event);
+        let inside = occupants.iter().filter_map(|it| stays.get(&it.track)).chain(&newcomers);
+        let inside = Vec::from_iter(inside.filter(concerns));
+        if inside.len() <= most {
+            let is_exit = |event: &Event| event.kind == EventKind::Exit && event.name == *zone;
+            let has_left = || {
+                stays.values().filter(concerns).count() <= most && report.events.iter().any(is_exit)
+            };
+            self.crowd = self.crowd.filter(|it| now_ms - it.last_ms < LULL_MS && !has_left());
             return None;
         }
-        self.crowd = Some((since_ms, true));
-        let last = in_view.into_iter().max_by(|a, b| a.since_ms.total_cmp(&b.since_ms))?;
-        Some(self.raise(last.event.clone(), report))
+        let new = Crowd { since_ms: now_ms, last_ms: now_ms, is_raised: false };
+        let crowd = Crowd { last_ms: now_ms, ..self.crowd.unwrap_or(new) };
+        let is_due = !crowd.is_raised
+            && now_ms - crowd.since_ms >= self.least_ms()
+            && self.is_armed(report, timezone);
+        self.crowd = Some(Crowd { is_raised: crowd.is_raised || is_due, ..crowd });
+        let last = inside.into_iter().max_by(|a, b| a.since_ms.total_cmp(&b.since_ms))?;
+        is_due.then(|| self.raise(last.event.clone(), report))
     }
 
     fn least_ms(&self) -> f64 {
@@ -241,8 +294,8 @@ impl Alert {
     }
 
     /// Whether its cooldown is over and the frame is within its hours.
-    fn is_armed(&mut self, report: &FrameReport, timezone: &TimeZone) -> bool {
-        let AlertConfig { hours, cooldown_seconds, name, .. } = &self.config;
+    fn is_armed(&self, report: &FrameReport, timezone: &TimeZone) -> bool {
+        let AlertConfig { hours, cooldown_seconds, .. } = &self.config;
         // The stream's time runs straight on over a gap, so only the clock tells how long that was.
         let cooling = |(epoch, pts_ms, then): (u32, f64, Option<i64>)| {
             let now =
@@ -259,13 +312,6 @@ impl Alert {
         }
         let Some(time) = report.time.as_ref().and_then(|time| time.parse::<Timestamp>().ok())
         else {
-            if !std::mem::replace(&mut self.has_warned_of_clock, true) {
-                log::warn!(
-                    "{}: alert `{name}` is not raised, as it has `hours` and the recording has no \
-                     clock time; give start_time or time_from_name",
-                    report.source
-                );
-            }
             return false;
         };
         let time = timezone.to_datetime(time);

@@ -1,5 +1,4 @@
 use super::*;
-use crate::base::report::Attribute;
 
 const RULES: &str = r#"
 line = { name = "gate", from = [0, 0], to = [1, 1], directions = ["north", "south"] }
@@ -35,7 +34,12 @@ fn frame(second: usize, script: &str) -> FrameReport {
             "<" => Some(event(EventKind::Cross, "gate", Some(Direction::Out))),
             _ => None,
         });
-        let (class, track) = (track as u32 % 2, Some(track));
+        let class = track as u32 % 2;
+        if !word.starts_with(['-', '>', '<']) {
+            let occupant = Occupant { track, class, label: label.clone() };
+            report.occupants.entry("till".into()).or_default().push(occupant);
+        }
+        let track = Some(track);
         report.detections.push(Detection {
             class,
             label,
@@ -85,6 +89,21 @@ fn a_long_stay_is_raised_once_and_only_while_it_is_in_view() {
 fn an_entry_in_the_cooldown_is_passed_over_and_out_means_leaving() {
     assert_eq!(play("on = 'till'\ncooldown_seconds = 2", "+1 | +3 | 3 | 3 +5"), [(0, 1), (3, 5)]);
     assert_eq!(play("on = 'till'\ndirection = 'out'", "+1 | 1 | -1"), [(2, 1)]);
+}
+
+#[test]
+fn a_visit_within_one_frame_raises_its_entry_and_its_exit_but_no_long_stay() {
+    assert_eq!(play("on = 'till'", "1 | +1 -1"), [(1, 1)]);
+    assert_eq!(play("on = 'till'\ndirection = 'out'", "1 | +1 -1"), [(1, 1)]);
+    assert_eq!(play("on = 'till'\nlonger_than_seconds = 1", "1 | +1 -1"), []);
+}
+
+#[test]
+fn a_crowd_is_what_is_inside_and_outlasts_a_short_lull() {
+    let crowd = |script| play("on = 'till'\nmore_than = 1", script);
+    assert_eq!(crowd("+1 | 1 3 | 1 | 1 3"), [(1, 3)]);
+    assert_eq!(crowd("+1 | 1 +3 | 1 | 1 | 1 3"), [(1, 3), (4, 3)]);
+    assert_eq!(crowd("+1 | +3 | 3"), []);
 }
 
 #[test]
@@ -165,7 +184,7 @@ fn alerts_keep_their_distance_come_once_a_stay_and_leave_nothing_behind() {
             assert!(second - since >= 3 && last.is_none_or(|last| second - last >= 4));
             (last, count) = (Some(second), count + 1);
         }
-        assert!(alerts.alerts[0].handled.iter().all(|track| entered.contains_key(track)));
+        assert!(alerts.alerts["till"][0].handled.iter().all(|track| entered.contains_key(track)));
     }
     assert!(count > 300, "{count}");
 }

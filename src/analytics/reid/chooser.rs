@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::clock::Clock;
-use super::sighting::{Continuity, clarity, tracked};
+use super::sighting::{Continuity, clarity};
 use crate::base::geometry::iou;
 use crate::base::report::FrameReport;
 
@@ -61,7 +61,7 @@ impl Chooser {
         }
         self.clock.advance(report);
         let (now, mut due) = (self.clock.now, Vec::new());
-        for (index, track, found) in tracked(report) {
+        for (index, track, found) in report.tracked() {
             let schedule = self.tracks.entry(track).or_default();
             if schedule.continuity.has_gap(&self.clock) {
                 schedule.viewed = None;

@@ -7,7 +7,7 @@ use super::calibration::Calibration;
 use super::clock::Clock;
 use super::follower::Follower;
 use super::gallery::{Gallery, Identity, Look, dot};
-use super::sighting::{clarity, peers, shared_area, tracked};
+use super::sighting::{clarity, peers, shared_area};
 use crate::analytics::track::assign::{Pair, assign};
 use crate::base::report::{Detection, EventKind, FrameReport};
 use crate::config::Config;
@@ -65,7 +65,7 @@ impl Identifier {
     fn follow(&mut self, report: &FrameReport) {
         let Self { followers, gallery, clock, .. } = self;
         followers.values_mut().for_each(|follower| follower.settle(gallery, clock));
-        for (_, track, found) in tracked(report) {
+        for (_, track, found) in report.tracked() {
             let follower = followers.entry(track).or_default();
             follower.continuity.see(found, report, clock);
             // The tracker's word holds beyond `reid_seconds`, but not if the id has gone to another.
@@ -90,7 +90,7 @@ impl Identifier {
 
     fn compare(&mut self, report: &FrameReport) {
         let has_length_1 = |vector: &[f32]| (dot(vector, vector) - 1.0).abs() < 0.1;
-        for (_, track, found) in tracked(report).filter(|it| has_length_1(&it.2.embedding)) {
+        for (_, track, found) in report.tracked().filter(|it| has_length_1(&it.2.embedding)) {
             let Some(clarity) = clarity(found, report) else { continue };
             let calibration = (self.calibrations.entry(found.label.clone()))
                 .or_insert_with(|| Calibration::new(&found.label));
@@ -121,14 +121,14 @@ impl Identifier {
     fn decide(&mut self, report: &FrameReport) {
         let Self { followers, gallery, clock, last_id, .. } = self;
         let (ids, mut pairs) = (Vec::from_iter(gallery.keys().copied()), Vec::new());
-        for (detection, track, _) in tracked(report) {
+        for (detection, track, _) in report.tracked() {
             pairs.extend(followers[&track].bids(clock.now).filter_map(|(id, gain)| {
                 Some(Pair { track: ids.binary_search(&id).ok()?, detection, gain })
             }));
         }
         let mut won = vec![None; report.detections.len() + report.weak.len()];
         assign(pairs).iter().for_each(|pair| won[pair.detection] = Some(ids[pair.track]));
-        for (index, track, found) in tracked(report) {
+        for (index, track, found) in report.tracked() {
             let follower = followers.entry(track).or_default();
             if follower.id != won[index]
                 && let Some(young) = follower.change(won[index], clock.now)

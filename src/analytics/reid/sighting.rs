@@ -18,12 +18,6 @@ const CUT_OFF: f32 = 0.5;
 /// A crop with less clarity shows mostly someone else.
 const MIN_CLARITY: f32 = 0.2;
 
-/// The detections that have a track, each after its index among strong and weak ones and its track.
-pub fn tracked(report: &FrameReport) -> impl Iterator<Item = (usize, u64, &Detection)> {
-    let all = report.detections.iter().chain(&report.weak).enumerate();
-    all.filter_map(|(index, found)| Some((index, found.track?, found)))
-}
-
 /// The area that two boxes share.
 pub fn shared_area(a: [f32; 4], b: [f32; 4]) -> f32 {
     let side = |axis: usize| (a[axis + 2].min(b[axis + 2]) - a[axis].max(b[axis])).max(0.0);
@@ -36,7 +30,7 @@ pub fn peers<'a>(
     report: &'a FrameReport,
     test: impl Fn([f32; 4]) -> bool,
 ) -> impl Iterator<Item = &'a Detection> {
-    let others = tracked(report).map(|(.., other)| other).filter(|it| it.track != found.track);
+    let others = report.tracked().map(|(.., other)| other).filter(|it| it.track != found.track);
     others.filter(move |other| test(other.bbox) && other.label == found.label)
 }
 

@@ -5,7 +5,6 @@ use proptest::test_runner::RngSeed;
 
 use super::chooser::MAX_VIEWS;
 use super::identifier::MAX_AWAY;
-use super::sighting::tracked;
 use super::*;
 use crate::analytics::Scene;
 use crate::base::report::{Detection, Event, EventKind, FrameReport};
@@ -172,7 +171,7 @@ fn a_crowd_takes_turns_and_those_who_stay_put_are_seldom_embedded() {
     let mut embedded = BTreeSet::new();
     for _ in 0..3 {
         let report = camera.frame(&crowd);
-        embedded.extend(tracked(&report).filter(|it| !it.2.embedding.is_empty()).map(|it| it.0));
+        embedded.extend(report.tracked().filter(|it| !it.2.embedding.is_empty()).map(|it| it.0));
     }
     assert_eq!((embedded.len(), camera.views), (40, 3 * MAX_VIEWS));
     camera.see(3.0, &crowd);
@@ -239,7 +238,7 @@ proptest! {
             let before = report.clone();
             camera.identifier.identify(&mut report);
             let mut ids = BTreeSet::new();
-            for (index, id, _) in tracked(&report) {
+            for (index, id, _) in report.tracked() {
                 prop_assert!(before.detections[index].track.is_some() && ids.insert(id));
                 prop_assert!(id <= highest + 1);
                 highest = highest.max(id);

@@ -1,7 +1,9 @@
 mod changes;
 mod few_frames;
 mod merging;
+mod parked;
 mod speeds;
+mod zones;
 
 use std::sync::Arc;
 
@@ -51,6 +53,7 @@ impl Camera {
     fn show(&mut self, detections: Vec<Detection>) -> Vec<Detection> {
         let mut report = FrameReport { detections, ..self.next.clone() };
         self.scene.update(&mut report);
+        assert!(report.inside.iter().all(|(zone, inside)| *inside == self.inside(zone)));
         self.next.pts_ms += self.step_ms;
         self.events.append(&mut report.events);
         report.detections
@@ -75,6 +78,10 @@ impl Camera {
     fn wait(&mut self, frames: u32) -> &mut Self {
         (0..frames).for_each(|_| drop(self.see(&[])));
         self
+    }
+
+    fn inside(&self, name: &str) -> u64 {
+        self.scene.counts()[name].occupancy.unwrap()
     }
 
     fn totals(&self, name: &str) -> [u64; 2] {
@@ -176,7 +183,7 @@ fn a_track_that_begins_and_ends_in_a_zone_stays_as_long_as_it_was_seen() {
     // The frame cuts this box off, so its foot is on the zone's own edge.
     (0..26).for_each(|_| drop(camera.see(&[[500., 1050.]])));
     assert_eq!(camera.wait(10).totals("till"), [1, 0]);
-    assert_eq!(camera.wait(50).totals("till"), [1, 1]);
+    assert_eq!(camera.wait(100).totals("till"), [1, 1]);
     assert_eq!(camera.events[1].dwell_ms, Some(1000.0));
 }
 
@@ -269,6 +276,8 @@ fn bad_rules_are_refused_by_name() {
         (DOOR.replace("0.8", "0.2"), "line `door`: `from` and `to` are the same"),
         (DOOR.replace("0.8", "720"), "[0.5, 720.0] is outside the picture"),
         (DOOR.replace("0.8", "nan"), "outside the picture"),
+        (DOOR.replace("0.5", "1"), "can count nothing: it lies on the picture's edge"),
+        (format!("roi = [0, 0, 0.3, 1]\n{TILL}"), "zone `till` can count nothing: it is outside"),
         (DOOR.replace("door", " "), "needs a name"),
         (format!("{DOOR}source = 'cam'\n{}", TILL.replace("till", "door")), "zone `door`: another"),
         (format!("{DOOR}source = 'yard'"), "no source `yard`; the sources are: cam, other"),
@@ -292,4 +301,21 @@ fn bad_rules_are_refused_by_name() {
         assert!(error.to_string().contains(expected), "{error}");
     }
     check(&format!("{DOOR}source = 'cam'\nclasses = [1]\n{DOOR}source = 'other'")).unwrap();
+}
+
+#[test]
+fn a_rule_for_classes_that_are_never_found_is_refused() {
+    let check = |rules: String, found: &[(u32, &str)]| {
+        let found = Vec::from_iter(found.iter().map(|&(class, label)| (class, label.into())));
+        check_classes_found(&toml::from_str(&rules).unwrap(), &found).map_err(|it| it.to_string())
+    };
+    let both = [(0, "person"), (2, "car")];
+    let alert = "[[alert]]\nname = 'a'\non = 'door'\nclasses = 2";
+    assert!(check(DOOR.into(), &[]).unwrap_err().contains("needs a detector"));
+    let cars = format!("{DOOR}classes = 'car'\n");
+    assert!(check(cars.clone(), &both[..1]).unwrap_err().contains("`classes` leave out"));
+    let people = format!("{DOOR}classes = 'person'\n{alert}");
+    assert!(check(people, &both).unwrap_err().contains("alert `a` can never be raised"));
+    check(format!("{cars}{alert}"), &both).unwrap();
+    check(format!("merge = {{ van = ['car'] }}\n{DOOR}classes = 'van'"), &both).unwrap();
 }

@@ -5,13 +5,13 @@
 /// The least shake, in picture heights over one second. It lets a camera start to move.
 const LEAST_SHAKE: f32 = 0.005;
 /// The shake assumed at first.
-const FIRST_SHAKE: f32 = 0.066;
+const FIRST_SHAKE: f32 = 0.047;
 /// The time over which shake is averaged, in seconds.
-const SHAKE_MEMORY: f32 = 1.5;
+const SHAKE_MEMORY: f32 = 1.2;
 /// The time in which a pan is expected to die down, in seconds.
-const PAN_MEMORY: f32 = 0.5;
+const PAN_MEMORY: f32 = 0.4;
 /// The share of an unexpected movement that is expected to go on.
-const PAN_GAIN: f32 = 0.35;
+const PAN_GAIN: f32 = 0.5;
 /// The largest unexpected movement that is looked for, in picture heights over one second.
 const REACH: f32 = 0.4;
 /// How fast the odds against a jolt grow with its size: the power of Student's t.

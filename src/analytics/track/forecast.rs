@@ -3,7 +3,7 @@
 use super::measurement::{Measurement, centre, sides};
 
 /// The degrees of freedom of Student's t, whose long tails allow for boxes cut short by occlusion.
-const TAIL: f32 = 12.0;
+const TAIL: f32 = 9.0;
 
 /// The distribution of a track's next box.
 pub struct Forecast {

@@ -57,3 +57,7 @@ pub fn centre([x1, y1, x2, y2]: [f32; 4]) -> [f32; 2] {
 pub fn sides([x1, y1, x2, y2]: [f32; 4]) -> [f32; 2] {
     [x2 - x1, y2 - y1]
 }
+
+pub fn shifted(bbox: [f32; 4], by: [f32; 2]) -> [f32; 4] {
+    std::array::from_fn(|i| bbox[i] + by[i % 2])
+}

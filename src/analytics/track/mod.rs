@@ -1,31 +1,35 @@
 //! Follows objects from frame to frame by their motion alone, without looking ahead.
 //!
 //! Each frame, every track forecasts its box, the camera's movement is taken out, and detections
-//! go to the tracks that explain them better than a new object would. Where frames are few, a track
-//! also tries other guesses: that it moved as things do at that place, or that it stood still.
+//! go to the tracks that explain them better than a new object would. A new track also tries other
+//! guesses: that it moved as things do at that place, or that it stood still. What is left over is
+//! paired by overlap.
 
 pub(super) mod assign;
 mod camera;
+mod evidence;
 mod flow;
 mod forecast;
 mod grid;
 mod measurement;
 mod motion;
 mod object;
+mod rest;
 #[cfg(test)]
 mod tests;
 
 use assign::{Pair, assign};
 use camera::{Camera, Clue};
+use evidence::{Habits, Testimony};
 use flow::Flow;
 use grid::SpatialIndex;
-use measurement::Measurement;
 pub use measurement::cut_edges;
+use measurement::{Measurement, centre, sides};
 use motion::Movement;
+use object::WEAK_PENALTY;
 pub use object::{Observation, Track};
-use object::{SHORT_STEP, WEAK_PENALTY};
 
-use crate::base::geometry::iou;
+use crate::base::geometry::{area, intersection, iou};
 
 /// The detector's threshold when tracking is on.
 pub const WEAK_FLOOR: f32 = 0.1;
@@ -51,14 +55,15 @@ pub struct Tracker<T> {
     tracks: Vec<Track<T>>,
     camera: Camera,
     step: f32,
+    habits: Habits,
     last_id: u64,
 }
 
 impl<T> Default for Tracker<T> {
     /// With a picture so large that it cuts no box off.
     fn default() -> Self {
-        let (flow, tracks, camera, step, last_id) = Default::default();
-        Self { picture: [-16.0, -16.0, 16.0, 16.0], flow, tracks, camera, step, last_id }
+        let (flow, tracks, camera, step, habits, last_id) = Default::default();
+        Self { picture: [-16.0, -16.0, 16.0, 16.0], flow, tracks, camera, step, habits, last_id }
     }
 }
 
@@ -99,10 +104,19 @@ impl<T: Default> Tracker<T> {
                 taken[detection] = true;
             }
         }
+        for Pair { track, detection, .. } in self.pair_by_overlap(observations, &grid, &taken) {
+            if let Some(seen) = &seen[detection] {
+                self.tracks[track].motion.jolt(seen.bbox);
+                self.tracks[track].followed_flow = false;
+                self.tracks[track].take(self.step, detection, &observations[detection], seen);
+                taken[detection] = true;
+            }
+        }
         self.start_tracks(observations, &seen, &grid, taken);
+        self.weigh(observations, &grid);
         for track in &mut self.tracks {
+            track.end_frame(self.step, &mut self.habits);
             if track.observation.is_none() {
-                track.miss(self.step);
                 continue;
             }
             if track.is_due_an_id() {
@@ -146,7 +160,7 @@ impl<T: Default> Tracker<T> {
     ) -> [f32; 2] {
         let reach = Camera::reach(self.step);
         let (mut clues, mut near) = (Vec::new(), Vec::new());
-        let recent = self.tracks.iter().filter(|track| track.is_recent());
+        let recent = self.tracks.iter().filter(|track| track.is_recent() && !track.is_covered);
         let stride = recent.clone().count().div_ceil(MAX_VOTERS).max(1);
         for (index, track) in recent.step_by(stride).enumerate() {
             let forecast = track.motion.forecast([0.0; 2], self.picture);
@@ -157,8 +171,11 @@ impl<T: Default> Tracker<T> {
             for &detection in &near {
                 let Some(seen) = &seen[detection] else { continue };
                 let observation = &observations[detection];
-                let miss = forecast.miss(seen);
-                if miss[0].abs().max(miss[1].abs()) < reach && observation.model == track.model {
+                let miss = match track.rest.holds(seen.bbox) {
+                    true => track.rest.movement(seen.bbox),
+                    false => forecast.miss(seen),
+                };
+                if miss[0].abs().max(miss[1].abs()) < reach && track.suits(observation) {
                     let gain = forecast.log_likelihood_in_place(seen) - track.bar(observation);
                     let variances = forecast.centre_variances;
                     clues.extend((gain > 0.0).then_some(Clue {
@@ -196,7 +213,7 @@ impl<T: Default> Tracker<T> {
                     let Some(seen) = &seen[detection] else { continue };
                     let (observation, distance) =
                         (&observations[detection], forecast.distance(seen));
-                    if distance < limit && observation.model == track.model {
+                    if distance < limit && track.suits(observation) {
                         let bar = track.bar(observation) + penalty - bonus;
                         let gain = forecast.log_likelihood(seen, distance) - bar;
                         own.extend((gain > 0.0).then_some(Pair { track: index, detection, gain }));
@@ -213,6 +230,42 @@ impl<T: Default> Tracker<T> {
         assign(pairs)
     }
 
+    /// A second chance for what is left: a detector's box may jump, and a camera may turn.
+    fn pair_by_overlap(
+        &self,
+        observations: &[Observation],
+        grid: &SpatialIndex,
+        taken: &[bool],
+    ) -> Vec<Pair> {
+        let mut pairs = Vec::new();
+        for (index, track) in self.tracks.iter().enumerate() {
+            if track.observation.is_some() {
+                continue;
+            }
+            for detection in near(grid, observations, track.bbox()).filter(|&it| !taken[it]) {
+                let gain = track.overlap(&observations[detection]);
+                if gain > 0.0 && track.suits(&observations[detection]) {
+                    pairs.push(Pair { track: index, detection, gain });
+                }
+            }
+        }
+        pairs.sort_unstable_by_key(|pair| (pair.track, pair.detection));
+        assign(pairs)
+    }
+
+    /// Adds each detection to its track's evidence. A part of an object at rest says nothing new.
+    fn weigh(&mut self, observations: &[Observation], grid: &SpatialIndex) {
+        for track in self.tracks.iter_mut().filter(|track| !track.is_covered) {
+            let Some(index) = track.observation else { continue };
+            let Observation { bbox, score, class, weak, .. } = observations[index];
+            let nested = (near(grid, observations, bbox).map(|other| &observations[other]))
+                .filter(|other| other.score > score && other.class == class)
+                .map(|other| area(intersection(other.bbox, bbox)) / area(bbox))
+                .fold(0.0, f32::max);
+            track.evidence.add(self.step, Testimony { score, weak, nested }, &mut self.habits);
+        }
+    }
+
     fn start_tracks(
         &mut self,
         observations: &[Observation],
@@ -220,10 +273,17 @@ impl<T: Default> Tracker<T> {
         grid: &SpatialIndex,
         mut taken: Vec<bool>,
     ) {
+        // A part of an object may be found twice, as two classes.
+        for track in self.tracks.iter().filter(|track| track.is_covered && track.id.is_some()) {
+            for part in near(grid, observations, track.rest.bbox) {
+                let Observation { bbox, model, .. } = observations[part];
+                taken[part] |= model == track.model && track.rest.holds(bbox);
+            }
+        }
         for (index, observation) in observations.iter().enumerate() {
             let Some(seen) = &seen[index] else { continue };
-            // Where frames are few, a weak detection may be the only one before a line.
-            if taken[index] || observation.weak && self.step <= SHORT_STEP {
+            // A weak detection starts a track too, as it may be the only one before a line.
+            if taken[index] {
                 continue;
             }
             let repeats = |other: usize| {
@@ -238,4 +298,17 @@ impl<T: Default> Tracker<T> {
             }
         }
     }
+}
+
+/// The detections whose centres are within the sides of `bbox` from its centre.
+fn near(
+    grid: &SpatialIndex,
+    observations: &[Observation],
+    bbox: [f32; 4],
+) -> impl Iterator<Item = usize> {
+    let (middle, reach) = (centre(bbox), sides(bbox));
+    grid.near(middle, reach).filter(move |&index| {
+        let other = centre(observations[index].bbox);
+        (0..2).all(|axis| (other[axis] - middle[axis]).abs() <= reach[axis])
+    })
 }

@@ -8,26 +8,26 @@
 use std::array::from_fn;
 
 use super::forecast::Forecast;
-use super::measurement::{Measurement, centre, sides, whole_size};
+use super::measurement::{Measurement, centre, shifted, sides, whole_size};
 
 /// A detector's error in an upright edge, as a share of the width, and in a level one, of the height.
-const EDGE_ERROR: [f32; 2] = [0.074, 0.039];
+const EDGE_ERROR: [f32; 2] = [0.086, 0.034];
 /// The spread of a new object's speed, in box sizes a second.
-const FIRST_SPEED: f32 = 3.1;
+const FIRST_SPEED: f32 = 2.9;
 /// The spread of a new object's growth, a second.
 const FIRST_GROWTH: f32 = 0.5;
 /// How far speed drifts in a second, in box sizes a second.
-const SPEED_DRIFT: f32 = 0.25;
+const SPEED_DRIFT: f32 = 0.35;
 /// How much further, as a share of the speed.
-const STEERING: f32 = 0.13;
+const STEERING: f32 = 0.18;
 /// How far growth drifts in a second.
 const GROWTH_DRIFT: f32 = 0.045;
 /// How much further, for each box size a second of speed.
-const GROWTH_STEERING: f32 = 0.049;
+const GROWTH_STEERING: f32 = 0.067;
 /// How far the centre strays from its course in a second, in box sizes.
 const CENTRE_DRIFT: f32 = 0.023;
 /// How far width and height drift in a second, as shares of themselves.
-const SIDE_DRIFT: [f32; 2] = [0.097, 0.15];
+const SIDE_DRIFT: [f32; 2] = [0.14, 0.11];
 /// The most of its distance that an object is expected to cover in one step.
 const MAX_APPROACH: f32 = 0.5;
 /// The spread of a speed that was guessed, in box sizes a second.
@@ -42,6 +42,13 @@ const CUT_FOLLOWS: f32 = 0.3;
 const CUT_SPREAD: f32 = 0.5;
 /// The spread, as a share of the side, at which a cut edge makes a match neither likelier nor less.
 const CUT_FREE: f32 = 0.3;
+
+/// The box sizes a second at which an object that is cut off is leaving the picture.
+const LEAVING_PACE: f32 = 0.1;
+/// The share of a jump's square that is added to an edge's variance.
+const JOLT_PLACE: f32 = 0.3;
+/// How many such jumps a second the speed may be off by.
+const JOLT_SPEED: f32 = 2.0;
 
 /// The state is a box's x1, y1, x2, y2, then its speeds across and down, then its growth.
 const SPEED: usize = 4;
@@ -130,6 +137,12 @@ impl Motion {
         length(self.velocity.speed) / self.size
     }
 
+    /// Whether it is on its way out through an edge of the picture that cuts it off.
+    pub fn is_leaving(&self) -> bool {
+        let outwards = |i: usize| self.velocity.speed[i % 2] * if i < 2 { -1.0 } else { 1.0 };
+        (0..4).any(|i| self.cut[i] && outwards(i) > LEAVING_PACE * self.size)
+    }
+
     /// What the box does in `step` seconds, in which the whole picture moves by `pan`.
     pub fn movement(&self, step: f32, pan: [f32; 2]) -> Movement {
         let (from, scale) = (centre(self.bbox), self.velocity.scale(step));
@@ -162,7 +175,9 @@ impl Motion {
             });
             from_fn(|i| from_fn(|j| carried[j][i]))
         };
-        self.covariance = carry(&carry(&self.covariance));
+        // Rounding leaves it a little lopsided, which would grow until variances were negative.
+        let carried = carry(&carry(&self.covariance));
+        self.covariance = from_fn(|i| from_fn(|j| (carried[i][j] + carried[j][i]) / 2.0));
         (self.bbox, self.velocity, self.size) =
             (bbox, self.velocity.after(step), self.size * scale);
         self.steer(step / 2.0);
@@ -185,9 +200,32 @@ impl Motion {
             time * (GROWTH_DRIFT.powi(2) + (GROWTH_STEERING / self.size).powi(2) * squared);
     }
 
+    /// Puts the box back at `bbox`, standing still.
+    pub fn stop_at(&mut self, bbox: [f32; 4]) {
+        let [x, y] = edge_noise(sides(bbox));
+        (self.bbox, self.velocity) = (bbox, Velocity::default());
+        let speed = (GUESS_SPEED * self.size).powi(2);
+        for (i, variance) in
+            [x, y, x, y, speed, speed, GUESS_GROWTH.powi(2)].into_iter().enumerate()
+        {
+            set_apart(&mut self.covariance, i, variance);
+        }
+    }
+
+    /// Allows for a box that has jumped to `bbox`, further than it could have.
+    pub fn jolt(&mut self, bbox: [f32; 4]) {
+        for i in 0..4 {
+            self.covariance[i][i] += JOLT_PLACE * (bbox[i] - self.bbox[i]).powi(2);
+        }
+        let miss = [0, 1].map(|axis| centre(bbox)[axis] - centre(self.bbox)[axis]);
+        for i in SPEED..GROWTH {
+            self.covariance[i][i] += (JOLT_SPEED * miss[i % 2]).powi(2);
+        }
+    }
+
     /// Follows a movement of the whole picture.
     pub fn shift(&mut self, by: [f32; 2]) {
-        self.bbox = from_fn(|i| self.bbox[i] + by[i % 2]);
+        self.bbox = shifted(self.bbox, by);
     }
 
     /// Where edge `i` will be seen and the variance of that, if the picture's edge is in the way.

@@ -1,8 +1,11 @@
 //! One tracked object: what is expected of it, and what a detection must be like to be its next.
 
+use super::evidence::{BLINK, Evidence, Habits};
 use super::flow::Flow;
-use super::measurement::Measurement;
+use super::measurement::{Measurement, shifted};
 use super::motion::{Motion, Velocity};
+use super::rest::Rest;
+use crate::base::geometry::iou;
 
 /// How much higher the log-likelihood of a match must be at a score of 0.
 pub const WEAK_PENALTY: f32 = 1.0;
@@ -16,31 +19,41 @@ const YOUNG_BONUS: f32 = 2.0;
 /// The same for an older track.
 const STEP_BONUS: f32 = 1.0;
 /// How much lower again, for each factor of e by which the picture is emptier than a crowd.
-const SPACE_BONUS: f32 = 0.3;
+const SPACE_BONUS: f32 = 0.35;
 /// How much higher for a velocity that is guessed from others', for each unit of their distance.
 const FLOW_PENALTY: f32 = 0.2;
 /// How much higher for the guess that an object has not moved.
 const STILL_PENALTY: f32 = 1.5;
 /// How much higher again, for each box size a second at which it was moving.
 const STILL_PACE: f32 = 2.0;
-/// At steps of more seconds than this, an object may be well away from where it was first seen.
-pub const SHORT_STEP: f32 = 0.06;
 /// At steps of more seconds than this, its speed says little of where it is.
-const LONG_STEP: f32 = 0.45;
+const LONG_STEP: f32 = 0.48;
 /// The box sizes a second from which an object shows how things move.
 const FLOW_PACE: f32 = 0.5;
-/// The sum of squared scores that confirms a track.
-const CONFIRMATION: f32 = 0.8;
-/// Detections further apart than this, in seconds, are more independent, and count for more.
-const EVIDENCE_STEP: f32 = 0.15;
-/// The most times as much that they count.
-const MAX_EVIDENCE: f32 = 3.0;
 /// How long a confirmed track is kept without a detection, in seconds.
-const PATIENCE: f32 = 2.0;
+const PATIENCE: f32 = 3.0;
+/// The same for one that was leaving the picture.
+const LEAVING_PATIENCE: f32 = 0.6;
 /// The same for one that is not confirmed.
 const UNCONFIRMED_PATIENCE: f32 = 0.11;
 /// The most time that one frame without a detection counts for: between frames, nobody looked.
 const MAX_MISS: f32 = 0.7;
+/// The overlap with which a track that fits nothing takes a detection that is left over.
+const LEAST_OVERLAP: f32 = 0.35;
+/// How much more it needs for each second unseen.
+const OVERLAP_GROWTH: f32 = 0.3;
+/// How much more at a score of 0.
+const OVERLAP_SCORE: f32 = 0.3;
+/// How much more for another class.
+const OVERLAP_CLASS: f32 = 0.3;
+/// How much longer an object at rest is waited for, for each second that it has stood.
+const REST_PATIENCE: f32 = 1.0;
+/// The longest wait, in seconds.
+const MAX_PATIENCE: f32 = 50.0;
+/// The longest that a missed object is taken to be there, as a share of the time that it was seen.
+const BLINK_SHARE: f32 = 0.2;
+/// The share of its time at rest for which it is taken to be there besides.
+const REST_PRESENCE: f32 = 0.25;
 /// The most frames that it takes for a track to change its class.
 const MAX_CLASS_LEAD: u32 = 30;
 
@@ -50,7 +63,7 @@ pub struct Observation {
     /// x1, y1, x2, y2 in picture heights, so that tracks outlive a change of resolution.
     pub bbox: [f32; 4],
     pub score: f32,
-    /// A track keeps to one model's detections.
+    /// A track keeps to one model's detections, and to other models' of its class.
     pub model: usize,
     pub class: u32,
     /// It may hold a track, but weak ones alone never confirm one.
@@ -77,16 +90,23 @@ pub struct Track<T> {
     pub class: u32,
     /// It has two detections, and went from one to the other as things do at that place.
     pub followed_flow: bool,
+    pub evidence: Evidence,
     pub notes: T,
     pub(super) model: usize,
     pub(super) motion: Motion,
     guesses: Vec<Guess>,
+    pub(super) rest: Rest,
+    /// It is at rest, and its last detection was of a part of it.
+    pub is_covered: bool,
     first: Measurement,
     last: Measurement,
+    /// The last detection's box, moved with the picture since.
+    shown: [f32; 4],
     last_score: f32,
     detections: u32,
     class_lead: u32,
-    evidence: f32,
+    /// It was missed, and is likelier gone than hidden.
+    is_gone: bool,
     /// Seconds since its first detection.
     age: f32,
     /// Seconds for which it has been missed.
@@ -104,25 +124,39 @@ impl<T: Default> Track<T> {
             model: observation.model,
             motion: Motion::new(seen),
             guesses: Vec::new(),
+            rest: Rest::new(seen.bbox),
+            is_covered: false,
             first: *seen,
             last: *seen,
+            shown: seen.bbox,
             last_score: observation.score,
             detections: 1,
             class_lead: 1,
-            evidence: if observation.weak { 0.0 } else { observation.score.powi(2) },
+            evidence: Evidence::default(),
+            is_gone: false,
             age: 0.0,
             unseen: 0.0,
         }
     }
 
-    /// The filtered box, in picture heights.
+    /// The filtered box, in picture heights. That of an object at rest is whole, however little of
+    /// it shows.
     pub fn bbox(&self) -> [f32; 4] {
-        self.motion.bbox()
+        match (self.rest.seconds(), self.observation) {
+            (None, _) => self.motion.bbox(),
+            (_, None) => self.rest.bbox,
+            _ => shifted(self.rest.bbox, self.rest.movement(self.motion.bbox())),
+        }
+    }
+
+    /// Whether it counts, and is in view or likelier hidden than gone.
+    pub fn is_present(&self) -> bool {
+        self.evidence.counts() && !self.is_gone
     }
 
     /// Moves on to the next frame, `step` seconds later.
     pub(super) fn predict(&mut self, step: f32, flow: &Flow, picture: [f32; 4]) {
-        let is_young = self.detections == 1 && step > SHORT_STEP;
+        let is_young = self.detections == 1;
         self.guesses.retain(|guess| guess.is_flow);
         if self.observation.take().is_some() && is_young {
             self.guesses.extend(flow.suggest(&self.last, picture).map(|(distance, velocity)| {
@@ -145,6 +179,7 @@ impl<T: Default> Track<T> {
     /// Follows a movement of the whole picture.
     pub(super) fn shift(&mut self, by: [f32; 2]) {
         self.motion.shift(by);
+        (self.rest.bbox, self.shown) = (shifted(self.rest.bbox, by), shifted(self.shown, by));
         self.guesses.iter_mut().for_each(|guess| guess.motion.shift(by));
     }
 
@@ -173,6 +208,23 @@ impl<T: Default> Track<T> {
         (bonus + SPACE_BONUS * space) * (step / LONG_STEP).min(1.0)
     }
 
+    /// Whether `observation` may be of the same object. Two models can find one class.
+    pub(super) fn suits(&self, observation: &Observation) -> bool {
+        observation.model == self.model || observation.class == self.class
+    }
+
+    /// How well a detection that no course explains overlaps this object. Over 0, it is enough.
+    pub(super) fn overlap(&self, observation: &Observation) -> f32 {
+        let Observation { bbox, class, score, .. } = *observation;
+        let other_class = if class == self.class { 0.0 } else { OVERLAP_CLASS };
+        if self.id.is_some() && self.rest.holds(bbox) {
+            return iou(self.rest.bbox, bbox) - other_class;
+        }
+        let overlap = iou(self.shown, bbox).max(iou(self.motion.bbox(), bbox));
+        let doubt = OVERLAP_GROWTH * self.unseen + OVERLAP_SCORE * (1.0 - score) + other_class;
+        overlap - LEAST_OVERLAP - doubt
+    }
+
     /// Takes up the guess, if any, that explains `seen` better than its own course does.
     pub(super) fn choose_motion(&mut self, seen: &Measurement, shake: [f32; 2], picture: [f32; 4]) {
         self.followed_flow = false;
@@ -199,14 +251,18 @@ impl<T: Default> Track<T> {
         observation: &Observation,
         seen: &Measurement,
     ) {
-        self.motion.correct(seen);
-        (self.observation, self.unseen) = (Some(index), 0.0);
+        self.is_covered = self.rest.has_part(seen.bbox);
+        if self.is_covered {
+            self.rest.stay(step);
+            self.motion.stop_at(self.rest.bbox);
+        } else {
+            self.motion.correct(seen);
+            self.rest.follow(self.motion.bbox(), step);
+        }
+        (self.shown, self.model) = (seen.bbox, observation.model);
+        self.observation = Some(index);
         (self.last, self.last_score) = (*seen, observation.score);
         self.detections = self.detections.saturating_add(1);
-        if !observation.weak || self.evidence > 0.0 {
-            self.evidence +=
-                observation.score.powi(2) * (step / EVIDENCE_STEP).clamp(1.0, MAX_EVIDENCE);
-        }
         if observation.class == self.class {
             self.class_lead = (self.class_lead + 1).min(MAX_CLASS_LEAD);
         } else if self.class_lead > 0 {
@@ -226,12 +282,24 @@ impl<T: Default> Track<T> {
         flow.learn(id, &self.last, velocity, is_sure, picture);
     }
 
-    pub(super) fn miss(&mut self, step: f32) {
-        self.unseen += step.min(MAX_MISS);
+    /// Ends a frame, in which it was seen or missed.
+    pub(super) fn end_frame(&mut self, step: f32, habits: &mut Habits) {
+        let before = self.unseen;
+        self.unseen = if self.observation.is_some() { 0.0 } else { before + step.min(MAX_MISS) };
+        let (is_back, is_leaving) = (self.unseen == 0.0, self.motion.is_leaving());
+        let has_blinked = before > 0.0 && before <= BLINK && (is_back || self.unseen > BLINK);
+        if has_blinked && !is_leaving && self.evidence.is_proof() {
+            habits.learn_miss(is_back);
+        }
+        let blink = habits.blink().min(BLINK_SHARE * (self.age - self.unseen));
+        let resting = REST_PRESENCE * self.rest.seconds().unwrap_or(0.0);
+        // What shrinks towards the picture's edge may be driving out, and not being covered.
+        let is_hidden = self.is_covered && !self.last.cut.contains(&true);
+        self.is_gone = !is_back && !is_hidden && (is_leaving || self.unseen > blink + resting);
     }
 
     pub(super) fn is_due_an_id(&self) -> bool {
-        self.id.is_none() && self.evidence >= CONFIRMATION
+        self.id.is_none() && self.evidence.confirms()
     }
 
     pub(super) fn is_recent(&self) -> bool {
@@ -239,6 +307,9 @@ impl<T: Default> Track<T> {
     }
 
     pub(super) fn is_over(&self) -> bool {
-        self.unseen > if self.id.is_some() { PATIENCE } else { UNCONFIRMED_PATIENCE }
+        let resting = REST_PATIENCE * self.rest.seconds().unwrap_or(0.0);
+        let moving = if self.motion.is_leaving() { LEAVING_PATIENCE } else { PATIENCE };
+        let patience = (moving + resting).min(MAX_PATIENCE);
+        self.unseen > if self.id.is_some() { patience } else { UNCONFIRMED_PATIENCE }
     }
 }

@@ -36,7 +36,7 @@ fn a_doubtful_detection_gets_an_id_only_when_seen_again() {
 }
 
 #[test]
-fn weak_detections_hold_a_track_but_start_none() {
+fn weak_detections_hold_a_track_but_confirm_none() {
     let weak = [0.2, 0.8].map(|x| Observation { score: 0.15, weak: true, ..person(x, 0.5) });
     let mut tracker = watching(&[person(0.2, 0.5)]);
     for _ in 0..200 {
@@ -60,8 +60,8 @@ fn two_who_pass_each_other_keep_their_ids_however_frames_are_dropped() {
 }
 
 #[test]
-fn an_object_is_known_again_after_a_second_out_of_sight_but_not_after_three() {
-    for (hidden, id) in [(30, 1), (90, 2)] {
+fn an_object_is_known_again_after_a_second_out_of_sight_but_not_after_four() {
+    for (hidden, id) in [(30, 1), (120, 2)] {
         let mut tracker = Tracker::default();
         let mut last = Vec::new();
         for frame in 0..hidden + 35 {
@@ -101,8 +101,8 @@ fn an_object_reported_as_two_classes_is_one_track_of_the_usual_class() {
 }
 
 #[test]
-fn each_model_has_its_own_tracks() {
-    let both = [0, 1].map(|model| Observation { model, ..person(0.5, 0.5) });
+fn two_models_classes_have_tracks_of_their_own() {
+    let both = [0, 1].map(|model| Observation { model, class: model as u32, ..person(0.5, 0.5) });
     assert_eq!(ids(&mut watching(&both), FRAME, &both[1..]), [Some(2)]);
 }
 
@@ -117,7 +117,7 @@ fn absurd_boxes_and_steps_leave_a_good_track_possible() {
         let mut any = || Observation { bbox: [(); 4].map(|()| value()), ..person(0.0, 0.0) };
         tracker.update(elapsed, &[any(), any(), any(), person(0.2, 0.2)]);
     }
-    let found = Vec::from_iter((0..90).map(|_| ids(&mut tracker, FRAME, &[person(0.7, 0.7)])));
+    let found = Vec::from_iter((0..2000).map(|_| ids(&mut tracker, FRAME, &[person(0.7, 0.7)])));
     assert!(found[1][0].is_some() && found[1..].iter().all(|ids| *ids == found[1]));
     assert_eq!(tracker.tracks().len(), 1);
 }
@@ -127,8 +127,11 @@ fn thousands_of_tracks_take_no_more_room_than_a_few() {
     let mut tracker = Tracker::<()>::default();
     for frame in 0..5_000 {
         let pair = [0.1, 0.6].map(|x| Observation { score: 1.0, ..person(x, frame as f32 % 2.0) });
-        tracker.update(2.5, &pair.map(|one| Observation { model: frame % 4, ..one }));
-        assert!(tracker.tracks.capacity() <= 8);
+        tracker.update(
+            2.5,
+            &pair.map(|one| Observation { model: frame % 7, class: frame as u32 % 7, ..one }),
+        );
+        assert!(tracker.tracks.capacity() <= 16);
     }
     assert_eq!(tracker.last_id, 10_000);
 }
@@ -180,4 +183,20 @@ fn a_crowd_of_more_than_can_vote_keeps_its_ids_through_a_jolt() {
     let mut tracker = watching(&crowd(0.0));
     let found = ids(&mut tracker, FRAME, &crowd(0.05));
     assert!(found.into_iter().eq((1..=places.len() as u64).map(Some)));
+}
+
+#[test]
+fn a_box_that_trembles_in_one_place_for_an_hour_keeps_sound_variances() {
+    let (mut random, picture) = (fastrand::Rng::with_seed(4), [0.0, 0.0, 2.0, 1.0]);
+    let mut seen = || {
+        let bbox = person(0.5, 0.5).bbox.map(|edge| edge + 0.012 * random.f32());
+        Measurement::new(bbox, 0.3 + 0.7 * random.f32(), picture).unwrap()
+    };
+    let mut motion = motion::Motion::new(&seen());
+    for frame in 0..36_000 {
+        motion.predict(0.1);
+        let variances = motion.forecast([0.0; 2], picture).centre_variances;
+        assert!(variances.iter().all(|it| (1e-7..1e-3).contains(it)), "{frame}: {variances:?}");
+        motion.correct(&seen());
+    }
 }

@@ -1,6 +1,6 @@
 //! Takes saved reports through what a run does after its models.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
@@ -74,12 +74,14 @@ impl<'a> Player<'a> {
         if report.is_lead_in() {
             return None;
         }
+        let key = |event: &Event| (event.kind, event.name.clone(), event.track);
+        let mut saved: HashMap<_, _> = saved.into_iter().map(|old| (key(&old), old)).collect();
         for event in &mut report.events {
-            let is_same = |old: &&Event| {
-                Event { id: None, snapshot: None, clip: None, ..(*old).clone() } == *event
+            let is_same = |old: &Event| {
+                Event { id: None, snapshot: None, clip: None, ..old.clone() } == *event
             };
-            if let Some(old) = saved.iter().find(is_same) {
-                event.clone_from(old);
+            if let Some(old) = saved.remove(&key(event)).filter(is_same) {
+                *event = old;
             }
         }
         if !report.lost {

@@ -22,3 +22,15 @@ fn a_video_ends_with_its_frames_or_its_tracks() {
     scratch.run(&format!("{RUN} lit.mp4")).ends(0, &["frames with each class: 20 person"]);
     scratch.run(&format!("{RUN} lit.mp4 --track")).ends(0, &["tracks: 1 person"]);
 }
+
+#[test]
+fn alerts_are_counted_and_a_rule_that_can_never_fire_is_refused() {
+    let scratch = crate::outputs::walk();
+    let line = "[[line]]\nname = 'gate'\nfrom = [0.5, 0]\nto = [0.5, 1]\n";
+    scratch.write("a.toml", format!("{line}[[alert]]\nname = 'passing'\non = 'gate'"));
+    let run = |flags| scratch.run(&format!("run walk.mp4 -c a.toml {flags}"));
+    run("-m spotter.onnx").ends(0, &["passing: 2 alerts\n"]);
+    scratch.write("classifier.onnx", crate::support::onnx::classifier());
+    run("-m classifier.onnx").ends(2, &["`gate`", "a detector"]);
+    run("-m spotter.onnx --roi 0,0,0.4,1").ends(2, &["`gate` can count nothing", "roi"]);
+}

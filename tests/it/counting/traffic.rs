@@ -76,7 +76,7 @@ fn real_traffic_is_counted_at_ten_five_and_two_and_a_half_frames_a_second() {
         0 => format!(" --line {at},1,{at},0"),
         _ => format!(" --line 0,{at},1,{at}"),
     }));
-    for (step, limit) in [(1.0, 0.08), (2.0, 0.15), (4.0, 0.30)] {
+    for (step, limit) in [(1.0, 0.08), (2.0, 0.12), (4.0, 0.24)] {
         let (mut all, mut wrong) = (0, 0);
         for name in ["city-c001", "city-c003", "city-c010", "city-c034", "kitti-0001"] {
             let size = if name.starts_with("city") { [1920.0, 1080.0] } else { [1242.0, 375.0] };
