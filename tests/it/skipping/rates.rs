@@ -29,6 +29,7 @@ fn keyframes_are_those_of_the_full_run_in_every_kind_of_file() {
     let scratch = scratch();
     for (name, codec) in [
         ("b.avi", X264),
+        ("open.avi", OPEN_GOP),
         ("open.ts", OPEN_GOP),
         ("open.h264", OPEN_GOP),
         ("open.h265", X265),
