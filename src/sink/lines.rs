@@ -127,8 +127,7 @@ fn json_line(report: &FrameReport, out: &mut Vec<u8>) -> io::Result<()> {
 
 fn mot_rows(report: &FrameReport, out: &mut Vec<u8>) -> io::Result<()> {
     let frame = report.frame + 1;
-    for detection in report.detections.iter().chain(&report.weak) {
-        let Some(track) = detection.track else { continue };
+    for (_, track, detection) in report.tracked() {
         let ([x, y, right, bottom], score) = (detection.bbox, detection.score);
         let (width, height) = (right - x, bottom - y);
         writeln!(out, "{frame},{track},{x:.2},{y:.2},{width:.2},{height:.2},{score},-1,-1,-1")?;
