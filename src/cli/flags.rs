@@ -394,6 +394,9 @@ pub struct ResultFlags {
     /// Write tracks in MOTChallenge format
     #[arg(long, value_name = "PATH")]
     mot: Option<PathBuf>,
+    /// Write a row of CSV for each detection; `-` is stdout
+    #[arg(long, value_name = "PATH")]
+    csv: Option<PathBuf>,
     /// Write the end-of-run JSON
     #[arg(long, value_name = "PATH")]
     summary: Option<PathBuf>,
@@ -406,6 +409,7 @@ impl ResultFlags {
             source.timezone.take_if(|_| self.timezone.is_some());
         }
         overlay!(self => config; jsonl, mot, summary, reid_seconds, store, start_time, timezone);
+        overlay!(self => config; csv);
         for (index, [x1, y1, x2, y2]) in self.line.into_iter().enumerate() {
             let mut line = LineConfig::default();
             (line.name, line.from, line.to) = (format!("line{}", index + 1), [x1, y1], [x2, y2]);
@@ -430,6 +434,12 @@ pub struct OutputFlags {
     /// Start a new annotated video this often
     #[arg(long, value_name = "SECONDS")]
     rotate_seconds: Option<f64>,
+    /// Write a JPEG of each detection, or of each track's best view
+    #[arg(long, value_name = "FOLDER")]
+    crops: Option<PathBuf>,
+    /// Write frames and their boxes for training, in the YOLO layout
+    #[arg(long, value_name = "FOLDER")]
+    dataset: Option<PathBuf>,
     /// Hide these classes in every picture, with commas between
     #[arg(long, value_name = "CLASSES", value_delimiter = ',')]
     blur: Option<Vec<ClassName>>,
@@ -458,7 +468,7 @@ pub struct OutputFlags {
 
 impl OutputFlags {
     pub fn apply(self, config: &mut Config) {
-        overlay!(self => config; save, save_size, rotate_seconds, trace);
+        overlay!(self => config; save, save_size, rotate_seconds, trace, crops, dataset);
         overlay!(self => config; blur, evidence, keep_days, keep_gib);
         if let Some(address) = self.serve {
             config.serve.get_or_insert_default().address = address;

@@ -61,7 +61,9 @@ fn execute(command: Command) -> Result<bool> {
             let written =
                 [&config.jsonl, &config.save, &config.mot, &config.summary, &config.trace];
             let kept = written.iter().any(|path| path.is_some())
-                || config.store.is_some()
+                || [&config.store, &config.csv, &config.crops, &config.dataset]
+                    .iter()
+                    .any(|path| path.is_some())
                 || !config.alerts.is_empty()
                 || config.serve.is_some()
                 || config.mqtt.is_some();
@@ -76,7 +78,7 @@ fn execute(command: Command) -> Result<bool> {
         Command::Replay { file, config, fps, size, results } => {
             let mut config = flags::base(config)?;
             // The config's outputs are the live run's, and one of them may be the file replayed.
-            (config.jsonl, config.mot, config.summary) = (None, None, None);
+            (config.jsonl, config.mot, config.csv, config.summary) = (None, None, None, None);
             results.apply(&mut config);
             let mut options = ReplayOptions::default();
             (options.fps, options.size) = (fps, size);

@@ -47,7 +47,7 @@ impl Config {
             contexts, graphs, memory, decoder, split, max_frames, duration, realtime,
             repeat as "loop", serial, files, fps, time_from_name, start_time, timezone, track, reid,
             reid_seconds, embeddings, jsonl, save, save_size, rotate_seconds, blur, store, resume,
-            evidence, keep_days, keep_gib, summary, trace, mot, serve, mqtt
+            evidence, keep_days, keep_gib, summary, trace, mot, csv, crops, dataset, serve, mqtt
         );
         let keys =
             if keys.is_empty() { "a key".into() } else { format!("`{}`", keys.join("`, `")) };

@@ -44,6 +44,9 @@ impl Config {
             ("summary", &self.summary),
             ("trace", &self.trace),
             ("mot", &self.mot),
+            ("csv", &self.csv),
+            ("crops", &self.crops),
+            ("dataset", &self.dataset),
             ("store", &self.store),
             ("evidence", &self.evidence),
         ];

@@ -206,6 +206,15 @@ pub struct Config {
     /// Tracks in MOTChallenge format; a folder for several sources.
     #[serde(deserialize_with = "values::path")]
     pub mot: Option<PathBuf>,
+    /// A row of CSV for each detection.
+    #[serde(deserialize_with = "values::path")]
+    pub csv: Option<PathBuf>,
+    /// A folder for a JPEG of each detection, or of each track's best view.
+    #[serde(deserialize_with = "values::path")]
+    pub crops: Option<PathBuf>,
+    /// A folder for frames and their boxes, in the YOLO layout.
+    #[serde(deserialize_with = "values::path")]
+    pub dataset: Option<PathBuf>,
     /// The live page, `/metrics` and `/healthz`.
     #[serde(deserialize_with = "values::table")]
     pub serve: Option<ServeConfig>,
@@ -332,6 +341,9 @@ impl Default for Config {
             summary: None,
             trace: None,
             mot: None,
+            csv: None,
+            crops: None,
+            dataset: None,
             serve: None,
             mqtt: None,
             origin: None,
@@ -365,7 +377,7 @@ impl Config {
     /// This config with nothing written or served, and tracking as it was.
     pub(crate) fn without_outputs(&self) -> Self {
         let (jsonl, save, rotate_seconds, summary, trace, mot, serve, mqtt) = Default::default();
-        let (store, resume, evidence, alerts) = Default::default();
+        let (store, resume, evidence, alerts, csv, crops, dataset) = Default::default();
         let track = self.is_tracking();
         Self {
             track,
@@ -375,6 +387,9 @@ impl Config {
             summary,
             trace,
             mot,
+            csv,
+            crops,
+            dataset,
             serve,
             mqtt,
             store,

@@ -50,6 +50,11 @@ impl Config {
 }
 
 impl SourceSettings {
+    /// Whether some frames go by without being inferred.
+    pub fn skips_frames(&self) -> bool {
+        self.detect_fps.is_some() || self.keyframes || self.motion
+    }
+
     /// Refuses values that are out of range.
     pub fn check(&self) -> Result<()> {
         check_roi(self.roi)?;
