@@ -16,7 +16,7 @@ use super::stage::{Batch, Stage};
 use super::supervisor::{Change, Consumer, Producer, supervise};
 use super::trace::RunTrace;
 use crate::backend::{Answer, Backend, Capacity, Executor, Job, Request};
-use crate::base::error::{Context, Result};
+use crate::base::error::{Context, Result, Scope};
 use crate::base::report::Counts;
 use crate::base::sync::{Stop, catch_panic, cores, join, lock, spawn};
 use crate::config::{Config, SourceSettings};
@@ -287,7 +287,11 @@ fn postprocess(
     Ok(())
 }
 
-/// Turns a panic into an error, and stops the run on either.
+/// Turns a panic into an error, and stops the run if that is what the error ends.
 pub fn guard<T>(what: &str, stop: &Stop, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_panic(what, work).inspect_err(|_| stop.raise())
+    catch_panic(what, work).inspect_err(|error| {
+        if error.scope() == Scope::Run {
+            stop.raise();
+        }
+    })
 }

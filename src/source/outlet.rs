@@ -1,6 +1,7 @@
 //! Where a source's frames go.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::base::pool::Pool;
 use crate::base::sync::Stop;
@@ -22,6 +23,26 @@ pub struct Outlet {
     pub gpu: Option<GpuContext>,
 }
 
+/// What a run needs of a source besides the frames for its models. It is fixed when the source starts.
+#[derive(Debug, Clone, Default)]
+pub struct Needs {
+    /// An output shows every frame, also the skipped ones.
+    pub every_picture: bool,
+    /// Each frame is held until its result is made, so they must come in order.
+    pub frames: bool,
+    /// Clips are cut from the compressed video.
+    pub packets: bool,
+    /// The live page sets this when it would show a frame, and the frame that it gets clears it.
+    pub next_picture: Arc<AtomicBool>,
+}
+
+impl Needs {
+    /// Whether an output would show the next frame.
+    pub fn wants_picture(&self) -> bool {
+        self.every_picture || self.next_picture.load(Relaxed)
+    }
+}
+
 /// Takes one source's frames, on the source's own threads.
 pub trait Intake: Send + Sync {
     /// Never waits: the source's slots are the bound. False once no more frames are wanted.
@@ -32,7 +53,11 @@ pub trait Intake: Send + Sync {
         SourceSettings::default()
     }
 
-    /// Takes each compressed frame before it is staged, if the source's `stats` want packets.
+    fn needs(&self) -> Needs {
+        Needs::default()
+    }
+
+    /// Takes each compressed frame before it is staged, if it needs packets.
     fn packet(&self, _: Packet) {}
 
     /// A recording has been played at least until `end_ms`, when its last frame is over.
