@@ -211,8 +211,11 @@ fn a_rule_on_the_wrong_source_or_outside_its_roi_is_told() {
     let outcome = run(&scratch, "-c a.toml clip.mp4").ends(2, &["not its address"]);
     assert!(!outcome.stderr.contains("hunter2"), "{}", outcome.stderr);
     scratch.write("b.toml", format!("{line}[[source]]\nuri = 'clip.mp4'\nroi = [0, 0, 0.5, 1]"));
-    let warnings = run(&scratch, "-c b.toml").success().stderr;
-    assert_eq!(warnings.matches("line `door` is outside the roi of source clip").count(), 1);
+    run(&scratch, "-c b.toml").ends(2, &["line `door`", "outside the roi of source clip"]);
+    let other = "\n[[source]]\nuri = 'clip.mp4'\nname = 'whole'";
+    scratch.write("c.toml", scratch.read("b.toml") + other);
+    let warnings = run(&scratch, "-c c.toml").success().stderr;
+    assert_eq!(warnings.matches("outside the roi of source clip").count(), 1);
 }
 
 fn run_piped(scratch: &Scratch, file: &str) -> Outcome {
