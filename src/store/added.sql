@@ -30,3 +30,9 @@ CREATE TABLE IF NOT EXISTS clock (
     events_after  INTEGER NOT NULL,
     watched_after INTEGER NOT NULL
 );
+
+-- The address that each camera had last.
+CREATE TABLE IF NOT EXISTS addresses (
+    source TEXT PRIMARY KEY,
+    digest TEXT NOT NULL -- of the address without its secrets
+);

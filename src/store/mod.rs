@@ -4,6 +4,7 @@ mod file;
 pub mod identity;
 
 mod alerts;
+mod cameras;
 mod dating;
 mod held;
 mod history;
@@ -14,6 +15,7 @@ mod unsent;
 mod writer;
 
 pub use alerts::recent_alerts;
+pub use cameras::{CameraAddress, check_cameras};
 pub use file::check;
 pub use history::History;
 pub use report::{Report, ReportOptions, ReportRow, report};

@@ -17,6 +17,8 @@ pub type Rows = Vec<(Arc<str>, Row)>;
 pub enum Row {
     /// The source starts, so whoever an earlier one of its name left in a zone leaves it.
     Begin,
+    /// The digest of a camera's address.
+    Address(String),
     Event(Box<StoredEvent>),
     Watched(Watched),
     /// With its length, once it has been played to its end.
@@ -45,6 +47,9 @@ impl Row {
     pub(super) fn write(&self, source: &str, store: &Connection, dating: Dating) -> Result<()> {
         match self {
             Self::Begin => close_stays(store, Some(source)),
+            Self::Address(digest) => {
+                execute(store, "REPLACE INTO addresses VALUES (?, ?)", params![source, digest])
+            }
             Self::Event(event) => event.write(source, store, dating),
             Self::Watched(watched) => watched.write(source, store, dating),
             Self::Recording(recording, length_ms) => {

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 
+use super::cameras::CameraAddress;
 use super::dating::{Dating, RunClock};
 use super::held::HeldFile;
 use super::rows::{self, Row, Rows};
@@ -70,6 +71,11 @@ impl Store {
         let mut pending = lock(pending);
         pending.running.insert(source.to_owned());
         pending.rows.push((source.into(), Row::Begin));
+    }
+
+    /// Notes where a camera that begins is found.
+    pub fn note(&self, CameraAddress { source, digest, .. }: &CameraAddress) {
+        lock(&self.0.pending).rows.push((source.as_str().into(), Row::Address(digest.clone())));
     }
 
     /// The totals of the lines and zones of `source`.

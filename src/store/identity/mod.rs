@@ -18,7 +18,7 @@ use rusqlite::{Connection, Result, params};
 use crate::base::coverage::Coverage;
 use crate::base::recording::{Digests, StoredRecording};
 use crate::config::Config;
-pub use contents::OnDisk;
+pub use contents::{OnDisk, digest};
 pub use likeness::Listed;
 pub use listing::{Kind, Listing, Past};
 pub use others::Others;
@@ -159,7 +159,7 @@ fn from_json<T: serde::de::DeserializeOwned>(column: usize, text: &str) -> Resul
 /// Goes with the recording's row of `recordings`.
 pub fn write(source: &str, recording: &StoredRecording, store: &Connection) -> Result<()> {
     let StoredRecording { fingerprint, digests: Digests { ends, middle }, rules, .. } = recording;
-    let settings = contents::digest(&[rules.as_bytes()]);
+    let settings = digest(&[rules.as_bytes()]);
     (store.prepare_cached("INSERT OR IGNORE INTO settings VALUES (?, ?)")?)
         .execute(params![settings, rules])?;
     (store.prepare_cached("REPLACE INTO identities VALUES (?, ?, ?, ?, ?)")?)
