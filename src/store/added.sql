@@ -36,3 +36,10 @@ CREATE TABLE IF NOT EXISTS addresses (
     source TEXT PRIMARY KEY,
     digest TEXT NOT NULL -- of the address without its secrets
 );
+
+-- The keys with which each camera was counted, from a time until its next row.
+CREATE TABLE IF NOT EXISTS camera_settings (
+    source   TEXT NOT NULL,
+    since_ms INTEGER NOT NULL,
+    settings TEXT NOT NULL -- a digest in `settings`
+);

@@ -73,10 +73,13 @@ impl RunClock {
 
 fn move_rows(store: &Connection, by_ms: i64, retime: Retime) -> Result<()> {
     let events = "rowid > (SELECT events_after FROM clock) AND file IS NULL";
+    let watched = "rowid > (SELECT watched_after FROM clock) AND recording IS NULL";
     store.execute_batch(&format!(
         "UPDATE events SET time_ms = time_ms + {by_ms} WHERE {events};
-         UPDATE watched SET start_ms = start_ms + {by_ms}, end_ms = end_ms + {by_ms}
-         WHERE rowid > (SELECT watched_after FROM clock) AND recording IS NULL;
+         UPDATE camera_settings SET since_ms = since_ms + {by_ms} WHERE EXISTS (
+             SELECT 1 FROM watched WHERE {watched} AND source = camera_settings.source
+             AND since_ms BETWEEN start_ms AND end_ms - 1);
+         UPDATE watched SET start_ms = start_ms + {by_ms}, end_ms = end_ms + {by_ms} WHERE {watched};
          UPDATE stays SET since_ms = since_ms + {by_ms};
          UPDATE unsent SET time_ms = time_ms + {by_ms} WHERE is_steady"
     ))?;

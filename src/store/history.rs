@@ -64,7 +64,8 @@ impl History {
                 stay_ms = stay_ms.max(open_stay_ms(store, source, &zone.name, watched.end)?);
             }
         }
-        Ok(Self { past: Past { counted, coverage: coverage.into(), ..Past::default() }, stay_ms })
+        let (coverage, filmed) = (coverage.into(), identity::filmed(store, source)?);
+        Ok(Self { past: Past { counted, coverage, filmed, ..Past::default() }, stay_ms })
     }
 
     /// What is known of each file, and the source's recordings that are not among them. Refuses what
@@ -72,6 +73,15 @@ impl History {
     pub fn recognise(&self, listing: &Listing) -> Result<(Vec<StoredRecording>, Others)> {
         self.past.recognise(listing, &OnDisk)
     }
+}
+
+/// How the camera `source`, which began with `settings`, is counted under `config`, as JSON.
+pub fn camera_rules(config: &Config, source: &str, settings: &SourceSettings) -> String {
+    let changed = config.source(source).map(|it| config.settings_of(it));
+    // Only `replay` is compared with them, and it has no models.
+    let models = "unread".into();
+    let rules = Rules::new(config, source, changed.as_ref().unwrap_or(settings), Some(&models));
+    serde_json::json!(rules).to_string()
 }
 
 /// The length at `end_ms` of the longest stay in `zone` that has no exit yet.

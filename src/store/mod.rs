@@ -17,7 +17,7 @@ mod writer;
 pub use alerts::recent_alerts;
 pub use cameras::{CameraAddress, check_cameras};
 pub use file::check;
-pub use history::History;
+pub use history::{History, camera_rules};
 pub use report::{Report, ReportOptions, ReportRow, report};
 pub use rows::{Row, Rows, StoredEvent, Watched};
 pub use run::Store;

@@ -7,6 +7,7 @@ use rusqlite::types::Value;
 use rusqlite::{Connection, Result, params, params_from_iter};
 
 use super::dating::Dating;
+use super::identity;
 use crate::base::recording::Recording;
 use crate::base::report::{Count, Counts, Direction, Event, EventKind, InOut, rounded};
 
@@ -19,6 +20,8 @@ pub enum Row {
     Begin,
     /// The digest of a camera's address.
     Address(String),
+    /// A camera's [rules](super::camera_rules), and when the first span begins that has them.
+    Rules(String, i64),
     Event(Box<StoredEvent>),
     Watched(Watched),
     /// With its length, once it has been played to its end.
@@ -50,13 +53,19 @@ impl Row {
             Self::Address(digest) => {
                 execute(store, "REPLACE INTO addresses VALUES (?, ?)", params![source, digest])
             }
+            Self::Rules(rules, since_ms) => execute(
+                store,
+                "INSERT INTO camera_settings SELECT ?1, ?2, ?3 WHERE ?3 IS NOT
+                 (SELECT settings FROM camera_settings WHERE source = ?1 ORDER BY rowid DESC)",
+                params![source, since_ms + dating.steps_ms, identity::write_rules(rules, store)?],
+            ),
             Self::Event(event) => event.write(source, store, dating),
             Self::Watched(watched) => watched.write(source, store, dating),
             Self::Recording(recording, length_ms) => {
                 let (Some(stored), Some(start)) = (&recording.stored, recording.start.get()) else {
                     return Ok(());
                 };
-                super::identity::write(source, stored, store)?;
+                identity::write(source, stored, store)?;
                 let (file, bytes) = (&recording.path, stored.bytes as i64);
                 execute(
                     store,

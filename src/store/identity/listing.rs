@@ -10,7 +10,7 @@ use super::contents::{Files, digest};
 use super::likeness::{Index, Listed, Sampled};
 use super::{Counted, Others, Rules};
 use crate::base::clock;
-use crate::base::coverage::Coverage;
+use crate::base::coverage::{Coverage, Spans};
 use crate::base::error::{Error, Result};
 use crate::base::recording::{CUT_TOLERANCE_MS, StoredRecording};
 
@@ -43,6 +43,8 @@ pub struct Past {
     pub counted: Vec<Counted>,
     /// The source's, as a camera too.
     pub coverage: Arc<Coverage>,
+    /// When it was counted as a camera, and how.
+    pub filmed: Vec<(Spans, Rules)>,
     /// What this run counts.
     pub rules: Rules,
     pub resumes: bool,
@@ -65,7 +67,13 @@ impl Past {
         let has_clock =
             listing.start_ms.is_some() || listing.files.iter().any(|it| it.stamp.is_some());
         let others = others.into_iter().filter(|_| has_clock && listing.kind != Kind::Loop);
-        let others = Others { counted: others.cloned().collect(), folder: listing.folder.into() };
+        // A recording only fills a camera's gaps, but its results are replayed to count them anew.
+        let filmed = self.filmed.iter().filter(|_| matches!(listing.kind, Kind::Results(_)));
+        let conflicts = filmed.filter_map(|(spans, earlier)| {
+            Some((spans.clone(), self.rules.conflict_with(earlier)?))
+        });
+        let (counted, conflicts) = (others.cloned().collect(), conflicts.collect());
+        let others = Others { counted, conflicts, folder: listing.folder.into() };
 
         found.iter().flatten().chain(&origins).try_for_each(|it| self.check_rules(it))?;
         if let Some(Counted { file, .. }) = found.iter().flatten().find(|it| it.rules.is_none()) {

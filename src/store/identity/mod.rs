@@ -15,7 +15,7 @@ use std::sync::{Arc, OnceLock};
 
 use rusqlite::{Connection, Result, params};
 
-use crate::base::coverage::Coverage;
+use crate::base::coverage::{Coverage, Spans};
 use crate::base::recording::{Digests, StoredRecording};
 use crate::config::Config;
 pub use contents::{OnDisk, digest};
@@ -127,6 +127,30 @@ pub fn counted(store: &Connection, watched: &[WatchedSpan]) -> Result<Vec<Counte
     all.collect()
 }
 
+/// The times at which `source` was counted as a camera, with the rules that it had then.
+pub fn filmed(store: &Connection, source: &str) -> Result<Vec<(Spans, Rules)>> {
+    if !store.table_exists(None, "camera_settings")? {
+        return Ok(Vec::new());
+    }
+    let mut periods = store.prepare(
+        "SELECT rules, since_ms, lead(since_ms, 1, 1 << 62) OVER (ORDER BY since_ms)
+         FROM camera_settings JOIN settings ON digest = camera_settings.settings WHERE source = ?",
+    )?;
+    let mut watched = store.prepare(
+        "SELECT max(start_ms, ?2), min(end_ms, ?3) FROM watched
+         WHERE source = ?1 AND recording IS NULL AND end_ms > ?2 AND start_ms < ?3",
+    )?;
+    let all = periods.query_map([source], |row| {
+        let (rules, since_ms, until_ms): (String, i64, i64) = row.try_into()?;
+        let mut spans = Spans::default();
+        for span in watched.query_map(params![source, since_ms, until_ms], |row| row.try_into())? {
+            span.map(|(start, end)| spans.add(start..end))?;
+        }
+        Ok((spans, from_json(0, &rules)?))
+    })?;
+    all.collect()
+}
+
 /// By source and fingerprint.
 type Identities = HashMap<(String, String), (Digests, Arc<Rules>)>;
 
@@ -159,10 +183,15 @@ fn from_json<T: serde::de::DeserializeOwned>(column: usize, text: &str) -> Resul
 /// Goes with the recording's row of `recordings`.
 pub fn write(source: &str, recording: &StoredRecording, store: &Connection) -> Result<()> {
     let StoredRecording { fingerprint, digests: Digests { ends, middle }, rules, .. } = recording;
-    let settings = digest(&[rules.as_bytes()]);
-    (store.prepare_cached("INSERT OR IGNORE INTO settings VALUES (?, ?)")?)
-        .execute(params![settings, rules])?;
+    let settings = write_rules(rules, store)?;
     (store.prepare_cached("REPLACE INTO identities VALUES (?, ?, ?, ?, ?)")?)
         .execute(params![source, fingerprint, ends, middle, settings])
         .map(drop)
+}
+
+/// Gives the digest by which other tables refer to `rules`.
+pub fn write_rules(rules: &str, store: &Connection) -> Result<String> {
+    let digest = digest(&[rules.as_bytes()]);
+    let mut add = store.prepare_cached("INSERT OR IGNORE INTO settings VALUES (?, ?)")?;
+    add.execute([&digest, rules]).map(|_| digest)
 }

@@ -1,10 +1,11 @@
-//! Refuses a file whose time the store has from other footage.
+//! Refuses a file whose time the store has from other footage, or with other rules.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::Counted;
 use crate::base::clock;
+use crate::base::coverage::Spans;
 use crate::base::error::{Error, Result};
 use crate::base::recording::{CUT_TOLERANCE_MS, MAX_REPEAT_MS};
 
@@ -14,6 +15,8 @@ use crate::base::recording::{CUT_TOLERANCE_MS, MAX_REPEAT_MS};
 pub struct Others {
     /// In order of time.
     pub(super) counted: Vec<Counted>,
+    /// When it was counted as a camera with rules that this run cannot go on from, and how.
+    pub(super) conflicts: Vec<(Spans, String)>,
     /// The listing's.
     pub(super) folder: PathBuf,
 }
@@ -21,6 +24,13 @@ pub struct Others {
 impl Others {
     /// Refuses `file`, which was filmed during `span`, if that is more than a repeat of another.
     pub fn check(&self, file: &Path, span: Range<i64>) -> Result<()> {
+        if let Some((_, how)) = self.conflicts.iter().find(|it| it.0.overlap(span.clone()) > 0) {
+            return Err(Error::failure(format!(
+                "the store has counted the camera of {} {how}; change that back, or count into a \
+                 new store",
+                file.display()
+            )));
+        }
         self.refuse(file, self.around(&span).find(|it| self.clashes(it, span.clone())))
     }
 
