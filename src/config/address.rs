@@ -7,9 +7,8 @@ use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Deserializer};
 use url::{Position, Url};
 
-use super::Config;
 use super::path::local_path;
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Error, Result};
 
 /// The RTSP server and path that `save` names.
 #[derive(Clone)]
@@ -22,7 +21,7 @@ pub struct StreamUrl {
 
 impl StreamUrl {
     /// `None` if `save` is a file or a folder.
-    fn parse(save: &Path) -> Result<Option<Self>> {
+    pub(super) fn parse(save: &Path) -> Result<Option<Self>> {
         let Some((scheme, rest)) = split_stream(save) else { return Ok(None) };
         let rest = expand(rest)?;
         let (login, place) = split_login(&rest);
@@ -63,19 +62,7 @@ pub(super) fn save<'de, D: Deserializer<'de>>(input: D) -> Result<Option<PathBuf
     save_path(&PathBuf::deserialize(input)?).map(Some).map_err(serde::de::Error::custom)
 }
 
-impl Config {
-    /// `save`, unless it is a stream.
-    pub(crate) fn save_on_disk(&self) -> Option<PathBuf> {
-        self.save.clone().filter(|save| split_stream(save).is_none())
-    }
-
-    /// `save`, if it is a stream.
-    pub(crate) fn save_stream(&self) -> Result<Option<StreamUrl>> {
-        self.save.as_deref().map_or(Ok(None), StreamUrl::parse).context("save")
-    }
-}
-
-fn split_stream(save: &Path) -> Option<(&str, &str)> {
+pub(super) fn split_stream(save: &Path) -> Option<(&str, &str)> {
     let is_rtsp = |scheme: &str| ["rtsp", "rtsps"].iter().any(|it| scheme.eq_ignore_ascii_case(it));
     save.to_str()?.trim().split_once("://").filter(|(scheme, _)| is_rtsp(scheme))
 }

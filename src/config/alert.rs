@@ -1,24 +1,18 @@
 //! The keys that describe an alert.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use toml::Value;
 
-use super::Config;
 use super::address::expand;
-use super::check::first_broken;
 use super::model::{self, ClassName};
-use super::nearest::did_you_mean;
 use super::values::{self, KeyedTable};
 use crate::base::error::{Context, Error, Result};
 use crate::base::report::Direction;
 
-const MAX_ALERTS: usize = 1024;
-/// A clip is held in memory until it is complete.
-const MAX_CLIP_SIDE_SECONDS: f64 = 300.0;
 const MINUTES_A_DAY: u32 = 24 * 60;
 
 /// One `[[alert]]`. With no condition, every crossing of its line or entry to its zone raises it.
@@ -122,98 +116,8 @@ impl AlertConfig {
         url.map(Some).ok_or_else(|| Error::usage("webhook must be an http:// or https:// URL"))
     }
 
-    fn applies_to(&self, source: Option<&str>) -> bool {
+    pub(super) fn applies_to(&self, source: Option<&str>) -> bool {
         self.source.as_deref().zip(source).is_none_or(|(own, other)| own == other)
-    }
-
-    fn check(&self, config: &Config, earlier: &[Self]) -> Result<()> {
-        let is_watched = |name: &String, source: &Option<String>| {
-            *name == self.on && self.applies_to(source.as_deref())
-        };
-        let lines = config.lines.iter().filter(|line| is_watched(&line.name, &line.source));
-        let zones = config.zones.iter().filter(|zone| is_watched(&zone.name, &zone.source));
-        let has_line = lines.clone().next().is_some();
-        let mut watched = (lines.map(|line| (&line.source, line.directions.as_ref())))
-            .chain(zones.map(|zone| (&zone.source, None)));
-        if watched.clone().next().is_none() {
-            let lines = config.lines.iter().map(|line| line.name.as_str());
-            let names = lines.chain(config.zones.iter().map(|zone| zone.name.as_str()));
-            let hint = match self.source {
-                Some(_) => " on its source".to_owned(),
-                None => did_you_mean(&self.on, names),
-            };
-            return Err(Error::usage(format!("there is no line or zone `{}`{hint}", self.on)));
-        }
-        let has_ground = watched.clone().all(|(source, _)| {
-            let source = source.as_ref().or(self.source.as_ref());
-            let mut grounds = config.grounds.iter();
-            grounds.any(|it| it.source.as_ref().zip(source).is_none_or(|(a, b)| a == b))
-        });
-        let knows_direction = watched.all(|(_, names)| self.direction_among(names).is_some());
-        let is_namesake =
-            |other: &Self| other.name == self.name && self.applies_to(other.source.as_deref());
-        let is_amount = |value: f64| (0.0..1e9).contains(&value);
-        let sides = self.clip.iter().flat_map(|clip| [clip.before_seconds, clip.after_seconds]);
-        let is_about_stays = self.longer_than_seconds.is_some() || self.more_than.is_some();
-        let is_outward = self.direction_among(None) == Some(Direction::Out);
-        first_broken([
-            (!self.name.trim().is_empty(), "it needs a name"),
-            (!earlier.iter().any(is_namesake), "another alert on its source has that name"),
-            (
-                !(has_line && is_about_stays),
-                "longer_than_seconds and more_than need a zone, not a line",
-            ),
-            (
-                self.longer_than_seconds.is_none_or(is_amount),
-                "longer_than_seconds must be from 0 up",
-            ),
-            (
-                self.faster_than_kmh.map(f64::from).is_none_or(is_amount),
-                "faster_than_kmh must be from 0 up",
-            ),
-            (is_amount(self.cooldown_seconds), "cooldown_seconds must be from 0 up"),
-            (
-                self.faster_than_kmh.is_none() || has_ground,
-                "faster_than_kmh needs a [[ground]] on its source, which gives the speeds",
-            ),
-            (
-                self.direction.is_none() || knows_direction,
-                "direction must be \"in\", \"out\" or one of its line's `directions`",
-            ),
-            (
-                has_line || !is_outward || !self.has_condition(),
-                "direction = \"out\" is raised on leaving a zone, and takes no other condition",
-            ),
-            (
-                sides.clone().all(|side| (0.0..=MAX_CLIP_SIDE_SECONDS).contains(&side)),
-                "a clip's before_seconds and after_seconds must be from 0 to 300",
-            ),
-            (
-                !self.has_evidence() || config.evidence.is_some(),
-                "its snapshot or clip needs a folder: put evidence = \"evidence\" at the top of the config",
-            ),
-        ])?;
-        self.webhook_url().map(drop)
-    }
-}
-
-impl Config {
-    /// The alerts that watch one of the lines and zones on `source`.
-    pub(crate) fn alerts_on(&self, source: &str) -> impl Iterator<Item = &AlertConfig> {
-        let lines = self.lines_on(source).map(|line| &line.name);
-        let names: HashSet<_> = lines.chain(self.zones_on(source).map(|zone| &zone.name)).collect();
-        let alerts = self.alerts.iter();
-        alerts.filter(move |alert| alert.applies_to(Some(source)) && names.contains(&alert.on))
-    }
-
-    /// Refuses alerts that could never be raised, or not kept.
-    pub(super) fn check_alerts(&self) -> Result<()> {
-        first_broken([(self.alerts.len() <= MAX_ALERTS, "the limit is 1024 alerts")])?;
-        self.alerts.iter().enumerate().try_for_each(|(index, alert)| {
-            alert
-                .check(self, &self.alerts[..index])
-                .with_context(|| format!("alert `{}`", alert.name))
-        })
     }
 }
 

@@ -1,9 +1,6 @@
 //! How a config differs from the one that is running.
 
-use std::collections::BTreeSet;
-use std::path::Path;
-
-use super::{Config, SourceConfig};
+use super::keys::{Config, SourceConfig};
 use crate::base::error::{Error, Result};
 
 /// The names of those of the fields that differ, each as its key is spelled.
@@ -17,25 +14,6 @@ macro_rules! differing {
 }
 
 impl Config {
-    /// The file that this was loaded from, unless that is a pipe, which can be read only once.
-    pub fn reloadable_file(&self) -> Option<&Path> {
-        self.origin.as_deref().filter(|path| path.is_file() || !path.exists())
-    }
-
-    pub(crate) fn has_control(&self) -> bool {
-        self.serve.as_ref().is_some_and(|serve| serve.control)
-    }
-
-    /// The sources that lines, zones, ignore areas, grounds and alerts name.
-    pub(crate) fn sources_of_rules(&self) -> Vec<&str> {
-        let named = (self.lines.iter().map(|it| &it.source))
-            .chain(self.zones.iter().map(|it| &it.source))
-            .chain(self.ignores.iter().map(|it| &it.source))
-            .chain(self.alerts.iter().map(|it| &it.source))
-            .chain(self.grounds.iter().map(|it| &it.source));
-        Vec::from_iter(BTreeSet::from_iter(named.filter_map(Option::as_deref)))
-    }
-
     /// Refuses `new` if it differs in keys that are read only at the start, and names them.
     pub(crate) fn check_change_to(&self, new: &Self) -> Result<()> {
         if self.fixed_part() == new.fixed_part() {
@@ -90,10 +68,6 @@ impl Config {
             kinds.push("ignore areas");
         }
         kinds
-    }
-
-    pub(crate) fn source(&self, name: &str) -> Option<&SourceConfig> {
-        self.sources.iter().find(|source| source.name.as_deref() == Some(name))
     }
 
     /// Whether the source `name` can go on as it is under `new`.

@@ -1,7 +1,9 @@
 //! Values that are out of range, and keys that have no effect.
 
+use super::check_alerts::first_broken;
+use super::choices::{BackendChoice, MemoryMode, Precision};
+use super::keys::{Config, MAX_BATCH, MAX_SOURCES, SourceConfig};
 use super::path::{refuse_device, refuse_url};
-use super::{BackendChoice, Config, MAX_BATCH, MAX_SOURCES, MemoryMode, Precision, SourceConfig};
 use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Resize;
 
@@ -112,9 +114,4 @@ impl Config {
         }
         warnings
     }
-}
-
-/// Takes rules, each with whether it holds.
-pub(super) fn first_broken<const N: usize>(rules: [(bool, &str); N]) -> Result<()> {
-    rules.into_iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, rule)| Err(Error::usage(rule)))
 }

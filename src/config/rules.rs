@@ -2,7 +2,6 @@
 
 use serde::Deserialize;
 
-use super::Config;
 use super::model::{self, ClassName};
 use super::values::{self, KeyedTable};
 
@@ -123,42 +122,5 @@ impl LineConfig {
     /// What people are shown for `in` and `out`.
     pub fn direction_names(&self) -> [&str; 2] {
         self.directions.as_ref().map_or(["in", "out"], |[inward, outward]| [inward, outward])
-    }
-}
-
-impl Config {
-    /// `classes` as a model knows them: a label of `merge` stands for the classes under it.
-    pub(crate) fn unmerged(&self, classes: &[ClassName]) -> Vec<ClassName> {
-        let members = |class: &ClassName| self.merge.get(&class.to_string()).cloned();
-        classes.iter().flat_map(|it| members(it).unwrap_or_else(|| vec![it.clone()])).collect()
-    }
-
-    /// The lines that are drawn on `source`.
-    pub(crate) fn lines_on(&self, source: &str) -> impl Iterator<Item = &LineConfig> {
-        self.lines.iter().filter(move |line| line.source.as_ref().is_none_or(|only| only == source))
-    }
-
-    /// The config's own `[[ignore]]` areas that are drawn on `source`.
-    pub(crate) fn ignores_on(&self, source: &str) -> impl Iterator<Item = &IgnoreConfig> {
-        self.ignores
-            .iter()
-            .filter(move |area| area.source.as_ref().is_none_or(|only| only == source))
-    }
-
-    /// The ground of `source`: its own, or else the one for all sources.
-    pub(crate) fn ground_on(&self, source: &str) -> Option<&GroundConfig> {
-        let of = |name| self.grounds.iter().find(|ground| ground.source.as_deref() == name);
-        of(Some(source)).or(of(None))
-    }
-
-    /// The `roi` of the `[[source]]` that has this `name`, or else the config's.
-    pub(crate) fn roi_on(&self, name: &str) -> Option<[f64; 4]> {
-        let named = self.sources.iter().find(|source| source.name.as_deref() == Some(name));
-        named.and_then(|source| source.roi).or(self.roi)
-    }
-
-    /// The zones that are drawn on `source`.
-    pub(crate) fn zones_on(&self, source: &str) -> impl Iterator<Item = &ZoneConfig> {
-        self.zones.iter().filter(move |zone| zone.source.as_ref().is_none_or(|only| only == source))
     }
 }

@@ -58,7 +58,7 @@ impl SourceSettings {
     /// Refuses values that are out of range.
     pub fn check(&self) -> Result<()> {
         check_roi(self.roi)?;
-        super::check::first_broken([
+        super::check_alerts::first_broken([
             (self.tile.is_none_or(|side| side >= MIN_TILE), "tile must be at least 32 pixels"),
             (
                 (0.0..=0.75).contains(&self.tile_overlap),

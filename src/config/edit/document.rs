@@ -2,7 +2,7 @@
 
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, TableLike, Value};
 
-use super::{Edit, NewTable, TableKind};
+use super::change::{Edit, NewTable, TableKind};
 use crate::base::error::{Error, Result};
 use crate::config::Config;
 

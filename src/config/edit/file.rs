@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
-use super::{Edit, document};
+use super::change::Edit;
+use super::document;
 use crate::base::error::{Context, Error, Result};
 use crate::base::files::{MAX_TEXT_BYTES, read_text};
 use crate::config::Config;

@@ -1,0 +1,101 @@
+//! What follows from a config's keys, for the run or for one source.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::alert::AlertConfig;
+use super::keys::{Config, SourceConfig};
+use super::model::{ClassName, ModelConfig};
+use super::rules::{GroundConfig, IgnoreConfig, LineConfig, ZoneConfig};
+
+impl Config {
+    /// Adds a model that runs on the boxes of the last one, as `--then` does.
+    pub fn then(&mut self, path: impl Into<PathBuf>) {
+        let on = self.models.last().map(ModelConfig::name);
+        self.models.push(ModelConfig { on, ..ModelConfig::new(path) });
+    }
+
+    /// Whether detections get track ids.
+    pub fn is_tracking(&self) -> bool {
+        let has_rules =
+            !(self.lines.is_empty() && self.zones.is_empty() && self.grounds.is_empty());
+        self.track || self.mot.is_some() || self.reid.is_some() || self.has_control() || has_rules
+    }
+
+    /// The files besides the sources that the config names for a run to read.
+    pub(crate) fn files_read(&self) -> impl Iterator<Item = &Path> {
+        let models =
+            self.models.iter().flat_map(|model| [Some(&model.path), model.labels.as_ref()]);
+        let own = [&self.origin, &self.labels, &self.timing_cache, &self.reid].map(Option::as_ref);
+        let broker =
+            self.mqtt.iter().flat_map(|mqtt| [&mqtt.ca_file, &mqtt.cert_file, &mqtt.key_file]);
+        let certificates = self.sources.iter().map(|source| &source.ca_file).chain(broker);
+        models.chain(own).chain(certificates.map(Option::as_ref)).flatten().map(PathBuf::as_path)
+    }
+
+    /// The file that this was loaded from, unless that is a pipe, which can be read only once.
+    pub fn reloadable_file(&self) -> Option<&Path> {
+        self.origin.as_deref().filter(|path| path.is_file() || !path.exists())
+    }
+
+    pub(crate) fn has_control(&self) -> bool {
+        self.serve.as_ref().is_some_and(|serve| serve.control)
+    }
+
+    /// The sources that lines, zones, ignore areas, grounds and alerts name.
+    pub(crate) fn sources_of_rules(&self) -> Vec<&str> {
+        let named = (self.lines.iter().map(|it| &it.source))
+            .chain(self.zones.iter().map(|it| &it.source))
+            .chain(self.ignores.iter().map(|it| &it.source))
+            .chain(self.alerts.iter().map(|it| &it.source))
+            .chain(self.grounds.iter().map(|it| &it.source));
+        Vec::from_iter(BTreeSet::from_iter(named.filter_map(Option::as_deref)))
+    }
+
+    pub(crate) fn source(&self, name: &str) -> Option<&SourceConfig> {
+        self.sources.iter().find(|source| source.name.as_deref() == Some(name))
+    }
+
+    /// `classes` as a model knows them: a label of `merge` stands for the classes under it.
+    pub(crate) fn unmerged(&self, classes: &[ClassName]) -> Vec<ClassName> {
+        let members = |class: &ClassName| self.merge.get(&class.to_string()).cloned();
+        classes.iter().flat_map(|it| members(it).unwrap_or_else(|| vec![it.clone()])).collect()
+    }
+
+    /// The lines that are drawn on `source`.
+    pub(crate) fn lines_on(&self, source: &str) -> impl Iterator<Item = &LineConfig> {
+        self.lines.iter().filter(move |line| line.source.as_ref().is_none_or(|only| only == source))
+    }
+
+    /// The config's own `[[ignore]]` areas that are drawn on `source`.
+    pub(crate) fn ignores_on(&self, source: &str) -> impl Iterator<Item = &IgnoreConfig> {
+        self.ignores
+            .iter()
+            .filter(move |area| area.source.as_ref().is_none_or(|only| only == source))
+    }
+
+    /// The ground of `source`: its own, or else the one for all sources.
+    pub(crate) fn ground_on(&self, source: &str) -> Option<&GroundConfig> {
+        let of = |name| self.grounds.iter().find(|ground| ground.source.as_deref() == name);
+        of(Some(source)).or(of(None))
+    }
+
+    /// The `roi` of the `[[source]]` that has this `name`, or else the config's.
+    pub(crate) fn roi_on(&self, name: &str) -> Option<[f64; 4]> {
+        let named = self.sources.iter().find(|source| source.name.as_deref() == Some(name));
+        named.and_then(|source| source.roi).or(self.roi)
+    }
+
+    /// The zones that are drawn on `source`.
+    pub(crate) fn zones_on(&self, source: &str) -> impl Iterator<Item = &ZoneConfig> {
+        self.zones.iter().filter(move |zone| zone.source.as_ref().is_none_or(|only| only == source))
+    }
+
+    /// The alerts that watch one of the lines and zones on `source`.
+    pub(crate) fn alerts_on(&self, source: &str) -> impl Iterator<Item = &AlertConfig> {
+        let lines = self.lines_on(source).map(|line| &line.name);
+        let names: HashSet<_> = lines.chain(self.zones_on(source).map(|zone| &zone.name)).collect();
+        let alerts = self.alerts.iter();
+        alerts.filter(move |alert| alert.applies_to(Some(source)) && names.contains(&alert.on))
+    }
+}
