@@ -53,7 +53,7 @@ impl StoreSink {
 
     fn name_directions(&mut self) {
         let Self { config, sources, rows, .. } = self;
-        sources.values().for_each(|source| source.name_directions(config, rows));
+        sources.values_mut().for_each(|source| source.name_directions(config, rows));
     }
 }
 

@@ -7,9 +7,9 @@ use crate::base::clock;
 use crate::base::coverage::Coverage;
 use crate::base::recording::{Place, Recording, StoredRecording};
 use crate::base::report::{Counts, Event, EventKind, FrameReport};
-use crate::config::Config;
+use crate::config::{Config, SourceSettings};
 use crate::sink::{Delivery, SourceInfo};
-use crate::store::{Row, Rows, StoredEvent, Watched};
+use crate::store::{Row, Rows, StoredEvent, Watched, camera_rules};
 
 /// A camera that is silent for longer, and for longer than it usually is, was not watched meanwhile.
 const CAMERA_SILENCE_MS: i64 = 3_000;
@@ -20,6 +20,7 @@ const SLOWEST_STEP_MS: i64 = 10_000;
 
 pub struct Watcher {
     name: Arc<str>,
+    settings: SourceSettings,
     /// Its results are far apart on purpose.
     skips: bool,
     counts: Arc<Counts>,
@@ -29,6 +30,8 @@ pub struct Watcher {
     last: Option<LastResult>,
     /// What it has been watched since its last row.
     span: Option<Range<i64>>,
+    /// Its rules, until a span that it was watched as a camera has taken them to the store.
+    rules: Option<String>,
     has_warned: bool,
 }
 
@@ -46,17 +49,21 @@ impl Watcher {
         let settings = &source.settings;
         Self {
             name: source.stats.name.clone(),
+            settings: settings.clone(),
             skips: settings.detect_fps.is_some() || settings.keyframes || settings.motion,
             counts: Arc::default(),
             names: (Vec::new(), "[]".into()),
             recording: None,
             last: None,
             span: None,
+            rules: None,
             has_warned: false,
         }
     }
 
-    pub fn name_directions(&self, config: &Config, rows: &mut Rows) {
+    pub fn name_directions(&mut self, config: &Config, rows: &mut Rows) {
+        self.close_span(rows);
+        self.rules = Some(camera_rules(config, &self.name, &self.settings));
         for line in config.lines_on(&self.name) {
             let names = line.direction_names().map(String::from);
             rows.push((self.name.clone(), Row::Directions(line.name.clone(), names)));
@@ -100,6 +107,8 @@ impl Watcher {
     /// Makes a row of what was watched so far. The store joins it to the one before.
     pub fn close_span(&mut self, rows: &mut Rows) {
         if let Some(span) = self.span.take() {
+            let rules = self.rules.take_if(|_| self.recording.is_none());
+            rows.extend(rules.map(|rules| (self.name.clone(), Row::Rules(rules, span.start))));
             let (names, recording) = (self.names.1.clone(), self.recording.clone());
             rows.push((self.name.clone(), Row::Watched(Watched { span, names, recording })));
         }
