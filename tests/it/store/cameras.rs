@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use rusqlite::Connection;
 
-use super::{RUN, cut_video, query, report, scratch};
+use super::{RULES, RUN, cut_video, query, report, scratch};
 use crate::support::{Running, Scratch, free_port, json_lines, mediamtx, wait_for};
 
 fn start(scratch: &Scratch, source: &str) -> Running {
@@ -59,6 +59,50 @@ fn another_programs_lock_holds_no_camera_up_and_loses_no_event() {
     drop(other);
     let seen = ids(&run);
     wait_for("their rows", || stored_ids(&scratch).is_superset(&seen).then_some(()));
+}
+
+#[test]
+fn a_camera_without_a_name_is_not_given_the_totals_of_another() {
+    let scratch = scratch();
+    let run = |sources: &[(&str, &str)]| {
+        let table = |(pattern, name): &(&str, &str)| {
+            format!("{{ uri = 'gst:videotestsrc is-live=true pattern={pattern}'{name} }},")
+        };
+        let tables = String::from_iter(sources.iter().map(table));
+        scratch.write("rules.toml", format!("source = [{tables}]\n{RULES}"));
+        scratch.run(&format!("{RUN} --store a.db --max-frames 1"))
+    };
+    let [red, green, blue] = ["red", "green", "blue"].map(|pattern| (pattern, ""));
+    run(&[red, green]).success();
+    run(&[green]).ends(2, &["would be `cam0` is `cam1` in a.db", "`name = \"cam1\"`"]);
+    run(&[blue, red]).ends(2, &["`name = \"cam0\"`"]);
+    run(&[("green", ", name = 'cam1'")]).success();
+    run(&[blue, green, green]).success();
+}
+
+#[test]
+fn a_replay_of_a_cameras_time_needs_the_lines_that_it_had_then() {
+    let scratch = scratch();
+    cut_video(&scratch, 1, 2);
+    let moved = RULES.replace("from = [0.5", "from = [0.4");
+    let days = [("monday", RULES), ("tuesday", &*moved)];
+    for (day, rules) in days {
+        scratch.write("rules.toml", rules);
+        let run = start(&scratch, "whole.mp4 --realtime --loop");
+        wait_for("events", || (ids(&run).len() > 2).then_some(()));
+        run.signal("TERM");
+        scratch.write(day, run.wait().success().stdout);
+    }
+    let own_events = "SELECT id FROM events WHERE id NOT LIKE '%-cut'";
+    let before = query(&scratch, "a.db", own_events);
+    for ((day, own), (_, other)) in days.into_iter().zip(days.into_iter().rev()) {
+        let replay = format!("replay {day} -c rules.toml --store a.db");
+        scratch.write("rules.toml", other);
+        scratch.run(&replay).ends(1, &["has counted the camera of", "`door` with another `from`"]);
+        scratch.write("rules.toml", own);
+        scratch.run(&replay).success();
+    }
+    assert_eq!(query(&scratch, "a.db", own_events), before);
 }
 
 /// `FRAMEPIPE_KILLS` sets the number of kills, and holds each to losing no more than 2 s.
