@@ -54,6 +54,7 @@ pub fn join(
         let mut own = Vec::from_iter(all.extract_if(.., is_own));
         if spec.yields() == Yields::Boxes {
             own = objects(own, spec.limits.iou);
+            own.get(spec.limits.max_det).inspect(|it| spec.limits.leave_out(it.found.score));
             own.truncate(spec.limits.max_det);
         } else {
             own.retain(|sighting| sighting.view == 0);

@@ -1,5 +1,7 @@
 //! Choosing which boxes to report: threshold, class filter, non-maximum suppression and the limit.
 
+use std::sync::{Arc, Once};
+
 use super::{written_pixels, written_score};
 use crate::base::geometry::{Placement, iou};
 use crate::base::report::rounded;
@@ -75,6 +77,8 @@ pub struct Limits {
     pub tracking: bool,
     pub iou: f32,
     pub max_det: usize,
+    /// Set unless the user chose `max_det`.
+    pub crowd_warning: Option<Arc<Once>>,
     /// All if not set.
     pub classes: Option<Vec<u32>>,
     /// Whether the run has `blur`, and which of this model's classes that hides.
@@ -94,6 +98,7 @@ impl Limits {
         Self {
             floor: self.floor.min(HIDING_FLOOR),
             max_det: self.max_det.max(MOST_HIDDEN),
+            crowd_warning: None,
             classes,
             hidden: Vec::new(),
             ..*self
@@ -102,6 +107,21 @@ impl Limits {
 
     pub fn keeps(&self, class: u32) -> bool {
         self.classes.as_ref().is_none_or(|classes| classes.contains(&class))
+    }
+
+    fn would_warn_of(&self, score: f32) -> bool {
+        written_score(score) >= self.conf
+            && self.crowd_warning.as_ref().is_some_and(|once| !once.is_completed())
+    }
+
+    /// `score` is that of the best box for which `max_det` has no room.
+    pub fn leave_out(&self, score: f32) {
+        let most = self.max_det;
+        if let Some(once) = self.crowd_warning.as_ref().filter(|_| self.would_warn_of(score)) {
+            once.call_once(|| {
+                log::warn!("a frame has over {most} objects, and the rest are lost; raise max_det")
+            });
+        }
     }
 
     /// The survivors, best first, each with its box in the frame as it will be written. A box is
@@ -120,7 +140,8 @@ impl Limits {
         });
         let mut kept: Vec<(Candidate, [f32; 4])> = Vec::new();
         for candidate in candidates {
-            if kept.len() == self.max_det {
+            let is_full = kept.len() == self.max_det;
+            if is_full && !self.would_warn_of(candidate.score) {
                 break;
             }
             let covers = |(better, _): &(Candidate, _)| {
@@ -133,6 +154,10 @@ impl Limits {
             let bbox = placement.box_in_frame(upright).map(written_pixels);
             // A box that lies wholly in the padding has nothing left after clipping.
             if bbox[0] < bbox[2] && bbox[1] < bbox[3] {
+                if is_full {
+                    self.leave_out(candidate.score);
+                    break;
+                }
                 kept.push((candidate, bbox));
             }
         }
@@ -175,6 +200,7 @@ mod tests {
                 tracking: false,
                 iou: 0.3,
                 max_det: rng.usize(1..40),
+                crowd_warning: Some(Once::new().into()),
                 classes: None,
                 blurs: false,
                 hidden: Vec::new(),

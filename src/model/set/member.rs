@@ -1,7 +1,7 @@
 //! One model's settings, and how they and its tensors make its spec.
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
+use std::sync::{Once, OnceLock};
 
 use super::check_classes;
 use crate::base::error::{Error, Result};
@@ -80,6 +80,8 @@ impl Member {
                 tracking: weak_floor.is_some(),
                 iou: config.iou,
                 max_det: config.max_det,
+                crowd_warning: (config.max_det == Config::default().max_det)
+                    .then(|| Once::new().into()),
                 classes: None,
                 blurs: !config.blur.is_empty(),
                 hidden: Vec::new(),

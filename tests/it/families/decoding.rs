@@ -72,6 +72,25 @@ fn yolov8_obeys_conf_iou_max_det_and_classes() {
 }
 
 #[test]
+fn the_default_max_det_keeps_the_best_and_says_once_that_it_lost_others() {
+    // The first `strong` of 336 boxes that do not touch are over `conf`, and the others weak.
+    let crowd = |strong: usize, flags: &str| {
+        let row = |at: usize| {
+            let [x, y] = [4 + at % 28 * 4, 36 + at / 28 * 4].map(|it| it as f32);
+            [x, y, 2.0, 2.0, if at < strong { 0.9 } else { 0.2 }, 0.0]
+        };
+        let rows = transposed(Vec::from_iter((0..336).flat_map(row)), 6);
+        let scratch = scratch_with(&canned(128, &[("output0", &[1, 6, 336], rows)], &DETECT));
+        let ran = run(&scratch, &format!("frame.bmp --track {flags}")).success();
+        (found(&ran.results()[0]).len(), ran.stderr.matches("raise max_det").count())
+    };
+    assert_eq!(crowd(300, ""), (300, 0));
+    assert_eq!(crowd(301, ""), (300, 1));
+    assert_eq!(crowd(301, "--max-det 9"), (9, 0));
+    assert_eq!(crowd(200, "--tile 128"), (300, 1));
+}
+
+#[test]
 fn masks_and_keypoints_follow_the_box_in_raw_and_end_to_end_heads() {
     // The first prototype is positive left of the input's x = 48; the second would undo it.
     let left: Vec<_> = (0..32 * 32).map(|at| if at % 32 < 12 { 1.0 } else { -1.0 }).collect();
