@@ -23,7 +23,7 @@ pub fn check_rules(config: &Config, sources: &[&str], labels: &[Arc<[Arc<str>]>]
         check_source(source, sources)?;
         check_counted_classes(classes, config, labels)
     };
-    let entries = RuleEntry::all(config);
+    let entries = RuleEntry::all(&config.lines, &config.zones);
     for (index, entry) in entries.iter().enumerate() {
         (config.lines.get(index).map_or_else(|| check_zone(&entry.points), check_line))
             .and_then(|()| check_name(entry, &entries[..index]))
@@ -48,8 +48,48 @@ pub fn check_rules(config: &Config, sources: &[&str], labels: &[Arc<[Arc<str>]>]
         check_scope(alert.source.as_deref(), &alert.classes)
             .with_context(|| format!("alert `{}`", alert.name))?;
     }
+    // A source without a name is known by its place.
+    let roi = |name, index: usize| {
+        let unnamed = config.sources.get(index).filter(|source| source.name.is_none());
+        config.source(name).or(unnamed).and_then(|source| source.roi).or(config.roi)
+    };
+    let rois = Vec::from_iter((0..).zip(sources).map(|(index, &name)| (name, roi(name, index))));
     // A run checks its rules again once the labels are known, and warns only the first time.
-    check_places(config, sources, labels.is_empty())
+    check_places(&entries, &rois, labels.is_empty())
+}
+
+/// Refuses lines, zones and alerts whose `classes` have none of those that are `found`: the number
+/// and label of each class of which the models on frames report boxes.
+pub fn check_classes_found(config: &Config, found: &[(u32, Arc<str>)]) -> Result<()> {
+    let merged = |(class, label): &(u32, Arc<str>)| {
+        let mut groups = config.merge.iter();
+        let group = groups.find(|(_, names)| names.iter().any(|it| it.matches(*class, label)));
+        (*class, group.map_or(label.clone(), |(name, _)| name[..].into()))
+    };
+    let found = Vec::from_iter(found.iter().map(merged));
+    let any_is_in = |lists: &[&[ClassName]]| {
+        found.iter().any(|(class, label)| {
+            let has = |names: &[ClassName]| names.iter().any(|it| it.matches(*class, label));
+            lists.iter().all(|names| names.is_empty() || has(names))
+        })
+    };
+    let rules = RuleEntry::all(&config.lines, &config.zones);
+    if let Some(rule) = rules.iter().find(|rule| !any_is_in(&[rule.classes])) {
+        return Err(rule.refusal(match found.is_empty() {
+            true => "no model finds objects; it needs a detector",
+            false => "the model's `classes` leave out all of its own",
+        }));
+    }
+    for alert in config.alerts.iter().filter(|alert| !alert.classes.is_empty()) {
+        let mut watched = rules.iter().filter(|rule| rule.name == alert.on);
+        if !watched.any(|rule| any_is_in(&[rule.classes, &alert.classes])) {
+            return Err(Error::usage(format!(
+                "alert `{}` can never be raised: `{}` counts none of its `classes`",
+                alert.name, alert.on
+            )));
+        }
+    }
+    Ok(())
 }
 
 fn require(holds: bool, rule: &str) -> Result<()> {

@@ -3,12 +3,13 @@
 use super::merge::{Merge, retain_detections};
 use super::shapes::{anchor_point, contains};
 use crate::base::report::{Detection, FrameReport};
-use crate::config::{Config, IgnoreConfig, SourceSettings};
+use crate::config::IgnoreConfig;
 
+#[derive(Debug, Clone, PartialEq)]
 pub struct Filter {
-    min_size: f32,
-    ignores: Vec<IgnoreConfig>,
-    merge: Merge,
+    pub min_size: f32,
+    pub ignores: Vec<IgnoreConfig>,
+    pub merge: Merge,
 }
 
 impl IgnoreConfig {
@@ -19,15 +20,6 @@ impl IgnoreConfig {
 }
 
 impl Filter {
-    pub fn new(config: &Config, source: &str, settings: &SourceSettings) -> Self {
-        let ignores = config.ignores_on(source).chain(&settings.ignores).cloned().collect();
-        Self { min_size: settings.min_size, ignores, merge: Merge::new(config) }
-    }
-
-    pub fn ignores(&self) -> &[IgnoreConfig] {
-        &self.ignores
-    }
-
     pub fn apply(&self, report: &mut FrameReport) {
         self.merge.apply(report);
         if self.min_size == 0.0 && self.ignores.is_empty() {

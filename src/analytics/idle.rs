@@ -1,10 +1,8 @@
-//! Refuses lines, zones and alerts that are well formed, but that nothing could ever set off.
-
-use std::sync::Arc;
+//! Refuses lines and zones that are well formed, but lie where nothing could set them off.
 
 use super::shapes::{self, Point, Segment};
 use crate::base::error::{Error, Result};
-use crate::config::{ClassName, Config};
+use crate::config::{ClassName, LineConfig, ZoneConfig};
 
 /// A line this close to the picture's edge, as a share of the picture, gets a warning.
 const EDGE: f64 = 0.03;
@@ -20,15 +18,15 @@ pub struct RuleEntry<'a> {
 
 impl<'a> RuleEntry<'a> {
     /// The lines, and then the zones.
-    pub fn all(config: &'a Config) -> Vec<Self> {
-        let lines = config.lines.iter().map(|line| Self {
+    pub fn all(lines: &'a [LineConfig], zones: &'a [ZoneConfig]) -> Vec<Self> {
+        let lines = lines.iter().map(|line| Self {
             kind: "line",
             name: &line.name,
             source: line.source.as_deref(),
             classes: &line.classes,
             points: vec![line.from, line.to],
         });
-        let zones = config.zones.iter().map(|zone| Self {
+        let zones = zones.iter().map(|zone| Self {
             kind: "zone",
             name: &zone.name,
             source: zone.source.as_deref(),
@@ -38,7 +36,7 @@ impl<'a> RuleEntry<'a> {
         lines.chain(zones).collect()
     }
 
-    fn refusal(&self, cause: &str) -> Error {
+    pub fn refusal(&self, cause: &str) -> Error {
         Error::usage(format!("{} `{}` can count nothing: {cause}", self.kind, self.name))
     }
 
@@ -49,11 +47,14 @@ impl<'a> RuleEntry<'a> {
     }
 }
 
-/// Refuses a line or zone that lies where none of its `sources` finds anything. With `warns`, it
+/// Refuses a line or zone that lies where none of its sources, each with its roi, finds anything. With `warns`, it
 /// also says where only some of them do, or few objects are seen to cross.
-pub fn check_places(config: &Config, sources: &[&str], warns: bool) -> Result<()> {
-    let rois = Vec::from_iter((0..).zip(sources).map(|(n, &name)| (name, roi_of(config, name, n))));
-    for rule in RuleEntry::all(config) {
+pub fn check_places(
+    rules: &[RuleEntry],
+    rois: &[(&str, Option<[f64; 4]>)],
+    warns: bool,
+) -> Result<()> {
+    for rule in rules {
         let RuleEntry { kind, name, .. } = rule;
         let own = rois.iter().filter(|(source, _)| rule.source.is_none_or(|it| it == *source));
         let (idle, busy): (Vec<_>, Vec<_>) =
@@ -79,47 +80,6 @@ pub fn check_places(config: &Config, sources: &[&str], warns: bool) -> Result<()
         }
     }
     Ok(())
-}
-
-/// Refuses lines, zones and alerts whose `classes` have none of those that are `found`: the number
-/// and label of each class of which the models on frames report boxes.
-pub fn check_classes_found(config: &Config, found: &[(u32, Arc<str>)]) -> Result<()> {
-    let merged = |(class, label): &(u32, Arc<str>)| {
-        let mut groups = config.merge.iter();
-        let group = groups.find(|(_, names)| names.iter().any(|it| it.matches(*class, label)));
-        (*class, group.map_or(label.clone(), |(name, _)| name[..].into()))
-    };
-    let found = Vec::from_iter(found.iter().map(merged));
-    let any_is_in = |lists: &[&[ClassName]]| {
-        found.iter().any(|(class, label)| {
-            let has = |names: &[ClassName]| names.iter().any(|it| it.matches(*class, label));
-            lists.iter().all(|names| names.is_empty() || has(names))
-        })
-    };
-    let rules = RuleEntry::all(config);
-    if let Some(rule) = rules.iter().find(|rule| !any_is_in(&[rule.classes])) {
-        return Err(rule.refusal(match found.is_empty() {
-            true => "no model finds objects; it needs a detector",
-            false => "the model's `classes` leave out all of its own",
-        }));
-    }
-    for alert in config.alerts.iter().filter(|alert| !alert.classes.is_empty()) {
-        let mut watched = rules.iter().filter(|rule| rule.name == alert.on);
-        if !watched.any(|rule| any_is_in(&[rule.classes, &alert.classes])) {
-            return Err(Error::usage(format!(
-                "alert `{}` can never be raised: `{}` counts none of its `classes`",
-                alert.name, alert.on
-            )));
-        }
-    }
-    Ok(())
-}
-
-/// The roi of the source `name`, which is the config's source `index` if that has no name.
-fn roi_of(config: &Config, name: &str, index: usize) -> Option<[f64; 4]> {
-    let named = config.sources.iter().find(|source| source.name.as_deref() == Some(name));
-    let source = named.or(config.sources.get(index).filter(|source| source.name.is_none()));
-    source.and_then(|source| source.roi).or(config.roi)
 }
 
 /// Whether a line or a polygon has no point in common with `roi`.

@@ -5,23 +5,22 @@ use std::sync::Arc;
 
 use crate::base::geometry::iou;
 use crate::base::report::{Detection, FrameReport};
-use crate::config::{ClassName, Config};
+use crate::config::ClassName;
 
 /// The overlap above which two models' boxes of one class are of one object.
 const SAME_OBJECT: f32 = 0.4;
 
 /// The config's `merge`.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Merge {
     groups: Vec<(Arc<str>, Vec<ClassName>)>,
     iou: f32,
 }
 
 impl Merge {
-    pub fn new(config: &Config) -> Self {
-        let groups =
-            config.merge.iter().map(|(label, classes)| (label[..].into(), classes.clone()));
-        Self { groups: groups.collect(), iou: config.iou }
+    pub fn new(groups: &BTreeMap<String, Vec<ClassName>>, iou: f32) -> Self {
+        let groups = groups.iter().map(|(label, classes)| (label[..].into(), classes.clone()));
+        Self { groups: groups.collect(), iou }
     }
 
     /// Gives the merged classes their label, and keeps the best box of an object that was found as

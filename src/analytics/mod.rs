@@ -1,16 +1,19 @@
 //! From detections to answers: track ids, events at lines and zones, and running totals.
 
 mod alert;
+mod analysis;
 mod blur;
-mod carry;
 mod check;
 mod crossing;
 mod event_attributes;
+mod fill;
 mod filter;
 mod found;
 mod ground;
 mod idle;
 mod merge;
+mod needs;
+mod plan;
 pub mod reid;
 mod rule;
 mod scene;
@@ -23,14 +26,13 @@ pub mod track;
 mod transit;
 mod votes;
 
-pub use alert::Alerts;
+pub use analysis::Analysis;
 pub use blur::Blur;
-pub use carry::carry_over;
-pub use check::check_rules;
-pub use event_attributes::EventAttributes;
+pub use check::{check_classes_found, check_rules};
+pub use fill::carry_over;
 pub use filter::Filter;
-pub use found::FoundCounter;
-pub use idle::check_classes_found;
-pub use merge::Merge;
-pub use scene::Scene;
+pub use merge::{Merge, find_repeats};
+pub use needs::Needs;
+pub use plan::AnalysisPlan;
+pub use scene::Occupants;
 pub use votes::{Turn, Votes};

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::crossing::{Passage, Sighting};
+use super::plan::AnalysisPlan;
 use super::shapes::{self, Point, Segment};
 use super::transit::Transit;
 use crate::base::report::{Direction, Event, EventKind, rounded};
-use crate::config::{Anchor, ClassName, Config};
+use crate::config::{Anchor, ClassName};
 
 /// How far beyond a zone's boundary, in clearances, a track must be to change `inside`.
 const INSIDE_MARGIN: f64 = 0.3;
@@ -44,23 +45,20 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// The config's lines and zones on `source`.
-    pub fn all(config: &Config, source: &str) -> Vec<Self> {
+    pub fn all(plan: &AnalysisPlan) -> Vec<Self> {
         let rule = |name: &str, classes: &[ClassName], anchor, shape| Self {
             name: name.into(),
             classes: classes.to_vec(),
             anchor,
             shape,
         };
-        let (lines, zones) = (config.lines_on(source), config.zones_on(source));
-        lines
-            .map(|line| {
-                rule(&line.name, &line.classes, line.anchor, Shape::Line([line.from, line.to]))
-            })
-            .chain(
-                zones.map(|z| rule(&z.name, &z.classes, z.anchor, Shape::Zone(z.points.clone()))),
-            )
-            .collect()
+        let lines = plan.lines.iter();
+        let lines =
+            lines.map(|it| rule(&it.name, &it.classes, it.anchor, Shape::Line([it.from, it.to])));
+        let zones = plan.zones.iter();
+        let zones =
+            zones.map(|it| rule(&it.name, &it.classes, it.anchor, Shape::Zone(it.points.clone())));
+        lines.chain(zones).collect()
     }
 
     pub fn is_zone(&self) -> bool {

@@ -4,14 +4,26 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::crossing::Sighting;
+use super::fill::Filler;
 use super::ground::Ground;
-use super::merge::{find_repeats, retain_detections};
+use super::merge::find_repeats;
+use super::plan::AnalysisPlan;
 use super::rule::{Move, Rule, RuleState};
 use super::speed::Path;
 use super::tally::Tally;
 use super::track::{Observation, Track, Tracker, cut_edges};
-use crate::base::report::{Counts, Detection, Event, FrameReport, Occupant, rounded};
-use crate::config::Config;
+use crate::base::report::{Counts, Detection, Event, FrameReport};
+
+/// A track in a zone.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Occupant {
+    pub track: u64,
+    pub class: u32,
+    pub label: Arc<str>,
+}
+
+/// Who makes up a report's `inside`, by zone. It is empty unless an alert has `more_than`.
+pub type Occupants = BTreeMap<Arc<str>, Vec<Occupant>>;
 
 /// What is kept with each track.
 #[derive(Debug, Default)]
@@ -43,7 +55,7 @@ impl Track<TrackNotes> {
 /// One source's tracker and counters.
 #[derive(Debug, Default)]
 pub struct Scene {
-    source: String,
+    source: Arc<str>,
     pub(super) tracker: Tracker<TrackNotes>,
     rules: Vec<Rule>,
     tally: Tally,
@@ -57,8 +69,7 @@ pub struct Scene {
     labels: HashMap<Arc<str>, u32>,
     /// The last inferred frame's epoch and time.
     last: Option<(u32, f64)>,
-    /// That frame's height and detections, from which skipped frames are filled.
-    shown: (u32, Vec<Detection>),
+    filler: Filler,
     /// The exits from zones that were changed, for the next inferred frame.
     pending: Vec<Event>,
     /// The crossings that a line's `classes` left out, by line and label.
@@ -66,17 +77,16 @@ pub struct Scene {
 }
 
 impl Scene {
-    /// With the config's lines and zones on `source`, which have passed `check_rules`.
-    pub fn new(config: &Config, source: &str) -> Self {
-        let mut scene = Self { source: source.to_owned(), ..Self::default() };
-        scene.set_rules(config);
+    pub fn new(plan: &AnalysisPlan) -> Self {
+        let mut scene = Self { source: plan.source.clone(), ..Self::default() };
+        scene.set_rules(plan);
         scene
     }
 
-    /// Changes to the config's lines, zones and ground. Totals go on by name. Whoever is in a zone that was
+    /// Changes to the plan's lines, zones and ground. Totals go on by name. Whoever is in a zone that was
     /// changed or removed leaves it, in the events of the next inferred frame.
-    pub fn set_rules(&mut self, config: &Config) {
-        let old = std::mem::replace(&mut self.rules, Rule::all(config, &self.source));
+    pub fn set_rules(&mut self, plan: &AnalysisPlan) {
+        let old = std::mem::replace(&mut self.rules, Rule::all(plan));
         for (index, rule) in old.iter().enumerate().filter(|(_, it)| !self.rules.contains(it)) {
             for (id, label, exit) in self.tracker.tracks().iter().filter_map(|it| it.stay(index)) {
                 self.pending.push(self.tally.record(rule, id, label, exit));
@@ -88,7 +98,7 @@ impl Scene {
         self.rules.iter().for_each(|rule| self.tally.add(rule));
         let places =
             Vec::from_iter(self.rules.iter().map(|new| old.iter().position(|it| it == new)));
-        let ground = config.ground_on(&self.source).and_then(|ground| Ground::new(ground).ok());
+        let ground = plan.ground.as_ref().and_then(|ground| Ground::new(ground).ok());
         for Track { notes, .. } in self.tracker.tracks_mut() {
             if ground != self.ground {
                 notes.path = Path::default();
@@ -97,8 +107,8 @@ impl Scene {
             notes.visits = places.iter().map(|place| visit(place).unwrap_or_default()).collect();
         }
         self.ground = ground;
-        self.lists_occupants = config.alerts.iter().any(|alert| alert.more_than.is_some());
-        self.roi = config.roi_on(&self.source).unwrap_or([0.0, 0.0, 1.0, 1.0]).map(|it| it as f32);
+        self.lists_occupants = plan.alerts.iter().any(|alert| alert.more_than.is_some());
+        self.roi = plan.roi.unwrap_or([0.0, 0.0, 1.0, 1.0]).map(|it| it as f32);
     }
 
     /// Goes on from earlier totals, for the lines and zones that have some. Tracks and occupancy
@@ -109,9 +119,12 @@ impl Scene {
 
     /// Sets `track` on the detections and fills `events`. It reads only what the report holds, so
     /// saved reports give the same again. A skipped frame is only predicted.
-    pub fn update(&mut self, report: &mut FrameReport) {
+    pub fn update(&mut self, report: &mut FrameReport) -> Occupants {
         if !report.is_inferred() && !report.lost {
-            self.predict(report);
+            (report.detections, report.weak, report.events) = Default::default();
+            if let Some(elapsed) = self.seconds_until(report) {
+                self.filler.fill(report, &self.tracker.movements(elapsed).collect());
+            }
             return self.count_inside(report);
         }
         report.events = std::mem::take(&mut self.pending);
@@ -135,13 +148,14 @@ impl Scene {
             let repeat = detection_at(report, repeat);
             (repeat.track, repeat.speed_kmh) = (track, speed_kmh);
         }
-        self.remember(report);
-        self.count_inside(report);
+        self.filler.remember(report);
+        self.count_inside(report)
     }
 
     /// Gives each zone its number: the tracks in it that are in view, or only hidden.
-    fn count_inside(&mut self, report: &mut FrameReport) {
-        (report.inside, report.occupants) = Default::default();
+    fn count_inside(&mut self, report: &mut FrameReport) -> Occupants {
+        let mut occupants = Occupants::new();
+        report.inside.clear();
         for (index, zone) in self.rules.iter().enumerate().filter(|(_, rule)| rule.is_zone()) {
             let mut inside = 0;
             for track in self.tracker.tracks().iter().filter(|track| track.is_present()) {
@@ -154,67 +168,14 @@ impl Scene {
                     inside += 1;
                     if self.lists_occupants {
                         let occupant = Occupant { track, class: *class, label: label.clone() };
-                        report.occupants.entry(zone.name.clone()).or_default().push(occupant);
+                        occupants.entry(zone.name.clone()).or_default().push(occupant);
                     }
                 }
             }
             report.inside.insert(zone.name.clone(), inside);
         }
         self.tally.set_occupancy(&report.inside);
-    }
-
-    /// Keeps the detections that [`Self::predict`] carries along.
-    fn remember(&mut self, report: &FrameReport) {
-        let copy = |found: &Detection| Detection {
-            label: found.label.clone(),
-            model: found.model.clone(),
-            keypoints: found.keypoints.clone(),
-            attributes: found.attributes.clone(),
-            mask: None,
-            embedding: Vec::new(),
-            ..*found
-        };
-        self.shown.0 = report.height;
-        self.shown.1.clear();
-        self.shown.1.extend(report.detections.iter().map(copy));
-    }
-
-    /// Fills a skipped frame with the last inferred frame's tracked detections, and those found
-    /// inside them, each moved to where its track should be by now.
-    pub fn predict(&self, report: &mut FrameReport) {
-        (report.detections, report.weak, report.events) = Default::default();
-        let Some(elapsed) = self.seconds_until(report) else { return };
-        let (height, shown) = &self.shown;
-        let by_id: HashMap<_, _> = self.tracker.movements(elapsed).collect();
-        let mut movements = Vec::with_capacity(shown.len());
-        for found in shown {
-            movements.push(match found.parent {
-                Some(parent) => movements.get(parent).copied().flatten(),
-                None => found.track.and_then(|id| by_id.get(&id)),
-            });
-        }
-        let (from, limits) = (*height as f32, [report.width, report.height].map(|it| it as f32));
-        report.detections.clone_from(shown);
-        retain_detections(report, |index, found| {
-            let Some(movement) = movements[index] else { return false };
-            let carry = |x: f32, y: f32| {
-                let point = movement.apply([x / from, y / from]).map(|it| it * limits[1]);
-                [0, 1].map(|axis| rounded(point[axis].clamp(0.0, limits[axis]).into(), 1) as f32)
-            };
-            let [x1, y1, x2, y2] = found.bbox;
-            let ([x1, y1], [x2, y2]) = (carry(x1, y1), carry(x2, y2));
-            found.bbox = [x1, y1, x2, y2];
-            for [x, y, _] in &mut found.keypoints {
-                [*x, *y] = carry(*x, *y);
-            }
-            if let Some([x, y, width, height, _]) = &mut found.rotated {
-                let scale = f64::from(movement.scale * limits[1] / from);
-                [*x, *y] = carry(*x, *y);
-                [*width, *height] =
-                    [*width, *height].map(|it| rounded(f64::from(it) * scale, 1) as f32);
-            }
-            x1 < x2 && y1 < y2
-        });
+        occupants
     }
 
     /// The totals so far: the same `Arc` until one changes.

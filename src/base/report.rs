@@ -71,9 +71,6 @@ pub struct FrameReport {
     /// How many objects are in each zone.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub inside: BTreeMap<Arc<str>, u64>,
-    /// Who makes up `inside`, if an alert has `more_than`.
-    #[serde(skip)]
-    pub(crate) occupants: BTreeMap<Arc<str>, Vec<Occupant>>,
     /// With `blur`, the boxes of its classes, however weak. Once the report is finished, what is
     /// hidden in its frame.
     #[serde(skip)]
@@ -117,14 +114,6 @@ impl FrameReport {
         let (source, time) = (self.source.clone(), self.time.clone());
         Self { v, source, frame, pts_ms, time, epoch, width, height, ..Self::default() }
     }
-}
-
-/// A track in a zone.
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Occupant {
-    pub track: u64,
-    pub class: u32,
-    pub label: Arc<str>,
 }
 
 fn is_zero<T: Default + PartialEq>(value: &T) -> bool {

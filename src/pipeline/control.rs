@@ -2,19 +2,20 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 
 use super::own_source::{self, Source};
 use super::reload::{Overrides, check_against_models};
-use super::supervisor::{Change, Produce, Producer};
-use crate::analytics;
+use super::supervisor::{Change, Produce, Producer, Schedule};
+use crate::analytics::{self, AnalysisPlan, Needs};
 use crate::base::error::{Context, Error, Result};
 use crate::base::sync::lock;
 use crate::config::{Config, MAX_SOURCES, SourceConfig, SourceSettings};
 use crate::model::Chain;
 use crate::service;
-use crate::sink::{Paths, SourceFiles, SourceId, SourceInfo, Targets};
+use crate::sink::{Message, Paths, SourceFiles, SourceId, SourceInfo, Targets};
 use crate::source::{PlannedSource, Planner};
 use crate::telemetry::{Monitor, SourceState, SourceStats};
 
@@ -26,13 +27,13 @@ use crate::telemetry::{Monitor, SourceState, SourceStats};
 #[derive(Clone)]
 pub struct Control {
     pub(super) sources: Arc<Mutex<Sources>>,
-    holder: Arc<Holder>,
+    keep_open: Arc<KeepOpen>,
 }
 
 /// Lets the run end with its last source, once this is dropped.
-struct Holder(Sender<Change>);
+struct KeepOpen(Sender<Change>);
 
-impl Drop for Holder {
+impl Drop for KeepOpen {
     fn drop(&mut self) {
         let _ = self.0.send(Change::Close);
     }
@@ -46,7 +47,7 @@ pub(crate) struct Sources {
     monitor: Monitor,
     changes: Sender<Change>,
     /// Those that were not removed.
-    by_name: HashMap<Arc<str>, Member>,
+    by_name: HashMap<Arc<str>, Registered>,
     added: usize,
     /// The one in force. It lists the sources that are not the program's own, each with its name.
     pub(super) config: Arc<Config>,
@@ -67,9 +68,11 @@ pub(super) struct Prepared {
     added: Vec<(Planned, Targets)>,
 }
 
-struct Member {
+struct Registered {
     id: SourceId,
     stats: Arc<SourceStats>,
+    plan: AnalysisPlan,
+    needs: Needs,
     /// Only the claims on its files, which must not last for as long as a user keeps its info.
     _targets: Targets,
 }
@@ -86,6 +89,7 @@ pub struct Opened {
     pub changes: Receiver<Change>,
     pub infos: Vec<Arc<SourceInfo>>,
     pub monitor: Monitor,
+    pub schedule: Schedule,
 }
 
 impl Control {
@@ -131,9 +135,11 @@ impl Control {
             infos.push(source.info.clone());
             let _ = changes.send(Change::Add(source));
         }
-        let (sources, holder) = (Arc::new(Mutex::new(sources)), Arc::new(Holder(changes)));
-        let control = Self { sources, holder };
-        Ok(Opened { control, changes: queued, infos, monitor })
+        let (sources, keep_open) = (Arc::new(Mutex::new(sources)), Arc::new(KeepOpen(changes)));
+        let control = Self { sources, keep_open };
+        let duration = config.duration.map(Duration::from_secs_f64);
+        let schedule = Schedule { serial: config.serial, duration };
+        Ok(Opened { control, changes: queued, infos, monitor, schedule })
     }
 
     /// Adds a video, images or a camera, as if the config had listed it. It is refused, and nothing
@@ -162,7 +168,7 @@ impl Control {
     pub fn remove(&self, name: &str) -> Result<()> {
         let mut sources = lock(&self.sources);
         let unknown = || Error::usage(format!("no source is named `{name}`"));
-        let Member { id, .. } = sources.by_name.remove(name).ok_or_else(unknown)?;
+        let Registered { id, .. } = sources.by_name.remove(name).ok_or_else(unknown)?;
         sources.planner.release(name);
         Arc::make_mut(&mut sources.config).sources.retain(|it| it.name.as_deref() != Some(name));
         sources.send(Change::Remove(id))
@@ -175,7 +181,7 @@ impl Control {
 
     /// Whether the run has had a source, or another handle can give it one.
     pub(crate) fn may_have_sources(&self) -> bool {
-        lock(&self.sources).added > 0 || Arc::strong_count(&self.holder) > 1
+        lock(&self.sources).added > 0 || Arc::strong_count(&self.keep_open) > 1
     }
 
     /// Holds the claims on the run's files, without keeping the run open.
@@ -224,8 +230,10 @@ impl Sources {
         self.check_rules(&config, &names)?;
 
         let stays = |name: &str| {
+            let source = &self.by_name[name];
             running.keeps_source(&config, name)
-                && !(retries(name) && self.by_name[name].state() == SourceState::Failed)
+                && !(retries(name) && source.state() == SourceState::Failed)
+                && (source.is_over() || source.can_serve(&self.plan_of(&config, name)))
         };
         let (kept, removed): (Vec<_>, Vec<_>) = listed.into_iter().partition(|name| stays(name));
         let mut planned = Vec::new();
@@ -265,7 +273,14 @@ impl Sources {
 
         let removed = removed.iter().filter_map(|name| self.by_name.remove(&**name));
         let mut changes = Vec::from_iter(removed.map(|member| Change::Remove(member.id)));
-        changes.push(Change::Config(announced));
+        changes.push(Change::Announce(Message::Changed(announced)));
+        for name in Vec::from_iter(self.by_name.keys().cloned()) {
+            let plan = self.plan_of(&self.config, &name);
+            if let Some(source) = self.by_name.get_mut(&name).filter(|it| it.plan != plan) {
+                source.plan = plan.clone();
+                changes.push(Change::Replan(source.id, plan.into()));
+            }
+        }
         let add = |(source, targets)| Change::Add(self.register(source, targets));
         changes.extend(added.into_iter().map(add));
         self.send(Change::Together(changes))
@@ -275,9 +290,22 @@ impl Sources {
         self.chain.iter().try_for_each(|chain| check_against_models(config, sources, chain))
     }
 
+    /// That of the source `name` under `config`, which does not list the program's own.
+    fn plan_of(&self, config: &Config, name: &str) -> AnalysisPlan {
+        self.plan(
+            config,
+            name,
+            &config.settings_of(config.source(name).unwrap_or(&SourceConfig::default())),
+        )
+    }
+
+    fn plan(&self, config: &Config, name: &str, settings: &SourceSettings) -> AnalysisPlan {
+        let plan = AnalysisPlan::new(config, name, settings);
+        AnalysisPlan { is_tracking: plan.is_tracking || self.is_tracking, ..plan }
+    }
+
     fn start(&mut self, source: Planned) -> Result<Arc<SourceInfo>> {
-        let is_over = |state| matches!(state, SourceState::Ended | SourceState::Failed);
-        let running = self.by_name.values().filter(|member| !is_over(member.state())).count();
+        let running = self.by_name.values().filter(|source| !source.is_over()).count();
         let files = source.files();
         let name = files.name.to_owned();
         let mut targets = check_count(running + 1)
@@ -293,11 +321,16 @@ impl Sources {
         self.changes.send(change).map_err(|_| has_ended())
     }
 
-    fn register(&mut self, source: Planned, mut targets: Targets) -> Producer {
+    fn register(&mut self, source: Planned, mut targets: Targets) -> Box<Producer> {
         let (id, max_frames) = (SourceId(self.added), self.config.max_frames);
         self.added += 1;
         self.is_ongoing |= source.is_fleeting();
         targets.is_ongoing |= self.is_ongoing;
+        let camera = match &source {
+            Planned::Decoded(source, _) => source.camera.clone(),
+            Planned::Own(..) => None,
+        };
+        let may_restart = matches!(source, Planned::Decoded(..)) && !source.is_fleeting();
         let (info, settings, [stored, has_end], run): (_, _, _, Produce) = match source {
             Planned::Decoded(source, settings) => {
                 let (live, images) = (source.is_live(), source.is_images());
@@ -306,7 +339,7 @@ impl Sources {
                     info,
                     settings,
                     [source.is_stored(), source.has_end()],
-                    Box::new(move |outlet| source.run(outlet)),
+                    Box::new(move |outlet, sources| source.among(sources).run(outlet)),
                 )
             }
             Planned::Own(name, source) => {
@@ -316,22 +349,39 @@ impl Sources {
                     info,
                     self.config.settings_of(&SourceConfig::default()),
                     [false, has_end],
-                    Box::new(move |outlet| own_source::run(source, max_frames, outlet)),
+                    Box::new(move |outlet, _| own_source::run(source, max_frames, outlet)),
                 )
             }
         };
         let _targets =
             Targets { claims: std::mem::take(&mut targets.claims), ..Targets::default() };
-        self.by_name
-            .insert(info.stats.name.clone(), Member { id, stats: info.stats.clone(), _targets });
-        self.monitor.add(info.stats.clone());
-        Producer { info: Arc::new(SourceInfo { settings, targets, ..info }), stored, has_end, run }
+        let plan = self.plan(&self.config, info.name(), &settings);
+        // What cannot start again without loss is ready for any alert that a reload may bring.
+        let is_ready = !may_restart && plan.evidence.is_some();
+        let (frames, packets) = (is_ready || plan.holds_frames(), is_ready || plan.has_clips());
+        let (needs, stats) = (Needs { frames, packets, ..Needs::default() }, info.stats.clone());
+        self.monitor.add(stats.clone());
+        let registered =
+            Registered { id, stats, plan: plan.clone(), needs: needs.clone(), _targets };
+        self.by_name.insert(info.stats.name.clone(), registered);
+        let info = Arc::new(SourceInfo { settings, targets, ..info });
+        Box::new(Producer { info, plan, needs, stored, has_end, camera, run })
     }
 }
 
-impl Member {
+impl Registered {
     fn state(&self) -> SourceState {
         self.stats.status().state
+    }
+
+    fn is_over(&self) -> bool {
+        matches!(self.state(), SourceState::Ended | SourceState::Failed)
+    }
+
+    /// Whether it was started with all that `plan` needs. A split file's frames come too far ahead
+    /// of their results to be held.
+    fn can_serve(&self, plan: &AnalysisPlan) -> bool {
+        self.needs.frames >= plan.holds_frames() && self.needs.packets >= plan.has_clips()
     }
 }
 

@@ -1,6 +1,6 @@
 //! The frames that an INT8 engine is calibrated on.
 
-use super::{open_sources, read_skipping};
+use super::{open_sources, read_samples};
 use crate::backend::{Capacity, Crop};
 use crate::base::error::Result;
 use crate::base::{pool, progress};
@@ -11,18 +11,22 @@ const MOST_FRAMES: usize = 48;
 /// How long a camera is watched.
 const LIVE_SECONDS: f64 = 30.0;
 
-/// Frames spread evenly over all of `config.calibrate`, cut to its `roi`.
 pub fn footage(config: &Config) -> Result<Vec<Crop>> {
-    let (keyframes, is_live) = sample(config, true)?;
+    read_footage(config.calibrate.as_deref().unwrap_or_default(), config.roi)
+}
+
+/// Frames spread evenly over all of `source`, cut to `roi`.
+pub fn read_footage(source: &str, roi: Option<[f64; 4]>) -> Result<Vec<Crop>> {
+    let (keyframes, is_live) = sample(source, roi, true)?;
     if is_live || keyframes.len() >= MOST_FRAMES / 2 {
         return Ok(keyframes);
     }
-    Ok(sample(config, false)?.0)
+    Ok(sample(source, roi, false)?.0)
 }
 
 /// The frames, and whether they are a camera's. With `quickly`, a recording gives only keyframes.
-fn sample(config: &Config, quickly: bool) -> Result<(Vec<Crop>, bool)> {
-    let sources = config.calibrate.iter().map(SourceConfig::new).collect();
+fn sample(source: &str, roi: Option<[f64; 4]>, quickly: bool) -> Result<(Vec<Crop>, bool)> {
+    let sources = vec![SourceConfig::new(source)];
     // A hardware decoder has too few buffers to lend that many.
     let mut own = Config { sources, decoder: DecoderChoice::Software, ..Config::default() };
     let is_live = open_sources(&own)?.infos.iter().any(|source| source.is_live());
@@ -30,8 +34,8 @@ fn sample(config: &Config, quickly: bool) -> Result<(Vec<Crop>, bool)> {
     own.duration = is_live.then_some(LIVE_SECONDS);
     let capacity = Capacity { name: "cpu", batch: 1, jobs: 1, allocator: pool::heap(), gpu: None };
     let bar = progress::bar(None, "{spinner} {pos} frames read for calibration");
-    let crops = read_skipping(&own, open_sources(&own)?, &capacity, true, |samples| {
-        Ok(spread(bar.wrap_iter(samples.iter()).map(|sample| Crop::of(sample.frame, config.roi))))
+    let crops = read_samples(open_sources(&own)?, &capacity, true, |samples| {
+        Ok(spread(bar.wrap_iter(samples.iter()).map(|sample| Crop::of(sample.frame, roi))))
     })?;
     Ok((crops, is_live))
 }
@@ -68,8 +72,7 @@ mod tests {
     fn a_video_gives_frames_from_its_start_to_its_end_and_a_missing_one_an_error() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("brightening.mp4").display().to_string();
-        let config = Config { calibrate: Some(path.clone()), ..Config::default() };
-        assert!(footage(&config).err().unwrap().to_string().contains("brightening.mp4"));
+        assert!(read_footage(&path, None).err().unwrap().to_string().contains("brightening.mp4"));
 
         let video = "color=s=32x32:r=25:d=8,geq=lum=N+16:cb=128:cr=128";
         // Of its 200 frames, every eighth; or its keyframes, where they are enough.
@@ -77,7 +80,7 @@ mod tests {
             let mut ffmpeg = std::process::Command::new("ffmpeg");
             ffmpeg.args(["-v", "error", "-y", "-f", "lavfi", "-i", video, "-sc_threshold", "0"]);
             assert!(ffmpeg.args(["-g", keyframe_gap, &path]).status().unwrap().success());
-            let crops = footage(&config).unwrap();
+            let crops = read_footage(&path, None).unwrap();
             let lumas: Vec<_> = crops.iter().map(|crop| crop.frame.bytes().unwrap()[0]).collect();
             assert!(lumas.len() == count && lumas[0] < 20 && lumas[count - 1] > 200, "{lumas:?}");
         }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use crossbeam_channel::{Receiver, Sender};
 
 use super::control::Opened;
+use super::pass::Pass;
+use super::stage::blank_report;
 use super::supervisor::{Consumer, Producer, supervise};
 use super::threads::guard;
-use super::{Pass, blank_report};
 use crate::analytics::Filter;
 use crate::backend::Capacity;
 use crate::base::error::{Context, Error, Result};
@@ -23,16 +24,22 @@ pub struct Sample {
     pub source: Arc<SourceInfo>,
     pub meta: FrameMeta,
     pub frame: Frame,
+    /// For what the models find in it.
+    pub filter: Arc<Filter>,
     _slot: Slot,
 }
 
 impl Sample {
-    /// Its way through the models, and the filter for what they find.
-    pub fn pass(&self, config: &Config) -> Result<(Pass, Filter)> {
+    /// Its way through the models.
+    pub fn start_pass(&self) -> Result<Pass> {
         let Self { source, meta, frame, .. } = self;
         let report = blank_report(&source.stats.name, meta, frame.size());
-        let filter = Filter::new(config, source.name(), &source.settings);
-        Ok((Pass::new(frame.clone(), report, &source.settings)?, filter))
+        Pass::new(frame.clone(), report, &source.settings)
+    }
+
+    /// Its way through the models, and the filter for what they find.
+    pub fn pass(&self, _: &Config) -> Result<(Pass, Arc<Filter>)> {
+        Ok((self.start_pass()?, self.filter.clone()))
     }
 }
 
@@ -47,19 +54,29 @@ pub fn read_frames<T>(
     read_skipping(config, sources, capacity, false, consume)
 }
 
-/// The same, but if the sources may `skip`, only the frames that a run would infer.
 pub fn read_skipping<T>(
-    config: &Config,
+    _: &Config,
     sources: Opened,
     capacity: &Capacity,
     skip: bool,
     consume: impl FnOnce(Receiver<Sample>) -> Result<T>,
 ) -> Result<T> {
-    let (Opened { control, changes, infos, .. }, stop) = (sources, &Stop::default());
+    read_samples(sources, capacity, skip, consume)
+}
+
+/// Runs the sources on their threads while `consume` takes their frames: all, or if they may `skip`,
+/// those that a run would infer. Fails if one failed or gave no frame.
+pub fn read_samples<T>(
+    sources: Opened,
+    capacity: &Capacity,
+    skip: bool,
+    consume: impl FnOnce(Receiver<Sample>) -> Result<T>,
+) -> Result<T> {
+    let (Opened { control, changes, infos, schedule, .. }, stop) = (sources, &Stop::default());
     drop(control);
     let (samples, frames) = crossbeam_channel::unbounded();
     let value = std::thread::scope(|scope| {
-        let sources = || supervise(config, capacity, changes, (samples, skip), stop);
+        let sources = || supervise(schedule, capacity, changes, (samples, skip), stop);
         let supervisor = std::thread::Builder::new().spawn_scoped(scope, sources);
         let supervisor = supervisor.context("cannot start a thread")?;
         let value = guard("inference", stop, || consume(frames));
@@ -77,13 +94,15 @@ pub fn read_skipping<T>(
 }
 
 impl Consumer for (Sender<Sample>, bool) {
-    fn connect(&mut self, source: &Producer) -> Result<Arc<dyn Intake>> {
-        Ok(Arc::new(Sampler { source: source.info.clone(), samples: self.0.clone(), skip: self.1 }))
+    fn connect(&mut self, source: &Producer, _: &Stop) -> Result<Arc<dyn Intake>> {
+        let (source, filter) = (source.info.clone(), source.plan.filter.clone().into());
+        Ok(Arc::new(Sampler { source, filter, samples: self.0.clone(), skip: self.1 }))
     }
 }
 
 struct Sampler {
     source: Arc<SourceInfo>,
+    filter: Arc<Filter>,
     samples: Sender<Sample>,
     skip: bool,
 }
@@ -95,7 +114,7 @@ impl Intake for Sampler {
     }
 
     fn frame(&self, Staged { meta, frame, slot }: Staged) -> bool {
-        let sample = Sample { source: self.source.clone(), meta, frame, _slot: slot };
-        self.samples.send(sample).is_ok()
+        let (source, filter) = (self.source.clone(), self.filter.clone());
+        self.samples.send(Sample { source, meta, frame, filter, _slot: slot }).is_ok()
     }
 }

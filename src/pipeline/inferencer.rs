@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use super::{Pass, blank_report};
-use crate::analytics::Filter;
+use super::footage::footage;
+use super::pass::Pass;
+use super::stage::blank_report;
+use crate::analytics::{AnalysisPlan, Filter};
 use crate::backend::launch::{self, Launched};
 use crate::backend::{Answer, BackendOptions, Executor};
 use crate::base::error::{Error, Result};
@@ -59,7 +61,7 @@ impl Inferencer {
     /// Loads the models, which the first time can mean a download and an engine build.
     pub fn new(config: &Config) -> Result<Self> {
         let config = &Config { reid: None, ..config.clone() };
-        let extras = BackendOptions { footage: Some(super::footage), ..BackendOptions::default() };
+        let extras = BackendOptions { footage: Some(footage), ..BackendOptions::default() };
         let launched = launch::open_checked(config, extras, None, &Heartbeat::default())?;
         Ok(Self::on(launched, config))
     }
@@ -70,7 +72,7 @@ impl Inferencer {
         Self {
             executor: Executor::new(launched.backends),
             chain: launched.chain,
-            filter: Filter::new(config, SOURCE_NAME, &settings),
+            filter: AnalysisPlan::new(config, SOURCE_NAME, &settings).filter,
             settings,
             // The back end's room is the bound here, so a slot is held only during the copy.
             pool: Pool::new(1, capacity.allocator),

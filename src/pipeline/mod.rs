@@ -1,6 +1,5 @@
 //! The whole pipeline: sources, the executor, a stage for each source, and sinks.
 
-mod alerting;
 mod builder;
 mod control;
 mod event_ids;
@@ -11,6 +10,7 @@ mod objects;
 mod outputs;
 mod own_source;
 mod pass;
+mod pictures;
 mod reload;
 mod reorder;
 mod results;
@@ -30,14 +30,13 @@ pub use builder::Builder;
 use builder::Parts;
 pub use control::Control;
 pub(crate) use control::Opened;
-pub(crate) use footage::footage;
-pub(crate) use frames::{Sample, read_frames, read_skipping};
+pub(crate) use footage::{footage, read_footage};
+pub(crate) use frames::{Sample, read_frames, read_samples, read_skipping};
 pub use inferencer::{Inferencer, Ticket};
 pub use own_source::Source;
-pub(crate) use pass::Pass;
 pub use reload::Reloader;
 pub use results::{Messages, Results};
-pub(crate) use stage::{Batch, Stage, blank_report};
+pub(crate) use stage::{Batch, Stage};
 use threads::Run;
 use trace::RunTrace;
 
@@ -151,7 +150,7 @@ impl Pipeline {
     pub fn run(self) -> Result<Summary> {
         let Self { config, sources, launched, sinks, stop, is_controlled } = self;
         let (capacity, Launched { mut backends, chain }) = (launched.capacity(), launched);
-        let Opened { control, changes, infos, monitor } = sources;
+        let Opened { control, changes, infos, monitor, schedule } = sources;
         let controller = config.has_control().then(|| Arc::new(control.clone()) as _);
         let may_have_sources = control.may_have_sources();
         let (sources, _over) = (control.into_sources(), stop.raise_on_drop());
@@ -178,7 +177,7 @@ impl Pipeline {
         drop(infos);
 
         let trace = config.trace.as_ref().map(|_| Arc::new(RunTrace::new(chain.clone())));
-        let run = Run { config, chain, trace, monitor, store, stop: stop.clone() };
+        let run = Run { config, schedule, chain, trace, monitor, store, stop: stop.clone() };
         let ran = run.run(
             changes,
             backends.iter_mut().map(Box::as_mut).collect(),

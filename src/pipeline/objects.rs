@@ -6,12 +6,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::round::{QuestionId, Round};
-use crate::analytics::reid::{Chooser, Identifier};
-use crate::analytics::{Turn, Votes, carry_over};
+use crate::analytics::reid::Chooser;
+use crate::analytics::{AnalysisPlan, Turn, Votes, carry_over};
 use crate::backend::Request;
 use crate::base::error::{Context, Result};
 use crate::base::report::{Detection, FrameReport};
-use crate::config::{Config, SourceSettings};
 use crate::frame::Frame;
 use crate::model::reduce::ModelOutputs;
 use crate::model::{Chain, Question};
@@ -28,12 +27,12 @@ pub struct ObjectQueue<T> {
     doubts: Option<Chooser>,
     /// Where frames are skipped, what the last of the others showed.
     last_inferred: Option<Vec<Detection>>,
-    entries: VecDeque<Entry<T>>,
+    entries: VecDeque<QueuedFrame<T>>,
     /// How many entries have left.
     passed: u64,
 }
 
-struct Entry<T> {
+struct QueuedFrame<T> {
     /// A skipped frame and a lost camera have nothing to look at.
     frame: Option<Frame>,
     round: Round,
@@ -51,16 +50,16 @@ pub struct Described<T> {
 }
 
 impl<T> ObjectQueue<T> {
-    pub fn new(chain: Arc<Chain>, source: &SourceInfo, config: &Config) -> Self {
-        let SourceSettings { detect_fps, keyframes, motion, .. } = source.settings;
+    pub fn new(chain: Arc<Chain>, source: &SourceInfo, plan: &AnalysisPlan) -> Self {
         Self {
             chain,
             stats: source.stats.clone(),
-            last_inferred: (detect_fps.is_some() || keyframes || motion).then(Vec::new),
+            last_inferred: plan.skips_frames.then(Vec::new),
             // Keyframes are too far apart for a track to be trusted with an answer.
-            votes: (config.is_tracking() && !keyframes).then(|| Votes::new(config.max_crops)),
-            max_crops: config.max_crops,
-            doubts: config.reid.is_some().then(Chooser::default),
+            votes: (plan.is_tracking && !source.settings.keyframes)
+                .then(|| Votes::new(plan.max_crops)),
+            max_crops: plan.max_crops,
+            doubts: plan.reid_seconds.is_some().then(Chooser::default),
             entries: VecDeque::new(),
             passed: 0,
         }
@@ -73,7 +72,12 @@ impl<T> ObjectQueue<T> {
     /// Takes the source's next report, once it is tracked.
     pub fn push(&mut self, report: FrameReport, frame: Option<Frame>, rest: T) {
         let done = Described { report, appearances: Vec::new(), rest };
-        self.entries.push_back(Entry { frame, round: Round::default(), turns: Vec::new(), done });
+        self.entries.push_back(QueuedFrame {
+            frame,
+            round: Round::default(),
+            turns: Vec::new(),
+            done,
+        });
     }
 
     pub fn answer(&mut self, id: QuestionId, outputs: Vec<ModelOutputs>) {
@@ -114,7 +118,10 @@ impl<T> ObjectQueue<T> {
         Some(done)
     }
 
-    fn read(&mut self, Entry { frame, round, turns, done }: &mut Entry<T>) -> Result<()> {
+    fn read(
+        &mut self,
+        QueuedFrame { frame, round, turns, done }: &mut QueuedFrame<T>,
+    ) -> Result<()> {
         let Round { questions, answers, .. } = round;
         let read = |frame: &Frame| {
             self.chain.read_objects(frame.layout(), questions, answers, &mut done.report)
@@ -138,7 +145,7 @@ impl<T> ObjectQueue<T> {
         Ok(())
     }
 
-    fn ask(&mut self, Entry { frame, round, turns, done }: &mut Entry<T>) {
+    fn ask(&mut self, QueuedFrame { frame, round, turns, done }: &mut QueuedFrame<T>) {
         let (depth, report) = (round.depth + 1, &done.report);
         frame.take_if(|_| !report.is_inferred());
         let mut questions =
@@ -168,31 +175,23 @@ impl<T> ObjectQueue<T> {
     }
 }
 
-/// Gives tracks lasting ids.
-pub struct Reid {
-    identifier: Identifier,
+/// Has `identify` see the report with `reid`'s vectors. Those that it has already are another
+/// model's, and mean something else.
+pub fn with_appearances(
+    report: &mut FrameReport,
+    appearances: Vec<(usize, Vec<f32>)>,
     writes_vectors: bool,
-}
-
-impl Reid {
-    pub fn new(config: &Config) -> Option<Self> {
-        let new =
-            |_| Self { identifier: Identifier::new(config), writes_vectors: config.embeddings };
-        config.reid.as_ref().map(new)
+    identify: impl FnOnce(&mut FrameReport),
+) {
+    let take = |found: &mut Detection| std::mem::take(&mut found.embedding);
+    let others = Vec::from_iter(report.detections.iter_mut().map(take));
+    for (object, appearance) in appearances {
+        report.detections[object].embedding = appearance;
     }
-
-    /// The vectors that the report has already are another model's, and mean something else.
-    pub fn identify(&mut self, report: &mut FrameReport, appearances: Vec<(usize, Vec<f32>)>) {
-        let take = |found: &mut Detection| std::mem::take(&mut found.embedding);
-        let others = Vec::from_iter(report.detections.iter_mut().map(take));
-        for (object, appearance) in appearances {
-            report.detections[object].embedding = appearance;
-        }
-        self.identifier.identify(report);
-        for (found, other) in report.detections.iter_mut().zip(others) {
-            if !(self.writes_vectors && other.is_empty()) {
-                found.embedding = other;
-            }
+    identify(report);
+    for (found, other) in report.detections.iter_mut().zip(others) {
+        if !(writes_vectors && other.is_empty()) {
+            found.embedding = other;
         }
     }
 }

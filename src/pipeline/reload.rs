@@ -2,14 +2,15 @@
 
 use std::sync::{Arc, Mutex};
 
+use super::Pipeline;
 use super::control::{Control, Sources};
-use super::{Pipeline, alerting};
 use crate::analytics;
 use crate::base::error::{Context, Error, Result};
+use crate::base::geometry::Resize;
 use crate::base::sync::lock;
 use crate::config::Config;
 use crate::config::edit::{ConfigFile, Edit, TableKind};
-use crate::model::{Chain, ModelSpec, Yields};
+use crate::model::{Chain, InputSource, ModelSpec, Yields, check_classes};
 use crate::service::{Controller, Saved};
 
 /// Lays what the command line says over a config from the file.
@@ -53,8 +54,8 @@ impl Control {
     }
 
     /// Makes the run follow `config`: its sources, lines, zones, ignore areas, grounds and alerts.
-    /// A source is started again only if its own settings differ, or if it had failed; the others
-    /// lose no frame, track or count. Sources of your own stay.
+    /// A source is started again only if its own settings differ, if it had failed, or if it is a
+    /// recording that gets its first snapshot or clip; the others lose no frame, track or count. Sources of your own stay.
     ///
     /// It is refused, and nothing changes, if `config` is wrong, or differs in a key that is read
     /// only at the start, such as the model.
@@ -134,5 +135,24 @@ pub(super) fn check_against_models(config: &Config, sources: &[&str], chain: &Ch
             })?;
         }
     }
-    alerting::check_models(config, chain)
+    check_blur(config, chain)
+}
+
+/// Refuses a `blur` that would hide nothing, or whose model would not see all that is shown.
+fn check_blur(config: &Config, chain: &Chain) -> Result<()> {
+    let specs = chain.groups().flat_map(|group| group.specs());
+    let detectors = Vec::from_iter(specs.filter(|spec| spec.yields() == Yields::Boxes).cloned());
+    let crops = |(_, input): &(_, InputSource)| match input {
+        InputSource::Image(image) => image.resize == Resize::CenterCrop,
+        _ => false,
+    };
+    if let Some(spec) =
+        detectors.iter().find(|spec| !config.blur.is_empty() && spec.inputs.iter().any(crops))
+    {
+        return Err(Error::usage(format!(
+            "blur: `{}` sees only the middle of a picture; give it another `resize`",
+            spec.name
+        )));
+    }
+    check_classes(&config.unmerged(&config.blur), &detectors).context("blur")
 }

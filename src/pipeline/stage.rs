@@ -6,20 +6,20 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use super::alerting::{Alerting, HeldFrame};
-use super::objects::{Described, ObjectQueue, Reid};
+use super::objects::{Described, ObjectQueue, with_appearances};
+use super::pictures::{HeldFrame, Pictures};
 use super::reorder::Reorder;
 use super::round::{QuestionId, Round};
-use crate::analytics::{EventAttributes, Filter, FoundCounter, Scene};
+use crate::analytics::{Analysis, AnalysisPlan, Occupants};
 use crate::backend::Request;
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result, Scope};
 use crate::base::geometry::Size;
 use crate::base::pool::Slot;
 use crate::base::recording::Recording;
-use crate::base::report::{Counts, Detection, FORMAT_VERSION, FrameReport, rounded};
+use crate::base::report::{Counts, FORMAT_VERSION, FrameReport, rounded};
 use crate::config::{Config, SourceSettings};
 use crate::frame::layout::Layout;
-use crate::frame::{Frame, FrameMeta, Staged};
+use crate::frame::{Frame, FrameMeta, Packet, Staged};
 use crate::model::reduce::ModelOutputs;
 use crate::model::{Chain, Decoding, NON_FINITE_LIMIT};
 use crate::sink::{Delivery, Message, SourceInfo};
@@ -43,24 +43,21 @@ pub struct Stage {
     inbox: VecDeque<SourceEvent>,
     /// How many entries have left the inbox. An entry's place in this count tags its requests.
     dealt_with: u64,
-    filter: Filter,
     reorder: Reorder<InferredFrame>,
-    scene: Option<Scene>,
-    counts: Arc<Counts>,
+    analysis: Analysis,
     /// With models on objects, the frames that are tracked and wait for those.
-    objects: Option<ObjectQueue<Luggage>>,
-    event_attributes: EventAttributes,
-    alerting: Alerting,
-    reid: Option<Reid>,
-    found: FoundCounter,
-    /// Where no track carries boxes into the pictures of skipped frames, the last ones stay.
-    shown: Option<Vec<Detection>>,
+    objects: Option<ObjectQueue<TrackedFrame>>,
+    pictures: Pictures,
     /// The last result, with nothing found in it.
     last: Option<FrameReport>,
     busy: Option<[Instant; 2]>,
     /// Why the first frame that gave NaN has no result.
     non_finite: Option<Error>,
     has_warned_of_drops: bool,
+    /// What ended the source. From then on, frames and answers are thrown away.
+    failure: Option<Error>,
+    /// No frame follows those in the inbox, and the sinks are yet to hear so.
+    is_ending: bool,
 }
 
 enum SourceEvent {
@@ -68,7 +65,6 @@ enum SourceEvent {
     /// The source's settings do not suit its frames.
     Fault(Error),
     Lost,
-    End,
 }
 
 /// A frame whose requests are out.
@@ -88,80 +84,93 @@ struct InferredFrame {
     report: Option<FrameReport>,
     recording: Option<Arc<Recording>>,
     frame: Option<Frame>,
-    luggage: Luggage,
+    attachments: Attachments,
 }
 
-/// What travels with a report.
-struct Luggage {
+/// What stays with a frame's report until that is delivered.
+struct Attachments {
     picture: Option<HeldFrame>,
     decoded: Instant,
-    counts: Arc<Counts>,
     /// Held only while models on objects may need the frame.
     slot: Option<Slot>,
 }
 
+/// How things stood once a frame was tracked. Later ones may be tracked before it is delivered.
+struct TrackedFrame {
+    attachments: Attachments,
+    counts: Arc<Counts>,
+    occupants: Occupants,
+}
+
 impl Stage {
     pub fn new(source: Arc<SourceInfo>, config: &Config, chain: Arc<Chain>) -> Self {
-        let scene = config.is_tracking().then(|| Scene::new(config, source.name()));
-        let counts = scene.as_ref().map(|scene| scene.counts().clone()).unwrap_or_default();
-        source.stats.status().counts = counts.clone();
-        let objects = (chain.depth() > 0).then(|| {
-            source.stats.keep_frames();
-            ObjectQueue::new(chain.clone(), &source, config)
-        });
-        let SourceSettings { detect_fps, keyframes, motion, fill, .. } = source.settings;
-        let skips = detect_fps.is_some() || keyframes || motion;
+        let plan = AnalysisPlan::new(config, source.name(), &source.settings);
+        Self::with_plan(source, plan, chain)
+    }
+
+    pub fn with_plan(source: Arc<SourceInfo>, plan: AnalysisPlan, chain: Arc<Chain>) -> Self {
         Self {
-            shown: (skips && !fill && scene.is_none()).then(Vec::new),
-            found: FoundCounter::new(scene.is_some(), source.images),
-            filter: Filter::new(config, source.name(), &source.settings),
-            event_attributes: EventAttributes::default(),
-            reid: Reid::new(config),
-            alerting: Alerting::new(source.clone(), config),
+            objects: (chain.depth() > 0).then(|| ObjectQueue::new(chain.clone(), &source, &plan)),
+            pictures: Pictures::new(source.clone(), &plan),
+            analysis: Analysis::new(plan, source.images),
             source,
             chain,
             inbox: VecDeque::new(),
             dealt_with: 0,
             reorder: Reorder::default(),
-            scene,
-            counts,
-            objects,
             last: None,
             busy: None,
             non_finite: None,
             has_warned_of_drops: false,
+            failure: None,
+            is_ending: false,
         }
+    }
+
+    /// Every result is to come with its frame.
+    pub fn deliver_every_picture(&mut self) {
+        self.pictures.wants_all = true;
     }
 
     /// Goes on from the totals of an earlier run.
     pub fn start_from(&mut self, earlier: &Counts) {
-        let Some(scene) = &mut self.scene else { return };
-        scene.start_from(earlier);
-        self.counts = scene.counts().clone();
-        self.source.stats.status().counts = self.counts.clone();
+        self.analysis.start_from(earlier);
+        self.source.stats.status().counts = self.analysis.counts().clone();
     }
 
-    /// Follows the areas, lines and alerts of `config`. New lines and zones go on from `earlier`.
-    pub fn set_rules(&mut self, config: &Config, mut earlier: Counts) {
-        let name = self.source.name();
-        let settings = config.source(name).map(|source| config.settings_of(source));
-        self.filter = Filter::new(config, name, settings.as_ref().unwrap_or(&self.source.settings));
-        self.alerting.set_rules(config);
-        if config.is_tracking() {
-            self.scene.get_or_insert_with(|| Scene::new(config, name)).set_rules(config);
-        }
-        earlier.retain(|name, _| !self.counts.contains_key(name));
+    /// Follows the areas, lines and alerts of `plan`. New lines and zones go on from `earlier`.
+    pub fn replan(&mut self, plan: AnalysisPlan, mut earlier: Counts) {
+        earlier.retain(|name, _| !self.analysis.counts().contains_key(name));
+        self.analysis.replan(plan);
         self.start_from(&earlier);
+    }
+
+    /// Gives up every frame that it holds or is yet to get, and says why the source has failed.
+    pub fn fail(&mut self, error: Error) {
+        log::error!("{error}");
+        self.source.stats.fail(&error);
+        self.failure = Some(error);
+        (self.inbox, self.reorder, self.objects) = Default::default();
+    }
+
+    /// Keeps a compressed frame, if an alert has a clip.
+    pub fn keep_packet(&self, packet: Packet) {
+        if self.analysis.plan().has_clips() && self.failure.is_none() {
+            self.source.packets.push(packet);
+        }
     }
 
     /// Takes a frame, and says what the models must look at. If that is nothing, no answer will
     /// come to prompt [`Self::advance`].
     pub fn accept(&mut self, Staged { meta, frame, slot }: Staged) -> Vec<Request<QuestionId>> {
+        if self.failure.is_some() {
+            return Vec::new();
+        }
         let round =
             match (!meta.skipped).then(|| Chain::ask_frame(frame.size(), &self.source.settings)) {
                 Some(Ok(questions)) => Round::new(0, questions),
                 Some(Err(error)) => {
-                    self.inbox.push_back(SourceEvent::Fault(error));
+                    self.inbox.push_back(SourceEvent::Fault(error.ending(Scope::Source)));
                     return Vec::new();
                 }
                 None => Round::default(),
@@ -169,7 +178,7 @@ impl Stage {
         let entry = self.dealt_with + self.inbox.len() as u64;
         let requests =
             round.requests(&frame, |index| QuestionId { depth: 0, entry, index }).collect();
-        let picture = self.alerting.hold(&frame);
+        let picture = self.pictures.hold(&frame, self.analysis.plan());
         let (layout, frame) = (*frame.layout(), self.objects.as_ref().map(|_| frame));
         let pending = PendingFrame { meta, layout, round, picture, frame, slot };
         self.inbox.push_back(SourceEvent::Frame(pending.into()));
@@ -178,16 +187,19 @@ impl Stage {
 
     /// The camera was lost after the frames so far.
     pub fn lose(&mut self) {
-        self.inbox.push_back(SourceEvent::Lost);
+        self.inbox.extend(self.failure.is_none().then_some(SourceEvent::Lost));
     }
 
     /// No frame follows.
     pub fn end(&mut self) {
-        self.inbox.push_back(SourceEvent::End);
+        self.is_ending = true;
     }
 
     /// Takes the answer to a request. Answers may come in any order.
     pub fn answer(&mut self, id: QuestionId, outputs: Vec<ModelOutputs>) {
+        if self.failure.is_some() {
+            return;
+        }
         if let Some(objects) = self.objects.as_mut().filter(|_| id.depth > 0) {
             objects.answer(id, outputs);
         } else if let SourceEvent::Frame(pending) =
@@ -203,7 +215,10 @@ impl Stage {
 
     /// The source's, with every `[[ignore]]` that holds for it now.
     pub fn settings(&self) -> SourceSettings {
-        SourceSettings { ignores: self.filter.ignores().to_vec(), ..self.source.settings.clone() }
+        SourceSettings {
+            ignores: self.analysis.plan().filter.ignores.clone(),
+            ..self.source.settings.clone()
+        }
     }
 
     /// The frame that a request is about, if it is the frame's first.
@@ -224,7 +239,7 @@ impl Stage {
     ) -> Result<bool> {
         let is_ready = |entry: &SourceEvent| match entry {
             SourceEvent::Frame(pending) => pending.round.is_answered(),
-            entry => !matches!(entry, SourceEvent::End),
+            _ => true,
         };
         while self.inbox.front().is_some_and(is_ready) {
             self.dealt_with += 1;
@@ -234,7 +249,7 @@ impl Stage {
                 _ => self.empty_zones(batch),
             }
         }
-        let is_ending = matches!(self.inbox.front(), Some(SourceEvent::End));
+        let is_ending = self.is_ending && self.inbox.is_empty();
         if is_ending {
             self.release(batch);
         }
@@ -244,8 +259,8 @@ impl Stage {
         }
         let is_over = is_ending && self.objects.as_ref().is_none_or(ObjectQueue::is_empty);
         if is_over {
-            self.inbox.clear();
             self.close(batch);
+            self.is_ending = false;
         }
         Ok(is_over)
     }
@@ -260,16 +275,15 @@ impl Stage {
             true => Ok(Decoding::Done),
             false => self.chain.read_frame(&layout, &round.questions, &round.answers, &mut report),
         };
-        let subject = || format!("{}, frame at {} ms", report.source, report.pts_ms);
-        let report = match decoding.with_context(subject)? {
-            Decoding::Done => Some(report),
-            Decoding::NonFinite(error) => {
-                self.pass_over(Error::failure(format!("{}: {error}", subject())))?;
-                None
-            }
-        };
-        let luggage = Luggage { picture, decoded: meta.decoded, counts: self.counts.clone(), slot };
-        let outcome = InferredFrame { report, recording: meta.recording, frame, luggage };
+        let read = decoding.and_then(|it| it.into_result().map_err(|it| it.ending(Scope::Frame)));
+        let report = match read
+            .with_context(|| format!("{}, frame at {} ms", report.source, report.pts_ms))
+        {
+            Err(error) if error.scope() == Scope::Frame => self.pass_over(error).map(|()| None),
+            read => read.map(|()| Some(report)),
+        }?;
+        let attachments = Attachments { picture, decoded: meta.decoded, slot };
+        let outcome = InferredFrame { report, recording: meta.recording, frame, attachments };
         match meta.part {
             Some(part) => {
                 if self.reorder.is_of_another_file(&part) {
@@ -294,13 +308,13 @@ impl Stage {
         let stats = &self.source.stats;
         let first = self.non_finite.get_or_insert_with(|| {
             log::warn!("{error}. Such frames are dropped");
-            stats.status().non_finite = Some(error.clone());
+            stats.status().non_finite = Some(Error::failure(&error));
             error
         });
         if stats.dropped(DropReason::Invalid) >= NON_FINITE_LIMIT
             && !self.chain.on_frames().has_decoded()
         {
-            return Err(first.clone());
+            return Err(Error::failure(first));
         }
         Ok(())
     }
@@ -313,7 +327,7 @@ impl Stage {
 
     /// Takes the source's next frame.
     fn follow(&mut self, number: u64, outcome: InferredFrame, batch: &mut Batch) {
-        let InferredFrame { report, recording, frame, luggage } = outcome;
+        let InferredFrame { report, recording, frame, attachments } = outcome;
         let Some(mut report) = report else {
             return self.source.stats.count_drops(DropReason::Invalid, 1);
         };
@@ -325,59 +339,49 @@ impl Stage {
         report.pts_ms =
             self.last.as_ref().map_or(report.pts_ms, |last| last.pts_ms.max(report.pts_ms));
         self.last = Some(report.without_findings());
-        self.filter.apply(&mut report);
-        self.track(report, frame, luggage, batch);
+        self.track(report, frame, attachments, batch);
     }
 
     /// Whoever was in a lost camera's zones leaves them, as of its last frame.
     fn empty_zones(&mut self, batch: &mut Batch) {
         let Some(last) = self.last.clone() else { return };
-        let luggage = Luggage {
-            picture: None,
-            decoded: Instant::now(),
-            counts: self.counts.clone(),
-            slot: None,
-        };
-        self.track(FrameReport { lost: true, ..last }, None, luggage, batch);
+        let attachments = Attachments { picture: None, decoded: Instant::now(), slot: None };
+        self.track(FrameReport { lost: true, ..last }, None, attachments, batch);
     }
 
     fn track(
         &mut self,
         mut report: FrameReport,
         frame: Option<Frame>,
-        luggage: Luggage,
+        attachments: Attachments,
         batch: &mut Batch,
     ) {
-        if let Some(scene) = &mut self.scene {
-            scene.update(&mut report);
-            report.already_counted(&self.counts).inspect(|before| scene.start_from(before));
-            if !Arc::ptr_eq(scene.counts(), &self.counts) {
-                self.counts = scene.counts().clone();
-                self.source.stats.status().counts = self.counts.clone();
-            }
+        let before = self.analysis.counts().clone();
+        let occupants = self.analysis.track(&mut report);
+        report.already_counted(&before).inspect(|before| self.analysis.start_from(before));
+        let counts = self.analysis.counts().clone();
+        if !Arc::ptr_eq(&counts, &before) {
+            self.source.stats.status().counts = counts.clone();
         }
-        let rest = Luggage { counts: self.counts.clone(), ..luggage };
+        let rest = TrackedFrame { attachments, counts, occupants };
         match &mut self.objects {
             Some(objects) => objects.push(report, frame, rest),
             None => self.deliver(Described { report, appearances: Vec::new(), rest }, batch),
         }
     }
 
-    fn deliver(&mut self, described: Described<Luggage>, batch: &mut Batch) {
+    fn deliver(&mut self, described: Described<TrackedFrame>, batch: &mut Batch) {
         let Described { mut report, appearances, rest } = described;
-        let Luggage { picture, decoded, counts, slot } = rest;
+        let TrackedFrame { attachments, counts, occupants } = rest;
+        let Attachments { picture, decoded, slot } = attachments;
         batch.slots.extend(slot);
-        self.event_attributes.update(&mut report);
-        let picture = self.alerting.finish(&mut report, picture, |report| {
-            if let Some(reid) = &mut self.reid {
-                reid.identify(report, appearances);
-            }
-        });
-        match &mut self.shown {
-            Some(shown) if report.is_inferred() => shown.clone_from(&report.detections),
-            Some(shown) if self.scene.is_none() => report.detections.clone_from(shown),
-            _ => {}
+        let AnalysisPlan { reid_seconds, writes_vectors, .. } = *self.analysis.plan();
+        let mut conclude = |report: &mut FrameReport| self.analysis.conclude(report, &occupants);
+        match reid_seconds {
+            Some(_) => with_appearances(&mut report, appearances, writes_vectors, conclude),
+            None => conclude(&mut report),
         }
+        let picture = self.pictures.finish(&mut report, picture, self.analysis.plan());
         if report.is_lead_in() {
             return self.source.stats.count_read_ahead(1);
         } else if !report.lost {
@@ -394,7 +398,6 @@ impl Stage {
         self.busy = Some([self.busy.map_or(decoded, |[first, _]| first.min(decoded)), now]);
         report.latency_ms = rounded((now - decoded).as_secs_f64() * 1e3, 2);
         if report.is_inferred() {
-            self.found.add(report);
             self.source.stats.count_result(now - decoded);
             self.warn_of_drops(SETTLED_FRAMES);
         } else {
@@ -406,7 +409,9 @@ impl Stage {
         // What still waits is from past the point where a split file stopped.
         self.source.stats.count_read_ahead(self.reorder.waiting() as u64);
         self.warn_of_drops(10);
-        self.scene.iter().for_each(Scene::warn_of_left_out);
+        self.analysis.end();
+        // The source's own threads may have set another state since.
+        self.failure.iter().for_each(|error| self.source.stats.fail(error));
         batch.messages.push(Message::Ended(self.source.id));
         self.publish();
     }
@@ -414,7 +419,7 @@ impl Stage {
     /// Leaves what the summary needs in the source's counters.
     fn publish(&self) {
         let mut status = self.source.stats.status();
-        (status.found, status.busy) = (self.found.found.clone(), self.busy);
+        (status.found, status.busy) = (self.analysis.found().clone(), self.busy);
     }
 
     fn warn_of_drops(&mut self, fewest_frames: u64) {

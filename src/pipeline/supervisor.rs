@@ -7,37 +7,53 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, after, at, never, select, unbounded};
 
+use crate::analytics::{AnalysisPlan, Needs};
 use crate::backend::Capacity;
 use crate::base::error::Result;
 use crate::base::heap;
 use crate::base::pool::Pool;
 use crate::base::sync::{Stop, catch_panic, join, spawn};
-use crate::config::Config;
 use crate::sink::{Message, SourceId, SourceInfo};
 use crate::source::{Intake, Outlet};
+use crate::store::CameraAddress;
 use crate::telemetry::{SourceState, SourceStats};
 
 const OPENING_TICK: Duration = Duration::from_millis(5);
 
+/// How a run's sources are played.
+#[derive(Clone, Copy)]
+pub struct Schedule {
+    /// One frame at a time.
+    pub serial: bool,
+    /// They stop after this long, counted once the files are open.
+    pub duration: Option<Duration>,
+}
+
 /// A source, ready to be given a thread.
 pub struct Producer {
     pub info: Arc<SourceInfo>,
+    pub plan: AnalysisPlan,
+    /// What that plan needs of it. The models and the sinks may need more.
+    pub needs: Needs,
     /// A file or folder on disk, which gives a frame or fails within seconds.
     pub stored: bool,
     /// It is no camera or loop, so stopping it cuts it short.
     pub has_end: bool,
+    pub camera: Option<CameraAddress>,
     pub run: Produce,
 }
 
-/// Delivers a source's frames until it ends or the outlet's `stop` is raised.
-pub type Produce = Box<dyn FnOnce(&Outlet) -> Result<()> + Send>;
+/// Delivers a source's frames until it ends or the outlet's `stop` is raised. It is told how many
+/// sources share the machine.
+pub type Produce = Box<dyn FnOnce(&Outlet, usize) -> Result<()> + Send>;
 
 /// A change to the run.
 pub enum Change {
-    Add(Producer),
+    Add(Box<Producer>),
     Remove(SourceId),
-    /// For the sources that go on, and those that come.
-    Config(Arc<Config>),
+    /// For a source that goes on.
+    Replan(SourceId, Box<AnalysisPlan>),
+    Announce(Message),
     /// With no moment between them at which the run could end for want of a source.
     Together(Vec<Change>),
     /// The run is to end with its last source.
@@ -46,17 +62,17 @@ pub enum Change {
 
 /// What the sources' frames are for.
 pub trait Consumer {
-    fn connect(&mut self, source: &Producer) -> Result<Arc<dyn Intake>>;
+    /// `stop` ends that source.
+    fn connect(&mut self, source: &Producer, stop: &Stop) -> Result<Arc<dyn Intake>>;
 
-    /// Hears that a source was opened or removed.
+    /// Hears that a source was opened or removed, or the config changed.
     fn announce(&self, _: Message) {}
 
-    /// Takes the lines, zones and alerts of `config`, for all sources but those that are `leaving`.
-    fn reconfigure(&mut self, _config: Arc<Config>, _leaving: &BTreeSet<SourceId>) {}
+    fn replan(&mut self, _: SourceId, _: AnalysisPlan) {}
 }
 
 struct Supervisor<'a, C> {
-    config: &'a Config,
+    schedule: Schedule,
     capacity: &'a Capacity,
     consumer: C,
     /// Ends the run.
@@ -78,13 +94,13 @@ struct RunningSource {
     stored: bool,
     has_end: bool,
     stop: Stop,
-    thread: JoinHandle<Result<()>>,
+    thread: JoinHandle<()>,
 }
 
 /// Runs sources until all have ended and no more can come: `changes` is closed, `stop` is raised
-/// or the config's duration is over. Says whether that duration cut a recording short.
+/// or the duration is over. Says whether that duration cut a recording short.
 pub fn supervise(
-    config: &Config,
+    schedule: Schedule,
     capacity: &Capacity,
     mut changes: Receiver<Change>,
     consumer: impl Consumer,
@@ -93,7 +109,7 @@ pub fn supervise(
     let (ending, ended) = unbounded();
     let (waiting, running, stop_sources) = (VecDeque::new(), BTreeMap::new(), stop.child());
     let mut all = Supervisor {
-        config,
+        schedule,
         capacity,
         consumer,
         stop,
@@ -105,7 +121,7 @@ pub fn supervise(
         is_open: true,
     };
     let (mut outcome, mut is_cut) = (Ok(()), false);
-    let (mut duration, mut deadline) = (config.duration.map(Duration::from_secs_f64), never());
+    let (mut duration, mut deadline) = (schedule.duration, never());
     let mut stopped = all.stop_sources.channel().clone();
     loop {
         changes.try_iter().for_each(|change| all.change(change));
@@ -123,7 +139,7 @@ pub fn supervise(
                 Ok(change) => all.change(change),
                 Err(_) => (changes, all.is_open) = (never(), false),
             },
-            recv(ended) -> id => outcome = outcome.and(id.map_or(Ok(()), |id| all.join(id))),
+            recv(ended) -> id => id.into_iter().for_each(|id| all.join(id)),
             recv(deadline) -> _ => {
                 is_cut = all.running.values().any(|source| source.has_end);
                 all.stop_sources.raise();
@@ -137,7 +153,7 @@ pub fn supervise(
 impl<C: Consumer> Supervisor<'_, C> {
     fn change(&mut self, change: Change) {
         match change {
-            Change::Add(source) => self.waiting.push_back(source),
+            Change::Add(source) => self.waiting.push_back(*source),
             Change::Remove(id) => {
                 let running = self.running.get(&id).inspect(|source| source.stop.raise());
                 if running.is_some() || self.waiting.iter().any(|source| source.info.id == id) {
@@ -146,7 +162,11 @@ impl<C: Consumer> Supervisor<'_, C> {
                     self.consumer.announce(Message::Removed(id));
                 }
             }
-            Change::Config(config) => self.consumer.reconfigure(config, &self.removed),
+            Change::Replan(id, plan) => match self.waiting.iter_mut().find(|it| it.info.id == id) {
+                Some(source) => source.plan = *plan,
+                None => self.consumer.replan(id, *plan),
+            },
+            Change::Announce(message) => self.consumer.announce(message),
             Change::Together(changes) => changes.into_iter().for_each(|it| self.change(it)),
             Change::Close => self.is_open = false,
         }
@@ -169,7 +189,7 @@ impl<C: Consumer> Supervisor<'_, C> {
     /// `count` sources share the back end.
     fn start(&mut self, source: Producer, count: usize) -> Result<()> {
         let Capacity { jobs, batch, allocator, gpu, .. } = self.capacity;
-        let slots = match (self.config.serial, source.info.live) {
+        let slots = match (self.schedule.serial, source.info.live) {
             (true, _) => 1,
             (false, true) if *jobs > 2 => 4,
             (false, true) => 2,
@@ -186,23 +206,18 @@ impl<C: Consumer> Supervisor<'_, C> {
         let outlet = Outlet {
             index: id.0,
             pool: Pool::new(slots, allocator.clone()),
-            intake: self.consumer.connect(&source)?,
+            intake: self.consumer.connect(&source, &stop)?,
             stop: stop.clone(),
             stats: stats.clone(),
             gpu: gpu.clone(),
         };
         self.consumer.announce(Message::Opened(source.info));
-        let (name, stop_run, ending) =
-            (format!("source {}", stats.name), self.stop.clone(), self.ending.clone());
+        let (name, ending) = (format!("source {}", stats.name), self.ending.clone());
         let thread = spawn(&name.clone(), move || {
-            let run = || (source.run)(&outlet);
-            let ran =
-                catch_panic(&name, || Ok(run())).map(|ended| record_end(&outlet.stats, ended));
-            let ran = ran.inspect_err(|_| stop_run.raise());
+            record_end(&outlet.stats, catch_panic(&name, || (source.run)(&outlet, count)));
             outlet.intake.end();
             drop(outlet);
             let _ = ending.send(id);
-            ran
         })?;
         self.running.insert(
             id,
@@ -211,31 +226,29 @@ impl<C: Consumer> Supervisor<'_, C> {
         Ok(())
     }
 
-    fn join(&mut self, id: SourceId) -> Result<()> {
-        let Some(source) = self.running.remove(&id) else { return Ok(()) };
+    fn join(&mut self, id: SourceId) {
+        let Some(source) = self.running.remove(&id) else { return };
         source.stop.raise();
-        let ended = join(source.thread);
+        join(source.thread);
         // Once the run is stopping, its last results may still be on their way.
         if self.removed.remove(&id) && !self.stop.is_raised() {
             source.stats.retire();
             self.consumer.announce(Message::Removed(id));
             heap::trim();
         }
-        ended
     }
 }
 
 /// A failed source is reported at once, and the others go on. A camera that never gave a frame
 /// stays as it was, with its last error.
 fn record_end(stats: &SourceStats, result: Result<()>) {
+    if let Err(error) = result {
+        stats.fail(&error);
+        return log::error!("{error}");
+    }
     let mut status = stats.status();
-    match result {
-        Ok(()) if status.state == SourceState::Connecting && status.error.is_some() => {}
-        Ok(()) => status.state = SourceState::Ended,
-        Err(error) => {
-            (status.state, status.error) = (SourceState::Failed, Some(error.to_string()));
-            drop(status);
-            log::error!("{error}");
-        }
+    match status.state {
+        SourceState::Connecting | SourceState::Failed if status.error.is_some() => {}
+        _ => status.state = SourceState::Ended,
     }
 }

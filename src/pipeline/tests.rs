@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use super::inferencer::Inferencer;
-use super::supervisor::{Change, Producer};
+use super::supervisor::{Change, Producer, Schedule};
 use super::threads::Run;
+use crate::analytics::AnalysisPlan;
 use crate::backend::launch::Launched;
 use crate::backend::{Backend, Capacity, Crop, Done, Executor, Request, Timing};
 use crate::base::error::{Error, Result};
@@ -129,14 +130,16 @@ impl Script {
         }
     }
 
-    fn producer(&self, source: usize) -> Producer {
+    fn producer(&self, source: usize) -> Box<Producer> {
         let name = if self.is_wild {
             format!("s{}", if self.lengths[source] == ENDLESS { source } else { source % 2 + 16 })
         } else {
             "s".to_owned()
         };
         let (script, left) = (self.clone(), f64::from(self.left(source)) / f64::from(WIDTH));
-        Producer {
+        Box::new(Producer {
+            plan: AnalysisPlan::parse(&format!("track = {}", self.is_wild), &name),
+            needs: Default::default(),
             info: Arc::new(SourceInfo {
                 settings: SourceSettings {
                     roi: Some([left, 0.0, 1.0, 1.0]),
@@ -146,8 +149,9 @@ impl Script {
             }),
             stored: true,
             has_end: true,
-            run: Box::new(move |outlet| script.produce(outlet)),
-        }
+            camera: None,
+            run: Box::new(move |outlet, _| script.produce(outlet)),
+        })
     }
 
     fn backend(&self) -> Scripted {
@@ -157,11 +161,10 @@ impl Script {
 
     fn run(&self) -> Outcome {
         let run = Run {
-            config: Config {
+            config: Config { serial: self.serial, ..Config::default() },
+            schedule: Schedule {
                 serial: self.serial,
-                duration: self.duration,
-                track: self.is_wild,
-                ..Config::default()
+                duration: self.duration.map(Duration::from_secs_f64),
             },
             chain: echo_model(),
             trace: None,
@@ -509,13 +512,11 @@ fn an_interrupt_finishes_every_frame_that_was_decoded() {
 fn a_failure_or_panic_in_any_stage_ends_the_run_with_its_cause() {
     use Trouble::{Error, Panic};
     let cases = [
-        (Place::Source, Panic, "source s panicked: the root cause"),
         (Place::Submit, Error, "the root cause"),
         (Place::Submit, Panic, "inference panicked: the root cause"),
         (Place::Poll, Error, "the root cause"),
         (Place::Poll, Panic, "inference panicked: the root cause"),
         (Place::Postprocess, Error, "s, frame at 0 ms: model"),
-        (Place::Postprocess, Panic, "postprocessing panicked"),
         (Place::Write, Error, "the root cause"),
         (Place::Write, Panic, "panicked: the root cause"),
     ];

@@ -1,9 +1,10 @@
 //! Starts a run's threads, connects them and joins them.
 //!
-//! A thread ends when its input closes. One that fails raises `Stop` and drops its channels, which
-//! its neighbours take as a quiet end, so the error that comes back is the root cause.
+//! A thread ends when its input closes. One whose error ends the run raises `Stop` and drops its
+//! channels, which its neighbours take as a quiet end, so the error that comes back is the root cause.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::iter::from_fn;
 use std::sync::{Arc, Mutex, Weak};
 use std::thread::JoinHandle;
 use std::time::Instant;
@@ -13,10 +14,11 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 use super::outputs::{self, Outputs, SinkState};
 use super::round::QuestionId;
 use super::stage::{Batch, Stage};
-use super::supervisor::{Change, Consumer, Producer, supervise};
+use super::supervisor::{Change, Consumer, Producer, Schedule, supervise};
 use super::trace::RunTrace;
+use crate::analytics::{AnalysisPlan, Needs};
 use crate::backend::{Answer, Backend, Capacity, Executor, Job, Request};
-use crate::base::error::{Context, Result, Scope};
+use crate::base::error::{Context, Error, Result, Scope};
 use crate::base::report::Counts;
 use crate::base::sync::{Stop, catch_panic, cores, join, lock, spawn};
 use crate::config::{Config, SourceSettings};
@@ -34,6 +36,7 @@ const POSTPROCESSING_THREADS: usize = 8;
 /// What a run's threads share.
 pub struct Run {
     pub config: Config,
+    pub schedule: Schedule,
     pub chain: Arc<Chain>,
     pub trace: Option<Arc<RunTrace>>,
     pub monitor: Monitor,
@@ -46,6 +49,9 @@ pub struct Run {
 struct SharedStage {
     stage: Mutex<Stage>,
     source: Arc<SourceInfo>,
+    needs: Needs,
+    /// Ends its source.
+    stop: Stop,
     requests: Sender<Request<Tag>>,
     /// The number of its postprocessing thread, and the way there.
     thread: (usize, Sender<Vec<Task>>),
@@ -57,7 +63,8 @@ struct SharedStage {
 type Tag = (Arc<SharedStage>, QuestionId);
 
 /// A stage that may have something to pass on, perhaps with the answer that it waits for.
-type Task = (Arc<SharedStage>, Option<(QuestionId, Vec<ModelOutputs>)>);
+type Task = (Arc<SharedStage>, Option<Answered>);
+type Answered = (QuestionId, Vec<ModelOutputs>);
 
 impl Run {
     /// Runs to the end, with the inference loop on this thread. Says whether `duration` cut a
@@ -89,7 +96,6 @@ impl Run {
         let (outputs, inboxes) = (Arc::new(outputs), Vec::new());
         let stages = Stages {
             run: self,
-            config: Arc::new(self.config.clone()),
             open: BTreeMap::new(),
             wants_frames,
             requests,
@@ -98,7 +104,7 @@ impl Run {
             threads: &mut threads,
         };
         let ran = std::thread::scope(|scope| {
-            let sources = || supervise(&self.config, capacity, changes, stages, &self.stop);
+            let sources = || supervise(self.schedule, capacity, changes, stages, &self.stop);
             let sources = || guard("the sources", &self.stop, sources);
             let supervisor = std::thread::Builder::new().name("sources".to_owned());
             let supervisor =
@@ -118,8 +124,8 @@ impl Run {
     }
 
     /// The store's totals, for a source that goes on from them.
-    fn earlier_totals(&self, source: &SourceInfo) -> Result<Counts> {
-        let store = self.store.as_ref().filter(|_| source.live || self.config.resume);
+    fn earlier_totals(&self, source: &SourceInfo, plan: &AnalysisPlan) -> Result<Counts> {
+        let store = self.store.as_ref().filter(|_| source.live || plan.resumes);
         store.map_or(Ok(Counts::new()), |store| store.totals(source.name()))
     }
 
@@ -156,8 +162,6 @@ impl Run {
 /// Gives each source a stage, and each stage a postprocessing thread.
 struct Stages<'a> {
     run: &'a Run,
-    /// The one in force.
-    config: Arc<Config>,
     open: BTreeMap<SourceId, Weak<SharedStage>>,
     wants_frames: bool,
     requests: Sender<Request<Tag>>,
@@ -167,8 +171,8 @@ struct Stages<'a> {
 }
 
 impl Consumer for Stages<'_> {
-    fn connect(&mut self, source: &Producer) -> Result<Arc<dyn Intake>> {
-        let Run { chain, trace, stop, .. } = self.run;
+    fn connect(&mut self, source: &Producer, stop: &Stop) -> Result<Arc<dyn Intake>> {
+        let Run { chain, trace, .. } = self.run;
         let number =
             (source.info.id.0 % cores().min(POSTPROCESSING_THREADS)).min(self.inboxes.len());
         if number == self.inboxes.len() {
@@ -178,34 +182,43 @@ impl Consumer for Stages<'_> {
             self.threads.push(self.run.spawn("postprocessing", work)?);
             self.inboxes.push(inbox);
         }
+        let mut stage = Stage::with_plan(source.info.clone(), source.plan.clone(), chain.clone());
         if self.wants_frames {
-            source.info.stats.want_every_picture();
+            stage.deliver_every_picture();
         }
-        let mut stage = Stage::new(source.info.clone(), &self.config, chain.clone());
+        let needs = Needs {
+            every_picture: self.wants_frames,
+            frames: source.needs.frames || self.wants_frames || chain.depth() > 0,
+            packets: source.needs.packets,
+            next_picture: source.info.stats.next_picture.clone(),
+        };
+        needs.every_picture.then(|| source.info.stats.want_every_picture());
+        needs.frames.then(|| source.info.stats.keep_frames());
+        source.plan.has_clips().then(|| source.info.stats.want_packets());
         self.run.store.iter().for_each(|store| store.begin(source.info.name()));
+        self.run.store.iter().zip(&source.camera).for_each(|(store, camera)| store.note(camera));
         source.info.stats.status().is_camera = source.info.live;
-        stage.start_from(&self.run.earlier_totals(&source.info)?);
+        stage.start_from(&self.run.earlier_totals(&source.info, &source.plan)?);
         let shared = Arc::new(SharedStage {
             stage: Mutex::new(stage),
             source: source.info.clone(),
+            needs,
+            stop: stop.clone(),
             requests: self.requests.clone(),
             thread: (number, self.inboxes[number].clone()),
-            ended: stop.child(),
+            ended: self.run.stop.child(),
         });
         self.open.retain(|_, stage| stage.strong_count() > 0);
         self.open.insert(source.info.id, Arc::downgrade(&shared));
         Ok(Arc::new(shared))
     }
 
-    fn reconfigure(&mut self, config: Arc<Config>, leaving: &BTreeSet<SourceId>) {
-        self.announce(Message::Changed(config.clone()));
-        self.open.retain(|id, _| !leaving.contains(id));
-        for shared in self.open.values().filter_map(Weak::upgrade) {
-            let earlier = self.run.earlier_totals(&shared.source);
-            let earlier = earlier.inspect_err(|error| log::warn!("{error}; new totals start at 0"));
-            lock(&shared.stage).set_rules(&config, earlier.unwrap_or_default());
-        }
-        self.config = config;
+    fn replan(&mut self, source: SourceId, plan: AnalysisPlan) {
+        let Some(shared) = self.open.get(&source).and_then(Weak::upgrade) else { return };
+        let earlier = self.run.earlier_totals(&shared.source, &plan);
+        let earlier = earlier.inspect_err(|error| log::warn!("{error}; new totals start at 0"));
+        plan.has_clips().then(|| shared.source.stats.want_packets());
+        lock(&shared.stage).replan(plan, earlier.unwrap_or_default());
     }
 
     fn announce(&self, message: Message) {
@@ -221,6 +234,25 @@ impl SharedStage {
         })
     }
 
+    /// Makes what can be made of `answers`, and says whether the source's last result was among it.
+    /// A fault of the source's, or a panic, ends that source alone.
+    fn advance(self: &Arc<Self>, answers: Vec<Answered>, batch: &mut Batch) -> Result<bool> {
+        let (mut stage, mut requests) = (lock(&self.stage), Vec::new());
+        let advanced = catch_panic("postprocessing", || {
+            answers.into_iter().for_each(|(id, outputs)| stage.answer(id, outputs));
+            Ok(stage.advance(batch, &mut requests))
+        });
+        let panicked = |error: Error| error.ending(Scope::Source);
+        match advanced.context(self.source.name()).map_err(panicked).flatten() {
+            Err(error) if error.scope() == Scope::Source => {
+                stage.fail(error);
+                self.stop.raise();
+                stage.advance(batch, &mut requests)
+            }
+            advanced => advanced.inspect(|_| _ = self.ask(requests)),
+        }
+    }
+
     /// Has its thread look at it though no answer has come. False once that thread is gone.
     fn wake(self: &Arc<Self>) -> bool {
         self.thread.1.send(vec![(self.clone(), None)]).is_ok()
@@ -234,11 +266,15 @@ impl Intake for Arc<SharedStage> {
     }
 
     fn packet(&self, packet: Packet) {
-        self.source.packets.push(packet);
+        lock(&self.stage).keep_packet(packet);
     }
 
     fn settings(&self) -> SourceSettings {
         lock(&self.stage).settings()
+    }
+
+    fn needs(&self) -> Needs {
+        self.needs.clone()
     }
 
     fn lost(&self) {
@@ -264,17 +300,11 @@ fn postprocess(
         let mut tasks = tasks.into_iter().peekable();
         let mut advanced = Ok(());
         while let Some((shared, answer)) = tasks.next().filter(|_| advanced.is_ok()) {
-            let (mut stage, mut requests) = (lock(&shared.stage), Vec::new());
-            if let Some((id, outputs)) = answer {
-                stage.answer(id, outputs);
-            }
             // A frame's tiles and objects are answered together.
-            if tasks.peek().is_none_or(|(next, _)| !Arc::ptr_eq(next, &shared)) {
-                advanced = stage
-                    .advance(&mut batch, &mut requests)
-                    .map(|is_last| ended.extend(is_last.then(|| shared.ended.clone())));
-                shared.ask(requests);
-            }
+            let more = from_fn(|| tasks.next_if(|(next, _)| Arc::ptr_eq(next, &shared)));
+            let answers = answer.into_iter().chain(more.filter_map(|(_, answer)| answer)).collect();
+            advanced = (shared.advance(answers, &mut batch))
+                .map(|is_last| ended.extend(is_last.then(|| shared.ended.clone())));
         }
         if let Some(trace) = trace {
             trace.add_postprocessing(number, start, &batch.messages);

@@ -1,8 +1,8 @@
 //! Where a source's frames go.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+pub use crate::analytics::Needs;
 use crate::base::pool::Pool;
 use crate::base::sync::Stop;
 use crate::config::SourceSettings;
@@ -21,26 +21,6 @@ pub struct Outlet {
     pub stats: Arc<SourceStats>,
     /// With it, hardware decoders may leave their frames on the GPU.
     pub gpu: Option<GpuContext>,
-}
-
-/// What a run needs of a source besides the frames for its models. It is fixed when the source starts.
-#[derive(Debug, Clone, Default)]
-pub struct Needs {
-    /// An output shows every frame, also the skipped ones.
-    pub every_picture: bool,
-    /// Each frame is held until its result is made, so they must come in order.
-    pub frames: bool,
-    /// Clips are cut from the compressed video.
-    pub packets: bool,
-    /// The live page sets this when it would show a frame, and the frame that it gets clears it.
-    pub next_picture: Arc<AtomicBool>,
-}
-
-impl Needs {
-    /// Whether an output would show the next frame.
-    pub fn wants_picture(&self) -> bool {
-        self.every_picture || self.next_picture.load(Relaxed)
-    }
 }
 
 /// Takes one source's frames, on the source's own threads.

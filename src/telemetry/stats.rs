@@ -126,6 +126,11 @@ impl SourceStats {
             && !matches!(self.status().state, SourceState::Ended | SourceState::Failed)
     }
 
+    pub fn fail(&self, error: &Error) {
+        let mut status = self.status();
+        (status.state, status.error) = (SourceState::Failed, Some(error.to_string()));
+    }
+
     pub fn count_result(&self, latency: Duration) {
         self.processed.fetch_add(1, Relaxed);
         lock(&self.latency_us).saturating_record(latency.as_micros() as u64);

@@ -10,11 +10,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::plan::AnalysisPlan;
+use super::scene::{Occupant, Occupants};
 use crate::base::clock;
 use crate::base::report::{
-    Attribute, Attributes, Detection, Direction, Event, EventKind, FrameReport, Occupant, rounded,
+    Attribute, Attributes, Detection, Direction, Event, EventKind, FrameReport, rounded,
 };
-use crate::config::{AlertConfig, Config};
+use crate::config::AlertConfig;
 
 /// A crowd that has thinned for less than this, in milliseconds, is the same crowd if nobody has
 /// been seen to leave.
@@ -70,21 +72,20 @@ struct Alert {
 }
 
 impl Alerts {
-    /// `timezone` is that of the alerts' `hours`.
-    pub fn new(config: &Config, source: &str, timezone: TimeZone) -> Self {
+    pub fn new(plan: &AnalysisPlan) -> Self {
         let (epoch, alerts, stays) = Default::default();
-        let mut alerts = Self { epoch, alerts, stays, timezone };
-        alerts.set_rules(config, source);
+        let mut alerts = Self { epoch, alerts, stays, timezone: plan.timezone.clone() };
+        alerts.set_rules(plan);
         alerts
     }
 
-    /// Changes to the config's alerts. One that keeps its name and its line or zone keeps its
+    /// Changes to the plan's alerts. One that keeps its name and its line or zone keeps its
     /// cooldown, and is not raised again for the same stay.
-    pub fn set_rules(&mut self, config: &Config, source: &str) {
+    pub fn set_rules(&mut self, plan: &AnalysisPlan) {
         let old = std::mem::take(&mut self.alerts).into_values().flatten();
         let mut old: HashMap<_, _> = old.map(|alert| (alert.name.clone(), alert)).collect();
-        let lines: HashMap<_, _> = config.lines_on(source).map(|it| (&it.name, it)).collect();
-        for alert in config.alerts_on(source) {
+        let lines: HashMap<_, _> = plan.lines.iter().map(|it| (&it.name, it)).collect();
+        for alert in &plan.alerts {
             let names = lines.get(&alert.on).and_then(|line| line.directions.as_ref());
             let kept = old.remove(&*alert.name).filter(|old| old.config.on == alert.on);
             self.alerts.entry(alert.on[..].into()).or_default().push(Alert {
@@ -95,18 +96,13 @@ impl Alerts {
         }
     }
 
-    /// The settings of the alert `name`.
-    pub fn named(&self, name: &str) -> Option<&AlertConfig> {
-        self.alerts.values().flatten().map(|alert| &alert.config).find(|alert| alert.name == name)
-    }
-
     /// Adds the frame's alerts to its `events`. Give it every report, in order.
-    pub fn update(&mut self, report: &mut FrameReport) {
-        let raised = self.raise(report);
+    pub fn update(&mut self, report: &mut FrameReport, occupants: &Occupants) {
+        let raised = self.raise(report, occupants);
         report.events.extend(raised);
     }
 
-    fn raise(&mut self, report: &FrameReport) -> Vec<Event> {
+    fn raise(&mut self, report: &FrameReport, occupants: &Occupants) -> Vec<Event> {
         let Self { epoch, alerts, stays, timezone } = self;
         let follows_gap = report.is_inferred()
             && epoch.replace(report.epoch).is_some_and(|last| last != report.epoch);
@@ -122,7 +118,7 @@ impl Alerts {
                     stays.get_mut(&event.name).and_then(|it| it.remove(&event.track))
                 }
                 EventKind::Cross => None,
-                EventKind::Alert => continue,
+                _ => continue,
             };
             for alert in alerts.get_mut(&event.name).into_iter().flatten() {
                 // One that entered in this frame too has not had its turn.
@@ -153,7 +149,10 @@ impl Alerts {
                     let stays = stays.values();
                     raised.extend(stays.filter_map(|it| alert.watch_stay(it, report, timezone)));
                 } else if alert.config.more_than.is_some() {
-                    raised.extend(alert.watch_crowd(zone, stays, &views, report, timezone));
+                    let occupants = occupants.get(zone).map_or(&[][..], |all| all);
+                    raised.extend(
+                        alert.watch_crowd(zone, occupants, stays, &views, report, timezone),
+                    );
                 }
             }
         }
@@ -253,13 +252,13 @@ impl Alert {
     fn watch_crowd(
         &mut self,
         zone: &Arc<str>,
+        occupants: &[Occupant],
         stays: &BTreeMap<u64, Stay>,
         views: &Views,
         report: &FrameReport,
         timezone: &TimeZone,
     ) -> Option<Event> {
         let (most, now_ms) = (self.config.more_than?, report.pts_ms);
-        let occupants = report.occupants.get(zone).map_or(&[][..], |all| all);
         // An entry waits until it is sure, and `inside` does not.
         let newcomers = occupants.iter().filter(|it| !stays.contains_key(&it.track));
         let newcomers = Vec::from_iter(newcomers.map(|Occupant { track, class, label }| {

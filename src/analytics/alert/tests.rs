@@ -6,12 +6,13 @@ zone = { name = "till", points = [[0, 0], [1, 0], [1, 1]] }
 ground = { points = [], metres = [] }
 "#;
 
-fn config(alert: &str) -> Config {
-    toml::from_str(&format!("{RULES}[[alert]]\nname = 'a'\n{alert}")).unwrap()
+fn plan(alert: &str) -> AnalysisPlan {
+    let plan = AnalysisPlan::parse(&format!("{RULES}[[alert]]\nname = 'a'\n{alert}"), "door");
+    AnalysisPlan { timezone: TimeZone::fixed(jiff::tz::offset(2)), ..plan }
 }
 
 fn alerts(alert: &str) -> Alerts {
-    Alerts::new(&config(alert), "door", TimeZone::fixed(jiff::tz::offset(2)))
+    Alerts::new(&plan(alert))
 }
 
 /// In `script`, a number is a track in view; `+1` and `-1` are an entry and an exit, `>1` and `<1`
@@ -35,13 +36,12 @@ fn frame(second: usize, script: &str) -> FrameReport {
             _ => None,
         });
         let class = track as u32 % 2;
-        if !word.starts_with(['-', '>', '<']) {
-            let occupant = Occupant { track, class, label: label.clone() };
-            report.occupants.entry("till".into()).or_default().push(occupant);
-        }
+        // The score says who is in the zone.
+        let score = f32::from(!word.starts_with(['-', '>', '<']));
         let track = Some(track);
         report.detections.push(Detection {
             class,
+            score,
             label,
             track,
             speed_kmh,
@@ -52,7 +52,14 @@ fn frame(second: usize, script: &str) -> FrameReport {
 }
 
 fn raised(alerts: &mut Alerts, mut report: FrameReport) -> Vec<u64> {
-    alerts.update(&mut report);
+    let inside = report.detections.iter().filter(|found| found.score > 0.0);
+    let occupant = |it: &Detection| Occupant {
+        track: it.track.unwrap(),
+        class: it.class,
+        label: it.label.clone(),
+    };
+    let occupants = [("till".into(), inside.map(occupant).collect())].into();
+    alerts.update(&mut report, &occupants);
     report.events.iter().filter(|it| it.kind == EventKind::Alert).map(|it| it.track).collect()
 }
 
@@ -155,7 +162,7 @@ fn a_reload_raises_no_stay_again_and_a_new_alert_knows_who_is_there() {
     let mut alerts = alerts("on = 'till'");
     assert_eq!(raised(&mut alerts, frame(0, "+1")), [1]);
     let more = "on = 'till'\n[[alert]]\nname = 'b'\non = 'till'\nlonger_than_seconds = 5";
-    alerts.set_rules(&config(more), "door");
+    alerts.set_rules(&plan(more));
     assert!(raised(&mut alerts, frame(4, "1")).is_empty());
     assert_eq!(raised(&mut alerts, frame(5, "1")), [1]);
 }

@@ -10,10 +10,9 @@ use super::gallery::{Gallery, Identity, Look, dot};
 use super::sighting::{clarity, peers, shared_area};
 use crate::analytics::track::assign::{Pair, assign};
 use crate::base::report::{Detection, EventKind, FrameReport};
-use crate::config::Config;
 
 /// How long someone is remembered unless `reid_seconds` says otherwise.
-const DEFAULT_SECONDS: f64 = 30.0;
+pub const DEFAULT_SECONDS: f64 = 30.0;
 /// The most who are remembered while out of sight. The longest unseen go first.
 pub(super) const MAX_AWAY: usize = 500;
 /// No track comes back after this many seconds unseen.
@@ -38,9 +37,9 @@ pub struct Identifier {
 }
 
 impl Identifier {
-    /// One that remembers for the config's `reid_seconds`.
-    pub fn new(config: &Config) -> Self {
-        Self { seconds: config.reid_seconds.unwrap_or(DEFAULT_SECONDS), ..Self::default() }
+    /// One that remembers for this many `seconds`.
+    pub fn new(seconds: f64) -> Self {
+        Self { seconds, ..Self::default() }
     }
 
     /// Rewrites `track` on the detections and events, by the `embedding` of those that have one.

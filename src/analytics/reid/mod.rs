@@ -14,4 +14,4 @@ mod sighting;
 mod tests;
 
 pub use chooser::Chooser;
-pub use identifier::Identifier;
+pub use identifier::{DEFAULT_SECONDS, Identifier};

@@ -6,9 +6,9 @@ use proptest::test_runner::RngSeed;
 use super::chooser::MAX_VIEWS;
 use super::identifier::MAX_AWAY;
 use super::*;
-use crate::analytics::Scene;
+use crate::analytics::AnalysisPlan;
+use crate::analytics::scene::Scene;
 use crate::base::report::{Detection, Event, EventKind, FrameReport};
-use crate::config::Config;
 
 /// A track, who is really on it, and where they stand.
 type Figure = (u64, usize, f32);
@@ -33,7 +33,7 @@ struct Camera {
 impl Camera {
     fn new(label: &'static str, likeness: f32) -> Self {
         let next = FrameReport { width: 4000, height: 1000, ..FrameReport::default() };
-        let (chooser, identifier) = (Chooser::default(), Identifier::new(&Config::default()));
+        let (chooser, identifier) = (Chooser::default(), Identifier::new(super::DEFAULT_SECONDS));
         Self { chooser, identifier, next, label, likeness, views: 0 }
     }
 
@@ -183,7 +183,7 @@ fn a_crowd_takes_turns_and_those_who_stay_put_are_seldom_embedded() {
 #[test]
 fn memory_is_bounded() {
     let mut camera = Camera::new("car", 1.0);
-    camera.identifier = Identifier::new(&Config { reid_seconds: Some(1e9), ..Config::default() });
+    camera.identifier = Identifier::new(1e9);
     for track in 1..=700 {
         camera.next.pts_ms += 900.0;
         camera.frame(&[(track, 0, 500.0)]);
@@ -208,7 +208,7 @@ proptest! {
     #[test]
     fn ids_stay_consistent_whatever_happens(stretches in stretches(), likeness in 0.0..1f32) {
         let zone = "[[zone]]\nname = 'left'\npoints = [[0, 0], [0.2, 0], [0.2, 1], [0, 1]]";
-        let mut scene = Scene::new(&toml::from_str(zone).unwrap(), "cam");
+        let mut scene = Scene::new(&AnalysisPlan::parse(zone, "cam"));
         let mut camera = Camera::new("person", likeness);
         let mut places: [f32; 6] = std::array::from_fn(|who| 550.0 + 80.0 * who as f32);
         let (mut highest, mut entries) = (0, HashMap::new());

@@ -17,7 +17,7 @@ fn new_rules_keep_what_has_not_changed_and_empty_what_has() {
     camera.walk(&[[700., 600.], [450., 600.]]).events.clear();
 
     let moved = mat.replace("0.4]", "0.8]");
-    camera.scene.set_rules(&toml::from_str(&format!("{TILL}{moved}")).unwrap());
+    camera.scene.set_rules(&AnalysisPlan::parse(&format!("{TILL}{moved}"), "cam"));
     assert!(!camera.scene.counts().contains_key("door"));
     camera.walk(&[[450., 600.], [300., 600.]]);
     assert_eq!([camera.totals("mat"), camera.totals("till")], [[1, 1]; 2]);

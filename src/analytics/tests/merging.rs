@@ -5,7 +5,7 @@ use super::*;
 const MERGE: &str = "merge = { vehicle = ['car', 7] }\n";
 
 fn merge() -> Merge {
-    Merge::new(&toml::from_str(MERGE).unwrap())
+    AnalysisPlan::parse(MERGE, "cam").filter.merge
 }
 
 #[test]

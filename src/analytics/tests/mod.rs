@@ -7,9 +7,9 @@ mod zones;
 
 use std::sync::Arc;
 
+use super::scene::Scene;
 use super::*;
 use crate::base::report::{Detection, Direction, Event, EventKind, FrameReport, InOut};
-use crate::config::Config;
 
 const DOOR: &str = "[[line]]\nname = 'door'\nfrom = [0.5, 0.2]\nto = [0.5, 0.8]\n";
 const TILL: &str =
@@ -30,10 +30,14 @@ struct Camera {
 
 impl Camera {
     fn new(rules: &str) -> Self {
-        let config: Config = toml::from_str(rules).unwrap();
-        check_rules(&config, &["cam", "other"], &[]).unwrap();
+        check_rules(&toml::from_str(rules).unwrap(), &["cam", "other"], &[]).unwrap();
         let next = FrameReport { width: 1000, height: 1000, ..FrameReport::default() };
-        Self { scene: Scene::new(&config, "cam"), next, step_ms: 40.0, events: Vec::new() }
+        Self {
+            scene: Scene::new(&AnalysisPlan::parse(rules, "cam")),
+            next,
+            step_ms: 40.0,
+            events: Vec::new(),
+        }
     }
 
     /// One frame with a person standing at each of `feet`. Returns their ids.

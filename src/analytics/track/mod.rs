@@ -25,7 +25,7 @@ use flow::Flow;
 use grid::SpatialIndex;
 pub use measurement::cut_edges;
 use measurement::{Measurement, centre, sides};
-use motion::Movement;
+pub use motion::Movement;
 use object::WEAK_PENALTY;
 pub use object::{Observation, Track};
 

@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::analytics::{Merge, check_rules};
+use crate::analytics::{AnalysisPlan, Merge, check_rules, reid};
 use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Size;
 use crate::base::report::{Detection, FrameReport, Summary, rounded};
@@ -50,7 +50,7 @@ pub fn replay(
     let (mut paths, _) = Paths::new(config, &Vec::from_iter(videos.chain([file, &info])), &[])?;
     let recording = ReplayFile::open(file, config, options)?;
     // The whole file is read once first, so that a fault in it is found before anything is written.
-    let contents = Contents::survey(&recording, &Merge::new(config), stop)?;
+    let contents = Contents::survey(&recording, &Merge::new(&config.merge, config.iou), stop)?;
     contents.check(config, file)?;
     let files =
         contents.sources.iter().map(|name| SourceFiles { name, reads: Vec::new(), images: None });
@@ -70,7 +70,13 @@ pub fn replay(
     let frames = recording.frames()?.take(contents.frames).take_while(|_| !stop.is_raised());
     let frames = frames.map(|report| report.map(|report| dates.place(report)));
     let mut send = |message| sinks.iter_mut().try_for_each(|sink| sink.send(&message));
-    let played = play(frames, config, &sources, contents.has_vectors, &mut send).and_then(|()| {
+    let reid_seconds = config.reid_seconds.unwrap_or(reid::DEFAULT_SECONDS);
+    let plans = sources.iter().map(|source| AnalysisPlan {
+        is_tracking: true,
+        reid_seconds: contents.has_vectors.then_some(reid_seconds),
+        ..AnalysisPlan::new(config, source.name(), &source.settings)
+    });
+    let played = play(frames, &sources, plans, &mut send).and_then(|()| {
         dates.end(!stop.is_raised());
         sources.iter().try_for_each(|source| send(Message::Ended(source.id)))
     });

@@ -10,10 +10,10 @@ pub use gate::Gate;
 
 use super::address::Address;
 use super::address::trust::Trust;
-use crate::config::{Config, DecoderChoice, MemoryMode};
+use crate::config::{DecoderChoice, MemoryMode};
 
 /// The most that any GPU has, and one more to hide the pause between parts.
-const DECODERS: usize = 8;
+pub const DECODERS: usize = 8;
 
 /// Everything that was decided about a source before it runs.
 #[derive(Clone)]
@@ -86,12 +86,4 @@ pub struct Splitting {
     pub insisted: bool,
     /// A trace names frames by number, which those of a split file get only at the end.
     pub is_traced: bool,
-}
-
-impl Splitting {
-    pub fn new(config: &Config) -> Self {
-        let most = if config.memory == MemoryMode::Nvmm { 1 } else { DECODERS };
-        let decoders = config.split.unwrap_or(most / config.sources.len());
-        Self { decoders, insisted: config.split.is_some(), is_traced: config.trace.is_some() }
-    }
 }

@@ -13,15 +13,18 @@ use super::address::{Address, STDIN, keys, local};
 use super::clock::Clock;
 use super::input::custom::{self, SourceKind};
 use super::outlet::Outlet;
-use super::plan::{CameraMode, Gate, Pacing, SourcePlan, Splitting};
+use super::plan::{CameraMode, DECODERS, Gate, Pacing, SourcePlan, Splitting};
 use super::play::folder;
 use crate::base::error::{Context, Error, Result};
 use crate::base::plugins;
 use crate::base::sync::cores;
 use crate::config::{Config, DecoderChoice, MemoryMode, SourceConfig};
 use crate::store::identity::Peers;
+use crate::store::{CameraAddress, check_cameras};
 
 const DEFAULT_TIMEOUT_SECONDS: f64 = 5.0;
+/// The most threads of one source's software decoder.
+const MOST_THREADS: usize = 16;
 
 /// A checked source, ready to run.
 pub struct PlannedSource {
@@ -32,6 +35,8 @@ pub struct PlannedSource {
     /// Tells a recording without a clock from others of its source's name.
     label: String,
     peers: Arc<Peers>,
+    /// What the store knows it by, unless it is a local file.
+    pub camera: Option<CameraAddress>,
 }
 
 impl PlannedSource {
@@ -52,7 +57,23 @@ impl PlannedSource {
         if plan.delivery == Pacing::Every && (clock.is_none() || plan.address.is_camera()) {
             config.check_without_clock(&plan.name)?;
         }
-        Ok(Self { plan, clock, config: config.clone(), label, peers })
+        let address = match &plan.address {
+            Address::Network(remote) => Some(remote.location()),
+            Address::Custom(pipeline) => Some(pipeline.clone()),
+            address => address.path().is_none().then(|| address.shown()),
+        };
+        let camera = address.map(|it| CameraAddress::new(&plan.name, &it, source.name.is_some()));
+        Ok(Self { plan, clock, config: config.clone(), label, peers, camera })
+    }
+
+    /// It is planned as if it were alone. This leaves it its share of the cores and decoders, if it
+    /// starts as one of `sources`.
+    pub fn among(mut self, sources: usize) -> Self {
+        self.plan.threads = cores().div_ceil(sources).min(MOST_THREADS);
+        if !self.plan.split.insisted {
+            self.plan.split.decoders /= sources;
+        }
+        self
     }
 
     pub fn name(&self) -> &str {
@@ -92,7 +113,7 @@ impl PlannedSource {
     /// Delivers frames until the source ends, the frame limit is reached, `stop` is raised or the
     /// channel closes. An error means that the source failed for good.
     pub fn run(&self, outlet: &Outlet) -> Result<()> {
-        let Self { plan, clock, config, label, peers } = self;
+        let Self { plan, clock, config, label, peers, .. } = self;
         match plan.reconnects || plan.address.is_camera() {
             true => folder::play(plan, outlet, 0).map(drop),
             false => folder::run(plan, outlet, clock.as_ref(), config, peers, label),
@@ -156,6 +177,8 @@ impl Planner {
         if plans.iter().filter(reads_stdin).filter(|it| !it.plan.is_rereadable).count() > 1 {
             return Err(Error::usage("only one source can read standard input"));
         }
+        let cameras = Vec::from_iter(plans.iter().filter_map(|it| it.camera.clone()));
+        config.store.iter().try_for_each(|store| check_cameras(store, &cameras))?;
         let is_gated = |plan: &SourcePlan| plan.delivery == Pacing::Paced && !plan.reconnects;
         let gate = Arc::new(Gate::new(plans.iter().filter(|it| is_gated(&it.plan)).count()));
         plans.iter_mut().for_each(|it| it.plan.gate = is_gated(&it.plan).then(|| gate.clone()));
@@ -249,8 +272,16 @@ impl SourcePlan {
                 (choice, _) => choice,
             },
             memory: config.memory,
-            threads: cores().div_ceil(config.sources.len()).min(16),
-            split: Splitting::new(config),
+            threads: cores().min(MOST_THREADS),
+            split: Splitting {
+                decoders: config.split.unwrap_or(if config.memory == MemoryMode::Nvmm {
+                    1
+                } else {
+                    DECODERS
+                }),
+                insisted: config.split.is_some(),
+                is_traced: config.trace.is_some(),
+            },
             timeout: Duration::from_secs_f64(seconds),
             udp: source.uses_udp(),
             mode: CameraMode { width: source.width, height: source.height, fps: settings.fps },

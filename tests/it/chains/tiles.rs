@@ -36,8 +36,21 @@ fn tiles_find_what_the_frame_is_too_coarse_for_and_join_it_across_seams() {
     };
     scratch.write("colour.onnx", onnx::classifier());
     refused("-m colour.onnx --tile 96", "tile needs a model that finds boxes");
-    refused("-m model.onnx --tile 32 --tile-overlap 0.7", "the limit is 1024");
     refused("-m model.onnx --tile 96 --tile-overlap 20", "a share of a tile");
+}
+
+#[test]
+fn a_source_with_too_many_tiles_fails_alone() {
+    let scratch = walk();
+    let alone = run(&scratch, "walk.mp4 -m model.onnx --tile 96").len();
+    scratch.sh("ffmpeg -v error -f lavfi -i color=s=3840x2160:d=0.2 -preset ultrafast 4k.mp4");
+    scratch.write("c.toml", "source = ['4k.mp4', 'walk.mp4']\ntile = 96");
+    let outcome =
+        scratch.run("run -c c.toml -m model.onnx --backend cpu --jsonl - --summary s.json");
+    let results = outcome.ends(1, &["4k: ", "the limit is 1024"]).results();
+    assert!(results.len() == alone && results.iter().all(|it| it["source"] == "walk"));
+    let summary = scratch.json("s.json");
+    assert!(summary["sources"][0]["error"].is_string() && summary["sources"][1]["error"].is_null());
 }
 
 #[test]

@@ -1,0 +1,89 @@
+//! What holds for one source's results, read from the config once.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+
+use super::filter::Filter;
+use super::merge::Merge;
+use super::reid::DEFAULT_SECONDS;
+use crate::base::clock;
+use crate::config::{AlertConfig, Config, GroundConfig, LineConfig, SourceSettings, ZoneConfig};
+
+/// All that is done with what the models find in one source. A reload compares two of these.
+#[derive(Debug, Clone, PartialEq)]
+pub struct AnalysisPlan {
+    pub source: Arc<str>,
+    pub filter: Filter,
+    pub roi: Option<[f64; 4]>,
+    pub skips_frames: bool,
+    /// Skipped frames get results of their own.
+    pub fills: bool,
+    pub is_tracking: bool,
+    pub lines: Vec<LineConfig>,
+    pub zones: Vec<ZoneConfig>,
+    pub ground: Option<GroundConfig>,
+    pub alerts: Vec<AlertConfig>,
+    /// That of the alerts' `hours`, and of the names of their evidence.
+    pub timezone: TimeZone,
+    /// The folder for snapshots and clips.
+    pub evidence: Option<PathBuf>,
+    /// With `reid`, how long it remembers.
+    pub reid_seconds: Option<f64>,
+    /// `reid`'s vectors go into the results.
+    pub writes_vectors: bool,
+    pub max_crops: usize,
+    pub blurs: bool,
+    /// With `blur`, the live page may ask at any time for a frame to show in place of a skipped one.
+    pub needs_stand_in: bool,
+    /// A recording goes on from the store's totals, as a camera always does.
+    pub resumes: bool,
+}
+
+impl AnalysisPlan {
+    /// The config has passed `check_rules`, and `settings` are those of `source`.
+    pub fn new(config: &Config, source: &str, settings: &SourceSettings) -> Self {
+        let ignores = config.ignores_on(source).chain(&settings.ignores).cloned().collect();
+        let merge = Merge::new(&config.merge, config.iou);
+        let (skips_frames, blurs) = (settings.skips_frames(), !config.blur.is_empty());
+        Self {
+            source: source.into(),
+            filter: Filter { min_size: settings.min_size, ignores, merge },
+            roi: settings.roi,
+            skips_frames,
+            fills: settings.fill,
+            is_tracking: config.is_tracking(),
+            lines: config.lines_on(source).cloned().collect(),
+            zones: config.zones_on(source).cloned().collect(),
+            ground: config.ground_on(source).cloned(),
+            alerts: config.alerts_on(source).cloned().collect(),
+            // An unknown name is refused when the source is planned.
+            timezone: clock::zone(settings.timezone.as_deref())
+                .unwrap_or_else(|_| TimeZone::system()),
+            evidence: config.evidence.clone(),
+            reid_seconds: (config.reid.as_ref())
+                .map(|_| config.reid_seconds.unwrap_or(DEFAULT_SECONDS)),
+            writes_vectors: config.embeddings,
+            max_crops: config.max_crops,
+            blurs,
+            needs_stand_in: blurs && skips_frames && config.serve.is_some(),
+            resumes: config.resume,
+        }
+    }
+
+    /// Whether any frame may be wanted once its result is made.
+    pub fn holds_frames(&self) -> bool {
+        self.needs_stand_in || self.alerts.iter().any(AlertConfig::has_evidence)
+    }
+
+    pub fn has_clips(&self) -> bool {
+        self.alerts.iter().any(|alert| alert.clip.is_some())
+    }
+
+    /// That of `source` under a config file with this text.
+    #[cfg(test)]
+    pub fn parse(toml: &str, source: &str) -> Self {
+        Self::new(&toml::from_str(toml).unwrap(), source, &SourceSettings::default())
+    }
+}
