@@ -30,7 +30,7 @@ mod tests;
 
 pub use address::Address;
 pub use clock::start_time;
-pub use outlet::{Intake, Outlet};
+pub use outlet::{Intake, Needs, Outlet};
 pub use planner::{PlannedSource, Planner};
 pub use play::skip::Skipper;
 pub use survey::{Survey, survey};

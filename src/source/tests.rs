@@ -70,18 +70,13 @@ impl Run {
     }
 
     fn of(source: PlannedSource, slots: usize, machine: Machine) -> Self {
-        Self::with(source, slots, machine, |_| {})
-    }
-
-    fn with(source: PlannedSource, slots: usize, machine: Machine, ask: fn(&SourceStats)) -> Self {
-        Self::through(source, slots, machine, ask, |sender| Arc::new(sender))
+        Self::through(source, slots, machine, |sender| Arc::new(sender))
     }
 
     fn through(
         source: PlannedSource,
         slots: usize,
         machine: Machine,
-        ask: fn(&SourceStats),
         intake: fn(Sender<Staged>) -> Arc<dyn Intake>,
     ) -> Self {
         stand_ins::register();
@@ -105,7 +100,6 @@ impl Run {
                 Machine::Jetson => Some(gpu(true)),
             },
         };
-        ask(&outlet.stats);
         let (stop, stats) = (outlet.stop.clone(), outlet.stats.clone());
         Self { frames, stop, stats, thread: std::thread::spawn(move || source.run(&outlet)) }
     }

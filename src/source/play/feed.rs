@@ -20,12 +20,12 @@ use crate::base::error::{Error, Result};
 use crate::base::pool::Lease;
 use crate::base::sync::{Stop, lock};
 use crate::frame::FrameMeta;
-use crate::source::Outlet;
 use crate::source::decode::bitstream::lacks_rate;
 use crate::source::decode::nvmm::Policy;
 use crate::source::decode::pixels::Decoded;
 use crate::source::decode::timeline::Timeline;
 use crate::source::plan::{Pacing, SourcePlan};
+use crate::source::{Needs, Outlet};
 use crate::telemetry::DropReason;
 
 /// How many frames a file is decoded ahead of the thread that releases them.
@@ -52,6 +52,7 @@ enum Relayed {
 /// Shared by a source's threads; it outlives each connection.
 pub struct FrameQueue {
     pub outlet: Outlet,
+    pub needs: Needs,
     pub tap: PacketTap,
     delivery: Pacing,
     pub nvmm: Policy,
@@ -107,6 +108,7 @@ impl FrameQueue {
         let (behind, ahead) = crossbeam_channel::bounded(READ_AHEAD);
         Self {
             outlet: outlet.clone(),
+            needs: outlet.intake.needs(),
             tap: PacketTap::default(),
             delivery: plan.delivery,
             nvmm: Policy::new(plan.memory, &plan.subject, outlet.pool.allocator()),
@@ -321,7 +323,7 @@ impl FrameQueue {
     fn send(&self, state: &mut QueueState, pixels: Decoded, meta: FrameMeta, slot: Lease) {
         let is_scarce =
             self.delivery != Pacing::Every && pixels.surfaces_out >= Some(LIVE_SURFACES);
-        let is_kept = is_scarce || self.outlet.stats.keeps_frames();
+        let is_kept = is_scarce || self.needs.frames;
         let pixels = if is_kept { pixels.keepable() } else { Ok(pixels) };
         let sent = pixels.and_then(|pixels| state.skipper.send_decoded(pixels, meta, slot));
         self.count_sent(state, sent);

@@ -24,7 +24,6 @@ use crate::source::decode::nvmm::{self, Loans};
 use crate::source::decode::pixels::{self, Decoded, Reader};
 use crate::source::demuxer::{self, demuxer};
 use crate::source::input::Input;
-use crate::telemetry::SourceStats;
 
 /// Data without a frame is allowed this many time-outs, since the next keyframe may be far off.
 const KEYFRAME_PATIENCE: u32 = 6;
@@ -98,9 +97,9 @@ struct Linker {
     sink: gst_app::AppSink,
     needs: DecoderOptions,
     hints: SharedHints,
-    tap: PacketTap,
+    /// Set if the packets are needed.
+    tap: Option<PacketTap>,
     filter: PacketFilter,
-    stats: Arc<SourceStats>,
     progress: Arc<Mutex<Progress>>,
 }
 
@@ -142,17 +141,9 @@ impl Session {
         feed.watch_start(&pad(&demuxer, "sink")?);
         join(&input.exit, pad(&demuxer, "sink")?, progress.clone())?;
         refuse_unstreamable(&demuxer);
-        let (tap, stats) = (feed.tap.clone(), feed.outlet.stats.clone());
-        Linker {
-            sink,
-            needs,
-            hints,
-            tap,
-            filter: filter.clone(),
-            stats,
-            progress: progress.clone(),
-        }
-        .attach(&demuxer);
+        let tap = feed.needs.packets.then(|| feed.tap.clone());
+        Linker { sink, needs, hints, tap, filter: filter.clone(), progress: progress.clone() }
+            .attach(&demuxer);
 
         let session = Self { events: bus::events(&input.pipeline), input, progress, filter, loans };
         let progress = session.progress.clone();
@@ -388,7 +379,7 @@ impl Linker {
     fn build(&self, caps: &gst::Caps) -> Result<gst::Pad, Fault> {
         let bin = if media_type(caps) != "video/x-raw" {
             let decoder = decoder::build(caps, &self.needs, &self.hints).map_err(permanent)?;
-            self.tap.attach(&decoder.entrance, self.stats.clone());
+            self.tap.iter().for_each(|tap| tap.attach(&decoder.entrance));
             self.filter.attach(&decoder, caps);
             Some(lock(&self.progress).decoder.insert(decoder).bin.clone())
         } else {

@@ -10,7 +10,6 @@ use crate::base::sync::lock;
 use crate::frame::Packet;
 use crate::source::Intake;
 use crate::source::decode::pixels::milliseconds;
-use crate::telemetry::SourceStats;
 
 /// More than any decoder holds.
 const MOST_WAITING: usize = 10_000;
@@ -27,14 +26,12 @@ struct Waiting {
 }
 
 impl PacketTap {
-    /// Collects what passes `pad`, while that is wanted.
-    pub fn attach(&self, pad: &gst::Pad, stats: Arc<SourceStats>) {
+    /// Collects what passes `pad`.
+    pub fn attach(&self, pad: &gst::Pad) {
         let waiting = self.0.clone();
         lock(&waiting).clear();
         pad.add_probe(gst::PadProbeType::BUFFER, move |pad, info| {
-            if stats.wants_packets()
-                && let (Some(buffer), Some(caps)) = (info.buffer(), pad.current_caps())
-            {
+            if let (Some(buffer), Some(caps)) = (info.buffer(), pad.current_caps()) {
                 let (time, mut waiting) = (running_time(pad, buffer), lock(&waiting));
                 if waiting.len() == MOST_WAITING {
                     waiting.pop_front();

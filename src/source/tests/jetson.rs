@@ -37,6 +37,19 @@ fn camera_clip() -> std::path::PathBuf {
     std::env::var_os("STAND_IN_CAMERA").unwrap().into()
 }
 
+/// Stands for an output that shows every frame.
+struct Showing(Sender<Staged>);
+
+impl Intake for Showing {
+    fn frame(&self, staged: Staged) -> bool {
+        self.0.frame(staged)
+    }
+
+    fn needs(&self) -> Needs {
+        Needs { every_picture: true, frames: true, ..Needs::default() }
+    }
+}
+
 fn config(uri: &str, memory: MemoryMode) -> Config {
     if log::set_logger(&NOTICES).is_ok() {
         log::set_max_level(log::LevelFilter::Info);
@@ -107,7 +120,7 @@ fn auto_falls_back_with_the_reason_and_every_frame_is_right() {
 fn a_sink_may_keep_every_frame() {
     each(&["block"], true, |_| {
         let source = plan(&stamped(MemoryMode::Nvmm)).unwrap().remove(0);
-        let run = Run::with(source, 100, Machine::Jetson, SourceStats::want_every_picture);
+        let run = Run::through(source, 100, Machine::Jetson, |sender| Arc::new(Showing(sender)));
         let kept: Vec<_> = run.frames.iter().collect();
         kept.iter().for_each(assert_right);
         assert_eq!((kept.len(), &balanced_counts(None)["copies"]), (100, &0.into()));

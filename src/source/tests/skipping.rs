@@ -20,6 +20,10 @@ impl Intake for Keyframes {
         SourceSettings { keyframes: true, ..SourceSettings::default() }
     }
 
+    fn needs(&self) -> Needs {
+        Needs { packets: true, ..Needs::default() }
+    }
+
     fn packet(&self, packet: Packet) {
         lock(&self.1).push(packet.pts_ms.round());
     }
@@ -29,7 +33,7 @@ impl Intake for Keyframes {
 fn assert_keyframes(config: &Config, machine: Machine) -> String {
     let source = plan(config).unwrap().remove(0);
     let intake = |sender| Arc::new(Keyframes(sender, Mutex::default())) as Arc<dyn Intake>;
-    let run = Run::through(source, 2, machine, SourceStats::want_packets, intake);
+    let run = Run::through(source, 2, machine, intake);
     let stats = run.stats.clone();
     let (frames, decoder) = run.finish().unwrap();
     let found = Vec::from_iter(frames.iter().map(|(meta, ..)| (meta.frame, meta.pts_ms.round())));

@@ -13,7 +13,7 @@ use crate::base::sync::lock;
 use crate::config::SourceSettings;
 use crate::frame::{Packet, Staged};
 use crate::source::clock::Clock;
-use crate::source::{Intake, Outlet};
+use crate::source::{Intake, Needs, Outlet};
 
 pub struct RecordingIntake {
     source: Outlet,
@@ -78,6 +78,10 @@ impl Intake for RecordingIntake {
 
     fn settings(&self) -> SourceSettings {
         self.source.intake.settings()
+    }
+
+    fn needs(&self) -> Needs {
+        self.source.intake.needs()
     }
 
     fn packet(&self, packet: Packet) {

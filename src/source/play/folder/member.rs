@@ -51,11 +51,7 @@ impl Member {
         bytes: u64,
         part: Option<Part>,
     ) -> Self {
-        let source = &progress.source.stats;
-        let stats = Arc::new(SourceStats::new(&source.name));
-        source.wants_every_picture().then(|| stats.want_every_picture());
-        source.keeps_frames().then(|| stats.keep_frames());
-        (source.wants_packets() && part.is_none()).then(|| stats.want_packets());
+        let stats = Arc::new(SourceStats::new(&progress.source.stats.name));
         let (progress, passed_on, staged) = (progress.clone(), Mutex::default(), 0.into());
         Self { progress, index, path, bytes, part, stats, passed_on, staged }
     }

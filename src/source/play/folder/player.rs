@@ -202,8 +202,8 @@ fn width(plan: &SourcePlan, outlet: &Outlet, entries: &[Entry], bytes: u64) -> u
         || plan.serial
         || plan.max_frames.is_some()
         || plan.split.is_traced
-        || outlet.stats.keeps_frames()
-        || outlet.stats.wants_packets();
+        || outlet.intake.needs().frames
+        || outlet.intake.needs().packets;
     let may_split = |entry: &Entry| has_extension(&entry.path, &["mp4", "m4v", "mov", "mkv"]);
     let has_card = outlet.gpu.as_ref().is_some_and(|gpu| !gpu.integrated);
     let is_long = bytes > LONG_FILE_BYTES * entries.len() as u64 && entries.iter().all(may_split);

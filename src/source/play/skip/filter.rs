@@ -14,7 +14,7 @@ use crate::source::decode::decoder::{self, DecoderBin};
 use crate::source::decode::picture::{Classifier, CodedPicture, PictureKind};
 use crate::source::decode::pixels::{Decoded, Showing, milliseconds};
 use crate::source::decode::{hints, jetson};
-use crate::source::outlet::Outlet;
+use crate::source::outlet::{Needs, Outlet};
 use crate::telemetry::SourceStats;
 
 /// A stream with this many packets and no keyframe gets a warning.
@@ -32,6 +32,7 @@ struct FilterState {
     grid: Option<Grid>,
     /// Packets come no faster than they are recorded, so a decoder must hold no keyframe back.
     is_live: bool,
+    needs: Needs,
     stats: Arc<SourceStats>,
     deliver: Deliver,
     stream: StreamState,
@@ -83,7 +84,9 @@ impl PacketFilter {
         let SourceSettings { keyframes, detect_fps, .. } = outlet.intake.settings();
         let (grid, stats) = (detect_fps.map(|fps| Grid::new(fps, is_live)), outlet.stats.clone());
         let (deliver, stream) = (Box::new(deliver), StreamState::default());
-        Self(Arc::new(Mutex::new(FilterState { keyframes, grid, is_live, stats, deliver, stream })))
+        let needs = outlet.intake.needs();
+        let state = FilterState { keyframes, grid, is_live, needs, stats, deliver, stream };
+        Self(Arc::new(Mutex::new(state)))
     }
 
     /// Starts to filter the packets of `decoder`, whose codec is that of `caps`.
@@ -225,7 +228,7 @@ impl FilterState {
                 let is_still = matches!(codec, "image/jpeg" | "image/png");
                 let is_spare = (is_still || picture.kind == PictureKind::Disposable)
                     && !self.stream.has_untimed_packets
-                    && !self.stats.wants_picture()
+                    && !self.needs.wants_picture()
                     && self.is_spare(self.stream.order.before(time, group), time);
                 if is_spare { Route::Withheld } else { Route::Decoded }
             }

@@ -19,7 +19,7 @@ use crate::base::error::Result;
 use crate::base::pool::{Lease, Pool, Slot};
 use crate::frame::{Frame, FrameMeta, Staged};
 use crate::source::decode::pixels::Decoded;
-use crate::source::outlet::Outlet;
+use crate::source::outlet::{Needs, Outlet};
 use grid::Grid;
 
 /// Skipped frames that may wait for an earlier frame's result: with pixels, and without.
@@ -30,6 +30,7 @@ const FRAMES_BETWEEN_LOOKS: u64 = 32;
 /// Chooses among one source's frames, which it is given in order.
 pub struct Skipper {
     outlet: Outlet,
+    needs: Needs,
     /// It must never wait for a slot.
     is_live: bool,
     grid: Option<Grid>,
@@ -58,10 +59,11 @@ impl Skipper {
     /// The times of a camera's frames may `jitter`.
     pub fn new(outlet: &Outlet, is_live: bool, jitters: bool) -> Self {
         let settings = outlet.intake.settings();
-        let skips = settings.detect_fps.is_some() || settings.keyframes || settings.motion;
+        let skips = settings.skips_frames();
         let pool = |slots| Pool::new(if skips { slots } else { 0 }, outlet.pool.allocator());
         Self {
             outlet: outlet.clone(),
+            needs: outlet.intake.needs(),
             is_live,
             grid: settings.detect_fps.map(|fps| Grid::new(fps, jitters)),
             motion: settings.motion.then(|| Motion::new(settings.roi)),
@@ -132,7 +134,7 @@ impl Skipper {
             self.sent += 1;
             return Ok(self.outlet.intake.frame(staged) && self.go_on() && is_open);
         }
-        if self.fill || self.outlet.stats.wants_picture() {
+        if self.fill || self.needs.wants_picture() {
             if let Some(own) = self.slots[0].try_take() {
                 *slot = own.into_slot();
             }
@@ -151,7 +153,7 @@ impl Skipper {
         meta: FrameMeta,
         stage: Option<impl FnOnce(Lease) -> Result<(Frame, Slot)>>,
     ) -> Result<bool> {
-        let is_shown = self.outlet.stats.wants_picture() || self.fill && self.last.is_none();
+        let is_shown = self.needs.wants_picture() || self.fill && self.last.is_none();
         let stage = stage.filter(|_| is_shown);
         let pool = &self.slots[usize::from(stage.is_none())];
         let lease = match stage.is_some() || self.fill {

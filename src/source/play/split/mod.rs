@@ -49,7 +49,7 @@ pub fn run(plan: &SourcePlan, outlet: &Outlet) -> Option<u64> {
     if plan.delivery != Pacing::Every || plan.serial || plan.repeat || plan.max_frames.is_some() {
         return plain("it is live, serial, looped or cut short");
     }
-    if outlet.stats.keeps_frames() || outlet.stats.wants_packets() || is_traced {
+    if outlet.intake.needs().frames || outlet.intake.needs().packets || is_traced {
         return plain("its frames are saved or traced in order");
     }
     let keyframes = outlet.intake.settings().keyframes;
