@@ -210,10 +210,12 @@ fn require_source(config: &Config) -> Result<()> {
     Ok(())
 }
 
-/// If no camera gave a frame, each has failed, so that the run does not pass for a quiet hour.
-fn fail_blind_cameras(sources: &[Arc<SourceStats>]) {
+/// If no camera gave a frame, each has failed, so that the run does not pass for a quiet hour. A run
+/// that `was_stopped` may only have been too short, unless a camera has an error.
+fn fail_blind_cameras(sources: &[Arc<SourceStats>], was_stopped: bool) {
     let cameras = || sources.iter().filter(|source| source.status().is_camera);
-    if cameras().any(|camera| camera.processed() > 0) {
+    let is_too_soon = was_stopped && cameras().all(|camera| camera.status().error.is_none());
+    if is_too_soon || cameras().any(|camera| camera.processed() > 0) {
         return;
     }
     let unreported = || cameras().filter(|camera| camera.status().state != SourceState::Failed);
@@ -238,7 +240,7 @@ fn conclude(run: &Run, backend: &str, ran: Result<bool>) -> Result<Summary> {
 
     sources.iter().for_each(|source| source.settle());
     if ran.is_ok() {
-        fail_blind_cameras(&sources);
+        fail_blind_cameras(&sources, run.stop.is_raised());
     }
     let times = Vec::from_iter(sources.iter().filter_map(|source| source.status().busy).flatten());
     let elapsed = times.iter().max().zip(times.iter().min()).map(|(last, first)| *last - *first);
