@@ -8,11 +8,10 @@ use crate::base::clock;
 use crate::base::error::{Context, Error, Result};
 use crate::base::recording::{Recording, RecordingStart};
 use crate::base::report::FrameReport;
-use crate::config::Config;
 use crate::sink::SourceInfo;
 use crate::source::start_time;
 use crate::store::History;
-use crate::store::identity::{Kind, Listed, Listing, Peers};
+use crate::store::identity::{Kind, Listed, Listing};
 
 /// The file as a recording of each of its sources, if there is a `start_time` or a store.
 pub struct Dates(BTreeMap<Arc<str>, Dated>);
@@ -26,17 +25,17 @@ struct Dated {
 }
 
 impl Dates {
-    /// `ends` has the first and the last result of each of `sources`.
+    /// `ends` has the first and the last result of each of `sources`. `history` reads what the store
+    /// has of one, and is told whether that has a clock.
     pub fn new(
         file: &Path,
-        config: &Config,
         sources: &[Arc<SourceInfo>],
         ends: &[[FrameReport; 2]],
+        history: impl Fn(&SourceInfo, bool) -> Result<Option<History>>,
     ) -> Result<Self> {
-        let peers = Peers::new(sources.iter().map(|it| it.name().to_owned()), false);
         let mut all = BTreeMap::new();
         for (source, [first, last]) in sources.iter().zip(ends) {
-            let dated = Dated::new(file, config, source, &peers, [first, last])?;
+            let dated = Dated::new(file, source, [first, last], |has_clock| history(source, has_clock))?;
             all.extend(dated.map(|dated| (first.source.clone(), dated)));
         }
         Ok(Self(all))
@@ -71,10 +70,9 @@ impl Dates {
 impl Dated {
     fn new(
         file: &Path,
-        config: &Config,
         source: &SourceInfo,
-        peers: &Peers,
         [first, last]: [&FrameReport; 2],
+        history: impl Fn(bool) -> Result<Option<History>>,
     ) -> Result<Option<Self>> {
         let (own, settings) = (first.time.as_deref().and_then(clock::read), &source.settings);
         let zone = clock::zone(settings.timezone.as_deref())?;
@@ -87,8 +85,7 @@ impl Dated {
             Some(time) => Some(start_time(time, &zone)?),
         };
         let stamp = given.or(own);
-        stamp.map_or_else(|| config.check_without_clock(source.name()), |_| Ok(()))?;
-        let history = History::read(config, source.name(), settings, peers, stamp.is_some())?;
+        let history = history(stamp.is_some())?;
         let recognise = |history: History| {
             let listed =
                 Listed { path: file, stamp: stamp.map(|ms| ms..ms + 1), label: String::new() };

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::ReplayOptions;
 use super::text::{self, place};
 use crate::analytics::track::WEAK_FLOOR;
 use crate::base::error::{Context, Error, Result};
@@ -16,6 +15,16 @@ use crate::base::report::{Detection, FORMAT_VERSION, FrameReport, rounded};
 const MAX_FRAME: u32 = 10_000_000;
 const MAX_ROWS: usize = 20_000_000;
 const LAYOUT: &str = "a det.txt has rows of frame,id,left,top,width,height,score";
+
+/// What a `det.txt` does not say. What is not set comes from its sequence's `seqinfo.ini`.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct ReplayOptions {
+    /// Frames a second.
+    pub fps: Option<f64>,
+    /// The frame's size.
+    pub size: Option<Size>,
+}
 
 #[derive(Debug, Clone, Copy)]
 struct Row {

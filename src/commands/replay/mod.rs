@@ -13,24 +13,15 @@ use std::time::Instant;
 
 use crate::analytics::{AnalysisPlan, Merge, check_rules, reid};
 use crate::base::error::{Context, Error, Result};
-use crate::base::geometry::Size;
 use crate::base::report::{Detection, FrameReport, Summary, rounded};
 use crate::base::sync::Stop;
 use crate::config::{Config, MAX_SOURCES, SourceConfig, SourceSettings};
 use crate::sink::{self, Message, Paths, Sink, SourceFiles, SourceId, SourceInfo, StoreSink};
-use crate::store::Store;
+use crate::store::identity::Peers;
+use crate::store::{History, Store};
 use dates::Dates;
+pub use det::ReplayOptions;
 use play::play;
-
-/// What a `det.txt` does not say. What is not set comes from its sequence's `seqinfo.ini`.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct ReplayOptions {
-    /// Frames a second.
-    pub fps: Option<f64>,
-    /// The frame's size.
-    pub size: Option<Size>,
-}
 
 /// Tracks the detections in `file` and counts them at the config's lines and zones, writing the
 /// config's `jsonl` and `mot`. With a run's own results and rules, it gives that run's events.
@@ -62,7 +53,13 @@ pub fn replay(
         Arc::new(SourceInfo { settings, targets, ..SourceInfo::new(SourceId(id), name) })
     };
     let sources: Vec<_> = targets.enumerate().map(info).collect();
-    let mut dates = Dates::new(file, config, &sources, &contents.ends)?;
+    let peers = Peers::new(sources.iter().map(|it| it.name().to_owned()), false);
+    let mut dates = Dates::new(file, &sources, &contents.ends, |source, has_clock| {
+        if !has_clock {
+            config.check_without_clock(source.name())?;
+        }
+        History::read(config, source.name(), &source.settings, &peers, has_clock)
+    })?;
     let mut sinks = sink::open(config, stop)?;
     sinks.extend(Store::open(config)?.map(|store| StoreSink::open(&store, config)).transpose()?);
 

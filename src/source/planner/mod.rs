@@ -341,6 +341,17 @@ mod tests {
     use super::*;
 
     #[test]
+    fn sources_added_later_share_the_decoders() {
+        let mut planner = Planner::new(&Config::default()).unwrap();
+        let mut decoders = |sources| {
+            planner.plan(&SourceConfig::new("a.mp4")).unwrap().among(sources).plan.split.decoders
+        };
+        assert_eq!([1, 2, 4].map(&mut decoders), [8, 4, 2]);
+        // One after another, while all of the earlier ones still play.
+        assert_eq!((1..=50).map(|sources| decoders(sources).max(1)).sum::<usize>(), 62);
+    }
+
+    #[test]
     fn sources_added_later_get_free_names_and_give_them_back() {
         let mut planner = Planner::new(&Config::default()).unwrap();
         assert!(planner.plan_all().unwrap().is_empty());
