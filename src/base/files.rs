@@ -155,6 +155,12 @@ pub fn write_output(
     }
 }
 
+/// `text` as a cell of CSV: what a spreadsheet would take for a formula gets a `'` in front.
+pub fn as_cell(text: &str) -> String {
+    let is_formula = text.starts_with(['=', '+', '-', '@', '\t', '\r']);
+    format!("{}{text}", if is_formula { "'" } else { "" })
+}
+
 /// Waits for other processes to let go of `path`, and holds it until the result is dropped.
 pub fn lock_file(path: &Path) -> Result<File> {
     let lock = File::create(path).and_then(|file| file.lock().map(|()| file));

@@ -1,8 +1,9 @@
 //! Passes the stages' messages to every sink, each on its own thread.
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
@@ -10,9 +11,13 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 use super::event_ids::EventIds;
 use super::stage::Batch;
 use crate::base::error::{Error, Result};
-use crate::base::sync::{Stop, catch_panic, lock};
+use crate::base::sync::{Stop, catch_panic, join, lock, spawn};
 use crate::config::Config;
-use crate::sink::{Message, Sink};
+use crate::model::Chain;
+use crate::service::{self, Controller, Setup};
+use crate::sink::queue::{Queue, Queued, queue};
+use crate::sink::{self, Delivery, Message, Sink, SourceId, StoreSink};
+use crate::store::Writer;
 use crate::telemetry::{OutputHealth, OutputStatus};
 
 const TICK: Duration = Duration::from_millis(250);
@@ -161,4 +166,314 @@ pub fn drain(
     drop(queued);
     busy.pause();
     sent.and(sink.finish())
+}
+
+//NEW
+/// How long a camera waits for one output, if the run has others.
+const CAMERA_PATIENCE: Duration = Duration::from_secs(1);
+/// How many batches may wait for an output. A frame holds a decoder's buffer, whereas a report is
+/// only a few hundred bytes.
+const DEPTH: [usize; 2] = [256, 4];
+/// How many may wait for a blocked one, as they have events: without their frames, and with them.
+const BACKLOG: [usize; 2] = [100_000, 64];
+
+/// What the run does when an output fails or is blocked.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// A pipe that nobody reads blocks it for ever, so it is given up once the run is stopping.
+    File,
+    /// The same, and its error ends the run.
+    Store,
+    /// The page, MQTT or webhooks.
+    Service,
+    /// The program's own, which says whether its error ends the run.
+    Own,
+}
+
+/// An output's thread, as the rest of the run sees it.
+struct OutputState {
+    status: OutputStatus,
+    role: Role,
+    wants_frames: bool,
+    stop: Stop,
+    is_given_up: AtomicBool,
+    has_lost_events: AtomicBool,
+}
+
+impl OutputState {
+    fn is_given_up(&self) -> bool {
+        let is_stuck = matches!(self.role, Role::File | Role::Store)
+            && self.stop.is_raised()
+            && self.status.busy.silence() > PATIENCE;
+        self.is_given_up.fetch_or(is_stuck, Relaxed) || is_stuck
+    }
+
+    /// What it is still given of a camera's `message` while `waiting` batches fill its queue.
+    fn spared(&self, message: &Message, waiting: usize) -> Option<Message> {
+        let Message::Result(delivery) = message else { return Some(message.clone()) };
+        let events = Some(&delivery.report.events).filter(|events| !events.is_empty())?;
+        if waiting >= BACKLOG[usize::from(self.wants_frames)] {
+            // Events are nothing to a file of pictures.
+            self.has_lost_events.fetch_or(!(self.wants_frames && self.role == Role::File), Relaxed);
+            return None;
+        }
+        let is_evidence = events.iter().any(|it| it.snapshot.is_some() || it.clip.is_some());
+        let keeps = self.wants_frames || is_evidence && waiting < BACKLOG[1];
+        let frame = delivery.frame.clone().filter(|_| keeps);
+        Some(Message::Result(Arc::new(Delivery { frame, ..Delivery::clone(delivery) })))
+    }
+}
+
+/// The outputs' queues. They close when this is dropped.
+pub struct Dispatcher {
+    queues: Vec<(Queue<Arc<Batch>>, Arc<OutputState>)>,
+    /// Held while a batch is queued, so that every sink sees the same order, and ids rise in it.
+    ids: Mutex<EventIds>,
+    cameras: Mutex<HashSet<SourceId>>,
+    /// A camera waits for ever for the run's only output.
+    patience: Option<Duration>,
+    serial: bool,
+}
+
+/// What the outputs need to know of the run.
+#[derive(Clone, Copy, Default)]
+pub struct DispatchPlan {
+    pub serial: bool,
+    pub is_published: bool,
+    /// Alerts are work to do, even with no output left.
+    pub has_alerts: bool,
+    /// Results with an alert come with their frames.
+    pub has_evidence: bool,
+}
+
+/// The outputs' threads, each with a channel that closes as it ends.
+pub struct OutputThreads {
+    threads: Vec<(JoinHandle<Result<()>>, Receiver<()>, Arc<OutputState>)>,
+    /// It outlasts them, as the services' last deliveries are noted in the store too.
+    store: Option<Writer>,
+}
+
+impl Dispatcher {
+    /// Opens the run's outputs, and starts them and the program's `own`.
+    pub fn start(
+        run: Setup,
+        chain: &Chain,
+        controller: Option<Arc<dyn Controller>>,
+        own: Vec<Box<dyn Sink>>,
+    ) -> Result<(Self, OutputThreads)> {
+        let Setup { config, stop, .. } = run;
+        let files = sink::open_files(config, Some(chain), stop)?;
+        let stored = run.store.map(|store| StoreSink::start(store, config, stop));
+        let (stored, store) = stored.transpose()?.unzip();
+        let groups = [
+            (files, Role::File),
+            (Vec::from_iter(stored), Role::Store),
+            (service::open(run, controller)?, Role::Service),
+            (own, Role::Own),
+        ];
+        let sinks = groups
+            .into_iter()
+            .flat_map(|(sinks, role)| sinks.into_iter().map(move |it| (it, role)));
+        let plan = DispatchPlan {
+            serial: config.serial,
+            is_published: sink::is_published(config),
+            has_alerts: !config.alerts.is_empty(),
+            has_evidence: config.evidence.is_some(),
+        };
+        let (dispatcher, threads) = Self::new(sinks.collect(), plan, run.outputs, stop)?;
+        Ok((dispatcher, OutputThreads { store, ..threads }))
+    }
+
+    pub fn new(
+        sinks: Vec<(Box<dyn Sink>, Role)>,
+        plan: DispatchPlan,
+        health: &OutputHealth,
+        stop: &Stop,
+    ) -> Result<(Self, OutputThreads)> {
+        let has_frames = plan.has_evidence || sinks.iter().any(|(sink, _)| sink.wants_frames());
+        // The services count as one, and not at all if they only stand by for a later webhook.
+        let working =
+            sinks.iter().filter(|(_, role)| matches!(role, Role::File | Role::Own)).count()
+                + usize::from(plan.is_published || plan.has_alerts);
+        let patience =
+            (working > 1 || sinks.len() > 1 && plan.is_published).then_some(CAMERA_PATIENCE);
+        let (working, mut queues, mut threads) =
+            (Arc::new(AtomicUsize::new(working)), Vec::new(), Vec::new());
+        for (sink, role) in sinks {
+            let (queue, queued) =
+                queue(if sink.has_own_queue() { 1 } else { DEPTH[usize::from(has_frames)] });
+            let state = Arc::new(OutputState {
+                status: health.add(sink.name()),
+                role,
+                wants_frames: sink.wants_frames(),
+                stop: stop.clone(),
+                is_given_up: false.into(),
+                has_lost_events: false.into(),
+            });
+            let (own, working, (alive, running)) = (state.clone(), working.clone(), bounded(0));
+            let work = move || {
+                let _alive = alive;
+                serve(sink, queued, &own, &working)
+            };
+            threads.push((spawn("output", work)?, running, state.clone()));
+            queues.push((queue, state));
+        }
+        let (ids, cameras) = (Mutex::new(EventIds::new(plan.is_published)), Mutex::default());
+        Ok((
+            Self { queues, ids, cameras, patience, serial: plan.serial },
+            OutputThreads { threads, store: None },
+        ))
+    }
+
+    pub fn wants_frames(&self) -> bool {
+        self.queues.iter().any(|(_, state)| state.wants_frames)
+    }
+
+    /// Waits while an output's queue is full, but with cameras' results not for long.
+    pub fn send(&self, mut batch: Batch) {
+        // In a serial run, a source gets its slot back only when the sinks are through.
+        if !self.serial {
+            batch.slots.clear();
+        }
+        if batch.messages.is_empty() {
+            return;
+        }
+        let is_live = self.is_live(&batch.messages);
+        // No lock is held while it waits, so that a recording keeps no camera waiting.
+        let admits = |(queue, state): &(Queue<_>, Arc<OutputState>)| match is_live
+            .map(|it| self.patience.filter(|_| it))
+        {
+            None => true,
+            Some(None) => queue.wait(|_| state.is_given_up()),
+            Some(patience) => {
+                let (was_blocked, admits) = (queue.is_overflowing(), queue.admits(patience));
+                if !(was_blocked || admits) {
+                    log::warn!(
+                        "{} is blocked; meanwhile it gets only those of the cameras' results that have events",
+                        state.status.name
+                    );
+                }
+                admits
+            }
+        };
+        let admitted = Vec::from_iter(self.queues.iter().map(admits));
+        let mut ids = lock(&self.ids);
+        for message in &mut batch.messages {
+            if let Message::Result(delivery) = message
+                && let Some(delivery) = Arc::get_mut(delivery)
+            {
+                ids.number(&mut delivery.report);
+            }
+        }
+        let batch = Arc::new(batch);
+        for ((queue, state), is_admitted) in self.queues.iter().zip(admitted) {
+            if is_admitted {
+                queue.push(batch.clone());
+            } else if !state.is_given_up() {
+                let spared =
+                    batch.messages.iter().filter_map(|it| state.spared(it, queue.waiting()));
+                spared.for_each(|it| {
+                    queue.push(Arc::new(Batch { messages: vec![it], slots: Vec::new() }))
+                });
+            }
+        }
+    }
+
+    /// Whether the results among `messages` are all cameras', if there are any.
+    fn is_live(&self, messages: &[Message]) -> Option<bool> {
+        let (mut cameras, mut is_live) = (lock(&self.cameras), None);
+        for message in messages {
+            match message {
+                Message::Opened(source) if source.live => _ = cameras.insert(source.id),
+                Message::Ended(source) => _ = cameras.remove(source),
+                Message::Result(it) => *is_live.get_or_insert(true) &= cameras.contains(&it.source),
+                _ => {}
+            }
+        }
+        is_live
+    }
+
+    pub fn announce(&self, message: Message) {
+        self.send(Batch { messages: vec![message], slots: Vec::new() });
+    }
+}
+
+impl OutputThreads {
+    /// Waits until the outputs are finished, and gives the first one's error.
+    pub fn join(self) -> Result<()> {
+        let wait = |(thread, running, state): (_, Receiver<()>, Arc<OutputState>)| {
+            let name = state.status.name;
+            while running.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+                if state.is_given_up() {
+                    return Err(Error::failure(format!(
+                        "{name} is blocked, as by a pipe that nobody reads, so it lacks the last results"
+                    )));
+                }
+            }
+            join::<Result<()>>(thread)?;
+            match state.is_given_up() || state.has_lost_events.load(Relaxed) {
+                true => Err(Error::failure(format!(
+                    "{name} was blocked for so long that it lacks results"
+                ))),
+                false => Ok(()),
+            }
+        };
+        let ended = self.threads.into_iter().map(wait).fold(Ok(()), Result::and);
+        ended.and(self.store.map_or(Ok(()), Writer::finish))
+    }
+}
+
+/// An output's thread. The sink is finished whatever becomes of its messages. Its error ends the run
+/// only if it says so, or if it was the last one `working`.
+fn serve(
+    mut sink: Box<dyn Sink>,
+    queued: Queued<Arc<Batch>>,
+    state: &OutputState,
+    working: &AtomicUsize,
+) -> Result<()> {
+    let OutputState { status, role, stop, .. } = state;
+    let sent = catch_panic(status.name, || deliver(sink.as_mut(), queued, status));
+    status.busy.pause();
+    if let Err(error) = &sent {
+        status.set_problem(Some(error.to_string()));
+        let is_last = || working.fetch_sub(1, Relaxed) == 1;
+        match role {
+            Role::Store => stop.raise(),
+            Role::Own if sink.ends_run() => stop.raise(),
+            Role::Own | Role::File if is_last() => stop.raise(),
+            _ => log::warn!("{error}; the run goes on without {}", status.name),
+        }
+    }
+    sent.and(catch_panic(status.name, || sink.finish()))
+}
+
+fn deliver(sink: &mut dyn Sink, queued: Queued<Arc<Batch>>, status: &OutputStatus) -> Result<()> {
+    // The sources whose skipped frames are not for this sink.
+    let (mut unfilled, shows_skipped) = (HashSet::new(), sink.shows_skipped_frames());
+    for batch in queued {
+        for message in batch.iter().flat_map(|batch| &batch.messages) {
+            match message {
+                Message::Opened(source) if !source.settings.fill && !shows_skipped => {
+                    unfilled.insert(source.id);
+                }
+                Message::Ended(source) => _ = unfilled.remove(source),
+                Message::Result(it)
+                    if !(it.report.is_inferred() || it.report.lost)
+                        && unfilled.contains(&it.source) =>
+                {
+                    continue;
+                }
+                _ => {}
+            }
+            status.busy.beat();
+            sink.send(message)?;
+        }
+        if batch.is_none() {
+            status.busy.beat();
+            sink.tick()?;
+            status.set_problem(sink.problem());
+        }
+        status.busy.pause();
+    }
+    Ok(())
 }

@@ -14,10 +14,10 @@ const BLOCKED_AFTER: Duration = Duration::from_secs(3);
 /// A source is stalled after three of its usual gaps between results, kept within these bounds.
 const STALLED_AFTER: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(60)];
 
-/// A sentence that names the output which holds up the results, if one does.
+/// A sentence that names the output which is blocked, if one is.
 pub fn blocked_output(outputs: &OutputHealth) -> Option<String> {
     let (name, time) = outputs.slowest().filter(|&(_, time)| time >= BLOCKED_AFTER)?;
-    Some(format!("No results are coming: {name} has been blocked for {} s", time.as_secs()))
+    Some(format!("{name} has been blocked for {} s", time.as_secs()))
 }
 
 /// A source's state as the outside is told it.
@@ -33,7 +33,6 @@ pub enum Activity {
 /// Holds what a source says of itself against the results that arrive.
 pub struct SourceHealth {
     pub stats: Arc<SourceStats>,
-    outputs: OutputHealth,
     results: Mutex<ResultTimes>,
 }
 
@@ -68,8 +67,8 @@ impl ResultTimes {
 }
 
 impl SourceHealth {
-    pub fn new(stats: Arc<SourceStats>, outputs: OutputHealth) -> Self {
-        Self { stats, outputs, results: Mutex::new(ResultTimes::new()) }
+    pub fn new(stats: Arc<SourceStats>) -> Self {
+        Self { stats, results: Mutex::new(ResultTimes::new()) }
     }
 
     pub fn record_result(&self) {
@@ -84,9 +83,8 @@ impl SourceHealth {
     pub fn activity(&self) -> Activity {
         let skipped = self.stats.skipped.load(Relaxed);
         let overdue = lock(&self.results).is_overdue(Instant::now(), skipped);
-        let stalled = overdue || blocked_output(&self.outputs).is_some();
         match self.stats.status().state {
-            SourceState::Running if stalled => Activity::Stalled,
+            SourceState::Running if overdue => Activity::Stalled,
             state => Activity::Reported(state),
         }
     }

@@ -4,6 +4,7 @@
 mod health;
 mod message;
 mod mqtt;
+mod secret;
 mod thread;
 mod web;
 mod webhook;
@@ -35,24 +36,35 @@ pub struct Setup<'a> {
 
 /// The network sinks that the config asks for.
 pub fn open(run: Setup, controller: Option<Arc<dyn Controller>>) -> Result<Vec<Box<dyn Sink>>> {
-    let Setup { config, may_change, store, stop, .. } = run;
+    let Setup { config, may_change, sources, backend, outputs, store, stop } = run;
     // The port is taken first, so that a second copy fails before it tells the broker anything.
     let listener = config.serve.as_ref().map(web::HttpListener::bind).transpose()?;
-    let mqtt = config.mqtt.as_ref().map(|mqtt| mqtt::MqttSink::open(mqtt, run)).transpose()?;
+    let mqtt = config
+        .mqtt
+        .as_ref()
+        .map(|mqtt| mqtt::MqttSink::open(mqtt, config.into(), sources, store, stop))
+        .transpose()?;
     if mqtt.is_some() && config.lines.is_empty() && config.zones.is_empty() {
         log::info!("there are no lines or zones, so MQTT gets the sources' states and no events");
     }
     let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
     if let Some(listener) = listener {
-        let outbox = mqtt.as_ref().map(mqtt::MqttSink::outbox);
-        let page = web::WebSink::open(listener, run, outbox, controller)?;
+        let plan = web::PagePlan {
+            backend,
+            has_control: config.has_control(),
+            store: config.store.clone(),
+            evidence: config.evidence.clone(),
+            outputs: outputs.clone(),
+            outbox: mqtt.as_ref().map(mqtt::MqttSink::outbox),
+        };
+        let page = web::WebSink::open(listener, plan, config.into(), sources, controller)?;
         sinks.push(Box::new(page));
     }
     if let Some(mqtt) = mqtt {
         sinks.push(Box::new(mqtt));
     }
     if may_change || config.alerts.iter().any(|alert| alert.webhook.is_some()) {
-        sinks.push(Box::new(webhook::Webhooks::open(config, store, stop)?));
+        sinks.push(Box::new(webhook::Webhooks::open(&config.alerts, store, stop)?));
     }
     Ok(sinks)
 }
@@ -60,10 +72,4 @@ pub fn open(run: Setup, controller: Option<Arc<dyn Controller>>) -> Result<Vec<B
 /// Refuses a number of sources that the services cannot tell apart.
 pub fn check_room_for(config: &Config, sources: usize) -> Result<()> {
     config.mqtt.as_ref().map_or(Ok(()), |mqtt| mqtt::Topics::new(mqtt)?.check_room_for(sources))
-}
-
-/// A secret from the config, or else from the environment. An empty one counts as none.
-fn secret(written: Option<&str>, variable: &str) -> Option<String> {
-    let value = written.map(str::to_owned).or_else(|| std::env::var(variable).ok());
-    value.filter(|value| !value.is_empty())
 }

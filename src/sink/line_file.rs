@@ -6,63 +6,43 @@ use std::io::{self, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::SourceInfo;
 use super::outage::Outage;
 use super::paths::{self, cannot_write, is_stdout};
+use super::plan::OutputPlan;
 use super::room::Room;
 use crate::base::error::{Context, Error, Result};
 use crate::base::files;
-use crate::base::report::FrameReport;
 use crate::base::sync::Stop;
-use crate::config::Config;
 
 /// Pending lines are written once they pass this size, and at every tick.
 const BATCH_BYTES: usize = 64 << 10;
 
-type Formatter = fn(&FrameReport, &mut Vec<u8>) -> io::Result<()>;
-
 pub struct LineFile {
     path: PathBuf,
-    format: Formatter,
+    /// It is empty once it has been written.
+    heading: &'static str,
     /// A frame has come for it.
     started: bool,
     /// What an earlier run wrote there is kept.
-    is_ongoing: bool,
-    /// Whether the run has more to do than to write this, and so goes on when that fails.
-    goes_on: bool,
+    pub is_ongoing: bool,
+    /// A failure goes to the `outage`, and is no error.
+    pub retries: bool,
     file: Option<File>,
-    pending: Vec<u8>,
+    pub pending: Vec<u8>,
     room: Room,
     pub outage: Outage,
     stop: Stop,
 }
 
 impl LineFile {
-    pub fn new(path: &Path, format: Formatter, config: &Config, stop: &Stop) -> Self {
-        let Config { store, mqtt, serve, alerts, .. } = config;
-        Self {
-            path: path.to_owned(),
-            format,
-            started: false,
-            is_ongoing: false,
-            goes_on: store.is_some() || mqtt.is_some() || serve.is_some() || !alerts.is_empty(),
-            file: None,
-            pending: Vec::new(),
-            room: Room::for_others(config),
-            outage: Outage::default(),
-            stop: stop.clone(),
-        }
+    pub fn new(path: &Path, heading: &'static str, plan: &OutputPlan) -> Self {
+        let (started, is_ongoing, retries, file, pending, outage) = Default::default();
+        let (path, room, stop) = (path.to_owned(), plan.disks.for_others(), plan.stop.clone());
+        Self { path, heading, started, is_ongoing, retries, file, pending, room, outage, stop }
     }
 
-    /// The results of `source` will come here.
-    pub fn expect(&mut self, source: &SourceInfo) {
-        self.is_ongoing |= source.targets.is_ongoing;
-        // It may be the video that fills the disk.
-        self.goes_on |= source.live && source.targets.save.is_some();
-    }
-
-    pub fn write(&mut self, report: &FrameReport, at_once: bool) -> Result<()> {
-        (self.format)(report, &mut self.pending).with_context(|| cannot_write(&self.path))?;
+    /// A frame's lines have been added to those `pending`.
+    pub fn end_frame(&mut self, at_once: bool) -> Result<()> {
         let first = !std::mem::replace(&mut self.started, true);
         if first || at_once || self.pending.len() >= BATCH_BYTES { self.flush() } else { Ok(()) }
     }
@@ -89,7 +69,7 @@ impl LineFile {
         let name = if is_stdout(&self.path) { Path::new("stdout") } else { &self.path };
         match written.map(|written| written.with_context(|| cannot_write(name))) {
             Some(Ok(())) if is_progress => self.outage.end(name.display()),
-            Some(Err(error)) if self.goes_on => self.outage.begin(error),
+            Some(Err(error)) if self.retries => self.outage.begin(error),
             Some(Err(error)) => return Err(error),
             _ => {}
         }
@@ -99,7 +79,9 @@ impl LineFile {
     fn write_pending(&mut self) -> Result<()> {
         let written = if is_stdout(&self.path) {
             let mut stdout = files::stdout();
-            stdout.write_all(&self.pending).and_then(|()| stdout.flush())
+            stdout
+                .write_all(&[self.heading.as_bytes(), &self.pending].concat())
+                .and_then(|()| stdout.flush())
         } else {
             if self.is_ongoing {
                 self.room.check(&self.path, self.outage.is_on())?;
@@ -110,6 +92,7 @@ impl LineFile {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => self.stop.raise(),
             other => other.map_err(Error::failure)?,
         }
+        self.heading = "";
         Ok(())
     }
 
@@ -119,7 +102,9 @@ impl LineFile {
             None => self.file.insert(open(&self.path, self.is_ongoing)?),
         };
         let start = file.stream_position();
-        let written = file.write_all(&self.pending);
+        let heading = if matches!(start, Ok(1..)) { "" } else { self.heading };
+        let written =
+            file.write_all(heading.as_bytes()).and_then(|()| file.write_all(&self.pending));
         if let Some(start) =
             start.ok().filter(|_| written.is_err() && files::is_own_file(&self.path))
         {

@@ -1,122 +1,105 @@
-//! Results as lines of text: JSON Lines and MOTChallenge.
+//! Results as lines of text, such as JSON Lines and MOTChallenge.
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
-use std::path::Path;
 
 use super::line_file::LineFile;
-use super::{Message, Sink, SourceId};
-use crate::base::error::Result;
+use super::message::{Message, Sink, SourceId};
+use super::plan::OutputPlan;
+use crate::base::error::{Context, Result};
 use crate::base::report::FrameReport;
-use crate::base::sync::Stop;
-use crate::config::Config;
 
-/// One JSON object a frame, all sources in one file.
-pub struct Jsonl {
-    file: LineFile,
-    live: HashSet<SourceId>,
+type Formatter = fn(&FrameReport, &mut Vec<u8>) -> io::Result<()>;
+
+pub struct Lines {
+    plan: OutputPlan,
+    format: Formatter,
+    /// Each source's, or under `None` that of them all.
+    files: HashMap<Option<SourceId>, LineFile>,
+    cameras: HashSet<SourceId>,
+    /// The first failure of a source that has ended.
+    outcome: Result<()>,
 }
 
-impl Jsonl {
-    pub fn new(path: &Path, config: &Config, stop: &Stop) -> Self {
-        Self { file: LineFile::new(path, json_line, config, stop), live: HashSet::new() }
-    }
-}
-
-impl Sink for Jsonl {
-    fn name(&self) -> &'static str {
-        "jsonl"
-    }
-
-    fn send(&mut self, message: &Message) -> Result<()> {
-        match message {
-            Message::Opened(source) => {
-                self.file.expect(source);
-                self.live.extend(source.live.then_some(source.id));
-            }
-            Message::Result(delivery) => {
-                self.file.write(&delivery.report, self.live.contains(&delivery.source))?;
-            }
-            Message::Ended(source) | Message::Removed(source) => _ = self.live.remove(source),
-            Message::Changed(_) => {}
-        }
-        Ok(())
-    }
-
-    fn tick(&mut self) -> Result<()> {
-        self.file.tick()
-    }
-
-    fn problem(&self) -> Option<String> {
-        self.file.outage.problem()
-    }
-
-    fn finish(mut self: Box<Self>) -> Result<()> {
-        self.file.finish().and(self.file.outage.outcome())
-    }
+/// One JSON object a frame.
+pub fn jsonl(plan: OutputPlan) -> Result<Box<dyn Sink>> {
+    Ok(Box::new(Lines::in_one_file(plan, "", json_line)))
 }
 
 /// One row for each tracked box. The format has no column for the source, so each has a file.
-pub struct Mot {
-    /// With whether the source is live.
-    files: HashMap<SourceId, (LineFile, bool)>,
-    /// The first failure of a source that has ended.
-    outcome: Result<()>,
-    config: Config,
-    stop: Stop,
+pub fn mot(plan: OutputPlan) -> Result<Box<dyn Sink>> {
+    Ok(Box::new(Lines::new(plan, mot_rows)))
 }
 
-impl Mot {
-    pub fn new(config: &Config, stop: &Stop) -> Self {
-        Self { files: HashMap::new(), outcome: Ok(()), config: config.clone(), stop: stop.clone() }
+impl Lines {
+    fn new(plan: OutputPlan, format: Formatter) -> Self {
+        Self { plan, format, files: HashMap::new(), cameras: HashSet::new(), outcome: Ok(()) }
     }
 
-    fn close(&mut self, source: SourceId) -> Result<()> {
-        let Some((mut file, _)) = self.files.remove(&source) else { return Ok(()) };
+    /// All sources' lines go to the plan's path, under `heading`.
+    pub fn in_one_file(plan: OutputPlan, heading: &'static str, format: Formatter) -> Self {
+        let files = [(None, LineFile::new(&plan.path, heading, &plan))].into();
+        Self { files, ..Self::new(plan, format) }
+    }
+
+    fn file_of(&mut self, source: SourceId) -> Option<&mut LineFile> {
+        let is_shared = self.files.contains_key(&None);
+        self.files.get_mut(&(!is_shared).then_some(source))
+    }
+
+    fn close(&mut self, source: Option<SourceId>) -> Result<()> {
+        let Some(mut file) = self.files.remove(&source) else { return Ok(()) };
         let finished = file.finish();
         self.outcome = self.outcome.clone().and(file.outage.outcome());
         finished
     }
 }
 
-impl Sink for Mot {
+impl Sink for Lines {
     fn name(&self) -> &'static str {
-        "mot"
+        self.plan.name
     }
 
     fn send(&mut self, message: &Message) -> Result<()> {
         match message {
             Message::Opened(source) => {
-                if let Some(path) = &source.targets.mot {
-                    let mut file = LineFile::new(path, mot_rows, &self.config, &self.stop);
-                    file.expect(source);
-                    self.files.insert(source.id, (file, source.live));
+                if let (None, Some(path)) = (self.files.get(&None), &source.targets.mot) {
+                    self.files.insert(Some(source.id), LineFile::new(path, "", &self.plan));
                 }
-                Ok(())
+                self.cameras.extend(source.live.then_some(source.id));
+                let retries = self.plan.retries(source);
+                if let Some(file) = self.file_of(source.id) {
+                    file.is_ongoing |= source.targets.is_ongoing;
+                    file.retries |= retries;
+                }
             }
-            Message::Result(delivery) => match self.files.get_mut(&delivery.source) {
-                Some((file, live)) => file.write(&delivery.report, *live),
-                None => Ok(()),
-            },
-            Message::Ended(source) | Message::Removed(source) => self.close(*source),
-            Message::Changed(_) => Ok(()),
+            Message::Result(delivery) => {
+                let (format, is_live) = (self.format, self.cameras.contains(&delivery.source));
+                if let Some(file) = self.file_of(delivery.source) {
+                    format(&delivery.report, &mut file.pending).context("a result")?;
+                    file.end_frame(is_live)?;
+                }
+            }
+            Message::Ended(source) | Message::Removed(source) => {
+                self.cameras.remove(source);
+                self.close(Some(*source))?;
+            }
+            Message::Changed(_) => {}
         }
+        Ok(())
     }
 
     fn tick(&mut self) -> Result<()> {
-        self.files.values_mut().try_for_each(|(file, _)| file.tick())
+        self.files.values_mut().try_for_each(LineFile::tick)
     }
 
     fn problem(&self) -> Option<String> {
-        self.files.values().find_map(|(file, _)| file.outage.problem())
+        self.files.values().find_map(|file| file.outage.problem())
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {
         let open = Vec::from_iter(self.files.keys().copied());
-        open.into_iter()
-            .map(|source| self.close(source))
-            .fold(Ok(()), Result::and)
-            .and(self.outcome)
+        open.into_iter().map(|file| self.close(file)).fold(Ok(()), Result::and).and(self.outcome)
     }
 }
 

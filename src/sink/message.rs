@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 
 use super::paths::Targets;
+use super::rules::Rules;
 use crate::base::error::{Error, Result};
 use crate::base::report::{Counts, FrameReport};
 use crate::config::{Config, SourceSettings};
@@ -14,8 +15,15 @@ use crate::telemetry::SourceStats;
 /// A consumer of results. Each runs on a thread of its own, behind a bounded queue.
 pub trait Sink: Send {
     /// Takes each source's messages in order. While this blocks, its queue fills; then files wait
-    /// and cameras drop frames. An error ends the run.
+    /// and cameras drop frames. If the run has other outputs, cameras wait for a second at most;
+    /// until there is room again, this sink then gets only those of their results that have events.
     fn send(&mut self, message: &Message) -> Result<()>;
+
+    /// Whether its error ends the run at once. If not, the other outputs go on, and the run fails at
+    /// its end.
+    fn ends_run(&self) -> bool {
+        true
+    }
 
     /// Whether every [`Delivery`] must come with its frame. Asked once, before the run.
     fn wants_frames(&self) -> bool {
@@ -73,6 +81,19 @@ pub enum Message {
     Changed(Arc<Config>),
 }
 
+impl From<&Config> for Rules {
+    fn from(config: &Config) -> Self {
+        Self {
+            lines: config.lines.clone(),
+            zones: config.zones.clone(),
+            alerts: config.alerts.clone(),
+            blur: [config.unmerged(&config.blur), config.blur.clone()].concat(),
+            sources: config.sources.iter().filter_map(|source| source.name.clone()).collect(),
+            timezone: config.timezone.clone(),
+        }
+    }
+}
+
 /// Tells a run's sources apart. Ids rise in the order of adding, and none is used twice.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SourceId(pub(crate) usize);
@@ -122,7 +143,7 @@ impl SourceInfo {
 }
 
 /// One frame's results, with what it takes to draw them.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Delivery {
     /// Where the frame came from.

@@ -1,36 +1,164 @@
-//! Where results go: the stream of messages, and the files that are written from it.
+//! Where results go: the stream of messages, and the list of the files that are written from it.
 
+mod best_view;
+mod crops;
+mod csv;
+mod dataset;
 pub mod draw;
 pub mod evidence;
+mod foresight;
 mod images;
 mod line_file;
 mod lines;
 mod message;
 mod outage;
 mod paths;
+mod pictures;
+mod plan;
+pub mod queue;
 mod room;
+mod rules;
 mod save;
 mod store;
 mod video;
+mod writer;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub use message::{Delivery, Message, Sink, SourceId, SourceInfo};
+use paths::Shape;
 pub use paths::{Paths, SourceFiles, Targets, escape};
+use plan::OutputPlan;
+pub use rules::Rules;
 pub use store::StoreSink;
 pub use video::working_encoders;
 
 use crate::base::error::Result;
 use crate::base::sync::Stop;
 use crate::config::Config;
+use crate::model::{self, Chain, Interpreter, Yields};
 
-/// The file sinks that `config` asks for. No file is touched before its first result, so a run
-/// that fails to start leaves an earlier run's files alone. A sink raises `stop` to end the run
-/// without an error, as when stdout's reader has gone.
+type Open<'a> = Box<dyn Fn(OutputPlan) -> Result<Box<dyn Sink>> + 'a>;
+
+/// An output that the config asks for.
+struct Output<'a> {
+    name: &'static str,
+    path: PathBuf,
+    shape: Shape,
+    /// `None` for a file that the run writes by itself.
+    open: Option<Open<'a>>,
+}
+
+/// Every output that goes to a path. The guards, the claims and the threads follow from this list.
+fn outputs(config: &Config) -> Vec<Output<'_>> {
+    let save = save::Settings {
+        longest_side: config.save_size,
+        rotate_seconds: config.rotate_seconds,
+        has_summary: config.summary.is_some(),
+    };
+    let limits = evidence::Limits { days: config.keep_days, gib: config.keep_gib };
+    let all: [(_, _, _, Option<Open>); _] = [
+        ("jsonl", &config.jsonl, Shape::Lines, Some(Box::new(lines::jsonl))),
+        ("csv", &config.csv, Shape::Lines, Some(Box::new(csv::open))),
+        ("mot", &config.mot, Shape::Tracks, Some(Box::new(lines::mot))),
+        ("save", &config.save, Shape::Video, Some(Box::new(move |it| save::open(it, save)))),
+        ("crops", &config.crops, Shape::Pictures(None), Some(Box::new(crops::open))),
+        ("dataset", &config.dataset, dataset::SHAPE, Some(Box::new(dataset::open))),
+        (
+            "evidence",
+            &config.evidence,
+            Shape::Evidence,
+            Some(Box::new(move |it| evidence::open(it, limits))),
+        ),
+        ("summary", &config.summary, Shape::Document, None),
+        ("trace", &config.trace, Shape::Document, None),
+        ("store", &config.store, Shape::Store, None),
+    ];
+    let asked = |(name, path, shape, open): (_, &Option<PathBuf>, _, _)| {
+        Some(Output { name, path: path.clone()?, shape, open })
+    };
+    all.into_iter().filter_map(asked).collect()
+}
+
+/// The sinks that need no pictures, for results that no model makes.
 pub fn open(config: &Config, stop: &Stop) -> Result<Vec<Box<dyn Sink>>> {
-    let jsonl =
-        config.jsonl.as_ref().map(|path| Box::new(lines::Jsonl::new(path, config, stop)) as _);
-    let mot = config.mot.as_ref().map(|_| Box::new(lines::Mot::new(config, stop)) as _);
-    let save = config.save.as_ref().map(|_| Box::new(save::Save::new(config, stop)) as _);
-    let evidence = config.evidence.as_ref().map(|folder| evidence::Evidence::open(folder, config));
-    let evidence = evidence.transpose()?.map(|sink| Box::new(sink) as _);
-    Ok([jsonl, mot, save, evidence].into_iter().flatten().collect())
+    open_files(config, None, stop)
+}
+
+/// The file sinks that `config` asks for; without a `chain`, those that need no pictures. No file is
+/// touched before its first result, so a run that fails to start leaves an earlier run's alone.
+pub fn open_files(
+    config: &Config,
+    chain: Option<&Chain>,
+    stop: &Stop,
+) -> Result<Vec<Box<dyn Sink>>> {
+    let mut all = outputs(config);
+    all.retain(|it| it.open.is_some() && (chain.is_some() || !it.shape.has_pictures()));
+    let results = all.iter().filter(|it| !it.shape.has_pictures()).map(|it| it.path.as_path());
+    let plan = OutputPlan {
+        name: "",
+        path: PathBuf::new(),
+        is_service: is_published(config) || !config.alerts.is_empty(),
+        has_others: all.len() > 1,
+        is_tracking: config.is_tracking(),
+        labels: chain.and_then(|chain| labels(config, chain)),
+        rules: Arc::new(config.into()),
+        disks: room::Disks::new(config.store.as_deref(), results),
+        stop: stop.clone(),
+    };
+    let open =
+        |Output { name, path, open, .. }| Some(open?(OutputPlan { name, path, ..plan.clone() }));
+    all.into_iter().filter_map(open).collect()
+}
+
+/// Whether the run's events go to a store or over the network.
+pub fn is_published(config: &Config) -> bool {
+    let has_webhook = config.alerts.iter().any(|alert| alert.webhook.is_some());
+    config.store.is_some() || config.mqtt.is_some() || config.serve.is_some() || has_webhook
+}
+
+/// The labels of the models' boxes, after `classes` and `merge`.
+fn labels(config: &Config, chain: &Chain) -> Option<Vec<Arc<str>>> {
+    let specs = || chain.groups().flat_map(Interpreter::specs);
+    let finders = || specs().filter(|spec| spec.yields() == Yields::Boxes);
+    let merged = |(class, label): (u32, Arc<str>)| {
+        let mut groups = config.merge.iter();
+        let group = groups.find(|(_, all)| all.iter().any(|it| it.matches(class, &label)));
+        group.map_or(label, |(name, _)| name[..].into())
+    };
+    finders().next().map(|_| finders().flat_map(|spec| spec.kept_classes()).map(merged).collect())
+}
+
+impl Paths {
+    /// Checks the config's outputs against its own files, `inputs` and what `sources` read, and
+    /// returns each source's targets.
+    pub fn new(
+        config: &Config,
+        inputs: &[&Path],
+        sources: &[SourceFiles],
+    ) -> Result<(Self, Vec<Targets>)> {
+        let stream = config.save_stream()?;
+        let on_disk = |it: &Output| it.shape != Shape::Video || stream.is_none();
+        let written = outputs(config).into_iter().filter(on_disk);
+        let written = Vec::from_iter(written.map(|it| (it.name, it.path, it.shape)));
+        let read = model::files_read(config).into_iter().chain(inputs.iter().map(PathBuf::from));
+        let (rotates, resumes) = (config.rotate_seconds.is_some(), config.resume);
+        let mut paths = Self::reading(read.collect(), stream, rotates, resumes);
+        let targets = paths.check(written, sources)?;
+        crate::store::check(config)?;
+        Ok((paths, targets))
+    }
+}
+
+impl draw::Painter {
+    /// For the source of that name, with the config's lines and zones on it.
+    pub fn new(config: &Config, source: &str) -> Self {
+        Self::of(&config.into(), source)
+    }
+
+    /// Draws the lines and zones of this config from now on.
+    pub fn set_rules(&mut self, config: &Config, source: &str) {
+        self.follow(&config.into(), source);
+    }
 }

@@ -7,7 +7,7 @@ use crate::base::error::{Error, Result};
 use crate::base::sync::lock;
 
 /// How long an output rests after a failure.
-pub const RETRY_AFTER: Duration = Duration::from_secs(1);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// One output's failures. Clones share them.
 #[derive(Clone, Default)]

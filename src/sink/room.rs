@@ -1,10 +1,9 @@
 //! Keeps bulky outputs from taking the last of a disk that the counts go to.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::base::error::{Error, Result};
-use crate::config::Config;
 
 /// What a video leaves free, or a quarter of a smaller disk. Other outputs leave half of that.
 const RESERVE: u64 = 256 << 20;
@@ -20,24 +19,36 @@ pub struct Room {
     divisor: u64,
 }
 
-impl Room {
+/// The disks of a run's store, and of its results.
+#[derive(Clone)]
+pub struct Disks {
+    store: Vec<u64>,
+    results: Vec<u64>,
+}
+
+impl Disks {
+    pub fn new<'a>(store: Option<&Path>, results: impl IntoIterator<Item = &'a Path>) -> Self {
+        let device = |path: &Path| Some(disk_of(path)?.1);
+        let results = results.into_iter().filter(|path| !super::paths::is_stdout(path));
+        Self {
+            store: Vec::from_iter(store.and_then(device)),
+            results: results.filter_map(device).collect(),
+        }
+    }
+
     /// A video yields to the store, and in a run that `is_ongoing` to the results too.
-    pub fn for_video(config: &Config, is_ongoing: bool) -> Self {
-        let results = [&config.jsonl, &config.mot].into_iter().flatten();
-        let results = results.filter(|path| is_ongoing && !super::paths::is_stdout(path));
-        Self::sparing(results.chain(&config.store), 1)
+    pub fn for_video(&self, is_ongoing: bool) -> Room {
+        let results = self.results.iter().filter(|_| is_ongoing);
+        Room { devices: results.chain(&self.store).copied().collect(), divisor: 1 }
     }
 
     /// Evidence and results yield to the store.
-    pub fn for_others(config: &Config) -> Self {
-        Self::sparing(&config.store, 2)
+    pub fn for_others(&self) -> Room {
+        Room { devices: self.store.clone(), divisor: 2 }
     }
+}
 
-    fn sparing<'a>(files: impl IntoIterator<Item = &'a PathBuf>, divisor: u64) -> Self {
-        let devices = files.into_iter().filter_map(|path| Some(disk_of(path)?.1));
-        Self { devices: devices.collect(), divisor }
-    }
-
+impl Room {
     /// Fails if `path` is not to be written now. It takes more room to go on once it `has_stopped`.
     pub fn check(&self, path: &Path, has_stopped: bool) -> Result<()> {
         let disk = (has_stopped || !self.devices.is_empty()).then(|| disk_of(path)).flatten();
@@ -77,14 +88,13 @@ mod tests {
     #[test]
     fn video_stops_first_and_only_on_the_disk_of_the_counts() {
         let folder = tempfile::tempdir().unwrap();
-        let at = |name| Some(folder.path().join(name));
         let device = disk_of(&folder.path().join("not/yet/there.mp4")).unwrap().1;
-        let with_results = Config { jsonl: at("r.jsonl"), ..Config::default() };
-        assert!(Room::for_video(&with_results, false).devices.is_empty());
-        assert_eq!(Room::for_video(&with_results, true).devices, [device]);
+        let with_results = Disks::new(None, [folder.path()]);
+        assert!(with_results.for_video(false).devices.is_empty());
+        assert_eq!(with_results.for_video(true).devices, [device]);
 
-        let config = Config { store: at("s.db"), ..Config::default() };
-        let rooms = [Room::for_video(&config, false), Room::for_others(&config)];
+        let with_store = Disks::new(Some(folder.path()), []);
+        let rooms = [with_store.for_video(false), with_store.for_others()];
         assert!(rooms.iter().all(|room| room.devices == [device]));
         let mib = |size: u64, is_shared, has_stopped| {
             rooms.each_ref().map(|room| room.needed(size << 20, is_shared, has_stopped) >> 20)

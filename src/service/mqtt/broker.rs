@@ -10,7 +10,7 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::files::read_text;
 use crate::config::MqttConfig;
 use crate::config::address::split_login;
-use crate::service::secret;
+use crate::service::secret::secret;
 
 /// The broker publishes the last will after one and a half times this much silence.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);

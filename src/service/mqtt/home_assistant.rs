@@ -8,9 +8,8 @@ use serde_json::{Value, json};
 use super::topics::Topics;
 use crate::base::report::FrameReport;
 use crate::base::sync::lock;
-use crate::config::Config;
 use crate::model::sha256_hex;
-use crate::sink::{Message, SourceId, SourceInfo};
+use crate::sink::{Message, Rules, SourceId, SourceInfo};
 
 const PREFIX: &str = "homeassistant";
 
@@ -48,7 +47,7 @@ impl Discovery {
 
 /// Keeps a [`Discovery`] in step with the run.
 pub struct HomeAssistant {
-    config: Arc<Config>,
+    rules: Rules,
     names: BTreeMap<SourceId, Arc<str>>,
     topics: Arc<Topics>,
     discovery: Arc<Discovery>,
@@ -56,13 +55,13 @@ pub struct HomeAssistant {
 
 impl HomeAssistant {
     pub fn new(
-        config: &Config,
+        rules: Rules,
         sources: &[Arc<SourceInfo>],
         topics: Arc<Topics>,
         discovery: Arc<Discovery>,
     ) -> Self {
         let names = sources.iter().map(|source| (source.id, source.stats.name.clone())).collect();
-        let new = Self { config: Arc::new(config.clone()), names, topics, discovery };
+        let new = Self { rules, names, topics, discovery };
         new.names.values().for_each(|source| new.announce(source));
         new
     }
@@ -74,7 +73,7 @@ impl HomeAssistant {
                 self.announce(&source.stats.name);
             }
             Message::Changed(config) => {
-                self.config = config.clone();
+                self.rules = config.as_ref().into();
                 self.names.values().for_each(|source| self.announce(source));
             }
             Message::Result(delivery) => {
@@ -88,7 +87,7 @@ impl HomeAssistant {
             Message::Removed(id) => {
                 let Some(name) = self.names.remove(id) else { return };
                 // A camera whose settings have changed comes back, and keeps its device.
-                if !self.config.sources.iter().any(|source| source.name.as_deref() == Some(&name)) {
+                if !self.rules.sources.iter().any(|source| **source == *name) {
                     lock(&self.discovery.0).remove(&name);
                 }
             }
@@ -101,7 +100,7 @@ impl HomeAssistant {
         let mut sources = lock(&self.discovery.0);
         let payloads = sources.entry(source.into()).or_default();
         payloads.retain(|_, payload| matches!(payload, Payload::File(_)));
-        payloads.extend(Device::new(source, &self.topics).entities(&self.config));
+        payloads.extend(Device::new(source, &self.topics).entities(&self.rules.on(source)));
     }
 }
 
@@ -116,7 +115,7 @@ impl<'a> Device<'a> {
         Self { source, topics, id: format!("framepipe_{}", id_of(&[&topics.node, source])) }
     }
 
-    fn entities(&self, config: &Config) -> Vec<(String, Payload)> {
+    fn entities(&self, rules: &Rules) -> Vec<(String, Payload)> {
         let (source, totals) = (self.source, self.topics.totals(self.source));
         let connection = json!({
             "device_class": "connectivity",
@@ -128,7 +127,7 @@ impl<'a> Device<'a> {
         });
         let mut all =
             vec![self.entity("binary_sensor", ["connection", ""], "Connection", connection)];
-        for line in config.lines_on(source) {
+        for line in &rules.lines {
             let (name, ways) = (&line.name, line.direction_names());
             for (key, way) in ["in", "out"].into_iter().zip(ways) {
                 all.push(self.count(name, key, &format!("{name} {way}"), "total_increasing"));
@@ -136,7 +135,7 @@ impl<'a> Device<'a> {
             let way = format!("{}[value_json.direction]", json!({ "in": ways[0], "out": ways[1] }));
             all.push(self.events(name, &["cross"], &way, &ways));
         }
-        for name in config.zones_on(source).map(|zone| &zone.name) {
+        for name in rules.zones.iter().map(|zone| &zone.name) {
             all.push(self.count(name, "in", &format!("{name} entries"), "total_increasing"));
             all.push(self.count(name, "occupancy", &format!("{name} occupancy"), "measurement"));
             let occupied = json!({
@@ -152,10 +151,10 @@ impl<'a> Device<'a> {
             ));
             all.push(self.events(name, &["enter", "exit"], "value_json.type", &["enter", "exit"]));
         }
-        for alert in config.alerts_on(source) {
+        for alert in &rules.alerts {
             all.push(self.events(&alert.name, &["alert"], "value_json.type", &["alert"]));
         }
-        if config.alerts_on(source).any(|alert| alert.snapshot) {
+        if rules.alerts.iter().any(|alert| alert.snapshot) {
             let image = json!({ "image_topic": self.topics.snapshot(source), "content_type": "image/jpeg" });
             all.push(self.entity("image", ["snapshot", ""], "Last snapshot", image));
         }

@@ -16,16 +16,14 @@ pub use outbox::{Outbox, QueueStats};
 pub use topics::Topics;
 use totals::RetainedTotals;
 
-use super::Setup;
 use super::health::SourceHealth;
 use super::message::EventMessage;
 use super::thread::ServiceThread;
 use crate::base::error::{Error, Result};
 use crate::base::sync::Stop;
 use crate::config::MqttConfig;
-use crate::sink::{Delivery, Message, Sink, SourceId, SourceInfo};
-use crate::store::Unsent;
-use crate::telemetry::OutputHealth;
+use crate::sink::{Delivery, Message, Rules, Sink, SourceId, SourceInfo};
+use crate::store::{Store, Unsent};
 
 const DEFAULT_MAX_QUEUED_EVENTS: usize = 10_000;
 
@@ -39,15 +37,19 @@ pub struct MqttSink {
     files: BTreeSet<SourceId>,
     /// Whether the end must wait for the broker. A file's events may outlast the file.
     has_had_file: bool,
-    outputs: OutputHealth,
     stop: Stop,
     thread: ServiceThread,
 }
 
 impl MqttSink {
     /// Checks the settings. The broker need not be there yet.
-    pub fn open(config: &MqttConfig, setup: Setup) -> Result<Self> {
-        let Setup { config: run, sources, outputs, store, stop, .. } = setup;
+    pub fn open(
+        config: &MqttConfig,
+        rules: Rules,
+        sources: &[Arc<SourceInfo>],
+        store: Option<&Store>,
+        stop: &Stop,
+    ) -> Result<Self> {
         let limit = config.max_queued_events.unwrap_or(DEFAULT_MAX_QUEUED_EVENTS);
         if !(1..=10_000_000).contains(&limit) {
             return Err(Error::usage("mqtt: max_queued_events must be from 1 to 10,000,000"));
@@ -58,7 +60,7 @@ impl MqttSink {
         let totals = Arc::<RetainedTotals>::default();
         let discovery = Arc::<Discovery>::default();
         let home_assistant = (config.home_assistant)
-            .then(|| HomeAssistant::new(run, sources, topics.clone(), discovery.clone()));
+            .then(|| HomeAssistant::new(rules, sources, topics.clone(), discovery.clone()));
         let publisher =
             publisher::Publisher::new(options, topics, outbox.clone(), totals.clone(), discovery);
         let mut sink = Self {
@@ -68,7 +70,6 @@ impl MqttSink {
             cameras: BTreeSet::new(),
             files: BTreeSet::new(),
             has_had_file: false,
-            outputs: outputs.clone(),
             stop: stop.clone(),
             thread: ServiceThread::spawn("mqtt", |shutdown| publisher.run(shutdown))?,
         };
@@ -80,8 +81,7 @@ impl MqttSink {
         let alike = if source.live { &mut self.cameras } else { &mut self.files };
         if alike.insert(source.id) {
             self.has_had_file |= !source.live;
-            self.totals
-                .add(source.id.0, SourceHealth::new(source.stats.clone(), self.outputs.clone()));
+            self.totals.add(source.id.0, SourceHealth::new(source.stats.clone()));
         }
     }
 

@@ -70,7 +70,7 @@ mod tests {
         let totals = RetainedTotals::default();
         let add = |number, name| {
             let stats = Arc::new(SourceStats::new(name));
-            totals.add(number, SourceHealth::new(stats, Default::default()));
+            totals.add(number, SourceHealth::new(stats));
         };
         let states = |over| {
             let state = |(number, source): (_, SourceTotals)| (number, source.state);

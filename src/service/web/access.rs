@@ -9,7 +9,7 @@ use subtle::ConstantTimeEq;
 
 use crate::base::error::{Context, Error, Result};
 use crate::config::ServeConfig;
-use crate::service::secret;
+use crate::service::secret::secret;
 
 /// A bound port.
 pub struct HttpListener {

@@ -1,13 +1,13 @@
 //! The latest alerts, from before a restart too.
 
 use std::collections::VecDeque;
+use std::path::Path;
 use std::sync::Mutex;
 
 use serde_json::{Value, json};
 
 use crate::base::report::EventKind;
 use crate::base::sync::lock;
-use crate::config::Config;
 use crate::service::message::EventMessage;
 use crate::sink::evidence;
 use crate::store::recent_alerts;
@@ -22,8 +22,8 @@ pub struct RecentAlerts {
 
 impl RecentAlerts {
     /// Starts with those in the store, or else those that have left evidence.
-    pub fn open(config: &Config) -> Self {
-        let stored = config.store.as_ref().and_then(|store| {
+    pub fn open(store: Option<&Path>, folder: Option<&Path>) -> Self {
+        let stored = store.and_then(|store| {
             let warn = |error: &_| log::warn!("{error}; the page may lack earlier alerts");
             recent_alerts(store, MAX_ALERTS).inspect_err(warn).ok()
         });
@@ -32,7 +32,7 @@ impl RecentAlerts {
             (alert["time"], alert["source"]) = (time.to_string().into(), source.into());
             alert
         };
-        let files = config.evidence.iter().flat_map(|folder| evidence::recent(folder, MAX_ALERTS));
+        let files = folder.iter().flat_map(|folder| evidence::recent(folder, MAX_ALERTS));
         let earlier = match stored {
             Some(stored) => stored.iter().map(|alert| json!(alert)).collect(),
             None => files.map(of_files).collect(),

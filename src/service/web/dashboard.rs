@@ -1,6 +1,7 @@
 //! What the server knows of the run: each source's health, rate and preview, and the last events.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -13,11 +14,10 @@ use super::preview::{Preview, RateLimiter};
 use crate::base::error::Result;
 use crate::base::report::rounded;
 use crate::base::sync::lock;
-use crate::config::Config;
 use crate::service::health::{self, Activity, SourceHealth};
 use crate::service::message::EventMessage;
 use crate::service::mqtt::{Outbox, QueueStats};
-use crate::sink::{Delivery, SourceId, SourceInfo};
+use crate::sink::{Delivery, Rules, SourceId, SourceInfo};
 use crate::telemetry::{DropReason, OutputHealth, SourceState};
 
 const RECENT_EVENTS: usize = 50;
@@ -25,18 +25,27 @@ const SAMPLE_EVERY: Duration = Duration::from_millis(500);
 /// The page's rate and latency are means over this many samples.
 const SAMPLES: usize = 10;
 
+/// What stays as it is for the whole run.
+#[derive(Default)]
+pub struct PagePlan {
+    pub backend: &'static str,
+    pub has_control: bool,
+    pub store: Option<PathBuf>,
+    pub evidence: Option<PathBuf>,
+    pub outputs: OutputHealth,
+    pub outbox: Option<Arc<Outbox>>,
+}
+
 pub struct Dashboard {
     /// Random, so that a page can tell that the program was restarted.
     run: u32,
-    backend: &'static str,
-    config: Mutex<Arc<Config>>,
+    pub plan: PagePlan,
+    rules: Mutex<Arc<Rules>>,
     sources: Mutex<BTreeMap<SourceId, Arc<SourceView>>>,
     /// Newest first.
     events: Mutex<VecDeque<EventMessage>>,
     alerts: RecentAlerts,
     limiter: Arc<RateLimiter>,
-    outputs: OutputHealth,
-    outbox: Option<Arc<Outbox>>,
 }
 
 struct SourceView {
@@ -58,32 +67,25 @@ struct RateSample {
 }
 
 impl Dashboard {
-    pub fn new(
-        config: &Config,
-        backend: &'static str,
-        outputs: OutputHealth,
-        outbox: Option<Arc<Outbox>>,
-    ) -> Self {
+    pub fn new(plan: PagePlan, rules: Rules) -> Self {
         Self {
             run: fastrand::u32(..),
-            backend,
-            config: Mutex::new(Arc::new(config.clone())),
+            rules: Mutex::new(rules.into()),
             sources: Mutex::default(),
             events: Mutex::default(),
-            alerts: RecentAlerts::open(config),
+            alerts: RecentAlerts::open(plan.store.as_deref(), plan.evidence.as_deref()),
             limiter: Arc::new(RateLimiter::new()),
-            outputs,
-            outbox,
+            plan,
         }
     }
 
-    pub fn config(&self) -> Arc<Config> {
-        lock(&self.config).clone()
+    pub fn rules(&self) -> Arc<Rules> {
+        lock(&self.rules).clone()
     }
 
-    pub fn set_config(&self, config: &Arc<Config>) {
-        *lock(&self.config) = config.clone();
-        self.sources().iter().for_each(|source| source.preview.set_rules(config));
+    pub fn set_rules(&self, rules: Rules) {
+        self.sources().iter().for_each(|source| source.preview.set_rules(&rules));
+        *lock(&self.rules) = rules.into();
     }
 
     /// It takes the place of an earlier source with its name.
@@ -94,8 +96,8 @@ impl Dashboard {
         let source = SourceView {
             number: id.0,
             is_live: *live,
-            health: SourceHealth::new(stats.clone(), self.outputs.clone()),
-            preview: Arc::new(Preview::new(&self.config(), stats.clone(), self.limiter.clone())),
+            health: SourceHealth::new(stats.clone()),
+            preview: Arc::new(Preview::new(&self.rules(), stats.clone(), self.limiter.clone())),
             latency: metrics::latency_histogram(&stats.name)?,
             samples: Mutex::default(),
         };
@@ -152,14 +154,14 @@ impl Dashboard {
 
     /// Everything on the page but the pictures.
     pub fn state(&self) -> Value {
-        let (config, events) = (self.config(), lock(&self.events).clone());
+        let (rules, events) = (self.rules(), lock(&self.events).clone());
         json!({
             "run": self.run,
             "problem": self.problem(),
-            "sources": Vec::from_iter(self.sources().iter().map(|source| source.state(&config))),
-            "rules": config.lines.len() + config.zones.len(),
-            "control": config.has_control(),
-            "store": config.store.is_some(),
+            "sources": Vec::from_iter(self.sources().iter().map(|source| source.state(&rules))),
+            "rules": rules.lines.len() + rules.zones.len(),
+            "control": self.plan.has_control,
+            "store": self.plan.store.is_some(),
             "events": Vec::from_iter(events.iter().map(EventMessage::dated)),
             "alerts": self.alerts.list(),
             "mqtt": self.mqtt(),
@@ -168,7 +170,7 @@ impl Dashboard {
 
     /// A sentence about an output that is blocked, or is failing to write.
     pub fn problem(&self) -> Option<String> {
-        health::blocked_output(&self.outputs).or_else(|| self.outputs.problem())
+        health::blocked_output(&self.plan.outputs).or_else(|| self.plan.outputs.problem())
     }
 
     /// How many sources give results or have reached their end, and how many there are.
@@ -183,11 +185,11 @@ impl Dashboard {
     pub fn metrics(&self) -> prometheus::Result<String> {
         let sources = self.sources();
         let sources: Vec<_> = sources.iter().map(|view| (&view.health, &view.latency)).collect();
-        metrics::render(&sources, self.backend, self.problem().is_some(), self.mqtt())
+        metrics::render(&sources, self.plan.backend, self.problem().is_some(), self.mqtt())
     }
 
     fn mqtt(&self) -> Option<QueueStats> {
-        self.outbox.as_ref().map(|outbox| outbox.stats())
+        self.plan.outbox.as_ref().map(|outbox| outbox.stats())
     }
 }
 
@@ -198,7 +200,7 @@ impl SourceView {
         RateSample { at: Instant::now(), frames, dropped, latency_seconds: sum }
     }
 
-    fn state(&self, config: &Config) -> Value {
+    fn state(&self, rules: &Rules) -> Value {
         let activity = self.health.activity();
         let running = activity == Activity::Reported(SourceState::Running);
         let then = lock(&self.samples).back().copied().filter(|_| running);
@@ -209,8 +211,8 @@ impl SourceView {
         let dropped = now.dropped.saturating_sub(then.dropped) as f64;
         let summary = self.health.stats.summary();
         let error = self.health.stats.status().error.clone();
-        let lines = config.lines_on(&summary.name);
-        let directions = lines.filter_map(|line| Some((&line.name, line.directions.as_ref()?)));
+        let lines = rules.on(&summary.name).lines.into_iter();
+        let directions = lines.filter_map(|line| Some((line.name, line.directions?)));
         json!({
             "id": self.number,
             "name": summary.name,
@@ -253,7 +255,7 @@ mod tests {
 
     #[test]
     fn a_removed_source_leaves_nothing_behind() {
-        let dashboard = Dashboard::new(&Config::default(), "cpu", OutputHealth::default(), None);
+        let dashboard = Dashboard::new(PagePlan::default(), Rules::default());
         let (door, yard) = (camera(0, "door"), camera(7, "yard"));
         dashboard.add_source(&door).unwrap();
         dashboard.add_source(&yard).unwrap();
@@ -270,7 +272,7 @@ mod tests {
 
     #[test]
     fn the_loss_of_a_camera_gives_events_and_like_a_skipped_frame_is_no_inference() {
-        let dashboard = Dashboard::new(&Config::default(), "cpu", OutputHealth::default(), None);
+        let dashboard = Dashboard::new(PagePlan::default(), Rules::default());
         dashboard.add_source(&camera(0, "door")).unwrap();
         deliver(&dashboard, 0, "door", false);
         deliver(&dashboard, 0, "door", true);

@@ -38,7 +38,7 @@ pub async fn file(
 ) -> Reply {
     blocking(move || {
         // With links resolved, it must still be in the folder and bear a name that we gave it.
-        let folder = page.config().evidence.as_ref().and_then(|it| it.canonicalize().ok());
+        let folder = page.plan.evidence.as_ref().and_then(|it| it.canonicalize().ok());
         let real = path.canonicalize().ok().zip(folder);
         let real = real
             .filter(|(real, folder)| real.starts_with(folder) && is_ours(real) && real.is_file());

@@ -18,12 +18,11 @@ use std::sync::Arc;
 pub use access::HttpListener;
 pub use control::{Controller, Saved};
 use dashboard::Dashboard;
+pub use dashboard::PagePlan;
 
-use super::Setup;
-use super::mqtt::Outbox;
 use super::thread::ServiceThread;
 use crate::base::error::{Context, Result};
-use crate::sink::{Message, Sink};
+use crate::sink::{Message, Rules, Sink, SourceInfo};
 
 /// Keeps the dashboard up to date for the server's thread.
 pub struct WebSink {
@@ -34,11 +33,12 @@ pub struct WebSink {
 impl WebSink {
     pub fn open(
         listener: HttpListener,
-        Setup { config, sources, backend, outputs, .. }: Setup,
-        outbox: Option<Arc<Outbox>>,
+        plan: PagePlan,
+        rules: Rules,
+        sources: &[Arc<SourceInfo>],
         controller: Option<Arc<dyn Controller>>,
     ) -> Result<Self> {
-        let dashboard = Arc::new(Dashboard::new(config, backend, outputs.clone(), outbox));
+        let dashboard = Arc::new(Dashboard::new(plan, rules));
         sources.iter().try_for_each(|source| dashboard.add_source(source))?;
         let HttpListener { socket, auth } = listener;
         log::info!("live page: http://{}/", socket.local_addr().context("serve")?);
@@ -70,7 +70,7 @@ impl Sink for WebSink {
             Message::Opened(source) => self.dashboard.add_source(source)?,
             Message::Result(delivery) => self.dashboard.record(delivery),
             Message::Removed(source) => self.dashboard.remove_source(*source),
-            Message::Changed(config) => self.dashboard.set_config(config),
+            Message::Changed(config) => self.dashboard.set_rules(config.as_ref().into()),
             _ => {}
         }
         Ok(())

@@ -13,9 +13,8 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::base::error::Result;
 use crate::base::sync::lock;
-use crate::config::Config;
-use crate::sink::Delivery;
 use crate::sink::draw::Painter;
+use crate::sink::{Delivery, Rules};
 use crate::telemetry::{SourceState, SourceStats};
 
 const JPEG_QUALITY: u8 = 82;
@@ -82,13 +81,13 @@ pub struct CachedJpeg {
 }
 
 impl Preview {
-    pub fn new(config: &Config, stats: Arc<SourceStats>, limiter: Arc<RateLimiter>) -> Self {
-        let painter = Mutex::new(Painter::new(config, &stats.name));
+    pub fn new(rules: &Rules, stats: Arc<SourceStats>, limiter: Arc<RateLimiter>) -> Self {
+        let painter = Mutex::new(Painter::of(rules, &stats.name));
         Self { stats, limiter, painter, demand: Mutex::default(), pictures: Default::default() }
     }
 
-    pub fn set_rules(&self, config: &Config) {
-        lock(&self.painter).set_rules(config, &self.stats.name);
+    pub fn set_rules(&self, rules: &Rules) {
+        lock(&self.painter).follow(rules, &self.stats.name);
     }
 
     /// Passes the frame on if it has a picture and one is wanted. Never blocks.

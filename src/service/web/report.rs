@@ -16,7 +16,6 @@ use super::dashboard::Dashboard;
 use super::reply::{Refusal, Reply, blocking, json_reply, typed};
 use crate::base::clock;
 use crate::base::error::{Context, Error, Result};
-use crate::config::Config;
 use crate::store::{self, Report, ReportOptions};
 
 /// An answer is made in memory.
@@ -73,12 +72,12 @@ async fn answer(
 ) -> Reply {
     static TURN: Mutex<()> = Mutex::const_new(());
     deadline.allow(LONGEST);
-    let (config, turn) = (page.config(), TURN.lock().await);
+    let (store, timezone) = (page.plan.store.clone(), page.rules().timezone.clone());
+    let turn = TURN.lock().await;
     blocking(move || {
         let (_turn, no_store) =
             (turn, Refusal::new(StatusCode::NOT_FOUND, "this run has no store"));
-        let report =
-            store::report(&[config.store.as_ref().ok_or(no_store)?], &query.options(&config)?)?;
+        let report = store::report(&[store.ok_or(no_store)?], &query.options(timezone)?)?;
         if report.rows().nth(MAX_ROWS).is_some() {
             let remedy = "ask for longer periods or fewer days, or use `framepipe report`";
             return Err(Error::usage(format!("the limit is {MAX_ROWS} rows; {remedy}")).into());
@@ -89,8 +88,8 @@ async fn answer(
 }
 
 impl ReportQuery {
-    fn options(self, config: &Config) -> Result<ReportOptions> {
-        let now = Timestamp::now().to_zoned_datetime(clock::zone(config.timezone.as_deref())?);
+    fn options(self, timezone: Option<String>) -> Result<ReportOptions> {
+        let now = Timestamp::now().to_zoned_datetime(clock::zone(timezone.as_deref())?);
         let start = match self.days.unwrap_or(1) {
             1 => now
                 .saturating_sub(23.hours())
@@ -107,7 +106,7 @@ impl ReportQuery {
         options.by = self.by.iter().flat_map(|by| by.split(',')).map(Into::into).collect();
         options.from = self.from.or(Some(start.context("days")?.timestamp().to_string()));
         options.to = self.to.or(Some(now.timestamp().to_string()));
-        options.timezone.clone_from(&config.timezone);
+        options.timezone = timezone;
         Ok(options)
     }
 }

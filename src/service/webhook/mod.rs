@@ -14,7 +14,7 @@ use super::message::EventMessage;
 use crate::base::error::Result;
 use crate::base::report::EventKind;
 use crate::base::sync::Stop;
-use crate::config::Config;
+use crate::config::AlertConfig;
 use crate::sink::{Message, Sink, SourceId};
 use crate::store::{Store, Unsent};
 use queues::{MAX_QUEUED, Queues};
@@ -29,11 +29,11 @@ pub struct Webhooks {
 }
 
 impl Webhooks {
-    /// Starts with the alerts that earlier runs have left. Those that `config` has no webhook for
+    /// Starts with the alerts that earlier runs have left. Those that `alerts` have no webhook for
     /// stay in the store.
-    pub fn open(config: &Config, store: Option<&Store>, stop: &Stop) -> Result<Self> {
+    pub fn open(alerts: &[AlertConfig], store: Option<&Store>, stop: &Stop) -> Result<Self> {
         let unsent = store.map(|store| Unsent::new(store, "webhook"));
-        let (urls, queues) = (Urls::new(config), Queues::new(unsent.clone()));
+        let (urls, queues) = (Urls::new(alerts), Queues::new(unsent.clone()));
         let hooks = Self { urls, queues, unsent, cameras: Vec::new(), stop: stop.clone() };
         if let Some(unsent) = &hooks.unsent {
             for message in EventMessage::kept_in(unsent, 0, MAX_QUEUED)? {
@@ -51,9 +51,9 @@ struct Urls(HashMap<String, Vec<(Option<String>, Url)>>);
 
 impl Urls {
     /// A config's URLs have been checked.
-    fn new(config: &Config) -> Self {
+    fn new(alerts: &[AlertConfig]) -> Self {
         let mut urls = HashMap::<_, Vec<_>>::new();
-        for alert in &config.alerts {
+        for alert in alerts {
             if let Ok(Some(url)) = alert.webhook_url() {
                 urls.entry(alert.name.clone()).or_default().push((alert.source.clone(), url));
             }
@@ -91,7 +91,7 @@ impl Sink for Webhooks {
                 }
             }
             Message::Changed(config) => {
-                self.urls = Urls::new(config);
+                self.urls = Urls::new(&config.alerts);
                 // An alert that was renamed has no webhook of its own, but its address may remain.
                 self.queues.redirect(|old, message| {
                     self.urls.of(message).or_else(|| self.urls.has(old).then(|| old.clone()))

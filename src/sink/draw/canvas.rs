@@ -7,6 +7,8 @@ use crate::frame::{Raster, Scaling, Span};
 /// Red, green and blue.
 pub type Rgb = [u8; 3];
 
+pub const DARK: Rgb = [17, 20, 26];
+
 /// A colour in a canvas's own values.
 #[derive(Clone, Copy)]
 pub struct Ink([u8; 3]);

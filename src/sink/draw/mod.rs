@@ -9,50 +9,32 @@ mod text;
 use std::borrow::Cow;
 use std::iter::successors;
 
-use canvas::{Canvas, Rgb};
+use canvas::Canvas;
 use objects::Trails;
-use rules::Rules;
-use text::Typesetter;
+use text::{Brush, Typesetter};
 
-use super::Delivery;
+use super::message::Delivery;
+use super::rules::Rules;
 use crate::base::error::Result;
 use crate::base::report::{Counts, Detection, FrameReport};
-use crate::config::{ClassName, Config};
+use crate::config::ClassName;
 use crate::frame::{Picture, Raster};
-
-const DARK: Rgb = [17, 20, 26];
 
 /// Draws results, lines and zones over one source's frames. Give it those in order: it remembers
 /// where tracks have been.
 pub struct Painter {
     rules: Rules,
-    blur: Vec<ClassName>,
     trails: Trails,
     text: Typesetter,
 }
 
-/// A canvas with the tools for it.
-struct Brush<'a> {
-    canvas: Canvas<'a>,
-    text: &'a mut Typesetter,
-    /// The width of an ordinary line.
-    width: f32,
-}
-
 impl Painter {
-    /// For the source of that name, with the config's lines and zones on it.
-    pub fn new(config: &Config, source: &str) -> Self {
-        Self {
-            rules: Rules::of(config, source),
-            blur: [config.unmerged(&config.blur), config.blur.clone()].concat(),
-            trails: Trails::default(),
-            text: Typesetter::new(),
-        }
+    pub(crate) fn of(rules: &Rules, source: &str) -> Self {
+        Self { rules: rules.on(source), trails: Trails::default(), text: Typesetter::new() }
     }
 
-    /// Draws the lines and zones of this config from now on.
-    pub fn set_rules(&mut self, config: &Config, source: &str) {
-        self.rules = Rules::of(config, source);
+    pub(crate) fn follow(&mut self, rules: &Rules, source: &str) {
+        self.rules = rules.on(source);
     }
 
     /// The delivery's frame with its results, in its true shape and with no side over
@@ -73,11 +55,11 @@ impl Painter {
         let mut brush = Brush { canvas, text: &mut self.text, width: (side / 400.0).max(2.0) };
         self.trails.follow(report);
         objects::masks(&mut brush, report);
-        self.rules.shapes(&mut brush);
+        rules::shapes(&mut brush, &self.rules);
         self.trails.draw(&mut brush);
         objects::outlines(&mut brush, report);
-        objects::labels(&mut brush, &without_secrets(report, &self.blur));
-        self.rules.totals(&mut brush, counts);
+        objects::labels(&mut brush, &without_secrets(report, &self.rules.blur));
+        rules::totals(&mut brush, &self.rules, counts);
     }
 }
 

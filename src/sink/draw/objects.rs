@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::iter::successors;
 
-use super::canvas::{Canvas, Rgb};
+use super::canvas::{Canvas, DARK, Rgb};
 use super::shapes::{CanvasPoint, edges};
-use super::{Brush, DARK};
+use super::text::Brush;
 use crate::base::geometry::iou;
 use crate::base::report::{Attribute, Detection, FrameReport, Mask};
 use crate::base::rotated;

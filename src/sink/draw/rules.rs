@@ -1,71 +1,50 @@
 //! Lines and zones, with their totals.
 
-use super::canvas::Rgb;
+use super::canvas::{DARK, Rgb};
 use super::shapes::{CanvasPoint, edges};
-use super::{Brush, DARK};
+use super::text::Brush;
 use crate::base::report::Counts;
-use crate::config::{Config, LineConfig};
+use crate::config::{LineConfig, ZoneConfig};
+use crate::sink::rules::Rules;
 
 const LINE: Rgb = [255, 214, 64];
 const ZONE: Rgb = [64, 208, 255];
 const ZONE_ALPHA: u8 = 44;
 
-/// One source's lines and zones by name, in fractions of the frame.
-pub struct Rules {
-    lines: Vec<LineConfig>,
-    zones: Vec<(String, Vec<CanvasPoint>)>,
-}
-
-impl Rules {
-    pub fn of(config: &Config, source: &str) -> Self {
-        let (lines, zones) = (config.lines_on(source), config.zones_on(source));
-        Self {
-            lines: lines.cloned().collect(),
-            zones: zones
-                .map(|zone| (zone.name.clone(), zone.points.iter().copied().map(point).collect()))
-                .collect(),
-        }
+pub fn shapes(brush: &mut Brush, rules: &Rules) {
+    let (canvas, width) = (&mut brush.canvas, brush.width);
+    for zone in &rules.zones {
+        let corners: Vec<CanvasPoint> =
+            zone.points.iter().map(|&at| canvas.place(point(at))).collect();
+        let ink = canvas.ink(ZONE);
+        canvas.fill_polygon(&corners, ink, ZONE_ALPHA);
+        edges(&corners).for_each(|(from, to)| canvas.stroke(from, to, width, ink));
     }
-
-    pub fn shapes(&self, brush: &mut Brush) {
-        let (canvas, width) = (&mut brush.canvas, brush.width);
-        for (_, corners) in &self.zones {
-            let corners: Vec<CanvasPoint> = corners.iter().map(|&at| canvas.place(at)).collect();
-            let ink = canvas.ink(ZONE);
-            canvas.fill_polygon(&corners, ink, ZONE_ALPHA);
-            edges(&corners).for_each(|(from, to)| canvas.stroke(from, to, width, ink));
-        }
-        for line in &self.lines {
-            let [from, to] = [line.from, line.to].map(|at| canvas.place(point(at)));
-            // The dark edge keeps it visible on a light floor.
-            for (colour, width) in [(DARK, width * 1.5 + 2.0), (LINE, width * 1.5)] {
-                for (from, to) in line_with_arrow(from, to, brush.text.height() * 1.4) {
-                    canvas.stroke(from, to, width, canvas.ink(colour));
-                }
+    for line in &rules.lines {
+        let [from, to] = [line.from, line.to].map(|at| canvas.place(point(at)));
+        // The dark edge keeps it visible on a light floor.
+        for (colour, width) in [(DARK, width * 1.5 + 2.0), (LINE, width * 1.5)] {
+            for (from, to) in line_with_arrow(from, to, brush.text.height() * 1.4) {
+                canvas.stroke(from, to, width, canvas.ink(colour));
             }
         }
     }
+}
 
-    pub fn totals(&self, brush: &mut Brush, counts: &Counts) {
-        let line = brush.text.height();
-        for (name, corners) in &self.zones {
-            let inside = counts.get(name.as_str()).and_then(|count| count.occupancy).unwrap_or(0);
-            let [x, y] = brush.canvas.place(highest(corners));
-            brush.text.tag(
-                &mut brush.canvas,
-                [x, y - line],
-                &format!("{name}: {inside} inside"),
-                ZONE,
-            );
-        }
-        for config @ LineConfig { name, from, to, .. } in &self.lines {
-            let total = counts.get(name.as_str()).map(|count| count.total).unwrap_or_default();
-            let [inward, outward] = config.direction_names();
-            let text = format!("{name}: {} {inward}, {} {outward}", total.inward, total.outward);
-            let [x, y] = brush.canvas.place(highest(&[*from, *to].map(point)));
-            let corner = [x - brush.text.width(&text) / 2.0, y - line];
-            brush.text.tag(&mut brush.canvas, corner, &text, LINE);
-        }
+pub fn totals(brush: &mut Brush, rules: &Rules, counts: &Counts) {
+    let line = brush.text.height();
+    for ZoneConfig { name, points, .. } in &rules.zones {
+        let inside = counts.get(name.as_str()).and_then(|count| count.occupancy).unwrap_or(0);
+        let [x, y] = brush.canvas.place(highest(points));
+        brush.text.tag(&mut brush.canvas, [x, y - line], &format!("{name}: {inside} inside"), ZONE);
+    }
+    for config @ LineConfig { name, from, to, .. } in &rules.lines {
+        let total = counts.get(name.as_str()).map(|count| count.total).unwrap_or_default();
+        let [inward, outward] = config.direction_names();
+        let text = format!("{name}: {} {inward}, {} {outward}", total.inward, total.outward);
+        let [x, y] = brush.canvas.place(highest(&[*from, *to]));
+        let corner = [x - brush.text.width(&text) / 2.0, y - line];
+        brush.text.tag(&mut brush.canvas, corner, &text, LINE);
     }
 }
 
@@ -74,10 +53,10 @@ fn point(point: [f64; 2]) -> CanvasPoint {
 }
 
 /// The top point, or the left one of several.
-fn highest(points: &[CanvasPoint]) -> CanvasPoint {
+fn highest(points: &[[f64; 2]]) -> CanvasPoint {
     let order =
         |a: &CanvasPoint, b: &CanvasPoint| a[1].total_cmp(&b[1]).then(a[0].total_cmp(&b[0]));
-    points.iter().copied().min_by(order).unwrap_or_default()
+    points.iter().copied().map(point).min_by(order).unwrap_or_default()
 }
 
 /// The strokes of a line, and of an arrow from its middle in the direction `in`.

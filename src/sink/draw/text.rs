@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use ab_glyph::{Font, FontRef, ScaleFont};
 
-use super::canvas::{Canvas, Rgb};
+use super::canvas::{Canvas, DARK, Rgb};
 use super::shapes::CanvasPoint;
 
 const FONT: &[u8] = include_bytes!("../../../assets/OpenSans-Semibold.ttf");
@@ -81,7 +81,7 @@ impl Typesetter {
 
         let [red, green, blue] = colour.map(u32::from);
         let is_light = 3 * red + 6 * green + blue > 1300;
-        let ink = canvas.ink(if is_light { super::DARK } else { [255; 3] });
+        let ink = canvas.ink(if is_light { DARK } else { [255; 3] });
         let mut pen = (left + self.height / 4.0).round();
         for letter in text.chars().take(MAX_LETTERS) {
             let letter = self.letter(letter);
@@ -92,4 +92,12 @@ impl Typesetter {
             pen += letter.advance;
         }
     }
+}
+
+/// A canvas with the tools for it.
+pub struct Brush<'a> {
+    pub canvas: Canvas<'a>,
+    pub text: &'a mut Typesetter,
+    /// The width of an ordinary line.
+    pub width: f32,
 }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::keep::Written;
 use crate::base::error::{Context, Result};
 use crate::base::geometry::Orientation;
-use crate::config::{ClipConfig, Config};
+use crate::config::ClipConfig;
 use crate::frame::{Covers, PacketRing};
 use crate::sink::video::{Clip, Encoders, RawEncoder};
-use crate::sink::{Delivery, SourceInfo};
+use crate::sink::{Delivery, Rules, SourceInfo};
 
 pub struct Cutter {
     pub source: Arc<SourceInfo>,
@@ -33,17 +33,17 @@ struct OpenClip {
 }
 
 impl Cutter {
-    pub fn new(source: Arc<SourceInfo>, config: &Config) -> Self {
+    pub fn new(source: Arc<SourceInfo>, rules: &Rules) -> Self {
         let (lengths, open, encoder, encoded, inferred_ms) = Default::default();
-        let covers = (!config.blur.is_empty()).then(VecDeque::new);
+        let covers = (!rules.blur.is_empty()).then(VecDeque::new);
         let mut cutter = Self { source, lengths, open, encoder, encoded, covers, inferred_ms };
-        cutter.set_rules(config);
+        cutter.set_rules(rules);
         cutter
     }
 
-    pub fn set_rules(&mut self, config: &Config) {
-        let alerts = config.alerts_on(self.source.name());
-        self.lengths = alerts.filter_map(|alert| Some((alert.name.clone(), alert.clip?))).collect();
+    pub fn set_rules(&mut self, rules: &Rules) {
+        let alerts = rules.on(self.source.name()).alerts.into_iter();
+        self.lengths = alerts.filter_map(|alert| Some((alert.name, alert.clip?))).collect();
     }
 
     /// Takes the source's next result.
@@ -64,7 +64,7 @@ impl Cutter {
             let times_ms =
                 [-before_seconds, 0.0, after_seconds].map(|seconds| now_ms + seconds * 1e3);
             let geometry = (frame.layout().orientation, frame.layout().pixel_aspect);
-            let file = super::planned(path, &self.source, delivery);
+            let file = Written::planned(path, &self.source, delivery);
             self.open.push(OpenClip { file, times_ms, geometry });
         }
         let before_ms =

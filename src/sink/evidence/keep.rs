@@ -10,10 +10,11 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use jiff::Timestamp;
 
-use super::names::{UNFINISHED, entries, is_ours, retime};
+use super::names::{entries, is_ours, retime};
 use crate::base::clock;
 use crate::base::files::{self, redate};
-use crate::config::Config;
+use crate::sink::message::{Delivery, SourceInfo};
+use crate::sink::writer::UNFINISHED;
 
 const TICK: Duration = Duration::from_secs(1);
 /// Other runs and people change the folder too.
@@ -24,6 +25,13 @@ const ABANDONED_AFTER_MS: i64 = 3_600_000;
 const DOUBT: Duration = Duration::from_secs(3600);
 /// How many of the run's files follow a step of the clock.
 const MOST_REMEMBERED: usize = 100_000;
+
+/// `keep_days` and `keep_gib`.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub days: Option<f64>,
+    pub gib: Option<f64>,
+}
 
 pub enum News {
     /// The folder of a source that has joined the run.
@@ -41,6 +49,14 @@ pub struct Written {
 }
 
 impl Written {
+    /// The file at `path`, which an alert in `delivery` names.
+    pub fn planned(path: &str, source: &SourceInfo, delivery: &Delivery) -> Self {
+        let taken_ms =
+            delivery.report.time.as_deref().filter(|_| source.live).and_then(clock::read);
+        let steady_ms = clock::steady(taken_ms.unwrap_or_else(clock::now));
+        Self { path: path.into(), steady_ms, is_named_by_clock: taken_ms.is_some() }
+    }
+
     fn follow(&mut self, steps_ms: i64) {
         let time_ms = self.steady_ms + steps_ms;
         match self.is_named_by_clock {
@@ -74,10 +90,10 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    pub fn new(config: &Config) -> Self {
+    pub fn new(limits: Limits) -> Self {
         Self {
-            longest_ms: config.keep_days.map(|days| (days * 86_400e3) as i64),
-            most_bytes: config.keep_gib.map(|gib| (gib * f64::from(1 << 30)) as u64),
+            longest_ms: limits.days.map(|days| (days * 86_400e3) as i64),
+            most_bytes: limits.gib.map(|gib| (gib * f64::from(1 << 30)) as u64),
             steps_ms: clock::steps(),
             ..Self::default()
         }

@@ -3,37 +3,37 @@
 mod cutter;
 mod keep;
 mod names;
-mod writer;
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io::Write;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use crossbeam_channel::Sender;
 use cutter::Cutter;
+pub use keep::Limits;
 use keep::{Keeper, News, Written};
 pub use names::{EvidenceNames, is_ours, recent, retime};
-use writer::Writer;
 
 use super::draw::Painter;
-use super::room::Room;
+use super::plan::OutputPlan;
 use super::video::{Clip, Encoders};
-use super::{Delivery, Message, Sink, SourceId, SourceInfo};
-use crate::base::clock;
+use super::writer::{Writer, write_whole};
+use super::{Delivery, Message, Sink, SourceId};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::MAX_SIDE;
 use crate::base::sync::{join, spawn};
-use crate::config::Config;
 use crate::telemetry::SourceState;
 
 const JPEG_QUALITY: u8 = 88;
+/// How many files may wait. Each holds a frame, or shares in a source's packets.
+const QUEUED_FILES: usize = 64;
 
 /// Snapshots have a thread of their own, so that they never wait behind a clip's encoder.
-pub struct Evidence {
-    folder: PathBuf,
-    config: Arc<Config>,
+struct Evidence {
+    plan: OutputPlan,
     cutters: HashMap<SourceId, Cutter>,
     encoders: Arc<Encoders>,
     snapshots: Writer,
@@ -42,31 +42,50 @@ pub struct Evidence {
     keeper: JoinHandle<()>,
 }
 
-impl Evidence {
-    pub fn open(folder: &Path, config: &Config) -> Result<Self> {
-        let ((news, heard), keeper) = (crossbeam_channel::unbounded(), Keeper::new(config));
-        let room = Room::for_others(config);
-        Ok(Self {
-            folder: folder.to_owned(),
-            config: Arc::new(config.clone()),
-            cutters: HashMap::new(),
-            encoders: Arc::default(),
-            snapshots: Writer::start("snapshots", room.clone(), news.clone())?,
-            clips: Writer::start("clips", room, news.clone())?,
-            news,
-            keeper: spawn("evidence", move || keeper.run(&heard))?,
-        })
-    }
+pub fn open(plan: OutputPlan, limits: Limits) -> Result<Box<dyn Sink>> {
+    let ((news, heard), keeper) = (crossbeam_channel::unbounded(), Keeper::new(limits));
+    let start = |name| Writer::start(name, 1, QUEUED_FILES, &plan.disks.for_others());
+    let (snapshots, clips) = (start("snapshots")?, start("clips")?);
+    let ((cutters, encoders), keeper) =
+        (Default::default(), spawn("evidence", move || keeper.run(&heard))?);
+    Ok(Box::new(Evidence { plan, cutters, encoders, snapshots, clips, news, keeper }))
+}
 
+/// Has `fill` write the file. If too many wait, a recording waits too, and a camera loses it. A file
+/// that cannot be written fails the run at its end, as a full disk must not stop the alerts.
+fn write(
+    (writer, news): (&Writer, Sender<News>),
+    file: Written,
+    is_live: bool,
+    fill: impl FnOnce(&mut File) -> Result<()> + Send + 'static,
+) {
+    let path = file.path.clone();
+    let is_queued = writer.write(path.clone(), is_live.then_some(Duration::ZERO), move |path| {
+        write_whole(path, |file| {
+            fill(file).and_then(|()| file.sync_all().map_err(Error::failure))
+        })?;
+        let _ = news.send(News::Written(file));
+        Ok(())
+    });
+    if !is_queued {
+        writer.outage.begin(Error::failure(format!(
+            "{} is left out, as {QUEUED_FILES} files are waiting to be written (give the alert a \
+             longer cooldown_seconds)",
+            path.display()
+        )));
+    }
+}
+
+impl Evidence {
     fn add(&mut self, delivery: &Arc<Delivery>) -> Result<()> {
         let Some(cutter) = self.cutters.get_mut(&delivery.source) else { return Ok(()) };
         let is_live = cutter.source.live;
         for path in delivery.report.events.iter().filter_map(|event| event.snapshot.as_ref()) {
-            let file = planned(path, &cutter.source, delivery);
-            let (config, delivery) = (self.config.clone(), delivery.clone());
-            self.snapshots.write(file, is_live, move |mut file| {
+            let file = Written::planned(path, &cutter.source, delivery);
+            let (rules, delivery) = (self.plan.rules.clone(), delivery.clone());
+            write((&self.snapshots, self.news.clone()), file, is_live, move |file| {
                 let picture =
-                    Painter::new(&config, &delivery.report.source).picture(&delivery, MAX_SIDE)?;
+                    Painter::of(&rules, &delivery.report.source).picture(&delivery, MAX_SIDE)?;
                 file.write_all(&picture.to_jpeg(JPEG_QUALITY)?).map_err(Error::failure)
             });
         }
@@ -81,7 +100,9 @@ impl Evidence {
     fn write_clips(&mut self, clips: Vec<(Written, Clip)>, is_live: bool) {
         for (file, clip) in clips {
             let encoders = self.encoders.clone();
-            self.clips.write(file, is_live, move |file| clip.write(file, &encoders));
+            write((&self.clips, self.news.clone()), file, is_live, move |file| {
+                clip.write(file.try_clone().map_err(Error::failure)?, &encoders)
+            });
         }
     }
 
@@ -93,13 +114,6 @@ impl Evidence {
     }
 }
 
-/// The file at `path`, which an alert in `delivery` names.
-fn planned(path: &str, source: &SourceInfo, delivery: &Delivery) -> Written {
-    let taken_ms = delivery.report.time.as_deref().filter(|_| source.live).and_then(clock::read);
-    let steady_ms = clock::steady(taken_ms.unwrap_or_else(clock::now));
-    Written { path: path.into(), steady_ms, is_named_by_clock: taken_ms.is_some() }
-}
-
 impl Sink for Evidence {
     fn name(&self) -> &'static str {
         "evidence"
@@ -108,8 +122,9 @@ impl Sink for Evidence {
     fn send(&mut self, message: &Message) -> Result<()> {
         match message {
             Message::Opened(source) => {
-                let _ = self.news.send(News::Folder(names::folder_of(&self.folder, source.name())));
-                self.cutters.insert(source.id, Cutter::new(source.clone(), &self.config));
+                let _ =
+                    self.news.send(News::Folder(names::folder_of(&self.plan.path, source.name())));
+                self.cutters.insert(source.id, Cutter::new(source.clone(), &self.plan.rules));
             }
             Message::Result(delivery) => self.add(delivery)?,
             Message::Ended(id) => {
@@ -117,8 +132,8 @@ impl Sink for Evidence {
                 self.cutters.remove(id).inspect(|cutter| cutter.source.packets.clear());
             }
             Message::Changed(config) => {
-                self.config = config.clone();
-                self.cutters.values_mut().for_each(|cutter| cutter.set_rules(config));
+                self.plan.rules = Arc::new(config.as_ref().into());
+                self.cutters.values_mut().for_each(|cutter| cutter.set_rules(&self.plan.rules));
             }
             _ => {}
         }

@@ -14,12 +14,8 @@ use crate::base::files::redate;
 use crate::base::report::{Event, EventKind, FrameReport};
 use crate::config::AlertConfig;
 use crate::model::sha256_hex;
-use crate::sink::paths::{escape, file_name};
+use crate::sink::paths::{RESERVED, escape, file_name};
 
-/// Ends the name of a file that is still being written.
-pub(super) const UNFINISHED: &str = "part";
-/// What memory cards and Windows shares do not take in a name.
-const RESERVED: &str = r#"/\:*?"<>|"#;
 const TIME: &str = "%Y-%m-%dT%H-%M-%S%.3f%z";
 const LONGEST_ALERT_NAME: usize = 160;
 

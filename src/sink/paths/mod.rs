@@ -1,6 +1,7 @@
 //! Names the output files, and keeps them off the inputs and off each other.
 
 mod claim;
+mod names;
 mod series;
 mod targets;
 
@@ -10,32 +11,56 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use claim::Claim;
+use names::names_folder;
+pub use names::{
+    RESERVED, cannot_write, create_parent, escape, file_name, is_stdout, portable_name,
+};
 use series::number_in_series;
 pub use series::{next_in_series, set_aside};
-pub use targets::{SaveTarget, Targets};
+pub use targets::{SaveTarget, SourceFiles, Targets};
 
 use crate::base::error::{Context, Error, Result};
 use crate::base::files::{self, Identity, destination, resolve, spare_store};
-use crate::config::Config;
 use crate::config::address::StreamUrl;
-use crate::{model, store};
 
-/// A source, as far as files go.
-pub struct SourceFiles<'a> {
-    pub name: &'a str,
-    /// Every file that it reads, and its folder if it is one.
-    pub reads: Vec<PathBuf>,
-    /// Its path, if it is an image or a folder of them.
-    pub images: Option<&'a Path>,
+/// What an output's path names.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shape {
+    /// One file or stdout, which grows as the run goes.
+    Lines,
+    /// One file or stdout, written at the end.
+    Document,
+    Store,
+    /// A file of tracks, or a folder with one for each source.
+    Tracks,
+    /// The same for annotated videos and images.
+    Video,
+    /// A folder that runs may share.
+    Evidence,
+    /// A folder whose subfolders take pictures, perhaps with this file beside them.
+    Pictures(Option<&'static str>),
+}
+
+impl Shape {
+    pub fn has_pictures(self) -> bool {
+        matches!(self, Self::Video | Self::Evidence | Self::Pictures(_))
+    }
+
+    fn is_one_file(self) -> bool {
+        matches!(self, Self::Lines | Self::Document | Self::Store)
+    }
 }
 
 /// Every file that a command reads or writes. No output may be, by any spelling or link, an input,
 /// another output, or a file that another run is writing. Nothing here creates or changes a file.
+#[derive(Default)]
 pub struct Paths {
     inputs: Vec<PathBuf>,
     outputs: Vec<PathBuf>,
     mot: Option<PathBuf>,
     save: Option<PathBuf>,
+    /// The folders whose subfolders are filled with pictures.
+    picture_folders: Vec<PathBuf>,
     stream: Option<StreamUrl>,
     /// Videos go to numbered files.
     rotates: bool,
@@ -49,63 +74,73 @@ pub struct Paths {
 }
 
 impl Paths {
-    /// Checks the config's outputs against its own files, `inputs` and
-    /// what `sources` read, and returns each source's targets.
-    pub fn new(
-        config: &Config,
-        inputs: &[&Path],
+    pub(super) fn reading(
+        inputs: Vec<PathBuf>,
+        stream: Option<StreamUrl>,
+        rotates: bool,
+        resumes: bool,
+    ) -> Self {
+        Self { inputs, stream, rotates, resumes, ..Self::default() }
+    }
+
+    /// Checks the `written` paths, each after its key, and returns each source's targets.
+    pub(super) fn check(
+        &mut self,
+        mut written: Vec<(&str, PathBuf, Shape)>,
         sources: &[SourceFiles],
-    ) -> Result<(Self, Vec<Targets>)> {
-        let Config { jsonl, mot, summary, trace, store, .. } = config;
-        let (save, evidence) =
-            (&config.save_on_disk(), &config.evidence.as_ref().map(|it| it.join("")));
-        if [jsonl, mot].iter().all(|path| path.as_deref().is_some_and(is_stdout)) {
-            return Err(Error::usage("jsonl and mot cannot both go to stdout"));
+    ) -> Result<Vec<Targets>> {
+        let mut growing = written.iter().filter(|(_, path, shape)| {
+            is_stdout(path) && matches!(shape, Shape::Lines | Shape::Tracks)
+        });
+        if let (Some((one, ..)), Some((other, ..))) = (growing.next(), growing.next()) {
+            return Err(Error::usage(format!("{one} and {other} cannot both go to stdout")));
         }
-        let files = [jsonl, summary, trace, store].into_iter().filter_map(Option::as_deref);
-        let files: Vec<&Path> = files.collect();
-        let folders = || [save, mot, evidence].into_iter().filter_map(Option::as_deref);
-        let read = model::files_read(config).into_iter();
-        let mut paths = Self {
-            inputs: read.chain(inputs.iter().map(PathBuf::from)).collect(),
-            outputs: files.iter().copied().chain(folders()).map(PathBuf::from).collect(),
-            mot: mot.clone(),
-            save: save.clone(),
-            stream: config.save_stream()?,
-            rotates: config.rotate_seconds.is_some(),
-            resumes: config.resume,
-            stems: HashSet::new(),
-            taken_whole: None,
-            claims: Vec::new(),
-        };
-        paths.outputs.extend(store.iter().flat_map(|store| files::beside_store(store)));
+        for (key, path, shape) in &mut written {
+            match *shape {
+                Shape::Tracks => self.mot = Some(path.clone()),
+                Shape::Video => self.save = Some(path.clone()),
+                Shape::Evidence => path.push(""),
+                Shape::Pictures(beside) => {
+                    targets::folder(path, key)?;
+                    path.push("");
+                    self.picture_folders.push(path.clone());
+                    self.outputs.extend(beside.map(|name| path.join(name)));
+                }
+                Shape::Store => self.outputs.extend(files::beside_store(path)),
+                Shape::Lines | Shape::Document => {}
+            }
+            self.outputs.push(path.clone());
+        }
         // A clash comes first, as the remedy for the other faults could lead to one.
         let reads = sources.iter().flat_map(|source| &source.reads);
-        refuse_clash(paths.inputs.iter().chain(reads), &paths.outputs)?;
-        [jsonl, mot, summary, trace, save]
-            .into_iter()
-            .flatten()
-            .try_for_each(|it| spare_store(it))?;
-        store.iter().try_for_each(|store| files::spare_store_parts(store))?;
+        refuse_clash(self.inputs.iter().chain(reads), &self.outputs)?;
         let videos = sources.iter().filter(|it| it.images.is_none());
-        for folder in videos.filter_map(|it| it.reads.first()).filter(|it| it.is_dir()) {
-            let mut written = [save, evidence].into_iter().flatten();
-            if let Some(output) = written.find(|it| resolve(it).starts_with(resolve(folder))) {
-                let [output, folder] = [output, folder].map(|it| it.display());
+        let videos =
+            Vec::from_iter(videos.filter_map(|it| it.reads.first()).filter(|it| it.is_dir()));
+        for (_, path, shape) in &written {
+            if *shape == Shape::Store {
+                files::spare_store_parts(path)
+            } else {
+                spare_store(path)
+            }?;
+            let is_around = |folder: &&&PathBuf| resolve(path).starts_with(resolve(folder));
+            if matches!(shape, Shape::Video | Shape::Evidence)
+                && let Some(folder) = videos.iter().find(is_around)
+            {
+                let [output, folder] = [path, folder].map(|it| it.display());
                 return Err(Error::usage(format!(
                     "{output} is inside {folder}, so the next run would count its videos too; choose another path"
                 )));
             }
         }
-        let all = files.iter().map(|&file| (file, false)).chain(folders().map(|path| (path, true)));
-        for (path, may_be_folder) in all.filter(|(path, _)| !is_stdout(path)) {
-            check_writable(&destination(path), may_be_folder)
+        for (_, path, shape) in written.iter().filter(|(_, path, _)| !is_stdout(path)) {
+            check_writable(&destination(path), !shape.is_one_file())
                 .with_context(|| cannot_write(path))?;
         }
-        let targets = paths.add(sources)?;
-        paths.claims = claim(files)?;
-        store::check(config)?;
-        Ok((paths, targets))
+        let targets = self.add(sources)?;
+        written.retain(|(.., shape)| shape.is_one_file() || matches!(shape, Shape::Pictures(_)));
+        self.claims = claim(written.iter().map(|(_, path, _)| path.as_path()))?;
+        Ok(targets)
     }
 
     /// Checks further sources and returns their targets. If they are refused, nothing is changed.
@@ -120,6 +155,10 @@ impl Paths {
         let roots = roots.each_ref().map(Option::as_deref);
         let (mut stems, mut all, mut files) = (self.stems.clone(), Vec::new(), Vec::new());
         for source in sources {
+            source
+                .images
+                .iter()
+                .try_for_each(|images| refuse_among(images, &self.picture_folders))?;
             let targets = Targets::new(roots, source, &free_stem(source.name, &mut stems), alone)?;
             files.push(files_of(&targets, source));
             let own = |all: &StreamUrl| match alone && !all.url.path().ends_with('/') {
@@ -184,6 +223,20 @@ fn refuse_in_series(video: &Path, outputs: &[PathBuf]) -> Result<()> {
     })
 }
 
+/// Refuses `images` that lie where pictures are written: in a subfolder of one of the `folders`.
+fn refuse_among(images: &Path, folders: &[PathBuf]) -> Result<()> {
+    let is_below = |folder: &&PathBuf| {
+        let below = resolve(images).strip_prefix(resolve(folder)).map(|it| it.iter().count());
+        below.is_ok_and(|depth| depth + usize::from(images.is_dir()) > 1)
+    };
+    folders.iter().find(is_below).map_or(Ok(()), |folder| {
+        let [folder, images] = [folder, images].map(Path::display);
+        Err(Error::usage(format!(
+            "writing {folder} could overwrite the input {images}; choose another path"
+        )))
+    })
+}
+
 fn claim<'a>(files: impl IntoIterator<Item = &'a Path>) -> Result<Vec<Claim>> {
     let files = files.into_iter().filter(|path| !is_stdout(path));
     files.map(|path| Claim::new(&destination(path)).with_context(|| cannot_write(path))).collect()
@@ -200,41 +253,6 @@ fn free_stem(source: &str, taken: &mut HashSet<String>) -> String {
         stem = format!("{name}-{number}");
     }
     stem
-}
-
-pub(super) fn is_stdout(path: &Path) -> bool {
-    path == Path::new("-")
-}
-
-pub(super) fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}", path.display())
-}
-
-/// Whether `path` is a folder or is written as one, with a slash at its end.
-fn names_folder(path: &Path) -> bool {
-    path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/")
-}
-
-/// Creates the folder that `path` lies in.
-pub(super) fn create_parent(path: &Path) -> std::io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)
-}
-
-/// A source's name as one part of a path. Different names stay different.
-pub(super) fn file_name(source: &str) -> String {
-    escape(source, if source.chars().all(|letter| letter == '.') { "." } else { "/" })
-}
-
-/// `name` with `reserved` letters, `%` and unprintable ones percent-encoded, and the rest kept.
-pub fn escape(name: &str, reserved: &str) -> String {
-    let escape = |letter: char| {
-        let never_text = matches!(letter as u32, 0xFDD0..=0xFDEF) || letter as u16 >= 0xFFFE;
-        match letter == '%' || letter.is_control() || never_text || reserved.contains(letter) {
-            true => letter.to_string().bytes().map(percent_encoding::percent_encode_byte).collect(),
-            false => letter.to_string(),
-        }
-    };
-    name.chars().map(escape).collect()
 }
 
 fn refuse_clash<'a>(
@@ -341,8 +359,7 @@ mod tests {
     #[test]
     fn a_source_that_comes_back_gets_a_new_file_and_a_refused_one_changes_nothing() {
         let dir = tempfile::tempdir().unwrap();
-        let config = Config { save: Some(dir.path().into()), ..Config::default() };
-        let mut paths = Paths::new(&config, &[], &[]).unwrap().0;
+        let mut paths = Paths { save: Some(dir.path().into()), ..Paths::default() };
         let mut add = |reads: &str| {
             let source =
                 SourceFiles { name: "door", reads: vec![dir.path().join(reads)], images: None };
@@ -352,11 +369,5 @@ mod tests {
         assert_eq!(add("in.mp4").as_deref(), Some("door.mp4"));
         assert_eq!(add("door.mp4"), None);
         assert_eq!(add("in.mp4").as_deref(), Some("door-2.mp4"));
-    }
-
-    #[test]
-    fn a_name_stays_inside_its_folder() {
-        assert_eq!(file_name("../a b/é%\n"), "..%2Fa b%2Fé%25%0A");
-        assert_eq!(file_name(".."), "%2E%2E");
     }
 }

@@ -5,13 +5,26 @@ use std::path::{Path, PathBuf};
 use image::ImageFormat;
 
 use super::claim::Claim;
-use super::{SourceFiles, is_stdout, names_folder};
+use super::names::{is_stdout, names_folder};
 use crate::base::error::{Error, Result};
 use crate::config::address::StreamUrl;
+
+/// A source, as far as files go.
+pub struct SourceFiles<'a> {
+    pub name: &'a str,
+    /// Every file that it reads, and its folder if it is one.
+    pub reads: Vec<PathBuf>,
+    /// Its path, if it is an image or a folder of them.
+    pub images: Option<&'a Path>,
+}
 
 /// Where one source's own outputs go.
 #[derive(Debug, Default)]
 pub struct Targets {
+    /// Its name as a file's, which no other source of the run has.
+    pub stem: String,
+    /// Its path as results spell it, if it is an image or a folder of them.
+    pub images: Option<PathBuf>,
     pub mot: Option<PathBuf>,
     pub save: Option<SaveTarget>,
     pub stream: Option<StreamUrl>,
@@ -52,7 +65,9 @@ impl Targets {
             false => folder(path, "here, save")
                 .map(|()| SaveTarget::inside(path, stem, source.images, alone)),
         });
-        Ok(Self { mot: mot.transpose()?, save: save.transpose()?, ..Self::default() })
+        let (mot, save) = (mot.transpose()?, save.transpose()?);
+        let images = source.images.map(|path| path.to_string_lossy().into_owned().into());
+        Ok(Self { stem: stem.to_owned(), images, mot, save, ..Self::default() })
     }
 }
 
@@ -60,7 +75,7 @@ fn names_file(path: &Path) -> bool {
     (path.exists() || path.extension().is_some() || is_stdout(path)) && !names_folder(path)
 }
 
-fn folder(path: &Path, subject: &str) -> Result<()> {
+pub(super) fn folder(path: &Path, subject: &str) -> Result<()> {
     if is_stdout(path) || path.is_file() {
         return Err(Error::usage(format!("{}: {subject} must be a folder", path.display())));
     }

@@ -1,7 +1,7 @@
 //! The `store` output. A source's events and the time that they come from are committed together,
 //! so after a kill the store has every event of the time that it covers, and no other.
 
-mod watcher;
+mod source_rows;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,8 +11,8 @@ use super::{Message, Sink, SourceId, evidence};
 use crate::base::error::Result;
 use crate::base::sync::Stop;
 use crate::config::Config;
-use crate::store::{Rows, Store, Writer};
-use watcher::Watcher;
+use crate::store::{Rows, Store, Writer, camera_rules};
+use source_rows::SourceRows;
 
 /// How often to commit while nothing happens. Events are committed at the next tick.
 const QUIET_COMMIT: Duration = Duration::from_secs(1);
@@ -22,7 +22,7 @@ const MAX_ROWS: usize = 20_000;
 pub struct StoreSink {
     writer: Writer,
     config: Arc<Config>,
-    sources: HashMap<SourceId, Watcher>,
+    sources: HashMap<SourceId, SourceRows>,
     has_camera: bool,
     rows: Rows,
     committed: Instant,
@@ -51,10 +51,15 @@ impl StoreSink {
         self.writer.commit(std::mem::take(&mut self.rows));
     }
 
-    fn name_directions(&mut self) {
+    fn store_rules(&mut self) {
         let Self { config, sources, rows, .. } = self;
-        sources.values_mut().for_each(|source| source.name_directions(config, rows));
+        sources.values_mut().for_each(|source| set_rules(source, config, rows));
     }
+}
+
+fn set_rules(source: &mut SourceRows, config: &Config, rows: &mut Rows) {
+    let rules = camera_rules(config, &source.name, &source.settings);
+    source.set_rules(rules, config.lines_on(&source.name).collect(), rows);
 }
 
 impl Sink for StoreSink {
@@ -66,13 +71,16 @@ impl Sink for StoreSink {
         let Self { config, sources, rows, .. } = self;
         match message {
             Message::Opened(source) => {
-                let watcher = sources.entry(source.id).or_insert(Watcher::new(source));
-                watcher.name_directions(config, rows);
+                set_rules(
+                    sources.entry(source.id).or_insert(SourceRows::new(source)),
+                    config,
+                    rows,
+                );
                 self.has_camera |= source.live;
             }
             Message::Changed(changed) => {
                 *config = changed.clone();
-                self.name_directions();
+                self.store_rules();
             }
             Message::Result(delivery) => {
                 if let Some(source) = sources.get_mut(&delivery.source) {
@@ -97,7 +105,7 @@ impl Sink for StoreSink {
 
     fn tick(&mut self) -> Result<()> {
         if self.writer.was_replaced() {
-            self.name_directions();
+            self.store_rules();
         }
         let is_due = !self.rows.is_empty() || self.committed.elapsed() >= QUIET_COMMIT;
         if is_due && !self.writer.is_busy() {

@@ -13,7 +13,6 @@ use super::salvage::{playable_bytes, salvage};
 use crate::base::error::{Context, Result};
 use crate::base::sync::cores;
 use crate::base::{clock, files};
-use crate::config::Config;
 use crate::sink::draw::Painter;
 use crate::sink::outage::Outage;
 use crate::sink::paths::{self, cannot_write};
@@ -53,22 +52,22 @@ impl Video {
     /// Fails, naming the package, if no encoder is installed. Failures to write go to `outage`.
     pub fn new(
         path: &Path,
-        config: &Config,
         source: &SourceInfo,
+        (longest_side, seconds): (Option<u32>, Option<f64>),
+        room: Room,
         encoders: Arc<Encoders>,
         outage: Outage,
     ) -> Result<Self> {
         encoders.check_installed()?;
-        let seconds = config.rotate_seconds;
         Ok(Self {
             path: path.to_owned(),
             length_ms: seconds.map_or(LONGEST_MS, |seconds| LONGEST_MS.min(seconds * 1e3)),
             is_numbered: seconds.is_some(),
             keeps_earlier: source.targets.is_ongoing,
-            longest_side: config.save_size,
+            longest_side,
             live: source.live,
             encoders,
-            room: Room::for_video(config, source.targets.is_ongoing),
+            room,
             outage,
             current: None,
             finished: (VecDeque::new(), clock::steps()),

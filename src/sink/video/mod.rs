@@ -1,5 +1,6 @@
 //! H.264 out: videos, streams and clips.
 
+mod choice;
 mod clip;
 mod encoder;
 mod file;
@@ -8,7 +9,7 @@ mod recording;
 mod salvage;
 mod stream;
 
+pub use choice::{Encoders, working_encoders};
 pub use clip::{Clip, RawEncoder};
-pub use encoder::{Encoders, working_encoders};
 pub use file::Video;
 pub use stream::Stream;

@@ -10,7 +10,6 @@ use super::recording::{Recording, VideoFormat};
 use crate::base::error::{Context, Error, Result};
 use crate::base::plugins::element;
 use crate::base::sync::Stop;
-use crate::config::Config;
 use crate::config::address::StreamUrl;
 use crate::sink::Delivery;
 use crate::sink::draw::Painter;
@@ -57,7 +56,7 @@ impl Stream {
     /// Fails, naming the package, if an element is missing. `stop` ends a recording's waiting.
     pub fn new(
         address: StreamUrl,
-        config: &Config,
+        longest_side: Option<u32>,
         live: bool,
         encoders: Arc<Encoders>,
         stop: &Stop,
@@ -66,7 +65,7 @@ impl Stream {
         output(&address)?;
         Ok(Self {
             address,
-            longest_side: config.save_size,
+            longest_side,
             encoders,
             pace: (!live).then(|| Pace { stop: stop.clone(), last: None, elapsed_ms: 0.0 }),
             connection: None,

@@ -151,15 +151,15 @@ fn a_blocked_output_is_told_everywhere_until_it_is_read() {
     let mut pipe = unread_pipe(&scratch, "pipe");
     let served = Served::start(&scratch, &format!("{CAMERA} --jsonl pipe"), &[]);
     let mut tab = Browser::open(&scratch, &served.url(), 1280, 800);
-    tab.wait_until("$('#warning').innerText.startsWith('No results are coming')");
-    assert_eq!(tab.text("document.body.dataset.health + $('.state').textContent"), "downstalled");
+    tab.wait_until("$('#warning').innerText.startsWith('jsonl has been blocked')");
+    tab.wait_until("document.body.dataset.health + $('.state').textContent === 'downrunning'");
     screenshots(&mut tab, "blocked");
     let health = served.json("/healthz");
     assert_eq!((served.get("/healthz").status, &health["status"]), (503, &json!("down")));
     assert!(health["problem"].as_str().unwrap().contains("blocked"), "{health}");
     assert_eq!(
         ["output_blocked", "source_up"].map(|name| served.wait_for_metric(name, |_| true)),
-        [1.0, 0.0]
+        [1.0, 1.0]
     );
 
     wait_for("the page to recover", || {

@@ -3,6 +3,7 @@
 mod disks;
 mod encoders;
 mod endings;
+mod exports;
 mod guards;
 mod pictures;
 mod restarts;

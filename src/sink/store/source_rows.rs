@@ -7,9 +7,9 @@ use crate::base::clock;
 use crate::base::coverage::Coverage;
 use crate::base::recording::{Place, Recording, StoredRecording};
 use crate::base::report::{Counts, Event, EventKind, FrameReport};
-use crate::config::{Config, SourceSettings};
+use crate::config::{LineConfig, SourceSettings};
 use crate::sink::{Delivery, SourceInfo};
-use crate::store::{Row, Rows, StoredEvent, Watched, camera_rules};
+use crate::store::{Row, Rows, StoredEvent, Watched};
 
 /// A camera that is silent for longer, and for longer than it usually is, was not watched meanwhile.
 const CAMERA_SILENCE_MS: i64 = 3_000;
@@ -18,11 +18,9 @@ const SAVED_SILENCE_MS: i64 = 60_000;
 /// The time between two frames of the slowest camera.
 const SLOWEST_STEP_MS: i64 = 10_000;
 
-pub struct Watcher {
-    name: Arc<str>,
-    settings: SourceSettings,
-    /// Its results are far apart on purpose.
-    skips: bool,
+pub struct SourceRows {
+    pub name: Arc<str>,
+    pub settings: SourceSettings,
     counts: Arc<Counts>,
     /// Its lines and zones, and the same as JSON.
     names: (Vec<Arc<str>>, Arc<str>),
@@ -44,13 +42,11 @@ struct LastResult {
     step_ms: i64,
 }
 
-impl Watcher {
+impl SourceRows {
     pub fn new(source: &SourceInfo) -> Self {
-        let settings = &source.settings;
         Self {
             name: source.stats.name.clone(),
-            settings: settings.clone(),
-            skips: settings.detect_fps.is_some() || settings.keyframes || settings.motion,
+            settings: source.settings.clone(),
             counts: Arc::default(),
             names: (Vec::new(), "[]".into()),
             recording: None,
@@ -61,10 +57,10 @@ impl Watcher {
         }
     }
 
-    pub fn name_directions(&mut self, config: &Config, rows: &mut Rows) {
+    pub fn set_rules(&mut self, rules: String, lines: Vec<&LineConfig>, rows: &mut Rows) {
         self.close_span(rows);
-        self.rules = Some(camera_rules(config, &self.name, &self.settings));
-        for line in config.lines_on(&self.name) {
+        self.rules = Some(rules);
+        for line in lines {
             let names = line.direction_names().map(String::from);
             rows.push((self.name.clone(), Row::Directions(line.name.clone(), names)));
         }
@@ -173,7 +169,7 @@ impl Watcher {
     /// Frames that were dropped, and not skipped, were not watched.
     fn frames_since(&self, last: LastResult, report: &FrameReport) -> i64 {
         let frames = report.frame.saturating_sub(last.frame).clamp(1, u32::MAX.into());
-        if self.skips { frames as i64 } else { 1 }
+        if self.settings.skips_frames() { frames as i64 } else { 1 }
     }
 
     fn watch(&mut self, span: Range<i64>, rows: &mut Rows) {
