@@ -6,7 +6,9 @@ use super::ground::Ground;
 use super::idle::{RuleEntry, check_places};
 use super::shapes::{self, Point};
 use crate::base::error::{Context, Error, Result};
+use crate::base::geometry::Resize;
 use crate::config::{ClassName, Config, LineConfig, is_like_address};
+use crate::model::{Chain, InputSource, ModelSpec, Yields, check_classes};
 
 const MAX_RULES: usize = 1024;
 const MAX_CORNERS: usize = 256;
@@ -90,6 +92,46 @@ pub fn check_classes_found(config: &Config, found: &[(u32, Arc<str>)]) -> Result
         }
     }
     Ok(())
+}
+
+/// Refuses lines, zones and alerts that are wrong, or that ask for what the models cannot give.
+pub fn check_against_models(config: &Config, sources: &[&str], chain: &Chain) -> Result<()> {
+    let labels = Vec::from_iter(chain.on_frames().specs().iter().map(|spec| spec.labels.clone()));
+    check_rules(config, sources, &labels)?;
+    let detectors = || chain.on_frames().specs().iter().filter(|it| it.yields() == Yields::Boxes);
+    // Without labels, it is not known which classes a model has.
+    if detectors().all(|spec| !spec.labels.is_empty()) {
+        let found = Vec::from_iter(detectors().flat_map(ModelSpec::kept_classes));
+        check_classes_found(config, &found)?;
+    }
+    for alert in &config.alerts {
+        let classes = config.unmerged(&alert.classes);
+        for (name, answers) in &alert.attributes {
+            chain.check_answers(name, answers, &classes).map_err(|fault| {
+                Error::usage(format!("alert `{}`: `attributes` {fault}", alert.name))
+            })?;
+        }
+    }
+    check_blur(config, chain)
+}
+
+/// Refuses a `blur` that would hide nothing, or whose model would not see all that is shown.
+fn check_blur(config: &Config, chain: &Chain) -> Result<()> {
+    let specs = chain.groups().flat_map(|group| group.specs());
+    let detectors = Vec::from_iter(specs.filter(|spec| spec.yields() == Yields::Boxes).cloned());
+    let crops = |(_, input): &(_, InputSource)| match input {
+        InputSource::Image(image) => image.resize == Resize::CenterCrop,
+        _ => false,
+    };
+    if let Some(spec) =
+        detectors.iter().find(|spec| !config.blur.is_empty() && spec.inputs.iter().any(crops))
+    {
+        return Err(Error::usage(format!(
+            "blur: `{}` sees only the middle of a picture; give it another `resize`",
+            spec.name
+        )));
+    }
+    check_classes(&config.unmerged(&config.blur), &detectors).context("blur")
 }
 
 fn require(holds: bool, rule: &str) -> Result<()> {

@@ -28,7 +28,7 @@ mod votes;
 
 pub use analysis::Analysis;
 pub use blur::Blur;
-pub use check::{check_classes_found, check_rules};
+pub use check::{check_against_models, check_rules};
 pub use fill::carry_over;
 pub use filter::Filter;
 pub use merge::{Merge, find_repeats};

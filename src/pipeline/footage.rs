@@ -1,15 +1,18 @@
 //! The frames that an INT8 engine is calibrated on.
 
-use super::{open_sources, read_samples};
+use std::time::Duration;
+
+use super::control::open_alone;
+use super::frames::read_samples;
 use crate::backend::{Capacity, Crop};
 use crate::base::error::Result;
 use crate::base::{pool, progress};
-use crate::config::{Config, DecoderChoice, SourceConfig};
+use crate::config::Config;
 
 /// From half as many to this many frames are kept.
 const MOST_FRAMES: usize = 48;
 /// How long a camera is watched.
-const LIVE_SECONDS: f64 = 30.0;
+const WATCHED: Duration = Duration::from_secs(30);
 
 pub fn footage(config: &Config) -> Result<Vec<Crop>> {
     read_footage(config.calibrate.as_deref().unwrap_or_default(), config.roi)
@@ -26,15 +29,13 @@ pub fn read_footage(source: &str, roi: Option<[f64; 4]>) -> Result<Vec<Crop>> {
 
 /// The frames, and whether they are a camera's. With `quickly`, a recording gives only keyframes.
 fn sample(source: &str, roi: Option<[f64; 4]>, quickly: bool) -> Result<(Vec<Crop>, bool)> {
-    let sources = vec![SourceConfig::new(source)];
     // A hardware decoder has too few buffers to lend that many.
-    let mut own = Config { sources, decoder: DecoderChoice::Software, ..Config::default() };
-    let is_live = open_sources(&own)?.infos.iter().any(|source| source.is_live());
-    own.keyframes = quickly && !is_live;
-    own.duration = is_live.then_some(LIVE_SECONDS);
+    let is_live = open_alone(source, false)?.infos[0].is_live();
+    let mut opened = open_alone(source, quickly && !is_live)?;
+    opened.schedule.duration = is_live.then_some(WATCHED);
     let capacity = Capacity { name: "cpu", batch: 1, jobs: 1, allocator: pool::heap(), gpu: None };
     let bar = progress::bar(None, "{spinner} {pos} frames read for calibration");
-    let crops = read_samples(open_sources(&own)?, &capacity, true, |samples| {
+    let crops = read_samples(opened, &capacity, true, |samples| {
         Ok(spread(bar.wrap_iter(samples.iter()).map(|sample| Crop::of(sample.frame, roi))))
     })?;
     Ok((crops, is_live))

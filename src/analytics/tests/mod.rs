@@ -7,6 +7,7 @@ mod zones;
 
 use std::sync::Arc;
 
+use super::check::check_classes_found;
 use super::scene::Scene;
 use super::*;
 use crate::base::report::{Detection, Direction, Event, EventKind, FrameReport, InOut};

@@ -35,7 +35,8 @@ impl Dates {
     ) -> Result<Self> {
         let mut all = BTreeMap::new();
         for (source, [first, last]) in sources.iter().zip(ends) {
-            let dated = Dated::new(file, source, [first, last], |has_clock| history(source, has_clock))?;
+            let dated =
+                Dated::new(file, source, [first, last], |has_clock| history(source, has_clock))?;
             all.extend(dated.map(|dated| (first.source.clone(), dated)));
         }
         Ok(Self(all))

@@ -1,0 +1,390 @@
+//! A run's sources by name, and the config in force. Each change is checked and planned here, and
+//! then sent to the supervisor.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crossbeam_channel::Sender;
+
+use super::own_source::Source;
+use super::planned::{Origin, Planned};
+use super::supervisor::{Change, Producer};
+use crate::analytics::{self, AnalysisPlan, Needs};
+use crate::base::error::{Context, Error, Result};
+use crate::config::edit::{ConfigFile, Edit, TableKind};
+use crate::config::{Config, MAX_SOURCES, SourceConfig, SourceSettings};
+use crate::model::Chain;
+use crate::service::{self, Saved};
+use crate::sink::{Message, Paths, SourceId, SourceInfo, Targets};
+use crate::source::{PlannedSource, Planner};
+use crate::telemetry::{Monitor, SourceState, SourceStats};
+
+/// Lays what the command line says over a config from the file.
+type Overrides = Box<dyn Fn(Config) -> Result<Config> + Send>;
+
+/// Shared with the pipeline, which keeps the claims on its files to the end.
+pub struct Roster {
+    planner: Planner,
+    /// Taken when the run is over.
+    paths: Option<Paths>,
+    monitor: Monitor,
+    changes: Sender<Change>,
+    /// Those that were not removed.
+    by_name: HashMap<Arc<str>, Registered>,
+    pub(super) added: usize,
+    /// The one in force. It lists the sources that are not the program's own, each with its name.
+    pub(super) config: Arc<Config>,
+    /// Once on, tracking stays on.
+    is_tracking: bool,
+    /// It has had a source that cannot be read again, or may be given one.
+    is_ongoing: bool,
+    /// Set once the models are loaded.
+    pub(super) chain: Option<Arc<Chain>>,
+    pub(super) overrides: Overrides,
+}
+
+/// A new config that has passed every check.
+struct Prepared {
+    config: Config,
+    planner: Planner,
+    removed: Vec<String>,
+    added: Vec<(Planned, Targets)>,
+}
+
+struct Registered {
+    id: SourceId,
+    stats: Arc<SourceStats>,
+    plan: AnalysisPlan,
+    needs: Needs,
+    /// Only the claims on its files, which must not last for as long as a user keeps its info.
+    _targets: Targets,
+}
+
+impl Roster {
+    /// With the config's sources and the program's `own`, whose infos it also gives.
+    pub(super) fn new(
+        config: &Config,
+        own: Vec<(String, Box<dyn Source>)>,
+        monitor: Monitor,
+        changes: Sender<Change>,
+    ) -> Result<(Self, Vec<Arc<SourceInfo>>)> {
+        let mut planner = Planner::new(config)?;
+        own.iter().try_for_each(|(name, _)| planner.reserve(name))?;
+        let decoded = planner.plan_all()?;
+        // With nothing to read, say so before a download or an engine build.
+        let causes = decoded.iter().map(|source| missing(source, config.realtime));
+        if let Some(causes) =
+            causes.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty() && own.is_empty())
+        {
+            return Err(Error::failure(causes.join("; ")));
+        }
+        let named = with_names(config.clone(), &decoded);
+        let decoded = decoded.into_iter().zip(&config.sources);
+        let decoded = decoded.map(|(source, written)| decoded_source(config, written, source));
+        let own = own.into_iter().map(|(name, source)| own_source(config, name, source));
+        let planned: Vec<_> = decoded.chain(own).collect();
+        check_count(planned.len())?;
+
+        let files: Vec<_> = planned.iter().map(Planned::files).collect();
+        let (paths, targets) = Paths::new(config, &[], &files)?;
+        let mut roster = Self {
+            planner,
+            paths: Some(paths),
+            monitor,
+            changes,
+            by_name: HashMap::new(),
+            added: 0,
+            config: Arc::new(named),
+            is_tracking: config.is_tracking(),
+            is_ongoing: config.has_control() || planned.iter().any(Planned::is_fleeting),
+            chain: None,
+            overrides: Box::new(Ok),
+        };
+        let mut infos = Vec::new();
+        for (source, targets) in planned.into_iter().zip(targets) {
+            let source = roster.register(source, targets);
+            infos.push(source.info.clone());
+            roster.send(Change::Add(source))?;
+        }
+        Ok((roster, infos))
+    }
+
+    pub(super) fn add(&mut self, source: SourceConfig) -> Result<Arc<SourceInfo>> {
+        self.config.settings_of(&source).check()?;
+        let planned = self.planner.plan(&source)?;
+        let source = SourceConfig { name: Some(planned.name().to_owned()), ..source };
+        let info = self.start(decoded_source(&self.config, &source, planned))?;
+        Arc::make_mut(&mut self.config).sources.push(source);
+        Ok(info)
+    }
+
+    pub(super) fn add_own(
+        &mut self,
+        name: &str,
+        source: Box<dyn Source>,
+    ) -> Result<Arc<SourceInfo>> {
+        self.planner.reserve(name)?;
+        self.start(own_source(&self.config, name.to_owned(), source))
+    }
+
+    pub(super) fn remove(&mut self, name: &str) -> Result<()> {
+        let unknown = || Error::usage(format!("no source is named `{name}`"));
+        let Registered { id, .. } = self.by_name.remove(name).ok_or_else(unknown)?;
+        self.planner.release(name);
+        Arc::make_mut(&mut self.config).sources.retain(|it| it.name.as_deref() != Some(name));
+        self.send(Change::Remove(id))
+    }
+
+    pub(super) fn apply(&mut self, config: Config) -> Result<()> {
+        let change = self.prepare(config, |_| true)?;
+        self.commit(change)
+    }
+
+    pub(super) fn edit(&mut self, edit: &Edit, save: bool) -> Result<Saved> {
+        let is_named = |name: &str| edit.kind == TableKind::Source && edit.name == name;
+        let config = edit.applied_to(&self.config);
+        let change = self.prepare(config, is_named)?;
+        let saved = match save {
+            // Whatever is wrong with the file, the request is not at fault.
+            true => self.save(edit).map_err(|error| {
+                Error::failure(format!("not saved, so nothing has changed: {error}"))
+            })?,
+            false => Saved::NotAsked,
+        };
+        self.commit(change).map(|()| saved)
+    }
+
+    /// Makes `edit` in the file as it is now. Whatever else was changed there waits for a reload.
+    fn save(&self, edit: &Edit) -> Result<Saved> {
+        let Some(path) = self.config.reloadable_file() else { return Ok(Saved::NoFile) };
+        let old = ConfigFile::read(path, &self.config)?;
+        let new = old.edited(edit, &self.config)?;
+        let at_next_start = |file: &ConfigFile| {
+            let mut config = (self.overrides)(file.config.clone())?;
+            config.name_sources_like(&self.config);
+            Ok::<_, Error>(config)
+        };
+        let next = at_next_start(&new)?;
+        let is_overridden = match edit.is_delete() {
+            true => !edit.targets(&next).is_empty(),
+            false => old.config != new.config && at_next_start(&old)? == next,
+        };
+        if is_overridden {
+            return Ok(Saved::Overridden);
+        } else if edit.source.as_ref().is_some_and(|source| next.source(source).is_none()) {
+            return Ok(Saved::SourceNotInFile);
+        }
+        let check = || self.check_rules(&next, &next.sources_of_rules());
+        next.check().and_then(|()| check()).context(path.display())?;
+        new.write().map(|()| Saved::Yes)
+    }
+
+    /// The run is over: its files are free, and no source can be added.
+    pub fn close(&mut self) {
+        self.paths = None;
+        self.by_name.clear();
+    }
+
+    /// Checks `config` and plans its new sources. One that has failed is started again if `retries`
+    /// says so of its name.
+    fn prepare(&mut self, mut config: Config, retries: impl Fn(&str) -> bool) -> Result<Prepared> {
+        let running = self.config.clone();
+        running.check_change_to(&config)?;
+        config.origin.clone_from(&running.origin);
+        config.name_sources_like(&running);
+        let names = self.by_name.keys().map(|name| &**name);
+        let (listed, own): (Vec<_>, Vec<_>) = names.partition(|it| running.source(it).is_some());
+        let planner_of = |config: &Config| {
+            let mut planner = Planner::new(config)?;
+            own.iter().try_for_each(|name| planner.reserve(name)).map(|()| planner)
+        };
+        if config.sources.iter().any(|source| source.name.is_none()) {
+            let planned = planner_of(&config)?.plan_all()?;
+            config = with_names(config, &planned);
+        }
+        let mut planner = planner_of(&config)?;
+
+        let mut names = own.clone();
+        names.extend(config.sources.iter().filter_map(|source| source.name.as_deref()));
+        check_count(names.len())?;
+        service::check_room_for(&config, names.len())?;
+        // A program may have lines for a source that it has removed, or is yet to add.
+        let is_absent = |name: &&str| !self.by_name.contains_key(*name);
+        names.extend(running.sources_of_rules().into_iter().filter(is_absent));
+        self.check_rules(&config, &names)?;
+
+        let stays = |name: &str| {
+            let source = &self.by_name[name];
+            running.keeps_source(&config, name)
+                && !(retries(name) && source.state() == SourceState::Failed)
+                && (source.is_over() || source.can_serve(&self.plan_of(&config, name)))
+        };
+        let (kept, removed): (Vec<_>, Vec<_>) = listed.into_iter().partition(|name| stays(name));
+        let mut planned = Vec::new();
+        for source in &config.sources {
+            let Some(name) = source.name.as_deref().filter(|it| !kept.contains(it)) else {
+                continue;
+            };
+            planner.release(name);
+            planned.push(decoded_source(&config, source, planner.plan(source)?));
+        }
+        let paths = self.paths.as_mut().ok_or_else(has_ended)?;
+        let files = Vec::from_iter(planned.iter().map(Planned::files));
+        let targets = if files.is_empty() { Vec::new() } else { paths.add(&files)? };
+        if !running.changed_rules(&config).is_empty() {
+            // Without the labels it gives its warnings.
+            analytics::check_rules(&config, &names, &[])?;
+        }
+        let removed = removed.into_iter().map(str::to_owned).collect();
+        Ok(Prepared { config, planner, removed, added: planned.into_iter().zip(targets).collect() })
+    }
+
+    /// Fails only if the run has ended.
+    fn commit(&mut self, prepared: Prepared) -> Result<()> {
+        let Prepared { config, planner, removed, added } = prepared;
+        let new = Vec::from_iter(added.iter().map(|(source, _)| source.name().to_owned()));
+        log::info!("{}", describe(&removed, &new, &self.config.changed_rules(&config)));
+        if !self.is_tracking && config.is_tracking() {
+            self.is_tracking = true;
+            log::warn!(
+                "tracking starts now, but without the boxes under `conf` that carry a track through \
+                 a weak frame; restart for the best counts"
+            );
+        }
+        let announced = Arc::new(Config { track: self.is_tracking, ..config.clone() });
+        (self.config, self.planner) = (Arc::new(config), planner);
+
+        let removed = removed.iter().filter_map(|name| self.by_name.remove(&**name));
+        let mut changes = Vec::from_iter(removed.map(|member| Change::Remove(member.id)));
+        changes.push(Change::Announce(Message::Changed(announced)));
+        for name in Vec::from_iter(self.by_name.keys().cloned()) {
+            let plan = self.plan_of(&self.config, &name);
+            if let Some(source) = self.by_name.get_mut(&name).filter(|it| it.plan != plan) {
+                source.plan = plan.clone();
+                changes.push(Change::Replan(source.id, plan.into()));
+            }
+        }
+        let add = |(source, targets)| Change::Add(self.register(source, targets));
+        changes.extend(added.into_iter().map(add));
+        self.send(Change::Together(changes))
+    }
+
+    fn check_rules(&self, config: &Config, sources: &[&str]) -> Result<()> {
+        self.chain
+            .iter()
+            .try_for_each(|chain| analytics::check_against_models(config, sources, chain))
+    }
+
+    /// That of the source `name` under `config`, which does not list the program's own.
+    fn plan_of(&self, config: &Config, name: &str) -> AnalysisPlan {
+        self.plan(
+            config,
+            name,
+            &config.settings_of(config.source(name).unwrap_or(&SourceConfig::default())),
+        )
+    }
+
+    fn plan(&self, config: &Config, name: &str, settings: &SourceSettings) -> AnalysisPlan {
+        let plan = AnalysisPlan::new(config, name, settings);
+        AnalysisPlan { is_tracking: plan.is_tracking || self.is_tracking, ..plan }
+    }
+
+    fn start(&mut self, source: Planned) -> Result<Arc<SourceInfo>> {
+        let running = self.by_name.values().filter(|source| !source.is_over()).count();
+        let files = source.files();
+        let name = files.name.to_owned();
+        let mut targets = check_count(running + 1)
+            .and_then(|()| service::check_room_for(&self.config, self.by_name.len() + 1))
+            .and_then(|()| self.paths.as_mut().ok_or_else(has_ended)?.add(&[files]))
+            .inspect_err(|_| self.planner.release(&name))?;
+        let source = self.register(source, targets.remove(0));
+        let info = source.info.clone();
+        self.send(Change::Add(source)).map(|()| info)
+    }
+
+    fn send(&self, change: Change) -> Result<()> {
+        self.changes.send(change).map_err(|_| has_ended())
+    }
+
+    fn register(&mut self, source: Planned, mut targets: Targets) -> Box<Producer> {
+        let id = SourceId(self.added);
+        self.added += 1;
+        self.is_ongoing |= source.is_fleeting();
+        targets.is_ongoing |= self.is_ongoing;
+        let _targets =
+            Targets { claims: std::mem::take(&mut targets.claims), ..Targets::default() };
+        let plan = self.plan(&self.config, source.name(), &source.settings);
+        let source = source.into_producer(id, plan.clone(), targets);
+        let (stats, needs) = (source.info.stats.clone(), source.needs.clone());
+        self.monitor.add(stats.clone());
+        self.by_name.insert(stats.name.clone(), Registered { id, stats, plan, needs, _targets });
+        source.into()
+    }
+}
+
+impl Registered {
+    fn state(&self) -> SourceState {
+        self.stats.status().state
+    }
+
+    fn is_over(&self) -> bool {
+        matches!(self.state(), SourceState::Ended | SourceState::Failed)
+    }
+
+    /// Whether it was started with all that `plan` needs. A split file's frames come too far ahead
+    /// of their results to be held.
+    fn can_serve(&self, plan: &AnalysisPlan) -> bool {
+        self.needs.frames >= plan.holds_frames() && self.needs.packets >= plan.has_clips()
+    }
+}
+
+fn decoded_source(config: &Config, written: &SourceConfig, source: PlannedSource) -> Planned {
+    Planned { origin: Origin::Decoded(source.into()), settings: config.settings_of(written) }
+}
+
+fn own_source(config: &Config, name: String, source: Box<dyn Source>) -> Planned {
+    let origin = Origin::Own { name, source, max_frames: config.max_frames };
+    Planned { origin, settings: config.settings_of(&SourceConfig::default()) }
+}
+
+impl From<&str> for SourceConfig {
+    fn from(uri: &str) -> Self {
+        Self::new(uri)
+    }
+}
+
+/// `config` with the names under which its sources were `planned`.
+fn with_names(mut config: Config, planned: &[PlannedSource]) -> Config {
+    for (source, planned) in config.sources.iter_mut().zip(planned) {
+        source.name = Some(planned.name().to_owned());
+    }
+    config
+}
+
+/// Says which sources go and come, and which kinds of `rules` differ.
+fn describe(removed: &[String], added: &[String], rules: &[&str]) -> String {
+    let gone = removed.iter().filter(|name| !added.contains(name));
+    let verb = |name| if removed.contains(name) { "restarted" } else { "added" };
+    let mut parts = Vec::from_iter(gone.map(|name| format!("removed {name}")));
+    parts.extend(added.iter().map(|name| format!("{} {name}", verb(name))));
+    parts.extend(rules.iter().map(|kind| format!("changed {kind}")));
+    let all = if parts.is_empty() { "nothing differs".to_owned() } else { parts.join(", ") };
+    format!("config applied: {all}")
+}
+
+/// Why a file cannot be opened, if that shows already.
+fn missing(source: &PlannedSource, realtime: bool) -> Option<String> {
+    let path = source.path().filter(|_| !source.is_live() || realtime)?;
+    Some(path.metadata().context(path.display()).err()?.to_string())
+}
+
+fn check_count(sources: usize) -> Result<()> {
+    if sources > MAX_SOURCES {
+        return Err(Error::usage(format!("the limit is {MAX_SOURCES} sources")));
+    }
+    Ok(())
+}
+
+fn has_ended() -> Error {
+    Error::failure("the run has ended")
+}

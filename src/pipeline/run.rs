@@ -1,0 +1,251 @@
+//! Puts a run together from a config and the program's own parts.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::control::{Control, Opened, Reloader, open_sources, require_source};
+use super::footage::footage;
+use super::own_source::Source;
+use super::summary::conclude;
+use super::threads::Run;
+use super::trace::RunTrace;
+use crate::backend::BackendOptions;
+use crate::backend::cuda::AfterInference;
+use crate::backend::launch::{self, Launched};
+use crate::base::error::{Error, Result};
+use crate::base::report::Summary;
+use crate::base::sync::{Stop, lock};
+use crate::config::{Config, ModelConfig, SourceConfig};
+use crate::sink::{self, Sink, StoreSink};
+use crate::store::{Store, Writer};
+use crate::telemetry::Monitor;
+use crate::{analytics, service};
+
+/// A run with its models loaded, ready to start.
+///
+/// ```no_run
+/// let pipeline = framepipe::Pipeline::builder().model("yolox_nano.onnx").source("street.mp4").build()?;
+/// for report in pipeline.results() {
+///     let report = report?;
+///     println!("frame {}: {} objects", report.frame, report.detections.len());
+/// }
+/// # Ok::<(), framepipe::Error>(())
+/// ```
+pub struct Pipeline {
+    config: Config,
+    pub(super) sources: Opened,
+    launched: Launched,
+    pub(super) sinks: Vec<Box<dyn Sink>>,
+    stop: Stop,
+    /// Whether the program has taken a [`Control`].
+    is_controlled: AtomicBool,
+}
+
+impl Pipeline {
+    /// Checks the config and loads the models. The first time, that can mean a download and an
+    /// engine build of several minutes.
+    pub fn new(config: Config) -> Result<Self> {
+        if !config.has_control() {
+            require_source(&config)?;
+        }
+        Self::open(config, Parts::default())
+    }
+
+    /// For a pipeline with sources or sinks of your own, or without a config.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// Like [`Pipeline::new`], with GPU work of your own queued behind each model.
+    /// It needs the TensorRT back end.
+    pub fn with_after_inference(
+        config: Config,
+        work: impl AfterInference + 'static,
+    ) -> Result<Self> {
+        require_source(&config)?;
+        Self::builder().config(config).after_inference(work).build()
+    }
+
+    fn open(config: Config, parts: Parts) -> Result<Self> {
+        let sources = Control::open(&config, parts.sources)?;
+        let mut names: Vec<_> = sources.infos.iter().map(|source| source.name()).collect();
+        if names.is_empty() {
+            // All of the sources are yet to come, so a line or zone may name any.
+            names = config.sources_of_rules();
+        }
+        analytics::check_rules(&config, &names, &[])?;
+
+        let extras = BackendOptions {
+            footage: Some(footage),
+            has_recordings: sources.infos.iter().any(|source| !source.is_live()),
+            timed: config.trace.is_some(),
+            ..BackendOptions::default()
+        };
+        let launched =
+            launch::open_checked(&config, extras, parts.after, &sources.monitor.heartbeat)?;
+        analytics::check_against_models(&config, &names, &launched.chain)?;
+        lock(&sources.control.roster).chain = Some(launched.chain.clone());
+        let (stop, is_controlled) = Default::default();
+        Ok(Self { config, sources, launched, sinks: parts.sinks, stop, is_controlled })
+    }
+
+    /// For a back end that is open already.
+    pub(crate) fn launched(config: Config, launched: Launched) -> Result<Self> {
+        let sources = open_sources(&config)?;
+        let (sinks, stop, is_controlled) = Default::default();
+        Ok(Self { config, sources, launched, sinks, stop, is_controlled })
+    }
+
+    /// The signal that ends this run early. What is already decoded is finished and written.
+    pub fn stop(&self) -> Stop {
+        self.stop.clone()
+    }
+
+    /// A view of the run for another thread.
+    pub fn monitor(&self) -> Monitor {
+        self.sources.monitor.clone()
+    }
+
+    /// A handle that adds and removes sources. The run stays open for as long as it is held.
+    pub fn control(&self) -> Control {
+        self.is_controlled.store(true, Relaxed);
+        self.sources.control.clone()
+    }
+
+    /// A handle that applies the file from which the config was [loaded](Config::load), as it is
+    /// then. `overrides` repeats whatever was changed after loading, as flags do.
+    pub fn reloader(
+        &self,
+        overrides: impl Fn(Config) -> Result<Config> + Send + 'static,
+    ) -> Reloader {
+        let sources = self.control().into_sources();
+        lock(&sources).overrides = Box::new(overrides);
+        Reloader(sources)
+    }
+
+    /// Runs to the end on this thread, writing the config's outputs.
+    ///
+    /// A source that fails does not stop the others and is no error here: see
+    /// [`Summary::failure`].
+    pub fn run(self) -> Result<Summary> {
+        let Self { config, sources, launched, sinks, stop, is_controlled } = self;
+        let (capacity, Launched { mut backends, chain }) = (launched.capacity(), launched);
+        let Opened { control, changes, infos, monitor, schedule } = sources;
+        let controller = config.has_control().then(|| Arc::new(control.clone()) as _);
+        let may_have_sources = control.may_have_sources();
+        let (sources, _over) = (control.into_sources(), stop.raise_on_drop());
+        if !may_have_sources {
+            return Err(Error::usage(
+                "no source: give the builder one, or keep a Control to add some",
+            ));
+        }
+        let (mut files, store) = (sink::open(&config, &stop)?, Store::open(&config)?);
+        let stored = store.as_ref().map(|store| StoreSink::start(store, &config, &stop));
+        let (sink, writer) = stored.transpose()?.unzip();
+        files.extend(sink);
+        let setup = service::Setup {
+            config: &config,
+            may_change: config.origin.is_some() || is_controlled.into_inner(),
+            sources: &infos,
+            backend: capacity.name,
+            outputs: &monitor.outputs,
+            store: store.as_ref(),
+            stop: &stop,
+        };
+        let mut others = service::open(setup, controller)?;
+        others.extend(sinks);
+        drop(infos);
+
+        let trace = config.trace.as_ref().map(|_| Arc::new(RunTrace::new(chain.clone())));
+        let run = Run { config, schedule, chain, trace, monitor, store, stop: stop.clone() };
+        let ran = run.run(
+            changes,
+            backends.iter_mut().map(Box::as_mut).collect(),
+            &capacity,
+            files,
+            others,
+        );
+        // The services' last deliveries are noted in the store too.
+        let stored = writer.map_or(Ok(()), Writer::finish);
+        let ran = ran.and_then(|is_cut| stored.map(|()| is_cut));
+        let paths = [run.config.summary.as_deref(), run.config.trace.as_deref()];
+        let summary = conclude(&run, capacity.name, ran, paths);
+        lock(&sources).close();
+        summary
+    }
+}
+
+/// Made by [`Pipeline::builder`]. The calls may come in any order.
+#[derive(Default)]
+#[must_use]
+pub struct Builder {
+    config: Config,
+    models: Vec<ModelConfig>,
+    sources: Vec<SourceConfig>,
+    track: bool,
+    parts: Parts,
+}
+
+/// What the program adds to a config.
+#[derive(Default)]
+struct Parts {
+    sources: Vec<(String, Box<dyn Source>)>,
+    sinks: Vec<Box<dyn Sink>>,
+    after: Option<Arc<dyn AfterInference>>,
+}
+
+impl Builder {
+    /// Takes every other setting from `config`.
+    pub fn config(self, config: Config) -> Self {
+        Self { config, ..self }
+    }
+
+    /// Adds an `.onnx` or `.engine` file, or a downloadable model by name. The models given here
+    /// replace the config's.
+    pub fn model(mut self, path: impl Into<PathBuf>) -> Self {
+        self.models.push(ModelConfig::new(path));
+        self
+    }
+
+    /// Adds a video, images or a camera to the config's sources.
+    pub fn source(mut self, source: impl Into<SourceConfig>) -> Self {
+        self.sources.push(source.into());
+        self
+    }
+
+    /// Adds frames of your own under `name`.
+    pub fn own_source(mut self, name: &str, source: impl Source + 'static) -> Self {
+        self.parts.sources.push((name.to_owned(), Box::new(source)));
+        self
+    }
+
+    /// Adds an output of your own to the config's.
+    pub fn sink(mut self, sink: impl Sink + 'static) -> Self {
+        self.parts.sinks.push(Box::new(sink));
+        self
+    }
+
+    /// Gives detections track ids.
+    pub fn track(self) -> Self {
+        Self { track: true, ..self }
+    }
+
+    /// Queues GPU work of your own behind each model. It needs the TensorRT back end.
+    pub fn after_inference(mut self, work: impl AfterInference + 'static) -> Self {
+        self.parts.after = Some(Arc::new(work));
+        self
+    }
+
+    /// Checks everything and loads the models, as [`Pipeline::new`] does. There need be no source
+    /// yet: [`Pipeline::control`] adds them later.
+    pub fn build(self) -> Result<Pipeline> {
+        let Self { mut config, models, sources, track, parts } = self;
+        if !models.is_empty() {
+            config.models = models;
+        }
+        config.sources.extend(sources);
+        config.track |= track;
+        Pipeline::open(config, parts)
+    }
+}
