@@ -20,7 +20,7 @@ use crate::support::{Outcome, Running, Scratch, wait_for};
 pub const TOKEN: &str = "t0ken";
 const CAMERA: &str = "walk.mp4 --realtime --loop";
 /// Would be markup in a page, and would break out of a metric's label or a TOML string.
-const HOSTILE: &str = r#"<img src=x onerror=window.hacked=1>"\}&amp;"#;
+const HOSTILE: &str = r#"<img src=x onerror=window.hacked=1>"\}&amp"#;
 
 /// A run that serves on a free port.
 pub struct Served {
