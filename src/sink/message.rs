@@ -1,6 +1,7 @@
 //! The one stream that every output is given.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use jiff::tz::TimeZone;
 
@@ -110,6 +111,8 @@ pub struct SourceInfo {
     pub(crate) targets: Targets,
     /// Its last seconds, if an alert has a clip.
     pub(crate) packets: PacketRing,
+    /// Set to have its next result come with its frame.
+    pub(crate) next_picture: Arc<AtomicBool>,
 }
 
 impl SourceInfo {
@@ -117,7 +120,8 @@ impl SourceInfo {
     pub(crate) fn new(id: SourceId, name: &str) -> Self {
         let stats = Arc::new(SourceStats::new(name));
         let (settings, targets, packets) = Default::default();
-        Self { id, stats, live: false, images: false, settings, targets, packets }
+        let next_picture = stats.next_picture.clone();
+        Self { id, stats, live: false, images: false, settings, targets, packets, next_picture }
     }
 
     /// What its other messages carry.

@@ -89,7 +89,8 @@ impl Dashboard {
     }
 
     /// It takes the place of an earlier source with its name.
-    pub fn add_source(&self, SourceInfo { id, stats, live, .. }: &SourceInfo) -> Result<()> {
+    pub fn add_source(&self, info: &SourceInfo) -> Result<()> {
+        let SourceInfo { id, stats, live, .. } = info;
         if lock(&self.sources).contains_key(id) {
             return Ok(());
         }
@@ -97,7 +98,7 @@ impl Dashboard {
             number: id.0,
             is_live: *live,
             health: SourceHealth::new(stats.clone()),
-            preview: Arc::new(Preview::new(&self.rules(), stats.clone(), self.limiter.clone())),
+            preview: Arc::new(Preview::new(&self.rules(), info, self.limiter.clone())),
             latency: metrics::latency_histogram(&stats.name)?,
             samples: Mutex::default(),
         };

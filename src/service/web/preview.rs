@@ -4,6 +4,7 @@
 //! frame carries its pixels.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use crate::base::error::Result;
 use crate::base::sync::lock;
 use crate::sink::draw::Painter;
-use crate::sink::{Delivery, Rules};
+use crate::sink::{Delivery, Rules, SourceInfo};
 use crate::telemetry::{SourceState, SourceStats};
 
 const JPEG_QUALITY: u8 = 82;
@@ -54,6 +55,7 @@ impl RateLimiter {
 
 pub struct Preview {
     stats: Arc<SourceStats>,
+    next_picture: Arc<AtomicBool>,
     limiter: Arc<RateLimiter>,
     painter: Mutex<Painter>,
     demand: Mutex<PictureDemand>,
@@ -81,9 +83,11 @@ pub struct CachedJpeg {
 }
 
 impl Preview {
-    pub fn new(rules: &Rules, stats: Arc<SourceStats>, limiter: Arc<RateLimiter>) -> Self {
+    pub fn new(rules: &Rules, source: &SourceInfo, limiter: Arc<RateLimiter>) -> Self {
+        let (stats, next_picture) = (source.stats.clone(), source.next_picture.clone());
         let painter = Mutex::new(Painter::of(rules, &stats.name));
-        Self { stats, limiter, painter, demand: Mutex::default(), pictures: Default::default() }
+        let (demand, pictures) = Default::default();
+        Self { stats, next_picture, limiter, painter, demand, pictures }
     }
 
     pub fn set_rules(&self, rules: &Rules) {
@@ -151,7 +155,7 @@ impl Preview {
             sleep_until(self.limiter.take_turn()).await;
             let (asked, (sender, frame)) = (Instant::now(), oneshot::channel());
             lock(&self.demand).next_frame = Some(sender);
-            self.stats.want_next_picture();
+            self.next_picture.store(true, Relaxed);
             if let Ok(Ok((delivery, decoded))) = timeout(FRAME_WAIT, frame).await {
                 let preview = self.clone();
                 let _ = tokio::task::spawn_blocking(move || preview.draw(&delivery, decoded)).await;

@@ -15,6 +15,8 @@ pub struct Cutter {
     pub source: Arc<SourceInfo>,
     /// Those of the source's alerts that have a clip.
     lengths: Vec<(String, ClipConfig)>,
+    /// Its packets are kept from then on, and must be let go.
+    pub has_had_clips: bool,
     open: Vec<OpenClip>,
     /// For a source that has no packets of its own: ours, which are blurred and upright already.
     encoder: Option<RawEncoder>,
@@ -34,9 +36,10 @@ struct OpenClip {
 
 impl Cutter {
     pub fn new(source: Arc<SourceInfo>, rules: &Rules) -> Self {
-        let (lengths, open, encoder, encoded, inferred_ms) = Default::default();
+        let (lengths, has_had_clips, open, encoder, encoded, inferred_ms) = Default::default();
         let covers = (!rules.blur.is_empty()).then(VecDeque::new);
-        let mut cutter = Self { source, lengths, open, encoder, encoded, covers, inferred_ms };
+        let mut cutter =
+            Self { source, lengths, has_had_clips, open, encoder, encoded, covers, inferred_ms };
         cutter.set_rules(rules);
         cutter
     }
@@ -44,6 +47,7 @@ impl Cutter {
     pub fn set_rules(&mut self, rules: &Rules) {
         let alerts = rules.on(self.source.name()).alerts.into_iter();
         self.lengths = alerts.filter_map(|alert| Some((alert.name, alert.clip?))).collect();
+        self.has_had_clips |= !self.lengths.is_empty();
     }
 
     /// Takes the source's next result.

@@ -89,7 +89,7 @@ impl Evidence {
                 file.write_all(&picture.to_jpeg(JPEG_QUALITY)?).map_err(Error::failure)
             });
         }
-        if cutter.source.stats.wants_packets() {
+        if cutter.has_had_clips {
             cutter.add(delivery, &self.encoders)?;
             let complete = cutter.take_complete();
             self.write_clips(complete, is_live);
