@@ -31,8 +31,7 @@ impl Inferencer {
     #[new]
     fn new(py: Python<'_>, config: &Config, with_frames: bool) -> PyResult<Self> {
         let config = config.0.clone();
-        let outputs = [&config.jsonl, &config.save, &config.summary, &config.store];
-        if config.is_tracking() || outputs.iter().any(|path| path.is_some()) {
+        if config.is_tracking() || config.has_outputs() {
             log::warn!("an Inferencer neither tracks nor writes; give the arrays to framepipe.run");
         }
         let inferencer = py.detach(|| framepipe::Inferencer::new(&config)).map_err(exception)?;

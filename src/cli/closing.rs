@@ -3,20 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::Config;
 use crate::report::{FoundUnit, SourceSummary, Summary};
 
 /// More sources than this are listed only when they have something to report.
 const FEW_SOURCES: usize = 8;
 /// Only this many of the commonest classes are named.
 const FEW_CLASSES: usize = 8;
-
-/// Whether the config's models name what they find. Tensors and class maps are not counted.
-pub fn counts_classes(config: &Config) -> bool {
-    let mut families =
-        config.models.iter().map(|model| model.family.as_ref().or(config.family.as_ref()));
-    !families.any(|family| family.is_some_and(|family| family == "raw" || family == "semantic"))
-}
 
 pub fn report(summary: &Summary, counts_classes: bool) {
     let Summary { frames, seconds, fps, backend, sources, .. } = summary;

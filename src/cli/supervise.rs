@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use crate::report::Summary;
-use crate::{Config, Monitor, Pipeline, Reloader, Result, Stop};
+use crate::{Monitor, Pipeline, Reloader, Result, Stop};
 use sd_notify::NotifyState;
 
 use super::console::RunBar;
@@ -16,23 +16,23 @@ const REFRESH: Duration = Duration::from_millis(250);
 /// A pipeline stuck for longer no longer feeds the watchdog.
 const STALL: Duration = Duration::from_secs(20);
 
-/// `with_flags` made `config` of what its file said, and does so again for each reload. A run that
-/// ends in an error shows `on_failure` what it had counted.
+/// SIGHUP reloads the run that `open` makes if it `has_file`. A run that ends in an error shows
+/// `on_failure` what it had counted.
 pub fn run(
-    config: Config,
-    with_flags: impl Fn(Config) -> Result<Config> + Send + 'static,
+    has_file: bool,
+    open: impl FnOnce() -> Result<(Reloader, Pipeline)>,
     on_failure: impl FnOnce(&Summary),
 ) -> Result<Summary> {
     let hangup = Arc::<AtomicBool>::default();
-    let stop = signals::drain_on_signal(config.reloadable_file().map(|_| hangup.clone()))?;
+    let stop = signals::drain_on_signal(has_file.then(|| hangup.clone()))?;
     let (handles, ended) = (OnceLock::new(), Stop::default());
     let ran = thread::scope(|scope| {
         scope.spawn(|| watch(&handles, &hangup, &ended));
         // Also ends the watcher if this thread panics.
         let _ended = ended.raise_on_drop();
-        let pipeline = Pipeline::new(config)?;
+        let (reloader, pipeline) = open()?;
         stop.get_or_init(|| pipeline.stop());
-        handles.get_or_init(|| (pipeline.monitor(), pipeline.reloader(with_flags)));
+        handles.get_or_init(|| (pipeline.monitor(), reloader));
         pipeline.run()
     });
     if let Some(summary) = handles.get().and_then(|(monitor, _)| monitor.failed.get()) {

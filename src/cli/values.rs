@@ -39,10 +39,3 @@ impl TypedValueParser for LocalPath {
         })
     }
 }
-
-pub fn corners(text: &str) -> Result<[f64; 4], &'static str> {
-    let parts = text.trim_matches(['[', ']']).split(',');
-    let numbers: Option<Vec<f64>> = parts.map(|part| part.trim().parse().ok()).collect();
-    let four = numbers.and_then(|numbers| numbers.try_into().ok());
-    four.ok_or("expected four fractions with commas between, such as 0,0.5,1,1")
-}

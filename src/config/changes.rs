@@ -1,73 +1,36 @@
 //! How a config differs from the one that is running.
 
-use super::keys::{Config, SourceConfig};
+use super::declare::Mark;
+use super::keys::{Config, KEYS, SourceConfig};
 use crate::base::error::{Error, Result};
-
-/// The names of those of the fields that differ, each as its key is spelled.
-macro_rules! differing {
-    ($old:expr, $new:expr; $($field:ident $(as $key:literal)?),+) => {
-        [$(($old.$field != $new.$field).then_some([$($key,)? stringify!($field)][0])),+]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-    };
-}
 
 impl Config {
     /// Refuses `new` if it differs in keys that are read only at the start, and names them.
     pub(crate) fn check_change_to(&self, new: &Self) -> Result<()> {
-        if self.fixed_part() == new.fixed_part() {
-            return Ok(());
-        }
-        let keys = differing!(self, new;
-            models as "model", family, labels, imgsz, preprocess, conf, iou, max_det, classes, merge,
-            max_crops, backend, device, precision, calibrate, batch, timing_cache, workspace_mib, dla,
-            contexts, graphs, memory, decoder, split, max_frames, duration, realtime,
-            repeat as "loop", serial, files, fps, time_from_name, start_time, timezone, track, reid,
-            reid_seconds, embeddings, jsonl, save, save_size, rotate_seconds, blur, store, resume,
-            evidence, keep_days, keep_gib, summary, trace, mot, csv, crops, dataset, serve, mqtt
-        );
-        let keys =
-            if keys.is_empty() { "a key".into() } else { format!("`{}`", keys.join("`, `")) };
-        Err(Error::usage(format!("{keys} cannot change while running; restart for that")))
-    }
-
-    /// This config without what can change while running.
-    fn fixed_part(&self) -> Self {
-        let (sources, lines, zones, ignores, grounds, alerts, origin) = Default::default();
-        let (roi, tile, tile_overlap, min_size) = Default::default();
-        let (detect_fps, keyframes, motion, fill) = Default::default();
-        Self {
-            sources,
-            lines,
-            zones,
-            ignores,
-            grounds,
-            alerts,
-            origin,
-            roi,
-            tile,
-            tile_overlap,
-            min_size,
-            detect_fps,
-            keyframes,
-            motion,
-            fill,
-            ..self.clone()
+        let fixed = KEYS.iter().filter(|key| !key.has(Mark::Reloads) && (key.differs)(self, new));
+        let keys = Vec::from_iter(fixed.map(|key| format!("`{}`", key.name))).join(", ");
+        match keys.is_empty() {
+            true => Ok(()),
+            false => {
+                Err(Error::usage(format!("{keys} cannot change while running; restart for that")))
+            }
         }
     }
 
     /// The kinds of table, other than sources, in which `new` differs.
     pub(crate) fn changed_rules(&self, new: &Self) -> Vec<&'static str> {
-        let mut kinds = differing!(self, new; lines, zones, grounds, alerts);
         let own = |source: &SourceConfig| {
             let old = source.name.as_deref().and_then(|name| self.source(name));
             old.is_some_and(|old| old.ignores != source.ignores)
         };
-        if self.ignores != new.ignores || new.sources.iter().any(own) {
-            kinds.push("ignore areas");
-        }
-        kinds
+        let kinds = [
+            ("lines", self.lines != new.lines),
+            ("zones", self.zones != new.zones),
+            ("grounds", self.grounds != new.grounds),
+            ("alerts", self.alerts != new.alerts),
+            ("ignore areas", self.ignores != new.ignores || new.sources.iter().any(own)),
+        ];
+        kinds.into_iter().filter_map(|(kind, differs)| differs.then_some(kind)).collect()
     }
 
     /// Whether the source `name` can go on as it is under `new`.

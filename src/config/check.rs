@@ -2,7 +2,7 @@
 
 use super::check_alerts::first_broken;
 use super::choices::{BackendChoice, MemoryMode, Precision};
-use super::keys::{Config, MAX_BATCH, MAX_SOURCES, SourceConfig};
+use super::keys::{Config, KEYS, MAX_SOURCES, SourceSettings};
 use super::path::{refuse_device, refuse_url};
 use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Resize;
@@ -15,50 +15,21 @@ impl Config {
 
     /// What holds whatever flags are laid over the config, such as `--line` and `--evidence`.
     pub(super) fn check_ranges(&self) -> Result<()> {
-        let within =
-            |value: Option<usize>, most| value.is_none_or(|value| (1..=most).contains(&value));
-        let positive = |value: Option<f64>| value.is_none_or(|value| value > 0.0 && value < 1e9);
+        self.check_values()?;
         first_broken([
-            ((0.0..=1.0).contains(&self.conf), "conf must be from 0 to 1"),
-            ((0.0..=1.0).contains(&self.iou), "iou must be from 0 to 1"),
-            (self.max_det > 0, "max_det must be at least 1"),
-            (within(self.batch, MAX_BATCH), "batch must be from 1 to 256"),
-            (within(self.contexts, 16), "contexts must be from 1 to 16"),
-            (within(self.split, 32), "split must be from 1 to 32"),
-            (self.workspace_mib != Some(0), "workspace_mib must be at least 1"),
-            (self.max_frames != Some(0), "max_frames must be at least 1"),
-            (positive(self.duration), "duration must be a positive number of seconds"),
-            (positive(self.rotate_seconds), "rotate_seconds must be a positive number of seconds"),
-            (
-                self.save_size.is_none_or(|side| (16..=8192).contains(&side)),
-                "save_size must be from 16 to 8192",
-            ),
-            (self.max_crops > 0, "max_crops must be at least 1"),
-            (positive(self.reid_seconds), "reid_seconds must be a positive number of seconds"),
-            (positive(self.keep_days), "keep_days must be a positive number"),
-            (positive(self.keep_gib), "keep_gib must be a positive number"),
             (self.sources.len() <= MAX_SOURCES, "the limit is 256 sources"),
             (!self.models.is_empty(), "there must be at least one model"),
         ])?;
-        let written = [
-            ("jsonl", &self.jsonl),
-            ("save", &self.save_on_disk()),
-            ("summary", &self.summary),
-            ("trace", &self.trace),
-            ("mot", &self.mot),
-            ("csv", &self.csv),
-            ("crops", &self.crops),
-            ("dataset", &self.dataset),
-            ("store", &self.store),
-            ("evidence", &self.evidence),
-        ];
-        for (key, path) in written {
-            let Some(path) = path else { continue };
+        for (key, path) in self.written() {
             refuse_url(path).and_then(|()| refuse_device(path)).context(key)?;
         }
         self.save_stream()?;
-        self.settings_of(&SourceConfig::default()).check()?;
         self.sources.iter().try_for_each(|source| self.settings_of(source).check())
+    }
+
+    fn check_values(&self) -> Result<()> {
+        let broken = KEYS.iter().find_map(|key| Some((key.name, (key.broken_rule)(self)?)));
+        broken.map_or(check_roi(self.roi), |(key, rule)| Err(Error::usage(format!("{key} {rule}"))))
     }
 
     /// For a source whose results have no `time`.
@@ -114,4 +85,25 @@ impl Config {
         }
         warnings
     }
+}
+
+impl SourceSettings {
+    /// Refuses values that are out of range.
+    pub fn check(&self) -> Result<()> {
+        self.to_config().check_values()
+    }
+}
+
+fn check_roi(roi: Option<[f64; 4]>) -> Result<()> {
+    let Some(roi @ [x1, y1, x2, y2]) = roi else { return Ok(()) };
+    let rule = if roi.iter().any(|&value| value > 1.0) {
+        "must be fractions of the frame from 0 to 1, not pixels: divide by its width and height"
+    } else if !roi.iter().all(|&value| value >= 0.0) {
+        "must be fractions of the frame from 0 to 1"
+    } else if x1 >= x2 || y1 >= y2 {
+        "is x1, y1, x2, y2: the top left corner and then the bottom right, so x1 < x2 and y1 < y2"
+    } else {
+        return Ok(());
+    };
+    Err(Error::usage(format!("roi {roi:?} {rule}")))
 }

@@ -3,8 +3,10 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
+use serde_json::{Value, json};
+
 use super::alert::AlertConfig;
-use super::keys::{Config, SourceConfig};
+use super::keys::{Config, KEYS, SourceConfig, SourceSettings};
 use super::model::{ClassName, ModelConfig};
 use super::rules::{GroundConfig, IgnoreConfig, LineConfig, ZoneConfig};
 
@@ -20,6 +22,22 @@ impl Config {
         let has_rules =
             !(self.lines.is_empty() && self.zones.is_empty() && self.grounds.is_empty());
         self.track || self.mot.is_some() || self.reid.is_some() || self.has_control() || has_rules
+    }
+
+    /// Whether the models name what they find, as tensors and class maps do not.
+    pub(crate) fn names_classes(&self) -> bool {
+        let mut families =
+            self.models.iter().filter_map(|model| model.family.as_ref().or(self.family.as_ref()));
+        !families.any(|family| family == "raw" || family == "semantic")
+    }
+
+    /// The keys marked `Counts`, with the values that they have for a source with these settings.
+    pub(crate) fn counted_keys(&self, own: &SourceSettings) -> impl Iterator<Item = (&str, Value)> {
+        let own = json!(own);
+        KEYS.iter().filter_map(move |key| {
+            let for_all = (key.counted)(self)?;
+            Some((key.name, own.get(key.name).cloned().unwrap_or(for_all)))
+        })
     }
 
     /// The files besides the sources that the config names for a run to read.

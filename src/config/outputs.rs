@@ -1,36 +1,44 @@
 //! What a config has a run write or serve.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::address::{StreamUrl, split_stream};
-use super::keys::Config;
+use super::declare::{Group, Key, Mark};
+use super::keys::{Config, KEYS};
 use crate::base::error::{Context, Result};
 
 impl Config {
+    /// The files and folders that a run writes, each with its key.
+    pub(crate) fn written(&self) -> impl Iterator<Item = (&'static str, &Path)> {
+        let all = KEYS.iter().filter_map(|key| Some((key.name, (key.written)(self)?)));
+        all.filter(|&(key, path)| key != "save" || split_stream(path).is_none())
+    }
+
+    /// Whether a run's results go anywhere.
+    pub fn has_outputs(&self) -> bool {
+        self.written().any(|(key, _)| key != "evidence")
+            || self.save.is_some()
+            || !self.alerts.is_empty()
+            || self.serve.is_some()
+            || self.mqtt.is_some()
+    }
+
     /// This config with nothing written or served, and tracking as it was.
     pub(crate) fn without_outputs(&self) -> Self {
-        let (jsonl, save, rotate_seconds, summary, trace, mot, serve, mqtt) = Default::default();
-        let (store, resume, evidence, alerts, csv, crops, dataset) = Default::default();
-        let track = self.is_tracking();
-        Self {
-            track,
-            jsonl,
-            save,
-            rotate_seconds,
-            summary,
-            trace,
-            mot,
-            csv,
-            crops,
-            dataset,
-            serve,
-            mqtt,
-            store,
-            resume,
-            evidence,
-            alerts,
-            ..self.clone()
-        }
+        let config = Self { track: self.is_tracking(), ..self.clone() };
+        config.without(|key| key.has(Mark::Written) || key.has(Mark::Output))
+    }
+
+    /// For `replay`. These files are the live run's, and one of them may be the file replayed.
+    pub(crate) fn without_result_files(self) -> Self {
+        self.without(|key| {
+            key.group == Group::Results && key.has(Mark::Written) && key.name != "store"
+        })
+    }
+
+    fn without(mut self, goes: fn(&Key<Self>) -> bool) -> Self {
+        KEYS.iter().filter(|key| goes(key)).for_each(|key| (key.reset)(&mut self));
+        self
     }
 
     /// `save`, unless it is a stream.

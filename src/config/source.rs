@@ -1,10 +1,10 @@
-//! A source as people write it.
+//! Methods of a source's keys.
 
 use std::fmt;
 use std::str::FromStr;
 
 use super::choices::Transport;
-use super::keys::SourceConfig;
+use super::keys::{SourceConfig, SourceSettings};
 use super::path::source_uri;
 use super::values::KeyedTable;
 use crate::base::error::{Error, Result};
@@ -41,5 +41,12 @@ impl FromStr for SourceConfig {
 impl fmt::Debug for SourceConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("SourceConfig").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+impl SourceSettings {
+    /// Whether some frames go by without being inferred.
+    pub fn skips_frames(&self) -> bool {
+        self.detect_fps.is_some() || self.keyframes || self.motion
     }
 }

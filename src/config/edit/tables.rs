@@ -10,7 +10,7 @@ impl SourceConfig {
     /// Leaves out whatever may hold a password: `uri` too.
     pub(crate) fn to_json(&self) -> Value {
         let transport = self.transport.map(|it| if it == Transport::Udp { "udp" } else { "tcp" });
-        without_unset(json!({
+        let mut table = json!({
             "name": self.name,
             "live": self.live,
             "username": self.username,
@@ -18,21 +18,10 @@ impl SourceConfig {
             "timeout_seconds": self.timeout_seconds,
             "width": self.width,
             "height": self.height,
-            "fps": self.fps,
-            "files": self.files,
-            "roi": self.roi,
-            "tile": self.tile,
-            "tile_overlap": self.tile_overlap,
-            "min_size": self.min_size,
             "ignore": Vec::from_iter(self.ignores.iter().map(IgnoreConfig::to_json)),
-            "detect_fps": self.detect_fps,
-            "keyframes": self.keyframes,
-            "motion": self.motion,
-            "fill": self.fill,
-            "time_from_name": self.time_from_name,
-            "start_time": self.start_time,
-            "timezone": self.timezone,
-        }))
+        });
+        self.overrides().into_iter().for_each(|(key, value)| table[key] = value);
+        without_unset(table)
     }
 }
 

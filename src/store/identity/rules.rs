@@ -43,23 +43,17 @@ impl Rules {
         let saved = keys(json!({"conf": config.conf.to_string(), "fps": own.fps}));
         let detection = models.map_or(saved, |models| {
             let conf = |model: &ModelConfig| model.conf.unwrap_or(config.conf).to_string();
-            keys(json!({
+            let mut table = json!({
                 "model": models,
                 "conf": Vec::from_iter(config.models.iter().map(conf)),
                 "iou": config.iou.to_string(),
-                "max_det": config.max_det,
-                "roi": own.roi,
-                "tile": own.tile,
                 "tile_overlap": own.tile.map(|_| own.tile_overlap),
-                "detect_fps": own.detect_fps,
-                "keyframes": own.keyframes,
-                "motion": own.motion,
-                "fps": own.fps,
-                "reid_seconds": config.reid_seconds,
                 "classes": Vec::from_iter(config.models.iter().map(|model| {
                     sorted(model.classes.as_ref().unwrap_or(&config.classes))
                 })),
-            }))
+            });
+            config.counted_keys(own).for_each(|(key, value)| table[key] = value);
+            keys(table)
         });
         let ignores = config.ignores_on(source).chain(&own.ignores);
         let ignores = ignores.map(|it| IgnoreConfig { source: None, ..it.clone() }.to_json());

@@ -201,3 +201,32 @@ fn a_key_without_effect_gets_a_warning() {
             .is_empty()
     );
 }
+
+#[test]
+fn the_short_help_leaves_out_the_tuning_flags() {
+    let scratch = Scratch::new();
+    let [short, long] =
+        ["-h", "--help"].map(|it| scratch.run(&format!("run {it}")).success().stdout);
+    for flag in ["--model ", "--conf ", "--track ", "--save ", "--serve "] {
+        assert!(short.contains(flag) && long.replace('\n', " ").contains(flag), "{flag}");
+    }
+    for flag in ["--workspace-mib", "--no-graphs", "--split", "--every-frame"] {
+        assert!(!short.contains(flag) && long.contains(flag), "{flag}");
+    }
+}
+
+#[test]
+fn a_flag_wins_over_a_sources_and_a_models_own_key() {
+    let scratch = with_pictures();
+    let found = |tables: &str, flags: &str| {
+        scratch.write("run.toml", format!("[model]\npath = 'model.onnx'\n{tables}"));
+        let run = scratch.run(&format!("run -c run.toml --backend cpu --jsonl - {flags}"));
+        run.success().results()[0]["detections"].as_array().map_or(0, Vec::len)
+    };
+    for (tables, flag) in [
+        ("[source]\nuri = 'lit.png'\nmin_size = 999", "--min-size 1"),
+        ("classes = 'car'\n[source]\nuri = 'lit.png'", "--classes person"),
+    ] {
+        assert_eq!((found(tables, ""), found(tables, flag)), (0, 1), "{flag}");
+    }
+}
