@@ -206,13 +206,14 @@ fn split_login(text: &str, is_rtsp: bool) -> Result<(&str, &str)> {
         if named.is_full || is_in_query || named.has_port && (has_login || !has_rival) {
             return Ok(by_grammar);
         }
-        // In `me:p@ss/word@10.0.0.9`, a bare word loses to an IP address, which no camera's path
-        // has after an `@`. It may have a name with a dot there.
+        // In `me:p@ss/word@cam.test/a`, a bare word loses to a full name: a camera's path has no `@`,
+        // though a web server's may. Only an e-mail address might end it, as in `nvr/a@b.test`.
         if let [(_, rival)] = later[..]
             && is_rtsp
             && has_login
             && !named.has_port
-            && rival.is_numeric
+            && rival.is_full
+            && (rival.is_numeric || rival.has_port || split_server(unescaped.1).1.starts_with('/'))
             && !before.contains(['?', '#'])
         {
             return Ok(unescaped);
@@ -310,7 +311,9 @@ mod tests {
             ("rtsp://me:p@ss@cam/a b", "rtsp://cam/a%20b", "p@ss"),
             ("rtsp://me:pw@cam.test/a@b.test/c", "rtsp://cam.test/a@b.test/c", "pw"),
             ("rtsp://me:pw@nvr:554/a@b.test", "rtsp://nvr:554/a@b.test", "pw"),
-            ("rtsp://me:p@ss/word@192.168.1.9/a", "rtsp://192.168.1.9/a", "p@ss/word"),
+            ("rtsp://me:p@ss/word@cam.test/a", "rtsp://cam.test/a", "p@ss/word"),
+            ("rtsp://me:p@ss/word@cam.test:554", "rtsp://cam.test:554", "p@ss/word"),
+            ("rtsp://me:p@ss/word@192.168.1.9", "rtsp://192.168.1.9", "p@ss/word"),
             ("rtsp://me:p/w@cam/a", "rtsp://cam/a", "p/w"),
             ("rtsp://me:123#a@10.0.0.1/a", "rtsp://10.0.0.1/a", "123#a"),
             ("rtsp://me:p@ss#1@[::1]:554", "rtsp://[::1]:554", "p@ss#1"),
@@ -327,7 +330,7 @@ mod tests {
             "http://me:pw@nas/clip@2x.mp4",
             "rtsp://me:123/4@cam.test/a",
             "rtsp://viewer:pw@nvr/a@b.example",
-            "rtsp://me:p@ss/word@cam.test/a",
+            "rtsp://me:p@ss/word@cam.test",
             "rtsp://me:pw@nvr/a?b@cam.test",
             "rtsp://me:pw@nvr/a@.",
             "rtsp://me:p/w@nvr/a@b.test",
@@ -361,9 +364,8 @@ mod tests {
             let server = text(&mut random, "cam.test|cam.test:81|10.0.0.1:81|[::1]:81|nvr", 1);
             let target = text(&mut random, "/|?", 1) + &noise;
             let uri = format!("{scheme}://{login}{server}{target}");
-            // This reads as `me:p@ss/word@10.0.0.9` does.
-            let path = target.split(['?', '#']).next().unwrap();
-            let is_in_path = path.contains("@10.0.0.2") || path.contains("@[::2]");
+            // This reads as `me:p@ss/word@cam.test/a` does.
+            let is_in_path = target.split(['?', '#']).next().unwrap().contains('@');
             if scheme == "rtsp" && login.contains(':') && server == "nvr" && is_in_path {
                 continue;
             }
