@@ -8,9 +8,9 @@ use std::sync::Arc;
 use super::best_view::Quality;
 use super::message::{Delivery, Sink, SourceId};
 use super::paths::portable_name;
-use super::pictures::{JPEG_QUALITY, Origin, PictureSet, Pictures, objects};
+use super::pictures::{JPEG_QUALITY, PictureSet, PictureSink, PictureSource, objects};
 use super::plan::OutputPlan;
-use super::writer::{Writer, write_bytes};
+use super::writer::{FileWriter, write_bytes};
 use crate::base::error::Result;
 use crate::base::geometry::{MAX_SIDE, Region, Size};
 use crate::frame::Picture;
@@ -21,7 +21,7 @@ const SETTLED_MS: f64 = 2000.0;
 const FORGOTTEN_MS: f64 = 3_600_000.0;
 
 /// A track, and the label of an object that was found inside it.
-type Object = (u64, Option<Arc<str>>);
+type ObjectKey = (u64, Option<Arc<str>>);
 
 struct Crops {
     folder: PathBuf,
@@ -32,23 +32,29 @@ struct Crops {
 #[derive(Default)]
 struct Tracks {
     /// The best view so far, and when the object was last seen.
-    best: HashMap<Object, (Quality, f64)>,
+    best: HashMap<ObjectKey, (Quality, f64)>,
     /// The views that are not written yet, with their times.
-    waiting: HashMap<Object, (Picture, PathBuf, f64)>,
-    written: HashMap<Object, PathBuf>,
+    waiting: HashMap<ObjectKey, (Picture, PathBuf, f64)>,
+    written: HashMap<ObjectKey, PathBuf>,
     tidied_ms: f64,
 }
 
 pub fn open(plan: OutputPlan) -> Result<Box<dyn Sink>> {
     let (folder, is_tracking) = (plan.path.clone(), plan.is_tracking);
-    Pictures::open(Crops { folder, is_tracking, tracks: HashMap::new() }, plan, is_tracking)
+    PictureSink::open(Crops { folder, is_tracking, tracks: HashMap::new() }, plan, is_tracking)
 }
 
 impl PictureSet for Crops {
-    fn add(&mut self, source: &Origin, delivery: Arc<Delivery>, writer: &Writer) -> Result<()> {
+    fn add(
+        &mut self,
+        source: &PictureSource,
+        delivery: Arc<Delivery>,
+        writer: &FileWriter,
+    ) -> Result<()> {
         let (report, now_ms) = (&delivery.report, delivery.report.pts_ms);
         let path = |label: &str, name| self.folder.join(portable_name(label)).join(name + ".jpg");
-        if !self.is_tracking {
+        // No track is confirmed in a single photo.
+        if !self.is_tracking || source.info.targets.images.as_ref().is_some_and(|it| it.is_file()) {
             for (at, found) in objects(report) {
                 let (name, delivery) =
                     (format!("{}_{at}", source.name_of(report)), delivery.clone());
@@ -81,14 +87,14 @@ impl PictureSet for Crops {
         Ok(())
     }
 
-    fn flush(&mut self, source: &Origin, writer: &Writer) {
+    fn flush(&mut self, source: &PictureSource, writer: &FileWriter) {
         self.tracks.remove(&source.info.id).unwrap_or_default().write(f64::INFINITY, writer);
     }
 }
 
 impl Tracks {
     /// Writes the views from before `until_ms`.
-    fn write(&mut self, until_ms: f64, writer: &Writer) {
+    fn write(&mut self, until_ms: f64, writer: &FileWriter) {
         for (object, (picture, path, _)) in self.waiting.extract_if(|_, view| view.2 <= until_ms) {
             // An earlier view may have been taken for another class.
             let earlier = self.written.insert(object, path.clone()).filter(|it| *it != path);

@@ -7,17 +7,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::message::{Delivery, Sink, SourceId};
-use super::paths::{Shape, cannot_write};
-use super::pictures::{JPEG_QUALITY, Origin, PictureSet, Pictures, objects};
+use super::paths::{PathKind, cannot_write};
+use super::pictures::{JPEG_QUALITY, PictureSet, PictureSink, PictureSource, objects};
 use super::plan::OutputPlan;
-use super::writer::{Writer, write_bytes};
+use super::writer::{FileWriter, write_bytes};
 use crate::base::error::{Context, Error, Result};
 use crate::base::files::read_text;
 use crate::base::geometry::MAX_SIDE;
 use crate::frame::Raster;
 
 const INDEX: &str = "data.yaml";
-pub const SHAPE: Shape = Shape::Pictures(Some(INDEX));
+pub const PATH_KIND: PathKind = PathKind::Pictures(Some(INDEX));
 /// With no `path`, these are found beside the file, wherever the folder is moved.
 const HEAD: &str = "train: images/train\nval: images/val\nnames:\n";
 /// The most frames of a video that go to `val` in a row.
@@ -42,7 +42,7 @@ pub fn open(plan: OutputPlan) -> Result<Box<dyn Sink>> {
     let (folder, frames) = (plan.path.clone(), HashMap::new());
     let mut dataset = Dataset { folder, index, written_bytes: 0, names, frames };
     plan.labels.iter().flatten().for_each(|label| _ = dataset.class_of(label));
-    Pictures::open(dataset, plan, false)
+    PictureSink::open(dataset, plan, false)
 }
 
 /// The names in an index that has our folders, and ends with them in order.
@@ -79,7 +79,12 @@ impl Dataset {
 }
 
 impl PictureSet for Dataset {
-    fn add(&mut self, source: &Origin, delivery: Arc<Delivery>, writer: &Writer) -> Result<()> {
+    fn add(
+        &mut self,
+        source: &PictureSource,
+        delivery: Arc<Delivery>,
+        writer: &FileWriter,
+    ) -> Result<()> {
         let (report, mut rows) = (&delivery.report, String::new());
         for (_, found) in objects(report).filter(|(_, found)| found.shorter_side() > 0.0) {
             let ([x1, y1, x2, y2], class) = (found.bbox, self.class_of(&found.label));

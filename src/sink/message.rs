@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use jiff::tz::TimeZone;
 
 use super::paths::Targets;
-use super::rules::Rules;
+use super::rules::OutputRules;
 use crate::base::error::{Error, Result};
 use crate::base::report::{Counts, FrameReport};
 use crate::config::{Config, SourceSettings};
@@ -82,7 +82,7 @@ pub enum Message {
     Changed(Arc<Config>),
 }
 
-impl From<&Config> for Rules {
+impl From<&Config> for OutputRules {
     fn from(config: &Config) -> Self {
         Self {
             lines: config.lines.clone(),

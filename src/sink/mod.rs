@@ -27,10 +27,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use message::{Delivery, Message, Sink, SourceId, SourceInfo};
-use paths::Shape;
+use paths::PathKind;
 pub use paths::{Paths, SourceFiles, Targets, escape};
 use plan::OutputPlan;
-pub use rules::Rules;
+pub use rules::OutputRules;
 pub use store::StoreSink;
 pub use video::working_encoders;
 
@@ -39,46 +39,53 @@ use crate::base::sync::Stop;
 use crate::config::Config;
 use crate::model::{self, Chain, Interpreter, Yields};
 
-type Open<'a> = Box<dyn Fn(OutputPlan) -> Result<Box<dyn Sink>> + 'a>;
+type Open = Box<dyn Fn(OutputPlan) -> Result<Box<dyn Sink>>>;
 
 /// An output that the config asks for.
-struct Output<'a> {
+struct ListedOutput {
     name: &'static str,
     path: PathBuf,
-    shape: Shape,
-    /// `None` for a file that the run writes by itself.
-    open: Option<Open<'a>>,
+    kind: PathKind,
+    open: Option<Open>,
 }
 
 /// Every output that goes to a path. The guards, the claims and the threads follow from this list.
-fn outputs(config: &Config) -> Vec<Output<'_>> {
-    let save = save::Settings {
+fn outputs(config: &Config) -> Vec<ListedOutput> {
+    let save = save::SaveOptions {
         longest_side: config.save_size,
         rotate_seconds: config.rotate_seconds,
         has_summary: config.summary.is_some(),
     };
-    let limits = evidence::Limits { days: config.keep_days, gib: config.keep_gib };
-    let all: [(_, _, _, Option<Open>); _] = [
-        ("jsonl", &config.jsonl, Shape::Lines, Some(Box::new(lines::jsonl))),
-        ("csv", &config.csv, Shape::Lines, Some(Box::new(csv::open))),
-        ("mot", &config.mot, Shape::Tracks, Some(Box::new(lines::mot))),
-        ("save", &config.save, Shape::Video, Some(Box::new(move |it| save::open(it, save)))),
-        ("crops", &config.crops, Shape::Pictures(None), Some(Box::new(crops::open))),
-        ("dataset", &config.dataset, dataset::SHAPE, Some(Box::new(dataset::open))),
-        (
-            "evidence",
-            &config.evidence,
-            Shape::Evidence,
-            Some(Box::new(move |it| evidence::open(it, limits))),
-        ),
-        ("summary", &config.summary, Shape::Document, None),
-        ("trace", &config.trace, Shape::Document, None),
-        ("store", &config.store, Shape::Store, None),
+    let limits = evidence::Retention { days: config.keep_days, gib: config.keep_gib };
+    let all = [
+        listed("jsonl", &config.jsonl, PathKind::Lines, lines::jsonl),
+        listed("csv", &config.csv, PathKind::Lines, csv::open),
+        listed("mot", &config.mot, PathKind::Tracks, lines::mot),
+        listed("save", &config.save, PathKind::Video, move |it| save::open(it, save)),
+        listed("crops", &config.crops, PathKind::Pictures(None), crops::open),
+        listed("dataset", &config.dataset, dataset::PATH_KIND, dataset::open),
+        listed("evidence", &config.evidence, PathKind::Evidence, move |it| {
+            evidence::open(it, limits)
+        }),
+        guarded("summary", &config.summary, PathKind::Document),
+        guarded("trace", &config.trace, PathKind::Document),
+        guarded("store", &config.store, PathKind::Store),
     ];
-    let asked = |(name, path, shape, open): (_, &Option<PathBuf>, _, _)| {
-        Some(Output { name, path: path.clone()?, shape, open })
-    };
-    all.into_iter().filter_map(asked).collect()
+    all.into_iter().flatten().collect()
+}
+
+fn listed(
+    name: &'static str,
+    path: &Option<PathBuf>,
+    kind: PathKind,
+    open: impl Fn(OutputPlan) -> Result<Box<dyn Sink>> + 'static,
+) -> Option<ListedOutput> {
+    Some(ListedOutput { open: Some(Box::new(open)), ..guarded(name, path, kind)? })
+}
+
+/// A file that the run writes by itself.
+fn guarded(name: &'static str, path: &Option<PathBuf>, kind: PathKind) -> Option<ListedOutput> {
+    Some(ListedOutput { name, path: path.clone()?, kind, open: None })
 }
 
 /// The sinks that need no pictures, for results that no model makes.
@@ -94,8 +101,8 @@ pub fn open_files(
     stop: &Stop,
 ) -> Result<Vec<Box<dyn Sink>>> {
     let mut all = outputs(config);
-    all.retain(|it| it.open.is_some() && (chain.is_some() || !it.shape.has_pictures()));
-    let results = all.iter().filter(|it| !it.shape.has_pictures()).map(|it| it.path.as_path());
+    all.retain(|it| it.open.is_some() && (chain.is_some() || !it.kind.has_pictures()));
+    let results = all.iter().filter(|it| !it.kind.has_pictures()).map(|it| it.path.as_path());
     let plan = OutputPlan {
         name: "",
         path: PathBuf::new(),
@@ -107,8 +114,9 @@ pub fn open_files(
         disks: room::Disks::new(config.store.as_deref(), results),
         stop: stop.clone(),
     };
-    let open =
-        |Output { name, path, open, .. }| Some(open?(OutputPlan { name, path, ..plan.clone() }));
+    let open = |ListedOutput { name, path, open, .. }| {
+        Some(open?(OutputPlan { name, path, ..plan.clone() }))
+    };
     all.into_iter().filter_map(open).collect()
 }
 
@@ -139,9 +147,9 @@ impl Paths {
         sources: &[SourceFiles],
     ) -> Result<(Self, Vec<Targets>)> {
         let stream = config.save_stream()?;
-        let on_disk = |it: &Output| it.shape != Shape::Video || stream.is_none();
+        let on_disk = |it: &ListedOutput| it.kind != PathKind::Video || stream.is_none();
         let written = outputs(config).into_iter().filter(on_disk);
-        let written = Vec::from_iter(written.map(|it| (it.name, it.path, it.shape)));
+        let written = Vec::from_iter(written.map(|it| (it.name, it.path, it.kind)));
         let read = model::files_read(config).into_iter().chain(inputs.iter().map(PathBuf::from));
         let (rotates, resumes) = (config.rotate_seconds.is_some(), config.resume);
         let mut paths = Self::reading(read.collect(), stream, rotates, resumes);

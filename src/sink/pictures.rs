@@ -8,7 +8,7 @@ use super::foresight::Foresight;
 use super::message::{Delivery, Message, Sink, SourceId, SourceInfo};
 use super::paths::portable_name;
 use super::plan::OutputPlan;
-use super::writer::Writer;
+use super::writer::FileWriter;
 use crate::analytics::find_repeats;
 use crate::base::error::{Error, Result};
 use crate::base::report::{Detection, FrameReport};
@@ -21,20 +21,25 @@ const MOST_THREADS: usize = 8;
 /// Chooses the pictures, and has the writer make them.
 pub trait PictureSet: Send + 'static {
     /// Takes a source's inferred frames in order.
-    fn add(&mut self, source: &Origin, delivery: Arc<Delivery>, writer: &Writer) -> Result<()>;
+    fn add(
+        &mut self,
+        source: &PictureSource,
+        delivery: Arc<Delivery>,
+        writer: &FileWriter,
+    ) -> Result<()>;
 
     /// The source has ended, or its camera is lost.
-    fn flush(&mut self, _: &Origin, _: &Writer) {}
+    fn flush(&mut self, _: &PictureSource, _: &FileWriter) {}
 }
 
 /// The source of some pictures.
-pub struct Origin {
+pub struct PictureSource {
     pub info: Arc<SourceInfo>,
     /// Begins its files' names. A run that goes on from earlier ones has its own.
     pub stem: String,
 }
 
-impl Origin {
+impl PictureSource {
     /// A name that only this frame has: a photo's own, or else its number.
     pub fn name_of(&self, report: &FrameReport) -> String {
         let Some(root) = &self.info.targets.images else {
@@ -54,22 +59,23 @@ pub fn objects(report: &FrameReport) -> impl Iterator<Item = (usize, &Detection)
     report.detections.iter().enumerate().filter(move |(at, _)| !repeats.contains_key(at))
 }
 
-pub struct Pictures<S> {
+pub struct PictureSink<S> {
     set: S,
     plan: OutputPlan,
-    sources: HashMap<SourceId, (Origin, Foresight)>,
-    writer: Writer,
+    sources: HashMap<SourceId, (PictureSource, Foresight)>,
+    writer: FileWriter,
     retries: bool,
 }
 
-impl<S: PictureSet> Pictures<S> {
+impl<S: PictureSet> PictureSink<S> {
     /// Files are written in any order, on several cores, unless they must stay `in_order`.
     pub fn open(set: S, plan: OutputPlan, in_order: bool) -> Result<Box<dyn Sink>> {
         if plan.labels.is_none() {
             return Err(Error::usage(format!("{} needs a model that finds boxes", plan.name)));
         }
         let threads = if in_order { 1 } else { cores().min(MOST_THREADS) };
-        let writer = Writer::start(plan.name, threads, 4 * threads, &plan.disks.for_video(true))?;
+        let writer =
+            FileWriter::start(plan.name, threads, 4 * threads, &plan.disks.for_video(true))?;
         Ok(Box::new(Self { set, plan, sources: HashMap::new(), writer, retries: false }))
     }
 
@@ -83,7 +89,7 @@ impl<S: PictureSet> Pictures<S> {
     }
 }
 
-impl<S: PictureSet> Sink for Pictures<S> {
+impl<S: PictureSet> Sink for PictureSink<S> {
     fn name(&self) -> &'static str {
         self.plan.name
     }
@@ -104,7 +110,8 @@ impl<S: PictureSet> Sink for Pictures<S> {
                         &format!("_{}-{:04x}", now.strftime("%Y%m%d-%H%M%S"), fastrand::u16(..));
                 }
                 let foresight = Foresight::new(!self.plan.rules.blur.is_empty() && !info.images);
-                self.sources.insert(info.id, (Origin { info: info.clone(), stem }, foresight));
+                self.sources
+                    .insert(info.id, (PictureSource { info: info.clone(), stem }, foresight));
             }
             Message::Result(it) if it.report.lost => self.advance(it.source, None)?,
             Message::Result(it) if it.report.is_inferred() => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::message::SourceInfo;
 use super::room::Disks;
-use super::rules::Rules;
+use super::rules::OutputRules;
 use crate::base::sync::Stop;
 
 #[derive(Clone)]
@@ -20,7 +20,7 @@ pub struct OutputPlan {
     pub is_tracking: bool,
     /// Those that the models can give a box, in their order; `None` if no model gives boxes.
     pub labels: Option<Vec<Arc<str>>>,
-    pub rules: Arc<Rules>,
+    pub rules: Arc<OutputRules>,
     pub disks: Disks,
     /// Ends the run without an error, as when stdout's reader has gone.
     pub stop: Stop,

@@ -4,7 +4,7 @@ use crate::config::{AlertConfig, ClassName, LineConfig, ZoneConfig};
 
 /// The lines, zones and alerts of a run, or of one source.
 #[derive(Clone, Default)]
-pub struct Rules {
+pub struct OutputRules {
     pub lines: Vec<LineConfig>,
     pub zones: Vec<ZoneConfig>,
     pub alerts: Vec<AlertConfig>,
@@ -15,7 +15,7 @@ pub struct Rules {
     pub timezone: Option<String>,
 }
 
-impl Rules {
+impl OutputRules {
     /// Those that apply to `source`.
     pub fn on(&self, source: &str) -> Self {
         let applies = |only: &Option<String>| only.as_ref().is_none_or(|only| only == source);

@@ -13,8 +13,8 @@ use super::outage::Outage;
 use super::paths::SaveTarget;
 use super::plan::OutputPlan;
 use super::queue::{Queue, Queued, queue};
-use super::rules::Rules;
-use super::video::{Encoders, Stream, Video};
+use super::rules::OutputRules;
+use super::video::{Encoders, Stream, VideoFile};
 use crate::base::error::Result;
 use crate::base::geometry::MAX_SIDE;
 use crate::base::sync::{catch_panic, join, spawn};
@@ -24,10 +24,10 @@ use crate::base::sync::{catch_panic, join, spawn};
 const QUEUED_FRAMES: usize = 8;
 
 /// A result, with the lines and zones that are drawn on it.
-type Drawing = (Arc<Delivery>, Arc<Rules>);
+type Drawing = (Arc<Delivery>, Arc<OutputRules>);
 
 #[derive(Clone, Copy)]
-pub struct Settings {
+pub struct SaveOptions {
     pub longest_side: Option<u32>,
     pub rotate_seconds: Option<f64>,
     pub has_summary: bool,
@@ -36,7 +36,7 @@ pub struct Settings {
 /// Annotated videos, streams and images.
 struct Save {
     plan: OutputPlan,
-    settings: Settings,
+    settings: SaveOptions,
     encoders: Arc<Encoders>,
     /// Each with its patience: a camera does not wait for a server.
     queues: HashMap<SourceId, (Queue<Drawing>, Option<Duration>)>,
@@ -50,12 +50,12 @@ struct Save {
 
 /// Where one source's pictures go.
 enum Destination {
-    Video(Box<Video>),
+    Video(Box<VideoFile>),
     Stream(Box<Stream>),
     Images(Images),
 }
 
-pub fn open(plan: OutputPlan, settings: Settings) -> Result<Box<dyn Sink>> {
+pub fn open(plan: OutputPlan, settings: SaveOptions) -> Result<Box<dyn Sink>> {
     let (encoders, queues, threads) = Default::default();
     let retries = plan.is_service || plan.has_others || plan.is_tracking || settings.has_summary;
     Ok(Box::new(Save { plan, settings, encoders, queues, threads, retries, outcome: Ok(()) }))
@@ -63,7 +63,7 @@ pub fn open(plan: OutputPlan, settings: Settings) -> Result<Box<dyn Sink>> {
 
 impl Save {
     fn start(&mut self, source: &SourceInfo) -> Result<()> {
-        let Settings { longest_side, rotate_seconds, .. } = self.settings;
+        let SaveOptions { longest_side, rotate_seconds, .. } = self.settings;
         let (encoders, live, outage) = (self.encoders.clone(), source.live, Outage::default());
         let room = self.plan.disks.for_video(source.targets.is_ongoing);
         self.retries |= source.targets.is_ongoing;
@@ -74,7 +74,7 @@ impl Save {
             (_, Some(SaveTarget::Video(path))) => {
                 let limits = (longest_side, rotate_seconds);
                 Destination::Video(
-                    Video::new(path, source, limits, room, encoders, outage.clone())?.into(),
+                    VideoFile::new(path, source, limits, room, encoders, outage.clone())?.into(),
                 )
             }
             (_, Some(target)) => {

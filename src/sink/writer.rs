@@ -18,16 +18,16 @@ use crate::base::sync::{catch_panic, join, spawn};
 pub const UNFINISHED: &str = "part";
 
 /// Makes the file at the path that it is given.
-type Job = Box<dyn FnOnce(&Path) -> Result<()> + Send>;
+type MakeFile = Box<dyn FnOnce(&Path) -> Result<()> + Send>;
 
 /// A file that cannot be written is left out, and the `outage` tells of it.
-pub struct Writer {
-    queue: Queue<(PathBuf, Job)>,
+pub struct FileWriter {
+    queue: Queue<(PathBuf, MakeFile)>,
     threads: Vec<JoinHandle<()>>,
     pub outage: Outage,
 }
 
-impl Writer {
+impl FileWriter {
     /// `depth` files may wait for its `threads`.
     pub fn start(name: &'static str, threads: usize, depth: usize, room: &Room) -> Result<Self> {
         let ((queue, queued), outage) = (queue(depth), Outage::default());
@@ -56,7 +56,7 @@ impl Writer {
     }
 }
 
-fn write_all(name: &str, queued: Queued<(PathBuf, Job)>, room: &Room, outage: &Outage) {
+fn write_all(name: &str, queued: Queued<(PathBuf, MakeFile)>, room: &Room, outage: &Outage) {
     let mut failed: Option<PathBuf> = None;
     for next in queued {
         if let Some((path, job)) = next {

@@ -9,7 +9,7 @@ use super::topics::Topics;
 use crate::base::report::FrameReport;
 use crate::base::sync::lock;
 use crate::model::sha256_hex;
-use crate::sink::{Message, Rules, SourceId, SourceInfo};
+use crate::sink::{Message, OutputRules, SourceId, SourceInfo};
 
 const PREFIX: &str = "homeassistant";
 
@@ -47,7 +47,7 @@ impl Discovery {
 
 /// Keeps a [`Discovery`] in step with the run.
 pub struct HomeAssistant {
-    rules: Rules,
+    rules: OutputRules,
     names: BTreeMap<SourceId, Arc<str>>,
     topics: Arc<Topics>,
     discovery: Arc<Discovery>,
@@ -55,7 +55,7 @@ pub struct HomeAssistant {
 
 impl HomeAssistant {
     pub fn new(
-        rules: Rules,
+        rules: OutputRules,
         sources: &[Arc<SourceInfo>],
         topics: Arc<Topics>,
         discovery: Arc<Discovery>,
@@ -115,7 +115,7 @@ impl<'a> Device<'a> {
         Self { source, topics, id: format!("framepipe_{}", id_of(&[&topics.node, source])) }
     }
 
-    fn entities(&self, rules: &Rules) -> Vec<(String, Payload)> {
+    fn entities(&self, rules: &OutputRules) -> Vec<(String, Payload)> {
         let (source, totals) = (self.source, self.topics.totals(self.source));
         let connection = json!({
             "device_class": "connectivity",

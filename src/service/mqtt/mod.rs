@@ -22,7 +22,7 @@ use super::thread::ServiceThread;
 use crate::base::error::{Error, Result};
 use crate::base::sync::Stop;
 use crate::config::MqttConfig;
-use crate::sink::{Delivery, Message, Rules, Sink, SourceId, SourceInfo};
+use crate::sink::{Delivery, Message, OutputRules, Sink, SourceId, SourceInfo};
 use crate::store::{Store, Unsent};
 
 const DEFAULT_MAX_QUEUED_EVENTS: usize = 10_000;
@@ -45,7 +45,7 @@ impl MqttSink {
     /// Checks the settings. The broker need not be there yet.
     pub fn open(
         config: &MqttConfig,
-        rules: Rules,
+        rules: OutputRules,
         sources: &[Arc<SourceInfo>],
         store: Option<&Store>,
         stop: &Stop,

@@ -248,7 +248,7 @@ enum Unconfirmed {
 
 /// How far a message has come.
 #[derive(PartialEq)]
-enum Delivery {
+enum SendState {
     Queued,
     /// With its packet id.
     Written(u16),
@@ -257,7 +257,7 @@ enum Delivery {
 
 struct Sent {
     what: Unconfirmed,
-    delivery: Delivery,
+    delivery: SendState,
 }
 
 /// One connection. It is never reused: the client would silently drop what was on its way.
@@ -292,18 +292,20 @@ impl BrokerConnection {
 
     fn send(&mut self, what: Unconfirmed, topic: &str, payload: impl Into<Vec<u8>>) -> Result<()> {
         let retain = !matches!(what, Unconfirmed::Event(_));
-        self.unconfirmed.push_back(Sent { what, delivery: Delivery::Queued });
+        self.unconfirmed.push_back(Sent { what, delivery: SendState::Queued });
         self.client.try_publish(topic, QoS::AtLeastOnce, retain, payload).context(topic)
     }
 
     /// Waits until the oldest message is confirmed, and returns it.
     async fn confirmation(&mut self) -> Result<Option<Unconfirmed>> {
-        while self.unconfirmed.front().is_some_and(|sent| sent.delivery != Delivery::Confirmed) {
+        while self.unconfirmed.front().is_some_and(|sent| sent.delivery != SendState::Confirmed) {
             let (from, to) = match self.next().await? {
                 // The client writes messages in the order in which it got them.
-                Event::Outgoing(Outgoing::Publish(id)) => (Delivery::Queued, Delivery::Written(id)),
+                Event::Outgoing(Outgoing::Publish(id)) => {
+                    (SendState::Queued, SendState::Written(id))
+                }
                 Event::Incoming(Packet::PubAck(ack)) => {
-                    (Delivery::Written(ack.pkid), Delivery::Confirmed)
+                    (SendState::Written(ack.pkid), SendState::Confirmed)
                 }
                 _ => continue,
             };

@@ -17,7 +17,7 @@ use crate::base::sync::lock;
 use crate::service::health::{self, Activity, SourceHealth};
 use crate::service::message::EventMessage;
 use crate::service::mqtt::{Outbox, QueueStats};
-use crate::sink::{Delivery, Rules, SourceId, SourceInfo};
+use crate::sink::{Delivery, OutputRules, SourceId, SourceInfo};
 use crate::telemetry::{DropReason, OutputHealth, SourceState};
 
 const RECENT_EVENTS: usize = 50;
@@ -40,7 +40,7 @@ pub struct Dashboard {
     /// Random, so that a page can tell that the program was restarted.
     run: u32,
     pub plan: PagePlan,
-    rules: Mutex<Arc<Rules>>,
+    rules: Mutex<Arc<OutputRules>>,
     sources: Mutex<BTreeMap<SourceId, Arc<SourceView>>>,
     /// Newest first.
     events: Mutex<VecDeque<EventMessage>>,
@@ -67,7 +67,7 @@ struct RateSample {
 }
 
 impl Dashboard {
-    pub fn new(plan: PagePlan, rules: Rules) -> Self {
+    pub fn new(plan: PagePlan, rules: OutputRules) -> Self {
         Self {
             run: fastrand::u32(..),
             rules: Mutex::new(rules.into()),
@@ -79,11 +79,11 @@ impl Dashboard {
         }
     }
 
-    pub fn rules(&self) -> Arc<Rules> {
+    pub fn rules(&self) -> Arc<OutputRules> {
         lock(&self.rules).clone()
     }
 
-    pub fn set_rules(&self, rules: Rules) {
+    pub fn set_rules(&self, rules: OutputRules) {
         self.sources().iter().for_each(|source| source.preview.set_rules(&rules));
         *lock(&self.rules) = rules.into();
     }
@@ -201,7 +201,7 @@ impl SourceView {
         RateSample { at: Instant::now(), frames, dropped, latency_seconds: sum }
     }
 
-    fn state(&self, rules: &Rules) -> Value {
+    fn state(&self, rules: &OutputRules) -> Value {
         let activity = self.health.activity();
         let running = activity == Activity::Reported(SourceState::Running);
         let then = lock(&self.samples).back().copied().filter(|_| running);
@@ -256,7 +256,7 @@ mod tests {
 
     #[test]
     fn a_removed_source_leaves_nothing_behind() {
-        let dashboard = Dashboard::new(PagePlan::default(), Rules::default());
+        let dashboard = Dashboard::new(PagePlan::default(), OutputRules::default());
         let (door, yard) = (camera(0, "door"), camera(7, "yard"));
         dashboard.add_source(&door).unwrap();
         dashboard.add_source(&yard).unwrap();
@@ -273,7 +273,7 @@ mod tests {
 
     #[test]
     fn the_loss_of_a_camera_gives_events_and_like_a_skipped_frame_is_no_inference() {
-        let dashboard = Dashboard::new(PagePlan::default(), Rules::default());
+        let dashboard = Dashboard::new(PagePlan::default(), OutputRules::default());
         dashboard.add_source(&camera(0, "door")).unwrap();
         deliver(&dashboard, 0, "door", false);
         deliver(&dashboard, 0, "door", true);

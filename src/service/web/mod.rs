@@ -22,7 +22,7 @@ pub use dashboard::PagePlan;
 
 use super::thread::ServiceThread;
 use crate::base::error::{Context, Result};
-use crate::sink::{Message, Rules, Sink, SourceInfo};
+use crate::sink::{Message, OutputRules, Sink, SourceInfo};
 
 /// Keeps the dashboard up to date for the server's thread.
 pub struct WebSink {
@@ -34,7 +34,7 @@ impl WebSink {
     pub fn open(
         listener: HttpListener,
         plan: PagePlan,
-        rules: Rules,
+        rules: OutputRules,
         sources: &[Arc<SourceInfo>],
         controller: Option<Arc<dyn Controller>>,
     ) -> Result<Self> {

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use crate::base::error::Result;
 use crate::base::sync::lock;
 use crate::sink::draw::Painter;
-use crate::sink::{Delivery, Rules, SourceInfo};
+use crate::sink::{Delivery, OutputRules, SourceInfo};
 use crate::telemetry::{SourceState, SourceStats};
 
 const JPEG_QUALITY: u8 = 82;
@@ -83,14 +83,14 @@ pub struct CachedJpeg {
 }
 
 impl Preview {
-    pub fn new(rules: &Rules, source: &SourceInfo, limiter: Arc<RateLimiter>) -> Self {
+    pub fn new(rules: &OutputRules, source: &SourceInfo, limiter: Arc<RateLimiter>) -> Self {
         let (stats, next_picture) = (source.stats.clone(), source.next_picture.clone());
         let painter = Mutex::new(Painter::of(rules, &stats.name));
         let (demand, pictures) = Default::default();
         Self { stats, next_picture, limiter, painter, demand, pictures }
     }
 
-    pub fn set_rules(&self, rules: &Rules) {
+    pub fn set_rules(&self, rules: &OutputRules) {
         lock(&self.painter).follow(rules, &self.stats.name);
     }
 

@@ -27,7 +27,7 @@ pub struct Client<'a> {
 }
 
 pub struct Failure {
-    pub fault: Fault,
+    pub fault: FailureKind,
     pub cause: String,
     /// The start of what the server said.
     pub answer: Option<String>,
@@ -35,7 +35,7 @@ pub struct Failure {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Fault {
+pub enum FailureKind {
     /// The server is not there, or is busy. That says nothing of the alert.
     Away,
     /// It broke down, perhaps over this alert.
@@ -98,7 +98,7 @@ impl<'a> Client<'a> {
         let answer =
             body.and_then(|body| request.send(body).context("its webhook cannot be reached"));
         let mut answer = answer.map_err(|error| Failure {
-            fault: Fault::Away,
+            fault: FailureKind::Away,
             cause: error.to_string(),
             answer: None,
             retry_after: None,
@@ -106,9 +106,9 @@ impl<'a> Client<'a> {
         let status = answer.status().as_u16();
         let fault = match status {
             200..300 => return Ok(()),
-            408 | 429 | 502..=504 => Fault::Away,
-            500.. => Fault::Failed,
-            _ => Fault::Refused,
+            408 | 429 | 502..=504 => FailureKind::Away,
+            500.. => FailureKind::Failed,
+            _ => FailureKind::Refused,
         };
         let mut said = Vec::new();
         let _ = answer.body_mut().as_reader().take(64 << 10).read_to_end(&mut said);

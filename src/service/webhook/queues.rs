@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use url::Url;
 
-use super::client::{Client, Failure, Fault};
+use super::client::{Client, Failure, FailureKind};
 use crate::base::error::Result;
 use crate::base::sync::{Stop, lock, spawn};
 use crate::service::message::EventMessage;
@@ -28,14 +28,14 @@ const LAST_PAUSE: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(10);
 
 pub struct Queues {
-    state: Mutex<State>,
+    state: Mutex<AllQueues>,
     changed: Condvar,
     unsent: Option<Unsent>,
 }
 
 #[derive(Default)]
-struct State {
-    queues: HashMap<Url, Queue>,
+struct AllQueues {
+    queues: HashMap<Url, UrlQueue>,
     queued: u64,
     delivered: u64,
     has_overflowed: bool,
@@ -44,7 +44,7 @@ struct State {
 }
 
 #[derive(Default)]
-struct Queue {
+struct UrlQueue {
     posts: VecDeque<Post>,
     /// When its server last failed, and the pause that follows.
     retry: Option<(Instant, Duration)>,
@@ -105,7 +105,7 @@ impl Queues {
         Ok(())
     }
 
-    fn enqueue(self: &Arc<Self>, state: &mut State, url: Url, post: Post) -> Result<()> {
+    fn enqueue(self: &Arc<Self>, state: &mut AllQueues, url: Url, post: Post) -> Result<()> {
         if !state.queues.contains_key(&url) {
             let (queues, url) = (self.clone(), url.clone());
             spawn("webhook", move || queues.post_all(&url))?;
@@ -166,7 +166,7 @@ impl Queues {
             let state = &mut *lock(&self.state);
             // A reload may have moved it meanwhile.
             let is_first =
-                |queue: &&mut Queue| queue.posts.front().is_some_and(|it| it.number == number);
+                |queue: &&mut UrlQueue| queue.posts.front().is_some_and(|it| it.number == number);
             let Some(queue) = state.queues.get_mut(url).filter(is_first) else { continue };
             let is_done = queue.settle(&outcome);
             if is_done {
@@ -203,7 +203,7 @@ impl Queues {
     }
 }
 
-impl Queue {
+impl UrlQueue {
     fn due_in(&self, is_ending: bool) -> Duration {
         let Some(Post { message, raised, .. }) = self.posts.front() else { return Duration::MAX };
         let is_missing = |snapshot: String| !Path::new(&snapshot).exists();
@@ -228,13 +228,13 @@ impl Queue {
         };
         let is_at_fault = post.set_back.is_some() && post.set_back < self.last_delivery;
         match fault {
-            Fault::Refused => return true,
-            Fault::Failed if is_at_fault => return true,
-            Fault::Failed if post.failures + 1 >= MAX_FAILURES => {
+            FailureKind::Refused => return true,
+            FailureKind::Failed if is_at_fault => return true,
+            FailureKind::Failed if post.failures + 1 >= MAX_FAILURES => {
                 self.posts.push_back(Post { set_back: Some(now), ..post });
             }
-            Fault::Failed | Fault::Away => {
-                post.failures += u32::from(*fault == Fault::Failed);
+            FailureKind::Failed | FailureKind::Away => {
+                post.failures += u32::from(*fault == FailureKind::Failed);
                 self.posts.push_front(post);
             }
         }
@@ -248,13 +248,13 @@ mod tests {
     use super::*;
 
     /// The alerts, of two, that are done with after these answers, and whether each was delivered.
-    fn settled(answers: impl IntoIterator<Item = Option<Fault>>) -> Vec<(u64, bool)> {
+    fn settled(answers: impl IntoIterator<Item = Option<FailureKind>>) -> Vec<(u64, bool)> {
         let post = |number| {
             let message = EventMessage::sample(number);
             Post { number, message, raised: None, failures: 0, set_back: None }
         };
-        let mut queue = Queue { posts: [0, 1].map(post).into(), ..Queue::default() };
-        let settle = |fault: Option<Fault>| {
+        let mut queue = UrlQueue { posts: [0, 1].map(post).into(), ..UrlQueue::default() };
+        let settle = |fault: Option<FailureKind>| {
             let number = queue.posts[0].number;
             let failure =
                 |fault| Failure { fault, cause: String::new(), answer: None, retry_after: None };
@@ -270,9 +270,12 @@ mod tests {
         let after = |fault, times, rest: [_; 2]| {
             settled(std::iter::repeat_n(Some(fault), times).chain(rest))
         };
-        assert_eq!(after(Fault::Away, 1000, [None, None]), [(0, true), (1, true)]);
-        assert_eq!(after(Fault::Failed, 1000, [None, None]), [(0, true), (1, true)]);
-        assert_eq!(after(Fault::Failed, 10, [None, Some(Fault::Failed)]), [(1, true), (0, false)]);
-        assert_eq!(settled([Some(Fault::Refused), None]), [(0, false), (1, true)]);
+        assert_eq!(after(FailureKind::Away, 1000, [None, None]), [(0, true), (1, true)]);
+        assert_eq!(after(FailureKind::Failed, 1000, [None, None]), [(0, true), (1, true)]);
+        assert_eq!(
+            after(FailureKind::Failed, 10, [None, Some(FailureKind::Failed)]),
+            [(1, true), (0, false)]
+        );
+        assert_eq!(settled([Some(FailureKind::Refused), None]), [(0, false), (1, true)]);
     }
 }

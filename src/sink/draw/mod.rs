@@ -14,7 +14,7 @@ use objects::Trails;
 use text::{Brush, Typesetter};
 
 use super::message::Delivery;
-use super::rules::Rules;
+use super::rules::OutputRules;
 use crate::base::error::Result;
 use crate::base::report::{Counts, Detection, FrameReport};
 use crate::config::ClassName;
@@ -23,17 +23,17 @@ use crate::frame::{Picture, Raster};
 /// Draws results, lines and zones over one source's frames. Give it those in order: it remembers
 /// where tracks have been.
 pub struct Painter {
-    rules: Rules,
+    rules: OutputRules,
     trails: Trails,
     text: Typesetter,
 }
 
 impl Painter {
-    pub(crate) fn of(rules: &Rules, source: &str) -> Self {
+    pub(crate) fn of(rules: &OutputRules, source: &str) -> Self {
         Self { rules: rules.on(source), trails: Trails::default(), text: Typesetter::new() }
     }
 
-    pub(crate) fn follow(&mut self, rules: &Rules, source: &str) {
+    pub(crate) fn follow(&mut self, rules: &OutputRules, source: &str) {
         self.rules = rules.on(source);
     }
 

@@ -5,13 +5,13 @@ use super::shapes::{CanvasPoint, edges};
 use super::text::Brush;
 use crate::base::report::Counts;
 use crate::config::{LineConfig, ZoneConfig};
-use crate::sink::rules::Rules;
+use crate::sink::rules::OutputRules;
 
 const LINE: Rgb = [255, 214, 64];
 const ZONE: Rgb = [64, 208, 255];
 const ZONE_ALPHA: u8 = 44;
 
-pub fn shapes(brush: &mut Brush, rules: &Rules) {
+pub fn shapes(brush: &mut Brush, rules: &OutputRules) {
     let (canvas, width) = (&mut brush.canvas, brush.width);
     for zone in &rules.zones {
         let corners: Vec<CanvasPoint> =
@@ -31,7 +31,7 @@ pub fn shapes(brush: &mut Brush, rules: &Rules) {
     }
 }
 
-pub fn totals(brush: &mut Brush, rules: &Rules, counts: &Counts) {
+pub fn totals(brush: &mut Brush, rules: &OutputRules, counts: &Counts) {
     let line = brush.text.height();
     for ZoneConfig { name, points, .. } in &rules.zones {
         let inside = counts.get(name.as_str()).and_then(|count| count.occupancy).unwrap_or(0);

@@ -10,14 +10,14 @@ fn report(detections: Vec<Detection>) -> FrameReport {
     FrameReport { width: SIZE.width, height: SIZE.height, detections, ..FrameReport::default() }
 }
 
-fn on_black(rules: &Rules, report: &FrameReport, size: Size) -> Vec<u8> {
+fn on_black(rules: &OutputRules, report: &FrameReport, size: Size) -> Vec<u8> {
     let mut raster = Raster::rgb(size);
     Painter::of(rules, "door").paint(&mut raster, report, &Counts::new());
     raster.render(&Layout::rgb(size), &vec![0; raster.len()])
 }
 
 /// Which pixels of a black frame are drawn on, by x and y.
-fn painted(rules: &Rules, report: &FrameReport) -> impl Fn(usize, usize) -> bool + use<> {
+fn painted(rules: &OutputRules, report: &FrameReport) -> impl Fn(usize, usize) -> bool + use<> {
     let bytes = on_black(rules, report, SIZE);
     move |x, y| bytes[(y * SIZE.width as usize + x) * 3..][..3] != [0; 3]
 }
@@ -62,7 +62,7 @@ fn a_mask_runs_down_the_columns() {
     // From column 40, row 60, on into column 41 up to row 50.
     let mask = Mask { size: [64, 96], counts: vec![40 * 64 + 60, 4 + 50] };
     let found = Detection { mask: Some(mask), ..Detection::default() };
-    let at = painted(&Rules::default(), &report(vec![found]));
+    let at = painted(&OutputRules::default(), &report(vec![found]));
     assert!(at(40, 60) && at(40, 63) && at(41, 20) && at(41, 49));
     assert!(!at(40, 59) && !at(41, 50) && !at(42, 20));
 }
@@ -88,8 +88,9 @@ fn a_mask_tints_each_of_its_pixels_once_and_no_other() {
 #[test]
 fn a_label_that_would_hide_a_better_one_is_left_out() {
     let found = |left| Detection { bbox: [left, 30.0, left + 20.0, 60.0], ..Detection::default() };
-    let labelled_at_42 =
-        |lefts: [f32; 2]| painted(&Rules::default(), &report(lefts.map(found).into()))(42, 20);
+    let labelled_at_42 = |lefts: [f32; 2]| {
+        painted(&OutputRules::default(), &report(lefts.map(found).into()))(42, 20)
+    };
     assert!(!labelled_at_42([0.0, 16.0]));
     assert!(labelled_at_42([16.0, 0.0]));
     assert!(labelled_at_42([0.0, 40.0]));
@@ -99,7 +100,7 @@ fn a_label_that_would_hide_a_better_one_is_left_out() {
 fn a_turned_box_is_drawn_clockwise_and_in_place_of_the_upright_one() {
     let rotated = Some([48.0, 40.0, 40.0, 8.0, std::f32::consts::FRAC_PI_4]);
     let found = Detection { bbox: [31.0, 23.0, 65.0, 57.0], rotated, ..Detection::default() };
-    let at = painted(&Rules::default(), &report(vec![found]));
+    let at = painted(&OutputRules::default(), &report(vec![found]));
     // The middle of its lower right end, and of where that would be the other way round.
     assert!(at(62, 54) && !at(34, 54) && !at(48, 40) && !at(31, 56));
 }
@@ -123,7 +124,8 @@ fn the_arrow_points_in_and_other_sources_rules_are_left_out() {
         to: [x, 1.0],
         ..LineConfig::default()
     };
-    let rules = Rules { lines: vec![line("door", 0.5), line("yard", 0.9)], ..Rules::default() };
+    let rules =
+        OutputRules { lines: vec![line("door", 0.5), line("yard", 0.9)], ..OutputRules::default() };
     let at = painted(&rules, &report(Vec::new()));
     assert!(at(48, 50) && at(38, 32));
     assert!(!at(58, 32) && !at(86, 50));
@@ -149,7 +151,7 @@ fn wild_results_are_drawn_without_a_panic() {
         };
         let points = (0..round % 5).map(|_| [number().into(), number().into()]).collect();
         let zone = ZoneConfig { points, ..ZoneConfig::default() };
-        let rules = Rules { zones: vec![zone], ..Rules::default() };
+        let rules = OutputRules { zones: vec![zone], ..OutputRules::default() };
         let bytes = on_black(&rules, &report(vec![found]), size);
         assert!(bytes.iter().any(|&value| value != 0), "the label is always drawn");
     }

@@ -15,10 +15,10 @@ const MAX_LETTERS: usize = 80;
 pub struct Typesetter {
     font: FontRef<'static>,
     height: f32,
-    letters: HashMap<char, Letter>,
+    letters: HashMap<char, Glyph>,
 }
 
-struct Letter {
+struct Glyph {
     advance: f32,
     /// x, y from the line's top left, and how much of that pixel is covered.
     dots: Vec<(i32, i32, u8)>,
@@ -42,7 +42,7 @@ impl Typesetter {
         }
     }
 
-    fn letter(&mut self, letter: char) -> &Letter {
+    fn letter(&mut self, letter: char) -> &Glyph {
         self.letters.entry(letter).or_insert_with(|| {
             let font = self.font.as_scaled(self.height * 0.94);
             let mut glyph = font.scaled_glyph(if letter.is_control() { ' ' } else { letter });
@@ -56,7 +56,7 @@ impl Typesetter {
                 });
             }
             dots.retain(|&(_, _, cover)| cover > 0);
-            Letter { advance: advance.round(), dots }
+            Glyph { advance: advance.round(), dots }
         })
     }
 

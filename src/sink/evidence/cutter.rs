@@ -3,15 +3,15 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::keep::Written;
+use super::keep::EvidenceFile;
 use crate::base::error::{Context, Result};
 use crate::base::geometry::Orientation;
 use crate::config::ClipConfig;
 use crate::frame::{Covers, PacketRing};
 use crate::sink::video::{Clip, Encoders, RawEncoder};
-use crate::sink::{Delivery, Rules, SourceInfo};
+use crate::sink::{Delivery, OutputRules, SourceInfo};
 
-pub struct Cutter {
+pub struct ClipCutter {
     pub source: Arc<SourceInfo>,
     /// Those of the source's alerts that have a clip.
     lengths: Vec<(String, ClipConfig)>,
@@ -28,14 +28,14 @@ pub struct Cutter {
 }
 
 struct OpenClip {
-    file: Written,
+    file: EvidenceFile,
     /// Of its start, its alert and its end.
     times_ms: [f64; 3],
     geometry: (Orientation, f32),
 }
 
-impl Cutter {
-    pub fn new(source: Arc<SourceInfo>, rules: &Rules) -> Self {
+impl ClipCutter {
+    pub fn new(source: Arc<SourceInfo>, rules: &OutputRules) -> Self {
         let (lengths, has_had_clips, open, encoder, encoded, inferred_ms) = Default::default();
         let covers = (!rules.blur.is_empty()).then(VecDeque::new);
         let mut cutter =
@@ -44,7 +44,7 @@ impl Cutter {
         cutter
     }
 
-    pub fn set_rules(&mut self, rules: &Rules) {
+    pub fn set_rules(&mut self, rules: &OutputRules) {
         let alerts = rules.on(self.source.name()).alerts.into_iter();
         self.lengths = alerts.filter_map(|alert| Some((alert.name, alert.clip?))).collect();
         self.has_had_clips |= !self.lengths.is_empty();
@@ -68,7 +68,7 @@ impl Cutter {
             let times_ms =
                 [-before_seconds, 0.0, after_seconds].map(|seconds| now_ms + seconds * 1e3);
             let geometry = (frame.layout().orientation, frame.layout().pixel_aspect);
-            let file = Written::planned(path, &self.source, delivery);
+            let file = EvidenceFile::planned(path, &self.source, delivery);
             self.open.push(OpenClip { file, times_ms, geometry });
         }
         let before_ms =
@@ -94,20 +94,20 @@ impl Cutter {
     }
 
     /// The clips whose end has come, with their files.
-    pub fn take_complete(&mut self) -> Vec<(Written, Clip)> {
+    pub fn take_complete(&mut self) -> Vec<(EvidenceFile, Clip)> {
         let encoded_ms = || self.encoded.span_ms().map_or(f64::MIN, |[_, last]| last);
         self.take_until(if self.encoder.is_some() { encoded_ms() } else { self.inferred_ms })
     }
 
     /// Every open clip, as far as it goes.
-    pub fn take_all(&mut self) -> Vec<(Written, Clip)> {
+    pub fn take_all(&mut self) -> Vec<(EvidenceFile, Clip)> {
         if let Some(Err(error)) = self.encoder.take().map(RawEncoder::finish) {
             log::warn!("{}: {error}", self.subject());
         }
         self.take_until(f64::INFINITY)
     }
 
-    fn take_until(&mut self, time_ms: f64) -> Vec<(Written, Clip)> {
+    fn take_until(&mut self, time_ms: f64) -> Vec<(EvidenceFile, Clip)> {
         let cut = |OpenClip { file, times_ms, geometry }| {
             let (ring, geometry, covers) = match self.source.packets.span_ms() {
                 Some(_) => (&self.source.packets, geometry, self.covers.clone().map(Vec::from)),

@@ -28,19 +28,19 @@ const MOST_REMEMBERED: usize = 100_000;
 
 /// `keep_days` and `keep_gib`.
 #[derive(Clone, Copy)]
-pub struct Limits {
+pub struct Retention {
     pub days: Option<f64>,
     pub gib: Option<f64>,
 }
 
-pub enum News {
+pub enum Notice {
     /// The folder of a source that has joined the run.
     Folder(PathBuf),
-    Written(Written),
+    Written(EvidenceFile),
 }
 
 /// A file of this run.
-pub struct Written {
+pub struct EvidenceFile {
     pub path: PathBuf,
     /// When its alert came, as [`clock::steady`] has it.
     pub steady_ms: i64,
@@ -48,7 +48,7 @@ pub struct Written {
     pub is_named_by_clock: bool,
 }
 
-impl Written {
+impl EvidenceFile {
     /// The file at `path`, which an alert in `delivery` names.
     pub fn planned(path: &str, source: &SourceInfo, delivery: &Delivery) -> Self {
         let taken_ms =
@@ -76,21 +76,21 @@ struct Kept {
 }
 
 #[derive(Default)]
-pub struct Keeper {
+pub struct Pruner {
     longest_ms: Option<i64>,
     most_bytes: Option<u64>,
     folders: BTreeSet<PathBuf>,
     files: BTreeSet<Kept>,
     bytes: u64,
-    written: VecDeque<Written>,
+    written: VecDeque<EvidenceFile>,
     /// The steps that `written` has followed.
     steps_ms: i64,
     doubted_since: Option<Instant>,
     has_warned: bool,
 }
 
-impl Keeper {
-    pub fn new(limits: Limits) -> Self {
+impl Pruner {
+    pub fn new(limits: Retention) -> Self {
         Self {
             longest_ms: limits.days.map(|days| (days * 86_400e3) as i64),
             most_bytes: limits.gib.map(|gib| (gib * f64::from(1 << 30)) as u64),
@@ -99,11 +99,11 @@ impl Keeper {
         }
     }
 
-    /// Works until `news` closes.
-    pub fn run(mut self, news: &Receiver<News>) {
+    /// Works until `notices` closes.
+    pub fn run(mut self, notices: &Receiver<Notice>) {
         let mut looked = Instant::now();
         loop {
-            let next = news.recv_timeout(TICK);
+            let next = notices.recv_timeout(TICK);
             // Read first, so that a step which comes after the look at the clock ages nothing.
             let now_ms = clock::now();
             let has_stepped = self.follow_clock(now_ms);
@@ -112,11 +112,11 @@ impl Keeper {
                 self.folders.clone().iter().for_each(|folder| self.look(folder));
             }
             match next {
-                Ok(News::Folder(folder)) => {
+                Ok(Notice::Folder(folder)) => {
                     self.look(&folder);
                     self.folders.insert(folder);
                 }
-                Ok(News::Written(file)) => self.add(file),
+                Ok(Notice::Written(file)) => self.add(file),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
@@ -142,7 +142,7 @@ impl Keeper {
         step_ms != 0
     }
 
-    fn add(&mut self, mut file: Written) {
+    fn add(&mut self, mut file: EvidenceFile) {
         if self.steps_ms != 0 {
             file.follow(self.steps_ms);
         }

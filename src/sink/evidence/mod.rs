@@ -12,15 +12,15 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use crossbeam_channel::Sender;
-use cutter::Cutter;
-pub use keep::Limits;
-use keep::{Keeper, News, Written};
+use cutter::ClipCutter;
+pub use keep::Retention;
+use keep::{EvidenceFile, Notice, Pruner};
 pub use names::{EvidenceNames, is_ours, recent, retime};
 
 use super::draw::Painter;
 use super::plan::OutputPlan;
 use super::video::{Clip, Encoders};
-use super::writer::{Writer, write_whole};
+use super::writer::{FileWriter, write_whole};
 use super::{Delivery, Message, Sink, SourceId};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::MAX_SIDE;
@@ -32,30 +32,30 @@ const JPEG_QUALITY: u8 = 88;
 const QUEUED_FILES: usize = 64;
 
 /// Snapshots have a thread of their own, so that they never wait behind a clip's encoder.
-struct Evidence {
+struct EvidenceSink {
     plan: OutputPlan,
-    cutters: HashMap<SourceId, Cutter>,
+    cutters: HashMap<SourceId, ClipCutter>,
     encoders: Arc<Encoders>,
-    snapshots: Writer,
-    clips: Writer,
-    news: Sender<News>,
-    keeper: JoinHandle<()>,
+    snapshots: FileWriter,
+    clips: FileWriter,
+    notices: Sender<Notice>,
+    pruner: JoinHandle<()>,
 }
 
-pub fn open(plan: OutputPlan, limits: Limits) -> Result<Box<dyn Sink>> {
-    let ((news, heard), keeper) = (crossbeam_channel::unbounded(), Keeper::new(limits));
-    let start = |name| Writer::start(name, 1, QUEUED_FILES, &plan.disks.for_others());
+pub fn open(plan: OutputPlan, limits: Retention) -> Result<Box<dyn Sink>> {
+    let ((notices, heard), pruner) = (crossbeam_channel::unbounded(), Pruner::new(limits));
+    let start = |name| FileWriter::start(name, 1, QUEUED_FILES, &plan.disks.for_others());
     let (snapshots, clips) = (start("snapshots")?, start("clips")?);
-    let ((cutters, encoders), keeper) =
-        (Default::default(), spawn("evidence", move || keeper.run(&heard))?);
-    Ok(Box::new(Evidence { plan, cutters, encoders, snapshots, clips, news, keeper }))
+    let ((cutters, encoders), pruner) =
+        (Default::default(), spawn("evidence", move || pruner.run(&heard))?);
+    Ok(Box::new(EvidenceSink { plan, cutters, encoders, snapshots, clips, notices, pruner }))
 }
 
 /// Has `fill` write the file. If too many wait, a recording waits too, and a camera loses it. A file
 /// that cannot be written fails the run at its end, as a full disk must not stop the alerts.
 fn write(
-    (writer, news): (&Writer, Sender<News>),
-    file: Written,
+    (writer, notices): (&FileWriter, Sender<Notice>),
+    file: EvidenceFile,
     is_live: bool,
     fill: impl FnOnce(&mut File) -> Result<()> + Send + 'static,
 ) {
@@ -64,7 +64,7 @@ fn write(
         write_whole(path, |file| {
             fill(file).and_then(|()| file.sync_all().map_err(Error::failure))
         })?;
-        let _ = news.send(News::Written(file));
+        let _ = notices.send(Notice::Written(file));
         Ok(())
     });
     if !is_queued {
@@ -76,14 +76,14 @@ fn write(
     }
 }
 
-impl Evidence {
+impl EvidenceSink {
     fn add(&mut self, delivery: &Arc<Delivery>) -> Result<()> {
         let Some(cutter) = self.cutters.get_mut(&delivery.source) else { return Ok(()) };
         let is_live = cutter.source.live;
         for path in delivery.report.events.iter().filter_map(|event| event.snapshot.as_ref()) {
-            let file = Written::planned(path, &cutter.source, delivery);
+            let file = EvidenceFile::planned(path, &cutter.source, delivery);
             let (rules, delivery) = (self.plan.rules.clone(), delivery.clone());
-            write((&self.snapshots, self.news.clone()), file, is_live, move |file| {
+            write((&self.snapshots, self.notices.clone()), file, is_live, move |file| {
                 let picture =
                     Painter::of(&rules, &delivery.report.source).picture(&delivery, MAX_SIDE)?;
                 file.write_all(&picture.to_jpeg(JPEG_QUALITY)?).map_err(Error::failure)
@@ -97,24 +97,24 @@ impl Evidence {
         Ok(())
     }
 
-    fn write_clips(&mut self, clips: Vec<(Written, Clip)>, is_live: bool) {
+    fn write_clips(&mut self, clips: Vec<(EvidenceFile, Clip)>, is_live: bool) {
         for (file, clip) in clips {
             let encoders = self.encoders.clone();
-            write((&self.clips, self.news.clone()), file, is_live, move |file| {
+            write((&self.clips, self.notices.clone()), file, is_live, move |file| {
                 clip.write(file.try_clone().map_err(Error::failure)?, &encoders)
             });
         }
     }
 
     /// Ends the open clips of the sources that `has_ended` chooses.
-    fn end_clips(&mut self, has_ended: impl Fn(&Cutter) -> bool, is_live: bool) {
+    fn end_clips(&mut self, has_ended: impl Fn(&ClipCutter) -> bool, is_live: bool) {
         let ended = self.cutters.values_mut().filter(|cutter| has_ended(cutter));
-        let clips = ended.flat_map(Cutter::take_all).collect();
+        let clips = ended.flat_map(ClipCutter::take_all).collect();
         self.write_clips(clips, is_live);
     }
 }
 
-impl Sink for Evidence {
+impl Sink for EvidenceSink {
     fn name(&self) -> &'static str {
         "evidence"
     }
@@ -122,9 +122,10 @@ impl Sink for Evidence {
     fn send(&mut self, message: &Message) -> Result<()> {
         match message {
             Message::Opened(source) => {
-                let _ =
-                    self.news.send(News::Folder(names::folder_of(&self.plan.path, source.name())));
-                self.cutters.insert(source.id, Cutter::new(source.clone(), &self.plan.rules));
+                let _ = self
+                    .notices
+                    .send(Notice::Folder(names::folder_of(&self.plan.path, source.name())));
+                self.cutters.insert(source.id, ClipCutter::new(source.clone(), &self.plan.rules));
             }
             Message::Result(delivery) => self.add(delivery)?,
             Message::Ended(id) => {
@@ -155,8 +156,8 @@ impl Sink for Evidence {
     fn finish(mut self: Box<Self>) -> Result<()> {
         self.end_clips(|_| true, false);
         let written = [self.snapshots.finish(), self.clips.finish()];
-        drop(self.news);
-        join(self.keeper);
+        drop(self.notices);
+        join(self.pruner);
         written.into_iter().collect()
     }
 }

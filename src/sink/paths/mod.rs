@@ -25,7 +25,7 @@ use crate::config::address::StreamUrl;
 
 /// What an output's path names.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Shape {
+pub enum PathKind {
     /// One file or stdout, which grows as the run goes.
     Lines,
     /// One file or stdout, written at the end.
@@ -41,7 +41,7 @@ pub enum Shape {
     Pictures(Option<&'static str>),
 }
 
-impl Shape {
+impl PathKind {
     pub fn has_pictures(self) -> bool {
         matches!(self, Self::Video | Self::Evidence | Self::Pictures(_))
     }
@@ -86,28 +86,28 @@ impl Paths {
     /// Checks the `written` paths, each after its key, and returns each source's targets.
     pub(super) fn check(
         &mut self,
-        mut written: Vec<(&str, PathBuf, Shape)>,
+        mut written: Vec<(&str, PathBuf, PathKind)>,
         sources: &[SourceFiles],
     ) -> Result<Vec<Targets>> {
-        let mut growing = written.iter().filter(|(_, path, shape)| {
-            is_stdout(path) && matches!(shape, Shape::Lines | Shape::Tracks)
+        let mut growing = written.iter().filter(|(_, path, kind)| {
+            is_stdout(path) && matches!(kind, PathKind::Lines | PathKind::Tracks)
         });
         if let (Some((one, ..)), Some((other, ..))) = (growing.next(), growing.next()) {
             return Err(Error::usage(format!("{one} and {other} cannot both go to stdout")));
         }
-        for (key, path, shape) in &mut written {
-            match *shape {
-                Shape::Tracks => self.mot = Some(path.clone()),
-                Shape::Video => self.save = Some(path.clone()),
-                Shape::Evidence => path.push(""),
-                Shape::Pictures(beside) => {
+        for (key, path, kind) in &mut written {
+            match *kind {
+                PathKind::Tracks => self.mot = Some(path.clone()),
+                PathKind::Video => self.save = Some(path.clone()),
+                PathKind::Evidence => path.push(""),
+                PathKind::Pictures(beside) => {
                     targets::folder(path, key)?;
                     path.push("");
                     self.picture_folders.push(path.clone());
                     self.outputs.extend(beside.map(|name| path.join(name)));
                 }
-                Shape::Store => self.outputs.extend(files::beside_store(path)),
-                Shape::Lines | Shape::Document => {}
+                PathKind::Store => self.outputs.extend(files::beside_store(path)),
+                PathKind::Lines | PathKind::Document => {}
             }
             self.outputs.push(path.clone());
         }
@@ -117,14 +117,14 @@ impl Paths {
         let videos = sources.iter().filter(|it| it.images.is_none());
         let videos =
             Vec::from_iter(videos.filter_map(|it| it.reads.first()).filter(|it| it.is_dir()));
-        for (_, path, shape) in &written {
-            if *shape == Shape::Store {
+        for (_, path, kind) in &written {
+            if *kind == PathKind::Store {
                 files::spare_store_parts(path)
             } else {
                 spare_store(path)
             }?;
             let is_around = |folder: &&&PathBuf| resolve(path).starts_with(resolve(folder));
-            if matches!(shape, Shape::Video | Shape::Evidence)
+            if matches!(kind, PathKind::Video | PathKind::Evidence)
                 && let Some(folder) = videos.iter().find(is_around)
             {
                 let [output, folder] = [path, folder].map(|it| it.display());
@@ -133,12 +133,12 @@ impl Paths {
                 )));
             }
         }
-        for (_, path, shape) in written.iter().filter(|(_, path, _)| !is_stdout(path)) {
-            check_writable(&destination(path), !shape.is_one_file())
+        for (_, path, kind) in written.iter().filter(|(_, path, _)| !is_stdout(path)) {
+            check_writable(&destination(path), !kind.is_one_file())
                 .with_context(|| cannot_write(path))?;
         }
         let targets = self.add(sources)?;
-        written.retain(|(.., shape)| shape.is_one_file() || matches!(shape, Shape::Pictures(_)));
+        written.retain(|(.., kind)| kind.is_one_file() || matches!(kind, PathKind::Pictures(_)));
         self.claims = claim(written.iter().map(|(_, path, _)| path.as_path()))?;
         Ok(targets)
     }

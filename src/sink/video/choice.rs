@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use super::encoder::Encoder;
-use super::recording::{Recording, VideoFormat, growing_mp4};
+use super::encoding::{Encoding, VideoFormat, growing_mp4};
 use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Size;
 use crate::base::plugins::{self, element};
@@ -30,9 +30,9 @@ impl Encoder {
         std::thread::spawn(move || {
             let encode = || {
                 let nowhere = File::create("/dev/null").context("/dev/null")?;
-                let mut recording = Recording::start(self, shape, Some(1), growing_mp4(nowhere)?)?;
-                recording.push(Box::new(vec![128; shape.raster().len()]), 0.0)?;
-                recording.pipeline.finish()
+                let mut encoding = Encoding::start(self, shape, Some(1), growing_mp4(nowhere)?)?;
+                encoding.push(Box::new(vec![128; shape.raster().len()]), 0.0)?;
+                encoding.pipeline.finish()
             };
             let _ = done.send(encode());
         });

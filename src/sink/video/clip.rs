@@ -6,8 +6,8 @@ use std::sync::Arc;
 use gst::prelude::*;
 
 use super::Encoders;
+use super::encoding::{Encoding, VideoFormat, whole_mp4};
 use super::pipeline::{FedPipeline, clock_time, typed};
-use super::recording::{Recording, VideoFormat, whole_mp4};
 use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::{Orientation, Size};
 use crate::base::plugins::{self, element, filter, media_type};
@@ -88,7 +88,7 @@ impl Clip {
         };
         let times = self.packets.iter().map(|packet| packet.pts_ms);
         let first_ms = times.filter(|&time| time <= self.start_ms).fold(zero, f64::max);
-        let (mut output, mut encoding) = (Some(whole_mp4(file)?), None);
+        let (mut output, mut started) = (Some(whole_mp4(file)?), None);
         let mut shown: Option<Frame> = None;
         while let Some(sample) = decoder.wait_until(next)? {
             let time_ms = zero + running_ms(&sample);
@@ -100,17 +100,15 @@ impl Clip {
             let frame = shown.clone().map_or_else(unchecked, Ok)?;
             if let Some(output) = output.take() {
                 let shape = VideoFormat::of(frame.layout(), None);
-                encoding = Some((
-                    Recording::start(encoders.choose(shape)?, shape, None, output)?,
-                    time_ms,
-                ));
+                started =
+                    Some((Encoding::start(encoders.choose(shape)?, shape, None, output)?, time_ms));
             }
-            if let Some((recording, zero)) = &mut encoding {
-                recording.push(frame.render(&recording.raster(&frame))?, time_ms - *zero)?;
+            if let Some((encoding, zero)) = &mut started {
+                encoding.push(frame.render(&encoding.raster(&frame))?, time_ms - *zero)?;
             }
         }
         decoder.check()?;
-        encoding.ok_or_else(|| Error::failure("none of its frames decodes"))?.0.pipeline.finish()
+        started.ok_or_else(|| Error::failure("none of its frames decodes"))?.0.pipeline.finish()
     }
 
     /// The frame at `time_ms` as it may be shown; `None` if `blur` has not checked it.
@@ -167,7 +165,7 @@ fn running_ms(sample: &gst::Sample) -> f64 {
 
 /// Makes packets for a source that has none, such as a CSI camera.
 pub struct RawEncoder {
-    recording: Recording,
+    encoding: Encoding,
     first_ms: f64,
 }
 
@@ -198,16 +196,16 @@ impl RawEncoder {
         let output = vec![element("h264parse", &[("config-interval", "-1")])?, sink.upcast()];
         let shape = VideoFormat::of(first.layout(), None);
         Ok(Self {
-            recording: Recording::start(encoders.choose(shape)?, shape, None, output)?,
+            encoding: Encoding::start(encoders.choose(shape)?, shape, None, output)?,
             first_ms,
         })
     }
 
     pub fn push(&mut self, frame: &Frame, pts_ms: f64) -> Result<()> {
-        self.recording.push(frame.render(&self.recording.raster(frame))?, pts_ms - self.first_ms)
+        self.encoding.push(frame.render(&self.encoding.raster(frame))?, pts_ms - self.first_ms)
     }
 
     pub fn finish(self) -> Result<()> {
-        self.recording.pipeline.finish()
+        self.encoding.pipeline.finish()
     }
 }

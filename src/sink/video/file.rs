@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::Encoders;
 use super::encoder::Encoder;
-use super::recording::{LONGEST_MS, Recording, VideoFormat, growing_mp4};
+use super::encoding::{Encoding, LONGEST_MS, VideoFormat, growing_mp4};
 use super::salvage::{playable_bytes, salvage};
 use crate::base::error::{Context, Result};
 use crate::base::sync::cores;
@@ -23,7 +23,7 @@ use crate::sink::{Delivery, SourceInfo};
 const MOST_REMEMBERED: usize = 10_000;
 
 /// An MP4, or a numbered series of them.
-pub struct Video {
+pub struct VideoFile {
     path: PathBuf,
     /// The longest that one file gets.
     length_ms: f64,
@@ -44,11 +44,11 @@ pub struct Video {
 
 struct OpenFile {
     path: PathBuf,
-    recording: Recording,
+    encoding: Encoding,
     first_ms: f64,
 }
 
-impl Video {
+impl VideoFile {
     /// Fails, naming the package, if no encoder is installed. Failures to write go to `outage`.
     pub fn new(
         path: &Path,
@@ -103,12 +103,12 @@ impl Video {
             self.current = started.map_err(|error| self.outage.begin(error)).ok();
         }
         let Some(file) = &mut self.current else { return Ok(()) };
-        let mut raster = file.recording.raster(frame);
+        let mut raster = file.encoding.raster(frame);
         painter.paint(&mut raster, &delivery.report, &delivery.counts);
         let picture = frame.render(&raster)?;
         // The decoder can have its buffer back while the encoder is waited for.
         drop(delivery);
-        match file.recording.push(picture, now_ms - file.first_ms) {
+        match file.encoding.push(picture, now_ms - file.first_ms) {
             Ok(()) => self.check(),
             Err(_) => self.close(),
         }
@@ -131,11 +131,11 @@ impl Video {
             .with_context(|| cannot_write(&path))?;
         self.keeps_earlier = true;
         let threads = (!self.live).then(|| self.threads());
-        let recording = growing_mp4(file)
-            .and_then(|output| Recording::start(encoder, shape, threads, output))
+        let encoding = growing_mp4(file)
+            .and_then(|output| Encoding::start(encoder, shape, threads, output))
             .inspect_err(|_| files::discard(&path))
             .with_context(|| cannot_write(&path))?;
-        Ok(OpenFile { path, recording, first_ms })
+        Ok(OpenFile { path, encoding, first_ms })
     }
 
     /// Its share of x264's usual three threads for every two cores.
@@ -152,7 +152,7 @@ impl Video {
             finished.iter().for_each(|(path, end_ms)| files::redate(path, end_ms + steps_ms));
         }
         let Some(file) = &self.current else { return };
-        if file.recording.pipeline.check().is_err() {
+        if file.encoding.pipeline.check().is_err() {
             self.close();
         } else if self.outage.is_on() && playable_bytes(&file.path).is_some() {
             self.outage.end(file.path.display());
@@ -161,8 +161,8 @@ impl Video {
 
     /// Completes the current file, if there is one. One that has failed keeps what plays.
     pub fn close(&mut self) {
-        let Some(OpenFile { path, recording, .. }) = self.current.take() else { return };
-        match recording.pipeline.finish().with_context(|| cannot_write(&path)) {
+        let Some(OpenFile { path, encoding, .. }) = self.current.take() else { return };
+        match encoding.pipeline.finish().with_context(|| cannot_write(&path)) {
             Ok(()) => self.outage.end(path.display()),
             Err(error) => {
                 let _ = salvage(&path);

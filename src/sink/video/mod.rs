@@ -3,13 +3,13 @@
 mod choice;
 mod clip;
 mod encoder;
+mod encoding;
 mod file;
 mod pipeline;
-mod recording;
 mod salvage;
 mod stream;
 
 pub use choice::{Encoders, working_encoders};
 pub use clip::{Clip, RawEncoder};
-pub use file::Video;
+pub use file::VideoFile;
 pub use stream::Stream;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use gst::prelude::*;
 
 use super::Encoders;
-use super::recording::{Recording, VideoFormat};
+use super::encoding::{Encoding, VideoFormat};
 use crate::base::error::{Context, Error, Result};
 use crate::base::plugins::element;
 use crate::base::sync::Stop;
@@ -46,7 +46,7 @@ struct Pace {
 }
 
 struct Connection {
-    recording: Recording,
+    encoding: Encoding,
     first_ms: f64,
     keyframe_ms: f64,
     last_taken: Instant,
@@ -84,21 +84,21 @@ impl Stream {
             self.connect(VideoFormat::of(frame.layout(), self.longest_side), now_ms)?;
         }
         let Some(connection) = &mut self.connection else { return Ok(()) };
-        if connection.recording.is_behind() {
+        if connection.encoding.is_behind() {
             if connection.last_taken.elapsed() > PATIENCE {
                 self.disconnect(Error::failure("the server does not answer"));
             }
             return Ok(());
         }
-        let mut raster = connection.recording.raster(frame);
+        let mut raster = connection.encoding.raster(frame);
         painter.paint(&mut raster, &delivery.report, &delivery.counts);
         let picture = frame.render(&raster)?;
         if now_ms - connection.keyframe_ms >= KEYFRAME_EVERY_MS {
             connection.keyframe_ms = now_ms;
-            connection.recording.pipeline.request_keyframe();
+            connection.encoding.pipeline.request_keyframe();
         }
         connection.last_taken = Instant::now();
-        if let Err(error) = connection.recording.push(picture, now_ms - connection.first_ms) {
+        if let Err(error) = connection.encoding.push(picture, now_ms - connection.first_ms) {
             self.disconnect(error);
         }
         Ok(())
@@ -106,10 +106,10 @@ impl Stream {
 
     fn connect(&mut self, shape: VideoFormat, first_ms: f64) -> Result<()> {
         let encoder = self.encoders.choose(shape).context(&self.address)?;
-        match Recording::start(encoder, shape, None, output(&self.address)?) {
-            Ok(recording) => {
+        match Encoding::start(encoder, shape, None, output(&self.address)?) {
+            Ok(encoding) => {
                 let (keyframe_ms, last_taken) = (first_ms, Instant::now());
-                self.connection = Some(Connection { recording, first_ms, keyframe_ms, last_taken });
+                self.connection = Some(Connection { encoding, first_ms, keyframe_ms, last_taken });
             }
             Err(error) => self.disconnect(error),
         }
@@ -119,7 +119,7 @@ impl Stream {
     /// Notices that the server has accepted the stream, or that the connection has broken.
     pub fn check(&mut self) {
         let Some(connection) = &self.connection else { return };
-        let pipeline = &connection.recording.pipeline;
+        let pipeline = &connection.encoding.pipeline;
         let health = pipeline.check();
         if pipeline.is_accepted() {
             if !self.has_published || self.complaint.is_some() {

@@ -73,6 +73,9 @@ fn crops_show_each_box_or_one_view_of_a_track() {
     scratch.run(&format!("{RUN} walk.mp4 --track --crops best")).success();
     let best = files(&scratch, "best");
     assert!(best.len() == 1 && best[0].ends_with("/walk_track1.jpg"), "{best:?}");
+    scratch.sh("ffmpeg -v error -i walk.mp4 -frames:v 1 one.png");
+    scratch.run(&format!("{RUN} one.png --track --crops photo")).success();
+    assert_eq!(files(&scratch, "photo"), ["photo/person/one_0.jpg"]);
 }
 
 #[test]

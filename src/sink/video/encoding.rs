@@ -91,13 +91,13 @@ impl AsRef<[u8]> for Lent {
 }
 
 /// Frames in, H.264 out.
-pub struct Recording {
+pub struct Encoding {
     pub pipeline: FedPipeline,
     shape: VideoFormat,
     last_time: Option<gst::ClockTime>,
 }
 
-impl Recording {
+impl Encoding {
     /// The encoder is followed by `output`. With `threads`, it may work on as many frames at once.
     pub fn start(
         encoder: Encoder,
