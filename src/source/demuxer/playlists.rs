@@ -18,7 +18,7 @@ pub fn suits(signal: &[glib::Value]) -> Option<bool> {
     let (stream, factory): (gst::Pad, gst::ElementFactory) =
         (signal[1].get().ok()?, signal[3].get().ok()?);
     if factory.klass().contains("Adaptive") {
-        referer::cut_to_server();
+        referer::cut_to_server(&stream, &factory);
     }
     if factory.plugin_name()? != "adaptivedemux2" {
         return Some(true);

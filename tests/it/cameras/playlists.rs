@@ -113,12 +113,12 @@ fn assert_keeps_its_secrets(scratch: &Scratch, name: &str, frames: usize, asked:
     });
     let named = web_server(move |path, _, out| match path.strip_prefix("/s3cret/moved-") {
         Some(rest) => write!(out, "HTTP/1.0 302 Found\r\nLocation: http://{other}/{rest}\r\n\r\n"),
-        None if path.ends_with("?pw=s3cret") => {
+        None if path.contains("pw=s3cret") && !path.contains(".m4s") => {
             send(out, String::from_utf8_lossy(&read(path)?).replace("OTHER", &other).as_bytes())
         }
         None => send(out, &read(path)?),
     });
-    let url = format!("http://me:s3cret@{named}/s3cret/{name}?pw=s3cret");
+    let url = format!("http://me:s3cret@{named}/s3cret/{name}?a=%2B+%2f&b&pw=s3cret");
     let outcome = start(scratch, &format!("{url} --every-frame --max-frames {frames}")).wait();
     assert_eq!(outcome.success().results().len(), frames, "{name}");
     let heads = heads.lock().unwrap();
@@ -133,10 +133,45 @@ fn the_server_of_a_dash_playlists_segments_learns_no_secret() {
     scratch.sh(r#"ffmpeg -v error -i clip.mp4 -c copy -f dash -seg_duration 1 own.mpd
         sed 's|<Period |<BaseURL>http://OTHER/</BaseURL>&|' own.mpd >base.mpd
         sed 's|media="|&http://OTHER/|' own.mpd >whole.mpd
-        sed 's|media="|&moved-|' own.mpd >redirect.mpd"#);
-    for name in ["base.mpd", "whole.mpd", "redirect.mpd"] {
+        sed 's|media="|&moved-|' own.mpd >redirect.mpd
+        sed 's|<Period |<BaseURL></BaseURL>&|' whole.mpd >empty.mpd"#);
+    for name in ["base.mpd", "whole.mpd", "redirect.mpd", "empty.mpd"] {
         assert_keeps_its_secrets(&scratch, name, 60, "chunk-stream0-00002");
     }
+}
+
+#[test]
+fn a_live_dash_playlist_is_fetched_again_with_its_key_which_no_other_server_learns() {
+    let scratch = scratch();
+    scratch.clip("clip.mp4", 30);
+    scratch.sh("ffmpeg -v error -i clip.mp4 -c copy -f dash a.mpd");
+    let (root, heads) = (scratch.path(""), Arc::new(Mutex::new(String::new())));
+    let log = heads.clone();
+    let other = web_server(move |path, head, out| {
+        log.lock().unwrap().push_str(head);
+        let name = if path.contains("init") { "init-stream0" } else { "chunk-stream0-00001" };
+        send(out, &std::fs::read(root.join(format!("{name}.m4s")))?)
+    });
+    let (lists, start_time) = (AtomicUsize::new(0), jiff::Timestamp::now().as_second() - 1);
+    let start_time = jiff::Timestamp::from_second(start_time).unwrap();
+    let named = web_server(move |path, _, out| {
+        assert_eq!(path, "/live.mpd?pw=s3cret");
+        let repeats = lists.fetch_add(1, Relaxed);
+        let list = format!(
+            r#"<MPD xmlns="urn:mpeg:dash:schema:mpd:2011" type="dynamic" minimumUpdatePeriod="PT1S"
+                availabilityStartTime="{start_time}" suggestedPresentationDelay="PT60S">
+            <BaseURL></BaseURL><Period id="0" start="PT0S"><AdaptationSet mimeType="video/mp4">
+            <Representation id="0" bandwidth="1"><SegmentTemplate timescale="1"
+                initialization="http://{other}/init" media="http://{other}/at-$Time$">
+            <SegmentTimeline><S t="0" d="1" r="{repeats}"/></SegmentTimeline>
+            </SegmentTemplate></Representation></AdaptationSet></Period></MPD>"#
+        );
+        send(out, list.as_bytes())
+    });
+    let args = format!("http://{named}/live.mpd?pw=s3cret --every-frame --max-frames 70");
+    assert_eq!(start(&scratch, &args).wait().success().results().len(), 70);
+    let heads = heads.lock().unwrap();
+    assert!(heads.contains("/at-2") && !heads.contains("s3cret"), "{heads}");
 }
 
 #[test]
