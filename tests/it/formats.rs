@@ -320,6 +320,34 @@ fn a_new_resolution_and_a_timestamp_reset_are_handled_in_place() {
 }
 
 #[test]
+fn a_pixel_format_that_gstreamer_lacks_is_read_or_refused_by_name() {
+    let scratch = scratch();
+    for (codec, pixels, file) in [
+        ("ffv1", "gray10le", "a.mkv"),
+        ("ffv1", "gray12le", "a.avi"),
+        ("ffv1 -level 3", "yuv444p16le", "a.mkv"),
+        ("rawvideo", "gray16le", "a.nut"),
+        ("rawvideo", "nv12", "a.nut"),
+    ] {
+        pattern(&scratch, "96x64", 30, &format!("-c:v {codec} -pix_fmt {pixels} {file}"));
+        let outcome =
+            scratch.start(&mut scratch.command(&format!("{ECHO} {ON_CPU} {file}"))).wait();
+        // Later releases know more formats.
+        if outcome.results().len() != 30 {
+            outcome.ends(1, &[file, "pixel format", "-pix_fmt"]);
+        }
+    }
+    pattern(&scratch, "96x64", 3, "-c:v rawvideo -pix_fmt rgb24 b.nut");
+    assert!(
+        !scratch
+            .start(&mut scratch.command(&format!("{ECHO} b.nut")))
+            .wait()
+            .stderr
+            .contains("pixel format")
+    );
+}
+
+#[test]
 fn a_playlist_on_disk_gives_every_frame() {
     let scratch = scratch();
     scratch.clip("clip.mp4", 60);

@@ -179,6 +179,12 @@ fn software(codec: &gst::Caps, threads: usize) -> Result<gst::Element> {
     for property in ["max-threads", "threads", "n-threads"] {
         set_if_present(&decoder, property, threads);
     }
+    // On a pixel format that GStreamer lacks, libav fails cleanly only if it copies its pictures and
+    // holds none back. Otherwise it crashes.
+    if !matches!(media_type(codec), "video/x-h264" | "video/x-h265" | "video/mpeg") {
+        set_if_present(&decoder, "direct-rendering", false);
+        set_if_present(&decoder, "thread-type", "slice");
+    }
     // From 1.24 on, libav with a thread for each frame loses good frames wherever a reference is
     // missing: after a lost packet, and at the start of an open GOP.
     match (gst::version().1, media_type(codec)) {
@@ -272,6 +278,16 @@ fn hold_no_frames_back(pad: &gst::Pad) {
         }
         gst::PadProbeReturn::Ok
     });
+}
+
+/// What `fault` means if it is that of the decoder `name` over a pixel format that GStreamer lacks.
+pub fn unknown_pixels(name: &str, fault: &Fault) -> Option<Fault> {
+    let codec = name.strip_prefix("avdec_").filter(|_| fault.text.contains("not-negotiated"))?;
+    let text = format!(
+        "GStreamer does not know the pixel format of this {codec} video, as with grey of 10 or 12 \
+         bits and colour of 16; convert it (ffmpeg's `-pix_fmt yuv420p`)"
+    );
+    Some(Fault::new(Cause::Data, text))
 }
 
 pub fn is_interlaced(fields: &gst::StructureRef) -> bool {

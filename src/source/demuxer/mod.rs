@@ -5,6 +5,7 @@ mod dahua;
 mod dhav;
 mod flv;
 mod mp4;
+mod nut;
 mod playlists;
 mod referer;
 
@@ -70,7 +71,8 @@ pub fn unread_format(head: &[u8]) -> Option<Error> {
         let templates = gst::ElementFactory::find("flvdemux").map(|it| it.static_pad_templates());
         templates.iter().flatten().any(|pad| pad.caps().iter().any(|it| it.name() == media))
     };
-    unread::picture(None, head).or_else(|| flv::unread_codec(head, flv_takes))
+    let video = || flv::unread_codec(head, flv_takes).or_else(|| nut::unread_pixels(head));
+    unread::picture(None, head).or_else(video)
 }
 
 /// Does for what a pipe or a server sends to `entrance` what opening a file does.

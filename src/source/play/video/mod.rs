@@ -22,7 +22,7 @@ use crate::source::Outlet;
 use crate::source::address::Address;
 use crate::source::address::remote::Remote;
 use crate::source::bus::{BusEvent, Cause, Fault, permanent};
-use crate::source::decode::decoder::DecoderOptions;
+use crate::source::decode::decoder::{self, DecoderOptions};
 use crate::source::decode::jetson;
 use crate::source::input::{self, Input, network};
 use crate::source::plan::{Pacing, SourcePlan};
@@ -240,6 +240,11 @@ impl<'a> Player<'a> {
         let has_length = is_finished_playlist || end.is_ok() && session.duration().is_some();
         let is_cut = session.input.facts.truncated || is_download_cut.load(Relaxed);
         let progress = session.close();
+        if let (Err(fault), Some(decoder)) = (&mut end, &progress.decoder)
+            && let Some(truer) = decoder::unknown_pixels(&decoder.name, fault)
+        {
+            *fault = truer;
+        }
         let is_refused = end.as_ref().is_err_and(|fault| fault.cause == Cause::Permanent);
         if progress.lacks_video() && !is_refused {
             end = Err(Fault::new(Cause::Permanent, "it has no video stream"));
