@@ -8,6 +8,7 @@ mod mp4;
 mod nut;
 mod playlists;
 mod referer;
+mod ts;
 
 use std::sync::Mutex;
 
@@ -50,6 +51,7 @@ pub fn demuxer() -> Result<gst::Element> {
         bin.connect_element_added(|_, element| {
             match (element.factory().map(|factory| factory.name()), element.static_pad("sink")) {
                 (Some(name), Some(input)) if name == "qtdemux" => mp4::patch_index(&input),
+                (Some(name), Some(input)) if name == "tsdemux" => ts::bridge_joins(&input),
                 (Some(name), Some(input)) if name.starts_with("avdemux") => end_at_the_end(&input),
                 _ => {}
             }
