@@ -5,15 +5,16 @@ pub mod cpu;
 pub mod cuda;
 mod executor;
 pub mod launch;
+mod plan;
 
 use std::time::{Duration, Instant};
 
 pub use executor::{Answer, Executor, Job, Request};
+pub use plan::{BackendPlan, Footage, ReadFootage};
 
 use crate::base::error::Result;
 use crate::base::geometry::Region;
 use crate::base::pool::Allocator;
-use crate::config::Config;
 use crate::frame::{Frame, GpuContext};
 use crate::model::reduce::ModelOutputs;
 
@@ -128,8 +129,5 @@ pub struct BackendOptions {
     pub sequential: bool,
     /// Some source can be run again, which beats going on after results that may be wrong.
     pub has_recordings: bool,
-    pub footage: Option<Footage>,
+    pub footage: Option<fn(&crate::Config) -> Result<Vec<Crop>>>,
 }
-
-/// Gives frames of the config's `calibrate`, as back ends cannot read video themselves.
-pub type Footage = fn(&Config) -> Result<Vec<Crop>>;

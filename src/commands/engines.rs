@@ -5,18 +5,18 @@ use std::path::{Path, PathBuf};
 
 use crate::backend::cpu::CpuBackend;
 use crate::backend::cuda::{Engines, Machine};
-use crate::backend::{BackendOptions, launch};
+use crate::backend::{BackendOptions, BackendPlan, launch};
 use crate::base::error::{Context, Error, Result};
 use crate::base::files::{self, write_atomically};
 use crate::config::{Config, SourceConfig};
-use crate::model::{Format, Group};
-use crate::pipeline::footage;
+use crate::model::Format;
+use crate::pipeline::read_footage;
 use crate::sink::Paths;
 
 /// Builds the engines that a run of `config` would use, unless they are cached, and returns their
 /// paths in the cache. `output` gets a copy of the plan, for a config with one model.
 pub fn build(config: &Config, output: Option<&Path>) -> Result<Vec<PathBuf>> {
-    let models = launch::models(config)?;
+    let (models, plan) = launch::plan(config, read_footage)?;
     if let Some(file) =
         models.engine_file().filter(|_| models.files().all(|file| file.format == Format::Engine))
     {
@@ -32,9 +32,9 @@ pub fn build(config: &Config, output: Option<&Path>) -> Result<Vec<PathBuf>> {
     let with_plan = Config { summary: output.map(Path::to_owned), ..config.without_outputs() };
     let _claim = Paths::new(&with_plan, &[], &[])?;
     let machine =
-        Machine::open(config.device).context("an engine is built on the GPU that will run it")?;
-    let (_, plans) = models.load(|group| {
-        let engines = Engines::load(&machine, &group.models, &group.config, true, Some(footage))?;
+        Machine::open(plan.device).context("an engine is built on the GPU that will run it")?;
+    let (_, plans) = models.load(|models| {
+        let engines = Engines::load(&machine, models, &plan)?;
         Ok((Vec::from_iter(engines.plans().map(|plan| plan.path.clone())), engines.specs))
     })?;
     let plans = plans.concat();
@@ -53,17 +53,15 @@ pub fn build(config: &Config, output: Option<&Path>) -> Result<Vec<PathBuf>> {
 
 /// Describes the config's models as a run would use them. Only `.engine` files need a GPU.
 pub fn inspect(config: &Config) -> Result<String> {
-    let models = launch::models(config)?;
+    let (models, plan) = launch::plan(config, read_footage)?;
     let machine =
-        models.engine_file().map(|_| launch::choose(config, &models)).transpose()?.flatten();
-    let (chain, _) = models.load(|Group { config, models }| match &machine {
+        models.engine_file().map(|_| launch::choose(&plan, &models)).transpose()?.flatten();
+    let one_copy = BackendPlan { serial: true, ..plan.clone() };
+    let (chain, _) = models.load(|models| match &machine {
         Some(machine) if models.files().iter().any(|file| file.format == Format::Engine) => {
-            Ok(((), Engines::load(machine, models, config, true, Some(footage))?.specs))
+            Ok(((), Engines::load(machine, models, &plan)?.specs))
         }
-        _ => {
-            let one_copy = Config { serial: true, ..config.clone() };
-            Ok(((), CpuBackend::open(models, &one_copy, BackendOptions::default())?.1))
-        }
+        _ => Ok(((), CpuBackend::open(models, &one_copy, BackendOptions::default())?.1)),
     })?;
     let settings = config.settings_of(&SourceConfig::default());
     let mut models = Vec::new();

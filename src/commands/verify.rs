@@ -4,12 +4,12 @@ use std::path::Path;
 
 use crate::backend::cuda::{CachedPlan, Engines, Machine};
 use crate::backend::launch::{self, Agreement, CpuReference, with_batch_check};
-use crate::backend::{Backend, BackendOptions, Crop, Request};
+use crate::backend::{Backend, BackendOptions, BackendPlan, Crop, Request};
 use crate::base::error::{Context, Error, Result};
 use crate::base::progress;
 use crate::config::{Config, ModelConfig};
 use crate::model::{Chain, Format, Question};
-use crate::pipeline::{Sample, footage, open_sources, read_frames};
+use crate::pipeline::{Sample, open_sources, read_footage, read_frames};
 use crate::telemetry::Heartbeat;
 
 /// Per source, unless the config sets `max_frames`.
@@ -22,7 +22,7 @@ pub fn verify(config: &Config, reference: Option<&Path>) -> Result<Agreement> {
     let max_frames = config.max_frames.or(Some(FRAMES));
     let config = &Config { max_frames, serial: true, ..config.without_outputs() };
     let sources = open_sources(config)?;
-    let models = launch::models(config)?;
+    let (models, plan) = launch::plan(config, read_footage)?;
     let mut on_cpu = config.clone();
     if let Some(path) = reference {
         let is_engine = |model: &&mut ModelConfig| {
@@ -37,7 +37,7 @@ pub fn verify(config: &Config, reference: Option<&Path>) -> Result<Agreement> {
         };
         (model.name, model.path) = (Some(model.name()), path.to_owned());
     }
-    let references = launch::models(&on_cpu)?;
+    let (references, _) = launch::plan(&on_cpu, read_footage)?;
     if let Some(engine) = references.engine_file() {
         let path = engine.path.display();
         return Err(Error::usage(format!(
@@ -45,17 +45,17 @@ pub fn verify(config: &Config, reference: Option<&Path>) -> Result<Agreement> {
         )));
     }
 
-    let machine = Machine::open(config.device).context("verify needs TensorRT")?;
-    let mut twins = references.groups.iter();
+    let machine = Machine::open(plan.device).context("verify needs TensorRT")?;
+    let mut twins = references.iter();
+    let plan = BackendPlan { ignores_checks: true, serial: false, contexts: Some(1), ..plan };
     let extras = BackendOptions { keep_tensors: true, ..BackendOptions::default() };
-    let (_, mut pairs) = models.load(|group| {
-        let engines = Engines::load(&machine, &group.models, &group.config, false, Some(footage))?;
-        let (twin, specs) = (twins.next().unwrap_or(group), engines.specs.clone());
-        let cpu = CpuReference::new(&twin.models, &twin.config, &specs)?;
-        let one_batch = Config { serial: false, contexts: Some(1), ..group.config.clone() };
-        let gpu = engines.start(&one_batch, extras, None)?;
+    let (_, mut pairs) = models.load(|models| {
+        let engines = Engines::load(&machine, models, &plan)?;
+        let specs = engines.specs.clone();
+        let cpu = CpuReference::new(twins.next().unwrap_or(models), &plan, &specs)?;
+        let gpu = engines.start(&plan, extras, None)?;
         let gpu = with_batch_check(gpu, &specs, &Heartbeat::default());
-        Ok((Pair { gpu, engines, cpu }, specs))
+        Ok((BothBackends { gpu, engines, cpu }, specs))
     })?;
     let mut on_cpu = pairs.iter().map(|pair| pair.cpu.specs().to_vec());
     let (chain, _) = references.load(|_| Ok(((), on_cpu.next().unwrap_or_default())))?;
@@ -66,7 +66,7 @@ pub fn verify(config: &Config, reference: Option<&Path>) -> Result<Agreement> {
         })
     })?;
 
-    for Pair { engines, cpu, .. } in &pairs {
+    for BothBackends { engines, cpu, .. } in &pairs {
         if let Some(error) = cpu.passed_over.clone().filter(|_| cpu.agreement.frames() == 0) {
             return Err(error).context("on the CPU");
         }
@@ -81,17 +81,22 @@ pub fn verify(config: &Config, reference: Option<&Path>) -> Result<Agreement> {
 }
 
 /// One group of models on both back ends.
-struct Pair {
+struct BothBackends {
     gpu: Box<dyn Backend>,
     engines: Engines,
     cpu: CpuReference,
 }
 
 /// False if the CPU itself made nothing of the frame.
-fn compare(config: &Config, chain: &Chain, pairs: &mut [Pair], sample: &Sample) -> Result<bool> {
+fn compare(
+    config: &Config,
+    chain: &Chain,
+    pairs: &mut [BothBackends],
+    sample: &Sample,
+) -> Result<bool> {
     let (mut pass, filter) = sample.pass(config)?;
     let mut compare = |Request { crop, model, .. }| {
-        let Pair { gpu, cpu, .. } = &mut pairs[model];
+        let BothBackends { gpu, cpu, .. } = &mut pairs[model];
         cpu.compare(&mut **gpu, &crop)
     };
     if pass

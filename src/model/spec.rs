@@ -6,9 +6,10 @@ use std::sync::Arc;
 use super::decode::{Decoder, Limits, Yields};
 use super::labels::Labels;
 use super::reduce::Fetch;
-use crate::base::geometry::Resize;
-use crate::base::geometry::Size;
+use crate::base::error::{Error, Result};
+use crate::base::geometry::{Resize, Size};
 use crate::base::tensor::TensorInfo;
+use crate::config::ClassName;
 use crate::frame::preprocess::{Channels, Preprocess};
 
 /// What goes into an input.
@@ -56,6 +57,27 @@ impl ModelSpec {
     pub fn yields(&self) -> Yields {
         self.decoder.yields()
     }
+}
+
+/// Refuses a class that none of `specs` has.
+pub fn check_classes(classes: &[ClassName], specs: &[ModelSpec]) -> Result<()> {
+    let knows = |spec: &ModelSpec, name: &ClassName| {
+        (spec.is_on_trial && spec.labels.is_empty())
+            || (spec.notes.labels.assumed && matches!(name, ClassName::Number(_)))
+            || (0..).zip(spec.labels.iter()).any(|(class, label)| name.matches(class, label))
+    };
+    let Some(unknown) = classes.iter().find(|name| !specs.iter().any(|spec| knows(spec, name)))
+    else {
+        return Ok(());
+    };
+    let labels: Vec<&str> =
+        specs.iter().flat_map(|spec| spec.labels.iter().map(|label| &**label)).collect();
+    let known = match labels.len() {
+        0 => "the model has no classes".into(),
+        1..=12 => format!("the classes are: {}", labels.join(", ")),
+        _ => format!("`framepipe inspect` lists the classes: {}, ...", labels[..12].join(", ")),
+    };
+    Err(Error::usage(format!("there is no class `{unknown}`; {known}{}", unknown.hint(labels))))
 }
 
 /// How a spec came about, for people.

@@ -8,7 +8,7 @@ mod ranges;
 mod worker;
 
 use std::collections::VecDeque;
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
@@ -17,11 +17,10 @@ pub use library::runtime;
 pub use ranges::measure_ranges;
 
 use self::worker::Worker;
-use super::{Backend, BackendOptions, Capacity, Crop, Done};
-use crate::base::error::{Context, Error, Result};
+use super::{Backend, BackendOptions, BackendPlan, Capacity, Crop, Done};
+use crate::base::error::{Error, Result};
 use crate::base::pool;
-use crate::base::sync::{catch_panic, cores};
-use crate::config::Config;
+use crate::base::sync::{catch_panic, cores, spawn};
 use crate::model::{ModelFile, ModelSet, ModelSpec};
 
 /// Each lane has its own copy of the weights.
@@ -39,14 +38,14 @@ pub struct CpuBackend {
 impl CpuBackend {
     pub fn open(
         models: &ModelSet,
-        config: &Config,
+        plan: &BackendPlan,
         extras: BackendOptions,
     ) -> Result<(Self, Vec<ModelSpec>)> {
         // ONNX Runtime's own count ignores a container's limit.
         let cores = cores();
         // Tensors are kept for comparisons, which go one frame at a time.
-        let one_at_a_time = config.serial || extras.keep_tensors;
-        let lanes = if one_at_a_time { 1 } else { config.contexts.unwrap_or(LANES.min(cores)) };
+        let one_at_a_time = plan.serial || extras.keep_tensors;
+        let lanes = if one_at_a_time { 1 } else { plan.contexts.unwrap_or(LANES.min(cores)) };
         let threads = cores.div_ceil(lanes).min(MAX_THREADS);
         let (mut free, mut specs) = (Vec::new(), Vec::new());
         for lane in 0..lanes {
@@ -56,7 +55,7 @@ impl CpuBackend {
         }
         // Batching gains nothing on a CPU, so it happens only on demand.
         let limits = models.files().iter().filter_map(ModelFile::largest_batch);
-        let open = limits.fold(config.batch.unwrap_or(1), usize::min);
+        let open = limits.fold(plan.batch.unwrap_or(1), usize::min);
         let batch = specs.iter().find_map(|spec| spec.batch).unwrap_or(open);
         Ok((Self { batch, busy: VecDeque::new(), free }, specs))
     }
@@ -106,8 +105,7 @@ impl LaneThread {
         let (finish, done) = crossbeam_channel::unbounded();
         let mut work = move |job| catch_panic("the CPU back end", || worker.run(job));
         let run = move || drop(submitted.iter().try_for_each(|job| finish.send(work(job))));
-        let thread = thread::Builder::new().name("cpu-lane".into()).spawn(run);
-        Ok(Self { jobs: Some(jobs), done, thread: Some(thread.context("cannot start a thread")?) })
+        Ok(Self { jobs: Some(jobs), done, thread: Some(spawn("cpu-lane", run)?) })
     }
 }
 
@@ -124,7 +122,6 @@ mod tests {
     use crate::base::geometry::Size;
     use crate::base::pool::Pool;
     use crate::base::report::FrameReport;
-    use crate::config::ModelConfig;
     use crate::frame::Image;
     use crate::frame::layout::Layout;
     use crate::model::Interpreter;
@@ -143,17 +140,10 @@ mod tests {
             graph.output("echo", graph.input("images", proto::UINT8, &shape), proto::UINT8, &shape);
             let file = tempfile::NamedTempFile::new().unwrap();
             std::fs::write(&file, graph.finish(&[])).unwrap();
-            let models = vec![ModelConfig::new(file.path())];
-            let config = Config {
-                models,
-                family: Some("raw".into()),
-                batch: Some(3),
-                contexts: Some(2),
-                ..Config::default()
-            };
-            let models = ModelSet::open(&config, None).unwrap();
+            let plan = BackendPlan { batch: Some(3), contexts: Some(2), ..BackendPlan::default() };
+            let models = ModelSet::of_file(file.path(), Some("raw"), None).unwrap();
             let (mut backend, specs) =
-                CpuBackend::open(&models, &config, BackendOptions::default()).unwrap();
+                CpuBackend::open(&models, &plan, BackendOptions::default()).unwrap();
             let (pool, interpreter) = (Pool::new(5, pool::heap()), Interpreter::new(&specs, false));
 
             for first in [0, 5, 10] {

@@ -1,5 +1,7 @@
 //! The ranges that a model's tensors reach on some footage, which INT8 takes its scales from.
 
+use std::collections::BTreeSet;
+
 use super::network::{OrtNetwork, bytes_of};
 use super::worker::{InputValue, Worker, prepare};
 use crate::backend::{BackendOptions, Crop};
@@ -7,21 +9,21 @@ use crate::base::error::{Error, Result};
 use crate::base::progress;
 use crate::base::sync::cores;
 use crate::base::tensor::{DType, Signature};
-use crate::model::onnx::{self, quantise};
+use crate::model::onnx::quantise;
 use crate::model::{ModelFile, ModelSet};
 
-/// Runs `file`, one of `models` that frames alone feed, on `crops` as a run would prepare them.
+/// Those of `tensors` in `file`, one of `models` that frames alone feed, on `crops` as a run would
+/// prepare them.
 pub fn measure_ranges(
     models: &ModelSet,
     file: &ModelFile,
+    tensors: &BTreeSet<String>,
     crops: &[Crop],
 ) -> Result<quantise::Ranges> {
     // The preprocessing follows from the family, which only a loaded model's outputs show.
     let mut specs = Worker::load(models, cores(), 0, BackendOptions::default())?.specs;
     specs.retain(|spec| spec.name == file.name);
-    let model = file.bytes()?;
-    let tensors = quantise::int8_part(&onnx::graph_of(model.clone().into())).tensors;
-    let (model, output) = quantise::with_ranges(&model, &tensors)?;
+    let (model, output) = quantise::with_ranges(&file.bytes()?, tensors)?;
     let inputs = specs.iter().flat_map(|spec| &spec.inputs).map(|(info, _)| info.clone());
     let signature = Signature { inputs: inputs.collect(), outputs: vec![output] };
     let mut network = OrtNetwork::open(file, Some(&model), signature, cores())?;
@@ -42,7 +44,7 @@ pub fn measure_ranges(
     }
     // A tensor that stayed zero, or overflowed, has no scale and so stays in floats.
     let ranges: quantise::Ranges =
-        tensors.into_iter().zip(largest).filter(|(_, largest)| largest.is_normal()).collect();
+        tensors.iter().cloned().zip(largest).filter(|(_, largest)| largest.is_normal()).collect();
     match ranges.is_empty() {
         true => Err(Error::failure("the footage gives its layers no values; try other footage")),
         false => Ok(ranges),
@@ -54,8 +56,7 @@ mod tests {
     use super::*;
     use crate::backend::cpu::tests::stamped;
     use crate::base::pool::{self, Pool};
-    use crate::config::{Config, ModelConfig};
-    use crate::model::onnx::{GraphWriter, proto::FLOAT};
+    use crate::model::onnx::{self, GraphWriter, proto::FLOAT};
 
     /// The ranges of ten convolutions that each multiply by -2, on frames of these greys.
     fn ranges(batch: i64, greys: &[u8]) -> Result<Vec<f32>> {
@@ -68,11 +69,11 @@ mod tests {
         graph.output("planes", planes, FLOAT, &shape);
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, graph.finish(&[])).unwrap();
-        let models = vec![ModelConfig::new(file.path())];
-        let config = Config { models, family: Some("raw".into()), ..Config::default() };
-        let (models, pool) = (ModelSet::open(&config, None)?, Pool::new(greys.len(), pool::heap()));
+        let models = ModelSet::of_file(file.path(), Some("raw"), None)?;
+        let (file, pool) = (&models.files()[0], Pool::new(greys.len(), pool::heap()));
+        let tensors = quantise::int8_part(&onnx::graph_of(file.bytes()?.into())).tensors;
         let crops = Vec::from_iter(greys.iter().map(|&grey| stamped(&pool, grey)));
-        Ok(measure_ranges(&models, &models.files()[0], &crops)?.into_values().collect())
+        Ok(measure_ranges(&models, file, &tensors, &crops)?.into_values().collect())
     }
 
     #[test]

@@ -49,7 +49,7 @@ struct ImageBinding {
 
 /// What all branches of a lane have in common.
 #[derive(Clone, Copy)]
-pub struct Settings {
+pub struct LaneSettings {
     pub batch: usize,
     pub timed: bool,
     pub keep_tensors: bool,
@@ -62,7 +62,7 @@ impl Branch {
         network: &Network,
         spec: &ModelSpec,
         earlier: &[Self],
-        settings: Settings,
+        settings: LaneSettings,
     ) -> Result<Self> {
         let (gpu, batch) = (&machine.gpu, settings.batch);
         let (mut images, mut constants, mut producers) = (Vec::new(), Vec::new(), Vec::new());

@@ -9,7 +9,7 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use super::after::AfterInference;
-use super::branch::{Branch, Settings};
+use super::branch::{Branch, LaneSettings};
 use super::clock::Anchor;
 use super::driver::{Event, Gpu, Scratch, Stream, mapped_address};
 use super::machine::Machine;
@@ -32,7 +32,7 @@ pub struct Routine {
 }
 
 pub struct Lane {
-    pub settings: Settings,
+    pub settings: LaneSettings,
     routine: Routine,
     gpu: Arc<Gpu>,
     upload: Arc<Stream>,
@@ -57,7 +57,7 @@ impl Lane {
         machine: &Machine,
         models: &[(&Network, &ModelSpec)],
         upload: &Arc<Stream>,
-        settings: Settings,
+        settings: LaneSettings,
         routine: Routine,
     ) -> Result<Self> {
         let gpu = &machine.gpu;

@@ -8,9 +8,10 @@ use super::driver::{self, Gpu};
 use super::kernels::Kernels;
 use super::nvrtc;
 use super::tensorrt::{self, TensorRt};
+use crate::backend::BackendPlan;
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::base::plugins::reserve_static_tls;
-use crate::config::Config;
+use crate::model::ModelSet;
 
 /// Whether this machine has an NVIDIA GPU at all, usable or not.
 pub fn has_nvidia_gpu() -> bool {
@@ -65,11 +66,11 @@ impl Machine {
     /// For models that leave the batch open. It does not depend on the sources, so that `build`
     /// makes the engine that `run` wants. A DLA's engine has one batch only, for which a single
     /// frame would pay in full.
-    pub(super) fn largest_batch(&self, config: &Config) -> usize {
-        let crops = if config.sees_small_crops { 4 } else { 1 };
-        match config.batch {
+    pub(super) fn largest_batch(&self, plan: &BackendPlan, models: &ModelSet) -> usize {
+        let crops = if models.sees_small_crops() { 4 } else { 1 };
+        match plan.batch {
             Some(batch) => batch,
-            None if config.dla.is_some() => 1,
+            None if plan.dla.is_some() => 1,
             None if self.gpu.integrated => 4 * crops,
             None => 16 * crops,
         }
@@ -77,16 +78,16 @@ impl Machine {
 
     /// An eighth of the GPU's memory, which a board shares with everything else: 512 MiB of 4 GB.
     /// It is rounded so that the engine cache's key survives small changes in the total.
-    pub(super) fn workspace_bytes(&self, config: &Config) -> u64 {
+    pub(super) fn workspace_bytes(&self, plan: &BackendPlan) -> u64 {
         let automatic = || (self.gpu.memory_bytes as u64 / 8).next_power_of_two().min(4 << 30);
-        config.workspace_mib.map_or_else(automatic, |mib| u64::from(mib) << 20)
+        plan.workspace_mib.map_or_else(automatic, |mib| u64::from(mib) << 20)
     }
 
     /// How many jobs may be in flight. A small batch leaves most of a large GPU idle, so more of
     /// those run side by side; a board has memory for two.
-    pub(super) fn jobs(&self, config: &Config, batch: usize) -> usize {
-        match config.contexts {
-            _ if config.serial => 1,
+    pub(super) fn jobs(&self, plan: &BackendPlan, batch: usize) -> usize {
+        match plan.contexts {
+            _ if plan.serial => 1,
             Some(contexts) => contexts,
             None if self.gpu.integrated => 2,
             None if batch < 4 => 6,

@@ -1,12 +1,12 @@
 //! TensorRT's log. Its errors become the text of ours, and its detail shows a build's progress.
 
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use indicatif::ProgressBar;
 
 use crate::base::progress;
-use crate::base::sync::lock;
+use crate::base::sync::{join, lock, spawn};
 
 /// The first errors name the cause; the rest follow from it.
 const MOST_ERRORS: usize = 6;
@@ -14,12 +14,7 @@ const MOST_ERRORS: usize = 6;
 const REPORT_EVERY: Duration = Duration::from_secs(20);
 
 static ERRORS: Mutex<Vec<String>> = Mutex::new(Vec::new());
-static BUILD: Mutex<Option<Building>> = Mutex::new(None);
-
-struct Building {
-    bar: ProgressBar,
-    reported: Instant,
-}
+static BUILD: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
 pub fn receive(severity: i32, message: &str) {
     let message = message.trim();
@@ -36,18 +31,8 @@ pub fn receive(severity: i32, message: &str) {
             errors.pop();
         }
         errors.push(message.split_whitespace().collect::<Vec<_>>().join(" "));
-    } else if message.contains("Autotuning")
-        && let Some(Building { bar, reported }) = &mut *lock(&BUILD)
-    {
-        bar.inc(1);
-        if bar.is_hidden() && reported.elapsed() > REPORT_EVERY {
-            *reported = Instant::now();
-            log::info!(
-                "  still building: {} layer variants tried in {} s",
-                bar.position(),
-                bar.elapsed().as_secs()
-            );
-        }
+    } else if message.contains("Autotuning") {
+        lock(&BUILD).iter().for_each(|bar| bar.inc(1));
     }
 }
 
@@ -64,8 +49,18 @@ pub fn failure() -> String {
 /// Shows progress while `build` runs. TensorRT does not say how much is left.
 pub fn with_progress<T>(build: impl FnOnce() -> T) -> T {
     let bar = progress::bar(None, "{spinner} building: {pos} layer variants tried in {elapsed}");
-    *lock(&BUILD) = Some(Building { bar, reported: Instant::now() });
+    *lock(&BUILD) = Some(bar.clone());
+    // Minutes may pass before it tries the first, or says anything else.
+    let (building, ended) = crossbeam_channel::bounded::<()>(0);
+    let reporter = spawn("progress", move || {
+        while bar.is_hidden() && ended.recv_timeout(REPORT_EVERY).is_err_and(|it| it.is_timeout()) {
+            let (tried, seconds) = (bar.position(), bar.elapsed().as_secs());
+            log::info!("  still building: {tried} layer variants tried in {seconds} s");
+        }
+    });
     let result = build();
+    drop(building);
+    drop(reporter.map(join));
     *lock(&BUILD) = None;
     result
 }

@@ -31,7 +31,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 pub use after::{AfterInference, DeviceBatch, DeviceTensor};
-use branch::Settings;
+use branch::LaneSettings;
 use clock::{Anchor, EventClock};
 use driver::{Bound, PinnedBuffer, Stream};
 pub use jitter::Jitter;
@@ -41,18 +41,17 @@ pub use memory::MemoryTimes;
 use network::Network;
 pub use nvrtc::version as nvrtc_version;
 pub use plans::CachedPlan;
-use plans::Calibrator;
 use render::CudaRenderer;
 pub use tensorrt::open as open_tensorrt;
 
 use super::{
-    Backend, BackendOptions, Capacity, Crop, Done, Footage, Timing, poll_interval, run_alone,
+    Backend, BackendOptions, BackendPlan, Capacity, Crop, Done, Timing, poll_interval, run_alone,
 };
 use crate::base::error::{Error, Result};
-use crate::config::{Config, MemoryMode};
 use crate::frame::GpuContext;
 use crate::model::reduce::{Fetched, any_non_finite};
 use crate::model::{ModelSet, ModelSpec};
+use crate::config::MemoryMode;
 
 /// The models as loaded engines.
 pub struct Engines {
@@ -64,34 +63,27 @@ pub struct Engines {
 }
 
 impl Engines {
-    /// Builds the engines that are not cached. With `heed_checks`, a model whose engine
-    /// disagreed with the CPU gets a more precise one.
-    pub fn load(
-        machine: &Machine,
-        models: &ModelSet,
-        config: &Config,
-        heed_checks: bool,
-        footage: Option<Footage>,
-    ) -> Result<Self> {
+    /// Builds the engines that are not cached.
+    pub fn load(machine: &Machine, models: &ModelSet, plan: &BackendPlan) -> Result<Self> {
         let version = machine.tensorrt.library;
-        if config.dla.is_some() && !version.supports_dla() {
+        if plan.dla.is_some() && !version.supports_dla() {
             return Err(Error::usage(format!(
                 "TensorRT {version} cannot use a DLA: versions up to 10.7 can, and 11.4.1; leave out --dla"
             )));
         }
         let _bound = machine.gpu.bind()?;
-        let calibrator = Calibrator { models, footage };
-        let (specs, networks) = models
-            .load(|file, fix| Network::load(machine, config, heed_checks, calibrator, file, fix))?;
+        let (specs, networks) =
+            models.load(|file, fix| Network::load(machine, plan, models, file, fix))?;
         let mut engines =
             Self { specs, networks, machine: machine.clone(), memory_times: OnceLock::new() };
-        let plans = Vec::from_iter(engines.plans().filter(|plan| plan.needs_check()).cloned());
-        let may_rebuild = heed_checks && plans.iter().any(|plan| plan.next_precision().is_some());
+        let cached = engines.unchecked();
+        let may_rebuild =
+            !plan.ignores_checks && cached.iter().any(|it| it.next_precision().is_some());
         let overflows = &Cell::new(false);
         let settled = models.settle(engines.specs.clone(), || {
             // One lane, for pictures that are not in pinned memory.
             let (serial, graphs, memory) = (true, false, MemoryMode::Upload);
-            let plain = Config { serial, graphs, memory, ..config.clone() };
+            let plain = BackendPlan { serial, graphs, memory, ..plan.clone() };
             let mut backend = engines.start(&plain, BackendOptions::default(), None)?;
             Ok(move |frame| {
                 let outputs = run_alone(&mut backend, vec![Crop::of(frame, None)])?.concat();
@@ -102,18 +94,18 @@ impl Engines {
         });
         // Such an engine would not get as far as its check against the CPU.
         if overflows.get() {
-            CachedPlan::record_check(&plans, false)?;
+            CachedPlan::record_check(&cached, false)?;
             drop(engines);
-            return Self::load(machine, models, config, heed_checks, footage);
+            return Self::load(machine, models, plan);
         }
         engines.specs = settled?;
         Ok(engines)
     }
 
     /// Whether kernels read host frames straight from pinned memory.
-    pub fn maps_frames(&self, config: &Config) -> Result<bool> {
+    pub fn maps_frames(&self, plan: &BackendPlan) -> Result<bool> {
         let time = || self.machine.time_memory(self.specs[0].picture_size());
-        memory::maps_frames(config.memory, self.machine.gpu.integrated, || {
+        memory::maps_frames(plan.memory, self.machine.gpu.integrated, || {
             self.memory_times.get_or_init(time).clone()
         })
     }
@@ -123,10 +115,15 @@ impl Engines {
         self.networks.iter().filter_map(|network| network.cached.as_ref())
     }
 
+    /// Those of them that are yet to agree with the CPU.
+    pub fn unchecked(&self) -> Vec<CachedPlan> {
+        self.plans().filter(|cached| cached.needs_check()).cloned().collect()
+    }
+
     /// Gives the engines lanes, and warms them up.
     pub fn start(
         &self,
-        config: &Config,
+        plan: &BackendPlan,
         extras: BackendOptions,
         after: Option<Arc<dyn AfterInference>>,
     ) -> Result<CudaBackend> {
@@ -137,22 +134,18 @@ impl Engines {
         if least > most {
             return Err(Error::usage("the models have no batch size in common"));
         }
-        let jobs = machine.jobs(config, most);
-        let sizes = lane_sizes(
-            least,
-            if config.serial { least } else { most },
-            jobs,
-            machine.gpu.integrated,
-        );
+        let jobs = machine.jobs(plan, most);
+        let sizes =
+            lane_sizes(least, if plan.serial { least } else { most }, jobs, machine.gpu.integrated);
 
         let models: Vec<_> = networks.iter().zip(specs).collect();
         let upload = Arc::new(Stream::new(&machine.gpu)?);
         let routine =
-            Routine { mapped: self.maps_frames(config)?, sequential: extras.sequential, after };
-        let (mut lanes, mut graphs) = (Vec::new(), config.graphs);
+            Routine { mapped: self.maps_frames(plan)?, sequential: extras.sequential, after };
+        let (mut lanes, mut graphs) = (Vec::new(), plan.graphs);
         for batch in sizes {
             let settings =
-                Settings { batch, timed: extras.timed, keep_tensors: extras.keep_tensors };
+                LaneSettings { batch, timed: extras.timed, keep_tensors: extras.keep_tensors };
             let free_before = machine.available_bytes()?;
             let mut lane = Lane::new(machine, &models, &upload, settings, routine.clone())?;
             if graphs && let Err(error) = lane.capture() {

@@ -4,12 +4,12 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::machine::Machine;
-use super::plans::{CachedPlan, Calibrator};
+use super::plans::{CachedPlan, EngineOrder};
 use super::tensorrt::{Engine, Execution, Port};
+use crate::backend::BackendPlan;
 use crate::base::error::{Error, Result};
 use crate::base::tensor::{DYNAMIC, Signature, TensorInfo};
-use crate::config::Config;
-use crate::model::{FixInputs, Format, ModelFile};
+use crate::model::{FixInputs, Format, ModelFile, ModelSet};
 
 /// An engine, ready to be given lanes.
 pub struct Network {
@@ -17,7 +17,8 @@ pub struct Network {
     pub batches: RangeInclusive<usize>,
     machine: Machine,
     dla: Option<u32>,
-    plan: Vec<u8>,
+    /// The engine as it is stored.
+    bytes: Vec<u8>,
     engine: Arc<Engine>,
     /// Open in their batch at most.
     inputs: Vec<TensorInfo>,
@@ -27,28 +28,27 @@ impl Network {
     /// Loads an `.engine` file, or the cached engine of an ONNX file, which it builds if need be.
     pub fn load(
         machine: &Machine,
-        config: &Config,
-        heed_checks: bool,
-        calibrator: Calibrator,
+        plan: &BackendPlan,
+        models: &ModelSet,
         file: &ModelFile,
         fix: &FixInputs<'_>,
     ) -> Result<(Self, Signature)> {
-        let batch = file.largest_batch().map(|most| most.min(machine.largest_batch(config)));
-        let config = &Config { batch: batch.or(config.batch), ..config.clone() };
+        let batch =
+            file.largest_batch().into_iter().fold(machine.largest_batch(plan, models), usize::min);
         let load =
-            |plan: Vec<u8>| Ok((machine.tensorrt.load(&machine.gpu, &plan, config.dla)?, plan));
-        let ((engine, plan), cached) = match (file.format, &file.declared) {
+            |bytes: Vec<u8>| Ok((machine.tensorrt.load(&machine.gpu, &bytes, plan.dla)?, bytes));
+        let ((engine, bytes), cached) = match (file.format, &file.declared) {
             (Format::Onnx, Some(declared)) => {
-                let cached =
-                    CachedPlan::find(machine, config, file, &fix(&declared.inputs)?, heed_checks)?;
-                (cached.load(machine, config, file, calibrator, load)?, Some(cached))
+                let order = EngineOrder { machine, plan, models, file };
+                let cached = CachedPlan::find(order, &fix(&declared.inputs)?, batch)?;
+                (cached.load(order, load)?, Some(cached))
             }
             _ => (load(file.bytes()?).map_err(|error| unreadable(machine, &error))?, None),
         };
 
         let ports: Vec<_> = engine.ports.iter().filter(|port| port.is_input).collect();
         let mut inputs = fix(&ports.iter().map(|port| port.info.clone()).collect::<Vec<_>>())?;
-        let batches = batch_range(&ports, machine.largest_batch(config))?;
+        let batches = batch_range(&ports, batch)?;
         if batches.start() == batches.end() {
             inputs.iter_mut().for_each(|input| input.shape = input.shape_for(*batches.end()));
         }
@@ -56,8 +56,8 @@ impl Network {
             cached,
             batches,
             machine: machine.clone(),
-            dla: config.dla,
-            plan,
+            dla: plan.dla,
+            bytes,
             engine,
             inputs,
         };
@@ -77,7 +77,7 @@ impl Network {
         let exclusive =
             self.machine.tensorrt.library.major < 10 && self.engine.ports.iter().any(is_open_input);
         let mut context = if exclusive {
-            self.machine.tensorrt.load(&self.machine.gpu, &self.plan, self.dla)?.context()?
+            self.machine.tensorrt.load(&self.machine.gpu, &self.bytes, self.dla)?.context()?
         } else {
             self.engine.context()?
         };

@@ -2,21 +2,21 @@
 
 mod attempts;
 mod build;
+mod cache;
 mod calibration;
 mod import;
 mod verdict;
 
 use std::fs;
-use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-pub use self::calibration::Calibrator;
-use super::machine::Machine;
+pub use self::cache::EngineOrder;
+use self::cache::{read_if_present, short_hash};
 use super::tensorrt::{Built, Int8, Port, Recipe};
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Error, Result};
 use crate::base::files::{cache_dir, lock_file, write_atomically};
 use crate::base::tensor::{DType, TensorInfo};
-use crate::config::{Config, Precision};
+use crate::config::Precision;
 use crate::model::{ModelFile, onnx, sha256_hex};
 
 /// One engine's place in the cache.
@@ -27,34 +27,30 @@ pub struct CachedPlan {
 }
 
 impl CachedPlan {
-    /// The entry for `file` on this machine. `inputs` are open in their batch at most.
-    /// With `heed_checks`, a model whose engine failed its check gets the next more precise one.
-    pub fn find(
-        machine: &Machine,
-        config: &Config,
-        file: &ModelFile,
-        inputs: &[TensorInfo],
-        heed_checks: bool,
-    ) -> Result<Self> {
-        let port = |info| input_port(info, machine.largest_batch(config), config.dla);
+    /// `inputs` are open in their batch at most, which goes up to `batch`.
+    pub fn find(order: EngineOrder, inputs: &[TensorInfo], batch: usize) -> Result<Self> {
+        let EngineOrder { machine, plan, models, file } = order;
+        let port = |info| input_port(info, batch, plan.dla);
         let (inputs, bytes): (Vec<_>, _) = (inputs.iter().map(port).collect(), file.bytes()?);
         let (model, graph) = (sha256_hex(&bytes), onnx::graph_of(bytes.into()));
+        // Only frames are calibrated on.
+        let asked = plan.precision.filter(|&it| !(it == Precision::Int8 && models.sees_objects));
         let recipe = Recipe {
-            int8: calibration::choose(machine, config, file, (&graph, &model), &inputs)?,
+            int8: calibration::choose(order, asked, (&graph, &model), &inputs)?,
             inputs,
-            fp16: wants_fp16(machine.tensorrt.library.major, config.precision, file.has_half)?,
-            workspace_bytes: machine.workspace_bytes(config),
-            dla: config.dla,
+            fp16: wants_fp16(machine.tensorrt.library.major, asked, file.has_half)?,
+            workspace_bytes: machine.workspace_bytes(plan),
+            dla: plan.dla,
         };
         let entry = |recipe: Recipe| -> Result<Self> {
             let key = short_hash(&format!("{model} {} {}", machine.identity(), spell(&recipe)));
             let name = format!("{key}-{}.engine", precision(&recipe).to_lowercase());
             Ok(Self { path: cache_dir("engines")?.join(name), recipe })
         };
-        let mut plan = entry(recipe)?;
-        while heed_checks && plan.has_disagreed() {
-            let failed = plan.precision();
-            let Some(next) = plan.next_precision() else {
+        let mut cached = entry(recipe)?;
+        while !plan.ignores_checks && cached.has_disagreed() {
+            let failed = cached.precision();
+            let Some(next) = cached.next_precision() else {
                 return Err(Error::failure(format!(
                     "its {failed} engine disagreed with the CPU; pass --backend cpu, or use another \
                      version of TensorRT (`framepipe verify` compares them again)"
@@ -68,26 +64,19 @@ impl CachedPlan {
             }
             let path = file.path.display();
             log::warn!("{path}: using {next}, as its {failed} engine disagreed with the CPU");
-            plan = entry(more_precise(&plan.recipe))?;
+            cached = entry(more_precise(&cached.recipe))?;
         }
-        Ok(plan)
+        Ok(cached)
     }
 
     /// Gives `load` the cached plan, building it first if it is missing or does not load.
-    pub fn load<T>(
-        &self,
-        machine: &Machine,
-        config: &Config,
-        file: &ModelFile,
-        calibrator: Calibrator,
-        load: impl Fn(Vec<u8>) -> Result<T>,
-    ) -> Result<T> {
+    pub fn load<T>(&self, order: EngineOrder, load: impl Fn(Vec<u8>) -> Result<T>) -> Result<T> {
         // Another process may be building this engine; then this one waits and uses it.
         let _turn = lock_file(&self.path.with_extension("lock"))?;
         if let Some(plan) = read_if_present(&self.path)? {
             match load(plan) {
                 Ok(loaded) => {
-                    self.report(file);
+                    self.report(order.file);
                     return Ok(loaded);
                 }
                 Err(error) => {
@@ -95,8 +84,7 @@ impl CachedPlan {
                 }
             }
         }
-        let (Built { plan, dla_layers: [on_dla, all], .. }, changes) =
-            self.build(machine, config, file, calibrator)?;
+        let (Built { plan, dla_layers: [on_dla, all], .. }, changes) = self.build(order)?;
         // An engine with safer settings takes this place, so that the failures are not repeated.
         match changes {
             Some(changes) => write_atomically(&self.changes_note(), changes.as_bytes())?,
@@ -106,7 +94,7 @@ impl CachedPlan {
             write_atomically(&self.dla_note(), format!("{on_dla} {all}").as_bytes())?;
         }
         write_atomically(&self.path, &plan)?;
-        self.report(file);
+        self.report(order.file);
         load(plan)
     }
 
@@ -152,7 +140,7 @@ impl CachedPlan {
 /// Q/DQ nodes are the model's own arithmetic, so they do not count.
 fn precision(recipe: &Recipe) -> &'static str {
     match recipe {
-        Recipe { int8: Int8::Calibrated(_), .. } => "INT8",
+        Recipe { int8: Int8::Calibrated(..), .. } => "INT8",
         Recipe { fp16: true, .. } => "FP16",
         _ => "FP32",
     }
@@ -160,7 +148,7 @@ fn precision(recipe: &Recipe) -> &'static str {
 
 fn more_precise(recipe: &Recipe) -> Recipe {
     match recipe.int8 {
-        Int8::Calibrated(_) => Recipe { int8: Int8::Off, ..recipe.clone() },
+        Int8::Calibrated(..) => Recipe { int8: Int8::Off, ..recipe.clone() },
         _ => Recipe { fp16: false, ..recipe.clone() },
     }
 }
@@ -215,21 +203,10 @@ fn spell(Recipe { inputs, fp16, int8, workspace_bytes, dla }: &Recipe) -> String
     };
     let inputs = list(inputs.iter().map(input).collect());
     let dla = dla.map_or("None".to_owned(), |core| format!("Some({core})"));
-    let scales = if let Int8::Calibrated(key) = int8 { key } else { "" };
+    let scales = if let Int8::Calibrated(key, _) = int8 { key } else { "" };
     format!(
         "Recipe {{ inputs: {inputs}, fp16: {fp16}, workspace_bytes: {workspace_bytes}, dla: {dla} }}{scales}"
     )
-}
-
-fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
-    match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        read => read.map(Some).context(path.display()),
-    }
-}
-
-fn short_hash(text: &str) -> String {
-    sha256_hex(text.as_bytes())[..24].to_owned()
 }
 
 #[cfg(test)]
@@ -245,7 +222,7 @@ mod tests {
     #[test]
     fn each_calibration_has_an_engine_of_its_own_which_gives_way_to_fp16_and_then_fp32() {
         let [day, night] = ["day", "night"]
-            .map(|key| Recipe { int8: Int8::Calibrated(key.into()), ..recipe(None) });
+            .map(|key| Recipe { int8: Int8::Calibrated(key.into(), [].into()), ..recipe(None) });
         assert_ne!(spell(&day), spell(&night));
         assert_eq!(spell(&more_precise(&day)), spell(&recipe(None)));
         assert_eq!(precision(&more_precise(&more_precise(&day))), "FP32");

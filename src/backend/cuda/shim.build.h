@@ -53,7 +53,7 @@ IOptimizationProfile* make_profile(IBuilder& builder, INetworkDefinition& networ
 }
 
 #if FP_TENSORRT < 1100
-// Once INT8 is on, TensorRT 8.5 gives every convolution with a SiLU an INT8 kernel, whatever precision is
+// Once INT8 is on, TensorRT 8.5 gives most convolutions with a SiLU an INT8 kernel, whatever precision is
 // asked for, and fails where a range is missing. So those that stay in floats get a ReLU after their
 // sigmoid, which changes no value.
 void disguise_silus(INetworkDefinition& network) {

@@ -239,10 +239,10 @@ fn share_values(a: &[f32], b: &[f32]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::backend::launch::fixtures::{Rows, answers, detector, on_cpu};
+    use crate::backend::launch::fixtures::{Answered, answers, detector, on_cpu};
 
     /// The batch that the model gets after each of these frames.
-    fn rooms(rows: Rows, idle_score: f32, frames: &[u8]) -> Vec<usize> {
+    fn rooms(rows: Answered, idle_score: f32, frames: &[u8]) -> Vec<usize> {
         let (backend, specs) = on_cpu(&detector(1.0, idle_score, rows), 4);
         let mut backend = with_batch_check(backend, &specs, &Heartbeat::default());
         let room_after = |&frame| {
@@ -255,11 +255,11 @@ mod tests {
     #[test]
     fn batches_wait_for_an_object_only_where_an_empty_scene_gives_zeros() {
         let frames = [0, 0, 200, 0];
-        assert_eq!(rooms(Rows::All, 0.01, &frames), [4; 4]);
-        assert_eq!(rooms(Rows::All, 0.0, &frames), [1, 1, 4, 4]);
-        assert_eq!(rooms(Rows::First(1), 0.0, &frames), [1; 4]);
-        assert_eq!(rooms(Rows::First(3), 0.01, &frames), [1; 4]);
-        assert_eq!(rooms(Rows::CopiesOfFirst, 0.01, &[200, 201, 200]), [4, 1, 1]);
+        assert_eq!(rooms(Answered::All, 0.01, &frames), [4; 4]);
+        assert_eq!(rooms(Answered::All, 0.0, &frames), [1, 1, 4, 4]);
+        assert_eq!(rooms(Answered::First(1), 0.0, &frames), [1; 4]);
+        assert_eq!(rooms(Answered::First(3), 0.01, &frames), [1; 4]);
+        assert_eq!(rooms(Answered::CopiesOfFirst, 0.01, &[200, 201, 200]), [4, 1, 1]);
     }
 
     #[test]

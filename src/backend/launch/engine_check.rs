@@ -140,26 +140,26 @@ mod tests {
     use std::sync::{Arc, Mutex};
 
     use super::*;
-    use crate::backend::launch::fixtures::{Rows, answers, detector, on_cpu};
+    use crate::backend::launch::fixtures::{Answered, answers, detector, on_cpu};
 
     /// What each check recorded.
     type Verdicts = Arc<Mutex<Vec<bool>>>;
 
     /// The first of `engines`, which the others replace in turn. One whose gain is 0 finds nothing.
-    fn open(engines: &'static [(f32, Rows)], verdicts: &Verdicts) -> Box<dyn Backend> {
+    fn open(engines: &'static [(f32, Answered)], verdicts: &Verdicts) -> Box<dyn Backend> {
         open_for(false, engines, verdicts)
     }
 
     fn open_for(
         has_recordings: bool,
-        engines: &'static [(f32, Rows)],
+        engines: &'static [(f32, Answered)],
         verdicts: &Verdicts,
     ) -> Box<dyn Backend> {
-        let (right, (gain, rows)) = (detector(1.0, 0.01, Rows::All), engines[0]);
+        let (right, (gain, rows)) = (detector(1.0, 0.01, Answered::All), engines[0]);
         let (backend, specs) = on_cpu(&detector(gain, 0.01, rows), 4);
         let (noted, verdicts) = (verdicts.clone(), verdicts.clone());
         let check = EngineCheck {
-            reference: CpuReference::new(&right.models, &right.config, &specs).unwrap(),
+            reference: CpuReference::new(&right.models, &Default::default(), &specs).unwrap(),
             precision: if engines.len() > 1 { "FP16" } else { "FP32" },
             next: (engines.len() > 1).then_some("FP32"),
             has_recordings,
@@ -176,12 +176,12 @@ mod tests {
         Box::new(CheckedBackend::new(Box::new(backend), check))
     }
 
-    const RIGHT: (f32, Rows) = (1.0, Rows::All);
-    const BLIND: (f32, Rows) = (0.0, Rows::All);
+    const RIGHT: (f32, Answered) = (1.0, Answered::All);
+    const BLIND: (f32, Answered) = (0.0, Answered::All);
 
     #[test]
     fn an_engine_that_disagrees_is_replaced_before_its_first_result() {
-        for engines in [&[BLIND, RIGHT], &[(1.0, Rows::First(3)), RIGHT]] {
+        for engines in [&[BLIND, RIGHT], &[(1.0, Answered::First(3)), RIGHT]] {
             let verdicts = Verdicts::default();
             let mut backend = open(engines, &verdicts);
             assert!((0..8).all(|_| answers(&mut *backend, 200).unwrap()));
@@ -194,7 +194,7 @@ mod tests {
         for (engines, words) in [
             (&[BLIND][..], ["the FP32 engine disagrees", "--backend cpu"]),
             (&[BLIND, BLIND], ["the FP32 engine disagrees", "--backend cpu"]),
-            (&[BLIND, (f32::NAN, Rows::All)], ["rebuilding as FP32", "out of memory"]),
+            (&[BLIND, (f32::NAN, Answered::All)], ["rebuilding as FP32", "out of memory"]),
         ] {
             let mut backend = open(engines, &Verdicts::default());
             for _ in 0..3 {

@@ -1,10 +1,9 @@
 //! Small detectors, right and wrong, that stand in for engines in the tests.
 
 use crate::backend::cpu::CpuBackend;
-use crate::backend::{Backend, BackendOptions, Crop, run_alone};
+use crate::backend::{Backend, BackendOptions, BackendPlan, Crop, run_alone};
 use crate::base::error::Result;
 use crate::base::geometry::Size;
-use crate::config::{Config, ModelConfig};
 use crate::frame::Image;
 use crate::model::onnx::{GraphWriter, proto::FLOAT};
 use crate::model::reduce::{Fetched, ModelOutputs};
@@ -12,20 +11,19 @@ use crate::model::{ModelSet, ModelSpec};
 
 /// Which rows of a batch a model answers.
 #[derive(Clone, Copy)]
-pub enum Rows {
+pub enum Answered {
     All,
     First(usize),
     CopiesOfFirst,
 }
 
 pub struct Detector {
-    pub config: Config,
     pub models: ModelSet,
     _file: tempfile::NamedTempFile,
 }
 
 /// It finds one box, whose score is `idle_score` plus `gain` times the picture's brightness.
-pub fn detector(gain: f32, idle_score: f32, rows: Rows) -> Detector {
+pub fn detector(gain: f32, idle_score: f32, rows: Answered) -> Detector {
     let graph = GraphWriter::default();
     let images = graph.input("images", FLOAT, &[-1, 3, 32, 32]);
     let means = graph.reshape(graph.op("GlobalAveragePool", &[images]), &[-1, 3]);
@@ -40,21 +38,22 @@ pub fn detector(gain: f32, idle_score: f32, rows: Rows) -> Detector {
         graph.op("Mul", &[table, graph.op("Slice", &[graph.floats(&[8, 1], &mask), zero, batch])])
     };
     let table = match rows {
-        Rows::All => table,
-        Rows::First(count) => keep(count),
-        Rows::CopiesOfFirst => graph.op("Add", &[keep(0), graph.op("Slice", &[table, zero, one])]),
+        Answered::All => table,
+        Answered::First(count) => keep(count),
+        Answered::CopiesOfFirst => {
+            graph.op("Add", &[keep(0), graph.op("Slice", &[table, zero, one])])
+        }
     };
     graph.output("output0", graph.reshape(table, &[-1, 6, 1]), FLOAT, &[-1, 6, 1]);
     let file = tempfile::NamedTempFile::new().unwrap();
     let metadata = [("task", "detect"), ("names", "{0: 'person', 1: 'car'}")];
     std::fs::write(&file, graph.finish(&metadata)).unwrap();
-    let config = Config { models: vec![ModelConfig::new(file.path())], ..Config::default() };
-    Detector { models: ModelSet::open(&config, None).unwrap(), config, _file: file }
+    Detector { models: ModelSet::of_file(file.path(), None, None).unwrap(), _file: file }
 }
 
 pub fn on_cpu(detector: &Detector, batch: usize) -> (CpuBackend, Vec<ModelSpec>) {
-    let config = Config { batch: Some(batch), contexts: Some(1), ..detector.config.clone() };
-    CpuBackend::open(&detector.models, &config, BackendOptions::default()).unwrap()
+    let plan = BackendPlan { batch: Some(batch), contexts: Some(1), ..BackendPlan::default() };
+    CpuBackend::open(&detector.models, &plan, BackendOptions::default()).unwrap()
 }
 
 /// Whether `backend` finds anything in a picture of that brightness.

@@ -10,15 +10,15 @@ use std::time::Duration;
 pub use report::Benchmark;
 use report::{Inference, Rate};
 
-use crate::backend::BackendOptions;
+use crate::backend::cpu::CpuBackend;
 use crate::backend::cuda::Engines;
 use crate::backend::launch::{self, Launched};
+use crate::backend::{Backend, BackendOptions, BackendPlan};
 use crate::base::error::{Error, Result};
 use crate::base::files::write_json;
 use crate::config::Config;
-use crate::model::{Chain, Group};
-use crate::pipeline::footage;
-use crate::pipeline::{Pipeline, open_sources};
+use crate::model::Chain;
+use crate::pipeline::{Pipeline, open_sources, read_footage};
 
 /// The longest that each measurement on the sources takes, unless the config sets `duration`.
 const SECONDS: f64 = 4.0;
@@ -34,31 +34,23 @@ pub fn bench(config: &Config, json: Option<&Path>) -> Result<Benchmark> {
     // The other stages are steady at once, and need less time.
     let time = Duration::from_secs_f64(seconds / 4.0);
 
-    let models = launch::models(config)?;
+    let (models, plan) = launch::plan(config, read_footage)?;
     let load = |machine| {
-        let (_, engines) = models.load(|Group { config, models }| {
-            let engines = Engines::load(&machine, models, config, true, Some(footage))?;
+        models.load(|models| {
+            let engines = Engines::load(&machine, models, &plan)?;
             let specs = engines.specs.clone();
             Ok((engines, specs))
-        })?;
-        Ok::<_, Error>(engines)
-    };
-    let gpu = launch::choose(config, &models)?.map(load).transpose()?;
-    let open = |serial: bool| {
-        let mut engines = gpu.iter().flatten();
-        Launched::of(&models, |group| {
-            let config = Config { serial, ..group.config.clone() };
-            match engines.next() {
-                Some(engines) => {
-                    let backend = engines.start(&config, BackendOptions::default(), None)?;
-                    Ok((Box::new(backend), engines.specs.clone()))
-                }
-                None => launch::open_on_cpu(
-                    &Group { config, models: group.models.clone() },
-                    BackendOptions::default(),
-                ),
-            }
         })
+    };
+    let gpu = launch::choose(&plan, &models)?.map(load).transpose()?.map(|(_, engines)| engines);
+    let open = |serial: bool| {
+        let (mut engines, options) = (gpu.iter().flatten(), BackendOptions::default());
+        let plan = BackendPlan { serial, ..plan.clone() };
+        let (chain, backends) = models.load::<Box<dyn Backend>>(|models| match engines.next() {
+            Some(it) => Ok((Box::new(it.start(&plan, options, None)?), it.specs.clone())),
+            None => CpuBackend::open(models, &plan, options).map(|it| (Box::new(it.0) as _, it.1)),
+        })?;
+        Ok::<_, Error>(Launched { backends, chain: chain.into() })
     };
 
     log::info!("timing each stage alone");
@@ -74,12 +66,9 @@ pub fn bench(config: &Config, json: Option<&Path>) -> Result<Benchmark> {
     let each: Result<Vec<_>> = match &gpu {
         Some(engines) => {
             drop(backends);
-            let groups = engines.iter().zip(&models.groups).zip(crops);
-            groups
-                .map(|((engines, group), crop)| {
-                    stages::on_gpu(&group.config, engines, &crop, decoded.on_gpu, time)
-                })
-                .collect()
+            let time =
+                |(engines, crop)| stages::on_gpu(&plan, engines, &crop, decoded.on_gpu, time);
+            engines.iter().zip(crops).map(time).collect()
         }
         None => {
             let groups = backends.into_iter().zip(chain.groups()).zip(crops);

@@ -10,7 +10,9 @@ use std::time::{Duration, Instant};
 use super::report::{EngineRate, Inference, Rate};
 use crate::backend::cuda::{CudaBackend, Engines};
 use crate::backend::launch::Launched;
-use crate::backend::{Backend, BackendOptions, Capacity, Crop, Executor, Phase, Request};
+use crate::backend::{
+    Backend, BackendOptions, BackendPlan, Capacity, Crop, Executor, Phase, Request,
+};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::Region;
 use crate::base::pool::{Buffers, Pool, heap};
@@ -176,7 +178,7 @@ pub fn on_cpu(
 }
 
 pub fn on_gpu(
-    config: &Config,
+    plan: &BackendPlan,
     engines: &Engines,
     sample: &Crop,
     is_decoded_there: bool,
@@ -197,9 +199,9 @@ pub fn on_gpu(
         ))
     };
     let one_context = |graphs, sequential| {
-        let config = Config { graphs, contexts: Some(1), ..config.clone() };
+        let plan = BackendPlan { graphs, contexts: Some(1), ..plan.clone() };
         let mut backend = engines.start(
-            &config,
+            &plan,
             BackendOptions { sequential, ..BackendOptions::default() },
             None,
         )?;
@@ -212,16 +214,16 @@ pub fn on_gpu(
     };
     let details = super::report::EngineDetails {
         plain: one_context(false, false)?,
-        graph: config.graphs.then(|| one_context(true, false)).transpose()?,
+        graph: plan.graphs.then(|| one_context(true, false)).transpose()?,
         sequential: (engines.specs.len() > 1)
-            .then(|| one_context(config.graphs, true))
+            .then(|| one_context(plan.graphs, true))
             .transpose()?,
     };
 
-    let mut backend = engines.start(config, BackendOptions::default(), None)?;
+    let mut backend = engines.start(plan, BackendOptions::default(), None)?;
     let lanes = backend.capacity().jobs;
     let mut rate = |phase| measure(&mut backend, phase, lanes).map(|(rate, _)| rate);
-    let uploads = !is_decoded_there && !engines.maps_frames(config)?;
+    let uploads = !is_decoded_there && !engines.maps_frames(plan)?;
     Ok(Inference {
         upload: uploads.then(|| rate(Phase::Upload)).transpose()?,
         preprocess: rate(Phase::Preprocess)?,

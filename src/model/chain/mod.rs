@@ -5,14 +5,14 @@
 
 mod answers;
 mod blur;
-mod plan;
+mod groups;
 mod seams;
 mod tiles;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-pub use plan::{Group, Groups};
+pub use groups::{Groups, ObjectPlan};
 
 use self::answers::Answerer;
 use super::decode::Yields;

@@ -58,7 +58,7 @@ static FAMILIES: &[Family] = &[
 
 pub struct Family {
     /// The value of `--family`.
-    name: &'static str,
+    pub name: &'static str,
     /// The outputs that it reads, for error messages.
     expects: &'static str,
     /// `None` if the outputs cannot be this family's.

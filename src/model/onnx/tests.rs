@@ -6,7 +6,6 @@ use fastrand::Rng;
 use prost::Message;
 
 use super::{GraphWriter, proto};
-use crate::config::{Config, ModelConfig};
 use crate::model::{ModelSet, family_names};
 
 const SIDES: &[i64] =
@@ -115,13 +114,9 @@ fn no_model_or_label_file_causes_a_panic() {
         damage(&mut bytes, rng);
         fs::write(&model, bytes).unwrap();
         fs::write(&labels, text(rng)).unwrap();
-        let config = Config {
-            models: vec![ModelConfig::new(&model)],
-            labels: (rng.u8(..4) == 0).then(|| labels.clone()),
-            family: rng.choice(family_names()).filter(|_| rng.bool()).map(str::to_owned),
-            ..Config::default()
-        };
-        let open = || ModelSet::open(&config, None).and_then(|set| set.files()[0].bytes());
+        let labels = (rng.u8(..4) == 0).then_some(&*labels);
+        let family = rng.choice(family_names()).filter(|_| rng.bool());
+        let open = || ModelSet::of_file(&model, family, labels)?.files()[0].bytes();
         match std::panic::catch_unwind(open) {
             Ok(opened) => read += u64::from(opened.is_ok()),
             Err(_) => panicked.push(seed),

@@ -1,22 +1,24 @@
-//! The models of a run, from their config to their specs.
+//! The models of a run, from their plans to their specs.
 
-mod member;
+mod plan;
 #[cfg(test)]
 mod tests;
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-
-use self::member::Member;
+pub use self::plan::ModelPlan;
 use super::file::ModelFile;
 use super::reduce::ModelOutputs;
 use super::sample::Sample;
-use super::spec::ModelSpec;
-use super::{labels, wiring, zoo};
+use super::spec::{ModelSpec, check_classes};
+use super::zoo;
 use crate::base::error::{Context, Error, Result};
 use crate::base::tensor::{DYNAMIC, Signature, TensorInfo};
-use crate::config::{ClassName, Config, ModelConfig};
+use crate::config::{ClassName, PreprocessConfig};
 use crate::frame::Frame;
+
+/// An input with no more pixels than this is a small crop.
+const SMALL_INPUT: i64 = 256 * 256;
+
+type PictureKeys<'a> = (Option<&'a str>, Option<&'a PreprocessConfig>);
 
 /// Takes the inputs as a model declares them, and fixes every dimension but the batch.
 pub type FixInputs<'a> = dyn Fn(&[TensorInfo]) -> Result<Vec<TensorInfo>> + 'a;
@@ -24,39 +26,48 @@ pub type FixInputs<'a> = dyn Fn(&[TensorInfo]) -> Result<Vec<TensorInfo>> + 'a;
 /// The models of a run, producers first, ready for a back end to load.
 pub struct ModelSet {
     files: Vec<ModelFile>,
-    members: Vec<Member>,
+    plans: Vec<ModelPlan>,
     /// The config's top-level `classes`, each of which some model must know.
     classes: Vec<ClassName>,
+    /// The highest `conf` that the config has for them.
+    pub conf: f32,
+    /// They are given objects, and not frames.
+    pub sees_objects: bool,
 }
 
 impl ModelSet {
     /// Finds or downloads the files and refuses whatever can be refused without loading them.
-    /// With `weak_floor`, detections from that score up to `conf` go to the report's `weak`.
-    pub fn open(config: &Config, weak_floor: Option<f32>) -> Result<Self> {
-        let nodes = wiring::order(&config.models)?;
-        let feeds_another = |place| {
-            nodes.iter().flat_map(|node| node.wires.values()).any(|wire| wire.model == place)
-        };
-        let members = nodes
-            .iter()
-            .enumerate()
-            .map(|(place, node)| Member::new(config, node, feeds_another(place), weak_floor));
-        let members = members.collect::<Result<Vec<_>>>()?;
-        let files = nodes.iter().zip(&members).map(|(node, member)| {
-            let path = zoo::locate(&node.config.path, member.imgsz.map(|wanted| wanted.size))?;
+    pub(super) fn find(plans: Vec<ModelPlan>, classes: Vec<ClassName>, conf: f32) -> Result<Self> {
+        let files = plans.iter().map(|plan| {
+            let path = zoo::locate(&plan.path, plan.imgsz.map(|wanted| wanted.size))?;
             // A model that was downloaded by name is known.
-            if path != node.config.path {
-                member.sample.get_or_init(Sample::default);
+            if path != plan.path {
+                plan.sample.get_or_init(Sample::default);
             }
-            ModelFile::open(Arc::from(node.name.as_str()), path, member.gives_rows())
+            ModelFile::open(plan.name.clone(), path, plan.gives_rows())
         });
-        let set = Self {
-            files: files.collect::<Result<_>>()?,
-            members,
-            classes: config.unmerged(&config.classes),
-        };
-        set.rehearse()?;
-        Ok(set)
+        let files = files.collect::<Result<_>>()?;
+        let set = Self { files, plans, classes, conf, sees_objects: false };
+        set.rehearse().map(|()| set)
+    }
+
+    /// The family and the preprocessing that were asked of `file`, unless other models feed it.
+    pub fn picture_keys(&self, file: &ModelFile) -> Option<PictureKeys<'_>> {
+        let plan = self.plans.iter().find(|it| it.name == file.name && it.wires.is_empty())?;
+        Some((plan.family.map(|family| family.name), plan.preprocess.as_ref()))
+    }
+
+    /// Then a batch holds more. An engine file does not say, and has its own largest batch.
+    pub fn sees_small_crops(&self) -> bool {
+        let mut inputs =
+            self.files.iter().flat_map(|file| &file.declared).flat_map(|it| &it.inputs);
+        self.sees_objects
+            && inputs.all(|input| {
+                // An open side is that of a line of text, or of a whole picture.
+                let sides =
+                    input.shape.iter().skip(1).map(|&side| if side < 1 { 640 } else { side });
+                sides.fold(1, i64::saturating_mul) <= 3 * SMALL_INPUT
+            })
     }
 
     pub fn files(&self) -> &[ModelFile] {
@@ -71,9 +82,9 @@ impl ModelSet {
         mut loader: impl FnMut(&ModelFile, &FixInputs<'_>) -> Result<(E, Signature)>,
     ) -> Result<(Vec<ModelSpec>, Vec<E>)> {
         let (mut specs, mut loaded) = (Vec::new(), Vec::new());
-        for (file, member) in self.files.iter().zip(&self.members) {
-            let (spec, model) = loader(file, &|inputs| member.fix_inputs(file, inputs, &specs))
-                .and_then(|(model, signature)| Ok((member.spec(file, signature, &specs)?, model)))
+        for (file, plan) in self.files.iter().zip(&self.plans) {
+            let (spec, model) = loader(file, &|inputs| plan.fix_inputs(file, inputs, &specs))
+                .and_then(|(model, signature)| Ok((plan.spec(file, signature, &specs)?, model)))
                 .context(file.path.display())?;
             specs.push(spec);
             loaded.push(model);
@@ -97,7 +108,7 @@ impl ModelSet {
         let [first, second] = Sample::PATCHES.map(|patch| run(Sample::picture(patch)?));
         let (first, second) = (first?, second?);
         for (at, spec) in specs.iter().enumerate().filter(|(_, spec)| spec.is_on_trial) {
-            self.members[at].sample.get_or_init(|| Sample::new(spec, [&first[at], &second[at]]));
+            self.plans[at].sample.get_or_init(|| Sample::new(spec, [&first[at], &second[at]]));
         }
         let mut signatures = specs.into_iter().map(|spec| Signature {
             inputs: spec.inputs.into_iter().map(|(info, _)| info).collect(),
@@ -127,15 +138,6 @@ impl ModelSet {
     }
 }
 
-/// Every file besides the sources that a run of `config` reads, and so must not overwrite: those
-/// that it names, and the weights and labels that its models keep in files of their own.
-pub fn files_read(config: &Config) -> Vec<PathBuf> {
-    let open = |model: &ModelConfig| ModelFile::open("".into(), model.path.clone(), false).ok();
-    let weights = config.models.iter().filter_map(open).flat_map(|file| file.weight_files);
-    let labels = config.models.iter().filter_map(|model| labels::beside(&model.path));
-    config.files_read().map(Path::to_owned).chain(weights).chain(labels).collect()
-}
-
 fn check_batches(files: &[ModelFile], specs: &[ModelSpec]) -> Result<()> {
     let fixed: Vec<_> = specs.iter().filter_map(|spec| Some((&spec.name, spec.batch?))).collect();
     for (file, _) in files.iter().zip(specs).filter(|(_, spec)| spec.batch.is_none()) {
@@ -156,25 +158,4 @@ fn check_batches(files: &[ModelFile], specs: &[ModelSpec]) -> Result<()> {
         ))),
         _ => Ok(()),
     }
-}
-
-/// Refuses a class that none of `specs` has.
-pub fn check_classes(classes: &[ClassName], specs: &[ModelSpec]) -> Result<()> {
-    let knows = |spec: &ModelSpec, name: &ClassName| {
-        (spec.is_on_trial && spec.labels.is_empty())
-            || (spec.notes.labels.assumed && matches!(name, ClassName::Number(_)))
-            || (0..).zip(spec.labels.iter()).any(|(class, label)| name.matches(class, label))
-    };
-    let Some(unknown) = classes.iter().find(|name| !specs.iter().any(|spec| knows(spec, name)))
-    else {
-        return Ok(());
-    };
-    let labels: Vec<&str> =
-        specs.iter().flat_map(|spec| spec.labels.iter().map(|label| &**label)).collect();
-    let known = match labels.len() {
-        0 => "the model has no classes".into(),
-        1..=12 => format!("the classes are: {}", labels.join(", ")),
-        _ => format!("`framepipe inspect` lists the classes: {}, ...", labels[..12].join(", ")),
-    };
-    Err(Error::usage(format!("there is no class `{unknown}`; {known}{}", unknown.hint(labels))))
 }

@@ -13,12 +13,11 @@ fn settled(prefix: &str, shape: &[i64], values: &[f32]) -> Result<(ModelSpec, us
     let file = tempfile::Builder::new().suffix(".engine").tempfile().unwrap();
     let length = (prefix.len() as u32).to_le_bytes();
     std::fs::write(&file, [&length, prefix.as_bytes(), b"ptrt"].concat()).unwrap();
-    let config = Config { models: vec![ModelConfig::new(file.path())], ..Config::default() };
     let info = |shape: &[i64]| {
         vec![TensorInfo { name: "x".into(), dtype: DType::Float32, shape: shape.into() }]
     };
     let signature = Signature { inputs: info(&[1, 3, 32, 32]), outputs: info(shape) };
-    let (models, mut shown) = (ModelSet::open(&config, None)?, 0);
+    let (models, mut shown) = (ModelSet::of_file(file.path(), None, None)?, 0);
     let mut load = || {
         let (specs, _) = models.load(|_, _| Ok(((), signature.clone())))?;
         let run = |_| Ok(outputs(values)).inspect(|_| shown += 1);

@@ -32,7 +32,7 @@ fn attempts(recipe: &Recipe, remedies: Remedies) -> Vec<(Attempt, String)> {
         attempt.library_tactics = true;
         all.push((attempt.clone(), "with cuBLAS and cuDNN, which take more memory".into()));
     }
-    if let Int8::Calibrated(_) = recipe.int8 {
+    if let Int8::Calibrated(..) = recipe.int8 {
         attempt.recipe.int8 = Int8::Off;
         all.push((attempt.clone(), "without INT8".into()));
     }
@@ -96,7 +96,7 @@ mod tests {
         step: BuildStep,
         works: impl Fn(&Attempt) -> bool,
     ) -> Result<(Attempt, String), String> {
-        let recipe = Recipe { int8: Int8::Calibrated("key".into()), ..recipe(None) };
+        let recipe = Recipe { int8: Int8::Calibrated("key".into(), [].into()), ..recipe(None) };
         let mut count = 0;
         let build = |attempt: &Attempt| {
             count += 1;

@@ -4,8 +4,8 @@ use std::fs;
 use std::time::Instant;
 
 use super::attempts::{Remedies, first_success};
-use super::calibration::Calibrator;
-use super::{CachedPlan, import, precision, read_if_present, short_hash};
+use super::cache::{EngineOrder, read_if_present, short_hash};
+use super::{CachedPlan, calibration, import, precision};
 use crate::backend::cuda::machine::Machine;
 use crate::backend::cuda::messages;
 use crate::backend::cuda::tensorrt::{
@@ -14,8 +14,6 @@ use crate::backend::cuda::tensorrt::{
 use crate::base::error::{Error, Result};
 use crate::base::files::{cache_dir, write_atomically};
 use crate::base::tensor::DType;
-use crate::config::Config;
-use crate::model::ModelFile;
 use crate::model::onnx::graph_of;
 
 const FOR_CPU: &str = "it is quantised for the CPU, in a way that TensorRT does not take; use the \
@@ -23,15 +21,10 @@ const FOR_CPU: &str = "it is quantised for the CPU, in a way that TensorRT does 
 
 impl CachedPlan {
     /// The engine, and the safer settings that it took, if they changed it.
-    pub(super) fn build(
-        &self,
-        machine: &Machine,
-        config: &Config,
-        file: &ModelFile,
-        calibrator: Calibrator,
-    ) -> Result<(Built, Option<String>)> {
+    pub(super) fn build(&self, order: EngineOrder) -> Result<(Built, Option<String>)> {
+        let EngineOrder { machine, plan, file, .. } = order;
         let (Machine { gpu, tensorrt, .. }, recipe) = (machine, &self.recipe);
-        let timing_path = match &config.timing_cache {
+        let timing_path = match &plan.timing_cache {
             Some(path) => path.clone(),
             None => {
                 cache_dir("engines")?.join(format!("{}.timing", short_hash(&machine.identity())))
@@ -46,7 +39,7 @@ impl CachedPlan {
         // The build needs the memory.
         drop(graph);
         let ranges = match &recipe.int8 {
-            Int8::Calibrated(key) => calibrator.ranges(config, file, key)?,
+            Int8::Calibrated(key, tensors) => calibration::ranges(order, key, tensors)?,
             _ => Default::default(),
         };
         log::info!(
@@ -80,7 +73,7 @@ impl CachedPlan {
                 timing_path.display()
             );
             // Our own would otherwise be refused by every later build too.
-            if config.timing_cache.is_none() {
+            if plan.timing_cache.is_none() {
                 let _ = fs::remove_file(&timing_path);
             }
         } else if attempt.uses_timings

@@ -1,49 +1,40 @@
 //! INT8 scales from the user's own footage, and their cache.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
 use walkdir::WalkDir;
 
-use super::{read_if_present, short_hash};
-use crate::backend::cuda::machine::Machine;
+use super::cache::{EngineOrder, read_if_present, short_hash};
 use crate::backend::cuda::tensorrt::{Int8, Port};
 use crate::backend::{Footage, cpu};
 use crate::base::error::{Context, Error, Result};
 use crate::base::files::{cache_dir, write_atomically};
-use crate::config::{Config, Precision};
+use crate::config::Precision;
 use crate::model::onnx::proto::Graph;
 use crate::model::onnx::quantise::{self, Ranges};
-use crate::model::{ModelFile, ModelSet, sha256_hex};
+use crate::model::sha256_hex;
 
-/// What a calibration is made from, if it comes to one.
-#[derive(Clone, Copy)]
-pub struct Calibrator<'a> {
-    pub models: &'a ModelSet,
-    pub footage: Option<Footage>,
-}
-
-/// Where the INT8 scales of `file`, whose bytes have the hash `model`, come from.
+/// Where the INT8 scales of the file, whose bytes have the hash `model`, come from.
 pub fn choose(
-    machine: &Machine,
-    config: &Config,
-    file: &ModelFile,
+    order @ EngineOrder { models, file, .. }: EngineOrder,
+    asked: Option<Precision>,
     (graph, model): (&Graph, &str),
     inputs: &[Port],
 ) -> Result<Int8> {
     if quantise::has_own_scales(graph) {
         return Ok(Int8::Own);
     }
-    if config.precision != Some(Precision::Int8) {
+    if asked != Some(Precision::Int8) {
         return Ok(Int8::Off);
     }
-    let own = config.models.iter().find(|model| model.name.as_deref() == Some(&file.name));
-    let Some(own) = own.filter(|own| own.inputs.is_empty()) else {
+    let Some((family, preprocess)) = models.picture_keys(file) else {
         log::info!("{} stays FP16: a model that others feed is not calibrated", file.name);
         return Ok(Int8::Off);
     };
-    let source = source(machine.tensorrt.library.major, machine.gpu.capability, config)?;
+    let footage = footage(order)?;
     let quantise::Int8Part { tensors, convolutions } = quantise::int8_part(graph);
     if convolutions == 0 {
         log::warn!("{} stays FP16: it has no convolution that is fit for INT8", file.name);
@@ -54,16 +45,18 @@ pub fn choose(
         file.name
     );
     let sides: Vec<_> = inputs.iter().map(|port| &port.most[1..]).collect();
-    let family = own.family.as_ref().or(config.family.as_ref());
-    let preprocess = own.preprocess.as_ref().or(config.preprocess.as_ref());
-    let settings = (tensors, sides, family, preprocess, config.roi);
-    let source = fingerprint(source).context("calibrate")?;
-    Ok(Int8::Calibrated(short_hash(&format!("{model} {settings:?} {source}"))))
+    let settings = (&tensors, sides, family, preprocess, footage.roi);
+    let source = fingerprint(&footage.source).context("calibrate")?;
+    Ok(Int8::Calibrated(short_hash(&format!("{model} {settings:?} {source}")), tensors))
 }
 
-/// The config's `calibrate`, if this TensorRT and GPU can use it.
-fn source(tensorrt_major: i32, capability: i32, config: &Config) -> Result<&str> {
-    let obstacle = match &config.calibrate {
+fn footage(EngineOrder { machine, plan, .. }: EngineOrder<'_>) -> Result<&Footage> {
+    if_usable(machine.tensorrt.library.major, machine.gpu.capability, plan.calibrate.as_ref())
+}
+
+/// The `footage`, if there is any and this TensorRT and GPU can use it.
+fn if_usable<T>(tensorrt_major: i32, capability: i32, footage: Option<T>) -> Result<T> {
+    let obstacle = match footage {
         _ if tensorrt_major >= 11 => {
             "TensorRT 11 has no calibrator, and this model has no Q/DQ nodes; quantise it first, as \
              with NVIDIA's Model Optimizer, or leave out --precision int8"
@@ -76,7 +69,7 @@ fn source(tensorrt_major: i32, capability: i32, config: &Config) -> Result<&str>
             "INT8 needs footage like that of the run, as this model has no Q/DQ nodes; add \
              --calibrate with a video or a folder of images"
         }
-        Some(source) => return Ok(source),
+        Some(footage) => return Ok(footage),
     };
     Err(Error::usage(obstacle))
 }
@@ -100,30 +93,27 @@ fn fingerprint(source: &str) -> std::io::Result<String> {
     Ok(sha256_hex(&seen))
 }
 
-impl Calibrator<'_> {
-    /// The cached ranges with that key, which are measured on the footage if there are none.
-    pub(super) fn ranges(self, config: &Config, file: &ModelFile, key: &str) -> Result<Ranges> {
-        let path = cache_dir("engines")?.join(format!("{key}.calibration"));
-        match read_if_present(&path)?.map(|cached| serde_json::from_slice(&cached)) {
-            Some(Ok(ranges)) => {
-                log::info!("{}: using its cached calibration", file.name);
-                return Ok(ranges);
-            }
-            Some(Err(error)) => {
-                log::warn!("{} is damaged and will be made again: {error}", path.display());
-            }
-            None => {}
+/// The cached ranges of `tensors` with that key, which are measured on the footage if there are none.
+pub fn ranges(order: EngineOrder, key: &str, tensors: &BTreeSet<String>) -> Result<Ranges> {
+    let EngineOrder { models, file, .. } = order;
+    let path = cache_dir("engines")?.join(format!("{key}.calibration"));
+    match read_if_present(&path)?.map(|cached| serde_json::from_slice(&cached)) {
+        Some(Ok(ranges)) => {
+            log::info!("{}: using its cached calibration", file.name);
+            return Ok(ranges);
         }
-        let footage = self.footage.ok_or_else(|| {
-            Error::usage("it is not calibrated yet; run `framepipe build` with the same settings")
-        })?;
-        let crops = footage(config).context("calibrate")?;
-        log::info!("{}: calibrating on {} frames", file.name, crops.len());
-        let ranges = cpu::measure_ranges(self.models, file, &crops)
-            .context("calibration runs the model on the CPU")?;
-        write_atomically(&path, &serde_json::to_vec(&ranges).map_err(Error::failure)?)?;
-        Ok(ranges)
+        Some(Err(error)) => {
+            log::warn!("{} is damaged and will be made again: {error}", path.display());
+        }
+        None => {}
     }
+    let Footage { source, roi, read } = footage(order)?;
+    let crops = read(source, *roi).context("calibrate")?;
+    log::info!("{}: calibrating on {} frames", file.name, crops.len());
+    let ranges = cpu::measure_ranges(models, file, tensors, &crops)
+        .context("calibration runs the model on the CPU")?;
+    write_atomically(&path, &serde_json::to_vec(&ranges).map_err(Error::failure)?)?;
+    Ok(ranges)
 }
 
 #[cfg(test)]
@@ -134,14 +124,14 @@ mod tests {
 
     #[test]
     fn what_stands_in_the_way_of_calibration_is_named() {
-        let with = Config { calibrate: Some("road.mp4".into()), ..Config::default() };
-        assert_eq!(source(10, 87, &with).unwrap(), "road.mp4");
-        for (major, capability, config, words) in [
-            (11, 90, &with, "no calibrator"),
-            (8, 53, &with, "no INT8 arithmetic"),
-            (8, 87, &Config::default(), "--calibrate"),
+        let with = Some("road.mp4");
+        assert_eq!(if_usable(10, 87, with).unwrap(), "road.mp4");
+        for (major, capability, footage, words) in [
+            (11, 90, with, "no calibrator"),
+            (8, 53, with, "no INT8 arithmetic"),
+            (8, 87, None, "--calibrate"),
         ] {
-            assert!(source(major, capability, config).unwrap_err().to_string().contains(words));
+            assert!(if_usable(major, capability, footage).unwrap_err().to_string().contains(words));
         }
     }
 

@@ -1,5 +1,6 @@
 //! FFI: one run of TensorRT's builder, over the shim.
 
+use std::collections::BTreeSet;
 use std::ffi::{CString, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -27,8 +28,8 @@ pub enum Int8 {
     Off,
     /// The graph's Q/DQ nodes.
     Own,
-    /// The calibration with this key.
-    Calibrated(String),
+    /// The calibration with this key, of these tensors.
+    Calibrated(String, BTreeSet<String>),
 }
 
 /// A recipe, and how to go about it.
@@ -98,9 +99,9 @@ impl TensorRt {
         let timings = if attempt.uses_timings { materials.timing_cache } else { &[] };
         let (mut built, mut progress) = (Built::default(), shim::Progress::default());
 
-        let tensors = c_strings(ranges.keys())?;
+        let is_int8 = recipe.int8 != Int8::Off;
+        let tensors = if is_int8 { c_strings(ranges.keys())? } else { Vec::new() };
         let ranges: Vec<_> = (tensors.iter().zip(ranges.values()))
-            .filter(|_| recipe.int8 != Int8::Off)
             .map(|(tensor, &largest)| shim::Range { tensor: tensor.as_ptr(), largest })
             .collect();
         let build = shim::Build {
@@ -113,7 +114,7 @@ impl TensorRt {
             timing_cache_size: timings.len(),
             workspace_bytes: recipe.workspace_bytes,
             fp16: recipe.fp16.into(),
-            int8: (recipe.int8 != Int8::Off).into(),
+            int8: is_int8.into(),
             dla_core: dla_core(recipe.dla),
             library_tactics: attempt.library_tactics.into(),
             fixed_shapes: attempt.fixed_shapes.into(),

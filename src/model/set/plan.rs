@@ -1,13 +1,13 @@
 //! One model's settings, and how they and its tensors make its spec.
 
 use std::collections::BTreeMap;
-use std::sync::{Once, OnceLock};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
-use super::check_classes;
 use crate::base::error::{Error, Result};
 use crate::base::geometry::{Resize, Size};
 use crate::base::tensor::{DYNAMIC, Signature, TensorInfo};
-use crate::config::{ClassName, Config, PreprocessConfig};
+use crate::config::{ClassName, PreprocessConfig};
 use crate::model::decode::Limits;
 use crate::model::families::{self, Family, Findings, ModelOutline, Output};
 use crate::model::file::ModelFile;
@@ -16,27 +16,30 @@ use crate::model::labels::{ClassCount, Labels};
 use crate::model::metadata::Metadata;
 use crate::model::reduce::Fetch;
 use crate::model::sample::Sample;
-use crate::model::spec::{InputSource, ModelSpec, Notes};
-use crate::model::wiring::{Wire, WiredModel};
+use crate::model::spec::{InputSource, ModelSpec, Notes, check_classes};
+use crate::model::wiring::Wire;
 
 /// The most values in one frame's share of a tensor.
 const MAX_ELEMENTS: i64 = 1 << 28;
 
 /// A `[[model]]` with the top of the config filled in.
-pub struct Member {
-    family: Option<&'static Family>,
+pub struct ModelPlan {
+    pub name: Arc<str>,
+    /// A file, or the name of a downloadable model.
+    pub path: PathBuf,
+    pub family: Option<&'static Family>,
     /// Other models read its outputs, and it has no family to report them by.
-    silent: bool,
-    labels: Option<Labels>,
+    pub silent: bool,
+    pub labels: Option<Labels>,
     pub imgsz: Option<WantedSize>,
-    preprocess: PreprocessConfig,
-    wires: BTreeMap<String, Wire>,
-    limits: Limits,
-    classes: Vec<ClassName>,
-    blur: Vec<ClassName>,
+    pub preprocess: Option<PreprocessConfig>,
+    pub wires: BTreeMap<String, Wire>,
+    pub limits: Limits,
+    pub classes: Vec<ClassName>,
+    pub blur: Vec<ClassName>,
     /// `classes` were set for this model, so it must know them all.
-    owns_classes: bool,
-    is_on_objects: bool,
+    pub owns_classes: bool,
+    pub is_on_objects: bool,
     /// Kept, so that every back end reads the model in the same way.
     pub sample: OnceLock<Sample>,
 }
@@ -48,52 +51,7 @@ enum Role<'a> {
     Side(SideInput),
 }
 
-impl Member {
-    pub fn new(
-        config: &Config,
-        node: &WiredModel,
-        feeds_another: bool,
-        weak_floor: Option<f32>,
-    ) -> Result<Self> {
-        let own = node.config;
-        let silent = feeds_another && own.family.is_none();
-        let conf = own.conf.unwrap_or(config.conf);
-        if !(0.0..=1.0).contains(&conf) {
-            return Err(Error::usage(format!("model `{}`: conf must be from 0 to 1", node.name)));
-        }
-        let binding = own.imgsz.is_some() || config.models.len() == 1;
-        Ok(Self {
-            family: own
-                .family
-                .as_deref()
-                .or(config.family.as_deref())
-                .map(families::named)
-                .transpose()?,
-            silent,
-            labels: Labels::find(own.labels.as_deref().or(config.labels.as_deref()), &own.path)?,
-            imgsz: own.imgsz.or(config.imgsz).map(|size| WantedSize { size, binding }),
-            preprocess: own.preprocess.clone().or(config.preprocess.clone()).unwrap_or_default(),
-            wires: node.wires.clone(),
-            limits: Limits {
-                conf,
-                floor: weak_floor.map_or(conf, |floor| floor.min(conf)),
-                tracking: weak_floor.is_some(),
-                iou: config.iou,
-                max_det: config.max_det,
-                crowd_warning: (config.max_det == Config::default().max_det)
-                    .then(|| Once::new().into()),
-                classes: None,
-                blurs: !config.blur.is_empty(),
-                hidden: Vec::new(),
-            },
-            blur: config.unmerged(&config.blur),
-            classes: config.unmerged(own.classes.as_ref().unwrap_or(&config.classes)),
-            owns_classes: own.classes.is_some(),
-            is_on_objects: own.on.is_some(),
-            sample: OnceLock::new(),
-        })
-    }
-
+impl ModelPlan {
     /// Whether the family that the user named has a row for each object, however many there are.
     pub fn gives_rows(&self) -> bool {
         self.family.is_some_and(Family::has_open_rows)
@@ -155,7 +113,8 @@ impl Member {
         let by_number = names_by_number.as_ref().and_then(|names| Labels::by_number(names, origin));
         let given = self.labels.as_ref().or(from_file.as_ref()).or(by_number.as_ref());
         let image = self.first_image(&signature.inputs);
-        let PreprocessConfig { scale, mean, std, .. } = &self.preprocess;
+        let preprocess = &self.preprocess.clone().unwrap_or_default();
+        let PreprocessConfig { scale, mean, std, .. } = preprocess;
         let outline = ModelOutline {
             size,
             image,
@@ -185,15 +144,15 @@ impl Member {
         } else {
             let choice = choice?;
             let labels = Labels::choose(given, choice.reading.classes)?;
-            (choice, labels, &self.preprocess)
+            (choice, labels, preprocess)
         };
         let mut reading = choice.reading;
         // A centre crop would cut the ends off an object.
         if self.is_on_objects
             && reading.style.resize == Resize::CenterCrop
-            && self.preprocess.crop_fraction.is_none()
+            && preprocess.crop_fraction.is_none()
         {
-            reading.style.resize = self.preprocess.resize.unwrap_or(Resize::Stretch);
+            reading.style.resize = preprocess.resize.unwrap_or(Resize::Stretch);
         }
 
         let feed = |input: &TensorInfo| match self.role(input)? {
@@ -212,7 +171,7 @@ impl Member {
             outputs[index].1 = fetch;
         }
         let view = match outline.image {
-            Some(image) => image.preprocess(reading.style, &self.preprocess)?,
+            Some(image) => image.preprocess(reading.style, preprocess)?,
             None => self.first_producer(earlier)?.view.clone(),
         };
         let spec = ModelSpec {
