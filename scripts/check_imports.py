@@ -19,7 +19,8 @@ NOT_CODE = re.compile(
     r"""//[^\n]*|r(#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'""", re.DOTALL
 )
 TESTS = re.compile(r"^#\[cfg\(test\)\]\n(?:pub )?mod \w+ \{.*?^\}", re.M | re.S)
-USE = re.compile(r"\b(pub(?:\([^)]*\))? )?use ([^;]+);")
+USE = re.compile(r"\buse ([^;]+);")
+DECLARED = re.compile(r"\b(use|mod) [^;]+;")
 
 
 def paths(tree: str) -> Iterator[tuple[str, Module]]:
@@ -45,9 +46,8 @@ class Crate:
                 continue
             module = parts[:-1] if parts[-1] in ("mod", "lib") else parts
             code = TESTS.sub("", NOT_CODE.sub("", file.read_text()))
-            trees = [tree for _, tree in USE.findall(code)]
-            names = dict(named for tree in trees for named in paths(tree))
-            mentions = re.findall(r"(?<![\w.:])\w+(?:::\w+)*", USE.sub("", code))
+            names = dict(named for tree in USE.findall(code) for named in paths(tree))
+            mentions = re.findall(r"(?<![\w.:])\w+(?:::\w+)*", DECLARED.sub("", code))
             used = {tuple(mention.split("::")) for mention in mentions}
             self.files[module], self.names[module] = file, names
             self.used[module] = {it for it in used if it[1:] or it[0] in names}
