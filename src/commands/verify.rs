@@ -9,7 +9,7 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::progress;
 use crate::config::{Config, ModelConfig};
 use crate::model::{Chain, Format, Question};
-use crate::pipeline::{Sample, open_sources, read_footage, read_frames};
+use crate::pipeline::{Sample, open_sources, read_footage, read_samples};
 use crate::telemetry::Heartbeat;
 
 /// Per source, unless the config sets `max_frames`.
@@ -60,9 +60,9 @@ pub fn verify(config: &Config, reference: Option<&Path>) -> Result<Agreement> {
     let mut on_cpu = pairs.iter().map(|pair| pair.cpu.specs().to_vec());
     let (chain, _) = references.load(|_| Ok(((), on_cpu.next().unwrap_or_default())))?;
     let bar = progress::bar(None, "{spinner} {pos} frames compared");
-    let frames = read_frames(config, sources, &pairs[0].gpu.capacity(), |frames| {
+    let frames = read_samples(sources, &pairs[0].gpu.capacity(), false, |frames| {
         bar.wrap_iter(frames.iter()).try_fold(0, |count, sample| {
-            compare(config, &chain, &mut pairs, &sample).map(|compared| count + u64::from(compared))
+            compare(&chain, &mut pairs, &sample).map(|compared| count + u64::from(compared))
         })
     })?;
 
@@ -88,19 +88,14 @@ struct BothBackends {
 }
 
 /// False if the CPU itself made nothing of the frame.
-fn compare(
-    config: &Config,
-    chain: &Chain,
-    pairs: &mut [BothBackends],
-    sample: &Sample,
-) -> Result<bool> {
-    let (mut pass, filter) = sample.pass(config)?;
+fn compare(chain: &Chain, pairs: &mut [BothBackends], sample: &Sample) -> Result<bool> {
+    let mut pass = sample.start_pass()?;
     let mut compare = |Request { crop, model, .. }| {
         let BothBackends { gpu, cpu, .. } = &mut pairs[model];
         cpu.compare(&mut **gpu, &crop)
     };
     if pass
-        .run(chain, &filter, |round| round.into_iter().map(&mut compare).collect())?
+        .run(chain, &sample.filter, |round| round.into_iter().map(&mut compare).collect())?
         .into_result()
         .is_err()
     {

@@ -2,24 +2,8 @@
 
 use rusqlite::{Connection, OptionalExtension, Result, params};
 
-use super::rows;
+use super::rows::{self, Dating, Retime};
 use crate::base::clock;
-
-/// Gives a snapshot or a clip the name that it has for a time, and returns that.
-pub type Retime = fn(&str, i64) -> String;
-
-/// Turns a camera's steady times, and the paths that they name, into those that are written.
-#[derive(Clone, Copy)]
-pub(super) struct Dating {
-    pub steps_ms: i64,
-    pub retime: Retime,
-}
-
-impl Dating {
-    pub fn by(steps_ms: i64) -> Self {
-        Self { steps_ms, retime: |path, _| path.to_owned() }
-    }
-}
 
 /// A run, as the table `clock` knows it.
 pub(super) struct RunClock {

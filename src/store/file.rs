@@ -6,7 +6,6 @@ use std::time::Duration;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use crate::base::error::{Context, Error, Result};
-use crate::config::Config;
 
 /// `FPIP`, in SQLite's header.
 const APPLICATION_ID: i32 = 0x4650_4950;
@@ -15,17 +14,8 @@ const VERSION: i32 = 1;
 /// How long another program may keep us from reading, or from writing a run's last rows.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
-/// Refuses a file that a run could not use as its store.
-pub fn check(config: &Config) -> Result<()> {
-    match &config.store {
-        Some(path) => read(path).map(drop),
-        None if config.resume => Err(Error::usage("resume needs a store: add --store counts.db")),
-        None => Ok(()),
-    }
-}
-
 /// `None` if no run has written there yet.
-fn read(path: &Path) -> Result<Option<Connection>> {
+pub fn read(path: &Path) -> Result<Option<Connection>> {
     if path == Path::new("-") || path.exists() && !path.is_file() {
         return Err(Error::usage(format!("{}: a store must be a file", path.display())));
     }

@@ -4,12 +4,10 @@ use std::collections::BinaryHeap;
 
 use rusqlite::{Connection, params};
 
-use super::file;
-use super::identity::{self, Listing, OnDisk, Others, Past, Peers, Rules};
+use super::identity::{self, Listing, OnDisk, Others, Past, Peers};
 use crate::base::coverage::Coverage;
-use crate::base::error::{Context, Result};
+use crate::base::error::Result;
 use crate::base::recording::StoredRecording;
-use crate::config::{Config, SourceSettings};
 
 /// The longest stay that `resume` tracks again from its start.
 const LONGEST_STAY_MS: i64 = 24 * 3_600_000;
@@ -19,38 +17,17 @@ const DWELL_TOLERANCE_MS: i64 = 1_000;
 /// One source's past.
 #[derive(Default)]
 pub struct History {
-    past: Past,
+    pub(super) past: Past,
     /// With `resume`, how long anyone has been in a zone where the store ends.
     pub stay_ms: i64,
 }
 
 impl History {
-    /// `None` if the config has no store. Without a clock, it warns that times are made up.
-    pub fn read(
-        config: &Config,
-        source: &str,
-        settings: &SourceSettings,
-        peers: &Peers,
-        has_clock: bool,
-    ) -> Result<Option<Self>> {
-        let Some(path) = &config.store else { return Ok(None) };
-        if !has_clock && config.is_tracking() {
-            log::warn!(
-                "{source} has no clock time, so it is stored as if it began when it was first \
-                 played; give --start-time or --time-from-name"
-            );
-        }
-        let history = file::snapshot(path)?.map(|store| Self::query(&store, config, source, peers));
-        let mut history = history.transpose().context(path.display())?.unwrap_or_default();
-        history.past.rules = Rules::new(config, source, settings, peers.models(config));
-        (history.past.source, history.past.resumes) = (source.to_owned(), config.resume);
-        Ok(Some(history))
-    }
-
-    fn query(
+    /// With the stays in `zones`.
+    pub(super) fn query(
         store: &Connection,
-        config: &Config,
         source: &str,
+        zones: &[&str],
         peers: &Peers,
     ) -> rusqlite::Result<Self> {
         let (watched, mut coverage) = (identity::watched(store)?, Coverage::default());
@@ -59,9 +36,9 @@ impl History {
         let mut counted = identity::counted(store, &watched)?;
         counted.retain(|it| it.source == source || !peers.has(&it.source));
         let mut stay_ms = 0;
-        for zone in config.zones_on(source).filter(|_| config.resume) {
-            if let Some(watched) = coverage.by_name.get(&zone.name).and_then(|it| it.extent()) {
-                stay_ms = stay_ms.max(open_stay_ms(store, source, &zone.name, watched.end)?);
+        for zone in zones {
+            if let Some(watched) = coverage.by_name.get(*zone).and_then(|it| it.extent()) {
+                stay_ms = stay_ms.max(open_stay_ms(store, source, zone, watched.end)?);
             }
         }
         let (coverage, filmed) = (coverage.into(), identity::filmed(store, source)?);
@@ -73,15 +50,6 @@ impl History {
     pub fn recognise(&self, listing: &Listing) -> Result<(Vec<StoredRecording>, Others)> {
         self.past.recognise(listing, &OnDisk)
     }
-}
-
-/// How the camera `source`, which began with `settings`, is counted under `config`, as JSON.
-pub fn camera_rules(config: &Config, source: &str, settings: &SourceSettings) -> String {
-    let changed = config.source(source).map(|it| config.settings_of(it));
-    // Only `replay` is compared with them, and it has no models.
-    let models = "unread".into();
-    let rules = Rules::new(config, source, changed.as_ref().unwrap_or(settings), Some(&models));
-    serde_json::json!(rules).to_string()
 }
 
 /// The length at `end_ms` of the longest stay in `zone` that has no exit yet.

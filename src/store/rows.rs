@@ -1,12 +1,12 @@
 //! What a run writes, and the totals and open stays that follow from it.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use rusqlite::types::Value;
 use rusqlite::{Connection, Result, params, params_from_iter};
 
-use super::dating::Dating;
 use super::identity;
 use crate::base::recording::Recording;
 use crate::base::report::{Count, Counts, Direction, Event, EventKind, InOut, rounded};
@@ -44,6 +44,34 @@ pub struct Watched {
     /// Its lines and zones, as JSON.
     pub names: Arc<str>,
     pub recording: Option<Arc<Recording>>,
+}
+
+/// A message, as the store keeps it.
+#[derive(Clone)]
+pub struct Letter {
+    pub json: String,
+    /// A camera's, and whether that is a steady time.
+    pub time_ms: Option<i64>,
+    pub is_steady: bool,
+}
+
+/// By number, the letters to add with their services, and `None` for those to remove.
+pub(super) type Letters = BTreeMap<i64, Option<(&'static str, Letter)>>;
+
+/// Gives a snapshot or a clip the name that it has for a time, and returns that.
+pub type Retime = fn(&str, i64) -> String;
+
+/// Turns a camera's steady times, and the paths that they name, into those that are written.
+#[derive(Clone, Copy)]
+pub(super) struct Dating {
+    pub steps_ms: i64,
+    pub retime: Retime,
+}
+
+impl Dating {
+    pub fn by(steps_ms: i64) -> Self {
+        Self { steps_ms, retime: |path, _| path.to_owned() }
+    }
 }
 
 impl Row {
@@ -208,4 +236,30 @@ pub(super) fn totals(store: &Connection, source: &str) -> Result<Counts> {
         classes.insert(class, InOut { inward, outward });
     }
     Ok(counts)
+}
+
+pub(super) fn with_letters(store: Option<&Connection>) -> Result<Option<&Connection>> {
+    let has_table = store.map(|store| store.table_exists(None, "unsent")).transpose()?;
+    Ok(store.filter(|_| has_table == Some(true)))
+}
+
+pub(super) fn last_letter(store: Option<&Connection>) -> Result<i64> {
+    let last = "SELECT ifnull(max(number), 0) FROM unsent";
+    with_letters(store)?.map_or(Ok(0), |store| store.query_row(last, [], |row| row.get(0)))
+}
+
+pub(super) fn write_letters(changes: &Letters, store: &Connection, steps_ms: i64) -> Result<()> {
+    for (number, change) in changes {
+        match change {
+            Some((service, Letter { json, time_ms, is_steady })) => {
+                let time_ms = time_ms.map(|time| time + if *is_steady { steps_ms } else { 0 });
+                let mut add = store.prepare_cached("REPLACE INTO unsent VALUES (?, ?, ?, ?, ?)")?;
+                add.execute(params![number, service, json, time_ms, is_steady])?
+            }
+            None => {
+                store.prepare_cached("DELETE FROM unsent WHERE number = ?")?.execute([number])?
+            }
+        };
+    }
+    Ok(())
 }

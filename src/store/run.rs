@@ -9,37 +9,36 @@ use std::time::{Duration, Instant};
 use rusqlite::Connection;
 
 use super::cameras::CameraAddress;
-use super::dating::{Dating, RunClock};
+use super::dating::RunClock;
+use super::file;
 use super::held::HeldFile;
-use super::rows::{self, Row, Rows};
-use super::{file, unsent};
+use super::rows::{self, Dating, Letters, Row, Rows, last_letter};
 use crate::base::error::{Context, Error, Result};
 use crate::base::report::Counts;
 use crate::base::sync::lock;
-use crate::config::Config;
 
 /// How long to wait for the last rows of a source's namesake.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Clones share it.
 #[derive(Clone)]
-pub struct Store(pub(super) Arc<Shared>);
+pub struct Store(pub(super) Arc<StoreState>);
 
-pub(super) struct Shared {
+pub(super) struct StoreState {
     pub path: PathBuf,
     pub clock: RunClock,
     /// Held through a commit, and locked before `pending`. So whoever holds it finds each row in one
     /// of the two.
     pub file: Mutex<Option<HeldFile>>,
-    pub pending: Mutex<Pending>,
+    pub pending: Mutex<Uncommitted>,
     pub changed: Condvar,
 }
 
 /// What is yet to be committed, and how that goes.
 #[derive(Default)]
-pub(super) struct Pending {
+pub(super) struct Uncommitted {
     pub rows: Rows,
-    pub letters: unsent::Changes,
+    pub letters: Letters,
     pub last_letter: i64,
     /// The sources whose last rows are yet to come.
     pub running: HashSet<String>,
@@ -51,22 +50,20 @@ pub(super) struct Pending {
 }
 
 impl Store {
-    /// Creates the config's store if need be.
-    pub fn open(config: &Config) -> Result<Option<Self>> {
-        let Some(path) = config.store.clone() else { return Ok(None) };
+    pub(super) fn at(path: PathBuf) -> Result<Self> {
         let file = HeldFile::open(&path).with_context(|| file::cannot_write(&path))?;
         let (clock, file, (pending, changed)) =
             (RunClock::new(), Some(file).into(), Default::default());
-        let store = Self(Arc::new(Shared { path, clock, file, pending, changed }));
-        let last_letter = store.read(unsent::last_number)?;
+        let store = Self(Arc::new(StoreState { path, clock, file, pending, changed }));
+        let last_letter = store.read(last_letter)?;
         lock(&store.0.pending).last_letter = last_letter;
-        Ok(Some(store))
+        Ok(store)
     }
 
     /// Before a source's first frame. An earlier source of that name gives its last rows first.
     pub fn begin(&self, source: &str) {
-        let Shared { pending, changed, .. } = &*self.0;
-        let is_running = |pending: &mut Pending| pending.running.contains(source);
+        let StoreState { pending, changed, .. } = &*self.0;
+        let is_running = |pending: &mut Uncommitted| pending.running.contains(source);
         drop(changed.wait_timeout_while(lock(pending), PATIENCE, is_running));
         let mut pending = lock(pending);
         pending.running.insert(source.to_owned());

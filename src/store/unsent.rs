@@ -1,24 +1,11 @@
 //! The messages that a service has yet to deliver, which so outlast the run.
 
-use std::collections::BTreeMap;
-
-use rusqlite::{Connection, params};
+use rusqlite::params;
 
 use super::Store;
+use super::rows::{Letter, with_letters};
 use crate::base::error::Result;
 use crate::base::sync::lock;
-
-/// A message, as the store keeps it.
-#[derive(Clone)]
-pub struct Letter {
-    pub json: String,
-    /// A camera's, and whether that is a steady time.
-    pub time_ms: Option<i64>,
-    pub is_steady: bool,
-}
-
-/// By number, the letters to add with their services, and `None` for those to remove.
-pub(super) type Changes = BTreeMap<i64, Option<(&'static str, Letter)>>;
 
 /// One service's letters. Their numbers rise.
 #[derive(Clone)]
@@ -86,30 +73,4 @@ impl Unsent {
             Ok(letters.into_iter().chain(added).take(most).collect())
         })
     }
-}
-
-fn with_letters(store: Option<&Connection>) -> rusqlite::Result<Option<&Connection>> {
-    let has_table = store.map(|store| store.table_exists(None, "unsent")).transpose()?;
-    Ok(store.filter(|_| has_table == Some(true)))
-}
-
-pub(super) fn last_number(store: Option<&Connection>) -> rusqlite::Result<i64> {
-    let last = "SELECT ifnull(max(number), 0) FROM unsent";
-    with_letters(store)?.map_or(Ok(0), |store| store.query_row(last, [], |row| row.get(0)))
-}
-
-pub(super) fn write(changes: &Changes, store: &Connection, steps_ms: i64) -> rusqlite::Result<()> {
-    for (number, change) in changes {
-        match change {
-            Some((service, Letter { json, time_ms, is_steady })) => {
-                let time_ms = time_ms.map(|time| time + if *is_steady { steps_ms } else { 0 });
-                let mut add = store.prepare_cached("REPLACE INTO unsent VALUES (?, ?, ?, ?, ?)")?;
-                add.execute(params![number, service, json, time_ms, is_steady])?
-            }
-            None => {
-                store.prepare_cached("DELETE FROM unsent WHERE number = ?")?.execute([number])?
-            }
-        };
-    }
-    Ok(())
 }

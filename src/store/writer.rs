@@ -5,11 +5,10 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use super::dating::{Dating, Retime};
+use super::file;
 use super::held::HeldFile;
-use super::rows::{Row, Rows};
-use super::run::{Pending, Shared, Store};
-use super::{file, unsent};
+use super::rows::{Dating, Retime, Row, Rows, write_letters};
+use super::run::{Store, StoreState, Uncommitted};
 use crate::base::clock;
 use crate::base::error::{Context, Error, Result};
 use crate::base::sync::{Stop, catch_panic, join, lock, spawn};
@@ -28,7 +27,7 @@ const LAST_CALL: Duration = Duration::from_secs(5);
 pub struct Writer(Arc<WriterThread>);
 
 struct WriterThread {
-    shared: Arc<Shared>,
+    shared: Arc<StoreState>,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -49,7 +48,7 @@ impl Writer {
 
     /// Waits until it is not busy. A camera waits for the disk, but for no other program.
     pub fn wait(&self, has_camera: bool) {
-        let Shared { pending, changed, .. } = &*self.0.shared;
+        let StoreState { pending, changed, .. } = &*self.0.shared;
         drop(changed.wait_while(lock(pending), |it| {
             !(it.rows.is_empty() || it.failure.is_some() || has_camera && it.locked_since.is_some())
         }));
@@ -99,14 +98,14 @@ impl Drop for WriterThread {
     }
 }
 
-impl Shared {
+impl StoreState {
     fn check(&self) -> Result<()> {
         lock(&self.pending).failure.clone().map_or(Ok(()), Err)
     }
 }
 
 struct Committer {
-    shared: Arc<Shared>,
+    shared: Arc<StoreState>,
     retime: Retime,
     /// The clock's steps at the file's last commit.
     steps_ms: Option<i64>,
@@ -115,7 +114,7 @@ struct Committer {
 impl Committer {
     fn run(mut self, stop: &Stop) {
         let shared = self.shared.clone();
-        let Shared { file, pending, changed, .. } = &*shared;
+        let StoreState { file, pending, changed, .. } = &*shared;
         if let Err(error) = catch_panic("the store", || self.keep_committing(stop)) {
             lock(pending).failure = Some(error);
             changed.notify_all();
@@ -129,10 +128,10 @@ impl Committer {
 
     fn keep_committing(&mut self, stop: &Stop) -> Result<()> {
         let shared = self.shared.clone();
-        let Shared { path, pending, changed, .. } = &*shared;
+        let StoreState { path, pending, changed, .. } = &*shared;
         let (mut closing_since, mut has_warned) = (None, false);
         loop {
-            let is_idle = |it: &mut Pending| {
+            let is_idle = |it: &mut Uncommitted| {
                 it.locked_since.is_some() || it.rows.is_empty() && !it.is_closing
             };
             drop(changed.wait_timeout_while(lock(pending), TICK, is_idle));
@@ -163,7 +162,7 @@ impl Committer {
     /// Commits what is pending to the file that is at the store's path, unless that is locked.
     fn commit(&mut self) -> Result<()> {
         let shared = self.shared.clone();
-        let Shared { path, file, pending, changed, .. } = &*shared;
+        let StoreState { path, file, pending, changed, .. } = &*shared;
         let mut file = lock(file);
         if let Some(gone) = file.take_if(|file| !file.is_in_place()) {
             gone.abandon();
@@ -194,21 +193,23 @@ impl Committer {
 
     /// What cannot be written stays pending.
     fn write(&mut self, file: &mut HeldFile) -> rusqlite::Result<()> {
-        let Shared { clock: run, pending, changed, .. } = &*self.shared;
+        let StoreState { clock: run, pending, changed, .. } = &*self.shared;
         let dating = Dating { steps_ms: clock::steps(), retime: self.retime };
-        let is_empty = |pending: &Pending| pending.rows.is_empty() && pending.letters.is_empty();
+        let is_empty =
+            |pending: &Uncommitted| pending.rows.is_empty() && pending.letters.is_empty();
         if self.steps_ms == Some(dating.steps_ms) && is_empty(&lock(pending)) {
             return Ok(());
         }
         let store = file.write()?;
-        let taken = |pending: &mut Pending| (take(&mut pending.rows), take(&mut pending.letters));
+        let taken =
+            |pending: &mut Uncommitted| (take(&mut pending.rows), take(&mut pending.letters));
         let (mut rows, mut letters) = taken(&mut lock(pending));
         changed.notify_all();
         let written = (run.take_over(&store, dating))
             .and_then(|()| {
                 rows.iter().try_for_each(|(source, row)| row.write(source, &store, dating))
             })
-            .and_then(|()| unsent::write(&letters, &store, dating.steps_ms))
+            .and_then(|()| write_letters(&letters, &store, dating.steps_ms))
             .and_then(|()| store.commit());
         if written.is_ok() {
             self.steps_ms = Some(dating.steps_ms);

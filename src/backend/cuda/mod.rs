@@ -48,10 +48,10 @@ use super::{
     Backend, BackendOptions, BackendPlan, Capacity, Crop, Done, Timing, poll_interval, run_alone,
 };
 use crate::base::error::{Error, Result};
+use crate::config::MemoryMode;
 use crate::frame::GpuContext;
 use crate::model::reduce::{Fetched, any_non_finite};
 use crate::model::{ModelSet, ModelSpec};
-use crate::config::MemoryMode;
 
 /// The models as loaded engines.
 pub struct Engines {

@@ -10,6 +10,7 @@ use std::time::Duration;
 pub use report::Benchmark;
 use report::{Inference, Rate};
 
+use crate::analytics::AnalysisPlan;
 use crate::backend::cpu::CpuBackend;
 use crate::backend::cuda::Engines;
 use crate::backend::launch::{self, Launched};
@@ -56,13 +57,14 @@ pub fn bench(config: &Config, json: Option<&Path>) -> Result<Benchmark> {
     log::info!("timing each stage alone");
     let mut launched = open(false)?;
     let capacity = launched.backends[0].capacity();
-    let decoded = stages::decode(config, &capacity)?;
+    let (decoded, frame) = stages::decode(open_sources(config)?, &capacity)?;
     if decoded.rate.frames < FEWEST_FRAMES {
         log::warn!("too few frames for the figures to mean much; use a longer source or --loop");
     }
-    let postprocess = stages::postprocess(config, &mut launched, &decoded, time)?;
+    let analysis = AnalysisPlan::new(config, "bench", &frame.settings);
+    let postprocess = stages::postprocess(analysis, &mut launched, &frame, time)?;
     let Launched { backends, chain } = launched;
-    let crops = (0..).map(|group| decoded.crop(group));
+    let crops = (0..).map(|group| frame.crop(group));
     let each: Result<Vec<_>> = match &gpu {
         Some(engines) => {
             drop(backends);

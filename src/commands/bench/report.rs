@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::stages::DecodeStage;
 use crate::backend::Capacity;
 use crate::base::report::{FORMAT_VERSION, rounded};
 use crate::model::{Chain, Interpreter};
@@ -20,6 +19,18 @@ pub struct Rate {
     pub(super) frames: u64,
     seconds: f64,
     pub(super) fps: f64,
+}
+
+/// The decoding stage's result.
+pub struct DecodeStage {
+    pub rate: Rate,
+    pub decoder: Option<String>,
+    /// The frames never left the GPU.
+    pub on_gpu: bool,
+    /// The sources set their own pace, so `rate` is no limit of the machine.
+    pub live: bool,
+    /// The first source's own frame rate, if it has one.
+    pub source_fps: Option<f64>,
 }
 
 impl Rate {
@@ -106,7 +117,7 @@ struct StageRate {
     rate: Rate,
 }
 
-/// What [`bench`](crate::bench) measured. `Display` gives the table and `Serialize` the JSON.
+/// What `bench` measured. `Display` gives the table and `Serialize` the JSON.
 #[derive(Debug, Clone, Serialize)]
 pub struct Benchmark {
     v: u32,

@@ -7,7 +7,8 @@ use std::hint::black_box;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::report::{EngineRate, Inference, Rate};
+use super::report::{DecodeStage, EngineDetails, EngineRate, Inference, Rate};
+use crate::analytics::AnalysisPlan;
 use crate::backend::cuda::{CudaBackend, Engines};
 use crate::backend::launch::Launched;
 use crate::backend::{
@@ -16,31 +17,22 @@ use crate::backend::{
 use crate::base::error::{Error, Result};
 use crate::base::geometry::Region;
 use crate::base::pool::{Buffers, Pool, heap};
-use crate::config::{Config, SourceSettings};
+use crate::config::SourceSettings;
 use crate::frame::{Frame, FrameMeta, Pixels, Staged};
 use crate::model::{InputSource, ModelSpec};
-use crate::pipeline::{Batch, Stage, open_sources, read_skipping};
+use crate::pipeline::{Batch, Opened, Stage, read_samples};
 use crate::sink::{Message, SourceId, SourceInfo};
 
 /// This many frames are more than a cache holds.
 const MOST_COPIES: usize = 16;
 
-/// The decoding stage's result.
-pub struct DecodeStage {
-    pub rate: Rate,
-    pub decoder: Option<String>,
-    /// The frames never left the GPU.
-    pub on_gpu: bool,
-    /// The sources set their own pace, so `rate` is no limit of the machine.
-    pub live: bool,
-    /// The first source's own frame rate, if it has one.
-    pub source_fps: Option<f64>,
-    /// A real frame, for the other stages to work on.
+/// A real frame, for the other stages to work on.
+pub struct RealFrame {
     frame: Frame,
-    settings: SourceSettings,
+    pub settings: SourceSettings,
 }
 
-impl DecodeStage {
+impl RealFrame {
     /// What a group of models might be asked of the frame.
     pub fn crop(&self, group: usize) -> Crop {
         const OBJECT: [f64; 4] = [0.4, 0.3, 0.5, 0.7];
@@ -61,12 +53,11 @@ fn copies(sample: &Crop, count: usize, capacity: &Capacity) -> Result<Vec<Crop>>
 }
 
 /// Decodes into the slots and throws the frames away.
-pub fn decode(config: &Config, capacity: &Capacity) -> Result<DecodeStage> {
-    let sources = open_sources(config)?;
+pub fn decode(sources: Opened, capacity: &Capacity) -> Result<(DecodeStage, RealFrame)> {
     let live = sources.infos.iter().all(|source| source.live);
     let first_source = sources.infos[0].clone();
     let (mut first, mut on_gpu, mut ends) = (None, false, None::<[FrameMeta; 2]>);
-    let rate = read_skipping(config, sources, capacity, true, |frames| {
+    let rate = read_samples(sources, capacity, true, |frames| {
         let (mut count, mut span) = (0, None::<[Instant; 2]>);
         for frame in frames {
             let meta = &frame.meta;
@@ -92,14 +83,14 @@ pub fn decode(config: &Config, capacity: &Capacity) -> Result<DecodeStage> {
         .map(|[first, last]| (last.frame - first.frame) as f64 * 1e3 / (last.pts_ms - first.pts_ms))
         .filter(|fps| fps.is_normal());
     let decoder = first_source.stats.status().decoder.clone();
-    Ok(DecodeStage { rate, decoder, on_gpu, live, source_fps, frame, settings })
+    Ok((DecodeStage { rate, decoder, on_gpu, live, source_fps }, RealFrame { frame, settings }))
 }
 
-/// Reads one frame's outputs, tracks if the config does, and writes the JSON, over and over.
+/// Reads one frame's outputs, tracks if the plan does, and writes the JSON, over and over.
 pub fn postprocess(
-    config: &Config,
+    plan: AnalysisPlan,
     launched: &mut Launched,
-    decoded: &DecodeStage,
+    decoded: &RealFrame,
     time: Duration,
 ) -> Result<Rate> {
     let (mut executor, mut known) =
@@ -113,7 +104,7 @@ pub fn postprocess(
     };
     let source =
         SourceInfo { settings: decoded.settings.clone(), ..SourceInfo::new(SourceId(0), "bench") };
-    let mut stage = Stage::new(Arc::new(source), config, launched.chain.clone());
+    let mut stage = Stage::with_plan(Arc::new(source), plan, launched.chain.clone());
     let (pool, mut line) = (Pool::new(1, heap()), Vec::new());
     repeat(time, |number| {
         let slot = pool.try_take().ok_or_else(|| Error::failure("no slot is free"))?.into_slot();
@@ -212,7 +203,7 @@ pub fn on_gpu(
             batch_ms: backend.capacity().batch as f64 * 1e3 / rate.fps,
         })
     };
-    let details = super::report::EngineDetails {
+    let details = EngineDetails {
         plain: one_context(false, false)?,
         graph: plan.graphs.then(|| one_context(true, false)).transpose()?,
         sequential: (engines.specs.len() > 1)

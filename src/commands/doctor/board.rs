@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Diagnosis, Grade};
+use super::diagnosis::{Diagnosis, Grade};
 use crate::base::sync::cores;
 
 /// Reads the files under `root`, which is `/` but in tests.

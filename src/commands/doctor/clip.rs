@@ -6,9 +6,19 @@ use gst::prelude::*;
 
 use crate::base::error::{Context, Error, Result};
 use crate::base::plugins::{self, OwnedPipeline};
+use crate::config::SourceConfig;
 
 /// Encodes what the `source` pipeline makes into an MP4. `feed` runs once that has started.
 pub fn write_clip(
+    source: &str,
+    path: &Path,
+    feed: impl FnOnce(&gst::Pipeline) -> Result<()>,
+) -> Result<SourceConfig> {
+    encode(source, path, feed).context("cannot make a test clip")?;
+    Ok(SourceConfig::new(path.to_string_lossy()))
+}
+
+fn encode(
     source: &str,
     path: &Path,
     feed: impl FnOnce(&gst::Pipeline) -> Result<()>,
@@ -42,7 +52,7 @@ pub fn write_pictures(
     [width, height]: [usize; 2],
     colorimetry: &str,
     pictures: impl Iterator<Item = Vec<u8>>,
-) -> Result<()> {
+) -> Result<SourceConfig> {
     let source = format!(
         "appsrc name=pictures format=time ! video/x-raw,format=I420,width={width},height={height},\
          framerate=25/1,colorimetry={colorimetry}"

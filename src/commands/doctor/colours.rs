@@ -1,12 +1,12 @@
 //! The colour check: bars of known colours, coded with each common matrix and range.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::clip::write_pictures;
-use super::stamps::{GRID, echo};
-use crate::base::error::{Context, Error, Result};
-use crate::config::{Config, SourceConfig};
-use crate::pipeline::Pipeline;
+use super::stamps::GRID;
+use crate::base::error::{Error, Result};
+use crate::config::SourceConfig;
+use crate::pipeline::Results;
 
 /// Each clip's name, its colorimetry for GStreamer, its luma weights of red and blue, and whether
 /// its range is full.
@@ -24,43 +24,34 @@ const SIZE: [usize; 2] = [192, 128];
 const TOLERANCE: f32 = 7.0;
 
 /// A clip of each kind.
-pub struct ColourBars {
-    clips: Vec<PathBuf>,
-    folder: PathBuf,
+pub fn write(folder: &Path) -> Result<Vec<SourceConfig>> {
+    (0..KINDS.len()).map(|kind| write_one(folder, kind, kind)).collect()
 }
 
-impl ColourBars {
-    pub fn write(folder: &Path) -> Result<Self> {
-        let clip = |&(name, colorimetry, weights, is_full): &(&str, &str, [f32; 2], bool)| {
-            let path = folder.join(format!("{name}.mp4"));
-            let pictures = std::iter::repeat_n(picture(weights, is_full), 5);
-            write_pictures(&path, SIZE, colorimetry, pictures).map(|()| path)
-        };
-        let clips = KINDS.iter().map(clip).collect::<Result<_>>();
-        Ok(Self { clips: clips.context("cannot make a test clip")?, folder: folder.to_owned() })
-    }
+/// The clip of `kind`, whose pixels are those of the kind `coded`.
+pub fn write_one(folder: &Path, kind: usize, coded: usize) -> Result<SourceConfig> {
+    let ((name, colorimetry, ..), (.., weights, is_full)) = (KINDS[kind], KINDS[coded]);
+    let pictures = std::iter::repeat_n(picture(weights, is_full), 5);
+    write_pictures(&folder.join(format!("{name}.mp4")), SIZE, colorimetry, pictures)
+}
 
-    /// Runs the clips with the back end settings of `config`, and fails unless the model sees the
-    /// bars' colours. Gives the largest difference, of 255.
-    pub fn check(&self, config: &Config) -> Result<f32> {
-        let sources = self.clips.iter().map(|clip| SourceConfig::new(clip.to_string_lossy()));
-        let config = Config { sources: sources.collect(), ..echo(&self.folder, config, -1)? };
-        let mut largest = None::<f32>;
-        for report in Pipeline::new(config)?.results() {
-            let report = report?;
-            for (bar, due) in BARS.iter().enumerate() {
-                let value = |c: usize| report.tensors[0].data[c * GRID[0] * GRID[1] + bar];
-                let found = [0, 1, 2].map(|c| (255.0 * value(c)).round());
-                let gaps = [0, 1, 2].map(|c| (found[c] - f32::from(due[c])).abs());
-                if !gaps.iter().all(|&gap| gap <= TOLERANCE) {
-                    let kind = &report.source;
-                    return Err(Error::failure(format!("in {kind}, {due:?} came as {found:?}")));
-                }
-                largest = gaps.into_iter().chain(largest).reduce(f32::max);
+/// Fails unless the echoes of such clips have the bars' colours. Gives the largest difference, of 255.
+pub fn check(results: Results) -> Result<f32> {
+    let mut largest = None::<f32>;
+    for report in results {
+        let report = report?;
+        for (bar, due) in BARS.iter().enumerate() {
+            let value = |c: usize| report.tensors[0].data[c * GRID[0] * GRID[1] + bar];
+            let found = [0, 1, 2].map(|c| (255.0 * value(c)).round());
+            let gaps = [0, 1, 2].map(|c| (found[c] - f32::from(due[c])).abs());
+            if !gaps.iter().all(|&gap| gap <= TOLERANCE) {
+                let kind = &report.source;
+                return Err(Error::failure(format!("in {kind}, {due:?} came as {found:?}")));
             }
+            largest = gaps.into_iter().chain(largest).reduce(f32::max);
         }
-        largest.ok_or_else(|| Error::failure("no frame came"))
     }
+    largest.ok_or_else(|| Error::failure("no frame came"))
 }
 
 /// In I420.
@@ -78,23 +69,4 @@ fn picture([kr, kb]: [f32; 2], is_full: bool) -> Vec<u8> {
         bars.map(|bar| vec![bar[c]; width / GRID[0]]).concat().repeat(height)
     };
     [0, 1, 2].map(plane).concat()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::config::BackendChoice;
-
-    #[test]
-    fn bars_come_back_through_the_cpu_and_a_wrong_matrix_or_range_is_caught() {
-        let folder = tempfile::tempdir().unwrap();
-        let bars = ColourBars::write(folder.path()).unwrap();
-        let config = Config { backend: BackendChoice::Cpu, ..Config::default() };
-        assert!(bars.check(&config).unwrap() <= 4.0);
-        for (weights, is_full) in [(KINDS[0].2, false), (KINDS[1].2, true)] {
-            let mistagged = std::iter::once(picture(weights, is_full));
-            write_pictures(&bars.clips[1], SIZE, "bt709", mistagged).unwrap();
-            assert!(bars.check(&config).unwrap_err().to_string().starts_with("in BT.709, "));
-        }
-    }
 }

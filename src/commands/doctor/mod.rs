@@ -3,80 +3,20 @@
 mod board;
 mod clip;
 mod colours;
+mod diagnosis;
 #[cfg(test)]
 mod object_stamps;
 mod self_test;
 mod stamps;
 
-use std::fmt::{self, Display};
 use std::path::Path;
 
+pub use self::diagnosis::Diagnosis;
+use self::diagnosis::Grade;
 use crate::backend::{cpu, cuda};
-use crate::base::error::{Context, Result};
+use crate::base::error::{Context, Error};
 use crate::base::files::cache_dir;
 use crate::{sink, source};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Grade {
-    Fine,
-    /// Something is missing that not every use needs.
-    Note,
-    Problem,
-}
-
-/// What [`doctor`] found. `Display` gives plain text, fit for a bug report.
-#[derive(Debug, Clone, Default)]
-pub struct Diagnosis {
-    findings: Vec<(Grade, &'static str, String)>,
-    is_jetson: bool,
-    /// Ends the text with a block to paste.
-    has_report: bool,
-}
-
-impl Diagnosis {
-    /// Whether nothing was marked as a problem.
-    pub fn is_usable(&self) -> bool {
-        self.findings.iter().all(|(grade, ..)| *grade != Grade::Problem)
-    }
-
-    fn add(&mut self, grade: Grade, topic: &'static str, text: impl Display) {
-        self.findings.push((grade, topic, text.to_string()));
-    }
-
-    /// Adds what was found, or with `grade` the error, which holds its remedy.
-    fn check(&mut self, topic: &'static str, grade: Grade, found: Result<impl Display>) {
-        match found {
-            Ok(text) => self.add(Grade::Fine, topic, text),
-            Err(error) => self.add(grade, topic, error),
-        }
-    }
-}
-
-impl Display for Diagnosis {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.findings.iter().try_for_each(|(grade, topic, text)| {
-            let mark = match grade {
-                Grade::Fine => "ok",
-                Grade::Note => "note",
-                Grade::Problem => "PROBLEM",
-            };
-            let indent = format!("\n{:22}", "");
-            writeln!(f, "{mark:<8}{topic:<14}{}", text.trim_end().replace('\n', &indent))
-        })?;
-        if !self.has_report {
-            return Ok(());
-        }
-        writeln!(f, "\nTo report how this machine does, paste this block:\n\n```text")?;
-        for (grade, topic, text) in &self.findings {
-            // What is left out is the owner's own: a folder's path, and the cameras.
-            if *grade == Grade::Problem || !matches!(*topic, "cache" | "camera") {
-                let mark = if *grade == Grade::Problem { "PROBLEM " } else { "" };
-                writeln!(f, "{mark}{topic}: {}", text.trim_end().replace('\n', "\n    "))?;
-            }
-        }
-        writeln!(f, "```")
-    }
-}
 
 /// Examines this machine and GPU number `device`. With `self_test` it also runs checks and a short
 /// bench on generated video, building two tiny engines the first time.
@@ -89,9 +29,8 @@ pub fn doctor(device: u32, self_test: bool) -> Diagnosis {
     );
     board::examine(Path::new("/"), &mut diagnosis);
     examine_gpu(device, &mut diagnosis);
-    let runtime = cpu::runtime(false).map_err(|error| {
-        crate::Error::failure(format!("{error}; the first run on the CPU fetches it"))
-    });
+    let runtime = cpu::runtime(false)
+        .map_err(|error| Error::failure(format!("{error}; the first run on the CPU fetches it")));
     diagnosis.check("ONNX Runtime", Grade::Note, runtime);
     examine_video(&mut diagnosis);
     diagnosis.check(
@@ -100,7 +39,9 @@ pub fn doctor(device: u32, self_test: bool) -> Diagnosis {
         cache_dir("").map(|folder| folder.display().to_string()),
     );
     if self_test {
-        self_test::run(device, diagnosis.is_jetson, &mut diagnosis);
+        if let Err(error) = self_test::run(device, &mut diagnosis) {
+            diagnosis.add(Grade::Problem, "self-test", error);
+        }
         diagnosis.has_report = true;
     }
     diagnosis

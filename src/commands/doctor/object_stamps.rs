@@ -4,11 +4,10 @@
 use std::path::Path;
 
 use super::clip::write_pictures;
-use crate::backend::cuda::Jitter;
-use crate::config::{BackendChoice, Config, DecoderChoice, Precision, SourceConfig};
+use crate::config::SourceConfig;
 use crate::model::onnx::proto::FLOAT;
 use crate::model::onnx::{Attribute::Ints, GraphWriter};
-use crate::pipeline::Pipeline;
+use crate::pipeline::Results;
 
 /// An object's blocks, across and down.
 const BLOCKS: [usize; 2] = [6, 4];
@@ -69,36 +68,26 @@ fn echo() -> Vec<u8> {
     graph.finish(&[])
 }
 
-/// Four clips of `frames` each, and the chain.
-fn write(folder: &Path, frames: u64) -> Config {
+/// The chain, by name.
+pub fn models() -> [(&'static str, Vec<u8>); 3] {
+    [("objects", detector(SIDE)), ("again", detector(1)), ("echo", echo())]
+}
+
+/// Four clips of `frames` each.
+pub fn write(folder: &Path, frames: u64) -> Vec<SourceConfig> {
     let clip = |source: u32| {
         let (path, size) =
             (folder.join(format!("{source}.mp4")), BLOCKS.map(|it| it * BLOCK * SIDE));
         write_pictures(&path, size, "bt601", (0..frames).map(|frame| picture(source, frame)))
-            .unwrap();
-        SourceConfig::new(path.to_string_lossy())
+            .unwrap()
     };
-    let mut config = Config {
-        sources: (0..4).map(clip).collect(),
-        models: Vec::new(),
-        embeddings: true,
-        ..Config::default()
-    };
-    for (name, model) in [("objects", detector(SIDE)), ("again", detector(1)), ("echo", echo())] {
-        std::fs::write(folder.join(name).with_extension("onnx"), model).unwrap();
-        config.then(folder.join(name).with_extension("onnx"));
-    }
-    config
+    (0..4).map(clip).collect()
 }
 
 /// Returns how many stamps were read.
-fn check(config: Config, frames: u64) -> usize {
-    let pipeline = match config.backend {
-        BackendChoice::Tensorrt => Pipeline::with_after_inference(config, Jitter::default()),
-        _ => Pipeline::new(config),
-    };
+pub fn check(results: Results, frames: u64) -> usize {
     let (mut next, mut stamps) = ([0; 4], 0);
-    for report in pipeline.unwrap().results().map(Result::unwrap) {
+    for report in results.map(Result::unwrap) {
         let source: u32 = report.source.parse().unwrap();
         assert_eq!(report.frame, next[source as usize]);
         next[source as usize] += 1;
@@ -129,24 +118,4 @@ fn check(config: Config, frames: u64) -> usize {
     }
     assert_eq!(next, [frames; 4]);
     stamps
-}
-
-#[test]
-fn each_crop_brings_back_its_own_stamp_through_the_cpu() {
-    let folder = tempfile::tempdir().unwrap();
-    let config = Config { backend: BackendChoice::Cpu, batch: Some(5), ..write(folder.path(), 20) };
-    assert!(check(config, 20) > 900);
-}
-
-#[test]
-#[ignore = "needs a GPU"]
-fn gpu_returns_each_of_100000_crops_stamps() {
-    let folder = tempfile::tempdir().unwrap();
-    let (backend, precision) = (BackendChoice::Tensorrt, Some(Precision::Fp32));
-    let config = Config { backend, precision, ..write(folder.path(), 2_100) };
-    for decoder in [DecoderChoice::Hardware, DecoderChoice::Software] {
-        let stamps = check(Config { decoder, ..config.clone() }, 2_100);
-        eprintln!("{stamps} stamps are right with {decoder:?} decoding");
-        assert!(stamps >= 100_000);
-    }
 }

@@ -39,13 +39,13 @@ impl Files for OnDisk {
 
 /// A file as it was when it had `bytes`.
 #[derive(Clone, Copy)]
-pub struct Contents<'a> {
+pub struct FileVersion<'a> {
     files: &'a dyn Files,
     path: &'a Path,
     pub bytes: u64,
 }
 
-impl<'a> Contents<'a> {
+impl<'a> FileVersion<'a> {
     pub fn new(files: &'a dyn Files, path: &'a Path) -> Self {
         Self { files, path, bytes: files.length(path) }
     }
@@ -74,7 +74,7 @@ impl<'a> Contents<'a> {
 impl OnDisk {
     /// Whether two files have the same contents.
     pub fn are_copies(paths: [&Path; 2]) -> bool {
-        let [a, b] = paths.map(|path| Contents::new(&Self, path));
+        let [a, b] = paths.map(|path| FileVersion::new(&Self, path));
         a.bytes == b.bytes && a.digests(&a.start()) == b.digests(&b.start())
     }
 }

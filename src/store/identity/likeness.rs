@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::Counted;
-use super::contents::{Contents, Files, digest};
+use super::contents::{FileVersion, Files, digest};
 use crate::base::error::Error;
 use crate::base::recording::Digests;
 
@@ -24,14 +24,14 @@ pub struct Listed<'a> {
 /// A listed file that has been read.
 pub struct Sampled<'a> {
     pub listed: &'a Listed<'a>,
-    pub contents: Contents<'a>,
+    pub contents: FileVersion<'a>,
     pub fingerprint: String,
     pub digests: Digests,
 }
 
 impl<'a> Sampled<'a> {
     pub fn new(listed: &'a Listed, files: &'a dyn Files) -> Self {
-        let contents = Contents::new(files, listed.path);
+        let contents = FileVersion::new(files, listed.path);
         let start = contents.start();
         let fingerprint = digest(&[listed.label().as_bytes(), &start]);
         Self { listed, contents, fingerprint, digests: contents.digests(&start) }

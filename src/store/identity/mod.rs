@@ -17,12 +17,11 @@ use rusqlite::{Connection, Result, params};
 
 use crate::base::coverage::{Coverage, Spans};
 use crate::base::recording::{Digests, StoredRecording};
-use crate::config::Config;
 pub use contents::{OnDisk, digest};
 pub use likeness::Listed;
 pub use listing::{Kind, Listing, Past};
 pub use others::Others;
-pub use rules::Rules;
+pub use rules::{Rules, models_of};
 
 /// What the sources of one run share.
 #[derive(Default)]
@@ -42,8 +41,8 @@ impl Peers {
         self.names.iter().any(|name| name == source)
     }
 
-    pub fn models(&self, config: &Config) -> Option<&serde_json::Value> {
-        self.models.as_ref().map(|once| once.get_or_init(|| rules::models_of(config)))
+    pub fn models(&self, read: impl FnOnce() -> serde_json::Value) -> Option<&serde_json::Value> {
+        self.models.as_ref().map(|once| once.get_or_init(read))
     }
 }
 

@@ -9,7 +9,7 @@ use super::{Counted, Kind, Listed, Listing, Past, Rules};
 use crate::base::coverage::Coverage;
 use crate::base::error::Result;
 use crate::base::recording::StoredRecording;
-use crate::config::{Config, SourceConfig};
+use crate::store::resolve::rules_of;
 
 const MINUTE_MS: i64 = 60_000;
 
@@ -102,9 +102,7 @@ impl Folder {
 fn rules(keys: &str) -> Rules {
     let line = "line = [{ name = 'door', from = [0.5, 0], to = [0.5, 1] }]";
     let text = if keys.contains("line") { keys.to_owned() } else { format!("{keys}\n{line}") };
-    let config = Config::from_keys(&text.parse::<toml::Table>().unwrap(), None).unwrap();
-    let settings = config.settings_of(&SourceConfig::default());
-    Rules::new(&config, "rec", &settings, Some(&super::rules::models_of(&config)))
+    rules_of("rec", &text)
 }
 
 fn for_many_folders(check: impl Fn(Folder, Past, &mut fastrand::Rng)) {

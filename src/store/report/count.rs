@@ -6,17 +6,18 @@ use std::path::Path;
 
 use rusqlite::{Connection, Result};
 
-use super::ALERT;
 use crate::base::coverage::Coverage;
 use crate::base::error::{self, Context, Error};
 use crate::store::file;
 use crate::store::identity::{self, Counted, WatchedSpan};
 
+/// The `direction` of an alert's rows.
+pub const ALERT: &str = "alert";
 /// Between the fields of a key.
 const SEPARATOR: u8 = 0xFF;
 
 /// One store, as of one moment.
-pub struct Reader<'a> {
+pub struct StoreReader<'a> {
     pub path: &'a Path,
     store: Connection,
     pub watched: Vec<WatchedSpan>,
@@ -56,7 +57,7 @@ impl Tallies {
     }
 }
 
-impl<'a> Reader<'a> {
+impl<'a> StoreReader<'a> {
     pub fn open(path: &'a Path) -> error::Result<Self> {
         path.metadata().context(path.display())?;
         let empty = || Error::failure(format!("{}: the file is empty", path.display()));

@@ -16,11 +16,8 @@ use crate::base::clock;
 use crate::base::coverage::{Coverage, Spans};
 use crate::base::error::{Context, Error, Result};
 use crate::base::report::rounded;
-use count::{Reader, Tallies};
+use count::{ALERT, StoreReader, Tallies};
 use periods::Every;
-
-/// The `direction` of an alert's rows.
-const ALERT: &str = "alert";
 
 /// What [`report`] counts. Each field is the flag of that name, as it is typed.
 #[derive(Debug, Clone)]
@@ -67,10 +64,10 @@ struct Series {
     /// The values of `by` that have a row in every period.
     always: BTreeSet<Vec<String>>,
     /// By period, and the values of `by`.
-    counts: Counted,
+    counts: PeriodCounts,
 }
 
-type Counted = BTreeMap<usize, BTreeMap<Vec<String>, u64>>;
+type PeriodCounts = BTreeMap<usize, BTreeMap<Vec<String>, u64>>;
 
 /// One line of a [`Report`].
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -108,7 +105,7 @@ pub fn report(stores: &[impl AsRef<Path>], options: &ReportOptions) -> Result<Re
     let mut seen = HashSet::new();
     let stores = stores.iter().map(AsRef::as_ref);
     let stores = stores.filter(|path| path.canonicalize().map_or(true, |real| seen.insert(real)));
-    let mut readers = stores.map(Reader::open).collect::<Result<Vec<_>>>()?;
+    let mut readers = stores.map(StoreReader::open).collect::<Result<Vec<_>>>()?;
     repeats::leave_out(&mut readers)?;
 
     let (mut coverage, mut extent) = (BTreeMap::<_, Coverage>::new(), Spans::default());
@@ -161,7 +158,7 @@ pub fn report(stores: &[impl AsRef<Path>], options: &ReportOptions) -> Result<Re
 
 /// The times `within` at which no store has anything for over a year, or since a clock that was not
 /// set yet, in order.
-fn long_pauses(readers: &[Reader], within: &Range<i64>) -> Result<Vec<Range<i64>>> {
+fn long_pauses(readers: &[StoreReader], within: &Range<i64>) -> Result<Vec<Range<i64>>> {
     const MONTH_MS: i64 = 31 * 24 * 3_600_000;
     let mut used = Spans::default();
     readers.iter().flat_map(|it| &it.watched).for_each(|it| used.add(it.span.clone()));
@@ -181,7 +178,7 @@ fn long_pauses(readers: &[Reader], within: &Range<i64>) -> Result<Vec<Range<i64>
 /// Both directions of each line and zone that was ever watched, and each alert that was raised.
 fn series(tallies: Tallies, coverage: &BTreeMap<&str, Coverage>, by: &[String]) -> Vec<Series> {
     // By source, name and whether it is an alert: the values of `by`, and each direction's counts.
-    let mut names = BTreeMap::<_, (BTreeSet<Vec<String>>, BTreeMap<String, Counted>)>::new();
+    let mut names = BTreeMap::<_, (BTreeSet<Vec<String>>, BTreeMap<String, PeriodCounts>)>::new();
     for (&source, Coverage { by_name, .. }) in coverage {
         let keys = by_name.keys().map(|name| (source.to_owned(), name.clone(), false));
         names.extend(keys.map(|key| (key, Default::default())));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::sync::Arc;
 
-use super::count::Reader;
+use super::count::StoreReader;
 use crate::base::clock;
 use crate::base::coverage::Coverage;
 use crate::base::error::{Error, Result};
@@ -22,7 +22,7 @@ enum Key<'a> {
 
 /// Leaves footage to the store that began earliest with its source, as that one has followed the
 /// tracks that lead into it. Refuses stores that disagree about it.
-pub fn leave_out(readers: &mut [Reader]) -> Result<()> {
+pub fn leave_out(readers: &mut [StoreReader]) -> Result<()> {
     if readers.len() < 2 {
         return Ok(());
     }
@@ -72,7 +72,7 @@ pub fn leave_out(readers: &mut [Reader]) -> Result<()> {
             }
         }
     }
-    for Reader { path, repeated, .. } in readers {
+    for StoreReader { path, repeated, .. } in readers {
         for source in repeated.keys() {
             let path = path.display();
             log::info!(
@@ -84,7 +84,7 @@ pub fn leave_out(readers: &mut [Reader]) -> Result<()> {
 }
 
 /// A store's recordings, and its cameras' spans as recordings without a file, in order of time.
-fn footage(reader: &Reader) -> Vec<Counted> {
+fn footage(reader: &StoreReader) -> Vec<Counted> {
     let live = reader.watched.iter().filter(|it| it.recording.is_none()).map(|watched| {
         let mut coverage = Coverage::default();
         coverage.add(watched.span.clone(), &watched.names);

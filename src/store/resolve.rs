@@ -1,0 +1,67 @@
+//! What the config asks of the store.
+
+use super::file;
+use super::history::History;
+use super::identity::{Peers, Rules, models_of};
+use super::run::Store;
+use crate::base::error::{Context, Error, Result};
+use crate::config::{Config, SourceSettings};
+
+/// Refuses a file that a run could not use as its store.
+pub fn check(config: &Config) -> Result<()> {
+    match &config.store {
+        Some(path) => file::read(path).map(drop),
+        None if config.resume => Err(Error::usage("resume needs a store: add --store counts.db")),
+        None => Ok(()),
+    }
+}
+
+impl Store {
+    /// Creates the config's store if need be.
+    pub fn open(config: &Config) -> Result<Option<Self>> {
+        config.store.clone().map(Self::at).transpose()
+    }
+}
+
+impl History {
+    /// `None` if the config has no store. Without a clock, it warns that times are made up.
+    pub fn read(
+        config: &Config,
+        source: &str,
+        settings: &SourceSettings,
+        peers: &Peers,
+        has_clock: bool,
+    ) -> Result<Option<Self>> {
+        let Some(path) = &config.store else { return Ok(None) };
+        if !has_clock && config.is_tracking() {
+            log::warn!(
+                "{source} has no clock time, so it is stored as if it began when it was first \
+                 played; give --start-time or --time-from-name"
+            );
+        }
+        let zones = config.zones_on(source).filter(|_| config.resume);
+        let zones = Vec::from_iter(zones.map(|zone| zone.name.as_str()));
+        let history = file::snapshot(path)?.map(|store| Self::query(&store, source, &zones, peers));
+        let mut history = history.transpose().context(path.display())?.unwrap_or_default();
+        history.past.rules =
+            Rules::new(config, source, settings, peers.models(|| models_of(config)));
+        (history.past.source, history.past.resumes) = (source.to_owned(), config.resume);
+        Ok(Some(history))
+    }
+}
+
+/// How the camera `source`, which began with `settings`, is counted under `config`, as JSON.
+pub fn camera_rules(config: &Config, source: &str, settings: &SourceSettings) -> String {
+    let changed = config.source(source).map(|it| config.settings_of(it));
+    // Only `replay` is compared with them, and it has no models.
+    let models = "unread".into();
+    let rules = Rules::new(config, source, changed.as_ref().unwrap_or(settings), Some(&models));
+    serde_json::json!(rules).to_string()
+}
+
+/// Those of `source` under the config `text`.
+#[cfg(test)]
+pub fn rules_of(source: &str, text: &str) -> Rules {
+    let config = Config::from_keys(&text.parse::<toml::Table>().unwrap(), None).unwrap();
+    Rules::new(&config, source, &config.settings_of(&Default::default()), Some(&models_of(&config)))
+}
