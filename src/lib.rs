@@ -10,8 +10,9 @@ mod frame;
 pub mod config;
 mod telemetry;
 
-mod analytics;
 mod model;
+
+mod analytics;
 
 mod store;
 

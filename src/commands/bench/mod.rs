@@ -19,7 +19,7 @@ use crate::base::error::{Error, Result};
 use crate::base::files::write_json;
 use crate::config::Config;
 use crate::model::Chain;
-use crate::pipeline::{Pipeline, open_sources, read_footage};
+use crate::pipeline::{Pipeline, open_sources, read_footage, read_samples};
 
 /// The longest that each measurement on the sources takes, unless the config sets `duration`.
 const SECONDS: f64 = 4.0;
@@ -57,7 +57,11 @@ pub fn bench(config: &Config, json: Option<&Path>) -> Result<Benchmark> {
     log::info!("timing each stage alone");
     let mut launched = open(false)?;
     let capacity = launched.backends[0].capacity();
-    let (decoded, frame) = stages::decode(open_sources(config)?, &capacity)?;
+    let sources = open_sources(config)?;
+    let infos = sources.infos.clone();
+    // A source's own failure says more than the lack of frames.
+    let decode = |frames| Ok(stages::decode(frames, &infos, &capacity));
+    let (decoded, frame) = read_samples(sources, &capacity, true, decode)??;
     if decoded.rate.frames < FEWEST_FRAMES {
         log::warn!("too few frames for the figures to mean much; use a longer source or --loop");
     }

@@ -20,7 +20,7 @@ use crate::base::pool::{Buffers, Pool, heap};
 use crate::config::SourceSettings;
 use crate::frame::{Frame, FrameMeta, Pixels, Staged};
 use crate::model::{InputSource, ModelSpec};
-use crate::pipeline::{Batch, Opened, Stage, read_samples};
+use crate::pipeline::{Batch, Sample, Stage};
 use crate::sink::{Message, SourceId, SourceInfo};
 
 /// This many frames are more than a cache holds.
@@ -52,32 +52,32 @@ fn copies(sample: &Crop, count: usize, capacity: &Capacity) -> Result<Vec<Crop>>
     (0..count).map(copy).collect()
 }
 
-/// Decodes into the slots and throws the frames away.
-pub fn decode(sources: Opened, capacity: &Capacity) -> Result<(DecodeStage, RealFrame)> {
-    let live = sources.infos.iter().all(|source| source.live);
-    let first_source = sources.infos[0].clone();
+/// Takes the `frames` of `sources`, and throws them away.
+pub fn decode(
+    frames: impl IntoIterator<Item = Sample>,
+    sources: &[Arc<SourceInfo>],
+    capacity: &Capacity,
+) -> Result<(DecodeStage, RealFrame)> {
+    let live = sources.iter().all(|source| source.live);
+    let first_source = &sources[0];
     let (mut first, mut on_gpu, mut ends) = (None, false, None::<[FrameMeta; 2]>);
-    let rate = read_samples(sources, capacity, true, |frames| {
-        let (mut count, mut span) = (0, None::<[Instant; 2]>);
-        for frame in frames {
-            let meta = &frame.meta;
-            count += 1;
-            span = Some([span.map_or(meta.decoded, |[start, _]| start), Instant::now()]);
-            // Only within one part of a split file do the numbers count the frames between.
-            if frame.source.id == first_source.id
-                && meta.part.as_ref().is_none_or(|it| it.index == 0)
-            {
-                ends.get_or_insert_with(|| [meta.clone(), meta.clone()])[1] = meta.clone();
-            }
-            // A Jetson's first frames are copies, whatever becomes of the rest.
-            on_gpu = !matches!(frame.frame.pixels(), Pixels::Host(_));
-            if first.is_none() {
-                let copy = copies(&Crop::of(frame.frame, None), 1, capacity)?.pop();
-                first = copy.map(|copy| (copy.frame, frame.source.settings.clone()));
-            }
+    let (mut count, mut span) = (0, None::<[Instant; 2]>);
+    for frame in frames {
+        let meta = &frame.meta;
+        count += 1;
+        span = Some([span.map_or(meta.decoded, |[start, _]| start), Instant::now()]);
+        // Only within one part of a split file do the numbers count the frames between.
+        if frame.source.id == first_source.id && meta.part.as_ref().is_none_or(|it| it.index == 0) {
+            ends.get_or_insert_with(|| [meta.clone(), meta.clone()])[1] = meta.clone();
         }
-        Ok(Rate::new(count, span.map_or(Duration::ZERO, |[start, end]| end - start)))
-    })?;
+        // A Jetson's first frames are copies, whatever becomes of the rest.
+        on_gpu = !matches!(frame.frame.pixels(), Pixels::Host(_));
+        if first.is_none() {
+            let copy = copies(&Crop::of(frame.frame, None), 1, capacity)?.pop();
+            first = copy.map(|copy| (copy.frame, frame.source.settings.clone()));
+        }
+    }
+    let rate = Rate::new(count, span.map_or(Duration::ZERO, |[start, end]| end - start));
     let (frame, settings) = first.ok_or_else(|| Error::failure("no frame was decoded"))?;
     let source_fps = ends
         .map(|[first, last]| (last.frame - first.frame) as f64 * 1e3 / (last.pts_ms - first.pts_ms))
