@@ -3,6 +3,7 @@
 //! A frame goes through them in rounds. The first looks at the frame and its tiles, and each
 //! later one at the boxes that the round before it found.
 
+mod answerer;
 mod answers;
 mod blur;
 mod groups;
@@ -14,7 +15,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub use groups::{Groups, ObjectPlan};
 
-use self::answers::Answerer;
+use self::answerer::Answerer;
 use super::decode::Yields;
 use super::interpreter::{Decoding, Interpreter, NON_FINITE_LIMIT};
 use super::reduce::ModelOutputs;

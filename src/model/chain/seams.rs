@@ -19,7 +19,7 @@ const INSIDE: f32 = 0.85;
 type Box4 = [f32; 4];
 
 /// A detection in one view.
-struct Sighting {
+struct ViewedBox {
     found: Detection,
     is_weak: bool,
     /// 0 is the whole frame, and the tiles follow.
@@ -44,13 +44,13 @@ pub fn join(
     for (view, (region, found)) in std::iter::once(first).chain(tiles).enumerate() {
         for (list, is_weak) in [(found.detections, false), (found.weak, true)] {
             all.extend(
-                list.into_iter().map(|found| Sighting::new(found, is_weak, view, region, whole)),
+                list.into_iter().map(|found| ViewedBox::new(found, is_weak, view, region, whole)),
             );
         }
     }
     for spec in specs {
         let is_own =
-            |it: &mut Sighting| it.found.model.as_ref().is_none_or(|name| *name == spec.name);
+            |it: &mut ViewedBox| it.found.model.as_ref().is_none_or(|name| *name == spec.name);
         let mut own = Vec::from_iter(all.extract_if(.., is_own));
         if spec.yields() == Yields::Boxes {
             own = objects(own, spec.limits.iou);
@@ -59,13 +59,13 @@ pub fn join(
         } else {
             own.retain(|sighting| sighting.view == 0);
         }
-        for Sighting { found, is_weak, .. } in own {
+        for ViewedBox { found, is_weak, .. } in own {
             if is_weak { &mut report.weak } else { &mut report.detections }.push(found);
         }
     }
 }
 
-impl Sighting {
+impl ViewedBox {
     fn new(found: Detection, is_weak: bool, view: usize, region: Region, whole: Region) -> Self {
         let (mut bounds, mut reach, mut is_cut) = (region.corners(), found.bbox, false);
         // Models put an edge that they cannot see a pixel or two from the border.
@@ -94,7 +94,7 @@ impl Sighting {
 }
 
 /// One sighting for each object, best first.
-fn objects(mut all: Vec<Sighting>, most_overlap: f32) -> Vec<Sighting> {
+fn objects(mut all: Vec<ViewedBox>, most_overlap: f32) -> Vec<ViewedBox> {
     all.sort_by(|a, b| a.reach[0].total_cmp(&b.reach[0]));
     let groups = group(&all);
     let mut all = Vec::from_iter(all.into_iter().map(Some));
@@ -108,9 +108,9 @@ fn objects(mut all: Vec<Sighting>, most_overlap: f32) -> Vec<Sighting> {
             .cmp(&(b.is_weak, b.is_cut))
             .then(b.found.score.total_cmp(&a.found.score))
     });
-    let mut kept: Vec<Sighting> = Vec::new();
+    let mut kept: Vec<ViewedBox> = Vec::new();
     for next in objects {
-        let repeats = |better: &Sighting| {
+        let repeats = |better: &ViewedBox| {
             let (one, another) = (&better.found, &next.found);
             one.class == another.class
                 && better.view != next.view
@@ -129,7 +129,7 @@ fn objects(mut all: Vec<Sighting>, most_overlap: f32) -> Vec<Sighting> {
 }
 
 /// The positions of each object's sightings, at most one from a view. `all` is sorted from the left.
-fn group(all: &[Sighting]) -> Vec<Vec<usize>> {
+fn group(all: &[ViewedBox]) -> Vec<Vec<usize>> {
     let mut pairs = Vec::new();
     for (a, one) in all.iter().enumerate() {
         let near = (a + 1..all.len()).take_while(|&b| all[b].reach[0] < one.reach[2]);
@@ -157,7 +157,7 @@ fn group(all: &[Sighting]) -> Vec<Vec<usize>> {
 }
 
 /// The best sighting from a view that held the whole object, or else the pieces put together.
-fn combine(mut members: Vec<Sighting>) -> Option<Sighting> {
+fn combine(mut members: Vec<ViewedBox>) -> Option<ViewedBox> {
     let is_weak = members.iter().all(|member| member.is_weak);
     members.retain(|member| member.is_weak == is_weak);
     members.sort_by(|a, b| b.found.score.total_cmp(&a.found.score).then(a.view.cmp(&b.view)));
@@ -170,7 +170,7 @@ fn combine(mut members: Vec<Sighting>) -> Option<Sighting> {
     }
     members.into_iter().reduce(|mut best, piece| {
         add_piece(&mut best.found, piece.found);
-        Sighting { is_cut: false, ..best }
+        ViewedBox { is_cut: false, ..best }
     })
 }
 
@@ -248,7 +248,7 @@ mod tests {
                 for bbox in truth.iter().map(|&object| intersection(object, region.corners())) {
                     let found = Detection { bbox, score: rng.f32(), ..Detection::default() };
                     if area(bbox) > 0.0 && (view > 0 || rng.bool()) {
-                        all.push(Sighting::new(found, false, view, region, whole));
+                        all.push(ViewedBox::new(found, false, view, region, whole));
                     }
                 }
             }
@@ -265,7 +265,7 @@ mod tests {
         let whole = Region::from(Size::new(1000, 1000));
         let tile = Region::of_box(whole.frame, [0.0, 0.0, 500.0, 500.0]);
         let seen = |bbox, view, region| {
-            Sighting::new(
+            ViewedBox::new(
                 Detection { bbox, score: 0.9, ..Detection::default() },
                 false,
                 view,

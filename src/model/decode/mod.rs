@@ -11,12 +11,12 @@ use std::sync::Arc;
 
 pub use extras::Extras;
 pub use mask::{Plane, class_masks};
-pub use select::{Candidate, Duplicates, Limits};
+pub use select::{Candidate, Duplicates, Limits, written_pixels, written_score};
 
 use super::reduce::{Fetched, Health, any_non_finite};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::{Placement, Size};
-use crate::base::report::{Detection, FrameReport, rounded};
+use crate::base::report::{Detection, FrameReport};
 
 /// Turns one frame's outputs into results.
 pub trait Decoder: Send + Sync {
@@ -237,14 +237,6 @@ pub fn softmax(logits: &mut [f32]) {
 /// An engine does not show its last layer, but a softmax shows in its values.
 pub fn is_distribution(values: &[f32]) -> bool {
     values.iter().all(|&value| value >= 0.0) && (values.iter().sum::<f32>() - 1.0).abs() < 0.005
-}
-
-pub fn written_score(score: f32) -> f32 {
-    rounded(score.into(), 4) as f32
-}
-
-fn written_pixels(position: f32) -> f32 {
-    rounded(position.into(), 1) as f32
 }
 
 fn not_fetched() -> Error {

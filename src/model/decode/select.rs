@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, Once};
 
-use super::{written_pixels, written_score};
 use crate::base::geometry::{Placement, iou};
 use crate::base::report::rounded;
 use crate::base::rotated;
@@ -163,6 +162,14 @@ impl Limits {
         }
         kept
     }
+}
+
+pub fn written_score(score: f32) -> f32 {
+    rounded(score.into(), 4) as f32
+}
+
+pub fn written_pixels(position: f32) -> f32 {
+    rounded(position.into(), 1) as f32
 }
 
 #[cfg(test)]

@@ -5,6 +5,8 @@ mod classify;
 mod contents;
 mod detr;
 mod embedding;
+mod family;
+mod grid;
 mod nanodet;
 mod obb;
 mod outline;
@@ -14,6 +16,7 @@ mod rfdetr;
 mod rtdetr;
 mod semantic;
 mod split;
+mod survey;
 mod table;
 mod text;
 mod yolo_e2e;
@@ -23,16 +26,11 @@ mod yolov8;
 mod yolox;
 mod yunet;
 
-use std::sync::Arc;
-
+pub use family::{Family, Style};
+use family::{Fit, Interpretation};
 pub use outline::{Findings, ModelOutline, Output};
 
-use super::decode::Decoder;
-use super::labels::ClassCount;
-use super::reduce::Fetch;
 use crate::base::error::{Error, Result};
-use crate::base::geometry::Resize;
-use crate::frame::preprocess::Channels;
 
 static FAMILIES: &[Family] = &[
     yolox::FAMILY,
@@ -56,83 +54,9 @@ static FAMILIES: &[Family] = &[
     raw::FAMILY,
 ];
 
-pub struct Family {
-    /// The value of `--family`.
-    pub name: &'static str,
-    /// The outputs that it reads, for error messages.
-    expects: &'static str,
-    /// `None` if the outputs cannot be this family's.
-    read: fn(&ModelOutline) -> Option<Interpretation>,
-}
-
 impl Family {
     pub fn has_open_rows(&self) -> bool {
         self.name == yolo_flat::FAMILY.name
-    }
-}
-
-/// A model understood as one of a family.
-pub struct Interpretation {
-    fit: Fit,
-    pub style: Style,
-    pub classes: ClassCount,
-    /// By the output's index. The other outputs are skipped.
-    pub fetches: Vec<(usize, Fetch)>,
-    pub decoder: Arc<dyn Decoder>,
-}
-
-/// How strongly a model points to a family.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Fit {
-    /// Its values for the test pictures speak against it. The user may know better.
-    Contradicted,
-    /// It can be read this way, but only if the user says so.
-    OnRequest,
-    /// Its shapes are those of the family, and nothing in its values is not.
-    Shapes,
-    /// Its outputs also bear the names that the family's exporter gives.
-    Names,
-    /// The labels are symbols, and as many as its output has room for.
-    Alphabet,
-    Metadata,
-}
-
-/// A family's usual preprocessing.
-#[derive(Debug, Clone, Copy)]
-pub struct Style {
-    pub resize: Resize,
-    pub crop_fraction: f32,
-    pub channels: Channels,
-    pub pad: f32,
-    pub scale: f32,
-    pub mean: [f32; 3],
-    pub std: [f32; 3],
-}
-
-impl Style {
-    /// Stretched, RGB, from 0 to 1.
-    const PLAIN: Self = Self {
-        resize: Resize::Stretch,
-        crop_fraction: 1.0,
-        channels: Channels::Rgb,
-        pad: 114.0,
-        scale: 1.0 / 255.0,
-        mean: [0.0; 3],
-        std: [1.0; 3],
-    };
-    const LETTERBOX: Self = Self { resize: Resize::Letterbox, ..Self::PLAIN };
-    /// From -1 to 1.
-    const CENTRED: Self = Self { mean: [0.5; 3], std: [0.5; 3], ..Self::PLAIN };
-    const IMAGENET: Self =
-        Self { mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225], ..Self::PLAIN };
-
-    /// For one channel, which a mean and deviation for each colour do not suit.
-    pub fn for_grey(self) -> Self {
-        if self.mean == [self.mean[0]; 3] { self } else { self.unnormalised() }
-    }
-
-    pub fn unnormalised(self) -> Self {
-        Self { mean: Self::PLAIN.mean, std: Self::PLAIN.std, ..self }
     }
 }
 

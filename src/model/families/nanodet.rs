@@ -3,7 +3,8 @@
 
 use std::sync::Arc;
 
-use super::table::{Grid, cell, check_scores, grids};
+use super::grid::{Grid, cell, grids};
+use super::table::check_scores;
 use super::{Family, Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::Result;
 use crate::frame::preprocess::Channels;

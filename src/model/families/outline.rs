@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, OnceCell};
 
-use super::contents::Contents;
+use super::contents::TableContents;
 use crate::base::geometry::Size;
 use crate::base::tensor::{DType, TensorInfo};
 use crate::model::decode::Extras;
@@ -36,7 +36,7 @@ pub struct ModelOutline<'a> {
 #[derive(Default)]
 pub struct Findings {
     wanted_sample: Cell<bool>,
-    contents: OnceCell<Option<Contents>>,
+    pub(super) contents: OnceCell<Option<TableContents>>,
 }
 
 pub struct Output<'a> {
@@ -127,14 +127,6 @@ impl ModelOutline<'_> {
     pub fn sampled(&self, output: &Output) -> Option<&[Vec<f32>; 2]> {
         self.findings.wanted_sample.set(true);
         self.sample?.of(&output.info.name)
-    }
-
-    /// What those values show of its table.
-    pub fn contents(&self) -> Option<Contents> {
-        match self.sample {
-            Some(_) => *self.findings.contents.get_or_init(|| Contents::of(self)),
-            None => Contents::of(self),
-        }
     }
 
     /// Whether a family asked for values, and the model has not been shown the pictures.

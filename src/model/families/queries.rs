@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::contents::MOST_QUERIES;
+use super::grid::MOST_QUERIES;
 use super::{Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::Result;
 use crate::base::geometry::Size;

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::contents::{BoxForm, MOST_QUERIES};
+use super::contents::BoxForm;
+use super::grid::{MOST_QUERIES, grids, is_dense};
 use super::queries::{Queries, Scoring};
-use super::table::{check_scores, grids, is_dense};
-use super::yolo_e2e::{Boxes, Rows};
+use super::table::check_scores;
+use super::yolo_e2e::{ObjectRows, RowBoxes};
 use super::{Family, Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::Result;
 use crate::model::decode::{Candidate, Decoder, Duplicates, Extras, FrameOutputs, class_number};
@@ -65,11 +66,11 @@ fn ultralytics(outline: &ModelOutline) -> Option<Interpretation> {
         && outline.metadata.names.as_ref().is_some_and(|names| names.len() == 2);
     if columns == 6 && !has_two_scores && seen.is_none_or(|seen| seen.class_numbers != Some(false))
     {
-        let rows = Rows {
+        let rows = ObjectRows {
             output: output.index,
             extras: Extras::None,
             duplicates: Duplicates::None,
-            boxes: Boxes::Fractions,
+            boxes: RowBoxes::Fractions,
         };
         return Some(rows.reading(fit, Style::PLAIN));
     }
@@ -82,7 +83,7 @@ fn ultralytics(outline: &ModelOutline) -> Option<Interpretation> {
     })
 }
 
-/// The outputs `labels`, `boxes` and `scores`. Boxes are corners, scaled by `orig_target_sizes`.
+/// The outputs `labels`, `boxes` and `scores`. RowBoxes are corners, scaled by `orig_target_sizes`.
 struct Postprocessed([usize; 3]);
 
 impl Decoder for Postprocessed {
@@ -102,7 +103,7 @@ impl Decoder for Postprocessed {
     }
 }
 
-/// Rows of a box in fractions of the input, then a score for each class.
+/// ObjectRows of a box in fractions of the input, then a score for each class.
 struct ScoreRows {
     output: usize,
     columns: usize,

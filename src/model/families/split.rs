@@ -5,8 +5,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::contents::{BoxForm, Boxes, Values};
-use super::table::{check_scores, is_dense};
+use super::contents::{BoxForm, Boxes};
+use super::grid::is_dense;
+use super::survey::Values;
+use super::table::check_scores;
 use super::{Family, Fit, Interpretation, ModelOutline, Output, Style, yolox};
 use crate::base::error::Result;
 use crate::model::decode::{Candidate, Decoder, Duplicates, FrameOutputs, class_number};
@@ -80,7 +82,7 @@ struct Split {
 }
 
 /// What the test pictures showed.
-struct Seen {
+struct Shown {
     boxes: Boxes,
     /// Nothing says that the outputs are other than boxes and scores.
     is_readable: bool,
@@ -89,7 +91,7 @@ struct Seen {
 }
 
 impl Split {
-    fn find(outline: &ModelOutline) -> Option<(Self, Seen)> {
+    fn find(outline: &ModelOutline) -> Option<(Self, Shown)> {
         let is_called = |output: &Output, words: [&str; 2]| {
             words.iter().any(|word| output.info.name.to_lowercase().contains(word))
         };
@@ -116,7 +118,7 @@ impl Split {
 
         let found = Values::of(outline, boxes, rows).map(|values| Boxes::of(outline, values));
         let (found, values) = (found.unwrap_or_default(), Values::of(outline, scores, rows));
-        let seen = Seen {
+        let seen = Shown {
             boxes: found,
             is_readable: found.form == found.placed()
                 && values.is_none_or(|values| values.end_of_scores(0) == columns),

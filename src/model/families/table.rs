@@ -3,10 +3,10 @@
 
 use std::sync::Arc;
 
-use super::contents::{BoxForm, Contents, MOST_QUERIES};
+use super::contents::{BoxForm, TableContents};
+use super::grid::grids;
 use super::{Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::{Error, Result};
-use crate::base::geometry::Size;
 use crate::model::decode::{
     Candidate, Decoder, Duplicates, Extras, FrameOutputs, corners, wrong_layout,
 };
@@ -15,40 +15,6 @@ use crate::model::reduce::{CandidateFilter, Fetch};
 
 /// The 17 points of a COCO pose, each with x, y and a score.
 const COCO_POSE: Extras = Extras::Keypoints { points: 17, values: 3 };
-
-/// One of a detector's grids.
-#[derive(Debug, Clone, Copy)]
-pub struct Grid {
-    pub stride: u32,
-    pub columns: u32,
-    pub cells: u32,
-}
-
-/// The usual grids over an input of `size`, finest first, if they have `cells` cells in all.
-pub fn grids(size: Size, cells: usize) -> Option<Vec<Grid>> {
-    let grid = |&stride: &u32| {
-        let columns = size.width.div_ceil(stride);
-        Grid { stride, columns, cells: columns * size.height.div_ceil(stride) }
-    };
-    let usual: [&[u32]; 3] = [&[8, 16, 32], &[8, 16, 32, 64], &[4, 8, 16, 32]];
-    let mut sets = usual.into_iter().map(|strides| strides.iter().map(grid).collect::<Vec<_>>());
-    sets.find(|grids| grids.iter().map(|grid| grid.cells as usize).sum::<usize>() == cells)
-}
-
-/// The column and line of the cell that a row describes, and its stride.
-pub fn cell(grids: &[Grid], mut row: u32) -> ([f32; 2], f32) {
-    let mut grids = grids.iter();
-    let within = |grid: &&Grid| row.checked_sub(grid.cells).map(|rest| row = rest).is_none();
-    let Some(grid) = grids.find(within) else { return ([0.0; 2], 0.0) };
-    ([row % grid.columns, row / grid.columns].map(|at| at as f32), grid.stride as f32)
-}
-
-/// Whether there is a row for every cell, or for each of its anchors.
-pub fn is_dense(size: Size, rows: usize) -> bool {
-    rows > MOST_QUERIES
-        || grids(size, rows).is_some()
-        || (rows.is_multiple_of(3) && grids(size, rows / 3).is_some())
-}
 
 /// What follows the classes in each row. `spare` is the number of columns that the box and the
 /// classes leave, where the classes can be counted.
@@ -112,7 +78,7 @@ impl Table {
     /// A table with objectness and no extras, which some converters turn over.
     pub fn with_objectness(outline: &ModelOutline) -> Option<Self> {
         let (output, [first, second]) = outline.table()?;
-        let is_turned = |seen: &Contents| seen.transposed && seen.objectness == Some(true);
+        let is_turned = |seen: &TableContents| seen.transposed && seen.objectness == Some(true);
         let transposed = outline.contents().filter(is_turned).is_some();
         let (rows, columns) = if transposed { (second, first) } else { (first, second) };
         let (output, extras) = (output.index, Extras::None);

@@ -55,7 +55,7 @@ fn read(outline: &ModelOutline) -> Option<Interpretation> {
         style: if is_ctc { CTC_STYLE } else { Style::PLAIN },
         classes: if outline.labels.is_some() { ClassCount::Unknown } else { ClassCount::None },
         fetches: vec![(output.index, Fetch::Whole)],
-        decoder: Arc::new(Reader {
+        decoder: Arc::new(TextDecoder {
             output: output.index,
             steps: sides.iter().product::<usize>() / count,
             symbols,
@@ -121,14 +121,14 @@ pub fn lacks_alphabet(outline: &ModelOutline) -> Option<Error> {
     )))
 }
 
-struct Reader {
+struct TextDecoder {
     output: usize,
     steps: usize,
     symbols: Vec<Option<Arc<str>>>,
     is_ctc: bool,
 }
 
-impl Decoder for Reader {
+impl Decoder for TextDecoder {
     fn yields(&self) -> Yields {
         Yields::Attribute
     }

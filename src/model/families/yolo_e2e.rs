@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use super::contents::BoxForm;
-use super::table::{check_scores, extras, fetches, is_dense};
+use super::grid::is_dense;
+use super::table::{check_scores, extras, fetches};
 use super::{Family, Fit, Interpretation, ModelOutline, Style, yolox};
 use crate::base::error::Result;
 use crate::model::decode::{
@@ -44,22 +45,22 @@ fn read(outline: &ModelOutline) -> Option<Interpretation> {
     };
     let duplicates =
         if is_dense && !metadata.end_to_end { Duplicates::Suppress } else { Duplicates::None };
-    let boxes = if is_centred { Boxes::Centred } else { Boxes::Corners };
+    let boxes = if is_centred { RowBoxes::Centred } else { RowBoxes::Corners };
     let wants_bytes = is_dense && found.wants_bytes == Some(true);
-    let rows = Rows { output: output.index, extras, duplicates, boxes };
+    let rows = ObjectRows { output: output.index, extras, duplicates, boxes };
     Some(rows.reading(fit, if wants_bytes { yolox::STYLE } else { Style::LETTERBOX }))
 }
 
-/// Rows of a box, a score, a class and any extras.
-pub struct Rows {
+/// ObjectRows of a box, a score, a class and any extras.
+pub struct ObjectRows {
     pub output: usize,
     pub extras: Extras,
     pub duplicates: Duplicates,
-    pub boxes: Boxes,
+    pub boxes: RowBoxes,
 }
 
 /// What a row's first four values are.
-pub enum Boxes {
+pub enum RowBoxes {
     /// In pixels of the input.
     Corners,
     /// A centre and a size, in pixels of the input.
@@ -68,7 +69,7 @@ pub enum Boxes {
     Fractions,
 }
 
-impl Rows {
+impl ObjectRows {
     pub(super) fn reading(self, fit: Fit, style: Style) -> Interpretation {
         let fetches = fetches(self.output, Fetch::Whole, self.extras);
         Interpretation {
@@ -81,7 +82,7 @@ impl Rows {
     }
 }
 
-impl Decoder for Rows {
+impl Decoder for ObjectRows {
     fn decode(&self, frame: &mut FrameOutputs) -> Result<()> {
         let (table, columns) = (frame.floats(self.output)?, 6 + self.extras.columns());
         let mut candidates = Vec::new();
@@ -90,9 +91,9 @@ impl Decoder for Rows {
             frame.scored |= score != 0.0;
             if score > frame.limits.threshold() {
                 let bbox = match (&self.boxes, [0, 1, 2, 3].map(|at| values[at])) {
-                    (Boxes::Corners, bbox) => bbox,
-                    (Boxes::Centred, bbox) => corners(bbox),
-                    (Boxes::Fractions, bbox) => frame.unit_box(&bbox),
+                    (RowBoxes::Corners, bbox) => bbox,
+                    (RowBoxes::Centred, bbox) => corners(bbox),
+                    (RowBoxes::Fractions, bbox) => frame.unit_box(&bbox),
                 };
                 let class = class_number(values[5])?;
                 candidates.push(Candidate {

@@ -1,7 +1,8 @@
 //! YOLOv5 and v7, with three rows for each grid cell, and YOLOv6, with one: a box in pixels,
 //! objectness and the classes, and any masks or poses.
 
-use super::table::{Table, grids, is_dense};
+use super::grid::{grids, is_dense};
+use super::table::Table;
 use super::{Family, Fit, Interpretation, ModelOutline, Style, yolox};
 use crate::model::decode::Extras;
 

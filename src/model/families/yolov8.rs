@@ -1,7 +1,8 @@
 //! YOLOv8 and 11, and the raw heads of v10 and 26, with masks or poses: one entry for each grid
 //! cell, with no objectness, in pixels.
 
-use super::table::{Table, extras, grids, is_dense};
+use super::grid::{grids, is_dense};
+use super::table::{Table, extras};
 use super::{Family, Fit, Interpretation, ModelOutline, Style};
 
 pub const FAMILY: Family = Family { name: "yolov8", expects: "[batch, 4 + classes, cells]", read };

@@ -1,7 +1,8 @@
 //! YOLOX: one row for each grid cell, with the box relative to that cell.
 
 use super::contents::BoxForm;
-use super::table::{Grid, Table, cell, grids};
+use super::grid::{Grid, cell, grids};
+use super::table::Table;
 use super::{Family, Fit, Interpretation, ModelOutline, Style};
 use crate::base::geometry::Resize;
 use crate::frame::preprocess::Channels;
