@@ -17,7 +17,7 @@ use crate::base::pool::{Pool, heap};
 use crate::base::report::SourceSummary;
 use crate::base::sync::{Stop, lock};
 use crate::base::tensor::{DType, Signature, Tensor};
-use crate::config::{Config, ModelConfig, SourceSettings};
+use crate::config::{Config, SourceSettings};
 use crate::frame::{FrameMeta, Image, Part, Staged};
 use crate::model::onnx::GraphWriter;
 use crate::model::onnx::proto::FLOAT;
@@ -30,11 +30,11 @@ use crate::telemetry::{Heartbeat, Monitor};
 /// A frame is one row of this many pixels, and starts with its stamp.
 const WIDTH: u32 = 4;
 const ENDLESS: u64 = u64::MAX;
-/// The frame of the first source at which the script's trouble comes.
+/// The frame of the first source at which the script's trouble comes, unless it says otherwise.
 const FATEFUL: u64 = 20;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Place {
+enum Step {
     Source,
     Submit,
     Poll,
@@ -60,7 +60,9 @@ struct Script {
     opening: Duration,
     /// Each source's number of frames.
     lengths: Vec<u64>,
-    trouble: Option<(Place, Trouble)>,
+    trouble: Option<(Step, Trouble)>,
+    /// The source and the frame at which it comes.
+    moment: Option<(usize, u64)>,
     /// Sources have regions, dawdle, are split, and come and go; a sink is slow and keeps frames.
     is_wild: bool,
     stop: Stop,
@@ -68,8 +70,12 @@ struct Script {
 }
 
 impl Script {
-    fn reach(&self, place: Place, source: usize, frame: u64) -> Result<()> {
-        match self.trouble.filter(|&(at, _)| (at, source, frame) == (place, 0, FATEFUL)) {
+    fn trouble_at(&self, source: usize, frame: u64) -> Option<(Step, Trouble)> {
+        self.trouble.filter(|_| (source, frame) == self.moment.unwrap_or((0, FATEFUL)))
+    }
+
+    fn reach(&self, place: Step, source: usize, frame: u64) -> Result<()> {
+        match self.trouble_at(source, frame).filter(|&(at, _)| at == place) {
             Some((_, Trouble::Error)) => return Err(Error::failure("the root cause")),
             Some((_, Trouble::Panic)) => panic!("the root cause"),
             Some((_, Trouble::Interrupt)) => self.stop.raise(),
@@ -105,7 +111,7 @@ impl Script {
         loop {
             let index = usize::from(parts[0].is_empty() || (!parts[1].is_empty() && rng.bool()));
             let Some(number) = parts[index].next() else { return Ok(()) };
-            self.reach(Place::Source, source, number)?;
+            self.reach(Step::Source, source, number)?;
             self.dawdle(&mut rng);
             let Some(lease) = outlet.pool.take(&outlet.stop) else { return Ok(()) };
             let (frame, slot) = image(&pixels(source, number)).copy(lease, None)?;
@@ -117,7 +123,7 @@ impl Script {
             });
             // Postprocessing has no seam for a script, so it is handed a time that it cannot write.
             let is_fateful =
-                self.trouble == Some((Place::Postprocess, Trouble::Panic)) && number == FATEFUL;
+                self.trouble_at(source, number) == Some((Step::Postprocess, Trouble::Panic));
             let time = is_fateful.then(|| SystemTime::UNIX_EPOCH - Duration::from_secs(1));
             outlet.intake.frame(Staged {
                 meta: FrameMeta { part, time, ..FrameMeta::new(number) },
@@ -150,7 +156,11 @@ impl Script {
             stored: true,
             has_end: true,
             camera: None,
-            run: Box::new(move |outlet, _| script.produce(outlet)),
+            run: Box::new(move |outlet, sources| {
+                // Each was added by itself, and all share the machine.
+                assert!(script.is_wild || sources == script.lengths.len());
+                script.produce(outlet)
+            }),
         })
     }
 
@@ -241,8 +251,8 @@ fn echo_model() -> Arc<Chain> {
     graph.output("echo", graph.input("images", FLOAT, &[-1, 1, 1, 1]), FLOAT, &[-1, 1, 1, 1]);
     let file = tempfile::Builder::new().suffix(".onnx").tempfile().unwrap();
     std::fs::write(&file, graph.finish(&[])).unwrap();
-    let (models, family) = (vec![ModelConfig::new(file.path())], Some("raw".into()));
-    let models = ModelSet::open(&Config { models, family, ..Config::default() }, None).unwrap();
+    let config = format!("model = '{}'\nfamily = 'raw'", file.path().display());
+    let models = ModelSet::open(&toml::from_str(&config).unwrap(), None).unwrap();
     let described = models.load(|file, fix| {
         let Signature { inputs, outputs } = file.declared.clone().unwrap();
         Ok(((), Signature { inputs: fix(&inputs)?, outputs }))
@@ -271,7 +281,7 @@ impl Backend for Scripted {
     fn submit(&mut self, crops: Vec<Crop>) -> Result<()> {
         assert!((1..=self.room()).contains(&crops.len()));
         for (source, frame) in crops.iter().map(stamp_of) {
-            self.script.reach(Place::Submit, source, frame)?;
+            self.script.reach(Step::Submit, source, frame)?;
         }
         self.jobs.push_back(crops);
         self.most = self.most.max(self.jobs.iter().flatten().count());
@@ -285,12 +295,12 @@ impl Backend for Scripted {
         };
         let infer = |crop: Crop| {
             let (source, frame) = stamp_of(&crop);
-            self.script.reach(Place::Poll, source, frame)?;
+            self.script.reach(Step::Poll, source, frame)?;
             let whole = |value: f32| {
                 Fetched::Whole(Tensor { dtype: DType::Float32, bytes: value.to_ne_bytes().into() })
             };
-            let fetched = match self.script.trouble.filter(|_| (source, frame) == (0, FATEFUL)) {
-                Some((Place::Postprocess, Trouble::Error)) => Fetched::Skipped,
+            let fetched = match self.script.trouble_at(source, frame) {
+                Some((Step::Postprocess, Trouble::Error)) => Fetched::Skipped,
                 Some((_, Trouble::NonFinite)) => whole(f32::NAN),
                 _ => whole(echo(source, frame, crop.region.origin[0])),
             };
@@ -319,12 +329,12 @@ impl Sink for Recorder {
         lock(&self.1).messages.push(message.clone());
         self.0.dawdle(&mut self.2);
         let Message::Result(delivery) = message else { return Ok(()) };
-        self.0.reach(Place::Write, delivery.source.0, delivery.report.frame)
+        self.0.reach(Step::Write, delivery.source.0, delivery.report.frame)
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
         lock(&self.1).finished = true;
-        self.0.reach(Place::Finish, 0, FATEFUL)
+        self.0.reach(Step::Finish, 0, FATEFUL)
     }
 }
 
@@ -343,6 +353,11 @@ impl Outcome {
             Message::Result(delivery) => Some(&**delivery),
             _ => None,
         })
+    }
+
+    fn is_removed(&self, source: usize) -> bool {
+        let said = |message: &Message| matches!(message, Message::Removed(id) if id.0 == source);
+        self.log.messages.iter().any(said)
     }
 
     /// Each source's number of results, which must be in order, without gaps, and its own.
@@ -377,7 +392,7 @@ impl Outcome {
     }
 }
 
-fn both_ways(lengths: &[u64], trouble: Option<(Place, Trouble)>) -> [Script; 2] {
+fn both_ways(lengths: &[u64], trouble: Option<(Step, Trouble)>) -> [Script; 2] {
     [false, true].map(|serial| Script {
         serial,
         lengths: lengths.into(),
@@ -411,11 +426,7 @@ fn any_mix_of_sources_regions_delays_and_changes_delivers_every_frame_and_return
         let outcome = script.run();
         assert!(outcome.result.is_ok() && outcome.log.finished, "seed {seed}");
         outcome.assert_lives_in_order();
-        let is_removed = |source| {
-            let said =
-                |message: &Message| matches!(message, Message::Removed(id) if id.0 == source);
-            outcome.log.messages.iter().any(said)
-        };
+        let is_removed = |source| outcome.is_removed(source);
         for (source, delivered) in outcome.delivered().into_iter().enumerate() {
             assert_eq!(delivered, outcome.sources[source].decoded, "seed {seed}");
             assert!(delivered == script.lengths[source] || is_removed(source), "seed {seed}");
@@ -428,8 +439,46 @@ fn any_mix_of_sources_regions_delays_and_changes_delivers_every_frame_and_return
 }
 
 #[test]
+fn any_one_source_or_output_fails_at_any_moment_and_the_others_deliver_every_frame() {
+    use Trouble::{Error, Panic};
+    let troubles = [(Step::Source, Error), (Step::Source, Panic), (Step::Postprocess, Panic)];
+    let mut failures = [0; 3];
+    for seed in 0..90 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let lengths: Vec<_> = (0..rng.usize(2..6)).map(|_| rng.u64(1..50)).collect();
+        let (victim, kind) = (rng.usize(..lengths.len()), seed as usize % troubles.len());
+        let (trouble, moment) = (Some(troubles[kind]), Some((victim, rng.u64(..lengths[victim]))));
+        let (serial, is_wild) = (rng.u8(..5) == 0, rng.bool());
+        let script =
+            Script { seed, serial, lengths, trouble, moment, is_wild, ..Script::default() };
+        let outcome = script.run();
+        assert!(outcome.log.finished, "seed {seed}");
+        outcome.assert_lives_in_order();
+        let is_output = troubles[kind].0 == Step::Write;
+        for (source, delivered) in outcome.delivered().into_iter().enumerate() {
+            let has_failed = outcome.sources[source].error.is_some();
+            let is_whole = delivered == script.lengths[source];
+            let may_fail = source == victim && !is_output;
+            assert!(
+                outcome.is_removed(source) || (has_failed, is_whole) == (may_fail, !may_fail),
+                "seed {seed}"
+            );
+            assert!(
+                may_fail || !has_failed && delivered == outcome.sources[source].decoded,
+                "seed {seed}"
+            );
+            failures[kind] += u32::from(has_failed);
+        }
+        assert!(outcome.is_removed(victim) || outcome.result.is_err() == is_output, "seed {seed}");
+        failures[kind] += u32::from(outcome.result.is_err());
+        assert!(lock(&script.pools).iter().all(Pool::has_every_slot), "seed {seed}");
+    }
+    assert!(failures.iter().all(|&count| count > 10), "{failures:?}");
+}
+
+#[test]
 fn a_frame_that_gives_nan_costs_that_frame_alone() {
-    for script in both_ways(&[50, 50], Some((Place::Postprocess, Trouble::NonFinite))) {
+    for script in both_ways(&[50, 50], Some((Step::Postprocess, Trouble::NonFinite))) {
         let outcome = script.run();
         let first = outcome.results().filter(|delivery| delivery.source.0 == 0);
         assert!(
@@ -442,11 +491,11 @@ fn a_frame_that_gives_nan_costs_that_frame_alone() {
 
 #[test]
 fn a_job_that_fails_costs_an_inferencer_that_job_alone() {
-    for place in [Place::Submit, Place::Poll] {
+    for place in [Step::Submit, Step::Poll] {
         let script = Script { trouble: Some((place, Trouble::Error)), ..Script::default() };
         let mut inferencer = Inferencer::on(
             Launched { backends: vec![Box::new(script.backend())], chain: echo_model() },
-            &Config::default(),
+            &Default::default(),
         );
         let frames = FATEFUL - 3..FATEFUL + 4;
         let tickets =
@@ -498,7 +547,7 @@ fn only_the_pipelined_run_has_several_frames_in_flight() {
 
 #[test]
 fn an_interrupt_finishes_every_frame_that_was_decoded() {
-    for place in [Place::Source, Place::Submit, Place::Poll, Place::Write] {
+    for place in [Step::Source, Step::Submit, Step::Poll, Step::Write] {
         for script in both_ways(&[ENDLESS; 3], Some((place, Trouble::Interrupt))) {
             let outcome = script.run();
             let decoded: Vec<_> = outcome.sources.iter().map(|source| source.decoded).collect();
@@ -512,13 +561,13 @@ fn an_interrupt_finishes_every_frame_that_was_decoded() {
 fn a_failure_or_panic_in_any_stage_ends_the_run_with_its_cause() {
     use Trouble::{Error, Panic};
     let cases = [
-        (Place::Submit, Error, "the root cause"),
-        (Place::Submit, Panic, "inference panicked: the root cause"),
-        (Place::Poll, Error, "the root cause"),
-        (Place::Poll, Panic, "inference panicked: the root cause"),
-        (Place::Postprocess, Error, "s, frame at 0 ms: model"),
-        (Place::Write, Error, "the root cause"),
-        (Place::Write, Panic, "panicked: the root cause"),
+        (Step::Submit, Error, "the root cause"),
+        (Step::Submit, Panic, "inference panicked: the root cause"),
+        (Step::Poll, Error, "the root cause"),
+        (Step::Poll, Panic, "inference panicked: the root cause"),
+        (Step::Postprocess, Error, "s, frame at 0 ms: model"),
+        (Step::Write, Error, "the root cause"),
+        (Step::Write, Panic, "panicked: the root cause"),
     ];
     for (place, trouble, cause) in cases {
         for script in both_ways(&[ENDLESS; 2], Some((place, trouble))) {
@@ -533,14 +582,14 @@ fn a_failure_or_panic_in_any_stage_ends_the_run_with_its_cause() {
 
 #[test]
 fn an_output_that_cannot_be_finished_fails_the_run() {
-    for script in both_ways(&[5], Some((Place::Finish, Trouble::Error))) {
+    for script in both_ways(&[5], Some((Step::Finish, Trouble::Error))) {
         assert_eq!(script.run().result.unwrap_err().to_string(), "the root cause");
     }
 }
 
 #[test]
 fn a_failed_source_leaves_the_others_running() {
-    for script in both_ways(&[100, 100], Some((Place::Source, Trouble::Error))) {
+    for script in both_ways(&[100, 100], Some((Step::Source, Trouble::Error))) {
         let outcome = script.run();
         assert_eq!(outcome.delivered(), [FATEFUL, 100]);
         let errors: Vec<_> = outcome.sources.iter().map(|source| source.error.as_deref()).collect();

@@ -5,9 +5,10 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use framepipe::config::{BackendChoice, ModelConfig, SourceConfig};
-use framepipe::{Config, Image, Inferencer, Pipeline, Size};
+use framepipe::{Config, Image, Inferencer, Message, Pipeline, Size};
 use serde_json::{Value, json};
 
+use crate::outputs::{RULES, walk};
 use crate::support::{Scratch, json_lines, onnx, steady, wait_for};
 
 const ECHO: &str = "-m echo.onnx --family raw --backend cpu";
@@ -243,4 +244,40 @@ fn own_frames_can_be_started_together_and_collected_in_any_order() {
         assert!(inferencer.wait(ticket, Duration::ZERO).is_err(), "taken twice");
     }
     assert!(Image::rgb(size, 8 * 3, &[0; 100]).is_err());
+}
+
+#[test]
+fn a_split_file_starts_again_in_order_for_its_first_snapshot_and_a_camera_goes_on() {
+    let scratch = walk();
+    scratch.sh("ffmpeg -v error -stream_loop 39 -i walk.mp4 -g 30 -preset ultrafast long.mp4");
+    let load = |alert: &str| {
+        let folder = scratch.path("").display().to_string();
+        let text = format!(
+            "model = '{folder}spotter.onnx'\nbackend = 'cpu'\nsplit = 2\nevidence = '{folder}e'
+             source = ['{folder}long.mp4', {{ uri = '{folder}long.mp4', name = 'door', live = true }}]
+             {RULES}{alert}"
+        );
+        scratch.write("c.toml", text);
+        Config::load(&scratch.path("c.toml")).unwrap()
+    };
+    let pipeline = Pipeline::new(load("")).unwrap();
+    let (control, mut messages) = (pipeline.control(), pipeline.messages(false));
+    let mut next = || messages.wait(Duration::from_secs(300)).unwrap().unwrap();
+    // The file waits for this reader, so it is far from its end.
+    while !matches!(next(), Message::Result(it) if &*it.report.source == "long") {}
+    control.apply(load("[[alert]]\nname = 'a'\non = 'gate'\nsnapshot = true")).unwrap();
+
+    let (mut opened, mut with_snapshot) = (Vec::new(), std::collections::BTreeSet::new());
+    while with_snapshot.len() < 2 {
+        match next() {
+            Message::Opened(source) => opened.push(source),
+            Message::Result(it) if it.report.events.iter().any(|it| it.snapshot.is_some()) => {
+                let is_new = opened.iter().any(|source| source.id() == it.source);
+                assert_eq!(is_new, &*it.report.source == "long", "the split file held its frames");
+                with_snapshot.insert(it.report.source.clone());
+            }
+            _ => {}
+        }
+    }
+    assert_eq!(Vec::from_iter(opened.iter().map(|source| source.name())), ["long"]);
 }
