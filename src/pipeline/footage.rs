@@ -7,16 +7,11 @@ use super::frames::read_samples;
 use crate::backend::{Capacity, Crop};
 use crate::base::error::Result;
 use crate::base::{pool, progress};
-use crate::config::Config;
 
 /// From half as many to this many frames are kept.
 const MOST_FRAMES: usize = 48;
 /// How long a camera is watched.
 const WATCHED: Duration = Duration::from_secs(30);
-
-pub fn footage(config: &Config) -> Result<Vec<Crop>> {
-    read_footage(config.calibrate.as_deref().unwrap_or_default(), config.roi)
-}
 
 /// Frames spread evenly over all of `source`, cut to `roi`.
 pub fn read_footage(source: &str, roi: Option<[f64; 4]>) -> Result<Vec<Crop>> {

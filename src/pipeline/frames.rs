@@ -14,7 +14,7 @@ use crate::backend::Capacity;
 use crate::base::error::{Context, Error, Result};
 use crate::base::pool::Slot;
 use crate::base::sync::Stop;
-use crate::config::{Config, SourceSettings};
+use crate::config::SourceSettings;
 use crate::frame::{Frame, FrameMeta, Staged};
 use crate::sink::SourceInfo;
 use crate::source::Intake;
@@ -36,32 +36,6 @@ impl Sample {
         let report = blank_report(&source.stats.name, meta, frame.size());
         Pass::new(frame.clone(), report, &source.settings)
     }
-
-    /// Its way through the models, and the filter for what they find.
-    pub fn pass(&self, _: &Config) -> Result<(Pass, Arc<Filter>)> {
-        Ok((self.start_pass()?, self.filter.clone()))
-    }
-}
-
-/// Runs the sources on their threads while `consume` takes their frames. Fails if one failed or
-/// gave no frame.
-pub fn read_frames<T>(
-    config: &Config,
-    sources: Opened,
-    capacity: &Capacity,
-    consume: impl FnOnce(Receiver<Sample>) -> Result<T>,
-) -> Result<T> {
-    read_skipping(config, sources, capacity, false, consume)
-}
-
-pub fn read_skipping<T>(
-    _: &Config,
-    sources: Opened,
-    capacity: &Capacity,
-    skip: bool,
-    consume: impl FnOnce(Receiver<Sample>) -> Result<T>,
-) -> Result<T> {
-    read_samples(sources, capacity, skip, consume)
 }
 
 /// Runs the sources on their threads while `consume` takes their frames: all, or if they may `skip`,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use super::footage::footage;
+use super::footage::read_footage;
 use super::pass::Pass;
 use super::stage::blank_report;
 use crate::analytics::{AnalysisPlan, Filter};
@@ -61,8 +61,13 @@ impl Inferencer {
     /// Loads the models, which the first time can mean a download and an engine build.
     pub fn new(config: &Config) -> Result<Self> {
         let config = &Config { reid: None, ..config.clone() };
-        let extras = BackendOptions { footage: Some(footage), ..BackendOptions::default() };
-        let launched = launch::open_checked(config, extras, None, &Heartbeat::default())?;
+        let launched = launch::open(
+            config,
+            read_footage,
+            BackendOptions::default(),
+            None,
+            &Heartbeat::default(),
+        )?;
         Ok(Self::on(launched, config))
     }
 

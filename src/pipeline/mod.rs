@@ -26,8 +26,8 @@ mod trace;
 
 pub(crate) use control::open_sources;
 pub use control::{Control, Reloader};
-pub(crate) use footage::{footage, read_footage};
-pub(crate) use frames::{Sample, read_frames, read_samples, read_skipping};
+pub(crate) use footage::read_footage;
+pub(crate) use frames::{Sample, read_samples};
 pub use inferencer::{Inferencer, Ticket};
 pub use own_source::Source;
 pub use results::{Messages, Results};

@@ -40,7 +40,7 @@ impl Pictures {
     /// Keeps a new frame, where it is, if a sink or an alert may want it.
     pub fn hold(&self, frame: &Frame, plan: &AnalysisPlan) -> Option<HeldFrame> {
         // The clips of a source with no packets are made of its frames.
-        let is_wanted = self.source.stats.next_picture.swap(false, Relaxed)
+        let is_wanted = self.source.next_picture.swap(false, Relaxed)
             || self.wants_all
             || plan.has_clips() && self.source.packets.span_ms().is_none();
         let frame = match is_wanted {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::control::{Control, Opened, Reloader, open_sources, require_source};
-use super::footage::footage;
+use super::footage::read_footage;
+use super::outputs::Dispatcher;
 use super::own_source::Source;
 use super::summary::conclude;
 use super::threads::Run;
@@ -17,8 +18,8 @@ use crate::base::error::{Error, Result};
 use crate::base::report::Summary;
 use crate::base::sync::{Stop, lock};
 use crate::config::{Config, ModelConfig, SourceConfig};
-use crate::sink::{self, Sink, StoreSink};
-use crate::store::{Store, Writer};
+use crate::sink::Sink;
+use crate::store::Store;
 use crate::telemetry::Monitor;
 use crate::{analytics, service};
 
@@ -77,13 +78,12 @@ impl Pipeline {
         analytics::check_rules(&config, &names, &[])?;
 
         let extras = BackendOptions {
-            footage: Some(footage),
             has_recordings: sources.infos.iter().any(|source| !source.is_live()),
             timed: config.trace.is_some(),
             ..BackendOptions::default()
         };
         let launched =
-            launch::open_checked(&config, extras, parts.after, &sources.monitor.heartbeat)?;
+            launch::open(&config, read_footage, extras, parts.after, &sources.monitor.heartbeat)?;
         analytics::check_against_models(&config, &names, &launched.chain)?;
         lock(&sources.control.roster).chain = Some(launched.chain.clone());
         let (stop, is_controlled) = Default::default();
@@ -140,10 +140,7 @@ impl Pipeline {
                 "no source: give the builder one, or keep a Control to add some",
             ));
         }
-        let (mut files, store) = (sink::open(&config, &stop)?, Store::open(&config)?);
-        let stored = store.as_ref().map(|store| StoreSink::start(store, &config, &stop));
-        let (sink, writer) = stored.transpose()?.unzip();
-        files.extend(sink);
+        let store = Store::open(&config)?;
         let setup = service::Setup {
             config: &config,
             may_change: config.origin.is_some() || is_controlled.into_inner(),
@@ -153,23 +150,16 @@ impl Pipeline {
             store: store.as_ref(),
             stop: &stop,
         };
-        let mut others = service::open(setup, controller)?;
-        others.extend(sinks);
+        let (outputs, output_threads) = Dispatcher::start(setup, &chain, controller, sinks)?;
         drop(infos);
 
         let trace = config.trace.as_ref().map(|_| Arc::new(RunTrace::new(chain.clone())));
-        let run = Run { config, schedule, chain, trace, monitor, store, stop: stop.clone() };
-        let ran = run.run(
-            changes,
-            backends.iter_mut().map(Box::as_mut).collect(),
-            &capacity,
-            files,
-            others,
-        );
-        // The services' last deliveries are noted in the store too.
-        let stored = writer.map_or(Ok(()), Writer::finish);
-        let ran = ran.and_then(|is_cut| stored.map(|()| is_cut));
-        let paths = [run.config.summary.as_deref(), run.config.trace.as_deref()];
+        let run = Run { schedule, chain, trace, monitor, store, stop: stop.clone() };
+        let ran =
+            run.run(changes, backends.iter_mut().map(Box::as_mut).collect(), &capacity, outputs);
+        let written = output_threads.join();
+        let ran = ran.and_then(|is_cut| written.map(|()| is_cut));
+        let paths = [config.summary.as_deref(), config.trace.as_deref()];
         let summary = conclude(&run, capacity.name, ran, paths);
         lock(&sources).close();
         summary

@@ -17,7 +17,7 @@ use crate::base::geometry::Size;
 use crate::base::pool::Slot;
 use crate::base::recording::Recording;
 use crate::base::report::{Counts, FORMAT_VERSION, FrameReport, rounded};
-use crate::config::{Config, SourceSettings};
+use crate::config::SourceSettings;
 use crate::frame::layout::Layout;
 use crate::frame::{Frame, FrameMeta, Packet, Staged};
 use crate::model::reduce::ModelOutputs;
@@ -103,11 +103,6 @@ struct TrackedFrame {
 }
 
 impl Stage {
-    pub fn new(source: Arc<SourceInfo>, config: &Config, chain: Arc<Chain>) -> Self {
-        let plan = AnalysisPlan::new(config, source.name(), &source.settings);
-        Self::with_plan(source, plan, chain)
-    }
-
     pub fn with_plan(source: Arc<SourceInfo>, plan: AnalysisPlan, chain: Arc<Chain>) -> Self {
         Self {
             objects: (chain.depth() > 0).then(|| ObjectQueue::new(chain.clone(), &source, &plan)),

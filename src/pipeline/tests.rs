@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use super::inferencer::Inferencer;
+use super::outputs::{DispatchPlan, Dispatcher, Role};
 use super::supervisor::{Change, Producer, Schedule};
 use super::threads::Run;
 use crate::analytics::AnalysisPlan;
@@ -17,7 +18,7 @@ use crate::base::pool::{Pool, heap};
 use crate::base::report::SourceSummary;
 use crate::base::sync::{Stop, lock};
 use crate::base::tensor::{DType, Signature, Tensor};
-use crate::config::{Config, SourceSettings};
+use crate::config::SourceSettings;
 use crate::frame::{FrameMeta, Image, Part, Staged};
 use crate::model::onnx::GraphWriter;
 use crate::model::onnx::proto::FLOAT;
@@ -171,7 +172,6 @@ impl Script {
 
     fn run(&self) -> Outcome {
         let run = Run {
-            config: Config { serial: self.serial, ..Config::default() },
             schedule: Schedule {
                 serial: self.serial,
                 duration: self.duration.map(Duration::from_secs_f64),
@@ -218,7 +218,10 @@ impl Script {
                 make_changes()
             }
             let capacity = backend.capacity();
-            run.run(changed, vec![&mut backend], &capacity, sinks, Vec::new()).map(drop)
+            let sinks = sinks.into_iter().map(|sink| (sink, Role::Own)).collect();
+            let plan = DispatchPlan { serial: self.serial, ..DispatchPlan::default() };
+            let (outputs, threads) = Dispatcher::new(sinks, plan, &run.monitor.outputs, &run.stop)?;
+            run.run(changed, vec![&mut backend], &capacity, outputs).map(drop).and(threads.join())
         });
         let log = std::mem::take(&mut *lock(&log));
         let sources = stats.iter().map(|stats| stats.summary()).collect();
@@ -321,6 +324,10 @@ struct Log {
 struct Recorder(Script, Arc<Mutex<Log>>, fastrand::Rng);
 
 impl Sink for Recorder {
+    fn ends_run(&self) -> bool {
+        self.0.moment.is_none()
+    }
+
     fn wants_frames(&self) -> bool {
         self.0.is_wild && self.0.seed.is_multiple_of(2)
     }
@@ -441,9 +448,15 @@ fn any_mix_of_sources_regions_delays_and_changes_delivers_every_frame_and_return
 #[test]
 fn any_one_source_or_output_fails_at_any_moment_and_the_others_deliver_every_frame() {
     use Trouble::{Error, Panic};
-    let troubles = [(Step::Source, Error), (Step::Source, Panic), (Step::Postprocess, Panic)];
-    let mut failures = [0; 3];
-    for seed in 0..90 {
+    let troubles = [
+        (Step::Source, Error),
+        (Step::Source, Panic),
+        (Step::Postprocess, Panic),
+        (Step::Write, Error),
+        (Step::Write, Panic),
+    ];
+    let mut failures = [0; 5];
+    for seed in 0..120 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let lengths: Vec<_> = (0..rng.usize(2..6)).map(|_| rng.u64(1..50)).collect();
         let (victim, kind) = (rng.usize(..lengths.len()), seed as usize % troubles.len());

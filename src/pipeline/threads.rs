@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 
-use super::outputs::{self, Outputs, SinkState};
+use super::outputs::Dispatcher;
 use super::round::QuestionId;
 use super::stage::{Batch, Stage};
 use super::supervisor::{Change, Consumer, Producer, Schedule, supervise};
@@ -21,11 +21,11 @@ use crate::backend::{Answer, Backend, Capacity, Executor, Job, Request};
 use crate::base::error::{Context, Error, Result, Scope};
 use crate::base::report::Counts;
 use crate::base::sync::{Stop, catch_panic, cores, join, lock, spawn};
-use crate::config::{Config, SourceSettings};
+use crate::config::SourceSettings;
 use crate::frame::{Packet, Staged};
 use crate::model::Chain;
 use crate::model::reduce::ModelOutputs;
-use crate::sink::{Message, Sink, SourceId, SourceInfo};
+use crate::sink::{Message, SourceId, SourceInfo};
 use crate::source::Intake;
 use crate::store::Store;
 use crate::telemetry::Monitor;
@@ -35,7 +35,6 @@ const POSTPROCESSING_THREADS: usize = 8;
 
 /// What a run's threads share.
 pub struct Run {
-    pub config: Config,
     pub schedule: Schedule,
     pub chain: Arc<Chain>,
     pub trace: Option<Arc<RunTrace>>,
@@ -74,23 +73,9 @@ impl Run {
         changes: Receiver<Change>,
         backends: Vec<&mut (dyn Backend + 'static)>,
         capacity: &Capacity,
-        files: Vec<Box<dyn Sink>>,
-        other_sinks: Vec<Box<dyn Sink>>,
+        outputs: Dispatcher,
     ) -> Result<bool> {
-        let wants_frames = files.iter().chain(&other_sinks).any(|sink| sink.wants_frames());
-        let mut outputs = Outputs::new(&self.config, wants_frames);
-        let (mut threads, mut sinks) = (Vec::new(), Vec::new());
-        let files = files.into_iter().map(|sink| (sink, Some(self.stop.clone())));
-        for (sink, stop) in files.chain(other_sinks.into_iter().map(|sink| (sink, None))) {
-            let state = Arc::new(SinkState::new(sink.as_ref(), &self.monitor.outputs, stop));
-            let (queued, status, (alive, running)) =
-                (outputs.add(state.clone()), state.status.clone(), unbounded());
-            let work = move || {
-                let _alive = alive;
-                outputs::drain(queued, sink, &status)
-            };
-            sinks.push((self.spawn("output", work)?, state, running));
-        }
+        let (wants_frames, mut threads) = (outputs.wants_frames(), Vec::new());
         // Unbounded, like the way to postprocessing: the sources' slots are the bound.
         let (requests, requested) = unbounded();
         let (outputs, inboxes) = (Arc::new(outputs), Vec::new());
@@ -116,10 +101,9 @@ impl Run {
             self.monitor.heartbeat.pause();
             inferred.and(supervisor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
-        let sinks = sinks
+        threads
             .into_iter()
-            .map(|(thread, state, running)| state.wait(&running).and_then(|()| join(thread)));
-        (threads.into_iter().map(join).chain(sinks))
+            .map(join)
             .fold(ran, |ran, ended| ran.and_then(|cut| ended.map(|()| cut)))
     }
 
@@ -165,7 +149,7 @@ struct Stages<'a> {
     open: BTreeMap<SourceId, Weak<SharedStage>>,
     wants_frames: bool,
     requests: Sender<Request<Tag>>,
-    outputs: Arc<Outputs>,
+    outputs: Arc<Dispatcher>,
     inboxes: Vec<Sender<Vec<Task>>>,
     threads: &'a mut Vec<JoinHandle<Result<()>>>,
 }
@@ -190,11 +174,8 @@ impl Consumer for Stages<'_> {
             every_picture: self.wants_frames,
             frames: source.needs.frames || self.wants_frames || chain.depth() > 0,
             packets: source.needs.packets,
-            next_picture: source.info.stats.next_picture.clone(),
+            next_picture: source.info.next_picture.clone(),
         };
-        needs.every_picture.then(|| source.info.stats.want_every_picture());
-        needs.frames.then(|| source.info.stats.keep_frames());
-        source.plan.has_clips().then(|| source.info.stats.want_packets());
         self.run.store.iter().for_each(|store| store.begin(source.info.name()));
         self.run.store.iter().zip(&source.camera).for_each(|(store, camera)| store.note(camera));
         source.info.stats.status().is_camera = source.info.live;
@@ -217,7 +198,6 @@ impl Consumer for Stages<'_> {
         let Some(shared) = self.open.get(&source).and_then(Weak::upgrade) else { return };
         let earlier = self.run.earlier_totals(&shared.source, &plan);
         let earlier = earlier.inspect_err(|error| log::warn!("{error}; new totals start at 0"));
-        plan.has_clips().then(|| shared.source.stats.want_packets());
         lock(&shared.stage).replan(plan, earlier.unwrap_or_default());
     }
 
@@ -292,7 +272,7 @@ impl Intake for Arc<SharedStage> {
 fn postprocess(
     number: usize,
     inbox: &Receiver<Vec<Task>>,
-    outputs: &Outputs,
+    outputs: &Dispatcher,
     trace: Option<&RunTrace>,
 ) -> Result<()> {
     for tasks in inbox {

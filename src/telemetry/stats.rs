@@ -82,10 +82,7 @@ pub struct SourceStats {
     processed: AtomicU64,
     read_ahead: AtomicU64,
     dropped: [AtomicU64; DropReason::ALL.len()],
-    every_picture: AtomicBool,
-    keeps_frames: AtomicBool,
     pub next_picture: Arc<AtomicBool>,
-    packets: AtomicBool,
     status: Mutex<Status>,
     latency_us: Mutex<Histogram<u64>>,
     /// All that is kept of the histogram once the source is removed.
@@ -106,10 +103,7 @@ impl SourceStats {
             processed: AtomicU64::default(),
             read_ahead: AtomicU64::default(),
             dropped: Default::default(),
-            every_picture: AtomicBool::default(),
-            keeps_frames: AtomicBool::default(),
             next_picture: Arc::default(),
-            packets: AtomicBool::default(),
             status: Mutex::default(),
             latency_us: Mutex::new(latency_us),
             final_latency_ms: OnceLock::new(),
@@ -179,48 +173,6 @@ impl SourceStats {
     pub fn retire(&self) {
         let _ = self.final_latency_ms.set(self.summary().latency_ms);
         *lock(&self.latency_us) = Histogram::new(0).expect("the precision is a constant");
-    }
-
-    /// A sink will draw every frame.
-    pub fn want_every_picture(&self) {
-        self.every_picture.store(true, Relaxed);
-    }
-
-    pub fn wants_every_picture(&self) -> bool {
-        self.every_picture.load(Relaxed)
-    }
-
-    /// Each frame will be held until its result is made, so they must come in order.
-    pub fn keep_frames(&self) {
-        self.keeps_frames.store(true, Relaxed);
-    }
-
-    pub fn keeps_frames(&self) -> bool {
-        self.keeps_frames.load(Relaxed) || self.wants_every_picture()
-    }
-
-    /// A sink would like to draw the next frame.
-    pub fn want_next_picture(&self) {
-        self.next_picture.store(true, Relaxed);
-    }
-
-    /// Whether to attach a picture to the frame being staged. Uses up a request for one.
-    pub fn take_picture_request(&self) -> bool {
-        self.next_picture.swap(false, Relaxed) || self.wants_every_picture()
-    }
-
-    /// Whether a sink would draw the next frame.
-    pub fn wants_picture(&self) -> bool {
-        self.next_picture.load(Relaxed) || self.wants_every_picture()
-    }
-
-    /// Clips will be cut from the compressed video.
-    pub fn want_packets(&self) {
-        self.packets.store(true, Relaxed);
-    }
-
-    pub fn wants_packets(&self) -> bool {
-        self.packets.load(Relaxed)
     }
 
     /// The counters as they stand.

@@ -262,7 +262,7 @@ fn a_split_file_starts_again_in_order_for_its_first_snapshot_and_a_camera_goes_o
     };
     let pipeline = Pipeline::new(load("")).unwrap();
     let (control, mut messages) = (pipeline.control(), pipeline.messages(false));
-    let mut next = || messages.wait(Duration::from_secs(300)).unwrap().unwrap();
+    let mut next = || messages.wait(Duration::from_secs(120)).unwrap().unwrap();
     // The file waits for this reader, so it is far from its end.
     while !matches!(next(), Message::Result(it) if &*it.report.source == "long") {}
     control.apply(load("[[alert]]\nname = 'a'\non = 'gate'\nsnapshot = true")).unwrap();
