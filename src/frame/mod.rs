@@ -5,6 +5,7 @@ mod image;
 pub mod layout;
 mod meta;
 mod mosaic;
+pub(crate) mod nal;
 mod packet_ring;
 mod picture;
 mod place;

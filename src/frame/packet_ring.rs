@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Mutex;
 
 use super::Packet;
+use super::nal::{self, NalKind, Standard};
 use crate::base::plugins::media_type;
 use crate::base::sync::lock;
 
@@ -94,20 +95,17 @@ fn is_keyframe(packet: &Packet) -> bool {
 /// Notes an H.264 or H.265 keyframe's parameter sets, or gives it the `known` ones. The parser
 /// repeats them only before IDR frames, and a stream with open groups may have just one of those.
 fn complete_keyframe(frame: &mut Vec<u8>, codec: &str, known: &mut Vec<u8>) {
-    let (shift, mask, delimiter, sets) = match codec {
-        "video/x-h264" => (0, 0x1f, 9, 7..=8),
-        "video/x-h265" => (1, 0x3f, 35, 32..=34),
-        _ => return,
-    };
-    let starts = Vec::from_iter(memchr::memmem::find_iter(frame, &[0, 0, 1]).chain([frame.len()]));
-    let kind = |start: usize| frame.get(start + 3).map_or(0, |header| header >> shift & mask);
-    let own = starts.windows(2).filter(|unit| sets.contains(&kind(unit[0])));
-    let own = Vec::from_iter(own.map(|unit| &frame[unit[0]..unit[1]]));
+    let Some(standard) = Standard::of(codec) else { return };
+    let extents = nal::extents(frame).into_iter();
+    let units = Vec::from_iter(extents.map(|(header, extent)| (standard.kind(header), extent)));
     // A frame may bring a picture's set without the sequence's.
-    if starts.iter().any(|&start| kind(start) == *sets.start()) {
-        *known = own.concat();
+    let first = if standard == Standard::H264 { NalKind::Sps } else { NalKind::Vps };
+    if units.iter().any(|(kind, _)| *kind == first) {
+        let sets = units.into_iter().filter(|(kind, _)| kind.is_parameter_set());
+        *known = sets.flat_map(|(_, extent)| &frame[extent]).copied().collect();
     } else {
-        let at = starts.iter().copied().find(|&start| kind(start) != delimiter).unwrap_or(0);
+        let after = units.iter().find(|(kind, _)| *kind != NalKind::Delimiter);
+        let at = after.map_or(frame.len(), |(_, extent)| extent.start);
         frame.splice(at..at, known.iter().copied());
     }
 }

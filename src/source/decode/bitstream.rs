@@ -1,8 +1,10 @@
-//! The little of H.264 and H.265 that GStreamer does not pass on faithfully: the colour range and
-//! matrix, which a container's guess overrides, whether frames are missing, and whether the stream
-//! states its rate.
+//! The little of H.264's and H.265's parameter sets that GStreamer does not pass on faithfully: the
+//! colour range and matrix, which a container's guess overrides, how frames are numbered, and whether
+//! the stream states its rate.
 
 use gst_video::VideoColorMatrix;
+
+use crate::frame::nal::{self, Bits};
 
 /// How stored values stand for colours, as far as somebody said.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -20,77 +22,12 @@ impl Signal {
     }
 }
 
-/// What one access unit told.
-#[derive(Debug, Default, PartialEq)]
-pub struct Findings {
-    /// From a sequence parameter set.
-    pub signal: Option<Signal>,
-    /// A frame that this one may refer to never came.
-    pub follows_gap: bool,
-}
-
-/// Follows a stream in Annex B form, one access unit at a time.
-pub enum Follower {
-    H264 { numbering: Option<FrameNumbering>, last_reference: Option<u32> },
-    H265,
-}
-
 /// How an H.264 stream numbers its frames.
 #[derive(Clone, Copy)]
 pub struct FrameNumbering {
     bits: u32,
     has_colour_plane: bool,
     may_skip: bool,
-}
-
-impl Follower {
-    pub fn new(media_type: &str) -> Option<Self> {
-        match media_type {
-            "video/x-h264" => Some(Self::H264 { numbering: None, last_reference: None }),
-            "video/x-h265" => Some(Self::H265),
-            _ => None,
-        }
-    }
-
-    /// Reads the headers up to the first slice.
-    pub fn read(&mut self, unit: &[u8], is_keyframe: bool) -> Findings {
-        let mut findings = Findings::default();
-        for nal in nal_units(unit) {
-            let mut bits = Bits::new(&nal[1..]);
-            match self {
-                Self::H264 { numbering, last_reference } => match nal[0] & 31 {
-                    7 => {
-                        *numbering = h264_numbering(&mut bits);
-                        findings.signal = numbering.and_then(|_| h264_signal(&mut bits));
-                    }
-                    1 | 5 => {
-                        let last = last_reference.filter(|_| !is_keyframe);
-                        let Some((number, step)) = numbering.and_then(|n| n.read(&mut bits, last))
-                        else {
-                            break;
-                        };
-                        findings.follows_gap = step > 1;
-                        let is_reference = nal[0] & 0x60 != 0;
-                        *last_reference = Some(number.wrapping_sub(u32::from(!is_reference)));
-                        break;
-                    }
-                    _ => {}
-                },
-                Self::H265 => match nal[0] >> 1 {
-                    33 => findings.signal = h265_signal(&mut bits),
-                    0..=31 => break,
-                    _ => {}
-                },
-            }
-        }
-        findings
-    }
-}
-
-/// Each NAL unit of an Annex B packet, with all that follows it.
-pub fn nal_units(packet: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let starts = packet.windows(4).enumerate().filter(|(_, bytes)| bytes[..3] == [0, 0, 1]);
-    starts.map(|(at, _)| &packet[at + 3..])
 }
 
 impl FrameNumbering {
@@ -107,7 +44,7 @@ impl FrameNumbering {
     }
 
     /// A slice's `frame_num`, and how far it is past that of the last reference frame.
-    fn read(self, slice: &mut Bits, last: Option<u32>) -> Option<(u32, u32)> {
+    pub fn read(self, slice: &mut Bits, last: Option<u32>) -> Option<(u32, u32)> {
         self.skip_to_number(slice)?;
         let number = slice.take(self.bits)?;
         let last = last.filter(|_| !self.may_skip).unwrap_or(number);
@@ -162,11 +99,11 @@ fn skip_h264_scaling_list(sps: &mut Bits, size: usize) -> Option<()> {
     Some(())
 }
 
-fn h264_signal(sps: &mut Bits) -> Option<Signal> {
+pub fn h264_signal(sps: &mut Bits) -> Option<Signal> {
     skip_to_h264_usability(sps).and_then(|()| signal(sps))
 }
 
-fn h265_signal(sps: &mut Bits) -> Option<Signal> {
+pub fn h265_signal(sps: &mut Bits) -> Option<Signal> {
     skip_to_h265_usability(sps).and_then(|()| signal(sps))
 }
 
@@ -189,7 +126,7 @@ pub fn lacks_rate(head: &[u8]) -> bool {
             _ => None,
         }
     };
-    nal_units(head).find_map(states_rate) == Some(false)
+    nal::units(head).find_map(states_rate) == Some(false)
 }
 
 /// H.264 E.1.1 and H.265 E.2.1, up to the flag of the timing.
@@ -336,84 +273,4 @@ fn signal(sps: &mut Bits) -> Option<Signal> {
         _ => None,
     };
     Some(Signal { full_range, matrix })
-}
-
-/// A NAL unit's bits, without its emulation prevention bytes. Reads give `None` past the end.
-#[derive(Clone)]
-pub struct Bits<'a> {
-    rest: std::slice::Iter<'a, u8>,
-    zeros: u32,
-    byte: u8,
-    left: u32,
-    read: usize,
-}
-
-impl<'a> Bits<'a> {
-    pub fn new(bytes: &'a [u8]) -> Self {
-        Self { rest: bytes.iter(), zeros: 0, byte: 0, left: 0, read: 0 }
-    }
-
-    fn flag(&mut self) -> Option<bool> {
-        while self.left == 0 {
-            // A start code ends the unit.
-            self.byte = *self.rest.next().filter(|&&byte| self.zeros < 2 || byte != 1)?;
-            self.left = if self.zeros >= 2 && self.byte == 3 { 0 } else { 8 };
-            self.zeros = if self.byte == 0 { self.zeros + 1 } else { 0 };
-        }
-        self.left -= 1;
-        self.read += 1;
-        Some(self.byte >> self.left & 1 == 1)
-    }
-
-    fn take(&mut self, bits: u32) -> Option<u32> {
-        (0..bits).try_fold(0, |value, _| Some(value << 1 | u32::from(self.flag()?)))
-    }
-
-    fn skip(&mut self, bits: u32) -> Option<()> {
-        self.take(bits).map(drop)
-    }
-
-    /// An Exp-Golomb code.
-    pub fn number(&mut self) -> Option<u32> {
-        for zeros in 0..32 {
-            if self.flag()? {
-                return Some((1 << zeros) - 1 + self.take(zeros)?);
-            }
-        }
-        None
-    }
-
-    fn skip_numbers(&mut self, count: u32) -> Option<()> {
-        (0..count).try_for_each(|_| self.number().map(drop))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_header_is_not_read_on_into_the_next_unit() {
-        let mut bits = Bits::new(&[0xff, 0, 0, 3, 1, 0, 0, 1, 0xff, 0xff]);
-        assert_eq!((bits.take(32), bits.take(16), bits.flag()), (Some(0xff00_0001), Some(0), None));
-    }
-
-    #[test]
-    fn noise_is_read_without_a_panic_and_sometimes_as_a_header() {
-        let mut random = fastrand::Rng::with_seed(3);
-        for (media_type, headers) in [("video/x-h264", [0x67, 0x41]), ("video/x-h265", [0x42, 2])] {
-            let mut follower = Follower::new(media_type).unwrap();
-            let mut signals = 0;
-            for _ in 0..3000 {
-                let mut unit = Vec::new();
-                for header in headers {
-                    unit.extend([0, 0, 1, header]);
-                    let mask = random.u8(..);
-                    unit.extend((0..random.usize(..120)).map(|_| random.u8(..) & mask));
-                }
-                signals += usize::from(follower.read(&unit, false).signal.is_some());
-            }
-            assert!(signals > 0, "{media_type}");
-        }
-    }
 }

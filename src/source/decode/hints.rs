@@ -5,10 +5,12 @@ use std::sync::{Arc, LazyLock, Mutex};
 use gst::prelude::*;
 use gst_video::{VideoColorMatrix, VideoColorRange, VideoColorimetry};
 
-use super::bitstream::{Follower, Signal};
+use super::bitstream::Signal;
+use super::picture::HeaderReader;
 use crate::base::geometry::Orientation;
 use crate::base::plugins::media_type;
 use crate::base::sync::lock;
+use crate::frame::nal::Standard;
 
 /// A stream without keyframes heals by itself, so damage is not assumed to last longer than this.
 pub const MAX_DAMAGED_FRAMES: u32 = 250;
@@ -91,12 +93,14 @@ pub fn watch_stream(pad: &gst::Pad, caps: &gst::CapsRef, hints: SharedHints) {
         }
         gst::PadProbeReturn::Ok
     });
-    let Some(follower) = Follower::new(media_type(caps)) else { return };
-    let state = Mutex::new((follower, MAX_DAMAGED_FRAMES, false));
+    if Standard::of(media_type(caps)).is_none() {
+        return;
+    }
+    let state = Mutex::new((HeaderReader::new(media_type(caps)), MAX_DAMAGED_FRAMES, false));
     pad.add_probe(
         gst::PadProbeType::BUFFER | gst::PadProbeType::EVENT_DOWNSTREAM,
         move |_, info| {
-            let (follower, damaged, is_new_segment) = &mut *lock(&state);
+            let (headers, damaged, is_new_segment) = &mut *lock(&state);
             *is_new_segment |=
                 info.event().is_some_and(|event| event.type_() == gst::EventType::Segment);
             let Some(buffer) = info.buffer_mut() else { return gst::PadProbeReturn::Ok };
@@ -104,14 +108,14 @@ pub fn watch_stream(pad: &gst::Pad, caps: &gst::CapsRef, hints: SharedHints) {
             let is_break = !std::mem::take(is_new_segment)
                 && buffer.flags().contains(gst::BufferFlags::DISCONT);
             let is_keyframe = !buffer.flags().contains(gst::BufferFlags::DELTA_UNIT);
-            let findings = buffer.map_readable().map(|unit| follower.read(&unit, is_keyframe));
-            let findings = findings.unwrap_or_default();
-            if let Some(signal) = findings.signal {
+            let picture = buffer.map_readable().map(|unit| headers.read(&unit, is_keyframe));
+            let picture = picture.unwrap_or_default();
+            if let Some(signal) = picture.signal {
                 lock(&hints).bitstream = signal;
             }
             *damaged = if is_keyframe {
                 0
-            } else if findings.follows_gap || is_break {
+            } else if picture.follows_gap || is_break {
                 MAX_DAMAGED_FRAMES
             } else {
                 damaged.saturating_sub(1)

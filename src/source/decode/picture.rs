@@ -1,26 +1,30 @@
 //! What a coded picture is to its neighbours: whether it needs them, and whether they need it.
 
-use super::bitstream::{Bits, FrameNumbering, h264_numbering, nal_units};
+use super::bitstream::{FrameNumbering, Signal, h264_numbering, h264_signal, h265_signal};
+use crate::frame::nal::{self, Bits, NalKind, START_CODE, Standard};
 
-const SEI_RECOVERY_POINT: u8 = 6;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum PictureKind {
     /// It needs no other picture, and none after it is shown before it or needs one before it.
     Keyframe,
     /// It needs no other picture, but its numbering goes on from theirs: the start of an open GOP.
     OpenKeyframe,
     /// Others may need it.
+    #[default]
     Reference,
     /// No other needs it.
     Disposable,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct CodedPicture {
     pub kind: PictureKind,
     /// If it directly follows an open keyframe, it is shown before that.
     pub may_lead: bool,
+    /// A frame that this one may refer to never came.
+    pub follows_gap: bool,
+    /// From a sequence parameter set that came with it.
+    pub signal: Option<Signal>,
 }
 
 impl CodedPicture {
@@ -30,132 +34,114 @@ impl CodedPicture {
 }
 
 /// Follows a stream, one packet at a time. H.264 and H.265 must be in Annex B form.
-pub enum Classifier {
-    H264 {
-        numbering: Option<FrameNumbering>,
-        /// Until the stream marks a keyframe, any intra picture is taken for one.
-        marks_keyframes: bool,
-    },
-    H265 {
-        /// Lower temporal layers are references for it, whatever their type says.
-        top_layer: Option<u8>,
-    },
-    /// Only its packets' flags are known.
-    Other,
+#[derive(Default)]
+pub struct HeaderReader {
+    /// Of any other codec, only the packets' flags are known.
+    standard: Option<Standard>,
+    numbering: Option<FrameNumbering>,
+    last_reference: Option<u32>,
+    /// Until an H.264 stream marks a keyframe, any intra picture is taken for one.
+    marks_keyframes: bool,
+    /// H.265's lower temporal layers are references for it, whatever their type says.
+    top_layer: Option<u8>,
 }
 
-impl Classifier {
+impl HeaderReader {
     pub fn new(media_type: &str) -> Self {
-        match media_type {
-            "video/x-h264" => Self::H264 { numbering: None, marks_keyframes: false },
-            "video/x-h265" => Self::H265 { top_layer: None },
-            _ => Self::Other,
-        }
+        Self { standard: Standard::of(media_type), ..Self::default() }
     }
 
-    /// `is_flagged` is the parser's word for a keyframe, which it gives to too many.
+    /// Reads up to the first slice. `is_flagged` is the parser's word for a keyframe, which it gives
+    /// to too many.
     pub fn read(&mut self, packet: &[u8], is_flagged: bool) -> CodedPicture {
-        use PictureKind::*;
-        let mut is_recovery_point = false;
-        match self {
-            Self::H264 { numbering, marks_keyframes } => {
-                for nal in nal_units(packet) {
-                    let mut bits = Bits::new(&nal[1..]);
-                    match nal[0] & 31 {
-                        6 => is_recovery_point |= recovery_point(&nal[1..]).is_some(),
-                        7 => *numbering = h264_numbering(&mut bits),
-                        unit @ (1 | 5) => {
-                            let slice = bits.number().and(bits.number()).map(|slice| slice % 5);
-                            let is_open = is_recovery_point || !*marks_keyframes;
-                            let kind = match slice {
-                                _ if unit == 5 => Keyframe,
-                                Some(2) if is_open && is_flagged => OpenKeyframe,
-                                _ if nal[0] & 0x60 == 0 => Disposable,
-                                _ => Reference,
-                            };
-                            *marks_keyframes |= unit == 5 || is_recovery_point;
-                            return CodedPicture { kind, may_lead: slice == Some(1) };
-                        }
-                        _ => {}
-                    }
+        let (mut picture, mut is_recovery_point) = (CodedPicture::default(), false);
+        let Some(standard) = self.standard else {
+            picture.kind = if is_flagged { PictureKind::Keyframe } else { picture.kind };
+            return picture;
+        };
+        for unit in nal::units(packet) {
+            let bits = &mut Bits::new(&unit[1..]);
+            match (standard, standard.kind(unit[0])) {
+                (_, NalKind::Sei) => is_recovery_point |= nal::recovery_point(&unit[1..]).is_some(),
+                (Standard::H264, NalKind::Sps) => {
+                    self.numbering = h264_numbering(bits);
+                    picture.signal = self.numbering.and_then(|_| h264_signal(bits));
                 }
-            }
-            Self::H265 { top_layer } => {
-                for nal in nal_units(packet) {
-                    let layer = nal.get(1).and_then(|byte| (byte & 7).checked_sub(1));
-                    let unit = nal[0] >> 1;
-                    let kind = match unit {
-                        20 => Keyframe,
-                        16..=21 => OpenKeyframe,
-                        0..=14 if unit % 2 == 0 && layer == *top_layer => Disposable,
-                        0..=31 => Reference,
-                        33 => {
-                            *top_layer = nal.get(2).map(|byte| byte >> 1 & 7);
-                            continue;
-                        }
-                        _ => continue,
-                    };
-                    return CodedPicture { kind, may_lead: matches!(unit, 6..=9) };
+                (Standard::H265, NalKind::Sps) => {
+                    self.top_layer = unit.get(2).map(|byte| byte >> 1 & 7);
+                    picture.signal = h265_signal(bits);
                 }
+                (Standard::H264, NalKind::KeySlice | NalKind::Slice) => {
+                    (picture.kind, picture.may_lead) =
+                        self.h264_kind(unit, is_flagged, is_recovery_point);
+                    picture.follows_gap = self.h264_step(unit, is_flagged) > Some(1);
+                    break;
+                }
+                (Standard::H265, NalKind::KeySlice | NalKind::Slice) => {
+                    (picture.kind, picture.may_lead) = self.h265_kind(unit);
+                    break;
+                }
+                _ => {}
             }
-            Self::Other if is_flagged => return CodedPicture { kind: Keyframe, may_lead: false },
-            Self::Other => {}
         }
-        CodedPicture { kind: Reference, may_lead: false }
+        picture
+    }
+
+    /// A slice's kind, and whether it may lead.
+    fn h264_kind(&mut self, slice: &[u8], is_flagged: bool, recovers: bool) -> (PictureKind, bool) {
+        let mut bits = Bits::new(&slice[1..]);
+        let slice_type = bits.number().and(bits.number()).map(|number| number % 5);
+        let is_idr = Standard::H264.kind(slice[0]) == NalKind::KeySlice;
+        let kind = match slice_type {
+            _ if is_idr => PictureKind::Keyframe,
+            Some(2) if is_flagged && (recovers || !self.marks_keyframes) => {
+                PictureKind::OpenKeyframe
+            }
+            _ if slice[0] & 0x60 == 0 => PictureKind::Disposable,
+            _ => PictureKind::Reference,
+        };
+        self.marks_keyframes |= is_idr || recovers;
+        (kind, slice_type == Some(1))
+    }
+
+    /// How far a slice's number is past that of the last reference frame.
+    fn h264_step(&mut self, slice: &[u8], is_flagged: bool) -> Option<u32> {
+        let last = self.last_reference.filter(|_| !is_flagged);
+        let (number, step) = self.numbering?.read(&mut Bits::new(&slice[1..]), last)?;
+        self.last_reference = Some(number.wrapping_sub(u32::from(slice[0] & 0x60 == 0)));
+        Some(step)
+    }
+
+    fn h265_kind(&self, slice: &[u8]) -> (PictureKind, bool) {
+        let layer = slice.get(1).and_then(|byte| (byte & 7).checked_sub(1));
+        let unit_type = Standard::H265.unit_type(slice[0]);
+        let kind = match unit_type {
+            20 => PictureKind::Keyframe,
+            16..=21 => PictureKind::OpenKeyframe,
+            0..=14 if unit_type & 1 == 0 && layer == self.top_layer => PictureKind::Disposable,
+            _ => PictureKind::Reference,
+        };
+        (kind, matches!(unit_type, 6..=9))
     }
 
     /// An open H.264 keyframe, numbered as a stream's first frame. Decoders make up frames for a
     /// gap in the numbers, and GStreamer's software decoder then loses the real one.
     pub fn renumbered(&self, packet: &[u8]) -> Option<Vec<u8>> {
-        let Self::H264 { numbering: Some(numbering), .. } = self else { return None };
-        let starts = Vec::from_iter(nal_units(packet).map(|nal| packet.len() - nal.len()));
-        let ends = starts.iter().skip(1).map(|next| next - 3).chain([packet.len()]);
-        let mut renumbered = Vec::with_capacity(packet.len());
-        for (&start, end) in starts.iter().zip(ends) {
-            let nal = packet.get(start..end)?;
+        let (numbering, mut renumbered) = (self.numbering?, Vec::with_capacity(packet.len()));
+        for (header, extent) in nal::extents(packet) {
+            let unit = &packet[extent][START_CODE.len()..];
             renumbered.extend([0, 0, 0, 1]);
-            if nal.first()? & 31 == 1 {
-                let mut slice = unescaped(nal);
-                for bit in numbering.place(&nal[1..])? {
+            if Standard::H264.kind(header) == NalKind::Slice {
+                let mut slice = nal::unescaped(unit);
+                for bit in numbering.place(unit.get(1..)?)? {
                     *slice.get_mut(1 + bit / 8)? &= !(0x80 >> (bit % 8));
                 }
-                escape(&slice, &mut renumbered);
+                nal::escape(&slice, &mut renumbered);
             } else {
-                renumbered.extend(nal);
+                renumbered.extend(unit);
             }
         }
         Some(renumbered)
-    }
-}
-
-/// The first byte of the recovery point among H.264 SEI messages.
-pub fn recovery_point(mut messages: &[u8]) -> Option<u8> {
-    // The byte 0x80 ends the messages.
-    while let [kind @ ..0x80, size @ 0..=254, rest @ ..] = messages {
-        if *kind == SEI_RECOVERY_POINT {
-            return rest.first().copied();
-        }
-        messages = rest.get(usize::from(*size)..)?;
-    }
-    None
-}
-
-/// A NAL unit without its emulation prevention bytes, and the zeros before the next start code.
-fn unescaped(nal: &[u8]) -> Vec<u8> {
-    let nal = &nal[..nal.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)];
-    let is_escape = |at: usize| nal[..=at].ends_with(&[0, 0, 3]);
-    (0..nal.len()).filter(|&at| !is_escape(at)).map(|at| nal[at]).collect()
-}
-
-fn escape(bytes: &[u8], stream: &mut Vec<u8>) {
-    for &byte in bytes {
-        if byte <= 3 && stream.ends_with(&[0, 0]) {
-            stream.push(3);
-        }
-        stream.push(byte);
-    }
-    if stream.ends_with(&[0]) {
-        stream.push(3);
     }
 }
 
@@ -165,8 +151,8 @@ mod tests {
     use super::*;
 
     fn kinds(media_type: &str, packets: &[&[u8]]) -> Vec<PictureKind> {
-        let mut classifier = Classifier::new(media_type);
-        let read = |nal: &&[u8]| classifier.read(&[&[0, 0, 1], *nal].concat(), true).kind;
+        let mut reader = HeaderReader::new(media_type);
+        let read = |nal: &&[u8]| reader.read(&[&[0, 0, 1], *nal].concat(), true).kind;
         packets.iter().map(read).collect()
     }
 
@@ -187,15 +173,21 @@ mod tests {
     }
 
     #[test]
-    fn escaping_leaves_no_start_code_and_is_undone() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        for _ in 0..500 {
-            let body = (0..rng.usize(..30)).map(|_| rng.u8(..5) * u8::from(rng.bool()));
-            let bytes = Vec::from_iter([0x41].into_iter().chain(body).chain([0x80]));
-            let mut escaped = Vec::new();
-            escape(&bytes, &mut escaped);
-            assert!(escaped.windows(3).all(|three| !matches!(three, [0, 0, 0..=2])));
-            assert_eq!(unescaped(&escaped), bytes);
+    fn noise_is_read_without_a_panic_and_sometimes_as_a_header() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for (media_type, headers) in [("video/x-h264", [0x67, 0x41]), ("video/x-h265", [0x42, 2])] {
+            let mut reader = HeaderReader::new(media_type);
+            let mut signals = 0;
+            for _ in 0..3000 {
+                let mut unit = Vec::new();
+                for header in headers {
+                    unit.extend([0, 0, 1, header]);
+                    let mask = random.u8(..);
+                    unit.extend((0..random.usize(..120)).map(|_| random.u8(..) & mask));
+                }
+                signals += usize::from(reader.read(&unit, false).signal.is_some());
+            }
+            assert!(signals > 0, "{media_type}");
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::base::plugins::{media_type, pad, set_if_present};
 use crate::base::sync::lock;
 use crate::config::SourceSettings;
 use crate::source::decode::decoder::{self, DecoderBin};
-use crate::source::decode::picture::{Classifier, CodedPicture, PictureKind};
+use crate::source::decode::picture::{CodedPicture, HeaderReader, PictureKind};
 use crate::source::decode::pixels::{Decoded, Showing, milliseconds};
 use crate::source::decode::{hints, jetson};
 use crate::source::outlet::{Needs, Outlet};
@@ -97,9 +97,9 @@ impl PacketFilter {
         }
         // A Jetson's decoder starts again only with new caps, but can be told to hold nothing back.
         let is_jetson = decoder.name == jetson::DECODER;
-        let (filter, classifier) = (self.clone(), Mutex::new(Classifier::new(media_type(caps))));
+        let (filter, headers) = (self.clone(), Mutex::new(HeaderReader::new(media_type(caps))));
         decoder.entrance.add_probe(gst::PadProbeType::BUFFER, move |entrance, info| {
-            let admit = |packet| filter.admit(entrance, packet, &mut lock(&classifier), is_jetson);
+            let admit = |packet| filter.admit(entrance, packet, &mut lock(&headers), is_jetson);
             if info.buffer_mut().is_none_or(admit) {
                 gst::PadProbeReturn::Ok
             } else {
@@ -133,11 +133,11 @@ impl PacketFilter {
         &self,
         entrance: &gst::Pad,
         packet: &mut gst::Buffer,
-        classifier: &mut Classifier,
+        headers: &mut HeaderReader,
         is_jetson: bool,
     ) -> bool {
         let is_flagged = !packet.flags().contains(gst::BufferFlags::DELTA_UNIT);
-        let Ok(picture) = packet.map_readable().map(|bytes| classifier.read(&bytes, is_flagged))
+        let Ok(picture) = packet.map_readable().map(|bytes| headers.read(&bytes, is_flagged))
         else {
             return true;
         };
@@ -152,7 +152,7 @@ impl PacketFilter {
         if let Some(Route::Keyframe(number)) = verdict.route {
             let renumbers = verdict.is_alone && picture.kind == PictureKind::OpenKeyframe;
             let bytes = packet.map_readable().ok().filter(|_| renumbers && !is_jetson);
-            if let Some(bytes) = bytes.and_then(|bytes| classifier.renumbered(&bytes)) {
+            if let Some(bytes) = bytes.and_then(|bytes| headers.renumbered(&bytes)) {
                 packet.make_mut().replace_all_memory(gst::Memory::from_mut_slice(bytes));
             }
             hints::number_keyframe(packet.make_mut(), number);

@@ -18,6 +18,7 @@ use crossbeam_channel::{Receiver, Sender, bounded, select};
 use crate::base::error::{Context, Error, Result};
 use crate::base::sync::Stop;
 use crate::frame::Part;
+use crate::frame::nal::Standard;
 use crate::source::Outlet;
 use crate::source::address::local::is_stored;
 use crate::source::decode::decoder::{self, DecoderOptions};
@@ -181,7 +182,7 @@ fn deal(
         }
     };
     let part_frames = if outlet.intake.settings().keyframes { PART_KEYFRAMES } else { PART_FRAMES };
-    let mut cutter = Cutter::new(!packets.units.is_h265, part_frames);
+    let mut cutter = Cutter::new(packets.units.standard == Standard::H264, part_frames);
     let read = loop {
         match packets.next() {
             _ if outlet.stop.is_raised() || abandon.is_raised() => break Ok(()),

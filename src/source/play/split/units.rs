@@ -1,6 +1,6 @@
 //! What a coded frame's NAL units say about decoding from there.
 
-use crate::source::decode::picture::recovery_point;
+use crate::frame::nal::{NalKind, Standard, recovery_point};
 
 /// A stream has few distinct parameter sets; this bounds those kept from a hostile one.
 const MOST_PARAMETER_SETS: usize = 64;
@@ -10,7 +10,7 @@ pub struct Units {
     /// Whether the decoder can start at an H.264 recovery point. GStreamer's software decoder
     /// loses that frame, and so the rest of its group.
     pub takes_recovery_points: bool,
-    pub is_h265: bool,
+    pub standard: Standard,
     length_bytes: usize,
     /// Those sent among the frames, oldest first, with their lengths.
     parameter_sets: Vec<Vec<u8>>,
@@ -19,20 +19,11 @@ pub struct Units {
 impl Units {
     /// `None` unless this is H.264 or H.265 with its configuration record.
     pub fn new(media_type: &str, codec_data: &[u8]) -> Option<Self> {
-        let is_h265 = match media_type {
-            // A record starts with its version, where an AVI's header may have a start code.
-            _ if codec_data.first() != Some(&1) => return None,
-            "video/x-h264" => false,
-            "video/x-h265" => true,
-            _ => return None,
-        };
-        let length_bytes = usize::from(codec_data.get(if is_h265 { 21 } else { 4 })? & 3) + 1;
-        Some(Self {
-            takes_recovery_points: true,
-            is_h265,
-            length_bytes,
-            parameter_sets: Vec::new(),
-        })
+        // A record starts with its version, where an AVI's header may have a start code.
+        let standard = Standard::of(media_type).filter(|_| codec_data.first() == Some(&1))?;
+        let at = if standard == Standard::H265 { 21 } else { 4 };
+        let (length_bytes, parameter_sets) = (usize::from(codec_data.get(at)? & 3) + 1, Vec::new());
+        Some(Self { takes_recovery_points: true, standard, length_bytes, parameter_sets })
     }
 
     /// Reads the next frame, and says whether all that is shown from it on decodes exactly without
@@ -44,10 +35,10 @@ impl Units {
             let Some(([header, payload @ ..], after)) = rest.split_at_checked(length) else {
                 break;
             };
-            match (self.is_h265, if self.is_h265 { header >> 1 & 63 } else { header & 31 }) {
-                (false, 5) | (true, 16..=21) => is_entry = true,
-                (false, 6) => is_entry |= self.takes_recovery_points && recovers_at_once(payload),
-                (false, 7 | 8) | (true, 32..=34) => {
+            match self.standard.kind(*header) {
+                NalKind::KeySlice => is_entry = true,
+                NalKind::Sei => is_entry |= self.takes_recovery_points && recovers_at_once(payload),
+                kind if kind.is_parameter_set() => {
                     self.remember(&frame[..self.length_bytes + length])
                 }
                 _ => {}
