@@ -1,15 +1,13 @@
 //! When a recording began: as the config says, as its name does, or as its container does.
 
-use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::tz::{AmbiguousOffset, TimeZone};
 
 use super::address::local;
-use super::demuxer::container;
+use super::demuxer::mp4;
 use crate::base::clock;
 use crate::base::error::{Context, Error, Result};
 use crate::config::{Config, SourceConfig};
@@ -211,31 +209,14 @@ fn times_of(fields: &BrokenDownTime, zone: &TimeZone) -> Option<([i64; 2], i64)>
     (earliest..2200).contains(&year).then_some((times.map(|it| it.as_millisecond()), precision))
 }
 
-/// The seconds since 1904 at which an MP4 was created, its ticks in a second, and its length in ticks.
-fn movie_header(path: &Path) -> Option<[i64; 3]> {
-    let file = path.is_file().then(|| File::open(path).ok())??;
-    let (bytes, mut head) = (|at, into: &mut [u8]| file.read_exact_at(into, at).is_ok(), [0; 8]);
-    (bytes(0, &mut head) && container::is_mp4(&head)).then_some(())?;
-    let inside = |within, wanted: &[u8; 4]| {
-        container::boxes(&bytes, within).find(|(name, _)| name == wanted).map(|(_, body)| body)
-    };
-    let header = inside(inside(0..file.metadata().ok()?.len(), b"moov")?, b"mvhd")?;
-    let mut fields = [0; 32];
-    bytes(header.start, &mut fields).then_some(())?;
-    // Version 1 has times of eight bytes, of which the low half lasts until 2040.
-    let places = if fields[0] == 1 { [2, 5, 7] } else { [1, 3, 4] };
-    Some(places.map(|at| u32::from_be_bytes(fields.as_chunks().0[at]).into()))
-}
-
 /// The length of an MP4, if its header has that.
 pub fn length_ms(path: &Path) -> Option<i64> {
-    let [_, rate, ticks] = movie_header(path)?;
-    (ticks * 1000).checked_div(rate).filter(|_| (1..u32::MAX.into()).contains(&ticks))
+    mp4::times(path)?.1
 }
 
 /// The creation time in an MP4's or a Matroska file's header, unless that is left at zero.
 fn created(path: &Path) -> Option<i64> {
-    if let Some([seconds, ..]) = movie_header(path) {
+    if let Some((seconds, _)) = mp4::times(path) {
         return (seconds > MP4_EPOCH).then_some((seconds - MP4_EPOCH) * 1000);
     }
     let head = path.is_file().then(|| local::head(path, 4096))?;

@@ -1,10 +1,11 @@
 //! Takes containers and RTP apart, and works round what `parsebin` and its demuxers get wrong.
 
+pub mod boxes;
 pub mod container;
 mod dahua;
 mod dhav;
 mod flv;
-mod mp4;
+pub mod mp4;
 mod nut;
 mod playlists;
 mod referer;

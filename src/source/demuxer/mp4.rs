@@ -1,16 +1,147 @@
-//! Patches the index of an MP4 that comes through a pipe or from a server, as a file's is patched.
+//! An MP4's index: its times, whether it is to be shown mirrored, and patches for the durations that
+//! would mislead GStreamer's demuxer, in a file or a stream.
 
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::Mutex;
 
 use gst::prelude::*;
 
-use super::container;
+use super::boxes::{Bytes, HEADER, boxes, children, descend, is_mp4, read};
+use crate::base::geometry::Orientation;
 use crate::base::sync::lock;
 
-/// The longest header of a box.
-const HEADER: u64 = 16;
 /// A larger index is passed on as it is.
 const MAX_INDEX: u64 = 64 << 20;
+
+/// Four bytes to read in place of the file's own at that offset.
+pub type Patch = (u64, [u8; 4]);
+
+/// The seconds since 1904 at which the MP4 at `path` was created, and its milliseconds if it has them.
+pub fn times(path: &Path) -> Option<(i64, Option<i64>)> {
+    let opened = path.is_file().then(|| File::open(path).ok())??;
+    let file: Bytes = &|at, into| opened.read_exact_at(into, at).is_ok();
+    read::<8>(file, 0).filter(|head| is_mp4(head))?;
+    let header = descend(file, &(0..opened.metadata().ok()?.len()), &[b"moov", b"mvhd"])?;
+    let created = number(file, header.start + 4 + extra_bytes(file, &header)?)?;
+    let length = Length::read(file, header).filter(|it| (1..u32::MAX).contains(&it.ticks));
+    Some((created.into(), length.map(|it| i64::from(it.ticks) * 1000 / it.ticks_per_second as i64)))
+}
+
+/// The length of a movie or a track, from its header.
+struct Length {
+    /// Where `ticks` is in the file.
+    at: u64,
+    ticks: u32,
+    ticks_per_second: f64,
+}
+
+impl Length {
+    fn read(file: Bytes, header: Range<u64>) -> Option<Self> {
+        let extra = extra_bytes(file, &header)?;
+        let (scale_at, at) = (header.start + 12 + 2 * extra, header.start + 16 + 3 * extra);
+        let scale = number(file, scale_at).filter(|&scale| scale > 0)?;
+        Some(Self { at, ticks: number(file, at)?, ticks_per_second: scale.into() })
+    }
+
+    fn of_track(file: Bytes, track: &Range<u64>) -> Option<Self> {
+        Self::read(file, descend(file, track, &[b"mdia", b"mdhd"])?)
+    }
+
+    fn seconds(&self) -> f64 {
+        f64::from(self.ticks) / self.ticks_per_second
+    }
+
+    /// Makes it longer by `seconds`, unless it is not known.
+    fn extend(&self, seconds: f64) -> Option<Patch> {
+        let added = (seconds * self.ticks_per_second).ceil() as u32;
+        let ticks = self.ticks.checked_add(added).filter(|_| self.ticks > 0 && added > 0)?;
+        Some((self.at, ticks.to_be_bytes()))
+    }
+}
+
+fn number(file: Bytes, at: u64) -> Option<u32> {
+    read(file, at).map(u32::from_be_bytes)
+}
+
+/// Version 1 of a box has times of eight bytes, whose low halves are enough here.
+fn extra_bytes(file: Bytes, body: &Range<u64>) -> Option<u64> {
+    read(file, body.start).map(|[version]| if version == 1 { 4 } else { 0 })
+}
+
+/// The lengths by which GStreamer's demuxer would lose frames.
+///
+/// It holds the keyframes' unedited times against the movie's length, and so ends a trimmed file
+/// too early. It skips video that lasts under a fifth of the movie, taking it for a preview. And
+/// in a stream it ends the video once the sound is past it, though its last frames may come later.
+pub fn patches(file: Bytes, index: Range<u64>) -> Option<[Option<Patch>; 3]> {
+    let movie = Length::read(file, descend(file, &index, &[b"mvhd"])?)?;
+    let tracks: Vec<_> = children(file, index, *b"trak").collect();
+    let starts =
+        tracks.iter().filter_map(|track| Some(TrackEdit::read(file, track, &movie)?.start));
+    let hidden = starts.fold(0.0, f64::max);
+    let is_video = |track: &&Range<u64>| {
+        let handler = descend(file, track, &[b"mdia", b"hdlr"]);
+        handler.and_then(|handler| read(file, handler.start + 8)) == Some(*b"vide")
+    };
+    let videos = tracks.iter().filter(is_video);
+    let videos = videos.filter_map(|track| Some((track, Length::of_track(file, track)?)));
+    let (track, video) = videos.max_by(|a, b| a.1.seconds().total_cmp(&b.1.seconds()))?;
+    let lacking = Some(movie.seconds() + hidden - video.seconds()).filter(|&seconds| seconds > 1.0);
+    // An edit that cuts the video's end off must stay as it is.
+    let shows_the_end =
+        |edit: &TrackEdit| edit.start + edit.length.seconds() > video.seconds() - 0.01;
+    let edit = TrackEdit::read(file, track, &movie).filter(shows_the_end);
+    Some([
+        movie.extend(hidden),
+        lacking.and_then(|seconds| video.extend(seconds)),
+        lacking.and_then(|seconds| edit?.length.extend(seconds)),
+    ])
+}
+
+/// The part of a track that its edit list shows.
+struct TrackEdit {
+    /// In seconds.
+    start: f64,
+    length: Length,
+}
+
+impl TrackEdit {
+    fn read(file: Bytes, track: &Range<u64>, movie: &Length) -> Option<Self> {
+        let edits = descend(file, track, &[b"edts", b"elst"])?;
+        let extra = extra_bytes(file, &edits)?;
+        // An empty edit, whose start is -1, may come before the real one.
+        let entries = (edits.start + 8..edits.end).step_by(12 + 2 * extra as usize).take(2);
+        let start = |entry| Some((number(file, entry + 4 + 2 * extra)? as i32, entry + extra));
+        let (start, at) = entries.filter_map(start).max()?;
+        Some(Self {
+            start: f64::from(start) / Length::of_track(file, track)?.ticks_per_second,
+            length: Length { at, ticks: number(file, at)?, ..*movie },
+        })
+    }
+}
+
+/// From the matrix of the first track that has a picture.
+pub fn orientation(file: Bytes, index: Range<u64>) -> Option<Orientation> {
+    // A track header ends with the matrix's nine numbers, the width and the height.
+    let mut headers =
+        children(file, index, *b"trak").flat_map(|track| children(file, track, *b"tkhd"));
+    let [a, b, _, c, d, ..] = headers.find_map(|header| {
+        let bytes = read::<44>(file, header.end.checked_sub(44)?)?;
+        let numbers: [i32; 11] =
+            std::array::from_fn(|n| i32::from_be_bytes(bytes.as_chunks().0[n]));
+        (numbers[9] != 0).then_some(numbers)
+    })?;
+    // The stored pixel (x, y) is shown at (a x + c y, b x + d y).
+    match (a.signum(), b.signum(), c.signum(), d.signum()) {
+        (1, 0, 0, 1) => None,
+        (x, 0, 0, y) => Some(Orientation { flip_x: x < 0, flip_y: y < 0, transpose: false }),
+        (0, y, x, 0) => Some(Orientation { flip_x: x < 0, flip_y: y < 0, transpose: true }),
+        _ => None,
+    }
+}
 
 #[derive(Default)]
 struct Search {
@@ -46,19 +177,17 @@ fn hold_index(output: &gst::Pad) {
                 at.saturating_add(into.len() as u64) <= len
                     && buffer.copy_to_slice(at as usize, into).is_ok()
             };
-            let found = container::boxes(&bytes, search.next..u64::MAX).next();
+            let found = boxes(&bytes, search.next..u64::MAX).next();
             match found {
                 Some((name, body)) if name != *b"moov" => search.next = body.end,
                 Some((_, index)) if index.end <= len => {
-                    for (at, bytes) in
-                        container::mp4_patches(&bytes, index).into_iter().flatten().flatten()
-                    {
+                    for (at, bytes) in patches(&bytes, index).into_iter().flatten().flatten() {
                         let _ = buffer.make_mut().copy_from_slice(at as usize, &bytes);
                     }
                     return Verdict::Remove;
                 }
                 Some((_, index)) if index.end > len + MAX_INDEX => return Verdict::Remove,
-                None if search.next + HEADER <= len => return Verdict::Remove,
+                None if search.next + HEADER as u64 <= len => return Verdict::Remove,
                 _ => {
                     search.held = Some(buffer.clone());
                     return Verdict::Handled;

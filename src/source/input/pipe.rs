@@ -13,48 +13,33 @@ use crate::base::sync::lock;
 use crate::source::address::jpeg;
 use crate::source::bus::BusEvent;
 use crate::source::decode::hints::ORIENTATIONS;
+use crate::source::demuxer::boxes::{self, BoxWalk};
 use crate::source::demuxer::container::{self, HEAD};
 
 /// What is kept of the bytes that have passed.
 #[derive(Default)]
 struct Passed {
-    len: u64,
+    boxes: BoxWalk,
     head: Vec<u8>,
     tail: Vec<u8>,
-    /// In an MP4, where the next box starts, and where the last one with frames ends.
-    next_box: u64,
-    frames_end: u64,
     is_turned: bool,
 }
 
 impl Passed {
     fn add(&mut self, bytes: &[u8]) {
-        self.len += bytes.len() as u64;
+        self.boxes.add(bytes);
         self.head.extend(bytes.iter().take(HEAD - self.head.len()));
         self.tail.drain(..self.tail.len().saturating_sub(jpeg::MAX_PADDING));
         self.tail.extend(bytes);
-        if container::is_mp4(&self.head) {
-            let read = |at, into: &mut [u8]| self.read(at, into);
-            for (name, body) in Vec::from_iter(container::boxes(&read, self.next_box..u64::MAX)) {
-                self.next_box = body.end;
-                if matches!(&name, b"mdat" | b"moof") && body.end < u64::MAX {
-                    self.frames_end = body.end;
-                }
-            }
-        }
-    }
-
-    fn read(&self, at: u64, into: &mut [u8]) -> bool {
-        let kept = [(0, &self.head), (self.len - self.tail.len() as u64, &self.tail)];
-        let found = kept.iter().find_map(|(start, bytes)| {
-            bytes.get(usize::try_from(at.checked_sub(*start)?).ok()?..)?.get(..into.len())
-        });
-        found.map(|bytes| into.copy_from_slice(bytes)).is_some()
     }
 
     fn is_cut(&self) -> bool {
-        self.frames_end > self.len
-            || container::examine_bytes(&|at, into| self.read(at, into), self.len).truncated
+        let (len, tail) = (self.boxes.passed, &self.tail);
+        let read = |at, into: &mut [u8]| {
+            boxes::copy(&self.head, 0, at, into)
+                || boxes::copy(tail, len - tail.len() as u64, at, into)
+        };
+        self.boxes.least_len > len || container::examine_bytes(&read, len).truncated
     }
 
     /// The tag for a photo's orientation, once.
