@@ -24,6 +24,7 @@ pub use meta::{FrameMeta, Part, PartLength, Staged};
 pub use mosaic::{Covers, FORESIGHT_MS};
 pub use packet_ring::PacketRing;
 pub use picture::{DevicePicture, Picture};
+pub(crate) use place::Owner;
 pub use place::{Place, nv12};
 pub use render::{Raster, Scaling, Span};
 
@@ -59,9 +60,6 @@ pub(crate) enum Pixels {
         _owner: Owner,
     },
 }
-
-/// Something that is held only to be dropped.
-pub(crate) type Owner = Box<dyn Send + Sync>;
 
 /// The back end's GPU: the context in which hardware decoders deliver frames, and what draws them.
 #[derive(Clone)]
@@ -124,6 +122,47 @@ impl Frame {
         let mut raster = Raster::rgb(size);
         raster.stretch(Region::of_box(self.size(), bbox.map(f64::from)));
         self.picture_of(&raster)
+    }
+
+    /// The number of the GPU that makes its pictures; `None` on the CPU back end.
+    pub fn device(&self) -> Option<u32> {
+        self.0.gpu.as_ref().map(|gpu| gpu.device.unsigned_abs())
+    }
+
+    /// What [`Frame::to_picture`] gives, left on [that GPU](Frame::device).
+    pub fn to_device_picture(&self) -> Result<DevicePicture> {
+        let gpu = self.0.gpu.as_ref().ok_or_else(|| Error::usage("the frame is on no GPU"))?;
+        let (size, raster) = (self.size(), Raster::rgb(self.size()));
+        let raster = self.with_covers(&raster)?.unwrap_or(raster);
+        let (address, memory) = gpu.renderer.render_on_device(self, &raster)?;
+        Ok(DevicePicture::new(size, address, memory))
+    }
+
+    /// The same frame, whose every picture has `covers` hidden.
+    pub(crate) fn hiding(self, covers: Covers) -> Self {
+        Self(self.0, (!covers.is_empty()).then_some(covers))
+    }
+
+    /// The same frame, which also hides those of a `later` frame's covers that it largely lacks. A
+    /// model finds someone only once enough of them is in view, and a face may come before that.
+    pub(crate) fn foreseeing(self, later: &[[f32; 4]]) -> Self {
+        let covers = mosaic::with_later(self.1.as_deref().unwrap_or_default(), later);
+        self.hiding(covers)
+    }
+
+    /// The same frame with all of it hidden.
+    pub(crate) fn hidden(self) -> Self {
+        let whole = Region::from(self.size()).corners();
+        self.hiding([whole].into())
+    }
+
+    /// What to render in place of `raster`, if the frame has something to hide.
+    pub(crate) fn with_covers(&self, raster: &Raster) -> Result<Option<Raster>> {
+        let Some(covers) = &self.1 else { return Ok(None) };
+        let mut thumbnail = Raster::rgb(self.layout().true_size(mosaic::THUMBNAIL_SIDE));
+        thumbnail.stretch(self.size().into());
+        let colours = Self(self.0.clone(), None).render(&thumbnail)?;
+        Ok(Some(raster.with_mosaic(covers, &thumbnail, &colours)))
     }
 
     /// `raster` must be RGB.

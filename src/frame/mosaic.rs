@@ -3,12 +3,11 @@
 
 use std::sync::Arc;
 
-use super::{Frame, Raster, Scaling, Span};
-use crate::base::error::Result;
-use crate::base::geometry::{Region, area, intersection};
+use super::{Raster, Scaling, Span};
+use crate::base::geometry::{area, intersection};
 
 /// The longest side of the small picture that the squares take their colours from.
-const THUMBNAIL_SIDE: u32 = 160;
+pub const THUMBNAIL_SIDE: u32 = 160;
 /// How many squares lie along a cover's longer side: too few to know a face or read a plate by.
 const SQUARES: f32 = 8.0;
 /// A later cover adds nothing if this much of it lies under one of the frame's own.
@@ -19,42 +18,22 @@ pub const FORESIGHT_MS: f64 = 500.0;
 /// The parts of a frame to hide: x1, y1, x2 and y2 in its upright pixels.
 pub type Covers = Arc<[[f32; 4]]>;
 
-impl Frame {
-    /// The same frame, whose every picture has `covers` hidden.
-    pub(crate) fn hiding(self, covers: Covers) -> Self {
-        Self(self.0, (!covers.is_empty()).then_some(covers))
-    }
-
-    /// The same frame, which also hides those of a `later` frame's covers that it largely lacks. A
-    /// model finds someone only once enough of them is in view, and a face may come before that.
-    pub(crate) fn foreseeing(self, later: &[[f32; 4]]) -> Self {
-        let own = self.1.as_deref().unwrap_or_default();
-        let is_new = |cover: &&[f32; 4]| {
-            own.iter().all(|&own| area(intersection(own, **cover)) < area(**cover) * KNOWN_SHARE)
-        };
-        let covers = own.iter().chain(later.iter().filter(is_new)).copied().collect();
-        self.hiding(covers)
-    }
-
-    /// The same frame with all of it hidden.
-    pub(crate) fn hidden(self) -> Self {
-        let whole = Region::from(self.size()).corners();
-        self.hiding([whole].into())
-    }
-
-    /// What to render in place of `raster`, if the frame has something to hide.
-    pub(crate) fn with_covers(&self, raster: &Raster) -> Result<Option<Raster>> {
-        let Some(covers) = &self.1 else { return Ok(None) };
-        let mut thumbnail = Raster::rgb(self.layout().true_size(THUMBNAIL_SIDE));
-        thumbnail.stretch(self.size().into());
-        let colours = Self(self.0.clone(), None).render(&thumbnail)?;
-        Ok(Some(raster.with_mosaic(covers, &thumbnail, &colours)))
-    }
+/// A frame's `own` covers, and those of a `later` frame that they largely lack.
+pub fn with_later(own: &[[f32; 4]], later: &[[f32; 4]]) -> Covers {
+    let is_new = |cover: &&[f32; 4]| {
+        own.iter().all(|&own| area(intersection(own, **cover)) < area(**cover) * KNOWN_SHARE)
+    };
+    own.iter().chain(later.iter().filter(is_new)).copied().collect()
 }
 
 impl Raster {
     /// The same with `covers` hidden beneath what is drawn. `colours` are `thumbnail`'s bytes.
-    fn with_mosaic(&self, covers: &[[f32; 4]], thumbnail: &Self, colours: &[u8]) -> Self {
+    pub(super) fn with_mosaic(
+        &self,
+        covers: &[[f32; 4]],
+        thumbnail: &Self,
+        colours: &[u8],
+    ) -> Self {
         let mut spans = Vec::new();
         for &[x1, y1, x2, y2] in covers {
             let side = ((x2 - x1).max(y2 - y1) / SQUARES).max(1.0);

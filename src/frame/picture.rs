@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::{Frame, Owner, Raster};
-use crate::base::error::{Context, Error, Result};
+use super::Owner;
+use crate::base::error::{Context, Result};
 use crate::base::geometry::Size;
 
 /// An upright picture in ordinary memory.
@@ -59,6 +59,10 @@ pub struct DevicePicture {
 }
 
 impl DevicePicture {
+    pub(super) fn new(size: Size, address: u64, _memory: Owner) -> Self {
+        Self { size, address, _memory }
+    }
+
     /// Its width and height.
     pub fn size(&self) -> Size {
         self.size
@@ -67,21 +71,5 @@ impl DevicePicture {
     /// The `CUdeviceptr` of its first byte. The bytes are yours to change.
     pub fn address(&self) -> u64 {
         self.address
-    }
-}
-
-impl Frame {
-    /// The number of the GPU that makes its pictures; `None` on the CPU back end.
-    pub fn device(&self) -> Option<u32> {
-        self.0.gpu.as_ref().map(|gpu| gpu.device.unsigned_abs())
-    }
-
-    /// What [`Frame::to_picture`] gives, left on [that GPU](Frame::device).
-    pub fn to_device_picture(&self) -> Result<DevicePicture> {
-        let gpu = self.0.gpu.as_ref().ok_or_else(|| Error::usage("the frame is on no GPU"))?;
-        let (size, raster) = (self.size(), Raster::rgb(self.size()));
-        let raster = self.with_covers(&raster)?.unwrap_or(raster);
-        let (address, _memory) = gpu.renderer.render_on_device(self, &raster)?;
-        Ok(DevicePicture { size, address, _memory })
     }
 }

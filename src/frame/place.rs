@@ -4,6 +4,9 @@ use super::layout::{Component, Layout};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::Size;
 
+/// Something that is held only to be dropped.
+pub type Owner = Box<dyn Send + Sync>;
+
 /// The last two are a Jetson's NV12 surfaces, as a luma and a chroma plane. Their frames have the
 /// layout of [`nv12`], which is what a copy of them holds.
 #[derive(Debug, Clone, Copy)]

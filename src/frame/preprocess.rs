@@ -5,7 +5,33 @@ use serde::{Deserialize, Serialize};
 
 use super::layout::{Component, Layout};
 use crate::base::geometry::{Placement, Region, Resize, Size};
-use crate::model::reduce::Tap;
+
+/// The two neighbours that bilinear scaling mixes along one axis.
+#[derive(Debug, Clone, Copy)]
+pub struct Tap {
+    pub first: usize,
+    pub second: usize,
+    pub weight: f32,
+}
+
+impl Tap {
+    /// At `position` among `samples`, whose centres lie at 0.5, 1.5 and so on.
+    pub fn at(position: f32, samples: u32) -> Self {
+        let position = (position - 0.5).clamp(0.0, (samples - 1) as f32);
+        let first = position as usize;
+        Self {
+            first,
+            second: (first + 1).min(samples as usize - 1),
+            weight: position - first as f32,
+        }
+    }
+
+    #[inline(always)]
+    pub fn mix(&self, value: impl Fn(usize) -> f32) -> f32 {
+        let first = value(self.first);
+        first + (value(self.second) - first) * self.weight
+    }
+}
 
 /// The channels of an image input.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

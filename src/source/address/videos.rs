@@ -7,7 +7,6 @@ use std::sync::Arc;
 use globset::{GlobBuilder, GlobMatcher};
 use walkdir::WalkDir;
 
-use super::Address;
 use super::local::{self, has_extension};
 use crate::base::error::{Error, Result};
 use crate::config::Config;
@@ -90,8 +89,8 @@ impl Listing {
         Ok(Self { folder: folder.to_owned(), videos, images, faults })
     }
 
-    /// The folder's address, and its images in order if it is a folder of those.
-    pub fn choose(self, is_tracking: bool) -> (Address, Vec<PathBuf>) {
+    /// Its videos, or else its images in order.
+    pub fn choose(self, is_tracking: bool) -> (Option<Videos>, Vec<PathBuf>) {
         let (is_videos, is_mixed) =
             (self.is_of_videos(is_tracking), self.other_images().count() > 1);
         let Self { folder, videos, images, faults } = self;
@@ -111,14 +110,14 @@ impl Listing {
             faults
                 .iter()
                 .for_each(|fault| log::warn!("{}: passed over: {fault}", folder.display()));
-            return (Address::Images(folder), local::in_natural_order(images));
+            return (None, local::in_natural_order(images));
         }
         let mut named = Vec::from_iter(videos.into_iter().map(|file| {
             (file.with_extension("").to_string_lossy().to_lowercase().replace('/', "\0"), file)
         }));
         named.sort_by(|a, b| alphanumeric_sort::compare_str(&a.0, &b.0).then(a.1.cmp(&b.1)));
         let files = named.into_iter().map(|(_, file)| file).collect();
-        (Address::Videos(Videos { folder, files, faults }), Vec::new())
+        (Some(Videos { folder, files, faults }), Vec::new())
     }
 
     /// Recorders keep pictures beside their clips, and a folder of images may have a video in it.

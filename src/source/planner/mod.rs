@@ -14,7 +14,7 @@ use super::clock::Clock;
 use super::input::custom::{self, SourceKind};
 use super::outlet::Outlet;
 use super::plan::{CameraMode, DECODERS, Gate, Pacing, SourcePlan, Splitting};
-use super::play::folder;
+use super::play::{self, folder};
 use crate::base::error::{Context, Error, Result};
 use crate::base::plugins;
 use crate::base::sync::cores;
@@ -115,7 +115,7 @@ impl PlannedSource {
     pub fn run(&self, outlet: &Outlet) -> Result<()> {
         let Self { plan, clock, config, label, peers, .. } = self;
         match plan.reconnects || plan.address.is_camera() {
-            true => folder::play(plan, outlet, 0).map(drop),
+            true => play::run(plan, outlet, 0).map(drop),
             false => folder::run(plan, outlet, clock.as_ref(), config, peers, label),
         }
         .context(&self.plan.subject)
@@ -232,7 +232,9 @@ impl SourcePlan {
         let (address, images) = match Address::parse(source)? {
             Address::Images(folder) if folder.is_dir() => {
                 let pattern = settings.files.as_deref();
-                Listing::new(&folder, pattern, config)?.choose(config.is_tracking())
+                let (videos, images) =
+                    Listing::new(&folder, pattern, config)?.choose(config.is_tracking());
+                (videos.map_or(Address::Images(folder), Address::Videos), images)
             }
             address => (address, Vec::new()),
         };

@@ -16,12 +16,11 @@ mod intake;
 
 mod player;
 
-use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{images, split, video};
+use super::images;
 use crate::base::error::{Context, Error, Result};
 use crate::config::Config;
 use crate::source::Outlet;
@@ -33,7 +32,7 @@ use crate::store::History;
 use crate::store::identity::{Kind, Listed, Listing, Peers};
 use entries::{Entry, Playlist, Recordings, leave_out_covered, stamp_all};
 use intake::RecordingIntake;
-use player::FolderPlayer;
+use player::{FolderPlayer, pass_over};
 use rate::Rate;
 
 /// Plays a source that is no camera. `label` tells it from others where its contents cannot.
@@ -66,7 +65,7 @@ pub fn run(
     let plan = &SourcePlan { step_ms: rate.step_ms(plan)?, ..plan.clone() };
     match (&plan.address, Recordings { clock, history, look_back_ms, rate, is_tracking }) {
         (Address::Videos(videos), recordings) => play_folder(videos, &recordings, plan, outlet),
-        (_, Recordings { clock: None, history: None, .. }) => play(plan, outlet, 0).map(drop),
+        (_, Recordings { clock: None, history: None, .. }) => super::run(plan, outlet, 0).map(drop),
         (_, recordings) => play_one(label, &recordings, plan.clone(), outlet),
     }
     // The store's totals are not those of files that it has refused.
@@ -75,17 +74,6 @@ pub fn run(
             outlet.stats.status().counts = Arc::default();
         }
     })
-}
-
-/// Says whether it was played to its end, unless it was stopped. Frames before `from_ms` will be
-/// left out on their way, which would leave a split file's parts short.
-pub fn play(plan: &SourcePlan, outlet: &Outlet, from_ms: i64) -> Result<bool> {
-    match &plan.address {
-        Address::Images(path) => images::run(path, plan, outlet)?,
-        _ if from_ms > 0 => video::run(plan, outlet, 0)?,
-        _ => split::run(plan, outlet).map_or(Ok(()), |done| video::run(plan, outlet, done))?,
-    }
-    Ok(plan.max_frames.is_none_or(|most| outlet.stats.decoded.load(Relaxed) < most))
 }
 
 fn play_one(
@@ -129,7 +117,7 @@ fn play_one(
     intake.names = names.cloned();
     let intake = Arc::new(intake);
     let is_whole =
-        play(&plan, &Outlet { intake: intake.clone(), ..outlet.clone() }, entry.from_ms)?;
+        super::run(&plan, &Outlet { intake: intake.clone(), ..outlet.clone() }, entry.from_ms)?;
     intake.span().map_or(Ok(()), |span| others.check(&path, span))?;
     if is_whole && plan.max_frames.is_none() {
         intake.finish();
@@ -193,9 +181,4 @@ fn remaining(entries: Vec<Entry>, plan: &SourcePlan, recordings: &Recordings) ->
         log::info!("{}: the store covers {done} of its {count} files", plan.subject);
     }
     leave_out_covered(entries, recordings.look_back_ms)
-}
-
-fn pass_over(outlet: &Outlet, file: &Path, cause: &dyn Display) {
-    outlet.stats.damaged.fetch_add(1, Relaxed);
-    log::warn!("{}: passed over: {cause}", file.display());
 }

@@ -2,7 +2,9 @@
 //! after another.
 
 use std::collections::VecDeque;
+use std::fmt::Display;
 use std::fs::File;
+use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::thread::{Scope, ScopedJoinHandle};
@@ -12,7 +14,6 @@ use super::cuts::{self, Played};
 use super::entries::{Entry, Playlist, Recordings};
 use super::intake::RecordingIntake;
 use super::member::{Member, Progress};
-use super::{pass_over, play};
 use crate::base::error::{Context, Error, Result};
 use crate::base::recording::{CUT_TOLERANCE_MS, RecordingStart};
 use crate::frame::{Part, PartLength};
@@ -22,6 +23,7 @@ use crate::source::address::local::has_extension;
 use crate::source::clock::length_ms;
 use crate::source::demuxer::container;
 use crate::source::plan::{Pacing, SourcePlan};
+use crate::source::play;
 use crate::store::identity::Others;
 
 /// Files that are larger than this on average have too many results to wait for each other, and
@@ -158,7 +160,7 @@ impl<'a> FolderPlayer<'a> {
         let intake = Arc::new(intake);
         let outlet = Outlet { stats, intake: intake.clone(), ..source.clone() };
         let thread = std::thread::Builder::new().name(format!("file-{}", source.index));
-        let thread = thread.spawn_scoped(scope, move || play(&plan, &outlet, from_ms));
+        let thread = thread.spawn_scoped(scope, move || play::run(&plan, &outlet, from_ms));
         Ok(Playing { entry, intake, thread: thread.context("cannot start a thread")? })
     }
 
@@ -187,6 +189,11 @@ impl<'a> FolderPlayer<'a> {
         }
         Ok(PartLength { frames, staged: member.staged.load(Relaxed) })
     }
+}
+
+pub fn pass_over(outlet: &Outlet, file: &Path, cause: &dyn Display) {
+    outlet.stats.damaged.fetch_add(1, Relaxed);
+    log::warn!("{}: passed over: {cause}", file.display());
 }
 
 /// Whether a damaged file, of which `played_ms` were played, lacks its end.
