@@ -10,7 +10,6 @@ use super::address::local;
 use super::demuxer::mp4;
 use crate::base::clock;
 use crate::base::error::{Context, Error, Result};
-use crate::config::{Config, SourceConfig};
 
 /// Seconds from 1904, where MP4 counts from, to 1970.
 const MP4_EPOCH: i64 = 2_082_844_800;
@@ -32,15 +31,14 @@ pub enum Clock {
 }
 
 impl Clock {
-    /// A source's own key wins over both of the config's.
-    pub fn new(config: &Config, source: &SourceConfig) -> Result<Option<Self>> {
-        let zone = source.timezone.as_deref().or(config.timezone.as_deref());
+    /// From the keys `time_from_name`, `start_time` and `timezone`.
+    pub fn new(
+        pattern: Option<&str>,
+        start: Option<&str>,
+        zone: Option<&str>,
+    ) -> Result<Option<Self>> {
         let zone = clock::zone(zone)?;
-        let keys = match (&source.time_from_name, &source.start_time) {
-            (None, None) => (&config.time_from_name, &config.start_time),
-            own => own,
-        };
-        Ok(Some(match (keys.0.as_deref(), keys.1.as_deref()) {
+        Ok(Some(match (pattern, start) {
             (None, None) => return Ok(None),
             (Some(_), Some(_)) => {
                 return Err(Error::usage("give either time_from_name or start_time, not both"));

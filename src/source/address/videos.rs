@@ -9,7 +9,6 @@ use walkdir::WalkDir;
 
 use super::local::{self, has_extension};
 use crate::base::error::{Error, Result};
-use crate::config::Config;
 
 const EXTENSIONS: &[&str] = &[
     "264", "265", "3gp", "asf", "avi", "dav", "flv", "h264", "h265", "hevc", "m2ts", "m4v",
@@ -55,8 +54,8 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// Only those that fit `pattern`, and no images that a run of `config` writes.
-    pub fn new(folder: &Path, pattern: Option<&str>, config: &Config) -> Result<Self> {
+    /// Only those that fit `pattern`, and no images in the folders that are `written`.
+    pub fn new(folder: &Path, pattern: Option<&str>, written: &[&Path]) -> Result<Self> {
         let matcher = pattern.map(matcher).transpose()?;
         let (mut files, mut faults) = (Vec::new(), Vec::new());
         let entries = WalkDir::new(folder).min_depth(1).follow_links(true).into_iter();
@@ -74,12 +73,11 @@ impl Listing {
         let (videos, mut images): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| {
             has_extension(file, EXTENSIONS) || takes_proxies && has_extension(file, PROXIES)
         });
-        let below = |output: &PathBuf| {
+        let below = |output: &&Path| {
             let (output, real) = (output.canonicalize().ok()?, folder.canonicalize().ok()?);
             Some(folder.join(output.strip_prefix(&real).ok().filter(|_| output != real)?))
         };
-        let written = [&config.save, &config.evidence].into_iter().flatten();
-        let written = Vec::from_iter(written.filter(|it| it.is_dir()).filter_map(below));
+        let written = Vec::from_iter(written.iter().filter(|it| it.is_dir()).filter_map(below));
         // A recorder's subfolders may have any number of other files, which are not opened.
         let is_opened = |file: &Path| videos.is_empty() || file.parent() == Some(folder);
         images.retain(|file| {

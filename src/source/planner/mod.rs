@@ -14,13 +14,14 @@ use super::clock::Clock;
 use super::input::custom::{self, SourceKind};
 use super::outlet::Outlet;
 use super::plan::{CameraMode, DECODERS, Gate, Pacing, SourcePlan, Splitting};
+use super::play::folder::{Rate, Recordings};
 use super::play::{self, folder};
 use crate::base::error::{Context, Error, Result};
 use crate::base::plugins;
 use crate::base::sync::cores;
 use crate::config::{Config, DecoderChoice, MemoryMode, SourceConfig};
 use crate::store::identity::Peers;
-use crate::store::{CameraAddress, check_cameras};
+use crate::store::{CameraAddress, History, check_cameras};
 
 const DEFAULT_TIMEOUT_SECONDS: f64 = 5.0;
 /// The most threads of one source's software decoder.
@@ -53,7 +54,14 @@ impl PlannedSource {
             Address::File(_) => String::new(),
             _ => source.uri.clone(),
         };
-        let (clock, peers) = (Clock::new(config, source)?, Arc::default());
+        // A source's own key wins over both of the config's.
+        let (pattern, start) = match (&source.time_from_name, &source.start_time) {
+            (None, None) => (&config.time_from_name, &config.start_time),
+            own => own,
+        };
+        let zone = source.timezone.as_deref().or(config.timezone.as_deref());
+        let (clock, peers) =
+            (Clock::new(pattern.as_deref(), start.as_deref(), zone)?, Arc::default());
         if plan.delivery == Pacing::Every && (clock.is_none() || plan.address.is_camera()) {
             config.check_without_clock(&plan.name)?;
         }
@@ -113,20 +121,42 @@ impl PlannedSource {
     /// Delivers frames until the source ends, the frame limit is reached, `stop` is raised or the
     /// channel closes. An error means that the source failed for good.
     pub fn run(&self, outlet: &Outlet) -> Result<()> {
-        let Self { plan, clock, config, label, peers, .. } = self;
+        let Self { plan, label, .. } = self;
         match plan.reconnects || plan.address.is_camera() {
             true => play::run(plan, outlet, 0).map(drop),
-            false => folder::run(plan, outlet, clock.as_ref(), config, peers, label),
+            false => self.recordings(outlet).and_then(|it| folder::run(plan, outlet, &it, label)),
         }
-        .context(&self.plan.subject)
+        .context(&plan.subject)
+    }
+
+    /// Reads what the store holds of it, which may take long, and so is left until it runs.
+    fn recordings(&self, outlet: &Outlet) -> Result<Recordings<'_>> {
+        let Self { plan, config, peers, .. } = self;
+        let (name, clock) = (&plan.name, self.clock.as_ref());
+        // Without a clock of its own, a file that is played as a camera is stored as one.
+        let history = match plan.delivery == Pacing::Every || clock.is_some() {
+            true => History::read(config, name, &outlet.intake.settings(), peers, clock.is_some())?,
+            false => None,
+        };
+        let alerts = config.alerts_on(name);
+        let waits = alerts.map(|it| it.longer_than_seconds.unwrap_or(0.0) + it.cooldown_seconds);
+        let stay_ms = history.as_ref().map_or(0, |history| history.stay_ms);
+        let look_back_ms = stay_ms.max((waits.fold(0.0, f64::max) * 1e3) as i64);
+        let has_ground = config.ground_on(name).is_some();
+        let is_timed = has_ground || matches!(clock, Some(Clock::Start(_)));
+        if is_timed && plan.images.len() > 1 && plan.mode.fps.is_none() {
+            log::warn!("{}: without --fps, its images are taken as 30 a second", plan.subject);
+        }
+        let rate = Rate::new(has_ground || clock.is_some());
+        Ok(Recordings { clock, history, look_back_ms, rate, is_tracking: config.is_tracking() })
     }
 }
 
-/// Checks and names the config's sources. A missing file is no error here: that source fails when
-/// it runs, and the others go on.
+/// The plans for a run that has only these `sources`.
 #[cfg(test)]
-pub fn plan(config: &Config) -> Result<Vec<PlannedSource>> {
-    Planner::new(config)?.plan_all()
+pub fn plans(sources: &[SourceConfig], memory: MemoryMode) -> Result<Vec<SourcePlan>> {
+    let config = Config { sources: sources.to_vec(), memory, ..Config::default() };
+    Ok(Planner::new(&config)?.plan_all()?.into_iter().map(|source| source.plan).collect())
 }
 
 /// Plans a config's sources, and further ones while the run goes on, each under a name of its own.
@@ -158,7 +188,7 @@ impl Planner {
         Ok(planner)
     }
 
-    /// The config's own sources.
+    /// The config's own sources. A missing file is no error here: that source fails when it runs.
     pub fn plan_all(&mut self) -> Result<Vec<PlannedSource>> {
         let Self { config, names, .. } = self;
         let mut plans = Vec::new();
@@ -232,8 +262,9 @@ impl SourcePlan {
         let (address, images) = match Address::parse(source)? {
             Address::Images(folder) if folder.is_dir() => {
                 let pattern = settings.files.as_deref();
+                let written = Vec::from_iter(config.written().map(|(_, path)| path));
                 let (videos, images) =
-                    Listing::new(&folder, pattern, config)?.choose(config.is_tracking());
+                    Listing::new(&folder, pattern, &written)?.choose(config.is_tracking());
                 (videos.map_or(Address::Images(folder), Address::Videos), images)
             }
             address => (address, Vec::new()),

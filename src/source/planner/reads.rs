@@ -117,6 +117,8 @@ mod tests {
     use std::os::fd::AsRawFd;
 
     use super::*;
+    use crate::config::{MemoryMode, SourceConfig};
+    use crate::source::planner::plans;
 
     #[test]
     fn files_are_found_however_a_source_reaches_them() {
@@ -156,9 +158,8 @@ mod tests {
             (&format!("gst:fdsrc fd={}", open.as_raw_fd()), "partly.mp4"),
             (&format!("/dev/fd/{}", open.as_raw_fd()), "partly.mp4"),
         ] {
-            let source = format!("source = '{}'", uri.replace("ROOT", root.to_str().unwrap()));
-            let config = toml::from_str(&source).unwrap();
-            let found = crate::source::planner::plan(&config).unwrap()[0].files();
+            let source = SourceConfig::new(uri.replace("ROOT", root.to_str().unwrap()));
+            let found = &plans(&[source], MemoryMode::Auto).unwrap()[0].files;
             let name = |path: &PathBuf| {
                 path.canonicalize().unwrap().strip_prefix(&root).unwrap().display().to_string()
             };

@@ -6,7 +6,6 @@ use gst::prelude::*;
 
 use super::board::{SIZES, assert_shows, balanced_counts, each, write_clip};
 use super::*;
-use crate::config::MemoryMode;
 use crate::source::decode::decoder::{self, DecoderOptions};
 
 /// Collects what is logged.
@@ -38,9 +37,9 @@ fn camera_clip() -> std::path::PathBuf {
 }
 
 /// Stands for an output that shows every frame.
-struct Showing(Sender<Staged>);
+struct EveryPicture(Sender<Staged>);
 
-impl Intake for Showing {
+impl Intake for EveryPicture {
     fn frame(&self, staged: Staged) -> bool {
         self.0.frame(staged)
     }
@@ -50,17 +49,17 @@ impl Intake for Showing {
     }
 }
 
-fn config(uri: &str, memory: MemoryMode) -> Config {
+fn planned(uri: &str, memory: MemoryMode) -> SourcePlan {
     if log::set_logger(&NOTICES).is_ok() {
         log::set_max_level(log::LevelFilter::Info);
     }
-    Config { sources: vec![SourceConfig::new(uri)], memory, ..Config::default() }
+    plans(&[SourceConfig::new(uri)], memory).unwrap().remove(0)
 }
 
 /// 100 stamped frames, which change size half way.
-fn stamped(memory: MemoryMode) -> Config {
+fn stamped(memory: MemoryMode) -> SourcePlan {
     write_clip(&camera_clip(), &SIZES, 50);
-    config(camera_clip().to_str().unwrap(), memory)
+    planned(camera_clip().to_str().unwrap(), memory)
 }
 
 #[track_caller]
@@ -71,8 +70,8 @@ fn assert_right(staged: &Staged) {
 }
 
 /// Checks each frame a little later, as a GPU would. Gives how many there were, and were in place.
-fn play(config: &Config) -> [usize; 2] {
-    let run = Run::start(config, 8, Machine::Jetson);
+fn play(plan: &SourcePlan) -> [usize; 2] {
+    let run = Run::start(plan, 8, Machine::Jetson);
     let check = |staged: Staged| {
         std::thread::sleep(Duration::from_millis(1));
         assert_right(&staged);
@@ -119,8 +118,9 @@ fn auto_falls_back_with_the_reason_and_every_frame_is_right() {
 #[test]
 fn a_sink_may_keep_every_frame() {
     each(&["block"], true, |_| {
-        let source = plan(&stamped(MemoryMode::Nvmm)).unwrap().remove(0);
-        let run = Run::through(source, 100, Machine::Jetson, |sender| Arc::new(Showing(sender)));
+        let source = stamped(MemoryMode::Nvmm);
+        let run =
+            Run::through(source, 100, Machine::Jetson, |sender| Arc::new(EveryPicture(sender)));
         let kept: Vec<_> = run.frames.iter().collect();
         kept.iter().for_each(assert_right);
         assert_eq!((kept.len(), &balanced_counts(None)["copies"]), (100, &0.into()));
@@ -133,8 +133,9 @@ fn a_slow_model_never_starves_a_live_sources_pool() {
         write_clip(&camera_clip(), &SIZES[..1], 100);
         let clip = camera_clip().to_str().unwrap().to_owned();
         let uri = if ways == "camera" { "gst:nvarguscamerasrc" } else { &clip };
-        let config = Config { realtime: true, ..config(uri, MemoryMode::Nvmm) };
-        let run = Run::start(&config, 4, Machine::Jetson);
+        let delivery = if ways == "camera" { Pacing::Newest } else { Pacing::Paced };
+        let plan = SourcePlan { delivery, ..planned(uri, MemoryMode::Nvmm) };
+        let run = Run::start(&plan, 4, Machine::Jetson);
         let held = [(); 4].map(|()| run.next());
         while run.stats.decoded.load(Relaxed) < 20 {
             assert!(held[0].meta.decoded.elapsed() < PATIENCE);
@@ -151,10 +152,10 @@ fn a_slow_model_never_starves_a_live_sources_pool() {
 #[test]
 fn a_camera_reconnects_and_a_file_repeats_only_when_their_surfaces_are_back() {
     each(&["block"], true, |_| {
-        let file = Config { repeat: true, max_frames: Some(130), ..stamped(MemoryMode::Nvmm) };
+        let file = SourcePlan { repeat: true, max_frames: Some(130), ..stamped(MemoryMode::Nvmm) };
         assert_eq!(play(&file), [130, 130]);
-        let sources = vec![SourceConfig::new("gst:nvarguscamerasrc")];
-        assert_eq!(play(&Config { sources, ..file })[0], 130);
+        let camera = planned("gst:nvarguscamerasrc", MemoryMode::Nvmm);
+        assert_eq!(play(&SourcePlan { max_frames: Some(130), ..camera })[0], 130);
         assert_eq!(balanced_counts(None)["copies"], 0);
     });
 }
@@ -162,8 +163,8 @@ fn a_camera_reconnects_and_a_file_repeats_only_when_their_surfaces_are_back() {
 #[test]
 fn surfaces_that_are_held_past_the_end_of_their_source_stay_whole() {
     each(&["block"], true, |_| {
-        let config = Config { max_frames: Some(2), ..stamped(MemoryMode::Nvmm) };
-        let run = Run::start(&config, 4, Machine::Jetson);
+        let plan = SourcePlan { max_frames: Some(2), ..stamped(MemoryMode::Nvmm) };
+        let run = Run::start(&plan, 4, Machine::Jetson);
         let held = [(); 2].map(|()| run.next());
         run.finish().unwrap();
         assert!(held.iter().all(|staged| staged.frame.is_borrowed()));
@@ -175,10 +176,10 @@ fn surfaces_that_are_held_past_the_end_of_their_source_stay_whole() {
 fn a_profile_that_the_chip_lacks_never_reaches_its_decoder() {
     each(&[""], false, |_| {
         let clips = Clips::new();
-        config("", MemoryMode::Auto);
+        planned("-", MemoryMode::Auto);
         for name in ["ten.mp4", "ten.ts"] {
-            let config = clips.make(name, "64x48", 4, "-pix_fmt yuv420p10le");
-            let (frames, decoder) = Run::start(&config, 2, Machine::Jetson).finish().unwrap();
+            let plan = clips.make(name, "64x48", 4, "-pix_fmt yuv420p10le");
+            let (frames, decoder) = Run::start(&plan, 2, Machine::Jetson).finish().unwrap();
             assert_eq!((frames.len(), decoder.as_deref()), (4, Some("avdec_h264")));
         }
         assert_eq!(NOTICES.0.lock().unwrap().matches("(high-10 profile)").count(), 2);
@@ -191,9 +192,8 @@ fn a_profile_that_the_chip_lacks_never_reaches_its_decoder() {
 #[test]
 fn software_takes_over_from_a_decoder_that_hangs() {
     each(&["hanging"], true, |_| {
-        let mut config = stamped(MemoryMode::Auto);
-        config.sources[0].timeout_seconds = Some(0.3);
-        assert_eq!(play(&config), [100, 0]);
+        let plan = SourcePlan { timeout: Duration::from_millis(300), ..stamped(MemoryMode::Auto) };
+        assert_eq!(play(&plan), [100, 0]);
         assert_said_once("in software, not on the GPU: the hardware decoder gave no frame");
     });
 }
@@ -203,9 +203,9 @@ fn the_decoder_holds_frames_back_only_where_they_may_be_reordered() {
     each(&[""], false, |_| {
         let clips = Clips::new();
         for (profile, unbuffered) in [("high", 0), ("baseline", 1)] {
-            let config =
+            let plan =
                 clips.make(&format!("{profile}.ts"), "64x48", 4, &format!("-profile:v {profile}"));
-            Run::start(&config, 2, Machine::Jetson).finish().unwrap();
+            Run::start(&plan, 2, Machine::Jetson).finish().unwrap();
             assert_eq!(balanced_counts(None)["unbuffered"], unbuffered);
         }
     });
@@ -247,7 +247,10 @@ fn the_users_own_nvvidconv_gives_bt_601_at_any_size() {
     each(&[""], true, |_| {
         write_clip(&camera_clip(), &[[960, 720]], 2);
         let uri = "gst:nvarguscamerasrc ! nvvidconv ! video/x-raw,format=I420";
-        assert_eq!(play(&Config { max_frames: Some(1), ..config(uri, MemoryMode::Auto) }), [1, 0]);
+        assert_eq!(
+            play(&SourcePlan { max_frames: Some(1), ..planned(uri, MemoryMode::Auto) }),
+            [1, 0]
+        );
     });
 }
 

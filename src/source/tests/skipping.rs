@@ -30,10 +30,9 @@ impl Intake for Keyframes {
 }
 
 /// The source has a keyframe every 5 of its 43 frames. Returns the decoder that it ended with.
-fn assert_keyframes(config: &Config, machine: Machine) -> String {
-    let source = plan(config).unwrap().remove(0);
+fn assert_keyframes(plan: &SourcePlan, machine: Machine) -> String {
     let intake = |sender| Arc::new(Keyframes(sender, Mutex::default())) as Arc<dyn Intake>;
-    let run = Run::through(source, 2, machine, intake);
+    let run = Run::through(plan.clone(), 2, machine, intake);
     let stats = run.stats.clone();
     let (frames, decoder) = run.finish().unwrap();
     let found = Vec::from_iter(frames.iter().map(|(meta, ..)| (meta.frame, meta.pts_ms.round())));
@@ -47,7 +46,7 @@ fn assert_keyframes(config: &Config, machine: Machine) -> String {
 fn keyframes_keep_their_numbers_through_a_loop_and_where_software_takes_over() {
     let clips = Clips::new();
     let short = clips.make("a.mp4", "64x48", 10, "-g 5");
-    let looped = Config { repeat: true, max_frames: Some(43), ..short };
+    let looped = SourcePlan { repeat: true, max_frames: Some(43), ..short };
     assert_eq!(assert_keyframes(&looped, Machine::Desktop), "nvh264dec");
     let failing = clips.make("b.mp4", &format!("{FAILING_WIDTH}x48"), 43, "-g 5");
     assert_eq!(assert_keyframes(&failing, Machine::Desktop), "avdec_h264");
@@ -57,7 +56,7 @@ fn keyframes_keep_their_numbers_through_a_loop_and_where_software_takes_over() {
 fn a_jetson_stand_in_is_given_only_keyframes() {
     board::each(&["grey"], false, |_| {
         let clips = Clips::new();
-        let config = clips.make("a.mp4", "64x48", 43, "-g 5");
-        assert_eq!(assert_keyframes(&config, Machine::Jetson), "nvv4l2decoder");
+        let plan = clips.make("a.mp4", "64x48", 43, "-g 5");
+        assert_eq!(assert_keyframes(&plan, Machine::Jetson), "nvv4l2decoder");
     });
 }

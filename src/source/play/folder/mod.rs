@@ -22,51 +22,25 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::images;
 use crate::base::error::{Context, Error, Result};
-use crate::config::Config;
 use crate::source::Outlet;
 use crate::source::address::Address;
 use crate::source::address::videos::Videos;
 use crate::source::clock::Clock;
-use crate::source::plan::{Pacing, SourcePlan};
-use crate::store::History;
-use crate::store::identity::{Kind, Listed, Listing, Peers};
-use entries::{Entry, Playlist, Recordings, leave_out_covered, stamp_all};
+use crate::source::plan::SourcePlan;
+use crate::store::identity::{Kind, Listed, Listing};
+pub use entries::Recordings;
+use entries::{Entry, Playlist, leave_out_covered, stamp_all};
 use intake::RecordingIntake;
 use player::{FolderPlayer, pass_over};
-use rate::Rate;
+pub use rate::Rate;
 
 /// Plays a source that is no camera. `label` tells it from others where its contents cannot.
-pub fn run(
-    plan: &SourcePlan,
-    outlet: &Outlet,
-    clock: Option<&Clock>,
-    config: &Config,
-    peers: &Peers,
-    label: &str,
-) -> Result<()> {
-    // Without a clock of its own, a file that is played as a camera is stored as one.
-    let history = match plan.delivery == Pacing::Every || clock.is_some() {
-        true => {
-            History::read(config, &plan.name, &outlet.intake.settings(), peers, clock.is_some())?
-        }
-        false => None,
-    };
-    let waits = config
-        .alerts_on(&plan.name)
-        .map(|it| it.longer_than_seconds.unwrap_or(0.0) + it.cooldown_seconds);
-    let stay_ms = history.as_ref().map_or(0, |history| history.stay_ms);
-    let look_back_ms = stay_ms.max((waits.fold(0.0, f64::max) * 1e3) as i64);
-    let is_tracking = config.is_tracking();
-    let rate = Rate::new(clock.is_some() || config.ground_on(&plan.name).is_some());
-    let is_timed = matches!(clock, Some(Clock::Start(_))) || config.ground_on(&plan.name).is_some();
-    if is_timed && plan.images.len() > 1 && plan.mode.fps.is_none() {
-        log::warn!("{}: without --fps, its images are taken as 30 a second", plan.subject);
-    }
-    let plan = &SourcePlan { step_ms: rate.step_ms(plan)?, ..plan.clone() };
-    match (&plan.address, Recordings { clock, history, look_back_ms, rate, is_tracking }) {
-        (Address::Videos(videos), recordings) => play_folder(videos, &recordings, plan, outlet),
+pub fn run(plan: &SourcePlan, outlet: &Outlet, recordings: &Recordings, label: &str) -> Result<()> {
+    let plan = &SourcePlan { step_ms: recordings.rate.step_ms(plan)?, ..plan.clone() };
+    match (&plan.address, recordings) {
+        (Address::Videos(videos), _) => play_folder(videos, recordings, plan, outlet),
         (_, Recordings { clock: None, history: None, .. }) => super::run(plan, outlet, 0).map(drop),
-        (_, recordings) => play_one(label, &recordings, plan.clone(), outlet),
+        _ => play_one(label, recordings, plan.clone(), outlet),
     }
     // The store's totals are not those of files that it has refused.
     .inspect_err(|_| {
@@ -100,9 +74,6 @@ fn play_one(
     let files = vec![Listed { path: &path, stamp, label: label.to_owned() }];
     let listing = Listing { kind, files, folder: &folder, start_ms: None };
     let (entries, others) = recordings.entries(listing, Some(&shown))?;
-    if let Some((clock, last)) = names.zip(plan.images.last()) {
-        others.check(&path, clock.stamp_alone(&path)?.start..clock.stamp_alone(last)?.start)?;
-    }
     if let Some((clock, last)) = names.zip(plan.images.last()) {
         others.check(&path, clock.stamp_alone(&path)?.start..clock.stamp_alone(last)?.start)?;
     }
