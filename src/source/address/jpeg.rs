@@ -32,6 +32,14 @@ pub fn has_metadata(bytes: &[u8]) -> bool {
     segments(bytes).any(|(marker, ..)| marker == APP1)
 }
 
+/// The decoder fills the missing part of a JPEG with grey, and does not say so. An end marker may
+/// belong to a thumbnail, and other data may follow the true one, so this looks for one that comes
+/// after the main picture's scan.
+pub fn is_cut(bytes: &[u8]) -> bool {
+    let scan = &bytes[segments(bytes).last().map_or(0, |(.., end)| end)..];
+    scan.starts_with(&[0xff, 0xda]) && memchr::memmem::rfind(scan, &END).is_none()
+}
+
 /// Whether another frame of the same size follows, as in raw MJPEG. A photo's further pictures,
 /// such as a depth map or the other eye's view, are announced in its MPF or XMP data.
 pub fn is_video(bytes: &[u8]) -> bool {

@@ -81,6 +81,7 @@ pub fn build(caps: &gst::Caps, needs: &DecoderOptions, hints: &SharedHints) -> R
     set_if_present(decoder, "max-errors", -1);
     let entrance = pad(decoder, "sink")?;
     refuse_when(&entrance, Cause::Permanent, oversize);
+    let is_jetson = name == jetson::DECODER;
     if is_hardware {
         // Raw and transport streams tell their profile and size only now, through the parser.
         let accepted = entrance.pad_template_caps();
@@ -88,9 +89,6 @@ pub fn build(caps: &gst::Caps, needs: &DecoderOptions, hints: &SharedHints) -> R
             let caps = gst::Caps::from(fields.to_owned());
             (!accepted.can_intersect(&caps)).then(|| beyond_hardware(&caps).to_string())
         });
-    }
-    let is_jetson = name == jetson::DECODER;
-    if is_hardware {
         if needs.choice == DecoderChoice::Auto {
             let weakness = if is_jetson { jetson_weakness } else { nvcodec_weakness };
             refuse_when(&entrance, Cause::Data, weakness);

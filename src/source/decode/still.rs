@@ -12,7 +12,7 @@ use super::{hints, levels};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::Size;
 use crate::frame::layout::{Layout, check_size};
-use crate::source::address::unread;
+use crate::source::address::{jpeg, unread};
 
 pub fn load(path: &Path) -> Result<Decoded> {
     let mut file = BufReader::new(File::open(path).map_err(Error::failure)?);
@@ -77,8 +77,11 @@ fn read(mut bytes: impl BufRead + Seek, path: Option<&Path>) -> Result<Decoded> 
     let exif = decoder.orientation().map_or(1, |orientation| orientation.to_exif());
     let rgb = to_rgb(DynamicImage::from_decoder(decoder).map_err(Error::failure)?);
     let layout = Layout { orientation: hints::orientation(exif), ..Layout::rgb(size) };
-    let mut buffer = gst::Buffer::from_slice(rgb);
-    if is_jpeg && is_cut_jpeg(bytes) {
+    let (mut buffer, mut file) = (gst::Buffer::from_slice(rgb), Vec::new());
+    if is_jpeg
+        && bytes.rewind().and_then(|()| bytes.read_to_end(&mut file)).is_ok()
+        && jpeg::is_cut(&file)
+    {
         buffer.make_mut().set_flags(gst::BufferFlags::CORRUPTED);
     }
     Decoded::new(buffer, layout)
@@ -94,20 +97,4 @@ fn to_rgb(picture: DynamicImage) -> Vec<u8> {
     };
     let values = wide.pixels().flat_map(|pixel| colour.to_rgb(pixel.0.map(f32::from)));
     values.map(|value| value.round() as u8).collect()
-}
-
-/// The decoder fills the missing part of a JPEG with grey, and does not say so. An end marker may
-/// belong to a thumbnail, and other data may follow the true one, so this looks for one that comes
-/// after the main picture's scan.
-fn is_cut_jpeg(mut file: impl Read + Seek) -> bool {
-    let mut bytes = Vec::new();
-    let _ = file.rewind().and_then(|()| file.read_to_end(&mut bytes));
-    let mut at = 2;
-    while let Some(&[0xff, marker, high, low]) = bytes.get(at..at + 4) {
-        if marker == 0xda {
-            return !bytes[at..].windows(2).rev().any(|pair| pair == [0xff, 0xd9]);
-        }
-        at += 2 + usize::from(u16::from_be_bytes([high, low]));
-    }
-    false
 }

@@ -8,10 +8,11 @@ use std::time::Instant;
 use gst::prelude::*;
 use memchr::memmem;
 
-use super::mjpeg::{self, Piece, Splitter};
+use super::mjpeg::{Piece, Splitter};
 use super::playlist;
 use crate::base::error::{Context, Result};
 use crate::base::sync::lock;
+use crate::source::address::jpeg;
 use crate::source::address::remote::Remote;
 use crate::source::bus::{BusEvent, Cause, Fault};
 
@@ -22,7 +23,7 @@ const MAX_HELD_BYTES: usize = 64 << 20;
 /// What goes downstream, which it does once the lock is free: a demuxer may seek from its thread.
 enum Downstream {
     Buffer(gst::Buffer),
-    BusEvent(gst::Event),
+    Event(gst::Event),
 }
 
 type Sorted = Result<Vec<Downstream>, Fault>;
@@ -49,7 +50,7 @@ fn kind(head: &[u8]) -> Option<AnswerKind> {
     let is_markup = text.starts_with(b"<") || text.starts_with(b"{");
     if image::guess_format(text).is_ok_and(|format| format.reading_enabled()) {
         Some(AnswerKind::Picture)
-    } else if binary.starts_with(&mjpeg::START) {
+    } else if binary.starts_with(&jpeg::START) {
         Some(AnswerKind::Mjpeg)
     } else if text.starts_with(b"#EXTM3U") {
         Some(AnswerKind::Hls)
@@ -126,7 +127,7 @@ fn send(sorted: Sorted, exit: &gst::Pad) -> Result<gst::FlowSuccess, gst::FlowEr
     for output in outputs? {
         match output {
             Downstream::Buffer(buffer) => _ = exit.push(buffer)?,
-            Downstream::BusEvent(event) => _ = exit.push_event(event),
+            Downstream::Event(event) => _ = exit.push_event(event),
         }
     }
     Ok(gst::FlowSuccess::Ok)
@@ -186,7 +187,7 @@ impl Sorter {
         head.make_mut().set_offset(0);
         head.make_mut().set_pts(time);
         head.make_mut().set_dts(time);
-        self.events.drain(..).map(Downstream::BusEvent).chain([Downstream::Buffer(head)]).collect()
+        self.events.drain(..).map(Downstream::Event).chain([Downstream::Buffer(head)]).collect()
     }
 
     fn whole_pictures(&mut self, exit: &gst::Pad) -> Vec<Downstream> {
@@ -200,7 +201,7 @@ impl Sorter {
         // A photo may have a preview or a depth map appended, which its MPF segment announces.
         let is_stream = self.kind == Some(AnswerKind::Mjpeg)
             || self.pictures.len() > 1
-                && self.head.starts_with(&mjpeg::START)
+                && self.head.starts_with(&jpeg::START)
                 && memmem::find(&self.pictures[0], b"MPF\0").is_none();
         let mut outputs = Vec::new();
         if !is_stream {
@@ -211,7 +212,7 @@ impl Sorter {
                 gst::Caps::builder("image/jpeg").field("framerate", gst::Fraction::new(0, 1));
             let segment = gst::FormattedSegment::<gst::ClockTime>::new();
             let events = [gst::event::Caps::new(&caps.build()), gst::event::Segment::new(&segment)];
-            outputs.extend(events.map(Downstream::BusEvent));
+            outputs.extend(events.map(Downstream::Event));
         }
         let start = *self.start.get_or_insert_with(Instant::now);
         outputs.extend(self.pictures.drain(..).map(|picture| {
@@ -227,14 +228,14 @@ impl Sorter {
         let mut outputs = Vec::new();
         match (self.kind, event.type_()) {
             (Some(AnswerKind::Other), _) | (_, StreamStart) | (Some(AnswerKind::Mjpeg), Eos) => {
-                outputs.push(Downstream::BusEvent(event));
+                outputs.push(Downstream::Event(event));
             }
             (Some(AnswerKind::Hls), Eos) => {
                 let text = String::from_utf8_lossy(&self.head);
                 self.head = playlist::resolve(&text, exit, remote).into();
                 self.is_resolved.store(true, Relaxed);
                 outputs = self.release(None);
-                outputs.push(Downstream::BusEvent(event));
+                outputs.push(Downstream::Event(event));
             }
             (Some(AnswerKind::Picture), Eos) => {
                 *lock(&self.snapshot) = Some(std::mem::take(&mut self.head));

@@ -3,8 +3,7 @@
 
 use memchr::{memchr, memmem};
 
-pub const START: [u8; 3] = [0xff, 0xd8, 0xff];
-const END: [u8; 2] = [0xff, 0xd9];
+use crate::source::address::jpeg::{END, START};
 
 /// How much is kept of what precedes a picture, to find its `Content-Length` in.
 const HEADER_BYTES: usize = 512;

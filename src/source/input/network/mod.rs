@@ -1,9 +1,9 @@
 //! The first elements of a network source's pipeline, for each protocol.
 
-pub mod answer;
-pub mod mjpeg;
-pub mod playlist;
-pub mod rtsp;
+mod answer;
+mod mjpeg;
+mod playlist;
+mod rtsp;
 pub mod truncation;
 
 use gst::prelude::*;

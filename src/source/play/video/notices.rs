@@ -25,10 +25,8 @@ impl Player<'_> {
         if is_web && self.plan.reconnects && self.plan.mode.fps.is_some() {
             self.say(log::Level::Warn, keys::idle("fps", keys::RATED));
         }
-        self.report_running(
-            name,
-            (!self.plan.reconnects).then(|| session.estimate_frames()).flatten(),
-        );
+        let frames = (!self.plan.reconnects).then(|| session.estimate_frames());
+        self.report_running(name, frames.flatten());
     }
 
     pub(super) fn report_running(&mut self, decoder: Option<String>, frames: Option<u64>) {
