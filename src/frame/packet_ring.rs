@@ -14,10 +14,10 @@ const MAX_BYTES: usize = 512 << 20;
 
 /// The source adds packets, and whoever cuts clips says which may go.
 #[derive(Default)]
-pub struct PacketRing(Mutex<Packets>);
+pub struct PacketRing(Mutex<RingState>);
 
 #[derive(Default)]
-struct Packets {
+struct RingState {
     /// In decoding order.
     queue: VecDeque<Packet>,
     bytes: usize,
@@ -52,7 +52,7 @@ impl PacketRing {
     }
 
     pub fn clear(&self) {
-        *lock(&self.0) = Packets::default();
+        *lock(&self.0) = RingState::default();
     }
 
     /// Forgets what no picture from `time_ms` on needs.
@@ -82,7 +82,7 @@ impl PacketRing {
     }
 }
 
-impl Packets {
+impl RingState {
     fn drop_first(&mut self, count: usize) {
         self.bytes -= self.queue.drain(..count).map(|packet| packet.buffer.size()).sum::<usize>();
     }

@@ -2,11 +2,11 @@
 //!
 //! The `planner` makes a `plan` of each source's `address`. To `play` a video, a GStreamer pipeline
 //! is built of an `input`, a `demuxer` and a decoder (`decode`), whose frames get a time, a number
-//! and a slot, and leave through the `outlet`.
+//! and a slot, and go to the consumer in its `context`.
 
 // Each module imports only from those above it.
 mod bus;
-mod outlet;
+mod context;
 
 mod address;
 
@@ -30,7 +30,8 @@ mod tests;
 
 pub use address::Address;
 pub use clock::start_time;
-pub use outlet::{Intake, Needs, Outlet};
+pub use context::{FrameConsumer, Needs, SourceContext};
+pub use context::{FrameConsumer as Intake, SourceContext as Outlet};
 pub use planner::{PlannedSource, Planner};
 pub use play::skip::Skipper;
 pub use survey::{Survey, survey};

@@ -78,7 +78,7 @@ impl Run {
         plan: SourcePlan,
         slots: usize,
         machine: Machine,
-        intake: fn(Sender<Staged>) -> Arc<dyn Intake>,
+        intake: fn(Sender<Staged>) -> Arc<dyn FrameConsumer>,
     ) -> Self {
         stand_ins::register();
         // The stand-ins name no CUDA device, so the handle is never used.
@@ -89,7 +89,7 @@ impl Run {
             renderer: Arc::new(twin::Twin),
         };
         let (sender, frames) = crossbeam_channel::unbounded();
-        let outlet = Outlet {
+        let context = SourceContext {
             index: 0,
             pool: Pool::new(slots, crate::base::pool::heap()),
             intake: intake(sender),
@@ -101,8 +101,8 @@ impl Run {
                 Machine::Jetson => Some(gpu(true)),
             },
         };
-        let (stop, stats) = (outlet.stop.clone(), outlet.stats.clone());
-        let run = move || play::run(&plan, &outlet, 0).map(drop).context(&plan.subject);
+        let (stop, stats) = (context.stop.clone(), context.stats.clone());
+        let run = move || play::run(&plan, &context, 0).map(drop).context(&plan.subject);
         Self { frames, stop, stats, thread: std::thread::spawn(run) }
     }
 

@@ -26,7 +26,7 @@ const SHORTEST_KEY: usize = 8;
 #[derive(Clone)]
 pub enum Address {
     File(PathBuf),
-    /// One image, or a folder until its [`videos::Listing`] says that it is one of videos.
+    /// One image, or a folder until its [`videos::FolderContents`] says that it is one of videos.
     Images(PathBuf),
     Videos(Videos),
     Network(Remote),

@@ -46,14 +46,14 @@ pub fn matcher(pattern: &str) -> Result<GlobMatcher> {
 }
 
 /// The videos and images of a folder and its subfolders. Hidden ones are left out.
-pub struct Listing {
+pub struct FolderContents {
     folder: PathBuf,
     videos: Vec<PathBuf>,
     images: Vec<PathBuf>,
     faults: Vec<String>,
 }
 
-impl Listing {
+impl FolderContents {
     /// Only those that fit `pattern`, and no images in the folders that are `written`.
     pub fn new(folder: &Path, pattern: Option<&str>, written: &[&Path]) -> Result<Self> {
         let matcher = pattern.map(matcher).transpose()?;

@@ -5,7 +5,7 @@ use gst_video::{VideoFormat, VideoMeta};
 
 use super::format::{SampleFormat, components, convert};
 use super::hints::{self, SharedHints};
-use super::nvmm::{self, Loans, Taken};
+use super::nvmm::{self, SurfaceLoans, Taken};
 use super::timeline::Timeline;
 use super::{cuda, levels, pinned};
 use crate::base::error::{Error, Result};
@@ -188,7 +188,7 @@ impl Reader {
     }
 
     /// The surfaces that its frames have borrowed.
-    pub fn loans(&self) -> Loans {
+    pub fn loans(&self) -> SurfaceLoans {
         self.surfaces.loans.clone()
     }
 

@@ -56,16 +56,16 @@ fn caps(StreamFormat { codec, fps }: StreamFormat) -> Option<gst::Caps> {
 }
 
 glib::wrapper! {
-    pub struct Demuxer(ObjectSubclass<State>) @extends gst::Element, gst::Object;
+    pub struct Demuxer(ObjectSubclass<DemuxerState>) @extends gst::Element, gst::Object;
 }
 
-pub struct State {
+pub struct DemuxerState {
     input: gst::Pad,
     output: gst::Pad,
     reader: Mutex<DhavReader>,
 }
 
-impl State {
+impl DemuxerState {
     /// Sends on the frames that have come in.
     fn send(
         &self,
@@ -117,7 +117,7 @@ impl State {
 }
 
 #[glib::object_subclass]
-impl ObjectSubclass for State {
+impl ObjectSubclass for DemuxerState {
     const NAME: &str = "FramepipeDhavDemux";
     type Type = Demuxer;
     type ParentType = gst::Element;
@@ -139,7 +139,7 @@ impl ObjectSubclass for State {
     }
 }
 
-impl ObjectImpl for State {
+impl ObjectImpl for DemuxerState {
     fn constructed(&self) {
         self.parent_constructed();
         for pad in [&self.input, &self.output] {
@@ -148,9 +148,9 @@ impl ObjectImpl for State {
     }
 }
 
-impl GstObjectImpl for State {}
+impl GstObjectImpl for DemuxerState {}
 
-impl ElementImpl for State {
+impl ElementImpl for DemuxerState {
     fn metadata() -> Option<&'static gst::subclass::ElementMetadata> {
         static METADATA: LazyLock<gst::subclass::ElementMetadata> = LazyLock::new(|| {
             let purpose = "Takes the video out of a Dahua recording";

@@ -8,13 +8,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::address::trust::Trust;
-use super::address::videos::Listing;
+use super::address::videos::FolderContents;
 use super::address::{Address, STDIN, keys, local};
 use super::clock::Clock;
+use super::context::SourceContext;
 use super::input::custom::{self, SourceKind};
-use super::outlet::Outlet;
 use super::plan::{CameraMode, DECODERS, Gate, Pacing, SourcePlan, Splitting};
-use super::play::folder::{Rate, Recordings};
+use super::play::folder::{RawRate, Recordings};
 use super::play::{self, folder};
 use crate::base::error::{Context, Error, Result};
 use crate::base::plugins;
@@ -120,22 +120,24 @@ impl PlannedSource {
 
     /// Delivers frames until the source ends, the frame limit is reached, `stop` is raised or the
     /// channel closes. An error means that the source failed for good.
-    pub fn run(&self, outlet: &Outlet) -> Result<()> {
+    pub fn run(&self, context: &SourceContext) -> Result<()> {
         let Self { plan, label, .. } = self;
         match plan.reconnects || plan.address.is_camera() {
-            true => play::run(plan, outlet, 0).map(drop),
-            false => self.recordings(outlet).and_then(|it| folder::run(plan, outlet, &it, label)),
+            true => play::run(plan, context, 0).map(drop),
+            false => self.recordings(context).and_then(|it| folder::run(plan, context, &it, label)),
         }
         .context(&plan.subject)
     }
 
     /// Reads what the store holds of it, which may take long, and so is left until it runs.
-    fn recordings(&self, outlet: &Outlet) -> Result<Recordings<'_>> {
+    fn recordings(&self, context: &SourceContext) -> Result<Recordings<'_>> {
         let Self { plan, config, peers, .. } = self;
         let (name, clock) = (&plan.name, self.clock.as_ref());
         // Without a clock of its own, a file that is played as a camera is stored as one.
         let history = match plan.delivery == Pacing::Every || clock.is_some() {
-            true => History::read(config, name, &outlet.intake.settings(), peers, clock.is_some())?,
+            true => {
+                History::read(config, name, &context.intake.settings(), peers, clock.is_some())?
+            }
             false => None,
         };
         let alerts = config.alerts_on(name);
@@ -147,7 +149,7 @@ impl PlannedSource {
         if is_timed && plan.images.len() > 1 && plan.mode.fps.is_none() {
             log::warn!("{}: without --fps, its images are taken as 30 a second", plan.subject);
         }
-        let rate = Rate::new(has_ground || clock.is_some());
+        let rate = RawRate::new(has_ground || clock.is_some());
         Ok(Recordings { clock, history, look_back_ms, rate, is_tracking: config.is_tracking() })
     }
 }
@@ -264,7 +266,7 @@ impl SourcePlan {
                 let pattern = settings.files.as_deref();
                 let written = Vec::from_iter(config.written().map(|(_, path)| path));
                 let (videos, images) =
-                    Listing::new(&folder, pattern, &written)?.choose(config.is_tracking());
+                    FolderContents::new(&folder, pattern, &written)?.choose(config.is_tracking());
                 (videos.map_or(Address::Images(folder), Address::Videos), images)
             }
             address => (address, Vec::new()),

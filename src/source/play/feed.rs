@@ -25,7 +25,7 @@ use crate::source::decode::nvmm::Policy;
 use crate::source::decode::pixels::Decoded;
 use crate::source::decode::timeline::Timeline;
 use crate::source::plan::{Pacing, SourcePlan};
-use crate::source::{Needs, Outlet};
+use crate::source::{Needs, SourceContext};
 use crate::telemetry::DropReason;
 
 /// How many frames a file is decoded ahead of the thread that releases them.
@@ -51,7 +51,7 @@ enum Relayed {
 
 /// Shared by a source's threads; it outlives each connection.
 pub struct FrameQueue {
-    pub outlet: Outlet,
+    pub context: SourceContext,
     pub needs: Needs,
     pub tap: PacketTap,
     delivery: Pacing,
@@ -99,19 +99,19 @@ struct QueueState {
 
 impl FrameQueue {
     /// Its first frame gets the number `first`.
-    pub fn new(plan: &SourcePlan, outlet: &Outlet, first: u64) -> Self {
+    pub fn new(plan: &SourcePlan, context: &SourceContext, first: u64) -> Self {
         let (waker, wake) = crossbeam_channel::bounded(1);
-        let settings = outlet.intake.settings();
+        let settings = context.intake.settings();
         let copies_few = settings.keyframes || settings.detect_fps.is_some();
         let step_ms = plan.step_ms.or(plan.mode.fps.map(|fps| 1000.0 / fps));
         let timeline = Timeline::with_step(step_ms, plan.step_ms.is_some());
         let (behind, ahead) = crossbeam_channel::bounded(READ_AHEAD);
         Self {
-            outlet: outlet.clone(),
-            needs: outlet.intake.needs(),
+            context: context.clone(),
+            needs: context.intake.needs(),
             tap: PacketTap::default(),
             delivery: plan.delivery,
-            nvmm: Policy::new(plan.memory, &plan.subject, outlet.pool.allocator()),
+            nvmm: Policy::new(plan.memory, &plan.subject, context.pool.allocator()),
             is_relayed: match plan.delivery {
                 Pacing::Every => plan.threads > 1 && !plan.serial && !copies_few,
                 Pacing::Newest => false,
@@ -129,7 +129,7 @@ impl FrameQueue {
             clock: Mutex::new(StreamClock { timeline, ..StreamClock::default() }),
             state: Mutex::new(QueueState {
                 skipper: Skipper::new(
-                    outlet,
+                    context,
                     plan.delivery != Pacing::Every,
                     plan.delivery == Pacing::Newest,
                 ),
@@ -161,7 +161,7 @@ impl FrameQueue {
 
     /// Whether the source has nothing more to do.
     pub fn is_over(&self) -> bool {
-        self.done.is_raised() || self.outlet.stop.is_raised()
+        self.done.is_raised() || self.context.stop.is_raised()
     }
 
     /// Takes a frame from the decoder, and returns its time. Unless the source is live, this waits
@@ -202,7 +202,7 @@ impl FrameQueue {
     /// The news follows the connection's last frame.
     fn report_loss(&self) {
         self.serve();
-        self.outlet.intake.lost();
+        self.context.intake.lost();
     }
 
     /// No more frames will be decoded.
@@ -233,15 +233,15 @@ impl FrameQueue {
         if let (true, Some(last)) = (std::mem::take(&mut clock.interrupted), last_frame) {
             clock.timeline.restart((now - last).as_secs_f64() * 1e3);
             clock.epoch += 1;
-            self.outlet.stats.reconnects.fetch_add(1, Relaxed);
+            self.context.stats.reconnects.fetch_add(1, Relaxed);
         }
         let is_guessed = clock.timeline.guesses(pixels.stream_ms());
         if is_guessed && !self.is_camera && !std::mem::replace(&mut clock.has_warned, true) {
-            let name = &self.outlet.stats.name;
+            let name = &self.context.stats.name;
             log::warn!("{name}: it states no frame rate; without --fps that is taken as 30");
         }
         let pts_ms = pixels.place_on(&mut clock.timeline);
-        self.tap.release(pixels.stream_ms(), pts_ms, clock.epoch, &*self.outlet.intake);
+        self.tap.release(pixels.stream_ms(), pts_ms, clock.epoch, &*self.context.intake);
         Timed { pixels, epoch: clock.epoch, pts_ms, decoded: now }
     }
 
@@ -249,13 +249,13 @@ impl FrameQueue {
         select! {
             send(self.behind, item) -> _ => {}
             recv(self.done.channel()) -> _ => {}
-            recv(self.outlet.stop.channel()) -> _ => {}
+            recv(self.context.stop.channel()) -> _ => {}
         }
     }
 
     /// Counts a frame that is due, and skips it, sends it or leaves it waiting.
     pub fn release(&self, Timed { pixels, epoch, pts_ms, decoded }: Timed) {
-        let Outlet { stats, pool, stop, .. } = &self.outlet;
+        let SourceContext { stats, pool, stop, .. } = &self.context;
         let state = &mut *lock(&self.state);
         let is_corrupt = self.is_camera && pixels.is_damaged();
         let is_taken = !is_corrupt && state.skipper.takes_decoded(&pixels, pts_ms);
@@ -294,10 +294,10 @@ impl FrameQueue {
     /// Sends a frame if a slot is free. If not, it takes the place of any frame that waits.
     fn offer(&self, state: &mut QueueState, pixels: Decoded, meta: FrameMeta) {
         if state.waiting.take().is_some() {
-            self.outlet.stats.count_drops(DropReason::Late, 1);
+            self.context.stats.count_drops(DropReason::Late, 1);
             state.skipper.go_on();
         }
-        if let Some(slot) = state.reserved.take().or_else(|| self.outlet.pool.try_take_evenly()) {
+        if let Some(slot) = state.reserved.take().or_else(|| self.context.pool.try_take_evenly()) {
             return self.send(state, pixels, meta, slot);
         }
         match pixels.keepable() {
@@ -313,7 +313,7 @@ impl FrameQueue {
         if lock(&self.state).waiting.is_none() {
             return;
         }
-        let Some(slot) = self.outlet.pool.take_evenly(&self.outlet.stop) else { return };
+        let Some(slot) = self.context.pool.take_evenly(&self.context.stop) else { return };
         let state = &mut *lock(&self.state);
         if let Some((pixels, meta)) = state.waiting.take() {
             self.send(state, pixels, meta, slot);
@@ -344,7 +344,7 @@ impl FrameQueue {
     pub fn finish(&self) -> Result<()> {
         self.serve();
         if let Some(end_ms) = lock(&self.clock).timeline.end() {
-            self.outlet.intake.played_to(end_ms);
+            self.context.intake.played_to(end_ms);
         }
         lock(&self.state).error.take().map_or(Ok(()), Err)
     }

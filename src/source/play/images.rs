@@ -7,21 +7,21 @@ use super::skip::Skipper;
 use crate::base::error::{Context, Error, Result};
 use crate::base::pool::Lease;
 use crate::frame::FrameMeta;
+use crate::source::context::SourceContext;
 use crate::source::decode::pixels::Decoded;
 use crate::source::decode::still::load;
 use crate::source::decode::timeline::DEFAULT_STEP_MS;
-use crate::source::outlet::Outlet;
 use crate::source::plan::SourcePlan;
 use crate::telemetry::SourceState;
 
 /// Each loader holds a decoded picture, of up to 200 MB.
 const MAX_LOADERS: usize = 8;
 
-pub fn run(path: &Path, plan: &SourcePlan, outlet: &Outlet) -> Result<()> {
+pub fn run(path: &Path, plan: &SourcePlan, context: &SourceContext) -> Result<()> {
     let files = if path.is_dir() { of_folder(path, plan)?.to_vec() } else { vec![path.to_owned()] };
-    outlet.stats.status().expected_frames = plan.expected_frames(Some(files.len() as u64));
-    let skipper = Skipper::new(outlet, false, false);
-    let mut delivery = ImagePlayer { plan, outlet, skipper, in_folder: path.is_dir(), sent: 0 };
+    context.stats.status().expected_frames = plan.expected_frames(Some(files.len() as u64));
+    let skipper = Skipper::new(context, false, false);
+    let mut delivery = ImagePlayer { plan, context, skipper, in_folder: path.is_dir(), sent: 0 };
     while delivery.pass(&files)? && plan.repeat {}
     Ok(())
 }
@@ -42,7 +42,7 @@ pub fn of_folder<'a>(folder: &Path, plan: &'a SourcePlan) -> Result<&'a [PathBuf
 
 struct ImagePlayer<'a> {
     plan: &'a SourcePlan,
-    outlet: &'a Outlet,
+    context: &'a SourceContext,
     skipper: Skipper,
     in_folder: bool,
     sent: u64,
@@ -76,7 +76,7 @@ impl ImagePlayer<'_> {
     ) -> Result<bool> {
         let (before, mut last_error) = (self.sent, None);
         for (index, file) in files.iter().enumerate() {
-            let Some(slot) = self.outlet.pool.take(&self.outlet.stop) else { return Ok(false) };
+            let Some(slot) = self.context.pool.take(&self.context.stop) else { return Ok(false) };
             match next(index) {
                 Ok(picture) => {
                     if !self.send(picture, file, slot)? {
@@ -84,7 +84,7 @@ impl ImagePlayer<'_> {
                     }
                 }
                 Err(error) if self.in_folder => {
-                    self.outlet.stats.damaged.fetch_add(1, Relaxed);
+                    self.context.stats.damaged.fetch_add(1, Relaxed);
                     log::warn!("{}: skipped: {error}", file.display());
                     last_error = Some(error);
                 }
@@ -101,14 +101,14 @@ impl ImagePlayer<'_> {
     fn send(&mut self, picture: Decoded, file: &Path, slot: Lease) -> Result<bool> {
         let frame = self.sent;
         if frame == 0 {
-            self.outlet.stats.status().state = SourceState::Running;
+            self.context.stats.status().state = SourceState::Running;
         }
         if picture.is_damaged() {
-            self.outlet.stats.damaged.fetch_add(1, Relaxed);
+            self.context.stats.damaged.fetch_add(1, Relaxed);
             log::warn!("{}: the file is truncated; part of the picture is missing", file.display());
         }
         self.sent += 1;
-        self.outlet.stats.decoded.fetch_add(1, Relaxed);
+        self.context.stats.decoded.fetch_add(1, Relaxed);
         let pts_ms = frame as f64 * self.plan.mode.fps.map_or(DEFAULT_STEP_MS, |fps| 1000.0 / fps);
         let file = Some(file.display().to_string());
         let meta = FrameMeta { pts_ms, file, ..FrameMeta::new(frame) };

@@ -20,7 +20,7 @@ use crate::source::bus::{self, BusEvent, Cause, Fault, permanent};
 use crate::source::decode::decoder::{self, DecoderBin, DecoderOptions};
 use crate::source::decode::hints::{self, Hints, SharedHints};
 use crate::source::decode::jetson;
-use crate::source::decode::nvmm::{self, Loans};
+use crate::source::decode::nvmm::{self, SurfaceLoans};
 use crate::source::decode::pixels::{self, Decoded, Reader};
 use crate::source::demuxer::{self, demuxer};
 use crate::source::input::Input;
@@ -38,9 +38,9 @@ const CLOSING: Duration = Duration::from_secs(2);
 pub struct Session {
     pub events: Receiver<BusEvent>,
     pub input: Input,
-    progress: Arc<Mutex<Progress>>,
+    progress: Arc<Mutex<SessionState>>,
     filter: PacketFilter,
-    loans: Loans,
+    loans: SurfaceLoans,
 }
 
 impl Drop for Session {
@@ -60,7 +60,7 @@ impl Drop for Session {
 
 /// How far a session has come.
 #[derive(Clone)]
-pub struct Progress {
+pub struct SessionState {
     /// Since it was opened or rewound, skipped ones too.
     pub frames: u64,
     /// How many of the first frames were already delivered by another decoder.
@@ -80,7 +80,7 @@ pub struct Progress {
     has_other_streams: bool,
 }
 
-impl Progress {
+impl SessionState {
     /// Whether the source turned out to hold only sound, subtitles or data.
     pub fn lacks_video(&self) -> bool {
         self.has_other_streams && !self.has_video
@@ -100,7 +100,7 @@ struct Linker {
     /// Set if the packets are needed.
     tap: Option<PacketTap>,
     filter: PacketFilter,
-    progress: Arc<Mutex<Progress>>,
+    progress: Arc<Mutex<SessionState>>,
 }
 
 impl Session {
@@ -111,7 +111,7 @@ impl Session {
         skip: u64,
     ) -> Result<Self> {
         let now = Instant::now();
-        let progress = Arc::new(Mutex::new(Progress {
+        let progress = Arc::new(Mutex::new(SessionState {
             frames: 0,
             skip,
             decoder: None,
@@ -136,7 +136,7 @@ impl Session {
         let reader = Reader::new(&sink, hints.clone(), needs.gpu.clone(), feed.nvmm.clone())?;
         let loans = reader.loans();
         let take = counter(&sink, lead_in, feed, &progress);
-        let filter = PacketFilter::new(&feed.outlet, !input.facts.is_file, take);
+        let filter = PacketFilter::new(&feed.context, !input.facts.is_file, take);
         deliver(&sink, reader, filter.clone(), feed);
         feed.watch_start(&pad(&demuxer, "sink")?);
         join(&input.exit, pad(&demuxer, "sink")?, progress.clone())?;
@@ -157,13 +157,13 @@ impl Session {
         Ok(session)
     }
 
-    pub fn progress(&self) -> MutexGuard<'_, Progress> {
+    pub fn progress(&self) -> MutexGuard<'_, SessionState> {
         lock(&self.progress)
     }
 
     /// When the source counts as silent, unless more comes before then.
     pub fn deadline(&self, timeout: Duration) -> Instant {
-        let Progress { last_data, last_frame, .. } = *self.progress();
+        let SessionState { last_data, last_frame, .. } = *self.progress();
         let last_frame = last_frame.unwrap_or_else(Instant::now);
         (last_data.max(last_frame) + timeout).min(last_frame + timeout * KEYFRAME_PATIENCE)
     }
@@ -204,7 +204,7 @@ impl Session {
     }
 
     /// Stops the pipeline, and then tells how far it came.
-    pub fn close(self) -> Progress {
+    pub fn close(self) -> SessionState {
         let progress = self.progress.clone();
         let so_far = lock(&progress).clone();
         if so_far.may_hang() || so_far.is_starting && so_far.frames == 0 {
@@ -219,7 +219,7 @@ impl Session {
 }
 
 /// Links the input's output, now or when it appears, and notes when data passes.
-fn join(exit: &gst::Element, entrance: gst::Pad, progress: Arc<Mutex<Progress>>) -> Result<()> {
+fn join(exit: &gst::Element, entrance: gst::Pad, progress: Arc<Mutex<SessionState>>) -> Result<()> {
     use gst::PadProbeType as Type;
     entrance.add_probe(Type::BUFFER | Type::EVENT_DOWNSTREAM | Type::PUSH, move |_, info| {
         let is_end = info.event().is_some_and(|event| event.type_() == gst::EventType::Eos);
@@ -288,7 +288,7 @@ fn counter(
     sink: &gst_app::AppSink,
     mut lead_in: u32,
     feed: &Arc<FrameQueue>,
-    progress: &Arc<Mutex<Progress>>,
+    progress: &Arc<Mutex<SessionState>>,
 ) -> impl FnMut(Decoded) -> Option<f64> + use<> {
     // A pipeline that has hung is left behind, and must not keep the run open.
     let (feed, sink) = (Arc::downgrade(feed), sink.downgrade());

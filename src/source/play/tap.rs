@@ -8,7 +8,7 @@ use gst::prelude::*;
 
 use crate::base::sync::lock;
 use crate::frame::Packet;
-use crate::source::Intake;
+use crate::source::FrameConsumer;
 use crate::source::decode::pixels::milliseconds;
 
 /// More than any decoder holds.
@@ -44,7 +44,7 @@ impl PacketTap {
 
     /// Passes on the packets up to that of the frame that the stream shows at `shown`, and the
     /// results at `pts_ms`.
-    pub fn release(&self, shown: Option<f64>, pts_ms: f64, epoch: u32, intake: &dyn Intake) {
+    pub fn release(&self, shown: Option<f64>, pts_ms: f64, epoch: u32, intake: &dyn FrameConsumer) {
         let mut waiting = lock(&self.0);
         let own = waiting.iter().position(|packet| packet.time == shown);
         // It may have left already, before a B-frame's, or bear another time than its frame.

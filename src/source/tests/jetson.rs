@@ -39,7 +39,7 @@ fn camera_clip() -> std::path::PathBuf {
 /// Stands for an output that shows every frame.
 struct EveryPicture(Sender<Staged>);
 
-impl Intake for EveryPicture {
+impl FrameConsumer for EveryPicture {
     fn frame(&self, staged: Staged) -> bool {
         self.0.frame(staged)
     }

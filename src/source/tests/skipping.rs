@@ -10,7 +10,7 @@ use crate::frame::Packet;
 /// Wants keyframes, and asserts that each comes after its packet, and no packet is missing.
 struct Keyframes(Sender<Staged>, Mutex<Vec<f64>>);
 
-impl Intake for Keyframes {
+impl FrameConsumer for Keyframes {
     fn frame(&self, staged: Staged) -> bool {
         let times = Vec::from_iter((0..=staged.meta.frame).map(|frame| frame as f64 * 20.0));
         lock(&self.1).starts_with(&times) && self.0.frame(staged)
@@ -31,7 +31,7 @@ impl Intake for Keyframes {
 
 /// The source has a keyframe every 5 of its 43 frames. Returns the decoder that it ended with.
 fn assert_keyframes(plan: &SourcePlan, machine: Machine) -> String {
-    let intake = |sender| Arc::new(Keyframes(sender, Mutex::default())) as Arc<dyn Intake>;
+    let intake = |sender| Arc::new(Keyframes(sender, Mutex::default())) as Arc<dyn FrameConsumer>;
     let run = Run::through(plan.clone(), 2, machine, intake);
     let stats = run.stats.clone();
     let (frames, decoder) = run.finish().unwrap();

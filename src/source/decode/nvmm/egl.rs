@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use libloading::Library;
 
-use super::loans::Loan;
+use super::loans::SurfaceLoan;
 use super::surface::{self, Access, Surface};
 use crate::base::error::{Context, Error, Result};
 use crate::frame::layout::Layout;
@@ -33,18 +33,18 @@ struct CUeglFrame {
     array_format: u32,
 }
 
-struct Api {
+struct EglApi {
     register: unsafe extern "C" fn(*mut usize, usize, c_uint) -> c_uint,
     frame: unsafe extern "C" fn(*mut CUeglFrame, usize, c_uint, c_uint) -> c_uint,
     unregister: unsafe extern "C" fn(usize) -> c_uint,
 }
 
 /// From the driver that the buffer library itself is linked to, if it is.
-static API: LazyLock<Result<Api>> = LazyLock::new(|| {
+static API: LazyLock<Result<EglApi>> = LazyLock::new(|| {
     // SAFETY: the types are those of `cudaEGL.h`, and neither library is ever unloaded.
     unsafe {
         let of = |library: &Library| {
-            Ok::<_, libloading::Error>(Api {
+            Ok::<_, libloading::Error>(EglApi {
                 register: *library.get("cuGraphicsEGLRegisterImage")?,
                 frame: *library.get("cuGraphicsResourceGetMappedEglFrame")?,
                 unregister: *library.get("cuGraphicsUnregisterResource")?,
@@ -61,11 +61,16 @@ struct Import {
     resource: Option<usize>,
     surface: Option<Surface>,
     gpu: GpuContext,
-    _loan: Loan,
+    _loan: SurfaceLoan,
 }
 
 /// `shape` gives the size, the orientation and the pixels' aspect.
-pub fn import(buffer: &gst::Buffer, shape: Layout, gpu: &GpuContext, loan: Loan) -> Result<Frame> {
+pub fn import(
+    buffer: &gst::Buffer,
+    shape: Layout,
+    gpu: &GpuContext,
+    loan: SurfaceLoan,
+) -> Result<Frame> {
     let _bound = gpu.renderer.bind()?;
     let (surface, found) = Surface::open(buffer)?;
     let mut import = Import {

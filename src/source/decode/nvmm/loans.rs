@@ -11,25 +11,25 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Clones share the count.
 #[derive(Clone, Default)]
-pub struct Loans(Arc<(Mutex<State>, Condvar)>);
+pub struct SurfaceLoans(Arc<(Mutex<LoanState>, Condvar)>);
 
 #[derive(Default)]
-struct State {
+struct LoanState {
     out: usize,
     is_closed: bool,
 }
 
 /// Ends when dropped.
-pub struct Loan(Loans);
+pub struct SurfaceLoan(SurfaceLoans);
 
-impl Loans {
-    pub fn lend(&self) -> Result<Loan> {
+impl SurfaceLoans {
+    pub fn lend(&self) -> Result<SurfaceLoan> {
         let mut state = lock(&self.0.0);
         if state.is_closed {
             return Err(Error::failure("the source is closing"));
         }
         state.out += 1;
-        Ok(Loan(self.clone()))
+        Ok(SurfaceLoan(self.clone()))
     }
 
     pub fn count(&self) -> usize {
@@ -60,7 +60,7 @@ impl Loans {
     }
 }
 
-impl Drop for Loan {
+impl Drop for SurfaceLoan {
     fn drop(&mut self) {
         let (state, returned) = &*self.0.0;
         lock(state).out -= 1;

@@ -22,9 +22,9 @@ use crate::config::MemoryMode;
 use crate::frame::layout::Layout;
 use crate::frame::{Frame, GpuContext};
 use copier::Copier;
-pub use loans::Loans;
+pub use loans::SurfaceLoans;
 pub use surface::library_name;
-use trial::Trial;
+use trial::InPlaceTrial;
 
 /// Whether L4T's plugins are installed. Not every integrated GPU has them.
 pub fn is_installed() -> bool {
@@ -82,17 +82,17 @@ pub enum Taken {
 pub struct Receiver {
     policy: Policy,
     gpu: Option<GpuContext>,
-    pub loans: Loans,
+    pub loans: SurfaceLoans,
     /// The surface that the sink's current sample stands for.
     arrived: Arc<Mutex<Option<gst::Buffer>>>,
     copier: Option<Copier>,
     /// `None` once it is passed.
-    trial: Option<Trial>,
+    trial: Option<InPlaceTrial>,
 }
 
 impl Receiver {
     pub fn new(sink: &gst_app::AppSink, policy: Policy, gpu: Option<GpuContext>) -> Result<Self> {
-        let (loans, arrived) = (Loans::default(), Arc::default());
+        let (loans, arrived) = (SurfaceLoans::default(), Arc::default());
         if is_installed() {
             intercept(&pad(sink, "sink")?, Arc::clone(&arrived), loans.clone());
         }
@@ -105,7 +105,7 @@ impl Receiver {
 
     /// The next frame has new caps. They may mean a new pool, which must prove itself too.
     pub fn restart(&mut self) {
-        (self.copier, self.trial) = (None, Some(Trial::default()));
+        (self.copier, self.trial) = (None, Some(InPlaceTrial::default()));
     }
 
     /// The surface of the sink's current sample.
@@ -160,7 +160,7 @@ impl Receiver {
 
 /// An appsink holds on to its last buffer, but a decoder changes size only when it has every surface
 /// back. So the sink gets an empty buffer, and the surface goes round it.
-fn intercept(entrance: &gst::Pad, arrived: Arc<Mutex<Option<gst::Buffer>>>, loans: Loans) {
+fn intercept(entrance: &gst::Pad, arrived: Arc<Mutex<Option<gst::Buffer>>>, loans: SurfaceLoans) {
     let unclaimed = arrived.clone();
     entrance.add_probe(gst::PadProbeType::BUFFER, move |pad, info| {
         if let Some(buffer) = info.buffer_mut()

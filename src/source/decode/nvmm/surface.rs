@@ -148,7 +148,7 @@ pub enum Access {
 
 /// What a surface says about itself.
 #[derive(Clone, Copy)]
-pub struct Description {
+pub struct SurfaceInfo {
     pub size: Size,
     pub colour: Colour,
     pub pitches: [usize; 2],
@@ -156,7 +156,7 @@ pub struct Description {
 }
 
 /// What must be undone, last first.
-enum Step {
+enum Undo {
     ImageOfDescriptor(usize),
     Image,
     CudaBuffer,
@@ -165,12 +165,12 @@ enum Step {
 /// An NVMM buffer, kept from its pool and open to CUDA until this is dropped.
 pub struct Surface {
     mapped: MappedBuffer<Readable>,
-    steps: Vec<Step>,
+    steps: Vec<Undo>,
 }
 
 impl Surface {
     /// A CUDA context must be current, here and when the surface is dropped.
-    pub fn open(buffer: &gst::Buffer) -> Result<(Self, Description)> {
+    pub fn open(buffer: &gst::Buffer) -> Result<(Self, SurfaceInfo)> {
         let mapped = buffer.clone().into_mapped_buffer_readable();
         let mapped = mapped.map_err(|_| Error::failure("its descriptor cannot be read"))?;
         let mut surface = Self { mapped, steps: Vec::new() };
@@ -183,7 +183,7 @@ impl Surface {
         self.mapped.as_ptr().cast_mut().cast()
     }
 
-    fn open_old(&mut self) -> Result<Description> {
+    fn open_old(&mut self) -> Result<SurfaceInfo> {
         let (mut fd, mut params) = (-1, NvBufferParams::default());
         // SAFETY: the types are the header's, the buffer is mapped, and the rest are locals.
         let (colour, image) = unsafe {
@@ -197,8 +197,8 @@ impl Surface {
         if image == 0 {
             return Err(Error::failure("NvEGLImageFromFd fails; if DISPLAY is set, unset it"));
         }
-        self.steps.push(Step::ImageOfDescriptor(image));
-        Ok(Description {
+        self.steps.push(Undo::ImageOfDescriptor(image));
+        Ok(SurfaceInfo {
             size: Size::new(params.widths[0], params.heights[0]),
             colour,
             pitches: [0, 1].map(|plane| params.pitches[plane] as usize),
@@ -206,7 +206,7 @@ impl Surface {
         })
     }
 
-    fn open_new(&mut self) -> Result<Description> {
+    fn open_new(&mut self) -> Result<SurfaceInfo> {
         /// Orin has Thor's function too, but only complains.
         static LACKS_CUDA_BUFFERS: AtomicBool = AtomicBool::new(false);
         let unknown = || Error::failure("the buffer holds no NvBufSurface that CUDA can read");
@@ -238,14 +238,14 @@ impl Surface {
             let access = if mem_type == MEMORY_CUDA_DEVICE {
                 from((*entry).data_ptr)
             } else if (*entry).layout == LAYOUT_PITCH && maps_directly() {
-                self.steps.push(Step::CudaBuffer);
+                self.steps.push(Undo::CudaBuffer);
                 from((*entry).cuda_ptr.as_ref().ok_or_else(unknown)?[1])
             } else {
                 call!(NvBufSurfaceMapEglImage(descriptor => *mut c_void, 0 => c_int))?;
-                self.steps.push(Step::Image);
+                self.steps.push(Undo::Image);
                 Access::Image((*entry).egl_image)
             };
-            Ok(Description {
+            Ok(SurfaceInfo {
                 size: Size::new((*entry).width, (*entry).height),
                 colour,
                 pitches: [0, 1].map(|plane| (*entry).pitches[plane] as usize),
@@ -262,13 +262,13 @@ impl Drop for Surface {
             // SAFETY: each undoes a call that succeeded, and the buffer is still mapped.
             let _ = unsafe {
                 match step {
-                    Step::ImageOfDescriptor(image) => {
+                    Undo::ImageOfDescriptor(image) => {
                         call!(NvDestroyEGLImage(null_mut() => *mut c_void, image => usize))
                     }
-                    Step::Image => {
+                    Undo::Image => {
                         call!(NvBufSurfaceUnMapEglImage(descriptor => *mut c_void, 0 => c_int))
                     }
-                    Step::CudaBuffer => {
+                    Undo::CudaBuffer => {
                         call!(NvBufSurfaceUnMapCudaBuffer(descriptor => *mut c_void, 0 => c_int))
                     }
                 }

@@ -19,13 +19,13 @@ const TILE: usize = 8;
 const TOLERANCE: usize = 8;
 
 #[derive(Default)]
-pub struct Trial {
+pub struct InPlaceTrial {
     frames: usize,
     /// Each different frame so far: in place, and copied.
     seen: Vec<[Vec<u8>; 2]>,
 }
 
-impl Trial {
+impl InPlaceTrial {
     /// Whether the trial is passed with this frame; an error if it is failed.
     pub fn compare(&mut self, in_place: &Frame, layout: &Layout, copy: &[u8]) -> Result<bool> {
         let mut raster = Raster::rgb(SIZE);
@@ -77,11 +77,11 @@ mod tests {
     fn rounding_passes_and_a_stale_view_of_a_still_scene_does_not() {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut noisy = || (0..SIZE.area() * 3).map(|_| rng.u8(100..104)).collect::<Vec<_>>();
-        let mut trial = Trial::default();
+        let mut trial = InPlaceTrial::default();
         let passed: Vec<_> = (0..FRAMES).map(|_| trial.judge(noisy(), noisy()).unwrap()).collect();
         assert_eq!(passed.iter().position(|&passed| passed), Some(FRAMES - 1));
 
-        let (mut trial, first) = (Trial::default(), noisy());
+        let (mut trial, first) = (InPlaceTrial::default(), noisy());
         assert!(!(0..FRAMES).any(|_| trial.judge(first.clone(), first.clone()).unwrap()));
         assert!(trial.judge(first, noisy()).unwrap_err().to_string().contains("stale"));
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::cameras::Cameras;
 use super::chapters;
-use super::entries::{Entry, Playlist};
+use super::entries::{Playlist, PlaylistItem};
 use crate::base::clock;
 use crate::base::error::Result;
 use crate::base::recording::{CUT_TOLERANCE_MS as TOLERANCE_MS, MAX_REPEAT_MS, RecordingStart};
@@ -16,7 +16,7 @@ const MAX_HANDOVER_MS: i64 = 5_000;
 
 /// The last recording that had frames.
 pub struct Played {
-    pub entry: Entry,
+    pub entry: PlaylistItem,
     pub start: RecordingStart,
     /// Skipped ones too.
     pub frames: u64,
@@ -25,14 +25,14 @@ pub struct Played {
 }
 
 /// Where the source's first recording starts. `given` is its `start_time`.
-pub fn first(entry: &Entry, given: Option<i64>) -> RecordingStart {
+pub fn first(entry: &PlaylistItem, given: Option<i64>) -> RecordingStart {
     let time_ms = entry.known_start().or(given).unwrap_or_else(clock::now);
     RecordingStart { time_ms, ..RecordingStart::default() }
 }
 
 /// Refuses several cameras before anything is played, where the files' headers show them.
 pub fn check_ahead(Playlist { entries, cameras, .. }: &Playlist) -> Result<()> {
-    let is_at_once = |[entry, next]: &&[Entry; 2]| {
+    let is_at_once = |[entry, next]: &&[PlaylistItem; 2]| {
         let stamps = entry.stamp.as_ref().zip(next.stamp.as_ref());
         stamps.filter(|_| cameras.are_of_two_series(entry.number, next.number)).is_some_and(
             |(own, next)| {
@@ -47,12 +47,12 @@ pub fn check_ahead(Playlist { entries, cameras, .. }: &Playlist) -> Result<()> {
 
 /// Files with one stamp and a number each may be chapters or cameras. A recording's last chapter is
 /// as long as the one before only by chance, so not in every one of several recordings.
-fn numbered_cameras(entries: &[Entry]) -> Option<&[Entry; 2]> {
-    let is_numbered = |[_, last]: &&[Entry; 2]| {
+fn numbered_cameras(entries: &[PlaylistItem]) -> Option<&[PlaylistItem; 2]> {
+    let is_numbered = |[_, last]: &&[PlaylistItem; 2]| {
         last.stamp.as_ref().is_some_and(|it| it.end - it.start <= 1000)
             && chapters::of(&last.path).is_none()
     };
-    let are_as_long = |pair: &&[Entry; 2]| {
+    let are_as_long = |pair: &&[PlaylistItem; 2]| {
         let [a, b] = pair.each_ref().map(|it| length_ms(&it.path));
         a.zip(b).is_some_and(|(a, b)| (a - b).abs() < TOLERANCE_MS / 2)
     };
@@ -68,7 +68,7 @@ fn is_another_camera(end_ms: i64, length_ms: i64, stamp: &Range<i64>) -> bool {
 
 impl Played {
     /// Where `next` starts. Frames' numbers and `pts_ms` go straight on; a gap is a new epoch.
-    pub fn start_of(&self, next: &Entry, cameras: &Cameras) -> Result<RecordingStart> {
+    pub fn start_of(&self, next: &PlaylistItem, cameras: &Cameras) -> Result<RecordingStart> {
         let Self { entry, start, .. } = self;
         let length_ms = self.length_ms.round() as i64;
         let end_ms = start.time_ms + length_ms;

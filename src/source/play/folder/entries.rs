@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::cameras::{Cameras, Video};
 use super::chapters;
-use super::rate::Rate;
+use super::rate::RawRate;
 use crate::base::error::{Context, Result};
 use crate::base::recording::Recording;
 use crate::source::clock::{self, Clock};
@@ -20,7 +20,7 @@ const LEAD_IN_MS: i64 = 30_000;
 
 /// A recording that is yet to be played.
 #[derive(Clone)]
-pub struct Entry {
+pub struct PlaylistItem {
     pub path: PathBuf,
     pub bytes: u64,
     /// Its place among all of its folder's files.
@@ -38,13 +38,13 @@ pub struct Recordings<'a> {
     pub history: Option<History>,
     /// How far back an alert or an open stay reaches, which the lead-in must cover too.
     pub look_back_ms: i64,
-    pub rate: Rate,
+    pub rate: RawRate,
     pub is_tracking: bool,
 }
 
 /// One pass through a folder.
 pub struct Playlist {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<PlaylistItem>,
     pub cameras: Cameras,
     pub others: Others,
     /// The files that lack a time, and so are not played.
@@ -59,7 +59,11 @@ impl Recordings<'_> {
 
     /// An entry for each file of `listing`, and what else the store has of the source. Results
     /// name a file as it is `shown`, or else by its path.
-    pub fn entries(&self, listing: Listing, shown: Option<&Path>) -> Result<(Vec<Entry>, Others)> {
+    pub fn entries(
+        &self,
+        listing: Listing,
+        shown: Option<&Path>,
+    ) -> Result<(Vec<PlaylistItem>, Others)> {
         let known = self.history.as_ref().map(|history| history.recognise(&listing));
         let (stored, others) = known.transpose()?.unwrap_or_default();
         let mut stored = stored.into_iter();
@@ -73,7 +77,7 @@ impl Recordings<'_> {
                 ..Recording::default()
             });
             let bytes = path.metadata().map_or(0, |file| file.len());
-            Entry { path: path.to_owned(), bytes, number, stamp, recording, from_ms: 0 }
+            PlaylistItem { path: path.to_owned(), bytes, number, stamp, recording, from_ms: 0 }
         });
         Ok((entries.collect(), others))
     }
@@ -140,7 +144,7 @@ pub fn stamp_all<'a>(
     Ok((stamped, undated))
 }
 
-impl Entry {
+impl PlaylistItem {
     /// When it began, if an earlier run has stored some of it.
     pub fn stored_start(&self) -> Option<i64> {
         self.recording.stored.as_ref()?.start_ms
@@ -166,13 +170,14 @@ impl Entry {
 }
 
 /// With `resume`, keeps only what the store lacks and what leads into that.
-pub fn leave_out_covered(entries: Vec<Entry>, look_back_ms: i64) -> Vec<Entry> {
+pub fn leave_out_covered(entries: Vec<PlaylistItem>, look_back_ms: i64) -> Vec<PlaylistItem> {
     let mut wanted_ms = 0;
     let mut kept = Vec::from_iter(entries.into_iter().rev().filter_map(|entry| {
         let (covered_ms, is_done) = entry.covered().unwrap_or_default();
         let lead_in_ms = if is_done { wanted_ms } else { LEAD_IN_MS + look_back_ms };
         wanted_ms = (lead_in_ms - covered_ms).max(0);
-        (lead_in_ms > 0).then(|| Entry { from_ms: (covered_ms - lead_in_ms).max(0), ..entry })
+        (lead_in_ms > 0)
+            .then(|| PlaylistItem { from_ms: (covered_ms - lead_in_ms).max(0), ..entry })
     }));
     kept.reverse();
     kept

@@ -1,18 +1,18 @@
 //! A source's recordings as one timeline with clock times: a folder's videos, or just one.
 //!
 //! The `entries` say what is played. Each file goes through the usual player, whose frames pass an
-//! `intake` that marks them. Once a file has ended, `cuts` says where the next one starts.
+//! `consumer` that marks them. Once a file has ended, `cuts` says where the next one starts.
 
 mod chapters;
-mod member;
 mod rate;
+mod video;
 
 mod cameras;
 
 mod entries;
 
+mod consumer;
 mod cuts;
-mod intake;
 
 mod player;
 
@@ -22,30 +22,37 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::images;
 use crate::base::error::{Context, Error, Result};
-use crate::source::Outlet;
+use crate::source::SourceContext;
 use crate::source::address::Address;
 use crate::source::address::videos::Videos;
 use crate::source::clock::Clock;
 use crate::source::plan::SourcePlan;
 use crate::store::identity::{Kind, Listed, Listing};
+use consumer::RecordingConsumer;
 pub use entries::Recordings;
-use entries::{Entry, Playlist, leave_out_covered, stamp_all};
-use intake::RecordingIntake;
+use entries::{Playlist, PlaylistItem, leave_out_covered, stamp_all};
 use player::{FolderPlayer, pass_over};
-pub use rate::Rate;
+pub use rate::RawRate;
 
 /// Plays a source that is no camera. `label` tells it from others where its contents cannot.
-pub fn run(plan: &SourcePlan, outlet: &Outlet, recordings: &Recordings, label: &str) -> Result<()> {
+pub fn run(
+    plan: &SourcePlan,
+    context: &SourceContext,
+    recordings: &Recordings,
+    label: &str,
+) -> Result<()> {
     let plan = &SourcePlan { step_ms: recordings.rate.step_ms(plan)?, ..plan.clone() };
     match (&plan.address, recordings) {
-        (Address::Videos(videos), _) => play_folder(videos, recordings, plan, outlet),
-        (_, Recordings { clock: None, history: None, .. }) => super::run(plan, outlet, 0).map(drop),
-        _ => play_one(label, recordings, plan.clone(), outlet),
+        (Address::Videos(videos), _) => play_folder(videos, recordings, plan, context),
+        (_, Recordings { clock: None, history: None, .. }) => {
+            super::run(plan, context, 0).map(drop)
+        }
+        _ => play_one(label, recordings, plan.clone(), context),
     }
     // The store's totals are not those of files that it has refused.
     .inspect_err(|_| {
-        if outlet.stats.decoded.load(Relaxed) == 0 {
-            outlet.stats.status().counts = Arc::default();
+        if context.stats.decoded.load(Relaxed) == 0 {
+            context.stats.status().counts = Arc::default();
         }
     })
 }
@@ -54,7 +61,7 @@ fn play_one(
     label: &str,
     recordings: &Recordings,
     mut plan: SourcePlan,
-    outlet: &Outlet,
+    context: &SourceContext,
 ) -> Result<()> {
     let mut shown = plan.address.path().map_or_else(|| plan.address.shown().into(), Path::to_owned);
     let (mut kind, mut folder, mut path) = (Kind::Videos, shown.with_file_name(""), shown.clone());
@@ -84,11 +91,14 @@ fn play_one(
     };
     let Some(entry) = entries.first() else { return Ok(()) };
     entry.recording.start.get_or_init(|| cuts::first(entry, None));
-    let mut intake = RecordingIntake::new(entry, outlet);
+    let mut intake = RecordingConsumer::new(entry, context);
     intake.names = names.cloned();
     let intake = Arc::new(intake);
-    let is_whole =
-        super::run(&plan, &Outlet { intake: intake.clone(), ..outlet.clone() }, entry.from_ms)?;
+    let is_whole = super::run(
+        &plan,
+        &SourceContext { intake: intake.clone(), ..context.clone() },
+        entry.from_ms,
+    )?;
     intake.span().map_or(Ok(()), |span| others.check(&path, span))?;
     if is_whole && plan.max_frames.is_none() {
         intake.finish();
@@ -100,17 +110,17 @@ fn play_folder(
     Videos { folder, files, faults }: &Videos,
     recordings: &Recordings,
     plan: &SourcePlan,
-    outlet: &Outlet,
+    context: &SourceContext,
 ) -> Result<()> {
-    faults.iter().for_each(|fault| pass_over(outlet, folder, fault));
+    faults.iter().for_each(|fault| pass_over(context, folder, fault));
     let mut list = recordings.in_folder(folder, files, 0)?;
     if let Some(clock) = recordings.clock {
-        leave_out_undated(&list, folder, clock, outlet)?;
+        leave_out_undated(&list, folder, clock, context)?;
     }
     cuts::check_ahead(&list)?;
     let is_stored = list.entries.iter().any(|entry| entry.stored_start().is_some());
     list.entries = remaining(list.entries, plan, recordings);
-    let mut player = FolderPlayer::new(plan, outlet, &list.entries, recordings);
+    let mut player = FolderPlayer::new(plan, context, &list.entries, recordings);
     player.play(list)?;
     if player.last.is_none() && !player.is_over() && !is_stored {
         return Err(Error::failure("none of its videos can be read"));
@@ -124,7 +134,12 @@ fn play_folder(
     Ok(())
 }
 
-fn leave_out_undated(list: &Playlist, folder: &Path, clock: &Clock, outlet: &Outlet) -> Result<()> {
+fn leave_out_undated(
+    list: &Playlist,
+    folder: &Path,
+    clock: &Clock,
+    context: &SourceContext,
+) -> Result<()> {
     if let Some(file) = list.undated.first().filter(|_| list.entries.is_empty()) {
         let (file, lack) = (file.display(), clock.lack());
         return Err(Error::failure(format!("none of its videos has a time; {file}: {lack}")));
@@ -135,7 +150,7 @@ fn leave_out_undated(list: &Playlist, folder: &Path, clock: &Clock, outlet: &Out
         clock.picks_files() && name.iter().filter(|it| it.is_ascii_digit()).count() > 6
     };
     let (others, undated): (Vec<_>, Vec<_>) = list.undated.iter().partition(is_not_picked);
-    undated.iter().for_each(|file| pass_over(outlet, file, &clock.lack()));
+    undated.iter().for_each(|file| pass_over(context, file, &clock.lack()));
     if let Some(file) = others.first() {
         let (file, more) = (file.display(), others.len() - 1);
         log::info!("time_from_name leaves out {file} and {more} more");
@@ -144,7 +159,11 @@ fn leave_out_undated(list: &Playlist, folder: &Path, clock: &Clock, outlet: &Out
 }
 
 /// What `resume` leaves of `entries`.
-fn remaining(entries: Vec<Entry>, plan: &SourcePlan, recordings: &Recordings) -> Vec<Entry> {
+fn remaining(
+    entries: Vec<PlaylistItem>,
+    plan: &SourcePlan,
+    recordings: &Recordings,
+) -> Vec<PlaylistItem> {
     let (count, done) = (entries.len(), entries.iter().filter(|entry| entry.is_done()).count());
     if done == count {
         log::info!("{}: the store covers all of it", plan.subject);

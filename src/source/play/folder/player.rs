@@ -10,14 +10,14 @@ use std::sync::{Arc, Mutex};
 use std::thread::{Scope, ScopedJoinHandle};
 
 use super::cameras::Cameras;
+use super::consumer::RecordingConsumer;
 use super::cuts::{self, Played};
-use super::entries::{Entry, Playlist, Recordings};
-use super::intake::RecordingIntake;
-use super::member::{Member, Progress};
+use super::entries::{Playlist, PlaylistItem, Recordings};
+use super::video::{FolderProgress, FolderVideo};
 use crate::base::error::{Context, Error, Result};
 use crate::base::recording::{CUT_TOLERANCE_MS, RecordingStart};
 use crate::frame::{Part, PartLength};
-use crate::source::Outlet;
+use crate::source::SourceContext;
 use crate::source::address::Address;
 use crate::source::address::local::has_extension;
 use crate::source::clock::length_ms;
@@ -33,20 +33,20 @@ const LONG_FILE_BYTES: u64 = 128 << 20;
 pub struct FolderPlayer<'a> {
     /// What each file's plan starts from.
     plan: SourcePlan,
-    progress: Arc<Progress>,
+    progress: Arc<FolderProgress>,
     /// How many files play at once.
     width: usize,
     /// The next file's index; with a width over 1, as a part of the source.
     next: Part,
     recordings: &'a Recordings<'a>,
     /// The file before the next, if its length is not known.
-    cut_short: Option<Entry>,
+    cut_short: Option<PlaylistItem>,
     pub last: Option<Played>,
 }
 
-struct Playing<'scope> {
-    entry: Entry,
-    intake: Arc<RecordingIntake>,
+struct OpenVideo<'scope> {
+    entry: PlaylistItem,
+    intake: Arc<RecordingConsumer>,
     /// Says whether the file was played without a limit cutting it short.
     thread: ScopedJoinHandle<'scope, Result<bool>>,
 }
@@ -54,14 +54,14 @@ struct Playing<'scope> {
 impl<'a> FolderPlayer<'a> {
     pub fn new(
         plan: &SourcePlan,
-        outlet: &Outlet,
-        entries: &[Entry],
+        context: &SourceContext,
+        entries: &[PlaylistItem],
         recordings: &'a Recordings,
     ) -> Self {
         let bytes = entries.iter().map(|entry| entry.bytes).sum();
-        let width = width(plan, outlet, entries, bytes);
-        let progress = Arc::new(Progress {
-            source: outlet.clone(),
+        let width = width(plan, context, entries, bytes);
+        let progress = Arc::new(FolderProgress {
+            source: context.clone(),
             first: 0.into(),
             done: Mutex::default(),
             bytes: (!plan.repeat).then_some(bytes),
@@ -116,8 +116,8 @@ impl<'a> FolderPlayer<'a> {
     }
 
     /// All files before `entry` have ended.
-    fn begin(&self, entry: &Entry, cameras: &Cameras) -> Result<()> {
-        let follows_on = |before: &&Entry| {
+    fn begin(&self, entry: &PlaylistItem, cameras: &Cameras) -> Result<()> {
+        let follows_on = |before: &&PlaylistItem| {
             entry.recording.has_clock
                 && entry.stamp == before.stamp
                 && entry.stored_start().is_none()
@@ -143,31 +143,31 @@ impl<'a> FolderPlayer<'a> {
 
     fn open<'scope>(
         &mut self,
-        entry: Entry,
+        entry: PlaylistItem,
         scope: &'scope Scope<'scope, '_>,
-    ) -> Result<Playing<'scope>> {
+    ) -> Result<OpenVideo<'scope>> {
         let (source, path) = (&self.progress.source, entry.recording.path.clone());
         (self.plan.address, self.plan.subject) = (Address::File(entry.path.clone()), path.clone());
         self.plan.step_ms = self.recordings.rate.step_ms(&self.plan).context(&path)?;
         let plan = self.plan.clone();
         self.plan.gate = None;
         let part = (self.width > 1).then(|| self.next.clone());
-        let member = Member::new(&self.progress, self.next.index, path, entry.bytes, part);
+        let member = FolderVideo::new(&self.progress, self.next.index, path, entry.bytes, part);
         self.next.index += 1;
         let (stats, from_ms) = (member.stats.clone(), entry.from_ms);
-        let mut intake = RecordingIntake::new(&entry, source);
+        let mut intake = RecordingConsumer::new(&entry, source);
         intake.member = Some(member);
         let intake = Arc::new(intake);
-        let outlet = Outlet { stats, intake: intake.clone(), ..source.clone() };
+        let context = SourceContext { stats, intake: intake.clone(), ..source.clone() };
         let thread = std::thread::Builder::new().name(format!("file-{}", source.index));
-        let thread = thread.spawn_scoped(scope, move || play::run(&plan, &outlet, from_ms));
-        Ok(Playing { entry, intake, thread: thread.context("cannot start a thread")? })
+        let thread = thread.spawn_scoped(scope, move || play::run(&plan, &context, from_ms));
+        Ok(OpenVideo { entry, intake, thread: thread.context("cannot start a thread")? })
     }
 
     /// Waits for a file's end.
     fn close(
         &mut self,
-        Playing { entry, intake, thread }: Playing,
+        OpenVideo { entry, intake, thread }: OpenVideo,
         others: &Others,
     ) -> Result<PartLength> {
         let played = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
@@ -191,34 +191,40 @@ impl<'a> FolderPlayer<'a> {
     }
 }
 
-pub fn pass_over(outlet: &Outlet, file: &Path, cause: &dyn Display) {
-    outlet.stats.damaged.fetch_add(1, Relaxed);
+pub fn pass_over(context: &SourceContext, file: &Path, cause: &dyn Display) {
+    context.stats.damaged.fetch_add(1, Relaxed);
     log::warn!("{}: passed over: {cause}", file.display());
 }
 
 /// Whether a damaged file, of which `played_ms` were played, lacks its end.
-fn is_truncated(entry: &Entry, played_ms: Option<f64>) -> bool {
+fn is_truncated(entry: &PlaylistItem, played_ms: Option<f64>) -> bool {
     let lengths = length_ms(&entry.path).zip(played_ms);
     lengths.is_some_and(|(whole, played)| whole - played as i64 >= CUT_TOLERANCE_MS)
         || File::open(&entry.path).is_ok_and(|it| container::examine(&it, entry.bytes).truncated)
 }
 
 /// How many files to play at once.
-fn width(plan: &SourcePlan, outlet: &Outlet, entries: &[Entry], bytes: u64) -> usize {
+fn width(
+    plan: &SourcePlan,
+    context: &SourceContext,
+    entries: &[PlaylistItem],
+    bytes: u64,
+) -> usize {
     let needs_order = plan.delivery != Pacing::Every
         || plan.serial
         || plan.max_frames.is_some()
         || plan.split.is_traced
-        || outlet.intake.needs().frames
-        || outlet.intake.needs().packets;
-    let may_split = |entry: &Entry| has_extension(&entry.path, &["mp4", "m4v", "mov", "mkv"]);
-    let has_card = outlet.gpu.as_ref().is_some_and(|gpu| !gpu.integrated);
+        || context.intake.needs().frames
+        || context.intake.needs().packets;
+    let may_split =
+        |entry: &PlaylistItem| has_extension(&entry.path, &["mp4", "m4v", "mov", "mkv"]);
+    let has_card = context.gpu.as_ref().is_some_and(|gpu| !gpu.integrated);
     let is_long = bytes > LONG_FILE_BYTES * entries.len() as u64 && entries.iter().all(may_split);
     match plan.split.decoders {
         _ if needs_order || is_long && has_card => 1,
         decoders if has_card || plan.split.insisted => decoders,
         // A Jetson has one decoder, and a second file hides the pause between two.
-        decoders if outlet.gpu.is_some() => decoders.min(2),
+        decoders if context.gpu.is_some() => decoders.min(2),
         decoders => decoders.min(plan.threads),
     }
     .min(entries.len())

@@ -12,13 +12,13 @@ use crate::source::plan::SourcePlan;
 const SEARCHED: u64 = 1 << 20;
 
 /// Says how far apart the frames of a source's files are.
-pub struct Rate {
+pub struct RawRate {
     /// Whether its times become clock times or speeds.
     is_needed: bool,
     warning: Once,
 }
 
-impl Rate {
+impl RawRate {
     pub fn new(is_needed: bool) -> Self {
         Self { is_needed, warning: Once::new() }
     }

@@ -21,10 +21,10 @@ const LONGEST_PAUSE_MS: f64 = 2000.0;
 const AFTERMATH_MS: f64 = 500.0;
 
 /// Watches one source.
-pub struct Motion {
+pub struct MotionGate {
     roi: Option<[f64; 4]>,
     ignored: Vec<IgnoreConfig>,
-    view: Option<View>,
+    view: Option<Watched>,
     /// The times of the last frame, and of the last that was inferred.
     seen_ms: Option<f64>,
     woken_ms: f64,
@@ -32,7 +32,7 @@ pub struct Motion {
 }
 
 /// What holds for frames of one size.
-struct View {
+struct Watched {
     frame: Size,
     raster: Raster,
     is_watched: Vec<bool>,
@@ -40,7 +40,7 @@ struct View {
     overlay: Overlay,
 }
 
-impl Motion {
+impl MotionGate {
     pub fn new(roi: Option<[f64; 4]>) -> Self {
         Self {
             roi,
@@ -70,7 +70,7 @@ impl Motion {
             self.restart();
         }
         let view =
-            self.view.get_or_insert_with(|| View::new(frame.size(), self.roi, &self.ignored));
+            self.view.get_or_insert_with(|| Watched::new(frame.size(), self.roi, &self.ignored));
         let picture = frame.render(&view.raster)?;
         match self.seen_ms.replace(pts_ms) {
             Some(seen_ms) => {
@@ -101,7 +101,7 @@ impl Motion {
     }
 }
 
-impl View {
+impl Watched {
     fn new(frame: Size, roi: Option<[f64; 4]>, ignored: &[IgnoreConfig]) -> Self {
         let region = Region::of_fractions(frame, roi);
         let longest = region.size.width.max(region.size.height).max(SIDE);

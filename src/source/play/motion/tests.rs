@@ -10,7 +10,7 @@ type Patch = ([usize; 4], f64);
 
 /// Which of the frames of `seconds` wake `motion`. `scene` gives a time's patches and its light.
 fn woken(
-    mut motion: Motion,
+    mut motion: MotionGate,
     seconds: usize,
     scene: impl Fn(f64) -> (Vec<Patch>, f64),
 ) -> Vec<bool> {
@@ -42,7 +42,7 @@ fn noise_a_clock_and_dusk_leave_only_a_frame_every_two_seconds() {
         let digit = ([140 + time as usize % 3, 4, 3, 8], 120.0);
         (vec![digit], 1.0 - time / 25.0)
     };
-    let woken = woken(Motion::new(None), 12, scene);
+    let woken = woken(MotionGate::new(None), 12, scene);
     assert_eq!(count(&woken[4 * FPS..]), 4, "{woken:?}");
     assert!(woken.windows(2 * FPS).all(|pause| count(pause) > 0));
 }
@@ -51,7 +51,7 @@ fn noise_a_clock_and_dusk_leave_only_a_frame_every_two_seconds() {
 fn a_small_object_wakes_it_even_if_it_is_slow_or_where_a_clock_could_be() {
     for (top, speed, fewest) in [(40, 20.0, 40), (40, 1.0, 12), (4, 20.0, 36)] {
         let scene = |time: f64| (vec![([(8.0 + speed * time) as usize, top, 3, 5], 70.0)], 1.0);
-        let woken = woken(Motion::new(None), 7, scene);
+        let woken = woken(MotionGate::new(None), 7, scene);
         assert!(count(&woken[3 * FPS..]) >= fewest, "{top} {speed}: {woken:?}");
     }
 }
@@ -61,13 +61,13 @@ fn only_what_moves_in_the_roi_and_outside_the_ignored_areas_counts() {
     let scene = |time: f64| (vec![([(20.0 * time) as usize, 40, 10, 10], 70.0)], 1.0);
     let left = "points = [[0, 0], [0.5, 0], [0.5, 1], [0, 1]]";
     let ignoring = |area: &str| {
-        let mut motion = Motion::new(None);
+        let mut motion = MotionGate::new(None);
         motion.ignore(vec![toml::from_str(area).unwrap()]);
         motion
     };
     for (motion, expected) in [
-        (Motion::new(Some([0.5, 0.0, 1.0, 1.0])), 0),
-        (Motion::new(Some([0.0, 0.2, 0.5, 0.8])), FPS),
+        (MotionGate::new(Some([0.5, 0.0, 1.0, 1.0])), 0),
+        (MotionGate::new(Some([0.0, 0.2, 0.5, 0.8])), FPS),
         (ignoring(left), 0),
         (ignoring(&format!("{left}\nclasses = ['cat']")), FPS),
     ] {

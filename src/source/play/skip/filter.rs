@@ -5,16 +5,16 @@ use std::sync::{Arc, Mutex};
 
 use gst::prelude::*;
 
-use super::grid::Grid;
-use super::order::{DisplayOrder, Entry, Route};
+use super::grid::Periods;
+use super::order::{DisplayOrder, Route, Routed};
 use crate::base::plugins::{media_type, pad, set_if_present};
 use crate::base::sync::lock;
 use crate::config::SourceSettings;
+use crate::source::context::{Needs, SourceContext};
 use crate::source::decode::decoder::{self, DecoderBin};
 use crate::source::decode::picture::{CodedPicture, HeaderReader, PictureKind};
 use crate::source::decode::pixels::{Decoded, Showing, milliseconds};
 use crate::source::decode::{hints, jetson};
-use crate::source::outlet::{Needs, Outlet};
 use crate::telemetry::SourceStats;
 
 /// A stream with this many packets and no keyframe gets a warning.
@@ -29,7 +29,7 @@ pub struct PacketFilter(Arc<Mutex<FilterState>>);
 
 struct FilterState {
     keyframes: bool,
-    grid: Option<Grid>,
+    grid: Option<Periods>,
     /// Packets come no faster than they are recorded, so a decoder must hold no keyframe back.
     is_live: bool,
     needs: Needs,
@@ -77,14 +77,15 @@ struct Verdict {
 
 impl PacketFilter {
     pub fn new(
-        outlet: &Outlet,
+        context: &SourceContext,
         is_live: bool,
         deliver: impl FnMut(Decoded) -> Option<f64> + Send + 'static,
     ) -> Self {
-        let SourceSettings { keyframes, detect_fps, .. } = outlet.intake.settings();
-        let (grid, stats) = (detect_fps.map(|fps| Grid::new(fps, is_live)), outlet.stats.clone());
+        let SourceSettings { keyframes, detect_fps, .. } = context.intake.settings();
+        let (grid, stats) =
+            (detect_fps.map(|fps| Periods::new(fps, is_live)), context.stats.clone());
         let (deliver, stream) = (Box::new(deliver), StreamState::default());
-        let needs = outlet.intake.needs();
+        let needs = context.intake.needs();
         let state = FilterState { keyframes, grid, is_live, needs, stats, deliver, stream };
         Self(Arc::new(Mutex::new(state)))
     }
@@ -164,7 +165,7 @@ impl PacketFilter {
     pub fn withhold(&self, showings: &[Showing]) {
         let filter = &mut *lock(&self.0);
         for &showing in showings {
-            filter.stream.order.insert(Entry {
+            filter.stream.order.insert(Routed {
                 showing,
                 route: Route::Withheld,
                 group: filter.stream.group,
@@ -242,7 +243,7 @@ impl FilterState {
         if let Route::Keyframe(_) = route {
             self.stream.last_keyframe = time;
         }
-        match showing.map(|showing| Entry { showing, route, group }) {
+        match showing.map(|showing| Routed { showing, route, group }) {
             Some(entry) if is_timed => self.stream.order.insert(entry),
             Some(entry) if self.keyframes => self.stream.order.append(entry, leads),
             _ => {}
@@ -309,7 +310,7 @@ impl FilterState {
     /// there is none.
     fn pass_over(&mut self) -> bool {
         let entry = self.stream.order.pop();
-        if let Some(Entry { showing, route: Route::Withheld, .. }) = entry {
+        if let Some(Routed { showing, route: Route::Withheld, .. }) = entry {
             (self.deliver)(Decoded::without_pixels(showing));
         }
         entry.is_some()

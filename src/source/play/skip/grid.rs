@@ -7,14 +7,14 @@ const ROUNDING_MS: f64 = 1.0;
 const JITTER_MS: f64 = 10.0;
 
 #[derive(Clone, Copy)]
-pub struct Grid {
+pub struct Periods {
     periods_per_ms: f64,
     jitter_ms: f64,
     /// The last period that has had its frame.
     served: f64,
 }
 
-impl Grid {
+impl Periods {
     pub fn new(fps: f64, jitters: bool) -> Self {
         let jitter_ms = if jitters { JITTER_MS.min(250.0 / fps) } else { 0.0 };
         Self { periods_per_ms: fps / 1e3, jitter_ms, served: f64::NEG_INFINITY }
@@ -53,7 +53,7 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..200 {
             let fps = rng.u32(1..40);
-            let (mut grid, mut taken, mut time) = (Grid::new(fps.into(), false), [0; 10], 0.0);
+            let (mut grid, mut taken, mut time) = (Periods::new(fps.into(), false), [0; 10], 0.0);
             let mut earlier = -1.0;
             while time < 9990.0 {
                 let is_taken = grid.takes(time);
@@ -67,10 +67,10 @@ mod tests {
 
     #[test]
     fn a_stream_at_that_very_rate_loses_nothing_to_rounding_or_jitter() {
-        let (mut rng, mut file) = (fastrand::Rng::with_seed(2), Grid::new(30.0, false));
+        let (mut rng, mut file) = (fastrand::Rng::with_seed(2), Periods::new(30.0, false));
         assert!((0..1000).all(|frame| file.takes((f64::from(frame) * 1e3 / 30.0).floor())));
         for phase in 0..100 {
-            let mut camera = Grid::new(10.0, true);
+            let mut camera = Periods::new(10.0, true);
             let times = (0..1000).map(|frame| f64::from(frame * 100 + phase) + rng.f64() * 8.0);
             assert!(times.filter(|&time| !camera.takes(time)).count() <= 1, "{phase}");
         }

@@ -2,7 +2,7 @@
 //! each frame after that, with or without pixels, and says which the models see.
 //!
 //! A skipped frame is only counted, unless it gets a result (`fill`) or a sink shows it. Then it goes
-//! to the intake in its turn, with a slot that is not one of the models'.
+//! to the consumer in its turn, with a slot that is not one of the models'.
 
 mod filter;
 mod grid;
@@ -14,13 +14,13 @@ use std::time::Instant;
 
 pub use filter::PacketFilter;
 
-use super::motion::Motion;
+use super::motion::MotionGate;
 use crate::base::error::Result;
 use crate::base::pool::{Lease, Pool, Slot};
 use crate::frame::{Frame, FrameMeta, Staged};
+use crate::source::context::{Needs, SourceContext};
 use crate::source::decode::pixels::Decoded;
-use crate::source::outlet::{Needs, Outlet};
-use grid::Grid;
+use grid::Periods;
 
 /// Skipped frames that may wait for an earlier frame's result: with pixels, and without.
 const SLOTS: [usize; 2] = [32, 1024];
@@ -29,12 +29,12 @@ const FRAMES_BETWEEN_LOOKS: u64 = 32;
 
 /// Chooses among one source's frames, which it is given in order.
 pub struct Skipper {
-    outlet: Outlet,
+    context: SourceContext,
     needs: Needs,
     /// It must never wait for a slot.
     is_live: bool,
-    grid: Option<Grid>,
-    motion: Option<Motion>,
+    grid: Option<Periods>,
+    motion: Option<MotionGate>,
     /// How many frames were examined for motion.
     examined: u64,
     fill: bool,
@@ -42,14 +42,14 @@ pub struct Skipper {
     /// With `fill`: what stands in for the pixels that a skipped frame does not bring.
     last: Option<Frame>,
     /// Skipped frames that wait for an earlier one to be sent, or for the first pixels.
-    held: VecDeque<Held>,
+    held: VecDeque<HeldFrame>,
     /// Whether an earlier frame still waits for a slot.
     is_behind: bool,
-    /// How many frames have gone to the intake.
+    /// How many frames have gone to the consumer.
     sent: u64,
 }
 
-struct Held {
+struct HeldFrame {
     meta: FrameMeta,
     frame: Option<Frame>,
     slot: Slot,
@@ -57,16 +57,16 @@ struct Held {
 
 impl Skipper {
     /// The times of a camera's frames may `jitter`.
-    pub fn new(outlet: &Outlet, is_live: bool, jitters: bool) -> Self {
-        let settings = outlet.intake.settings();
+    pub fn new(context: &SourceContext, is_live: bool, jitters: bool) -> Self {
+        let settings = context.intake.settings();
         let skips = settings.skips_frames();
-        let pool = |slots| Pool::new(if skips { slots } else { 0 }, outlet.pool.allocator());
+        let pool = |slots| Pool::new(if skips { slots } else { 0 }, context.pool.allocator());
         Self {
-            outlet: outlet.clone(),
-            needs: outlet.intake.needs(),
+            context: context.clone(),
+            needs: context.intake.needs(),
             is_live,
-            grid: settings.detect_fps.map(|fps| Grid::new(fps, jitters)),
-            motion: settings.motion.then(|| Motion::new(settings.roi)),
+            grid: settings.detect_fps.map(|fps| Periods::new(fps, jitters)),
+            motion: settings.motion.then(|| MotionGate::new(settings.roi)),
             examined: 0,
             fill: skips && settings.fill,
             slots: SLOTS.map(pool),
@@ -77,13 +77,13 @@ impl Skipper {
         }
     }
 
-    /// The next frame is from another part of the file. Returns how many went to the intake since
+    /// The next frame is from another part of the file. Returns how many went to the consumer since
     /// the last time.
     pub fn restart(&mut self) -> u64 {
         self.count(self.held.len());
         self.held.clear();
-        self.grid.iter_mut().for_each(Grid::restart);
-        self.motion.iter_mut().for_each(Motion::restart);
+        self.grid.iter_mut().for_each(Periods::restart);
+        self.motion.iter_mut().for_each(MotionGate::restart);
         std::mem::take(&mut self.sent)
     }
 
@@ -104,13 +104,13 @@ impl Skipper {
         meta: FrameMeta,
         lease: Lease,
     ) -> Result<bool> {
-        let (frame, slot) = pixels.fill(lease, &self.outlet.gpu)?;
+        let (frame, slot) = pixels.fill(lease, &self.context.gpu)?;
         self.send(Staged { meta: FrameMeta { staged: Instant::now(), ..meta }, frame, slot })
     }
 
     /// [`Self::skip`] for a decoder's frame.
     pub(super) fn skip_decoded(&mut self, pixels: Decoded, meta: FrameMeta) -> Result<bool> {
-        let (gpu, has_pixels) = (self.outlet.gpu.clone(), pixels.has_pixels());
+        let (gpu, has_pixels) = (self.context.gpu.clone(), pixels.has_pixels());
         self.skip(meta, has_pixels.then_some(|lease| pixels.keepable()?.fill(lease, &gpu)))
     }
 
@@ -120,7 +120,7 @@ impl Skipper {
         if let Some(motion) = &mut self.motion {
             // A reload may have changed the areas.
             if self.examined.is_multiple_of(FRAMES_BETWEEN_LOOKS) {
-                motion.ignore(self.outlet.intake.settings().ignores);
+                motion.ignore(self.context.intake.settings().ignores);
             }
             self.examined += 1;
             meta.skipped = !motion.wakes(frame, meta.pts_ms)?;
@@ -132,14 +132,14 @@ impl Skipper {
         let is_open = self.release(|held| held.meta.frame < number);
         if !meta.skipped {
             self.sent += 1;
-            return Ok(self.outlet.intake.frame(staged) && self.go_on() && is_open);
+            return Ok(self.context.intake.frame(staged) && self.go_on() && is_open);
         }
         if self.fill || self.needs.wants_picture() {
             if let Some(own) = self.slots[0].try_take() {
                 *slot = own.into_slot();
             }
             let Staged { meta, frame, slot } = staged;
-            self.held.push_front(Held { meta, frame: Some(frame.keepable()?), slot });
+            self.held.push_front(HeldFrame { meta, frame: Some(frame.keepable()?), slot });
         } else {
             self.count(1);
         }
@@ -159,7 +159,7 @@ impl Skipper {
         let lease = match stage.is_some() || self.fill {
             false => None,
             true if self.is_live || !self.held.is_empty() => pool.try_take(),
-            true => pool.take(&self.outlet.stop),
+            true => pool.take(&self.context.stop),
         };
         let (frame, slot) = match (lease, stage) {
             (Some(lease), Some(stage)) => stage(lease).map(|(frame, slot)| (Some(frame), slot))?,
@@ -172,7 +172,7 @@ impl Skipper {
         if self.fill && frame.is_some() {
             self.last.clone_from(&frame);
         }
-        self.held.push_back(Held { meta: FrameMeta { skipped: true, ..meta }, frame, slot });
+        self.held.push_back(HeldFrame { meta: FrameMeta { skipped: true, ..meta }, frame, slot });
         Ok(self.is_behind || self.go_on())
     }
 
@@ -187,22 +187,22 @@ impl Skipper {
         self.release(|_| true)
     }
 
-    fn release(&mut self, is_due: impl Fn(&Held) -> bool) -> bool {
+    fn release(&mut self, is_due: impl Fn(&HeldFrame) -> bool) -> bool {
         while let Some(held) = self.held.front().filter(|held| is_due(held))
             && let Some(frame) = held.frame.as_ref().or(self.last.as_ref()).cloned()
-            && let Some(Held { meta, slot, .. }) = self.held.pop_front()
+            && let Some(HeldFrame { meta, slot, .. }) = self.held.pop_front()
         {
             self.sent += 1;
-            if !self.outlet.intake.frame(Staged { meta, frame, slot }) {
+            if !self.context.intake.frame(Staged { meta, frame, slot }) {
                 return false;
             }
         }
         true
     }
 
-    /// The intake counts those that it gets.
+    /// The consumer counts those that it gets.
     fn count(&self, skipped: usize) {
-        self.outlet.stats.skipped.fetch_add(skipped as u64, Relaxed);
+        self.context.stats.skipped.fetch_add(skipped as u64, Relaxed);
     }
 }
 

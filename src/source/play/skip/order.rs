@@ -19,7 +19,7 @@ pub enum Route {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Entry {
+pub struct Routed {
     pub showing: Showing,
     pub route: Route,
     /// Counts the keyframes coded up to it. Times may start again at one, so nothing is sorted past it.
@@ -28,7 +28,7 @@ pub struct Entry {
 
 #[derive(Default)]
 pub struct DisplayOrder {
-    entries: VecDeque<Entry>,
+    entries: VecDeque<Routed>,
     /// The time of the last entry that has left.
     left: Option<gst::ClockTime>,
 }
@@ -36,7 +36,7 @@ pub struct DisplayOrder {
 impl DisplayOrder {
     /// Where a packet of `group` belongs that is shown at `time`.
     fn place(&self, time: Option<gst::ClockTime>, group: u64) -> usize {
-        let is_later = |entry: &&Entry| entry.group == group && entry.showing.time > time;
+        let is_later = |entry: &&Routed| entry.group == group && entry.showing.time > time;
         let recent = self.entries.iter().rev().take(time.map_or(0, |_| MOST_REORDERED));
         self.entries.len() - recent.take_while(is_later).count()
     }
@@ -48,7 +48,7 @@ impl DisplayOrder {
     }
 
     /// Lists a packet by its time.
-    pub fn insert(&mut self, entry: Entry) {
+    pub fn insert(&mut self, entry: Routed) {
         self.entries.insert(self.place(entry.showing.time, entry.group), entry);
         if self.entries.len() > MOST_LISTED {
             self.entries.pop_front();
@@ -57,7 +57,7 @@ impl DisplayOrder {
 
     /// Lists a packet that bears only the time of its decoding. The nth picture that is shown gets
     /// the nth such time, so one that `leads` the keyframe before it changes places with that.
-    pub fn append(&mut self, mut entry: Entry, leads: bool) {
+    pub fn append(&mut self, mut entry: Routed, leads: bool) {
         if let Some(keyframe) = self.entries.back_mut().filter(|_| leads) {
             std::mem::swap(&mut keyframe.route, &mut entry.route);
         }
@@ -66,7 +66,7 @@ impl DisplayOrder {
 
     /// The position of the packet that a decoded frame came from, by its time or else its number.
     pub fn find(&self, time: Option<gst::ClockTime>, keyframe: Option<u64>) -> Option<usize> {
-        let by_time = |entry: &Entry| entry.route != Route::Withheld && entry.showing.time == time;
+        let by_time = |entry: &Routed| entry.route != Route::Withheld && entry.showing.time == time;
         let by_number =
             |number| self.entries.iter().position(|it| it.route == Route::Keyframe(number));
         time.and_then(|_| self.entries.iter().position(by_time)).or_else(|| by_number(keyframe?))
@@ -77,7 +77,7 @@ impl DisplayOrder {
         self.entries.len() > MOST_REORDERED && self.entries[0].route == Route::Withheld
     }
 
-    pub fn pop(&mut self) -> Option<Entry> {
+    pub fn pop(&mut self) -> Option<Routed> {
         self.entries.pop_front().inspect(|entry| self.left = entry.showing.time)
     }
 

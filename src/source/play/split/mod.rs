@@ -19,7 +19,7 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::sync::Stop;
 use crate::frame::Part;
 use crate::frame::nal::Standard;
-use crate::source::Outlet;
+use crate::source::SourceContext;
 use crate::source::address::local::is_stored;
 use crate::source::decode::decoder::{self, DecoderOptions};
 use crate::source::plan::{Pacing, SourcePlan, Splitting};
@@ -37,23 +37,23 @@ const QUEUED_FRAMES: usize = 600;
 
 /// Decodes as much of the file as it can. Unless that is all, the plain path must go on after the
 /// number of frames returned; it also has the words and the remedies for whatever went wrong.
-pub fn run(plan: &SourcePlan, outlet: &Outlet) -> Option<u64> {
+pub fn run(plan: &SourcePlan, context: &SourceContext) -> Option<u64> {
     let Splitting { mut decoders, insisted, is_traced } = plan.split;
     let plain = |why: &str| {
         let level = if insisted { log::Level::Info } else { log::Level::Debug };
         log::log!(level, "{}: not split, as {why}", plan.subject);
         Some(0)
     };
-    if decoders < 2 || !(insisted || outlet.gpu.as_ref().is_some_and(|gpu| !gpu.integrated)) {
+    if decoders < 2 || !(insisted || context.gpu.as_ref().is_some_and(|gpu| !gpu.integrated)) {
         return Some(0);
     }
     if plan.delivery != Pacing::Every || plan.serial || plan.repeat || plan.max_frames.is_some() {
         return plain("it is live, serial, looped or cut short");
     }
-    if outlet.intake.needs().frames || outlet.intake.needs().packets || is_traced {
+    if context.intake.needs().frames || context.intake.needs().packets || is_traced {
         return plain("its frames are saved or traced in order");
     }
-    let keyframes = outlet.intake.settings().keyframes;
+    let keyframes = context.intake.settings().keyframes;
     let packets = plan
         .address
         .path()
@@ -64,7 +64,7 @@ pub fn run(plan: &SourcePlan, outlet: &Outlet) -> Option<u64> {
     };
 
     let mut needs =
-        DecoderOptions { choice: plan.decoder, gpu: outlet.gpu.clone(), threads: plan.threads };
+        DecoderOptions { choice: plan.decoder, gpu: context.gpu.clone(), threads: plan.threads };
     let Ok(chosen) = decoder::choose(&packets.caps, &needs) else { return Some(0) };
     if !insisted && !chosen.is_hardware {
         decoders = decoders.min(plan.threads / CORES_PER_DECODER);
@@ -77,19 +77,19 @@ pub fn run(plan: &SourcePlan, outlet: &Outlet) -> Option<u64> {
     }
     needs.threads = (2 * plan.threads).div_ceil(decoders);
     packets.units.takes_recovery_points = chosen.is_hardware || keyframes;
-    let mut status = outlet.stats.status();
+    let mut status = context.stats.status();
     (status.state, status.decoder, status.expected_frames) =
         (SourceState::Running, Some(chosen.name), Some(packets.frames));
     drop(status);
 
     let mut delivered = PartResult { is_whole: true, ..PartResult::default() };
-    let ended = decode(packets, &needs, decoders, outlet, &mut delivered);
-    if outlet.stop.is_raised() {
+    let ended = decode(packets, &needs, decoders, context, &mut delivered);
+    if context.stop.is_raised() {
         return None;
     }
     match ended {
         Ok(()) if delivered.length.frames > 0 => {
-            if outlet.stats.damaged.load(Relaxed) > 0 {
+            if context.stats.damaged.load(Relaxed) > 0 {
                 log::warn!("{}: the file is damaged; results may be wrong", plan.subject);
             }
             None
@@ -112,7 +112,7 @@ fn decode(
     packets: Packets,
     needs: &DecoderOptions,
     decoders: usize,
-    outlet: &Outlet,
+    context: &SourceContext,
     delivered: &mut PartResult,
 ) -> Result<()> {
     let abandon = Stop::default();
@@ -123,7 +123,7 @@ fn decode(
         for _ in 0..decoders {
             let (waiting, abandon, caps, hints) = (waiting.clone(), &abandon, &caps, &hints);
             let work = move || {
-                let worker = PartDecoder::new(caps, needs, hints, outlet);
+                let worker = PartDecoder::new(caps, needs, hints, context);
                 let worked = worker.and_then(|mut worker| {
                     waiting.iter().try_for_each(|task| worker.decode(task, abandon))?;
                     // Closing a hardware decoder stalls the others, so none is closed before the end.
@@ -131,11 +131,11 @@ fn decode(
                 });
                 worked.inspect_err(|_| abandon.raise())
             };
-            let thread = std::thread::Builder::new().name(format!("split-{}", outlet.index));
+            let thread = std::thread::Builder::new().name(format!("split-{}", context.index));
             workers.push(thread.spawn_scoped(scope, work).context("cannot start a thread")?);
         }
         drop(waiting);
-        let read = deal(packets, tasks, 2 * decoders, outlet, &abandon, delivered);
+        let read = deal(packets, tasks, 2 * decoders, context, &abandon, delivered);
         let joined = workers
             .into_iter()
             .map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
@@ -149,7 +149,7 @@ fn deal(
     mut packets: Packets,
     tasks: Sender<PartJob>,
     window: usize,
-    outlet: &Outlet,
+    context: &SourceContext,
     abandon: &Stop,
     delivered: &mut PartResult,
 ) -> Result<()> {
@@ -160,7 +160,7 @@ fn deal(
             delivered.is_whole = is_whole;
         } else {
             // The stage takes back the frames that it got from past the gap.
-            outlet.stats.uncount_skipped(length.frames - length.staged);
+            context.stats.uncount_skipped(length.frames - length.staged);
         }
     };
     let (mut next, mut reports) =
@@ -181,11 +181,12 @@ fn deal(
             recv(abandon.channel()) -> _ => None,
         }
     };
-    let part_frames = if outlet.intake.settings().keyframes { PART_KEYFRAMES } else { PART_FRAMES };
+    let part_frames =
+        if context.intake.settings().keyframes { PART_KEYFRAMES } else { PART_FRAMES };
     let mut cutter = Cutter::new(packets.units.standard == Standard::H264, part_frames);
     let read = loop {
         match packets.next() {
-            _ if outlet.stop.is_raised() || abandon.is_raised() => break Ok(()),
+            _ if context.stop.is_raised() || abandon.is_raised() => break Ok(()),
             Ok(Some(packet)) => cutter.add(packet, &mut open_part),
             Ok(None) => break Ok(()),
             Err(fault) => break Err(Error::failure(fault.text)),

@@ -16,7 +16,7 @@ use crate::base::plugins::{OwnedPipeline, pad};
 use crate::base::sync::{Stop, lock};
 use crate::config::MemoryMode;
 use crate::frame::{FrameMeta, Part, PartLength};
-use crate::source::Outlet;
+use crate::source::SourceContext;
 use crate::source::bus::{self, BusEvent, permanent};
 use crate::source::decode::decoder::{self, DecoderOptions};
 use crate::source::decode::hints::SharedHints;
@@ -50,14 +50,14 @@ pub struct PartDecoder {
     pipeline: OwnedPipeline,
     entrance: gst::Pad,
     events: Receiver<BusEvent>,
-    outlet: Outlet,
+    context: SourceContext,
     filter: PacketFilter,
     output: Arc<Mutex<PartOutput>>,
 }
 
 /// Where a decoder's frames go.
 struct PartOutput {
-    outlet: Outlet,
+    context: SourceContext,
     skipper: Skipper,
     part: Option<PartProgress>,
     error: Option<Error>,
@@ -80,7 +80,7 @@ impl PartDecoder {
         caps: &gst::Caps,
         needs: &DecoderOptions,
         file_hints: &SharedHints,
-        outlet: &Outlet,
+        context: &SourceContext,
     ) -> Result<Self> {
         let hints = Arc::new(Mutex::new(*lock(file_hints)));
         let (decoder, sink) = (decoder::build(caps, needs, &hints)?, pixels::sink()?);
@@ -93,17 +93,18 @@ impl PartDecoder {
             .context("GStreamer")?;
         entrance.link(&pad(bin, "sink")?).context("GStreamer")?;
 
-        let (to, skipper) = (outlet.clone(), Skipper::new(outlet, false, false));
+        let (to, skipper) = (context.clone(), Skipper::new(context, false, false));
         let output =
-            Arc::new(Mutex::new(PartOutput { outlet: to, skipper, part: None, error: None }));
+            Arc::new(Mutex::new(PartOutput { context: to, skipper, part: None, error: None }));
         let shared = output.clone();
-        let filter = PacketFilter::new(outlet, false, move |frame| {
+        let filter = PacketFilter::new(context, false, move |frame| {
             let output = &mut *lock(&shared);
             output.deliver(frame).map_err(|error| output.error = Some(error)).ok()?
         });
         filter.attach(&decoder, caps);
         // Each part ends in a flush, which a surface that is read in place would not outlast.
-        let copying = Policy::new(MemoryMode::Upload, &outlet.stats.name, outlet.pool.allocator());
+        let copying =
+            Policy::new(MemoryMode::Upload, &context.stats.name, context.pool.allocator());
         let mut reader = Reader::new(&sink, hints, needs.gpu.clone(), copying)?;
         let behind = filter.clone();
         let on_frame = move |sink: &gst_app::AppSink| {
@@ -120,7 +121,7 @@ impl PartDecoder {
             events: bus::events(&pipeline),
             pipeline,
             entrance,
-            outlet: outlet.clone(),
+            context: context.clone(),
             filter,
             output,
         };
@@ -139,7 +140,7 @@ impl PartDecoder {
             timeline: Timeline::default(),
         };
         lock(&self.output).part = Some(fresh);
-        let is_over = || self.outlet.stop.is_raised() || abandon.is_raised();
+        let is_over = || self.context.stop.is_raised() || abandon.is_raised();
         let pushed = self.push_all(&task.packets, &is_over);
         let is_whole = pushed.is_ok() && !is_over();
         let length = lock(&self.output).close(is_whole);
@@ -199,7 +200,7 @@ impl PartDecoder {
         for event in self.events.try_iter() {
             match event {
                 BusEvent::Failed(fault) => return Err(Error::failure(fault.text)),
-                BusEvent::Damage => _ = self.outlet.stats.damaged.fetch_add(1, Relaxed),
+                BusEvent::Damage => _ = self.context.stats.damaged.fetch_add(1, Relaxed),
                 BusEvent::Started | BusEvent::Ended => {}
             }
         }
@@ -210,7 +211,7 @@ impl PartDecoder {
 impl PartOutput {
     /// Returns the frame's time, if it is the part's.
     fn deliver(&mut self, pixels: Decoded) -> Result<Option<f64>> {
-        let (outlet, skipper, decoded) = (&self.outlet, &mut self.skipper, Instant::now());
+        let (context, skipper, decoded) = (&self.context, &mut self.skipper, Instant::now());
         let Some(progress) =
             self.part.as_mut().filter(|it| !it.unwanted.contains(&pixels.showing.time))
         else {
@@ -225,15 +226,15 @@ impl PartOutput {
         let is_taken = skipper.takes_decoded(&pixels, pts_ms);
         // While the model is the limit, the earliest part goes first, so results do not pile up.
         while is_taken
-            && outlet.pool.is_busy()
+            && context.pool.is_busy()
             && progress.earlier.recv_timeout(TURN) == Err(Timeout)
         {}
-        let slot = is_taken.then(|| outlet.pool.take(&outlet.stop)).flatten();
-        if outlet.stop.is_raised() {
+        let slot = is_taken.then(|| context.pool.take(&context.stop)).flatten();
+        if context.stop.is_raised() {
             return Ok(None);
         }
-        outlet.stats.decoded.fetch_add(1, Relaxed);
-        outlet.stats.damaged.fetch_add(pixels.is_damaged().into(), Relaxed);
+        context.stats.decoded.fetch_add(1, Relaxed);
+        context.stats.damaged.fetch_add(pixels.is_damaged().into(), Relaxed);
         let part = Some(progress.part.clone());
         let meta = FrameMeta { pts_ms, decoded, part, ..FrameMeta::new(progress.part.frame) };
         progress.part.frame += 1;
@@ -254,7 +255,7 @@ impl PartOutput {
         let length = PartLength { frames: part.frame, staged };
         if is_whole {
             part.finish(length);
-            timeline.end().into_iter().for_each(|end_ms| self.outlet.intake.played_to(end_ms));
+            timeline.end().into_iter().for_each(|end_ms| self.context.intake.played_to(end_ms));
         }
         length
     }

@@ -18,7 +18,7 @@ use super::session::Session;
 use crate::base::error::{Context, Error, Result};
 use crate::base::sync::lock;
 use crate::config::DecoderChoice;
-use crate::source::Outlet;
+use crate::source::SourceContext;
 use crate::source::address::Address;
 use crate::source::address::remote::Remote;
 use crate::source::bus::{BusEvent, Cause, Fault, permanent};
@@ -31,8 +31,8 @@ use crate::source::plan::{Pacing, SourcePlan};
 const BACK_OFF: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(2)];
 
 /// A recording starts after its first `delivered` frames.
-pub fn run(plan: &SourcePlan, outlet: &Outlet, delivered: u64) -> Result<()> {
-    let feed = Arc::new(FrameQueue::new(plan, outlet, delivered));
+pub fn run(plan: &SourcePlan, context: &SourceContext, delivered: u64) -> Result<()> {
+    let feed = Arc::new(FrameQueue::new(plan, context, delivered));
     std::thread::scope(|scope| {
         let _end_relay = feed.done.raise_on_drop();
         if feed.is_relayed {
@@ -43,10 +43,10 @@ pub fn run(plan: &SourcePlan, outlet: &Outlet, delivered: u64) -> Result<()> {
                     _ => feed.relayed().for_each(|frame| feed.release(frame)),
                 }
             };
-            let thread = std::thread::Builder::new().name(format!("relay-{}", outlet.index));
+            let thread = std::thread::Builder::new().name(format!("relay-{}", context.index));
             thread.spawn_scoped(scope, relay).context("cannot start a thread")?;
         }
-        let mut supervisor = Player::new(plan, outlet, &feed);
+        let mut supervisor = VideoPlayer::new(plan, context, &feed);
         let played =
             if plan.reconnects { supervisor.camera() } else { supervisor.recording(delivered) };
         supervisor.drain();
@@ -54,9 +54,9 @@ pub fn run(plan: &SourcePlan, outlet: &Outlet, delivered: u64) -> Result<()> {
     })
 }
 
-struct Player<'a> {
+struct VideoPlayer<'a> {
     plan: &'a SourcePlan,
-    outlet: &'a Outlet,
+    context: &'a SourceContext,
     feed: &'a Arc<FrameQueue>,
     choice: DecoderChoice,
     /// What was said once and need not be said again.
@@ -84,11 +84,11 @@ impl Attempt {
     }
 }
 
-impl<'a> Player<'a> {
-    fn new(plan: &'a SourcePlan, outlet: &'a Outlet, feed: &'a Arc<FrameQueue>) -> Self {
+impl<'a> VideoPlayer<'a> {
+    fn new(plan: &'a SourcePlan, context: &'a SourceContext, feed: &'a Arc<FrameQueue>) -> Self {
         Self {
             plan,
-            outlet,
+            context,
             feed,
             choice: plan.decoder,
             said: Vec::new(),
@@ -119,7 +119,7 @@ impl<'a> Player<'a> {
             self.feed.rewind();
             delivered = 0;
         };
-        let damaged = self.outlet.stats.damaged.load(Relaxed);
+        let damaged = self.context.stats.damaged.load(Relaxed);
         if damaged > 0 && end.is_ok() && !self.has_reported_damage {
             log::warn!("{}: {damaged} frames are damaged; results may be wrong", self.plan.subject);
         }
@@ -203,7 +203,7 @@ impl<'a> Player<'a> {
     fn play(&mut self, skip: u64) -> Attempt {
         let needs = DecoderOptions {
             choice: self.choice,
-            gpu: self.outlet.gpu.clone(),
+            gpu: self.context.gpu.clone(),
             threads: self.plan.threads,
         };
         let start = Instant::now();
@@ -228,9 +228,9 @@ impl<'a> Player<'a> {
         }
         let on_hardware = session.progress().decoder.as_ref().is_some_and(|it| it.is_hardware);
         if let Some(playing) = playing.filter(|_| on_hardware && end.is_ok())
-            && !self.outlet.intake.is_followed()
+            && !self.context.intake.is_followed()
         {
-            playing.linger(&self.outlet.stop);
+            playing.linger(&self.context.stop);
         }
         let snapshot = lock(&session.input.snapshot).take();
         if let Some(picture) = snapshot {
@@ -291,7 +291,7 @@ impl<'a> Player<'a> {
                     *is_finished_playlist = is_playlist && session.duration().is_some();
                     self.report_start(session);
                 }
-                Some(BusEvent::Damage) => _ = self.outlet.stats.damaged.fetch_add(1, Relaxed),
+                Some(BusEvent::Damage) => _ = self.context.stats.damaged.fetch_add(1, Relaxed),
                 Some(BusEvent::Failed(fault)) => return Err(fault),
                 Some(BusEvent::Ended) if self.plan.repeat && session.rewind(self.feed) => {}
                 Some(BusEvent::Ended) => return Ok(()),
@@ -323,7 +323,7 @@ impl<'a> Player<'a> {
                 recv(self.feed.wake) -> _ => self.feed.serve(),
                 recv(deadline) -> _ => return None,
                 recv(self.feed.done.channel()) -> _ => return None,
-                recv(self.outlet.stop.channel()) -> _ => return None,
+                recv(self.context.stop.channel()) -> _ => return None,
             }
         }
     }

@@ -2,13 +2,13 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Player;
+use super::VideoPlayer;
 use crate::source::address::{Address, keys};
 use crate::source::bus::{Cause, Fault};
 use crate::source::play::session::Session;
 use crate::telemetry::SourceState;
 
-impl Player<'_> {
+impl VideoPlayer<'_> {
     pub(super) fn report_start(&mut self, session: &Session) {
         let (name, notice) = match &session.progress().decoder {
             Some(decoder) => (Some(decoder.name.clone()), decoder.notice.clone()),
@@ -33,7 +33,7 @@ impl Player<'_> {
         if self.outage.take().is_some() {
             log::info!("{}: connected", self.plan.subject);
         }
-        let mut status = self.outlet.stats.status();
+        let mut status = self.context.stats.status();
         (status.state, status.error, status.decoder) = (SourceState::Running, None, decoder);
         status.expected_frames =
             self.plan.expected_frames(frames.filter(|_| !self.plan.reconnects));
@@ -45,7 +45,7 @@ impl Player<'_> {
             log::warn!("{}: {words}; trying again", self.plan.subject);
         }
         self.outage = Some(words);
-        let mut status = self.outlet.stats.status();
+        let mut status = self.context.stats.status();
         status.state = if has_run { SourceState::Reconnecting } else { SourceState::Connecting };
         status.error.clone_from(&self.outage);
     }
@@ -55,12 +55,12 @@ impl Player<'_> {
         let cause = self.outage.as_deref().unwrap_or("the run ended before it sent one");
         let text = format!("{}: it never gave a frame: {cause}", self.plan.subject);
         log::warn!("{text}");
-        self.outlet.stats.status().error = Some(text);
+        self.context.stats.status().error = Some(text);
     }
 
     pub(super) fn report_damage(&mut self, text: String) {
         self.has_reported_damage = true;
-        self.outlet.stats.damaged.fetch_add(1, Relaxed);
+        self.context.stats.damaged.fetch_add(1, Relaxed);
         self.say(log::Level::Warn, text);
     }
 

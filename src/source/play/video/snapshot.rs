@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Receiver;
 use gst::prelude::*;
 
-use super::{Attempt, Player};
+use super::{Attempt, VideoPlayer};
 use crate::base::sync::lock;
 use crate::source::bus::{self, BusEvent, Cause, Fault};
 use crate::source::decode::pixels::Decoded;
@@ -14,7 +14,7 @@ use crate::source::input::Input;
 
 const DEFAULT_FPS: f64 = 5.0;
 
-impl Player<'_> {
+impl VideoPlayer<'_> {
     /// Takes the `first` picture of a snapshot URL, which was asked for at `start`, and a camera's
     /// further ones. It is lost only when no request has succeeded for the time-out.
     pub fn poll(&mut self, first: Vec<u8>, start: Instant) -> Attempt {

@@ -1,4 +1,4 @@
-//! Marks one recording's frames as its own, on their way to the source's intake.
+//! Marks one recording's frames as its own, on their way to the source's consumer.
 
 use std::ops::Range;
 use std::path::Path;
@@ -6,29 +6,29 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::entries::Entry;
-use super::member::Member;
+use super::entries::PlaylistItem;
+use super::video::FolderVideo;
 use crate::base::recording::Recording;
 use crate::base::sync::lock;
 use crate::config::SourceSettings;
 use crate::frame::{Packet, Staged};
 use crate::source::clock::Clock;
-use crate::source::{Intake, Needs, Outlet};
+use crate::source::{FrameConsumer, Needs, SourceContext};
 
-pub struct RecordingIntake {
-    source: Outlet,
+pub struct RecordingConsumer {
+    source: SourceContext,
     recording: Arc<Recording>,
     from_ms: f64,
     /// The latest time that it was played to.
     end_ms: Mutex<f64>,
     /// Set for a folder's video.
-    pub member: Option<Member>,
+    pub member: Option<FolderVideo>,
     /// Set for images that have their times in their names.
     pub names: Option<Clock>,
 }
 
-impl RecordingIntake {
-    pub fn new(entry: &Entry, source: &Outlet) -> Self {
+impl RecordingConsumer {
+    pub fn new(entry: &PlaylistItem, source: &SourceContext) -> Self {
         let (source, recording) = (source.clone(), entry.recording.clone());
         let (from_ms, end_ms) = (entry.from_ms as f64, Mutex::default());
         Self { source, recording, from_ms, end_ms, member: None, names: None }
@@ -52,14 +52,14 @@ impl RecordingIntake {
     }
 }
 
-impl Intake for RecordingIntake {
+impl FrameConsumer for RecordingConsumer {
     fn frame(&self, mut staged: Staged) -> bool {
         let (meta, recording) = (&mut staged.meta, &self.recording);
         // Of a split file, a later part's frame may come first.
         if meta.part.as_ref().is_none_or(|part| part.index == 0) {
             recording.first_ms.get_or_init(|| meta.pts_ms);
         }
-        self.member.iter().for_each(Member::pass_counts_on);
+        self.member.iter().for_each(FolderVideo::pass_counts_on);
         if self.from_ms > 0.0 && recording.offset_ms(meta.pts_ms) < self.from_ms {
             self.source.stats.decoded.fetch_sub(1, Relaxed);
             return true;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::base::sync::lock;
 use crate::frame::{Part, Staged};
-use crate::source::Outlet;
+use crate::source::SourceContext;
 use crate::telemetry::{DropReason, SourceState, SourceStats};
 
 /// The results of a file wait until those before it are through. It may have this many, divided by
@@ -18,8 +18,8 @@ const TURN: Duration = Duration::from_millis(2);
 const ESTIMATE_EVERY: u64 = 16;
 
 /// What a folder's files share.
-pub struct Progress {
-    pub source: Outlet,
+pub struct FolderProgress {
+    pub source: SourceContext,
     /// The index of the earliest file that is playing.
     pub first: AtomicU64,
     /// The frames and the bytes of the files before that.
@@ -29,8 +29,8 @@ pub struct Progress {
     pub max_frames: Option<u64>,
 }
 
-pub struct Member {
-    progress: Arc<Progress>,
+pub struct FolderVideo {
+    progress: Arc<FolderProgress>,
     index: u64,
     path: String,
     bytes: u64,
@@ -43,9 +43,9 @@ pub struct Member {
     pub staged: AtomicU64,
 }
 
-impl Member {
+impl FolderVideo {
     pub fn new(
-        progress: &Arc<Progress>,
+        progress: &Arc<FolderProgress>,
         index: u64,
         path: String,
         bytes: u64,
@@ -68,7 +68,7 @@ impl Member {
     /// Passes a frame on, and then waits for this file's next turn. It must do so without a slot,
     /// and a skipped frame may be sent while the next one has its slot already.
     pub fn send(&self, mut staged: Staged) -> bool {
-        let Progress { source, first, .. } = &*self.progress;
+        let FolderProgress { source, first, .. } = &*self.progress;
         staged.meta.file = Some(self.path.clone());
         if let Some(part) = &self.part {
             staged.meta.part = Some(Part { frame: staged.meta.frame, ..part.clone() });

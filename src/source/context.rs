@@ -11,11 +11,11 @@ use crate::telemetry::SourceStats;
 
 /// A source's connections to the rest of the run.
 #[derive(Clone)]
-pub struct Outlet {
+pub struct SourceContext {
     /// The source's number in the run, for naming threads.
     pub index: usize,
     pub pool: Pool,
-    pub intake: Arc<dyn Intake>,
+    pub intake: Arc<dyn FrameConsumer>,
     /// Ends this source.
     pub stop: Stop,
     pub stats: Arc<SourceStats>,
@@ -24,7 +24,7 @@ pub struct Outlet {
 }
 
 /// Takes one source's frames, on the source's own threads.
-pub trait Intake: Send + Sync {
+pub trait FrameConsumer: Send + Sync {
     /// Never waits: the source's slots are the bound. False once no more frames are wanted.
     fn frame(&self, staged: Staged) -> bool;
 
@@ -56,7 +56,7 @@ pub trait Intake: Send + Sync {
 }
 
 #[cfg(test)]
-impl Intake for crossbeam_channel::Sender<Staged> {
+impl FrameConsumer for crossbeam_channel::Sender<Staged> {
     fn frame(&self, staged: Staged) -> bool {
         self.send(staged).is_ok()
     }
