@@ -1,4 +1,4 @@
-//! Addresses as a config has them, with logins and environment variables. No error quotes one.
+//! `save` as a file or as the address of a stream. No error quotes one.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -7,8 +7,11 @@ use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Deserializer};
 use url::{Position, Url};
 
+use super::login::split_url;
 use super::path::local_path;
 use crate::base::error::{Error, Result};
+
+const SCHEMES: [&str; 2] = ["rtsp", "rtsps"];
 
 /// The RTSP server and path that `save` names.
 #[derive(Clone)]
@@ -22,12 +25,9 @@ pub struct StreamUrl {
 impl StreamUrl {
     /// `None` if `save` is a file or a folder.
     pub(super) fn parse(save: &Path) -> Result<Option<Self>> {
-        let Some((scheme, rest)) = split_stream(save) else { return Ok(None) };
-        let rest = expand(rest)?;
-        let (login, place) = split_login(&rest);
-        let url = Url::parse(&format!("{scheme}://{place}")).ok();
-        match url.filter(|url| url.has_host() && url.path().len() > 1) {
-            Some(url) => Ok(Some(Self { url, login })),
+        let Some(text) = save.to_str().filter(|_| is_stream(save)) else { return Ok(None) };
+        match split_url(text, SCHEMES)?.filter(|(url, _)| url.path().len() > 1) {
+            Some((url, login)) => Ok(Some(Self { url, login })),
             None => Err(Error::usage("expected a server and a name, as in rtsp://HOST:8554/NAME")),
         }
     }
@@ -55,16 +55,16 @@ impl fmt::Debug for StreamUrl {
 
 /// What a typed `save` means: an RTSP address as it is, and anything else as [`local_path`] says.
 pub fn save_path(path: &Path) -> Result<PathBuf> {
-    if split_stream(path).is_some() { Ok(path.to_owned()) } else { local_path(path) }
+    if is_stream(path) { Ok(path.to_owned()) } else { local_path(path) }
 }
 
 pub(super) fn save<'de, D: Deserializer<'de>>(input: D) -> Result<Option<PathBuf>, D::Error> {
     save_path(&PathBuf::deserialize(input)?).map(Some).map_err(serde::de::Error::custom)
 }
 
-pub(super) fn split_stream(save: &Path) -> Option<(&str, &str)> {
-    let is_rtsp = |scheme: &str| ["rtsp", "rtsps"].iter().any(|it| scheme.eq_ignore_ascii_case(it));
-    save.to_str()?.trim().split_once("://").filter(|(scheme, _)| is_rtsp(scheme))
+pub(super) fn is_stream(save: &Path) -> bool {
+    let scheme = save.to_str().and_then(|text| text.trim().split_once("://"));
+    scheme.is_some_and(|(scheme, _)| SCHEMES.iter().any(|it| scheme.eq_ignore_ascii_case(it)))
 }
 
 /// Parts what follows `://` into the user and password, and the rest. The password is whatever lies
@@ -74,26 +74,4 @@ pub fn split_login(text: &str) -> ([Option<String>; 2], &str) {
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
     let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
     ([user, password].map(|text| (!text.is_empty()).then(|| decode(text))), place)
-}
-
-/// Replaces each `${NAME}` with that environment variable.
-pub fn expand(text: &str) -> Result<String> {
-    let is_name = |name: &str| {
-        name.starts_with(|c: char| c.is_ascii_uppercase())
-            && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
-    };
-    let mut pieces = text.split("${");
-    let mut expanded = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        match piece.split_once('}').filter(|(name, _)| is_name(name)) {
-            Some((name, rest)) => expanded.extend([&variable(name)?, rest]),
-            None => expanded.extend(["${", piece]),
-        }
-    }
-    Ok(expanded)
-}
-
-pub fn variable(name: &str) -> Result<String> {
-    std::env::var(name)
-        .map_err(|_| Error::usage(format!("the environment variable {name} is not set")))
 }

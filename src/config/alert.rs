@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use toml::Value;
 
-use super::address::expand;
+use super::login::split_url;
 use super::model::{self, ClassName};
 use super::values::{self, KeyedTable};
 use crate::base::error::{Context, Error, Result};
@@ -111,9 +112,14 @@ impl AlertConfig {
     /// The webhook with its `${VARIABLES}` filled in. No error quotes it.
     pub(crate) fn webhook_url(&self) -> Result<Option<url::Url>> {
         let Some(written) = &self.webhook else { return Ok(None) };
-        let url = url::Url::parse(&expand(written).context("webhook")?).ok();
-        let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
-        url.map(Some).ok_or_else(|| Error::usage("webhook must be an http:// or https:// URL"))
+        let (mut url, login) = (split_url(written, ["http", "https"]).context("webhook")?)
+            .ok_or_else(|| Error::usage("webhook must be an http:// or https:// URL"))?;
+        let [user, password] =
+            login.map(|it| it.map(|it| utf8_percent_encode(&it, NON_ALPHANUMERIC).to_string()));
+        // Only a URL with no host refuses these.
+        let _ =
+            (url.set_username(&user.unwrap_or_default()), url.set_password(password.as_deref()));
+        Ok(Some(url))
     }
 
     pub(super) fn applies_to(&self, source: Option<&str>) -> bool {

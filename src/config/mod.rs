@@ -12,6 +12,7 @@ mod flag_value;
 mod flags;
 mod keys;
 mod load;
+pub(crate) mod login;
 mod lookup;
 mod model;
 mod nearest;

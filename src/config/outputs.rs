@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::address::{StreamUrl, split_stream};
+use super::address::{StreamUrl, is_stream};
 use super::declare::{Group, Key, Mark};
 use super::keys::{Config, KEYS};
 use crate::base::error::{Context, Result};
@@ -11,7 +11,7 @@ impl Config {
     /// The files and folders that a run writes, each with its key.
     pub(crate) fn written(&self) -> impl Iterator<Item = (&'static str, &Path)> {
         let all = KEYS.iter().filter_map(|key| Some((key.name, (key.written)(self)?)));
-        all.filter(|&(key, path)| key != "save" || split_stream(path).is_none())
+        all.filter(|&(key, path)| key != "save" || !is_stream(path))
     }
 
     /// Whether a run's results go anywhere.
@@ -43,7 +43,7 @@ impl Config {
 
     /// `save`, unless it is a stream.
     pub(crate) fn save_on_disk(&self) -> Option<PathBuf> {
-        self.save.clone().filter(|save| split_stream(save).is_none())
+        self.save.clone().filter(|save| !is_stream(save))
     }
 
     /// `save`, if it is a stream.

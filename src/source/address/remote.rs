@@ -1,15 +1,14 @@
 //! A URL as it is pasted, parted into its login, its server, and what is asked of the server.
 
-use std::net::Ipv4Addr;
 use std::path::Path;
 
-use percent_encoding::{CONTROLS, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
 use url::{Position, Url};
 
 use crate::base::error::{Error, Result};
 use crate::config::SourceConfig;
-pub(super) use crate::config::address::expand;
-use crate::config::address::variable;
+use crate::config::login::{Login, split_server, variable};
+pub use crate::config::login::{decode, escape_stray_percent, expand};
 
 /// A URL and its login, kept apart.
 #[derive(Clone)]
@@ -24,18 +23,11 @@ pub struct Remote {
 impl Remote {
     /// `rest` is what follows `://`.
     pub fn parse(scheme: &str, rest: &str, config: &SourceConfig) -> Result<Self> {
-        let (login, rest) = split_login(rest, scheme.starts_with("rtsp"))?;
-        let rest = expand(rest)?;
-        // A variable may have held the login too.
-        let (login, rest) = if login.is_empty() {
-            split_login(&rest, scheme.starts_with("rtsp"))?
-        } else {
-            (login, &*rest)
-        };
+        let (login, rest) = Login::split(scheme, rest)?;
         let invalid = |why: &dyn std::fmt::Display| {
             Error::usage(format!("not a valid {scheme}:// address: {why}"))
         };
-        let (server, target) = split_server(rest);
+        let (server, target) = split_server(&rest);
         if rest.contains(char::is_control) || server.contains(['@', '\\']) {
             return Err(invalid(&"it holds a line break, or a character that no host's name has"));
         }
@@ -46,7 +38,7 @@ impl Remote {
         if server.host().is_none() && (scheme.starts_with("rtsp") || scheme.starts_with("rtmp")) {
             return Err(invalid(&"empty host"));
         }
-        Ok(Self { server, target: target.to_owned(), login: self::login(login, config)? })
+        Ok(Self { server, target: target.to_owned(), login: self::login(&login, config)? })
     }
 
     pub fn is_rtsp(&self) -> bool {
@@ -122,17 +114,16 @@ pub fn port(url: &Url) -> Option<u16> {
     })
 }
 
-/// The config's keys take the place of the `user:password` that was `written` in the address.
-fn login(written: &str, config: &SourceConfig) -> Result<Option<(String, String)>> {
-    let (user, password) = written.split_once(':').unwrap_or((written, ""));
-    let user = config.username.clone().map_or_else(|| expand(&decode(user)), Ok)?;
+/// The config's keys take the place of the login that was `written` in the address.
+fn login(written: &Login, config: &SourceConfig) -> Result<Option<(String, String)>> {
+    let user = config.username.clone().map_or_else(|| written.user(), Ok)?;
     let password = match (&config.password, &config.password_env) {
         (Some(_), Some(_)) => {
             return Err(Error::usage("set either password or password_env, not both"));
         }
         (Some(password), None) => password.clone(),
         (None, Some(name)) => variable(name)?,
-        (None, None) => expand(&decode(password))?,
+        (None, None) => written.password()?,
     };
     if user.is_empty() && !password.is_empty() {
         Err(Error::usage("there is a password but no username"))
@@ -140,117 +131,6 @@ fn login(written: &str, config: &SourceConfig) -> Result<Option<(String, String)
         Err(Error::usage("the username or the password holds a zero byte"))
     } else {
         Ok((!user.is_empty()).then_some((user, password)))
-    }
-}
-
-fn split_server(text: &str) -> (&str, &str) {
-    text.split_at(text.find(['/', '?', '#']).unwrap_or(text.len()))
-}
-
-/// What stands where a URL has its host and port.
-#[derive(Clone, Copy)]
-struct HostText {
-    /// It is a host, with a port or without.
-    is_valid: bool,
-    /// Its name is an IP address or `localhost`.
-    is_numeric: bool,
-    /// Its name is that or has a dot inside, as a piece of a login seldom has.
-    is_full: bool,
-    has_port: bool,
-}
-
-impl HostText {
-    fn of(text: &str) -> Self {
-        let text = expand(text).unwrap_or_else(|_| text.to_owned());
-        let text = split_server(&text).0;
-        let colon = text.rfind(':').filter(|&at| !text[at..].contains(']'));
-        let (name, port) = colon.map_or((text, None), |at| (&text[..at], Some(&text[at + 1..])));
-        let is_numeric = name.parse::<Ipv4Addr>().is_ok()
-            || name.starts_with('[') && url::Host::parse(name).is_ok()
-            || name.eq_ignore_ascii_case("localhost");
-        let is_name =
-            !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-._".contains(c));
-        let is_port = |port: &str| !port.starts_with('+') && port.parse::<u16>().is_ok();
-        Self {
-            is_valid: (is_numeric || is_name) && port.is_none_or(is_port),
-            is_numeric,
-            is_full: is_numeric || is_name && name.trim_matches('.').contains('.'),
-            has_port: port.is_some(),
-        }
-    }
-}
-
-/// By the grammar, a login ends at the last `@` before the first `/`, `?` or `#`. People also paste
-/// passwords that hold those unescaped. Such a login is taken where the grammar finds no host, and
-/// an address that reads well both ways is refused, as a guess could hand out the password.
-fn split_login(text: &str, is_rtsp: bool) -> Result<(&str, &str)> {
-    let (authority, target) = split_server(text);
-    let split_at = |at: usize| (&text[..at], &text[at + 1..]);
-    let by_grammar = authority.rfind('@').map_or(("", text), split_at);
-    let has_login = authority.contains('@');
-    let later: Vec<_> = (target.match_indices('@').map(|(at, _)| split_at(authority.len() + at)))
-        .map(|reading| (reading, HostText::of(split_server(reading.1).0)))
-        .filter(|(_, place)| place.is_valid)
-        .collect();
-    // Without a colon there is no password, and a colon that starts the text is a listener's.
-    let has_password = !authority.starts_with([':', '[']) && authority.contains(':');
-    let (Some(&(unescaped, _)), true) = (later.first(), has_password) else {
-        return Ok(by_grammar);
-    };
-    let named = HostText::of(split_server(by_grammar.1).0);
-    // No camera's address has a fragment straight after the host.
-    if named.is_valid && !target.starts_with('#') {
-        let before = &unescaped.0[authority.len()..];
-        let is_in_query = before.split_once('?').is_some_and(|(_, query)| query.contains('='));
-        let has_rival = later.iter().any(|(_, place)| place.is_full || place.has_port);
-        if named.is_full || is_in_query || named.has_port && (has_login || !has_rival) {
-            return Ok(by_grammar);
-        }
-        // In `me:p@ss/word@cam.test/a`, a bare word loses to a full name: a camera's path has no `@`,
-        // though a web server's may. Only an e-mail address might end it, as in `nvr/a@b.test`.
-        if let [(_, rival)] = later[..]
-            && is_rtsp
-            && has_login
-            && !named.has_port
-            && rival.is_full
-            && (rival.is_numeric || rival.has_port || split_server(unescaped.1).1.starts_with('/'))
-            && !before.contains(['?', '#'])
-        {
-            return Ok(unescaped);
-        }
-    } else {
-        // Such as a server whose port was mistyped.
-        let port_is_near = authority
-            .split(':')
-            .nth(1)
-            .is_some_and(|port| port.starts_with(|c: char| c.is_ascii_digit()) || port.is_empty());
-        let may_be_host = named.is_numeric || named.is_full && (has_login || port_is_near);
-        if later.len() == 1 && !may_be_host {
-            return Ok(unescaped);
-        }
-    }
-    Err(Error::usage(
-        "it is not clear which @ ends the login; in a password write / ? and # as %2F %3F and %23, \
-         or use the `password` key; in a path write @ as %40, or name the host by its IP address",
-    ))
-}
-
-/// Escapes each `%` that starts no escape, which strict parsers refuse.
-pub fn escape_stray_percent(text: &str) -> String {
-    let mut pieces = text.split('%');
-    let first = pieces.next().unwrap_or_default().to_owned();
-    pieces.fold(first, |text, piece| text + if is_escape(piece) { "%" } else { "%25" } + piece)
-}
-
-fn is_escape(after_percent: &str) -> bool {
-    after_percent.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2
-}
-
-/// Undoes percent-encoding. Text with a stray `%` was never encoded, and stays as it is.
-pub fn decode(text: &str) -> String {
-    match percent_decode_str(text).decode_utf8() {
-        Ok(decoded) if text.split('%').skip(1).all(is_escape) => decoded.into_owned(),
-        _ => text.to_owned(),
     }
 }
 
