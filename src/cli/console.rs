@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use crate::{Monitor, progress_bars};
+use crate::Monitor;
+use crate::base::progress;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
@@ -24,7 +25,7 @@ impl Log for Console {
         };
         let line = format!("{prefix}{}\n", record.args());
         // The bars come back at their next update. `suspend` would panic once the terminal has gone.
-        let _ = progress_bars().clear();
+        let _ = progress::bars().clear();
         let _ = io::stderr().write_all(line.as_bytes());
     }
 
@@ -35,7 +36,7 @@ pub fn init(level: LevelFilter) {
     log::set_max_level(level);
     let _ = log::set_logger(&Console);
     if level >= LevelFilter::Info {
-        progress_bars().set_draw_target(ProgressDrawTarget::stderr());
+        progress::bars().set_draw_target(ProgressDrawTarget::stderr());
     }
 }
 
@@ -44,7 +45,7 @@ pub struct RunBar(ProgressBar);
 
 impl RunBar {
     pub fn new() -> Self {
-        Self(progress_bars().add(ProgressBar::no_length().with_finish(ProgressFinish::AndClear)))
+        Self(progress::bars().add(ProgressBar::no_length().with_finish(ProgressFinish::AndClear)))
     }
 
     pub fn update(&self, monitor: &Monitor) {

@@ -13,8 +13,9 @@ mod values;
 
 use std::ffi::OsString;
 
+use crate::commands::{self, ReplayOptions};
 use crate::report::Summary;
-use crate::{Error, ErrorKind, Pipeline, ReplayOptions, Result, Stop};
+use crate::{Error, ErrorKind, Pipeline, Result, Stop};
 use clap::{CommandFactory, FromArgMatches};
 use flags::{Cli, Command};
 use log::LevelFilter;
@@ -26,7 +27,7 @@ use stdout::Stdout;
 ///
 /// It takes over the process's signals, stdout and logger, and may end the process.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let mut matches = values::as_typed(commands()).get_matches_from(arguments);
+    let mut matches = values::as_typed(command_line()).get_matches_from(arguments);
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     console::init(match (cli.quiet, cli.verbose) {
         (true, _) => LevelFilter::Warn,
@@ -44,7 +45,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     }
 }
 
-fn commands() -> clap::Command {
+fn command_line() -> clap::Command {
     Cli::command().mut_subcommands(overrides::add_flags)
 }
 
@@ -76,7 +77,7 @@ fn execute(command: Command, flags: Overrides) -> Result<bool> {
             let mut options = ReplayOptions::default();
             (options.fps, options.size) = (fps, size);
             let stop = signals::drain_on_signal(None)?.get_or_init(Stop::default).clone();
-            let summary = crate::replay(&file, &config, &options, &stop)?;
+            let summary = commands::replay(&file, &config, &options, &stop)?;
             // With no result to tell of, an earlier summary is worth more than this one.
             if let Some(path) = config.summary.filter(|_| summary.complete || summary.frames > 0) {
                 summary.write(&path)?;
@@ -85,30 +86,30 @@ fn execute(command: Command, flags: Overrides) -> Result<bool> {
         }
         Command::Report(report) => report.run(&mut stdout).map(|()| true),
         Command::Bench { json } => {
-            let report = crate::bench(&flags.config()?, json.as_deref())?;
+            let report = commands::bench(&flags.config()?, json.as_deref())?;
             if json.is_none_or(|path| path.as_os_str() != "-") {
                 stdout.print(report)?;
             }
             Ok(true)
         }
         Command::Build { output } => {
-            for plan in crate::build(&flags.config()?, output.as_deref())? {
+            for plan in commands::build(&flags.config()?, output.as_deref())? {
                 stdout.print(plan.display())?;
             }
             Ok(true)
         }
-        Command::Inspect => stdout.print(crate::inspect(&flags.config()?)?).map(|()| true),
+        Command::Inspect => stdout.print(commands::inspect(&flags.config()?)?).map(|()| true),
         Command::Verify { reference } => {
-            let verdict = crate::verify(&flags.config()?, reference.as_deref())?;
+            let verdict = commands::verify(&flags.config()?, reference.as_deref())?;
             stdout.print(&verdict).map(|()| verdict.agrees())
         }
         Command::Doctor { self_test, device } => {
-            let diagnosis = crate::doctor(device, self_test);
+            let diagnosis = commands::doctor(device, self_test);
             stdout.print(&diagnosis).map(|()| diagnosis.is_usable())
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut commands(), "framepipe", &mut script);
+            clap_complete::generate(shell, &mut command_line(), "framepipe", &mut script);
             stdout.print(String::from_utf8_lossy(&script)).map(|()| true)
         }
         Command::Man => stdout.print(man_page().map_err(Error::failure)?).map(|()| true),
@@ -122,7 +123,7 @@ fn conclude(summary: &Summary, counts_classes: bool) -> bool {
 
 /// One page, with a section for each command's flags.
 fn man_page() -> std::io::Result<String> {
-    let (cli, mut page) = (commands(), Vec::new());
+    let (cli, mut page) = (command_line(), Vec::new());
     let man = clap_mangen::Man::new(cli.clone());
     man.render_title(&mut page)?;
     man.render_name_section(&mut page)?;

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use clap::{Arg, ArgMatches, Command, arg, value_parser};
 
 use super::open_files::make_room;
-use crate::config::Group::{self, Backend, Model, Outputs, Results, Sources};
+use crate::config::KeyGroup::{self, Backend, Model, Outputs, Results, Sources};
 use crate::config::{FlagValue, LineConfig, ModelConfig};
 use crate::{Config, Result};
 
 /// The keys that a command takes as flags.
-fn groups(command: &str) -> &'static [Group] {
+fn groups(command: &str) -> &'static [KeyGroup] {
     match command {
         "run" => &[Model, Backend, Sources, Results, Outputs],
         "bench" | "verify" => &[Model, Backend, Sources],
@@ -36,13 +36,13 @@ pub fn add_flags(command: Command) -> Command {
     let paths = paths.into_iter().flatten().map(|arg| arg.value_parser(value_parser!(PathBuf)));
     let flags = groups.iter().flat_map(|&group| group.flags().chain(flags_of_tables(group)));
     command.args(paths).args(flags.map(|arg| match arg.get_id() == "family" {
-        true => arg.value_parser(crate::family_names()).hide_possible_values(false),
+        true => arg.value_parser(crate::model::family_names()).hide_possible_values(false),
         false => arg,
     }))
 }
 
 /// The flags that are no keys, but make or change tables.
-fn flags_of_tables(group: Group) -> impl Iterator<Item = Arg> {
+fn flags_of_tables(group: KeyGroup) -> impl Iterator<Item = Arg> {
     let flags = match group {
         Model => vec![
             arg!(--then <MODEL> ...)
@@ -81,7 +81,7 @@ fn flags_of_tables(group: Group) -> impl Iterator<Item = Arg> {
 
 /// What was given of the flags from [`add_flags`].
 pub struct Overrides {
-    groups: &'static [Group],
+    groups: &'static [KeyGroup],
     matches: ArgMatches,
 }
 
@@ -112,7 +112,7 @@ impl Overrides {
         Ok(config)
     }
 
-    fn change_tables(&self, group: Group, config: &mut Config) -> Result<()> {
+    fn change_tables(&self, group: KeyGroup, config: &mut Config) -> Result<()> {
         let matches = &self.matches;
         match group {
             Model => {

@@ -21,7 +21,7 @@ impl Stdout {
         if unsafe { libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO) } < 0 {
             return Err(failed(io::Error::last_os_error()));
         }
-        Ok(Self(crate::set_stdout(data.into())))
+        Ok(Self(crate::base::files::set_stdout(data.into())))
     }
 
     /// Writes a command's answer. A reader that has gone is no error.

@@ -7,7 +7,7 @@ use clap::{Arg, ArgMatches};
 
 /// Says which commands take a key's flag, and under which heading their help has it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Group {
+pub enum KeyGroup {
     Model,
     Backend,
     Sources,
@@ -37,7 +37,7 @@ pub enum Mark {
 pub struct Key<C> {
     pub name: &'static str,
     pub about: &'static str,
-    pub group: Group,
+    pub group: KeyGroup,
     pub marks: &'static [Mark],
     pub flag: Option<Flag<C>>,
     pub differs: fn(&C, &C) -> bool,
@@ -190,7 +190,7 @@ macro_rules! keys {
         pub(super) static KEYS: &[Key<Config>] = &[$($(Key {
             name: first!($($name)? (stringify!($field))),
             about: concat!($($about),+),
-            group: Group::$group,
+            group: KeyGroup::$group,
             marks: &[$($(Mark::$mark),+)?],
             flag: first!($((Some(Flag {
                 describe: |arg| FlagValue::describe(arg, Some(&Config::default().$field))

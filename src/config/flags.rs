@@ -3,10 +3,10 @@
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches};
 
-use super::declare::{Flag, Group, Key, Mark};
+use super::declare::{Flag, Key, KeyGroup, Mark};
 use super::keys::{Config, KEYS};
 
-impl Group {
+impl KeyGroup {
     pub fn heading(self) -> &'static str {
         match self {
             Self::Model => "Model",

@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 
 use super::alert::AlertConfig;
 use super::choices::{BackendChoice, DecoderChoice, MemoryMode, Precision, Transport};
-use super::declare::{Flag, Group, Key, Mark, first, if_same, is_outside, keys};
+use super::declare::{Flag, Key, KeyGroup, Mark, first, if_same, is_outside, keys};
 use super::flag_value::FlagValue;
 use super::model::{self, ClassName, ModelConfig, PreprocessConfig};
 use super::rules::{GroundConfig, IgnoreConfig, LineConfig, ZoneConfig};

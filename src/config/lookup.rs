@@ -3,10 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
-
 use super::alert::AlertConfig;
-use super::keys::{Config, KEYS, SourceConfig, SourceSettings};
+use super::keys::{Config, SourceConfig};
 use super::model::{ClassName, ModelConfig};
 use super::rules::{GroundConfig, IgnoreConfig, LineConfig, ZoneConfig};
 
@@ -29,15 +27,6 @@ impl Config {
         let mut families =
             self.models.iter().filter_map(|model| model.family.as_ref().or(self.family.as_ref()));
         !families.any(|family| family == "raw" || family == "semantic")
-    }
-
-    /// The keys marked `Counts`, with the values that they have for a source with these settings.
-    pub(crate) fn counted_keys(&self, own: &SourceSettings) -> impl Iterator<Item = (&str, Value)> {
-        let own = json!(own);
-        KEYS.iter().filter_map(move |key| {
-            let for_all = (key.counted)(self)?;
-            Some((key.name, own.get(key.name).cloned().unwrap_or(for_all)))
-        })
     }
 
     /// The files besides the sources that the config names for a run to read.

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::nearest::did_you_mean;
 use super::path::local_path;
@@ -101,7 +101,7 @@ pub struct PreprocessConfig {
 }
 
 /// A class, by name or by number.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged, expecting = "a class name or number")]
 pub enum ClassName {
     /// The model's number for it.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::address::{StreamUrl, is_stream};
-use super::declare::{Group, Key, Mark};
+use super::declare::{Key, KeyGroup, Mark};
 use super::keys::{Config, KEYS};
 use crate::base::error::{Context, Result};
 
@@ -32,8 +32,13 @@ impl Config {
     /// For `replay`. These files are the live run's, and one of them may be the file replayed.
     pub(crate) fn without_result_files(self) -> Self {
         self.without(|key| {
-            key.group == Group::Results && key.has(Mark::Written) && key.name != "store"
+            key.group == KeyGroup::Results && key.has(Mark::Written) && key.name != "store"
         })
+    }
+
+    /// Without the files and folders that `run` writes and `replay` does not.
+    pub(crate) fn without_pictures(&self) -> Self {
+        self.clone().without(|key| key.group == KeyGroup::Outputs && key.has(Mark::Written))
     }
 
     fn without(mut self, goes: fn(&Key<Self>) -> bool) -> Self {

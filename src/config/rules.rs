@@ -1,12 +1,12 @@
 //! The keys that describe lines, zones and other areas. Points are fractions of the upright frame.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::model::{self, ClassName};
 use super::values::{self, KeyedTable};
 
 /// One `[[line]]`. Standing at `from` and facing `to`, `in` is from left to right.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct LineConfig {
@@ -26,14 +26,14 @@ pub struct LineConfig {
     #[serde(default, deserialize_with = "model::classes")]
     pub classes: Vec<ClassName>,
     /// The point of a box that counts.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub anchor: Anchor,
     /// Names for `in` and `out` in pictures, the page and reports.
     pub directions: Option<[String; 2]>,
 }
 
 /// One `[[zone]]`.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ZoneConfig {
@@ -50,12 +50,12 @@ pub struct ZoneConfig {
     #[serde(default, deserialize_with = "model::classes")]
     pub classes: Vec<ClassName>,
     /// The point of a box that counts.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub anchor: Anchor,
 }
 
 /// One `[[ignore]]`: an area whose objects are left out.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct IgnoreConfig {
@@ -69,12 +69,12 @@ pub struct IgnoreConfig {
     #[serde(default, deserialize_with = "model::classes")]
     pub classes: Vec<ClassName>,
     /// The point of a box that counts.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub anchor: Anchor,
 }
 
 /// One `[[ground]]`: four or more points of the picture, and where they lie on the ground.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct GroundConfig {
@@ -90,7 +90,7 @@ pub struct GroundConfig {
 }
 
 /// The point of a box that stands for its object.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Anchor {
@@ -100,6 +100,10 @@ pub enum Anchor {
     /// Its middle.
     #[serde(alias = "centre")]
     Center,
+}
+
+fn is_default(anchor: &Anchor) -> bool {
+    *anchor == Anchor::default()
 }
 
 impl KeyedTable for IgnoreConfig {

@@ -116,9 +116,9 @@ pub(super) trait KeyedTable: Sized {
 }
 
 /// Reads a [`KeyedTable`], or a list of them. An untagged enum would lose an error's line.
-struct Tables<T>(PhantomData<T>);
+struct TablesVisitor<T>(PhantomData<T>);
 
-impl<'de, T: KeyedTable + Deserialize<'de>> Visitor<'de> for Tables<T> {
+impl<'de, T: KeyedTable + Deserialize<'de>> Visitor<'de> for TablesVisitor<T> {
     type Value = Vec<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -149,7 +149,7 @@ impl<'de, T: KeyedTable + Deserialize<'de>> Visitor<'de> for Tables<T> {
 pub(super) fn tables<'de, D: Deserializer<'de>, T: KeyedTable + Deserialize<'de>>(
     input: D,
 ) -> Result<Vec<T>, D::Error> {
-    input.deserialize_any(Tables(PhantomData))
+    input.deserialize_any(TablesVisitor(PhantomData))
 }
 
 pub(super) fn table<'de, D: Deserializer<'de>, T: KeyedTable + Deserialize<'de>>(

@@ -23,6 +23,15 @@ impl TableKind {
             Self::Zone => "zone",
         }
     }
+
+    pub(super) fn tables(self, config: &Config) -> Vec<NamedTable> {
+        let source = |it: &SourceConfig| NamedTable::Source(it.clone().into());
+        match self {
+            Self::Source => config.sources.iter().map(source).collect(),
+            Self::Line => config.lines.iter().cloned().map(NamedTable::Line).collect(),
+            Self::Zone => config.zones.iter().cloned().map(NamedTable::Zone).collect(),
+        }
+    }
 }
 
 /// A change to the table of one name.
@@ -36,20 +45,28 @@ pub struct Edit {
 }
 
 pub(super) struct NewTable {
-    entry: Entry,
+    named: NamedTable,
     pub table: Table,
     /// The keys that stay as they are in a file which has this table already.
     pub kept: Vec<&'static str>,
 }
 
-enum Entry {
+/// A table of any [`TableKind`].
+pub enum NamedTable {
     Source(Box<SourceConfig>),
     Line(LineConfig),
     Zone(ZoneConfig),
 }
 
-/// One of a config's tables: the key of its list, and its position there.
-type Place = (&'static str, usize);
+impl NamedTable {
+    fn name_and_source(&self) -> (Option<&String>, Option<&String>) {
+        match self {
+            Self::Source(source) => (source.name.as_ref(), None),
+            Self::Line(LineConfig { name, source, .. })
+            | Self::Zone(ZoneConfig { name, source, .. }) => (Some(name), source.as_ref()),
+        }
+    }
+}
 
 impl Edit {
     /// Adds `table` under `name`, or puts it in the place of the one with that name.
@@ -62,16 +79,13 @@ impl Edit {
         if table.insert("name".into(), name.into()).is_some_and(|own| own.as_str() != Some(name)) {
             return Err(Error::usage("`name` differs from the name in the address; leave it out"));
         }
-        let (entry, source) = match kind {
-            TableKind::Source => (Entry::Source(read(&table)?), None),
-            TableKind::Line => {
-                read::<LineConfig>(&table).map(|it| (Entry::Line(it.clone()), it.source))?
-            }
-            TableKind::Zone => {
-                read::<ZoneConfig>(&table).map(|it| (Entry::Zone(it.clone()), it.source))?
-            }
+        let named = match kind {
+            TableKind::Source => NamedTable::Source(read(&table)?),
+            TableKind::Line => NamedTable::Line(read(&table)?),
+            TableKind::Zone => NamedTable::Zone(read(&table)?),
         };
-        Ok(Self { kind, name: name.to_owned(), source, new: Some(NewTable { entry, table, kept }) })
+        let source = named.name_and_source().1.cloned();
+        Ok(Self { kind, name: name.to_owned(), source, new: Some(NewTable { named, table, kept }) })
     }
 
     /// A source takes with it whatever is drawn on it alone, and the alerts that watch only that.
@@ -83,29 +97,24 @@ impl Edit {
         self.new.is_none()
     }
 
+    pub fn is_about(&self, table: &NamedTable) -> bool {
+        let (name, source) = table.name_and_source();
+        name == Some(&self.name) && self.source.as_ref().zip(source).is_none_or(|(a, b)| a == b)
+    }
+
     /// The positions of the config's tables that this is about.
     pub fn targets(&self, config: &Config) -> Vec<usize> {
-        let is_rule = |name: &String, source: &Option<String>| {
-            *name == self.name
-                && (self.source.is_none() || source.is_none() || *source == self.source)
-        };
-        match self.kind {
-            TableKind::Source => {
-                positions(&config.sources, |it| it.name.as_ref() == Some(&self.name))
-            }
-            TableKind::Line => positions(&config.lines, |it| is_rule(&it.name, &it.source)),
-            TableKind::Zone => positions(&config.zones, |it| is_rule(&it.name, &it.source)),
-        }
+        positions(&self.kind.tables(config), |table| self.is_about(table))
     }
 
     /// `config` with this change.
     pub fn applied_to(&self, config: &Config) -> Config {
         let mut edited = config.clone();
         let at = self.targets(config).first().copied();
-        match self.new.as_ref().map(|new| &new.entry) {
-            Some(Entry::Source(source)) => put(&mut edited.sources, at, source),
-            Some(Entry::Line(line)) => put(&mut edited.lines, at, line),
-            Some(Entry::Zone(zone)) => put(&mut edited.zones, at, zone),
+        match self.new.as_ref().map(|new| &new.named) {
+            Some(NamedTable::Source(source)) => put(&mut edited.sources, at, source),
+            Some(NamedTable::Line(line)) => put(&mut edited.lines, at, line),
+            Some(NamedTable::Zone(zone)) => put(&mut edited.zones, at, zone),
             None => {}
         }
         for (key, index) in self.removals(config) {
@@ -121,8 +130,9 @@ impl Edit {
         edited
     }
 
-    /// The tables that go, last first. A new table takes the place of the first target.
-    pub(super) fn removals(&self, config: &Config) -> Vec<Place> {
+    /// The keys and positions of the tables that go, last first. A new table takes the place of
+    /// the first target.
+    pub(super) fn removals(&self, config: &Config) -> Vec<(&'static str, usize)> {
         let mut targets = self.targets(config);
         targets.drain(..targets.len().min(usize::from(!self.is_delete())));
         let mut lists = vec![(self.kind.key(), targets)];
@@ -158,9 +168,9 @@ fn positions<T>(list: &[T], is_wanted: impl Fn(&T) -> bool) -> Vec<usize> {
     (0..list.len()).filter(|&index| is_wanted(&list[index])).collect()
 }
 
-fn put<T: Clone>(list: &mut Vec<T>, at: Option<usize>, entry: &T) {
+fn put<T: Clone>(list: &mut Vec<T>, at: Option<usize>, named: &T) {
     match at {
-        Some(index) => list[index] = entry.clone(),
-        None => list.push(entry.clone()),
+        Some(index) => list[index] = named.clone(),
+        None => list.push(named.clone()),
     }
 }

@@ -1,11 +1,14 @@
 //! Changes to one source, line or zone, in a config and in the text of its file.
 
 mod change;
+mod controller;
 mod document;
 mod file;
 mod tables;
 #[cfg(test)]
 mod tests;
 
-pub use change::{Edit, TableKind};
+pub use change::{Edit, NamedTable, TableKind};
+pub use controller::{Controller, Saved};
 pub use file::ConfigFile;
+pub use tables::to_json;

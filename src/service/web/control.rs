@@ -14,44 +14,10 @@ use serde_json::{Map, Value, json};
 use super::cameras;
 use super::reply::{Refusal, Reply, blocking, json_reply};
 use crate::base::error::{Error, Result};
-use crate::config::Config;
-use crate::config::edit::{Edit, TableKind};
+pub use crate::config::edit::{Controller, Saved};
+use crate::config::edit::{Edit, NamedTable, TableKind, to_json};
 
 const MAX_BODY_BYTES: usize = 64 << 10;
-
-/// The run, as these routes see it. Its calls may block.
-pub trait Controller: Send + Sync {
-    /// The config in force, in which every source has its name.
-    fn config(&self) -> Arc<Config>;
-
-    /// Changes the run and, if asked to `save`, its config file; or else neither.
-    fn edit(&self, edit: &Edit, save: bool) -> Result<Saved>;
-}
-
-/// Whether a change is in the config file too, and if not, why.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Saved {
-    Yes,
-    NotAsked,
-    NoFile,
-    Overridden,
-    SourceNotInFile,
-}
-
-impl Saved {
-    fn note(self) -> Option<&'static str> {
-        match self {
-            Self::Yes | Self::NotAsked => None,
-            Self::NoFile => Some("the run has no config file, so this lasts until it ends"),
-            Self::Overridden => {
-                Some("the command line wins over the config file here, so a reload undoes this")
-            }
-            Self::SourceNotInFile => {
-                Some("its source is not in the config file, so a reload undoes this")
-            }
-        }
-    }
-}
 
 /// The tables of one kind.
 #[derive(Clone)]
@@ -61,7 +27,7 @@ struct Tables {
 }
 
 #[derive(Deserialize)]
-struct Options {
+struct Parameters {
     /// Picks one of several lines or zones that share a name.
     source: Option<String>,
     save: Option<bool>,
@@ -80,18 +46,17 @@ pub fn routes<S: Clone + Send + Sync + 'static>(run: &Arc<dyn Controller>) -> Ro
 }
 
 async fn list(State(tables): State<Tables>) -> Reply {
-    blocking(move || Ok(json_reply(&tables.all(&tables.run.config()).into()))).await
+    blocking(move || Ok(json_reply(&tables.all().iter().map(shown).collect()))).await
 }
 
 async fn show(
     State(tables): State<Tables>,
     Path(name): Path<String>,
-    Query(options): Query<Options>,
+    Query(options): Query<Parameters>,
 ) -> Reply {
     blocking(move || {
-        let config = tables.run.config();
-        let index = only_target(&Edit::delete(tables.kind, &name, options.source), &config)?;
-        Ok(json_reply(&tables.all(&config)[index]))
+        let table = tables.only_target(&Edit::delete(tables.kind, &name, options.source))?;
+        Ok(json_reply(&shown(&table)))
     })
     .await
 }
@@ -99,20 +64,24 @@ async fn show(
 async fn put(
     State(tables): State<Tables>,
     Path(name): Path<String>,
-    Query(options): Query<Options>,
+    Query(options): Query<Parameters>,
     body: Bytes,
 ) -> Reply {
     blocking(move || {
-        let (config, mut table) = (tables.run.config(), toml_table(&body)?);
+        let (all, mut table) = (tables.all(), toml_table(&body)?);
         let edit = if tables.kind == TableKind::Source {
-            cameras::put(&name, table, config.source(&name))?
+            let stored = all.iter().find_map(|it| match it {
+                NamedTable::Source(it) if it.name.as_ref() == Some(&name) => Some(&**it),
+                _ => None,
+            });
+            cameras::put(&name, table, stored)?
         } else {
             if let Some(source) = options.source {
                 table.entry("source").or_insert(source.into());
             }
             Edit::put(tables.kind, &name, table, Vec::new())?
         };
-        let is_new = edit.targets(&config).is_empty();
+        let is_new = !all.iter().any(|table| edit.is_about(table));
         let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
         Ok((status, tables.apply(&edit, options.save)?).into_response())
     })
@@ -122,22 +91,33 @@ async fn put(
 async fn delete(
     State(tables): State<Tables>,
     Path(name): Path<String>,
-    Query(options): Query<Options>,
+    Query(options): Query<Parameters>,
 ) -> Reply {
     blocking(move || {
         let edit = Edit::delete(tables.kind, &name, options.source);
-        only_target(&edit, &tables.run.config())?;
+        tables.only_target(&edit)?;
         tables.apply(&edit, options.save)
     })
     .await
 }
 
 impl Tables {
-    fn all(&self, config: &Config) -> Vec<Value> {
-        match self.kind {
-            TableKind::Source => config.sources.iter().map(cameras::shown).collect(),
-            TableKind::Line => config.lines.iter().map(|line| line.to_json()).collect(),
-            TableKind::Zone => config.zones.iter().map(|zone| zone.to_json()).collect(),
+    fn all(&self) -> Vec<NamedTable> {
+        self.run.tables(self.kind)
+    }
+
+    fn only_target(&self, edit: &Edit) -> Result<NamedTable, Refusal> {
+        let (kind, name) = (self.kind.key(), &edit.name);
+        let mut targets = self.all().into_iter().filter(|table| edit.is_about(table));
+        match (targets.next(), targets.next()) {
+            (Some(table), None) => Ok(table),
+            (None, _) => {
+                Err(Refusal::new(StatusCode::NOT_FOUND, format!("no {kind} is named `{name}`")))
+            }
+            _ => Err(Refusal::new(
+                StatusCode::CONFLICT,
+                format!("several sources have a {kind} `{name}`; say which with ?source=NAME"),
+            )),
         }
     }
 
@@ -151,15 +131,11 @@ impl Tables {
     }
 }
 
-fn only_target(edit: &Edit, config: &Config) -> Result<usize, Refusal> {
-    let (kind, name) = (edit.kind.key(), &edit.name);
-    match edit.targets(config)[..] {
-        [index] => Ok(index),
-        [] => Err(Refusal::new(StatusCode::NOT_FOUND, format!("no {kind} is named `{name}`"))),
-        _ => Err(Refusal::new(
-            StatusCode::CONFLICT,
-            format!("several sources have a {kind} `{name}`; say which with ?source=NAME"),
-        )),
+fn shown(table: &NamedTable) -> Value {
+    match table {
+        NamedTable::Source(source) => cameras::shown(source),
+        NamedTable::Line(line) => to_json(line),
+        NamedTable::Zone(zone) => to_json(zone),
     }
 }
 

@@ -185,7 +185,7 @@ fn a_url_is_no_output_path() {
 
     let mut config = Config::default();
     config.save = Some("rtmp://127.0.0.1/out".into());
-    assert!(framepipe::inspect(&config).unwrap_err().to_string().contains("not a URL"));
+    assert!(framepipe::Inferencer::new(&config).err().unwrap().to_string().contains("not a URL"));
 }
 
 #[test]
