@@ -7,7 +7,7 @@ use crossbeam_channel::{Receiver, Sender};
 use super::control::Opened;
 use super::pass::Pass;
 use super::stage::blank_report;
-use super::supervisor::{Consumer, Producer, supervise};
+use super::supervisor::{Destination, Producer, supervise};
 use super::threads::guard;
 use crate::analytics::Filter;
 use crate::backend::Capacity;
@@ -17,7 +17,7 @@ use crate::base::sync::Stop;
 use crate::config::SourceSettings;
 use crate::frame::{Frame, FrameMeta, Staged};
 use crate::sink::SourceInfo;
-use crate::source::Intake;
+use crate::source::FrameConsumer;
 
 /// A decoded frame. Its source waits for the slot until this is dropped.
 pub struct Sample {
@@ -67,8 +67,8 @@ pub fn read_samples<T>(
     }
 }
 
-impl Consumer for (Sender<Sample>, bool) {
-    fn connect(&mut self, source: &Producer, _: &Stop) -> Result<Arc<dyn Intake>> {
+impl Destination for (Sender<Sample>, bool) {
+    fn connect(&mut self, source: &Producer, _: &Stop) -> Result<Arc<dyn FrameConsumer>> {
         let (source, filter) = (source.info.clone(), source.plan.filter.clone().into());
         Ok(Arc::new(Sampler { source, filter, samples: self.0.clone(), skip: self.1 }))
     }
@@ -81,7 +81,7 @@ struct Sampler {
     skip: bool,
 }
 
-impl Intake for Sampler {
+impl FrameConsumer for Sampler {
     fn settings(&self) -> SourceSettings {
         let own = || SourceSettings { fill: false, ..self.source.settings.clone() };
         self.skip.then(own).unwrap_or_default()

@@ -11,7 +11,7 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::sync::{catch_panic, lock, spawn};
 use crate::config::SourceSettings;
 use crate::frame::{FrameMeta, Image, Staged};
-use crate::source::{Outlet, Skipper};
+use crate::source::{Skipper, SourceContext};
 use crate::telemetry::{DropReason, SourceState};
 
 /// The time between the frames of a recording that gives none.
@@ -35,21 +35,25 @@ pub trait Source: Send {
 }
 
 /// Delivers the frames of `source` until it ends or is stopped.
-pub fn run(mut source: Box<dyn Source>, max_frames: Option<u64>, outlet: &Outlet) -> Result<()> {
-    let start = start_of(&outlet.intake.settings()).context(&outlet.stats.name)?;
-    let skipper = Skipper::new(outlet, source.is_live(), source.is_live());
+pub fn run(
+    mut source: Box<dyn Source>,
+    max_frames: Option<u64>,
+    context: &SourceContext,
+) -> Result<()> {
+    let start = start_of(&context.intake.settings()).context(&context.stats.name)?;
+    let skipper = Skipper::new(context, source.is_live(), source.is_live());
     // A thread that is left blocked in the user's code must not keep the run's channels open.
-    let shared = Arc::new(Mutex::new(Some((outlet.clone(), skipper))));
+    let shared = Arc::new(Mutex::new(Some((context.clone(), skipper))));
     let (outcome, ended) = crossbeam_channel::bounded(1);
     let link = shared.clone();
     let mut work = move || catch_panic("it", || pull(source.as_mut(), start, max_frames, &link));
     spawn("own source", move || outcome.send(work()))?;
     let result = select! {
         recv(ended) -> result => result.map_err(Error::failure).flatten(),
-        recv(outlet.stop.channel()) -> _ => Ok(()),
+        recv(context.stop.channel()) -> _ => Ok(()),
     };
     lock(&shared).take();
-    result.context(&outlet.stats.name)
+    result.context(&context.stats.name)
 }
 
 /// When a recording's first frame was taken, if `start_time` says so.
@@ -66,12 +70,12 @@ fn pull(
     source: &mut dyn Source,
     start: Option<SystemTime>,
     max_frames: Option<u64>,
-    link: &Mutex<Option<(Outlet, Skipper)>>,
+    link: &Mutex<Option<(SourceContext, Skipper)>>,
 ) -> Result<()> {
     let (is_live, mut first, mut last_ms, mut sent) = (source.is_live(), None, 0.0, 0);
     for number in 0.. {
         let Some(image) = source.next()? else { break };
-        let Some((Outlet { pool, stop, stats, gpu, .. }, skipper)) = &mut *lock(link) else {
+        let Some((SourceContext { pool, stop, stats, gpu, .. }, skipper)) = &mut *lock(link) else {
             break;
         };
         let meta = FrameMeta::new(number);

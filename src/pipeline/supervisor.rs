@@ -14,7 +14,7 @@ use crate::base::heap;
 use crate::base::pool::Pool;
 use crate::base::sync::{Stop, catch_panic, join, spawn};
 use crate::sink::{Message, SourceId, SourceInfo};
-use crate::source::{Intake, Outlet};
+use crate::source::{FrameConsumer, SourceContext};
 use crate::store::CameraAddress;
 use crate::telemetry::{SourceState, SourceStats};
 
@@ -43,9 +43,9 @@ pub struct Producer {
     pub run: Produce,
 }
 
-/// Delivers a source's frames until it ends or the outlet's `stop` is raised. It is told how many
+/// Delivers a source's frames until it ends or the context's `stop` is raised. It is told how many
 /// sources share the machine.
-pub type Produce = Box<dyn FnOnce(&Outlet, usize) -> Result<()> + Send>;
+pub type Produce = Box<dyn FnOnce(&SourceContext, usize) -> Result<()> + Send>;
 
 /// A change to the run.
 pub enum Change {
@@ -61,9 +61,9 @@ pub enum Change {
 }
 
 /// What the sources' frames are for.
-pub trait Consumer {
+pub trait Destination {
     /// `stop` ends that source.
-    fn connect(&mut self, source: &Producer, stop: &Stop) -> Result<Arc<dyn Intake>>;
+    fn connect(&mut self, source: &Producer, stop: &Stop) -> Result<Arc<dyn FrameConsumer>>;
 
     /// Hears that a source was opened or removed, or the config changed.
     fn announce(&self, _: Message) {}
@@ -103,7 +103,7 @@ pub fn supervise(
     schedule: Schedule,
     capacity: &Capacity,
     mut changes: Receiver<Change>,
-    consumer: impl Consumer,
+    consumer: impl Destination,
     stop: &Stop,
 ) -> Result<bool> {
     let (ending, ended) = unbounded();
@@ -150,7 +150,7 @@ pub fn supervise(
     }
 }
 
-impl<C: Consumer> Supervisor<'_, C> {
+impl<C: Destination> Supervisor<'_, C> {
     fn change(&mut self, change: Change) {
         match change {
             Change::Add(source) => self.waiting.push_back(*source),
@@ -203,7 +203,7 @@ impl<C: Consumer> Supervisor<'_, C> {
         if self.removed.contains(&id) {
             stop.raise();
         }
-        let outlet = Outlet {
+        let context = SourceContext {
             index: id.0,
             pool: Pool::new(slots, allocator.clone()),
             intake: self.consumer.connect(&source, &stop)?,
@@ -214,9 +214,9 @@ impl<C: Consumer> Supervisor<'_, C> {
         self.consumer.announce(Message::Opened(source.info));
         let (name, ending) = (format!("source {}", stats.name), self.ending.clone());
         let thread = spawn(&name.clone(), move || {
-            record_end(&outlet.stats, catch_panic(&name, || (source.run)(&outlet, count)));
-            outlet.intake.end();
-            drop(outlet);
+            record_end(&context.stats, catch_panic(&name, || (source.run)(&context, count)));
+            context.intake.end();
+            drop(context);
             let _ = ending.send(id);
         })?;
         self.running.insert(

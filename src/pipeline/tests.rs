@@ -25,7 +25,7 @@ use crate::model::onnx::proto::FLOAT;
 use crate::model::reduce::{Fetched, ModelOutputs};
 use crate::model::{Chain, Interpreter, ModelSet};
 use crate::sink::{Delivery, Message, Sink, SourceId, SourceInfo};
-use crate::source::Outlet;
+use crate::source::SourceContext;
 use crate::telemetry::{Heartbeat, Monitor};
 
 /// A frame is one row of this many pixels, and starts with its stamp.
@@ -97,10 +97,10 @@ impl Script {
     }
 
     /// Fills each slot with its frame's stamp.
-    fn produce(&self, outlet: &Outlet) -> Result<()> {
+    fn produce(&self, context: &SourceContext) -> Result<()> {
         std::thread::sleep(self.opening);
-        lock(&self.pools).push(outlet.pool.clone());
-        let (source, length) = (outlet.index, self.lengths[outlet.index]);
+        lock(&self.pools).push(context.pool.clone());
+        let (source, length) = (context.index, self.lengths[context.index]);
         let mut rng = fastrand::Rng::with_seed(self.seed << 8 | source as u64);
         // A split file has two halves, and gives frames of either in any order.
         let is_split = self.is_wild && length != ENDLESS && rng.bool();
@@ -114,9 +114,9 @@ impl Script {
             let Some(number) = parts[index].next() else { return Ok(()) };
             self.reach(Step::Source, source, number)?;
             self.dawdle(&mut rng);
-            let Some(lease) = outlet.pool.take(&outlet.stop) else { return Ok(()) };
+            let Some(lease) = context.pool.take(&context.stop) else { return Ok(()) };
             let (frame, slot) = image(&pixels(source, number)).copy(lease, None)?;
-            outlet.stats.decoded.fetch_add(1, Relaxed);
+            context.stats.decoded.fetch_add(1, Relaxed);
             let part = is_split.then(|| Part {
                 index: index as u64,
                 frame: number - [0, middle][index],
@@ -126,13 +126,13 @@ impl Script {
             let is_fateful =
                 self.trouble_at(source, number) == Some((Step::Postprocess, Trouble::Panic));
             let time = is_fateful.then(|| SystemTime::UNIX_EPOCH - Duration::from_secs(1));
-            outlet.intake.frame(Staged {
+            context.intake.frame(Staged {
                 meta: FrameMeta { part, time, ..FrameMeta::new(number) },
                 frame,
                 slot,
             });
             if self.is_wild && rng.u8(..20) == 0 {
-                outlet.intake.lost();
+                context.intake.lost();
             }
         }
     }
@@ -157,10 +157,10 @@ impl Script {
             stored: true,
             has_end: true,
             camera: None,
-            run: Box::new(move |outlet, sources| {
+            run: Box::new(move |context, sources| {
                 // Each was added by itself, and all share the machine.
                 assert!(script.is_wild || sources == script.lengths.len());
-                script.produce(outlet)
+                script.produce(context)
             }),
         })
     }

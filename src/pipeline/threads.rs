@@ -14,7 +14,7 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 use super::outputs::Dispatcher;
 use super::round::QuestionId;
 use super::stage::{Batch, Stage};
-use super::supervisor::{Change, Consumer, Producer, Schedule, supervise};
+use super::supervisor::{Change, Destination, Producer, Schedule, supervise};
 use super::trace::RunTrace;
 use crate::analytics::{AnalysisPlan, Needs};
 use crate::backend::{Answer, Backend, Capacity, Executor, Job, Request};
@@ -26,7 +26,7 @@ use crate::frame::{Packet, Staged};
 use crate::model::Chain;
 use crate::model::reduce::ModelOutputs;
 use crate::sink::{Message, SourceId, SourceInfo};
-use crate::source::Intake;
+use crate::source::FrameConsumer;
 use crate::store::Store;
 use crate::telemetry::Monitor;
 
@@ -154,8 +154,8 @@ struct Stages<'a> {
     threads: &'a mut Vec<JoinHandle<Result<()>>>,
 }
 
-impl Consumer for Stages<'_> {
-    fn connect(&mut self, source: &Producer, stop: &Stop) -> Result<Arc<dyn Intake>> {
+impl Destination for Stages<'_> {
+    fn connect(&mut self, source: &Producer, stop: &Stop) -> Result<Arc<dyn FrameConsumer>> {
         let Run { chain, trace, .. } = self.run;
         let number =
             (source.info.id.0 % cores().min(POSTPROCESSING_THREADS)).min(self.inboxes.len());
@@ -239,7 +239,7 @@ impl SharedStage {
     }
 }
 
-impl Intake for Arc<SharedStage> {
+impl FrameConsumer for Arc<SharedStage> {
     fn frame(&self, staged: Staged) -> bool {
         let requests = lock(&self.stage).accept(staged);
         if requests.is_empty() { self.wake() } else { self.ask(requests) }
