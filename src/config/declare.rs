@@ -120,9 +120,6 @@ macro_rules! keys {
             /// The file that this was loaded from.
             #[serde(skip)]
             pub(crate) origin: Option<PathBuf>,
-            /// Its one model sees small crops of objects, so batches are larger by default.
-            #[serde(skip)]
-            pub(crate) sees_small_crops: bool,
         }
 
         impl Default for Config {
@@ -130,7 +127,6 @@ macro_rules! keys {
                 Self {
                     $($($field: first!($($default)? (Default::default())),)*)*
                     origin: None,
-                    sees_small_crops: false,
                 }
             }
         }

@@ -87,12 +87,6 @@ impl Config {
         of(Some(source)).or(of(None))
     }
 
-    /// The `roi` of the `[[source]]` that has this `name`, or else the config's.
-    pub(crate) fn roi_on(&self, name: &str) -> Option<[f64; 4]> {
-        let named = self.sources.iter().find(|source| source.name.as_deref() == Some(name));
-        named.and_then(|source| source.roi).or(self.roi)
-    }
-
     /// The zones that are drawn on `source`.
     pub(crate) fn zones_on(&self, source: &str) -> impl Iterator<Item = &ZoneConfig> {
         self.zones.iter().filter(move |zone| zone.source.as_ref().is_none_or(|only| only == source))
