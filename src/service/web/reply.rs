@@ -41,6 +41,8 @@ pub fn json_reply(body: &Value) -> Response {
 }
 
 /// Does `work` away from the thread that answers everybody else.
-pub async fn blocking(work: impl FnOnce() -> Reply + Send + 'static) -> Reply {
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
+) -> Result<T, Refusal> {
     tokio::task::spawn_blocking(work).await.map_err(Error::failure)?
 }
