@@ -107,7 +107,7 @@ fn snapshots_shrink_to_what_the_broker_takes() {
     for (limit, may_break) in [(131_072, false), (40_000, true)] {
         let scratch = walk();
         scratch.sh(
-            "ffmpeg -v error -i walk.mp4 -vf scale=800:480,noise=c0s=60 -preset ultrafast big.mp4",
+            "ffmpeg -v error -i walk.mp4 -vf 'lutyuv=y=2*val-110,scale=800:480,noise=c0s=80' -preset ultrafast big.mp4",
         );
         let broker =
             Broker::new(&scratch, &format!("allow_anonymous true\nmax_packet_size {limit}"));
