@@ -119,8 +119,7 @@ impl SourceInfo {
     /// A recording with no files of its own to write.
     pub(crate) fn new(id: SourceId, name: &str) -> Self {
         let stats = Arc::new(SourceStats::new(name));
-        let (settings, targets, packets) = Default::default();
-        let next_picture = stats.next_picture.clone();
+        let (settings, targets, packets, next_picture) = Default::default();
         Self { id, stats, live: false, images: false, settings, targets, packets, next_picture }
     }
 
