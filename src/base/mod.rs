@@ -15,3 +15,4 @@ pub mod report;
 pub mod rotated;
 pub mod sync;
 pub mod tensor;
+mod timeline;
