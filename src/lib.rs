@@ -28,22 +28,20 @@ mod commands;
 
 pub mod cli;
 
+use base::{files::set_stdout, progress::bars as progress_bars};
+use commands::{ReplayOptions, bench, build, doctor, replay, verify};
+use model::family_names;
+
 pub use backend::cuda::{AfterInference, DeviceBatch, DeviceTensor};
-pub use backend::launch::Agreement;
 pub use base::error::{Error, ErrorKind, Result};
-pub use base::files::set_stdout;
 pub use base::geometry::{Resize, Size};
-pub use base::progress::bars as progress_bars;
 pub use base::report;
 pub use base::sync::Stop;
 pub use base::tensor::{DType, TensorInfo};
-pub use commands::{
-    Benchmark, Diagnosis, ReplayOptions, bench, build, doctor, inspect, replay, verify,
-};
+pub use commands::inspect;
 pub use config::Config;
 pub use frame::preprocess::Channels;
 pub use frame::{DevicePicture, Frame, Image, Picture};
-pub use model::family_names;
 pub use pipeline::{
     Builder, Control, Inferencer, Messages, Pipeline, Reloader, Results, Source, Ticket,
 };

@@ -1,11 +1,11 @@
-//! Progress of downloads and engine builds. The library draws nothing unless the program asks.
+//! Progress of downloads and engine builds. Only the command draws it.
 
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
-/// Where framepipe's progress bars go. They are hidden until the program gives this a draw target.
+/// Where framepipe's progress bars go. They are hidden until the command gives this a draw target.
 pub fn bars() -> &'static MultiProgress {
     static BARS: OnceLock<MultiProgress> = OnceLock::new();
     BARS.get_or_init(|| MultiProgress::with_draw_target(ProgressDrawTarget::hidden()))

@@ -6,8 +6,8 @@ mod engines;
 mod replay;
 mod verify;
 
-pub use bench::{Benchmark, bench};
-pub use doctor::{Diagnosis, doctor};
+pub use bench::bench;
+pub use doctor::doctor;
 pub use engines::{build, inspect};
 pub use replay::{ReplayOptions, replay};
 pub use verify::verify;

@@ -7,8 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use report::Benchmark;
-use report::{Inference, Rate};
+use report::{Benchmark, Inference, Rate};
 
 use crate::analytics::AnalysisPlan;
 use crate::backend::cpu::CpuBackend;

@@ -11,8 +11,7 @@ mod stamps;
 
 use std::path::Path;
 
-pub use self::diagnosis::Diagnosis;
-use self::diagnosis::Grade;
+use self::diagnosis::{Diagnosis, Grade};
 use crate::backend::{cpu, cuda};
 use crate::base::error::{Context, Error};
 use crate::base::files::cache_dir;
