@@ -99,12 +99,12 @@ pub struct Pool {
 
 struct Home {
     slots: Sender<()>,
-    rhythm: Mutex<Rhythm>,
+    times: Mutex<SlotTimes>,
 }
 
 /// How a pool's slots come and go.
 #[derive(Default)]
-struct Rhythm {
+struct SlotTimes {
     /// How long the last two frames had their slots.
     turnarounds: [Duration; 2],
     last_sent: Option<Instant>,
@@ -118,7 +118,7 @@ impl Pool {
         for _ in 0..slots {
             let _ = home.send(());
         }
-        let home = Arc::new(Home { slots: home, rhythm: Mutex::default() });
+        let home = Arc::new(Home { slots: home, times: Mutex::default() });
         Self { free, home, buffers: Buffers::new(slots + SPARE_BUFFERS, allocator) }
     }
 
@@ -143,7 +143,7 @@ impl Pool {
     pub fn try_take_evenly(&self) -> Option<Lease> {
         let lease = self.pause().is_zero().then(|| self.try_take()).flatten();
         if lease.is_none() {
-            lock(&self.home.rhythm).last_refused = Some(Instant::now());
+            lock(&self.home.times).last_refused = Some(Instant::now());
         }
         lease
     }
@@ -163,7 +163,7 @@ impl Pool {
 
     /// How long it is until the next frame's turn.
     fn pause(&self) -> Duration {
-        let Rhythm { turnarounds: [a, b], last_sent, last_refused } = *lock(&self.home.rhythm);
+        let SlotTimes { turnarounds: [a, b], last_sent, last_refused } = *lock(&self.home.times);
         // One long turnaround may be a hiccup.
         let turnaround = ((a + b) / 2).min(a.min(b) * 2);
         let slots = self.free.capacity().unwrap_or(0) as u32;
@@ -203,7 +203,7 @@ pub struct Slot {
 impl Drop for Slot {
     fn drop(&mut self) {
         if let Some(since) = self.since {
-            let turnarounds = &mut lock(&self.home.rhythm).turnarounds;
+            let turnarounds = &mut lock(&self.home.times).turnarounds;
             *turnarounds = [turnarounds[1], since.elapsed()];
         }
         let _ = self.home.slots.send(());
@@ -227,7 +227,7 @@ impl Lease {
     /// For a frame whose decoder left it where the back end can read it.
     pub fn into_slot(mut self) -> Slot {
         self.slot.since = Some(Instant::now());
-        lock(&self.slot.home.rhythm).last_sent = self.slot.since;
+        lock(&self.slot.home.times).last_sent = self.slot.since;
         self.slot
     }
 }
@@ -265,10 +265,10 @@ mod tests {
         let mut slots = vec![take().unwrap(), take().unwrap()];
         assert!(take().is_none());
         slots.pop();
-        lock(&pool.home.rhythm).turnarounds = [hour; 2];
+        lock(&pool.home.times).turnarounds = [hour; 2];
         assert!(take().is_none() && pool.pause() > hour / 3 && pool.pause() < hour / 2);
         // One slow frame is no overload.
-        lock(&pool.home.rhythm).turnarounds = [Duration::ZERO, hour];
+        lock(&pool.home.times).turnarounds = [Duration::ZERO, hour];
         assert!(take().is_some());
     }
 

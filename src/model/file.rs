@@ -15,14 +15,15 @@ use crate::base::tensor::Signature;
 /// Protocol buffers end here, and so do the engines of vision models.
 const MAX_MODEL_BYTES: u64 = 2 << 30;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Format {
+    #[default]
     Onnx,
     Engine,
 }
 
 /// A model's file, checked but not loaded.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct ModelFile {
     pub name: Arc<str>,
     pub path: PathBuf,
@@ -71,41 +72,24 @@ impl ModelFile {
 
     fn examine(name: Arc<str>, path: PathBuf, gives_rows: bool) -> Result<Self> {
         let (format, bytes) = (format_of(&path), read(&path)?);
-        if format == Format::Onnx {
-            let model = onnx::parse(bytes.clone()).ok_or_else(|| not_a_model(&bytes, format))?;
-            let Declared { mut signature, metadata, has_half, weight_files, has_open_rows } =
-                onnx::declared(model)?;
-            let padding = Padding::of(&signature).filter(|_| has_open_rows || gives_rows);
-            if let Some(padding) = &padding {
-                signature.outputs = vec![padding.output()];
+        let mut file = Self { name, path, format, ..Self::default() };
+        if format == Format::Engine {
+            let (keys, plan) = split_prefix(&bytes);
+            if !is_plan(plan) || is_cut_short(plan) {
+                return Err(not_a_model(&bytes, format));
             }
-            let folder = path.with_file_name("");
-            return Ok(Self {
-                name,
-                path,
-                format,
-                declared: Some(signature),
-                has_half,
-                weight_files: weight_files.iter().map(|file| folder.join(file)).collect(),
-                padding,
-                metadata,
-            });
+            return Ok(Self { metadata: Metadata::from_json(&keys)?, ..file });
         }
-        let (keys, plan) = split_prefix(&bytes);
-        if !is_plan(plan) || is_cut_short(plan) {
-            return Err(not_a_model(&bytes, format));
+        let model = onnx::parse(bytes.clone()).ok_or_else(|| not_a_model(&bytes, format))?;
+        let Declared { mut signature, metadata, has_half, weight_files, has_open_rows } =
+            onnx::declared(model)?;
+        file.padding = Padding::of(&signature).filter(|_| has_open_rows || gives_rows);
+        if let Some(padding) = &file.padding {
+            signature.outputs = vec![padding.output()];
         }
-        let metadata = Metadata::from_json(&keys)?;
-        Ok(Self {
-            name,
-            path,
-            format,
-            declared: None,
-            has_half: false,
-            weight_files: Vec::new(),
-            padding: None,
-            metadata,
-        })
+        let folder = file.path.with_file_name("");
+        file.weight_files = weight_files.iter().map(|name| folder.join(name)).collect();
+        Ok(Self { declared: Some(signature), has_half, metadata, ..file })
     }
 }
 

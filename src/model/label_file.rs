@@ -8,9 +8,10 @@ use crate::base::error::{Error, Result};
 pub const MAX_CLASS: usize = 99_999;
 
 /// How a file's names were numbered.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Numbering {
     /// From 0 without a gap, or not at all.
+    #[default]
     FromZero,
     /// From 1 without a gap. The first name has become class 0.
     FromOne,

@@ -31,7 +31,7 @@ pub enum ClassCount {
 }
 
 /// Class names, and where they came from.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Labels {
     pub names: Arc<[Arc<str>]>,
     pub origin: String,
@@ -49,15 +49,8 @@ impl Labels {
         names: impl IntoIterator<Item = S>,
         origin: impl ToString,
     ) -> Self {
-        Self {
-            names: names.into_iter().map(Into::into).collect(),
-            origin: origin.to_string(),
-            assumed: false,
-            lines: Vec::new(),
-            whole_lines: Vec::new(),
-            numbering: Numbering::FromZero,
-            final_spaces: 0,
-        }
+        let names = names.into_iter().map(Into::into).collect();
+        Self { names, origin: origin.to_string(), ..Self::default() }
     }
 
     /// The classes that `names` leaves out go by their numbers.
@@ -101,7 +94,7 @@ impl Labels {
     /// The names for a model with `count` classes: `given` if they fit, else the usual ones.
     pub fn choose(given: Option<&Self>, count: ClassCount) -> Result<Self> {
         match (given, count) {
-            (_, ClassCount::None) => Ok(Self::new::<&str>([], "")),
+            (_, ClassCount::None) => Ok(Self::default()),
             (_, ClassCount::Exactly(count) | ClassCount::WithBackground(count))
                 if count > MAX_CLASSES =>
             {

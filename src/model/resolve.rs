@@ -100,9 +100,8 @@ fn plan(
             max_det: config.max_det,
             crowd_warning: (config.max_det == Config::default().max_det)
                 .then(|| Once::new().into()),
-            classes: None,
             blurs: !config.blur.is_empty(),
-            hidden: Vec::new(),
+            ..Limits::default()
         },
         blur: config.unmerged(&config.blur),
         classes: config.unmerged(own.classes.as_ref().unwrap_or(&config.classes)),

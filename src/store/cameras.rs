@@ -26,6 +26,15 @@ impl CameraAddress {
         let digest = digest(&[without_secrets(address).as_bytes()]);
         Self { source: source.to_owned(), digest, is_named }
     }
+
+    /// The latest first.
+    fn stored_names(&self, store: &Connection) -> rusqlite::Result<Vec<String>> {
+        if !store.table_exists(None, "addresses")? {
+            return Ok(Vec::new());
+        }
+        let names = "SELECT source FROM addresses WHERE digest = ? ORDER BY rowid DESC";
+        store.prepare(names)?.query_map([&self.digest], |row| row.get(0))?.collect()
+    }
 }
 
 /// Refuses a camera without a name that the store at `path` knows only by another.
@@ -46,17 +55,6 @@ pub fn check_cameras(path: &Path, cameras: &[CameraAddress]) -> Result<()> {
         }
     }
     Ok(())
-}
-
-impl CameraAddress {
-    /// The latest first.
-    fn stored_names(&self, store: &Connection) -> rusqlite::Result<Vec<String>> {
-        if !store.table_exists(None, "addresses")? {
-            return Ok(Vec::new());
-        }
-        let names = "SELECT source FROM addresses WHERE digest = ? ORDER BY rowid DESC";
-        store.prepare(names)?.query_map([&self.digest], |row| row.get(0))?.collect()
-    }
 }
 
 /// Leaves out the logins of URLs, and the values of [`SECRETS`].

@@ -15,7 +15,7 @@ use self::cache::{read_if_present, short_hash};
 use super::tensorrt::{Built, Int8, Port, Recipe};
 use crate::base::error::{Error, Result};
 use crate::base::files::{cache_dir, lock_file, write_atomically};
-use crate::base::tensor::{DType, TensorInfo};
+use crate::base::tensor::TensorInfo;
 use crate::config::Precision;
 use crate::model::{ModelFile, onnx, sha256_hex};
 
@@ -182,36 +182,16 @@ fn wants_fp16(tensorrt_major: i32, asked: Option<Precision>, graph_has_half: boo
 
 /// A recipe's part of a cache key. Any change to this text makes every user build their engines again.
 fn spell(Recipe { inputs, fp16, int8, workspace_bytes, dla }: &Recipe) -> String {
-    let list = |items: Vec<String>| format!("[{}]", items.join(", "));
-    let shape = |sides: &[i64]| list(sides.iter().map(i64::to_string).collect());
-    let input = |Port { info, least, most, .. }: &Port| {
-        let dtype = match info.dtype {
-            DType::Float32 => "Float32",
-            DType::Float16 => "Float16",
-            DType::Uint8 => "Uint8",
-            DType::Int8 => "Int8",
-            DType::Int32 => "Int32",
-            DType::Int64 => "Int64",
-            DType::Bool => "Bool",
-        };
-        let (name, [shape, least, most]) =
-            (&info.name, [&info.shape, least, most].map(|s| shape(s)));
-        format!(
-            "Port {{ info: TensorInfo {{ name: \"{name}\", dtype: {dtype}, shape: {shape} }}, \
-             is_input: true, least: {least}, most: {most} }}"
-        )
-    };
-    let inputs = list(inputs.iter().map(input).collect());
-    let dla = dla.map_or("None".to_owned(), |core| format!("Some({core})"));
     let scales = if let Int8::Calibrated(key, _) = int8 { key } else { "" };
     format!(
-        "Recipe {{ inputs: {inputs}, fp16: {fp16}, workspace_bytes: {workspace_bytes}, dla: {dla} }}{scales}"
+        "Recipe {{ inputs: {inputs:?}, fp16: {fp16}, workspace_bytes: {workspace_bytes}, dla: {dla:?} }}{scales}"
     )
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::tensor::DType;
 
     pub fn recipe(dla: Option<u32>) -> Recipe {
         let info = TensorInfo { name: "images".into(), dtype: DType::Float32, shape: vec![-1, 3] };

@@ -19,7 +19,7 @@ const SMALLEST_MASK: f32 = 0.001;
 const RAW_TOLERANCE: f64 = 0.05;
 
 /// How TensorRT's answers compare with the CPU's. Its `Display` is the report for people.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Agreement {
     /// A detection with a higher score on either side must be found on the other.
     sure: f32,
@@ -60,19 +60,8 @@ impl Distance {
 
 impl Agreement {
     /// A score near `conf` may fall on either side of it, so only clearly higher ones count.
-    pub(crate) fn new(conf: f32) -> Self {
-        let (tensors, raw) = Default::default();
-        Self {
-            sure: (conf + 0.2).max(0.5),
-            frames: 0,
-            telling_frames: 0,
-            results: 0,
-            missed: [0; 2],
-            tensors,
-            raw,
-            fault: None,
-            on_objects: Vec::new(),
-        }
+    pub fn new(conf: f32) -> Self {
+        Self { sure: (conf + 0.2).max(0.5), ..Self::default() }
     }
 
     /// Whether 95% of the results match, or all but one a side, and no output was unusable.
@@ -87,7 +76,7 @@ impl Agreement {
     }
 
     /// The verdict, unless the frames gave nothing to compare.
-    pub(crate) fn verdict(&self) -> Option<bool> {
+    pub fn verdict(&self) -> Option<bool> {
         (self.results > 0 || !self.raw.is_empty() || self.fault.is_some()).then(|| self.agrees())
     }
 
@@ -95,30 +84,30 @@ impl Agreement {
         self.results - self.missed[0] - self.missed[1]
     }
 
-    pub(crate) fn frames(&self) -> u64 {
+    pub fn frames(&self) -> u64 {
         self.frames
     }
 
-    pub(crate) fn telling_frames(&self) -> u64 {
+    pub fn telling_frames(&self) -> u64 {
         self.telling_frames
     }
 
-    pub(crate) fn add_tensor(&mut self, name: String, reference: &[f32], trial: &[f32]) {
+    pub fn add_tensor(&mut self, name: String, reference: &[f32], trial: &[f32]) {
         self.tensors.entry(name).or_default().add(reference, trial);
     }
 
     /// This one, which may have counted tiles for frames, with those of the models on objects.
-    pub(crate) fn of_chain(self, frames: u64, on_objects: Vec<(String, Self)>) -> Self {
+    pub fn of_chain(self, frames: u64, on_objects: Vec<(String, Self)>) -> Self {
         Self { frames, on_objects, ..self }
     }
 
     /// For a frame whose output could not be read at all.
-    pub(crate) fn add_fault(&mut self, fault: String) {
+    pub fn add_fault(&mut self, fault: String) {
         self.frames += 1;
         self.fault.get_or_insert(fault);
     }
 
-    pub(crate) fn add_reports(&mut self, reference: &FrameReport, trial: &FrameReport) {
+    pub fn add_reports(&mut self, reference: &FrameReport, trial: &FrameReport) {
         self.frames += 1;
         let before = self.results;
         for (side, one, other) in [(0, reference, trial), (1, trial, reference)] {
@@ -174,7 +163,7 @@ impl Agreement {
     }
 
     /// The decisive fact, in a few words.
-    pub(crate) fn reason(&self) -> String {
+    pub fn reason(&self) -> String {
         let worst_raw = self.raw.iter().max_by(|a, b| a.1.relative().total_cmp(&b.1.relative()));
         match (&self.fault, worst_raw) {
             (Some(fault), _) => fault.clone(),

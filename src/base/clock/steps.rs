@@ -36,8 +36,9 @@ pub fn steady_boot_time() -> i64 {
 }
 
 /// The clock's settings, up to this moment.
-fn settings() -> MutexGuard<'static, Settings> {
-    static SETTINGS: LazyLock<Mutex<Settings>> = LazyLock::new(|| Settings::new(read()).into());
+fn settings() -> MutexGuard<'static, ClockSettings> {
+    static SETTINGS: LazyLock<Mutex<ClockSettings>> =
+        LazyLock::new(|| ClockSettings::new(read()).into());
     let mut settings = lock(&SETTINGS);
     settings.follow(read());
     settings
@@ -64,7 +65,7 @@ fn read() -> Reading {
     }
 }
 
-struct Settings {
+struct ClockSettings {
     steady_boot_ms: i64,
     earlier: Vec<Setting>,
     current: Setting,
@@ -81,7 +82,7 @@ struct Setting {
     until_ms: i64,
 }
 
-impl Settings {
+impl ClockSettings {
     fn new(Reading { uptime_ms, time_ms }: Reading) -> Self {
         let boot_ms = time_ms - uptime_ms;
         let current = Setting { boot_ms, steps_ms: 0, from_ms: uptime_ms, until_ms: uptime_ms };
@@ -134,7 +135,7 @@ mod tests {
             let error = errors[((second / seconds) as usize).min(errors.len() - 1)];
             Reading { uptime_ms: second * 1000, time_ms: BOOT + second * 1000 + error }
         };
-        let mut settings = Settings::new(reading(0));
+        let mut settings = ClockSettings::new(reading(0));
         let steady = Vec::from_iter((0..seconds * errors.len() as i64).map(|second| {
             settings.follow(reading(second + 1));
             settings.steady(reading(second).time_ms) - BOOT - second * 1000

@@ -47,7 +47,7 @@ impl Chain {
     ) -> Result<()> {
         let hint =
             |typed: &str, known: &[&str]| ClassName::Label(typed.into()).hint(known.to_vec());
-        let on_objects = || self.on_objects.iter().filter(|model| model.parent.is_some());
+        let on_objects = || self.on_objects.iter().filter(|model| model.plan.parent.is_some());
         let owners = on_objects().filter(|model| Attribute::is_part_of(name, &model.spec().name));
         let Some(model) = owners.max_by_key(|model| model.spec().name.len()) else {
             let hint = hint(name, &Vec::from_iter(on_objects().map(|model| &*model.spec().name)));
@@ -84,7 +84,7 @@ impl Chain {
 
     /// Whether `model` looks at tracked objects of one of `classes`, or at what is found in them.
     fn reaches(&self, model: &ObjectModel, classes: &[ClassName]) -> bool {
-        let is_parent = |spec: &ModelSpec| Some(&spec.name) == model.parent.as_ref();
+        let is_parent = |spec: &ModelSpec| Some(&spec.name) == model.plan.parent.as_ref();
         if let Some(parent) = self.on_objects.iter().find(|other| is_parent(other.spec())) {
             return self.reaches(parent, classes);
         }

@@ -26,7 +26,8 @@ impl Chain {
     /// Whether `model`, or one that runs on its objects, finds a class that `blur` hides.
     pub(super) fn finds_hidden(&self, model: &ObjectModel) -> bool {
         let spec = model.spec();
-        let mut inner = self.on_objects.iter().filter(|it| it.parent.as_ref() == Some(&spec.name));
+        let mut inner =
+            self.on_objects.iter().filter(|it| it.plan.parent.as_ref() == Some(&spec.name));
         spec.yields() == Yields::Boxes
             && (!spec.limits.hidden.is_empty() || inner.any(|inner| self.finds_hidden(inner)))
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Answerer, Chain, ObjectModel};
+use super::{Answerer, Chain, ObjectModel, ObjectPlan};
 use crate::base::error::{Context, Error, Result};
 use crate::config::ClassName;
 use crate::model::decode::Yields;
@@ -17,20 +17,6 @@ pub struct Groups {
     /// Parents first, and `reid`'s last.
     pub on_objects: Vec<ObjectPlan>,
     pub is_tiled: bool,
-}
-
-/// One model on objects, and which it sees.
-pub struct ObjectPlan {
-    pub models: Arc<ModelSet>,
-    /// `reid`'s has none.
-    pub parent: Option<Arc<str>>,
-    /// The parent's; all if empty.
-    pub classes: Vec<ClassName>,
-    pub margin: f32,
-    pub min_size: f32,
-    /// Its own.
-    pub conf: Option<f32>,
-    pub writes_vectors: bool,
 }
 
 impl Groups {
@@ -71,13 +57,10 @@ impl Groups {
             }
             chain.on_objects.push(ObjectModel {
                 interpreter: Interpreter::new(&specs, true),
-                parent: plan.parent.clone(),
+                plan: plan.clone(),
                 depth,
                 classes,
-                margin: plan.margin,
-                min_size: plan.min_size,
                 answerers: Answerer::all(&specs[0], plan.conf),
-                writes_vectors: plan.writes_vectors,
                 non_finite: Default::default(),
             });
             loaded.push(model);

@@ -13,17 +13,18 @@ mod tiles;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-pub use groups::{Groups, ObjectPlan};
+pub use groups::Groups;
 
 use self::answerer::Answerer;
 use super::decode::Yields;
 use super::interpreter::{Decoding, Interpreter, NON_FINITE_LIMIT};
 use super::reduce::ModelOutputs;
+use super::set::ModelSet;
 use super::spec::ModelSpec;
 use crate::base::error::Result;
 use crate::base::geometry::{Region, Size};
 use crate::base::report::{Attribute, ClassScore, Detection, FrameReport};
-use crate::config::SourceSettings;
+use crate::config::{ClassName, SourceSettings};
 use crate::frame::layout::Layout;
 
 /// A region that a group of models must look at.
@@ -43,18 +44,29 @@ pub struct Chain {
     on_objects: Vec<ObjectModel>,
 }
 
+/// One model on objects, and which it sees.
+#[derive(Clone)]
+pub struct ObjectPlan {
+    pub models: Arc<ModelSet>,
+    /// `reid`'s has none, as the tracker chooses its objects.
+    pub parent: Option<Arc<str>>,
+    /// The parent's; all if empty.
+    pub classes: Vec<ClassName>,
+    pub margin: f32,
+    pub min_size: f32,
+    /// Its own.
+    pub conf: Option<f32>,
+    pub writes_vectors: bool,
+}
+
 struct ObjectModel {
+    plan: ObjectPlan,
     interpreter: Interpreter,
-    /// `reid`'s model has none, as the tracker chooses its objects.
-    parent: Option<Arc<str>>,
     /// The round in which it runs, from 1.
     depth: usize,
-    /// The parent's that it runs on; all if not set.
+    /// The numbers of the plan's; all if not set.
     classes: Option<Vec<u32>>,
-    margin: f32,
-    min_size: f32,
     answerers: Vec<Answerer>,
-    writes_vectors: bool,
     non_finite: AtomicU64,
 }
 
@@ -64,18 +76,18 @@ impl ObjectModel {
     }
 
     fn is_meant_for(&self, found: &Detection) -> bool {
-        self.parent.is_some()
-            && found.model == self.parent
+        self.plan.parent.is_some()
+            && found.model == self.plan.parent
             && self.classes.as_ref().is_none_or(|classes| classes.contains(&found.class))
     }
 
     fn runs_on(&self, found: &Detection) -> bool {
-        self.is_meant_for(found) && found.shorter_side() >= self.min_size
+        self.is_meant_for(found) && found.shorter_side() >= self.plan.min_size
     }
 
     fn question(&self, group: usize, report: &FrameReport, object: usize) -> Question {
         let [x1, y1, x2, y2] = report.detections[object].bbox;
-        let [across, down] = [x2 - x1, y2 - y1].map(|side| side * self.margin);
+        let [across, down] = [x2 - x1, y2 - y1].map(|side| side * self.plan.margin);
         let grown = [x1 - across, y1 - down, x2 + across, y2 + down].map(f64::from);
         let region = Region::of_box(Size::new(report.width, report.height), grown);
         Question { group, region, object }
@@ -136,20 +148,21 @@ impl Chain {
 
     /// The models on objects whose vectors go nowhere.
     pub fn unwritten_vectors(&self) -> impl Iterator<Item = &Arc<str>> {
-        let is_unwritten = |model: &&ObjectModel| model.parent.is_some() && !model.writes_vectors;
+        let is_unwritten =
+            |model: &&ObjectModel| model.plan.parent.is_some() && !model.plan.writes_vectors;
         let specs = self.on_objects.iter().filter(is_unwritten).map(ObjectModel::spec);
         specs.filter(|spec| spec.yields() == Yields::Embedding).map(|spec| &spec.name)
     }
 
     /// The question of an object's appearance, if there is a `reid` model.
     pub fn ask_appearance(&self, report: &FrameReport, object: usize) -> Option<Question> {
-        let model = self.on_objects.last().filter(|model| model.parent.is_none())?;
+        let model = self.on_objects.last().filter(|model| model.plan.parent.is_none())?;
         Some(model.question(self.on_objects.len(), report, object))
     }
 
     /// Whether `group` is `reid`'s.
     pub fn is_reid(&self, group: usize) -> bool {
-        self.on_objects[group - 1].parent.is_none()
+        self.on_objects[group - 1].plan.parent.is_none()
     }
 
     /// Puts the first round's answers into `report`.
@@ -216,7 +229,7 @@ impl Chain {
                     |it: &ClassScore| Attribute { label: it.label.clone(), score: it.score };
                 answerer.write(top.iter().map(answer), &mut detection.attributes);
             }
-            if model.writes_vectors && !embedding.is_empty() {
+            if model.plan.writes_vectors && !embedding.is_empty() {
                 detection.embedding = std::mem::take(&mut embedding);
             }
             descriptions.push(Description { tops, appearance: embedding });
@@ -234,7 +247,7 @@ impl Chain {
                 "the frame, and tiles of {side} pixels that overlap by {percent:.0}% or more"
             ));
         };
-        let Some(parent) = &model.parent else {
+        let Some(parent) = &model.plan.parent else {
             return Some("the tracked objects whose identity is in doubt".into());
         };
         let labels =
@@ -244,7 +257,7 @@ impl Chain {
         let classes =
             model.classes.as_ref().map(|classes| Vec::from_iter(classes.iter().map(label)));
         let classes = classes.map_or("box".into(), |labels| labels.join(", "));
-        let ObjectModel { margin, min_size, .. } = model;
+        let ObjectPlan { margin, min_size, .. } = model.plan;
         Some(format!("each {classes} of {parent}, with margin {margin} and min_size {min_size}"))
     }
 }

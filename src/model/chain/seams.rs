@@ -213,11 +213,7 @@ fn rotated_union(a: [f32; 5], b: [f32; 5]) -> [f32; 5] {
     let angle = if a[2] * a[3] >= b[2] * b[3] { a[4] } else { b[4] };
     let (sin, cos) = angle.sin_cos();
     let upright = |[x, y, width, height, own]: [f32; 5]| {
-        let (along, across) = ((own - angle).cos().abs(), (own - angle).sin().abs());
-        let half =
-            [width * along + height * across, width * across + height * along].map(|it| it / 2.0);
-        let (x, y) = (x * cos + y * sin, y * cos - x * sin);
-        [x - half[0], y - half[1], x + half[0], y + half[1]]
+        rotated::enclosing([x * cos + y * sin, y * cos - x * sin, width, height, own - angle])
     };
     let [x1, y1, x2, y2] = union(upright(a), upright(b));
     let (x, y) = ((x1 + x2) / 2.0, (y1 + y2) / 2.0);

@@ -1,7 +1,7 @@
 //! The values that follow a YOLO box: an angle, keypoints, or the coefficients of a mask.
 
 use super::mask::{Plane, Prototypes};
-use super::{FrameOutputs, written_pixels, written_score};
+use super::{Candidate, Duplicates, FrameOutputs, check_scores, written_pixels, written_score};
 use crate::base::error::Result;
 use crate::base::geometry::Size;
 use crate::base::report::Detection;
@@ -42,9 +42,30 @@ impl Extras {
         (self == Self::Angle).then(|| values[0])
     }
 
+    /// The other output that they need.
+    pub fn output(self) -> Option<usize> {
+        if let Self::Coefficients { output, .. } = self { Some(output) } else { None }
+    }
+
+    /// Reports the best of `candidates`, each with the extras that begin at its `at` in `values`.
+    pub fn report(
+        self,
+        frame: &mut FrameOutputs,
+        candidates: Vec<Candidate>,
+        duplicates: Duplicates,
+        values: &[f32],
+    ) -> Result<()> {
+        check_scores(&candidates)?;
+        let mut prototypes = Vec::new();
+        frame.report_boxes(candidates, duplicates, |frame, candidate, detection| {
+            let values = &values[candidate.at..][..self.columns()];
+            self.complete(frame, values, &mut prototypes, detection)
+        })
+    }
+
     /// Adds what `values` describe to `detection`. The frame's first mask fills `prototypes`, so a
     /// frame with no objects never converts them.
-    pub fn complete(
+    fn complete(
         self,
         frame: &FrameOutputs,
         values: &[f32],

@@ -173,6 +173,11 @@ impl<'a> FrameOutputs<'a> {
         Ok(())
     }
 
+    /// The same for boxes with nothing more to them.
+    pub fn report_plain(&mut self, boxes: Vec<Candidate>, duplicates: Duplicates) -> Result<()> {
+        check_scores(&boxes).and_then(|()| self.report_boxes(boxes, duplicates, |_, _, _| Ok(())))
+    }
+
     /// What is to be hidden, and what a model on objects might find more of that in.
     fn report_for_blur(&mut self, candidates: &[Candidate], duplicates: Duplicates) {
         let hiding = self.limits.for_hiding(Some(self.limits.hidden.clone()));
@@ -183,8 +188,7 @@ impl<'a> FrameOutputs<'a> {
         if self.model.is_some() {
             let all = self.limits.for_hiding(None);
             for (found, bbox) in all.select(candidates.to_vec(), duplicates, &self.placement) {
-                let holder = self.detection(found.class, found.score, bbox);
-                self.report.to_search.push(holder);
+                self.report.to_search.push(self.detection(found.class, found.score, bbox));
             }
         }
     }
@@ -214,6 +218,14 @@ pub fn class_number(value: f32) -> Result<u32> {
         return Ok(value as u32);
     }
     Err(wrong_layout(format!("{value} stands where a class number should")))
+}
+
+/// A score over 1 is a logit, a class number or a coordinate. Quantised models overshoot a little.
+fn check_scores(candidates: &[Candidate]) -> Result<()> {
+    match candidates.iter().map(|candidate| candidate.score).reduce(f32::max) {
+        Some(score) if score > 1.05 => Err(wrong_layout(format!("a score is {score}"))),
+        _ => Ok(()),
+    }
 }
 
 /// The error for values that the chosen family cannot have produced.

@@ -67,7 +67,7 @@ pub enum Duplicates {
 }
 
 /// What the user wants reported.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Limits {
     pub conf: f32,
     /// The lowest score of a weak detection; `conf` if none are wanted.
@@ -182,14 +182,7 @@ mod tests {
             let [x, y, width, height] = [(); 4].map(|()| rng.f32() * 40.0);
             // Few distinct scores, so that there are ties.
             let score = rng.u8(1..10) as f32 / 10.0;
-            Candidate {
-                row,
-                at: 0,
-                class: rng.u32(..2),
-                score,
-                bbox: [x, y, x + width, y + height],
-                angle: None,
-            }
+            Candidate::new(row, rng.u32(..2), score, [x, y, x + width, y + height])
         };
         (0..60).map(candidate).collect()
     }
@@ -201,16 +194,14 @@ mod tests {
             Placement::new(Resize::Letterbox, 1.0, Size::new(160, 90), 1.0, Size::new(64, 64));
         for _ in 0..100 {
             let mut candidates = crowd(&mut rng);
+            let (max_det, crowd_warning) = (rng.usize(1..40), Some(Once::new().into()));
             let limits = Limits {
                 conf: 0.5,
                 floor: 0.5,
-                tracking: false,
                 iou: 0.3,
-                max_det: rng.usize(1..40),
-                crowd_warning: Some(Once::new().into()),
-                classes: None,
-                blurs: false,
-                hidden: Vec::new(),
+                max_det,
+                crowd_warning,
+                ..Limits::default()
             };
             let strong = limits.select(candidates.clone(), Duplicates::Suppress, &placement);
             assert!((1..=limits.max_det).contains(&strong.len()));

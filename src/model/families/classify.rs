@@ -1,7 +1,5 @@
 //! Classifiers: one logit or score for each class, in one output or in one for each head.
 
-use std::sync::Arc;
-
 use super::{Family, Fit, Interpretation, ModelOutline, Output, Style, embedding};
 use crate::base::error::Result;
 use crate::base::geometry::Resize;
@@ -12,7 +10,6 @@ use crate::model::decode::{
 };
 use crate::model::labels::ClassCount;
 use crate::model::metadata::Ending;
-use crate::model::reduce::Fetch;
 
 pub const FAMILY: Family =
     Family { name: "classify", expects: EXPECTS, read: |it| read(it, false) };
@@ -55,13 +52,14 @@ fn read(outline: &ModelOutline, is_multi_label: bool) -> Option<Interpretation> 
         None if is_several && (are_scores || outline.labels.is_some()) => Fit::Shapes,
         _ => Fit::OnRequest,
     };
-    Some(Interpretation {
+    let outputs = outputs.iter().map(|(output, _)| output.index);
+    Some(Interpretation::whole(
+        outputs,
+        classifier,
+        ClassCount::Exactly(count),
         fit,
-        style: style(outline),
-        classes: ClassCount::Exactly(count),
-        fetches: outputs.iter().map(|(output, _)| (output.index, Fetch::Whole)).collect(),
-        decoder: Arc::new(classifier),
-    })
+        style(outline),
+    ))
 }
 
 /// The outputs that are classes, each with its length, in the order of the labels.
@@ -151,13 +149,8 @@ impl Decoder for Classifier {
         top.sort_unstable_by(best_first);
         for (class, score) in top {
             let (label, model) = (frame.label(class), frame.model.cloned());
-            frame.report.top.push(ClassScore {
-                class,
-                label,
-                score: written_score(score),
-                model,
-                ..ClassScore::default()
-            });
+            let score = written_score(score);
+            frame.report.top.push(ClassScore { class, label, score, model, symbols: Vec::new() });
         }
         Ok(())
     }

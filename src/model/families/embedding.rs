@@ -1,13 +1,10 @@
 //! Embeddings: one vector that describes a picture, for telling people or faces apart.
 
-use std::sync::Arc;
-
 use super::{Family, Fit, Interpretation, ModelOutline, Output, Style};
 use crate::base::error::Result;
 use crate::base::geometry::Size;
 use crate::model::decode::{Decoder, FrameOutputs, Yields};
 use crate::model::labels::ClassCount;
-use crate::model::reduce::Fetch;
 
 pub const FAMILY: Family = Family { name: "embedding", expects: "[batch, length]", read };
 
@@ -25,13 +22,9 @@ fn read(outline: &ModelOutline) -> Option<Interpretation> {
         (FACE, _) => Style::CENTRED,
         _ => Style::IMAGENET,
     };
-    Some(Interpretation {
-        fit: if is_likely(outline) { Fit::Shapes } else { Fit::OnRequest },
-        style,
-        classes: ClassCount::None,
-        fetches: vec![(output.index, Fetch::Whole)],
-        decoder: Arc::new(Embedder { output: output.index }),
-    })
+    let fit = if is_likely(outline) { Fit::Shapes } else { Fit::OnRequest };
+    let decoder = Embedder { output: output.index };
+    Some(Interpretation::whole([output.index], decoder, ClassCount::None, fit, style))
 }
 
 /// Whether the model's one vector is more likely an embedding than a classifier's logits.

@@ -28,6 +28,20 @@ pub struct Interpretation {
     pub decoder: Arc<dyn Decoder>,
 }
 
+impl Interpretation {
+    /// For a `decoder` that reads all of the values of `outputs`.
+    pub(super) fn whole(
+        outputs: impl IntoIterator<Item = usize>,
+        decoder: impl Decoder + 'static,
+        classes: ClassCount,
+        fit: Fit,
+        style: Style,
+    ) -> Self {
+        let fetches = outputs.into_iter().map(|output| (output, Fetch::Whole)).collect();
+        Self { fit, style, classes, fetches, decoder: Arc::new(decoder) }
+    }
+}
+
 /// How strongly a model points to a family.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fit {

@@ -4,7 +4,6 @@
 use std::sync::Arc;
 
 use super::grid::{Grid, cell, grids};
-use super::table::check_scores;
 use super::{Family, Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::Result;
 use crate::frame::preprocess::Channels;
@@ -75,8 +74,6 @@ impl Decoder for Distances {
             Candidate::new(row, record[1] as u32, record[2], bbox)
         };
         let records = frame.records(self.output)?.chunks_exact(HEAD + self.logits);
-        let candidates = Vec::from_iter(records.map(candidate));
-        check_scores(&candidates)?;
-        frame.report_boxes(candidates, Duplicates::Suppress, |_, _, _| Ok(()))
+        frame.report_plain(records.map(candidate).collect(), Duplicates::Suppress)
     }
 }

@@ -26,16 +26,7 @@ fn read(outline: &ModelOutline) -> Option<Interpretation> {
         return Some(rows.reading(fit, Style::LETTERBOX));
     }
     (first < second || is_signed || grids(outline.size, second).is_some()).then_some(())?;
-    let table = Table {
-        output: output.index,
-        rows: second,
-        columns: first,
-        transposed: true,
-        objectness: false,
-        extras,
-        locate: None,
-    };
-    table.reading(outline, fit, Style::LETTERBOX)
+    Table::new(outline, true, extras)?.reading(outline, fit, Style::LETTERBOX)
 }
 
 /// Refuses to read oriented boxes as the family that was `named`, or unasked where no class names

@@ -1,15 +1,13 @@
 //! What the DETR families share: a fixed number of queries, each with class logits in one output
 //! and a box in another.
 
-use std::sync::Arc;
-
 use super::grid::MOST_QUERIES;
 use super::{Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::Result;
 use crate::base::geometry::Size;
 use crate::model::decode::{Candidate, Decoder, Duplicates, FrameOutputs, Plane, sigmoid, softmax};
 use crate::model::labels::ClassCount;
-use crate::model::reduce::{Fetch, first_largest};
+use crate::model::reduce::first_largest;
 
 /// How logits become scores.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -62,14 +60,8 @@ impl Queries {
     pub(super) fn reading(self, fit: Fit, style: Style) -> Interpretation {
         let outputs =
             [self.logits, self.boxes].into_iter().chain(self.masks.map(|(output, _)| output));
-        let fetches = outputs.map(|output| (output, Fetch::Whole)).collect();
-        Interpretation {
-            fit,
-            style,
-            classes: ClassCount::Exactly(self.classes),
-            fetches,
-            decoder: Arc::new(self),
-        }
+        let classes = ClassCount::Exactly(self.classes);
+        Interpretation::whole(outputs, self, classes, fit, style)
     }
 }
 
@@ -83,12 +75,8 @@ impl Decoder for Queries {
         for (query, logits) in logits.chunks_exact_mut(self.slots).enumerate() {
             let bbox = frame.unit_box(&boxes[query * 4..]);
             let candidate = |(class, score)| Candidate {
-                row: query as u32,
                 at: query,
-                angle: None,
-                class: class as u32,
-                score,
-                bbox,
+                ..Candidate::new(query as u32, class as u32, score, bbox)
             };
             if self.scoring == Scoring::Softmax {
                 softmax(logits);

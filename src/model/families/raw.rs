@@ -1,13 +1,10 @@
 //! Any model at all: its outputs are passed on as they are.
 
-use std::sync::Arc;
-
 use super::{Family, Fit, Interpretation, Output, Style};
 use crate::base::error::Result;
 use crate::base::report::RawTensor;
 use crate::model::decode::{Decoder, FrameOutputs, Yields};
 use crate::model::labels::ClassCount;
-use crate::model::reduce::Fetch;
 
 pub const FAMILY: Family =
     Family { name: "raw", expects: "any outputs", read: |outline| Some(reading(&outline.outputs)) };
@@ -18,13 +15,9 @@ pub fn reading(outputs: &[Output]) -> Interpretation {
         let shape = batch.into_iter().chain(output.sides.iter().map(|&side| side as i64)).collect();
         (output.index, RawTensor { name: output.info.name.clone(), shape, ..RawTensor::default() })
     };
-    Interpretation {
-        fit: Fit::OnRequest,
-        style: Style::PLAIN,
-        classes: ClassCount::None,
-        fetches: outputs.iter().map(|output| (output.index, Fetch::Whole)).collect(),
-        decoder: Arc::new(Raw(outputs.iter().map(template).collect())),
-    }
+    let (all, raw) =
+        (outputs.iter().map(|it| it.index), Raw(outputs.iter().map(template).collect()));
+    Interpretation::whole(all, raw, ClassCount::None, Fit::OnRequest, Style::PLAIN)
 }
 
 /// Each output's index, with its result but for the data.

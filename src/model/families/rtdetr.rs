@@ -1,17 +1,14 @@
 //! RT-DETR and D-FINE, as their authors, Hugging Face and Ultralytics export them.
 
-use std::sync::Arc;
-
 use super::contents::BoxForm;
 use super::grid::{MOST_QUERIES, grids, is_dense};
 use super::queries::{Queries, Scoring};
-use super::table::check_scores;
 use super::yolo_e2e::{ObjectRows, RowBoxes};
 use super::{Family, Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::Result;
 use crate::model::decode::{Candidate, Decoder, Duplicates, Extras, FrameOutputs, class_number};
 use crate::model::labels::ClassCount;
-use crate::model::reduce::{Fetch, first_largest};
+use crate::model::reduce::first_largest;
 
 pub const FAMILY: Family = Family {
     name: "rtdetr",
@@ -32,13 +29,9 @@ fn postprocessed(outline: &ModelOutline) -> Option<Interpretation> {
         (outline.output("labels")?, outline.output("boxes")?, outline.output("scores")?);
     let [count] = scores.floats().filter(|&[count]| count <= MOST_QUERIES)?;
     let outputs = [labels.index, boxes.index, scores.index];
-    (labels.sides == [count] && boxes.sides == [count, 4]).then(|| Interpretation {
-        fit: Fit::Names,
-        style: Style::PLAIN,
-        classes: ClassCount::Unknown,
-        fetches: outputs.map(|output| (output, Fetch::Whole)).into(),
-        decoder: Arc::new(Postprocessed(outputs)),
-    })
+    let (decoder, classes) = (Postprocessed(outputs), ClassCount::Unknown);
+    (labels.sides == [count] && boxes.sides == [count, 4])
+        .then(|| Interpretation::whole(outputs, decoder, classes, Fit::Names, Style::PLAIN))
 }
 
 fn ultralytics(outline: &ModelOutline) -> Option<Interpretation> {
@@ -66,24 +59,16 @@ fn ultralytics(outline: &ModelOutline) -> Option<Interpretation> {
         && outline.metadata.names.as_ref().is_some_and(|names| names.len() == 2);
     if columns == 6 && !has_two_scores && seen.is_none_or(|seen| seen.class_numbers != Some(false))
     {
-        let rows = ObjectRows {
-            output: output.index,
-            extras: Extras::None,
-            duplicates: Duplicates::None,
-            boxes: RowBoxes::Fractions,
-        };
+        let (duplicates, boxes) = (Duplicates::None, RowBoxes::Fractions);
+        let rows = ObjectRows { output: output.index, extras: Extras::None, duplicates, boxes };
         return Some(rows.reading(fit, Style::PLAIN));
     }
-    Some(Interpretation {
-        fit,
-        style: Style::PLAIN,
-        classes: ClassCount::Exactly(columns - 4),
-        fetches: vec![(output.index, Fetch::Whole)],
-        decoder: Arc::new(ScoreRows { output: output.index, columns }),
-    })
+    let (rows, classes) =
+        (ScoreRows { output: output.index, columns }, ClassCount::Exactly(columns - 4));
+    Some(Interpretation::whole([output.index], rows, classes, fit, Style::PLAIN))
 }
 
-/// The outputs `labels`, `boxes` and `scores`. RowBoxes are corners, scaled by `orig_target_sizes`.
+/// The outputs `labels`, `boxes` and `scores`. Boxes are corners, scaled by `orig_target_sizes`.
 struct Postprocessed([usize; 3]);
 
 impl Decoder for Postprocessed {
@@ -99,11 +84,11 @@ impl Decoder for Postprocessed {
                 candidates.push(Candidate::new(row, class_number(label)?, score, bbox));
             }
         }
-        report(frame, candidates)
+        frame.report_plain(candidates, Duplicates::None)
     }
 }
 
-/// ObjectRows of a box in fractions of the input, then a score for each class.
+/// Rows of a box in fractions of the input, then a score for each class.
 struct ScoreRows {
     output: usize,
     columns: usize,
@@ -117,11 +102,6 @@ impl Decoder for ScoreRows {
             frame.scored |= score != 0.0;
             candidates.push(Candidate::new(row, class as u32, score, frame.unit_box(values)));
         }
-        report(frame, candidates)
+        frame.report_plain(candidates, Duplicates::None)
     }
-}
-
-fn report(frame: &mut FrameOutputs, candidates: Vec<Candidate>) -> Result<()> {
-    check_scores(&candidates)?;
-    frame.report_boxes(candidates, Duplicates::None, |_, _, _| Ok(()))
 }

@@ -3,17 +3,15 @@
 //! third output; and YOLO-NAS's and DAMO-YOLO's.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use super::contents::{BoxForm, Boxes};
 use super::grid::is_dense;
 use super::survey::Values;
-use super::table::check_scores;
 use super::{Family, Fit, Interpretation, ModelOutline, Output, Style, yolox};
 use crate::base::error::Result;
 use crate::model::decode::{Candidate, Decoder, Duplicates, FrameOutputs, class_number};
 use crate::model::labels::ClassCount;
-use crate::model::reduce::{Fetch, first_largest};
+use crate::model::reduce::first_largest;
 
 pub const SSD: Family = Family {
     name: "ssd",
@@ -132,8 +130,7 @@ impl Split {
 
     fn reading(self, fit: Fit, style: Style, classes: ClassCount) -> Interpretation {
         let outputs = [self.boxes, self.scores].into_iter().chain(self.numbers);
-        let fetches = outputs.map(|output| (output, Fetch::Whole)).collect();
-        Interpretation { fit, style, classes, fetches, decoder: Arc::new(self) }
+        Interpretation::whole(outputs, self, classes, fit, style)
     }
 }
 
@@ -153,7 +150,6 @@ impl Decoder for Split {
                 candidates.push(Candidate::new(row as u32, class, score, bbox));
             }
         }
-        check_scores(&candidates)?;
-        frame.report_boxes(candidates, Duplicates::Suppress, |_, _, _| Ok(()))
+        frame.report_plain(candidates, Duplicates::Suppress)
     }
 }

@@ -3,13 +3,11 @@
 
 use std::sync::Arc;
 
-use super::contents::{BoxForm, TableContents};
+use super::contents::BoxForm;
 use super::grid::grids;
-use super::{Fit, Interpretation, ModelOutline, Style};
+use super::{Fit, Interpretation, ModelOutline, Output, Style};
 use crate::base::error::{Error, Result};
-use crate::model::decode::{
-    Candidate, Decoder, Duplicates, Extras, FrameOutputs, corners, wrong_layout,
-};
+use crate::model::decode::{Candidate, Decoder, Duplicates, Extras, FrameOutputs, corners};
 use crate::model::labels::ClassCount;
 use crate::model::reduce::{CandidateFilter, Fetch};
 
@@ -51,14 +49,6 @@ pub fn fault(outline: &ModelOutline) -> Option<String> {
     seen.fault(columns.saturating_sub(extras(outline, None).columns()))
 }
 
-/// The outputs to fetch for a table and its extras.
-pub fn fetches(table: usize, fetch: Fetch, extras: Extras) -> Vec<(usize, Fetch)> {
-    match extras {
-        Extras::Coefficients { output, .. } => vec![(table, fetch), (output, Fetch::Whole)],
-        _ => vec![(table, fetch)],
-    }
-}
-
 /// Takes a row's number and first four columns to corners in pixels of the input.
 pub type Locate = Box<dyn Fn(u32, [f32; 4]) -> [f32; 4] + Send + Sync>;
 
@@ -75,14 +65,18 @@ pub struct Table {
 }
 
 impl Table {
+    /// The model's table, with no objectness.
+    pub fn new(outline: &ModelOutline, transposed: bool, extras: Extras) -> Option<Self> {
+        let (&Output { index: output, .. }, [first, second]) = outline.table()?;
+        let (rows, columns) = if transposed { (second, first) } else { (first, second) };
+        Some(Self { output, rows, columns, transposed, objectness: false, extras, locate: None })
+    }
+
     /// A table with objectness and no extras, which some converters turn over.
     pub fn with_objectness(outline: &ModelOutline) -> Option<Self> {
-        let (output, [first, second]) = outline.table()?;
-        let is_turned = |seen: &TableContents| seen.transposed && seen.objectness == Some(true);
-        let transposed = outline.contents().filter(is_turned).is_some();
-        let (rows, columns) = if transposed { (second, first) } else { (first, second) };
-        let (output, extras) = (output.index, Extras::None);
-        Some(Self { output, rows, columns, transposed, objectness: true, extras, locate: None })
+        let transposed =
+            outline.contents().is_some_and(|it| it.transposed && it.objectness == Some(true));
+        Some(Self { objectness: true, ..Self::new(outline, transposed, Extras::None)? })
     }
 
     /// `None` if no column is left for a class. The table's values may overrule `fit`.
@@ -116,11 +110,14 @@ impl Table {
             classes,
             threshold: outline.threshold,
         };
+        let prototypes = self.extras.output().map(|output| (output, Fetch::Whole));
         (!filter.classes.is_empty()).then(|| Interpretation {
             fit,
             style,
             classes: ClassCount::Exactly(filter.classes.len()),
-            fetches: fetches(self.output, Fetch::Candidates(filter), self.extras),
+            fetches: std::iter::once((self.output, Fetch::Candidates(filter)))
+                .chain(prototypes)
+                .collect(),
             decoder: Arc::new(self),
         })
     }
@@ -134,22 +131,9 @@ impl Decoder for Table {
             let (row, values) = (record[0] as u32, [record[3], record[4], record[5], record[6]]);
             let bbox = self.locate.as_ref().map_or(corners(values), |locate| locate(row, values));
             let (class, angle) = (record[1] as u32, self.extras.angle(&record[HEAD..]));
-            Candidate { row, at: index * length, class, score: record[2], bbox, angle }
+            Candidate { row, at: index * length + HEAD, class, score: record[2], bbox, angle }
         };
-        let candidates: Vec<_> = records.chunks_exact(length).enumerate().map(candidate).collect();
-        check_scores(&candidates)?;
-        let mut prototypes = Vec::new();
-        frame.report_boxes(candidates, Duplicates::Suppress, |frame, candidate, detection| {
-            let values = &records[candidate.at..][HEAD..length];
-            self.extras.complete(frame, values, &mut prototypes, detection)
-        })
-    }
-}
-
-/// A score over 1 is a logit, a class number or a coordinate. Quantised models overshoot a little.
-pub fn check_scores(candidates: &[Candidate]) -> Result<()> {
-    match candidates.iter().map(|candidate| candidate.score).reduce(f32::max) {
-        Some(score) if score > 1.05 => Err(wrong_layout(format!("a score is {score}"))),
-        _ => Ok(()),
+        let candidates = records.chunks_exact(length).enumerate().map(candidate).collect();
+        self.extras.report(frame, candidates, Duplicates::Suppress, records)
     }
 }

@@ -11,7 +11,7 @@ use crate::frame::preprocess::Channels;
 use crate::model::decode::{Decoder, FrameOutputs, Yields, is_distribution, written_score};
 use crate::model::label_file::is_alphabet;
 use crate::model::labels::ClassCount;
-use crate::model::reduce::{Fetch, first_largest};
+use crate::model::reduce::first_largest;
 
 pub const FAMILY: Family = Family {
     name: "text",
@@ -50,18 +50,11 @@ fn read(outline: &ModelOutline) -> Option<Interpretation> {
         () => Fit::Alphabet,
     };
     let (symbols, is_ctc) = symbols(alphabet, count, takes_bytes).filter(|_| output.is_float())?;
-    Some(Interpretation {
-        fit,
-        style: if is_ctc { CTC_STYLE } else { Style::PLAIN },
-        classes: if outline.labels.is_some() { ClassCount::Unknown } else { ClassCount::None },
-        fetches: vec![(output.index, Fetch::Whole)],
-        decoder: Arc::new(TextDecoder {
-            output: output.index,
-            steps: sides.iter().product::<usize>() / count,
-            symbols,
-            is_ctc,
-        }),
-    })
+    let style = if is_ctc { CTC_STYLE } else { Style::PLAIN };
+    let classes = if outline.labels.is_some() { ClassCount::Unknown } else { ClassCount::None };
+    let steps = sides.iter().product::<usize>() / count;
+    let decoder = TextDecoder { output: output.index, steps, symbols, is_ctc };
+    Some(Interpretation::whole([output.index], decoder, classes, fit, style))
 }
 
 /// fast-plate-ocr's readers may also say which region a plate is from.

@@ -1,18 +1,15 @@
 //! End-to-end YOLO (v10, 26, and exports with `nms=True`): finished rows of corners, score and
 //! class, with masks or poses. DeepStream-Yolo's exports have such a row for every cell.
 
-use std::sync::Arc;
-
 use super::contents::BoxForm;
 use super::grid::is_dense;
-use super::table::{check_scores, extras, fetches};
+use super::table::extras;
 use super::{Family, Fit, Interpretation, ModelOutline, Style, yolox};
 use crate::base::error::Result;
 use crate::model::decode::{
     Candidate, Decoder, Duplicates, Extras, FrameOutputs, class_number, corners,
 };
 use crate::model::labels::ClassCount;
-use crate::model::reduce::Fetch;
 
 pub const FAMILY: Family = Family {
     name: "yolo-e2e",
@@ -51,7 +48,7 @@ fn read(outline: &ModelOutline) -> Option<Interpretation> {
     Some(rows.reading(fit, if wants_bytes { yolox::STYLE } else { Style::LETTERBOX }))
 }
 
-/// ObjectRows of a box, a score, a class and any extras.
+/// Rows of a box, a score, a class and any extras.
 pub struct ObjectRows {
     pub output: usize,
     pub extras: Extras,
@@ -71,14 +68,8 @@ pub enum RowBoxes {
 
 impl ObjectRows {
     pub(super) fn reading(self, fit: Fit, style: Style) -> Interpretation {
-        let fetches = fetches(self.output, Fetch::Whole, self.extras);
-        Interpretation {
-            fit,
-            style,
-            classes: ClassCount::Unknown,
-            fetches,
-            decoder: Arc::new(self),
-        }
+        let outputs = std::iter::once(self.output).chain(self.extras.output());
+        Interpretation::whole(outputs, self, ClassCount::Unknown, fit, style)
     }
 }
 
@@ -95,26 +86,11 @@ impl Decoder for ObjectRows {
                     (RowBoxes::Centred, bbox) => corners(bbox),
                     (RowBoxes::Fractions, bbox) => frame.unit_box(&bbox),
                 };
-                let class = class_number(values[5])?;
-                candidates.push(Candidate {
-                    row: row as u32,
-                    at: row * columns,
-                    class,
-                    score,
-                    bbox,
-                    angle: self.extras.angle(&values[6..]),
-                });
+                let found = Candidate::new(row as u32, class_number(values[5])?, score, bbox);
+                let (at, angle) = (row * columns + 6, self.extras.angle(&values[6..]));
+                candidates.push(Candidate { at, angle, ..found });
             }
         }
-        check_scores(&candidates)?;
-        let mut prototypes = Vec::new();
-        frame.report_boxes(candidates, self.duplicates, |frame, candidate, detection| {
-            self.extras.complete(
-                frame,
-                &table[candidate.at..][6..columns],
-                &mut prototypes,
-                detection,
-            )
-        })
+        self.extras.report(frame, candidates, self.duplicates, &table)
     }
 }

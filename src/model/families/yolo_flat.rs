@@ -1,15 +1,11 @@
 //! YOLOv7 exported with `--end2end`, and YOLO-NAS in its flat format: a finished row for each
 //! object, padded to a fixed number as the model is loaded.
 
-use std::sync::Arc;
-
-use super::table::check_scores;
 use super::{Family, Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::{Error, Result};
 use crate::model::decode::{Candidate, Decoder, Duplicates, FrameOutputs, class_number};
 use crate::model::labels::ClassCount;
 use crate::model::onnx::rows::{COLUMNS, ROWS, SUFFIX};
-use crate::model::reduce::Fetch;
 
 pub const FAMILY: Family = Family {
     name: "yolo-flat",
@@ -19,13 +15,9 @@ pub const FAMILY: Family = Family {
 
 fn read(outline: &ModelOutline) -> Option<Interpretation> {
     let (output, [_, COLUMNS]) = outline.table()? else { return None };
-    Some(Interpretation {
-        fit: if output.info.name.ends_with(SUFFIX) { Fit::Names } else { Fit::OnRequest },
-        style: Style::LETTERBOX,
-        classes: ClassCount::Unknown,
-        fetches: vec![(output.index, Fetch::Whole)],
-        decoder: Arc::new(FlatRows { output: output.index }),
-    })
+    let fit = if output.info.name.ends_with(SUFFIX) { Fit::Names } else { Fit::OnRequest };
+    let decoder = FlatRows { output: output.index };
+    Some(Interpretation::whole([output.index], decoder, ClassCount::Unknown, fit, Style::LETTERBOX))
 }
 
 struct FlatRows {
@@ -50,8 +42,7 @@ impl Decoder for FlatRows {
                 )));
             }
         }
-        check_scores(&candidates)?;
-        frame.report_boxes(candidates, Duplicates::None, |_, _, _| Ok(()))
+        frame.report_plain(candidates, Duplicates::None)
     }
 }
 

@@ -8,7 +8,7 @@ use super::{Family, Fit, Interpretation, ModelOutline, Style};
 pub const FAMILY: Family = Family { name: "yolov8", expects: "[batch, 4 + classes, cells]", read };
 
 fn read(outline: &ModelOutline) -> Option<Interpretation> {
-    let (output, [first, second]) = outline.table()?;
+    let (_, [first, second]) = outline.table()?;
     let extras = |columns: usize| {
         extras(outline, outline.label_count.and_then(|count| columns.checked_sub(4 + count)))
     };
@@ -38,15 +38,6 @@ fn read(outline: &ModelOutline) -> Option<Interpretation> {
     } else {
         return None;
     };
-    let (columns, rows) = if transposed { (first, second) } else { (second, first) };
-    let table = Table {
-        output: output.index,
-        rows,
-        columns,
-        transposed,
-        objectness: false,
-        extras: extras(columns),
-        locate: None,
-    };
-    table.reading(outline, fit, Style::LETTERBOX)
+    let extras = extras(if transposed { first } else { second });
+    Table::new(outline, transposed, extras)?.reading(outline, fit, Style::LETTERBOX)
 }

@@ -1,14 +1,11 @@
 //! YuNet's faces: for each of three grids, two scores, a box and five points, all relative to a cell.
 
-use std::sync::Arc;
-
 use super::{Family, Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::Result;
 use crate::base::geometry::Resize;
 use crate::frame::preprocess::Channels;
 use crate::model::decode::{Candidate, Decoder, Duplicates, Extras, FrameOutputs, corners};
 use crate::model::labels::ClassCount;
-use crate::model::reduce::Fetch;
 
 pub const FAMILY: Family = Family {
     name: "yunet",
@@ -38,14 +35,8 @@ fn read(outline: &ModelOutline) -> Option<Interpretation> {
         Some(Level { stride: stride as f32, columns, outputs })
     };
     let levels = [level(8)?, level(16)?, level(32)?];
-    let outputs = levels.iter().flat_map(|level| level.outputs);
-    Some(Interpretation {
-        fit: Fit::Names,
-        style: STYLE,
-        classes: ClassCount::One("face"),
-        fetches: outputs.map(|output| (output, Fetch::Whole)).collect(),
-        decoder: Arc::new(Faces(levels)),
-    })
+    let outputs = Vec::from_iter(levels.iter().flat_map(|level| level.outputs));
+    Some(Interpretation::whole(outputs, Faces(levels), ClassCount::One("face"), Fit::Names, STYLE))
 }
 
 struct Level {
@@ -74,21 +65,13 @@ impl Decoder for Faces {
                 let place = |axis: usize, offset: f32| (origin[axis] as f32 + offset) * stride;
                 let [x, y, width, height] = boxes.as_chunks().0[cell];
                 let [width, height] = [width, height].map(|side| side.exp() * stride);
-                candidates.push(Candidate {
-                    row: candidates.len() as u32,
-                    at: points.len(),
-                    class: 0,
-                    score: square.sqrt().min(1.0),
-                    bbox: corners([place(0, x), place(1, y), width, height]),
-                    angle: None,
-                });
+                let bbox = corners([place(0, x), place(1, y), width, height]);
+                let face = Candidate::new(candidates.len() as u32, 0, square.sqrt().min(1.0), bbox);
+                candidates.push(Candidate { at: points.len(), ..face });
                 let offsets = offsets[cell * POINTS.columns()..][..POINTS.columns()].iter();
                 points.extend(offsets.enumerate().map(|(at, &offset)| place(at % 2, offset)));
             }
         }
-        frame.report_boxes(candidates, Duplicates::Suppress, |frame, candidate, detection| {
-            let values = &points[candidate.at..][..POINTS.columns()];
-            POINTS.complete(frame, values, &mut Vec::new(), detection)
-        })
+        POINTS.report(frame, candidates, Duplicates::Suppress, &points)
     }
 }

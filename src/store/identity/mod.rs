@@ -100,27 +100,20 @@ pub fn counted(store: &Connection, watched: &[WatchedSpan]) -> Result<Vec<Counte
         coverage.entry((source.clone(), fingerprint.clone())).or_default().add(span.clone(), names);
     }
     let mut identities = identities(store)?;
-    let mut query = store.prepare(
-        "SELECT source, fingerprint, file, bytes, start_ms, length_ms FROM recordings
-         ORDER BY start_ms",
-    )?;
+    let mut query = store.prepare("SELECT * FROM recordings ORDER BY start_ms")?;
     let all = query.query_map([], |row| {
-        let (source, fingerprint, file, bytes, start_ms, length_ms): (_, _, _, i64, _, _) =
-            row.try_into()?;
-        let key = (source, fingerprint);
+        let key = (row.get("source")?, row.get("fingerprint")?);
         let (digests, rules) = identities.remove(&key).unzip();
-        let (coverage, bytes) = (coverage.remove(&key).unwrap_or_default().into(), bytes as u64);
-        let (source, fingerprint) = key;
         Ok(Counted {
-            source,
-            fingerprint,
-            file,
-            bytes,
-            start_ms,
-            length_ms,
+            coverage: coverage.remove(&key).unwrap_or_default().into(),
+            source: key.0,
+            fingerprint: key.1,
+            file: row.get("file")?,
+            bytes: row.get::<_, i64>("bytes")? as u64,
+            start_ms: row.get("start_ms")?,
+            length_ms: row.get("length_ms")?,
             digests,
             rules,
-            coverage,
         })
     })?;
     all.collect()

@@ -25,12 +25,8 @@ impl Report {
 
     /// A name that a spreadsheet would take for a formula gets a `'` in front.
     pub fn write_csv(&self, target: impl Write) -> io::Result<()> {
-        let text = |name: &str| match name.starts_with(['=', '+', '-', '@', '\t', '\r']) {
-            true => format!("'{name}"),
-            false => name.to_owned(),
-        };
         let mut csv = csv::Writer::from_writer(target);
-        let written = self.cells(text).try_for_each(|cells| csv.write_record(cells));
+        let written = self.cells(files::as_cell).try_for_each(|cells| csv.write_record(cells));
         written.map_err(|error| match error.kind() {
             csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
             _ => error.into(),
