@@ -129,5 +129,4 @@ pub struct BackendOptions {
     pub sequential: bool,
     /// Some source can be run again, which beats going on after results that may be wrong.
     pub has_recordings: bool,
-    pub footage: Option<fn(&crate::Config) -> Result<Vec<Crop>>>,
 }

@@ -90,15 +90,6 @@ pub fn choose(plan: &BackendPlan, models: &Groups) -> Result<Option<Machine>> {
     Ok(Some(machine))
 }
 
-pub fn open_checked(
-    config: &Config,
-    extras: BackendOptions,
-    after: Option<Arc<dyn AfterInference>>,
-    heartbeat: &Heartbeat,
-) -> Result<Launched> {
-    open(config, |_, _| Err(Error::usage("run `framepipe build` first")), extras, after, heartbeat)
-}
-
 /// Opens the back end for a run, behind the check of its batches, and that of any engine which was
 /// never compared with the CPU.
 pub fn open(
