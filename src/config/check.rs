@@ -1,7 +1,7 @@
 //! Values that are out of range, and keys that have no effect.
 
 use super::check_alerts::first_broken;
-use super::choices::{BackendChoice, MemoryMode, Precision};
+use super::choices::{BackendChoice, Precision};
 use super::keys::{Config, KEYS, MAX_SOURCES, SourceSettings};
 use super::path::{refuse_device, refuse_url};
 use crate::base::error::{Context, Error, Result};
@@ -45,43 +45,30 @@ impl Config {
 
     /// A warning for each key that is set, but that other settings leave without effect.
     pub fn warnings(&self) -> Vec<String> {
-        let mut warnings = Vec::new();
-        let mut idle = |applies: bool, when: &str, keys: &[(&str, bool)]| {
-            let set = keys.iter().filter(|(_, is_set)| applies && *is_set);
-            warnings.extend(set.map(|(key, _)| format!("{key} has no effect {when}")));
-        };
-        let for_saving = [
-            ("rotate_seconds", self.rotate_seconds.is_some()),
-            ("save_size", self.save_size.is_some()),
-        ];
-        idle(self.save.is_none(), "without save", &for_saving);
+        let for_the_gpu = ["device", "precision", "timing_cache", "workspace_mib", "dla", "memory"];
         let is_stream = self.save.is_some() && self.save_on_disk().is_none();
-        idle(is_stream, "when save is a stream", &for_saving[..1]);
-        let for_evidence =
-            [("keep_days", self.keep_days.is_some()), ("keep_gib", self.keep_gib.is_some())];
-        idle(self.evidence.is_none(), "without evidence", &for_evidence);
-        let is_int8 = self.precision == Some(Precision::Int8);
-        idle(!is_int8, "unless precision is int8", &[("calibrate", self.calibrate.is_some())]);
-        let for_the_gpu = [
-            ("device", self.device != 0),
-            ("precision", self.precision.is_some()),
-            ("timing_cache", self.timing_cache.is_some()),
-            ("workspace_mib", self.workspace_mib.is_some()),
-            ("dla", self.dla.is_some()),
-            ("memory", self.memory != MemoryMode::Auto),
+        let idle: [(bool, &str, &[&str]); _] = [
+            (self.save.is_none(), "without save", &["rotate_seconds", "save_size"]),
+            (is_stream, "when save is a stream", &["rotate_seconds"]),
+            (self.evidence.is_none(), "without evidence", &["keep_days", "keep_gib"]),
+            (self.precision != Some(Precision::Int8), "unless precision is int8", &["calibrate"]),
+            (self.backend == BackendChoice::Cpu, "on the CPU back end", &for_the_gpu),
         ];
-        idle(self.backend == BackendChoice::Cpu, "on the CPU back end", &for_the_gpu);
+        let (default, mut warnings) = (Self::default(), Vec::new());
+        let mut warn = |key, when| warnings.push(format!("{key} has no effect {when}"));
+        for (_, when, names) in idle.into_iter().filter(|(applies, ..)| *applies) {
+            let keys = KEYS.iter().filter(|key| names.contains(&key.name));
+            keys.filter(|key| (key.differs)(self, &default)).for_each(|key| warn(key.name, when));
+        }
         let own = self.models.iter().map(|model| &model.preprocess);
         for changes in own.chain([&self.preprocess]).flatten() {
             let Some(resize) = changes.resize else { continue };
-            let unused = [
-                ("crop_fraction", changes.crop_fraction.is_some() && resize != Resize::CenterCrop),
-                (
-                    "pad",
-                    changes.pad.is_some() && matches!(resize, Resize::Stretch | Resize::CenterCrop),
-                ),
-            ];
-            idle(true, "with this kind of resize", &unused);
+            if changes.crop_fraction.is_some() && resize != Resize::CenterCrop {
+                warn("crop_fraction", "with this kind of resize");
+            }
+            if changes.pad.is_some() && matches!(resize, Resize::Stretch | Resize::CenterCrop) {
+                warn("pad", "with this kind of resize");
+            }
         }
         warnings
     }

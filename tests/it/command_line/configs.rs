@@ -132,6 +132,14 @@ fn a_mistake_is_answered_with_what_was_meant_and_never_with_a_password() {
             "[[source]]\nuri = 'a'\nconf = 0.5",
             "line 3: unknown field `conf`; it is a top-level key",
         ),
+        (
+            "[[alert]]\nname = 'a'\non = 'b'\nclip = { after = 1 }",
+            "line 4: unknown field `after`; did you mean `after_seconds`",
+        ),
+        (
+            "conf = 0.5\n\n[mqtt]\nurl = 'a'\nuser = 'me'",
+            "line 5: unknown field `user`; did you mean `username`",
+        ),
         ("[serve]\nzzz = 1", "the keys here are address, token"),
         ("conf = '0.5'", "conf: invalid type: string \"0.5\", expected a number, without quotes"),
         ("device = 'cpu'", "backend = \"cpu\""),
