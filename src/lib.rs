@@ -28,17 +28,12 @@ mod commands;
 
 pub mod cli;
 
-use base::{files::set_stdout, progress::bars as progress_bars};
-use commands::{ReplayOptions, bench, build, doctor, replay, verify};
-use model::family_names;
-
 pub use backend::cuda::{AfterInference, DeviceBatch, DeviceTensor};
 pub use base::error::{Error, ErrorKind, Result};
 pub use base::geometry::{Resize, Size};
 pub use base::report;
 pub use base::sync::Stop;
 pub use base::tensor::{DType, TensorInfo};
-pub use commands::inspect;
 pub use config::Config;
 pub use frame::preprocess::Channels;
 pub use frame::{DevicePicture, Frame, Image, Picture};

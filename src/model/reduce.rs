@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use crate::base::geometry::Size;
 use crate::base::tensor::Tensor;
+use crate::frame::preprocess::Tap;
 
 /// What a model's decoder needs of one output, for each frame.
 #[derive(Debug, Clone, PartialEq)]
@@ -131,33 +132,6 @@ impl ArgMax {
         }
         let non_zero = logits.iter().any(|&value| value != 0.0);
         Fetched::Classes(classes, Health { non_finite: any_non_finite(logits), non_zero })
-    }
-}
-
-/// The two neighbours that bilinear scaling mixes along one axis.
-#[derive(Debug, Clone, Copy)]
-pub struct Tap {
-    pub first: usize,
-    pub second: usize,
-    pub weight: f32,
-}
-
-impl Tap {
-    /// At `position` among `samples`, whose centres lie at 0.5, 1.5 and so on.
-    pub fn at(position: f32, samples: u32) -> Self {
-        let position = (position - 0.5).clamp(0.0, (samples - 1) as f32);
-        let first = position as usize;
-        Self {
-            first,
-            second: (first + 1).min(samples as usize - 1),
-            weight: position - first as f32,
-        }
-    }
-
-    #[inline(always)]
-    pub fn mix(&self, value: impl Fn(usize) -> f32) -> f32 {
-        let first = value(self.first);
-        first + (value(self.second) - first) * self.weight
     }
 }
 

@@ -1,10 +1,15 @@
 //! What the config asks of the store.
 
+use std::path::Path;
+
+use serde_json::{Value, json};
+
 use super::file;
 use super::history::History;
-use super::identity::{Peers, Rules, models_of};
+use super::identity::{Peers, digest};
 use super::run::Store;
 use crate::base::error::{Context, Error, Result};
+use crate::config::counted::{CountedKeys, model_keys};
 use crate::config::{Config, SourceSettings};
 
 /// Refuses a file that a run could not use as its store.
@@ -44,7 +49,7 @@ impl History {
         let history = file::snapshot(path)?.map(|store| Self::query(&store, source, &zones, peers));
         let mut history = history.transpose().context(path.display())?.unwrap_or_default();
         history.past.rules =
-            Rules::new(config, source, settings, peers.models(|| models_of(config)));
+            CountedKeys::new(config, source, settings, peers.models(|| models_of(config)));
         (history.past.source, history.past.resumes) = (source.to_owned(), config.resume);
         Ok(Some(history))
     }
@@ -55,13 +60,30 @@ pub fn camera_rules(config: &Config, source: &str, settings: &SourceSettings) ->
     let changed = config.source(source).map(|it| config.settings_of(it));
     // Only `replay` is compared with them, and it has no models.
     let models = "unread".into();
-    let rules = Rules::new(config, source, changed.as_ref().unwrap_or(settings), Some(&models));
-    serde_json::json!(rules).to_string()
+    let rules =
+        CountedKeys::new(config, source, changed.as_ref().unwrap_or(settings), Some(&models));
+    json!(rules).to_string()
+}
+
+/// The models and their labels, by their contents and not their paths. This reads all of them.
+fn models_of(config: &Config) -> Value {
+    let Config { models, labels, reid, .. } = config.clone();
+    let files = crate::model::files_read(&Config { models, labels, reid, ..Config::default() });
+    // A downloadable model is no file here.
+    let contents =
+        |path: &Path| std::fs::read(path).map_or(path.display().to_string(), |it| digest(&[&it]));
+    let files = Vec::from_iter(files.iter().map(|path| contents(path)));
+    json!({"files": files, "keys": model_keys(config)})
 }
 
 /// Those of `source` under the config `text`.
 #[cfg(test)]
-pub fn rules_of(source: &str, text: &str) -> Rules {
+pub fn rules_of(source: &str, text: &str) -> CountedKeys {
     let config = Config::from_keys(&text.parse::<toml::Table>().unwrap(), None).unwrap();
-    Rules::new(&config, source, &config.settings_of(&Default::default()), Some(&models_of(&config)))
+    CountedKeys::new(
+        &config,
+        source,
+        &config.settings_of(&Default::default()),
+        Some(&models_of(&config)),
+    )
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::base::geometry::{Placement, Size};
 use crate::base::report::Mask;
-use crate::model::reduce::Tap;
+use crate::frame::preprocess::Tap;
 
 /// A grid of values that covers the network's whole input.
 #[derive(Debug, Clone, Copy)]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::contents::{Files, digest};
 use super::likeness::{Index, Listed, Sampled};
-use super::{Counted, Others, Rules};
+use super::{Counted, CountedKeys, Others};
 use crate::base::clock;
 use crate::base::coverage::{Coverage, Spans};
 use crate::base::error::{Error, Result};
@@ -44,9 +44,9 @@ pub struct Past {
     /// The source's, as a camera too.
     pub coverage: Arc<Coverage>,
     /// When it was counted as a camera, and how.
-    pub filmed: Vec<(Spans, Rules)>,
+    pub filmed: Vec<(Spans, CountedKeys)>,
     /// What this run counts.
-    pub rules: Rules,
+    pub rules: CountedKeys,
     pub resumes: bool,
 }
 

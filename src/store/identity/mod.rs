@@ -4,7 +4,6 @@ mod contents;
 mod likeness;
 mod listing;
 mod others;
-mod rules;
 #[cfg(test)]
 mod tests;
 
@@ -17,11 +16,11 @@ use rusqlite::{Connection, Result, params};
 
 use crate::base::coverage::{Coverage, Spans};
 use crate::base::recording::{Digests, StoredRecording};
+use crate::config::counted::CountedKeys;
 pub use contents::{OnDisk, digest};
 pub use likeness::Listed;
 pub use listing::{Kind, Listing, Past};
 pub use others::Others;
-pub use rules::{Rules, models_of};
 
 /// What the sources of one run share.
 #[derive(Default)]
@@ -65,7 +64,7 @@ pub struct Counted {
     pub length_ms: Option<i64>,
     /// A store may lack these two.
     pub digests: Option<Digests>,
-    pub rules: Option<Arc<Rules>>,
+    pub rules: Option<Arc<CountedKeys>>,
     pub coverage: Arc<Coverage>,
 }
 
@@ -120,7 +119,7 @@ pub fn counted(store: &Connection, watched: &[WatchedSpan]) -> Result<Vec<Counte
 }
 
 /// The times at which `source` was counted as a camera, with the rules that it had then.
-pub fn filmed(store: &Connection, source: &str) -> Result<Vec<(Spans, Rules)>> {
+pub fn filmed(store: &Connection, source: &str) -> Result<Vec<(Spans, CountedKeys)>> {
     if !store.table_exists(None, "camera_settings")? {
         return Ok(Vec::new());
     }
@@ -144,7 +143,7 @@ pub fn filmed(store: &Connection, source: &str) -> Result<Vec<(Spans, Rules)>> {
 }
 
 /// By source and fingerprint.
-type Identities = HashMap<(String, String), (Digests, Arc<Rules>)>;
+type Identities = HashMap<(String, String), (Digests, Arc<CountedKeys>)>;
 
 fn identities(store: &Connection) -> Result<Identities> {
     if !store.table_exists(None, "identities")? {
@@ -154,7 +153,7 @@ fn identities(store: &Connection) -> Result<Identities> {
     let settings = query.query_map([], |row| {
         Ok((row.get(0)?, Arc::new(from_json(1, row.get_ref(1)?.as_str()?)?)))
     })?;
-    let settings = settings.collect::<Result<HashMap<String, Arc<Rules>>>>()?;
+    let settings = settings.collect::<Result<HashMap<String, Arc<CountedKeys>>>>()?;
     let mut query = store.prepare(
         "SELECT source, fingerprint, ends, middle, digest FROM identities
          JOIN settings ON digest = identities.settings",

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::contents::Files;
-use super::{Counted, Kind, Listed, Listing, Past, Rules};
+use super::{Counted, CountedKeys, Kind, Listed, Listing, Past};
 use crate::base::coverage::Coverage;
 use crate::base::error::Result;
 use crate::base::recording::StoredRecording;
@@ -76,7 +76,7 @@ impl Folder {
                 length_ms: Some(MINUTE_MS),
                 digests: has_identities.then_some(known.digests),
                 rules: has_identities
-                    .then(|| serde_json::from_str::<Rules>(&known.rules).unwrap().into()),
+                    .then(|| serde_json::from_str::<CountedKeys>(&known.rules).unwrap().into()),
                 coverage: coverage.into(),
             });
         }
@@ -99,7 +99,7 @@ impl Folder {
 }
 
 /// Those of a line `door`, with `keys` before it.
-fn rules(keys: &str) -> Rules {
+fn rules(keys: &str) -> CountedKeys {
     let line = "line = [{ name = 'door', from = [0.5, 0], to = [0.5, 1] }]";
     let text = if keys.contains("line") { keys.to_owned() } else { format!("{keys}\n{line}") };
     rules_of("rec", &text)
@@ -208,7 +208,7 @@ fn only_keys_that_change_a_count_are_refused() {
         &format!("conf = 0.5\nline = [{gate}]"),
     ] {
         let known = folder.recognise(&with(keys)).unwrap();
-        let stored: Rules = serde_json::from_str(&known[0].rules).unwrap();
+        let stored: CountedKeys = serde_json::from_str(&known[0].rules).unwrap();
         assert_eq!([&rules(""), &rules(keys)].map(|it| it.conflict_with(&stored)), [None, None]);
         assert!(stored.drawn.contains_key("door"));
     }
