@@ -18,7 +18,9 @@ Module = tuple[str, ...]
 NOT_CODE = re.compile(
     r"""//[^\n]*|r(#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'""", re.DOTALL
 )
-TESTS = re.compile(r"^#\[cfg\(test\)\]\n(?:pub )?mod \w+ \{.*?^\}", re.M | re.S)
+TESTS = re.compile(
+    r"^#\[cfg\(test\)\]\n(?:pub )?mod \w+ \{.*?^\}", re.MULTILINE | re.DOTALL
+)
 USE = re.compile(r"\buse ([^;]+);")
 DECLARED = re.compile(r"\b(use|mod) [^;]+;")
 
@@ -72,8 +74,10 @@ def faults() -> Iterator[str]:
         for module, used in crate.used.items()
         for path in used
     }
-    order = re.findall(r"^(?:pub )?mod (\w+);", crate.files[()].read_text(), re.M)
-    rank = {(name,): at for at, name in enumerate(order)}
+    order = re.findall(
+        r"^(?:pub )?mod (\w+);", crate.files[()].read_text(), re.MULTILINE
+    )
+    rank: dict[Module, int] = {(name,): at for at, name in enumerate(order)}
     for user, home in sorted(imports):
         a, b = (crate.files[it].relative_to(SOURCE.parent) for it in (user, home))
         if user < home and (home, user) in imports:
