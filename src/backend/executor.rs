@@ -48,10 +48,10 @@ pub struct Job<T> {
 
 /// Back ends, owned or borrowed, each with a queue. One model's requests are answered in order.
 pub struct Executor<T, B = Box<dyn Backend>> {
-    queues: Vec<Queue<T, B>>,
+    queues: Vec<BackendQueue<T, B>>,
 }
 
-struct Queue<T, B> {
+struct BackendQueue<T, B> {
     backend: B,
     model: usize,
     waiting: VecDeque<(Crop, T)>,
@@ -70,7 +70,7 @@ struct RunningJob<T> {
 
 impl<T, B: DerefMut<Target = dyn Backend>> Executor<T, B> {
     pub fn new(backends: impl IntoIterator<Item = B>) -> Self {
-        let queue = |(model, backend)| Queue {
+        let queue = |(model, backend)| BackendQueue {
             backend,
             model,
             waiting: VecDeque::new(),
@@ -163,7 +163,7 @@ impl<T, B: DerefMut<Target = dyn Backend>> Executor<T, B> {
     }
 
     fn finished(&mut self, wait: Duration) -> Option<Job<T>> {
-        let is_busy = |queue: &Queue<T, B>| !queue.running.is_empty();
+        let is_busy = |queue: &BackendQueue<T, B>| !queue.running.is_empty();
         // A long wait for one back end would leave the others standing.
         let several = self.queues.iter().filter(|queue| is_busy(queue)).count() > 1;
         let wait = if several { wait.min(self.pause()) } else { wait };
@@ -171,7 +171,7 @@ impl<T, B: DerefMut<Target = dyn Backend>> Executor<T, B> {
     }
 }
 
-impl<T, B: DerefMut<Target = dyn Backend>> Queue<T, B> {
+impl<T, B: DerefMut<Target = dyn Backend>> BackendQueue<T, B> {
     fn submit(&mut self, may_hold: bool) -> bool {
         let room = self.backend.room();
         let count = self.waiting.len().min(room);

@@ -8,7 +8,7 @@ use crate::backend::{Backend, BackendOptions, BackendPlan, Crop, Request};
 use crate::base::error::{Context, Error, Result};
 use crate::base::progress;
 use crate::config::{Config, ModelConfig};
-use crate::model::{Chain, Format, Question};
+use crate::model::{Chain, Format};
 use crate::pipeline::{Sample, open_sources, read_footage, read_samples};
 use crate::telemetry::Heartbeat;
 
@@ -90,26 +90,18 @@ struct BothBackends {
 /// False if the CPU itself made nothing of the frame.
 fn compare(chain: &Chain, pairs: &mut [BothBackends], sample: &Sample) -> Result<bool> {
     let mut pass = sample.start_pass()?;
-    let mut compare = |Request { crop, model, .. }| {
-        let BothBackends { gpu, cpu, .. } = &mut pairs[model];
+    let mut compare = |group: usize, crop: Crop| {
+        let BothBackends { gpu, cpu, .. } = &mut pairs[group];
         cpu.compare(&mut **gpu, &crop)
     };
-    if pass
-        .run(chain, &sample.filter, |round| round.into_iter().map(&mut compare).collect())?
-        .into_result()
-        .is_err()
-    {
+    let answer =
+        |round: Vec<Request<_>>| round.into_iter().map(|it| compare(it.model, it.crop)).collect();
+    if pass.run(chain, &sample.filter, answer)?.into_result().is_err() {
         return Ok(false);
     }
     let objects = 0..pass.report.detections.len();
-    for Question { group, region, .. } in
-        objects.filter_map(|at| chain.ask_appearance(&pass.report, at))
-    {
-        compare(Request {
-            crop: Crop { frame: sample.frame.clone(), region },
-            model: group,
-            tag: (),
-        })?;
+    for asked in objects.filter_map(|at| chain.ask_appearance(&pass.report, at)) {
+        compare(asked.group, Crop { frame: sample.frame.clone(), region: asked.region })?;
     }
     Ok(true)
 }

@@ -114,26 +114,16 @@ fn plan(
 /// The models that see the frame, and the others with parents first. Each has its name.
 fn divide(models: &[ModelConfig]) -> Result<(Vec<ModelConfig>, Vec<ModelConfig>)> {
     let names = wiring::names(models)?;
-    let (mut ordered, mut waiting) = (Vec::new(), Vec::new());
     for (model, name) in models.iter().zip(&names) {
         check_keys(model, &names).with_context(|| format!("model `{name}`"))?;
-        let list = if model.on.is_some() { &mut waiting } else { &mut ordered };
-        list.push(ModelConfig { name: Some(name.clone()), ..model.clone() });
     }
-    let on_frames = ordered.len();
-    while !waiting.is_empty() {
-        let is_ready = |model: &ModelConfig| ordered.iter().any(|parent| parent.name == model.on);
-        let Some(next) = waiting.iter().position(is_ready) else {
-            let stuck = Vec::from_iter(waiting.into_iter().filter_map(|model| model.name));
-            return Err(Error::usage(format!(
-                "the models' `on` keys form a cycle, so these can never run: {}",
-                stuck.join(", ")
-            )));
-        };
-        ordered.push(waiting.remove(next));
-    }
-    let on_objects = ordered.split_off(on_frames);
-    Ok((ordered, on_objects))
+    // Those on objects keep their own order, wherever those on frames are listed.
+    let is_parent = |at: usize, of: usize| models[of].on.as_ref() == Some(&names[at]);
+    let parents =
+        |of| (0..models.len()).filter(|&at| is_parent(at, of) && models[at].on.is_some()).collect();
+    let order = wiring::in_order(&names, "`on` keys", parents)?.into_iter();
+    let named = order.map(|at| ModelConfig { name: Some(names[at].clone()), ..models[at].clone() });
+    Ok(named.partition(|model| model.on.is_none()))
 }
 
 fn check_keys(model: &ModelConfig, names: &[String]) -> Result<()> {

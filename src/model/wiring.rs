@@ -15,7 +15,7 @@ pub struct Wire {
 }
 
 /// A model and its place in the graph.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct WiredModel<'a> {
     pub name: String,
     pub config: &'a ModelConfig,
@@ -33,26 +33,29 @@ pub fn order(models: &[ModelConfig]) -> Result<Vec<WiredModel<'_>>> {
             .map(|(input, from)| Ok((input.clone(), wire(&names, name, from)?)));
         Ok(WiredModel { name: name.clone(), config, wires: wires.collect::<Result<_>>()? })
     });
-    let mut waiting: Vec<_> = nodes.collect::<Result<Vec<_>>>()?.into_iter().enumerate().collect();
-    let (mut ordered, mut places) = (Vec::new(), vec![None; models.len()]);
-    while !waiting.is_empty() {
-        let is_ready =
-            |node: &WiredModel| node.wires.values().all(|wire| places[wire.model].is_some());
-        let Some(next) = waiting.iter().position(|(_, node)| is_ready(node)) else {
-            let stuck: Vec<_> = waiting.iter().map(|(_, node)| node.name.as_str()).collect();
-            return Err(Error::usage(format!(
-                "the models' inputs form a cycle, so these can never run: {}",
-                stuck.join(", ")
-            )));
-        };
-        let (listed, mut node) = waiting.remove(next);
-        for wire in node.wires.values_mut() {
-            wire.model = places[wire.model].unwrap_or_default();
-        }
-        places[listed] = Some(ordered.len());
-        ordered.push(node);
+    let mut nodes = nodes.collect::<Result<Vec<_>>>()?;
+    let producers = |at: usize| Vec::from_iter(nodes[at].wires.values().map(|wire| wire.model));
+    let order = in_order(&names, "inputs", producers)?;
+    let place = |listed: usize| order.iter().position(|&it| it == listed).unwrap_or_default();
+    nodes.iter_mut().flat_map(|it| it.wires.values_mut()).for_each(|it| it.model = place(it.model));
+    Ok(order.iter().map(|&at| nodes[at].clone()).collect())
+}
+
+/// The positions of `names` as listed, except that each comes after those that it `needs` by `keys`.
+pub fn in_order(
+    names: &[String],
+    keys: &str,
+    needs: impl Fn(usize) -> Vec<usize>,
+) -> Result<Vec<usize>> {
+    let (mut waiting, mut order) = (Vec::from_iter(0..names.len()), Vec::new());
+    while let Some(next) =
+        waiting.iter().position(|&at| needs(at).iter().all(|it| order.contains(it)))
+    {
+        order.push(waiting.remove(next));
     }
-    Ok(ordered)
+    let stuck = Vec::from_iter(waiting.iter().map(|&at| &*names[at])).join(", ");
+    let cycle = format!("the models' {keys} form a cycle, so these can never run: {stuck}");
+    waiting.is_empty().then_some(order).ok_or(Error::usage(cycle))
 }
 
 pub fn names(models: &[ModelConfig]) -> Result<Vec<String>> {

@@ -253,13 +253,11 @@ pub(super) fn write_letters(changes: &Letters, store: &Connection, steps_ms: i64
         match change {
             Some((service, Letter { json, time_ms, is_steady })) => {
                 let time_ms = time_ms.map(|time| time + if *is_steady { steps_ms } else { 0 });
-                let mut add = store.prepare_cached("REPLACE INTO unsent VALUES (?, ?, ?, ?, ?)")?;
-                add.execute(params![number, service, json, time_ms, is_steady])?
+                let values = params![number, service, json, time_ms, is_steady];
+                execute(store, "REPLACE INTO unsent VALUES (?, ?, ?, ?, ?)", values)?
             }
-            None => {
-                store.prepare_cached("DELETE FROM unsent WHERE number = ?")?.execute([number])?
-            }
-        };
+            None => execute(store, "DELETE FROM unsent WHERE number = ?", params![number])?,
+        }
     }
     Ok(())
 }

@@ -38,14 +38,14 @@ pub struct Lane {
     upload: Arc<Stream>,
     begun: Event,
     uploaded: Event,
-    held: ManuallyDrop<Held>,
+    held: ManuallyDrop<HeldFrames>,
     /// The GPU has faulted or hung, so there is no use in waiting for it.
     pub lost: bool,
 }
 
 /// What the GPU may be using.
 #[derive(Default)]
-struct Held {
+struct HeldFrames {
     crops: Vec<Crop>,
     /// Device memory for as many uploaded frames as the batch has rows.
     uploads: Vec<Scratch>,
@@ -144,7 +144,7 @@ impl Lane {
     }
 
     fn enqueue_upload(&mut self) -> Result<()> {
-        let Held { crops, uploads, branches } = &mut *self.held;
+        let HeldFrames { crops, uploads, branches } = &mut *self.held;
         if self.settings.timed {
             self.upload.record(&self.begun)?;
         }
@@ -172,7 +172,7 @@ impl Lane {
 
     /// Takes the job's results and lets go of its frames, if the GPU has finished it.
     pub fn finish(&mut self) -> Result<Option<Vec<Vec<ModelOutputs>>>> {
-        let Held { crops, branches, .. } = &mut *self.held;
+        let HeldFrames { crops, branches, .. } = &mut *self.held;
         for branch in branches.iter().rev() {
             if !branch.ended.has_passed()? {
                 return Ok(None);

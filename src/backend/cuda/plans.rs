@@ -19,6 +19,10 @@ use crate::base::tensor::TensorInfo;
 use crate::config::Precision;
 use crate::model::{ModelFile, onnx, sha256_hex};
 
+/// Notes beside an engine: the safer settings that it took, and its count of layers.
+const CHANGES: &str = "changes";
+const DLA_LAYERS: &str = "dla";
+
 /// One engine's place in the cache.
 #[derive(Debug, Clone)]
 pub struct CachedPlan {
@@ -87,11 +91,16 @@ impl CachedPlan {
         let (Built { plan, dla_layers: [on_dla, all], .. }, changes) = self.build(order)?;
         // An engine with safer settings takes this place, so that the failures are not repeated.
         match changes {
-            Some(changes) => write_atomically(&self.changes_note(), changes.as_bytes())?,
-            None => drop(fs::remove_file(self.changes_note())),
+            Some(changes) => {
+                write_atomically(&self.path.with_extension(CHANGES), changes.as_bytes())?
+            }
+            None => drop(fs::remove_file(self.path.with_extension(CHANGES))),
         }
         if self.recipe.dla.is_some() {
-            write_atomically(&self.dla_note(), format!("{on_dla} {all}").as_bytes())?;
+            write_atomically(
+                &self.path.with_extension(DLA_LAYERS),
+                format!("{on_dla} {all}").as_bytes(),
+            )?;
         }
         write_atomically(&self.path, &plan)?;
         self.report(order.file);
@@ -100,7 +109,7 @@ impl CachedPlan {
 
     /// Says where the engine is not what was asked for.
     fn report(&self, file: &ModelFile) {
-        if let Ok(changes) = fs::read_to_string(self.changes_note()) {
+        if let Ok(changes) = fs::read_to_string(self.path.with_extension(CHANGES)) {
             log::warn!(
                 "{}: its engine was built {changes}, as the usual build failed; to try that again, \
                  delete {}",
@@ -111,19 +120,13 @@ impl CachedPlan {
         self.report_dla(file);
     }
 
-    fn changes_note(&self) -> PathBuf {
-        self.path.with_extension("changes")
-    }
-
-    /// Keeps the build's count of layers for later runs.
-    fn dla_note(&self) -> PathBuf {
-        self.path.with_extension("dla")
-    }
-
     /// TensorRT gives the GPU whatever the DLA cannot run, and calls that no error.
     fn report_dla(&self, file: &ModelFile) {
         let Some(core) = self.recipe.dla else { return };
-        let (name, note) = (&file.name, fs::read_to_string(self.dla_note()).unwrap_or_default());
+        let (name, note) = (
+            &file.name,
+            fs::read_to_string(self.path.with_extension(DLA_LAYERS)).unwrap_or_default(),
+        );
         match note.split_once(' ') {
             Some(("0", _)) => log::warn!(
                 "{name}: DLA core {core} can run none of its layers, so the GPU runs them all{}",

@@ -146,11 +146,7 @@ mod tests {
     type Verdicts = Arc<Mutex<Vec<bool>>>;
 
     /// The first of `engines`, which the others replace in turn. One whose gain is 0 finds nothing.
-    fn open(engines: &'static [(f32, Answered)], verdicts: &Verdicts) -> Box<dyn Backend> {
-        open_for(false, engines, verdicts)
-    }
-
-    fn open_for(
+    fn open(
         has_recordings: bool,
         engines: &'static [(f32, Answered)],
         verdicts: &Verdicts,
@@ -169,7 +165,7 @@ mod tests {
             }),
             rebuild: Box::new(move || match engines[1].0.is_nan() {
                 true => Err(Error::failure("out of memory")),
-                false => Ok(open(&engines[1..], &verdicts)),
+                false => Ok(open(false, &engines[1..], &verdicts)),
             }),
             heartbeat: Heartbeat::default(),
         };
@@ -183,7 +179,7 @@ mod tests {
     fn an_engine_that_disagrees_is_replaced_before_its_first_result() {
         for engines in [&[BLIND, RIGHT], &[(1.0, Answered::First(3)), RIGHT]] {
             let verdicts = Verdicts::default();
-            let mut backend = open(engines, &verdicts);
+            let mut backend = open(false, engines, &verdicts);
             assert!((0..8).all(|_| answers(&mut *backend, 200).unwrap()));
             assert_eq!((&*verdicts.lock().unwrap(), backend.room()), (&vec![false, true], 4));
         }
@@ -196,7 +192,7 @@ mod tests {
             (&[BLIND, BLIND], ["the FP32 engine disagrees", "--backend cpu"]),
             (&[BLIND, (f32::NAN, Answered::All)], ["rebuilding as FP32", "out of memory"]),
         ] {
-            let mut backend = open(engines, &Verdicts::default());
+            let mut backend = open(false, engines, &Verdicts::default());
             for _ in 0..3 {
                 let error = answers(&mut *backend, 200).unwrap_err().to_string();
                 assert!(words.iter().all(|word| error.contains(word)), "{error}");
@@ -207,7 +203,7 @@ mod tests {
     #[test]
     fn a_recording_ends_if_its_engine_disagrees_after_unchecked_frames() {
         let verdicts = Verdicts::default();
-        let (mut backend, start) = (open_for(true, &[BLIND, RIGHT], &verdicts), Instant::now());
+        let (mut backend, start) = (open(true, &[BLIND, RIGHT], &verdicts), Instant::now());
         assert!((0..50).all(|_| !answers(&mut *backend, 0).unwrap()));
         let error = loop {
             match answers(&mut *backend, 200) {
@@ -224,7 +220,7 @@ mod tests {
         for (engines, expected) in [(&[RIGHT][..], &[true][..]), (&[BLIND, RIGHT], &[false, true])]
         {
             let verdicts = Verdicts::default();
-            let mut backend = open(engines, &verdicts);
+            let mut backend = open(false, engines, &verdicts);
             assert!((0..20).all(|_| !answers(&mut *backend, 0).unwrap()));
             assert!(verdicts.lock().unwrap().is_empty());
             let start = Instant::now();

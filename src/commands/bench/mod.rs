@@ -103,9 +103,7 @@ pub fn bench(config: &Config, json: Option<&Path>) -> Result<Benchmark> {
     let ((serial, ..), (pipelined, skipped, chain)) = (whole(true)?, whole(false)?);
 
     let inference = match &each[..] {
-        [plain] if config.sources.iter().all(|it| config.settings_of(it).tile.is_none()) => {
-            plain.clone()
-        }
+        [plain] if !models.is_tiled => plain.clone(),
         each => Inference::of_chain(each, &chain, pipelined.frames),
     };
     let benchmark =
