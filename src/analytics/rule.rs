@@ -30,7 +30,7 @@ pub enum Move {
 }
 
 #[derive(Debug, PartialEq)]
-enum Shape {
+enum Outline {
     Line(Segment),
     Zone(Vec<Point>),
 }
@@ -41,7 +41,7 @@ pub struct Rule {
     pub name: Arc<str>,
     classes: Vec<ClassName>,
     anchor: Anchor,
-    shape: Shape,
+    shape: Outline,
 }
 
 impl Rule {
@@ -54,15 +54,15 @@ impl Rule {
         };
         let lines = plan.lines.iter();
         let lines =
-            lines.map(|it| rule(&it.name, &it.classes, it.anchor, Shape::Line([it.from, it.to])));
+            lines.map(|it| rule(&it.name, &it.classes, it.anchor, Outline::Line([it.from, it.to])));
         let zones = plan.zones.iter();
-        let zones =
-            zones.map(|it| rule(&it.name, &it.classes, it.anchor, Shape::Zone(it.points.clone())));
+        let zones = zones
+            .map(|it| rule(&it.name, &it.classes, it.anchor, Outline::Zone(it.points.clone())));
         lines.chain(zones).collect()
     }
 
     pub fn is_zone(&self) -> bool {
-        matches!(self.shape, Shape::Zone(_))
+        matches!(self.shape, Outline::Zone(_))
     }
 
     pub fn covers(&self, class: u32, label: &str) -> bool {
@@ -72,7 +72,7 @@ impl Rule {
     /// Whether it is a zone, with the box's anchor in it.
     pub fn holds(&self, bbox: [f64; 4]) -> bool {
         let point = shapes::anchor_point(self.anchor, bbox);
-        matches!(&self.shape, Shape::Zone(corners) if shapes::contains(corners, point))
+        matches!(&self.shape, Outline::Zone(corners) if shapes::contains(corners, point))
     }
 
     pub fn event(&self, track: u64, label: &Arc<str>, what: Move) -> Event {
@@ -89,8 +89,8 @@ impl Rule {
         let point = shapes::anchor_point(self.anchor, seen.bbox);
         let points = [point, shapes::anchor_point(self.anchor, seen.found)];
         match &self.shape {
-            Shape::Line(line) => [cross(*line, &mut state.passage, points, seen, may), None],
-            Shape::Zone(corners) => visit(corners, state, points, seen, may),
+            Outline::Line(line) => [cross(*line, &mut state.passage, points, seen, may), None],
+            Outline::Zone(corners) => visit(corners, state, points, seen, may),
         }
     }
 }

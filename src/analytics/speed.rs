@@ -25,7 +25,7 @@ const MAX_ERROR: f64 = 0.02;
 const SLOW_ERROR: f64 = 0.06;
 
 #[derive(Debug, Clone, Copy)]
-struct Place {
+struct GroundPoint {
     seconds: f64,
     metres: Point,
     /// One over its variance. Far away, a pixel is many metres.
@@ -34,7 +34,7 @@ struct Place {
 
 /// Where a track has lately been on the ground.
 #[derive(Debug, Default)]
-pub struct Path(VecDeque<Place>);
+pub struct Path(VecDeque<GroundPoint>);
 
 impl Path {
     /// Adds a box that is not cut off, in fractions of the frame.
@@ -46,7 +46,7 @@ impl Path {
         let variance = [beside, behind].map(|other| shapes::distance(metres, other).powi(2));
         self.0.drain(..self.0.partition_point(|old| seconds - old.seconds > WINDOWS[2]));
         if self.0.back().is_none_or(|last| seconds - last.seconds >= LEAST_STEP) {
-            self.0.push_back(Place {
+            self.0.push_back(GroundPoint {
                 seconds,
                 metres,
                 weight: (variance[0] + variance[1]).recip(),
@@ -58,8 +58,10 @@ impl Path {
     pub fn speed_kmh(&self, now: f64) -> Option<f32> {
         let fit = |window: f64| {
             let places = self.0.iter().filter(|place| now - place.seconds <= window);
-            let rough = Fit::new(places.clone())?;
-            Fit::new(places.filter(|place| rough.squared_miss(place) <= OUTLIER * rough.scatter))
+            let rough = LineFit::new(places.clone())?;
+            LineFit::new(
+                places.filter(|place| rough.squared_miss(place) <= OUTLIER * rough.scatter),
+            )
         };
         let fits = WINDOWS.into_iter().filter_map(fit);
         let best =
@@ -72,7 +74,7 @@ impl Path {
 }
 
 /// A weighted least-squares line through places.
-struct Fit {
+struct LineFit {
     /// Their mean time and place.
     middle: (f64, Point),
     velocity: Point,
@@ -84,11 +86,12 @@ struct Fit {
     scatter_ahead: f64,
 }
 
-impl Fit {
-    fn new<'a>(places: impl Iterator<Item = &'a Place> + Clone) -> Option<Self> {
+impl LineFit {
+    fn new<'a>(places: impl Iterator<Item = &'a GroundPoint> + Clone) -> Option<Self> {
         let count = Some(places.clone().count()).filter(|&count| count >= FEWEST_PLACES)?;
-        let sum =
-            |of: &dyn Fn(&Place) -> f64| places.clone().map(|it| it.weight * of(it)).sum::<f64>();
+        let sum = |of: &dyn Fn(&GroundPoint) -> f64| {
+            places.clone().map(|it| it.weight * of(it)).sum::<f64>()
+        };
         let weight = sum(&|_| 1.0);
         let time = sum(&|it| it.seconds) / weight;
         let centre = [0, 1].map(|axis| sum(&|it| it.metres[axis]) / weight);
@@ -108,14 +111,14 @@ impl Fit {
         })
     }
 
-    fn miss(&self, place: &Place) -> Point {
+    fn miss(&self, place: &GroundPoint) -> Point {
         let (time, centre) = self.middle;
         [0, 1].map(|axis| {
             place.metres[axis] - centre[axis] - self.velocity[axis] * (place.seconds - time)
         })
     }
 
-    fn squared_miss(&self, place: &Place) -> f64 {
+    fn squared_miss(&self, place: &GroundPoint) -> f64 {
         let [x, y] = self.miss(place);
         place.weight * (x * x + y * y)
     }

@@ -7,7 +7,7 @@ use crossbeam_channel::{Receiver, Sender};
 use super::control::Opened;
 use super::pass::Pass;
 use super::stage::blank_report;
-use super::supervisor::{Destination, Producer, supervise};
+use super::supervisor::{Downstream, Producer, supervise};
 use super::threads::guard;
 use crate::analytics::Filter;
 use crate::backend::Capacity;
@@ -67,7 +67,7 @@ pub fn read_samples<T>(
     }
 }
 
-impl Destination for (Sender<Sample>, bool) {
+impl Downstream for (Sender<Sample>, bool) {
     fn connect(&mut self, source: &Producer, _: &Stop) -> Result<Arc<dyn FrameConsumer>> {
         let (source, filter) = (source.info.clone(), source.plan.filter.clone().into());
         Ok(Arc::new(Sampler { source, filter, samples: self.0.clone(), skip: self.1 }))

@@ -23,7 +23,7 @@ pub struct Pictures {
 }
 
 /// A frame that waits for its result.
-pub struct HeldFrame {
+pub struct HeldPicture {
     frame: Frame,
     /// A sink wants it, with or without an alert.
     is_wanted: bool,
@@ -38,7 +38,7 @@ impl Pictures {
     }
 
     /// Keeps a new frame, where it is, if a sink or an alert may want it.
-    pub fn hold(&self, frame: &Frame, plan: &AnalysisPlan) -> Option<HeldFrame> {
+    pub fn hold(&self, frame: &Frame, plan: &AnalysisPlan) -> Option<HeldPicture> {
         // The clips of a source with no packets are made of its frames.
         let is_wanted = self.source.next_picture.swap(false, Relaxed)
             || self.wants_all
@@ -47,14 +47,14 @@ impl Pictures {
             true => frame.keepable().ok(),
             false => plan.holds_frames().then(|| frame.clone()),
         };
-        frame.map(|frame| HeldFrame { frame, is_wanted })
+        frame.map(|frame| HeldPicture { frame, is_wanted })
     }
 
     /// Completes the source's next report, and gives the frame that goes with it.
     pub fn finish(
         &mut self,
         report: &mut FrameReport,
-        held: Option<HeldFrame>,
+        held: Option<HeldPicture>,
         plan: &AnalysisPlan,
     ) -> Option<Frame> {
         let covers = self.cover(report, plan);
@@ -66,7 +66,7 @@ impl Pictures {
                     names.assign(report, |name| plan.alerts.iter().find(|it| it.name == name));
             }
         }
-        let HeldFrame { frame, is_wanted } = held?;
+        let HeldPicture { frame, is_wanted } = held?;
         let is_shown = is_wanted || is_evidence;
         if self.blur.is_some() && !report.is_inferred() {
             let stand_in = || self.checked.clone().or_else(|| Some(keep(&frame, report)?.hidden()));

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::objects::{Described, ObjectQueue, with_appearances};
-use super::pictures::{HeldFrame, Pictures};
+use super::pictures::{HeldPicture, Pictures};
 use super::reorder::Reorder;
 use super::round::{QuestionId, Round};
 use crate::analytics::{Analysis, AnalysisPlan, Occupants};
@@ -73,7 +73,7 @@ struct PendingFrame {
     layout: Layout,
     round: Round,
     /// Kept only if a sink or an alert may want it.
-    picture: Option<HeldFrame>,
+    picture: Option<HeldPicture>,
     /// Kept only for the models on objects.
     frame: Option<Frame>,
     slot: Slot,
@@ -89,7 +89,7 @@ struct InferredFrame {
 
 /// What stays with a frame's report until that is delivered.
 struct Attachments {
-    picture: Option<HeldFrame>,
+    picture: Option<HeldPicture>,
     decoded: Instant,
     /// Held only while models on objects may need the frame.
     slot: Option<Slot>,

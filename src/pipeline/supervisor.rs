@@ -61,7 +61,7 @@ pub enum Change {
 }
 
 /// What the sources' frames are for.
-pub trait Destination {
+pub trait Downstream {
     /// `stop` ends that source.
     fn connect(&mut self, source: &Producer, stop: &Stop) -> Result<Arc<dyn FrameConsumer>>;
 
@@ -103,7 +103,7 @@ pub fn supervise(
     schedule: Schedule,
     capacity: &Capacity,
     mut changes: Receiver<Change>,
-    consumer: impl Destination,
+    consumer: impl Downstream,
     stop: &Stop,
 ) -> Result<bool> {
     let (ending, ended) = unbounded();
@@ -150,7 +150,7 @@ pub fn supervise(
     }
 }
 
-impl<C: Destination> Supervisor<'_, C> {
+impl<C: Downstream> Supervisor<'_, C> {
     fn change(&mut self, change: Change) {
         match change {
             Change::Add(source) => self.waiting.push_back(*source),

@@ -35,7 +35,7 @@ const ENDLESS: u64 = u64::MAX;
 const FATEFUL: u64 = 20;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Step {
+enum FaultSite {
     Source,
     Submit,
     Poll,
@@ -61,7 +61,7 @@ struct Script {
     opening: Duration,
     /// Each source's number of frames.
     lengths: Vec<u64>,
-    trouble: Option<(Step, Trouble)>,
+    trouble: Option<(FaultSite, Trouble)>,
     /// The source and the frame at which it comes.
     moment: Option<(usize, u64)>,
     /// Sources have regions, dawdle, are split, and come and go; a sink is slow and keeps frames.
@@ -71,11 +71,11 @@ struct Script {
 }
 
 impl Script {
-    fn trouble_at(&self, source: usize, frame: u64) -> Option<(Step, Trouble)> {
+    fn trouble_at(&self, source: usize, frame: u64) -> Option<(FaultSite, Trouble)> {
         self.trouble.filter(|_| (source, frame) == self.moment.unwrap_or((0, FATEFUL)))
     }
 
-    fn reach(&self, place: Step, source: usize, frame: u64) -> Result<()> {
+    fn reach(&self, place: FaultSite, source: usize, frame: u64) -> Result<()> {
         match self.trouble_at(source, frame).filter(|&(at, _)| at == place) {
             Some((_, Trouble::Error)) => return Err(Error::failure("the root cause")),
             Some((_, Trouble::Panic)) => panic!("the root cause"),
@@ -112,7 +112,7 @@ impl Script {
         loop {
             let index = usize::from(parts[0].is_empty() || (!parts[1].is_empty() && rng.bool()));
             let Some(number) = parts[index].next() else { return Ok(()) };
-            self.reach(Step::Source, source, number)?;
+            self.reach(FaultSite::Source, source, number)?;
             self.dawdle(&mut rng);
             let Some(lease) = context.pool.take(&context.stop) else { return Ok(()) };
             let (frame, slot) = image(&pixels(source, number)).copy(lease, None)?;
@@ -124,7 +124,7 @@ impl Script {
             });
             // Postprocessing has no seam for a script, so it is handed a time that it cannot write.
             let is_fateful =
-                self.trouble_at(source, number) == Some((Step::Postprocess, Trouble::Panic));
+                self.trouble_at(source, number) == Some((FaultSite::Postprocess, Trouble::Panic));
             let time = is_fateful.then(|| SystemTime::UNIX_EPOCH - Duration::from_secs(1));
             context.intake.frame(Staged {
                 meta: FrameMeta { part, time, ..FrameMeta::new(number) },
@@ -284,7 +284,7 @@ impl Backend for Scripted {
     fn submit(&mut self, crops: Vec<Crop>) -> Result<()> {
         assert!((1..=self.room()).contains(&crops.len()));
         for (source, frame) in crops.iter().map(stamp_of) {
-            self.script.reach(Step::Submit, source, frame)?;
+            self.script.reach(FaultSite::Submit, source, frame)?;
         }
         self.jobs.push_back(crops);
         self.most = self.most.max(self.jobs.iter().flatten().count());
@@ -298,12 +298,12 @@ impl Backend for Scripted {
         };
         let infer = |crop: Crop| {
             let (source, frame) = stamp_of(&crop);
-            self.script.reach(Step::Poll, source, frame)?;
+            self.script.reach(FaultSite::Poll, source, frame)?;
             let whole = |value: f32| {
                 Fetched::Whole(Tensor { dtype: DType::Float32, bytes: value.to_ne_bytes().into() })
             };
             let fetched = match self.script.trouble_at(source, frame) {
-                Some((Step::Postprocess, Trouble::Error)) => Fetched::Skipped,
+                Some((FaultSite::Postprocess, Trouble::Error)) => Fetched::Skipped,
                 Some((_, Trouble::NonFinite)) => whole(f32::NAN),
                 _ => whole(echo(source, frame, crop.region.origin[0])),
             };
@@ -336,12 +336,12 @@ impl Sink for Recorder {
         lock(&self.1).messages.push(message.clone());
         self.0.dawdle(&mut self.2);
         let Message::Result(delivery) = message else { return Ok(()) };
-        self.0.reach(Step::Write, delivery.source.0, delivery.report.frame)
+        self.0.reach(FaultSite::Write, delivery.source.0, delivery.report.frame)
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
         lock(&self.1).finished = true;
-        self.0.reach(Step::Finish, 0, FATEFUL)
+        self.0.reach(FaultSite::Finish, 0, FATEFUL)
     }
 }
 
@@ -399,7 +399,7 @@ impl Outcome {
     }
 }
 
-fn both_ways(lengths: &[u64], trouble: Option<(Step, Trouble)>) -> [Script; 2] {
+fn both_ways(lengths: &[u64], trouble: Option<(FaultSite, Trouble)>) -> [Script; 2] {
     [false, true].map(|serial| Script {
         serial,
         lengths: lengths.into(),
@@ -449,11 +449,11 @@ fn any_mix_of_sources_regions_delays_and_changes_delivers_every_frame_and_return
 fn any_one_source_or_output_fails_at_any_moment_and_the_others_deliver_every_frame() {
     use Trouble::{Error, Panic};
     let troubles = [
-        (Step::Source, Error),
-        (Step::Source, Panic),
-        (Step::Postprocess, Panic),
-        (Step::Write, Error),
-        (Step::Write, Panic),
+        (FaultSite::Source, Error),
+        (FaultSite::Source, Panic),
+        (FaultSite::Postprocess, Panic),
+        (FaultSite::Write, Error),
+        (FaultSite::Write, Panic),
     ];
     let mut failures = [0; 5];
     for seed in 0..120 {
@@ -467,7 +467,7 @@ fn any_one_source_or_output_fails_at_any_moment_and_the_others_deliver_every_fra
         let outcome = script.run();
         assert!(outcome.log.finished, "seed {seed}");
         outcome.assert_lives_in_order();
-        let is_output = troubles[kind].0 == Step::Write;
+        let is_output = troubles[kind].0 == FaultSite::Write;
         for (source, delivered) in outcome.delivered().into_iter().enumerate() {
             let has_failed = outcome.sources[source].error.is_some();
             let is_whole = delivered == script.lengths[source];
@@ -491,7 +491,7 @@ fn any_one_source_or_output_fails_at_any_moment_and_the_others_deliver_every_fra
 
 #[test]
 fn a_frame_that_gives_nan_costs_that_frame_alone() {
-    for script in both_ways(&[50, 50], Some((Step::Postprocess, Trouble::NonFinite))) {
+    for script in both_ways(&[50, 50], Some((FaultSite::Postprocess, Trouble::NonFinite))) {
         let outcome = script.run();
         let first = outcome.results().filter(|delivery| delivery.source.0 == 0);
         assert!(
@@ -504,7 +504,7 @@ fn a_frame_that_gives_nan_costs_that_frame_alone() {
 
 #[test]
 fn a_job_that_fails_costs_an_inferencer_that_job_alone() {
-    for place in [Step::Submit, Step::Poll] {
+    for place in [FaultSite::Submit, FaultSite::Poll] {
         let script = Script { trouble: Some((place, Trouble::Error)), ..Script::default() };
         let mut inferencer = Inferencer::on(
             Launched { backends: vec![Box::new(script.backend())], chain: echo_model() },
@@ -560,7 +560,7 @@ fn only_the_pipelined_run_has_several_frames_in_flight() {
 
 #[test]
 fn an_interrupt_finishes_every_frame_that_was_decoded() {
-    for place in [Step::Source, Step::Submit, Step::Poll, Step::Write] {
+    for place in [FaultSite::Source, FaultSite::Submit, FaultSite::Poll, FaultSite::Write] {
         for script in both_ways(&[ENDLESS; 3], Some((place, Trouble::Interrupt))) {
             let outcome = script.run();
             let decoded: Vec<_> = outcome.sources.iter().map(|source| source.decoded).collect();
@@ -574,13 +574,13 @@ fn an_interrupt_finishes_every_frame_that_was_decoded() {
 fn a_failure_or_panic_in_any_stage_ends_the_run_with_its_cause() {
     use Trouble::{Error, Panic};
     let cases = [
-        (Step::Submit, Error, "the root cause"),
-        (Step::Submit, Panic, "inference panicked: the root cause"),
-        (Step::Poll, Error, "the root cause"),
-        (Step::Poll, Panic, "inference panicked: the root cause"),
-        (Step::Postprocess, Error, "s, frame at 0 ms: model"),
-        (Step::Write, Error, "the root cause"),
-        (Step::Write, Panic, "panicked: the root cause"),
+        (FaultSite::Submit, Error, "the root cause"),
+        (FaultSite::Submit, Panic, "inference panicked: the root cause"),
+        (FaultSite::Poll, Error, "the root cause"),
+        (FaultSite::Poll, Panic, "inference panicked: the root cause"),
+        (FaultSite::Postprocess, Error, "s, frame at 0 ms: model"),
+        (FaultSite::Write, Error, "the root cause"),
+        (FaultSite::Write, Panic, "panicked: the root cause"),
     ];
     for (place, trouble, cause) in cases {
         for script in both_ways(&[ENDLESS; 2], Some((place, trouble))) {
@@ -595,14 +595,14 @@ fn a_failure_or_panic_in_any_stage_ends_the_run_with_its_cause() {
 
 #[test]
 fn an_output_that_cannot_be_finished_fails_the_run() {
-    for script in both_ways(&[5], Some((Step::Finish, Trouble::Error))) {
+    for script in both_ways(&[5], Some((FaultSite::Finish, Trouble::Error))) {
         assert_eq!(script.run().result.unwrap_err().to_string(), "the root cause");
     }
 }
 
 #[test]
 fn a_failed_source_leaves_the_others_running() {
-    for script in both_ways(&[100, 100], Some((Step::Source, Trouble::Error))) {
+    for script in both_ways(&[100, 100], Some((FaultSite::Source, Trouble::Error))) {
         let outcome = script.run();
         assert_eq!(outcome.delivered(), [FATEFUL, 100]);
         let errors: Vec<_> = outcome.sources.iter().map(|source| source.error.as_deref()).collect();

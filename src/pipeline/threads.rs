@@ -14,7 +14,7 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 use super::outputs::Dispatcher;
 use super::round::QuestionId;
 use super::stage::{Batch, Stage};
-use super::supervisor::{Change, Destination, Producer, Schedule, supervise};
+use super::supervisor::{Change, Downstream, Producer, Schedule, supervise};
 use super::trace::RunTrace;
 use crate::analytics::{AnalysisPlan, Needs};
 use crate::backend::{Answer, Backend, Capacity, Executor, Job, Request};
@@ -154,7 +154,7 @@ struct Stages<'a> {
     threads: &'a mut Vec<JoinHandle<Result<()>>>,
 }
 
-impl Destination for Stages<'_> {
+impl Downstream for Stages<'_> {
     fn connect(&mut self, source: &Producer, stop: &Stop) -> Result<Arc<dyn FrameConsumer>> {
         let Run { chain, trace, .. } = self.run;
         let number =

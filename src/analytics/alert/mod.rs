@@ -52,13 +52,13 @@ struct Crowd {
 }
 
 /// What a frame shows of one track.
-struct View<'a> {
+struct TrackView<'a> {
     found: &'a Detection,
     /// Its own attributes, and those of the objects found in it.
     attributes: Vec<&'a Attributes>,
 }
 
-type Views<'a> = HashMap<u64, View<'a>>;
+type TrackViews<'a> = HashMap<u64, TrackView<'a>>;
 
 struct Alert {
     config: AlertConfig,
@@ -160,9 +160,9 @@ impl Alerts {
     }
 }
 
-fn views_of(report: &FrameReport) -> Views<'_> {
-    let view = |(_, track, found)| (track, View { found, attributes: Vec::new() });
-    let mut views: Views = report.tracked().map(view).collect();
+fn views_of(report: &FrameReport) -> TrackViews<'_> {
+    let view = |(_, track, found)| (track, TrackView { found, attributes: Vec::new() });
+    let mut views: TrackViews = report.tracked().map(view).collect();
     // Backwards, so that of two plates in one car the surer has the last word.
     for (at, part) in report.detections.iter().enumerate().rev() {
         let track = report.root_of(at).track.filter(|_| !part.attributes.is_empty());
@@ -179,10 +179,10 @@ impl Stay {
     }
 
     /// Takes what the frame says of the track.
-    fn follow(&mut self, views: &Views) {
+    fn follow(&mut self, views: &TrackViews) {
         let view = views.get(&self.event.track);
         self.is_in_view = view.is_some();
-        let Some(View { found, attributes }) = view else { return };
+        let Some(TrackView { found, attributes }) = view else { return };
         (self.class, self.event.speed_kmh) = (Some(found.class), found.speed_kmh);
         attributes.iter().for_each(|new| Attribute::update(&mut self.event.attributes, new));
     }
@@ -254,7 +254,7 @@ impl Alert {
         zone: &Arc<str>,
         occupants: &[Occupant],
         stays: &BTreeMap<u64, Stay>,
-        views: &Views,
+        views: &TrackViews,
         report: &FrameReport,
         timezone: &TimeZone,
     ) -> Option<Event> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::clock::Clock;
+use super::clock::StreamTime;
 use super::sighting::{Continuity, clarity};
 use crate::base::geometry::iou;
 use crate::base::report::FrameReport;
@@ -21,14 +21,14 @@ const FIRST_VIEWS: f32 = 6.0;
 const STILL_IOU: f32 = 0.8;
 
 #[derive(Debug, Default)]
-struct Schedule {
+struct ViewHistory {
     continuity: Continuity,
     /// The time and box of its last view, unless a gap came after that.
     viewed: Option<(f64, [f32; 4])>,
     clarity_sum: f32,
 }
 
-impl Schedule {
+impl ViewHistory {
     /// The time since its last view, in units of the time that there should be between views.
     fn urgency(&self, bbox: [f32; 4], now: f64) -> f64 {
         let Some((then, viewed)) = self.viewed else { return f64::INFINITY };
@@ -49,8 +49,8 @@ impl Schedule {
 /// Chooses what to embed in one source's frames.
 #[derive(Debug, Default)]
 pub struct Chooser {
-    clock: Clock,
-    tracks: HashMap<u64, Schedule>,
+    clock: StreamTime,
+    tracks: HashMap<u64, ViewHistory>,
 }
 
 impl Chooser {

@@ -8,7 +8,7 @@ use crate::base::report::FrameReport;
 const MIN_STEP: f64 = 0.001;
 
 #[derive(Debug, Default)]
-pub struct Clock {
+pub struct StreamTime {
     /// In seconds.
     pub now: f64,
     /// The seconds since the frame before.
@@ -18,7 +18,7 @@ pub struct Clock {
     last_time: Option<String>,
 }
 
-impl Clock {
+impl StreamTime {
     /// Moves on to an inferred frame, and returns whether it is known how long after the last one
     /// it came. Over a break in the video only the wall clock can say.
     pub fn advance(&mut self, report: &FrameReport) -> bool {

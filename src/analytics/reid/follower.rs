@@ -1,7 +1,7 @@
 //! Weighs up who is on one of the tracker's tracks. Gains are log odds against a stranger.
 
 use super::calibration::Calibration;
-use super::clock::Clock;
+use super::clock::StreamTime;
 use super::gallery::{Gallery, Look};
 use super::sighting::Continuity;
 use crate::base::report::Detection;
@@ -47,7 +47,7 @@ pub struct Follower {
 
 impl Follower {
     /// Hands the views that are no longer recent to its id. A gap ends them all.
-    pub fn settle(&mut self, gallery: &mut Gallery, clock: &Clock) {
+    pub fn settle(&mut self, gallery: &mut Gallery, clock: &StreamTime) {
         let age = if self.continuity.has_gap(clock) { 0.0 } else { RECENT };
         for view in self.recent.extract_if(.., |view| clock.now - view.time > age) {
             if let Some(identity) = self.id.and_then(|id| gallery.get_mut(&id)) {
@@ -66,7 +66,7 @@ impl Follower {
         clarity: f32,
         gallery: &Gallery,
         calibration: &Calibration,
-        clock: &Clock,
+        clock: &StreamTime,
     ) {
         self.recent.push(View { time: clock.now, vector: found.embedding.clone(), clarity });
         let mut look = Look::default();
@@ -115,7 +115,7 @@ impl Follower {
     }
 
     /// Whether to go without an id for another frame, in case a view shows someone known.
-    pub fn waits(&mut self, clock: &Clock, is_anyone_away: impl FnOnce() -> bool) -> bool {
+    pub fn waits(&mut self, clock: &StreamTime, is_anyone_away: impl FnOnce() -> bool) -> bool {
         let since = *self.waiting_since.get_or_insert(clock.now);
         clock.now + clock.step - since <= WAIT
             && if self.recent.is_empty() { is_anyone_away() } else { !self.claims.is_empty() }

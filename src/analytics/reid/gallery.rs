@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::clock::Clock;
+use super::clock::StreamTime;
 use crate::base::report::Detection;
 
 /// A look is the mean of about this many of the latest views.
@@ -69,11 +69,11 @@ impl Look {
 }
 
 /// Those who are remembered, by lasting id.
-pub type Gallery = BTreeMap<u64, Identity>;
+pub type Gallery = BTreeMap<u64, KnownObject>;
 
 /// The object behind a lasting id.
 #[derive(Debug, Default)]
-pub struct Identity {
+pub struct KnownObject {
     /// The one that most of its latest detections had.
     pub label: Arc<str>,
     label_lead: u32,
@@ -85,7 +85,7 @@ pub struct Identity {
     bbox: [f32; 4],
 }
 
-impl Identity {
+impl KnownObject {
     pub fn on(track: u64) -> Self {
         Self { track, ..Self::default() }
     }
@@ -103,7 +103,7 @@ impl Identity {
     }
 
     /// Whether it was missing from the frame before this one.
-    pub fn is_away(&self, clock: &Clock) -> bool {
+    pub fn is_away(&self, clock: &StreamTime) -> bool {
         clock.has_frame_since(self.seen)
     }
 

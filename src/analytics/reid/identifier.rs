@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::calibration::Calibration;
-use super::clock::Clock;
+use super::clock::StreamTime;
 use super::follower::Follower;
-use super::gallery::{Gallery, Identity, Look, dot};
+use super::gallery::{Gallery, KnownObject, Look, dot};
 use super::sighting::{clarity, peers, shared_area};
 use crate::analytics::track::assign::{Pair, assign};
 use crate::base::report::{Detection, EventKind, FrameReport};
@@ -27,7 +27,7 @@ const SAMPLES: f32 = 2.0;
 #[derive(Debug, Default)]
 pub struct Identifier {
     seconds: f64,
-    clock: Clock,
+    clock: StreamTime,
     pub(super) followers: BTreeMap<u64, Follower>,
     pub(super) gallery: Gallery,
     calibrations: HashMap<Arc<str>, Calibration>,
@@ -69,7 +69,7 @@ impl Identifier {
             follower.continuity.see(found, report, clock);
             // The tracker's word holds beyond `reid_seconds`, but not if the id has gone to another.
             if let Some(id) = follower.id {
-                let identity = gallery.entry(id).or_insert_with(|| Identity::on(track));
+                let identity = gallery.entry(id).or_insert_with(|| KnownObject::on(track));
                 if identity.track != track {
                     follower.change(None, clock.now);
                 }

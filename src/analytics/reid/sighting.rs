@@ -1,7 +1,7 @@
 //! What the boxes alone say of a tracked object: how well it can be seen, and whether the tracker
 //! may have mistaken it for another.
 
-use super::clock::Clock;
+use super::clock::StreamTime;
 use crate::base::geometry::iou;
 use crate::base::report::{Detection, FrameReport};
 
@@ -56,11 +56,11 @@ pub struct Continuity {
 
 impl Continuity {
     /// Whether it was missing from the frame before this one, and has been for a while.
-    pub fn has_gap(&self, clock: &Clock) -> bool {
+    pub fn has_gap(&self, clock: &StreamTime) -> bool {
         self.seen > 0.0 && clock.now - self.seen > GAP && clock.has_frame_since(self.seen)
     }
 
-    pub fn see(&mut self, found: &Detection, report: &FrameReport, clock: &Clock) {
+    pub fn see(&mut self, found: &Detection, report: &FrameReport, clock: &StreamTime) {
         let mut close = peers(found, report, |other| iou(found.bbox, other) > CLOSE_IOU);
         self.is_close = close.next().is_some();
         if self.has_gap(clock) || self.is_close {

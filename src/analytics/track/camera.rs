@@ -43,7 +43,7 @@ impl Clue {
 
 /// The picture's movement, across and down.
 #[derive(Debug, Clone)]
-pub struct Camera {
+pub struct CameraMotion {
     speed: [f32; 2],
     /// How fast it moved in the last step, expectedly or not.
     pub last_speed: [f32; 2],
@@ -51,13 +51,13 @@ pub struct Camera {
     shake: [f32; 2],
 }
 
-impl Default for Camera {
+impl Default for CameraMotion {
     fn default() -> Self {
         Self { speed: [0.0; 2], last_speed: [0.0; 2], shake: [FIRST_SHAKE.powi(2); 2] }
     }
 }
 
-impl Camera {
+impl CameraMotion {
     /// The movement expected in the next `step` seconds.
     pub fn predict(&mut self, step: f32) -> [f32; 2] {
         self.speed = self.speed.map(|speed| speed * (-step / PAN_MEMORY).exp());

@@ -22,7 +22,7 @@ const FARTHEST: f32 = 6.0;
 
 /// One track's way through a cell.
 #[derive(Debug, Clone, Copy)]
-struct Pass {
+struct Traversal {
     track: u64,
     centre: [f32; 2],
     size: f32,
@@ -33,7 +33,7 @@ struct Pass {
 #[derive(Debug, Default)]
 pub struct Flow {
     /// Row by row; empty until something has moved.
-    cells: Vec<VecDeque<Pass>>,
+    cells: Vec<VecDeque<Traversal>>,
 }
 
 impl Flow {
@@ -55,7 +55,7 @@ impl Flow {
         }
         if passes.iter().all(|pass| pass.track != track && pass.is_sure == is_sure) {
             passes.truncate(PASSES - 1);
-            passes.push_front(Pass {
+            passes.push_front(Traversal {
                 track,
                 centre: seen.centre,
                 size: seen.size,
@@ -74,7 +74,7 @@ impl Flow {
         let [columns, rows] =
             cell(seen.centre, picture).map(|at| at.saturating_sub(1)..CELLS.min(at + 2));
         let cells = rows.flat_map(|row| columns.clone().map(move |column| row * CELLS + column));
-        let suggest = |pass: &Pass| {
+        let suggest = |pass: &Traversal| {
             let ([x, y], [across, down]) =
                 ([0, 1].map(|axis| seen.centre[axis] - pass.centre[axis]), pass.velocity.speed);
             let (near, squared) = ((NEAR * seen.size).powi(2), across * across + down * down);

@@ -19,7 +19,7 @@ mod rest;
 mod tests;
 
 use assign::{Pair, assign};
-use camera::{Camera, Clue};
+use camera::{CameraMotion, Clue};
 use evidence::{Habits, Testimony};
 use flow::Flow;
 use grid::SpatialIndex;
@@ -53,7 +53,7 @@ pub struct Tracker<T> {
     pub picture: [f32; 4],
     flow: Flow,
     tracks: Vec<Track<T>>,
-    camera: Camera,
+    camera: CameraMotion,
     step: f32,
     habits: Habits,
     last_id: u64,
@@ -158,7 +158,7 @@ impl<T: Default> Tracker<T> {
         seen: &[Option<Measurement>],
         grid: &SpatialIndex,
     ) -> [f32; 2] {
-        let reach = Camera::reach(self.step);
+        let reach = CameraMotion::reach(self.step);
         let (mut clues, mut near) = (Vec::new(), Vec::new());
         let recent = self.tracks.iter().filter(|track| track.is_recent() && !track.is_covered);
         let stride = recent.clone().count().div_ceil(MAX_VOTERS).max(1);

@@ -27,7 +27,7 @@ pub struct ReplayOptions {
 }
 
 #[derive(Debug, Clone, Copy)]
-struct Row {
+struct DetRow {
     /// Counts from 0.
     frame: u32,
     bbox: [f64; 4],
@@ -41,7 +41,7 @@ pub struct Sequence {
     size: Size,
     conf: f32,
     /// By frame, best first.
-    rows: Vec<Row>,
+    rows: Vec<DetRow>,
 }
 
 impl Sequence {
@@ -97,7 +97,7 @@ fn clip(bbox: [f64; 4], size: Size) -> Option<[f32; 4]> {
     (x1 < x2 && y1 < y2).then_some([x1, y1, x2, y2])
 }
 
-fn read_rows(path: &Path) -> Result<Vec<Row>> {
+fn read_rows(path: &Path) -> Result<Vec<DetRow>> {
     let mut rows = Vec::new();
     for line in text::lines(path)? {
         let line = line?;
@@ -114,7 +114,7 @@ fn read_rows(path: &Path) -> Result<Vec<Row>> {
 }
 
 /// `None` for a comment, a heading or a row of empty cells.
-fn parse_row(text: &str) -> Result<Option<Row>> {
+fn parse_row(text: &str) -> Result<Option<DetRow>> {
     // Where a comma is not the separator, it is a spreadsheet's decimal mark.
     let separator = [';', '\t', ','].into_iter().find(|&mark| text.contains(mark)).unwrap_or(' ');
     let mut cells = text.split(separator).map(|cell| cell.trim().trim_matches('"')).peekable();
@@ -139,7 +139,7 @@ fn parse_row(text: &str) -> Result<Option<Row>> {
         return Err(Error::failure(rule));
     }
     let bbox = [left, top, left + width, top + height];
-    Ok(Some(Row { frame: frame as u32 - 1, bbox, score: score as f32 }))
+    Ok(Some(DetRow { frame: frame as u32 - 1, bbox, score: score as f32 }))
 }
 
 /// Where MOTChallenge describes the sequence of the `det.txt` at `path`.
