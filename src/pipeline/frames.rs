@@ -7,11 +7,10 @@ use crossbeam_channel::{Receiver, Sender};
 use super::control::Opened;
 use super::pass::Pass;
 use super::stage::blank_report;
-use super::supervisor::{Downstream, Producer, supervise};
-use super::threads::guard;
+use super::supervisor::{Downstream, Producer, supervise_beside};
 use crate::analytics::Filter;
 use crate::backend::Capacity;
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Error, Result};
 use crate::base::pool::Slot;
 use crate::base::sync::Stop;
 use crate::config::SourceSettings;
@@ -49,14 +48,8 @@ pub fn read_samples<T>(
     let (Opened { control, changes, infos, schedule, .. }, stop) = (sources, &Stop::default());
     drop(control);
     let (samples, frames) = crossbeam_channel::unbounded();
-    let value = std::thread::scope(|scope| {
-        let sources = || supervise(schedule, capacity, changes, (samples, skip), stop);
-        let supervisor = std::thread::Builder::new().spawn_scoped(scope, sources);
-        let supervisor = supervisor.context("cannot start a thread")?;
-        let value = guard("inference", stop, || consume(frames));
-        stop.raise();
-        let ended = supervisor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        value.and_then(|value| ended.map(|_| value))
+    let (value, _) = supervise_beside(schedule, capacity, changes, (samples, skip), stop, || {
+        consume(frames).inspect(|_| stop.raise())
     })?;
     let mut summaries = infos.iter().map(|source| source.stats.summary());
     match summaries.find(|source| source.error.is_some() || source.decoded == 0) {

@@ -12,7 +12,7 @@ use super::supervisor::{Change, Producer};
 use crate::analytics::{self, AnalysisPlan, Needs};
 use crate::base::error::{Context, Error, Result};
 use crate::config::edit::{ConfigFile, Edit, TableKind};
-use crate::config::{Config, MAX_SOURCES, SourceConfig, SourceSettings};
+use crate::config::{Config, MAX_SOURCES, SourceConfig};
 use crate::model::Chain;
 use crate::service::{self, Saved};
 use crate::sink::{Message, Paths, SourceId, SourceInfo, Targets};
@@ -113,9 +113,9 @@ impl Roster {
         self.config.settings_of(&source).check()?;
         let planned = self.planner.plan(&source)?;
         let source = SourceConfig { name: Some(planned.name().to_owned()), ..source };
-        let info = self.start(decoded_source(&self.config, &source, planned))?;
+        let planned = decoded_source(&self.config, &source, planned);
         Arc::make_mut(&mut self.config).sources.push(source);
-        Ok(info)
+        self.start(planned).inspect_err(|_| _ = Arc::make_mut(&mut self.config).sources.pop())
     }
 
     pub(super) fn add_own(
@@ -277,15 +277,8 @@ impl Roster {
 
     /// That of the source `name` under `config`, which does not list the program's own.
     fn plan_of(&self, config: &Config, name: &str) -> AnalysisPlan {
-        self.plan(
-            config,
-            name,
-            &config.settings_of(config.source(name).unwrap_or(&SourceConfig::default())),
-        )
-    }
-
-    fn plan(&self, config: &Config, name: &str, settings: &SourceSettings) -> AnalysisPlan {
-        let plan = AnalysisPlan::new(config, name, settings);
+        let settings = config.settings_of(config.source(name).unwrap_or(&SourceConfig::default()));
+        let plan = AnalysisPlan::new(config, name, &settings);
         AnalysisPlan { is_tracking: plan.is_tracking || self.is_tracking, ..plan }
     }
 
@@ -313,7 +306,7 @@ impl Roster {
         targets.is_ongoing |= self.is_ongoing;
         let _targets =
             Targets { claims: std::mem::take(&mut targets.claims), ..Targets::default() };
-        let plan = self.plan(&self.config, source.name(), &source.settings);
+        let plan = self.plan_of(&self.config, source.name());
         let source = source.into_producer(id, plan.clone(), targets);
         let (stats, needs) = (source.info.stats.clone(), source.needs.clone());
         self.monitor.add(stats.clone());

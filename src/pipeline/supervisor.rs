@@ -9,7 +9,7 @@ use crossbeam_channel::{Receiver, Sender, after, at, never, select, unbounded};
 
 use crate::analytics::{AnalysisPlan, Needs};
 use crate::backend::Capacity;
-use crate::base::error::Result;
+use crate::base::error::{Context, Result};
 use crate::base::heap;
 use crate::base::pool::Pool;
 use crate::base::sync::{Stop, catch_panic, join, spawn};
@@ -97,9 +97,35 @@ struct RunningSource {
     thread: JoinHandle<()>,
 }
 
+/// Supervises the sources on another thread while `infer` takes their frames on this one. Also says
+/// whether the duration cut a recording short.
+pub fn supervise_beside<T>(
+    schedule: Schedule,
+    capacity: &Capacity,
+    changes: Receiver<Change>,
+    consumer: impl Downstream + Send,
+    stop: &Stop,
+    infer: impl FnOnce() -> Result<T>,
+) -> Result<(T, bool)> {
+    std::thread::scope(|scope| {
+        let sources = || supervise(schedule, capacity, changes, consumer, stop);
+        let thread = std::thread::Builder::new().name("sources".to_owned());
+        let thread = thread.spawn_scoped(scope, || guard("the sources", stop, sources));
+        let thread = thread.context("cannot start a thread")?;
+        let inferred = guard("inference", stop, infer);
+        let supervised = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        Ok((inferred?, supervised?))
+    })
+}
+
+/// Turns a panic into an error, and stops the run on either.
+pub fn guard<T>(what: &str, stop: &Stop, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_panic(what, work).inspect_err(|_| stop.raise())
+}
+
 /// Runs sources until all have ended and no more can come: `changes` is closed, `stop` is raised
-/// or the duration is over. Says whether that duration cut a recording short.
-pub fn supervise(
+/// or the duration is over.
+fn supervise(
     schedule: Schedule,
     capacity: &Capacity,
     mut changes: Receiver<Change>,

@@ -14,7 +14,7 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 use super::outputs::Dispatcher;
 use super::round::QuestionId;
 use super::stage::{Batch, Stage};
-use super::supervisor::{Change, Downstream, Producer, Schedule, supervise};
+use super::supervisor::{Change, Downstream, Producer, Schedule, guard, supervise_beside};
 use super::trace::RunTrace;
 use crate::analytics::{AnalysisPlan, Needs};
 use crate::backend::{Answer, Backend, Capacity, Executor, Job, Request};
@@ -75,36 +75,19 @@ impl Run {
         capacity: &Capacity,
         outputs: Dispatcher,
     ) -> Result<bool> {
-        let (wants_frames, mut threads) = (outputs.wants_frames(), Vec::new());
         // Unbounded, like the way to postprocessing: the sources' slots are the bound.
-        let (requests, requested) = unbounded();
-        let (outputs, inboxes) = (Arc::new(outputs), Vec::new());
-        let stages = Stages {
-            run: self,
-            open: BTreeMap::new(),
-            wants_frames,
-            requests,
-            outputs,
-            inboxes,
-            threads: &mut threads,
-        };
-        let ran = std::thread::scope(|scope| {
-            let sources = || supervise(self.schedule, capacity, changes, stages, &self.stop);
-            let sources = || guard("the sources", &self.stop, sources);
-            let supervisor = std::thread::Builder::new().name("sources".to_owned());
-            let supervisor =
-                supervisor.spawn_scoped(scope, sources).context("cannot start a thread")?;
-            let inferred = guard("inference", &self.stop, || {
-                Executor::new(backends)
-                    .serve(requested, &self.monitor.heartbeat, |job| self.hand_over(job))
-            });
-            self.monitor.heartbeat.pause();
-            inferred.and(supervisor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        let ((requests, requested), mut threads) = (unbounded(), Vec::new());
+        let (outputs, (open, inboxes)) = (Arc::new(outputs), Default::default());
+        let stages = Stages { run: self, open, requests, outputs, inboxes, threads: &mut threads };
+        let ran = supervise_beside(self.schedule, capacity, changes, stages, &self.stop, || {
+            let heartbeat = &self.monitor.heartbeat;
+            let served =
+                Executor::new(backends).serve(requested, heartbeat, |it| self.hand_over(it));
+            heartbeat.pause();
+            served
         });
-        threads
-            .into_iter()
-            .map(join)
-            .fold(ran, |ran, ended| ran.and_then(|cut| ended.map(|()| cut)))
+        let ended = threads.into_iter().map(join).fold(Ok(()), Result::and);
+        ran.and_then(|((), is_cut)| ended.map(|()| is_cut))
     }
 
     /// The store's totals, for a source that goes on from them.
@@ -132,22 +115,12 @@ impl Run {
         };
         Ok(tasks.into_iter().all(send))
     }
-
-    fn spawn(
-        &self,
-        name: &'static str,
-        work: impl FnOnce() -> Result<()> + Send + 'static,
-    ) -> Result<JoinHandle<Result<()>>> {
-        let stop = self.stop.clone();
-        spawn(name, move || guard(name, &stop, work)).inspect_err(|_| self.stop.raise())
-    }
 }
 
 /// Gives each source a stage, and each stage a postprocessing thread.
 struct Stages<'a> {
     run: &'a Run,
     open: BTreeMap<SourceId, Weak<SharedStage>>,
-    wants_frames: bool,
     requests: Sender<Request<Tag>>,
     outputs: Arc<Dispatcher>,
     inboxes: Vec<Sender<Vec<Task>>>,
@@ -163,16 +136,18 @@ impl Downstream for Stages<'_> {
             let ((inbox, tasks), outputs, trace) =
                 (unbounded(), self.outputs.clone(), trace.clone());
             let work = move || postprocess(number, &tasks, &outputs, trace.as_deref());
-            self.threads.push(self.run.spawn("postprocessing", work)?);
+            let (name, stop) = ("postprocessing", self.run.stop.clone());
+            self.threads.push(spawn(name, move || guard(name, &stop, work))?);
             self.inboxes.push(inbox);
         }
         let mut stage = Stage::with_plan(source.info.clone(), source.plan.clone(), chain.clone());
-        if self.wants_frames {
+        let every_picture = self.outputs.wants_frames();
+        if every_picture {
             stage.deliver_every_picture();
         }
         let needs = Needs {
-            every_picture: self.wants_frames,
-            frames: source.needs.frames || self.wants_frames || chain.depth() > 0,
+            every_picture,
+            frames: source.needs.frames || every_picture || chain.depth() > 0,
             packets: source.needs.packets,
             next_picture: source.info.next_picture.clone(),
         };
@@ -295,13 +270,4 @@ fn postprocess(
         advanced?;
     }
     Ok(())
-}
-
-/// Turns a panic into an error, and stops the run if that is what the error ends.
-pub fn guard<T>(what: &str, stop: &Stop, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_panic(what, work).inspect_err(|error| {
-        if error.scope() == Scope::Run {
-            stop.raise();
-        }
-    })
 }

@@ -1,6 +1,6 @@
 //! Each source's live counters, shared by the stages, the progress bar, the page and the metrics.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -70,8 +70,18 @@ pub struct Status {
     pub busy: Option<[Instant; 2]>,
 }
 
-/// One source's counters.
+/// Microseconds, up to an hour.
 #[derive(Debug)]
+struct Latencies(Histogram<u64>);
+
+impl Default for Latencies {
+    fn default() -> Self {
+        Self(Histogram::new_with_max(3_600_000_000, 2).expect("the bounds are constants"))
+    }
+}
+
+/// One source's counters.
+#[derive(Debug, Default)]
 pub struct SourceStats {
     pub name: Arc<str>,
     pub decoded: AtomicU64,
@@ -82,32 +92,15 @@ pub struct SourceStats {
     processed: AtomicU64,
     read_ahead: AtomicU64,
     dropped: [AtomicU64; DropReason::ALL.len()],
-    pub next_picture: Arc<AtomicBool>,
     status: Mutex<Status>,
-    latency_us: Mutex<Histogram<u64>>,
+    latency_us: Mutex<Latencies>,
     /// All that is kept of the histogram once the source is removed.
     final_latency_ms: OnceLock<Percentiles>,
 }
 
 impl SourceStats {
     pub fn new(name: &str) -> Self {
-        let hour_us = 3_600_000_000;
-        let latency_us = Histogram::new_with_max(hour_us, 2).expect("the bounds are constants");
-        Self {
-            name: name.into(),
-            decoded: AtomicU64::default(),
-            skipped: AtomicU64::default(),
-            deferred_crops: AtomicU64::default(),
-            damaged: AtomicU64::default(),
-            reconnects: AtomicU64::default(),
-            processed: AtomicU64::default(),
-            read_ahead: AtomicU64::default(),
-            dropped: Default::default(),
-            next_picture: Arc::default(),
-            status: Mutex::default(),
-            latency_us: Mutex::new(latency_us),
-            final_latency_ms: OnceLock::new(),
-        }
+        Self { name: name.into(), ..Self::default() }
     }
 
     pub fn status(&self) -> MutexGuard<'_, Status> {
@@ -127,7 +120,7 @@ impl SourceStats {
 
     pub fn count_result(&self, latency: Duration) {
         self.processed.fetch_add(1, Relaxed);
-        lock(&self.latency_us).saturating_record(latency.as_micros() as u64);
+        lock(&self.latency_us).0.saturating_record(latency.as_micros() as u64);
     }
 
     pub fn count_drops(&self, reason: DropReason, frames: u64) {
@@ -172,14 +165,14 @@ impl SourceStats {
     /// For a source that was removed: frees what its line in the summary does not need.
     pub fn retire(&self) {
         let _ = self.final_latency_ms.set(self.summary().latency_ms);
-        *lock(&self.latency_us) = Histogram::new(0).expect("the precision is a constant");
+        lock(&self.latency_us).0 = Histogram::new(0).expect("the precision is a constant");
     }
 
     /// The counters as they stand.
     pub fn summary(&self) -> SourceSummary {
         let status = self.status().clone();
         let latency = lock(&self.latency_us);
-        let quantile = |q| rounded(latency.value_at_quantile(q) as f64 / 1e3, 2);
+        let quantile = |q| rounded(latency.0.value_at_quantile(q) as f64 / 1e3, 2);
         let drops = DropReason::ALL.map(|reason| (reason.name().to_owned(), self.dropped(reason)));
         SourceSummary {
             name: self.name.to_string(),

@@ -33,7 +33,7 @@ pub fn replay(
 ) -> Result<Summary> {
     config.check()?;
     // A run's config may be given as it is; there are no pictures here.
-    let config = &Config { save: None, trace: None, evidence: None, ..config.clone() };
+    let config = &config.without_pictures();
     if file == Path::new("-") {
         return Err(Error::usage("replay reads its file twice, so it cannot take standard input"));
     }

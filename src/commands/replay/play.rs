@@ -17,59 +17,53 @@ pub fn play(
     plans: impl Iterator<Item = AnalysisPlan>,
     mut send: impl FnMut(Message) -> Result<()>,
 ) -> Result<()> {
-    let mut players = BTreeMap::new();
+    let mut analyses = BTreeMap::new();
     for (source, plan) in sources.iter().zip(plans) {
-        players.insert(source.name(), Player { source, analysis: Analysis::new(plan, false) });
+        analyses.insert(source.name(), (source, Analysis::new(plan, false)));
         send(Message::Opened(source.clone()))?;
     }
     for report in frames {
         let report = report?;
-        let Some(player) = players.get_mut(&*report.source) else {
+        let Some((source, analysis)) = analyses.get_mut(&*report.source) else {
             return Err(Error::failure("the file changed while it was being replayed"));
         };
-        player.take(report).map_or(Ok(()), |result| send(Message::Result(Arc::new(result))))?;
+        take(source, analysis, report)
+            .map_or(Ok(()), |result| send(Message::Result(Arc::new(result))))?;
     }
-    for Player { source, analysis } in players.into_values() {
+    for (source, analysis) in analyses.into_values() {
         analysis.end();
         source.stats.status().found = analysis.found().clone();
     }
     Ok(())
 }
 
-struct Player<'a> {
-    source: &'a SourceInfo,
-    analysis: Analysis,
-}
-
-impl Player<'_> {
-    fn take(&mut self, mut report: FrameReport) -> Option<Delivery> {
-        let (start, saved) = (Instant::now(), std::mem::take(&mut report.events));
-        let occupants = self.analysis.track(&mut report);
-        self.analysis.conclude(&mut report, &occupants);
-        let (stats, counts) = (&self.source.stats, self.analysis.counts().clone());
-        stats.status().counts = counts.clone();
-        if report.is_lead_in() {
-            return None;
-        }
-        let key = |event: &Event| (event.kind, event.name.clone(), event.track);
-        let mut saved: HashMap<_, _> = saved.into_iter().map(|old| (key(&old), old)).collect();
-        for event in &mut report.events {
-            let is_same = |old: &Event| {
-                Event { id: None, snapshot: None, clip: None, ..old.clone() } == *event
-            };
-            if let Some(old) = saved.remove(&key(event)).filter(is_same) {
-                *event = old;
-            }
-        }
-        if !report.lost {
-            stats.decoded.fetch_add(1, Relaxed);
-            stats.reconnects.fetch_max(report.epoch.into(), Relaxed);
-            if report.is_inferred() {
-                stats.count_result(start.elapsed());
-            } else {
-                stats.skipped.fetch_add(1, Relaxed);
-            }
-        }
-        Some(Delivery { source: self.source.id, report, counts, frame: None })
+/// An event that comes out as it was saved keeps its id and its evidence.
+fn take(source: &SourceInfo, analysis: &mut Analysis, mut report: FrameReport) -> Option<Delivery> {
+    let (start, saved) = (Instant::now(), std::mem::take(&mut report.events));
+    let occupants = analysis.track(&mut report);
+    analysis.conclude(&mut report, &occupants);
+    let (stats, counts) = (&source.stats, analysis.counts().clone());
+    stats.status().counts = counts.clone();
+    if report.is_lead_in() {
+        return None;
     }
+    let key = |event: &Event| (event.kind, event.name.clone(), event.track);
+    let mut saved: HashMap<_, _> = saved.into_iter().map(|old| (key(&old), old)).collect();
+    for event in &mut report.events {
+        let is_same =
+            |old: &Event| Event { id: None, snapshot: None, clip: None, ..old.clone() } == *event;
+        if let Some(old) = saved.remove(&key(event)).filter(is_same) {
+            *event = old;
+        }
+    }
+    if !report.lost {
+        stats.decoded.fetch_add(1, Relaxed);
+        stats.reconnects.fetch_max(report.epoch.into(), Relaxed);
+        if report.is_inferred() {
+            stats.count_result(start.elapsed());
+        } else {
+            stats.skipped.fetch_add(1, Relaxed);
+        }
+    }
+    Some(Delivery { source: source.id, report, counts, frame: None })
 }
