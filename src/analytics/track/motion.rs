@@ -214,8 +214,8 @@ impl Motion {
 
     /// Allows for a box that has jumped to `bbox`, further than it could have.
     pub fn jolt(&mut self, bbox: [f32; 4]) {
-        for i in 0..4 {
-            self.covariance[i][i] += JOLT_PLACE * (bbox[i] - self.bbox[i]).powi(2);
+        for (i, side) in bbox.into_iter().enumerate() {
+            self.covariance[i][i] += JOLT_PLACE * (side - self.bbox[i]).powi(2);
         }
         let miss = [0, 1].map(|axis| centre(bbox)[axis] - centre(self.bbox)[axis]);
         for i in SPEED..GROWTH {
