@@ -2,11 +2,13 @@
 //! caps and quirks, and decodes nothing: every picture is one flat grey.
 
 use std::collections::VecDeque;
-use std::sync::{LazyLock, Mutex, Once};
+use std::sync::{Arc, Mutex, Once};
 
 use gst::glib;
 use gst::prelude::*;
 use gst::subclass::prelude::*;
+
+use crate::base::sync::lock;
 
 /// The luma of a stand-in's pictures. A camera adds its sensor's number.
 pub const GREY: u8 = 77;
@@ -18,47 +20,41 @@ pub const FRAMES_BEFORE_FAILURE: usize = 5;
 const SYSTEM: &str = "video/x-raw, format=NV12";
 const H264_8_BIT: &str = "video/x-h264, stream-format=byte-stream, alignment=au, \
     profile={constrained-baseline, main, high}";
+/// How many frames it holds back, and loses on new caps unless it is drained first.
+const DELAY: usize = 2;
 
-/// Registers the stand-ins in this process. Only a source with a GPU context ever picks one.
+/// Registers the stand-in in this process. Only a source with a GPU context ever picks it.
 pub fn register() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         gst::init().unwrap();
-        nvh264dec::register();
+        gst::Element::register(None, "nvh264dec", gst::Rank::MARGINAL, StandIn::static_type())
+            .unwrap();
     });
 }
 
 #[derive(Default)]
-struct State {
+struct Decoding {
     info: Option<gst_video::VideoInfo>,
     held: VecDeque<gst::Buffer>,
     frames: usize,
 }
 
-/// How one stand-in differs from the others.
-#[derive(Clone, Copy)]
-struct Kind {
-    input: &'static str,
-    output: &'static str,
-    /// How many frames it holds back, and loses on new caps unless it is drained first.
-    delay: usize,
-}
-
-impl Kind {
-    fn event(self, state: &mut State, output: &gst::Pad, event: gst::Event) -> bool {
+impl Decoding {
+    fn event(&mut self, output: &gst::Pad, event: gst::Event) -> bool {
         match event.view() {
             gst::EventView::Caps(caps) => {
-                let mut caps_out: gst::Caps = self.output.parse().unwrap();
+                let mut caps_out: gst::Caps = SYSTEM.parse().unwrap();
                 for field in ["width", "height", "framerate"] {
                     let value = caps.caps().structure(0).unwrap().value(field).unwrap();
                     caps_out.make_mut().set_value(field, value.clone());
                 }
-                state.held.clear();
-                state.info = gst_video::VideoInfo::from_caps(&caps_out).ok();
+                self.held.clear();
+                self.info = gst_video::VideoInfo::from_caps(&caps_out).ok();
                 return output.push_event(gst::event::Caps::new(&caps_out));
             }
             gst::EventView::Eos(_) | gst::EventView::SegmentDone(_) => {
-                state.held.drain(..).for_each(|frame| _ = output.push(frame));
+                self.held.drain(..).for_each(|frame| _ = output.push(frame));
             }
             _ => {}
         }
@@ -66,105 +62,69 @@ impl Kind {
     }
 
     fn chain(
-        self,
-        state: &mut State,
+        &mut self,
         output: &gst::Pad,
         input: &gst::Buffer,
     ) -> Result<gst::FlowSuccess, gst::FlowError> {
-        let info = state.info.as_ref().ok_or(gst::FlowError::NotNegotiated)?;
-        if info.width() as i32 == FAILING_WIDTH
-            && state.frames == FRAMES_BEFORE_FAILURE + self.delay
-        {
+        let info = self.info.as_ref().ok_or(gst::FlowError::NotNegotiated)?;
+        if info.width() as i32 == FAILING_WIDTH && self.frames == FRAMES_BEFORE_FAILURE + DELAY {
             return Err(gst::FlowError::Error);
         }
         let mut frame = gst::Buffer::from_mut_slice(vec![GREY; info.size()]);
         frame.make_mut().set_pts(input.pts());
-        state.frames += 1;
-        state.held.push_back(frame);
-        match state.held.len() > self.delay {
-            true => output.push(state.held.pop_front().unwrap()),
+        self.frames += 1;
+        self.held.push_back(frame);
+        match self.held.len() > DELAY {
+            true => output.push(self.held.pop_front().unwrap()),
             false => Ok(gst::FlowSuccess::Ok),
         }
     }
 }
 
-fn template(name: &str, direction: gst::PadDirection, caps: &str) -> gst::PadTemplate {
-    let caps = caps.parse().unwrap();
-    gst::PadTemplate::new(name, direction, gst::PadPresence::Always, &caps).unwrap()
+glib::wrapper! {
+    /// It has none of the real element's properties, as some releases lack some.
+    pub struct StandIn(ObjectSubclass<StandInState>) @extends gst::Element, gst::Object;
 }
 
-/// An element named `$name` with none of the real element's properties, as some releases lack some.
-macro_rules! stand_in {
-    ($name:ident, $class:literal, $kind:expr) => {
-        mod $name {
-            use super::*;
+#[derive(Default)]
+pub struct StandInState;
 
-            const KIND: Kind = $kind;
-
-            glib::wrapper! {
-                pub struct Element(ObjectSubclass<Imp>) @extends gst::Element, gst::Object;
-            }
-
-            #[derive(Default)]
-            pub struct Imp(Mutex<State>);
-
-            #[glib::object_subclass]
-            impl ObjectSubclass for Imp {
-                const NAME: &str = concat!("StandIn-", stringify!($name));
-                type Type = Element;
-                type ParentType = gst::Element;
-            }
-
-            impl ObjectImpl for Imp {
-                fn constructed(&self) {
-                    self.parent_constructed();
-                    let [input, output] = Self::pad_templates() else { unreachable!() };
-                    let output = gst::Pad::from_template(output);
-                    let (events, frames) = (output.clone(), output.clone());
-                    fn state(parent: Option<&gst::Object>) -> &Mutex<State> {
-                        &parent.unwrap().downcast_ref::<Element>().unwrap().imp().0
-                    }
-                    let input = gst::Pad::builder_from_template(input)
-                        .event_function(move |_, parent, event| {
-                            KIND.event(&mut state(parent).lock().unwrap(), &events, event)
-                        })
-                        .chain_function(move |_, parent, buffer| {
-                            KIND.chain(&mut state(parent).lock().unwrap(), &frames, &buffer)
-                        })
-                        .build();
-                    self.obj().add_pad(&input).and(self.obj().add_pad(&output)).unwrap();
-                }
-            }
-
-            impl GstObjectImpl for Imp {}
-
-            impl ElementImpl for Imp {
-                fn metadata() -> Option<&'static gst::subclass::ElementMetadata> {
-                    let metadata =
-                        gst::subclass::ElementMetadata::new("Stand-in", $class, "-", "-");
-                    Some(Box::leak(metadata.into()))
-                }
-
-                fn pad_templates() -> &'static [gst::PadTemplate] {
-                    static TEMPLATES: LazyLock<[gst::PadTemplate; 2]> = LazyLock::new(|| {
-                        let input = template("sink", gst::PadDirection::Sink, KIND.input);
-                        [input, template("src", gst::PadDirection::Src, KIND.output)]
-                    });
-                    &*TEMPLATES
-                }
-            }
-
-            pub fn register() {
-                let rank = gst::Rank::MARGINAL;
-                gst::Element::register(None, stringify!($name), rank, Element::static_type())
-                    .unwrap();
-            }
-        }
-    };
+#[glib::object_subclass]
+impl ObjectSubclass for StandInState {
+    const NAME: &str = "StandIn-nvh264dec";
+    type Type = StandIn;
+    type ParentType = gst::Element;
 }
 
-stand_in!(
-    nvh264dec,
-    "Codec/Decoder/Video/Hardware",
-    Kind { input: H264_8_BIT, output: SYSTEM, delay: 2 }
-);
+impl ObjectImpl for StandInState {
+    fn constructed(&self) {
+        self.parent_constructed();
+        let [input, output] = Self::pad_templates() else { unreachable!() };
+        let output = gst::Pad::from_template(output);
+        let events = (Arc::new(Mutex::new(Decoding::default())), output.clone());
+        let frames = events.clone();
+        let input = gst::Pad::builder_from_template(input)
+            .event_function(move |_, _, event| lock(&events.0).event(&events.1, event))
+            .chain_function(move |_, _, buffer| lock(&frames.0).chain(&frames.1, &buffer))
+            .build();
+        self.obj().add_pad(&input).and(self.obj().add_pad(&output)).unwrap();
+    }
+}
+
+impl GstObjectImpl for StandInState {}
+
+impl ElementImpl for StandInState {
+    fn metadata() -> Option<&'static gst::subclass::ElementMetadata> {
+        let class = "Codec/Decoder/Video/Hardware";
+        Some(Box::leak(gst::subclass::ElementMetadata::new("Stand-in", class, "-", "-").into()))
+    }
+
+    fn pad_templates() -> &'static [gst::PadTemplate] {
+        let template = |name, direction, caps: &str| {
+            let caps = caps.parse().unwrap();
+            gst::PadTemplate::new(name, direction, gst::PadPresence::Always, &caps).unwrap()
+        };
+        let input = template("sink", gst::PadDirection::Sink, H264_8_BIT);
+        vec![input, template("src", gst::PadDirection::Src, SYSTEM)].leak()
+    }
+}
