@@ -1,6 +1,5 @@
 //! Decoded frames: shared handles to pixels, wherever those are.
 
-mod coded;
 mod image;
 pub mod layout;
 mod meta;
@@ -18,11 +17,10 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-pub use coded::Packet;
 pub use image::Image;
 pub use meta::{FrameMeta, Part, PartLength, Staged};
 pub use mosaic::{Covers, FORESIGHT_MS};
-pub use packet_ring::PacketRing;
+pub use packet_ring::{Packet, PacketRing};
 pub use picture::{DevicePicture, Picture};
 pub(crate) use place::Owner;
 pub use place::{Place, nv12};

@@ -4,13 +4,24 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Mutex;
 
-use super::Packet;
 use super::nal::{self, NalKind, Standard};
 use crate::base::plugins::media_type;
 use crate::base::sync::lock;
 
 /// Ten minutes at 7 Mbit/s. Beyond it the oldest packets go, wanted or not.
 const MAX_BYTES: usize = 512 << 20;
+
+/// One compressed frame. H.264 and H.265 are in Annex B form.
+#[derive(Clone)]
+pub struct Packet {
+    /// A keyframe lacks the flag `DELTA_UNIT`.
+    pub buffer: gst::Buffer,
+    pub caps: gst::Caps,
+    /// How often the source has reconnected.
+    pub epoch: u32,
+    /// When it is shown, on the scale of the results.
+    pub pts_ms: f64,
+}
 
 /// The source adds packets, and whoever cuts clips says which may go.
 #[derive(Default)]

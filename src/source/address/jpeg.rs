@@ -52,8 +52,8 @@ pub fn is_video(bytes: &[u8]) -> bool {
     };
     let next = || {
         let data = &bytes[segments(bytes).last()?.2..];
-        let rest = &data[data.windows(2).position(|pair| pair == END)? + 2..];
-        Some(&rest[rest.windows(3).position(|three| three == START)?..]).filter(|next| {
+        let rest = &data[memchr::memmem::find(data, &END)? + 2..];
+        Some(&rest[memchr::memmem::find(rest, &START)?..]).filter(|next| {
             rest[..rest.len() - next.len()].iter().skip(MAX_PADDING).all(|&it| it == 0)
         })
     };

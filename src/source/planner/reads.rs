@@ -1,15 +1,13 @@
 //! Every local file that a source reads, so that no output is written over one.
 
 use std::collections::HashSet;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use wildmatch::WildMatch;
 
 use crate::base::error::Result;
 use crate::source::address::remote::decode;
-use crate::source::address::{Address, file_uri};
+use crate::source::address::{Address, file_uri, local};
 use crate::source::input::custom;
 
 /// Where a playlist's tags and attributes have the name of a file, and what ends it.
@@ -58,8 +56,7 @@ pub fn files(address: &Address, images: &[PathBuf]) -> Result<Vec<PathBuf>> {
 /// What an HLS or DASH playlist names; nothing for any other file.
 fn listed(playlist: &Path) -> Vec<PathBuf> {
     let read = |limit| {
-        let mut bytes = Vec::new();
-        let _ = File::open(playlist).and_then(|file| file.take(limit).read_to_end(&mut bytes));
+        let bytes = local::head(playlist, limit);
         String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim_start().to_owned()
     };
     let head = read(4096);
@@ -114,6 +111,7 @@ fn matching(path: &Path) -> Vec<PathBuf> {
 
 #[cfg(test)]
 mod tests {
+    use std::fs::File;
     use std::os::fd::AsRawFd;
 
     use super::*;
