@@ -31,7 +31,6 @@ mod tests;
 pub use address::Address;
 pub use clock::start_time;
 pub use context::{FrameConsumer, Needs, SourceContext};
-pub use context::{FrameConsumer as Intake, SourceContext as Outlet};
 pub use planner::{PlannedSource, Planner};
 pub use play::skip::Skipper;
 pub use survey::{Survey, survey};
