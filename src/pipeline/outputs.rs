@@ -98,9 +98,15 @@ pub struct DispatchPlan {
     pub has_evidence: bool,
 }
 
-/// The outputs' threads, each with a channel that closes as it ends.
+struct OutputThread {
+    thread: JoinHandle<Result<()>>,
+    /// Closes as the thread ends.
+    running: Receiver<()>,
+    state: Arc<OutputState>,
+}
+
 pub struct OutputThreads {
-    threads: Vec<(JoinHandle<Result<()>>, Receiver<()>, Arc<OutputState>)>,
+    threads: Vec<OutputThread>,
     /// It outlasts them, as the services' last deliveries are noted in the store too.
     store: Option<Writer>,
 }
@@ -167,7 +173,11 @@ impl Dispatcher {
                 let _alive = alive;
                 serve(sink, queued, &own, &working)
             };
-            threads.push((spawn("output", work)?, running, state.clone()));
+            threads.push(OutputThread {
+                thread: spawn("output", work)?,
+                running,
+                state: state.clone(),
+            });
             queues.push((queue, state));
         }
         let (ids, cameras) = (Mutex::new(EventIds::new(plan.is_published)), Mutex::default());
@@ -253,7 +263,7 @@ impl Dispatcher {
 impl OutputThreads {
     /// Waits until the outputs are finished, and gives the first one's error.
     pub fn join(self) -> Result<()> {
-        let wait = |(thread, running, state): (_, Receiver<()>, Arc<OutputState>)| {
+        let wait = |OutputThread { thread, running, state }| {
             let name = state.status.name;
             while running.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
                 if state.is_given_up() {
@@ -262,7 +272,7 @@ impl OutputThreads {
                     )));
                 }
             }
-            join::<Result<()>>(thread)?;
+            join(thread)?;
             match state.is_given_up() || state.has_lost_events.load(Relaxed) {
                 true => Err(Error::failure(format!(
                     "{name} was blocked for so long that it lacks results"
