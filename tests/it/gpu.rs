@@ -236,7 +236,10 @@ fn gpu_pictures_are_within_two_levels_of_the_cpus_on_every_format() {
         (config.backend, config.decoder, config.memory) = (backend, decoder, memory);
         config.precision = Some(Precision::Fp32);
         let (sender, messages) = std::sync::mpsc::channel();
-        let builder = Pipeline::builder().config(config.clone()).model(scratch.path("model.onnx"));
+        // The rules are only drawn, as this model finds nothing to count.
+        let mut run = config.clone();
+        (run.lines, run.zones) = Default::default();
+        let builder = Pipeline::builder().config(run).model(scratch.path("model.onnx"));
         let builder = sources.iter().fold(builder, |builder, uri| builder.source(&**uri));
         builder.sink(Keeper(sender)).build().unwrap().run().unwrap();
         let mut all: Vec<_> = messages.iter().filter_map(delivery).collect();
