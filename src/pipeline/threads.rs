@@ -30,7 +30,7 @@ use crate::source::FrameConsumer;
 use crate::store::Store;
 use crate::telemetry::Monitor;
 
-/// The most threads that the stages are spread over.
+/// The most threads that the recordings' stages are spread over, and as many for the cameras'.
 const POSTPROCESSING_THREADS: usize = 8;
 
 /// What a run's threads share.
@@ -105,7 +105,7 @@ impl Run {
             });
             trace.add_job(job.model, &frames.collect::<Vec<_>>(), &job.timing);
         }
-        let mut tasks: [Vec<Task>; POSTPROCESSING_THREADS] = Default::default();
+        let mut tasks: [Vec<Task>; 2 * POSTPROCESSING_THREADS] = Default::default();
         for Answer { tag: (shared, tag), outputs } in job.answers {
             tasks[shared.thread.0].push((shared, Some((tag, outputs?))));
         }
@@ -123,22 +123,24 @@ struct Stages<'a> {
     open: BTreeMap<SourceId, Weak<SharedStage>>,
     requests: Sender<Request<Tag>>,
     outputs: Arc<Dispatcher>,
-    inboxes: Vec<Sender<Vec<Task>>>,
+    /// Each with whether it is for cameras, and its share of those sources.
+    inboxes: Vec<((bool, usize), Sender<Vec<Task>>)>,
     threads: &'a mut Vec<JoinHandle<Result<()>>>,
 }
 
 impl Downstream for Stages<'_> {
     fn connect(&mut self, source: &Producer, stop: &Stop) -> Result<Arc<dyn FrameConsumer>> {
         let Run { chain, trace, .. } = self.run;
-        let number =
-            (source.info.id.0 % cores().min(POSTPROCESSING_THREADS)).min(self.inboxes.len());
+        // A recording may wait for a blocked output, so no camera shares its thread.
+        let key = (source.info.live, source.info.id.0 % cores().min(POSTPROCESSING_THREADS));
+        let number = self.inboxes.iter().position(|it| it.0 == key).unwrap_or(self.inboxes.len());
         if number == self.inboxes.len() {
             let ((inbox, tasks), outputs, trace) =
                 (unbounded(), self.outputs.clone(), trace.clone());
             let work = move || postprocess(number, &tasks, &outputs, trace.as_deref());
             let (name, stop) = ("postprocessing", self.run.stop.clone());
             self.threads.push(spawn(name, move || guard(name, &stop, work))?);
-            self.inboxes.push(inbox);
+            self.inboxes.push((key, inbox));
         }
         let mut stage = Stage::with_plan(source.info.clone(), source.plan.clone(), chain.clone());
         let every_picture = self.outputs.wants_frames();
@@ -161,7 +163,7 @@ impl Downstream for Stages<'_> {
             needs,
             stop: stop.clone(),
             requests: self.requests.clone(),
-            thread: (number, self.inboxes[number].clone()),
+            thread: (number, self.inboxes[number].1.clone()),
             ended: self.run.stop.child(),
         });
         self.open.retain(|_, stage| stage.strong_count() > 0);
