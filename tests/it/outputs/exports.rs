@@ -196,3 +196,19 @@ fn a_blocked_output_holds_up_no_alert_and_then_gets_every_event() {
     let text = String::from_utf8_lossy(&text);
     assert_eq!(text.matches("\"snapshot\"").count(), files(&scratch, "e").len());
 }
+
+#[test]
+fn recordings_that_wait_for_a_blocked_output_keep_no_camera_waiting() {
+    let scratch = walk();
+    let source = |name, uri| format!("[[source]]\nname = '{name}'\nuri = '{uri}'\n");
+    // Every postprocessing thread has a recording.
+    let files = String::from_iter((0..8).map(|name| source(name.to_string(), "walk.mp4")));
+    let camera = "gst:videotestsrc is-live=true ! video/x-raw,width=64,height=64,framerate=15/1";
+    scratch.write("c.toml", files + &source("camera".into(), camera));
+    let _unread = unread_pipe(&scratch, "pipe");
+    let served = Served::start(&scratch, "-c c.toml --jsonl pipe --crops c", &[]);
+    wait_for("the warning", || served.run.stderr().contains("jsonl is blocked").then_some(()));
+    let frames = "frames_processed_total{source=\"camera\"}";
+    let before = served.wait_for_metric(frames, |_| true);
+    served.wait_for_metric(frames, |now| now > before + 20.0);
+}
