@@ -278,9 +278,9 @@ fn finds_a_box_in_every_frame(backend: &str) {
     graph.output("output0", graph.op("Mul", &[is_first, rows]), FLOAT, &[-1, 3, 6]);
     let metadata = [("task", "detect"), ("batch", "1"), ("args", "{'nms': True}")];
     let scratch = scratch_with(&graph.finish(&metadata));
-    scratch.clip("clip.mp4", 60);
+    scratch.sh("mkdir pictures; for at in $(seq 60); do cp frame.bmp pictures/$at.bmp; done");
     let flags = format!("--backend {backend} --batch 16 --jsonl -");
-    let run = scratch.run(&format!("run clip.mp4 -m model.onnx {flags}")).success();
+    let run = scratch.run(&format!("run pictures -m model.onnx {flags}")).success();
     assert_eq!(Vec::from_iter(run.results().iter().map(|result| found(result).len())), [1; 60]);
     assert!(!run.stderr.contains("warning"), "{}", run.stderr);
 }
