@@ -4,23 +4,13 @@ use std::collections::BinaryHeap;
 
 use rusqlite::{Connection, params};
 
-use super::identity::{self, Listing, OnDisk, Others, Past, Peers};
+use super::identity::{self, History, Peers};
 use crate::base::coverage::Coverage;
-use crate::base::error::Result;
-use crate::base::recording::StoredRecording;
 
 /// The longest stay that `resume` tracks again from its start.
 const LONGEST_STAY_MS: i64 = 24 * 3_600_000;
 /// How far an exit's `dwell_ms` may be from the time since its entry.
 const DWELL_TOLERANCE_MS: i64 = 1_000;
-
-/// One source's past.
-#[derive(Default)]
-pub struct History {
-    pub(super) past: Past,
-    /// With `resume`, how long anyone has been in a zone where the store ends.
-    pub stay_ms: i64,
-}
 
 impl History {
     /// With the stays in `zones`.
@@ -42,13 +32,7 @@ impl History {
             }
         }
         let (coverage, filmed) = (coverage.into(), identity::filmed(store, source)?);
-        Ok(Self { past: Past { counted, coverage, filmed, ..Past::default() }, stay_ms })
-    }
-
-    /// What is known of each file, and the source's recordings that are not among them. Refuses what
-    /// would be counted twice, or be answered with counts that are not its own.
-    pub fn recognise(&self, listing: &Listing) -> Result<(Vec<StoredRecording>, Others)> {
-        self.past.recognise(listing, &OnDisk)
+        Ok(Self { counted, coverage, filmed, stay_ms, ..Self::default() })
     }
 }
 

@@ -17,7 +17,7 @@ mod writer;
 
 pub use alerts::recent_alerts;
 pub use cameras::{CameraAddress, check_cameras};
-pub use history::History;
+pub use identity::History;
 pub use report::{Report, ReportOptions, ReportRow, report};
 pub use resolve::{camera_rules, check};
 pub use rows::{Letter, Row, Rows, StoredEvent, Watched};

@@ -5,8 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::file;
-use super::history::History;
-use super::identity::{Peers, digest};
+use super::identity::{History, Peers, digest};
 use super::run::Store;
 use crate::base::error::{Context, Error, Result};
 use crate::config::counted::{CountedKeys, model_keys};
@@ -47,11 +46,9 @@ impl History {
         let zones = config.zones_on(source).filter(|_| config.resume);
         let zones = Vec::from_iter(zones.map(|zone| zone.name.as_str()));
         let history = file::snapshot(path)?.map(|store| Self::query(&store, source, &zones, peers));
-        let mut history = history.transpose().context(path.display())?.unwrap_or_default();
-        history.past.rules =
-            CountedKeys::new(config, source, settings, peers.models(|| models_of(config)));
-        (history.past.source, history.past.resumes) = (source.to_owned(), config.resume);
-        Ok(Some(history))
+        let history = history.transpose().context(path.display())?.unwrap_or_default();
+        let rules = CountedKeys::new(config, source, settings, peers.models(|| models_of(config)));
+        Ok(Some(Self { source: source.to_owned(), rules, resumes: config.resume, ..history }))
     }
 }
 

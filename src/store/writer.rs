@@ -79,14 +79,14 @@ impl Writer {
 
     /// Why it has stopped committing, if it has.
     pub fn check(&self) -> Result<()> {
-        self.0.shared.check()
+        lock(&self.0.shared.pending).failure.clone().map_or(Ok(()), Err)
     }
 
     /// The last clone waits until everything is committed.
     pub fn finish(self) -> Result<()> {
         let shared = self.0.shared.clone();
         drop(self);
-        shared.check()
+        lock(&shared.pending).failure.clone().map_or(Ok(()), Err)
     }
 }
 
@@ -95,12 +95,6 @@ impl Drop for WriterThread {
         lock(&self.shared.pending).is_closing = true;
         self.shared.changed.notify_all();
         self.thread.take().map(join);
-    }
-}
-
-impl StoreState {
-    fn check(&self) -> Result<()> {
-        lock(&self.pending).failure.clone().map_or(Ok(()), Err)
     }
 }
 

@@ -12,42 +12,30 @@ use crate::model::sha256_hex;
 const START: Range<u64> = 32 << 10..48 << 10;
 const PART_BYTES: u64 = 16 << 10;
 
-/// Where files are read from.
-pub trait Files {
-    /// 0 for what is no file.
-    fn length(&self, path: &Path) -> u64;
-
-    /// Empty if it cannot be read.
-    fn read(&self, path: &Path, part: Range<u64>) -> Vec<u8>;
+/// 0 for what is no file.
+pub fn length(path: &Path) -> u64 {
+    path.metadata().ok().filter(|it| it.is_file()).map_or(0, |it| it.len())
 }
 
-pub struct OnDisk;
-
-impl Files for OnDisk {
-    fn length(&self, path: &Path) -> u64 {
-        path.metadata().ok().filter(|it| it.is_file()).map_or(0, |it| it.len())
-    }
-
-    fn read(&self, path: &Path, part: Range<u64>) -> Vec<u8> {
-        let mut bytes = vec![0; (part.end - part.start) as usize];
-        // Opening a pipe would wait for its writer.
-        let is_read = !part.is_empty()
-            && File::open(path).and_then(|it| it.read_exact_at(&mut bytes, part.start)).is_ok();
-        if is_read { bytes } else { Vec::new() }
-    }
+/// Empty if it cannot be read.
+fn read(path: &Path, part: Range<u64>) -> Vec<u8> {
+    let mut bytes = vec![0; (part.end - part.start) as usize];
+    // Opening a pipe would wait for its writer.
+    let is_read = !part.is_empty()
+        && File::open(path).and_then(|it| it.read_exact_at(&mut bytes, part.start)).is_ok();
+    if is_read { bytes } else { Vec::new() }
 }
 
 /// A file as it was when it had `bytes`.
 #[derive(Clone, Copy)]
 pub struct FileVersion<'a> {
-    files: &'a dyn Files,
     path: &'a Path,
     pub bytes: u64,
 }
 
 impl<'a> FileVersion<'a> {
-    pub fn new(files: &'a dyn Files, path: &'a Path) -> Self {
-        Self { files, path, bytes: files.length(path) }
+    pub fn new(path: &'a Path) -> Self {
+        Self { path, bytes: length(path) }
     }
 
     /// As it was before it grew.
@@ -57,24 +45,26 @@ impl<'a> FileVersion<'a> {
 
     /// Its [`START`], or all of a shorter file.
     pub fn start(self) -> Vec<u8> {
-        self.files.read(self.path, if self.bytes < START.end { 0..self.bytes } else { START })
+        read(self.path, if self.bytes < START.end { 0..self.bytes } else { START })
     }
 
     pub fn digests(self, start: &[u8]) -> Digests {
-        let end = self.files.read(self.path, self.bytes.saturating_sub(PART_BYTES)..self.bytes);
+        let end = read(self.path, self.bytes.saturating_sub(PART_BYTES)..self.bytes);
         Digests { ends: digest(&[&self.bytes.to_le_bytes(), start, &end]), middle: self.middle() }
     }
 
     pub fn middle(self) -> String {
         let (from, length) = (self.bytes / 2, PART_BYTES.min(self.bytes / 3));
-        digest(&[&self.files.read(self.path, from..from + length)])
+        digest(&[&read(self.path, from..from + length)])
     }
 }
+
+pub struct OnDisk;
 
 impl OnDisk {
     /// Whether two files have the same contents.
     pub fn are_copies(paths: [&Path; 2]) -> bool {
-        let [a, b] = paths.map(|path| FileVersion::new(&Self, path));
+        let [a, b] = paths.map(FileVersion::new);
         a.bytes == b.bytes && a.digests(&a.start()) == b.digests(&b.start())
     }
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::Counted;
-use super::contents::{FileVersion, Files, digest};
+use super::contents::{FileVersion, digest};
 use crate::base::error::Error;
 use crate::base::recording::Digests;
 
@@ -30,8 +30,8 @@ pub struct Sampled<'a> {
 }
 
 impl<'a> Sampled<'a> {
-    pub fn new(listed: &'a Listed, files: &'a dyn Files) -> Self {
-        let contents = FileVersion::new(files, listed.path);
+    pub fn new(listed: &'a Listed) -> Self {
+        let contents = FileVersion::new(listed.path);
         let start = contents.start();
         let fingerprint = digest(&[listed.label().as_bytes(), &start]);
         Self { listed, contents, fingerprint, digests: contents.digests(&start) }

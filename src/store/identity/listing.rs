@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::contents::{Files, digest};
+use super::contents::{digest, length};
 use super::likeness::{Index, Listed, Sampled};
 use super::{Counted, CountedKeys, Others};
 use crate::base::clock;
@@ -37,7 +37,7 @@ pub enum Kind<'a> {
 
 /// What a store has, as one source sees it.
 #[derive(Default)]
-pub struct Past {
+pub struct History {
     pub source: String,
     /// In order of time. Those of the run's other sources are left out.
     pub counted: Vec<Counted>,
@@ -48,21 +48,19 @@ pub struct Past {
     /// What this run counts.
     pub rules: CountedKeys,
     pub resumes: bool,
+    /// With `resume`, how long anyone has been in a zone where the store ends.
+    pub stay_ms: i64,
 }
 
-impl Past {
+impl History {
     /// What is known of each file, and the source's recordings that are not among them.
-    pub fn recognise(
-        &self,
-        listing: &Listing,
-        files: &dyn Files,
-    ) -> Result<(Vec<StoredRecording>, Others)> {
-        let sampled = Vec::from_iter(listing.files.iter().map(|file| Sampled::new(file, files)));
+    pub fn recognise(&self, listing: &Listing) -> Result<(Vec<StoredRecording>, Others)> {
+        let sampled = Vec::from_iter(listing.files.iter().map(Sampled::new));
         let index = Index::new(&self.counted);
         let found = self.find(listing.kind, &sampled, &index)?;
         let listed: HashSet<_> = found.iter().flatten().map(|it| &it.fingerprint).collect();
         let unlisted = self.own().filter(|it| !listed.contains(&it.fingerprint));
-        let is_origin = self.origins(listing, files);
+        let is_origin = self.origins(listing);
         let (origins, others): (Vec<_>, Vec<_>) = unlisted.partition(|it| is_origin(it));
         let has_clock =
             listing.start_ms.is_some() || listing.files.iter().any(|it| it.stamp.is_some());
@@ -168,7 +166,7 @@ impl Past {
     }
 
     /// Tells the recordings whose footage the listing has too, in another form.
-    fn origins(&self, listing: &Listing, files: &dyn Files) -> impl Fn(&Counted) -> bool {
+    fn origins(&self, listing: &Listing) -> impl Fn(&Counted) -> bool {
         let first = listing.files.first();
         let start_ms = first.and_then(|it| it.stamp.as_ref()).map(|stamp| stamp.start);
         let is_named = |file| self.own().any(|it| it.file == file);
@@ -180,7 +178,7 @@ impl Past {
                 // Earlier images have been deleted, or added.
                 Kind::Images => {
                     let bytes = if Some(counted.start_ms) < start_ms { 0 } else { counted.bytes };
-                    path.starts_with(listing.folder) && files.length(path) == bytes
+                    path.starts_with(listing.folder) && length(path) == bytes
                 }
                 Kind::Results(_) => {
                     first.is_some_and(|it| it.path.extension() != path.extension())

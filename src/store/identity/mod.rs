@@ -19,7 +19,7 @@ use crate::base::recording::{Digests, StoredRecording};
 use crate::config::counted::CountedKeys;
 pub use contents::{OnDisk, digest};
 pub use likeness::Listed;
-pub use listing::{Kind, Listing, Past};
+pub use listing::{History, Kind, Listing};
 pub use others::Others;
 
 /// What the sources of one run share.

@@ -1,11 +1,9 @@
-//! Recognising files, with no video and no disk.
+//! Recognising files, with no video.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use super::contents::Files;
-use super::{Counted, CountedKeys, Kind, Listed, Listing, Past};
+use super::{Counted, CountedKeys, History, Kind, Listed, Listing};
 use crate::base::coverage::Coverage;
 use crate::base::error::Result;
 use crate::base::recording::StoredRecording;
@@ -21,16 +19,6 @@ struct Folder {
     start_ms: Option<i64>,
 }
 
-impl Files for Folder {
-    fn length(&self, path: &Path) -> u64 {
-        self.bytes(path).len() as u64
-    }
-
-    fn read(&self, path: &Path, part: Range<u64>) -> Vec<u8> {
-        self.bytes(path)[part.start as usize..part.end as usize].to_vec()
-    }
-}
-
 fn noise(random: &mut fastrand::Rng) -> Vec<u8> {
     let most = random.choice([5_000, 150_000]).unwrap();
     let mut bytes = vec![0; random.usize(1_000..most)];
@@ -39,18 +27,19 @@ fn noise(random: &mut fastrand::Rng) -> Vec<u8> {
 }
 
 impl Folder {
-    fn new(random: &mut fastrand::Rng) -> Self {
+    fn new(root: &Path, random: &mut fastrand::Rng) -> Self {
         let file = |at| (format!("{at}.mp4"), (at * MINUTE_MS, noise(random)));
         let files = BTreeMap::from_iter((0..3).map(file));
-        Self { path: "north/rec".into(), files, start_ms: random.bool().then_some(0) }
+        Self { path: root.join("north/rec"), files, start_ms: random.bool().then_some(0) }
     }
 
-    fn bytes(&self, path: &Path) -> &[u8] {
-        &self.files[path.strip_prefix(&self.path).unwrap().to_str().unwrap()].1
-    }
-
-    fn recognise(&self, past: &Past) -> Result<Vec<StoredRecording>> {
+    fn recognise(&self, past: &History) -> Result<Vec<StoredRecording>> {
         let paths = Vec::from_iter(self.files.keys().map(|name| self.path.join(name)));
+        std::fs::create_dir_all(&self.path).unwrap();
+        paths
+            .iter()
+            .zip(self.files.values())
+            .for_each(|(path, it)| std::fs::write(path, &it.1).unwrap());
         let listed = self.files.iter().zip(&paths).map(|((name, (time, _)), path)| Listed {
             path,
             stamp: self.start_ms.is_none().then(|| *time..time + 1000),
@@ -58,12 +47,12 @@ impl Folder {
         });
         let (files, start_ms) = (listed.collect(), self.start_ms);
         let listing = Listing { kind: Kind::Videos, files, folder: &self.path, start_ms };
-        Ok(past.recognise(&listing, self)?.0)
+        Ok(past.recognise(&listing)?.0)
     }
 
     /// The store after a run over it, with or without the tables of identities.
-    fn counted(&self, has_identities: bool) -> Past {
-        let mut past = Past { source: "rec".into(), rules: rules(""), ..Past::default() };
+    fn counted(&self, has_identities: bool) -> History {
+        let mut past = History { source: "rec".into(), rules: rules(""), ..History::default() };
         for ((name, (time, _)), known) in self.files.iter().zip(self.recognise(&past).unwrap()) {
             let mut coverage = Coverage::default();
             coverage.add(*time..time + MINUTE_MS, &["door".into()]);
@@ -83,7 +72,7 @@ impl Folder {
         past
     }
 
-    fn starts(&self, past: &Past) -> Vec<Option<i64>> {
+    fn starts(&self, past: &History) -> Vec<Option<i64>> {
         self.recognise(past)
             .unwrap()
             .iter()
@@ -92,7 +81,7 @@ impl Folder {
     }
 
     #[track_caller]
-    fn is_refused(&self, past: &Past, words: &str) {
+    fn is_refused(&self, past: &History, words: &str) {
         let refusal = self.recognise(past).unwrap_err().to_string();
         assert!(refusal.contains(words), "{refusal}");
     }
@@ -105,10 +94,10 @@ fn rules(keys: &str) -> CountedKeys {
     rules_of("rec", &text)
 }
 
-fn for_many_folders(check: impl Fn(Folder, Past, &mut fastrand::Rng)) {
-    let mut random = fastrand::Rng::with_seed(1);
+fn for_many_folders(check: impl Fn(Folder, History, &mut fastrand::Rng)) {
+    let (mut random, root) = (fastrand::Rng::with_seed(1), tempfile::tempdir().unwrap());
     for _ in 0..40 {
-        let folder = Folder::new(&mut random);
+        let folder = Folder::new(root.path(), &mut random);
         check(folder.clone(), folder.counted(random.bool()), &mut random);
     }
 }
@@ -122,7 +111,7 @@ fn files_are_known_again_when_they_are_renamed_moved_deleted_grown_or_added_to()
             folder.files.last_entry().unwrap().get_mut().1.extend(noise(random));
             assert_eq!(folder.recognise(&past).unwrap()[2].length_ms, None);
         } else {
-            folder.path = "elsewhere".into();
+            folder.path.set_file_name("elsewhere");
             folder.files =
                 folder.files.into_iter().map(|(name, it)| (format!("0{name}"), it)).collect();
         }
@@ -151,7 +140,7 @@ fn other_footage_of_a_stored_time_is_refused() {
         folder.start_ms = folder.start_ms.map(|_| later_ms);
         folder.files.values_mut().for_each(|file| *file = (file.0 + later_ms, noise(random)));
         folder.is_refused(&past, "has other footage of `rec`");
-        assert_eq!(folder.starts(&Past { source: "south".into(), ..past }), [None; 3]);
+        assert_eq!(folder.starts(&History { source: "south".into(), ..past }), [None; 3]);
     });
 }
 
@@ -181,8 +170,9 @@ fn a_late_file_fills_its_gap_only_if_it_has_a_time_of_its_own() {
 
 #[test]
 fn only_keys_that_change_a_count_are_refused() {
-    let folder = Folder::new(&mut fastrand::Rng::with_seed(1));
-    let with = |keys: &str| Past { rules: rules(keys), ..folder.counted(true) };
+    let root = tempfile::tempdir().unwrap();
+    let folder = Folder::new(root.path(), &mut fastrand::Rng::with_seed(1));
+    let with = |keys: &str| History { rules: rules(keys), ..folder.counted(true) };
     let door = "name = 'door', from = [0.5, 0], to = [0.5, 1]";
     for (keys, words) in [
         (
