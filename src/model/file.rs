@@ -42,8 +42,7 @@ pub struct ModelFile {
 impl ModelFile {
     /// With `gives_rows`, the user has said that its output has a row for each object.
     pub(super) fn open(name: Arc<str>, path: PathBuf, gives_rows: bool) -> Result<Self> {
-        let subject = path.display().to_string();
-        Self::examine(name, path, gives_rows).context(subject)
+        Self::examine(name, path.clone(), gives_rows).context(path.display())
     }
 
     /// Whether the graph to run is not the file's, so that it must be loaded from [`Self::bytes`].

@@ -3,10 +3,11 @@
 use super::contents::BoxForm;
 use super::grid::{MOST_QUERIES, grids, is_dense};
 use super::queries::{Queries, Scoring};
+use super::split::Split;
 use super::yolo_e2e::{ObjectRows, RowBoxes};
 use super::{Family, Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::Result;
-use crate::model::decode::{Candidate, Decoder, Duplicates, Extras, FrameOutputs, class_number};
+use crate::model::decode::{Candidate, Decoder, Duplicates, Extras, FrameOutputs};
 use crate::model::labels::ClassCount;
 use crate::model::reduce::first_largest;
 
@@ -28,10 +29,10 @@ fn postprocessed(outline: &ModelOutline) -> Option<Interpretation> {
     let (labels, boxes, scores) =
         (outline.output("labels")?, outline.output("boxes")?, outline.output("scores")?);
     let [count] = scores.floats().filter(|&[count]| count <= MOST_QUERIES)?;
-    let outputs = [labels.index, boxes.index, scores.index];
-    let (decoder, classes) = (Postprocessed(outputs), ClassCount::Unknown);
+    // The boxes are corners, scaled by `orig_target_sizes`.
+    let split = Split::finished([boxes, scores, labels].map(|it| it.index), count);
     (labels.sides == [count] && boxes.sides == [count, 4])
-        .then(|| Interpretation::whole(outputs, decoder, classes, Fit::Names, Style::PLAIN))
+        .then(|| split.reading(Fit::Names, Style::PLAIN, ClassCount::Unknown))
 }
 
 fn ultralytics(outline: &ModelOutline) -> Option<Interpretation> {
@@ -66,26 +67,6 @@ fn ultralytics(outline: &ModelOutline) -> Option<Interpretation> {
     let (rows, classes) =
         (ScoreRows { output: output.index, columns }, ClassCount::Exactly(columns - 4));
     Some(Interpretation::whole([output.index], rows, classes, fit, Style::PLAIN))
-}
-
-/// The outputs `labels`, `boxes` and `scores`. Boxes are corners, scaled by `orig_target_sizes`.
-struct Postprocessed([usize; 3]);
-
-impl Decoder for Postprocessed {
-    fn decode(&self, frame: &mut FrameOutputs) -> Result<()> {
-        let [labels, boxes, scores] = self.0;
-        let (labels, boxes, scores) =
-            (frame.floats(labels)?, frame.floats(boxes)?, frame.scores(scores)?);
-        let mut candidates = Vec::new();
-        for (row, ((label, &bbox), score)) in
-            (0..).zip(labels.into_iter().zip(boxes.as_chunks().0).zip(scores))
-        {
-            if score > frame.limits.threshold() {
-                candidates.push(Candidate::new(row, class_number(label)?, score, bbox));
-            }
-        }
-        frame.report_plain(candidates, Duplicates::None)
-    }
 }
 
 /// Rows of a box in fractions of the input, then a score for each class.

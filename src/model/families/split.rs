@@ -67,7 +67,7 @@ fn yolo(outline: &ModelOutline) -> Option<Interpretation> {
     Some(split.reading(fit, style, classes))
 }
 
-struct Split {
+pub struct Split {
     boxes: usize,
     scores: usize,
     /// The output of each row's class.
@@ -77,6 +77,7 @@ struct Split {
     columns: usize,
     classes: Range<usize>,
     form: BoxForm,
+    duplicates: Duplicates,
 }
 
 /// What the test pictures showed.
@@ -89,6 +90,12 @@ struct Shown {
 }
 
 impl Split {
+    /// The outputs of corners, scores and class numbers, with a row for each object.
+    pub fn finished([boxes, scores, numbers]: [usize; 3], rows: usize) -> Self {
+        let (numbers, form, duplicates) = (Some(numbers), BoxForm::Corners, Duplicates::None);
+        Self { boxes, scores, numbers, rows, columns: 1, classes: 0..1, form, duplicates }
+    }
+
     fn find(outline: &ModelOutline) -> Option<(Self, Shown)> {
         let is_called = |output: &Output, words: [&str; 2]| {
             words.iter().any(|word| output.info.name.to_lowercase().contains(word))
@@ -125,10 +132,11 @@ impl Split {
         };
         let (boxes, scores, form) =
             (boxes.index, scores.index, found.placed().unwrap_or(BoxForm::Corners));
-        Some((Self { boxes, scores, numbers, rows, columns, classes: 0..columns, form }, seen))
+        let (classes, duplicates) = (0..columns, Duplicates::Suppress);
+        Some((Self { boxes, scores, numbers, rows, columns, classes, form, duplicates }, seen))
     }
 
-    fn reading(self, fit: Fit, style: Style, classes: ClassCount) -> Interpretation {
+    pub fn reading(self, fit: Fit, style: Style, classes: ClassCount) -> Interpretation {
         let outputs = [self.boxes, self.scores].into_iter().chain(self.numbers);
         Interpretation::whole(outputs, self, classes, fit, style)
     }
@@ -150,6 +158,6 @@ impl Decoder for Split {
                 candidates.push(Candidate::new(row as u32, class, score, bbox));
             }
         }
-        frame.report_plain(candidates, Duplicates::Suppress)
+        frame.report_plain(candidates, self.duplicates)
     }
 }

@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 
 use safetensors::SafeTensors;
 
-use super::download::{PinnedFile, Site};
+use super::download::PinnedFile;
 use crate::base::error::{Context, Result};
 use crate::base::geometry::Size;
 use crate::model::onnx::Attribute::{Int, Ints};
@@ -14,7 +14,9 @@ use crate::model::onnx::{GraphWriter, Value};
 
 pub const NAME: &str = "detr-resnet-50";
 pub const WEIGHTS: PinnedFile = PinnedFile {
-    site: Site { address: "https://huggingface.co", mirror_variable: "HF_ENDPOINT" },
+    name: NAME,
+    site: "https://huggingface.co",
+    mirror_variable: "HF_ENDPOINT",
     path: "facebook/detr-resnet-50/resolve/1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b/model.safetensors",
     bytes: 166_587_896,
     sha256: "830f5e2eeaada8c8c8281779dcc8ab12833972eb8514ed0a35be6c1d4420ad81",

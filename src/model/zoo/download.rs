@@ -12,17 +12,14 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::files::write_atomically;
 use crate::base::progress;
 
-/// A site that has models.
-pub struct Site {
-    pub address: &'static str,
-    /// The environment variable that names a mirror of it.
-    pub mirror_variable: &'static str,
-}
-
-/// One version of one file.
+/// One version of one model's file.
 pub struct PinnedFile {
-    pub site: Site,
-    /// Below the site's address.
+    /// The model's.
+    pub name: &'static str,
+    pub site: &'static str,
+    /// The environment variable that names a mirror of the site.
+    pub mirror_variable: &'static str,
+    /// Below the site.
     pub path: &'static str,
     pub bytes: u64,
     pub sha256: &'static str,
@@ -30,18 +27,18 @@ pub struct PinnedFile {
 
 impl PinnedFile {
     /// The file's contents: from `cached` if that has the pinned checksum, or else downloaded to it.
-    pub fn fetch(&self, name: &str, cached: &Path) -> Result<Vec<u8>> {
-        let mirror = std::env::var(self.site.mirror_variable).ok();
-        self.fetch_from(mirror.as_deref().filter(|mirror| !mirror.is_empty()), name, cached)
+    pub fn fetch(&self, cached: &Path) -> Result<Vec<u8>> {
+        let mirror = std::env::var(self.mirror_variable).ok();
+        self.fetch_from(mirror.as_deref().filter(|mirror| !mirror.is_empty()), cached)
     }
 
-    fn fetch_from(&self, mirror: Option<&str>, name: &str, cached: &Path) -> Result<Vec<u8>> {
+    fn fetch_from(&self, mirror: Option<&str>, cached: &Path) -> Result<Vec<u8>> {
         match fs::read(cached) {
             Ok(bytes) if sha256_hex(&bytes) == self.sha256 => return Ok(bytes),
             Ok(_) => log::warn!("{} does not have the expected checksum", cached.display()),
             Err(_) => {}
         }
-        let (Site { address, mirror_variable }, place) = (&self.site, cached.display());
+        let (Self { name, site: address, mirror_variable, .. }, place) = (self, cached.display());
         log::info!("downloading {name} ({:.0} MB, once) to {place}", self.bytes as f64 / 1e6);
         let bytes = self.download(mirror.unwrap_or(address)).map_err(|error| {
             // A mirror's address may hold a password, so it is named and not shown.
@@ -102,7 +99,9 @@ mod tests {
     use super::*;
 
     const ABC: PinnedFile = PinnedFile {
-        site: Site { address: "https://models.invalid", mirror_variable: "MIRROR" },
+        name: "abc",
+        site: "https://models.invalid",
+        mirror_variable: "MIRROR",
         path: "a.onnx",
         bytes: 3,
         sha256: "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",
@@ -121,7 +120,7 @@ mod tests {
             request.remove(0)
         };
         let requests = std::thread::spawn(move || answers.iter().map(answer).collect());
-        (ABC.fetch_from(Some(&mirror), "abc", cached), requests.join().unwrap())
+        (ABC.fetch_from(Some(&mirror), cached), requests.join().unwrap())
     }
 
     #[test]

@@ -20,10 +20,8 @@ pub fn locate(model: &Path, size: Option<Size>) -> Result<PathBuf> {
         Ok(model.to_owned())
     } else if model == Path::new(detr::NAME) {
         cached_detr(size.unwrap_or(detr::DEFAULT_SIZE)).context(detr::NAME)
-    } else if let Some((name, file)) =
-        yolox::MODELS.iter().find(|(name, _)| model == Path::new(name))
-    {
-        cached_onnx(name, file).context(name)
+    } else if let Some(file) = yolox::MODELS.iter().find(|it| model == Path::new(it.name)) {
+        cached_onnx(file).context(file.name)
     } else if model.exists() {
         Ok(model.to_owned())
     } else {
@@ -39,12 +37,12 @@ pub fn locate(model: &Path, size: Option<Size>) -> Result<PathBuf> {
 /// A line for those who run `model` on a CPU or a board, if it is too heavy for one.
 pub fn lighter_choice(model: &Path) -> Option<String> {
     (model == Path::new(detr::NAME)).then(|| {
-        format!("{} is slow on this machine; -m {} is far lighter", detr::NAME, yolox::NANO)
+        format!("{} is slow on this machine; -m {} is far lighter", detr::NAME, yolox::NANO.name)
     })
 }
 
 fn names() -> impl Iterator<Item = &'static str> {
-    [detr::NAME].into_iter().chain(yolox::MODELS.map(|(name, _)| name))
+    [detr::NAME].into_iter().chain(yolox::MODELS.map(|it| it.name))
 }
 
 /// The end of a message: the names that `model` is the start of, or another spelling of.
@@ -63,10 +61,10 @@ fn did_you_mean(model: &Path) -> String {
     }
 }
 
-fn cached_onnx(name: &str, file: &PinnedFile) -> Result<PathBuf> {
+fn cached_onnx(file: &PinnedFile) -> Result<PathBuf> {
     let path = cache_dir("models")?.join(file.path);
     let _turn = lock_file(&path.with_extension("lock"))?;
-    file.fetch(name, &path).map(|_| path)
+    file.fetch(&path).map(|_| path)
 }
 
 fn cached_detr(size: Size) -> Result<PathBuf> {
@@ -83,8 +81,7 @@ fn cached_detr(size: Size) -> Result<PathBuf> {
     }
     let _turn = lock_file(&folder.join("lock"))?;
     if !path.exists() {
-        let weights =
-            detr::WEIGHTS.fetch(detr::NAME, &folder.join(format!("{}.safetensors", detr::NAME)))?;
+        let weights = detr::WEIGHTS.fetch(&folder.join(format!("{}.safetensors", detr::NAME)))?;
         write_atomically(&path, &detr::write(&weights, size)?)?;
     }
     Ok(path)
