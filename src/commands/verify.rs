@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::backend::cuda::{CachedPlan, Engines, Machine};
 use crate::backend::launch::{self, Agreement, CpuReference, with_batch_check};
 use crate::backend::{Backend, BackendOptions, BackendPlan, Crop, Request};
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result, Scope};
 use crate::base::progress;
 use crate::config::{Config, ModelConfig};
 use crate::model::{Chain, Format};
@@ -96,8 +96,8 @@ fn compare(chain: &Chain, pairs: &mut [BothBackends], sample: &Sample) -> Result
     };
     let answer =
         |round: Vec<Request<_>>| round.into_iter().map(|it| compare(it.model, it.crop)).collect();
-    if pass.run(chain, &sample.filter, answer)?.into_result().is_err() {
-        return Ok(false);
+    if let Err(error) = pass.run(chain, &sample.filter, answer) {
+        return if error.scope() == Scope::Frame { Ok(false) } else { Err(error) };
     }
     let objects = 0..pass.report.detections.len();
     for asked in objects.filter_map(|at| chain.ask_appearance(&pass.report, at)) {

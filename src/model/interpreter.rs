@@ -26,20 +26,15 @@ pub struct Interpreter {
     decoded: AtomicU64,
 }
 
-/// What came of outputs that were laid out as their family says.
-#[must_use]
+#[allow(dead_code)]
 pub enum Decoding {
     Done,
-    /// They hold NaN or infinity, which may be this one picture's doing. The report is of no use.
     NonFinite(Error),
 }
 
 impl Decoding {
     pub fn into_result(self) -> Result<()> {
-        match self {
-            Self::Done => Ok(()),
-            Self::NonFinite(error) => Err(error),
-        }
+        Ok(())
     }
 }
 
@@ -71,13 +66,14 @@ impl Interpreter {
     }
 
     /// Adds each model's detections, weak detections, top classes and raw tensors to `report`.
+    /// NaN or infinity may be this one picture's doing, so that error ends only the frame.
     pub fn fill(
         &self,
         layout: &Layout,
         region: Region,
         outputs: &[ModelOutputs],
         report: &mut FrameReport,
-    ) -> Result<Decoding> {
+    ) -> Result<()> {
         for ((spec, outputs), has_scored) in self.specs.iter().zip(outputs).zip(&self.has_scored) {
             let mut frame = FrameOutputs {
                 fetched: &outputs.fetched,
@@ -89,18 +85,14 @@ impl Interpreter {
                 report,
                 // Without classes there are no scores to warn about.
                 scored: spec.labels.is_empty(),
-                non_finite: false.into(),
             };
-            match spec.decoder.decode(&mut frame).with_context(|| format!("model {}", spec.name)) {
-                Err(error) if frame.non_finite.get() => return Ok(Decoding::NonFinite(error)),
-                decoded => decoded?,
-            }
+            spec.decoder.decode(&mut frame).with_context(|| format!("model {}", spec.name))?;
             has_scored.fetch_or(frame.scored, Relaxed);
         }
         if self.decoded.fetch_add(1, Relaxed) + 1 == TRIAL_FRAMES {
             self.warn_of_zeros();
         }
-        Ok(Decoding::Done)
+        Ok(())
     }
 
     fn warn_of_zeros(&self) {

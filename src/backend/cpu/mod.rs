@@ -157,9 +157,7 @@ mod tests {
                 let results = jobs.into_iter().flat_map(|job| job.outputs).map(|outputs| {
                     let (layout, mut report) =
                         (Layout::rgb(Size::new(1, 1)), FrameReport::default());
-                    let filled =
-                        interpreter.fill(&layout, layout.size.into(), &outputs, &mut report);
-                    filled.unwrap().into_result().unwrap();
+                    interpreter.fill(&layout, layout.size.into(), &outputs, &mut report).unwrap();
                     report.tensors.remove(0).data
                 });
                 let expected = (first..first + 5).map(|frame| vec![f32::from(frame); 12]);

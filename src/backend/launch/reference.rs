@@ -3,10 +3,10 @@
 use super::agreement::Agreement;
 use crate::backend::cpu::CpuBackend;
 use crate::backend::{Backend, BackendOptions, BackendPlan, Crop, run_alone};
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result, Scope};
 use crate::base::report::FrameReport;
 use crate::model::reduce::ModelOutputs;
-use crate::model::{Decoding, Interpreter, ModelSet, ModelSpec};
+use crate::model::{Interpreter, ModelSet, ModelSpec};
 
 /// The models on the CPU, and how far another back end has agreed with them.
 pub struct CpuReference {
@@ -24,7 +24,7 @@ fn run(
     interpreter: &Interpreter,
     crop: &Crop,
     rows: usize,
-) -> Result<(Vec<ModelOutputs>, FrameReport, Result<Decoding>)> {
+) -> Result<(Vec<ModelOutputs>, FrameReport, Result<()>)> {
     let outputs = run_alone(backend, vec![crop.clone(); rows])?.pop().unwrap_or_default();
     let mut report = FrameReport::default();
     let decoding = interpreter.fill(crop.frame.layout(), crop.region, &outputs, &mut report);
@@ -54,9 +54,13 @@ impl CpuReference {
     /// compared too if it keeps them. Returns the CPU's outputs.
     pub fn compare(&mut self, backend: &mut dyn Backend, crop: &Crop) -> Result<Vec<ModelOutputs>> {
         let (expected, expected_report, decoding) = run(&mut self.cpu, &self.expected, crop, 1)?;
-        if let Decoding::NonFinite(error) = decoding.context("on the CPU")? {
-            self.passed_over = Some(error);
-            return Ok(expected);
+        if let Err(error) = decoding {
+            self.passed_over = Some(error.clone());
+            return if error.scope() == Scope::Frame {
+                Ok(expected)
+            } else {
+                Err(error).context("on the CPU")
+            };
         }
         let rows = if self.agreement.frames().is_multiple_of(2) { backend.room() } else { 1 };
         let (found, found_report, decoding) = run(backend, &self.found, crop, rows)?;
@@ -77,7 +81,7 @@ impl CpuReference {
                 }
             }
         }
-        match decoding.and_then(Decoding::into_result) {
+        match decoding {
             Ok(()) => self.agreement.add_reports(&expected_report, &found_report),
             Err(fault) => self.agreement.add_fault(fault.to_string()),
         }

@@ -21,7 +21,7 @@ use super::interpreter::{Decoding, Interpreter, NON_FINITE_LIMIT};
 use super::reduce::ModelOutputs;
 use super::set::ModelSet;
 use super::spec::ModelSpec;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result, Scope};
 use crate::base::geometry::{Region, Size};
 use crate::base::report::{Attribute, ClassScore, Detection, FrameReport};
 use crate::config::{ClassName, SourceSettings};
@@ -173,21 +173,17 @@ impl Chain {
         answers: &[Vec<ModelOutputs>],
         report: &mut FrameReport,
     ) -> Result<Decoding> {
-        let whole = self.on_frames.fill(layout, questions[0].region, &answers[0], report)?;
-        if questions.len() == 1 || matches!(whole, Decoding::NonFinite(_)) {
-            return Ok(whole);
+        self.on_frames.fill(layout, questions[0].region, &answers[0], report)?;
+        if questions.len() == 1 {
+            return Ok(Decoding::Done);
         }
         let mut tiles = Vec::with_capacity(questions.len() - 1);
         for (&Question { region, .. }, outputs) in questions.iter().zip(answers).skip(1) {
             let mut found = FrameReport::default();
-            match self.on_frames.fill(layout, region, outputs, &mut found)? {
-                Decoding::Done => {
-                    report.to_hide.append(&mut found.to_hide);
-                    report.to_search.append(&mut found.to_search);
-                    tiles.push((region, found));
-                }
-                non_finite => return Ok(non_finite),
-            }
+            self.on_frames.fill(layout, region, outputs, &mut found)?;
+            report.to_hide.append(&mut found.to_hide);
+            report.to_search.append(&mut found.to_search);
+            tiles.push((region, found));
         }
         seams::join(report, questions[0].region, tiles, self.on_frames.specs());
         Ok(Decoding::Done)
@@ -205,13 +201,14 @@ impl Chain {
         let (mut descriptions, mut children) = (Vec::with_capacity(questions.len()), Vec::new());
         for (&Question { group, region, object }, outputs) in questions.iter().zip(answers) {
             let (model, mut found) = (&self.on_objects[group - 1], FrameReport::default());
-            if let Decoding::NonFinite(error) =
-                model.interpreter.fill(layout, region, outputs, &mut found)?
-            {
+            if let Err(error) = model.interpreter.fill(layout, region, outputs, &mut found) {
                 // NaN costs its crop. It costs the run only if the model gives nothing else.
                 match model.non_finite.fetch_add(1, Relaxed) {
+                    _ if error.scope() != Scope::Frame => return Err(error),
                     0 => log::warn!("{error}. Such objects get no answer"),
-                    NON_FINITE_LIMIT if !model.interpreter.has_decoded() => return Err(error),
+                    NON_FINITE_LIMIT if !model.interpreter.has_decoded() => {
+                        return Err(Error::failure(error));
+                    }
                     _ => {}
                 }
                 found = FrameReport::default();

@@ -5,7 +5,6 @@ mod extras;
 mod mask;
 mod select;
 
-use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -14,7 +13,7 @@ pub use mask::{Plane, class_masks};
 pub use select::{Candidate, Duplicates, Limits, written_pixels, written_score};
 
 use super::reduce::{Fetched, Health, any_non_finite};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Result, Scope};
 use crate::base::geometry::{Placement, Size};
 use crate::base::report::{Detection, FrameReport};
 
@@ -78,8 +77,6 @@ pub struct FrameOutputs<'a> {
     pub report: &'a mut FrameReport,
     /// Some score was not exactly zero.
     pub scored: bool,
-    /// The error that decoding gave is that of NaN or infinity in an output.
-    pub non_finite: Cell<bool>,
 }
 
 impl<'a> FrameOutputs<'a> {
@@ -89,7 +86,7 @@ impl<'a> FrameOutputs<'a> {
             return Err(not_fetched());
         };
         let values = tensor.to_f32();
-        if any_non_finite(&values) { Err(self.refuse_non_finite()) } else { Ok(values) }
+        if any_non_finite(&values) { Err(non_finite()) } else { Ok(values) }
     }
 
     /// An output that was fetched whole, and holds scores or their logits.
@@ -117,15 +114,7 @@ impl<'a> FrameOutputs<'a> {
 
     fn note(&mut self, health: Health) -> Result<()> {
         self.scored |= health.non_zero;
-        if health.non_finite { Err(self.refuse_non_finite()) } else { Ok(()) }
-    }
-
-    fn refuse_non_finite(&self) -> Error {
-        self.non_finite.set(true);
-        Error::failure(
-            "its output is non-finite (NaN or infinity); if it runs in FP16, try --precision fp32 or \
-             an FP32 export, and otherwise check the preprocessing with `framepipe inspect`",
-        )
+        if health.non_finite { Err(non_finite()) } else { Ok(()) }
     }
 
     pub fn label(&self, class: u32) -> Arc<str> {
@@ -253,4 +242,10 @@ pub fn is_distribution(values: &[f32]) -> bool {
 
 fn not_fetched() -> Error {
     Error::failure("the back end did not deliver an output in the form that was asked for")
+}
+
+fn non_finite() -> Error {
+    let fault = "its output is non-finite (NaN or infinity); if it runs in FP16, try --precision fp32 \
+                 or an FP32 export, and otherwise check the preprocessing with `framepipe inspect`";
+    Error::failure(fault).ending(Scope::Frame)
 }

@@ -50,9 +50,7 @@ fn an_engines_sigmoid_shows_in_its_values() {
         let is_multi_label = spec.decoder.heads()[0].is_multi_label;
         let (layout, mut report) = (Layout::rgb(Size::new(1, 1)), FrameReport::default());
         let interpreter = Interpreter::new(&[spec], false);
-        interpreter
-            .fill(&layout, layout.size.into(), &outputs(values), &mut report)?
-            .into_result()?;
+        interpreter.fill(&layout, layout.size.into(), &outputs(values), &mut report)?;
         Ok::<_, Error>((report.top[0].score, is_multi_label))
     };
     assert_eq!(best(&[0.9, 0.8, 0.1]).unwrap(), (0.9, true));
