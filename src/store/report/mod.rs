@@ -20,18 +20,24 @@ use count::{ALERT, StoreReader, Tallies};
 use periods::Every;
 
 /// What [`report`] counts. Each field is the flag of that name, as it is typed.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, clap::Args)]
+#[command(about = None, long_about = None)]
 #[non_exhaustive]
 pub struct ReportOptions {
     /// The length of a period, such as `15m`, `1h`, `1d`, `1w` or `1mo`.
+    #[arg(long, value_name = "PERIOD", default_value = "1h")]
     pub every: String,
     /// `class` and the names of attributes, each a further column.
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     pub by: Vec<String>,
     /// The first time that counts: a date, a local time or RFC 3339.
+    #[arg(long, value_name = "TIME")]
     pub from: Option<String>,
     /// The first time that does not.
+    #[arg(long, value_name = "TIME")]
     pub to: Option<String>,
     /// The IANA zone of the periods; the system's if not set.
+    #[arg(long, value_name = "ZONE")]
     pub timezone: Option<String>,
 }
 
