@@ -10,7 +10,7 @@ use toml::Value;
 
 use super::login::split_url;
 use super::model::{self, ClassName};
-use super::values::{self, KeyedTable};
+use super::values::{self, KeyedTable, OneOrMore};
 use crate::base::error::{Context, Error, Result};
 use crate::base::report::Direction;
 
@@ -137,32 +137,15 @@ fn clip<'de, D: Deserializer<'de>>(input: D) -> Result<Option<ClipConfig>, D::Er
     }
 }
 
-/// One string or whole number, or a list of them.
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "expected a quoted string, or a list of them")]
-enum Texts {
-    One(Text),
-    Several(Vec<Text>),
-}
-
 #[derive(Deserialize)]
 struct Text(#[serde(deserialize_with = "values::text")] String);
-
-impl From<Texts> for Vec<String> {
-    fn from(texts: Texts) -> Self {
-        match texts {
-            Texts::One(text) => vec![text.0],
-            Texts::Several(texts) => texts.into_iter().map(|text| text.0).collect(),
-        }
-    }
-}
 
 /// TOML reads the name of a model's head, as in `car.colour = "red"`, as a table.
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Answers {
-    Texts(Texts),
-    Heads(BTreeMap<String, Texts>),
+    Texts(OneOrMore<Text>),
+    Heads(BTreeMap<String, OneOrMore<Text>>),
 }
 
 fn answers<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, Vec<String>>, D::Error> {
@@ -175,11 +158,12 @@ fn answers<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, Vec<S
             heads.into_iter().map(|(head, texts)| (format!("{model}.{head}"), texts)).collect()
         }
     });
-    Ok(each.map(|(name, texts)| (name, texts.into())).collect())
+    Ok(each.map(|(name, texts)| (name, texts.map(|text| text.0))).collect())
 }
 
 /// `"22:00-06:00"`, a list of such spans, or one span as `["22:00", "06:00"]` or `[22, 6]`.
 fn hours<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<[u32; 2]>, D::Error> {
+    let wrong = || D::Error::custom("expected a span of the day, such as \"22:00-06:00\"");
     let minutes = |time: &str| {
         let (hour, minute) = time.trim().split_once(':').unwrap_or((time.trim(), "0"));
         let (hour, minute): (u8, u8) = (hour.parse().ok()?, minute.parse().ok()?);
@@ -187,12 +171,12 @@ fn hours<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<[u32; 2]>, D::Error>
             .filter(|&sum| minute < 60 && sum <= MINUTES_A_DAY)
     };
     let span = |from, until| Some([minutes(from)?, minutes(until)?]).filter(|[a, b]| a != b);
-    let written: Vec<String> = Texts::deserialize(input)?.into();
+    let written = OneOrMore::deserialize(input).map_err(|_| wrong())?.map(|Text(text)| text);
     let spans = match &written[..] {
         [from, until] if minutes(from).is_some() => span(from, until).map(|span| vec![span]),
         _ => (written.iter())
             .map(|text| text.split_once(['-', '–']).and_then(|(from, until)| span(from, until)))
             .collect(),
     };
-    spans.ok_or_else(|| D::Error::custom("expected a span of the day, such as \"22:00-06:00\""))
+    spans.ok_or_else(wrong)
 }

@@ -1,5 +1,6 @@
 //! Values that are out of range, and keys that have no effect.
 
+use super::address::is_stream;
 use super::check_alerts::first_broken;
 use super::choices::{BackendChoice, Precision};
 use super::keys::{Config, KEYS, MAX_SOURCES, SourceSettings};
@@ -46,7 +47,7 @@ impl Config {
     /// A warning for each key that is set, but that other settings leave without effect.
     pub fn warnings(&self) -> Vec<String> {
         let for_the_gpu = ["device", "precision", "timing_cache", "workspace_mib", "dla", "memory"];
-        let is_stream = self.save.is_some() && self.save_on_disk().is_none();
+        let is_stream = self.save.as_deref().is_some_and(is_stream);
         let idle: [(bool, &str, &[&str]); _] = [
             (self.save.is_none(), "without save", &["rotate_seconds", "save_size"]),
             (is_stream, "when save is a stream", &["rotate_seconds"]),

@@ -1,6 +1,6 @@
 //! What a config has a run write or serve.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::address::{StreamUrl, is_stream};
 use super::declare::{Key, KeyGroup, Mark};
@@ -44,11 +44,6 @@ impl Config {
     fn without(mut self, goes: fn(&Key<Self>) -> bool) -> Self {
         KEYS.iter().filter(|key| goes(key)).for_each(|key| (key.reset)(&mut self));
         self
-    }
-
-    /// `save`, unless it is a stream.
-    pub(crate) fn save_on_disk(&self) -> Option<PathBuf> {
-        self.save.clone().filter(|save| !is_stream(save))
     }
 
     /// `save`, if it is a stream.

@@ -91,18 +91,28 @@ pub(super) fn corners<'de, D: Deserializer<'de>>(input: D) -> Result<Option<[f64
     Ok(Some(Numbers::deserialize(input)?.0))
 }
 
-/// One number, or a list of them.
+/// A value that stands for a list of one, or a list.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub(super) enum OneOrMore<T> {
+    One(T),
+    More(Vec<T>),
+}
+
+impl<T> OneOrMore<T> {
+    pub fn map<U>(self, each: fn(T) -> U) -> Vec<U> {
+        match self {
+            Self::One(one) => vec![each(one)],
+            Self::More(list) => list.into_iter().map(each).collect(),
+        }
+    }
+}
+
 pub(super) fn per_channel<'de, D: Deserializer<'de>>(
     input: D,
 ) -> Result<Option<Vec<f32>>, D::Error> {
-    let numbers = match Value::deserialize(input)? {
-        list @ Value::Array(_) => list,
-        one => Value::Array(vec![one]),
-    };
-    numbers
-        .try_into()
-        .map(Some)
-        .map_err(|_| de::Error::custom("expected a number or a list of them"))
+    let wrong = |_| de::Error::custom("expected a number or a list of them");
+    Ok(Some(OneOrMore::<f32>::deserialize(input).map_err(wrong)?.map(f32::from)))
 }
 
 /// A table that may be written as the value of its main key alone.
