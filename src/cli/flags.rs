@@ -2,11 +2,9 @@
 
 use std::path::PathBuf;
 
-use crate::Size;
 use crate::config::device_number;
+use crate::{ReportOptions, Size};
 use clap::{Parser, Subcommand};
-
-use super::report::ReportFlags;
 
 /// Video files and cameras in, a neural network's results out, as fast as the GPU allows.
 #[derive(Parser)]
@@ -60,7 +58,19 @@ pub enum Command {
         size: Option<Size>,
     },
     /// Count a store's events by period, as a table or CSV
-    Report(ReportFlags),
+    #[command(
+        after_help = "Example:\n  framepipe report counts.db --every 15m --by class --csv out.csv"
+    )]
+    Report {
+        /// Files that `--store` has written; several are added up
+        #[arg(required = true, value_name = "STORE")]
+        stores: Vec<PathBuf>,
+        #[command(flatten)]
+        options: ReportOptions,
+        /// Write CSV in place of the table; `-` is stdout
+        #[arg(long, value_name = "PATH")]
+        csv: Option<PathBuf>,
+    },
     /// Report what this machine has and lacks, with the remedy for each
     Doctor {
         /// Also run checks and a short bench on generated video

@@ -5,7 +5,6 @@ mod console;
 mod flags;
 mod open_files;
 mod overrides;
-mod report;
 mod signals;
 mod stdout;
 mod supervise;
@@ -84,7 +83,13 @@ fn execute(command: Command, flags: Overrides) -> Result<bool> {
             }
             Ok(conclude(&summary, true))
         }
-        Command::Report(report) => report.run(&mut stdout).map(|()| true),
+        Command::Report { stores, options, csv } => {
+            let report = crate::report(&stores, &options)?;
+            if report.rows().next().is_none() {
+                log::warn!("no source was watched with a line or a zone in this time");
+            }
+            csv.map_or_else(|| stdout.print(&report), |path| report.save_csv(&path)).map(|()| true)
+        }
         Command::Bench { json } => {
             let report = commands::bench(&flags.config()?, json.as_deref())?;
             if json.is_none_or(|path| path.as_os_str() != "-") {
