@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use std::thread::JoinHandle;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
@@ -11,7 +10,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
 use super::event_ids::EventIds;
 use super::stage::Batch;
 use crate::base::error::{Error, Result, Scope};
-use crate::base::sync::{Stop, catch_panic, join, lock, spawn};
+use crate::base::sync::{Stop, catch_panic, lock, spawn};
 use crate::model::Chain;
 use crate::service::{self, Controller, Setup};
 use crate::sink::queue::{Queue, Queued, TICK, queue};
@@ -50,6 +49,8 @@ struct OutputState {
     stop: Stop,
     is_given_up: AtomicBool,
     has_lost_events: AtomicBool,
+    /// Gives its outcome as it ends.
+    ended: Receiver<Result<()>>,
 }
 
 impl OutputState {
@@ -58,6 +59,36 @@ impl OutputState {
             && self.stop.is_raised()
             && self.status.busy.silence() > PATIENCE;
         self.is_given_up.fetch_or(is_stuck, Relaxed) || is_stuck
+    }
+
+    /// Whether its `queue` has room within `patience`.
+    fn admits(&self, queue: &Queue<Arc<Batch>>, patience: Option<Duration>) -> bool {
+        if patience.is_none() {
+            return queue.wait(|_| self.is_given_up());
+        }
+        let (was_blocked, admits, name) =
+            (queue.is_overflowing(), queue.admits(patience), self.status.name);
+        if !(was_blocked || admits) {
+            log::warn!(
+                "{name} is blocked; meanwhile it gets only the cameras' results with events"
+            );
+        }
+        admits
+    }
+
+    /// Waits for its thread.
+    fn outcome(&self) -> Result<()> {
+        let name = self.status.name;
+        while !self.is_given_up() {
+            match self.ended.recv_timeout(TICK) {
+                Err(RecvTimeoutError::Timeout) => {}
+                Ok(Ok(())) if self.has_lost_events.load(Relaxed) => break,
+                ended => return ended.map_err(|_| Error::failure(format!("{name} panicked")))?,
+            }
+        }
+        Err(Error::failure(format!(
+            "{name} is blocked, as by a pipe that nobody reads, so it lacks results"
+        )))
     }
 
     /// What it is still given of a camera's `message` while `waiting` batches fill its queue.
@@ -98,15 +129,8 @@ pub struct DispatchPlan {
     pub has_evidence: bool,
 }
 
-struct OutputThread {
-    thread: JoinHandle<Result<()>>,
-    /// Closes as the thread ends.
-    running: Receiver<()>,
-    state: Arc<OutputState>,
-}
-
 pub struct OutputThreads {
-    threads: Vec<OutputThread>,
+    threads: Vec<Arc<OutputState>>,
     /// It outlasts them, as the services' last deliveries are noted in the store too.
     store: Option<Writer>,
 }
@@ -123,22 +147,18 @@ impl Dispatcher {
         let files = sink::open_files(config, Some(chain), stop)?;
         let stored = run.store.map(|store| StoreSink::start(store, config, stop));
         let (stored, store) = stored.transpose()?.unzip();
-        let groups = [
-            (files, Role::File),
-            (Vec::from_iter(stored), Role::Store),
-            (service::open(run, controller)?, Role::Service),
-            (own, Role::Own),
-        ];
-        let sinks = groups
-            .into_iter()
-            .flat_map(|(sinks, role)| sinks.into_iter().map(move |it| (it, role)));
+        let with = |role| move |sink| (sink, role);
+        let mut sinks = Vec::from_iter(files.into_iter().map(with(Role::File)));
+        sinks.extend(stored.map(with(Role::Store)));
+        sinks.extend(service::open(run, controller)?.into_iter().map(with(Role::Service)));
+        sinks.extend(own.into_iter().map(with(Role::Own)));
         let plan = DispatchPlan {
             serial: config.serial,
             is_published: sink::is_published(config),
             has_alerts: !config.alerts.is_empty(),
             has_evidence: config.evidence.is_some(),
         };
-        let (dispatcher, threads) = Self::new(sinks.collect(), plan, run.outputs, stop)?;
+        let (dispatcher, threads) = Self::new(sinks, plan, run.outputs, stop)?;
         Ok((dispatcher, OutputThreads { store, ..threads }))
     }
 
@@ -155,11 +175,10 @@ impl Dispatcher {
                 + usize::from(plan.is_published || plan.has_alerts);
         let patience =
             (working > 1 || sinks.len() > 1 && plan.is_published).then_some(CAMERA_PATIENCE);
-        let (working, mut queues, mut threads) =
-            (Arc::new(AtomicUsize::new(working)), Vec::new(), Vec::new());
+        let (working, mut queues) = (Arc::new(AtomicUsize::new(working)), Vec::new());
         for (sink, role) in sinks {
-            let (queue, queued) =
-                queue(if sink.has_own_queue() { 1 } else { DEPTH[usize::from(has_frames)] });
+            let depth = if sink.has_own_queue() { 1 } else { DEPTH[usize::from(has_frames)] };
+            let ((queue, queued), (end, ended)) = (queue(depth), bounded(1));
             let state = Arc::new(OutputState {
                 status: health.add(sink.name()),
                 role,
@@ -167,24 +186,16 @@ impl Dispatcher {
                 stop: stop.clone(),
                 is_given_up: false.into(),
                 has_lost_events: false.into(),
+                ended,
             });
-            let (own, working, (alive, running)) = (state.clone(), working.clone(), bounded(0));
-            let work = move || {
-                let _alive = alive;
-                serve(sink, queued, &own, &working)
-            };
-            threads.push(OutputThread {
-                thread: spawn("output", work)?,
-                running,
-                state: state.clone(),
-            });
-            queues.push((queue, state));
+            queues.push((queue, state.clone()));
+            let working = working.clone();
+            spawn("output", move || end.send(serve(sink, queued, &state, &working)))?;
         }
+        let threads = queues.iter().map(|(_, state)| state.clone()).collect();
         let (ids, cameras) = (Mutex::new(EventIds::new(plan.is_published)), Mutex::default());
-        Ok((
-            Self { queues, ids, cameras, patience, serial: plan.serial },
-            OutputThreads { threads, store: None },
-        ))
+        let dispatcher = Self { queues, ids, cameras, patience, serial: plan.serial };
+        Ok((dispatcher, OutputThreads { threads, store: None }))
     }
 
     pub fn wants_frames(&self) -> bool {
@@ -200,24 +211,10 @@ impl Dispatcher {
         if batch.messages.is_empty() {
             return;
         }
-        let is_live = self.is_live(&batch.messages);
+        let patience = self.patience_of(&batch.messages);
         // No lock is held while it waits, so that a recording keeps no camera waiting.
-        let admits = |(queue, state): &(Queue<_>, Arc<OutputState>)| match is_live
-            .map(|it| self.patience.filter(|_| it))
-        {
-            None => true,
-            Some(None) => queue.wait(|_| state.is_given_up()),
-            Some(patience) => {
-                let (was_blocked, admits) = (queue.is_overflowing(), queue.admits(patience));
-                if !(was_blocked || admits) {
-                    log::warn!(
-                        "{} is blocked; meanwhile it gets only those of the cameras' results that have events",
-                        state.status.name
-                    );
-                }
-                admits
-            }
-        };
+        let waits = batch.messages.iter().any(|it| matches!(it, Message::Result(_)));
+        let admits = |(queue, it): &(_, Arc<OutputState>)| !waits || it.admits(queue, patience);
         let admitted = Vec::from_iter(self.queues.iter().map(admits));
         let mut ids = lock(&self.ids);
         for message in &mut batch.messages {
@@ -232,27 +229,26 @@ impl Dispatcher {
             if is_admitted {
                 queue.push(batch.clone());
             } else if !state.is_given_up() {
-                let spared =
-                    batch.messages.iter().filter_map(|it| state.spared(it, queue.waiting()));
-                spared.for_each(|it| {
-                    queue.push(Arc::new(Batch { messages: vec![it], slots: Vec::new() }))
-                });
+                let spare = |it| state.spared(it, queue.waiting());
+                let messages = Vec::from_iter(batch.messages.iter().filter_map(spare));
+                (!messages.is_empty())
+                    .then(|| queue.push(Batch { messages, slots: Vec::new() }.into()));
             }
         }
     }
 
-    /// Whether the results among `messages` are all cameras', if there are any.
-    fn is_live(&self, messages: &[Message]) -> Option<bool> {
-        let (mut cameras, mut is_live) = (lock(&self.cameras), None);
+    /// How long `messages` wait for room: for ever, if a recording's result is among them.
+    fn patience_of(&self, messages: &[Message]) -> Option<Duration> {
+        let (mut cameras, mut patience) = (lock(&self.cameras), self.patience);
         for message in messages {
             match message {
                 Message::Opened(source) if source.live => _ = cameras.insert(source.id),
                 Message::Ended(source) => _ = cameras.remove(source),
-                Message::Result(it) => *is_live.get_or_insert(true) &= cameras.contains(&it.source),
+                Message::Result(it) if !cameras.contains(&it.source) => patience = None,
                 _ => {}
             }
         }
-        is_live
+        patience
     }
 
     pub fn announce(&self, message: Message) {
@@ -263,24 +259,7 @@ impl Dispatcher {
 impl OutputThreads {
     /// Waits until the outputs are finished, and gives the first one's error.
     pub fn join(self) -> Result<()> {
-        let wait = |OutputThread { thread, running, state }| {
-            let name = state.status.name;
-            while running.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-                if state.is_given_up() {
-                    return Err(Error::failure(format!(
-                        "{name} is blocked, as by a pipe that nobody reads, so it lacks the last results"
-                    )));
-                }
-            }
-            join(thread)?;
-            match state.is_given_up() || state.has_lost_events.load(Relaxed) {
-                true => Err(Error::failure(format!(
-                    "{name} was blocked for so long that it lacks results"
-                ))),
-                false => Ok(()),
-            }
-        };
-        let ended = self.threads.into_iter().map(wait).fold(Ok(()), Result::and);
+        let ended = self.threads.iter().map(|it| it.outcome()).fold(Ok(()), Result::and);
         ended.and(self.store.map_or(Ok(()), Writer::finish))
     }
 }
@@ -296,21 +275,21 @@ fn serve(
     let OutputState { status, role, stop, .. } = state;
     let sent = catch_panic(status.name, || deliver(sink.as_mut(), queued, status));
     status.busy.pause();
-    let sent = sent.map_err(|error| {
-        let ends_run = match role {
-            Role::Store => true,
-            Role::Service => false,
-            Role::Own if sink.ends_run() => true,
-            Role::Own | Role::File => working.fetch_sub(1, Relaxed) == 1,
-        };
-        let error = error.ending(if ends_run { Scope::Run } else { Scope::Output });
-        status.set_problem(Some(error.to_string()));
-        match error.scope() == Scope::Run || ends_run {
-            true => stop.raise(),
-            false => log::warn!("{error}; the run goes on without {}", status.name),
+    let ends_run = || match role {
+        Role::Store => true,
+        Role::Service => false,
+        Role::Own if sink.ends_run() => true,
+        Role::Own | Role::File => working.fetch_sub(1, Relaxed) == 1,
+    };
+    let sent = sent.map_err(|it| it.ending(if ends_run() { Scope::Run } else { Scope::Output }));
+    status.set_problem(sent.as_ref().err().map(Error::to_string));
+    match &sent {
+        Err(it) if it.scope() == Scope::Output => {
+            log::warn!("{it}; the run goes on without {}", status.name)
         }
-        error
-    });
+        Err(_) => stop.raise(),
+        Ok(()) => {}
+    }
     sent.and(catch_panic(status.name, || sink.finish()))
 }
 

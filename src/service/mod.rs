@@ -39,11 +39,8 @@ pub fn open(run: Setup, controller: Option<Arc<dyn Controller>>) -> Result<Vec<B
     let Setup { config, may_change, sources, backend, outputs, store, stop } = run;
     // The port is taken first, so that a second copy fails before it tells the broker anything.
     let listener = config.serve.as_ref().map(web::HttpListener::bind).transpose()?;
-    let mqtt = config
-        .mqtt
-        .as_ref()
-        .map(|mqtt| mqtt::MqttSink::open(mqtt, config.into(), sources, store, stop))
-        .transpose()?;
+    let connect = |mqtt| mqtt::MqttSink::open(mqtt, config.into(), sources, store, stop);
+    let mqtt = config.mqtt.as_ref().map(connect).transpose()?;
     if mqtt.is_some() && config.lines.is_empty() && config.zones.is_empty() {
         log::info!("there are no lines or zones, so MQTT gets the sources' states and no events");
     }
@@ -55,7 +52,7 @@ pub fn open(run: Setup, controller: Option<Arc<dyn Controller>>) -> Result<Vec<B
             store: config.store.clone(),
             evidence: config.evidence.clone(),
             outputs: outputs.clone(),
-            outbox: mqtt.as_ref().map(mqtt::MqttSink::outbox),
+            outbox: mqtt.as_ref().map(|it| it.outbox.clone()),
         };
         let page = web::WebSink::open(listener, plan, config.into(), sources, controller)?;
         sinks.push(Box::new(page));

@@ -2,11 +2,12 @@
 
 use std::io::{Cursor, Write};
 use std::path::Path;
+use std::sync::Arc;
 
-use image::{ColorType, ImageFormat};
+use image::{ColorType, ImageFormat, write_buffer_with_format};
 
 use super::Delivery;
-use super::draw::Painter;
+use super::draw::{Annotated, Painter};
 use super::outage::Outage;
 use super::paths::{self, SaveTarget, cannot_write};
 use super::room::Room;
@@ -26,21 +27,23 @@ pub struct Images {
     pub outage: Outage,
 }
 
-pub fn write(images: &Images, delivery: &Delivery, painter: &mut Painter) -> Result<()> {
-    let Images { target, longest_side, room, outage } = images;
-    let path = target.file_for(Path::new(delivery.report.file.as_deref().unwrap_or_default()));
-    let picture = painter.picture(delivery, *longest_side)?;
-    let bytes = encode(&picture, &path).with_context(|| cannot_write(&path))?;
-    let write = || {
-        paths::create_parent(&path)?;
-        files::create(&path)?.write_all(&bytes).inspect_err(|_| files::discard(&path))
-    };
-    let written = room.check(&path, false).and_then(|()| write().map_err(Error::failure));
-    match written.with_context(|| cannot_write(&path)) {
-        Ok(()) => outage.end(target.path().display()),
-        Err(error) => outage.begin(error),
+impl Annotated for Images {
+    fn write(&mut self, delivery: Arc<Delivery>, painter: &mut Painter) -> Result<()> {
+        let Images { target, longest_side, room, outage } = self;
+        let path = target.file_for(Path::new(delivery.report.file.as_deref().unwrap_or_default()));
+        let picture = painter.picture(&delivery, *longest_side)?;
+        let bytes = encode(&picture, &path).with_context(|| cannot_write(&path))?;
+        let write = || {
+            paths::create_parent(&path)?;
+            files::create(&path)?.write_all(&bytes).inspect_err(|_| files::discard(&path))
+        };
+        let written = room.check(&path, false).and_then(|()| write().map_err(Error::failure));
+        match written.with_context(|| cannot_write(&path)) {
+            Ok(()) => outage.end(target.path().display()),
+            Err(error) => outage.begin(error),
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 fn encode(picture: &Picture, path: &Path) -> Result<Vec<u8>> {
@@ -49,14 +52,7 @@ fn encode(picture: &Picture, path: &Path) -> Result<Vec<u8>> {
         return picture.to_jpeg(JPEG_QUALITY);
     }
     let (Size { width, height }, mut file) = (picture.size(), Cursor::new(Vec::new()));
-    image::write_buffer_with_format(
-        &mut file,
-        picture.rgb(),
-        width,
-        height,
-        ColorType::Rgb8,
-        format,
-    )
-    .context("encoding")?;
+    let (rgb, colour) = (picture.rgb(), ColorType::Rgb8);
+    write_buffer_with_format(&mut file, rgb, width, height, colour, format).context("encoding")?;
     Ok(file.into_inner())
 }

@@ -79,9 +79,8 @@ impl LineFile {
     fn write_pending(&mut self) -> Result<()> {
         let written = if is_stdout(&self.path) {
             let mut stdout = files::stdout();
-            stdout
-                .write_all(&[self.heading.as_bytes(), &self.pending].concat())
-                .and_then(|()| stdout.flush())
+            let text = [self.heading.as_bytes(), &self.pending].concat();
+            stdout.write_all(&text).and_then(|()| stdout.flush())
         } else {
             if self.is_ongoing {
                 self.room.check(&self.path, self.outage.is_on())?;

@@ -151,8 +151,9 @@ impl Paths {
         let written = outputs(config).into_iter().filter(on_disk);
         let written = Vec::from_iter(written.map(|it| (it.name, it.path, it.kind)));
         let read = model::files_read(config).into_iter().chain(inputs.iter().map(PathBuf::from));
-        let (rotates, resumes) = (config.rotate_seconds.is_some(), config.resume);
-        let mut paths = Self::reading(read.collect(), stream, rotates, resumes);
+        let mut paths = Self::default();
+        (paths.inputs, paths.stream) = (read.collect(), stream);
+        (paths.rotates, paths.resumes) = (config.rotate_seconds.is_some(), config.resume);
         let targets = paths.check(written, sources)?;
         crate::store::check(config)?;
         Ok((paths, targets))

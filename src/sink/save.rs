@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use super::draw::Painter;
+use super::draw::{Annotated, Painter};
 use super::foresight::Foresight;
-use super::images::{self, Images};
+use super::images::Images;
 use super::message::{Delivery, Message, Sink, SourceId, SourceInfo};
 use super::outage::Outage;
 use super::paths::SaveTarget;
@@ -48,13 +48,6 @@ struct Save {
     outcome: Result<()>,
 }
 
-/// Where one source's pictures go.
-enum Destination {
-    Video(Box<VideoFile>),
-    Stream(Box<Stream>),
-    Images(Images),
-}
-
 pub fn open(plan: OutputPlan, settings: SaveOptions) -> Result<Box<dyn Sink>> {
     let (encoders, queues, threads) = Default::default();
     let retries = plan.is_service || plan.has_others || plan.is_tracking || settings.has_summary;
@@ -67,81 +60,52 @@ impl Save {
         let (encoders, live, outage) = (self.encoders.clone(), source.live, Outage::default());
         let room = self.plan.disks.for_video(source.targets.is_ongoing);
         self.retries |= source.targets.is_ongoing;
-        let mut to = match (source.targets.stream.clone(), &source.targets.save) {
-            (Some(url), _) => Destination::Stream(
-                Stream::new(url, longest_side, live, encoders, &self.plan.stop)?.into(),
-            ),
+        let (mut patience, mut foresees) = (None, false);
+        let mut to: Box<dyn Annotated> = match (&source.targets.stream, &source.targets.save) {
+            (Some(url), _) => {
+                patience = live.then_some(Duration::ZERO);
+                Box::new(Stream::new(url.clone(), longest_side, live, encoders, &self.plan.stop)?)
+            }
             (_, Some(SaveTarget::Video(path))) => {
+                foresees = !source.images && !self.plan.rules.blur.is_empty();
                 let limits = (longest_side, rotate_seconds);
-                Destination::Video(
-                    VideoFile::new(path, source, limits, room, encoders, outage.clone())?.into(),
-                )
+                Box::new(VideoFile::new(path, source, limits, room, encoders, outage.clone())?)
             }
             (_, Some(target)) => {
                 let (target, longest_side) = (target.clone(), longest_side.unwrap_or(MAX_SIDE));
-                Destination::Images(Images { target, longest_side, room, outage: outage.clone() })
+                Box::new(Images { target, longest_side, room, outage: outage.clone() })
             }
             (None, None) => return Ok(()),
         };
         let (queue, queued) = queue(QUEUED_FRAMES);
-        let patience = (live && matches!(to, Destination::Stream(_))).then_some(Duration::ZERO);
         self.queues.insert(source.id, (queue, patience));
         let (name, task) = (source.stats.name.clone(), format!("saving {}", source.name()));
-        let is_video = !source.images && matches!(to, Destination::Video(_));
-        let foresight = Foresight::new(is_video && !self.plan.rules.blur.is_empty());
-        let work = move || to.write_all(queued, &name, foresight).and(to.close());
+        let work = move || write_all(&mut *to, queued, &name, foresees).and(to.finish());
         self.threads.push((spawn("save", move || catch_panic(&task, work))?, outage));
         Ok(())
     }
 }
 
-impl Destination {
-    fn write_all(
-        &mut self,
-        queued: Queued<Drawing>,
-        source: &str,
-        mut foresight: Foresight,
-    ) -> Result<()> {
-        let mut drawn = Arc::default();
-        let mut painter = Painter::of(&drawn, source);
-        for next in queued {
-            let Some((delivery, rules)) = next else {
-                self.check();
-                continue;
-            };
-            if !Arc::ptr_eq(&rules, &drawn) {
-                painter.follow(&rules, source);
-                drawn = rules;
-            }
-            foresight.due(Some(delivery)).try_for_each(|due| self.write(due, &mut painter))?;
+fn write_all(
+    to: &mut dyn Annotated,
+    queued: Queued<Drawing>,
+    name: &str,
+    foresees: bool,
+) -> Result<()> {
+    let (mut drawn, mut foresight) = (Arc::default(), Foresight::new(foresees));
+    let mut painter = Painter::of(&drawn, name);
+    for next in queued {
+        let Some((delivery, rules)) = next else {
+            to.check();
+            continue;
+        };
+        if !Arc::ptr_eq(&rules, &drawn) {
+            painter.follow(&rules, name);
+            drawn = rules;
         }
-        foresight.due(None).try_for_each(|last| self.write(last, &mut painter))
+        foresight.due(Some(delivery)).try_for_each(|due| to.write(due, &mut painter))?;
     }
-
-    fn write(&mut self, delivery: Arc<Delivery>, painter: &mut Painter) -> Result<()> {
-        match self {
-            Self::Video(video) => video.write(delivery, painter),
-            Self::Stream(stream) => stream.write(&delivery, painter),
-            Self::Images(images) => images::write(images, &delivery, painter),
-        }
-    }
-
-    fn check(&mut self) {
-        match self {
-            Self::Video(video) => video.check(),
-            Self::Stream(stream) => stream.check(),
-            Self::Images(..) => {}
-        }
-    }
-
-    fn close(self) -> Result<()> {
-        match self {
-            Self::Video(mut video) => video.close(),
-            Self::Stream(stream) => stream.close()?,
-            Self::Images(..) => {}
-        }
-        Ok(())
-    }
+    foresight.due(None).try_for_each(|last| to.write(last, &mut painter))
 }
 
 impl Sink for Save {

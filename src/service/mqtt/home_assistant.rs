@@ -9,7 +9,7 @@ use super::topics::Topics;
 use crate::base::report::FrameReport;
 use crate::base::sync::lock;
 use crate::model::sha256_hex;
-use crate::sink::{Message, OutputRules, SourceId, SourceInfo};
+use crate::sink::{Message, OutputRules, SourceId};
 
 const PREFIX: &str = "homeassistant";
 
@@ -54,16 +54,8 @@ pub struct HomeAssistant {
 }
 
 impl HomeAssistant {
-    pub fn new(
-        rules: OutputRules,
-        sources: &[Arc<SourceInfo>],
-        topics: Arc<Topics>,
-        discovery: Arc<Discovery>,
-    ) -> Self {
-        let names = sources.iter().map(|source| (source.id, source.stats.name.clone())).collect();
-        let new = Self { rules, names, topics, discovery };
-        new.names.values().for_each(|source| new.announce(source));
-        new
+    pub fn new(rules: OutputRules, topics: Arc<Topics>, discovery: Arc<Discovery>) -> Self {
+        Self { rules, names: BTreeMap::new(), topics, discovery }
     }
 
     pub fn follow(&mut self, message: &Message) {

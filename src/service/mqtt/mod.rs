@@ -29,7 +29,7 @@ const DEFAULT_MAX_QUEUED_EVENTS: usize = 10_000;
 
 /// Queues events for the publisher's thread.
 pub struct MqttSink {
-    outbox: Arc<Outbox>,
+    pub outbox: Arc<Outbox>,
     totals: Arc<RetainedTotals>,
     home_assistant: Option<HomeAssistant>,
     /// The live sources, and the others.
@@ -60,7 +60,7 @@ impl MqttSink {
         let totals = Arc::<RetainedTotals>::default();
         let discovery = Arc::<Discovery>::default();
         let home_assistant = (config.home_assistant)
-            .then(|| HomeAssistant::new(rules, sources, topics.clone(), discovery.clone()));
+            .then(|| HomeAssistant::new(rules, topics.clone(), discovery.clone()));
         let publisher =
             publisher::Publisher::new(options, topics, outbox.clone(), totals.clone(), discovery);
         let mut sink = Self {
@@ -98,15 +98,11 @@ impl MqttSink {
             self.totals.record_result(delivery.source.0);
         }
         for message in EventMessage::all_in(delivery, self.cameras.contains(&delivery.source)) {
-            if self.cameras.is_empty() {
-                self.outbox.wait_for_room(|| self.stop.is_raised());
+            if self.cameras.is_empty() && !self.outbox.has_store() {
+                self.outbox.wait_for_fewer_than(self.outbox.limit, &self.stop);
             }
             self.outbox.push(message, !self.files.is_empty());
         }
-    }
-
-    pub fn outbox(&self) -> Arc<Outbox> {
-        self.outbox.clone()
     }
 }
 
@@ -130,21 +126,15 @@ impl Sink for MqttSink {
 
     fn finish(self: Box<Self>) -> Result<()> {
         if self.has_had_file {
-            self.outbox.wait_until_empty(|| self.stop.is_raised());
+            self.outbox.wait_for_fewer_than(1, &self.stop);
         }
         self.thread.finish()?;
         let queue = self.outbox.stats();
         let lost = queue.lost + queue.queued;
         if lost > 0 {
-            let kept = if self.outbox.has_store() {
-                "; the store keeps them for the next run"
-            } else {
-                ""
-            };
-            log::warn!(
-                "mqtt: {lost} of {} events did not reach the broker{kept}",
-                lost + queue.sent
-            );
+            let (all, is_kept) = (lost + queue.sent, self.outbox.has_store());
+            let kept = if is_kept { "; the store keeps them for the next run" } else { "" };
+            log::warn!("mqtt: {lost} of {all} events did not reach the broker{kept}");
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use tokio::sync::Notify;
 
 use crate::base::error::Result;
-use crate::base::sync::lock;
+use crate::base::sync::{Stop, lock};
 use crate::service::message::EventMessage;
 use crate::store::Unsent;
 
@@ -23,7 +23,7 @@ const INTERRUPT_CHECK: Duration = Duration::from_millis(50);
 /// stays in it until the broker has confirmed it, so whatever a broken connection swallowed is sent
 /// again.
 pub struct Outbox {
-    limit: usize,
+    pub(super) limit: usize,
     unsent: Option<Unsent>,
     state: Mutex<OutboxState>,
     filled: Notify,
@@ -126,20 +126,10 @@ impl Outbox {
         state.events.extend(events);
     }
 
-    pub(super) fn wait_for_room(&self, interrupted: impl Fn() -> bool) {
-        if !self.has_store() {
-            self.wait_for_fewer_than(self.limit as u64, interrupted);
-        }
-    }
-
-    pub(super) fn wait_until_empty(&self, interrupted: impl Fn() -> bool) {
-        self.wait_for_fewer_than(1, interrupted);
-    }
-
     /// Waits only as long as the broker responds.
-    fn wait_for_fewer_than(&self, events: u64, interrupted: impl Fn() -> bool) {
+    pub(super) fn wait_for_fewer_than(&self, events: usize, stop: &Stop) {
         let mut state = lock(&self.state);
-        while state.queued() >= events && state.broker_responds() && !interrupted() {
+        while state.queued() >= events as u64 && state.broker_responds() && !stop.is_raised() {
             let Ok((woken, _)) = self.confirmed.wait_timeout(state, INTERRUPT_CHECK) else {
                 return;
             };

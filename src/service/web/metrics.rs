@@ -1,8 +1,7 @@
 //! The counters in Prometheus's text format.
 
-use prometheus::{
-    CounterVec, GaugeVec, Histogram, HistogramOpts, Opts, Registry, Result, TextEncoder,
-};
+use prometheus::core::Collector;
+use prometheus::{Counter, Gauge, Histogram, HistogramOpts, Opts, Registry, Result, TextEncoder};
 
 use crate::base::error::Context;
 use crate::base::report::{Count, InOut};
@@ -27,20 +26,11 @@ pub fn render(
     mqtt: Option<QueueStats>,
 ) -> Result<String> {
     let mut scrape = Scrape::default();
-    let version = [("version", env!("CARGO_PKG_VERSION"))];
+    let [version, backend] = [[("version", env!("CARGO_PKG_VERSION"))], [("backend", backend)]];
     scrape.add("build_info", "Always 1, with the version as a label.", &version, 1.0);
-    scrape.add(
-        "backend_info",
-        "Always 1, with the back end as a label.",
-        &[("backend", backend)],
-        1.0,
-    );
-    scrape.add(
-        "output_blocked",
-        "Whether an output is blocked, or is failing to write.",
-        &[],
-        f64::from(blocked),
-    );
+    scrape.add("backend_info", "Always 1, with the back end as a label.", &backend, 1.0);
+    let help = "Whether an output is blocked, or is failing to write.";
+    scrape.add("output_blocked", help, &[], f64::from(blocked));
     sources.iter().for_each(|(health, _)| scrape.source(health));
     if let Some(queue) = mqtt {
         let mut add = |name, help, value: u64| scrape.add(name, help, &[], value as f64);
@@ -49,30 +39,30 @@ pub fn render(
         add("mqtt_events_sent_total", "Events that the broker confirmed.", queue.sent);
         add("mqtt_events_lost_total", "Events pushed out of the full queue.", queue.lost);
     }
-    let registry = scrape.into_registry()?;
-    for &(_, latency) in sources {
-        registry.register(Box::new(latency.clone()))?;
-    }
+    let registry = Registry::new_custom(Some("framepipe".to_owned()), None)?;
+    scrape.0.extend(sources.iter().map(|&(_, latency)| Ok(Box::new(latency.clone()) as _)));
+    scrape.0.into_iter().try_for_each(|sample| registry.register(sample?))?;
     TextEncoder::new().encode_to_string(&registry.gather())
 }
 
 /// The samples of one scrape. A name that ends in `_total` is a counter, and any other a gauge.
 #[derive(Default)]
-struct Scrape(std::collections::BTreeMap<&'static str, MetricFamily>);
-
-struct MetricFamily {
-    help: &'static str,
-    keys: Vec<&'static str>,
-    samples: Vec<(Vec<String>, f64)>,
-}
+struct Scrape(Vec<Result<Box<dyn Collector>>>);
 
 type LabelPairs<'a> = &'a [(&'static str, &'a str)];
 
 impl Scrape {
     fn add(&mut self, name: &'static str, help: &'static str, labels: LabelPairs, value: f64) {
-        let (keys, values) = labels.iter().map(|&(key, value)| (key, value.to_owned())).unzip();
-        let family = self.0.entry(name).or_insert(MetricFamily { help, keys, samples: Vec::new() });
-        family.samples.push((values, value));
+        let label = |about: Opts, &(key, text): &(_, _)| about.const_label(key, text);
+        let about = labels.iter().fold(Opts::new(name, help), label);
+        self.0.push(match name.ends_with("_total") {
+            true => {
+                Counter::with_opts(about).inspect(|it| it.inc_by(value)).map(|it| Box::new(it) as _)
+            }
+            false => {
+                Gauge::with_opts(about).inspect(|it| it.set(value)).map(|it| Box::new(it) as _)
+            }
+        });
     }
 
     fn source(&mut self, health: &SourceHealth) {
@@ -123,22 +113,5 @@ impl Scrape {
         if let Some(mean_ms) = count.mean_dwell_ms {
             add("zone_mean_dwell_seconds", "The mean length of finished stays.", mean_ms / 1e3);
         }
-    }
-
-    fn into_registry(self) -> Result<Registry> {
-        let registry = Registry::new_custom(Some("framepipe".to_owned()), None)?;
-        for (name, MetricFamily { help, keys, samples }) in self.0 {
-            let (about, samples) = (Opts::new(name, help), samples.into_iter());
-            if name.ends_with("_total") {
-                let metric = CounterVec::new(about, &keys)?;
-                samples.for_each(|(labels, value)| metric.with_label_values(&labels).inc_by(value));
-                registry.register(Box::new(metric))?;
-            } else {
-                let metric = GaugeVec::new(about, &keys)?;
-                samples.for_each(|(labels, value)| metric.with_label_values(&labels).set(value));
-                registry.register(Box::new(metric))?;
-            }
-        }
-        Ok(registry)
     }
 }

@@ -22,25 +22,17 @@ use super::{evidence, report};
 const PAGE: &str = include_str!("../../../assets/page/index.html");
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
-macro_rules! asset {
-    ($name:literal, $kind:expr) => {
-        (concat!("/", $name), $kind, include_str!(concat!("../../../assets/page/", $name)))
+macro_rules! assets {
+    ($($name:literal),+) => {
+        [$((concat!("/", $name), include_str!(concat!("../../../assets/page/", $name)))),+]
     };
 }
 
-/// Route, type and text. They say nothing about the run, so they need no token.
-const ASSETS: [(&str, &str, &str); 10] = [
-    asset!("page.css", "text/css; charset=utf-8"),
-    asset!("alerts.js", SCRIPT),
-    asset!("api.js", SCRIPT),
-    asset!("chart.js", SCRIPT),
-    asset!("dom.js", SCRIPT),
-    asset!("editor.js", SCRIPT),
-    asset!("events.js", SCRIPT),
-    asset!("page.js", SCRIPT),
-    asset!("pictures.js", SCRIPT),
-    asset!("shapes.js", SCRIPT),
-];
+/// Route and text. They say nothing about the run, so they need no token.
+const ASSETS: &[(&str, &str)] = &assets! {
+    "page.css", "alerts.js", "api.js", "chart.js", "dom.js", "editor.js", "events.js", "page.js",
+    "pictures.js", "shapes.js"
+};
 /// The browser runs no script but ours, and loads nothing from elsewhere.
 const POLICY: &str = "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'";
 
@@ -63,7 +55,8 @@ pub fn router(
         .route_layer(middleware::from_fn_with_state(auth.clone(), guard))
         .route("/", get(page).with_state(auth))
         .route("/healthz", get(health));
-    for (route, kind, text) in ASSETS {
+    for &(route, text) in ASSETS {
+        let kind = if route.ends_with(".css") { "text/css; charset=utf-8" } else { SCRIPT };
         router = router.route(route, get(move || async move { typed(kind, text) }));
     }
     if controller.is_some() {

@@ -8,6 +8,7 @@ mod text;
 
 use std::borrow::Cow;
 use std::iter::successors;
+use std::sync::Arc;
 
 use canvas::Canvas;
 use objects::Trails;
@@ -26,6 +27,18 @@ pub struct Painter {
     rules: OutputRules,
     trails: Trails,
     text: Typesetter,
+}
+
+/// Where one source's annotated pictures go.
+pub trait Annotated: Send {
+    fn write(&mut self, delivery: Arc<Delivery>, painter: &mut Painter) -> Result<()>;
+
+    /// Notices what has become of the frames that were handed over.
+    fn check(&mut self) {}
+
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
 }
 
 impl Painter {

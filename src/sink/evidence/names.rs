@@ -116,33 +116,23 @@ pub fn is_ours(path: &Path) -> bool {
 /// The last `limit` alerts that have files under `evidence`, newest first, as far as names tell:
 /// each with its time and source.
 pub fn recent(evidence: &Path, limit: usize) -> Vec<(Timestamp, String, Event)> {
-    let unescape = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let unescape = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let mut paths =
         Vec::from_iter(entries(evidence).flat_map(|it| entries(&it)).filter(|path| is_ours(path)));
     paths.sort_unstable();
-    let alerts =
-        paths.chunk_by(|a, b| a.with_extension("") == b.with_extension("")).filter_map(|files| {
-            let (time, rest) = files[0].file_stem()?.to_str()?.split_once('_')?;
-            let (name, track) = rest.rsplit_once('_')?.0.rsplit_once('_')?;
-            let file = |kind: &str| {
-                Some(
-                    files
-                        .iter()
-                        .find(|it| it.extension() == Some(kind.as_ref()))?
-                        .display()
-                        .to_string(),
-                )
-            };
-            let event =
-                Event::new(EventKind::Alert, unescape(name).into(), track.parse().ok()?, "".into());
-            let source = unescape(files[0].parent()?.file_name()?.to_str()?);
-            Some((
-                Timestamp::strptime(TIME, time).ok()?,
-                source,
-                Event { snapshot: file("jpg"), clip: file("mp4"), ..event },
-            ))
-        });
-    let mut alerts = Vec::from_iter(alerts);
+    let alert = |files: &[PathBuf]| {
+        let (time, rest) = files[0].file_stem()?.to_str()?.split_once('_')?;
+        let (name, track) = rest.rsplit_once('_')?.0.rsplit_once('_')?;
+        let file = |kind: &str| files.iter().find(|it| it.extension() == Some(kind.as_ref()));
+        let [snapshot, clip] = ["jpg", "mp4"].map(|it| Some(file(it)?.display().to_string()));
+        let (name, track) = (unescape(name).into(), track.parse().ok()?);
+        let event =
+            Event { snapshot, clip, ..Event::new(EventKind::Alert, name, track, "".into()) };
+        let source = unescape(files[0].parent()?.file_name()?.to_str()?);
+        Some((Timestamp::strptime(TIME, time).ok()?, source, event))
+    };
+    let each = paths.chunk_by(|a, b| a.with_extension("") == b.with_extension(""));
+    let mut alerts = Vec::from_iter(each.filter_map(alert));
     alerts.sort_by_key(|(time, ..)| std::cmp::Reverse(*time));
     alerts.truncate(limit);
     alerts

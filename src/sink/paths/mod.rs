@@ -55,16 +55,16 @@ impl PathKind {
 /// another output, or a file that another run is writing. Nothing here creates or changes a file.
 #[derive(Default)]
 pub struct Paths {
-    inputs: Vec<PathBuf>,
+    pub(super) inputs: Vec<PathBuf>,
     outputs: Vec<PathBuf>,
     mot: Option<PathBuf>,
     save: Option<PathBuf>,
     /// The folders whose subfolders are filled with pictures.
     picture_folders: Vec<PathBuf>,
-    stream: Option<StreamUrl>,
+    pub(super) stream: Option<StreamUrl>,
     /// Videos go to numbered files.
-    rotates: bool,
-    resumes: bool,
+    pub(super) rotates: bool,
+    pub(super) resumes: bool,
     /// The stems of the sources' own files. None is used twice, so that a source which comes back
     /// does not overwrite what it wrote before.
     stems: HashSet<String>,
@@ -74,15 +74,6 @@ pub struct Paths {
 }
 
 impl Paths {
-    pub(super) fn reading(
-        inputs: Vec<PathBuf>,
-        stream: Option<StreamUrl>,
-        rotates: bool,
-        resumes: bool,
-    ) -> Self {
-        Self { inputs, stream, rotates, resumes, ..Self::default() }
-    }
-
     /// Checks the `written` paths, each after its key, and returns each source's targets.
     pub(super) fn check(
         &mut self,
@@ -118,11 +109,9 @@ impl Paths {
         let videos =
             Vec::from_iter(videos.filter_map(|it| it.reads.first()).filter(|it| it.is_dir()));
         for (_, path, kind) in &written {
-            if *kind == PathKind::Store {
-                files::spare_store_parts(path)
-            } else {
-                spare_store(path)
-            }?;
+            let spare =
+                if *kind == PathKind::Store { files::spare_store_parts } else { spare_store };
+            spare(path)?;
             let is_around = |folder: &&&PathBuf| resolve(path).starts_with(resolve(folder));
             if matches!(kind, PathKind::Video | PathKind::Evidence)
                 && let Some(folder) = videos.iter().find(is_around)
@@ -155,10 +144,7 @@ impl Paths {
         let roots = roots.each_ref().map(Option::as_deref);
         let (mut stems, mut all, mut files) = (self.stems.clone(), Vec::new(), Vec::new());
         for source in sources {
-            source
-                .images
-                .iter()
-                .try_for_each(|images| refuse_among(images, &self.picture_folders))?;
+            refuse_among(source.images, &self.picture_folders)?;
             let targets = Targets::new(roots, source, &free_stem(source.name, &mut stems), alone)?;
             files.push(files_of(&targets, source));
             let own = |all: &StreamUrl| match alone && !all.url.path().ends_with('/') {
@@ -215,26 +201,26 @@ fn refuse_in_series(video: &Path, outputs: &[PathBuf]) -> Result<()> {
         let number = output.file_name().and_then(|name| number_in_series(&video, name));
         output.parent() == video.parent() && number.is_some()
     };
-    outputs.iter().find(is_in_series).map_or(Ok(()), |output| {
-        let [output, video] = [output, video].map(Path::display);
-        Err(Error::usage(format!(
-            "writing {output} would overwrite a part of {video}; choose another path"
-        )))
-    })
+    outputs.iter().find(is_in_series).map_or(Ok(()), |it| overwrites(it, "a part of", video))
 }
 
 /// Refuses `images` that lie where pictures are written: in a subfolder of one of the `folders`.
-fn refuse_among(images: &Path, folders: &[PathBuf]) -> Result<()> {
-    let is_below = |folder: &&PathBuf| {
+fn refuse_among(images: Option<&Path>, folders: &[PathBuf]) -> Result<()> {
+    for (images, folder) in images.into_iter().cycle().zip(folders) {
         let below = resolve(images).strip_prefix(resolve(folder)).map(|it| it.iter().count());
-        below.is_ok_and(|depth| depth + usize::from(images.is_dir()) > 1)
-    };
-    folders.iter().find(is_below).map_or(Ok(()), |folder| {
-        let [folder, images] = [folder, images].map(Path::display);
-        Err(Error::usage(format!(
-            "writing {folder} could overwrite the input {images}; choose another path"
-        )))
-    })
+        if below.is_ok_and(|depth| depth + usize::from(images.is_dir()) > 1) {
+            return overwrites(folder, "the input", images);
+        }
+    }
+    Ok(())
+}
+
+fn overwrites(output: &Path, role: &str, other: &Path) -> Result<()> {
+    let shown = |path| if is_stdout(path) { Path::new("stdout") } else { path }.display();
+    let [output, other] = [output, other].map(shown);
+    Err(Error::usage(format!(
+        "writing {output} would overwrite {role} {other}; choose another path"
+    )))
 }
 
 fn claim<'a>(files: impl IntoIterator<Item = &'a Path>) -> Result<Vec<Claim>> {
@@ -245,43 +231,32 @@ fn claim<'a>(files: impl IntoIterator<Item = &'a Path>) -> Result<Vec<Claim>> {
 /// The source's name as a file's, with `-2`, `-3` and so on if that was used before.
 fn free_stem(source: &str, taken: &mut HashSet<String>) -> String {
     let name = file_name(source);
-    let mut stem = name.clone();
-    for number in 2.. {
-        if taken.insert(stem.clone()) {
-            break;
-        }
-        stem = format!("{name}-{number}");
-    }
-    stem
+    let numbered = (2..).map(|number| format!("{name}-{number}"));
+    [name.clone()]
+        .into_iter()
+        .chain(numbered)
+        .find(|stem| taken.insert(stem.clone()))
+        .unwrap_or_default()
 }
 
 fn refuse_clash<'a>(
     inputs: impl IntoIterator<Item = &'a PathBuf>,
     outputs: impl IntoIterator<Item = &'a PathBuf>,
 ) -> Result<()> {
-    let refuse = |output: &Path, role, other: &Path| {
-        let [output, other] =
-            [output, other].map(|path| if is_stdout(path) { Path::new("stdout") } else { path });
-        Err(Error::usage(format!(
-            "writing {} would overwrite the {role} {}; choose another path",
-            output.display(),
-            other.display()
-        )))
-    };
     let mut written = HashMap::new();
     for output in outputs {
         // The shell may have sent stdout to a file, which several outputs can share.
         let path = if is_stdout(output) { Path::new("/dev/stdout") } else { output };
         match Identity::of(&destination(path)).and_then(|file| written.insert(file, output)) {
             Some(other) if !(is_stdout(output) && is_stdout(other)) => {
-                return refuse(output, "output", other);
+                return overwrites(output, "the output", other);
             }
             _ => {}
         }
     }
     for input in inputs.into_iter().take_while(|_| !written.is_empty()) {
         if let Some(output) = Identity::of(input).and_then(|file| written.get(&file)) {
-            return refuse(output, "input", input);
+            return overwrites(output, "the input", input);
         }
     }
     Ok(())

@@ -42,67 +42,48 @@ impl Encoder {
 
 /// The choice of an encoder, shared by a run's videos.
 #[derive(Default)]
-pub struct Encoders(Mutex<Candidates>);
+pub struct Encoders {
+    /// Those that have not failed yet, best first, and the shape of the first one's last trial.
+    left: Mutex<(Vec<Encoder>, Option<VideoFormat>)>,
+}
+
+/// Best first. Fails, naming the package, if no video could be written.
+pub(super) fn installed() -> Result<Vec<Encoder>> {
+    plugins::init()?;
+    element("mp4mux", &[])?;
+    let mut all = vec![Encoder::Jetson, Encoder::Nvenc, Encoder::X264, Encoder::OpenH264];
+    all.retain(|encoder| gst::ElementFactory::find(encoder.name()).is_some());
+    if all.is_empty() {
+        return Err(Error::failure(format!("saving video needs an H.264 encoder; {REMEDY}")));
+    }
+    Ok(all)
+}
 
 impl Encoders {
-    pub(super) fn check_installed(&self) -> Result<()> {
-        let mut candidates = lock(&self.0);
-        if candidates.left.is_empty() {
-            *candidates = Candidates::installed()?;
-        }
-        Ok(())
-    }
-
-    pub(super) fn choose(&self, shape: VideoFormat) -> Result<Encoder> {
-        self.check_installed()?;
-        lock(&self.0).choose(shape)
-    }
-}
-
-/// The installed encoders that have not failed yet, best first.
-#[derive(Default)]
-struct Candidates {
-    left: Vec<Encoder>,
-    /// The shape that the first of them last passed its trial at.
-    proven: Option<VideoFormat>,
-}
-
-impl Candidates {
-    /// Fails, naming the package, if no video could be written.
-    fn installed() -> Result<Self> {
-        plugins::init()?;
-        element("mp4mux", &[])?;
-        let mut left = vec![Encoder::Jetson, Encoder::Nvenc, Encoder::X264, Encoder::OpenH264];
-        left.retain(|encoder| gst::ElementFactory::find(encoder.name()).is_some());
-        if left.is_empty() {
-            return Err(Error::failure(format!("saving video needs an H.264 encoder; {REMEDY}")));
-        }
-        Ok(Self { left, proven: None })
-    }
-
     /// The best one that opens for `shape`.
-    fn choose(&mut self, shape: VideoFormat) -> Result<Encoder> {
+    pub(super) fn choose(&self, shape: VideoFormat) -> Result<Encoder> {
+        let (left, proven) = &mut *lock(&self.left);
+        if left.is_empty() {
+            *left = installed()?;
+        }
         // A desktop's GPU encodes only so many videos at once, so each is tried anew.
-        self.proven.take_if(|_| self.left[0] == Encoder::Nvenc);
-        while self.proven != Some(shape) {
-            match (self.left[0].trial(shape), self.left.get(1)) {
-                (Ok(()), _) => self.proven = Some(shape),
+        proven.take_if(|_| left[0] == Encoder::Nvenc);
+        while *proven != Some(shape) {
+            let name = left[0].name();
+            match (left[0].trial(shape), left.get(1)) {
+                (Ok(()), _) => *proven = Some(shape),
                 (Err(error), Some(next)) => {
-                    let (failed, next) = (self.left[0].name(), next.name());
-                    log::warn!("the encoder {failed} does not open ({error}); using {next}");
-                    self.left.remove(0);
-                    self.proven = None;
+                    log::warn!("the encoder {name} does not open ({error}); using {}", next.name());
+                    left.remove(0);
+                    *proven = None;
                 }
                 (Err(error), None) => {
-                    let failed = self.left[0];
-                    let remedy =
-                        if failed == Encoder::X264 { String::new() } else { format!("; {REMEDY}") };
-                    let name = failed.name();
+                    let remedy = if left[0] == Encoder::X264 { "" } else { &format!("; {REMEDY}") };
                     return Err(Error::failure(format!("{name} does not open: {error}{remedy}")));
                 }
             }
         }
-        Ok(self.left[0])
+        Ok(left[0])
     }
 }
 
@@ -111,7 +92,7 @@ impl Candidates {
 pub fn working_encoders() -> Result<Vec<(&'static str, Result<()>)>> {
     let shape = VideoFormat::of(&Layout::rgb(Size::new(640, 480)), None);
     let mut trials: Vec<(_, Result<()>)> = Vec::new();
-    for encoder in Candidates::installed()?.left {
+    for encoder in installed()? {
         if trials.iter().all(|(_, outcome)| outcome.is_err()) {
             trials.push((encoder.name(), encoder.trial(shape)));
         }

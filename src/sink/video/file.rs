@@ -6,14 +6,14 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::Encoders;
+use super::choice::{Encoders, installed};
 use super::encoder::Encoder;
 use super::encoding::{Encoding, LONGEST_MS, VideoFormat, growing_mp4};
 use super::salvage::{playable_bytes, salvage};
 use crate::base::error::{Context, Result};
 use crate::base::sync::cores;
 use crate::base::{clock, files};
-use crate::sink::draw::Painter;
+use crate::sink::draw::{Annotated, Painter};
 use crate::sink::outage::Outage;
 use crate::sink::paths::{self, cannot_write};
 use crate::sink::room::Room;
@@ -58,7 +58,7 @@ impl VideoFile {
         encoders: Arc<Encoders>,
         outage: Outage,
     ) -> Result<Self> {
-        encoders.check_installed()?;
+        installed()?;
         Ok(Self {
             path: path.to_owned(),
             length_ms: seconds.map_or(LONGEST_MS, |seconds| LONGEST_MS.min(seconds * 1e3)),
@@ -74,7 +74,54 @@ impl VideoFile {
         })
     }
 
-    pub fn write(&mut self, delivery: Arc<Delivery>, painter: &mut Painter) -> Result<()> {
+    fn start(&mut self, encoder: Encoder, shape: VideoFormat, first_ms: f64) -> Result<OpenFile> {
+        let path = match self.is_numbered {
+            true => paths::next_in_series(&paths::series_of(&self.path)),
+            false => self.path.clone(),
+        };
+        let make_way = || match (self.is_numbered, self.keeps_earlier) {
+            (true, _) => File::create_new(&path).map(drop),
+            (false, true) => paths::set_aside(&path),
+            (false, false) => Ok(()),
+        };
+        let file = paths::create_parent(&path)
+            .and_then(|()| make_way())
+            .and_then(|()| files::create(&path))
+            .with_context(|| cannot_write(&path))?;
+        self.keeps_earlier = true;
+        let threads = (!self.live).then(|| self.threads());
+        let encoding = growing_mp4(file)
+            .and_then(|output| Encoding::start(encoder, shape, threads, output))
+            .inspect_err(|_| files::discard(&path))
+            .with_context(|| cannot_write(&path))?;
+        Ok(OpenFile { path, encoding, first_ms })
+    }
+
+    /// Its share of x264's usual three threads for every two cores.
+    fn threads(&self) -> usize {
+        // Each open video holds the encoders, and so does their owner.
+        let videos = (Arc::strong_count(&self.encoders) - 1).max(1);
+        (cores() * 3 / 2).div_ceil(videos).min(24)
+    }
+
+    /// Completes the current file, if there is one. One that has failed keeps what plays.
+    fn close(&mut self) {
+        let Some(OpenFile { path, encoding, .. }) = self.current.take() else { return };
+        match encoding.pipeline.finish().with_context(|| cannot_write(&path)) {
+            Ok(()) => self.outage.end(path.display()),
+            Err(error) => {
+                let _ = salvage(&path);
+                self.outage.begin(error);
+            }
+        }
+        let finished = &mut self.finished.0;
+        finished.drain(..finished.len().saturating_sub(MOST_REMEMBERED));
+        finished.extend(self.is_numbered.then(|| (path, clock::steady(clock::now()))));
+    }
+}
+
+impl Annotated for VideoFile {
+    fn write(&mut self, delivery: Arc<Delivery>, painter: &mut Painter) -> Result<()> {
         let (frame, now_ms) = (delivery.require_frame()?, delivery.report.pts_ms);
         // Times are rounded, so the frame on the boundary may read a little early.
         if self.current.as_ref().is_some_and(|file| now_ms - file.first_ms + 0.5 >= self.length_ms)
@@ -115,38 +162,8 @@ impl VideoFile {
         Ok(())
     }
 
-    fn start(&mut self, encoder: Encoder, shape: VideoFormat, first_ms: f64) -> Result<OpenFile> {
-        let path = match self.is_numbered {
-            true => paths::next_in_series(&paths::series_of(&self.path)),
-            false => self.path.clone(),
-        };
-        let make_way = || match (self.is_numbered, self.keeps_earlier) {
-            (true, _) => File::create_new(&path).map(drop),
-            (false, true) => paths::set_aside(&path),
-            (false, false) => Ok(()),
-        };
-        let file = paths::create_parent(&path)
-            .and_then(|()| make_way())
-            .and_then(|()| files::create(&path))
-            .with_context(|| cannot_write(&path))?;
-        self.keeps_earlier = true;
-        let threads = (!self.live).then(|| self.threads());
-        let encoding = growing_mp4(file)
-            .and_then(|output| Encoding::start(encoder, shape, threads, output))
-            .inspect_err(|_| files::discard(&path))
-            .with_context(|| cannot_write(&path))?;
-        Ok(OpenFile { path, encoding, first_ms })
-    }
-
-    /// Its share of x264's usual three threads for every two cores.
-    fn threads(&self) -> usize {
-        // Each open video holds the encoders, and so does their owner.
-        let videos = (Arc::strong_count(&self.encoders) - 1).max(1);
-        (cores() * 3 / 2).div_ceil(videos).min(24)
-    }
-
     /// Notices what has become of the frames that were handed over, and of the clock.
-    pub fn check(&mut self) {
+    fn check(&mut self) {
         let ((finished, followed_ms), steps_ms) = (&mut self.finished, clock::steps());
         if std::mem::replace(followed_ms, steps_ms) != steps_ms {
             finished.iter().for_each(|(path, end_ms)| files::redate(path, end_ms + steps_ms));
@@ -159,18 +176,8 @@ impl VideoFile {
         }
     }
 
-    /// Completes the current file, if there is one. One that has failed keeps what plays.
-    pub fn close(&mut self) {
-        let Some(OpenFile { path, encoding, .. }) = self.current.take() else { return };
-        match encoding.pipeline.finish().with_context(|| cannot_write(&path)) {
-            Ok(()) => self.outage.end(path.display()),
-            Err(error) => {
-                let _ = salvage(&path);
-                self.outage.begin(error);
-            }
-        }
-        let finished = &mut self.finished.0;
-        finished.drain(..finished.len().saturating_sub(MOST_REMEMBERED));
-        finished.extend(self.is_numbered.then(|| (path, clock::steady(clock::now()))));
+    fn finish(&mut self) -> Result<()> {
+        self.close();
+        Ok(())
     }
 }

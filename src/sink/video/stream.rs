@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 
 use gst::prelude::*;
 
-use super::Encoders;
+use super::choice::{Encoders, installed};
 use super::encoding::{Encoding, VideoFormat};
 use crate::base::error::{Context, Error, Result};
 use crate::base::plugins::element;
 use crate::base::sync::Stop;
 use crate::config::address::StreamUrl;
 use crate::sink::Delivery;
-use crate::sink::draw::Painter;
+use crate::sink::draw::{Annotated, Painter};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(4);
@@ -61,7 +61,7 @@ impl Stream {
         encoders: Arc<Encoders>,
         stop: &Stop,
     ) -> Result<Self> {
-        encoders.check_installed()?;
+        installed()?;
         output(&address)?;
         Ok(Self {
             address,
@@ -76,7 +76,30 @@ impl Stream {
         })
     }
 
-    pub fn write(&mut self, delivery: &Delivery, painter: &mut Painter) -> Result<()> {
+    fn connect(&mut self, shape: VideoFormat, first_ms: f64) -> Result<()> {
+        let encoder = self.encoders.choose(shape).context(&self.address)?;
+        match Encoding::start(encoder, shape, None, output(&self.address)?) {
+            Ok(encoding) => {
+                let (keyframe_ms, last_taken) = (first_ms, Instant::now());
+                self.connection = Some(Connection { encoding, first_ms, keyframe_ms, last_taken });
+            }
+            Err(error) => self.disconnect(error),
+        }
+        Ok(())
+    }
+
+    fn disconnect(&mut self, error: Error) {
+        if self.complaint.as_ref().is_none_or(|last| last.to_string() != error.to_string()) {
+            log::warn!("cannot publish to {}: {error}; it is tried again", self.address);
+        }
+        (self.connection, self.complaint) = (None, Some(error));
+        self.next_try = Instant::now() + self.pause;
+        self.pause = LONGEST_RETRY.min(self.pause * 2);
+    }
+}
+
+impl Annotated for Stream {
+    fn write(&mut self, delivery: Arc<Delivery>, painter: &mut Painter) -> Result<()> {
         let (frame, pts_ms) = (delivery.require_frame()?, delivery.report.pts_ms);
         let now_ms = self.pace.as_mut().map_or(pts_ms, |pace| pace.wait_for(pts_ms));
         self.check();
@@ -104,20 +127,8 @@ impl Stream {
         Ok(())
     }
 
-    fn connect(&mut self, shape: VideoFormat, first_ms: f64) -> Result<()> {
-        let encoder = self.encoders.choose(shape).context(&self.address)?;
-        match Encoding::start(encoder, shape, None, output(&self.address)?) {
-            Ok(encoding) => {
-                let (keyframe_ms, last_taken) = (first_ms, Instant::now());
-                self.connection = Some(Connection { encoding, first_ms, keyframe_ms, last_taken });
-            }
-            Err(error) => self.disconnect(error),
-        }
-        Ok(())
-    }
-
     /// Notices that the server has accepted the stream, or that the connection has broken.
-    pub fn check(&mut self) {
+    fn check(&mut self) {
         let Some(connection) = &self.connection else { return };
         let pipeline = &connection.encoding.pipeline;
         let health = pipeline.check();
@@ -132,19 +143,10 @@ impl Stream {
         }
     }
 
-    fn disconnect(&mut self, error: Error) {
-        if self.complaint.as_ref().is_none_or(|last| last.to_string() != error.to_string()) {
-            log::warn!("cannot publish to {}: {error}; it is tried again", self.address);
-        }
-        (self.connection, self.complaint) = (None, Some(error));
-        self.next_try = Instant::now() + self.pause;
-        self.pause = LONGEST_RETRY.min(self.pause * 2);
-    }
-
     /// Fails if the server refused every try.
-    pub fn close(mut self) -> Result<()> {
+    fn finish(&mut self) -> Result<()> {
         self.check();
-        match self.complaint.filter(|_| !self.has_published) {
+        match self.complaint.take().filter(|_| !self.has_published) {
             Some(error) => Err(error).context(format!("nothing was published to {}", self.address)),
             None => Ok(()),
         }
