@@ -40,7 +40,11 @@ impl EventMessage {
             source: report.source.clone(),
             frame: report.frame,
             pts_ms: report.pts_ms,
-            time: report.time.clone().or(made.clone()).unwrap_or_else(now),
+            time: report
+                .time
+                .clone()
+                .or(made.clone())
+                .unwrap_or_else(|| clock::format(clock::now())),
             event: event.clone(),
             total: (event.kind != EventKind::Alert).then(|| {
                 delivery.counts.get(&event.name).map(|count| count.total).unwrap_or_default()
@@ -103,9 +107,4 @@ impl EventMessage {
         });
         serde_json::from_value(message).unwrap()
     }
-}
-
-/// The wall clock in RFC 3339.
-pub fn now() -> String {
-    clock::format(clock::now())
 }

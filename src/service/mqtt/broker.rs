@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use rumqttc::tokio_native_tls::native_tls::{Certificate, Identity, TlsConnector};
 use rumqttc::{MqttOptions, TlsConfiguration, Transport};
+use url::Url;
 
 use crate::base::error::{Context, Error, Result};
 use crate::base::files::read_text;
 use crate::config::MqttConfig;
-use crate::config::address::split_login;
+use crate::config::login::split_url;
 use crate::service::secret::secret;
 
 /// The broker publishes the last will after one and a half times this much silence.
@@ -17,41 +18,22 @@ const KEEP_ALIVE: Duration = Duration::from_secs(10);
 /// The totals of many zones and classes outgrow the client's default of 10 KiB.
 const MAX_PACKET_BYTES: usize = 16 << 20;
 
-#[derive(Debug, PartialEq)]
-struct BrokerAddress {
-    tls: bool,
-    host: String,
-    port: u16,
-    username: Option<String>,
-    password: Option<String>,
-}
-
-fn parse(url: &str) -> Option<BrokerAddress> {
-    let (tls, rest) = match url.split_once("://")? {
-        ("mqtt", rest) => (false, rest),
-        ("mqtts", rest) => (true, rest),
-        _ => return None,
-    };
-    let ([username, password], place) = split_login(rest);
-    let place = url::Url::parse(&format!("mqtt://{place}")).ok()?;
-    if !["", "/"].contains(&place.path()) || place.query().or(place.fragment()).is_some() {
-        return None;
-    }
-    let port = place.port().unwrap_or(if tls { 8883 } else { 1883 });
-    Some(BrokerAddress { tls, host: place.host_str()?.to_owned(), port, username, password })
-}
-
 pub fn options(config: &MqttConfig) -> Result<MqttOptions> {
-    let address = parse(&config.url).ok_or_else(|| {
+    let is_bare =
+        |url: &Url| ["", "/"].contains(&url.path()) && url.query().or(url.fragment()).is_none();
+    let split = split_url(&config.url, ["mqtt", "mqtts"]).context("mqtt")?;
+    let (url, [username, password]) = split.filter(|it| is_bare(&it.0)).ok_or_else(|| {
         Error::usage("mqtt: the URL must be mqtt://HOST[:PORT] or mqtts://HOST[:PORT]")
     })?;
+    let is_tls = url.scheme() == "mqtts";
+    let port = url.port().unwrap_or(if is_tls { 8883 } else { 1883 });
     let random_id = || format!("framepipe-{:08x}", fastrand::u32(..));
     let id = config.client_id.clone().unwrap_or_else(random_id);
-    let mut options = MqttOptions::new(id, address.host, address.port);
+    let mut options = MqttOptions::new(id, url.host_str().unwrap_or_default(), port);
     options.set_keep_alive(KEEP_ALIVE).set_max_packet_size(MAX_PACKET_BYTES, MAX_PACKET_BYTES);
 
-    let username = address.username.as_deref().or(config.username.as_deref());
-    let password = address.password.as_deref().or(config.password.as_deref());
+    let username = username.as_deref().or(config.username.as_deref());
+    let password = password.as_deref().or(config.password.as_deref());
     match (secret(username, "FRAMEPIPE_MQTT_USERNAME"), secret(password, "FRAMEPIPE_MQTT_PASSWORD"))
     {
         (Some(username), password) => {
@@ -61,7 +43,7 @@ pub fn options(config: &MqttConfig) -> Result<MqttOptions> {
         (None, None) => {}
     }
 
-    if address.tls {
+    if is_tls {
         let connector = TlsConfiguration::NativeConnector(connector(config)?);
         options.set_transport(Transport::Tls(connector));
     } else if config.ca_file.is_some() || config.cert_file.is_some() || config.key_file.is_some() {
@@ -100,20 +82,23 @@ fn connector(config: &MqttConfig) -> Result<TlsConnector> {
 mod tests {
     use super::*;
 
+    fn at(url: &str) -> Result<MqttOptions> {
+        options(&MqttConfig { url: url.into(), ..MqttConfig::default() })
+    }
+
     #[test]
     fn a_password_may_hold_any_letters_plain_or_escaped() {
         for written in ["p@s:s/#%!", "p%40s%3As%2F%23%25!"] {
-            let address = parse(&format!("mqtts://door:{written}@broker.test")).unwrap();
-            assert_eq!(address.password.as_deref(), Some("p@s:s/#%!"));
-            assert_eq!(address.username.as_deref(), Some("door"));
-            assert_eq!((address.tls, &*address.host, address.port), (true, "broker.test", 8883));
+            let options = at(&format!("mqtts://door:{written}@broker.test")).unwrap();
+            assert_eq!(options.credentials(), Some(rumqttc::Login::new("door", "p@s:s/#%!")));
+            assert_eq!(options.broker_address(), ("broker.test".into(), 8883));
         }
     }
 
     #[test]
     fn other_urls_are_refused() {
         for url in ["", "host", "http://host", "mqtt://", "mqtt://host:x", "mqtt://host/topic"] {
-            assert_eq!(parse(url), None, "{url}");
+            assert!(at(url).is_err(), "{url}");
         }
     }
 }

@@ -16,9 +16,9 @@ use super::outbox::Outbox;
 use super::snapshot::SnapshotLimit;
 use super::topics::Topics;
 use super::totals::{RetainedTotals, SourceTotals};
+use crate::base::clock;
 use crate::base::error::{Context, Error, Result};
 use crate::base::report::FORMAT_VERSION;
-use crate::service::message::now;
 use crate::service::thread::Shutdown;
 
 /// How many messages may be unconfirmed. Each confirmation lets another go at once. Waiting for a
@@ -199,7 +199,7 @@ impl Publisher {
             let payload = json!({
                 "v": FORMAT_VERSION,
                 "source": totals.name,
-                "time": now(),
+                "time": clock::format(clock::now()),
                 "state": totals.state,
                 "counts": totals.counts,
             });
