@@ -1,24 +1,22 @@
 //! One source's way from detections to events and totals, in a run and in a replay.
 
-use std::sync::Arc;
-
 use super::alert::Alerts;
 use super::event_attributes::EventAttributes;
 use super::found::FoundCounter;
 use super::plan::AnalysisPlan;
 use super::reid::Identifier;
 use super::scene::{Occupants, Scene};
-use crate::base::report::{Counts, Detection, Found, FrameReport};
+use crate::base::report::{Detection, FrameReport};
 
 /// Give each report to [`Self::track`] and then to [`Self::conclude`], both in the frames' order.
 /// Between the two, models on objects may add to it.
 pub struct Analysis {
-    plan: AnalysisPlan,
-    scene: Scene,
+    pub plan: AnalysisPlan,
+    pub scene: Scene,
     event_attributes: EventAttributes,
     alerts: Alerts,
     identifier: Option<Identifier>,
-    found: FoundCounter,
+    pub counter: FoundCounter,
     /// Where no track carries boxes into the pictures of skipped frames, the last ones stay.
     shown: Vec<Detection>,
 }
@@ -30,14 +28,10 @@ impl Analysis {
             event_attributes: EventAttributes::default(),
             alerts: Alerts::new(&plan),
             identifier: plan.reid_seconds.map(Identifier::new),
-            found: FoundCounter::new(plan.is_tracking, is_images),
+            counter: FoundCounter::new(plan.is_tracking, is_images),
             shown: Vec::new(),
             plan,
         }
-    }
-
-    pub fn plan(&self) -> &AnalysisPlan {
-        &self.plan
     }
 
     /// Follows the areas, lines and alerts of `plan`. Tracks, totals and cooldowns go on.
@@ -45,21 +39,6 @@ impl Analysis {
         self.scene.set_rules(&plan);
         self.alerts.set_rules(&plan);
         self.plan = plan;
-    }
-
-    /// Goes on from earlier totals, for the lines and zones that have some.
-    pub fn start_from(&mut self, counts: &Counts) {
-        self.scene.start_from(counts);
-    }
-
-    /// The totals so far: the same `Arc` until one changes.
-    pub fn counts(&self) -> &Arc<Counts> {
-        self.scene.counts()
-    }
-
-    /// What the results so far have shown, by class.
-    pub fn found(&self) -> &Found {
-        &self.found.found
     }
 
     /// Filters and tracks the detections, and finds the events at lines and zones.
@@ -80,12 +59,7 @@ impl Analysis {
             }
         }
         if report.is_inferred() && !report.lost && !report.is_lead_in() {
-            self.found.add(report);
+            self.counter.add(report);
         }
-    }
-
-    /// No report follows.
-    pub fn end(&self) {
-        self.scene.warn_of_left_out();
     }
 }

@@ -6,11 +6,12 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Sender};
 
 use super::own_source::Source;
+use super::planned::Planned;
 use super::roster::Roster;
 use super::supervisor::{Change, Schedule};
 use crate::base::error::{Context, Error, Result};
 use crate::base::sync::lock;
-use crate::config::edit::Edit;
+use crate::config::edit::{Edit, TableKind};
 use crate::config::{Config, DecoderChoice, SourceConfig};
 use crate::service::{Controller, Saved};
 use crate::sink::SourceInfo;
@@ -87,7 +88,9 @@ impl Control {
 
     /// Adds frames of your own under `name`.
     pub fn add_own(&self, name: &str, source: impl Source + 'static) -> Result<Arc<SourceInfo>> {
-        lock(&self.roster).add_own(name, Box::new(source))
+        let mut roster = lock(&self.roster);
+        roster.planner.reserve(name)?;
+        roster.start(Planned::Own(name.to_owned(), Box::new(source)))
     }
 
     /// Stops the source `name` and returns at once. The frames that it has decoded still get their
@@ -103,7 +106,8 @@ impl Control {
 
     /// Makes the run follow `config`: its sources, lines, zones, ignore areas, grounds and alerts.
     /// A source is started again only if its own settings differ, if it had failed, or if it is a
-    /// recording that gets its first snapshot or clip; the others lose no frame, track or count. Sources of your own stay.
+    /// recording that gets its first snapshot or clip; the others lose no frame, track or count.
+    /// Sources of your own stay.
     ///
     /// It is refused, and nothing changes, if `config` is wrong, or differs in a key that is read
     /// only at the start, such as the model.
@@ -128,7 +132,14 @@ impl Controller for Control {
     }
 
     fn edit(&self, edit: &Edit, save: bool) -> Result<Saved> {
-        lock(&self.roster).edit(edit, save)
+        let mut roster = lock(&self.roster);
+        let is_named = |name: &str| edit.kind == TableKind::Source && edit.name == name;
+        let config = edit.applied_to(&roster.config);
+        let change = roster.prepare(config, is_named)?;
+        // Whatever is wrong with the file, the request is not at fault.
+        let unsaved = |error| Error::failure(format!("not saved, so nothing has changed: {error}"));
+        let saved = if save { roster.save(edit).map_err(unsaved)? } else { Saved::NotAsked };
+        roster.commit(change).map(|()| saved)
     }
 }
 

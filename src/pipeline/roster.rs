@@ -7,12 +7,12 @@ use std::sync::Arc;
 use crossbeam_channel::Sender;
 
 use super::own_source::Source;
-use super::planned::{Origin, Planned};
+use super::planned::Planned;
 use super::supervisor::{Change, Producer};
 use crate::analytics::{self, AnalysisPlan, Needs};
 use crate::base::error::{Context, Error, Result};
-use crate::config::edit::{ConfigFile, Edit, TableKind};
-use crate::config::{Config, MAX_SOURCES, SourceConfig};
+use crate::config::edit::{ConfigFile, Edit};
+use crate::config::{Config, MAX_SOURCES, SourceConfig, SourceSettings};
 use crate::model::Chain;
 use crate::service::{self, Saved};
 use crate::sink::{Message, Paths, SourceId, SourceInfo, Targets};
@@ -24,7 +24,7 @@ type Overrides = Box<dyn Fn(Config) -> Result<Config> + Send>;
 
 /// Shared with the pipeline, which keeps the claims on its files to the end.
 pub struct Roster {
-    planner: Planner,
+    pub(super) planner: Planner,
     /// Taken when the run is over.
     paths: Option<Paths>,
     monitor: Monitor,
@@ -44,7 +44,7 @@ pub struct Roster {
 }
 
 /// A new config that has passed every check.
-struct Prepared {
+pub(super) struct Prepared {
     config: Config,
     planner: Planner,
     removed: Vec<String>,
@@ -79,9 +79,8 @@ impl Roster {
             return Err(Error::failure(causes.join("; ")));
         }
         let named = with_names(config.clone(), &decoded);
-        let decoded = decoded.into_iter().zip(&config.sources);
-        let decoded = decoded.map(|(source, written)| decoded_source(config, written, source));
-        let own = own.into_iter().map(|(name, source)| own_source(config, name, source));
+        let decoded = decoded.into_iter().map(|source| Planned::Decoded(source.into()));
+        let own = own.into_iter().map(|(name, source)| Planned::Own(name, source));
         let planned: Vec<_> = decoded.chain(own).collect();
         check_count(planned.len())?;
 
@@ -113,18 +112,9 @@ impl Roster {
         self.config.settings_of(&source).check()?;
         let planned = self.planner.plan(&source)?;
         let source = SourceConfig { name: Some(planned.name().to_owned()), ..source };
-        let planned = decoded_source(&self.config, &source, planned);
         Arc::make_mut(&mut self.config).sources.push(source);
-        self.start(planned).inspect_err(|_| _ = Arc::make_mut(&mut self.config).sources.pop())
-    }
-
-    pub(super) fn add_own(
-        &mut self,
-        name: &str,
-        source: Box<dyn Source>,
-    ) -> Result<Arc<SourceInfo>> {
-        self.planner.reserve(name)?;
-        self.start(own_source(&self.config, name.to_owned(), source))
+        let started = self.start(Planned::Decoded(planned.into()));
+        started.inspect_err(|_| _ = Arc::make_mut(&mut self.config).sources.pop())
     }
 
     pub(super) fn remove(&mut self, name: &str) -> Result<()> {
@@ -140,22 +130,8 @@ impl Roster {
         self.commit(change)
     }
 
-    pub(super) fn edit(&mut self, edit: &Edit, save: bool) -> Result<Saved> {
-        let is_named = |name: &str| edit.kind == TableKind::Source && edit.name == name;
-        let config = edit.applied_to(&self.config);
-        let change = self.prepare(config, is_named)?;
-        let saved = match save {
-            // Whatever is wrong with the file, the request is not at fault.
-            true => self.save(edit).map_err(|error| {
-                Error::failure(format!("not saved, so nothing has changed: {error}"))
-            })?,
-            false => Saved::NotAsked,
-        };
-        self.commit(change).map(|()| saved)
-    }
-
     /// Makes `edit` in the file as it is now. Whatever else was changed there waits for a reload.
-    fn save(&self, edit: &Edit) -> Result<Saved> {
+    pub(super) fn save(&self, edit: &Edit) -> Result<Saved> {
         let Some(path) = self.config.reloadable_file() else { return Ok(Saved::NoFile) };
         let old = ConfigFile::read(path, &self.config)?;
         let new = old.edited(edit, &self.config)?;
@@ -187,7 +163,11 @@ impl Roster {
 
     /// Checks `config` and plans its new sources. One that has failed is started again if `retries`
     /// says so of its name.
-    fn prepare(&mut self, mut config: Config, retries: impl Fn(&str) -> bool) -> Result<Prepared> {
+    pub(super) fn prepare(
+        &mut self,
+        mut config: Config,
+        retries: impl Fn(&str) -> bool,
+    ) -> Result<Prepared> {
         let running = self.config.clone();
         running.check_change_to(&config)?;
         config.origin.clone_from(&running.origin);
@@ -216,7 +196,7 @@ impl Roster {
         let stays = |name: &str| {
             let source = &self.by_name[name];
             running.keeps_source(&config, name)
-                && !(retries(name) && source.state() == SourceState::Failed)
+                && !(retries(name) && source.stats.status().state == SourceState::Failed)
                 && (source.is_over() || source.can_serve(&self.plan_of(&config, name)))
         };
         let (kept, removed): (Vec<_>, Vec<_>) = listed.into_iter().partition(|name| stays(name));
@@ -226,7 +206,7 @@ impl Roster {
                 continue;
             };
             planner.release(name);
-            planned.push(decoded_source(&config, source, planner.plan(source)?));
+            planned.push(Planned::Decoded(planner.plan(source)?.into()));
         }
         let paths = self.paths.as_mut().ok_or_else(has_ended)?;
         let files = Vec::from_iter(planned.iter().map(Planned::files));
@@ -240,7 +220,7 @@ impl Roster {
     }
 
     /// Fails only if the run has ended.
-    fn commit(&mut self, prepared: Prepared) -> Result<()> {
+    pub(super) fn commit(&mut self, prepared: Prepared) -> Result<()> {
         let Prepared { config, planner, removed, added } = prepared;
         let new = Vec::from_iter(added.iter().map(|(source, _)| source.name().to_owned()));
         log::info!("{}", describe(&removed, &new, &self.config.changed_rules(&config)));
@@ -275,14 +255,13 @@ impl Roster {
             .try_for_each(|chain| analytics::check_against_models(config, sources, chain))
     }
 
-    /// That of the source `name` under `config`, which does not list the program's own.
+    /// That of the source `name` under `config`.
     fn plan_of(&self, config: &Config, name: &str) -> AnalysisPlan {
-        let settings = config.settings_of(config.source(name).unwrap_or(&SourceConfig::default()));
-        let plan = AnalysisPlan::new(config, name, &settings);
+        let plan = AnalysisPlan::new(config, name, &settings_of(config, name));
         AnalysisPlan { is_tracking: plan.is_tracking || self.is_tracking, ..plan }
     }
 
-    fn start(&mut self, source: Planned) -> Result<Arc<SourceInfo>> {
+    pub(super) fn start(&mut self, source: Planned) -> Result<Arc<SourceInfo>> {
         let running = self.by_name.values().filter(|source| !source.is_over()).count();
         let files = source.files();
         let name = files.name.to_owned();
@@ -307,7 +286,9 @@ impl Roster {
         let _targets =
             Targets { claims: std::mem::take(&mut targets.claims), ..Targets::default() };
         let plan = self.plan_of(&self.config, source.name());
-        let source = source.into_producer(id, plan.clone(), targets);
+        let settings = settings_of(&self.config, source.name());
+        let info = SourceInfo { settings, targets, ..SourceInfo::new(id, source.name()) };
+        let source = source.into_producer(info, plan.clone(), self.config.max_frames);
         let (stats, needs) = (source.info.stats.clone(), source.needs.clone());
         self.monitor.add(stats.clone());
         self.by_name.insert(stats.name.clone(), Registered { id, stats, plan, needs, _targets });
@@ -316,12 +297,8 @@ impl Roster {
 }
 
 impl Registered {
-    fn state(&self) -> SourceState {
-        self.stats.status().state
-    }
-
     fn is_over(&self) -> bool {
-        matches!(self.state(), SourceState::Ended | SourceState::Failed)
+        matches!(self.stats.status().state, SourceState::Ended | SourceState::Failed)
     }
 
     /// Whether it was started with all that `plan` needs. A split file's frames come too far ahead
@@ -331,19 +308,15 @@ impl Registered {
     }
 }
 
-fn decoded_source(config: &Config, written: &SourceConfig, source: PlannedSource) -> Planned {
-    Planned { origin: Origin::Decoded(source.into()), settings: config.settings_of(written) }
-}
-
-fn own_source(config: &Config, name: String, source: Box<dyn Source>) -> Planned {
-    let origin = Origin::Own { name, source, max_frames: config.max_frames };
-    Planned { origin, settings: config.settings_of(&SourceConfig::default()) }
-}
-
 impl From<&str> for SourceConfig {
     fn from(uri: &str) -> Self {
         Self::new(uri)
     }
+}
+
+/// A config does not list the program's own sources.
+fn settings_of(config: &Config, name: &str) -> SourceSettings {
+    config.settings_of(config.source(name).unwrap_or(&SourceConfig::default()))
 }
 
 /// `config` with the names under which its sources were `planned`.

@@ -50,7 +50,7 @@ impl Pipeline {
         if !config.has_control() {
             require_source(&config)?;
         }
-        Self::open(config, Parts::default())
+        Self::builder().config(config).build()
     }
 
     /// For a pipeline with sources or sinks of your own, or without a config.
@@ -66,28 +66,6 @@ impl Pipeline {
     ) -> Result<Self> {
         require_source(&config)?;
         Self::builder().config(config).after_inference(work).build()
-    }
-
-    fn open(config: Config, parts: Parts) -> Result<Self> {
-        let sources = Control::open(&config, parts.sources)?;
-        let mut names: Vec<_> = sources.infos.iter().map(|source| source.name()).collect();
-        if names.is_empty() {
-            // All of the sources are yet to come, so a line or zone may name any.
-            names = config.sources_of_rules();
-        }
-        analytics::check_rules(&config, &names, &[])?;
-
-        let extras = BackendOptions {
-            has_recordings: sources.infos.iter().any(|source| !source.is_live()),
-            timed: config.trace.is_some(),
-            ..BackendOptions::default()
-        };
-        let launched =
-            launch::open(&config, read_footage, extras, parts.after, &sources.monitor.heartbeat)?;
-        analytics::check_against_models(&config, &names, &launched.chain)?;
-        lock(&sources.control.roster).chain = Some(launched.chain.clone());
-        let (stop, is_controlled) = Default::default();
-        Ok(Self { config, sources, launched, sinks: parts.sinks, stop, is_controlled })
     }
 
     /// For a back end that is open already.
@@ -174,13 +152,7 @@ pub struct Builder {
     models: Vec<ModelConfig>,
     sources: Vec<SourceConfig>,
     track: bool,
-    parts: Parts,
-}
-
-/// What the program adds to a config.
-#[derive(Default)]
-struct Parts {
-    sources: Vec<(String, Box<dyn Source>)>,
+    own: Vec<(String, Box<dyn Source>)>,
     sinks: Vec<Box<dyn Sink>>,
     after: Option<Arc<dyn AfterInference>>,
 }
@@ -206,13 +178,13 @@ impl Builder {
 
     /// Adds frames of your own under `name`.
     pub fn own_source(mut self, name: &str, source: impl Source + 'static) -> Self {
-        self.parts.sources.push((name.to_owned(), Box::new(source)));
+        self.own.push((name.to_owned(), Box::new(source)));
         self
     }
 
     /// Adds an output of your own to the config's.
     pub fn sink(mut self, sink: impl Sink + 'static) -> Self {
-        self.parts.sinks.push(Box::new(sink));
+        self.sinks.push(Box::new(sink));
         self
     }
 
@@ -223,19 +195,37 @@ impl Builder {
 
     /// Queues GPU work of your own behind each model. It needs the TensorRT back end.
     pub fn after_inference(mut self, work: impl AfterInference + 'static) -> Self {
-        self.parts.after = Some(Arc::new(work));
+        self.after = Some(Arc::new(work));
         self
     }
 
     /// Checks everything and loads the models, as [`Pipeline::new`] does. There need be no source
     /// yet: [`Pipeline::control`] adds them later.
     pub fn build(self) -> Result<Pipeline> {
-        let Self { mut config, models, sources, track, parts } = self;
+        let Self { mut config, models, sources, track, own, sinks, after } = self;
         if !models.is_empty() {
             config.models = models;
         }
         config.sources.extend(sources);
         config.track |= track;
-        Pipeline::open(config, parts)
+        let sources = Control::open(&config, own)?;
+        let mut names: Vec<_> = sources.infos.iter().map(|source| source.name()).collect();
+        if names.is_empty() {
+            // All of the sources are yet to come, so a line or zone may name any.
+            names = config.sources_of_rules();
+        }
+        analytics::check_rules(&config, &names, &[])?;
+
+        let extras = BackendOptions {
+            has_recordings: sources.infos.iter().any(|source| !source.is_live()),
+            timed: config.trace.is_some(),
+            ..BackendOptions::default()
+        };
+        let launched =
+            launch::open(&config, read_footage, extras, after, &sources.monitor.heartbeat)?;
+        analytics::check_against_models(&config, &names, &launched.chain)?;
+        lock(&sources.control.roster).chain = Some(launched.chain.clone());
+        let (stop, is_controlled) = Default::default();
+        Ok(Pipeline { config, sources, launched, sinks, stop, is_controlled })
     }
 }

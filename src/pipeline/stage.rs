@@ -46,13 +46,11 @@ pub struct Stage {
     reorder: Reorder<InferredFrame>,
     analysis: Analysis,
     /// With models on objects, the frames that are tracked and wait for those.
-    objects: Option<ObjectQueue<TrackedFrame>>,
-    pictures: Pictures,
+    objects: Option<ObjectQueue<Attachments>>,
+    pub pictures: Pictures,
     /// The last result, with nothing found in it.
     last: Option<FrameReport>,
     busy: Option<[Instant; 2]>,
-    /// Why the first frame that gave NaN has no result.
-    non_finite: Option<Error>,
     has_warned_of_drops: bool,
     /// What ended the source. From then on, frames and answers are thrown away.
     failure: Option<Error>,
@@ -72,33 +70,29 @@ struct PendingFrame {
     meta: FrameMeta,
     layout: Layout,
     round: Round,
-    /// Kept only if a sink or an alert may want it.
-    picture: Option<HeldPicture>,
-    /// Kept only for the models on objects.
-    frame: Option<Frame>,
-    slot: Slot,
+    attachments: Attachments,
 }
 
 /// A frame that its own models are through with.
 struct InferredFrame {
     report: Option<FrameReport>,
     recording: Option<Arc<Recording>>,
-    frame: Option<Frame>,
     attachments: Attachments,
 }
 
 /// What stays with a frame's report until that is delivered.
+#[derive(Default)]
 struct Attachments {
+    /// Kept only if a sink or an alert may want it.
     picture: Option<HeldPicture>,
-    decoded: Instant,
-    /// Held only while models on objects may need the frame.
+    /// Kept only for the models on objects.
+    frame: Option<Frame>,
+    /// Held for as long as any model may need the frame.
     slot: Option<Slot>,
-}
-
-/// How things stood once a frame was tracked. Later ones may be tracked before it is delivered.
-struct TrackedFrame {
-    attachments: Attachments,
-    counts: Arc<Counts>,
+    /// A lost camera's report has no time of its own.
+    decoded: Option<Instant>,
+    /// How things stood once it was tracked. Later frames may be tracked before it is delivered.
+    counts: Option<Arc<Counts>>,
     occupants: Occupants,
 }
 
@@ -115,27 +109,21 @@ impl Stage {
             reorder: Reorder::default(),
             last: None,
             busy: None,
-            non_finite: None,
             has_warned_of_drops: false,
             failure: None,
             is_ending: false,
         }
     }
 
-    /// Every result is to come with its frame.
-    pub fn deliver_every_picture(&mut self) {
-        self.pictures.wants_all = true;
-    }
-
     /// Goes on from the totals of an earlier run.
     pub fn start_from(&mut self, earlier: &Counts) {
-        self.analysis.start_from(earlier);
-        self.source.stats.status().counts = self.analysis.counts().clone();
+        self.analysis.scene.start_from(earlier);
+        self.source.stats.status().counts = self.analysis.scene.counts().clone();
     }
 
     /// Follows the areas, lines and alerts of `plan`. New lines and zones go on from `earlier`.
     pub fn replan(&mut self, plan: AnalysisPlan, mut earlier: Counts) {
-        earlier.retain(|name, _| !self.analysis.counts().contains_key(name));
+        earlier.retain(|name, _| !self.analysis.scene.counts().contains_key(name));
         self.analysis.replan(plan);
         self.start_from(&earlier);
     }
@@ -150,7 +138,7 @@ impl Stage {
 
     /// Keeps a compressed frame, if an alert has a clip.
     pub fn keep_packet(&self, packet: Packet) {
-        if self.analysis.plan().has_clips() && self.failure.is_none() {
+        if self.analysis.plan.has_clips() && self.failure.is_none() {
             self.source.packets.push(packet);
         }
     }
@@ -161,21 +149,22 @@ impl Stage {
         if self.failure.is_some() {
             return Vec::new();
         }
-        let round =
-            match (!meta.skipped).then(|| Chain::ask_frame(frame.size(), &self.source.settings)) {
-                Some(Ok(questions)) => Round::new(0, questions),
-                Some(Err(error)) => {
-                    self.inbox.push_back(SourceEvent::Fault(error.ending(Scope::Source)));
-                    return Vec::new();
-                }
-                None => Round::default(),
-            };
+        let asked = (!meta.skipped).then(|| Chain::ask_frame(frame.size(), &self.source.settings));
+        let round = match asked.transpose() {
+            Ok(questions) => Round::new(0, questions.unwrap_or_default()),
+            Err(error) => {
+                self.inbox.push_back(SourceEvent::Fault(error.ending(Scope::Source)));
+                return Vec::new();
+            }
+        };
         let entry = self.dealt_with + self.inbox.len() as u64;
         let requests =
             round.requests(&frame, |index| QuestionId { depth: 0, entry, index }).collect();
-        let picture = self.pictures.hold(&frame, self.analysis.plan());
+        let picture = self.pictures.hold(&frame, &self.analysis.plan);
         let (layout, frame) = (*frame.layout(), self.objects.as_ref().map(|_| frame));
-        let pending = PendingFrame { meta, layout, round, picture, frame, slot };
+        let (slot, decoded) = (Some(slot), Some(meta.decoded));
+        let attachments = Attachments { picture, frame, slot, decoded, ..Attachments::default() };
+        let pending = PendingFrame { meta, layout, round, attachments };
         self.inbox.push_back(SourceEvent::Frame(pending.into()));
         requests
     }
@@ -204,16 +193,10 @@ impl Stage {
         }
     }
 
-    pub fn name(&self) -> &Arc<str> {
-        &self.source.stats.name
-    }
-
     /// The source's, with every `[[ignore]]` that holds for it now.
     pub fn settings(&self) -> SourceSettings {
-        SourceSettings {
-            ignores: self.analysis.plan().filter.ignores.clone(),
-            ..self.source.settings.clone()
-        }
+        let ignores = self.analysis.plan.filter.ignores.clone();
+        SourceSettings { ignores, ..self.source.settings.clone() }
     }
 
     /// The frame that a request is about, if it is the frame's first.
@@ -240,7 +223,7 @@ impl Stage {
             self.dealt_with += 1;
             match self.inbox.pop_front() {
                 Some(SourceEvent::Frame(pending)) => self.interpret(*pending, batch)?,
-                Some(SourceEvent::Fault(error)) => return Err(error).context(self.name()),
+                Some(SourceEvent::Fault(error)) => return Err(error).context(self.source.name()),
                 _ => self.empty_zones(batch),
             }
         }
@@ -261,9 +244,9 @@ impl Stage {
     }
 
     fn interpret(&mut self, pending: PendingFrame, batch: &mut Batch) -> Result<()> {
-        let PendingFrame { meta, layout, round, picture, frame, slot } = pending;
+        let PendingFrame { meta, layout, round, mut attachments } = pending;
         // A frame that waits for an earlier part must not hold a slot that that part needs.
-        let mut slot = Some(slot);
+        let Attachments { frame, slot, .. } = &mut attachments;
         batch.slots.extend(slot.take_if(|_| frame.is_none() || meta.part.is_some()));
         let mut report = blank_report(&self.source.stats.name, &meta, layout.upright());
         let decoding = match meta.skipped {
@@ -277,8 +260,7 @@ impl Stage {
             Err(error) if error.scope() == Scope::Frame => self.pass_over(error).map(|()| None),
             read => read.map(|()| Some(report)),
         }?;
-        let attachments = Attachments { picture, decoded: meta.decoded, slot };
-        let outcome = InferredFrame { report, recording: meta.recording, frame, attachments };
+        let outcome = InferredFrame { report, recording: meta.recording, attachments };
         match meta.part {
             Some(part) => {
                 if self.reorder.is_of_another_file(&part) {
@@ -301,17 +283,13 @@ impl Stage {
     /// NaN costs its frame. It costs the run only if the model gives nothing else.
     fn pass_over(&mut self, error: Error) -> Result<()> {
         let stats = &self.source.stats;
-        let first = self.non_finite.get_or_insert_with(|| {
+        if stats.status().non_finite.is_none() {
             log::warn!("{error}. Such frames are dropped");
-            stats.status().non_finite = Some(Error::failure(&error));
-            error
-        });
-        if stats.dropped(DropReason::Invalid) >= NON_FINITE_LIMIT
-            && !self.chain.on_frames().has_decoded()
-        {
-            return Err(Error::failure(first));
         }
-        Ok(())
+        let first = stats.status().non_finite.get_or_insert(Error::failure(error)).clone();
+        let is_broken = stats.dropped(DropReason::Invalid) >= NON_FINITE_LIMIT
+            && !self.chain.on_frames().has_decoded();
+        if is_broken { Err(first) } else { Ok(()) }
     }
 
     fn release(&mut self, batch: &mut Batch) {
@@ -322,7 +300,7 @@ impl Stage {
 
     /// Takes the source's next frame.
     fn follow(&mut self, number: u64, outcome: InferredFrame, batch: &mut Batch) {
-        let InferredFrame { report, recording, frame, attachments } = outcome;
+        let InferredFrame { report, recording, attachments } = outcome;
         let Some(mut report) = report else {
             return self.source.stats.count_drops(DropReason::Invalid, 1);
         };
@@ -334,56 +312,49 @@ impl Stage {
         report.pts_ms =
             self.last.as_ref().map_or(report.pts_ms, |last| last.pts_ms.max(report.pts_ms));
         self.last = Some(report.without_findings());
-        self.track(report, frame, attachments, batch);
+        self.track(report, attachments, batch);
     }
 
     /// Whoever was in a lost camera's zones leaves them, as of its last frame.
     fn empty_zones(&mut self, batch: &mut Batch) {
         let Some(last) = self.last.clone() else { return };
-        let attachments = Attachments { picture: None, decoded: Instant::now(), slot: None };
-        self.track(FrameReport { lost: true, ..last }, None, attachments, batch);
+        self.track(FrameReport { lost: true, ..last }, Attachments::default(), batch);
     }
 
-    fn track(
-        &mut self,
-        mut report: FrameReport,
-        frame: Option<Frame>,
-        attachments: Attachments,
-        batch: &mut Batch,
-    ) {
-        let before = self.analysis.counts().clone();
-        let occupants = self.analysis.track(&mut report);
-        report.already_counted(&before).inspect(|before| self.analysis.start_from(before));
-        let counts = self.analysis.counts().clone();
+    fn track(&mut self, mut report: FrameReport, mut rest: Attachments, batch: &mut Batch) {
+        let before = self.analysis.scene.counts().clone();
+        rest.occupants = self.analysis.track(&mut report);
+        report.already_counted(&before).inspect(|before| self.analysis.scene.start_from(before));
+        let counts = self.analysis.scene.counts().clone();
         if !Arc::ptr_eq(&counts, &before) {
             self.source.stats.status().counts = counts.clone();
         }
-        let rest = TrackedFrame { attachments, counts, occupants };
+        rest.counts = Some(counts);
         match &mut self.objects {
-            Some(objects) => objects.push(report, frame, rest),
+            Some(objects) => objects.push(report, rest.frame.take(), rest),
             None => self.deliver(Described { report, appearances: Vec::new(), rest }, batch),
         }
     }
 
-    fn deliver(&mut self, described: Described<TrackedFrame>, batch: &mut Batch) {
+    fn deliver(&mut self, described: Described<Attachments>, batch: &mut Batch) {
         let Described { mut report, appearances, rest } = described;
-        let TrackedFrame { attachments, counts, occupants } = rest;
-        let Attachments { picture, decoded, slot } = attachments;
+        let Attachments { picture, slot, decoded, counts, occupants, .. } = rest;
         batch.slots.extend(slot);
-        let AnalysisPlan { reid_seconds, writes_vectors, .. } = *self.analysis.plan();
+        let AnalysisPlan { reid_seconds, writes_vectors, .. } = self.analysis.plan;
         let mut conclude = |report: &mut FrameReport| self.analysis.conclude(report, &occupants);
         match reid_seconds {
             Some(_) => with_appearances(&mut report, appearances, writes_vectors, conclude),
             None => conclude(&mut report),
         }
-        let picture = self.pictures.finish(&mut report, picture, self.analysis.plan());
+        let picture = self.pictures.finish(&mut report, picture, &self.analysis.plan);
         if report.is_lead_in() {
             return self.source.stats.count_read_ahead(1);
-        } else if !report.lost {
+        } else if let Some(decoded) = decoded {
             self.count(&mut report, decoded);
         } else if report.events.is_empty() {
             return;
         }
+        let counts = counts.unwrap_or_default();
         let delivery = Delivery { source: self.source.id, report, counts, frame: picture };
         batch.messages.push(Message::Result(Arc::new(delivery)));
     }
@@ -404,7 +375,7 @@ impl Stage {
         // What still waits is from past the point where a split file stopped.
         self.source.stats.count_read_ahead(self.reorder.waiting() as u64);
         self.warn_of_drops(10);
-        self.analysis.end();
+        self.analysis.scene.warn_of_left_out();
         // The source's own threads may have set another state since.
         self.failure.iter().for_each(|error| self.source.stats.fail(error));
         batch.messages.push(Message::Ended(self.source.id));
@@ -414,7 +385,7 @@ impl Stage {
     /// Leaves what the summary needs in the source's counters.
     fn publish(&self) {
         let mut status = self.source.stats.status();
-        (status.found, status.busy) = (self.analysis.found().clone(), self.busy);
+        (status.found, status.busy) = (self.analysis.counter.found.clone(), self.busy);
     }
 
     fn warn_of_drops(&mut self, fewest_frames: u64) {

@@ -133,7 +133,7 @@ fn supervise(
     stop: &Stop,
 ) -> Result<bool> {
     let (ending, ended) = unbounded();
-    let (waiting, running, stop_sources) = (VecDeque::new(), BTreeMap::new(), stop.child());
+    let ((waiting, running, removed), stop_sources) = (Default::default(), stop.child());
     let mut all = Supervisor {
         schedule,
         capacity,
@@ -142,7 +142,7 @@ fn supervise(
         stop_sources,
         waiting,
         running,
-        removed: BTreeSet::new(),
+        removed,
         ending,
         is_open: true,
     };

@@ -100,8 +100,7 @@ impl Run {
     fn hand_over(&self, job: Job<Tag>) -> Result<bool> {
         if let Some(trace) = &self.trace {
             let frames = job.answers.iter().filter_map(|Answer { tag: (shared, tag), .. }| {
-                let stage = lock(&shared.stage);
-                Some((stage.name().clone(), stage.meta(*tag)?.clone()))
+                Some((shared.source.stats.name.clone(), lock(&shared.stage).meta(*tag)?.clone()))
             });
             trace.add_job(job.model, &frames.collect::<Vec<_>>(), &job.timing);
         }
@@ -144,9 +143,7 @@ impl Downstream for Stages<'_> {
         }
         let mut stage = Stage::with_plan(source.info.clone(), source.plan.clone(), chain.clone());
         let every_picture = self.outputs.wants_frames();
-        if every_picture {
-            stage.deliver_every_picture();
-        }
+        stage.pictures.wants_all = every_picture;
         let needs = Needs {
             every_picture,
             frames: source.needs.frames || every_picture || chain.depth() > 0,

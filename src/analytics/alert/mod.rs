@@ -7,7 +7,6 @@ use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::plan::AnalysisPlan;
@@ -60,9 +59,9 @@ struct TrackView<'a> {
 
 type TrackViews<'a> = HashMap<u64, TrackView<'a>>;
 
+#[derive(Default)]
 struct Alert {
     config: AlertConfig,
-    name: Arc<str>,
     direction: Option<Direction>,
     /// In which epoch, and when by the stream and by the clock.
     last_raised: Option<(u32, f64, Option<i64>)>,
@@ -83,7 +82,7 @@ impl Alerts {
     /// cooldown, and is not raised again for the same stay.
     pub fn set_rules(&mut self, plan: &AnalysisPlan) {
         let old = std::mem::take(&mut self.alerts).into_values().flatten();
-        let mut old: HashMap<_, _> = old.map(|alert| (alert.name.clone(), alert)).collect();
+        let mut old: HashMap<_, _> = old.map(|alert| (alert.config.name.clone(), alert)).collect();
         let lines: HashMap<_, _> = plan.lines.iter().map(|it| (&it.name, it)).collect();
         for alert in &plan.alerts {
             let names = lines.get(&alert.on).and_then(|line| line.directions.as_ref());
@@ -91,7 +90,7 @@ impl Alerts {
             self.alerts.entry(alert.on[..].into()).or_default().push(Alert {
                 config: alert.clone(),
                 direction: alert.direction_among(names),
-                ..kept.unwrap_or_else(|| Alert::new(alert))
+                ..kept.unwrap_or_default()
             });
         }
     }
@@ -189,17 +188,6 @@ impl Stay {
 }
 
 impl Alert {
-    fn new(config: &AlertConfig) -> Self {
-        Self {
-            config: config.clone(),
-            name: config.name.as_str().into(),
-            direction: None,
-            last_raised: None,
-            handled: BTreeSet::new(),
-            crowd: None,
-        }
-    }
-
     /// Whether the object is of its classes and has its attributes and speed.
     fn concerns(&self, class: Option<u32>, event: &Event) -> bool {
         let AlertConfig { classes, attributes, faster_than_kmh, .. } = &self.config;
@@ -309,11 +297,8 @@ impl Alert {
         if hours.is_empty() {
             return true;
         }
-        let Some(time) = report.time.as_ref().and_then(|time| time.parse::<Timestamp>().ok())
-        else {
-            return false;
-        };
-        let time = timezone.to_datetime(time);
+        let Some(time) = report.time.as_deref().and_then(clock::read) else { return false };
+        let time = timezone.to_datetime(clock::timestamp(time));
         let now = time.hour() as u32 * 60 + time.minute() as u32;
         hours.iter().any(|&[from, until]| match from < until {
             true => (from..until).contains(&now),
@@ -324,6 +309,6 @@ impl Alert {
     fn raise(&mut self, cause: Event, report: &FrameReport) -> Event {
         self.last_raised =
             Some((report.epoch, report.pts_ms, report.time.as_deref().and_then(clock::read)));
-        Event { id: None, kind: EventKind::Alert, name: self.name.clone(), ..cause }
+        Event { id: None, kind: EventKind::Alert, name: self.config.name[..].into(), ..cause }
     }
 }

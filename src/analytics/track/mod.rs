@@ -249,7 +249,6 @@ impl<T: Default> Tracker<T> {
                 }
             }
         }
-        pairs.sort_unstable_by_key(|pair| (pair.track, pair.detection));
         assign(pairs)
     }
 

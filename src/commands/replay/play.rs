@@ -31,8 +31,8 @@ pub fn play(
             .map_or(Ok(()), |result| send(Message::Result(Arc::new(result))))?;
     }
     for (source, analysis) in analyses.into_values() {
-        analysis.end();
-        source.stats.status().found = analysis.found().clone();
+        analysis.scene.warn_of_left_out();
+        source.stats.status().found = analysis.counter.found.clone();
     }
     Ok(())
 }
@@ -42,7 +42,7 @@ fn take(source: &SourceInfo, analysis: &mut Analysis, mut report: FrameReport) -
     let (start, saved) = (Instant::now(), std::mem::take(&mut report.events));
     let occupants = analysis.track(&mut report);
     analysis.conclude(&mut report, &occupants);
-    let (stats, counts) = (&source.stats, analysis.counts().clone());
+    let (stats, counts) = (&source.stats, analysis.scene.counts().clone());
     stats.status().counts = counts.clone();
     if report.is_lead_in() {
         return None;
