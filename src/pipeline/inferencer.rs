@@ -166,7 +166,7 @@ impl Inferencer {
         if !pass.round.is_answered() {
             return Ok(None);
         }
-        pass.advance(&self.chain, &self.filter)?.into_result()?;
+        pass.advance(&self.chain, &self.filter)?;
         if !pass.round.is_answered() {
             pass.requests(|index| (number, index)).for_each(|request| self.executor.push(request));
             return Ok(None);

@@ -7,8 +7,8 @@ use crate::base::error::Result;
 use crate::base::report::FrameReport;
 use crate::config::SourceSettings;
 use crate::frame::Frame;
+use crate::model::Chain;
 use crate::model::reduce::ModelOutputs;
-use crate::model::{Chain, Decoding};
 
 pub struct Pass {
     frame: Frame,
@@ -28,18 +28,16 @@ impl Pass {
     }
 
     /// Reads a round that is answered, and starts the next, which asks nothing if all is done.
-    pub fn advance(&mut self, chain: &Chain, filter: &Filter) -> Result<Decoding> {
+    pub fn advance(&mut self, chain: &Chain, filter: &Filter) -> Result<()> {
         let Self { frame, round, report } = self;
-        let mut decoding = Decoding::Done;
         if round.depth == 0 {
-            decoding =
-                chain.read_frame(frame.layout(), &round.questions, &round.answers, report)?;
+            chain.read_frame(frame.layout(), &round.questions, &round.answers, report)?;
             filter.apply(report);
         } else {
             chain.read_objects(frame.layout(), &round.questions, &round.answers, report)?;
         }
         *round = Round::new(round.depth + 1, chain.ask_objects(round.depth + 1, report));
-        Ok(decoding)
+        Ok(())
     }
 
     /// Goes through all of the rounds. `answer` answers one round's requests, in their order.
@@ -48,14 +46,12 @@ impl Pass {
         chain: &Chain,
         filter: &Filter,
         mut answer: impl FnMut(Vec<Request<()>>) -> Result<Vec<Vec<ModelOutputs>>>,
-    ) -> Result<Decoding> {
+    ) -> Result<()> {
         while !self.round.is_answered() {
             let answers = answer(self.requests(drop).collect())?;
             (0..).zip(answers).for_each(|(index, outputs)| self.round.answer(index, outputs));
-            if let non_finite @ Decoding::NonFinite(_) = self.advance(chain, filter)? {
-                return Ok(non_finite);
-            }
+            self.advance(chain, filter)?;
         }
-        Ok(Decoding::Done)
+        Ok(())
     }
 }

@@ -21,7 +21,7 @@ use crate::config::SourceSettings;
 use crate::frame::layout::Layout;
 use crate::frame::{Frame, FrameMeta, Packet, Staged};
 use crate::model::reduce::ModelOutputs;
-use crate::model::{Chain, Decoding, NON_FINITE_LIMIT};
+use crate::model::{Chain, NON_FINITE_LIMIT};
 use crate::sink::{Delivery, Message, SourceInfo};
 use crate::telemetry::DropReason;
 
@@ -249,16 +249,13 @@ impl Stage {
         let Attachments { frame, slot, .. } = &mut attachments;
         batch.slots.extend(slot.take_if(|_| frame.is_none() || meta.part.is_some()));
         let mut report = blank_report(&self.source.stats.name, &meta, layout.upright());
-        let decoding = match meta.skipped {
-            true => Ok(Decoding::Done),
-            false => self.chain.read_frame(&layout, &round.questions, &round.answers, &mut report),
-        };
-        let read = decoding.and_then(|it| it.into_result().map_err(|it| it.ending(Scope::Frame)));
-        let report = match read
-            .with_context(|| format!("{}, frame at {} ms", report.source, report.pts_ms))
-        {
+        let Round { questions, answers, .. } = &round;
+        let read = (!meta.skipped)
+            .then(|| self.chain.read_frame(&layout, questions, answers, &mut report));
+        let subject = || format!("{}, frame at {} ms", report.source, report.pts_ms);
+        let report = match read.transpose().with_context(subject) {
             Err(error) if error.scope() == Scope::Frame => self.pass_over(error).map(|()| None),
-            read => read.map(|()| Some(report)),
+            read => read.map(|_| Some(report)),
         }?;
         let outcome = InferredFrame { report, recording: meta.recording, attachments };
         match meta.part {
