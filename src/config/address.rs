@@ -3,7 +3,6 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Deserializer};
 use url::{Position, Url};
 
@@ -65,13 +64,4 @@ pub(super) fn save<'de, D: Deserializer<'de>>(input: D) -> Result<Option<PathBuf
 pub(super) fn is_stream(save: &Path) -> bool {
     let scheme = save.to_str().and_then(|text| text.trim().split_once("://"));
     scheme.is_some_and(|(scheme, _)| SCHEMES.iter().any(|it| scheme.eq_ignore_ascii_case(it)))
-}
-
-/// Parts what follows `://` into the user and password, and the rest. The password is whatever lies
-/// before the last `@`, so it needs no escaping.
-pub fn split_login(text: &str) -> ([Option<String>; 2], &str) {
-    let (login, place) = text.rsplit_once('@').unwrap_or(("", text));
-    let (user, password) = login.split_once(':').unwrap_or((login, ""));
-    let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    ([user, password].map(|text| (!text.is_empty()).then(|| decode(text))), place)
 }
