@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use super::decode::FrameOutputs;
 use super::reduce::ModelOutputs;
 use super::spec::ModelSpec;
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Context, Result};
 use crate::base::geometry::Region;
 use crate::base::report::FrameReport;
 use crate::frame::layout::Layout;
@@ -24,18 +24,6 @@ pub struct Interpreter {
     /// For each model, whether any score so far was not exactly zero.
     has_scored: Vec<AtomicBool>,
     decoded: AtomicU64,
-}
-
-#[allow(dead_code)]
-pub enum Decoding {
-    Done,
-    NonFinite(Error),
-}
-
-impl Decoding {
-    pub fn into_result(self) -> Result<()> {
-        Ok(())
-    }
 }
 
 impl Interpreter {

@@ -23,7 +23,7 @@ pub use chain::{Chain, Groups, Question};
 pub use decode::Yields;
 pub use families::family_names;
 pub use file::{Format, ModelFile};
-pub use interpreter::{Decoding, Interpreter, NON_FINITE_LIMIT};
+pub use interpreter::{Interpreter, NON_FINITE_LIMIT};
 pub use resolve::files_read;
 pub use set::{FixInputs, ModelSet};
 pub use spec::{InputSource, ModelSpec, check_classes};

@@ -17,7 +17,7 @@ pub use groups::Groups;
 
 use self::answerer::Answerer;
 use super::decode::Yields;
-use super::interpreter::{Decoding, Interpreter, NON_FINITE_LIMIT};
+use super::interpreter::{Interpreter, NON_FINITE_LIMIT};
 use super::reduce::ModelOutputs;
 use super::set::ModelSet;
 use super::spec::ModelSpec;
@@ -172,10 +172,10 @@ impl Chain {
         questions: &[Question],
         answers: &[Vec<ModelOutputs>],
         report: &mut FrameReport,
-    ) -> Result<Decoding> {
+    ) -> Result<()> {
         self.on_frames.fill(layout, questions[0].region, &answers[0], report)?;
         if questions.len() == 1 {
-            return Ok(Decoding::Done);
+            return Ok(());
         }
         let mut tiles = Vec::with_capacity(questions.len() - 1);
         for (&Question { region, .. }, outputs) in questions.iter().zip(answers).skip(1) {
@@ -186,7 +186,7 @@ impl Chain {
             tiles.push((region, found));
         }
         seams::join(report, questions[0].region, tiles, self.on_frames.specs());
-        Ok(Decoding::Done)
+        Ok(())
     }
 
     /// Puts a later round's answers into `report`: boxes after those that it has, and attributes
