@@ -82,6 +82,15 @@ impl std::ops::Deref for OwnedPipeline {
 }
 
 impl OwnedPipeline {
+    /// A pipeline of `elements`, and the pad through which the caller's thread feeds it.
+    pub fn driven(elements: &[gst::Element]) -> Result<(Self, gst::Pad)> {
+        let (pipeline, entrance) = (Self::default(), gst::Pad::new(gst::PadDirection::Src));
+        let added = pipeline.add_many(elements).and_then(|()| gst::Element::link_many(elements));
+        added.and_then(|()| entrance.set_active(true)).context("GStreamer")?;
+        entrance.link(&pad(&elements[0], "sink")?).context("GStreamer")?;
+        Ok((pipeline, entrance))
+    }
+
     /// Starts it on a thread of its own, as an element may block for any time while it opens. That
     /// thread then tells `on_started` whether it has.
     pub fn start(
@@ -177,6 +186,15 @@ pub fn set_if_present(element: &gst::Element, name: &str, value: impl ToString) 
     }
 }
 
+/// A sink that takes frames as fast as they come.
+pub fn app_sink() -> Result<gst_app::AppSink> {
+    let sink = make("appsink")?;
+    for property in ["sync", "async", "enable-last-sample"] {
+        sink.set_property(property, false);
+    }
+    sink.downcast().map_err(|_| Error::failure("appsink is not GStreamer's own"))
+}
+
 /// An element that lets only `caps` through.
 pub fn filter(caps: &gst::Caps) -> Result<gst::Element> {
     let filter = make("capsfilter")?;
@@ -188,6 +206,47 @@ pub fn filter(caps: &gst::Caps) -> Result<gst::Element> {
 pub fn pad(element: &impl IsA<gst::Element>, name: &str) -> Result<gst::Pad> {
     let missing = || Error::failure(format!("{} has no {name} pad", element.as_ref().name()));
     element.static_pad(name).ok_or_else(missing)
+}
+
+/// Lets `change` see each buffer that passes `pad`.
+pub fn on_buffer(
+    pad: &gst::Pad,
+    change: impl Fn(&gst::Pad, &mut gst::Buffer) + Send + Sync + 'static,
+) {
+    pad.add_probe(gst::PadProbeType::BUFFER, move |pad, info| {
+        info.buffer_mut().into_iter().for_each(|buffer| change(pad, buffer));
+        gst::PadProbeReturn::Ok
+    });
+}
+
+/// Lets `change` see each event that passes `pad` on its way downstream.
+pub fn on_event(
+    pad: &gst::Pad,
+    change: impl Fn(&gst::Pad, &mut gst::Event) + Send + Sync + 'static,
+) {
+    pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |pad, info| {
+        info.event_mut().into_iter().for_each(|event| change(pad, event));
+        gst::PadProbeReturn::Ok
+    });
+}
+
+/// A pad that takes anything and passes `taken` its buffers, and one that is ready to push to it.
+#[cfg(test)]
+pub fn linked_pads(
+    prepare: impl Fn(&gst::Pad),
+    taken: crossbeam_channel::Sender<gst::Buffer>,
+) -> [gst::Pad; 2] {
+    let input = gst::Pad::builder(gst::PadDirection::Sink).event_function(|_, _, _| true);
+    let input = input.chain_function(move |_, _, buffer| {
+        taken.send(buffer).map(|()| gst::FlowSuccess::Ok).map_err(|_| gst::FlowError::Error)
+    });
+    let (source, input) = (gst::Pad::new(gst::PadDirection::Src), input.build());
+    prepare(&input);
+    source.set_active(true).and(input.set_active(true)).unwrap();
+    source.link(&input).unwrap();
+    source.push_event(gst::event::StreamStart::new("test"));
+    source.push_event(gst::event::Segment::new(&gst::FormattedSegment::<gst::ClockTime>::new()));
+    [source, input]
 }
 
 #[cfg(test)]

@@ -43,7 +43,7 @@ pub struct FrameMeta {
 }
 
 /// One of the pieces that a split file is decoded in. A part's own frames arrive in order.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Part {
     /// Counts from 0 in the file's order.
     pub index: u64,

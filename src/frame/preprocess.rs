@@ -209,15 +209,12 @@ mod tests {
                 Orientation { flip_x: rng.bool(), flip_y: rng.bool(), transpose: rng.bool() };
             let layout = Layout { orientation: turn, ..Layout::rgb(stored) };
             let how = Preprocess {
-                size: layout.upright(),
                 channels_last: rng.bool(),
                 channels: Channels::Bgr,
-                resize: Resize::Letterbox,
-                crop_fraction: 1.0,
-                pad: 0.0,
                 scale: 0.5,
                 mean: [1.0, 2.0, 3.0],
                 std: [2.0, 4.0, 8.0],
+                ..Preprocess::plain(layout.upright())
             };
             let (tensor, Size { width, height }) =
                 (how.apply(&layout, &bytes, how.size.into()), how.size);
@@ -246,15 +243,9 @@ mod tests {
             let cut: Vec<_> =
                 pixels.flat_map(|at| bytes[at as usize * 3..][..3].to_vec()).collect();
             let how = Preprocess {
-                size: Size::new(rng.u32(1..24), rng.u32(1..24)),
-                channels_last: false,
-                channels: Channels::Rgb,
                 resize: [Resize::Letterbox, Resize::Stretch, Resize::CenterCrop][rng.usize(..3)],
-                crop_fraction: 1.0,
                 pad: 114.0,
-                scale: 1.0,
-                mean: [0.0; 3],
-                std: [1.0; 3],
+                ..Preprocess::plain(Size::new(rng.u32(1..24), rng.u32(1..24)))
             };
             let found = how.apply(&Layout::rgb(size), &bytes, region);
             let expected = how.apply(&Layout::rgb(region.size), &cut, region.size.into());

@@ -2,7 +2,7 @@
 //! `render` and `blend` in `kernels.cu`.
 
 use super::layout::{Colour, Component, Layout};
-use super::preprocess::{Channels, Preprocess};
+use super::preprocess::Preprocess;
 use crate::base::geometry::{Placement, Region, Resize, Size};
 
 /// Takes three values and a 1 to three others.
@@ -119,17 +119,7 @@ impl Raster {
     }
 
     fn scale(&self, frame: &Layout, pixels: &[u8], placement: Placement) -> Vec<u8> {
-        let scaler = Preprocess {
-            size: self.visible,
-            channels_last: true,
-            channels: Channels::Rgb,
-            resize: Resize::Letterbox,
-            crop_fraction: 1.0,
-            pad: 0.0,
-            scale: 1.0,
-            mean: [0.0; 3],
-            std: [1.0; 3],
-        };
+        let scaler = Preprocess { channels_last: true, ..Preprocess::plain(self.visible) };
         let values = scaler.apply_at(frame, pixels, &placement);
         values.into_iter().map(|value| (value + 0.5) as u8).collect()
     }

@@ -9,7 +9,7 @@ use super::hints::{self, SharedHints};
 use super::{cuda, format, jetson, times};
 use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Size;
-use crate::base::plugins::{self, filter, make, media_type, pad, set_if_present};
+use crate::base::plugins::{self, filter, make, media_type, on_event, pad, set_if_present};
 use crate::base::sync::lock;
 use crate::config::DecoderChoice;
 use crate::frame::GpuContext;
@@ -270,11 +270,10 @@ fn jetson_weakness(fields: &gst::StructureRef) -> Option<String> {
 
 /// A Jetson's decoder keeps several frames for reordering, unless it is told that there is none.
 fn hold_no_frames_back(pad: &gst::Pad) {
-    pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, |pad, info| {
-        if let (Some(fields), Some(decoder)) = (new_caps(info), pad.parent_element()) {
+    on_event(pad, |pad, event| {
+        if let (Some(fields), Some(decoder)) = (new_caps(event), pad.parent_element()) {
             set_if_present(&decoder, "disable-dpb", jetson::lacks_b_frames(fields));
         }
-        gst::PadProbeReturn::Ok
     });
 }
 
@@ -315,7 +314,7 @@ fn refuse_when(
     objection: impl Fn(&gst::StructureRef) -> Option<String> + Send + Sync + 'static,
 ) {
     pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |pad, info| {
-        let Some(text) = new_caps(info).and_then(&objection) else {
+        let Some(text) = info.event().and_then(new_caps).and_then(&objection) else {
             return gst::PadProbeReturn::Ok;
         };
         if let Some(decoder) = pad.parent_element() {
@@ -335,14 +334,15 @@ fn refuse_when(
 fn keep_frames_across_caps(pad: &gst::Pad, is_jetson: bool) {
     let heard = Mutex::new(None);
     pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |pad, info| {
-        let Some(fields) = new_caps(info) else { return gst::PadProbeReturn::Ok };
+        let Some(fields) = info.event().and_then(new_caps) else { return gst::PadProbeReturn::Ok };
         let format = ["width", "height", "profile", "pixel-aspect-ratio"]
             .map(|name| fields.value(name).ok().and_then(|value| value.serialize().ok()));
         let (previous, caps) = (lock(&heard).clone(), gst::Caps::from(fields.to_owned()));
         match previous {
             // A decoder's base class passes over the caps that it has already.
             Some((same, caps)) if same == format && is_jetson => {
-                return replace_event(info, gst::event::Caps::new(&caps));
+                info.event_mut().into_iter().for_each(|it| *it = gst::event::Caps::new(&caps));
+                return gst::PadProbeReturn::Ok;
             }
             Some((same, _)) if same == format => return gst::PadProbeReturn::Handled,
             Some(_) if !is_jetson => drain(pad),
@@ -353,28 +353,17 @@ fn keep_frames_across_caps(pad: &gst::Pad, is_jetson: bool) {
     });
 }
 
-/// GStreamer 1.14 prints a warning for each event that a probe drops.
-fn replace_event(info: &mut gst::PadProbeInfo, harmless: gst::Event) -> gst::PadProbeReturn {
-    if let Some(event) = info.event_mut() {
-        *event = harmless;
-    }
-    gst::PadProbeReturn::Ok
-}
-
 /// NVIDIA's decoders crash or hang on a gap before their first frame, as an edit list or a lost packet announces.
+/// It is replaced, as GStreamer 1.14 prints a warning for each event that a probe drops.
 fn drop_gaps(pad: &gst::Pad) {
-    pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, |_, info| match info.event() {
-        Some(event) if event.type_() == gst::EventType::Gap => replace_event(
-            info,
-            gst::event::CustomDownstream::new(gst::Structure::new_empty("no-gap")),
-        ),
-        _ => gst::PadProbeReturn::Ok,
+    on_event(pad, |_, event| {
+        if event.type_() == gst::EventType::Gap {
+            *event = gst::event::CustomDownstream::new(gst::Structure::new_empty("no-gap"));
+        }
     });
 }
 
-fn new_caps<'a>(info: &'a gst::PadProbeInfo) -> Option<&'a gst::StructureRef> {
-    match info.event()?.view() {
-        gst::EventView::Caps(event) => event.caps().structure(0),
-        _ => None,
-    }
+fn new_caps(event: &gst::Event) -> Option<&gst::StructureRef> {
+    let gst::EventView::Caps(event) = event.view() else { return None };
+    event.caps().structure(0)
 }

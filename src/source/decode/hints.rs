@@ -8,7 +8,7 @@ use gst_video::{VideoColorMatrix, VideoColorRange, VideoColorimetry};
 use super::bitstream::Signal;
 use super::picture::HeaderReader;
 use crate::base::geometry::Orientation;
-use crate::base::plugins::media_type;
+use crate::base::plugins::{media_type, on_event};
 use crate::base::sync::lock;
 use crate::frame::nal::Standard;
 
@@ -49,6 +49,12 @@ pub struct Hints {
 
 pub type SharedHints = Arc<Mutex<Hints>>;
 
+impl Hints {
+    pub fn shared(orientation: Option<Orientation>, converted: bool) -> SharedHints {
+        Arc::new(Mutex::new(Self { orientation, converted, ..Self::default() }))
+    }
+}
+
 /// The orientation with EXIF's number `exif`.
 pub fn orientation(exif: u8) -> Orientation {
     Orientation {
@@ -71,14 +77,13 @@ pub fn signal(colorimetry: &VideoColorimetry) -> Signal {
 
 /// Records the orientation tag that passes `pad`, unless the orientation is known.
 pub fn watch_tags(pad: &gst::Pad, hints: SharedHints) {
-    pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |_, info| {
-        if let Some(gst::EventView::Tag(tags)) = info.event().map(|event| event.view())
+    on_event(pad, move |_, event| {
+        if let gst::EventView::Tag(tags) = event.view()
             && let Some(tag) = tags.tag().get::<gst::tags::ImageOrientation>()
             && let Some(index) = ORIENTATIONS.iter().position(|&known| known == tag.get())
         {
             lock(&hints).orientation.get_or_insert(orientation(index as u8 + 1));
         }
-        gst::PadProbeReturn::Ok
     });
 }
 
@@ -87,11 +92,10 @@ pub fn watch_tags(pad: &gst::Pad, hints: SharedHints) {
 pub fn watch_stream(pad: &gst::Pad, caps: &gst::CapsRef, hints: SharedHints) {
     lock(&hints).coded = true;
     let from_caps = hints.clone();
-    pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |_, info| {
-        if let Some(gst::EventView::Caps(event)) = info.event().map(|event| event.view()) {
+    on_event(pad, move |_, event| {
+        if let gst::EventView::Caps(event) = event.view() {
             lock(&from_caps).container = container_signal(event.caps());
         }
-        gst::PadProbeReturn::Ok
     });
     if Standard::of(media_type(caps)).is_none() {
         return;

@@ -5,7 +5,7 @@ use gst_video::{VideoFormat, VideoMeta};
 
 use super::format::{SampleFormat, components, convert};
 use super::hints::{self, SharedHints};
-use super::nvmm::{self, SurfaceLoans, Taken};
+use super::nvmm::{self, Memory, SurfaceLoans};
 use super::timeline::Timeline;
 use super::{cuda, levels, pinned};
 use crate::base::error::{Error, Result};
@@ -14,6 +14,7 @@ use crate::base::pool::{Lease, Slot};
 use crate::base::sync::lock;
 use crate::frame::layout::Layout;
 use crate::frame::{Frame, GpuContext, Pixels};
+use crate::source::bus::permanent;
 
 /// When a frame is shown, by its stream's clock.
 #[derive(Debug, Clone, Copy, Default)]
@@ -36,7 +37,7 @@ impl Showing {
 }
 
 /// A decoded frame, still in the memory that its decoder put it in.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Decoded {
     /// A frame that was kept from the decoder has none.
     memory: Option<Memory>,
@@ -50,12 +51,6 @@ pub struct Decoded {
     pub surfaces_out: Option<usize>,
 }
 
-#[derive(Clone)]
-enum Memory {
-    Host(gst::Buffer, Layout),
-    Gpu(Frame),
-}
-
 impl Decoded {
     /// A frame in host memory.
     pub fn new(buffer: gst::Buffer, layout: Layout) -> Result<Self> {
@@ -64,8 +59,7 @@ impl Decoded {
     }
 
     pub fn without_pixels(showing: Showing) -> Self {
-        let (memory, keyframe, surfaces_out) = Default::default();
-        Self { memory, showing, is_damaged: false, keyframe, is_wanted: false, surfaces_out }
+        Self { showing, ..Self::default() }
     }
 
     /// With the duration and the marks of `original`.
@@ -139,15 +133,6 @@ pub fn milliseconds(time: gst::ClockTime) -> f64 {
     time.nseconds() as f64 / 1e6
 }
 
-/// A sink that takes frames as fast as they come.
-pub fn sink() -> Result<gst_app::AppSink> {
-    let sink = plugins::make("appsink")?;
-    for property in ["sync", "async", "enable-last-sample"] {
-        sink.set_property(property, false);
-    }
-    sink.downcast().map_err(|_| Error::failure("appsink is not GStreamer's own"))
-}
-
 /// Without this offer, decoders copy each frame just to remove its padding.
 fn accept_any_strides(entrance: &gst::Pad) {
     entrance.add_probe(gst::PadProbeType::QUERY_DOWNSTREAM, |_, info| {
@@ -192,7 +177,26 @@ impl Reader {
         self.surfaces.loans.clone()
     }
 
-    pub fn read(&mut self, sample: &gst::Sample) -> Result<Decoded> {
+    /// Gives each frame of `sink` to `take` on the thread that decoded it, while that says it goes on.
+    pub fn deliver(
+        mut self,
+        sink: &gst_app::AppSink,
+        take: impl Fn(Decoded) -> bool + Send + 'static,
+    ) {
+        let on_frame = move |sink: &gst_app::AppSink| {
+            let sample = sink.pull_sample().map_err(|_| gst::FlowError::Flushing)?;
+            let goes_on =
+                self.read(&sample).map(&take).map_err(|error| permanent(error).post(sink));
+            if goes_on == Ok(true) {
+                Ok(gst::FlowSuccess::Ok)
+            } else {
+                Err(gst::FlowError::Flushing)
+            }
+        };
+        sink.set_callbacks(gst_app::AppSinkCallbacks::builder().new_sample(on_frame).build());
+    }
+
+    fn read(&mut self, sample: &gst::Sample) -> Result<Decoded> {
         let (Some(original), Some(caps)) = (sample.buffer_owned(), sample.caps()) else {
             return Err(Error::failure("a frame came without a format"));
         };
@@ -206,14 +210,11 @@ impl Reader {
         let time = running_time(sample);
         if format.in_nvmm {
             let (surface, surfaces_out) = (self.surfaces.surface()?, self.surfaces.loans.count());
-            let memory = match self.surfaces.take(surface.clone(), &format.caps, format.layout)? {
-                Taken::InPlace(frame) => Memory::Gpu(frame),
-                Taken::Copied(copy, layout) => Memory::Host(copy, layout),
-            };
+            let memory = self.surfaces.take(surface.clone(), &format.caps, format.layout)?;
             let surfaces_out = Some(surfaces_out);
             return Ok(Decoded { surfaces_out, ..Decoded::like(&surface, memory, time) });
         }
-        if self.surfaces.insists() {
+        if self.surfaces.policy.insists() {
             return Err(Error::failure(
                 "memory is `nvmm`, but its frames do not come from a Jetson's decoder or CSI camera",
             ));

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex};
 
 use gst::prelude::*;
 
+use crate::base::plugins::on_buffer;
 use crate::base::sync::lock;
 
 /// The time and duration of each packet whose picture has not come out yet.
@@ -50,17 +51,13 @@ pub fn restore(entrance: &gst::Pad, exit: &gst::Pad) {
             gst::PadProbeReturn::Ok
         },
     );
-    exit.add_probe(gst::PadProbeType::BUFFER, move |_, info| {
-        if let Some(picture) = info.buffer_mut() {
-            lock(&pending).stamp(picture);
-        }
-        gst::PadProbeReturn::Ok
-    });
+    on_buffer(exit, move |_, picture| lock(&pending).stamp(picture));
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::plugins::linked_pads;
 
     #[test]
     fn pictures_with_stale_times_get_their_own_and_dropped_ones_shift_nothing() {
@@ -70,43 +67,23 @@ mod tests {
             buffer.make_mut().set_pts(gst::ClockTime::from_mseconds(ms));
             buffer
         };
-        let [source, entrance, exit, sink] = [0, 1, 0, 1].map(|side| {
-            let pad = gst::Pad::builder([gst::PadDirection::Src, gst::PadDirection::Sink][side]);
-            let pad = pad.event_function(|_, _, _| true);
-            let pad = if side == 1 {
-                pad.chain_function(|_, _, _| Ok(gst::FlowSuccess::Ok))
-            } else {
-                pad
-            };
-            let pad = pad.build();
-            pad.set_active(true).unwrap();
-            pad
-        });
-        for (from, to) in [(&source, &entrance), (&exit, &sink)] {
-            from.link(to).unwrap();
-            from.push_event(gst::event::StreamStart::new("test"));
-            from.push_event(gst::event::Segment::new(
-                &gst::FormattedSegment::<gst::ClockTime>::new(),
-            ));
-        }
+        let [(entered, _packets), (left, pictures)] =
+            [(); 2].map(|()| crossbeam_channel::unbounded());
+        let [[source, entrance], [exit, _sink]] = [entered, left].map(|to| linked_pads(|_| {}, to));
         restore(&entrance, &exit);
-        let (sender, stamped) = crossbeam_channel::unbounded();
-        sink.add_probe(gst::PadProbeType::BUFFER, move |_, info| {
-            sender.send(info.buffer().unwrap().pts().unwrap().mseconds()).unwrap();
-            gst::PadProbeReturn::Ok
-        });
+        let stamped = || Vec::from_iter(pictures.try_iter().map(|it| it.pts().unwrap().mseconds()));
         let push = |pad: &gst::Pad, times: &[u64]| {
             times.iter().for_each(|&ms| _ = pad.push(at(ms)).unwrap());
         };
         push(&source, &[0, 40, 40, 80, 300, 340, 380, 420, 460]);
         push(&exit, &[0, 0, 40, 80, 380, 300]);
-        assert_eq!(Vec::from_iter(stamped.try_iter()), [0, 40, 80, 300, 380, 420]);
+        assert_eq!(stamped(), [0, 40, 80, 300, 380, 420]);
 
         source.push_event(gst::event::FlushStop::new(false));
         source
             .push_event(gst::event::Segment::new(&gst::FormattedSegment::<gst::ClockTime>::new()));
         push(&source, &[0, 40]);
         push(&exit, &[7, 0]);
-        assert_eq!(Vec::from_iter(stamped.try_iter()), [0, 40]);
+        assert_eq!(stamped(), [0, 40]);
     }
 }

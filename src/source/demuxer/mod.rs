@@ -221,23 +221,15 @@ fn relay_errors(bin: &gst::Bin, element: &gst::Element) {
 /// The Matroska demuxer counts from the first block, and moves that origin when an earlier block
 /// of another stream follows. That would stretch one step.
 fn keep_stored_times(stream: &gst::Pad) {
-    stream.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, |_, info| {
-        if let Some(event) = info.event_mut()
-            && event.type_() == gst::EventType::Segment
-        {
+    plugins::on_event(stream, |_, event| {
+        if event.type_() == gst::EventType::Segment {
             let from_zero = gst::FormattedSegment::<gst::ClockTime>::new();
             *event = gst::event::Segment::builder(&from_zero).seqnum(event.seqnum()).build();
         }
-        gst::PadProbeReturn::Ok
     });
 }
 
 /// An AVI keeps uneven times by empty chunks. Its demuxer flags a break after each, as for a loss.
 fn ignore_skipped_frames(stream: &gst::Pad) {
-    stream.add_probe(gst::PadProbeType::BUFFER, |_, info| {
-        if let Some(frame) = info.buffer_mut() {
-            frame.make_mut().unset_flags(gst::BufferFlags::DISCONT);
-        }
-        gst::PadProbeReturn::Ok
-    });
+    plugins::on_buffer(stream, |_, frame| frame.make_mut().unset_flags(gst::BufferFlags::DISCONT));
 }

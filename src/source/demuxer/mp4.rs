@@ -206,22 +206,11 @@ mod tests {
     /// What comes out when `bytes` go in as pieces of `piece`.
     fn pass(bytes: &[u8], piece: usize) -> Vec<u8> {
         let (sender, passed) = crossbeam_channel::unbounded();
-        let input = gst::Pad::builder(gst::PadDirection::Sink).event_function(|_, _, _| true);
-        let input = input.chain_function(move |_, _, buffer| {
-            sender.send(buffer.map_readable().unwrap().to_vec()).unwrap();
-            Ok(gst::FlowSuccess::Ok)
-        });
-        let (source, input) = (gst::Pad::new(gst::PadDirection::Src), input.build());
-        patch_index(&input);
-        source.set_active(true).and(input.set_active(true)).unwrap();
-        source.link(&input).unwrap();
-        let segment = gst::FormattedSegment::<gst::format::Bytes>::new();
-        source.push_event(gst::event::StreamStart::new("test"));
-        source.push_event(gst::event::Segment::new(&segment));
+        let [source, _input] = crate::base::plugins::linked_pads(patch_index, sender);
         for piece in bytes.chunks(piece) {
             source.push(gst::Buffer::from_slice(piece.to_vec())).unwrap();
         }
-        passed.try_iter().flatten().collect()
+        passed.try_iter().flat_map(|buffer| buffer.map_readable().unwrap().to_vec()).collect()
     }
 
     #[test]

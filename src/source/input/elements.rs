@@ -1,5 +1,6 @@
 //! A source's first elements, in a pipeline that the rest is added to.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use gst::prelude::*;
@@ -16,19 +17,16 @@ pub struct Input {
     pub facts: Facts,
     /// The camera's mode, where there was a choice.
     pub mode: Option<String>,
+    /// Set once a web server's MP4 is known to be cut short.
+    pub is_cut: Arc<AtomicBool>,
     /// The picture, once a web server has answered with only one.
     pub snapshot: Arc<Mutex<Option<Vec<u8>>>>,
 }
 
 impl Input {
     pub fn new(pipeline: gst::Pipeline, exit: gst::Element) -> Self {
-        Self {
-            pipeline: OwnedPipeline(pipeline),
-            exit,
-            facts: Facts::default(),
-            mode: None,
-            snapshot: Arc::default(),
-        }
+        let (facts, mode, is_cut, snapshot) = Default::default();
+        Self { pipeline: OwnedPipeline(pipeline), exit, facts, mode, is_cut, snapshot }
     }
 
     pub fn of(elements: &[gst::Element]) -> Result<Self> {

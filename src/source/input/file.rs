@@ -49,13 +49,11 @@ pub fn open(path: &Path) -> Result<Input> {
 
 /// Makes whoever reads a file through `pad` see `bytes` at the offset `at`.
 fn patch(pad: &gst::Pad, at: u64, bytes: [u8; 4]) {
-    pad.add_probe(gst::PadProbeType::BUFFER, move |_, info| {
-        if let Some(buffer) = info.buffer_mut()
-            && let Some(inside) = at.checked_sub(buffer.offset())
+    plugins::on_buffer(pad, move |_, buffer| {
+        if let Some(inside) = at.checked_sub(buffer.offset())
             && inside + 4 <= buffer.size() as u64
         {
             let _ = buffer.make_mut().copy_from_slice(inside as usize, &bytes);
         }
-        gst::PadProbeReturn::Ok
     });
 }

@@ -14,14 +14,14 @@ use super::feed::FrameQueue;
 use super::skip::PacketFilter;
 use super::tap::PacketTap;
 use crate::base::error::{Context, Result};
-use crate::base::plugins::{media_type, pad};
+use crate::base::plugins::{app_sink, media_type, pad};
 use crate::base::sync::{lock, spawn};
 use crate::source::bus::{self, BusEvent, Cause, Fault, permanent};
 use crate::source::decode::decoder::{self, DecoderBin, DecoderOptions};
 use crate::source::decode::hints::{self, Hints, SharedHints};
 use crate::source::decode::jetson;
 use crate::source::decode::nvmm::{self, SurfaceLoans};
-use crate::source::decode::pixels::{self, Decoded, Reader};
+use crate::source::decode::pixels::{Decoded, Reader};
 use crate::source::demuxer::{self, demuxer};
 use crate::source::input::Input;
 
@@ -124,20 +124,19 @@ impl Session {
             has_video: false,
             has_other_streams: false,
         }));
-        let hints = Hints {
-            orientation: input.facts.orientation,
-            converted: nvmm::has_converter(&*input.pipeline),
-            ..Hints::default()
-        };
-        let hints = Arc::new(Mutex::new(hints));
-        let (demuxer, sink) = (demuxer()?, pixels::sink()?);
+        let hints = Hints::shared(input.facts.orientation, nvmm::has_converter(&*input.pipeline));
+        let (demuxer, sink) = (demuxer()?, app_sink()?);
         input.pipeline.add_many([&demuxer, sink.upcast_ref()]).context("GStreamer")?;
         let lead_in = if input.facts.is_file { 0 } else { MAX_LEAD_IN };
         let reader = Reader::new(&sink, hints.clone(), needs.gpu.clone(), feed.nvmm.clone())?;
         let loans = reader.loans();
         let take = counter(&sink, lead_in, feed, &progress);
         let filter = PacketFilter::new(&feed.context, !input.facts.is_file, take);
-        deliver(&sink, reader, filter.clone(), feed);
+        let (behind, queue) = (filter.clone(), Arc::downgrade(feed));
+        reader.deliver(&sink, move |frame| {
+            behind.decoded(frame);
+            queue.upgrade().is_some_and(|feed| !feed.is_over())
+        });
         feed.watch_start(&pad(&demuxer, "sink")?);
         join(&input.exit, pad(&demuxer, "sink")?, progress.clone())?;
         refuse_unstreamable(&demuxer);
@@ -260,26 +259,6 @@ fn refuse_unstreamable(demuxer: &gst::Element) {
         };
         Some(refusal().is_none().into())
     });
-}
-
-/// Passes each frame to `filter` on the thread that decoded it.
-fn deliver(
-    sink: &gst_app::AppSink,
-    mut reader: Reader,
-    filter: PacketFilter,
-    feed: &Arc<FrameQueue>,
-) {
-    let feed = Arc::downgrade(feed);
-    let on_frame = move |sink: &gst_app::AppSink| {
-        let sample = sink.pull_sample().map_err(|_| gst::FlowError::Flushing)?;
-        filter.decoded(reader.read(&sample).map_err(|error| {
-            permanent(error).post(sink);
-            gst::FlowError::Flushing
-        })?);
-        let is_open = feed.upgrade().is_some_and(|feed| !feed.is_over());
-        if is_open { Ok(gst::FlowSuccess::Ok) } else { Err(gst::FlowError::Flushing) }
-    };
-    sink.set_callbacks(gst_app::AppSinkCallbacks::builder().new_sample(on_frame).build());
 }
 
 /// Counts each frame and passes it to `feed`. A stream is joined at any point, so up to `lead_in`

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use gst::prelude::*;
 
+use crate::base::plugins::on_buffer;
 use crate::base::sync::lock;
 use crate::frame::Packet;
 use crate::source::FrameConsumer;
@@ -30,15 +31,14 @@ impl PacketTap {
     pub fn attach(&self, pad: &gst::Pad) {
         let waiting = self.0.clone();
         lock(&waiting).clear();
-        pad.add_probe(gst::PadProbeType::BUFFER, move |pad, info| {
-            if let (Some(buffer), Some(caps)) = (info.buffer(), pad.current_caps()) {
+        on_buffer(pad, move |pad, buffer| {
+            if let Some(caps) = pad.current_caps() {
                 let (time, mut waiting) = (running_time(pad, buffer), lock(&waiting));
                 if waiting.len() == MOST_WAITING {
                     waiting.pop_front();
                 }
                 waiting.push_back(Waiting { buffer: buffer.clone(), caps, time });
             }
-            gst::PadProbeReturn::Ok
         });
     }
 

@@ -4,7 +4,7 @@ use gst::prelude::*;
 use gst_video::{VideoFormat, VideoInfo};
 
 use crate::base::error::{Context, Error, Result};
-use crate::base::plugins::{OwnedPipeline, element, filter, make, pad};
+use crate::base::plugins::{OwnedPipeline, app_sink, filter, make, pad};
 use crate::base::pool::Allocator;
 use crate::frame::layout::{Colour, Layout};
 use crate::source::decode::{format, pinned};
@@ -30,16 +30,11 @@ impl Copier {
             .field("width", info.width() as i32)
             .field("height", info.height() as i32)
             .build();
-        let sink = element("appsink", &[("sync", "false"), ("async", "false")])?;
-        let elements = [make(CONVERTER)?, filter(&system)?, sink.clone()];
-        let pipeline = OwnedPipeline::default();
-        let added = pipeline.add_many(&elements);
-        added.and_then(|()| gst::Element::link_many(&elements)).context("GStreamer")?;
+        let sink = app_sink()?;
+        let elements = [make(CONVERTER)?, filter(&system)?, sink.clone().upcast()];
+        let (pipeline, entrance) = OwnedPipeline::driven(&elements)?;
         pinned::offer(&pad(&elements[0], "src")?, allocator.clone());
-        let entrance = gst::Pad::new(gst::PadDirection::Src);
-        entrance.link(&pad(&elements[0], "sink")?).context("GStreamer")?;
         pipeline.set_state(gst::State::Playing).context("nvvidconv does not open")?;
-        entrance.set_active(true).context("GStreamer")?;
         entrance.push_event(gst::event::StreamStart::new("copies"));
         entrance.push_event(gst::event::Caps::new(caps));
         let always = gst::FormattedSegment::<gst::ClockTime>::new();
@@ -52,7 +47,6 @@ impl Copier {
             colour: Colour::yuv(0.299, 0.114, false, 8, 0),
             ..shape
         };
-        let sink = sink.downcast().map_err(|_| Error::failure("appsink is not GStreamer's own"))?;
         Ok(Self { _pipeline: pipeline, entrance, sink, layout })
     }
 

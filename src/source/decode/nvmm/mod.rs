@@ -15,7 +15,7 @@ use gst::prelude::*;
 
 use super::format::is_nvmm;
 use crate::base::error::{Context, Error, Result};
-use crate::base::plugins::pad;
+use crate::base::plugins::{on_buffer, pad};
 use crate::base::pool::Allocator;
 use crate::base::sync::lock;
 use crate::config::MemoryMode;
@@ -72,15 +72,16 @@ impl Policy {
     }
 }
 
-/// What became of a surface.
-pub enum Taken {
-    InPlace(Frame),
-    Copied(gst::Buffer, Layout),
+/// Where a decoded frame is. A surface that is read in place is on the GPU, and a copy on the host.
+#[derive(Clone)]
+pub enum Memory {
+    Host(gst::Buffer, Layout),
+    Gpu(Frame),
 }
 
 /// Takes the surfaces that reach one sink.
 pub struct Receiver {
-    policy: Policy,
+    pub policy: Policy,
     gpu: Option<GpuContext>,
     pub loans: SurfaceLoans,
     /// The surface that the sink's current sample stands for.
@@ -99,10 +100,6 @@ impl Receiver {
         Ok(Self { policy, gpu, loans, arrived, copier: None, trial: None })
     }
 
-    pub fn insists(&self) -> bool {
-        self.policy.insists()
-    }
-
     /// The next frame has new caps. They may mean a new pool, which must prove itself too.
     pub fn restart(&mut self) {
         (self.copier, self.trial) = (None, Some(InPlaceTrial::default()));
@@ -115,20 +112,23 @@ impl Receiver {
     }
 
     /// `shape` gives the size, the orientation and the pixels' aspect.
-    pub fn take(&mut self, surface: gst::Buffer, caps: &gst::Caps, shape: Layout) -> Result<Taken> {
+    pub fn take(
+        &mut self,
+        surface: gst::Buffer,
+        caps: &gst::Caps,
+        shape: Layout,
+    ) -> Result<Memory> {
         if self.loans.is_closed() {
             // The pipeline may have been left behind, and another may have taken its place.
             return Err(Error::failure("the source is closing"));
-        } else if self.insists() {
+        } else if self.policy.insists() {
             let frame = self.import(&surface, shape);
-            return frame
-                .map(Taken::InPlace)
-                .context("memory is `nvmm`, but reading in place fails");
+            return frame.map(Memory::Gpu).context("memory is `nvmm`, but reading in place fails");
         }
         let tries = self.gpu.is_some() && self.policy.tries();
         let in_place = tries.then(|| self.import(&surface, shape));
         if let (Some(Ok(frame)), None) = (&in_place, &self.trial) {
-            return Ok(Taken::InPlace(frame.clone()));
+            return Ok(Memory::Gpu(frame.clone()));
         }
         let copier = match &mut self.copier {
             Some(copier) => copier,
@@ -149,7 +149,7 @@ impl Receiver {
             Some(Err(_)) if self.loans.is_closed() => {}
             Some(Err(why)) => self.policy.conclude(Err(why)),
         }
-        Ok(Taken::Copied(copy, layout))
+        Ok(Memory::Host(copy, layout))
     }
 
     fn import(&self, surface: &gst::Buffer, shape: Layout) -> Result<Frame> {
@@ -162,15 +162,12 @@ impl Receiver {
 /// back. So the sink gets an empty buffer, and the surface goes round it.
 fn intercept(entrance: &gst::Pad, arrived: Arc<Mutex<Option<gst::Buffer>>>, loans: SurfaceLoans) {
     let unclaimed = arrived.clone();
-    entrance.add_probe(gst::PadProbeType::BUFFER, move |pad, info| {
-        if let Some(buffer) = info.buffer_mut()
-            && pad.current_caps().is_some_and(|caps| is_nvmm(&caps))
-        {
+    on_buffer(entrance, move |pad, buffer| {
+        if pad.current_caps().is_some_and(|caps| is_nvmm(&caps)) {
             let mut empty = gst::Buffer::new();
             let _ = buffer.copy_into(empty.make_mut(), gst::BufferCopyFlags::TIMESTAMPS, ..);
             *lock(&arrived) = Some(std::mem::replace(buffer, empty));
         }
-        gst::PadProbeReturn::Ok
     });
     // These two queries are how an element asks for its buffers back.
     entrance.add_probe(gst::PadProbeType::QUERY_DOWNSTREAM, move |_, info| {

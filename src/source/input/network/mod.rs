@@ -4,14 +4,14 @@ mod answer;
 mod mjpeg;
 mod playlist;
 mod rtsp;
-pub mod truncation;
+mod truncation;
 
 use gst::prelude::*;
 use url::{Position, Url};
 
 use super::Input;
 use crate::base::error::{Error, Result};
-use crate::base::plugins::{make, set_if_present};
+use crate::base::plugins::{make, pad, set_if_present};
 use crate::source::address::remote::{self, Remote, escape_stray_percent};
 use crate::source::bus::{Cause, Fault};
 use crate::source::plan::SourcePlan;
@@ -45,7 +45,8 @@ fn http(remote: &Remote, plan: &SourcePlan) -> Result<Input> {
     }
     let snapshot = std::sync::Arc::default();
     let sorter = answer::sorter(remote, &snapshot)?;
-    Ok(Input { snapshot, ..Input::of(&[source, sorter])? })
+    let is_cut = truncation::watch(&pad(&sorter, "src")?);
+    Ok(Input { snapshot, is_cut, ..Input::of(&[source, sorter])? })
 }
 
 /// Where to bring the login when `url`, to which `remote` redirected, asks for it. `None` if it has

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use gst::prelude::*;
 
 use crate::base::error::Result;
-use crate::base::plugins::{make, pad, set_if_present};
+use crate::base::plugins::{make, on_buffer, pad, set_if_present};
 use crate::source::address::remote::Remote;
 use crate::source::bus::{Cause, Fault};
 use crate::source::plan::SourcePlan;
@@ -64,11 +64,8 @@ fn log_in(source: &gst::Element, remote: &Remote) {
 fn limit_backlog(queue: &gst::Element, limit: Duration) -> Result<()> {
     let start = Instant::now();
     // RTP has no use for a buffer's offset, so that carries its time of arrival.
-    pad(queue, "sink")?.add_probe(gst::PadProbeType::BUFFER, move |_, info| {
-        if let Some(packet) = info.buffer_mut() {
-            packet.make_mut().set_offset(start.elapsed().as_millis() as u64);
-        }
-        gst::PadProbeReturn::Ok
+    on_buffer(&pad(queue, "sink")?, move |_, packet| {
+        packet.make_mut().set_offset(start.elapsed().as_millis() as u64);
     });
     pad(queue, "src")?.add_probe(gst::PadProbeType::BUFFER, move |pad, info| {
         let waited = |packet: &gst::Buffer| {

@@ -8,9 +8,10 @@ use gst::prelude::*;
 use crate::base::sync::lock;
 use crate::source::demuxer::boxes::BoxWalk;
 
-/// Sets `is_cut` if the answer that leaves `output` is such a file.
-pub fn watch(output: &gst::Pad, is_cut: Arc<AtomicBool>) {
-    let walk = Mutex::new(BoxWalk::default());
+/// A flag that is set if the answer that leaves `output` is such a file.
+pub fn watch(output: &gst::Pad) -> Arc<AtomicBool> {
+    let (walk, flag) = (Mutex::new(BoxWalk::default()), Arc::<AtomicBool>::default());
+    let is_cut = flag.clone();
     output.add_probe(gst::PadProbeType::BUFFER, move |output, info| {
         let walk = &mut *lock(&walk);
         // After a seek the demuxer is looking for an index at the end, which a cut file lacks.
@@ -22,4 +23,5 @@ pub fn watch(output: &gst::Pad, is_cut: Arc<AtomicBool>) {
         is_cut.store(walk.least_len > *len, Relaxed);
         if walk.next_box < *len { gst::PadProbeReturn::Ok } else { gst::PadProbeReturn::Remove }
     });
+    flag
 }

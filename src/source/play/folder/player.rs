@@ -71,7 +71,7 @@ impl<'a> FolderPlayer<'a> {
         if width > 1 {
             (plan.threads, plan.split.decoders) = (plan.threads.div_ceil(width), 1);
         }
-        let next = Part { index: 0, frame: 0, lengths: Arc::default() };
+        let next = Part::default();
         Self { plan, progress, width, next, recordings, cut_short: None, last: None }
     }
 

@@ -7,7 +7,7 @@ use gst::prelude::*;
 
 use super::grid::Periods;
 use super::order::{DisplayOrder, Route, Routed};
-use crate::base::plugins::{media_type, pad, set_if_present};
+use crate::base::plugins::{media_type, on_event, pad, set_if_present};
 use crate::base::sync::lock;
 use crate::config::SourceSettings;
 use crate::source::context::{Needs, SourceContext};
@@ -107,9 +107,9 @@ impl PacketFilter {
                 gst::PadProbeReturn::Handled
             }
         });
-        let (filter, events) = (self.clone(), gst::PadProbeType::EVENT_DOWNSTREAM);
-        decoder.entrance.add_probe(events, move |entrance, info| {
-            if let Some(gst::EventView::Caps(event)) = info.event().map(|event| event.view()) {
+        let filter = self.clone();
+        on_event(&decoder.entrance, move |entrance, event| {
+            if let gst::EventView::Caps(event) = event.view() {
                 let stream = &mut lock(&filter.0).stream;
                 stream.is_opaque = is_opaque(event.caps());
                 if let Some(element) = entrance.parent_element().filter(|_| is_jetson && keyframes)
@@ -118,14 +118,12 @@ impl PacketFilter {
                     set_if_present(&element, "disable-dpb", true);
                 }
             }
-            gst::PadProbeReturn::Ok
         });
         let (filter, Ok(exit)) = (self.clone(), pad(&decoder.bin, "src")) else { return };
-        exit.add_probe(events, move |_, info| {
-            if let Some(gst::EventType::Eos) = info.event().map(|event| event.type_()) {
+        on_event(&exit, move |_, event| {
+            if event.type_() == gst::EventType::Eos {
                 filter.finish();
             }
-            gst::PadProbeReturn::Ok
         });
     }
 

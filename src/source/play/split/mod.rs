@@ -10,7 +10,6 @@ mod units;
 mod worker;
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_channel::{Receiver, Sender, bounded, select};
@@ -95,13 +94,9 @@ pub fn run(plan: &SourcePlan, context: &SourceContext) -> Option<u64> {
             None
         }
         _ => {
-            let (frames, why) =
-                (delivered.length.frames, ended.err().map(|error| format!(": {error}")));
-            log::info!(
-                "{}: one decoder from frame {frames}{}",
-                plan.subject,
-                why.unwrap_or_default()
-            );
+            let why = ended.err().map_or(String::new(), |error| format!(": {error}"));
+            let frames = delivered.length.frames;
+            log::info!("{}: one decoder from frame {frames}{why}", plan.subject);
             Some(frames)
         }
     }
@@ -163,8 +158,7 @@ fn deal(
             context.stats.uncount_skipped(length.frames - length.staged);
         }
     };
-    let (mut next, mut reports) =
-        (Part { index: 0, frame: 0, lengths: Arc::default() }, VecDeque::new());
+    let (mut next, mut reports) = (Part::default(), VecDeque::new());
     let mut last_finished = bounded(0).1;
     let mut open_part = || {
         if reports.len() == window {

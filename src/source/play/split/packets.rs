@@ -8,7 +8,7 @@ use gst::prelude::*;
 
 use super::cut::Coded;
 use super::units::Units;
-use crate::base::plugins::{media_type, pad};
+use crate::base::plugins::{app_sink, media_type, pad};
 use crate::base::sync::lock;
 use crate::source::bus::{self, BusEvent, Fault};
 use crate::source::decode::hints::{self, Hints, SharedHints};
@@ -49,10 +49,7 @@ impl Packets {
     /// `None` for any file that is unfit or faulty; the plain path has the words for that.
     pub fn open(plan: &SourcePlan, keyframes: bool) -> Option<Self> {
         let input = input::open(plan).ok().filter(|input| !input.facts.truncated)?;
-        let hints = Arc::new(Mutex::new(Hints {
-            orientation: input.facts.orientation,
-            ..Hints::default()
-        }));
+        let hints = Hints::shared(input.facts.orientation, false);
         let demuxer = PacketReader::start(input, hints.clone(), keyframes)?;
         let first = demuxer.next().ok()?.1?;
         let (caps, buffer) = (first.caps_owned()?, first.buffer()?);
@@ -111,7 +108,7 @@ fn pass_only_keyframes(pad: &gst::Pad, withheld: Arc<Mutex<Vec<Showing>>>) {
 
 impl PacketReader {
     fn start(input: Input, hints: SharedHints, keyframes: bool) -> Option<Self> {
-        let (unpack, sink) = (demuxer::demuxer().ok()?, pixels::sink().ok()?);
+        let (unpack, sink) = (demuxer::demuxer().ok()?, app_sink().ok()?);
         // Frames that an edit list hides are references for those that it shows.
         sink.set_drop_out_of_segment(false);
         input.pipeline.add_many([&unpack, sink.upcast_ref()]).ok()?;

@@ -12,12 +12,12 @@ use gst::prelude::*;
 use super::cut::{PartPacket, SharedTime};
 use super::packets::KeptPacket;
 use crate::base::error::{Context, Error, Result};
-use crate::base::plugins::{OwnedPipeline, pad};
+use crate::base::plugins::{OwnedPipeline, app_sink};
 use crate::base::sync::{Stop, lock};
 use crate::config::MemoryMode;
 use crate::frame::{FrameMeta, Part, PartLength};
 use crate::source::SourceContext;
-use crate::source::bus::{self, BusEvent, permanent};
+use crate::source::bus::{self, BusEvent};
 use crate::source::decode::decoder::{self, DecoderOptions};
 use crate::source::decode::hints::SharedHints;
 use crate::source::decode::nvmm::Policy;
@@ -47,7 +47,7 @@ pub struct PartResult {
 }
 
 pub struct PartDecoder {
-    pipeline: OwnedPipeline,
+    _pipeline: OwnedPipeline,
     entrance: gst::Pad,
     events: Receiver<BusEvent>,
     context: SourceContext,
@@ -83,15 +83,9 @@ impl PartDecoder {
         context: &SourceContext,
     ) -> Result<Self> {
         let hints = Arc::new(Mutex::new(*lock(file_hints)));
-        let (decoder, sink) = (decoder::build(caps, needs, &hints)?, pixels::sink()?);
-        let bin = &decoder.bin;
-        let (pipeline, entrance) =
-            (OwnedPipeline::default(), gst::Pad::new(gst::PadDirection::Src));
-        pipeline
-            .add_many([bin.upcast_ref::<gst::Element>(), sink.upcast_ref()])
-            .and_then(|()| bin.link(&sink))
-            .context("GStreamer")?;
-        entrance.link(&pad(bin, "sink")?).context("GStreamer")?;
+        let (decoder, sink) = (decoder::build(caps, needs, &hints)?, app_sink()?);
+        let elements = [decoder.bin.clone().upcast(), sink.clone().upcast()];
+        let (pipeline, entrance) = OwnedPipeline::driven(&elements)?;
 
         let (to, skipper) = (context.clone(), Skipper::new(context, false, false));
         let output =
@@ -105,29 +99,14 @@ impl PartDecoder {
         // Each part ends in a flush, which a surface that is read in place would not outlast.
         let copying =
             Policy::new(MemoryMode::Upload, &context.stats.name, context.pool.allocator());
-        let mut reader = Reader::new(&sink, hints, needs.gpu.clone(), copying)?;
         let behind = filter.clone();
-        let on_frame = move |sink: &gst_app::AppSink| {
-            let sample = sink.pull_sample().map_err(|_| gst::FlowError::Flushing)?;
-            let delivered = reader.read(&sample).map(|frame| behind.decoded(frame));
-            delivered.map(|()| gst::FlowSuccess::Ok).map_err(|error| {
-                permanent(error).post(sink);
-                gst::FlowError::Flushing
-            })
-        };
-        sink.set_callbacks(gst_app::AppSinkCallbacks::builder().new_sample(on_frame).build());
-
-        let worker = Self {
-            events: bus::events(&pipeline),
-            pipeline,
-            entrance,
-            context: context.clone(),
-            filter,
-            output,
-        };
-        worker.pipeline.set_state(gst::State::Playing).context("the decoder does not open")?;
-        worker.entrance.set_active(true).context("GStreamer")?;
-        Ok(worker)
+        Reader::new(&sink, hints, needs.gpu.clone(), copying)?.deliver(&sink, move |frame| {
+            behind.decoded(frame);
+            true
+        });
+        let events = bus::events(&pipeline);
+        pipeline.set_state(gst::State::Playing).context("the decoder does not open")?;
+        Ok(Self { _pipeline: pipeline, entrance, events, context: context.clone(), filter, output })
     }
 
     /// A part that is cut short is left without a length, so that no later result passes it.

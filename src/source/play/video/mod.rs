@@ -5,11 +5,10 @@ mod notices;
 mod snapshot;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, at, never, select};
-use gst::prelude::*;
 
 use super::feed::FrameQueue;
 use super::linger::Playing;
@@ -207,16 +206,8 @@ impl<'a> VideoPlayer<'a> {
             threads: self.plan.threads,
         };
         let start = Instant::now();
-        let is_download_cut = Arc::<AtomicBool>::default();
-        let watch = |input: &Input| {
-            let is_http = self.plan.address.remote().is_some_and(Remote::is_http);
-            if let Some(output) = input.exit.static_pad("src").filter(|_| is_http) {
-                network::truncation::watch(&output, is_download_cut.clone());
-            }
-        };
-        let session = (self.open().inspect(watch))
-            .and_then(|input| Session::open(input, needs, self.feed, skip).map_err(permanent));
-        let session = match session {
+        let open = |input| Session::open(input, needs, self.feed, skip).map_err(permanent);
+        let session = match self.open().and_then(open) {
             Ok(session) => session,
             Err(fault) => return Attempt::of(Err(fault), 0),
         };
@@ -238,7 +229,7 @@ impl<'a> VideoPlayer<'a> {
             return self.poll(picture, start);
         }
         let has_length = is_finished_playlist || end.is_ok() && session.duration().is_some();
-        let is_cut = session.input.facts.truncated || is_download_cut.load(Relaxed);
+        let is_cut = session.input.facts.truncated || session.input.is_cut.load(Relaxed);
         let progress = session.close();
         if let (Err(fault), Some(decoder)) = (&mut end, &progress.decoder)
             && let Some(truer) = decoder::unknown_pixels(&decoder.name, fault)

@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::Receiver;
 use gst::prelude::*;
 
 use super::{Attempt, VideoPlayer};
@@ -10,7 +9,6 @@ use crate::base::sync::lock;
 use crate::source::bus::{self, BusEvent, Cause, Fault};
 use crate::source::decode::pixels::Decoded;
 use crate::source::decode::still;
-use crate::source::input::Input;
 
 const DEFAULT_FPS: f64 = 5.0;
 
@@ -53,11 +51,22 @@ impl VideoPlayer<'_> {
             if !self.plan.reconnects || self.feed.is_over() {
                 return Attempt::of(Ok(()), frames);
             }
-            answer = self.open().and_then(SnapshotRequest::start).and_then(|request| {
-                let end =
-                    self.wait(Some(&request.events), Some(Instant::now() + self.plan.timeout));
-                request.answer(end)
-            });
+            answer = self.request();
+        }
+    }
+
+    /// Asks for one picture, and gives up after the time-out.
+    fn request(&self) -> Result<Vec<u8>, Fault> {
+        let input = self.open()?;
+        let events = bus::events(&input.pipeline);
+        let started = input.pipeline.set_state(gst::State::Playing);
+        started.map_err(|_| Fault::new(Cause::Access, "cannot be opened"))?;
+        let event = self.wait(Some(&events), Some(Instant::now() + self.plan.timeout));
+        let picture = lock(&input.snapshot).take();
+        match (event, picture) {
+            (Some(BusEvent::Failed(fault)), _) => Err(fault),
+            (_, Some(picture)) => Ok(picture),
+            _ => Err(Fault::new(Cause::Access, "stalled: no picture came in time")),
         }
     }
 }
@@ -69,29 +78,5 @@ fn decode(bytes: &[u8]) -> Result<Decoded, Fault> {
             Err(Fault::new(Cause::Data, "the picture is truncated"))
         }
         picture => picture.map_err(|error| Fault::new(Cause::Data, error)),
-    }
-}
-
-/// A request for a picture, which is given up when this is dropped.
-struct SnapshotRequest {
-    events: Receiver<BusEvent>,
-    input: Input,
-}
-
-impl SnapshotRequest {
-    fn start(input: Input) -> Result<Self, Fault> {
-        let request = Self { events: bus::events(&input.pipeline), input };
-        let started = request.input.pipeline.set_state(gst::State::Playing);
-        started.map(|_| request).map_err(|_| Fault::new(Cause::Access, "cannot be opened"))
-    }
-
-    /// The picture, given the request's first event if there was one in time.
-    fn answer(self, event: Option<BusEvent>) -> Result<Vec<u8>, Fault> {
-        let picture = lock(&self.input.snapshot).take();
-        match (event, picture) {
-            (Some(BusEvent::Failed(fault)), _) => Err(fault),
-            (_, Some(picture)) => Ok(picture),
-            _ => Err(Fault::new(Cause::Access, "stalled: no picture came in time")),
-        }
     }
 }
