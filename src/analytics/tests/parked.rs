@@ -37,6 +37,21 @@ fn a_parked_car_that_lorries_hide_crosses_nothing_and_stays_once() {
 }
 
 #[test]
+fn a_trembling_box_behind_a_lorry_that_is_detected_stays_inside() {
+    let cars = format!("{TILL}classes = 'car'");
+    for seed in 0..10 {
+        let (mut random, mut camera) = (fastrand::Rng::with_seed(seed), Camera::new(&cars));
+        for frame in 0..500 {
+            let car = found("car", 2, 0.95, CAR.map(|edge| edge + 14.0 * (random.f32() - 0.5)));
+            let lorry = found("truck", 7, 0.95, [100.0, 400.0, 900.0, 650.0]);
+            camera.show(vec![if (200..350).contains(&frame) { lorry } else { car }]);
+            assert_eq!(camera.inside("till"), 1, "seed {seed}, frame {frame}");
+        }
+        assert_eq!(camera.totals("till"), [1, 0], "seed {seed}");
+    }
+}
+
+#[test]
 fn a_car_that_has_stood_for_long_is_waited_for_longer_but_not_for_ever() {
     let mut camera = Camera::new(TILL).at(10.0);
     (0..300).for_each(|_| drop(camera.show(uncovered([0.0, 0.0]))));

@@ -115,7 +115,7 @@ impl<T: Default> Tracker<T> {
         self.start_tracks(observations, &seen, &grid, taken);
         self.weigh(observations, &grid);
         for track in &mut self.tracks {
-            track.end_frame(self.step, &mut self.habits);
+            track.end_frame(self.step, &mut self.habits, observations);
             if track.observation.is_none() {
                 continue;
             }

@@ -143,8 +143,8 @@ impl<T: Default> Track<T> {
     /// it shows.
     pub fn bbox(&self) -> [f32; 4] {
         match (self.rest.seconds(), self.observation) {
+            (_, None) if self.rest.seconds_lately() > 0.0 => self.rest.bbox,
             (None, _) => self.motion.bbox(),
-            (_, None) => self.rest.bbox,
             _ => shifted(self.rest.bbox, self.rest.movement(self.motion.bbox())),
         }
     }
@@ -282,8 +282,8 @@ impl<T: Default> Track<T> {
         flow.learn(id, &self.last, velocity, is_sure, picture);
     }
 
-    /// Ends a frame, in which it was seen or missed.
-    pub(super) fn end_frame(&mut self, step: f32, habits: &mut Habits) {
+    /// Ends a frame, in which it was seen or missed among `all` of the detections.
+    pub(super) fn end_frame(&mut self, step: f32, habits: &mut Habits, all: &[Observation]) {
         let before = self.unseen;
         self.unseen = if self.observation.is_some() { 0.0 } else { before + step.min(MAX_MISS) };
         let (is_back, is_leaving) = (self.unseen == 0.0, self.motion.is_leaving());
@@ -292,10 +292,13 @@ impl<T: Default> Track<T> {
             habits.learn_miss(is_back);
         }
         let blink = habits.blink().min(BLINK_SHARE * (self.age - self.unseen));
-        let resting = REST_PRESENCE * self.rest.seconds().unwrap_or(0.0);
+        let resting = REST_PRESENCE * self.rest.seconds_lately();
         // What shrinks towards the picture's edge may be driving out, and not being covered.
-        let is_hidden = self.is_covered && !self.last.cut.contains(&true);
-        self.is_gone = !is_back && !is_hidden && (is_leaving || self.unseen > blink + resting);
+        let is_hidden = || {
+            self.is_covered && !self.last.cut.contains(&true)
+                || self.rest.is_parked() && all.iter().any(|other| self.rest.is_behind(other.bbox))
+        };
+        self.is_gone = !is_back && (is_leaving || self.unseen > blink + resting) && !is_hidden();
     }
 
     pub(super) fn is_due_an_id(&self) -> bool {
@@ -307,7 +310,7 @@ impl<T: Default> Track<T> {
     }
 
     pub(super) fn is_over(&self) -> bool {
-        let resting = REST_PATIENCE * self.rest.seconds().unwrap_or(0.0);
+        let resting = REST_PATIENCE * self.rest.seconds_lately();
         let moving = if self.motion.is_leaving() { LEAVING_PATIENCE } else { PATIENCE };
         let patience = (moving + resting).min(MAX_PATIENCE);
         self.unseen > if self.id.is_some() { patience } else { UNCONFIRMED_PATIENCE }

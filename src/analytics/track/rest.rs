@@ -4,11 +4,16 @@
 use std::array::from_fn;
 
 use super::measurement::sides;
+use crate::base::geometry::{area, intersection};
 
 /// An edge is in place within this share of the box's side.
 const IN_PLACE: f32 = 0.1;
+/// The same once the object is at rest, and for a part of it, whose edges are less sure.
+const STILL_IN_PLACE: f32 = 0.17;
 /// An object is at rest once its edges have been in place for this many seconds.
 const SETTLING: f32 = 1.0;
+/// It is parked after this many.
+const PARKING: f32 = 4.0;
 /// It has left once they have been out of place for this long.
 const LEAVING: f32 = 0.5;
 /// The time over which the place follows the box, in seconds.
@@ -36,9 +41,15 @@ impl Rest {
         (self.seconds >= SETTLING && self.away == 0.0).then_some(self.seconds)
     }
 
+    /// The same, even if its last boxes were out of place: one that is being covered has such.
+    pub fn seconds_lately(&self) -> f32 {
+        if self.seconds >= SETTLING { self.seconds } else { 0.0 }
+    }
+
     /// Takes the object's box after a `step`.
     pub fn follow(&mut self, bbox: [f32; 4], step: f32) {
-        if self.insets(bbox).iter().all(|inset| inset.abs() < IN_PLACE) {
+        let reach = if self.seconds >= SETTLING { STILL_IN_PLACE } else { IN_PLACE };
+        if self.insets(bbox).iter().all(|inset| inset.abs() < reach) {
             let share = (step / REST_MEMORY).min(0.5);
             self.bbox = from_fn(|i| self.bbox[i] + share * (bbox[i] - self.bbox[i]));
             self.stay(step);
@@ -62,14 +73,26 @@ impl Rest {
         let insets = self.insets(bbox);
         let [width, height] = [0, 1].map(|axis| 1.0 - insets[axis] - insets[axis + 2]);
         let (more, less) = (width.max(height), width.min(height));
-        insets.iter().all(|inset| *inset > -IN_PLACE)
-            && (0..2).all(|axis| insets[axis].min(insets[axis + 2]) < IN_PLACE)
-            && (more > 1.0 - IN_PLACE || more > OTHER_SHAPE * less)
+        insets.iter().all(|inset| *inset > -STILL_IN_PLACE)
+            && (0..2).all(|axis| insets[axis].min(insets[axis + 2]) < STILL_IN_PLACE)
+            && (more > 1.0 - STILL_IN_PLACE || more > OTHER_SHAPE * less)
     }
 
     /// Whether `bbox` is a part of the object at rest, and not all of it.
     pub fn has_part(&self, bbox: [f32; 4]) -> bool {
-        self.holds(bbox) && self.insets(bbox).iter().any(|inset| *inset >= IN_PLACE)
+        let insets = self.insets(bbox);
+        self.holds(bbox) && (0..2).any(|axis| insets[axis] + insets[axis + 2] >= STILL_IN_PLACE)
+    }
+
+    /// Whether it has stood for too long to have left unseen just as something came before it.
+    pub fn is_parked(&self) -> bool {
+        self.seconds >= PARKING
+    }
+
+    /// Whether `bbox` is of something larger that hides most of the place.
+    pub fn is_behind(&self, bbox: [f32; 4]) -> bool {
+        let own = area(self.bbox);
+        area(bbox) > 3.0 * own && area(intersection(bbox, self.bbox)) > own / 2.0
     }
 
     /// How far the object at rest has moved, if it is seen as `bbox`: as far as both edges have.
