@@ -40,7 +40,7 @@ pub fn run(
     max_frames: Option<u64>,
     context: &SourceContext,
 ) -> Result<()> {
-    let start = start_of(&context.intake.settings()).context(&context.stats.name)?;
+    let start = start_of(&context.consumer.settings()).context(&context.stats.name)?;
     let skipper = Skipper::new(context, source.is_live(), source.is_live());
     // A thread that is left blocked in the user's code must not keep the run's channels open.
     let shared = Arc::new(Mutex::new(Some((context.clone(), skipper))));

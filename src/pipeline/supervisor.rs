@@ -232,7 +232,7 @@ impl<C: Downstream> Supervisor<'_, C> {
         let context = SourceContext {
             index: id.0,
             pool: Pool::new(slots, allocator.clone()),
-            intake: self.consumer.connect(&source, &stop)?,
+            consumer: self.consumer.connect(&source, &stop)?,
             stop: stop.clone(),
             stats: stats.clone(),
             gpu: gpu.clone(),
@@ -241,7 +241,7 @@ impl<C: Downstream> Supervisor<'_, C> {
         let (name, ending) = (format!("source {}", stats.name), self.ending.clone());
         let thread = spawn(&name.clone(), move || {
             record_end(&context.stats, catch_panic(&name, || (source.run)(&context, count)));
-            context.intake.end();
+            context.consumer.end();
             drop(context);
             let _ = ending.send(id);
         })?;

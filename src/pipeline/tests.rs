@@ -126,13 +126,13 @@ impl Script {
             let is_fateful =
                 self.trouble_at(source, number) == Some((FaultSite::Postprocess, Trouble::Panic));
             let time = is_fateful.then(|| SystemTime::UNIX_EPOCH - Duration::from_secs(1));
-            context.intake.frame(Staged {
+            context.consumer.frame(Staged {
                 meta: FrameMeta { part, time, ..FrameMeta::new(number) },
                 frame,
                 slot,
             });
             if self.is_wild && rng.u8(..20) == 0 {
-                context.intake.lost();
+                context.consumer.lost();
             }
         }
     }

@@ -116,14 +116,16 @@ impl Run {
     }
 }
 
+/// Whether a postprocessing thread is for cameras, and its share of those sources.
+type Share = (bool, usize);
+
 /// Gives each source a stage, and each stage a postprocessing thread.
 struct Stages<'a> {
     run: &'a Run,
     open: BTreeMap<SourceId, Weak<SharedStage>>,
     requests: Sender<Request<Tag>>,
     outputs: Arc<Dispatcher>,
-    /// Each with whether it is for cameras, and its share of those sources.
-    inboxes: Vec<((bool, usize), Sender<Vec<Task>>)>,
+    inboxes: Vec<(Share, Sender<Vec<Task>>)>,
     threads: &'a mut Vec<JoinHandle<Result<()>>>,
 }
 

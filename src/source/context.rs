@@ -15,7 +15,7 @@ pub struct SourceContext {
     /// The source's number in the run, for naming threads.
     pub index: usize,
     pub pool: Pool,
-    pub intake: Arc<dyn FrameConsumer>,
+    pub consumer: Arc<dyn FrameConsumer>,
     /// Ends this source.
     pub stop: Stop,
     pub stats: Arc<SourceStats>,

@@ -78,7 +78,7 @@ impl Run {
         plan: SourcePlan,
         slots: usize,
         machine: Machine,
-        intake: fn(Sender<Staged>) -> Arc<dyn FrameConsumer>,
+        consumer: fn(Sender<Staged>) -> Arc<dyn FrameConsumer>,
     ) -> Self {
         stand_ins::register();
         // The stand-ins name no CUDA device, so the handle is never used.
@@ -92,7 +92,7 @@ impl Run {
         let context = SourceContext {
             index: 0,
             pool: Pool::new(slots, crate::base::pool::heap()),
-            intake: intake(sender),
+            consumer: consumer(sender),
             stop: Stop::default(),
             stats: Arc::new(SourceStats::new(&plan.name)),
             gpu: match machine {

@@ -136,7 +136,7 @@ impl PlannedSource {
         // Without a clock of its own, a file that is played as a camera is stored as one.
         let history = match plan.delivery == Pacing::Every || clock.is_some() {
             true => {
-                History::read(config, name, &context.intake.settings(), peers, clock.is_some())?
+                History::read(config, name, &context.consumer.settings(), peers, clock.is_some())?
             }
             false => None,
         };

@@ -101,14 +101,14 @@ impl FrameQueue {
     /// Its first frame gets the number `first`.
     pub fn new(plan: &SourcePlan, context: &SourceContext, first: u64) -> Self {
         let (waker, wake) = crossbeam_channel::bounded(1);
-        let settings = context.intake.settings();
+        let settings = context.consumer.settings();
         let copies_few = settings.keyframes || settings.detect_fps.is_some();
         let step_ms = plan.step_ms.or(plan.mode.fps.map(|fps| 1000.0 / fps));
         let timeline = Timeline::with_step(step_ms, plan.step_ms.is_some());
         let (behind, ahead) = crossbeam_channel::bounded(READ_AHEAD);
         Self {
             context: context.clone(),
-            needs: context.intake.needs(),
+            needs: context.consumer.needs(),
             tap: PacketTap::default(),
             delivery: plan.delivery,
             nvmm: Policy::new(plan.memory, &plan.subject, context.pool.allocator()),
@@ -202,7 +202,7 @@ impl FrameQueue {
     /// The news follows the connection's last frame.
     fn report_loss(&self) {
         self.serve();
-        self.context.intake.lost();
+        self.context.consumer.lost();
     }
 
     /// No more frames will be decoded.
@@ -241,7 +241,7 @@ impl FrameQueue {
             log::warn!("{name}: it states no frame rate; without --fps that is taken as 30");
         }
         let pts_ms = pixels.place_on(&mut clock.timeline);
-        self.tap.release(pixels.stream_ms(), pts_ms, clock.epoch, &*self.context.intake);
+        self.tap.release(pixels.stream_ms(), pts_ms, clock.epoch, &*self.context.consumer);
         Timed { pixels, epoch: clock.epoch, pts_ms, decoded: now }
     }
 
@@ -344,7 +344,7 @@ impl FrameQueue {
     pub fn finish(&self) -> Result<()> {
         self.serve();
         if let Some(end_ms) = lock(&self.clock).timeline.end() {
-            self.context.intake.played_to(end_ms);
+            self.context.consumer.played_to(end_ms);
         }
         lock(&self.state).error.take().map_or(Ok(()), Err)
     }

@@ -44,7 +44,13 @@ impl PacketTap {
 
     /// Passes on the packets up to that of the frame that the stream shows at `shown`, and the
     /// results at `pts_ms`.
-    pub fn release(&self, shown: Option<f64>, pts_ms: f64, epoch: u32, intake: &dyn FrameConsumer) {
+    pub fn release(
+        &self,
+        shown: Option<f64>,
+        pts_ms: f64,
+        epoch: u32,
+        consumer: &dyn FrameConsumer,
+    ) {
         let mut waiting = lock(&self.0);
         let own = waiting.iter().position(|packet| packet.time == shown);
         // It may have left already, before a B-frame's, or bear another time than its frame.
@@ -52,7 +58,7 @@ impl PacketTap {
         let count = own.map_or_else(|| waiting.iter().take_while(is_due).count(), |own| own + 1);
         for Waiting { buffer, caps, time } in waiting.drain(..count) {
             let pts_ms = pts_ms + time.zip(shown).map_or(0.0, |(time, shown)| time - shown);
-            intake.packet(Packet { buffer, caps, epoch, pts_ms });
+            consumer.packet(Packet { buffer, caps, epoch, pts_ms });
         }
     }
 

@@ -31,8 +31,8 @@ impl FrameConsumer for Keyframes {
 
 /// The source has a keyframe every 5 of its 43 frames. Returns the decoder that it ended with.
 fn assert_keyframes(plan: &SourcePlan, machine: Machine) -> String {
-    let intake = |sender| Arc::new(Keyframes(sender, Mutex::default())) as Arc<dyn FrameConsumer>;
-    let run = Run::through(plan.clone(), 2, machine, intake);
+    let consumer = |sender| Arc::new(Keyframes(sender, Mutex::default())) as Arc<dyn FrameConsumer>;
+    let run = Run::through(plan.clone(), 2, machine, consumer);
     let stats = run.stats.clone();
     let (frames, decoder) = run.finish().unwrap();
     let found = Vec::from_iter(frames.iter().map(|(meta, ..)| (meta.frame, meta.pts_ms.round())));

@@ -72,16 +72,16 @@ impl FrameConsumer for RecordingConsumer {
         meta.recording = Some(recording.clone());
         match &self.member {
             Some(member) => member.send(staged),
-            None => self.source.intake.frame(staged),
+            None => self.source.consumer.frame(staged),
         }
     }
 
     fn settings(&self) -> SourceSettings {
-        self.source.intake.settings()
+        self.source.consumer.settings()
     }
 
     fn needs(&self) -> Needs {
-        self.source.intake.needs()
+        self.source.consumer.needs()
     }
 
     fn packet(&self, packet: Packet) {
@@ -89,7 +89,7 @@ impl FrameConsumer for RecordingConsumer {
         self.recording.first_ms.get_or_init(|| packet.pts_ms);
         let epoch = packet.epoch + self.recording.start.get().map_or(0, |start| start.epoch);
         let pts_ms = self.recording.source_ms(packet.pts_ms);
-        self.source.intake.packet(Packet { pts_ms, epoch, ..packet });
+        self.source.consumer.packet(Packet { pts_ms, epoch, ..packet });
     }
 
     fn played_to(&self, end_ms: f64) {

@@ -91,17 +91,17 @@ fn play_one(
     };
     let Some(entry) = entries.first() else { return Ok(()) };
     entry.recording.start.get_or_init(|| cuts::first(entry, None));
-    let mut intake = RecordingConsumer::new(entry, context);
-    intake.names = names.cloned();
-    let intake = Arc::new(intake);
+    let mut consumer = RecordingConsumer::new(entry, context);
+    consumer.names = names.cloned();
+    let consumer = Arc::new(consumer);
     let is_whole = super::run(
         &plan,
-        &SourceContext { intake: intake.clone(), ..context.clone() },
+        &SourceContext { consumer: consumer.clone(), ..context.clone() },
         entry.from_ms,
     )?;
-    intake.span().map_or(Ok(()), |span| others.check(&path, span))?;
+    consumer.span().map_or(Ok(()), |span| others.check(&path, span))?;
     if is_whole && plan.max_frames.is_none() {
-        intake.finish();
+        consumer.finish();
     }
     Ok(())
 }

@@ -46,7 +46,7 @@ pub struct FolderPlayer<'a> {
 
 struct OpenVideo<'scope> {
     entry: PlaylistItem,
-    intake: Arc<RecordingConsumer>,
+    consumer: Arc<RecordingConsumer>,
     /// Says whether the file was played without a limit cutting it short.
     thread: ScopedJoinHandle<'scope, Result<bool>>,
 }
@@ -155,36 +155,36 @@ impl<'a> FolderPlayer<'a> {
         let member = FolderVideo::new(&self.progress, self.next.index, path, entry.bytes, part);
         self.next.index += 1;
         let (stats, from_ms) = (member.stats.clone(), entry.from_ms);
-        let mut intake = RecordingConsumer::new(&entry, source);
-        intake.member = Some(member);
-        let intake = Arc::new(intake);
-        let context = SourceContext { stats, intake: intake.clone(), ..source.clone() };
+        let mut consumer = RecordingConsumer::new(&entry, source);
+        consumer.member = Some(member);
+        let consumer = Arc::new(consumer);
+        let context = SourceContext { stats, consumer: consumer.clone(), ..source.clone() };
         let thread = std::thread::Builder::new().name(format!("file-{}", source.index));
         let thread = thread.spawn_scoped(scope, move || play::run(&plan, &context, from_ms));
-        Ok(OpenVideo { entry, intake, thread: thread.context("cannot start a thread")? })
+        Ok(OpenVideo { entry, consumer, thread: thread.context("cannot start a thread")? })
     }
 
     /// Waits for a file's end.
     fn close(
         &mut self,
-        OpenVideo { entry, intake, thread }: OpenVideo,
+        OpenVideo { entry, consumer, thread }: OpenVideo,
         others: &Others,
     ) -> Result<PartLength> {
         let played = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        let Some(member) = &intake.member else { return Ok(PartLength::default()) };
+        let Some(member) = &consumer.member else { return Ok(PartLength::default()) };
         member.finish();
         let frames = member.stats.decoded.load(Relaxed);
         self.plan.max_frames = self.plan.max_frames.map(|most| most.saturating_sub(frames));
         let is_damaged = played.is_err() || member.stats.damaged.load(Relaxed) > 0;
         let is_cut_short =
-            played.is_err() || is_damaged && is_truncated(&entry, intake.length_ms());
+            played.is_err() || is_damaged && is_truncated(&entry, consumer.length_ms());
         self.cut_short = is_cut_short.then(|| entry.clone());
-        intake.span().map_or(Ok(()), |span| others.check(&entry.path, span))?;
+        consumer.span().map_or(Ok(()), |span| others.check(&entry.path, span))?;
         match played {
-            Ok(is_whole) => _ = is_whole.then(|| intake.finish()),
+            Ok(is_whole) => _ = is_whole.then(|| consumer.finish()),
             Err(error) => pass_over(&self.progress.source, &entry.path, &error),
         }
-        if let Some((length_ms, &start)) = intake.length_ms().zip(entry.recording.start.get()) {
+        if let Some((length_ms, &start)) = consumer.length_ms().zip(entry.recording.start.get()) {
             self.last = Some(Played { entry, start, frames, length_ms, is_damaged });
         }
         Ok(PartLength { frames, staged: member.staged.load(Relaxed) })
@@ -214,8 +214,8 @@ fn width(
         || plan.serial
         || plan.max_frames.is_some()
         || plan.split.is_traced
-        || context.intake.needs().frames
-        || context.intake.needs().packets;
+        || context.consumer.needs().frames
+        || context.consumer.needs().packets;
     let may_split =
         |entry: &PlaylistItem| has_extension(&entry.path, &["mp4", "m4v", "mov", "mkv"]);
     let has_card = context.gpu.as_ref().is_some_and(|gpu| !gpu.integrated);

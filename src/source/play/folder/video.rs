@@ -74,7 +74,7 @@ impl FolderVideo {
             staged.meta.part = Some(Part { frame: staged.meta.frame, ..part.clone() });
         }
         let may_wait = !staged.meta.skipped;
-        let is_wanted = source.intake.frame(staged);
+        let is_wanted = source.consumer.frame(staged);
         let staged = self.staged.fetch_add(1, Relaxed);
         let earlier = || self.index.saturating_sub(first.load(Relaxed));
         if staged.is_multiple_of(ESTIMATE_EVERY) && earlier() == 0 {

@@ -81,11 +81,11 @@ impl PacketFilter {
         is_live: bool,
         deliver: impl FnMut(Decoded) -> Option<f64> + Send + 'static,
     ) -> Self {
-        let SourceSettings { keyframes, detect_fps, .. } = context.intake.settings();
+        let SourceSettings { keyframes, detect_fps, .. } = context.consumer.settings();
         let (grid, stats) =
             (detect_fps.map(|fps| Periods::new(fps, is_live)), context.stats.clone());
         let (deliver, stream) = (Box::new(deliver), StreamState::default());
-        let needs = context.intake.needs();
+        let needs = context.consumer.needs();
         let state = FilterState { keyframes, grid, is_live, needs, stats, deliver, stream };
         Self(Arc::new(Mutex::new(state)))
     }

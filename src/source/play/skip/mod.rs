@@ -58,12 +58,12 @@ struct HeldFrame {
 impl Skipper {
     /// The times of a camera's frames may `jitter`.
     pub fn new(context: &SourceContext, is_live: bool, jitters: bool) -> Self {
-        let settings = context.intake.settings();
+        let settings = context.consumer.settings();
         let skips = settings.skips_frames();
         let pool = |slots| Pool::new(if skips { slots } else { 0 }, context.pool.allocator());
         Self {
             context: context.clone(),
-            needs: context.intake.needs(),
+            needs: context.consumer.needs(),
             is_live,
             grid: settings.detect_fps.map(|fps| Periods::new(fps, jitters)),
             motion: settings.motion.then(|| MotionGate::new(settings.roi)),
@@ -120,7 +120,7 @@ impl Skipper {
         if let Some(motion) = &mut self.motion {
             // A reload may have changed the areas.
             if self.examined.is_multiple_of(FRAMES_BETWEEN_LOOKS) {
-                motion.ignore(self.context.intake.settings().ignores);
+                motion.ignore(self.context.consumer.settings().ignores);
             }
             self.examined += 1;
             meta.skipped = !motion.wakes(frame, meta.pts_ms)?;
@@ -132,7 +132,7 @@ impl Skipper {
         let is_open = self.release(|held| held.meta.frame < number);
         if !meta.skipped {
             self.sent += 1;
-            return Ok(self.context.intake.frame(staged) && self.go_on() && is_open);
+            return Ok(self.context.consumer.frame(staged) && self.go_on() && is_open);
         }
         if self.fill || self.needs.wants_picture() {
             if let Some(own) = self.slots[0].try_take() {
@@ -193,7 +193,7 @@ impl Skipper {
             && let Some(HeldFrame { meta, slot, .. }) = self.held.pop_front()
         {
             self.sent += 1;
-            if !self.context.intake.frame(Staged { meta, frame, slot }) {
+            if !self.context.consumer.frame(Staged { meta, frame, slot }) {
                 return false;
             }
         }

@@ -49,10 +49,10 @@ pub fn run(plan: &SourcePlan, context: &SourceContext) -> Option<u64> {
     if plan.delivery != Pacing::Every || plan.serial || plan.repeat || plan.max_frames.is_some() {
         return plain("it is live, serial, looped or cut short");
     }
-    if context.intake.needs().frames || context.intake.needs().packets || is_traced {
+    if context.consumer.needs().frames || context.consumer.needs().packets || is_traced {
         return plain("its frames are saved or traced in order");
     }
-    let keyframes = context.intake.settings().keyframes;
+    let keyframes = context.consumer.settings().keyframes;
     let packets = plan
         .address
         .path()
@@ -176,7 +176,7 @@ fn deal(
         }
     };
     let part_frames =
-        if context.intake.settings().keyframes { PART_KEYFRAMES } else { PART_FRAMES };
+        if context.consumer.settings().keyframes { PART_KEYFRAMES } else { PART_FRAMES };
     let mut cutter = Cutter::new(packets.units.standard == Standard::H264, part_frames);
     let read = loop {
         match packets.next() {

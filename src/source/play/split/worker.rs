@@ -234,7 +234,7 @@ impl PartOutput {
         let length = PartLength { frames: part.frame, staged };
         if is_whole {
             part.finish(length);
-            timeline.end().into_iter().for_each(|end_ms| self.context.intake.played_to(end_ms));
+            timeline.end().into_iter().for_each(|end_ms| self.context.consumer.played_to(end_ms));
         }
         length
     }

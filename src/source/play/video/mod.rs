@@ -219,7 +219,7 @@ impl<'a> VideoPlayer<'a> {
         }
         let on_hardware = session.progress().decoder.as_ref().is_some_and(|it| it.is_hardware);
         if let Some(playing) = playing.filter(|_| on_hardware && end.is_ok())
-            && !self.context.intake.is_followed()
+            && !self.context.consumer.is_followed()
         {
             playing.linger(&self.context.stop);
         }
