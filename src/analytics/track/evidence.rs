@@ -16,7 +16,7 @@ const NESTED: f32 = 0.8;
 /// The score with which such a detection is an object of its own.
 const NESTED_SCORE: f32 = 0.9;
 /// The share of a track's detections that must be of an object of its own, and not weak.
-const OWN_SHARE: f32 = 0.46;
+const OWN_SHARE: f32 = 0.55;
 /// The same for it to cross a line or a zone's boundary, as to move so is evidence too.
 const CROSSING_SHARE: f32 = 0.15;
 /// The time over which that share is taken, in seconds.

@@ -171,10 +171,8 @@ impl<T: Default> Tracker<T> {
             for &detection in &near {
                 let Some(seen) = &seen[detection] else { continue };
                 let observation = &observations[detection];
-                let miss = match track.rest.holds(seen.bbox) {
-                    true => track.rest.movement(seen.bbox),
-                    false => forecast.miss(seen),
-                };
+                // The middle of what shows of an object at rest may move, but the picture has not.
+                let miss = if track.rest.holds(seen.bbox) { [0.0; 2] } else { forecast.miss(seen) };
                 if miss[0].abs().max(miss[1].abs()) < reach && track.suits(observation) {
                     let gain = forecast.log_likelihood_in_place(seen) - track.bar(observation);
                     let variances = forecast.centre_variances;
@@ -252,15 +250,16 @@ impl<T: Default> Tracker<T> {
         assign(pairs)
     }
 
-    /// Adds each detection to its track's evidence. A part of an object at rest says nothing new.
+    /// Adds each detection to its track's evidence. A part of an object at rest may well be weak.
     fn weigh(&mut self, observations: &[Observation], grid: &SpatialIndex) {
-        for track in self.tracks.iter_mut().filter(|track| !track.is_covered) {
+        for track in &mut self.tracks {
             let Some(index) = track.observation else { continue };
             let Observation { bbox, score, class, weak, .. } = observations[index];
             let nested = (near(grid, observations, bbox).map(|other| &observations[other]))
                 .filter(|other| other.score > score && other.class == class)
                 .map(|other| area(intersection(other.bbox, bbox)) / area(bbox))
                 .fold(0.0, f32::max);
+            let weak = weak && !track.is_covered;
             track.evidence.add(self.step, Testimony { score, weak, nested }, &mut self.habits);
         }
     }

@@ -179,7 +179,7 @@ impl<T: Default> Track<T> {
     /// Follows a movement of the whole picture.
     pub(super) fn shift(&mut self, by: [f32; 2]) {
         self.motion.shift(by);
-        (self.rest.bbox, self.shown) = (shifted(self.rest.bbox, by), shifted(self.shown, by));
+        self.shown = shifted(self.shown, by);
         self.guesses.iter_mut().for_each(|guess| guess.motion.shift(by));
     }
 

@@ -1,5 +1,5 @@
-//! The place where an object stands. While something passes in front of it, its box shrinks to the
-//! part that shows, or is missing, and yet it has not moved.
+//! The place in the picture where an object stands. While something passes in front of it, its box
+//! shrinks to the part that shows, or is missing, and yet it has not moved.
 
 use std::array::from_fn;
 
@@ -8,8 +8,8 @@ use crate::base::geometry::{area, intersection};
 
 /// An edge is in place within this share of the box's side.
 const IN_PLACE: f32 = 0.1;
-/// The same once the object is at rest, and for a part of it, whose edges are less sure.
-const STILL_IN_PLACE: f32 = 0.17;
+/// The same for a part of the object, whose edges are less sure.
+const PART_IN_PLACE: f32 = 0.17;
 /// An object is at rest once its edges have been in place for this many seconds.
 const SETTLING: f32 = 1.0;
 /// It is parked after this many.
@@ -48,8 +48,7 @@ impl Rest {
 
     /// Takes the object's box after a `step`.
     pub fn follow(&mut self, bbox: [f32; 4], step: f32) {
-        let reach = if self.seconds >= SETTLING { STILL_IN_PLACE } else { IN_PLACE };
-        if self.insets(bbox).iter().all(|inset| inset.abs() < reach) {
+        if self.insets(bbox).iter().all(|inset| inset.abs() < IN_PLACE) {
             let share = (step / REST_MEMORY).min(0.5);
             self.bbox = from_fn(|i| self.bbox[i] + share * (bbox[i] - self.bbox[i]));
             self.stay(step);
@@ -73,15 +72,15 @@ impl Rest {
         let insets = self.insets(bbox);
         let [width, height] = [0, 1].map(|axis| 1.0 - insets[axis] - insets[axis + 2]);
         let (more, less) = (width.max(height), width.min(height));
-        insets.iter().all(|inset| *inset > -STILL_IN_PLACE)
-            && (0..2).all(|axis| insets[axis].min(insets[axis + 2]) < STILL_IN_PLACE)
-            && (more > 1.0 - STILL_IN_PLACE || more > OTHER_SHAPE * less)
+        insets.iter().all(|inset| *inset > -PART_IN_PLACE)
+            && (0..2).all(|axis| insets[axis].min(insets[axis + 2]) < PART_IN_PLACE)
+            && (more > 1.0 - PART_IN_PLACE || more > OTHER_SHAPE * less)
     }
 
     /// Whether `bbox` is a part of the object at rest, and not all of it.
     pub fn has_part(&self, bbox: [f32; 4]) -> bool {
         let insets = self.insets(bbox);
-        self.holds(bbox) && (0..2).any(|axis| insets[axis] + insets[axis + 2] >= STILL_IN_PLACE)
+        self.holds(bbox) && (0..2).any(|axis| insets[axis] + insets[axis + 2] >= PART_IN_PLACE)
     }
 
     /// Whether it has stood for too long to have left unseen just as something came before it.
