@@ -1,5 +1,6 @@
 //! Decoded frames: shared handles to pixels, wherever those are.
 
+pub(crate) mod boxes;
 mod image;
 pub mod layout;
 mod meta;

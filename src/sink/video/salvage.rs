@@ -8,6 +8,7 @@ use std::path::Path;
 use memchr::memmem;
 
 use crate::base::files;
+use crate::frame::boxes::{HEADER, all_boxes};
 
 /// More than the first half second of any video.
 const FIRST_FRAGMENT_BYTES: u64 = 32 << 20;
@@ -48,18 +49,16 @@ fn undo_finishing(file: &File) -> io::Result<()> {
 /// that ends within a fragment's index.
 pub fn playable_bytes(path: &Path) -> Option<u64> {
     let file = files::is_own_file(path).then(|| File::open(path))?.ok()?;
-    let (length, mut header) = (file.metadata().ok()?.len(), [0; 16]);
+    let length = file.metadata().ok()?.len();
+    let read = |at, into: &mut [u8]| file.read_exact_at(into, at).is_ok();
     let (mut at, mut has_index, mut has_frames, mut playable) = (0, false, false, None);
-    while file.read_exact_at(&mut header, at).is_ok() {
-        let size = match u32::from_be_bytes(*header.first_chunk()?) {
-            1 => u64::from_be_bytes(*header.last_chunk()?),
-            size => size.into(),
-        };
-        if size < 8 || size > length - at {
+    // With no end given, a box whose size is yet to be written reaches past the file's.
+    for (name, body) in all_boxes(&read, 0..u64::MAX) {
+        if body.end > length || at + HEADER as u64 > length {
             break;
         }
-        at += size;
-        match &header[4..8] {
+        at = body.end;
+        match &name {
             b"moov" => has_index = true,
             b"mdat" => has_frames = true,
             _ => continue,
