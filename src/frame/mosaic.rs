@@ -52,7 +52,7 @@ impl Raster {
             }
         }
         spans.extend(&self.spans);
-        self.with_spans(spans)
+        Self { spans, ..*self }
     }
 
     /// The pixels that show any of a box of the frame, and those that share their colour samples.

@@ -131,10 +131,8 @@ fn last_keyframe<'a>(packets: impl Iterator<Item = &'a Packet>, time_ms: f64) ->
 fn is_same_stream(a: &Packet, b: &Packet) -> bool {
     let format = |packet: &Packet| {
         let fields = packet.caps.structure(0)?;
-        Some((
-            fields.name().to_owned(),
-            ["width", "height"].map(|side| fields.get::<i32>(side).ok()),
-        ))
+        let size = ["width", "height"].map(|side| fields.get::<i32>(side).ok());
+        Some((fields.name().to_owned(), size))
     };
     a.epoch == b.epoch && (a.caps.as_ptr() == b.caps.as_ptr() || format(a) == format(b))
 }
@@ -162,12 +160,8 @@ mod tests {
                 if frame % group != 2 {
                     buffer.make_mut().set_flags(gst::BufferFlags::DELTA_UNIT);
                 }
-                ring.push(Packet {
-                    buffer,
-                    caps: caps.clone(),
-                    epoch: frame / 240,
-                    pts_ms: frame.into(),
-                });
+                let (caps, epoch) = (caps.clone(), frame / 240);
+                ring.push(Packet { buffer, caps, epoch, pts_ms: frame.into() });
             }
             let (start, length) = (rng.u32(2..200), rng.u32(..80));
             ring.keep_from(start.into());

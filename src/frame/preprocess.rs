@@ -65,17 +65,16 @@ pub struct Preprocess {
 impl Preprocess {
     /// Letterboxes to `size` as planes of RGB from 0 to 255.
     pub fn plain(size: Size) -> Self {
-        let (channels, resize, mean, std) = (Channels::Rgb, Resize::Letterbox, [0.0; 3], [1.0; 3]);
         Self {
             size,
             channels_last: false,
-            channels,
-            resize,
+            channels: Channels::Rgb,
+            resize: Resize::Letterbox,
             crop_fraction: 1.0,
             pad: 0.0,
             scale: 1.0,
-            mean,
-            std,
+            mean: [0.0; 3],
+            std: [1.0; 3],
         }
     }
 

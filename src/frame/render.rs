@@ -17,8 +17,8 @@ pub struct Raster {
     pub fit: Scaling,
     /// Laid over the frame in this order.
     pub spans: Vec<Span>,
-    from_rgb: Matrix,
-    len: usize,
+    pub(super) from_rgb: Matrix,
+    pub(super) len: usize,
 }
 
 /// How a frame gets onto a raster.
@@ -84,11 +84,6 @@ impl Raster {
         self.fit = Scaling::Scale(Placement::new(Resize::Stretch, 1.0, region, 1.0, self.visible));
     }
 
-    /// The same with other spans.
-    pub(super) fn with_spans(&self, spans: Vec<Span>) -> Self {
-        Self { spans, ..*self }
-    }
-
     /// The number of its bytes.
     pub fn len(&self) -> usize {
         self.len
@@ -96,7 +91,8 @@ impl Raster {
 
     /// A colour in its own values.
     pub fn ink(&self, rgb: [u8; 3]) -> [u8; 3] {
-        self.from_rgb.map(|row| weigh(row, rgb.map(f32::from)))
+        let [r, g, b] = rgb.map(f32::from);
+        self.from_rgb.map(|row| (row[0] * r + row[1] * g + row[2] * b + row[3] + 0.5) as u8)
     }
 
     /// What takes values in `colour` to its own.
@@ -156,9 +152,9 @@ impl Raster {
                     }
                     None => {
                         sums.fill(weights[3] + 0.5);
-                        terms
-                            .iter()
-                            .for_each(|term| term.add_row(y, pixels, frame.wide, &mut sums));
+                        for term in &terms {
+                            term.add_row(y, pixels, frame.wide, &mut sums);
+                        }
                         let row = row.iter_mut().step_by(to.step);
                         row.zip(&sums).for_each(|(out, &sum)| *out = sum as u8);
                     }
@@ -219,10 +215,6 @@ fn offsets(frame: &Layout, component: Component, down: bool, count: u32, shift: 
         }
     };
     (0..count).map(offset).collect()
-}
-
-fn weigh(weights: [f32; 4], [a, b, c]: [f32; 3]) -> u8 {
-    (weights[0] * a + weights[1] * b + weights[2] * c + weights[3] + 0.5) as u8
 }
 
 /// `first`, then `second`.
