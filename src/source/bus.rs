@@ -106,6 +106,11 @@ impl Fault {
 }
 
 impl BusEvent {
+    /// Reports the event as that of the element that has `pad`.
+    pub fn post_at(self, pad: &gst::Pad) {
+        pad.parent_element().inspect(|element| self.post(element));
+    }
+
     /// Reports the event from inside a pipeline.
     pub fn post(self, element: &impl IsA<gst::Element>) {
         let details = gst::Structure::builder(OURS).field("event", self).build();

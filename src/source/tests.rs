@@ -52,7 +52,7 @@ impl Clips {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Machine {
     Cpu,
     Desktop,
@@ -82,12 +82,8 @@ impl Run {
     ) -> Self {
         stand_ins::register();
         // The stand-ins name no CUDA device, so the handle is never used.
-        let gpu = |integrated| GpuContext {
-            handle: 0,
-            device: 0,
-            integrated,
-            renderer: Arc::new(twin::Twin),
-        };
+        let integrated = machine == Machine::Jetson;
+        let gpu = GpuContext { handle: 0, device: 0, integrated, renderer: Arc::new(twin::Twin) };
         let (sender, frames) = crossbeam_channel::unbounded();
         let context = SourceContext {
             index: 0,
@@ -95,11 +91,7 @@ impl Run {
             consumer: consumer(sender),
             stop: Stop::default(),
             stats: Arc::new(SourceStats::new(&plan.name)),
-            gpu: match machine {
-                Machine::Cpu => None,
-                Machine::Desktop => Some(gpu(false)),
-                Machine::Jetson => Some(gpu(true)),
-            },
+            gpu: (machine != Machine::Cpu).then_some(gpu),
         };
         let (stop, stats) = (context.stop.clone(), context.stats.clone());
         let run = move || play::run(&plan, &context, 0).map(drop).context(&plan.subject);

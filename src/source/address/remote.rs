@@ -1,10 +1,9 @@
 //! A URL as it is pasted, parted into its login, its server, and what is asked of the server.
 
-use std::path::Path;
-
 use percent_encoding::{CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
 use url::{Position, Url};
 
+use super::local::has_extension;
 use crate::base::error::{Error, Result};
 use crate::config::SourceConfig;
 use crate::config::login::{Login, split_server, variable};
@@ -65,8 +64,7 @@ impl Remote {
     }
 
     fn serves(&self, extensions: &[&str]) -> bool {
-        let extension = Path::new(self.path_and_query().0).extension().unwrap_or_default();
-        self.is_http() && extensions.iter().any(|known| extension.eq_ignore_ascii_case(known))
+        self.is_http() && has_extension(self.path_and_query().0.as_ref(), extensions)
     }
 
     /// The query keeps its `?`.

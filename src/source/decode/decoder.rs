@@ -14,7 +14,7 @@ use crate::base::sync::lock;
 use crate::config::DecoderChoice;
 use crate::frame::GpuContext;
 use crate::frame::layout::check_size;
-use crate::source::bus::{Cause, Fault};
+use crate::source::bus::{BusEvent, Cause, Fault};
 
 /// A Jetson's decoder has these surfaces on top of its own, for the frames that are read in place.
 const EXTRA_SURFACES: u32 = 4;
@@ -37,14 +37,11 @@ pub struct DecoderBin {
     pub bin: gst::Bin,
     /// Where the parser's packets enter the decoding element.
     pub entrance: gst::Pad,
-    /// The decoding element's name.
-    pub name: String,
-    pub is_hardware: bool,
-    /// Why `auto` passed over the GPU.
-    pub notice: Option<String>,
+    pub chosen: ChosenDecoder,
 }
 
 /// The decoding element, and what must follow it.
+#[derive(Clone)]
 pub struct ChosenDecoder {
     elements: Vec<gst::Element>,
     pub name: String,
@@ -76,13 +73,13 @@ pub fn choose(caps: &gst::Caps, needs: &DecoderOptions) -> Result<ChosenDecoder>
 /// Builds a decoder for the coded video `caps`. What it learns about the stream goes to `hints`.
 pub fn build(caps: &gst::Caps, needs: &DecoderOptions, hints: &SharedHints) -> Result<DecoderBin> {
     let codec = codec(caps);
-    let ChosenDecoder { elements: decoding, name, is_hardware, notice } = choose(caps, needs)?;
-    let decoder = &decoding[0];
+    let chosen = choose(caps, needs)?;
+    let decoder = &chosen.elements[0];
     set_if_present(decoder, "max-errors", -1);
     let entrance = pad(decoder, "sink")?;
     refuse_when(&entrance, Cause::Permanent, oversize);
-    let is_jetson = name == jetson::DECODER;
-    if is_hardware {
+    let is_jetson = chosen.name == jetson::DECODER;
+    if chosen.is_hardware {
         // Raw and transport streams tell their profile and size only now, through the parser.
         let accepted = entrance.pad_template_caps();
         refuse_when(&entrance, Cause::Data, move |fields| {
@@ -100,12 +97,12 @@ pub fn build(caps: &gst::Caps, needs: &DecoderOptions, hints: &SharedHints) -> R
         hold_no_frames_back(&entrance);
     }
     hints::watch_stream(&entrance, caps, hints.clone());
-    let bin = chain(&[parser(&codec)?, decoding].concat())?;
+    let bin = chain(&[parser(&codec)?, chosen.elements.clone()].concat())?;
     let hides_pictures = matches!(media_type(caps), "video/x-vp9" | "video/x-av1");
-    if is_hardware && !is_jetson && hides_pictures || name == "avdec_gif" {
+    if chosen.is_hardware && !is_jetson && hides_pictures || chosen.name == "avdec_gif" {
         times::restore(&pad(&bin, "sink")?, &pad(&bin, "src")?);
     }
-    Ok(DecoderBin { bin, entrance, name, is_hardware, notice })
+    Ok(DecoderBin { bin, entrance, chosen })
 }
 
 /// Links `elements` in a bin with the pads `sink` and `src`.
@@ -255,7 +252,7 @@ fn beyond_hardware(codec: &gst::Caps) -> Error {
     Error::failure(format!("no hardware decoder for {}{profile}{size}", media_type(codec)))
 }
 
-fn size(fields: &gst::StructureRef) -> Option<Size> {
+pub fn size(fields: &gst::StructureRef) -> Option<Size> {
     let side = |name| u32::try_from(fields.get::<i32>(name).ok()?).ok().filter(|&side| side > 0);
     Some(Size::new(side("width")?, side("height")?))
 }
@@ -317,9 +314,7 @@ fn refuse_when(
         let Some(text) = info.event().and_then(new_caps).and_then(&objection) else {
             return gst::PadProbeReturn::Ok;
         };
-        if let Some(decoder) = pad.parent_element() {
-            Fault::new(cause, text).post(&decoder);
-        }
+        BusEvent::Failed(Fault::new(cause, text)).post_at(pad);
         // With `Drop`, or at this pad, GStreamer prints warnings of its own.
         let swallow = gst::PadProbeReturn::Handled;
         if let Some(upstream) = pad.peer() {

@@ -20,7 +20,7 @@ static DAMAGED: LazyLock<gst::Caps> =
     LazyLock::new(|| gst::Caps::new_empty_simple("timestamp/x-framepipe-damaged"));
 
 /// The mark of a keyframe, which holds its number.
-static KEYFRAME: LazyLock<gst::Caps> =
+pub static KEYFRAME: LazyLock<gst::Caps> =
     LazyLock::new(|| gst::Caps::new_empty_simple("timestamp/x-framepipe-keyframe"));
 
 /// GStreamer's orientation tags, in the order of their EXIF numbers.
@@ -125,12 +125,7 @@ pub fn watch_stream(pad: &gst::Pad, caps: &gst::CapsRef, hints: SharedHints) {
                 damaged.saturating_sub(1)
             };
             if *damaged > 0 {
-                gst::ReferenceTimestampMeta::add(
-                    buffer.make_mut(),
-                    &DAMAGED,
-                    gst::ClockTime::ZERO,
-                    None,
-                );
+                mark(buffer.make_mut(), &DAMAGED, 0);
             }
             gst::PadProbeReturn::Ok
         },
@@ -139,24 +134,17 @@ pub fn watch_stream(pad: &gst::Pad, caps: &gst::CapsRef, hints: SharedHints) {
 
 /// Whether [`watch_stream`] or the decoder marked this decoded frame.
 pub fn is_damaged(frame: &gst::BufferRef) -> bool {
-    let mut marks = frame.iter_meta::<gst::ReferenceTimestampMeta>();
-    frame.flags().contains(gst::BufferFlags::CORRUPTED)
-        || marks.any(|mark| mark.reference() == DAMAGED.as_ref())
+    frame.flags().contains(gst::BufferFlags::CORRUPTED) || read_mark(frame, &DAMAGED).is_some()
 }
 
-pub fn number_keyframe(packet: &mut gst::BufferRef, number: u64) {
-    gst::ReferenceTimestampMeta::add(
-        packet,
-        &KEYFRAME,
-        gst::ClockTime::from_nseconds(number),
-        None,
-    );
+pub fn mark(packet: &mut gst::BufferRef, kind: &gst::Caps, number: u64) {
+    gst::ReferenceTimestampMeta::add(packet, kind, gst::ClockTime::from_nseconds(number), None);
 }
 
-/// The number that this decoded frame's packet was given.
-pub fn keyframe_number(frame: &gst::BufferRef) -> Option<u64> {
+/// The number that this decoded frame's packet was marked with.
+pub fn read_mark(frame: &gst::BufferRef, kind: &gst::CapsRef) -> Option<u64> {
     let mut marks = frame.iter_meta::<gst::ReferenceTimestampMeta>();
-    Some(marks.find(|mark| mark.reference() == KEYFRAME.as_ref())?.timestamp().nseconds())
+    Some(marks.find(|mark| mark.reference() == kind)?.timestamp().nseconds())
 }
 
 fn container_signal(caps: &gst::CapsRef) -> Signal {

@@ -5,7 +5,7 @@ use gst_video::{VideoFormat, VideoMeta};
 
 use super::format::{SampleFormat, components, convert};
 use super::hints::{self, SharedHints};
-use super::nvmm::{self, Memory, SurfaceLoans};
+use super::nvmm::{self, Memory};
 use super::timeline::Timeline;
 use super::{cuda, levels, pinned};
 use crate::base::error::{Error, Result};
@@ -40,9 +40,9 @@ impl Showing {
 #[derive(Clone, Default)]
 pub struct Decoded {
     /// A frame that was kept from the decoder has none.
-    memory: Option<Memory>,
+    pub memory: Option<Memory>,
     pub showing: Showing,
-    is_damaged: bool,
+    pub is_damaged: bool,
     /// Its packet's number among the keyframes, if those are picked out.
     pub keyframe: Option<u64>,
     /// False if it is skipped, whatever its time.
@@ -58,36 +58,24 @@ impl Decoded {
         Ok(Self::like(&buffer, Memory::Host(buffer.clone(), layout), None))
     }
 
-    pub fn without_pixels(showing: Showing) -> Self {
-        Self { showing, ..Self::default() }
-    }
-
     /// With the duration and the marks of `original`.
     fn like(original: &gst::Buffer, memory: Memory, time: Option<gst::ClockTime>) -> Self {
         Self {
             memory: Some(memory),
             showing: Showing { time, duration: original.duration() },
             is_damaged: hints::is_damaged(original),
-            keyframe: hints::keyframe_number(original),
+            keyframe: hints::read_mark(original, &hints::KEYFRAME),
             is_wanted: true,
             surfaces_out: None,
         }
     }
 
     /// The same frame, in memory that no decoder or camera is waiting for.
-    pub fn keepable(self) -> Result<Self> {
-        match &self.memory {
-            Some(Memory::Gpu(frame)) => {
-                Ok(Self { memory: Some(Memory::Gpu(frame.keepable()?)), ..self })
-            }
-            _ => Ok(self),
+    pub fn keepable(mut self) -> Result<Self> {
+        if let Some(Memory::Gpu(frame)) = &mut self.memory {
+            *frame = frame.keepable()?;
         }
-    }
-
-    /// The same frame, at `time` in its stream.
-    pub fn at(mut self, time: gst::ClockTime) -> Self {
-        self.showing.time = Some(time);
-        self
+        Ok(self)
     }
 
     pub fn duration(&self) -> Option<gst::ClockTime> {
@@ -102,14 +90,6 @@ impl Decoded {
     /// Its time in the stream.
     pub fn stream_ms(&self) -> Option<f64> {
         self.showing.time.map(milliseconds)
-    }
-
-    pub fn is_damaged(&self) -> bool {
-        self.is_damaged
-    }
-
-    pub fn has_pixels(&self) -> bool {
-        self.memory.is_some()
     }
 
     /// Copies the pixels into the lease's buffer, unless they are on the GPU or in pinned memory already.
@@ -156,7 +136,7 @@ pub struct Reader {
     hints: SharedHints,
     gpu: Option<GpuContext>,
     format: Option<SampleFormat>,
-    surfaces: nvmm::Receiver,
+    pub surfaces: nvmm::Receiver,
 }
 
 impl Reader {
@@ -172,11 +152,6 @@ impl Reader {
         Ok(Self { hints, gpu, format: None, surfaces })
     }
 
-    /// The surfaces that its frames have borrowed.
-    pub fn loans(&self) -> SurfaceLoans {
-        self.surfaces.loans.clone()
-    }
-
     /// Gives each frame of `sink` to `take` on the thread that decoded it, while that says it goes on.
     pub fn deliver(
         mut self,
@@ -185,12 +160,9 @@ impl Reader {
     ) {
         let on_frame = move |sink: &gst_app::AppSink| {
             let sample = sink.pull_sample().map_err(|_| gst::FlowError::Flushing)?;
-            let goes_on =
-                self.read(&sample).map(&take).map_err(|error| permanent(error).post(sink));
-            if goes_on == Ok(true) {
-                Ok(gst::FlowSuccess::Ok)
-            } else {
-                Err(gst::FlowError::Flushing)
+            match self.read(&sample).map(&take).map_err(|error| permanent(error).post(sink)) {
+                Ok(true) => Ok(gst::FlowSuccess::Ok),
+                _ => Err(gst::FlowError::Flushing),
             }
         };
         sink.set_callbacks(gst_app::AppSinkCallbacks::builder().new_sample(on_frame).build());

@@ -35,10 +35,8 @@ fn is_animated(mut file: impl BufRead + Seek) -> bool {
 fn has_second_page(mut file: impl Read + Seek) -> Option<bool> {
     let mut read = |at: u64| {
         let mut bytes = [0; 4];
-        file.seek(SeekFrom::Start(at))
-            .and_then(|_| file.read_exact(&mut bytes))
-            .ok()
-            .map(|()| bytes)
+        file.seek(SeekFrom::Start(at)).ok()?;
+        file.read_exact(&mut bytes).ok().map(|()| bytes)
     };
     let is_big_endian = match &read(0)? {
         b"II*\0" => false,

@@ -41,16 +41,14 @@ impl Pending {
 pub fn restore(entrance: &gst::Pad, exit: &gst::Pad) {
     let pending = Arc::new(Mutex::new(Pending::default()));
     let entered = pending.clone();
-    entrance.add_probe(
-        gst::PadProbeType::BUFFER | gst::PadProbeType::EVENT_FLUSH,
-        move |_, info| {
-            match info.buffer() {
-                Some(packet) => lock(&entered).enter(packet),
-                None => lock(&entered).0.clear(),
-            }
-            gst::PadProbeReturn::Ok
-        },
-    );
+    let watched = gst::PadProbeType::BUFFER | gst::PadProbeType::EVENT_FLUSH;
+    entrance.add_probe(watched, move |_, info| {
+        match info.buffer() {
+            Some(packet) => lock(&entered).enter(packet),
+            None => lock(&entered).0.clear(),
+        }
+        gst::PadProbeReturn::Ok
+    });
     on_buffer(exit, move |_, picture| lock(&pending).stamp(picture));
 }
 

@@ -20,7 +20,7 @@ use crate::base::error::{Error, Result};
 use crate::base::plugins;
 use crate::base::sync::lock;
 use crate::source::address::unread;
-use crate::source::bus::permanent;
+use crate::source::bus::{BusEvent, permanent};
 
 /// A demuxer that asks for the same bytes this many times in a row will never stop.
 const MAX_REREADS: u32 = 100;
@@ -94,8 +94,8 @@ fn refuse_unread_streams(entrance: &gst::Pad) {
             if head.len() < 32 || head.len() < container::HEAD && flv::needs_more(head) {
                 return gst::PadProbeReturn::Ok;
             }
-            if let (Some(error), Some(demuxer)) = (unread_format(head), entrance.parent_element()) {
-                permanent(error).post(&demuxer);
+            if let Some(error) = unread_format(head) {
+                BusEvent::Failed(permanent(error)).post_at(entrance);
             }
             gst::PadProbeReturn::Remove
         },

@@ -7,6 +7,7 @@ use gst::prelude::*;
 use crate::base::error::{Error, Result};
 use crate::base::geometry::Size;
 use crate::base::plugins::{make, pad};
+use crate::source::decode::decoder;
 use crate::source::plan::CameraMode;
 
 /// What is aimed for where the config is silent. Models take smaller pictures than this, so a
@@ -86,12 +87,11 @@ pub fn choose(offered: &gst::Caps, wish: CameraMode) -> Result<Mode> {
 
 impl Mode {
     fn new(fields: &gst::StructureRef) -> Option<Self> {
-        let side = |name| fields.get::<i32>(name).ok();
-        let (width, height) = (side("width")?, side("height")?);
+        let size = decoder::size(fields).filter(|size| size.is_within_limits())?;
         let rate = fields.get::<gst::Fraction>("framerate").ok()?;
         let caps = gst::Caps::builder(fields.name())
-            .field("width", width)
-            .field("height", height)
+            .field("width", size.width as i32)
+            .field("height", size.height as i32)
             .field("framerate", rate);
         let (format, caps) = match fields.name().as_str() {
             "video/x-raw" => {
@@ -103,7 +103,6 @@ impl Mode {
             "video/x-h265" => ("H.265", caps),
             _ => return None,
         };
-        let size = Some(Size::new(width as u32, height as u32)).filter(|s| s.is_within_limits())?;
         let fps = f64::from(rate.numer()) / f64::from(rate.denom());
         Some(Self { format: format.to_owned(), size, fps, caps: caps.build() })
     }

@@ -65,10 +65,9 @@ pub fn watch(source: gst::Element, path: &Path) -> Result<Input> {
             }
         } else if info.event().is_some_and(|event| event.type_() == gst::EventType::Eos)
             && lock(&passed).is_cut()
-            && let Some(source) = output.parent_element()
         {
             log::warn!("{shown}: the video is truncated");
-            BusEvent::Damage.post(&source);
+            BusEvent::Damage.post_at(output);
         }
         gst::PadProbeReturn::Ok
     });

@@ -4,7 +4,7 @@ mod reads;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use super::address::trust::Trust;
@@ -149,7 +149,7 @@ impl PlannedSource {
         if is_timed && plan.images.len() > 1 && plan.mode.fps.is_none() {
             log::warn!("{}: without --fps, its images are taken as 30 a second", plan.subject);
         }
-        let rate = RawRate::new(has_ground || clock.is_some());
+        let rate = RawRate { is_needed: has_ground || clock.is_some(), warning: Once::new() };
         Ok(Recordings { clock, history, look_back_ms, rate, is_tracking: config.is_tracking() })
     }
 }
@@ -195,13 +195,9 @@ impl Planner {
         let Self { config, names, .. } = self;
         let mut plans = Vec::new();
         for (index, source) in config.sources.iter().enumerate() {
-            let plan =
-                PlannedSource::new(source, index, config, names).with_context(
-                    || match &source.name {
-                        Some(name) => format!("source {name}"),
-                        None => format!("source {} of {}", index + 1, config.sources.len()),
-                    },
-                )?;
+            let unnamed = format!("source {} of {}", index + 1, config.sources.len());
+            let plan = PlannedSource::new(source, index, config, names)
+                .context(called(source, unnamed))?;
             names.insert(plan.name().to_owned());
             plans.push(plan);
         }
@@ -224,12 +220,7 @@ impl Planner {
         let mut config = Config::clone(&self.config);
         config.sources.push(source.clone());
         let plan = PlannedSource::new(source, self.next, &config.into(), &self.names)
-            .with_context(|| {
-                source
-                    .name
-                    .as_ref()
-                    .map_or("the new source".into(), |name| format!("source {name}"))
-            })?;
+            .context(called(source, "the new source".into()))?;
         self.reserve(plan.name())?;
         self.next += 1;
         Ok(PlannedSource { peers: Peers::new(self.names.iter().cloned(), true).into(), ..plan })
@@ -280,6 +271,7 @@ impl SourcePlan {
         let mut files = reads::files(&address, &images)?;
         files.extend(source.ca_file.clone());
         let seconds = source.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
+        let decoders = if config.memory == MemoryMode::Nvmm { 1 } else { DECODERS };
         let subject = match (address.path(), &source.name) {
             (Some(_), None) => address.shown(),
             _ => format!("{name} ({})", address.shown()),
@@ -309,11 +301,7 @@ impl SourcePlan {
             memory: config.memory,
             threads: cores().min(MOST_THREADS),
             split: Splitting {
-                decoders: config.split.unwrap_or(if config.memory == MemoryMode::Nvmm {
-                    1
-                } else {
-                    DECODERS
-                }),
+                decoders: config.split.unwrap_or(decoders),
                 insisted: config.split.is_some(),
                 is_traced: config.trace.is_some(),
             },
@@ -323,6 +311,11 @@ impl SourcePlan {
             gate: None,
         })
     }
+}
+
+/// How an error refers to a source that has no plan yet.
+fn called(source: &SourceConfig, unnamed: String) -> String {
+    source.name.as_ref().map_or(unnamed, |name| format!("source {name}"))
 }
 
 fn nature(address: &Address, live: Option<bool>) -> Result<SourceKind> {
@@ -361,11 +354,9 @@ fn free_name(address: &Address, index: usize, taken: &HashSet<String>) -> String
         Some(stem?.to_string_lossy().into_owned())
     });
     let stem = stem.unwrap_or_else(|| format!("cam{index}"));
-    let mut name = stem.clone();
-    for number in 2.. {
-        if !taken.contains(&name) {
-            break;
-        }
+    let (mut name, mut number) = (stem.clone(), 1);
+    while taken.contains(&name) {
+        number += 1;
         name = format!("{stem}-{number}");
     }
     name

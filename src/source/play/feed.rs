@@ -54,15 +54,10 @@ pub struct FrameQueue {
     pub context: SourceContext,
     pub needs: Needs,
     pub tap: PacketTap,
-    delivery: Pacing,
+    plan: SourcePlan,
     pub nvmm: Policy,
     /// Frames pass through `ahead` to a thread that releases them.
     pub is_relayed: bool,
-    serial: bool,
-    max_frames: Option<u64>,
-    /// A camera's limit counts the frames that it delivers, and its damaged frames are dropped.
-    is_camera: bool,
-    is_pipe: bool,
     /// Raised when no more frames are wanted.
     pub done: Stop,
     /// Has a message when a frame waits for [`Self::serve`].
@@ -105,22 +100,19 @@ impl FrameQueue {
         let copies_few = settings.keyframes || settings.detect_fps.is_some();
         let step_ms = plan.step_ms.or(plan.mode.fps.map(|fps| 1000.0 / fps));
         let timeline = Timeline::with_step(step_ms, plan.step_ms.is_some());
+        let is_live = plan.delivery != Pacing::Every;
         let (behind, ahead) = crossbeam_channel::bounded(READ_AHEAD);
         Self {
             context: context.clone(),
             needs: context.consumer.needs(),
             tap: PacketTap::default(),
-            delivery: plan.delivery,
+            plan: plan.clone(),
             nvmm: Policy::new(plan.memory, &plan.subject, context.pool.allocator()),
             is_relayed: match plan.delivery {
                 Pacing::Every => plan.threads > 1 && !plan.serial && !copies_few,
                 Pacing::Newest => false,
                 Pacing::Paced => true,
             },
-            serial: plan.serial,
-            max_frames: plan.max_frames,
-            is_camera: plan.reconnects,
-            is_pipe: !plan.is_rereadable && plan.address.path().is_some(),
             done: Stop::default(),
             wake,
             waker,
@@ -128,11 +120,7 @@ impl FrameQueue {
             behind,
             clock: Mutex::new(StreamClock { timeline, ..StreamClock::default() }),
             state: Mutex::new(QueueState {
-                skipper: Skipper::new(
-                    context,
-                    plan.delivery != Pacing::Every,
-                    plan.delivery == Pacing::Newest,
-                ),
+                skipper: Skipper::new(context, is_live, plan.delivery == Pacing::Newest),
                 decoded: first,
                 sent: 0,
                 waiting: None,
@@ -146,7 +134,7 @@ impl FrameQueue {
     /// Notes whether the bytes that enter `pad` start raw video that states no rate. A pipe cannot
     /// be asked that beforehand.
     pub fn watch_start(self: &Arc<Self>, pad: &gst::Pad) {
-        if !self.is_pipe {
+        if self.plan.is_rereadable || self.plan.address.path().is_none() {
             return;
         }
         let feed = Arc::downgrade(self);
@@ -168,7 +156,7 @@ impl FrameQueue {
     /// for a slot.
     pub fn accept(&self, pixels: Decoded) -> f64 {
         // A recording's surfaces are not copied here, so a second thread has nothing to do.
-        let is_direct = self.delivery == Pacing::Every && pixels.surfaces_out.is_some();
+        let is_direct = self.plan.delivery == Pacing::Every && pixels.surfaces_out.is_some();
         let frame = self.time(pixels);
         let pts_ms = frame.pts_ms;
         if !self.is_relayed || is_direct {
@@ -236,7 +224,7 @@ impl FrameQueue {
             self.context.stats.reconnects.fetch_add(1, Relaxed);
         }
         let is_guessed = clock.timeline.guesses(pixels.stream_ms());
-        if is_guessed && !self.is_camera && !std::mem::replace(&mut clock.has_warned, true) {
+        if is_guessed && !self.plan.reconnects && !std::mem::replace(&mut clock.has_warned, true) {
             let name = &self.context.stats.name;
             log::warn!("{name}: it states no frame rate; without --fps that is taken as 30");
         }
@@ -257,20 +245,22 @@ impl FrameQueue {
     pub fn release(&self, Timed { pixels, epoch, pts_ms, decoded }: Timed) {
         let SourceContext { stats, pool, stop, .. } = &self.context;
         let state = &mut *lock(&self.state);
-        let is_corrupt = self.is_camera && pixels.is_damaged();
-        let is_taken = !is_corrupt && state.skipper.takes_decoded(&pixels, pts_ms);
+        // A camera's limit counts the frames that it delivers, and its damaged frames are dropped.
+        let SourcePlan { reconnects: is_camera, delivery, serial, max_frames, .. } = self.plan;
+        let is_corrupt = is_camera && pixels.is_damaged;
+        let is_taken = !is_corrupt && pixels.is_wanted && state.skipper.takes(pts_ms);
         // A recording's frame counts only once it has its slot, so that a stop drops none.
-        if self.delivery == Pacing::Every && is_taken && !self.is_over() {
+        if delivery == Pacing::Every && is_taken && !self.is_over() {
             state.reserved = state.reserved.take().or_else(|| pool.take(stop));
         }
         if self.is_over() {
             return;
         }
-        let time = (self.delivery != Pacing::Every).then(SystemTime::now);
+        let time = (delivery != Pacing::Every).then(SystemTime::now);
         let meta = FrameMeta { epoch, pts_ms, time, decoded, ..FrameMeta::new(state.decoded) };
         state.decoded += 1;
         stats.decoded.fetch_add(1, Relaxed);
-        stats.damaged.fetch_add(pixels.is_damaged().into(), Relaxed);
+        stats.damaged.fetch_add(pixels.is_damaged.into(), Relaxed);
         if is_corrupt {
             // Those before a camera's first keyframe are no sign of trouble.
             if state.sent > 0 && !std::mem::replace(&mut state.has_warned, true) {
@@ -284,9 +274,9 @@ impl FrameQueue {
             let skipped = state.skipper.skip_decoded(pixels, meta);
             self.count_sent(state, skipped);
         }
-        if !self.is_camera && Some(state.decoded) == self.max_frames {
+        if !is_camera && Some(state.decoded) == max_frames {
             self.done.raise();
-        } else if self.serial && self.delivery == Pacing::Every && is_taken && !self.is_over() {
+        } else if serial && delivery == Pacing::Every && is_taken && !self.is_over() {
             state.reserved = pool.take(stop);
         }
     }
@@ -304,7 +294,7 @@ impl FrameQueue {
             Ok(pixels) => state.waiting = Some((pixels, meta)),
             Err(error) => return self.fail(state, error),
         }
-        state.skipper.fall_behind();
+        state.skipper.is_behind = true;
         let _ = self.waker.try_send(());
     }
 
@@ -322,7 +312,7 @@ impl FrameQueue {
 
     fn send(&self, state: &mut QueueState, pixels: Decoded, meta: FrameMeta, slot: Lease) {
         let is_scarce =
-            self.delivery != Pacing::Every && pixels.surfaces_out >= Some(LIVE_SURFACES);
+            self.plan.delivery != Pacing::Every && pixels.surfaces_out >= Some(LIVE_SURFACES);
         let is_kept = is_scarce || self.needs.frames;
         let pixels = if is_kept { pixels.keepable() } else { Ok(pixels) };
         let sent = pixels.and_then(|pixels| state.skipper.send_decoded(pixels, meta, slot));
@@ -334,7 +324,7 @@ impl FrameQueue {
         state.sent += 1;
         let promised = state.sent + u64::from(state.waiting.is_some());
         match outcome {
-            Ok(true) if self.max_frames.is_none_or(|most| promised < most) => {}
+            Ok(true) if self.plan.max_frames.is_none_or(|most| promised < most) => {}
             Ok(_) => self.done.raise(),
             Err(error) => self.fail(state, error),
         }

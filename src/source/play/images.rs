@@ -103,7 +103,7 @@ impl ImagePlayer<'_> {
         if frame == 0 {
             self.context.stats.status().state = SourceState::Running;
         }
-        if picture.is_damaged() {
+        if picture.is_damaged {
             self.context.stats.damaged.fetch_add(1, Relaxed);
             log::warn!("{}: the file is truncated; part of the picture is missing", file.display());
         }

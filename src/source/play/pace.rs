@@ -10,19 +10,18 @@ use crate::source::plan::Gate;
 pub fn run(feed: &FrameQueue, gate: Option<&Gate>) {
     let first = feed.relayed().next();
     let phase = gate.map_or(0.0, Gate::arrive);
-    if let Some(first) = first {
-        if let Some(gate) = gate {
-            gate.wait(&feed.done);
+    let Some(first) = first else { return };
+    if let Some(gate) = gate {
+        gate.wait(&feed.done);
+    }
+    let step = first.pixels.duration().map_or(DEFAULT_STEP_MS / 1e3, |step| step.seconds_f64());
+    let start = Instant::now() + Duration::from_secs_f64(step.min(1.0) * phase);
+    let first_ms = first.pts_ms;
+    for frame in std::iter::once(first).chain(feed.relayed()) {
+        let due = start + Duration::from_secs_f64((frame.pts_ms - first_ms) / 1e3);
+        if feed.done.wait(due.saturating_duration_since(Instant::now())) {
+            break;
         }
-        let step = first.pixels.duration().map_or(DEFAULT_STEP_MS / 1e3, |step| step.seconds_f64());
-        let start = Instant::now() + Duration::from_secs_f64(step.min(1.0) * phase);
-        let first_ms = first.pts_ms;
-        for frame in std::iter::once(first).chain(feed.relayed()) {
-            let due = start + Duration::from_secs_f64((frame.pts_ms - first_ms) / 1e3);
-            if feed.done.wait(due.saturating_duration_since(Instant::now())) {
-                break;
-            }
-            feed.release(Timed { decoded: due.max(frame.decoded), ..frame });
-        }
+        feed.release(Timed { decoded: due.max(frame.decoded), ..frame });
     }
 }

@@ -88,7 +88,8 @@ impl SessionState {
 
     /// Whether a Jetson's decoder has yet to give a frame. If it never does, it never stops either.
     pub fn may_hang(&self) -> bool {
-        self.frames == 0 && self.decoder.as_ref().is_some_and(|it| it.name == jetson::DECODER)
+        self.frames == 0
+            && self.decoder.as_ref().is_some_and(|it| it.chosen.name == jetson::DECODER)
     }
 }
 
@@ -129,7 +130,7 @@ impl Session {
         input.pipeline.add_many([&demuxer, sink.upcast_ref()]).context("GStreamer")?;
         let lead_in = if input.facts.is_file { 0 } else { MAX_LEAD_IN };
         let reader = Reader::new(&sink, hints.clone(), needs.gpu.clone(), feed.nvmm.clone())?;
-        let loans = reader.loans();
+        let loans = reader.surfaces.loans.clone();
         let take = counter(&sink, lead_in, feed, &progress);
         let filter = PacketFilter::new(&feed.context, !input.facts.is_file, take);
         let (behind, queue) = (filter.clone(), Arc::downgrade(feed));
@@ -276,7 +277,7 @@ fn counter(
     let mut started = false;
     move |frame| {
         let (feed, progress) = (feed.upgrade()?, progress.upgrade()?);
-        if !started && lead_in > 0 && frame.is_damaged() {
+        if !started && lead_in > 0 && frame.is_damaged {
             lead_in -= 1;
             lock(&progress).last_frame = Some(Instant::now());
             return None;

@@ -121,7 +121,7 @@ pub fn sorter(remote: &Remote, snapshot: &Arc<Mutex<Option<Vec<u8>>>>) -> Result
 
 fn send(sorted: Sorted, exit: &gst::Pad) -> Result<gst::FlowSuccess, gst::FlowError> {
     let outputs = sorted.map_err(|fault| {
-        post(BusEvent::Failed(fault), exit);
+        BusEvent::Failed(fault).post_at(exit);
         gst::FlowError::Flushing
     });
     for output in outputs? {
@@ -131,12 +131,6 @@ fn send(sorted: Sorted, exit: &gst::Pad) -> Result<gst::FlowSuccess, gst::FlowEr
         }
     }
     Ok(gst::FlowSuccess::Ok)
-}
-
-fn post(event: BusEvent, exit: &gst::Pad) {
-    if let Some(element) = exit.parent_element() {
-        event.post(&element);
-    }
 }
 
 fn page() -> Fault {
@@ -194,7 +188,7 @@ impl Sorter {
         while let Some(piece) = self.splitter.next() {
             match piece {
                 Piece::Picture(picture) => self.pictures.push(picture),
-                Piece::Cut if self.start.is_some() => post(BusEvent::Damage, exit),
+                Piece::Cut if self.start.is_some() => BusEvent::Damage.post_at(exit),
                 Piece::Cut => {}
             }
         }
@@ -239,7 +233,7 @@ impl Sorter {
             }
             (Some(AnswerKind::Picture), Eos) => {
                 *lock(&self.snapshot) = Some(std::mem::take(&mut self.head));
-                post(BusEvent::Ended, exit);
+                BusEvent::Ended.post_at(exit);
             }
             (None, Eos) if self.head.is_empty() => {
                 return Err(Fault::new(Cause::Access, "its answer is empty"));

@@ -114,31 +114,19 @@ mod tests {
             let (mut stream, mut expected) = (Vec::new(), Vec::new());
             for index in 0..6 {
                 let whole = picture(&mut random);
-                let (header, sent, piece) = match random.u8(..if index < 5 { 5 } else { 3 }) {
-                    0 => (String::new(), whole.len(), Piece::Picture(whole.clone())),
-                    1 => ("\r\n--b\r\n\r\n".into(), whole.len(), Piece::Picture(whole.clone())),
-                    2 => (
-                        "b\nContent-Length: 9\n\n".into(),
-                        whole.len(),
-                        Piece::Picture(whole.clone()),
-                    ),
-                    3 => (String::new(), whole.len() - 2, Piece::Cut),
-                    _ => {
-                        let sent = whole.len() - 2;
-                        (
-                            format!("content-length: {sent}\r\n\r\n"),
-                            sent,
-                            Piece::Picture(whole.clone()),
-                        )
-                    }
+                let without_end = whole.len() - 2;
+                let (header, sent) = match random.u8(..if index < 5 { 5 } else { 3 }) {
+                    0 => (String::new(), whole.len()),
+                    1 => ("\r\n--b\r\n\r\n".into(), whole.len()),
+                    2 => ("b\nContent-Length: 9\n\n".into(), whole.len()),
+                    3 => (String::new(), without_end),
+                    _ => (format!("content-length: {without_end}\r\n\r\n"), without_end),
                 };
                 // A cut picture takes the next one's header with it.
-                let piece = match (expected.last(), sent < whole.len()) {
-                    (Some(Piece::Cut), true) => Piece::Cut,
-                    _ => piece,
-                };
+                let lacks_header = header.is_empty() || expected.last() == Some(&Piece::Cut);
+                let is_cut = sent == without_end && lacks_header;
                 stream.extend([header.as_bytes(), &whole[..sent]].concat());
-                expected.push(piece);
+                expected.push(if is_cut { Piece::Cut } else { Piece::Picture(whole) });
             }
             assert_eq!(split(&stream, &mut random), expected);
             for _ in 0..20 {

@@ -7,7 +7,7 @@ use gst::prelude::*;
 use crate::base::error::Result;
 use crate::base::plugins::{make, on_buffer, pad, set_if_present};
 use crate::source::address::remote::Remote;
-use crate::source::bus::{Cause, Fault};
+use crate::source::bus::{BusEvent, Cause, Fault};
 use crate::source::plan::SourcePlan;
 
 /// How long a packet that is out of order is waited for. Packets in order are not delayed.
@@ -74,11 +74,8 @@ fn limit_backlog(queue: &gst::Element, limit: Duration) -> Result<()> {
         if info.buffer().is_none_or(|packet| waited(packet) <= limit) {
             return gst::PadProbeReturn::Ok;
         }
-        if let Some(queue) = pad.parent_element() {
-            let text =
-                "decoding is slower than the camera: use a hardware decoder or a smaller stream";
-            Fault::new(Cause::Access, text).post(&queue);
-        }
+        let text = "decoding is slower than the camera: use a hardware decoder or a smaller stream";
+        BusEvent::Failed(Fault::new(Cause::Access, text)).post_at(pad);
         gst::PadProbeReturn::Remove
     });
     Ok(())
@@ -87,7 +84,7 @@ fn limit_backlog(queue: &gst::Element, limit: Duration) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::source::bus::{self, BusEvent};
+    use crate::source::bus;
 
     /// How half a second of packets ends when each takes five times its own length to decode.
     fn behind_a_slow_decoder(limit: Duration) -> BusEvent {

@@ -211,15 +211,9 @@ impl Name {
         let folders = self.tokens.split(|it| it.as_deref() == Some("/")).rev().skip(1);
         let folders =
             folders.filter_map(|folder| folder.iter().cloned().collect::<Option<String>>());
-        let beside = self
-            .path
-            .parent()
-            .is_some_and(|it| it.as_os_str().is_empty())
-            .then(|| "./*".to_owned());
-        beside
-            .into_iter()
-            .chain(words)
-            .chain(folders.map(|it| format!("**/{}/**", globset::escape(&it))))
+        let beside = (self.path.parent() == Some(Path::new(""))).then(|| "./*".to_owned());
+        let folders = folders.map(|it| format!("**/{}/**", globset::escape(&it)));
+        beside.into_iter().chain(words).chain(folders)
     }
 }
 

@@ -93,11 +93,8 @@ impl Recordings<'_> {
             let mut together = files.iter().rev().take_while(|it| stamp.is_some() && it.0 == stamp);
             match together.find(|(_, other)| OnDisk::are_copies([other, file])) {
                 Some((_, other)) => {
-                    log::warn!(
-                        "{}: left out, as it is a copy of {}",
-                        file.display(),
-                        other.display()
-                    );
+                    let [file, other] = [file, other].map(Path::display);
+                    log::warn!("{file}: left out, as it is a copy of {other}");
                 }
                 None => files.push((stamp, file)),
             }

@@ -63,7 +63,7 @@ fn play_one(
     mut plan: SourcePlan,
     context: &SourceContext,
 ) -> Result<()> {
-    let mut shown = plan.address.path().map_or_else(|| plan.address.shown().into(), Path::to_owned);
+    let shown = plan.address.path().map_or_else(|| plan.address.shown().into(), Path::to_owned);
     let (mut kind, mut folder, mut path) = (Kind::Videos, shown.with_file_name(""), shown.clone());
     let names = recordings.clock.filter(|clock| matches!(clock, Clock::Name(..)) && shown.is_dir());
     if shown.is_dir() {
@@ -77,28 +77,22 @@ fn play_one(
     }
     let stamped = if kind == Kind::Images && names.is_none() { &shown } else { &path };
     let stamp = recordings.clock.map(|clock| clock.stamp_alone(stamped)).transpose()?;
-    shown = stamped.clone();
     let files = vec![Listed { path: &path, stamp, label: label.to_owned() }];
     let listing = Listing { kind, files, folder: &folder, start_ms: None };
-    let (entries, others) = recordings.entries(listing, Some(&shown))?;
+    let (mut entries, others) = recordings.entries(listing, Some(stamped))?;
     if let Some((clock, last)) = names.zip(plan.images.last()) {
         others.check(&path, clock.stamp_alone(&path)?.start..clock.stamp_alone(last)?.start)?;
     }
-    let entries = if names.is_some() || plan.repeat {
-        entries
-    } else {
-        remaining(entries, &plan, recordings)
-    };
+    if names.is_none() && !plan.repeat {
+        entries = remaining(entries, &plan, recordings);
+    }
     let Some(entry) = entries.first() else { return Ok(()) };
     entry.recording.start.get_or_init(|| cuts::first(entry, None));
     let mut consumer = RecordingConsumer::new(entry, context);
     consumer.names = names.cloned();
     let consumer = Arc::new(consumer);
-    let is_whole = super::run(
-        &plan,
-        &SourceContext { consumer: consumer.clone(), ..context.clone() },
-        entry.from_ms,
-    )?;
+    let context = SourceContext { consumer: consumer.clone(), ..context.clone() };
+    let is_whole = super::run(&plan, &context, entry.from_ms)?;
     consumer.span().map_or(Ok(()), |span| others.check(&path, span))?;
     if is_whole && plan.max_frames.is_none() {
         consumer.finish();

@@ -14,15 +14,11 @@ const SEARCHED: u64 = 1 << 20;
 /// Says how far apart the frames of a source's files are.
 pub struct RawRate {
     /// Whether its times become clock times or speeds.
-    is_needed: bool,
-    warning: Once,
+    pub is_needed: bool,
+    pub warning: Once,
 }
 
 impl RawRate {
-    pub fn new(is_needed: bool) -> Self {
-        Self { is_needed, warning: Once::new() }
-    }
-
     /// The `step_ms` for the file that `plan` is about.
     pub fn step_ms(&self, plan: &SourcePlan) -> Result<Option<f64>> {
         let Address::File(path) = &plan.address else { return Ok(None) };

@@ -97,7 +97,7 @@ impl PacketFilter {
             return;
         }
         // A Jetson's decoder starts again only with new caps, but can be told to hold nothing back.
-        let is_jetson = decoder.name == jetson::DECODER;
+        let is_jetson = decoder.chosen.name == jetson::DECODER;
         let (filter, headers) = (self.clone(), Mutex::new(HeaderReader::new(media_type(caps))));
         decoder.entrance.add_probe(gst::PadProbeType::BUFFER, move |entrance, info| {
             let admit = |packet| filter.admit(entrance, packet, &mut lock(&headers), is_jetson);
@@ -154,7 +154,7 @@ impl PacketFilter {
             if let Some(bytes) = bytes.and_then(|bytes| headers.renumbered(&bytes)) {
                 packet.make_mut().replace_all_memory(gst::Memory::from_mut_slice(bytes));
             }
-            hints::number_keyframe(packet.make_mut(), number);
+            hints::mark(packet.make_mut(), &hints::KEYFRAME, number);
         }
         verdict.route != Some(Route::Withheld)
     }
@@ -162,12 +162,9 @@ impl PacketFilter {
     /// Lists packets after a keyframe that were never read on.
     pub fn withhold(&self, showings: &[Showing]) {
         let filter = &mut *lock(&self.0);
+        let group = filter.stream.group;
         for &showing in showings {
-            filter.stream.order.insert(Routed {
-                showing,
-                route: Route::Withheld,
-                group: filter.stream.group,
-            });
+            filter.stream.order.insert(Routed { showing, route: Route::Withheld, group });
         }
         filter.close_opening();
     }
@@ -179,7 +176,7 @@ impl PacketFilter {
 
     /// The stream has broken off, perhaps with minutes of keyframes inside `decoder`.
     pub fn drain(&self, decoder: &DecoderBin) {
-        if lock(&self.0).keyframes && !decoder.is_hardware {
+        if lock(&self.0).keyframes && !decoder.chosen.is_hardware {
             decoder::drain(&decoder.entrance);
             self.finish();
         }
@@ -309,7 +306,7 @@ impl FilterState {
     fn pass_over(&mut self) -> bool {
         let entry = self.stream.order.pop();
         if let Some(Routed { showing, route: Route::Withheld, .. }) = entry {
-            (self.deliver)(Decoded::without_pixels(showing));
+            (self.deliver)(Decoded { showing, ..Decoded::default() });
         }
         entry.is_some()
     }

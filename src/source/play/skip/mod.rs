@@ -43,8 +43,8 @@ pub struct Skipper {
     last: Option<Frame>,
     /// Skipped frames that wait for an earlier one to be sent, or for the first pixels.
     held: VecDeque<HeldFrame>,
-    /// Whether an earlier frame still waits for a slot.
-    is_behind: bool,
+    /// A frame that was taken waits for a slot, and the skipped ones after it must wait too.
+    pub is_behind: bool,
     /// How many frames have gone to the consumer.
     sent: u64,
 }
@@ -92,11 +92,6 @@ impl Skipper {
         self.grid.as_mut().is_none_or(|grid| grid.takes(pts_ms))
     }
 
-    /// [`Self::takes`] for a decoder's frame.
-    pub(super) fn takes_decoded(&mut self, pixels: &Decoded, pts_ms: f64) -> bool {
-        pixels.is_wanted && self.takes(pts_ms)
-    }
-
     /// [`Self::send`] for a decoder's frame.
     pub(super) fn send_decoded(
         &mut self,
@@ -110,7 +105,7 @@ impl Skipper {
 
     /// [`Self::skip`] for a decoder's frame.
     pub(super) fn skip_decoded(&mut self, pixels: Decoded, meta: FrameMeta) -> Result<bool> {
-        let (gpu, has_pixels) = (self.context.gpu.clone(), pixels.has_pixels());
+        let (gpu, has_pixels) = (self.context.gpu.clone(), pixels.memory.is_some());
         self.skip(meta, has_pixels.then_some(|lease| pixels.keepable()?.fill(lease, &gpu)))
     }
 
@@ -176,12 +171,7 @@ impl Skipper {
         Ok(self.is_behind || self.go_on())
     }
 
-    /// A frame that was taken waits for a slot, and the skipped ones after it must wait too.
-    pub fn fall_behind(&mut self) {
-        self.is_behind = true;
-    }
-
-    /// That frame is gone.
+    /// No frame that was taken waits any longer.
     pub fn go_on(&mut self) -> bool {
         self.is_behind = false;
         self.release(|_| true)

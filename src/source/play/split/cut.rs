@@ -77,25 +77,19 @@ impl<F: Clone, P: FnMut(PartPacket<F>)> Cutter<F, P> {
         Coded { frame, time, entry }: Coded<F>,
         open: &mut impl FnMut() -> Option<P>,
     ) {
+        let packet =
+            |frame, follows, is_reference_only| PartPacket { frame, follows, is_reference_only };
         self.closing.take_if(|closing| time.is_none_or(|time| time >= closing.keyframe_time));
         if let Some(Closing { part, keyframe, .. }) = &mut self.closing {
             let latest = lock(&self.follows).max(time);
             *lock(&self.follows) = latest;
-            if let Some(frame) = keyframe.take() {
-                part(PartPacket { frame, follows: SharedTime::default(), is_reference_only: true });
+            if let Some(keyframe) = keyframe.take() {
+                part(packet(keyframe, SharedTime::default(), true));
             }
             if let Some(current) = self.current.as_mut().filter(|_| self.repeats_leading_frames) {
-                current(PartPacket {
-                    frame: frame.clone(),
-                    follows: self.follows.clone(),
-                    is_reference_only: true,
-                });
+                current(packet(frame.clone(), self.follows.clone(), true));
             }
-            return part(PartPacket {
-                frame,
-                follows: SharedTime::default(),
-                is_reference_only: false,
-            });
+            return part(packet(frame, SharedTime::default(), false));
         }
         let (mut frame, is_shown_entry) = (frame, entry.is_some() && time.is_some());
         if let (true, Some(entry), Some(keyframe_time)) =
@@ -109,7 +103,7 @@ impl<F: Clone, P: FnMut(PartPacket<F>)> Cutter<F, P> {
         self.latest = self.latest.max(time);
         self.current = self.current.take().or_else(open);
         if let Some(part) = &mut self.current {
-            part(PartPacket { frame, follows: self.follows.clone(), is_reference_only: false });
+            part(packet(frame, self.follows.clone(), false));
             // Every part shows a keyframe, whose pixels skipped frames can go with.
             self.frames += usize::from(self.frames > 0 || is_shown_entry);
         }
@@ -147,19 +141,13 @@ mod tests {
 
             let parts = parts.borrow();
             let delivered = |part: &Vec<PartPacket<u64>>| {
-                let mut times: Vec<_> = part
-                    .iter()
-                    .filter(|packet| !packet.is_reference_only)
-                    .map(|packet| packet.frame)
-                    .collect();
+                let own = part.iter().filter(|packet| !packet.is_reference_only);
+                let mut times = Vec::from_iter(own.map(|packet| packet.frame));
                 times.sort();
                 times
             };
             assert!(parts.len() > 2);
-            assert_eq!(
-                parts.iter().flat_map(delivered).collect::<Vec<_>>(),
-                (0..shown).collect::<Vec<_>>()
-            );
+            assert_eq!(Vec::from_iter(parts.iter().flat_map(delivered)), Vec::from_iter(0..shown));
             for part in parts.iter() {
                 let follows = part.iter().filter_map(|packet| *lock(&packet.follows)).max();
                 assert_eq!(follows, delivered(part)[0].checked_sub(1), "seed {seed}");

@@ -53,12 +53,8 @@ pub fn run(plan: &SourcePlan, context: &SourceContext) -> Option<u64> {
         return plain("its frames are saved or traced in order");
     }
     let keyframes = context.consumer.settings().keyframes;
-    let packets = plan
-        .address
-        .path()
-        .filter(|path| is_stored(path))
-        .and_then(|_| Packets::open(plan, keyframes));
-    let Some(mut packets) = packets else {
+    let is_file = plan.address.path().is_some_and(is_stored);
+    let Some(mut packets) = is_file.then(|| Packets::open(plan, keyframes)).flatten() else {
         return plain("it is not whole H.264 or H.265 in MP4 or Matroska");
     };
 

@@ -67,15 +67,11 @@ impl Packets {
         (withheld, self.ahead) = self.demuxer.next()?;
         let buffer = sample.buffer_owned().unwrap_or_default();
         let is_entry = buffer.map_readable().is_ok_and(|frame| self.units.is_entry(&frame));
-        let time = pixels::running_time(&sample);
+        let time = pixels::running_time(&sample).map(gst::ClockTime::nseconds);
         let entry = (is_entry && !buffer.flags().contains(gst::BufferFlags::DELTA_UNIT))
             .then(|| with_prefix(&sample, buffer, self.units.parameter_sets()))
             .map(|sample| KeptPacket { sample, withheld: withheld.clone() });
-        Ok(Some(Coded {
-            frame: KeptPacket { sample, withheld },
-            time: time.map(gst::ClockTime::nseconds),
-            entry,
-        }))
+        Ok(Some(Coded { frame: KeptPacket { sample, withheld }, time, entry }))
     }
 }
 

@@ -137,11 +137,7 @@ impl PartDecoder {
         self.entrance.push_event(gst::event::StreamStart::new("part"));
         let mut last: Option<gst::Sample> = None;
         for packet in packets.iter().take_while(|_| !is_over()) {
-            let PartPacket {
-                frame: KeptPacket { sample: frame, withheld },
-                follows,
-                is_reference_only,
-            } = packet;
+            let KeptPacket { sample: frame, withheld } = packet.frame;
             let (Some(buffer), Some(caps), Some(segment)) =
                 (frame.buffer_owned(), frame.caps_owned(), frame.segment())
             else {
@@ -154,19 +150,20 @@ impl PartDecoder {
                 self.entrance.push_event(gst::event::Segment::new(segment));
             }
             if let Some(progress) = &mut lock(&self.output).part {
-                progress.follows.get_or_insert(follows);
-                progress.unwanted.extend(is_reference_only.then(|| pixels::running_time(&frame)));
+                progress.follows.get_or_insert(packet.follows);
+                if packet.is_reference_only {
+                    progress.unwanted.push(pixels::running_time(&frame));
+                }
             }
             let flow = self.entrance.push(buffer);
-            if !withheld.is_empty() && !is_reference_only {
+            if !withheld.is_empty() && !packet.is_reference_only {
                 self.filter.withhold(&withheld);
             }
             self.check_events()?;
             // A decoder answers with the end for frames that an edit list hides.
-            flow.or_else(|flow| {
-                if flow == gst::FlowError::Eos { Ok(gst::FlowSuccess::Ok) } else { Err(flow) }
-            })
-            .context("the decoder failed")?;
+            if flow != Err(gst::FlowError::Eos) {
+                flow.context("the decoder failed")?;
+            }
             last = Some(frame);
         }
         if !is_over() {
@@ -202,7 +199,7 @@ impl PartOutput {
             skipper.takes(pixels::milliseconds(gst::ClockTime::from_nseconds(follows)));
         }
         let pts_ms = pixels.place_on(&mut progress.timeline);
-        let is_taken = skipper.takes_decoded(&pixels, pts_ms);
+        let is_taken = pixels.is_wanted && skipper.takes(pts_ms);
         // While the model is the limit, the earliest part goes first, so results do not pile up.
         while is_taken
             && context.pool.is_busy()
@@ -213,7 +210,7 @@ impl PartOutput {
             return Ok(None);
         }
         context.stats.decoded.fetch_add(1, Relaxed);
-        context.stats.damaged.fetch_add(pixels.is_damaged().into(), Relaxed);
+        context.stats.damaged.fetch_add(pixels.is_damaged.into(), Relaxed);
         let part = Some(progress.part.clone());
         let meta = FrameMeta { pts_ms, decoded, part, ..FrameMeta::new(progress.part.frame) };
         progress.part.frame += 1;

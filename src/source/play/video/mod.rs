@@ -45,11 +45,22 @@ pub fn run(plan: &SourcePlan, context: &SourceContext, delivered: u64) -> Result
             let thread = std::thread::Builder::new().name(format!("relay-{}", context.index));
             thread.spawn_scoped(scope, relay).context("cannot start a thread")?;
         }
-        let mut supervisor = VideoPlayer::new(plan, context, &feed);
-        let played =
-            if plan.reconnects { supervisor.camera() } else { supervisor.recording(delivered) };
-        supervisor.drain();
-        played.map_err(|fault| Error::failure(supervisor.words(&fault))).and(feed.finish())
+        let gpu = context.gpu.clone();
+        let mut player = VideoPlayer {
+            plan,
+            context,
+            feed: &feed,
+            options: DecoderOptions { choice: plan.decoder, gpu, threads: plan.threads },
+            said: Vec::new(),
+            outage: None,
+            has_reported_damage: false,
+            moved: None,
+        };
+        let played = if plan.reconnects { player.camera() } else { player.recording(delivered) };
+        // The frames that were decoded ahead play out.
+        feed.close();
+        player.wait(None, None);
+        played.map_err(|fault| Error::failure(player.words(&fault))).and(feed.finish())
     })
 }
 
@@ -57,7 +68,7 @@ struct VideoPlayer<'a> {
     plan: &'a SourcePlan,
     context: &'a SourceContext,
     feed: &'a Arc<FrameQueue>,
-    choice: DecoderChoice,
+    options: DecoderOptions,
     /// What was said once and need not be said again.
     said: Vec<String>,
     /// Why the camera is away.
@@ -83,20 +94,7 @@ impl Attempt {
     }
 }
 
-impl<'a> VideoPlayer<'a> {
-    fn new(plan: &'a SourcePlan, context: &'a SourceContext, feed: &'a Arc<FrameQueue>) -> Self {
-        Self {
-            plan,
-            context,
-            feed,
-            choice: plan.decoder,
-            said: Vec::new(),
-            outage: None,
-            has_reported_damage: false,
-            moved: None,
-        }
-    }
-
+impl VideoPlayer<'_> {
     fn recording(&mut self, mut delivered: u64) -> Result<(), Fault> {
         let rereadable = self.plan.is_rereadable;
         let end = loop {
@@ -147,7 +145,7 @@ impl<'a> VideoPlayer<'a> {
                 Err(fault) => fault.clone(),
             };
             if attempt.frames > 0 {
-                (has_run, back_off, self.choice) = (true, BACK_OFF[0], self.plan.decoder);
+                (has_run, back_off, self.options.choice) = (true, BACK_OFF[0], self.plan.decoder);
             } else if self.falls_back(&attempt, &fault) {
                 continue;
             }
@@ -200,13 +198,9 @@ impl<'a> VideoPlayer<'a> {
     }
 
     fn play(&mut self, skip: u64) -> Attempt {
-        let needs = DecoderOptions {
-            choice: self.choice,
-            gpu: self.context.gpu.clone(),
-            threads: self.plan.threads,
-        };
         let start = Instant::now();
-        let open = |input| Session::open(input, needs, self.feed, skip).map_err(permanent);
+        let open =
+            |input| Session::open(input, self.options.clone(), self.feed, skip).map_err(permanent);
         let session = match self.open().and_then(open) {
             Ok(session) => session,
             Err(fault) => return Attempt::of(Err(fault), 0),
@@ -217,7 +211,8 @@ impl<'a> VideoPlayer<'a> {
         if end.is_err() && session.input.facts.is_file {
             session.drain();
         }
-        let on_hardware = session.progress().decoder.as_ref().is_some_and(|it| it.is_hardware);
+        let on_hardware =
+            session.progress().decoder.as_ref().is_some_and(|it| it.chosen.is_hardware);
         if let Some(playing) = playing.filter(|_| on_hardware && end.is_ok())
             && !self.context.consumer.is_followed()
         {
@@ -232,7 +227,7 @@ impl<'a> VideoPlayer<'a> {
         let is_cut = session.input.facts.truncated || session.input.is_cut.load(Relaxed);
         let progress = session.close();
         if let (Err(fault), Some(decoder)) = (&mut end, &progress.decoder)
-            && let Some(truer) = decoder::unknown_pixels(&decoder.name, fault)
+            && let Some(truer) = decoder::unknown_pixels(&decoder.chosen.name, fault)
         {
             *fault = truer;
         }
@@ -319,18 +314,13 @@ impl<'a> VideoPlayer<'a> {
         }
     }
 
-    /// Lets the frames that were decoded ahead play out.
-    fn drain(&self) {
-        self.feed.close();
-        self.wait(None, None);
-    }
-
     /// Whether to try again in software.
     fn falls_back(&mut self, attempt: &Attempt, fault: &Fault) -> bool {
-        let worth_it =
-            attempt.on_hardware && self.choice == DecoderChoice::Auto && fault.cause == Cause::Data;
+        let worth_it = attempt.on_hardware
+            && self.options.choice == DecoderChoice::Auto
+            && fault.cause == Cause::Data;
         if worth_it {
-            self.choice = DecoderChoice::Software;
+            self.options.choice = DecoderChoice::Software;
             let words = self.words(fault);
             self.say(log::Level::Info, format!("decoding in software, not on the GPU: {words}"));
         }

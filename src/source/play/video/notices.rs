@@ -10,11 +10,8 @@ use crate::telemetry::SourceState;
 
 impl VideoPlayer<'_> {
     pub(super) fn report_start(&mut self, session: &Session) {
-        let (name, notice) = match &session.progress().decoder {
-            Some(decoder) => (Some(decoder.name.clone()), decoder.notice.clone()),
-            None => (None, None),
-        };
-        if let Some(notice) = notice {
+        let decoder = session.progress().decoder.as_ref().map(|it| it.chosen.clone());
+        if let Some(notice) = decoder.as_ref().and_then(|it| it.notice.as_ref()) {
             self.say(log::Level::Info, format!("decoding in software: {notice}"));
         }
         if let Some(mode) = &session.input.mode {
@@ -26,7 +23,7 @@ impl VideoPlayer<'_> {
             self.say(log::Level::Warn, keys::idle("fps", keys::RATED));
         }
         let frames = (!self.plan.reconnects).then(|| session.estimate_frames());
-        self.report_running(name, frames.flatten());
+        self.report_running(decoder.map(|it| it.name), frames.flatten());
     }
 
     pub(super) fn report_running(&mut self, decoder: Option<String>, frames: Option<u64>) {

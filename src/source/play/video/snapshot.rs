@@ -23,12 +23,12 @@ impl VideoPlayer<'_> {
         loop {
             match answer.and_then(|bytes| decode(&bytes)) {
                 _ if self.feed.is_over() => return Attempt::of(Ok(()), frames),
-                Ok(picture) => {
+                Ok(mut picture) => {
                     if frames == 0 {
                         self.report_running(None, Some(1));
                     }
-                    let time = gst::ClockTime::from_nseconds(origin.elapsed().as_nanos() as u64);
-                    self.feed.accept(picture.at(time));
+                    picture.showing.time = origin.elapsed().try_into().ok();
+                    self.feed.accept(picture);
                     self.feed.serve();
                     (frames, last_frame) = (frames + 1, Instant::now());
                 }
@@ -74,7 +74,7 @@ impl VideoPlayer<'_> {
 /// The pixels that the same bytes give as a file.
 fn decode(bytes: &[u8]) -> Result<Decoded, Fault> {
     match still::decode(bytes) {
-        Ok(picture) if picture.is_damaged() => {
+        Ok(picture) if picture.is_damaged => {
             Err(Fault::new(Cause::Data, "the picture is truncated"))
         }
         picture => picture.map_err(|error| Fault::new(Cause::Data, error)),
