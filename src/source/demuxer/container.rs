@@ -4,9 +4,9 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-use super::boxes::{Bytes, boxes, is_mp4, is_vital, read};
 use super::mp4::{self, Patch};
 use crate::base::geometry::Orientation;
+use crate::frame::boxes::{Bytes, boxes, is_mp4, is_vital, read};
 use crate::source::address::jpeg;
 
 const TS_PACKET: u64 = 188;

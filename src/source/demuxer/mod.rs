@@ -1,6 +1,5 @@
 //! Takes containers and RTP apart, and works round what `parsebin` and its demuxers get wrong.
 
-pub mod boxes;
 pub mod container;
 mod dahua;
 mod dhav;

@@ -9,9 +9,9 @@ use std::sync::Mutex;
 
 use gst::prelude::*;
 
-use super::boxes::{Bytes, HEADER, boxes, children, descend, is_mp4, read};
 use crate::base::geometry::Orientation;
 use crate::base::sync::lock;
+use crate::frame::boxes::{Bytes, HEADER, boxes, children, descend, is_mp4, read};
 
 /// A larger index is passed on as it is.
 const MAX_INDEX: u64 = 64 << 20;

@@ -10,10 +10,10 @@ use super::Input;
 use crate::base::error::Result;
 use crate::base::plugins;
 use crate::base::sync::lock;
+use crate::frame::boxes::{self, BoxWalk};
 use crate::source::address::jpeg;
 use crate::source::bus::BusEvent;
 use crate::source::decode::hints::ORIENTATIONS;
-use crate::source::demuxer::boxes::{self, BoxWalk};
 use crate::source::demuxer::container::{self, HEAD};
 
 /// What is kept of the bytes that have passed.

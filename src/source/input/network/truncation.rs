@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use gst::prelude::*;
 
 use crate::base::sync::lock;
-use crate::source::demuxer::boxes::BoxWalk;
+use crate::frame::boxes::BoxWalk;
 
 /// A flag that is set if the answer that leaves `output` is such a file.
 pub fn watch(output: &gst::Pad) -> Arc<AtomicBool> {
