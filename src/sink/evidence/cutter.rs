@@ -8,7 +8,7 @@ use crate::base::error::{Context, Result};
 use crate::base::geometry::Orientation;
 use crate::config::ClipConfig;
 use crate::frame::{Covers, PacketRing};
-use crate::sink::video::{Clip, Encoders, RawEncoder};
+use crate::sink::video::{Clip, Encoders, Encoding, encode_to_ring};
 use crate::sink::{Delivery, OutputRules, SourceInfo};
 
 pub struct ClipCutter {
@@ -19,7 +19,7 @@ pub struct ClipCutter {
     pub has_had_clips: bool,
     open: Vec<OpenClip>,
     /// For a source that has no packets of its own: ours, which are blurred and upright already.
-    encoder: Option<RawEncoder>,
+    encoder: Option<Encoding>,
     encoded: Arc<PacketRing>,
     /// With `blur`, that of each inferred frame since the first packet in the ring.
     covers: Option<VecDeque<(f64, Covers)>>,
@@ -84,10 +84,10 @@ impl ClipCutter {
             }
             self.encoder = None;
         } else if let Some(frame) = delivery.frame.as_ref().filter(|_| !self.lengths.is_empty()) {
-            let start = || RawEncoder::start(frame, now_ms, encoders, self.encoded.clone());
+            let start = || encode_to_ring(frame, now_ms, encoders, self.encoded.clone());
             let mut encoder =
                 self.encoder.take().map_or_else(start, Ok).with_context(|| self.subject())?;
-            encoder.push(frame, now_ms).with_context(|| self.subject())?;
+            encoder.push_frame(frame, now_ms).with_context(|| self.subject())?;
             self.encoder = Some(encoder);
         }
         Ok(())
@@ -101,7 +101,7 @@ impl ClipCutter {
 
     /// Every open clip, as far as it goes.
     pub fn take_all(&mut self) -> Vec<(EvidenceFile, Clip)> {
-        if let Some(Err(error)) = self.encoder.take().map(RawEncoder::finish) {
+        if let Some(Err(error)) = self.encoder.take().map(|it| it.pipeline.finish()) {
             log::warn!("{}: {error}", self.subject());
         }
         self.take_until(f64::INFINITY)

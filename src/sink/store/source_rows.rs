@@ -18,6 +18,7 @@ const SAVED_SILENCE_MS: i64 = 60_000;
 /// The time between two frames of the slowest camera.
 const SLOWEST_STEP_MS: i64 = 10_000;
 
+#[derive(Default)]
 pub struct SourceRows {
     pub name: Arc<str>,
     pub settings: SourceSettings,
@@ -44,17 +45,8 @@ struct LastResult {
 
 impl SourceRows {
     pub fn new(source: &SourceInfo) -> Self {
-        Self {
-            name: source.stats.name.clone(),
-            settings: source.settings.clone(),
-            counts: Arc::default(),
-            names: (Vec::new(), "[]".into()),
-            recording: None,
-            last: None,
-            span: None,
-            rules: None,
-            has_warned: false,
-        }
+        let (name, settings) = (source.stats.name.clone(), source.settings.clone());
+        Self { name, settings, names: (Vec::new(), "[]".into()), ..Self::default() }
     }
 
     pub fn set_rules(&mut self, rules: String, lines: Vec<&LineConfig>, rows: &mut Rows) {

@@ -99,16 +99,14 @@ impl Clip {
             let unchecked = || self.frame_of(&sample).map(Frame::hidden);
             let frame = shown.clone().map_or_else(unchecked, Ok)?;
             if let Some(output) = output.take() {
-                let shape = VideoFormat::of(frame.layout(), None);
-                started =
-                    Some((Encoding::start(encoders.choose(shape)?, shape, None, output)?, time_ms));
+                started = Some(encoding_like(&frame, encoders, output)?);
             }
-            if let Some((encoding, zero)) = &mut started {
-                encoding.push(frame.render(&encoding.raster(&frame))?, time_ms - *zero)?;
+            if let Some(encoding) = &mut started {
+                encoding.push_frame(&frame, time_ms)?;
             }
         }
         decoder.check()?;
-        started.ok_or_else(|| Error::failure("none of its frames decodes"))?.0.pipeline.finish()
+        started.ok_or_else(|| Error::failure("none of its frames decodes"))?.pipeline.finish()
     }
 
     /// The frame at `time_ms` as it may be shown; `None` if `blur` has not checked it.
@@ -163,49 +161,34 @@ fn running_ms(sample: &gst::Sample) -> f64 {
     time.map_or(0.0, |time| time.seconds_f64() * 1e3)
 }
 
-/// Makes packets for a source that has none, such as a CSI camera.
-pub struct RawEncoder {
-    encoding: Encoding,
-    first_ms: f64,
+fn encoding_like(
+    first: &Frame,
+    encoders: &Encoders,
+    output: Vec<gst::Element>,
+) -> Result<Encoding> {
+    let shape = VideoFormat::of(first.layout(), None);
+    Encoding::start(encoders.choose(shape)?, shape, None, output)
 }
 
-impl RawEncoder {
-    /// For frames from `first` on, which is shown at `first_ms`. They end up in `ring`.
-    pub fn start(
-        first: &Frame,
-        first_ms: f64,
-        encoders: &Encoders,
-        ring: Arc<PacketRing>,
-    ) -> Result<Self> {
-        let sink: gst_app::AppSink = typed("appsink", &[("sync", "false")])?;
-        let annex_b = gst::Caps::builder("video/x-h264").field("stream-format", "byte-stream");
-        sink.set_caps(Some(&annex_b.field("alignment", "au").build()));
-        let keep = move |sink: &gst_app::AppSink| {
-            let sample = sink.pull_sample().map_err(|_| gst::FlowError::Flushing)?;
-            if let (Some(buffer), Some(caps)) = (sample.buffer_owned(), sample.caps_owned()) {
-                ring.push(Packet {
-                    buffer,
-                    caps,
-                    epoch: 0,
-                    pts_ms: first_ms + running_ms(&sample),
-                });
-            }
-            Ok(gst::FlowSuccess::Ok)
-        };
-        sink.set_callbacks(gst_app::AppSinkCallbacks::builder().new_sample(keep).build());
-        let output = vec![element("h264parse", &[("config-interval", "-1")])?, sink.upcast()];
-        let shape = VideoFormat::of(first.layout(), None);
-        Ok(Self {
-            encoding: Encoding::start(encoders.choose(shape)?, shape, None, output)?,
-            first_ms,
-        })
-    }
-
-    pub fn push(&mut self, frame: &Frame, pts_ms: f64) -> Result<()> {
-        self.encoding.push(frame.render(&self.encoding.raster(frame))?, pts_ms - self.first_ms)
-    }
-
-    pub fn finish(self) -> Result<()> {
-        self.encoding.pipeline.finish()
-    }
+/// Makes packets for a source that has none, such as a CSI camera, of the frames from `first` on,
+/// which is shown at `first_ms`. They end up in `ring`.
+pub fn encode_to_ring(
+    first: &Frame,
+    first_ms: f64,
+    encoders: &Encoders,
+    ring: Arc<PacketRing>,
+) -> Result<Encoding> {
+    let sink: gst_app::AppSink = typed("appsink", &[("sync", "false")])?;
+    let annex_b = gst::Caps::builder("video/x-h264").field("stream-format", "byte-stream");
+    sink.set_caps(Some(&annex_b.field("alignment", "au").build()));
+    let keep = move |sink: &gst_app::AppSink| {
+        let sample = sink.pull_sample().map_err(|_| gst::FlowError::Flushing)?;
+        if let (Some(buffer), Some(caps)) = (sample.buffer_owned(), sample.caps_owned()) {
+            ring.push(Packet { buffer, caps, epoch: 0, pts_ms: first_ms + running_ms(&sample) });
+        }
+        Ok(gst::FlowSuccess::Ok)
+    };
+    sink.set_callbacks(gst_app::AppSinkCallbacks::builder().new_sample(keep).build());
+    let output = vec![element("h264parse", &[("config-interval", "-1")])?, sink.upcast()];
+    encoding_like(first, encoders, output)
 }

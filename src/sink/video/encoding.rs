@@ -94,6 +94,8 @@ impl AsRef<[u8]> for Lent {
 pub struct Encoding {
     pub pipeline: FedPipeline,
     shape: VideoFormat,
+    /// The time of its first frame, which is its clock's zero.
+    first_ms: Option<f64>,
     last_time: Option<gst::ClockTime>,
 }
 
@@ -107,7 +109,7 @@ impl Encoding {
     ) -> Result<Self> {
         let elements = [encoder.elements(shape.coded(), threads)?, output].concat();
         let pipeline = FedPipeline::start(&shape.caps(encoder), &elements)?;
-        Ok(Self { pipeline, shape, last_time: None })
+        Ok(Self { pipeline, shape, first_ms: None, last_time: None })
     }
 
     /// A picture for `frame`. A video keeps the size of its first frame; later ones are fitted in.
@@ -122,9 +124,19 @@ impl Encoding {
         self.pipeline.queued_bytes() >= QUEUED_FRAMES * self.shape.raster().len() as u64
     }
 
+    /// How far into the video `time_ms` is.
+    pub fn offset_ms(&self, time_ms: f64) -> f64 {
+        time_ms - self.first_ms.unwrap_or(time_ms)
+    }
+
+    /// Hands over a frame with nothing drawn on it.
+    pub fn push_frame(&mut self, frame: &Frame, time_ms: f64) -> Result<()> {
+        self.push(frame.render(&self.raster(frame))?, time_ms)
+    }
+
     /// Hands over a frame, waiting while the encoder is behind.
     pub fn push(&mut self, picture: HostBuffer, time_ms: f64) -> Result<()> {
-        let mut time = clock_time(time_ms);
+        let mut time = clock_time(time_ms - *self.first_ms.get_or_insert(time_ms));
         if let Some(last) = self.last_time {
             time = time.max(last + gst::ClockTime::MSECOND);
         }

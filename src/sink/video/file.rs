@@ -45,7 +45,6 @@ pub struct VideoFile {
 struct OpenFile {
     path: PathBuf,
     encoding: Encoding,
-    first_ms: f64,
 }
 
 impl VideoFile {
@@ -74,7 +73,7 @@ impl VideoFile {
         })
     }
 
-    fn start(&mut self, encoder: Encoder, shape: VideoFormat, first_ms: f64) -> Result<OpenFile> {
+    fn start(&mut self, encoder: Encoder, shape: VideoFormat) -> Result<OpenFile> {
         let path = match self.is_numbered {
             true => paths::next_in_series(&paths::series_of(&self.path)),
             false => self.path.clone(),
@@ -94,7 +93,7 @@ impl VideoFile {
             .and_then(|output| Encoding::start(encoder, shape, threads, output))
             .inspect_err(|_| files::discard(&path))
             .with_context(|| cannot_write(&path))?;
-        Ok(OpenFile { path, encoding, first_ms })
+        Ok(OpenFile { path, encoding })
     }
 
     /// Its share of x264's usual three threads for every two cores.
@@ -106,7 +105,7 @@ impl VideoFile {
 
     /// Completes the current file, if there is one. One that has failed keeps what plays.
     fn close(&mut self) {
-        let Some(OpenFile { path, encoding, .. }) = self.current.take() else { return };
+        let Some(OpenFile { path, encoding }) = self.current.take() else { return };
         match encoding.pipeline.finish().with_context(|| cannot_write(&path)) {
             Ok(()) => self.outage.end(path.display()),
             Err(error) => {
@@ -124,8 +123,8 @@ impl Annotated for VideoFile {
     fn write(&mut self, delivery: Arc<Delivery>, painter: &mut Painter) -> Result<()> {
         let (frame, now_ms) = (delivery.require_frame()?, delivery.report.pts_ms);
         // Times are rounded, so the frame on the boundary may read a little early.
-        if self.current.as_ref().is_some_and(|file| now_ms - file.first_ms + 0.5 >= self.length_ms)
-        {
+        let is_full = |file: &OpenFile| file.encoding.offset_ms(now_ms) + 0.5 >= self.length_ms;
+        if self.current.as_ref().is_some_and(is_full) {
             self.close();
             if !std::mem::replace(&mut self.is_numbered, true) {
                 log::warn!(
@@ -146,7 +145,7 @@ impl Annotated for VideoFile {
         if self.current.is_none() {
             let shape = VideoFormat::of(frame.layout(), self.longest_side);
             let encoder = self.encoders.choose(shape).with_context(|| cannot_write(&self.path))?;
-            let started = self.start(encoder, shape, now_ms);
+            let started = self.start(encoder, shape);
             self.current = started.map_err(|error| self.outage.begin(error)).ok();
         }
         let Some(file) = &mut self.current else { return Ok(()) };
@@ -155,7 +154,7 @@ impl Annotated for VideoFile {
         let picture = frame.render(&raster)?;
         // The decoder can have its buffer back while the encoder is waited for.
         drop(delivery);
-        match file.encoding.push(picture, now_ms - file.first_ms) {
+        match file.encoding.push(picture, now_ms) {
             Ok(()) => self.check(),
             Err(_) => self.close(),
         }

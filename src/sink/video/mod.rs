@@ -10,6 +10,7 @@ mod salvage;
 mod stream;
 
 pub use choice::{Encoders, working_encoders};
-pub use clip::{Clip, RawEncoder};
+pub use clip::{Clip, encode_to_ring};
+pub use encoding::Encoding;
 pub use file::VideoFile;
 pub use stream::Stream;

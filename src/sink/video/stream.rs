@@ -47,7 +47,6 @@ struct Pace {
 
 struct Connection {
     encoding: Encoding,
-    first_ms: f64,
     keyframe_ms: f64,
     last_taken: Instant,
 }
@@ -76,12 +75,12 @@ impl Stream {
         })
     }
 
-    fn connect(&mut self, shape: VideoFormat, first_ms: f64) -> Result<()> {
+    fn connect(&mut self, shape: VideoFormat, keyframe_ms: f64) -> Result<()> {
         let encoder = self.encoders.choose(shape).context(&self.address)?;
         match Encoding::start(encoder, shape, None, output(&self.address)?) {
             Ok(encoding) => {
-                let (keyframe_ms, last_taken) = (first_ms, Instant::now());
-                self.connection = Some(Connection { encoding, first_ms, keyframe_ms, last_taken });
+                let last_taken = Instant::now();
+                self.connection = Some(Connection { encoding, keyframe_ms, last_taken });
             }
             Err(error) => self.disconnect(error),
         }
@@ -121,7 +120,7 @@ impl Annotated for Stream {
             connection.encoding.pipeline.request_keyframe();
         }
         connection.last_taken = Instant::now();
-        if let Err(error) = connection.encoding.push(picture, now_ms - connection.first_ms) {
+        if let Err(error) = connection.encoding.push(picture, now_ms) {
             self.disconnect(error);
         }
         Ok(())
