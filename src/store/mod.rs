@@ -15,7 +15,7 @@ mod run;
 mod unsent;
 mod writer;
 
-pub use alerts::recent_alerts;
+pub use alerts::{StoredAlert, recent_alerts};
 pub use cameras::{CameraAddress, check_cameras};
 pub use identity::History;
 pub use report::{Report, ReportOptions, ReportRow, report};

@@ -92,7 +92,9 @@ impl HomeAssistant {
         let mut sources = lock(&self.discovery.0);
         let payloads = sources.entry(source.into()).or_default();
         payloads.retain(|_, payload| matches!(payload, Payload::File(_)));
-        payloads.extend(Device::new(source, &self.topics).entities(&self.rules.on(source)));
+        let id = format!("framepipe_{}", id_of(&[&self.topics.node, source]));
+        let device = Device { source, topics: &self.topics, id };
+        payloads.extend(device.entities(&self.rules.on(source)));
     }
 }
 
@@ -102,11 +104,7 @@ struct Device<'a> {
     id: String,
 }
 
-impl<'a> Device<'a> {
-    fn new(source: &'a str, topics: &'a Topics) -> Self {
-        Self { source, topics, id: format!("framepipe_{}", id_of(&[&topics.node, source])) }
-    }
-
+impl Device<'_> {
     fn entities(&self, rules: &OutputRules) -> Vec<(String, Payload)> {
         let (source, totals) = (self.source, self.topics.totals(self.source));
         let connection = json!({

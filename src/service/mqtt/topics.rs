@@ -20,30 +20,24 @@ impl Topics {
             Some(node) => node.clone(),
             None => std::fs::read_to_string(HOST_NAME).context(HOST_NAME)?.trim().to_owned(),
         };
-        let template = |key: &str, written: &Option<String>, default: &str, fields: &[&str]| {
-            let template = written.as_deref().unwrap_or(default);
+        let template = |kind: &str, written: &Option<String>, below: &str, fields: &[&str]| {
+            let default = format!("framepipe/{{node}}/{below}{kind}");
+            let template = written.as_deref().unwrap_or(&default);
             let bare =
                 fields.iter().fold(template.to_owned(), |rest, field| rest.replace(field, "x"));
             if bare.is_empty() || bare.contains(|c: char| "+#{}".contains(c) || c.is_control()) {
                 return Err(Error::usage(format!(
-                    "mqtt: {key} must be a topic with no + or #, and no fields but {}",
+                    "mqtt: {kind}_topic must be a topic with no + or #, and no fields but {}",
                     fields.join(", ")
                 )));
             }
             Ok(fill(template, "{node}", &node))
         };
         let fields = ["{node}", "{source}", "{name}"];
-        let [events, totals] =
-            ["events", "totals"].map(|last| format!("framepipe/{{node}}/{{source}}/{last}"));
         Ok(Self {
-            events: template("events_topic", &config.events_topic, &events, &fields)?,
-            totals: template("totals_topic", &config.totals_topic, &totals, &fields[..2])?,
-            status: template(
-                "status_topic",
-                &config.status_topic,
-                "framepipe/{node}/status",
-                &fields[..1],
-            )?,
+            events: template("events", &config.events_topic, "{source}/", &fields)?,
+            totals: template("totals", &config.totals_topic, "{source}/", &fields[..2])?,
+            status: template("status", &config.status_topic, "", &fields[..1])?,
             node,
         })
     }

@@ -10,14 +10,14 @@ use crate::base::report::EventKind;
 use crate::base::sync::lock;
 use crate::service::message::EventMessage;
 use crate::sink::evidence;
-use crate::store::recent_alerts;
+use crate::store::{StoredAlert, recent_alerts};
 
 const MAX_ALERTS: usize = 50;
 
 /// Newest first.
 pub struct RecentAlerts {
     raised: Mutex<VecDeque<EventMessage>>,
-    earlier: Vec<Value>,
+    earlier: Vec<StoredAlert>,
 }
 
 impl RecentAlerts {
@@ -27,16 +27,13 @@ impl RecentAlerts {
             let warn = |error: &_| log::warn!("{error}; the page may lack earlier alerts");
             recent_alerts(store, MAX_ALERTS).inspect_err(warn).ok()
         });
-        let of_files = |(time, source, event): (jiff::Timestamp, String, _)| {
-            let mut alert = json!(event);
-            (alert["time"], alert["source"]) = (time.to_string().into(), source.into());
-            alert
+        let of_file = |(time, source, event): (jiff::Timestamp, _, _)| StoredAlert {
+            time: time.to_string(),
+            source,
+            event,
         };
         let files = folder.iter().flat_map(|folder| evidence::recent(folder, MAX_ALERTS));
-        let earlier = match stored {
-            Some(stored) => stored.iter().map(|alert| json!(alert)).collect(),
-            None => files.map(of_files).collect(),
-        };
+        let earlier = stored.unwrap_or_else(|| files.map(of_file).collect());
         Self { raised: Mutex::default(), earlier }
     }
 
@@ -50,6 +47,6 @@ impl RecentAlerts {
 
     pub fn list(&self) -> Vec<Value> {
         let raised = lock(&self.raised).clone().into_iter().map(|alert| json!(alert.dated()));
-        raised.chain(self.earlier.iter().cloned()).take(MAX_ALERTS).collect()
+        raised.chain(self.earlier.iter().map(|alert| json!(alert))).take(MAX_ALERTS).collect()
     }
 }

@@ -246,12 +246,8 @@ mod tests {
         let exit = json!({"type": "exit", "name": "lobby", "track": 1, "label": "person"});
         let events = vec![serde_json::from_value(exit).unwrap()];
         let report = FrameReport { source: name.into(), events, lost, ..FrameReport::default() };
-        dashboard.record(&Arc::new(Delivery {
-            source: SourceId(source),
-            report,
-            counts: Arc::default(),
-            frame: None,
-        }));
+        let source = SourceId(source);
+        dashboard.record(&Arc::new(Delivery { source, ..Delivery::new(report, None) }));
     }
 
     #[test]
@@ -278,8 +274,7 @@ mod tests {
         deliver(&dashboard, 0, "door", false);
         deliver(&dashboard, 0, "door", true);
         let report = FrameReport { inferred: Some(false), ..FrameReport::default() };
-        let (source, counts) = (SourceId(0), Arc::default());
-        dashboard.record(&Arc::new(Delivery { source, report, counts, frame: None }));
+        dashboard.record(&Arc::new(Delivery::new(report, None)));
         assert_eq!(dashboard.state()["events"].as_array().unwrap().len(), 2);
         assert!(dashboard.metrics().unwrap().contains("latency_seconds_count{source=\"door\"} 1"));
     }

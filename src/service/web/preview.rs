@@ -169,7 +169,8 @@ impl Preview {
         let (began, number) = (Instant::now(), self.last_number() + 1);
         let sides = std::mem::take(&mut lock(&self.demand).sides);
         for side in sides.into_keys() {
-            let bytes = self.render(delivery, side);
+            let picture = lock(&self.painter).picture(delivery, side);
+            let bytes = picture.and_then(|it| it.to_jpeg(JPEG_QUALITY)).map(Bytes::from);
             self.pictures.send_modify(|pictures| {
                 pictures.retain(|old| old.side != side);
                 pictures.push(CachedJpeg { number, decoded, bytes, side });
@@ -177,10 +178,5 @@ impl Preview {
             });
         }
         self.limiter.charge(began.elapsed());
-    }
-
-    fn render(&self, delivery: &Delivery, side: u32) -> Result<Bytes> {
-        let picture = lock(&self.painter).picture(delivery, side)?;
-        Ok(picture.to_jpeg(JPEG_QUALITY)?.into())
     }
 }

@@ -37,38 +37,28 @@ pub struct ReportQuery {
     _token: Option<String>,
 }
 
-pub async fn rows(
-    State(page): State<Arc<Dashboard>>,
-    Extension(deadline): Extension<Deadline>,
-    Query(query): Query<ReportQuery>,
-) -> Reply {
-    answer(&page, &deadline, query, |report| {
-        let rows = Vec::from_iter(report.rows());
-        Ok(json_reply(&json!({"now": Timestamp::now().to_string(), "rows": rows})))
-    })
-    .await
+/// Gives a report the form that its route answers with.
+#[derive(Clone)]
+pub struct Form(pub fn(&Report) -> Reply);
+
+pub fn rows(report: &Report) -> Reply {
+    let rows = Vec::from_iter(report.rows());
+    Ok(json_reply(&json!({"now": Timestamp::now().to_string(), "rows": rows})))
 }
 
-pub async fn csv(
-    State(page): State<Arc<Dashboard>>,
-    Extension(deadline): Extension<Deadline>,
-    Query(query): Query<ReportQuery>,
-) -> Reply {
-    answer(&page, &deadline, query, |report| {
-        let mut text = Vec::new();
-        report.write_csv(&mut text).context("report")?;
-        let name = [(header::CONTENT_DISPOSITION, "attachment; filename=\"counts.csv\"")];
-        Ok(typed("text/csv; charset=utf-8", (name, text)))
-    })
-    .await
+pub fn csv(report: &Report) -> Reply {
+    let mut text = Vec::new();
+    report.write_csv(&mut text).context("report")?;
+    let name = [(header::CONTENT_DISPOSITION, "attachment; filename=\"counts.csv\"")];
+    Ok(typed("text/csv; charset=utf-8", (name, text)))
 }
 
 /// Reports are made one at a time, so that they leave threads for the pictures.
-async fn answer(
-    page: &Dashboard,
-    deadline: &Deadline,
-    query: ReportQuery,
-    write: fn(&Report) -> Reply,
+pub async fn answer(
+    State(page): State<Arc<Dashboard>>,
+    Extension(deadline): Extension<Deadline>,
+    Extension(Form(write)): Extension<Form>,
+    Query(query): Query<ReportQuery>,
 ) -> Reply {
     static TURN: Mutex<()> = Mutex::const_new(());
     deadline.allow(LONGEST);

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use axum::extract::{Query, Request, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use axum::{Extension, Router};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -44,13 +44,14 @@ pub fn router(
     let control = controller
         .as_ref()
         .map(|run| control::routes(run).route_layer(middleware::from_fn(refuse_other_sites)));
+    let report_as = |form| get(report::answer).route_layer(Extension(report::Form(form)));
     let mut router = control
         .unwrap_or_default()
         .route("/state", get(state))
         .route("/picture", get(picture))
         .route("/metrics", get(metrics))
-        .route("/report", get(report::rows))
-        .route("/report.csv", get(report::csv))
+        .route("/report", report_as(report::rows))
+        .route("/report.csv", report_as(report::csv))
         .route("/evidence", get(evidence::file))
         .route_layer(middleware::from_fn_with_state(auth.clone(), guard))
         .route("/", get(page).with_state(auth))
