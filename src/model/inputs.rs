@@ -23,7 +23,7 @@ pub struct WantedSize {
 #[derive(Debug, Clone, Copy)]
 pub struct ImageInput<'a> {
     info: &'a TensorInfo,
-    channels_last: bool,
+    pub channels_last: bool,
 }
 
 impl<'a> ImageInput<'a> {
@@ -56,10 +56,6 @@ impl<'a> ImageInput<'a> {
 
     pub fn is_grey(&self) -> bool {
         self.info.shape[self.axes()[0]] == 1
-    }
-
-    pub fn is_channels_last(&self) -> bool {
-        self.channels_last
     }
 
     pub fn takes_bytes(&self) -> bool {
@@ -127,12 +123,8 @@ impl<'a> ImageInput<'a> {
             _ if self.is_grey() => style.for_grey(),
             _ => style,
         };
-        let channels = changes.channels.unwrap_or(if self.is_grey() {
-            Channels::Grey
-        } else {
-            style.channels
-        });
-        let count = if self.is_grey() { 1 } else { 3 };
+        let (usual, count) = if self.is_grey() { (Channels::Grey, 1) } else { (style.channels, 3) };
+        let channels = changes.channels.unwrap_or(usual);
         let per_channel = |key: &str, values: &Option<Vec<f32>>, default| match values.as_deref() {
             None => Ok(default),
             Some(&[all]) => Ok([all; 3]),

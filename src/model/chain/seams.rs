@@ -5,9 +5,9 @@
 //! small object in front of it.
 
 use crate::base::geometry::{Region, area, intersection, iou, union};
-use crate::base::report::{Detection, FrameReport, Mask, rounded};
+use crate::base::report::{Detection, FrameReport, rounded};
 use crate::base::rotated;
-use crate::model::decode::Yields;
+use crate::model::decode::{Yields, mask_union};
 use crate::model::spec::ModelSpec;
 
 const SAME_CLASS_IOU: f32 = 0.45;
@@ -193,21 +193,6 @@ fn add_piece(found: &mut Detection, piece: Detection) {
     }
 }
 
-fn mask_union(a: &Mask, b: &Mask) -> Mask {
-    let mut runs = Vec::from_iter(a.runs().chain(b.runs()).filter(|run| !run.is_empty()));
-    runs.sort_unstable_by_key(|run| run.start);
-    let (mut counts, mut end) = (Vec::new(), 0);
-    for run in runs {
-        match counts.last_mut() {
-            Some(inside) if run.start <= end => *inside += run.end.saturating_sub(end),
-            _ => counts.extend([run.start - end, run.end - run.start]),
-        }
-        end = end.max(run.end);
-    }
-    counts.extend(Some(a.size[0] * a.size[1] - end).filter(|&rest| rest > 0));
-    Mask { size: a.size, counts }
-}
-
 /// The box around both that is parallel to the larger.
 fn rotated_union(a: [f32; 5], b: [f32; 5]) -> [f32; 5] {
     let angle = if a[2] * a[3] >= b[2] * b[3] { a[4] } else { b[4] };
@@ -226,6 +211,7 @@ fn rotated_union(a: [f32; 5], b: [f32; 5]) -> [f32; 5] {
 mod tests {
     use super::*;
     use crate::base::geometry::Size;
+    use crate::base::report::Mask;
     use crate::model::chain::tiles::cover;
 
     #[test]

@@ -124,6 +124,17 @@ pub fn class_masks(plane: &Plane, classes: &[u8]) -> Vec<(u32, [f32; 4], Mask)> 
     found.into_iter().map(|(class, runs)| (class, runs.bounds(), runs.finish())).collect()
 }
 
+/// The pixels that are in either mask.
+pub fn mask_union(a: &Mask, b: &Mask) -> Mask {
+    let mut both = Vec::from_iter(a.runs().chain(b.runs()).filter(|run| !run.is_empty()));
+    both.sort_unstable_by_key(|run| run.start);
+    let mut runs = Runs::new(Size::new(a.size[1], a.size[0]));
+    for run in both {
+        runs.add(0, run.start.max(runs.end)..run.end.max(runs.end));
+    }
+    runs.finish()
+}
+
 /// Builds COCO's run lengths from the pixels inside a mask, given down each column in turn.
 struct Runs {
     frame: Size,

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use extras::Extras;
-pub use mask::{Plane, class_masks};
+pub use mask::{Plane, class_masks, mask_union};
 pub use select::{Candidate, Duplicates, Limits, written_pixels, written_score};
 
 use super::reduce::{Fetched, Health, any_non_finite};
@@ -33,6 +33,13 @@ pub trait Decoder: Send + Sync {
     /// Why a reader never gives `text`, if it never does.
     fn cannot_read(&self, _text: &str) -> Option<String> {
         None
+    }
+}
+
+/// A function serves where the results are boxes.
+impl<F: Fn(&mut FrameOutputs) -> Result<()> + Send + Sync> Decoder for F {
+    fn decode(&self, frame: &mut FrameOutputs) -> Result<()> {
+        self(frame)
     }
 }
 

@@ -15,7 +15,7 @@ const FACE: Size = Size::new(112, 112);
 
 fn read(outline: &ModelOutline) -> Option<Interpretation> {
     let (output, length) = outline.vector()?;
-    let channels_last = outline.image.is_some_and(|image| image.is_channels_last());
+    let channels_last = outline.image.is_some_and(|image| image.channels_last);
     let style = match (outline.size, length) {
         // SFace scales its pixels itself.
         (FACE, 128) if !channels_last => Style { scale: 1.0, ..Style::PLAIN },

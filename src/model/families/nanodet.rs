@@ -4,10 +4,10 @@
 use std::sync::Arc;
 
 use super::grid::{Grid, cell, grids};
-use super::{Family, Fit, Interpretation, ModelOutline, Style};
+use super::{Family, Fit, Interpretation, ModelOutline, Output, Style};
 use crate::base::error::Result;
 use crate::frame::preprocess::Channels;
-use crate::model::decode::{Candidate, Decoder, Duplicates, FrameOutputs, softmax};
+use crate::model::decode::{Candidate, Duplicates, FrameOutputs, softmax};
 use crate::model::labels::ClassCount;
 use crate::model::reduce::{CandidateFilter, Fetch};
 
@@ -23,7 +23,7 @@ const STYLE: Style = Style {
 };
 
 fn read(outline: &ModelOutline) -> Option<Interpretation> {
-    let (output, [rows, columns]) = outline.table()?;
+    let (&Output { index, .. }, [rows, columns]) = outline.table()?;
     let grids = grids(outline.size, rows)?;
     let scores = outline.contents()?.leading_scores;
     // The larger models have more than 8 distances.
@@ -46,34 +46,26 @@ fn read(outline: &ModelOutline) -> Option<Interpretation> {
         fit: if is_named { Fit::Names } else { Fit::OnRequest },
         style: STYLE,
         classes: ClassCount::Exactly(classes),
-        fetches: vec![(output.index, Fetch::Candidates(filter))],
-        decoder: Arc::new(Distances { output: output.index, grids, logits }),
+        fetches: vec![(index, Fetch::Candidates(filter))],
+        decoder: Arc::new(move |frame: &mut FrameOutputs| decode(frame, index, &grids, logits)),
     })
 }
 
-struct Distances {
-    output: usize,
-    grids: Vec<Grid>,
-    logits: usize,
-}
-
-impl Decoder for Distances {
-    fn decode(&self, frame: &mut FrameOutputs) -> Result<()> {
-        const HEAD: usize = CandidateFilter::RECORD_HEAD;
-        // NanoDet-Plus, which has a fourth grid, measures from a cell's corner and not its middle.
-        let inset = if self.grids.len() == 4 { 0.0 } else { 0.5 };
-        let candidate = |record: &[f32]| {
-            let row = record[0] as u32;
-            let (origin, stride) = cell(&self.grids, row);
-            let bbox = [0, 1, 2, 3].map(|side| {
-                let mut odds = record[HEAD + side * self.logits / 4..][..self.logits / 4].to_vec();
-                softmax(&mut odds);
-                let distance: f32 = (0u16..).zip(odds).map(|(at, odds)| f32::from(at) * odds).sum();
-                (origin[side % 2] + inset + if side < 2 { -distance } else { distance }) * stride
-            });
-            Candidate::new(row, record[1] as u32, record[2], bbox)
-        };
-        let records = frame.records(self.output)?.chunks_exact(HEAD + self.logits);
-        frame.report_plain(records.map(candidate).collect(), Duplicates::Suppress)
-    }
+fn decode(frame: &mut FrameOutputs, output: usize, grids: &[Grid], logits: usize) -> Result<()> {
+    const HEAD: usize = CandidateFilter::RECORD_HEAD;
+    // NanoDet-Plus, which has a fourth grid, measures from a cell's corner and not its middle.
+    let inset = if grids.len() == 4 { 0.0 } else { 0.5 };
+    let candidate = |record: &[f32]| {
+        let row = record[0] as u32;
+        let (origin, stride) = cell(grids, row);
+        let bbox = [0, 1, 2, 3].map(|side| {
+            let mut odds = record[HEAD + side * logits / 4..][..logits / 4].to_vec();
+            softmax(&mut odds);
+            let distance: f32 = (0u16..).zip(odds).map(|(at, odds)| f32::from(at) * odds).sum();
+            (origin[side % 2] + inset + if side < 2 { -distance } else { distance }) * stride
+        });
+        Candidate::new(row, record[1] as u32, record[2], bbox)
+    };
+    let records = frame.records(output)?.chunks_exact(HEAD + logits);
+    frame.report_plain(records.map(candidate).collect(), Duplicates::Suppress)
 }

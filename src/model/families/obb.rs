@@ -1,9 +1,10 @@
 //! Ultralytics' oriented boxes: YOLOv8's table with an angle after the classes, or end-to-end rows
 //! of centre, size, score, class and angle.
 
+use super::contents::BoxForm;
 use super::grid::grids;
 use super::table::Table;
-use super::yolo_e2e::{ObjectRows, RowBoxes};
+use super::yolo_e2e::ObjectRows;
 use super::{Family, Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::{Error, Result};
 use crate::model::decode::{Duplicates, Extras};
@@ -21,8 +22,9 @@ fn read(outline: &ModelOutline) -> Option<Interpretation> {
     // By the shapes alone, the angle could be one more class of YOLOv8 or RT-DETR.
     let fit = if is_signed { Fit::Metadata } else { Fit::OnRequest };
     if second == 7 {
-        let (duplicates, boxes) = (Duplicates::None, RowBoxes::Centred);
-        let rows = ObjectRows { output: output.index, extras, duplicates, boxes };
+        let (duplicates, form) = (Duplicates::None, BoxForm::Centred);
+        let rows =
+            ObjectRows { output: output.index, extras, duplicates, form, in_fractions: false };
         return Some(rows.reading(fit, Style::LETTERBOX));
     }
     (first < second || is_signed || grids(outline.size, second).is_some()).then_some(())?;

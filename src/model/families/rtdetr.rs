@@ -4,10 +4,10 @@ use super::contents::BoxForm;
 use super::grid::{MOST_QUERIES, grids, is_dense};
 use super::queries::{Queries, Scoring};
 use super::split::Split;
-use super::yolo_e2e::{ObjectRows, RowBoxes};
-use super::{Family, Fit, Interpretation, ModelOutline, Style};
+use super::yolo_e2e::ObjectRows;
+use super::{Family, Fit, Interpretation, ModelOutline, Output, Style};
 use crate::base::error::Result;
-use crate::model::decode::{Candidate, Decoder, Duplicates, Extras, FrameOutputs};
+use crate::model::decode::{Candidate, Duplicates, Extras, FrameOutputs};
 use crate::model::labels::ClassCount;
 use crate::model::reduce::first_largest;
 
@@ -36,7 +36,8 @@ fn postprocessed(outline: &ModelOutline) -> Option<Interpretation> {
 }
 
 fn ultralytics(outline: &ModelOutline) -> Option<Interpretation> {
-    let (output, [rows, columns]) = outline.table().filter(|_| outline.outputs.len() == 1)?;
+    let (&Output { index, .. }, [rows, columns]) =
+        outline.table().filter(|_| outline.outputs.len() == 1)?;
     // No more than a thousand queries are in use; a longer side, or one as long as the grids, is YOLO's.
     if columns < 5 || rows > 1000 || grids(outline.size, columns).is_some_and(|_| rows < columns) {
         return None;
@@ -60,29 +61,22 @@ fn ultralytics(outline: &ModelOutline) -> Option<Interpretation> {
         && outline.metadata.names.as_ref().is_some_and(|names| names.len() == 2);
     if columns == 6 && !has_two_scores && seen.is_none_or(|seen| seen.class_numbers != Some(false))
     {
-        let (duplicates, boxes) = (Duplicates::None, RowBoxes::Fractions);
-        let rows = ObjectRows { output: output.index, extras: Extras::None, duplicates, boxes };
+        let (extras, duplicates, form) = (Extras::None, Duplicates::None, BoxForm::Centred);
+        let rows = ObjectRows { output: index, extras, duplicates, form, in_fractions: true };
         return Some(rows.reading(fit, Style::PLAIN));
     }
-    let (rows, classes) =
-        (ScoreRows { output: output.index, columns }, ClassCount::Exactly(columns - 4));
-    Some(Interpretation::whole([output.index], rows, classes, fit, Style::PLAIN))
+    let decoder = move |frame: &mut FrameOutputs| decode(frame, index, columns);
+    let classes = ClassCount::Exactly(columns - 4);
+    Some(Interpretation::whole([index], decoder, classes, fit, Style::PLAIN))
 }
 
 /// Rows of a box in fractions of the input, then a score for each class.
-struct ScoreRows {
-    output: usize,
-    columns: usize,
-}
-
-impl Decoder for ScoreRows {
-    fn decode(&self, frame: &mut FrameOutputs) -> Result<()> {
-        let mut candidates = Vec::new();
-        for (row, values) in (0..).zip(frame.floats(self.output)?.chunks_exact(self.columns)) {
-            let (class, score) = first_largest(values[4..].iter().copied());
-            frame.scored |= score != 0.0;
-            candidates.push(Candidate::new(row, class as u32, score, frame.unit_box(values)));
-        }
-        frame.report_plain(candidates, Duplicates::None)
+fn decode(frame: &mut FrameOutputs, output: usize, columns: usize) -> Result<()> {
+    let mut candidates = Vec::new();
+    for (row, values) in (0..).zip(frame.floats(output)?.chunks_exact(columns)) {
+        let (class, score) = first_largest(values[4..].iter().copied());
+        frame.scored |= score != 0.0;
+        candidates.push(Candidate::new(row, class as u32, score, frame.unit_box(values)));
     }
+    frame.report_plain(candidates, Duplicates::None)
 }

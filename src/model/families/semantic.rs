@@ -1,13 +1,14 @@
 //! Semantic segmentation: a class for every pixel. Each class present becomes one detection, with
 //! its mask and the box around it.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::{Family, Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::Result;
 use crate::base::geometry::Size;
 use crate::base::report::Detection;
-use crate::model::decode::{Decoder, FrameOutputs, Plane, class_masks, class_number, wrong_layout};
+use crate::model::decode::{FrameOutputs, Plane, class_masks, class_number, wrong_layout};
 use crate::model::labels::ClassCount;
 use crate::model::reduce::{ArgMax, Fetch, first_largest};
 
@@ -29,7 +30,7 @@ enum Form {
 
 fn read(outline: &ModelOutline) -> Option<Interpretation> {
     let output = outline.outputs.first()?;
-    let channels_last = outline.image.is_some_and(|image| image.is_channels_last());
+    let channels_last = outline.image.is_some_and(|image| image.channels_last);
     let (form, classes, height, width) = match (output.is_float(), &output.sides[..]) {
         (true, &[height, width, classes]) if channels_last => {
             (Form::Interleaved(classes), classes, height, width)
@@ -63,56 +64,42 @@ fn read(outline: &ModelOutline) -> Option<Interpretation> {
     } else {
         Fit::OnRequest
     };
+    let index = output.index;
     Some(Interpretation {
         fit,
         style: if outline.task().is_some() { Style::LETTERBOX } else { Style::IMAGENET },
         classes: ClassCount::Exactly(classes),
-        fetches: vec![(output.index, fetch)],
-        decoder: Arc::new(Semantic { output: output.index, form, size }),
+        fetches: vec![(index, fetch)],
+        decoder: Arc::new(move |frame: &mut FrameOutputs| decode(frame, index, form, size)),
     })
 }
 
-struct Semantic {
-    output: usize,
-    form: Form,
-    size: Size,
-}
-
-impl Decoder for Semantic {
-    fn decode(&self, frame: &mut FrameOutputs) -> Result<()> {
-        let plane = Plane { size: self.size, input: frame.input, placement: frame.placement };
-        let masks = match self.form {
-            Form::Planes => class_masks(&plane, frame.class_map(self.output)?),
-            Form::Interleaved(classes) => {
-                let logits = frame.scores(self.output)?;
-                let best = |pixel: &[f32]| first_largest(pixel.iter().copied()).0 as u8;
-                class_masks(&plane, &logits.chunks_exact(classes).map(best).collect::<Vec<_>>())
-            }
-            Form::Numbers => {
-                frame.scored = true;
-                let byte = |value| {
-                    u8::try_from(class_number(value)?)
-                        .map_err(|_| wrong_layout(format!("a class is {value}")))
-                };
-                class_masks(
-                    &plane,
-                    &frame
-                        .floats(self.output)?
-                        .into_iter()
-                        .map(byte)
-                        .collect::<Result<Vec<_>>>()?,
-                )
-            }
-        };
-        let limits = frame.limits;
-        let hidden = masks.iter().filter(|(class, ..)| limits.hidden.contains(class));
-        frame.report.to_hide.extend(hidden.map(|&(_, bbox, _)| bbox));
-        for (class, bbox, mask) in
-            masks.into_iter().filter(|(class, ..)| limits.keeps(*class)).take(limits.max_det)
-        {
-            let detection = Detection { mask: Some(mask), ..frame.detection(class, 1.0, bbox) };
-            frame.report.detections.push(detection);
+fn decode(frame: &mut FrameOutputs, output: usize, form: Form, size: Size) -> Result<()> {
+    let plane = Plane { size, input: frame.input, placement: frame.placement };
+    let classes: Cow<[u8]> = match form {
+        Form::Planes => frame.class_map(output)?.into(),
+        Form::Interleaved(classes) => {
+            let best = |pixel: &[f32]| first_largest(pixel.iter().copied()).0 as u8;
+            frame.scores(output)?.chunks_exact(classes).map(best).collect()
         }
-        Ok(())
+        Form::Numbers => {
+            frame.scored = true;
+            let byte = |value| {
+                u8::try_from(class_number(value)?)
+                    .map_err(|_| wrong_layout(format!("a class is {value}")))
+            };
+            frame.floats(output)?.into_iter().map(byte).collect::<Result<_>>()?
+        }
+    };
+    let masks = class_masks(&plane, &classes);
+    let limits = frame.limits;
+    let hidden = masks.iter().filter(|(class, ..)| limits.hidden.contains(class));
+    frame.report.to_hide.extend(hidden.map(|&(_, bbox, _)| bbox));
+    for (class, bbox, mask) in
+        masks.into_iter().filter(|(class, ..)| limits.keeps(*class)).take(limits.max_det)
+    {
+        let detection = Detection { mask: Some(mask), ..frame.detection(class, 1.0, bbox) };
+        frame.report.detections.push(detection);
     }
+    Ok(())
 }

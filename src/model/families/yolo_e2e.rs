@@ -6,9 +6,7 @@ use super::grid::is_dense;
 use super::table::extras;
 use super::{Family, Fit, Interpretation, ModelOutline, Style, yolox};
 use crate::base::error::Result;
-use crate::model::decode::{
-    Candidate, Decoder, Duplicates, Extras, FrameOutputs, class_number, corners,
-};
+use crate::model::decode::{Candidate, Decoder, Duplicates, Extras, FrameOutputs, class_number};
 use crate::model::labels::ClassCount;
 
 pub const FAMILY: Family = Family {
@@ -42,9 +40,9 @@ fn read(outline: &ModelOutline) -> Option<Interpretation> {
     };
     let duplicates =
         if is_dense && !metadata.end_to_end { Duplicates::Suppress } else { Duplicates::None };
-    let boxes = if is_centred { RowBoxes::Centred } else { RowBoxes::Corners };
+    let form = if is_centred { BoxForm::Centred } else { BoxForm::Corners };
     let wants_bytes = is_dense && found.wants_bytes == Some(true);
-    let rows = ObjectRows { output: output.index, extras, duplicates, boxes };
+    let rows = ObjectRows { output: output.index, extras, duplicates, form, in_fractions: false };
     Some(rows.reading(fit, if wants_bytes { yolox::STYLE } else { Style::LETTERBOX }))
 }
 
@@ -53,17 +51,9 @@ pub struct ObjectRows {
     pub output: usize,
     pub extras: Extras,
     pub duplicates: Duplicates,
-    pub boxes: RowBoxes,
-}
-
-/// What a row's first four values are.
-pub enum RowBoxes {
-    /// In pixels of the input.
-    Corners,
-    /// A centre and a size, in pixels of the input.
-    Centred,
-    /// A centre and a size, in fractions of the input.
-    Fractions,
+    pub form: BoxForm,
+    /// The centre and the size are in fractions of the input, not in its pixels.
+    pub in_fractions: bool,
 }
 
 impl ObjectRows {
@@ -81,11 +71,9 @@ impl Decoder for ObjectRows {
             let score = values[4];
             frame.scored |= score != 0.0;
             if score > frame.limits.threshold() {
-                let bbox = match (&self.boxes, [0, 1, 2, 3].map(|at| values[at])) {
-                    (RowBoxes::Corners, bbox) => bbox,
-                    (RowBoxes::Centred, bbox) => corners(bbox),
-                    (RowBoxes::Fractions, bbox) => frame.unit_box(&bbox),
-                };
+                let four = [0, 1, 2, 3].map(|at| values[at]);
+                let bbox =
+                    if self.in_fractions { frame.unit_box(&four) } else { self.form.corners(four) };
                 let found = Candidate::new(row as u32, class_number(values[5])?, score, bbox);
                 let (at, angle) = (row * columns + 6, self.extras.angle(&values[6..]));
                 candidates.push(Candidate { at, angle, ..found });

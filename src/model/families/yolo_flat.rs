@@ -1,9 +1,9 @@
 //! YOLOv7 exported with `--end2end`, and YOLO-NAS in its flat format: a finished row for each
 //! object, padded to a fixed number as the model is loaded.
 
-use super::{Family, Fit, Interpretation, ModelOutline, Style};
+use super::{Family, Fit, Interpretation, ModelOutline, Output, Style};
 use crate::base::error::{Error, Result};
-use crate::model::decode::{Candidate, Decoder, Duplicates, FrameOutputs, class_number};
+use crate::model::decode::{Candidate, Duplicates, FrameOutputs, class_number};
 use crate::model::labels::ClassCount;
 use crate::model::onnx::rows::{COLUMNS, ROWS, SUFFIX};
 
@@ -14,36 +14,30 @@ pub const FAMILY: Family = Family {
 };
 
 fn read(outline: &ModelOutline) -> Option<Interpretation> {
-    let (output, [_, COLUMNS]) = outline.table()? else { return None };
-    let fit = if output.info.name.ends_with(SUFFIX) { Fit::Names } else { Fit::OnRequest };
-    let decoder = FlatRows { output: output.index };
-    Some(Interpretation::whole([output.index], decoder, ClassCount::Unknown, fit, Style::LETTERBOX))
+    let (&Output { index, info, .. }, [_, COLUMNS]) = outline.table()? else { return None };
+    let fit = if info.name.ends_with(SUFFIX) { Fit::Names } else { Fit::OnRequest };
+    let decoder = move |frame: &mut FrameOutputs| decode(frame, index);
+    Some(Interpretation::whole([index], decoder, ClassCount::Unknown, fit, Style::LETTERBOX))
 }
 
-struct FlatRows {
-    output: usize,
-}
-
-impl Decoder for FlatRows {
-    fn decode(&self, frame: &mut FrameOutputs) -> Result<()> {
-        // Such a model drops its weak rows itself, so an empty scene has no score at all.
-        frame.scored = true;
-        let mut candidates = Vec::new();
-        for (row, values) in frame.floats(self.output)?.chunks_exact(COLUMNS).enumerate() {
-            let (class, score) = class_and_score(values[5], values[6]);
-            if score > frame.limits.threshold() {
-                let (class, bbox) = (class_number(class)?, [1, 2, 3, 4].map(|at| values[at]));
-                candidates.push(Candidate::new(row as u32, class, score, bbox));
-            }
-            if row == ROWS - 1 && score > 0.0 {
-                return Err(Error::failure(format!(
-                    "it gives over the limit of {} rows; export it with a higher score threshold",
-                    ROWS - 1
-                )));
-            }
+fn decode(frame: &mut FrameOutputs, output: usize) -> Result<()> {
+    // Such a model drops its weak rows itself, so an empty scene has no score at all.
+    frame.scored = true;
+    let mut candidates = Vec::new();
+    for (row, values) in frame.floats(output)?.chunks_exact(COLUMNS).enumerate() {
+        let (class, score) = class_and_score(values[5], values[6]);
+        if score > frame.limits.threshold() {
+            let (class, bbox) = (class_number(class)?, [1, 2, 3, 4].map(|at| values[at]));
+            candidates.push(Candidate::new(row as u32, class, score, bbox));
         }
-        frame.report_plain(candidates, Duplicates::None)
+        if row == ROWS - 1 && score > 0.0 {
+            return Err(Error::failure(format!(
+                "it gives over the limit of {} rows; export it with a higher score threshold",
+                ROWS - 1
+            )));
+        }
     }
+    frame.report_plain(candidates, Duplicates::None)
 }
 
 /// YOLOv7 ends a row with class and score, and YOLO-NAS with score and class. The values tell

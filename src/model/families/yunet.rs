@@ -4,7 +4,7 @@ use super::{Family, Fit, Interpretation, ModelOutline, Style};
 use crate::base::error::Result;
 use crate::base::geometry::Resize;
 use crate::frame::preprocess::Channels;
-use crate::model::decode::{Candidate, Decoder, Duplicates, Extras, FrameOutputs, corners};
+use crate::model::decode::{Candidate, Duplicates, Extras, FrameOutputs, corners};
 use crate::model::labels::ClassCount;
 
 pub const FAMILY: Family = Family {
@@ -36,7 +36,8 @@ fn read(outline: &ModelOutline) -> Option<Interpretation> {
     };
     let levels = [level(8)?, level(16)?, level(32)?];
     let outputs = Vec::from_iter(levels.iter().flat_map(|level| level.outputs));
-    Some(Interpretation::whole(outputs, Faces(levels), ClassCount::One("face"), Fit::Names, STYLE))
+    let decoder = move |frame: &mut FrameOutputs| decode(frame, &levels);
+    Some(Interpretation::whole(outputs, decoder, ClassCount::One("face"), Fit::Names, STYLE))
 }
 
 struct Level {
@@ -46,32 +47,28 @@ struct Level {
     outputs: [usize; 4],
 }
 
-struct Faces([Level; 3]);
-
-impl Decoder for Faces {
-    fn decode(&self, frame: &mut FrameOutputs) -> Result<()> {
-        let (mut candidates, mut points) = (Vec::new(), Vec::new());
-        let least = frame.limits.threshold().powi(2);
-        for &Level { stride, columns, outputs: [cls, obj, bbox, kps] } in &self.0 {
-            let (classes, objects) = (frame.scores(cls)?, frame.scores(obj)?);
-            let squares = classes.iter().zip(objects).map(|(class, object)| class * object);
-            let found: Vec<_> = squares.enumerate().filter(|&(_, square)| square > least).collect();
-            if found.is_empty() {
-                continue;
-            }
-            let (boxes, offsets) = (frame.floats(bbox)?, frame.floats(kps)?);
-            for (cell, square) in found {
-                let origin = [cell % columns, cell / columns];
-                let place = |axis: usize, offset: f32| (origin[axis] as f32 + offset) * stride;
-                let [x, y, width, height] = boxes.as_chunks().0[cell];
-                let [width, height] = [width, height].map(|side| side.exp() * stride);
-                let bbox = corners([place(0, x), place(1, y), width, height]);
-                let face = Candidate::new(candidates.len() as u32, 0, square.sqrt().min(1.0), bbox);
-                candidates.push(Candidate { at: points.len(), ..face });
-                let offsets = offsets[cell * POINTS.columns()..][..POINTS.columns()].iter();
-                points.extend(offsets.enumerate().map(|(at, &offset)| place(at % 2, offset)));
-            }
+fn decode(frame: &mut FrameOutputs, levels: &[Level]) -> Result<()> {
+    let (mut candidates, mut points) = (Vec::new(), Vec::new());
+    let least = frame.limits.threshold().powi(2);
+    for &Level { stride, columns, outputs: [cls, obj, bbox, kps] } in levels {
+        let (classes, objects) = (frame.scores(cls)?, frame.scores(obj)?);
+        let squares = classes.iter().zip(objects).map(|(class, object)| class * object);
+        let found: Vec<_> = squares.enumerate().filter(|&(_, square)| square > least).collect();
+        if found.is_empty() {
+            continue;
         }
-        POINTS.report(frame, candidates, Duplicates::Suppress, &points)
+        let (boxes, offsets) = (frame.floats(bbox)?, frame.floats(kps)?);
+        for (cell, square) in found {
+            let origin = [cell % columns, cell / columns];
+            let place = |axis: usize, offset: f32| (origin[axis] as f32 + offset) * stride;
+            let [x, y, width, height] = boxes.as_chunks().0[cell];
+            let [width, height] = [width, height].map(|side| side.exp() * stride);
+            let bbox = corners([place(0, x), place(1, y), width, height]);
+            let face = Candidate::new(candidates.len() as u32, 0, square.sqrt().min(1.0), bbox);
+            candidates.push(Candidate { at: points.len(), ..face });
+            let offsets = offsets[cell * POINTS.columns()..][..POINTS.columns()].iter();
+            points.extend(offsets.enumerate().map(|(at, &offset)| place(at % 2, offset)));
+        }
     }
+    POINTS.report(frame, candidates, Duplicates::Suppress, &points)
 }
