@@ -79,11 +79,7 @@ impl Labels {
 
     /// The file that the user `named`, or else the one beside the `model`, if there is one.
     pub fn find(named: Option<&Path>, model: &Path) -> Result<Option<Self>> {
-        named
-            .map(Path::to_owned)
-            .or_else(|| beside(model))
-            .map(|path| Self::read(&path))
-            .transpose()
+        named.or(beside(model).as_deref()).map(Self::read).transpose()
     }
 
     /// The names as an alphabet.
@@ -93,36 +89,35 @@ impl Labels {
 
     /// The names for a model with `count` classes: `given` if they fit, else the usual ones.
     pub fn choose(given: Option<&Self>, count: ClassCount) -> Result<Self> {
-        match (given, count) {
-            (_, ClassCount::None) => Ok(Self::default()),
-            (_, ClassCount::Exactly(count) | ClassCount::WithBackground(count))
-                if count > MAX_CLASSES =>
-            {
-                Err(Error::usage(format!(
-                    "read this way it has {count} classes, and the limit is {MAX_CLASSES}; check --family"
-                )))
-            }
-            (Some(given), ClassCount::WithBackground(count))
-                if given.names.len() + 1 == count
+        let has_background = matches!(count, ClassCount::WithBackground(_));
+        let count = match (given, count) {
+            (_, ClassCount::None) => return Ok(Self::default()),
+            (Some(given), ClassCount::Unknown) => return Ok(given.clone()),
+            (None, ClassCount::Unknown) => return Ok(Self { assumed: true, ..Self::usual(80) }),
+            (None, ClassCount::One(name)) => return Ok(Self::new([name], "the family's")),
+            (Some(_), ClassCount::One(_)) => 1,
+            (_, ClassCount::Exactly(count) | ClassCount::WithBackground(count)) => count,
+        };
+        match given {
+            _ if count > MAX_CLASSES => Err(Error::usage(format!(
+                "read this way it has {count} classes, and the limit is {MAX_CLASSES}; check --family"
+            ))),
+            Some(given)
+                if has_background
+                    && given.names.len() + 1 == count
                     && !given.names[0].eq_ignore_ascii_case("background") =>
             {
-                let names = given.names.iter().cloned();
-                Ok(Self::new(["background".into()].into_iter().chain(names), &given.origin))
+                Ok(given.after("background"))
             }
-            (None, ClassCount::WithBackground(81)) => {
-                Ok(Self::new(["background"].into_iter().chain(COCO.lines()), "COCO"))
-            }
-            (Some(given), ClassCount::Exactly(count) | ClassCount::WithBackground(count)) => {
-                given.fit(count)
-            }
-            (Some(given), ClassCount::One(_)) => given.fit(1),
-            (None, ClassCount::One(name)) => Ok(Self::new([name], "the family's")),
-            (Some(given), ClassCount::Unknown) => Ok(given.clone()),
-            (None, ClassCount::Exactly(count) | ClassCount::WithBackground(count)) => {
-                Ok(Self::usual(count))
-            }
-            (None, ClassCount::Unknown) => Ok(Self { assumed: true, ..Self::usual(80) }),
+            Some(given) => given.fit(count),
+            None if has_background && count == 81 => Ok(Self::usual(80).after("background")),
+            None => Ok(Self::usual(count)),
         }
+    }
+
+    /// These names, from class 1 on.
+    fn after(&self, first: &str) -> Self {
+        Self::new([first.into()].into_iter().chain(self.names.iter().cloned()), &self.origin)
     }
 
     /// These names for exactly `count` classes. Those that a file leaves out go by their numbers.
@@ -135,9 +130,7 @@ impl Labels {
                 return Ok(Self::new(self.whole_lines.clone(), origin));
             }
             // Class 0 is the background, which such files do not name.
-            Numbering::FromOne if length + 1 == count => {
-                return Ok(Self::new(["0".into()].into_iter().chain(names), origin));
-            }
+            Numbering::FromOne if length + 1 == count => return Ok(self.after("0")),
             Numbering::WithGaps if length < count => {
                 let rest = (length..count).map(|class| class.to_string().into());
                 return Ok(Self::new(names.chain(rest), origin));
@@ -160,7 +153,7 @@ impl Labels {
                 Self::new(names, "COCO, by category id")
             }
             1000 => Self::new(IMAGENET.lines(), "ImageNet"),
-            1001 => Self::new(["background"].into_iter().chain(IMAGENET.lines()), "ImageNet"),
+            1001 => Self::usual(1000).after("background"),
             _ => Self::new((0..count).map(|class| class.to_string()), "their numbers"),
         }
     }

@@ -86,7 +86,7 @@ pub(super) struct Notes {
     pub family: &'static str,
     pub why: &'static str,
     pub labels: Labels,
-    /// The names of the earlier models, which `Feed::Output` refers to.
+    /// The names of the earlier models, which `InputSource::Output` refers to.
     pub producers: Vec<Arc<str>>,
 }
 

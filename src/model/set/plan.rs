@@ -137,8 +137,8 @@ impl ModelPlan {
         let (choice, labels, changes) = if is_on_trial {
             // These names only let a wrong class show before an engine is built.
             let is_coco = choice.is_ok_and(|it| it.reading.classes == ClassCount::Exactly(80));
-            let labels = given.cloned().or(is_coco.then(|| Labels::usual(80)));
-            let mut labels = labels.unwrap_or_else(|| Labels::usual(0));
+            let usual = || Labels::usual(if is_coco { 80 } else { 0 });
+            let mut labels = given.cloned().unwrap_or_else(usual);
             labels.assumed = true;
             (families::on_trial(&outline), labels, &PreprocessConfig::default())
         } else {
