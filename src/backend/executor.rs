@@ -194,19 +194,16 @@ impl<T, B: DerefMut<Target = dyn Backend>> BackendQueue<T, B> {
             None => self.backend.poll(wait).transpose()?,
         };
         let tags = self.running.pop_front()?.tags.into_iter();
-        Some(match done {
+        let (answers, timing) = match done {
             Ok(Done { outputs, timing }) => {
                 let answer = |(tag, outputs)| Answer { tag, outputs: Ok(outputs) };
-                Job { model: self.model, answers: tags.zip(outputs).map(answer).collect(), timing }
+                (tags.zip(outputs).map(answer).collect(), timing)
             }
             Err(error) => {
                 let answer = |tag| Answer { tag, outputs: Err(error.clone()) };
-                Job {
-                    model: self.model,
-                    answers: tags.map(answer).collect(),
-                    timing: Timing::default(),
-                }
+                (tags.map(answer).collect(), Timing::default())
             }
-        })
+        };
+        Some(Job { model: self.model, answers, timing })
     }
 }

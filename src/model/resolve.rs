@@ -68,6 +68,14 @@ impl ModelSet {
         let models = vec![ModelConfig::new(path)];
         Self::open(&Config { models, family, labels, ..Config::default() }, None)
     }
+
+    /// The same for an ONNX model in memory, with the file that it was put in.
+    #[cfg(test)]
+    pub fn of_bytes(model: &[u8], family: Option<&str>) -> (Self, tempfile::NamedTempFile) {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, model).unwrap();
+        (Self::of_file(file.path(), family, None).unwrap(), file)
+    }
 }
 
 fn plan(

@@ -138,10 +138,8 @@ mod tests {
         for batch in [3, -1] {
             let (graph, shape) = (GraphWriter::default(), [batch, 3, 2, 2]);
             graph.output("echo", graph.input("images", proto::UINT8, &shape), proto::UINT8, &shape);
-            let file = tempfile::NamedTempFile::new().unwrap();
-            std::fs::write(&file, graph.finish(&[])).unwrap();
             let plan = BackendPlan { batch: Some(3), contexts: Some(2), ..BackendPlan::default() };
-            let models = ModelSet::of_file(file.path(), Some("raw"), None).unwrap();
+            let (models, _file) = ModelSet::of_bytes(&graph.finish(&[]), Some("raw"));
             let (mut backend, specs) =
                 CpuBackend::open(&models, &plan, BackendOptions::default()).unwrap();
             let (pool, interpreter) = (Pool::new(5, pool::heap()), Interpreter::new(&specs, false));

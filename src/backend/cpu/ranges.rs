@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::network::{OrtNetwork, bytes_of};
-use super::worker::{InputValue, Worker, prepare};
+use super::worker::{Worker, prepare};
 use crate::backend::{BackendOptions, Crop};
 use crate::base::error::{Error, Result};
 use crate::base::progress;
@@ -33,11 +33,7 @@ pub fn measure_ranges(
     let mut largest = vec![0.0_f32; tensors.len()];
     for crops in crops.chunks(batch) {
         let inputs = prepare(&specs, crops, batch)?;
-        let values = inputs.iter().flatten().filter_map(|input| match input {
-            InputValue::Ready(value) => Some(value),
-            InputValue::Output { .. } => None,
-        });
-        let outputs = network.run(values)?;
+        let outputs = network.run(inputs.iter().flatten())?;
         let row: &[f32] = bytemuck::cast_slice(bytes_of(&outputs[0], DType::Float32)?);
         largest.iter_mut().zip(row).for_each(|(largest, seen)| *largest = largest.max(*seen));
         bar.inc(crops.len() as u64);
@@ -67,9 +63,7 @@ mod tests {
             planes = graph.op("Conv", &[planes, graph.floats(&[1, 1, 1, 1], &[-2.0])]);
         }
         graph.output("planes", planes, FLOAT, &shape);
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, graph.finish(&[])).unwrap();
-        let models = ModelSet::of_file(file.path(), Some("raw"), None)?;
+        let (models, _file) = ModelSet::of_bytes(&graph.finish(&[]), Some("raw"));
         let (file, pool) = (&models.files()[0], Pool::new(greys.len(), pool::heap()));
         let tensors = quantise::int8_part(&onnx::graph_of(file.bytes()?.into())).tensors;
         let crops = Vec::from_iter(greys.iter().map(|&grey| stamped(&pool, grey)));

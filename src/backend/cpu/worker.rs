@@ -19,11 +19,6 @@ pub struct Worker {
     pub extras: BackendOptions,
 }
 
-pub enum InputValue {
-    Ready(DynValue),
-    Output { model: usize, output: usize },
-}
-
 impl Worker {
     pub fn load(
         models: &ModelSet,
@@ -51,9 +46,10 @@ impl Worker {
         let mut results: Vec<Vec<DynValue>> = Vec::new();
         for (index, (network, inputs)) in self.networks.iter_mut().zip(&inputs).enumerate() {
             let start = Instant::now();
-            let values = inputs.iter().map(|input| match input {
-                InputValue::Ready(value) => value,
-                InputValue::Output { model, output } => &results[*model][*output],
+            let mut made = inputs.iter();
+            let values = self.specs[index].inputs.iter().filter_map(|(_, feed)| match *feed {
+                InputSource::Output { model, output } => Some(&results[model][output]),
+                _ => made.next(),
             });
             let outputs =
                 network.run(values).with_context(|| format!("model {}", self.specs[index].name))?;
@@ -107,14 +103,12 @@ impl Worker {
     }
 }
 
-/// For each model, each of its inputs.
-pub fn prepare(specs: &[ModelSpec], crops: &[Crop], batch: usize) -> Result<Vec<Vec<InputValue>>> {
+/// For each model, each of its inputs but those that another model feeds.
+pub fn prepare(specs: &[ModelSpec], crops: &[Crop], batch: usize) -> Result<Vec<Vec<DynValue>>> {
     let pixels = crops.iter().map(|crop| crop.frame.bytes()).collect::<Result<Vec<_>>>()?;
     let input = |(info, feed): &(TensorInfo, InputSource)| {
         let values = match feed {
-            &InputSource::Output { model, output } => {
-                return Ok(InputValue::Output { model, output });
-            }
+            InputSource::Output { .. } => return None,
             InputSource::Constant(values) => values.repeat(batch),
             InputSource::Image(preprocess) => {
                 // Padding repeats frames: a black one might make a model divide by zero.
@@ -129,9 +123,9 @@ pub fn prepare(specs: &[ModelSpec], crops: &[Crop], batch: usize) -> Result<Vec<
                     .unwrap_or_default()
             }
         };
-        to_value(info.dtype, info.shape_for(batch), values).map(InputValue::Ready)
+        Some(to_value(info.dtype, info.shape_for(batch), values))
     };
-    specs.iter().map(|spec| spec.inputs.iter().map(input).collect()).collect()
+    specs.iter().map(|spec| spec.inputs.iter().filter_map(input).collect()).collect()
 }
 
 fn step_since(start: Instant, phase: Phase) -> Step {

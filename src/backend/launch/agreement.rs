@@ -193,16 +193,12 @@ impl fmt::Display for Agreement {
                 distance.largest
             )?;
         }
-        let verdict = if self.agrees() { "agrees" } else { "DISAGREES" };
-        write!(
-            f,
-            "TensorRT {verdict} with the CPU over {} frames: {}",
-            self.frames,
-            self.reason()
-        )?;
+        let verdict = |it: &Self| if it.agrees() { "agrees" } else { "DISAGREES" };
+        let (frames, reason) = (self.frames, self.reason());
+        write!(f, "TensorRT {} with the CPU over {frames} frames: {reason}", verdict(self))?;
         for (name, model) in &self.on_objects {
-            let verdict = if model.agrees() { "agrees" } else { "DISAGREES" };
-            write!(f, "\n  {name} {verdict} over {} objects: {}", model.frames, model.reason())?;
+            let (objects, reason) = (model.frames, model.reason());
+            write!(f, "\n  {name} {} over {objects} objects: {reason}", verdict(model))?;
         }
         if !self.agrees() {
             let remedies = "--precision fp16 for an INT8 engine, fp32 for an FP16 one";

@@ -239,11 +239,11 @@ fn share_values(a: &[f32], b: &[f32]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::backend::launch::fixtures::{Answered, answers, detector, on_cpu};
+    use crate::backend::launch::fixtures::{Answered, answers, on_cpu};
 
     /// The batch that the model gets after each of these frames.
     fn rooms(rows: Answered, idle_score: f32, frames: &[u8]) -> Vec<usize> {
-        let (backend, specs) = on_cpu(&detector(1.0, idle_score, rows), 4);
+        let (backend, specs) = on_cpu(1.0, idle_score, rows);
         let mut backend = with_batch_check(backend, &specs, &Heartbeat::default());
         let room_after = |&frame| {
             answers(&mut *backend, frame).unwrap();

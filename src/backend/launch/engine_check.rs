@@ -152,10 +152,10 @@ mod tests {
         verdicts: &Verdicts,
     ) -> Box<dyn Backend> {
         let (right, (gain, rows)) = (detector(1.0, 0.01, Answered::All), engines[0]);
-        let (backend, specs) = on_cpu(&detector(gain, 0.01, rows), 4);
+        let (backend, specs) = on_cpu(gain, 0.01, rows);
         let (noted, verdicts) = (verdicts.clone(), verdicts.clone());
         let check = EngineCheck {
-            reference: CpuReference::new(&right.models, &Default::default(), &specs).unwrap(),
+            reference: CpuReference::new(&right.0, &Default::default(), &specs).unwrap(),
             precision: if engines.len() > 1 { "FP16" } else { "FP32" },
             next: (engines.len() > 1).then_some("FP32"),
             has_recordings,

@@ -1,5 +1,7 @@
 //! Small detectors, right and wrong, that stand in for engines in the tests.
 
+use tempfile::NamedTempFile;
+
 use crate::backend::cpu::CpuBackend;
 use crate::backend::{Backend, BackendOptions, BackendPlan, Crop, run_alone};
 use crate::base::error::Result;
@@ -17,13 +19,8 @@ pub enum Answered {
     CopiesOfFirst,
 }
 
-pub struct Detector {
-    pub models: ModelSet,
-    _file: tempfile::NamedTempFile,
-}
-
 /// It finds one box, whose score is `idle_score` plus `gain` times the picture's brightness.
-pub fn detector(gain: f32, idle_score: f32, rows: Answered) -> Detector {
+pub fn detector(gain: f32, idle_score: f32, rows: Answered) -> (ModelSet, NamedTempFile) {
     let graph = GraphWriter::default();
     let images = graph.input("images", FLOAT, &[-1, 3, 32, 32]);
     let means = graph.reshape(graph.op("GlobalAveragePool", &[images]), &[-1, 3]);
@@ -45,15 +42,14 @@ pub fn detector(gain: f32, idle_score: f32, rows: Answered) -> Detector {
         }
     };
     graph.output("output0", graph.reshape(table, &[-1, 6, 1]), FLOAT, &[-1, 6, 1]);
-    let file = tempfile::NamedTempFile::new().unwrap();
     let metadata = [("task", "detect"), ("names", "{0: 'person', 1: 'car'}")];
-    std::fs::write(&file, graph.finish(&metadata)).unwrap();
-    Detector { models: ModelSet::of_file(file.path(), None, None).unwrap(), _file: file }
+    ModelSet::of_bytes(&graph.finish(&metadata), None)
 }
 
-pub fn on_cpu(detector: &Detector, batch: usize) -> (CpuBackend, Vec<ModelSpec>) {
-    let plan = BackendPlan { batch: Some(batch), contexts: Some(1), ..BackendPlan::default() };
-    CpuBackend::open(&detector.models, &plan, BackendOptions::default()).unwrap()
+/// Such a detector, in batches of 4.
+pub fn on_cpu(gain: f32, idle_score: f32, rows: Answered) -> (CpuBackend, Vec<ModelSpec>) {
+    let plan = BackendPlan { batch: Some(4), contexts: Some(1), ..BackendPlan::default() };
+    CpuBackend::open(&detector(gain, idle_score, rows).0, &plan, BackendOptions::default()).unwrap()
 }
 
 /// Whether `backend` finds anything in a picture of that brightness.

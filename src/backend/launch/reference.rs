@@ -69,15 +69,10 @@ impl CpuReference {
         for ((spec, expected), (tested, found)) in models {
             // The back ends may list a model's outputs in different orders.
             for ((info, _), tensor) in tested.outputs.iter().zip(&found.whole) {
-                if let Some(twin) =
-                    spec.outputs.iter().position(|(other, _)| other.name == info.name)
-                {
+                let mut twins = spec.outputs.iter().zip(&expected.whole);
+                if let Some((_, twin)) = twins.find(|((other, _), _)| other.name == info.name) {
                     let name = format!("{} {}", spec.name, info.name);
-                    self.agreement.add_tensor(
-                        name,
-                        &expected.whole[twin].to_f32(),
-                        &tensor.to_f32(),
-                    );
+                    self.agreement.add_tensor(name, &twin.to_f32(), &tensor.to_f32());
                 }
             }
         }
