@@ -67,12 +67,8 @@ pub fn inspect(config: &Config) -> Result<String> {
     let mut models = Vec::new();
     for (group, interpreter) in chain.groups().enumerate() {
         let sees = chain.describe(group, &settings).map(|crops| format!("\nsees     {crops}"));
-        models.extend(
-            interpreter
-                .specs()
-                .iter()
-                .map(|spec| format!("{spec}{}", sees.as_deref().unwrap_or_default())),
-        );
+        let sees = sees.unwrap_or_default();
+        models.extend(interpreter.specs().iter().map(|spec| format!("{spec}{sees}")));
     }
     Ok(models.join("\n\n"))
 }

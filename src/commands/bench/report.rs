@@ -110,7 +110,7 @@ pub struct EngineRate {
     pub batch_ms: f64,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Copy, Serialize)]
 struct StageRate {
     name: &'static str,
     #[serde(flatten)]
@@ -168,9 +168,7 @@ impl Benchmark {
             .filter_map(|(name, rate)| Some(StageRate { name, rate: rate? }))
             .collect();
         let slowest = |stages: &[StageRate]| {
-            stages.iter().fold(stages[0].clone(), |slowest, stage| {
-                if stage.rate.fps < slowest.rate.fps { stage.clone() } else { slowest }
-            })
+            *stages.iter().min_by(|a, b| a.rate.fps.total_cmp(&b.rate.fps)).unwrap_or(&stages[0])
         };
         let bottleneck = slowest(&stages);
         let limit = if decoded.live { slowest(&stages[1..]).rate.fps } else { pipelined.fps };

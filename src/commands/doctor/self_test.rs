@@ -30,11 +30,9 @@ pub fn run(device: u32, diagnosis: &mut Diagnosis) -> Result<()> {
     let mut paths = vec![("software decoding", DecoderChoice::Software, MemoryMode::Auto)];
     if diagnosis.is_jetson {
         paths.push(("copies out of NVMM", DecoderChoice::Hardware, MemoryMode::Upload));
-        paths.extend(on_gpu.then_some((
-            "NVMM in place",
-            DecoderChoice::Hardware,
-            MemoryMode::Nvmm,
-        )));
+        if on_gpu {
+            paths.push(("NVMM in place", DecoderChoice::Hardware, MemoryMode::Nvmm));
+        }
     }
     paths.push(("the default decoding", DecoderChoice::Auto, MemoryMode::Auto));
     for (name, decoder, memory) in paths {

@@ -14,15 +14,17 @@ use crate::pipeline::Results;
 /// Blocks across and down: 20 bits for the frame and 4 for the source.
 pub const GRID: [usize; 2] = [6, 4];
 const FRAME_BITS: u32 = 20;
-const BLOCK: usize = 16;
+pub const BLOCK: usize = 16;
 const SIZE: [usize; 2] = [2 * GRID[0] * BLOCK, 2 * GRID[1] * BLOCK];
 
 /// Writes `sources` clips, up to 16, of `frames` each.
 pub fn write(folder: &Path, sources: u32, frames: u32) -> Result<Vec<SourceConfig>> {
     let clip = |source: u32| {
         let path = folder.join(format!("{source}.mp4"));
-        let pictures =
-            (0..frames).map(|frame| picture(source << FRAME_BITS | frame, quarter(source)));
+        // The other quarters show the stamp's opposite.
+        let stamped =
+            |stamp: u32| picture(2, |at| if at == quarter(source) { stamp } else { !stamp });
+        let pictures = (0..frames).map(|frame| stamped(source << FRAME_BITS | frame));
         let clip = write_pictures(&path, SIZE, "bt601", pictures)?;
         let [x, y] = quarter(source).map(|half| half as f64 / 2.0);
         Ok(SourceConfig { roi: Some([x, y, x + 0.5, y + 0.5]), ..clip })
@@ -43,9 +45,7 @@ pub fn check(results: Results, sources: usize, frames: u32) -> Result<u64> {
     for report in results {
         let report = report?;
         let source: u32 = report.source.parse().map_err(Error::failure)?;
-        let blocks = &report.tensors[0].data[..GRID[0] * GRID[1]];
-        let stamp =
-            blocks.iter().rev().fold(0, |stamp, &block| stamp << 1 | u32::from(block > 0.5));
+        let stamp = read(&report.tensors[0].data, 0.5);
         let due = &mut next[source as usize];
         if report.frame != u64::from(*due) || stamp != source << FRAME_BITS | *due {
             let frame = report.frame;
@@ -66,19 +66,22 @@ fn quarter(source: u32) -> [usize; 2] {
     [source % 2, source / 2 % 2].map(|half| half as usize)
 }
 
-/// An I420 picture with `stamp` in one quarter, its lowest bit at the top left, and its opposite in
-/// the others.
-fn picture(stamp: u32, quarter: [usize; 2]) -> Vec<u8> {
-    let [width, height] = SIZE;
-    let row = |down: usize| {
-        let block = |across: usize| {
-            let is_set = stamp >> (down % GRID[1] * GRID[0] + across % GRID[0]) & 1 == 1;
-            [if is_set == ([across / GRID[0], down / GRID[1]] == quarter) { 235 } else { 16 };
-                BLOCK]
-        };
-        (0..2 * GRID[0]).map(block).collect::<Vec<_>>().into_flattened().repeat(BLOCK)
+/// The stamp in an echo, whose white blocks are over `grey`.
+pub fn read(echo: &[f32], grey: f32) -> u32 {
+    let blocks = echo[..GRID[0] * GRID[1]].iter().rev();
+    blocks.fold(0, |stamp, &block| stamp << 1 | u32::from(block > grey))
+}
+
+/// An I420 picture of `side` by `side` stamps, each with its lowest bit at the top left. `stamp`
+/// gives the one at a place across and down.
+pub fn picture(side: usize, stamp: impl Fn([usize; 2]) -> u32) -> Vec<u8> {
+    let [across, down] = GRID;
+    let block = |x: usize, y: usize| {
+        let is_set = stamp([x / across, y / down]) >> (y % down * across + x % across) & 1 == 1;
+        [if is_set { 235 } else { 16 }; BLOCK]
     };
-    let mut picture = (0..2 * GRID[1]).map(row).collect::<Vec<_>>().concat();
-    picture.resize(width * height * 3 / 2, 128);
+    let row = |y| Vec::from_iter((0..side * across).map(|x| block(x, y))).concat().repeat(BLOCK);
+    let mut picture = Vec::from_iter((0..side * down).map(row)).concat();
+    picture.resize(picture.len() * 3 / 2, 128);
     picture
 }
