@@ -175,8 +175,9 @@ fn software(codec: &gst::Caps, threads: usize) -> Result<gst::Element> {
         set_if_present(&decoder, property, threads);
     }
     // On a pixel format that GStreamer lacks, libav fails cleanly only if it copies its pictures and
-    // holds none back. Otherwise it crashes.
-    if !matches!(media_type(codec), "video/x-h264" | "video/x-h265" | "video/mpeg") {
+    // holds none back. Otherwise it crashes. Only lossless codecs have such formats, and GIF would
+    // lose frames by this.
+    if ["video/x-ffv", "video/x-huffyuv", "video/x-ffvhuff"].contains(&media_type(codec)) {
         set_if_present(&decoder, "direct-rendering", false);
         set_if_present(&decoder, "thread-type", "slice");
     }
