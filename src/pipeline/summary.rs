@@ -9,10 +9,10 @@ use crate::base::report::Summary;
 use crate::telemetry::{SourceState, SourceStats};
 
 /// If no camera gave a frame, each has failed, so that the run does not pass for a quiet hour. A run
-/// that `was_stopped` may only have been too short, unless a camera has an error.
+/// that `was_stopped` may only have been too short, unless a camera could not be reached.
 fn fail_blind_cameras(sources: &[Arc<SourceStats>], was_stopped: bool) {
     let cameras = || sources.iter().filter(|source| source.status().is_camera);
-    let is_too_soon = was_stopped && cameras().all(|camera| camera.status().error.is_none());
+    let is_too_soon = was_stopped && cameras().all(|camera| !camera.status().had_outage);
     if is_too_soon || cameras().any(|camera| camera.processed() > 0) {
         return;
     }

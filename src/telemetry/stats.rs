@@ -57,6 +57,8 @@ pub struct Status {
     pub state: SourceState,
     /// Also a file that is played as one.
     pub is_camera: bool,
+    /// A try at connecting has failed.
+    pub had_outage: bool,
     /// Why it failed or is reconnecting; never holds a password.
     pub error: Option<String>,
     pub decoder: Option<String>,

@@ -44,7 +44,7 @@ impl VideoPlayer<'_> {
         self.outage = Some(words);
         let mut status = self.context.stats.status();
         status.state = if has_run { SourceState::Reconnecting } else { SourceState::Connecting };
-        status.error.clone_from(&self.outage);
+        (status.error, status.had_outage) = (self.outage.clone(), true);
     }
 
     /// The run ends, and the camera has given nothing.
