@@ -74,3 +74,13 @@ fn a_parked_car_that_drives_off_counts_whether_it_goes_sideways_or_into_the_dist
         assert_eq!(camera.totals(name).iter().sum::<u64>(), 1, "{name}");
     }
 }
+
+#[test]
+fn someone_who_darts_off_after_a_long_wait_leaves_nobody_behind() {
+    let mut camera = Camera::new(TILL).at(30.0);
+    for frame in -300..12_i32 {
+        let x = 500.0 + 3.5 * frame.max(0).pow(2) as f32;
+        assert_eq!(camera.see(&[[x, 600.0]]), [Some(1)], "{frame}");
+    }
+    assert_eq!((camera.wait(15).inside("till"), camera.totals("till")), (0, [1, 1]));
+}

@@ -4,7 +4,7 @@
 use std::array::from_fn;
 
 use super::measurement::sides;
-use crate::base::geometry::{area, intersection};
+use crate::base::geometry::{area, intersection, iou};
 
 /// An edge is in place within this share of the box's side.
 const IN_PLACE: f32 = 0.1;
@@ -16,6 +16,8 @@ const SETTLING: f32 = 1.0;
 const PARKING: f32 = 4.0;
 /// It has left once they have been out of place for this long.
 const LEAVING: f32 = 0.5;
+/// It has left at once if its box overlaps the place by less than this.
+const NEARBY: f32 = 0.6;
 /// The time over which the place follows the box, in seconds.
 const REST_MEMORY: f32 = 3.0;
 /// A box that has shrunk both ways is a part only if its proportions have changed by this factor.
@@ -52,7 +54,7 @@ impl Rest {
             let share = (step / REST_MEMORY).min(0.5);
             self.bbox = from_fn(|i| self.bbox[i] + share * (bbox[i] - self.bbox[i]));
             self.stay(step);
-        } else if self.seconds >= SETTLING && self.away < LEAVING {
+        } else if self.seconds >= SETTLING && self.away < LEAVING && iou(self.bbox, bbox) > NEARBY {
             self.away += step;
         } else {
             *self = Self::new(bbox);
