@@ -116,3 +116,22 @@ fn four_cars_seen_from_above_count_at_every_rate() {
         assert_eq!([&line["in"], &line["out"]], [2, 2], "one frame in {step}");
     }
 }
+
+#[test]
+#[cfg_attr(not(corpus), ignore = "needs FRAMEPIPE_CORPUS")]
+fn a_zone_over_a_real_junction_holds_the_vehicles_that_are_in_it() {
+    let scratch = Scratch::new();
+    scratch.write("z.toml", "[[zone]]\nname = 'all'\npoints = [[0, 0], [1, 0], [1, 1], [0, 1]]");
+    for name in ["city-c001", "city-c003"] {
+        let (truth, found) = (rows(&format!("vehicles/{name}/gt/gt.txt")), "det/det.txt");
+        let found = corpus(&format!("vehicles/{name}/{found}"));
+        let results =
+            scratch.run(&format!("replay {found} -c z.toml --jsonl -")).success().results();
+        let wrong = results.iter().zip(1..).map(|(result, frame)| {
+            let truly = truth.iter().filter(|row| row[0] == f64::from(frame)).count() as u64;
+            truly.abs_diff(result["inside"]["all"].as_u64().unwrap())
+        });
+        let share = wrong.sum::<u64>() as f64 / truth.len() as f64;
+        assert!(share < 0.06, "{name}: {share}");
+    }
+}
