@@ -43,11 +43,6 @@ pub trait FrameConsumer: Send + Sync {
     /// A recording has been played at least until `end_ms`, when its last frame is over.
     fn played_to(&self, _end_ms: f64) {}
 
-    /// Whether another recording waits for this one to end.
-    fn is_followed(&self) -> bool {
-        false
-    }
-
     /// The camera was lost after its last frame.
     fn lost(&self) {}
 

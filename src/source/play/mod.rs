@@ -3,7 +3,6 @@
 mod feed;
 pub mod folder;
 mod images;
-mod linger;
 mod motion;
 mod pace;
 mod session;

@@ -96,8 +96,4 @@ impl FrameConsumer for RecordingConsumer {
         let mut latest = lock(&self.end_ms);
         *latest = latest.max(end_ms);
     }
-
-    fn is_followed(&self) -> bool {
-        self.member.is_some()
-    }
 }

@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, at, never, select};
 
 use super::feed::FrameQueue;
-use super::linger::Playing;
 use super::pace;
 use super::session::Session;
 use crate::base::error::{Context, Error, Result};
@@ -205,7 +204,6 @@ impl VideoPlayer<'_> {
             Ok(session) => session,
             Err(fault) => return Attempt::of(Err(fault), 0),
         };
-        let playing = (!self.plan.reconnects && !self.plan.repeat).then(Playing::begin);
         let mut is_finished_playlist = false;
         let mut end = self.follow(&session, &mut is_finished_playlist);
         if end.is_err() && session.input.facts.is_file {
@@ -213,11 +211,6 @@ impl VideoPlayer<'_> {
         }
         let on_hardware =
             session.progress().decoder.as_ref().is_some_and(|it| it.chosen.is_hardware);
-        if let Some(playing) = playing.filter(|_| on_hardware && end.is_ok())
-            && !self.context.consumer.is_followed()
-        {
-            playing.linger(&self.context.stop);
-        }
         let snapshot = lock(&session.input.snapshot).take();
         if let Some(picture) = snapshot {
             drop(session);
