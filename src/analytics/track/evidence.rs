@@ -66,15 +66,6 @@ impl Habits {
     }
 }
 
-/// What one detection says.
-#[derive(Debug, Clone, Copy)]
-pub struct Testimony {
-    pub score: f32,
-    pub weak: bool,
-    /// The largest share of it that lies on a better detection of its class.
-    pub nested: f32,
-}
-
 /// What one track's detections have said, from the first that was not weak.
 #[derive(Debug, Default)]
 pub struct Evidence {
@@ -85,13 +76,13 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    /// Adds a detection, which came a `step` after the last frame.
-    pub fn add(&mut self, step: f32, testimony: Testimony, habits: &mut Habits) {
-        let Testimony { score, weak, nested } = testimony;
-        if weak && self.detections == 0.0 {
+    /// Adds a detection, which came a `step` after the last frame. `nested` is the largest share of
+    /// it that lies on a better detection of its class.
+    pub fn add(&mut self, step: f32, score: f32, weak: bool, nested: f32, habits: &mut Habits) {
+        let is_first = self.detections == 0.0;
+        if weak && is_first {
             return;
         }
-        let is_first = self.detections == 0.0;
         let shortfall = (1.0 - score).max(SHORTFALLS[1]);
         self.detections += 1.0;
         let times = |unit: f32| if is_first { 1.0 } else { (step / unit).min(MAX_EVIDENCE) };

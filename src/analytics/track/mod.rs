@@ -20,7 +20,7 @@ mod tests;
 
 use assign::{Pair, assign};
 use camera::{CameraMotion, Clue};
-use evidence::{Habits, Testimony};
+use evidence::Habits;
 use flow::Flow;
 use grid::SpatialIndex;
 pub use measurement::cut_edges;
@@ -98,19 +98,17 @@ impl<T: Default> Tracker<T> {
         let shake = self.follow_camera(observations, &seen, &grid);
         let mut taken = vec![false; observations.len()];
         for Pair { track, detection, .. } in self.pair_up(observations, &seen, &grid, shake) {
-            if let Some(seen) = &seen[detection] {
-                self.tracks[track].choose_motion(seen, shake, self.picture);
-                self.tracks[track].take(self.step, detection, &observations[detection], seen);
-                taken[detection] = true;
-            }
+            let (track, Some(seen)) = (&mut self.tracks[track], &seen[detection]) else { continue };
+            track.choose_motion(seen, shake, self.picture);
+            track.take(self.step, detection, &observations[detection], seen);
+            taken[detection] = true;
         }
         for Pair { track, detection, .. } in self.pair_by_overlap(observations, &grid, &taken) {
-            if let Some(seen) = &seen[detection] {
-                self.tracks[track].motion.jolt(seen.bbox);
-                self.tracks[track].followed_flow = false;
-                self.tracks[track].take(self.step, detection, &observations[detection], seen);
-                taken[detection] = true;
-            }
+            let (track, Some(seen)) = (&mut self.tracks[track], &seen[detection]) else { continue };
+            track.motion.jolt(seen.bbox);
+            track.followed_flow = false;
+            track.take(self.step, detection, &observations[detection], seen);
+            taken[detection] = true;
         }
         self.start_tracks(observations, &seen, &grid, taken);
         self.weigh(observations, &grid);
@@ -260,7 +258,7 @@ impl<T: Default> Tracker<T> {
                 .map(|other| area(intersection(other.bbox, bbox)) / area(bbox))
                 .fold(0.0, f32::max);
             let weak = weak && !track.is_covered;
-            track.evidence.add(self.step, Testimony { score, weak, nested }, &mut self.habits);
+            track.evidence.add(self.step, score, weak, nested, &mut self.habits);
         }
     }
 

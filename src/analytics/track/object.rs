@@ -142,10 +142,9 @@ impl<T: Default> Track<T> {
     /// The filtered box, in picture heights. That of an object at rest is whole, however little of
     /// it shows.
     pub fn bbox(&self) -> [f32; 4] {
-        match (self.rest.seconds(), self.observation) {
-            (_, None) if self.rest.seconds_lately() > 0.0 => self.rest.bbox,
-            (None, _) => self.motion.bbox(),
-            _ => shifted(self.rest.bbox, self.rest.movement(self.motion.bbox())),
+        match self.observation {
+            None if self.rest.seconds() > 0.0 => self.rest.bbox,
+            _ => self.rest.whole(self.motion.bbox()),
         }
     }
 
@@ -292,7 +291,7 @@ impl<T: Default> Track<T> {
             habits.learn_miss(is_back);
         }
         let blink = habits.blink().min(BLINK_SHARE * (self.age - self.unseen));
-        let resting = REST_PRESENCE * self.rest.seconds_lately();
+        let resting = REST_PRESENCE * self.rest.seconds();
         // What shrinks towards the picture's edge may be driving out, and not being covered.
         let is_hidden = || {
             self.is_covered && !self.last.cut.contains(&true)
@@ -310,7 +309,7 @@ impl<T: Default> Track<T> {
     }
 
     pub(super) fn is_over(&self) -> bool {
-        let resting = REST_PATIENCE * self.rest.seconds_lately();
+        let resting = REST_PATIENCE * self.rest.seconds();
         let moving = if self.motion.is_leaving() { LEAVING_PATIENCE } else { PATIENCE };
         let patience = (moving + resting).min(MAX_PATIENCE);
         self.unseen > if self.id.is_some() { patience } else { UNCONFIRMED_PATIENCE }

@@ -38,13 +38,9 @@ impl Rest {
         Self { bbox, seconds: 0.0, away: 0.0 }
     }
 
-    /// How long the object has stood here, if it is at rest.
-    pub fn seconds(&self) -> Option<f32> {
-        (self.seconds >= SETTLING && self.away == 0.0).then_some(self.seconds)
-    }
-
-    /// The same, even if its last boxes were out of place: one that is being covered has such.
-    pub fn seconds_lately(&self) -> f32 {
+    /// How long the object has been at rest, even if its last boxes were out of place: one that is
+    /// being covered has such.
+    pub fn seconds(&self) -> f32 {
         if self.seconds >= SETTLING { self.seconds } else { 0.0 }
     }
 
@@ -96,12 +92,13 @@ impl Rest {
         area(bbox) > 3.0 * own && area(intersection(bbox, self.bbox)) > own / 2.0
     }
 
-    /// How far the object at rest has moved, if it is seen as `bbox`: as far as both edges have.
-    pub fn movement(&self, bbox: [f32; 4]) -> [f32; 2] {
-        [0, 1].map(|axis| {
-            let [a, b] = [axis, axis + 2].map(|i| bbox[i] - self.bbox[i]);
-            a.min(b).max(0.0) + a.max(b).min(0.0)
-        })
+    /// All of the object that is seen as `bbox`. One at rest has moved as far as both edges have.
+    pub fn whole(&self, bbox: [f32; 4]) -> [f32; 4] {
+        let moved = |i: usize| {
+            let [a, b] = [i % 2, i % 2 + 2].map(|i| bbox[i] - self.bbox[i]);
+            self.bbox[i] + (a.min(b).max(0.0) + a.max(b).min(0.0))
+        };
+        if self.seconds >= SETTLING && self.away == 0.0 { from_fn(moved) } else { bbox }
     }
 
     /// How far each edge of `bbox` is inside this box, as a share of the side.
