@@ -70,6 +70,11 @@ impl Display for Error {
 
 impl std::error::Error for Error {}
 
+/// Refuses a request unless `rule` holds.
+pub(crate) fn require(holds: bool, rule: impl Display) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::usage(rule)) }
+}
+
 /// Puts the subject in front of any error, keeping its causes and, for ours, its kind and scope.
 pub(crate) trait Context<T>: Sized {
     fn with_context<S: Display>(self, subject: impl FnOnce() -> S) -> Result<T>;

@@ -18,6 +18,14 @@ use super::error::{Context, Error, Result};
 /// The largest config or label file.
 pub const MAX_TEXT_BYTES: u64 = 1 << 20;
 
+pub fn is_stdout(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+pub fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
+
 /// Reads a small text file: UTF-8, or what its byte-order mark says.
 pub fn read_text(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
@@ -58,7 +66,7 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
         file.persist(path)?;
         Ok(())
     };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    write().with_context(|| cannot_write(path))
 }
 
 /// Opens `path` for writing and empties it, unless it is a store or another run is writing it. It
@@ -141,17 +149,17 @@ pub fn write_output(
     spare_store(path)?;
     let write = || -> std::io::Result<()> {
         let target: Box<dyn Write> =
-            if path == Path::new("-") { stdout() } else { Box::new(create(path)?) };
+            if is_stdout(path) { stdout() } else { Box::new(create(path)?) };
         let mut target = std::io::BufWriter::new(target);
         let written = fill(&mut target).and_then(|()| target.flush());
-        if written.is_err() && path != Path::new("-") {
+        if written.is_err() && !is_stdout(path) {
             discard(path);
         }
         written
     };
     match write() {
         Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
-        result => result.with_context(|| format!("cannot write {}", path.display())),
+        result => result.with_context(|| cannot_write(path)),
     }
 }
 

@@ -245,6 +245,11 @@ pub fn iou(a: [f32; 4], b: [f32; 4]) -> f32 {
     if both > 0.0 { both / (area(a) + area(b) - both) } else { 0.0 }
 }
 
+/// A polygon's sides, the closing one too.
+pub fn edges<P: Copy>(corners: &[P]) -> impl Iterator<Item = [P; 2]> + Clone {
+    corners.iter().zip(corners.iter().cycle().skip(1)).map(|(&from, &to)| [from, to])
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,5 +1,7 @@
 //! Turned boxes: a centre, a width, a height, and an angle in radians, clockwise on the screen.
 
+use super::geometry::edges;
+
 /// The corners, clockwise on the screen.
 pub fn corners([x, y, width, height, angle]: [f32; 5]) -> [[f32; 2]; 4] {
     let (sin, cos) = angle.sin_cos();
@@ -31,7 +33,7 @@ pub fn intersection(a: [f32; 5], b: [f32; 5]) -> f32 {
     for (axis, sign) in [(0, 1.0), (0, -1.0), (1, 1.0), (1, -1.0)] {
         shared = clipped(&shared, |point| a[2 + axis] / 2.0 - sign * point[axis]);
     }
-    edges(&shared).map(|(from, to)| from[0] * to[1] - from[1] * to[0]).sum::<f32>().abs() / 2.0
+    edges(&shared).map(|[from, to]| from[0] * to[1] - from[1] * to[0]).sum::<f32>().abs() / 2.0
 }
 
 /// Intersection over union; 0 where both are empty.
@@ -40,14 +42,10 @@ pub fn iou(a: [f32; 5], b: [f32; 5]) -> f32 {
     if both > 0.0 { both / (a[2] * a[3] + b[2] * b[3] - both) } else { 0.0 }
 }
 
-fn edges(polygon: &[[f32; 2]]) -> impl Iterator<Item = ([f32; 2], [f32; 2])> {
-    polygon.iter().copied().zip(polygon.iter().copied().cycle().skip(1))
-}
-
 /// The part of a convex polygon where the linear function `depth` is not negative.
 fn clipped(polygon: &[[f32; 2]], depth: impl Fn([f32; 2]) -> f32) -> Vec<[f32; 2]> {
     let mut kept = Vec::with_capacity(polygon.len() + 1);
-    for (from, to) in edges(polygon) {
+    for [from, to] in edges(polygon) {
         let (start, end) = (depth(from), depth(to));
         if start >= 0.0 {
             kept.push(from);
@@ -68,7 +66,7 @@ mod tests {
     fn the_shared_area_is_that_of_the_points_inside_both() {
         let holds = |shape: [f32; 5], [x, y]: [f32; 2]| {
             edges(&corners(shape))
-                .all(|(a, b)| (b[0] - a[0]) * (y - a[1]) >= (b[1] - a[1]) * (x - a[0]))
+                .all(|[a, b]| (b[0] - a[0]) * (y - a[1]) >= (b[1] - a[1]) * (x - a[0]))
         };
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..40 {

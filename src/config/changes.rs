@@ -2,19 +2,17 @@
 
 use super::declare::Mark;
 use super::keys::{Config, KEYS, SourceConfig};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Result, require};
 
 impl Config {
     /// Refuses `new` if it differs in keys that are read only at the start, and names them.
     pub(crate) fn check_change_to(&self, new: &Self) -> Result<()> {
         let fixed = KEYS.iter().filter(|key| !key.has(Mark::Reloads) && (key.differs)(self, new));
         let keys = Vec::from_iter(fixed.map(|key| format!("`{}`", key.name))).join(", ");
-        match keys.is_empty() {
-            true => Ok(()),
-            false => {
-                Err(Error::usage(format!("{keys} cannot change while running; restart for that")))
-            }
-        }
+        require(
+            keys.is_empty(),
+            format_args!("{keys} cannot change while running; restart for that"),
+        )
     }
 
     /// The kinds of table, other than sources, in which `new` differs.

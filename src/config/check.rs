@@ -1,11 +1,10 @@
 //! Values that are out of range, and keys that have no effect.
 
 use super::address::is_stream;
-use super::check_alerts::first_broken;
 use super::choices::{BackendChoice, Precision};
 use super::keys::{Config, KEYS, MAX_SOURCES, SourceSettings};
 use super::path::{refuse_device, refuse_url};
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result, require};
 use crate::base::geometry::Resize;
 
 impl Config {
@@ -17,10 +16,8 @@ impl Config {
     /// What holds whatever flags are laid over the config, such as `--line` and `--evidence`.
     pub(super) fn check_ranges(&self) -> Result<()> {
         self.check_values()?;
-        first_broken([
-            (self.sources.len() <= MAX_SOURCES, "the limit is 256 sources"),
-            (!self.models.is_empty(), "there must be at least one model"),
-        ])?;
+        require(self.sources.len() <= MAX_SOURCES, "the limit is 256 sources")?;
+        require(!self.models.is_empty(), "there must be at least one model")?;
         for (key, path) in self.written() {
             refuse_url(path).and_then(|()| refuse_device(path)).context(key)?;
         }

@@ -3,7 +3,7 @@
 use super::alert::AlertConfig;
 use super::keys::Config;
 use super::nearest::did_you_mean;
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result, require};
 use crate::base::report::Direction;
 
 const MAX_ALERTS: usize = 1024;
@@ -41,43 +41,41 @@ impl AlertConfig {
         let sides = self.clip.iter().flat_map(|clip| [clip.before_seconds, clip.after_seconds]);
         let is_about_stays = self.longer_than_seconds.is_some() || self.more_than.is_some();
         let is_outward = self.direction_among(None) == Some(Direction::Out);
-        first_broken([
-            (!self.name.trim().is_empty(), "it needs a name"),
-            (!earlier.iter().any(is_namesake), "another alert on its source has that name"),
-            (
-                !(has_line && is_about_stays),
-                "longer_than_seconds and more_than need a zone, not a line",
-            ),
-            (
-                self.longer_than_seconds.is_none_or(is_amount),
-                "longer_than_seconds must be from 0 up",
-            ),
-            (
-                self.faster_than_kmh.map(f64::from).is_none_or(is_amount),
-                "faster_than_kmh must be from 0 up",
-            ),
-            (is_amount(self.cooldown_seconds), "cooldown_seconds must be from 0 up"),
-            (
-                self.faster_than_kmh.is_none() || has_ground,
-                "faster_than_kmh needs a [[ground]] on its source, which gives the speeds",
-            ),
-            (
-                self.direction.is_none() || knows_direction,
-                "direction must be \"in\", \"out\" or one of its line's `directions`",
-            ),
-            (
-                has_line || !is_outward || !self.has_condition(),
-                "direction = \"out\" is raised on leaving a zone, and takes no other condition",
-            ),
-            (
-                sides.clone().all(|side| (0.0..=MAX_CLIP_SIDE_SECONDS).contains(&side)),
-                "a clip's before_seconds and after_seconds must be from 0 to 300",
-            ),
-            (
-                !self.has_evidence() || config.evidence.is_some(),
-                "its snapshot or clip needs a folder: put evidence = \"evidence\" at the top of the config",
-            ),
-        ])?;
+        require(!self.name.trim().is_empty(), "it needs a name")?;
+        require(!earlier.iter().any(is_namesake), "another alert on its source has that name")?;
+        require(
+            !(has_line && is_about_stays),
+            "longer_than_seconds and more_than need a zone, not a line",
+        )?;
+        require(
+            self.longer_than_seconds.is_none_or(is_amount),
+            "longer_than_seconds must be from 0 up",
+        )?;
+        require(
+            self.faster_than_kmh.map(f64::from).is_none_or(is_amount),
+            "faster_than_kmh must be from 0 up",
+        )?;
+        require(is_amount(self.cooldown_seconds), "cooldown_seconds must be from 0 up")?;
+        require(
+            self.faster_than_kmh.is_none() || has_ground,
+            "faster_than_kmh needs a [[ground]] on its source, which gives the speeds",
+        )?;
+        require(
+            self.direction.is_none() || knows_direction,
+            "direction must be \"in\", \"out\" or one of its line's `directions`",
+        )?;
+        require(
+            has_line || !is_outward || !self.has_condition(),
+            "direction = \"out\" is raised on leaving a zone, and takes no other condition",
+        )?;
+        require(
+            sides.clone().all(|side| (0.0..=MAX_CLIP_SIDE_SECONDS).contains(&side)),
+            "a clip's before_seconds and after_seconds must be from 0 to 300",
+        )?;
+        require(
+            !self.has_evidence() || config.evidence.is_some(),
+            "its snapshot or clip needs a folder: put evidence = \"evidence\" at the top of the config",
+        )?;
         self.webhook_url().map(drop)
     }
 }
@@ -85,16 +83,11 @@ impl AlertConfig {
 impl Config {
     /// Refuses alerts that could never be raised, or not kept.
     pub(super) fn check_alerts(&self) -> Result<()> {
-        first_broken([(self.alerts.len() <= MAX_ALERTS, "the limit is 1024 alerts")])?;
+        require(self.alerts.len() <= MAX_ALERTS, "the limit is 1024 alerts")?;
         self.alerts.iter().enumerate().try_for_each(|(index, alert)| {
             alert
                 .check(self, &self.alerts[..index])
                 .with_context(|| format!("alert `{}`", alert.name))
         })
     }
-}
-
-/// Takes rules, each with whether it holds.
-pub(super) fn first_broken<const N: usize>(rules: [(bool, &str); N]) -> Result<()> {
-    rules.into_iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, rule)| Err(Error::usage(rule)))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::alert::AlertConfig;
 use super::keys::{Config, SourceConfig};
@@ -67,6 +68,13 @@ impl Config {
     pub(crate) fn unmerged(&self, classes: &[ClassName]) -> Vec<ClassName> {
         let members = |class: &ClassName| self.merge.get(&class.to_string()).cloned();
         classes.iter().flat_map(|it| members(it).unwrap_or_else(|| vec![it.clone()])).collect()
+    }
+
+    /// The label under which `merge` reports a class.
+    pub(crate) fn merged(&self, class: u32, label: &Arc<str>) -> Arc<str> {
+        let group =
+            self.merge.iter().find(|(_, all)| all.iter().any(|it| it.matches(class, label)));
+        group.map_or(label.clone(), |(name, _)| name[..].into())
     }
 
     /// The lines that are drawn on `source`.

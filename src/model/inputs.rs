@@ -2,7 +2,7 @@
 
 use super::families::Style;
 use super::metadata::Metadata;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Result, require};
 use crate::base::geometry::{MAX_SIDE, Size};
 use crate::base::tensor::{DType, DYNAMIC, TensorInfo};
 use crate::config::PreprocessConfig;
@@ -145,24 +145,16 @@ impl<'a> ImageInput<'a> {
             std: per_channel("std", &changes.std, style.std)?,
         };
         let usable = |value: &f32| value.is_finite() && *value != 0.0;
-        let rules = [
-            (
-                (channels == Channels::Grey) == self.is_grey(),
-                "channels does not match the input's channel count",
-            ),
-            (
-                (0.1..=1.0).contains(&preprocess.crop_fraction),
-                "crop_fraction must be from 0.1 to 1",
-            ),
-            ((0.0..=255.0).contains(&preprocess.pad), "pad must be from 0 to 255"),
-            (usable(&preprocess.scale), "scale must be finite and not 0"),
-            (preprocess.mean.iter().all(|mean| mean.is_finite()), "mean must be finite"),
-            (preprocess.std.iter().all(usable), "std must be finite and not 0"),
-        ];
-        match rules.into_iter().find(|(holds, _)| !holds) {
-            Some((_, rule)) => Err(Error::usage(format!("preprocess.{rule}"))),
-            None => Ok(preprocess),
-        }
+        let Preprocess { crop_fraction, pad, scale, mean, std, .. } = &preprocess;
+        let check = |holds, rule| require(holds, format_args!("preprocess.{rule}"));
+        let fits = (channels == Channels::Grey) == self.is_grey();
+        check(fits, "channels does not match the input's channel count")?;
+        check((0.1..=1.0).contains(crop_fraction), "crop_fraction must be from 0.1 to 1")?;
+        check((0.0..=255.0).contains(pad), "pad must be from 0 to 255")?;
+        check(usable(scale), "scale must be finite and not 0")?;
+        check(mean.iter().all(|mean| mean.is_finite()), "mean must be finite")?;
+        check(std.iter().all(usable), "std must be finite and not 0")?;
+        Ok(preprocess)
     }
 }
 

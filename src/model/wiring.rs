@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Result, require};
 use crate::config::ModelConfig;
 
 /// Where a wired input comes from.
@@ -55,18 +55,17 @@ pub fn in_order(
     }
     let stuck = Vec::from_iter(waiting.iter().map(|&at| &*names[at])).join(", ");
     let cycle = format!("the models' {keys} form a cycle, so these can never run: {stuck}");
-    waiting.is_empty().then_some(order).ok_or(Error::usage(cycle))
+    require(waiting.is_empty(), cycle).map(|()| order)
 }
 
 pub fn names(models: &[ModelConfig]) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for model in models {
         let name = model.name();
-        if names.contains(&name) {
-            return Err(Error::usage(format!(
-                "two models are called `{name}`; give each its own `name`"
-            )));
-        }
+        require(
+            !names.contains(&name),
+            format_args!("two models are called `{name}`; give each its own `name`"),
+        )?;
         names.push(name);
     }
     Ok(names)

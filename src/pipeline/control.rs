@@ -9,7 +9,7 @@ use super::own_source::Source;
 use super::planned::Planned;
 use super::roster::Roster;
 use super::supervisor::{Change, Schedule};
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result, require};
 use crate::base::sync::lock;
 use crate::config::edit::{Edit, TableKind};
 use crate::config::{Config, DecoderChoice, SourceConfig};
@@ -60,12 +60,10 @@ pub fn open_alone(uri: &str, keyframes: bool) -> Result<Opened> {
 
 pub fn require_source(config: &Config) -> Result<()> {
     config.check()?;
-    if config.sources.is_empty() {
-        return Err(Error::usage(
-            "no source: name a video, images or a camera, or give a config with [[source]]",
-        ));
-    }
-    Ok(())
+    require(
+        !config.sources.is_empty(),
+        "no source: name a video, images or a camera, or give a config with [[source]]",
+    )
 }
 
 impl Control {

@@ -10,7 +10,7 @@ use super::own_source::Source;
 use super::planned::Planned;
 use super::supervisor::{Change, Producer};
 use crate::analytics::{self, AnalysisPlan, Needs};
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result, require};
 use crate::config::edit::{ConfigFile, Edit};
 use crate::config::{Config, MAX_SOURCES, SourceConfig, SourceSettings};
 use crate::model::Chain;
@@ -345,10 +345,7 @@ fn missing(source: &PlannedSource, realtime: bool) -> Option<String> {
 }
 
 fn check_count(sources: usize) -> Result<()> {
-    if sources > MAX_SOURCES {
-        return Err(Error::usage(format!("the limit is {MAX_SOURCES} sources")));
-    }
-    Ok(())
+    require(sources <= MAX_SOURCES, format_args!("the limit is {MAX_SOURCES} sources"))
 }
 
 fn has_ended() -> Error {

@@ -14,7 +14,7 @@ use super::trace::RunTrace;
 use crate::backend::BackendOptions;
 use crate::backend::cuda::AfterInference;
 use crate::backend::launch::{self, Launched};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Result, require};
 use crate::base::report::Summary;
 use crate::base::sync::{Stop, lock};
 use crate::config::{Config, ModelConfig, SourceConfig};
@@ -113,11 +113,10 @@ impl Pipeline {
         let controller = config.has_control().then(|| Arc::new(control.clone()) as _);
         let may_have_sources = control.may_have_sources();
         let (sources, _over) = (control.into_sources(), stop.raise_on_drop());
-        if !may_have_sources {
-            return Err(Error::usage(
-                "no source: give the builder one, or keep a Control to add some",
-            ));
-        }
+        require(
+            may_have_sources,
+            "no source: give the builder one, or keep a Control to add some",
+        )?;
         let store = Store::open(&config)?;
         let setup = service::Setup {
             config: &config,

@@ -20,21 +20,17 @@ use crate::sink::Message;
 const MOST_SPANS: usize = 200_000;
 
 /// Spans on named tracks.
+#[derive(Default)]
 struct Trace {
-    origin: Instant,
     tracks: HashMap<String, usize>,
-    spans: Vec<TraceSpan>,
+    events: Vec<TraceEvent>,
 }
 
 #[derive(Serialize)]
-struct TraceSpan {
-    name: &'static str,
-    ph: char,
-    pid: u8,
-    tid: usize,
-    ts: f64,
-    dur: f64,
-    args: SpanArgs,
+#[serde(untagged)]
+enum TraceEvent {
+    TrackName(Value),
+    Span { name: &'static str, ph: char, pid: u8, tid: usize, ts: f64, dur: f64, args: SpanArgs },
 }
 
 #[derive(Serialize)]
@@ -42,57 +38,45 @@ struct SpanArgs {
     frames: Vec<u64>,
 }
 
-impl Trace {
-    fn is_full(&self) -> bool {
-        self.spans.len() >= MOST_SPANS
-    }
-
-    fn add(
-        &mut self,
-        track: String,
-        name: &'static str,
-        [start, end]: [Instant; 2],
-        frames: &[u64],
-    ) {
-        let next = self.tracks.len() + 1;
-        let micros = |from: Instant, to: Instant| (to - from).as_nanos() as f64 / 1e3;
-        self.spans.push(TraceSpan {
-            name,
-            ph: 'X',
-            pid: 1,
-            tid: *self.tracks.entry(track).or_insert(next),
-            ts: micros(self.origin, start),
-            dur: micros(start, end),
-            args: SpanArgs { frames: frames.to_vec() },
-        });
-    }
-}
-
 /// A trace that any of the run's threads can add to.
 pub struct RunTrace {
+    origin: Instant,
     trace: Mutex<Trace>,
     chain: Arc<Chain>,
 }
 
 impl RunTrace {
     pub fn new(chain: Arc<Chain>) -> Self {
-        let trace = Trace { origin: Instant::now(), tracks: HashMap::new(), spans: Vec::new() };
-        Self { trace: trace.into(), chain }
+        Self { origin: Instant::now(), trace: Mutex::default(), chain }
+    }
+
+    fn add(&self, track: String, name: &'static str, [start, end]: [Instant; 2], frames: &[u64]) {
+        let Trace { tracks, events } = &mut *lock(&self.trace);
+        let tid = tracks.len() + 1;
+        let tid = *tracks.entry(track).or_insert_with_key(|track| {
+            let args = json!({ "name": track });
+            let name =
+                json!({ "name": "thread_name", "ph": "M", "pid": 1, "tid": tid, "args": args });
+            events.push(TraceEvent::TrackName(name));
+            tid
+        });
+        let [ts, dur] = [start - self.origin, end - start].map(|it| it.as_nanos() as f64 / 1e3);
+        let args = SpanArgs { frames: frames.to_vec() };
+        events.push(TraceEvent::Span { name, ph: 'X', pid: 1, tid, ts, dur, args });
+    }
+
+    fn is_full(&self) -> bool {
+        lock(&self.trace).events.len() >= MOST_SPANS
     }
 
     /// `frames` are the job's, each with its source's name.
     pub fn add_job(&self, group: usize, frames: &[(Arc<str>, FrameMeta)], timing: &Timing) {
-        let mut trace = lock(&self.trace);
-        if trace.is_full() {
+        if self.is_full() {
             return;
         }
         for (source, meta) in frames {
-            trace.add(
-                format!("source {source}"),
-                "prepare",
-                [meta.decoded, meta.staged],
-                &[meta.frame],
-            );
+            let track = format!("source {source}");
+            self.add(track, "prepare", [meta.decoded, meta.staged], &[meta.frame]);
         }
         let numbers = Vec::from_iter(frames.iter().map(|(_, meta)| meta.frame));
         let models = self.chain.groups().nth(group).map(Interpreter::specs).unwrap_or_default();
@@ -107,7 +91,7 @@ impl RunTrace {
                 Phase::Engine(model) => (format!("lane {lane} {}", models[model].name), "compute"),
                 Phase::Download => (format!("lane {lane} output"), "download"),
             };
-            trace.add(track, name, [step.start, step.end], &numbers);
+            self.add(track, name, [step.start, step.end], &numbers);
         }
     }
 
@@ -117,34 +101,18 @@ impl RunTrace {
             Message::Result(delivery) => Some(delivery.report.frame),
             _ => None,
         };
-        let (frames, mut trace) =
-            (Vec::from_iter(messages.iter().filter_map(frame)), lock(&self.trace));
-        if !frames.is_empty() && !trace.is_full() {
+        let frames = Vec::from_iter(messages.iter().filter_map(frame));
+        if !frames.is_empty() && !self.is_full() {
             let track =
                 if number == 0 { "postprocess".into() } else { format!("postprocess {number}") };
-            trace.add(track, "postprocess", [start, Instant::now()], &frames);
+            self.add(track, "postprocess", [start, Instant::now()], &frames);
         }
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
-        #[derive(Serialize)]
-        #[serde(untagged)]
-        enum TraceEvent<'a> {
-            TrackName(Value),
-            TraceSpan(&'a TraceSpan),
-        }
-        let trace = lock(&self.trace);
-        let names = trace.tracks.iter().map(|(name, tid)| {
-            let args = json!({ "name": name });
-            json!({ "name": "thread_name", "ph": "M", "pid": 1, "tid": tid, "args": args })
-        });
-        let events: Vec<_> = names
-            .map(TraceEvent::TrackName)
-            .chain(trace.spans.iter().map(TraceEvent::TraceSpan))
-            .collect();
-        if trace.is_full() {
+        if self.is_full() {
             log::warn!("{}: the trace is full, and covers only the run's start", path.display());
         }
-        write_json(path, &HashMap::from([("traceEvents", events)]))
+        write_json(path, &HashMap::from([("traceEvents", &lock(&self.trace).events)]))
     }
 }

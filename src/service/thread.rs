@@ -5,6 +5,7 @@ use std::thread::JoinHandle;
 use tokio::sync::watch;
 
 use crate::base::error::{Context, Error, Result};
+use crate::base::sync::spawn;
 
 /// Tells a service that the run is over.
 #[derive(Clone)]
@@ -38,13 +39,13 @@ impl ServiceThread {
             .max_blocking_threads(4)
             .build()
             .context(name)?;
-        let thread = std::thread::Builder::new().name(name.to_owned()).spawn(move || {
+        let thread = spawn(name, move || {
             let outcome = runtime.block_on(serve(Shutdown(shutdown)));
             // A name lookup cannot be interrupted, and must not hold up the exit.
             runtime.shutdown_background();
             outcome
         });
-        Ok(Self { open, thread: thread.context(name)? })
+        Ok(Self { open, thread: thread? })
     }
 
     /// Closes the service and waits for it.

@@ -130,11 +130,7 @@ pub fn is_published(config: &Config) -> bool {
 fn labels(config: &Config, chain: &Chain) -> Option<Vec<Arc<str>>> {
     let specs = || chain.groups().flat_map(Interpreter::specs);
     let finders = || specs().filter(|spec| spec.yields() == Yields::Boxes);
-    let merged = |(class, label): (u32, Arc<str>)| {
-        let mut groups = config.merge.iter();
-        let group = groups.find(|(_, all)| all.iter().any(|it| it.matches(class, &label)));
-        group.map_or(label, |(name, _)| name[..].into())
-    };
+    let merged = |(class, label)| config.merged(class, &label);
     finders().next().map(|_| finders().flat_map(|spec| spec.kept_classes()).map(merged).collect())
 }
 

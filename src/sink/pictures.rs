@@ -10,7 +10,7 @@ use super::paths::portable_name;
 use super::plan::OutputPlan;
 use super::writer::FileWriter;
 use crate::analytics::find_repeats;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Result, require};
 use crate::base::report::{Detection, FrameReport};
 use crate::base::sync::cores;
 
@@ -70,9 +70,10 @@ pub struct PictureSink<S> {
 impl<S: PictureSet> PictureSink<S> {
     /// Files are written in any order, on several cores, unless they must stay `in_order`.
     pub fn open(set: S, plan: OutputPlan, in_order: bool) -> Result<Box<dyn Sink>> {
-        if plan.labels.is_none() {
-            return Err(Error::usage(format!("{} needs a model that finds boxes", plan.name)));
-        }
+        require(
+            plan.labels.is_some(),
+            format_args!("{} needs a model that finds boxes", plan.name),
+        )?;
         let threads = if in_order { 1 } else { cores().min(MOST_THREADS) };
         let writer =
             FileWriter::start(plan.name, threads, 4 * threads, &plan.disks.for_video(true))?;

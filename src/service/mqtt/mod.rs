@@ -13,13 +13,14 @@ use std::sync::Arc;
 
 use home_assistant::{Discovery, HomeAssistant};
 pub use outbox::{Outbox, QueueStats};
+use publisher::Publisher;
 pub use topics::Topics;
 use totals::RetainedTotals;
 
 use super::health::SourceHealth;
 use super::message::EventMessage;
 use super::thread::ServiceThread;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Result, require};
 use crate::base::sync::Stop;
 use crate::config::MqttConfig;
 use crate::sink::{Delivery, Message, OutputRules, Sink, SourceId, SourceInfo};
@@ -51,9 +52,8 @@ impl MqttSink {
         stop: &Stop,
     ) -> Result<Self> {
         let limit = config.max_queued_events.unwrap_or(DEFAULT_MAX_QUEUED_EVENTS);
-        if !(1..=10_000_000).contains(&limit) {
-            return Err(Error::usage("mqtt: max_queued_events must be from 1 to 10,000,000"));
-        }
+        let is_in_range = (1..=10_000_000).contains(&limit);
+        require(is_in_range, "mqtt: max_queued_events must be from 1 to 10,000,000")?;
         let (options, topics) = (broker::options(config)?, Arc::new(Topics::new(config)?));
         topics.check_room_for(sources.len())?;
         let outbox = Arc::new(Outbox::new(limit, store.map(|store| Unsent::new(store, "mqtt")))?);
@@ -61,8 +61,10 @@ impl MqttSink {
         let discovery = Arc::<Discovery>::default();
         let home_assistant = (config.home_assistant)
             .then(|| HomeAssistant::new(rules, topics.clone(), discovery.clone()));
-        let publisher =
-            publisher::Publisher::new(options, topics, outbox.clone(), totals.clone(), discovery);
+        let publisher = {
+            let (outbox, totals, snapshots) = (outbox.clone(), totals.clone(), Default::default());
+            Publisher { options, topics, outbox, totals, discovery, snapshots }
+        };
         let mut sink = Self {
             outbox,
             totals,

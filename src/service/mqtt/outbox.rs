@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::Serialize;
 use tokio::sync::Notify;
@@ -11,6 +11,7 @@ use crate::base::error::Result;
 use crate::base::sync::{Stop, lock};
 use crate::service::message::EventMessage;
 use crate::store::Unsent;
+use crate::telemetry::Heartbeat;
 
 /// A broker that confirms nothing for this long is no longer slow but away.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -22,6 +23,7 @@ const INTERRUPT_CHECK: Duration = Duration::from_millis(50);
 /// A bounded queue. What does not fit waits in the store; without one, the oldest is lost. An event
 /// stays in it until the broker has confirmed it, so whatever a broken connection swallowed is sent
 /// again.
+#[derive(Default)]
 pub struct Outbox {
     pub(super) limit: usize,
     unsent: Option<Unsent>,
@@ -30,6 +32,7 @@ pub struct Outbox {
     confirmed: Condvar,
 }
 
+#[derive(Default)]
 struct OutboxState {
     events: VecDeque<EventMessage>,
     /// How many more are only in the store, and the letter that they follow.
@@ -42,7 +45,7 @@ struct OutboxState {
     sent: u64,
     connected: bool,
     /// When the broker last confirmed something, or last had nothing to confirm.
-    progress: Instant,
+    progress: Heartbeat,
 }
 
 impl OutboxState {
@@ -51,7 +54,7 @@ impl OutboxState {
     }
 
     fn broker_responds(&self) -> bool {
-        self.queued() == 0 || self.progress.elapsed() < PATIENCE
+        self.queued() == 0 || self.progress.silence() < PATIENCE
     }
 }
 
@@ -68,18 +71,10 @@ pub struct QueueStats {
 impl Outbox {
     /// Starts with what earlier runs have left `unsent`.
     pub(super) fn new(limit: usize, unsent: Option<Unsent>) -> Result<Self> {
-        let (stored, progress) =
-            (unsent.as_ref().map_or(Ok(0), Unsent::left_over)?, Instant::now());
-        let (events, last_letter, vanished, gone, sent, connected) = Default::default();
-        let state =
-            OutboxState { events, stored, last_letter, vanished, gone, sent, connected, progress };
-        Ok(Self {
-            limit,
-            unsent,
-            state: state.into(),
-            filled: Notify::new(),
-            confirmed: Condvar::new(),
-        })
+        let stored = unsent.as_ref().map_or(Ok(0), Unsent::left_over)?;
+        let state = OutboxState { stored, ..OutboxState::default() };
+        state.progress.beat();
+        Ok(Self { limit, unsent, state: state.into(), ..Self::default() })
     }
 
     pub(super) fn has_store(&self) -> bool {
@@ -91,7 +86,7 @@ impl Outbox {
         let mut state = lock(&self.state);
         let event = event.kept(self.unsent.as_ref());
         if state.queued() == 0 {
-            state.progress = Instant::now();
+            state.progress.beat();
         }
         self.filled.notify_one();
         if self.has_store() && (state.stored > 0 || state.events.len() >= self.limit) {
@@ -150,7 +145,7 @@ impl Outbox {
     pub(super) fn confirm(&self, number: u64) {
         let mut state = lock(&self.state);
         state.sent += 1;
-        state.progress = Instant::now();
+        state.progress.beat();
         if number == state.gone {
             state.events.pop_front().inspect(|event| event.forget(self.unsent.as_ref()));
             state.gone += 1;
@@ -160,7 +155,7 @@ impl Outbox {
 
     /// The broker has confirmed something that was sent ahead of the waiting events.
     pub(super) fn note_progress(&self) {
-        lock(&self.state).progress = Instant::now();
+        lock(&self.state).progress.beat();
     }
 
     /// Waits for a push.

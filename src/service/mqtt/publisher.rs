@@ -36,28 +36,19 @@ const LONGEST_RETRY: Duration = Duration::from_secs(5);
 const LAST_CALL: Duration = Duration::from_secs(5);
 
 pub struct Publisher {
-    options: MqttOptions,
-    topics: Arc<Topics>,
-    outbox: Arc<Outbox>,
-    totals: Arc<RetainedTotals>,
-    discovery: Arc<Discovery>,
-    snapshots: SnapshotLimit,
+    pub options: MqttOptions,
+    pub topics: Arc<Topics>,
+    pub outbox: Arc<Outbox>,
+    pub totals: Arc<RetainedTotals>,
+    pub discovery: Arc<Discovery>,
+    pub snapshots: SnapshotLimit,
 }
 
 impl Publisher {
-    pub fn new(
-        mut options: MqttOptions,
-        topics: Arc<Topics>,
-        outbox: Arc<Outbox>,
-        totals: Arc<RetainedTotals>,
-        discovery: Arc<Discovery>,
-    ) -> Self {
-        options.set_last_will(LastWill::new(&topics.status, "offline", QoS::AtLeastOnce, true));
-        Self { options, topics, outbox, totals, discovery, snapshots: SnapshotLimit::default() }
-    }
-
     /// Ends once the run is over and everything is sent, or the broker had its chance.
     pub async fn run(mut self, shutdown: Shutdown) -> Result<()> {
+        let will = LastWill::new(&self.topics.status, "offline", QoS::AtLeastOnce, true);
+        self.options.set_last_will(will);
         let too_late = async {
             shutdown.wait().await;
             sleep(LAST_CALL).await;
@@ -106,8 +97,8 @@ impl Publisher {
 
     /// A snapshot that may have broken the connection is not sent again, and later ones are smaller.
     fn drop_snapshots(&mut self, connection: BrokerConnection) {
-        for sent in connection.unconfirmed {
-            if let Unconfirmed::Snapshot(path, bytes) = sent.what
+        for (sent, _) in connection.unconfirmed {
+            if let Unconfirmed::Snapshot(path, bytes) = sent
                 && self.snapshots.broke(bytes)
             {
                 log::warn!(
@@ -137,8 +128,8 @@ impl Publisher {
             let drained = over && connection.unconfirmed.is_empty();
             if drained || Instant::now() >= totals_due {
                 // On a slow connection, totals must not pile up ahead of the events.
-                let is_totals = |sent: &Sent| {
-                    matches!(sent.what, Unconfirmed::Totals(_) | Unconfirmed::Snapshot(..))
+                let is_totals = |(sent, _): &_| {
+                    matches!(sent, Unconfirmed::Totals(_) | Unconfirmed::Snapshot(..))
                 };
                 if !connection.unconfirmed.iter().any(is_totals) {
                     self.send_totals(connection, &mut published, over)?;
@@ -255,18 +246,13 @@ enum SendState {
     Confirmed,
 }
 
-struct Sent {
-    what: Unconfirmed,
-    delivery: SendState,
-}
-
 /// One connection. It is never reused: the client would silently drop what was on its way.
 struct BrokerConnection {
     client: AsyncClient,
     events: EventLoop,
     /// Oldest first. Some brokers, such as AWS IoT, confirm in any order; a message stays here until
     /// those before it are confirmed too.
-    unconfirmed: VecDeque<Sent>,
+    unconfirmed: VecDeque<(Unconfirmed, SendState)>,
 }
 
 impl BrokerConnection {
@@ -292,13 +278,13 @@ impl BrokerConnection {
 
     fn send(&mut self, what: Unconfirmed, topic: &str, payload: impl Into<Vec<u8>>) -> Result<()> {
         let retain = !matches!(what, Unconfirmed::Event(_));
-        self.unconfirmed.push_back(Sent { what, delivery: SendState::Queued });
+        self.unconfirmed.push_back((what, SendState::Queued));
         self.client.try_publish(topic, QoS::AtLeastOnce, retain, payload).context(topic)
     }
 
     /// Waits until the oldest message is confirmed, and returns it.
     async fn confirmation(&mut self) -> Result<Option<Unconfirmed>> {
-        while self.unconfirmed.front().is_some_and(|sent| sent.delivery != SendState::Confirmed) {
+        while self.unconfirmed.front().is_some_and(|(_, state)| *state != SendState::Confirmed) {
             let (from, to) = match self.next().await? {
                 // The client writes messages in the order in which it got them.
                 Event::Outgoing(Outgoing::Publish(id)) => {
@@ -309,11 +295,11 @@ impl BrokerConnection {
                 }
                 _ => continue,
             };
-            if let Some(sent) = self.unconfirmed.iter_mut().find(|sent| sent.delivery == from) {
-                sent.delivery = to;
+            if let Some((_, state)) = self.unconfirmed.iter_mut().find(|it| it.1 == from) {
+                *state = to;
             }
         }
-        Ok(self.unconfirmed.pop_front().map(|sent| sent.what))
+        Ok(self.unconfirmed.pop_front().map(|(sent, _)| sent))
     }
 
     async fn close(&mut self) -> Result<()> {

@@ -1,6 +1,6 @@
 //! The topics' templates, filled in so that a name is always exactly one level.
 
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result, require};
 use crate::config::MqttConfig;
 use crate::sink::escape;
 
@@ -44,12 +44,10 @@ impl Topics {
 
     /// Refuses a template with which this many sources would overwrite each other's totals.
     pub fn check_room_for(&self, sources: usize) -> Result<()> {
-        if sources > 1 && !self.totals.contains("{source}") {
-            return Err(Error::usage(
-                "mqtt: with several sources, totals_topic must hold {source}",
-            ));
-        }
-        Ok(())
+        require(
+            sources <= 1 || self.totals.contains("{source}"),
+            "mqtt: with several sources, totals_topic must hold {source}",
+        )
     }
 
     /// For an event at the line or zone `name`.

@@ -3,20 +3,13 @@
 use std::fs;
 use std::path::Path;
 
+pub use crate::base::files::{cannot_write, is_stdout};
 use crate::model::sha256_hex;
 
 /// What memory cards and Windows shares do not take in a name.
 pub const RESERVED: &str = r#"/\:*?"<>|"#;
 /// File systems take 255 bytes, and endings are added.
 const LONGEST_NAME: usize = 200;
-
-pub fn is_stdout(path: &Path) -> bool {
-    path == Path::new("-")
-}
-
-pub fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}", path.display())
-}
 
 /// Whether `path` is a folder or is written as one, with a slash at its end.
 pub fn names_folder(path: &Path) -> bool {
