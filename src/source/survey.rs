@@ -5,7 +5,7 @@ use gst::prelude::*;
 use super::decode::{cuda, decoder, jetson, nvmm};
 use super::input::modes;
 use super::plan::CameraMode;
-use crate::base::error::Result;
+use crate::base::error::{Context, Error, Result};
 use crate::base::plugins;
 
 /// The codecs worth reporting on, and their caps.
@@ -18,52 +18,40 @@ const CODECS: [(&str, &str); 6] = [
     ("MJPEG", "image/jpeg"),
 ];
 
-/// What [`survey`] found.
-pub struct Survey {
-    /// Such as `GStreamer 1.22.0`.
-    pub gstreamer: String,
-    pub codecs: Vec<Codec>,
-    /// Each package to install, with the elements that are missing without it.
-    pub missing: Vec<(&'static str, Vec<&'static str>)>,
-    pub cameras: Vec<CameraDevice>,
-    /// On a Jetson, the library through which frames are read in place.
-    pub nvmm: Option<Result<&'static str>>,
-}
-
-/// The best decoders of one codec that really open.
-pub struct Codec {
-    pub name: &'static str,
-    pub hardware: Option<String>,
-    pub software: Option<String>,
-}
-
-/// A V4L2 device. A CSI camera is one too, with no modes of its own.
-pub struct CameraDevice {
-    pub device: String,
-    /// As its driver calls it.
-    pub name: String,
-    /// Such as `MJPEG 1920x1080 at 30 frames/s`, or why the device does not open.
-    pub modes: Result<Vec<String>>,
-}
+/// A topic, with what was found or what is lacking.
+type Finding = (&'static str, Result<String>);
 
 /// Opens each decoder and camera for a moment.
-pub fn survey() -> Result<Survey> {
+pub fn survey(has_gpu: bool) -> Result<Vec<Finding>> {
     plugins::init()?;
-    let missing = plugins::PACKAGES.iter().filter_map(|&(package, elements)| {
-        let mut elements = elements.to_vec();
-        elements.retain(|element| gst::ElementFactory::find(element).is_none());
-        (!elements.is_empty()).then_some((package, elements))
-    });
-    Ok(Survey {
-        gstreamer: gst::version_string().into(),
-        codecs: CODECS.iter().map(|&(name, media_type)| codec(name, media_type)).collect(),
-        missing: missing.collect(),
-        cameras: cameras(),
-        nvmm: jetson::is_installed().then(nvmm::library_name),
-    })
+    let mut found = vec![("GStreamer", Ok(gst::version_string().into()))];
+    for &(package, elements) in plugins::PACKAGES {
+        let mut missing = elements.to_vec();
+        missing.retain(|element| gst::ElementFactory::find(element).is_none());
+        let lack = Error::failure(format!("no {}; install {package}", missing.join(", ")));
+        found.extend((!missing.is_empty()).then_some(("plugins", Err(lack))));
+    }
+    let decoders = CODECS.map(|(name, media_type)| (name, decoders(media_type)));
+    if has_gpu && decoders.iter().all(|(_, [hardware, _])| hardware.is_none()) {
+        let lack = "none opens in hardware; on a Jetson install nvidia-l4t-gstreamer, elsewhere \
+                    the driver's libnvcuvid";
+        found.push(("decoder", Err(Error::failure(lack))));
+    }
+    for (name, [hardware, software]) in decoders {
+        let names = hardware.map(|it| format!("{it} in hardware")).into_iter().chain(software);
+        let names = names.reduce(|a, b| format!("{a}, {b}")).map(|it| format!("{name}: {it}"));
+        let lack = || Error::failure(format!("{name}: none; install gstreamer1.0-libav"));
+        found.push(("decoder", names.ok_or_else(lack)));
+    }
+    if jetson::is_installed() {
+        found.push(("NVMM", nvmm::library_name().map(|name| format!("through {name}"))));
+    }
+    found.extend(cameras().into_iter().map(|camera| ("camera", camera)));
+    Ok(found)
 }
 
-fn codec(name: &'static str, media_type: &str) -> Codec {
+/// The best decoders of one codec that really open, in hardware and in software.
+fn decoders(media_type: &str) -> [Option<String>; 2] {
     let caps = gst::Caps::new_empty_simple(media_type);
     let best = |is_kind: fn(&gst::ElementFactory) -> bool| {
         let mut decoders = decoder::installed().into_iter().filter(is_kind);
@@ -75,7 +63,7 @@ fn codec(name: &'static str, media_type: &str) -> Codec {
         true => best(|factory| factory.name() == jetson::DECODER),
         false => best(decoder::is_nvcodec),
     };
-    Codec { name, hardware, software: best(decoder::is_software) }
+    [hardware, best(decoder::is_software)]
 }
 
 fn opens(factory: &gst::ElementFactory) -> bool {
@@ -89,27 +77,28 @@ fn opens(factory: &gst::ElementFactory) -> bool {
     })
 }
 
-fn cameras() -> Vec<CameraDevice> {
+/// Each V4L2 device with its modes. A CSI camera is one too, with no modes of its own.
+fn cameras() -> Vec<Result<String>> {
     let entries = std::fs::read_dir("/sys/class/video4linux").into_iter().flatten().flatten();
-    let mut cameras: Vec<_> = entries
-        .filter_map(|entry| {
-            let node = entry.file_name().into_string().ok()?;
-            let read = |name| std::fs::read_to_string(entry.path().join(name)).unwrap_or_default();
-            // A USB camera's further nodes carry only metadata.
-            (node.starts_with("video") && matches!(read("index").trim(), "0" | "")).then(|| {
-                let device = format!("/dev/{node}");
-                let modes = modes::offered(&device).map(|offered| {
-                    modes::list(&offered, CameraMode::default())
-                        .iter()
-                        .map(ToString::to_string)
-                        .collect()
-                });
-                CameraDevice { device, name: read("name").trim().to_owned(), modes }
-            })
-        })
-        .collect();
-    cameras.sort_by_key(|camera| (camera.device.len(), camera.device.clone()));
-    cameras
+    let mut nodes = Vec::from_iter(entries.filter_map(|it| it.file_name().into_string().ok()));
+    nodes.sort_by(|a, b| alphanumeric_sort::compare_str(a, b));
+    let read = |node: &str, name| {
+        let text = std::fs::read_to_string(format!("/sys/class/video4linux/{node}/{name}"));
+        text.unwrap_or_default().trim().to_owned()
+    };
+    // A USB camera's further nodes carry only metadata.
+    nodes.retain(|node| node.starts_with("video") && matches!(&*read(node, "index"), "0" | ""));
+    let describe = |node: &String| {
+        let title = format!("/dev/{node} ({})", read(node, "name"));
+        let offered = modes::offered(&format!("/dev/{node}")).context(&title)?;
+        let modes = modes::list(&offered, CameraMode::default());
+        Ok(modes.iter().fold(title, |text, mode| format!("{text}\n{mode}")))
+    };
+    if nodes.is_empty() {
+        vec![Ok("none is plugged in".into())]
+    } else {
+        nodes.iter().map(describe).collect()
+    }
 }
 
 #[cfg(test)]
@@ -120,8 +109,8 @@ mod tests {
     fn every_listed_codec_has_a_software_decoder_that_opens() {
         gst::init().unwrap();
         for (name, media_type) in CODECS {
-            assert!(codec(name, media_type).software.is_some(), "{name}");
+            assert!(decoders(media_type)[1].is_some(), "{name}");
         }
-        assert_eq!(codec("H.264", "video/x-h264").software.as_deref(), Some("avdec_h264"));
+        assert_eq!(decoders("video/x-h264")[1].as_deref(), Some("avdec_h264"));
     }
 }

@@ -12,7 +12,8 @@ use crate::base::error::{Context, Result};
 use crate::base::geometry::Size;
 use crate::base::tensor::DType;
 use crate::config::MemoryMode;
-use crate::frame::layout::{Component, Layout};
+use crate::frame::layout::Layout;
+use crate::frame::nv12;
 use crate::frame::preprocess::Preprocess;
 
 const FRAME: Size = Size::new(1920, 1080);
@@ -92,22 +93,12 @@ struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     fn new(machine: &'a Machine, size: Size) -> Result<Self> {
-        let (gpu, stride) = (&machine.gpu, FRAME.width as usize);
-        let luma = stride * FRAME.height as usize;
-        let components =
-            [(0, 1, 0), (luma, 2, 1), (luma + 1, 2, 1)].map(|(offset, step, shift)| Component {
-                offset,
-                stride,
-                step,
-                shift_x: shift,
-                shift_y: shift,
-            });
-        let values = 3 * size.width as usize * size.height as usize;
+        let (gpu, luma, values) = (&machine.gpu, FRAME.area(), 3 * size.area());
         Ok(Self {
             machine,
             stream: Stream::new(gpu)?,
             how: Preprocess::plain(size),
-            layout: Layout { components, ..Layout::rgb(FRAME) },
+            layout: Layout { components: nv12(FRAME), ..Layout::rgb(FRAME) },
             frame: PinnedBuffer::new(gpu, luma * 3 / 2)?,
             upload: DeviceBuffer::new(gpu, luma * 3 / 2)?,
             view: DeviceBuffer::new(gpu, size_of::<FrameView>())?,

@@ -16,7 +16,6 @@ pub enum Grade {
 #[derive(Debug, Clone, Default)]
 pub struct Diagnosis {
     findings: Vec<(Grade, &'static str, String)>,
-    pub is_jetson: bool,
     /// Ends the text with a block to paste.
     pub has_report: bool,
 }
@@ -25,6 +24,10 @@ impl Diagnosis {
     /// Whether nothing was marked as a problem.
     pub fn is_usable(&self) -> bool {
         self.findings.iter().all(|(grade, ..)| *grade != Grade::Problem)
+    }
+
+    pub fn has(&self, topic: &str) -> bool {
+        self.findings.iter().any(|finding| finding.1 == topic)
     }
 
     pub fn add(&mut self, grade: Grade, topic: &'static str, text: impl Display) {

@@ -13,7 +13,7 @@ use std::path::Path;
 
 use self::diagnosis::{Diagnosis, Grade};
 use crate::backend::{cpu, cuda};
-use crate::base::error::{Context, Error};
+use crate::base::error::Error;
 use crate::base::files::cache_dir;
 use crate::{sink, source};
 
@@ -85,8 +85,8 @@ fn examine_gpu(device: u32, diagnosis: &mut Diagnosis) {
 }
 
 fn examine_video(diagnosis: &mut Diagnosis) {
-    match source::survey() {
-        Ok(survey) => examine_input(survey, diagnosis),
+    match source::survey(cuda::has_nvidia_gpu()) {
+        Ok(all) => all.into_iter().for_each(|(topic, it)| diagnosis.check(topic, Grade::Note, it)),
         Err(error) => diagnosis.add(Grade::Problem, "GStreamer", error),
     }
     match sink::working_encoders() {
@@ -99,43 +99,5 @@ fn examine_video(diagnosis: &mut Diagnosis) {
             }
         }
         Err(error) => diagnosis.add(Grade::Note, "encoder", error),
-    }
-}
-
-fn examine_input(survey: source::Survey, diagnosis: &mut Diagnosis) {
-    diagnosis.add(Grade::Fine, "GStreamer", survey.gstreamer);
-    for (package, elements) in survey.missing {
-        let text = format!("no {}; install {package}", elements.join(", "));
-        diagnosis.add(Grade::Note, "plugins", text);
-    }
-    if cuda::has_nvidia_gpu() && survey.codecs.iter().all(|codec| codec.hardware.is_none()) {
-        let text = "none opens in hardware; on a Jetson install nvidia-l4t-gstreamer, elsewhere \
-                    gstreamer1.0-plugins-bad and the driver's libnvcuvid, then delete \
-                    ~/.cache/gstreamer-1.0";
-        diagnosis.add(Grade::Note, "decoder", text);
-    }
-    for codec in survey.codecs {
-        let hardware = codec.hardware.map(|name| format!("{name} in hardware"));
-        let (grade, found) = match hardware.into_iter().chain(codec.software).collect::<Vec<_>>() {
-            none if none.is_empty() => (Grade::Note, "none; install gstreamer1.0-libav".into()),
-            names => (Grade::Fine, names.join(", ")),
-        };
-        diagnosis.add(grade, "decoder", format!("{}: {found}", codec.name));
-    }
-    if let Some(library) = survey.nvmm {
-        diagnosis.is_jetson = true;
-        diagnosis.check("NVMM", Grade::Note, library.map(|name| format!("through {name}")));
-    }
-    if survey.cameras.is_empty() {
-        diagnosis.add(Grade::Fine, "camera", "none is plugged in");
-    }
-    for camera in survey.cameras {
-        let title = format!("{} ({})", camera.device, camera.name);
-        let modes = camera.modes.context(&title);
-        diagnosis.check(
-            "camera",
-            Grade::Note,
-            modes.map(|all| [vec![title], all].concat().join("\n")),
-        );
     }
 }

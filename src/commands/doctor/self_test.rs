@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::clip::write_clip;
+use super::clip::write_pictures;
 use super::diagnosis::{Diagnosis, Grade};
 use super::{colours, stamps};
 use crate::backend::cuda::{Jitter, Machine};
@@ -28,7 +28,7 @@ pub fn run(device: u32, diagnosis: &mut Diagnosis) -> Result<()> {
     let echo = with_raw_model(base.clone(), folder.path(), "echo", stamps::echo(-1))?;
     let (stamped, bars) = (stamps::write(folder.path(), 4, 250)?, colours::write(folder.path())?);
     let mut paths = vec![("software decoding", DecoderChoice::Software, MemoryMode::Auto)];
-    if diagnosis.is_jetson {
+    if diagnosis.has("NVMM") {
         paths.push(("copies out of NVMM", DecoderChoice::Hardware, MemoryMode::Upload));
         if on_gpu {
             paths.push(("NVMM in place", DecoderChoice::Hardware, MemoryMode::Nvmm));
@@ -99,8 +99,10 @@ fn without_leaks(run: impl FnOnce() -> Result<u64>) -> Result<u64> {
 
 /// `base` with a moving 720p test pattern and a model of one convolution.
 fn test_pattern(folder: &Path, base: Config) -> Result<Config> {
-    let pattern = "videotestsrc num-buffers=300 horizontal-speed=3 ! video/x-raw,format=I420,width=1280,height=720";
-    let sources = vec![write_clip(pattern, &folder.join("pattern.mp4"), |_| Ok(()))?];
+    let ramps =
+        |frame: usize| Vec::from_iter((0..1280).map(|x| (x + 3 * frame) as u8)).repeat(1080);
+    let (path, pictures) = (folder.join("pattern.mp4"), (0..300).map(ramps));
+    let sources = vec![write_pictures(&path, [1280, 720], "bt601", pictures)?];
 
     let graph = GraphWriter::default();
     let mut random = fastrand::Rng::with_seed(1);

@@ -4,10 +4,11 @@
 use std::sync::Arc;
 
 use super::grid::{Grid, cell, grids};
+use super::table::Table;
 use super::{Family, Fit, Interpretation, ModelOutline, Output, Style};
 use crate::base::error::Result;
 use crate::frame::preprocess::Channels;
-use crate::model::decode::{Candidate, Duplicates, FrameOutputs, softmax};
+use crate::model::decode::{Candidate, Duplicates, Extras, FrameOutputs, softmax};
 use crate::model::labels::ClassCount;
 use crate::model::reduce::{CandidateFilter, Fetch};
 
@@ -32,14 +33,7 @@ fn read(outline: &ModelOutline) -> Option<Interpretation> {
     if classes == 0 || scores == columns || !logits.is_multiple_of(4) {
         return None;
     }
-    let filter = CandidateFilter {
-        rows,
-        columns,
-        transposed: false,
-        objectness: false,
-        classes: 0..classes,
-        threshold: outline.threshold,
-    };
+    let filter = Table::new(outline, false, Extras::None)?.filter(0..classes, outline.threshold);
     // Other models have this head too, and want other pictures.
     let is_named = outline.image.is_some_and(|image| image.name() == "data");
     Some(Interpretation {

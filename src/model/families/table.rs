@@ -1,6 +1,7 @@
 //! What the YOLO families share: a table with a row for each cell of a few grids, most of which
 //! describe nothing.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::contents::BoxForm;
@@ -79,6 +80,11 @@ impl Table {
         Some(Self { objectness: true, ..Self::new(outline, transposed, Extras::None)? })
     }
 
+    pub fn filter(&self, classes: Range<usize>, threshold: f32) -> CandidateFilter {
+        let Self { rows, columns, transposed, objectness, .. } = *self;
+        CandidateFilter { rows, columns, transposed, objectness, classes, threshold }
+    }
+
     /// `None` if no column is left for a class. The table's values may overrule `fit`.
     pub(super) fn reading(
         mut self,
@@ -88,7 +94,7 @@ impl Table {
     ) -> Option<Interpretation> {
         let classes =
             4 + usize::from(self.objectness)..self.columns.checked_sub(self.extras.columns())?;
-        let Self { rows, columns, transposed, objectness, .. } = self;
+        let Self { transposed, objectness, .. } = self;
         if let Some(seen) = outline.contents() {
             if seen.transposed != transposed
                 || seen.fault(classes.end).is_some()
@@ -102,14 +108,7 @@ impl Table {
                 self.locate = Some(Box::new(move |_, values| form.corners(values)));
             }
         }
-        let filter = CandidateFilter {
-            rows,
-            columns,
-            transposed,
-            objectness,
-            classes,
-            threshold: outline.threshold,
-        };
+        let filter = self.filter(classes, outline.threshold);
         let prototypes = self.extras.output().map(|output| (output, Fetch::Whole));
         (!filter.classes.is_empty()).then(|| Interpretation {
             fit,
