@@ -32,7 +32,7 @@ pub use paths::{Paths, SourceFiles, Targets, escape};
 use plan::OutputPlan;
 pub use rules::OutputRules;
 pub use store::StoreSink;
-pub use video::working_encoders;
+pub use video::{FedPipeline, working_encoders};
 
 use crate::base::error::Result;
 use crate::base::sync::Stop;

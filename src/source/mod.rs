@@ -33,7 +33,7 @@ pub use clock::start_time;
 pub use context::{FrameConsumer, Needs, SourceContext};
 pub use planner::{PlannedSource, Planner};
 pub use play::skip::Skipper;
-pub use survey::{Survey, survey};
+pub use survey::survey;
 
 /// How many inputs a fuzz test tries. `FRAMEPIPE_FUZZ` multiplies them, for a longer run.
 #[cfg(test)]

@@ -13,4 +13,5 @@ pub use choice::{Encoders, working_encoders};
 pub use clip::{Clip, encode_to_ring};
 pub use encoding::Encoding;
 pub use file::VideoFile;
+pub use pipeline::FedPipeline;
 pub use stream::Stream;

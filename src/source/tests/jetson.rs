@@ -183,9 +183,9 @@ fn a_profile_that_the_chip_lacks_never_reaches_its_decoder() {
             assert_eq!((frames.len(), decoder.as_deref()), (4, Some("avdec_h264")));
         }
         assert_eq!(NOTICES.0.lock().unwrap().matches("(high-10 profile)").count(), 2);
-        let codecs = survey().unwrap().codecs;
-        let in_hardware = codecs.iter().filter(|codec| codec.hardware.is_some());
-        assert_eq!(Vec::from_iter(in_hardware.map(|codec| codec.name)), ["H.264"]);
+        let found = survey(true).unwrap().into_iter().filter_map(|(_, found)| found.ok());
+        let in_hardware = Vec::from_iter(found.filter(|text| text.contains("in hardware")));
+        assert!(matches!(&in_hardware[..], [only] if only.starts_with("H.264")), "{in_hardware:?}");
     });
 }
 
