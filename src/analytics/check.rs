@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::ground::Ground;
 use super::idle::{RuleEntry, check_places};
 use super::shapes::{self, Point};
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result, require};
 use crate::base::geometry::Resize;
 use crate::config::{ClassName, Config, LineConfig, is_like_address};
 use crate::model::{Chain, InputSource, ModelSpec, Yields, check_classes};
@@ -16,9 +16,10 @@ const MAX_CORNERS: usize = 256;
 /// Refuses bad lines, zones, `[[ignore]]`, `[[ground]]` and `merge`: their geometry, a name used twice on one source, a source that is
 /// not in `sources`, and a class that is in none of `labels` (if any are known).
 pub fn check_rules(config: &Config, sources: &[&str], labels: &[Arc<[Arc<str>]>]) -> Result<()> {
-    if config.lines.len() + config.zones.len() > MAX_RULES {
-        return Err(Error::usage(format!("the limit is {MAX_RULES} lines and zones")));
-    }
+    require(
+        config.lines.len() + config.zones.len() <= MAX_RULES,
+        format_args!("the limit is {MAX_RULES} lines and zones"),
+    )?;
     check_merge(config, labels).context("merge")?;
     let check_scope = |source, classes| {
         refuse_address(source, config, sources)?;
@@ -63,12 +64,7 @@ pub fn check_rules(config: &Config, sources: &[&str], labels: &[Arc<[Arc<str>]>]
 /// Refuses lines, zones and alerts whose `classes` have none of those that are `found`: the number
 /// and label of each class of which the models on frames report boxes.
 pub fn check_classes_found(config: &Config, found: &[(u32, Arc<str>)]) -> Result<()> {
-    let merged = |(class, label): &(u32, Arc<str>)| {
-        let mut groups = config.merge.iter();
-        let group = groups.find(|(_, names)| names.iter().any(|it| it.matches(*class, label)));
-        (*class, group.map_or(label.clone(), |(name, _)| name[..].into()))
-    };
-    let found = Vec::from_iter(found.iter().map(merged));
+    let found = Vec::from_iter(found.iter().map(|(class, it)| (*class, config.merged(*class, it))));
     let any_is_in = |lists: &[&[ClassName]]| {
         found.iter().any(|(class, label)| {
             let has = |names: &[ClassName]| names.iter().any(|it| it.matches(*class, label));
@@ -134,10 +130,6 @@ fn check_blur(config: &Config, chain: &Chain) -> Result<()> {
     check_classes(&config.unmerged(&config.blur), &detectors).context("blur")
 }
 
-fn require(holds: bool, rule: &str) -> Result<()> {
-    if holds { Ok(()) } else { Err(Error::usage(rule)) }
-}
-
 fn check_points(points: &[Point]) -> Result<()> {
     match points.iter().find(|point| !point.iter().all(|value| (0.0..=1.0).contains(value))) {
         Some(point) => Err(Error::usage(format!(
@@ -159,7 +151,7 @@ fn check_zone(corners: &[Point]) -> Result<()> {
     let count = corners.len();
     require(
         (3..=MAX_CORNERS).contains(&count),
-        &format!("it needs 3 to {MAX_CORNERS} points, and has {count}"),
+        format_args!("it needs 3 to {MAX_CORNERS} points, and has {count}"),
     )?;
     check_points(corners)?;
     require(!shapes::crosses_itself(corners), "its sides cross; list the points in order")?;
@@ -187,13 +179,9 @@ fn refuse_address(source: Option<&str>, config: &Config, sources: &[&str]) -> Re
 }
 
 fn check_source(source: Option<&str>, sources: &[&str]) -> Result<()> {
-    match source.filter(|source| !sources.contains(source)) {
-        Some(source) => Err(Error::usage(format!(
-            "there is no source `{source}`; the sources are: {}",
-            sources.join(", ")
-        ))),
-        None => Ok(()),
-    }
+    let (name, known) = (source.unwrap_or_default(), sources.join(", "));
+    let is_known = source.is_none() || sources.contains(&name);
+    require(is_known, format_args!("there is no source `{name}`; the sources are: {known}"))
 }
 
 /// Every class of every model, by number and label.
@@ -230,7 +218,7 @@ fn merged_into<'a>(
 fn check_merge(config: &Config, labels: &[Arc<[Arc<str>]>]) -> Result<()> {
     for (label, classes) in &config.merge {
         require(!label.trim().is_empty(), "a label is empty")?;
-        require(!classes.is_empty(), &format!("`{label}` lists no class"))?;
+        require(!classes.is_empty(), format_args!("`{label}` lists no class"))?;
         for class in classes {
             check_class(class, config, labels)?;
             if let Some(other) = merged_into(class, config, labels).find(|other| *other != label) {
@@ -250,7 +238,7 @@ fn check_counted_classes(
     classes.iter().try_for_each(|class| match merged_into(class, config, labels).next() {
         Some(label) => require(
             class.to_string() == *label,
-            &format!("`merge` reports `{class}` as `{label}`, so name `{label}` in `classes`"),
+            format_args!("`merge` reports `{class}` as `{label}`, so name `{label}` in `classes`"),
         ),
         None => check_class(class, config, labels),
     })

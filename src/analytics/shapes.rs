@@ -2,6 +2,7 @@
 
 use robust::{Coord, orient2d};
 
+pub use crate::base::geometry::edges;
 use crate::config::Anchor;
 
 pub type Point = [f64; 2];
@@ -16,11 +17,6 @@ pub fn turn([from, to]: Segment, point: Point) -> f64 {
 /// Whether the endless line through `line` meets `segment`.
 pub fn meets(line: Segment, segment: Segment) -> bool {
     turn(line, segment[0]) * turn(line, segment[1]) <= 0.0
-}
-
-/// A polygon's sides, the closing one too.
-pub fn edges(corners: &[Point]) -> impl Iterator<Item = Segment> + Clone {
-    corners.iter().zip(corners.iter().cycle().skip(1)).map(|(&from, &to)| [from, to])
 }
 
 /// Whether `point` is inside the polygon. A point on a side that two polygons share is in one.

@@ -1,6 +1,5 @@
 //! Passes the stages' messages to every sink, each on its own thread.
 
-use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -14,7 +13,7 @@ use crate::base::sync::{Stop, catch_panic, lock, spawn};
 use crate::model::Chain;
 use crate::service::{self, Controller, Setup};
 use crate::sink::queue::{Queue, Queued, TICK, queue};
-use crate::sink::{self, Delivery, Message, Sink, SourceId, StoreSink};
+use crate::sink::{self, Delivery, Message, Sink, StoreSink};
 use crate::store::Writer;
 use crate::telemetry::{OutputHealth, OutputStatus};
 
@@ -112,7 +111,6 @@ pub struct Dispatcher {
     queues: Vec<(Queue<Arc<Batch>>, Arc<OutputState>)>,
     /// Held while a batch is queued, so that every sink sees the same order, and ids rise in it.
     ids: Mutex<EventIds>,
-    cameras: Mutex<HashSet<SourceId>>,
     /// A camera waits for ever for the run's only output.
     patience: Option<Duration>,
     serial: bool,
@@ -193,8 +191,8 @@ impl Dispatcher {
             spawn("output", move || end.send(serve(sink, queued, &state, &working)))?;
         }
         let threads = queues.iter().map(|(_, state)| state.clone()).collect();
-        let (ids, cameras) = (Mutex::new(EventIds::new(plan.is_published)), Mutex::default());
-        let dispatcher = Self { queues, ids, cameras, patience, serial: plan.serial };
+        let ids = Mutex::new(EventIds::new(plan.is_published));
+        let dispatcher = Self { queues, ids, patience, serial: plan.serial };
         Ok((dispatcher, OutputThreads { threads, store: None }))
     }
 
@@ -211,7 +209,8 @@ impl Dispatcher {
         if batch.messages.is_empty() {
             return;
         }
-        let patience = self.patience_of(&batch.messages);
+        let is_recorded = |message: &_| matches!(message, Message::Result(it) if !it.is_live);
+        let patience = self.patience.filter(|_| !batch.messages.iter().any(is_recorded));
         // No lock is held while it waits, so that a recording keeps no camera waiting.
         let waits = batch.messages.iter().any(|it| matches!(it, Message::Result(_)));
         let admits = |(queue, it): &(_, Arc<OutputState>)| !waits || it.admits(queue, patience);
@@ -235,20 +234,6 @@ impl Dispatcher {
                     .then(|| queue.push(Batch { messages, slots: Vec::new() }.into()));
             }
         }
-    }
-
-    /// How long `messages` wait for room: for ever, if a recording's result is among them.
-    fn patience_of(&self, messages: &[Message]) -> Option<Duration> {
-        let (mut cameras, mut patience) = (lock(&self.cameras), self.patience);
-        for message in messages {
-            match message {
-                Message::Opened(source) if source.live => _ = cameras.insert(source.id),
-                Message::Ended(source) => _ = cameras.remove(source),
-                Message::Result(it) if !cameras.contains(&it.source) => patience = None,
-                _ => {}
-            }
-        }
-        patience
     }
 
     pub fn announce(&self, message: Message) {
@@ -294,22 +279,11 @@ fn serve(
 }
 
 fn deliver(sink: &mut dyn Sink, queued: Queued<Arc<Batch>>, status: &OutputStatus) -> Result<()> {
-    // The sources whose skipped frames are not for this sink.
-    let (mut unfilled, shows_skipped) = (HashSet::new(), sink.shows_skipped_frames());
+    let shows_skipped = sink.shows_skipped_frames();
     for batch in queued {
         for message in batch.iter().flat_map(|batch| &batch.messages) {
-            match message {
-                Message::Opened(source) if !source.settings.fill && !shows_skipped => {
-                    unfilled.insert(source.id);
-                }
-                Message::Ended(source) => _ = unfilled.remove(source),
-                Message::Result(it)
-                    if !(it.report.is_inferred() || it.report.lost)
-                        && unfilled.contains(&it.source) =>
-                {
-                    continue;
-                }
-                _ => {}
+            if matches!(message, Message::Result(it) if it.is_only_shown && !shows_skipped) {
+                continue;
             }
             status.busy.beat();
             sink.send(message)?;

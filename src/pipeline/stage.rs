@@ -352,7 +352,7 @@ impl Stage {
             return;
         }
         let counts = counts.unwrap_or_default();
-        let delivery = Delivery { source: self.source.id, report, counts, frame: picture };
+        let delivery = Delivery { frame: picture, ..Delivery::of(&self.source, report, counts) };
         batch.messages.push(Message::Result(Arc::new(delivery)));
     }
 

@@ -33,28 +33,19 @@ pub struct EventMessage {
 
 impl EventMessage {
     pub fn all_in(delivery: &Delivery, is_live: bool) -> impl Iterator<Item = Self> {
-        let report = &delivery.report;
-        let made = report.made.map(|time| humantime::format_rfc3339_millis(time).to_string());
+        let Delivery { report, counts, .. } = delivery;
+        let made = || report.made.map(|time| humantime::format_rfc3339_millis(time).to_string());
+        let steady = move |time| clock::read(time).filter(|_| is_live).map(clock::steady);
         report.events.iter().map(move |event| Self {
             v: FORMAT_VERSION,
             source: report.source.clone(),
             frame: report.frame,
             pts_ms: report.pts_ms,
-            time: report
-                .time
-                .clone()
-                .or(made.clone())
-                .unwrap_or_else(|| clock::format(clock::now())),
+            time: report.time.clone().or_else(made).unwrap_or_else(|| clock::format(clock::now())),
             event: event.clone(),
-            total: (event.kind != EventKind::Alert).then(|| {
-                delivery.counts.get(&event.name).map(|count| count.total).unwrap_or_default()
-            }),
-            steady_ms: report
-                .time
-                .as_deref()
-                .filter(|_| is_live)
-                .and_then(clock::read)
-                .map(clock::steady),
+            total: (event.kind != EventKind::Alert)
+                .then(|| counts.get(&event.name).map(|count| count.total).unwrap_or_default()),
+            steady_ms: report.time.as_deref().and_then(steady),
             letter: 0,
         })
     }

@@ -1,6 +1,6 @@
 //! Results as lines of text, such as JSON Lines and MOTChallenge.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io::{self, Write};
 
 use super::line_file::LineFile;
@@ -16,7 +16,6 @@ pub struct Lines {
     format: Formatter,
     /// Each source's, or under `None` that of them all.
     files: HashMap<Option<SourceId>, LineFile>,
-    cameras: HashSet<SourceId>,
     /// The first failure of a source that has ended.
     outcome: Result<()>,
 }
@@ -33,7 +32,7 @@ pub fn mot(plan: OutputPlan) -> Result<Box<dyn Sink>> {
 
 impl Lines {
     fn new(plan: OutputPlan, format: Formatter) -> Self {
-        Self { plan, format, files: HashMap::new(), cameras: HashSet::new(), outcome: Ok(()) }
+        Self { plan, format, files: HashMap::new(), outcome: Ok(()) }
     }
 
     /// All sources' lines go to the plan's path, under `heading`.
@@ -66,7 +65,6 @@ impl Sink for Lines {
                 if let (None, Some(path)) = (self.files.get(&None), &source.targets.mot) {
                     self.files.insert(Some(source.id), LineFile::new(path, "", &self.plan));
                 }
-                self.cameras.extend(source.live.then_some(source.id));
                 let retries = self.plan.retries(source);
                 if let Some(file) = self.file_of(source.id) {
                     file.is_ongoing |= source.targets.is_ongoing;
@@ -74,16 +72,13 @@ impl Sink for Lines {
                 }
             }
             Message::Result(delivery) => {
-                let (format, is_live) = (self.format, self.cameras.contains(&delivery.source));
+                let format = self.format;
                 if let Some(file) = self.file_of(delivery.source) {
                     format(&delivery.report, &mut file.pending).context("a result")?;
-                    file.end_frame(is_live)?;
+                    file.end_frame(delivery.is_live)?;
                 }
             }
-            Message::Ended(source) | Message::Removed(source) => {
-                self.cameras.remove(source);
-                self.close(Some(*source))?;
-            }
+            Message::Ended(source) | Message::Removed(source) => self.close(Some(*source))?,
             Message::Changed(_) => {}
         }
         Ok(())

@@ -158,12 +158,21 @@ pub struct Delivery {
     /// The pixels, if a sink [wants frames](Sink::wants_frames) or an alert has evidence.
     /// A [lost](FrameReport::lost) camera's report has none.
     pub frame: Option<Frame>,
+    pub(crate) is_live: bool,
+    /// A skipped frame of a source without `fill`, which is only for the sinks that show it.
+    pub(crate) is_only_shown: bool,
 }
 
 impl Delivery {
     /// One that comes from no run, as when a [`Painter`](crate::Painter) is to draw a saved report.
     pub fn new(report: FrameReport, frame: Option<Frame>) -> Self {
-        Self { source: SourceId(0), report, counts: Arc::default(), frame }
+        let (counts, is_live, is_only_shown) = Default::default();
+        Self { source: SourceId(0), report, counts, frame, is_live, is_only_shown }
+    }
+
+    pub(crate) fn of(source: &SourceInfo, report: FrameReport, counts: Arc<Counts>) -> Self {
+        let is_only_shown = !(source.settings.fill || report.is_inferred() || report.lost);
+        Self { source: source.id, report, counts, frame: None, is_live: source.live, is_only_shown }
     }
 
     pub(crate) fn require_frame(&self) -> Result<&Frame> {

@@ -65,5 +65,5 @@ fn take(source: &SourceInfo, analysis: &mut Analysis, mut report: FrameReport) -
             stats.skipped.fetch_add(1, Relaxed);
         }
     }
-    Some(Delivery { source: source.id, report, counts, frame: None })
+    Some(Delivery::of(source, report, counts))
 }

@@ -99,7 +99,7 @@ impl MqttSink {
         if !delivery.report.lost {
             self.totals.record_result(delivery.source.0);
         }
-        for message in EventMessage::all_in(delivery, self.cameras.contains(&delivery.source)) {
+        for message in EventMessage::all_in(delivery, delivery.is_live) {
             if self.cameras.is_empty() && !self.outbox.has_store() {
                 self.outbox.wait_for_fewer_than(self.outbox.limit, &self.stop);
             }

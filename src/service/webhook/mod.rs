@@ -15,7 +15,7 @@ use crate::base::error::Result;
 use crate::base::report::EventKind;
 use crate::base::sync::Stop;
 use crate::config::AlertConfig;
-use crate::sink::{Message, Sink, SourceId};
+use crate::sink::{Message, Sink};
 use crate::store::{Store, Unsent};
 use queues::{MAX_QUEUED, Queues};
 
@@ -23,7 +23,6 @@ pub struct Webhooks {
     urls: Urls,
     queues: Arc<Queues>,
     unsent: Option<Unsent>,
-    cameras: Vec<SourceId>,
     /// The run's.
     stop: Stop,
 }
@@ -34,7 +33,7 @@ impl Webhooks {
     pub fn open(alerts: &[AlertConfig], store: Option<&Store>, stop: &Stop) -> Result<Self> {
         let unsent = store.map(|store| Unsent::new(store, "webhook"));
         let (urls, queues) = (Urls::new(alerts), Queues::new(unsent.clone()));
-        let hooks = Self { urls, queues, unsent, cameras: Vec::new(), stop: stop.clone() };
+        let hooks = Self { urls, queues, unsent, stop: stop.clone() };
         if let Some(unsent) = &hooks.unsent {
             for message in EventMessage::kept_in(unsent, 0, MAX_QUEUED)? {
                 if let Some(url) = hooks.urls.of(&message) {
@@ -79,10 +78,8 @@ impl Sink for Webhooks {
 
     fn send(&mut self, message: &Message) -> Result<()> {
         match message {
-            Message::Opened(source) if source.live => self.cameras.push(source.id),
-            Message::Ended(source) => self.cameras.retain(|camera| camera != source),
             Message::Result(delivery) if !delivery.report.events.is_empty() => {
-                let all = EventMessage::all_in(delivery, self.cameras.contains(&delivery.source));
+                let all = EventMessage::all_in(delivery, delivery.is_live);
                 for message in all.filter(|message| message.event.kind == EventKind::Alert) {
                     if let Some(url) = self.urls.of(&message) {
                         let message = message.kept(self.unsent.as_ref());

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::iter::successors;
 
 use super::canvas::{Canvas, DARK, Rgb};
-use super::shapes::{CanvasPoint, edges};
+use super::shapes::CanvasPoint;
 use super::text::Brush;
-use crate::base::geometry::iou;
+use crate::base::geometry::{edges, iou};
 use crate::base::report::{Attribute, Detection, FrameReport, Mask};
 use crate::base::rotated;
 
@@ -121,7 +121,7 @@ pub fn outlines(brush: &mut Brush, report: &FrameReport) {
         let width = if is_thin { brush.width / 2.0 } else { brush.width };
         let area @ [_, top, _, bottom] = placed_box(&brush.canvas, report, detection);
         if let Some(turned) = detection.rotated {
-            for (from, to) in edges(&placed_corners(&brush.canvas, report, turned)) {
+            for [from, to] in edges(&placed_corners(&brush.canvas, report, turned)) {
                 brush.canvas.stroke(from, to, width, ink);
             }
         } else {

@@ -1,8 +1,9 @@
 //! Lines and zones, with their totals.
 
 use super::canvas::{DARK, Rgb};
-use super::shapes::{CanvasPoint, edges};
+use super::shapes::CanvasPoint;
 use super::text::Brush;
+use crate::base::geometry::edges;
 use crate::base::report::Counts;
 use crate::config::{LineConfig, ZoneConfig};
 use crate::sink::rules::OutputRules;
@@ -18,13 +19,13 @@ pub fn shapes(brush: &mut Brush, rules: &OutputRules) {
             zone.points.iter().map(|&at| canvas.place(point(at))).collect();
         let ink = canvas.ink(ZONE);
         canvas.fill_polygon(&corners, ink, ZONE_ALPHA);
-        edges(&corners).for_each(|(from, to)| canvas.stroke(from, to, width, ink));
+        edges(&corners).for_each(|[from, to]| canvas.stroke(from, to, width, ink));
     }
     for line in &rules.lines {
         let [from, to] = [line.from, line.to].map(|at| canvas.place(point(at)));
         // The dark edge keeps it visible on a light floor.
         for (colour, width) in [(DARK, width * 1.5 + 2.0), (LINE, width * 1.5)] {
-            for (from, to) in line_with_arrow(from, to, brush.text.height() * 1.4) {
+            for [from, to] in line_with_arrow(from, to, brush.text.height() * 1.4) {
                 canvas.stroke(from, to, width, canvas.ink(colour));
             }
         }
@@ -60,11 +61,7 @@ fn highest(points: &[[f64; 2]]) -> CanvasPoint {
 }
 
 /// The strokes of a line, and of an arrow from its middle in the direction `in`.
-fn line_with_arrow(
-    from: CanvasPoint,
-    to: CanvasPoint,
-    arrow: f32,
-) -> [(CanvasPoint, CanvasPoint); 4] {
+fn line_with_arrow(from: CanvasPoint, to: CanvasPoint, arrow: f32) -> [[CanvasPoint; 2]; 4] {
     let (dx, dy) = (to[0] - from[0], to[1] - from[1]);
     let unit = arrow / dx.hypot(dy).max(1e-6);
     let at = |along: f32, inward: f32| {
@@ -72,5 +69,5 @@ fn line_with_arrow(
         [x, (from[1] + to[1]) / 2.0 + (dy * along + dx * inward) * unit]
     };
     let tip = at(0.0, 1.0);
-    [(from, to), (at(0.0, 0.0), tip), (at(-0.3, 0.65), tip), (at(0.3, 0.65), tip)]
+    [[from, to], [at(0.0, 0.0), tip], [at(-0.3, 0.65), tip], [at(0.3, 0.65), tip]]
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::canvas::{Canvas, Ink};
+use crate::base::geometry::edges;
 
 /// x and y in the canvas's pixels.
 pub type CanvasPoint = [f32; 2];
@@ -66,7 +67,7 @@ impl Canvas<'_> {
         for y in self.rows(0.0, f32::MAX) {
             let middle = y as f32 + 0.5;
             crossings.clear();
-            for (a, b) in edges(corners).filter(|(a, b)| (a[1] <= middle) != (b[1] <= middle)) {
+            for [a, b] in edges(corners).filter(|[a, b]| (a[1] <= middle) != (b[1] <= middle)) {
                 let x = a[0] + (middle - a[1]) / (b[1] - a[1]) * (b[0] - a[0]);
                 crossings.push(x.round() as i32);
             }
@@ -76,9 +77,4 @@ impl Canvas<'_> {
             }
         }
     }
-}
-
-/// Each side of a polygon.
-pub fn edges(corners: &[CanvasPoint]) -> impl Iterator<Item = (CanvasPoint, CanvasPoint)> {
-    corners.iter().copied().zip(corners.iter().copied().cycle().skip(1))
 }
