@@ -1,4 +1,4 @@
-//! One source's tracker and counters, a frame at a time.
+//! One source's tracker, lines and zones, a frame at a time.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -10,9 +10,8 @@ use super::merge::find_repeats;
 use super::plan::AnalysisPlan;
 use super::rule::{Move, Rule, RuleState};
 use super::speed::Path;
-use super::tally::Tally;
 use super::track::{Observation, Track, Tracker, cut_edges};
-use crate::base::report::{Counts, Detection, Event, FrameReport};
+use crate::base::report::{Detection, Event, FrameReport};
 
 /// A track in a zone.
 #[derive(Debug, Clone, PartialEq)]
@@ -22,7 +21,7 @@ pub struct Occupant {
     pub label: Arc<str>,
 }
 
-/// Who makes up a report's `inside`, by zone. It is empty unless an alert has `more_than`.
+/// Who makes up a report's `inside`, by zone. It is empty unless something asks.
 pub type Occupants = BTreeMap<Arc<str>, Vec<Occupant>>;
 
 /// What is kept with each track.
@@ -52,14 +51,13 @@ impl Track<TrackNotes> {
     }
 }
 
-/// One source's tracker and counters.
+/// One source's tracker, lines and zones.
 #[derive(Debug, Default)]
 pub struct Scene {
     source: Arc<str>,
     pub(super) tracker: Tracker<TrackNotes>,
     rules: Vec<Rule>,
-    tally: Tally,
-    /// An alert asks who is in the zones.
+    /// An alert asks who is in the zones, or one of them does not count everyone.
     lists_occupants: bool,
     ground: Option<Ground>,
     /// The part of the frame that the detector sees, in fractions.
@@ -83,19 +81,15 @@ impl Scene {
         scene
     }
 
-    /// Changes to the plan's lines, zones and ground. Totals go on by name. Whoever is in a zone that was
-    /// changed or removed leaves it, in the events of the next inferred frame.
+    /// Changes to the plan's lines, zones and ground. Whoever is in a zone that was changed or
+    /// removed leaves it, in the events of the next inferred frame.
     pub fn set_rules(&mut self, plan: &AnalysisPlan) {
         let old = std::mem::replace(&mut self.rules, Rule::all(plan));
         for (index, rule) in old.iter().enumerate().filter(|(_, it)| !self.rules.contains(it)) {
             for (id, label, exit) in self.tracker.tracks().iter().filter_map(|it| it.stay(index)) {
-                self.pending.push(self.tally.record(rule, id, label, exit));
-            }
-            if !self.rules.iter().any(|it| it.name == rule.name && it.is_zone() == rule.is_zone()) {
-                self.tally.remove(rule);
+                self.pending.push(rule.event(id, label, exit));
             }
         }
-        self.rules.iter().for_each(|rule| self.tally.add(rule));
         let places =
             Vec::from_iter(self.rules.iter().map(|new| old.iter().position(|it| it == new)));
         let ground = plan.ground.as_ref().and_then(|ground| Ground::new(ground).ok());
@@ -107,14 +101,9 @@ impl Scene {
             notes.visits = places.iter().map(|place| visit(place).unwrap_or_default()).collect();
         }
         self.ground = ground;
-        self.lists_occupants = plan.alerts.iter().any(|alert| alert.more_than.is_some());
+        self.lists_occupants = plan.alerts.iter().any(|alert| alert.more_than.is_some())
+            || plan.zones.iter().any(|zone| !zone.who().is_everyone());
         self.roi = plan.roi.unwrap_or([0.0, 0.0, 1.0, 1.0]).map(|it| it as f32);
-    }
-
-    /// Goes on from earlier totals, for the lines and zones that have some. Tracks and occupancy
-    /// stay as they are.
-    pub fn start_from(&mut self, counts: &Counts) {
-        self.tally.start_from(counts);
     }
 
     /// Sets `track` on the detections and fills `events`. It reads only what the report holds, so
@@ -153,7 +142,7 @@ impl Scene {
     }
 
     /// Gives each zone its number: the tracks in it that are in view, or only hidden.
-    fn count_inside(&mut self, report: &mut FrameReport) -> Occupants {
+    fn count_inside(&self, report: &mut FrameReport) -> Occupants {
         let mut occupants = Occupants::new();
         report.inside.clear();
         for (index, zone) in self.rules.iter().enumerate().filter(|(_, rule)| rule.is_zone()) {
@@ -174,13 +163,7 @@ impl Scene {
             }
             report.inside.insert(zone.name.clone(), inside);
         }
-        self.tally.set_occupancy(&report.inside);
         occupants
-    }
-
-    /// The totals so far: the same `Arc` until one changes.
-    pub fn counts(&self) -> &Arc<Counts> {
-        &self.tally.counts
     }
 
     /// Says which crossings the lines' `classes` left out. For the end of a run.
@@ -279,7 +262,7 @@ impl Scene {
                         continue;
                     }
                     let speed_kmh = detection.speed_kmh.filter(|_| !rule.is_zone());
-                    events.push(Event { speed_kmh, ..self.tally.record(rule, id, &label, what) });
+                    events.push(Event { speed_kmh, ..rule.event(id, &label, what) });
                     visit.entered_as = (what == Move::Enter).then_some(label);
                 }
             }
@@ -288,11 +271,11 @@ impl Scene {
     }
 
     /// Tracks that end inside a zone leave it, as of when they were last seen.
-    fn leave_zones(&mut self, ended: &[Track<TrackNotes>], report: &mut FrameReport) {
+    fn leave_zones(&self, ended: &[Track<TrackNotes>], report: &mut FrameReport) {
         for track in ended {
             for (index, rule) in self.rules.iter().enumerate() {
                 if let Some((id, label, exit)) = track.stay(index) {
-                    report.events.push(self.tally.record(rule, id, label, exit));
+                    report.events.push(rule.event(id, label, exit));
                 }
             }
         }

@@ -1,10 +1,10 @@
-//! Turns moves into running totals.
+//! Turns events into running totals.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::rule::{Move, Rule};
-use crate::base::report::{Count, Counts, Direction, Event, rounded};
+use super::plan::AnalysisPlan;
+use crate::base::report::{Count, Counts, Direction, Event, EventKind, FrameReport, rounded};
 
 /// One source's totals.
 #[derive(Debug, Default)]
@@ -15,18 +15,20 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Starts `rule` at zero, unless it has totals.
-    pub fn add(&mut self, rule: &Rule) {
-        let zero = Count { occupancy: rule.is_zone().then_some(0), ..Count::default() };
-        Arc::make_mut(&mut self.counts).entry(rule.name.clone()).or_insert(zero);
+    /// Changes to the plan's lines and zones. Totals go on by name, and new ones start at zero.
+    pub fn set_rules(&mut self, plan: &AnalysisPlan) {
+        let lines = plan.lines.iter().map(|line| (&line.name, None));
+        let all = lines.chain(plan.zones.iter().map(|zone| (&zone.name, Some(0))));
+        let counts = Counts::from_iter(all.map(|(name, occupancy)| {
+            let old = self.counts.get(&**name);
+            let kept = old.filter(|old| old.occupancy.is_some() == occupancy.is_some()).cloned();
+            (name[..].into(), kept.unwrap_or(Count { occupancy, ..Count::default() }))
+        }));
+        self.dwell_sums_ms.retain(|name, _| counts.get(name) == self.counts.get(name));
+        self.counts = counts.into();
     }
 
-    pub fn remove(&mut self, rule: &Rule) {
-        Arc::make_mut(&mut self.counts).remove(&rule.name);
-        self.dwell_sums_ms.remove(&rule.name);
-    }
-
-    /// Takes all but the occupancy from `earlier`.
+    /// Goes on from `earlier`, for the lines and zones that it has. Occupancy stays as it is.
     pub fn start_from(&mut self, earlier: &Counts) {
         for (name, count) in Arc::make_mut(&mut self.counts) {
             let Some(earlier) = earlier.get(name) else { continue };
@@ -36,28 +38,33 @@ impl Tally {
         }
     }
 
-    pub fn set_occupancy(&mut self, inside: &BTreeMap<Arc<str>, u64>) {
-        for (name, &now) in inside {
-            if self.counts[name].occupancy != Some(now) {
+    /// Takes a report that has no alerts yet. It may name lines and zones that a reload has removed.
+    pub fn add(&mut self, report: &FrameReport) {
+        report.events.iter().for_each(|event| self.record(event));
+        for (name, &now) in &report.inside {
+            if self.counts.get(name).and_then(|it| it.occupancy).is_some_and(|old| old != now) {
                 Arc::make_mut(&mut self.counts).entry(name.clone()).or_default().occupancy =
                     Some(now);
             }
         }
     }
 
-    pub fn record(&mut self, rule: &Rule, track: u64, label: &Arc<str>, what: Move) -> Event {
-        let count = Arc::make_mut(&mut self.counts).entry(rule.name.clone()).or_default();
-        for totals in [&mut count.total, count.classes.entry(label.clone()).or_default()] {
-            match what {
-                Move::Cross(Direction::In) | Move::Enter => totals.inward += 1,
-                Move::Cross(Direction::Out) | Move::Exit { .. } => totals.outward += 1,
+    fn record(&mut self, event: &Event) {
+        let is_its = |it: &&mut Count| it.occupancy.is_none() == (event.kind == EventKind::Cross);
+        let Some(count) = Arc::make_mut(&mut self.counts).get_mut(&event.name).filter(is_its)
+        else {
+            return;
+        };
+        for totals in [&mut count.total, count.classes.entry(event.label.clone()).or_default()] {
+            match event.kind == EventKind::Enter || event.direction == Some(Direction::In) {
+                true => totals.inward += 1,
+                false => totals.outward += 1,
             }
         }
-        if let Move::Exit { dwell_ms } = what {
-            let sum = self.dwell_sums_ms.entry(rule.name.clone()).or_default();
+        if let Some(dwell_ms) = event.dwell_ms {
+            let sum = self.dwell_sums_ms.entry(event.name.clone()).or_default();
             *sum += dwell_ms;
             count.mean_dwell_ms = Some(rounded(*sum / count.total.outward as f64, 1));
         }
-        rule.event(track, label, what)
     }
 }

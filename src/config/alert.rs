@@ -1,68 +1,67 @@
 //! The keys that describe an alert.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::Error as _;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use toml::Value;
 
 use super::login::split_url;
 use super::model::{self, ClassName};
 use super::values::{self, KeyedTable, OneOrMore};
+use super::who::with_who;
 use crate::base::error::{Context, Error, Result};
 use crate::base::report::Direction;
 
 const MINUTES_A_DAY: u32 = 24 * 60;
 
-/// One `[[alert]]`. With no condition, every crossing of its line or entry to its zone raises it.
-#[derive(Clone, Default, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct AlertConfig {
-    /// Names its events.
-    #[serde(deserialize_with = "values::text")]
-    pub name: String,
-    /// The line or zone that it watches.
-    #[serde(deserialize_with = "values::text")]
-    pub on: String,
-    /// The source that it watches; all that have the line or zone if not set.
-    #[serde(default, deserialize_with = "values::text")]
-    pub source: Option<String>,
-    /// Someone has stayed in the zone this long; with `more_than`, the crowd has.
-    pub longer_than_seconds: Option<f64>,
-    /// The zone holds more objects than this.
-    pub more_than: Option<usize>,
-    /// The object is faster than this. It needs a `[[ground]]`.
-    pub faster_than_kmh: Option<f32>,
-    /// The classes that raise it; all if empty.
-    #[serde(default, deserialize_with = "model::classes")]
-    pub classes: Vec<ClassName>,
-    /// `in`, `out` or one of the line's `directions`. For a zone, `out` means leaving it.
-    pub direction: Option<String>,
-    /// By a model's name, the answers of which it must have given one.
-    #[serde(default, deserialize_with = "answers")]
-    pub attributes: BTreeMap<String, Vec<String>>,
-    /// When it may be raised: from and until, in minutes after local midnight. Always if empty.
-    #[serde(default, deserialize_with = "hours")]
-    pub hours: Vec<[u32; 2]>,
-    /// The least time between two of these alerts on one source.
-    #[serde(default)]
-    pub cooldown_seconds: f64,
-    /// Keep the frame that raised it.
-    #[serde(default)]
-    pub snapshot: bool,
-    /// Keep the video around it.
-    #[serde(default, deserialize_with = "clip")]
-    pub clip: Option<ClipConfig>,
-    /// A URL to post it to.
-    #[serde(default, deserialize_with = "values::secret")]
-    pub webhook: Option<String>,
+with_who! {
+    /// One `[[alert]]`. With no condition, every crossing of its line or entry to its zone raises it.
+    #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+    #[serde(deny_unknown_fields)]
+    #[non_exhaustive]
+    pub struct AlertConfig {
+        /// Names its events.
+        #[serde(deserialize_with = "values::text")]
+        pub name: String,
+        /// The line or zone that it watches.
+        #[serde(deserialize_with = "values::text")]
+        pub on: String,
+        /// The source that it watches; all that have the line or zone if not set.
+        #[serde(default, deserialize_with = "values::text")]
+        pub source: Option<String>,
+        /// Someone has stayed in the zone this long; with `more_than`, the crowd has.
+        pub longer_than_seconds: Option<f64>,
+        /// The zone holds more objects than this.
+        pub more_than: Option<usize>,
+        /// The object is faster than this. It needs a `[[ground]]`.
+        pub faster_than_kmh: Option<f32>,
+        /// The classes that raise it; all if empty.
+        #[serde(default, deserialize_with = "model::classes")]
+        pub classes: Vec<ClassName>,
+        /// `in`, `out` or one of the line's `directions`. For a zone, `out` means leaving it.
+        pub direction: Option<String>,
+        /// When it may be raised: from and until, in minutes after local midnight. Always if empty.
+        #[serde(default, deserialize_with = "hours", serialize_with = "write_hours")]
+        pub hours: Vec<[u32; 2]>,
+        /// The least time between two of these alerts on one source.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub cooldown_seconds: f64,
+        /// Keep the frame that raised it.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub snapshot: bool,
+        /// Keep the video around it.
+        #[serde(default, deserialize_with = "clip")]
+        pub clip: Option<ClipConfig>,
+        /// A URL to post it to.
+        #[serde(default, deserialize_with = "values::secret", skip_serializing)]
+        pub webhook: Option<String>,
+    }
 }
 
 /// The video that is kept of an alert.
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ClipConfig {
@@ -140,25 +139,13 @@ fn clip<'de, D: Deserializer<'de>>(input: D) -> Result<Option<ClipConfig>, D::Er
 #[derive(Deserialize)]
 struct Text(#[serde(deserialize_with = "values::text")] String);
 
-/// TOML reads the name of a model's head, as in `car.colour = "red"`, as a table.
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Answers {
-    Texts(OneOrMore<Text>),
-    Heads(BTreeMap<String, OneOrMore<Text>>),
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
-fn answers<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, Vec<String>>, D::Error> {
-    let written = BTreeMap::<String, Answers>::deserialize(input).map_err(|_| {
-        D::Error::custom("expected models' answers, such as { colour = [\"red\"] }")
-    })?;
-    let each = written.into_iter().flat_map(|(model, answers)| match answers {
-        Answers::Texts(texts) => vec![(model, texts)],
-        Answers::Heads(heads) => {
-            heads.into_iter().map(|(head, texts)| (format!("{model}.{head}"), texts)).collect()
-        }
-    });
-    Ok(each.map(|(name, texts)| (name, texts.map(|text| text.0))).collect())
+fn write_hours<S: Serializer>(spans: &[[u32; 2]], output: S) -> Result<S::Ok, S::Error> {
+    let time = |minutes: u32| format!("{:02}:{:02}", minutes / 60, minutes % 60);
+    output.collect_seq(spans.iter().map(|span| span.map(time).join("-")))
 }
 
 /// `"22:00-06:00"`, a list of such spans, or one span as `["22:00", "06:00"]` or `[22, 6]`.

@@ -78,17 +78,17 @@ impl CountedKeys {
             (name.clone(), Drawn { keys, detection: detection.clone() })
         });
         let alerts = config.alerts_on(source).map(|alert| {
-            let table = json!({
+            let mut table = json!({
                 "on": alert.on,
                 "longer_than_seconds": alert.longer_than_seconds,
                 "more_than": alert.more_than,
                 "faster_than_kmh": alert.faster_than_kmh.map(|it| it.to_string()),
                 "classes": sorted(&alert.classes),
                 "direction": alert.direction,
-                "attributes": alert.attributes,
                 "hours": alert.hours,
                 "cooldown_seconds": Some(alert.cooldown_seconds).filter(|&it| it > 0.0),
             });
+            keys(json!(alert.who())).into_iter().for_each(|(key, value)| table[key] = value);
             (alert.name.clone(), keys(table))
         });
         Self { drawn: drawn.collect(), alerts: alerts.collect() }

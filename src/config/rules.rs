@@ -4,54 +4,59 @@ use serde::{Deserialize, Serialize};
 
 use super::model::{self, ClassName};
 use super::values::{self, KeyedTable};
+use super::who::with_who;
 
-/// One `[[line]]`. Standing at `from` and facing `to`, `in` is from left to right.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct LineConfig {
-    /// Names its events and totals.
-    #[serde(deserialize_with = "values::text")]
-    pub name: String,
-    /// The source that it is drawn on; all if not set.
-    #[serde(default, deserialize_with = "values::text")]
-    pub source: Option<String>,
-    /// One end.
-    #[serde(deserialize_with = "values::point")]
-    pub from: [f64; 2],
-    /// The other end.
-    #[serde(deserialize_with = "values::point")]
-    pub to: [f64; 2],
-    /// The classes that count; all if empty.
-    #[serde(default, deserialize_with = "model::classes")]
-    pub classes: Vec<ClassName>,
-    /// The point of a box that counts.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub anchor: Anchor,
-    /// Names for `in` and `out` in pictures, the page and reports.
-    pub directions: Option<[String; 2]>,
+with_who! {
+    /// One `[[line]]`. Standing at `from` and facing `to`, `in` is from left to right.
+    #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+    #[serde(deny_unknown_fields)]
+    #[non_exhaustive]
+    pub struct LineConfig {
+        /// Names its events and totals.
+        #[serde(deserialize_with = "values::text")]
+        pub name: String,
+        /// The source that it is drawn on; all if not set.
+        #[serde(default, deserialize_with = "values::text")]
+        pub source: Option<String>,
+        /// One end.
+        #[serde(deserialize_with = "values::point")]
+        pub from: [f64; 2],
+        /// The other end.
+        #[serde(deserialize_with = "values::point")]
+        pub to: [f64; 2],
+        /// The classes that count; all if empty.
+        #[serde(default, deserialize_with = "model::classes")]
+        pub classes: Vec<ClassName>,
+        /// The point of a box that counts.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub anchor: Anchor,
+        /// Names for `in` and `out` in pictures, the page and reports.
+        pub directions: Option<[String; 2]>,
+    }
 }
 
-/// One `[[zone]]`.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct ZoneConfig {
-    /// Names its events and totals.
-    #[serde(deserialize_with = "values::text")]
-    pub name: String,
-    /// The source that it is drawn on; all if not set.
-    #[serde(default, deserialize_with = "values::text")]
-    pub source: Option<String>,
-    /// Its corners, in order.
-    #[serde(deserialize_with = "values::points")]
-    pub points: Vec<[f64; 2]>,
-    /// The classes that count; all if empty.
-    #[serde(default, deserialize_with = "model::classes")]
-    pub classes: Vec<ClassName>,
-    /// The point of a box that counts.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub anchor: Anchor,
+with_who! {
+    /// One `[[zone]]`.
+    #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+    #[serde(deny_unknown_fields)]
+    #[non_exhaustive]
+    pub struct ZoneConfig {
+        /// Names its events and totals.
+        #[serde(deserialize_with = "values::text")]
+        pub name: String,
+        /// The source that it is drawn on; all if not set.
+        #[serde(default, deserialize_with = "values::text")]
+        pub source: Option<String>,
+        /// Its corners, in order.
+        #[serde(deserialize_with = "values::points")]
+        pub points: Vec<[f64; 2]>,
+        /// The classes that count; all if empty.
+        #[serde(default, deserialize_with = "model::classes")]
+        pub classes: Vec<ClassName>,
+        /// The point of a box that counts.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub anchor: Anchor,
+    }
 }
 
 /// One `[[ignore]]`: an area whose objects are left out.

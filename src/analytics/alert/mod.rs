@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::cell::LazyCell;
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -11,11 +11,10 @@ use jiff::tz::TimeZone;
 
 use super::plan::AnalysisPlan;
 use super::scene::{Occupant, Occupants};
+use super::who::{LONGEST_WAIT_MS, TrackTraits, Wait};
 use crate::base::clock;
-use crate::base::report::{
-    Attribute, Attributes, Detection, Direction, Event, EventKind, FrameReport, rounded,
-};
-use crate::config::AlertConfig;
+use crate::base::report::{Detection, Direction, Event, EventKind, FrameReport, rounded};
+use crate::config::{AlertConfig, Who};
 
 /// A crowd that has thinned for less than this, in milliseconds, is the same crowd if nobody has
 /// been seen to leave.
@@ -37,7 +36,7 @@ struct Stay {
     since_ms: f64,
     /// Known once an alert has watched it.
     class: Option<u32>,
-    /// Its entry, with its speed and attributes kept up to date.
+    /// Its entry, with its speed kept up to date.
     event: Event,
     is_in_view: bool,
 }
@@ -50,19 +49,29 @@ struct Crowd {
     is_raised: bool,
 }
 
-/// What a frame shows of one track.
-struct TrackView<'a> {
-    found: &'a Detection,
-    /// Its own attributes, and those of the objects found in it.
-    attributes: Vec<&'a Attributes>,
+/// A frame, and what is needed to judge it.
+struct Moment<'a> {
+    report: &'a FrameReport,
+    /// By track.
+    in_view: OnceCell<HashMap<u64, &'a Detection>>,
+    traits: &'a TrackTraits,
+    timezone: &'a TimeZone,
 }
 
-type TrackViews<'a> = HashMap<u64, TrackView<'a>>;
+impl Moment<'_> {
+    fn view_of(&self, track: u64) -> Option<&Detection> {
+        let all = || self.report.tracked().map(|(_, track, found)| (track, found)).collect();
+        self.in_view.get_or_init(all).get(&track).copied()
+    }
+}
 
 #[derive(Default)]
 struct Alert {
     config: AlertConfig,
+    who: Who,
     direction: Option<Direction>,
+    /// The events that raise it if the models' answers, which are not yet sure, turn out so.
+    waiting: Vec<(Event, Wait)>,
     /// In which epoch, and when by the stream and by the clock.
     last_raised: Option<(u32, f64, Option<i64>)>,
     /// The tracks whose present stay has had its turn.
@@ -89,23 +98,34 @@ impl Alerts {
             let kept = old.remove(&*alert.name).filter(|old| old.config.on == alert.on);
             self.alerts.entry(alert.on[..].into()).or_default().push(Alert {
                 config: alert.clone(),
+                who: alert.who(),
                 direction: alert.direction_among(names),
                 ..kept.unwrap_or_default()
             });
         }
     }
 
+    pub fn is_waiting(&self) -> bool {
+        self.alerts.values().flatten().any(|alert| !alert.waiting.is_empty())
+    }
+
     /// Adds the frame's alerts to its `events`. Give it every report, in order.
-    pub fn update(&mut self, report: &mut FrameReport, occupants: &Occupants) {
-        let raised = self.raise(report, occupants);
+    pub fn update(&mut self, report: &mut FrameReport, inside: &Occupants, traits: &TrackTraits) {
+        let raised = self.raise(report, inside, traits);
         report.events.extend(raised);
     }
 
-    fn raise(&mut self, report: &FrameReport, occupants: &Occupants) -> Vec<Event> {
+    fn raise(
+        &mut self,
+        report: &FrameReport,
+        inside: &Occupants,
+        traits: &TrackTraits,
+    ) -> Vec<Event> {
         let Self { epoch, alerts, stays, timezone } = self;
         let follows_gap = report.is_inferred()
             && epoch.replace(report.epoch).is_some_and(|last| last != report.epoch);
-        let (mut raised, views) = (Vec::new(), LazyCell::new(|| views_of(report)));
+        let now = &Moment { report, in_view: OnceCell::new(), traits, timezone };
+        let mut raised = Vec::new();
         for event in &report.events {
             let mut stay = match event.kind {
                 EventKind::Enter => {
@@ -120,56 +140,41 @@ impl Alerts {
                 _ => continue,
             };
             for alert in alerts.get_mut(&event.name).into_iter().flatten() {
-                // One that entered in this frame too has not had its turn.
-                if let Some(stay) = stay.as_mut().filter(|stay| stay.since_ms == report.pts_ms)
-                    && alert.is_about_stays()
-                {
-                    stay.follow(&views);
-                    raised.extend(alert.watch_stay(stay, report, timezone));
+                if let Some(stay) = stay.as_mut().filter(|_| alert.is_about_stays()) {
+                    // One that entered in this frame too has not had its turn.
+                    if stay.since_ms == report.pts_ms {
+                        stay.follow(now);
+                        raised.extend(alert.watch_stay(stay, now));
+                    }
+                    alert.end_stay(stay, event.dwell_ms.unwrap_or(0.0), now);
                 }
                 alert.handled.remove(&event.track);
-                let seen = views.get(&event.track).map(|view| view.found.class);
+                let seen = now.view_of(event.track).map(|found| found.class);
                 let class = seen.or(stay.as_ref().and_then(|stay| stay.class));
                 // A lost camera's zones are emptied, but nobody was seen to leave.
-                if !(report.lost || follows_gap)
-                    && alert.is_raised_by(class, event)
-                    && alert.is_armed(report, timezone)
-                {
-                    raised.push(alert.raise(event.clone(), report));
+                if !(report.lost || follows_gap) && alert.is_raised_by(class, event) {
+                    raised.extend(alert.consider(event.clone(), Wait::new(report), now));
                 }
             }
         }
         for (zone, alerts) in alerts.iter_mut().filter(|_| report.is_inferred()) {
             let mut nobody = BTreeMap::new();
             let stays = stays.get_mut(zone).unwrap_or(&mut nobody);
-            stays.values_mut().for_each(|stay| stay.follow(&views));
+            stays.values_mut().for_each(|stay| stay.follow(now));
             for alert in alerts {
+                for (event, wait) in std::mem::take(&mut alert.waiting) {
+                    raised.extend(alert.consider(event, wait, now));
+                }
                 if alert.is_about_stays() {
-                    let stays = stays.values();
-                    raised.extend(stays.filter_map(|it| alert.watch_stay(it, report, timezone)));
+                    raised.extend(stays.values().filter_map(|it| alert.watch_stay(it, now)));
                 } else if alert.config.more_than.is_some() {
-                    let occupants = occupants.get(zone).map_or(&[][..], |all| all);
-                    raised.extend(
-                        alert.watch_crowd(zone, occupants, stays, &views, report, timezone),
-                    );
+                    let occupants = inside.get(zone).map_or(&[][..], |all| all);
+                    raised.extend(alert.watch_crowd(zone, occupants, stays, now));
                 }
             }
         }
         raised
     }
-}
-
-fn views_of(report: &FrameReport) -> TrackViews<'_> {
-    let view = |(_, track, found)| (track, TrackView { found, attributes: Vec::new() });
-    let mut views: TrackViews = report.tracked().map(view).collect();
-    // Backwards, so that of two plates in one car the surer has the last word.
-    for (at, part) in report.detections.iter().enumerate().rev() {
-        let track = report.root_of(at).track.filter(|_| !part.attributes.is_empty());
-        if let Some(view) = track.and_then(|track| views.get_mut(&track)) {
-            view.attributes.push(&part.attributes);
-        }
-    }
-    views
 }
 
 impl Stay {
@@ -178,27 +183,41 @@ impl Stay {
     }
 
     /// Takes what the frame says of the track.
-    fn follow(&mut self, views: &TrackViews) {
-        let view = views.get(&self.event.track);
+    fn follow(&mut self, now: &Moment) {
+        let view = now.view_of(self.event.track);
         self.is_in_view = view.is_some();
-        let Some(TrackView { found, attributes }) = view else { return };
-        (self.class, self.event.speed_kmh) = (Some(found.class), found.speed_kmh);
-        attributes.iter().for_each(|new| Attribute::update(&mut self.event.attributes, new));
+        if let Some(found) = view {
+            (self.class, self.event.speed_kmh) = (Some(found.class), found.speed_kmh);
+        }
     }
 }
 
 impl Alert {
-    /// Whether the object is of its classes and has its attributes and speed.
+    /// Whether the object is of its classes and has its speed.
     fn concerns(&self, class: Option<u32>, event: &Event) -> bool {
-        let AlertConfig { classes, attributes, faster_than_kmh, .. } = &self.config;
-        let has = |(name, answers): (&String, &Vec<String>)| {
-            let mut given = event.attributes.iter().filter(|it| Attribute::is_part_of(it.0, name));
-            given.any(|(_, given)| answers.iter().any(|answer| **answer == *given.label))
-        };
+        let AlertConfig { classes, faster_than_kmh, .. } = &self.config;
         let class = class.unwrap_or(u32::MAX);
         (classes.is_empty() || classes.iter().any(|name| name.matches(class, &event.label)))
-            && attributes.iter().all(has)
             && faster_than_kmh.is_none_or(|limit| event.speed_kmh > Some(limit))
+    }
+
+    /// Whether it is about the one who stays; `None` while the models' answers are not sure.
+    fn means(&self, stay: &Stay, now: &Moment) -> Option<bool> {
+        let is_final = now.report.pts_ms - stay.since_ms >= LONGEST_WAIT_MS;
+        match self.concerns(stay.class, &stay.event) {
+            true => self.who.judge(now.traits, stay.event.track, is_final),
+            false => Some(false),
+        }
+    }
+
+    /// Raises it for something that has happened, passes that over, or keeps it for a later frame.
+    fn consider(&mut self, cause: Event, mut wait: Wait, now: &Moment) -> Option<Event> {
+        let is_final = wait.is_over(cause.track, now.report);
+        let Some(is_meant) = self.who.judge(now.traits, cause.track, is_final) else {
+            self.waiting.push((cause, wait));
+            return None;
+        };
+        (is_meant && self.is_armed(now)).then(|| self.raise(cause, now.report))
     }
 
     /// For a crossing or an exit.
@@ -216,24 +235,30 @@ impl Alert {
     }
 
     /// A stay that meets a condition waits for the cooldown or the hours. A mere entry does not.
-    fn watch_stay(
-        &mut self,
-        Stay { since_ms, class, event, is_in_view }: &Stay,
-        report: &FrameReport,
-        timezone: &TimeZone,
-    ) -> Option<Event> {
-        let dwell_ms = report.pts_ms - since_ms;
-        let is_due =
-            *is_in_view && dwell_ms >= self.least_ms() && !self.handled.contains(&event.track);
-        if !is_due || !self.concerns(*class, event) {
-            return None;
-        }
-        let is_armed = self.is_armed(report, timezone);
+    fn watch_stay(&mut self, stay: &Stay, now: &Moment) -> Option<Event> {
+        let dwell_ms = now.report.pts_ms - stay.since_ms;
+        let cause = self.due(stay, dwell_ms).filter(|_| stay.is_in_view)?;
+        self.means(stay, now).filter(|&is_meant| is_meant)?;
+        let is_armed = self.is_armed(now);
         if is_armed || !self.config.has_condition() {
-            self.handled.insert(event.track);
+            self.handled.insert(cause.track);
         }
+        is_armed.then(|| self.raise(cause, now.report))
+    }
+
+    /// A stay may be over before the answers are sure.
+    fn end_stay(&mut self, stay: &Stay, dwell_ms: f64, now: &Moment) {
+        let is_unsure = self.concerns(stay.class, &stay.event)
+            && self.who.judge(now.traits, stay.event.track, false).is_none();
+        let cause = self.due(stay, dwell_ms).filter(|_| is_unsure);
+        self.waiting.extend(cause.map(|cause| (cause, Wait::new(now.report))));
+    }
+
+    /// The event of a stay that is long enough, and has not had its turn.
+    fn due(&self, Stay { event, .. }: &Stay, dwell_ms: f64) -> Option<Event> {
+        let is_due = dwell_ms >= self.least_ms() && !self.handled.contains(&event.track);
         let dwell_ms = self.config.longer_than_seconds.map(|_| rounded(dwell_ms, 1));
-        is_armed.then(|| self.raise(Event { dwell_ms, ..event.clone() }, report))
+        is_due.then(|| Event { dwell_ms, ..event.clone() })
     }
 
     /// Once for each time that the zone's `inside` is over `more_than`, in the name of the last to come.
@@ -242,9 +267,7 @@ impl Alert {
         zone: &Arc<str>,
         occupants: &[Occupant],
         stays: &BTreeMap<u64, Stay>,
-        views: &TrackViews,
-        report: &FrameReport,
-        timezone: &TimeZone,
+        now @ &Moment { report, .. }: &Moment,
     ) -> Option<Event> {
         let (most, now_ms) = (self.config.more_than?, report.pts_ms);
         // An entry waits until it is sure, and `inside` does not.
@@ -252,10 +275,10 @@ impl Alert {
         let newcomers = Vec::from_iter(newcomers.map(|Occupant { track, class, label }| {
             let entry = Event::new(EventKind::Enter, zone.clone(), *track, label.clone());
             let mut stay = Stay::new(entry, Some(*class), report);
-            stay.follow(views);
+            stay.follow(now);
             stay
         }));
-        let concerns = |stay: &&Stay| self.concerns(stay.class, &stay.event);
+        let concerns = |stay: &&Stay| self.means(stay, now) == Some(true);
         let inside = occupants.iter().filter_map(|it| stays.get(&it.track)).chain(&newcomers);
         let inside = Vec::from_iter(inside.filter(concerns));
         if inside.len() <= most {
@@ -268,9 +291,8 @@ impl Alert {
         }
         let new = Crowd { since_ms: now_ms, last_ms: now_ms, is_raised: false };
         let crowd = Crowd { last_ms: now_ms, ..self.crowd.unwrap_or(new) };
-        let is_due = !crowd.is_raised
-            && now_ms - crowd.since_ms >= self.least_ms()
-            && self.is_armed(report, timezone);
+        let is_due =
+            !crowd.is_raised && now_ms - crowd.since_ms >= self.least_ms() && self.is_armed(now);
         self.crowd = Some(Crowd { is_raised: crowd.is_raised || is_due, ..crowd });
         let last = inside.into_iter().max_by(|a, b| a.since_ms.total_cmp(&b.since_ms))?;
         is_due.then(|| self.raise(last.event.clone(), report))
@@ -281,7 +303,7 @@ impl Alert {
     }
 
     /// Whether its cooldown is over and the frame is within its hours.
-    fn is_armed(&self, report: &FrameReport, timezone: &TimeZone) -> bool {
+    fn is_armed(&self, &Moment { report, timezone, .. }: &Moment) -> bool {
         let AlertConfig { hours, cooldown_seconds, .. } = &self.config;
         // The stream's time runs straight on over a gap, so only the clock tells how long that was.
         let cooling = |(epoch, pts_ms, then): (u32, f64, Option<i64>)| {

@@ -1,4 +1,5 @@
 use super::*;
+use crate::base::report::Attribute;
 
 const RULES: &str = r#"
 line = { name = "gate", from = [0, 0], to = [1, 1], directions = ["north", "south"] }
@@ -59,7 +60,9 @@ fn raised(alerts: &mut Alerts, mut report: FrameReport) -> Vec<u64> {
         label: it.label.clone(),
     };
     let occupants = [("till".into(), inside.map(occupant).collect())].into();
-    alerts.update(&mut report, &occupants);
+    let mut traits = TrackTraits::default();
+    traits.update(&report);
+    alerts.update(&mut report, &occupants, &traits);
     report.events.iter().filter(|it| it.kind == EventKind::Alert).map(|it| it.track).collect()
 }
 

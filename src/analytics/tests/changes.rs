@@ -17,8 +17,8 @@ fn new_rules_keep_what_has_not_changed_and_empty_what_has() {
     camera.walk(&[[700., 600.], [450., 600.]]).events.clear();
 
     let moved = mat.replace("0.4]", "0.8]");
-    camera.scene.set_rules(&AnalysisPlan::parse(&format!("{TILL}{moved}"), "cam"));
-    assert!(!camera.scene.counts().contains_key("door"));
+    camera.set_rules(&format!("{TILL}{moved}"));
+    assert!(!camera.tally.counts.contains_key("door"));
     camera.walk(&[[450., 600.], [300., 600.]]);
     assert_eq!([camera.totals("mat"), camera.totals("till")], [[1, 1]; 2]);
     let [mat, till] = &camera.events[..] else { panic!("{:?}", camera.events) };
@@ -30,10 +30,7 @@ fn totals_go_on_from_earlier_ones_but_occupancy_does_not() {
     let mut earlier = Camera::new(&format!("{DOOR}{TILL}"));
     earlier.walk(&[[700., 600.], [450., 600.]]);
     let mut camera = Camera::new(TILL);
-    camera.scene.start_from(earlier.scene.counts());
+    camera.tally.start_from(&earlier.tally.counts);
     assert_eq!(camera.walk(&[[700., 600.], [300., 600.]]).totals("till"), [2, 1]);
-    assert_eq!(
-        (camera.scene.counts().len(), camera.scene.counts()["till"].occupancy),
-        (1, Some(0))
-    );
+    assert_eq!((camera.tally.counts.len(), camera.tally.counts["till"].occupancy), (1, Some(0)));
 }

@@ -59,5 +59,5 @@ fn a_merged_label_is_tracked_and_counted_as_one_class() {
         let seen = camera.show(vec![found("vehicle", class, 0.95, [x - 80., 420., x + 80., 500.])]);
         assert_eq!(seen[0].track, Some(1));
     }
-    assert_eq!(camera.scene.counts()["door"].classes["vehicle"], InOut { inward: 1, outward: 0 });
+    assert_eq!(camera.tally.counts["door"].classes["vehicle"], InOut { inward: 1, outward: 0 });
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use super::check::check_classes_found;
 use super::scene::Scene;
+use super::tally::Tally;
 use super::*;
 use crate::base::report::{Detection, Direction, Event, EventKind, FrameReport, InOut};
 
@@ -24,6 +25,7 @@ fn found(label: &str, class: u32, score: f32, bbox: [f32; 4]) -> Detection {
 /// A camera of 1000x1000, at 25 frames/s unless `step_ms` is changed.
 struct Camera {
     scene: Scene,
+    tally: Tally,
     next: FrameReport,
     step_ms: f64,
     events: Vec<Event>,
@@ -33,12 +35,16 @@ impl Camera {
     fn new(rules: &str) -> Self {
         check_rules(&toml::from_str(rules).unwrap(), &["cam", "other"], &[]).unwrap();
         let next = FrameReport { width: 1000, height: 1000, ..FrameReport::default() };
-        Self {
-            scene: Scene::new(&AnalysisPlan::parse(rules, "cam")),
-            next,
-            step_ms: 40.0,
-            events: Vec::new(),
-        }
+        let (scene, tally, events) = Default::default();
+        let mut camera = Self { scene, tally, next, step_ms: 40.0, events };
+        camera.set_rules(rules);
+        camera
+    }
+
+    fn set_rules(&mut self, rules: &str) {
+        let plan = AnalysisPlan::parse(rules, "cam");
+        self.scene.set_rules(&plan);
+        self.tally.set_rules(&plan);
     }
 
     /// One frame with a person standing at each of `feet`. Returns their ids.
@@ -58,6 +64,7 @@ impl Camera {
     fn show(&mut self, detections: Vec<Detection>) -> Vec<Detection> {
         let mut report = FrameReport { detections, ..self.next.clone() };
         self.scene.update(&mut report);
+        self.tally.add(&report);
         assert!(report.inside.iter().all(|(zone, inside)| *inside == self.inside(zone)));
         self.next.pts_ms += self.step_ms;
         self.events.append(&mut report.events);
@@ -86,11 +93,11 @@ impl Camera {
     }
 
     fn inside(&self, name: &str) -> u64 {
-        self.scene.counts()[name].occupancy.unwrap()
+        self.tally.counts[name].occupancy.unwrap()
     }
 
     fn totals(&self, name: &str) -> [u64; 2] {
-        let total = self.scene.counts()[name].total;
+        let total = self.tally.counts[name].total;
         [total.inward, total.outward]
     }
 }
@@ -105,7 +112,7 @@ fn in_is_from_the_right_half_to_the_left_for_a_line_drawn_downwards() {
         (EventKind::Cross, Some(Direction::In), 1)
     );
     assert_eq!(camera.walk(&[[400., 500.], [600., 500.]]).totals("door"), [1, 1]);
-    assert_eq!(camera.scene.counts()["door"].classes["person"], InOut { inward: 1, outward: 1 });
+    assert_eq!(camera.tally.counts["door"].classes["person"], InOut { inward: 1, outward: 1 });
 }
 
 #[test]
@@ -174,11 +181,11 @@ fn a_change_of_resolution_keeps_the_track_and_moves_the_line() {
 fn a_zone_gives_entry_occupancy_exit_and_dwell() {
     let mut camera = Camera::new(TILL);
     camera.walk(&[[300., 600.], [500., 600.]]);
-    assert_eq!(camera.scene.counts()["till"].occupancy, Some(1));
+    assert_eq!(camera.tally.counts["till"].occupancy, Some(1));
     camera.walk(&[[500., 600.], [700., 600.]]);
     let told = Vec::from_iter(camera.events.iter().map(|event| (event.kind, event.dwell_ms)));
     assert_eq!(told, [(EventKind::Enter, None), (EventKind::Exit, Some(1600.0))]);
-    let count = &camera.scene.counts()["till"];
+    let count = &camera.tally.counts["till"];
     assert_eq!((count.occupancy, count.mean_dwell_ms), (Some(0), Some(1600.0)));
 }
 
@@ -199,15 +206,15 @@ fn rules_keep_to_their_classes_and_source() {
         camera.walk(&[[700., 500.], [450., 500.]]);
         assert_eq!([camera.totals("door"), camera.totals("till")], [[expected, 0]; 2], "{keys}");
     }
-    assert!(Camera::new(&format!("{DOOR}source = 'other'")).scene.counts().is_empty());
+    assert!(Camera::new(&format!("{DOOR}source = 'other'")).tally.counts.is_empty());
 }
 
 #[test]
 fn totals_are_shared_until_one_changes() {
     let mut camera = Camera::new(DOOR);
-    let before = camera.scene.counts().clone();
-    assert!(Arc::ptr_eq(&before, camera.walk(&[[700., 500.], [600., 500.]]).scene.counts()));
-    assert!(before != *camera.walk(&[[600., 500.], [400., 500.]]).scene.counts());
+    let before = camera.tally.counts.clone();
+    assert!(Arc::ptr_eq(&before, &camera.walk(&[[700., 500.], [600., 500.]]).tally.counts));
+    assert!(before != camera.walk(&[[600., 500.], [400., 500.]]).tally.counts);
 }
 
 #[test]

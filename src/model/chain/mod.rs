@@ -174,6 +174,7 @@ impl Chain {
         report: &mut FrameReport,
     ) -> Result<()> {
         self.on_frames.fill(layout, questions[0].region, &answers[0], report)?;
+        report.searched = Some(Vec::new());
         if questions.len() == 1 {
             return Ok(());
         }
@@ -213,6 +214,8 @@ impl Chain {
                 }
                 found = FrameReport::default();
                 found.to_hide.extend(self.finds_hidden(model).then(|| region.corners()));
+            } else if !self.describes(group) {
+                report.searched.get_or_insert_default().push(object);
             }
             report.to_hide.append(&mut found.to_hide);
             report.to_search.append(&mut found.to_search);

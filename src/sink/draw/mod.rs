@@ -27,6 +27,8 @@ pub struct Painter {
     rules: OutputRules,
     trails: Trails,
     text: Typesetter,
+    /// The track that is meant, and what for.
+    marked: Option<(u64, Arc<str>)>,
 }
 
 /// Where one source's annotated pictures go.
@@ -43,7 +45,17 @@ pub trait Annotated: Send {
 
 impl Painter {
     pub(crate) fn of(rules: &OutputRules, source: &str) -> Self {
-        Self { rules: rules.on(source), trails: Trails::default(), text: Typesetter::new() }
+        Self {
+            rules: rules.on(source),
+            trails: Trails::default(),
+            text: Typesetter::new(),
+            marked: None,
+        }
+    }
+
+    /// Makes `track` stand out from the others, with `caption` under it.
+    pub(crate) fn marking(self, track: u64, caption: Arc<str>) -> Self {
+        Self { marked: Some((track, caption)), ..self }
     }
 
     pub(crate) fn follow(&mut self, rules: &OutputRules, source: &str) {
@@ -71,6 +83,9 @@ impl Painter {
         rules::shapes(&mut brush, &self.rules);
         self.trails.draw(&mut brush);
         objects::outlines(&mut brush, report);
+        if let Some((track, caption)) = &self.marked {
+            objects::mark(&mut brush, report, *track, caption);
+        }
         objects::labels(&mut brush, &without_secrets(report, &self.rules.blur));
         rules::totals(&mut brush, &self.rules, counts);
     }

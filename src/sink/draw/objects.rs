@@ -30,6 +30,7 @@ const LIMBS: [(usize, usize); 16] = [
     (0, 1), (0, 2), (1, 3), (2, 4), (5, 6), (5, 7), (7, 9), (6, 8),
     (8, 10), (5, 11), (6, 12), (11, 12), (11, 13), (13, 15), (12, 14), (14, 16),
 ];
+const MARK: Rgb = [225, 20, 30];
 const MIN_KEYPOINT_SCORE: f32 = 0.5;
 const MASK_ALPHA: u8 = 110;
 /// A label that overlaps a better one by more than this is left out.
@@ -144,6 +145,18 @@ pub fn outlines(brush: &mut Brush, report: &FrameReport) {
             brush.canvas.stroke(joint, joint, dot * 1.8, brush.canvas.ink([255; 3]));
         }
     }
+}
+
+/// A bold frame with white edges, which shows on any background. It stands off, to hide nothing.
+pub fn mark(brush: &mut Brush, report: &FrameReport, track: u64, caption: &str) {
+    let Some(found) = shown(report).rfind(|found| found.track == Some(track)) else { return };
+    let [left, top, right, bottom] = placed_box(&brush.canvas, report, found);
+    let around = |by: f32| [left - by, top - by, right + by, bottom + by];
+    let unit = brush.width;
+    brush.canvas.outline(around(5.0 * unit), 4.0 * unit, brush.canvas.ink([255; 3]));
+    brush.canvas.outline(around(4.0 * unit), 2.0 * unit, brush.canvas.ink(MARK));
+    let corner = [(left + right - brush.text.width(caption)) / 2.0, bottom + 5.0 * unit];
+    brush.text.tag(&mut brush.canvas, corner, caption, MARK);
 }
 
 /// What is known of an object. A part has only its attributes, as its place shows what it is.

@@ -15,7 +15,7 @@ use crossbeam_channel::Sender;
 use cutter::ClipCutter;
 pub use keep::Retention;
 use keep::{EvidenceFile, Notice, Pruner};
-pub use names::{EvidenceNames, is_ours, recent, retime};
+pub use names::{EvidenceNames, is_blurred, is_ours, recent, retime};
 
 use super::draw::Painter;
 use super::plan::OutputPlan;
@@ -80,12 +80,14 @@ impl EvidenceSink {
     fn add(&mut self, delivery: &Arc<Delivery>) -> Result<()> {
         let Some(cutter) = self.cutters.get_mut(&delivery.source) else { return Ok(()) };
         let is_live = cutter.source.live;
-        for path in delivery.report.events.iter().filter_map(|event| event.snapshot.as_ref()) {
+        for event in &delivery.report.events {
+            let Some(path) = &event.snapshot else { continue };
             let file = EvidenceFile::planned(path, &cutter.source, delivery);
             let (rules, delivery) = (self.plan.rules.clone(), delivery.clone());
+            let (track, name) = (event.track, event.name.clone());
             write((&self.snapshots, self.notices.clone()), file, is_live, move |file| {
-                let picture =
-                    Painter::of(&rules, &delivery.report.source).picture(&delivery, MAX_SIDE)?;
+                let mut painter = Painter::of(&rules, &delivery.report.source).marking(track, name);
+                let picture = painter.picture(&delivery, MAX_SIDE)?;
                 file.write_all(&picture.to_jpeg(JPEG_QUALITY)?).map_err(Error::failure)
             });
         }

@@ -1,5 +1,6 @@
 //! Names snapshots and clips. A name ends in a checksum of itself and its folder, by which our
-//! files are told from everyone else's, with no list to lose in a crash.
+//! files are told from everyone else's, with no list to lose in a crash. It also says whether
+//! the file was made under `blur`.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -24,6 +25,7 @@ pub struct EvidenceNames {
     folder: PathBuf,
     timezone: TimeZone,
     is_live: bool,
+    pub blurs: bool,
     last_made_up: Timestamp,
 }
 
@@ -33,6 +35,7 @@ impl EvidenceNames {
             folder: folder_of(evidence, source),
             timezone,
             is_live,
+            blurs: false,
             last_made_up: Timestamp::MIN,
         }
     }
@@ -54,7 +57,11 @@ impl EvidenceNames {
             let stem = loop {
                 let local =
                     time.to_zoned_datetime(self.timezone.clone()).strftime(TIME).to_string();
-                let stem = with_checksum(&self.folder, &format!("{local}_{name}_{}", event.track));
+                let stem = with_checksum(
+                    &self.folder,
+                    &format!("{local}_{name}_{}", event.track),
+                    self.blurs,
+                );
                 // A camera's clock may repeat itself, whereas a recording makes the same file again.
                 let is_taken = |kind| stem.with_added_extension(kind).exists();
                 if !(self.is_live && (is_taken("jpg") || is_taken("mp4"))) {
@@ -91,7 +98,11 @@ pub fn retime(path: &str, time_ms: i64) -> String {
         let (time, rest) = old.file_stem()?.to_str()?.rsplit_once('_')?.0.split_once('_')?;
         let offset = jiff::fmt::strtime::parse(TIME, time).ok()?.offset()?;
         let time = clock::timestamp(time_ms).to_zoned_datetime(TimeZone::fixed(offset));
-        let stem = with_checksum(old.parent()?, &format!("{}_{rest}", time.strftime(TIME)));
+        let stem = with_checksum(
+            old.parent()?,
+            &format!("{}_{rest}", time.strftime(TIME)),
+            is_blurred(old),
+        );
         Some(stem.with_added_extension(old.extension()?))
     };
     let Some(new) = renamed().filter(|new| is_ours(old) && !(new.exists() && old.exists())) else {
@@ -107,10 +118,19 @@ pub fn retime(path: &str, time_ms: i64) -> String {
 
 /// Whether `path` is one that we gave a snapshot or a clip. A renamed or moved file's is not.
 pub fn is_ours(path: &Path) -> bool {
+    has_checksum(path, false) || is_blurred(path)
+}
+
+/// Whether `path` is ours, and from a run with `blur`.
+pub fn is_blurred(path: &Path) -> bool {
+    has_checksum(path, true)
+}
+
+fn has_checksum(path: &Path, blurs: bool) -> bool {
     let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
     let stem = name.strip_suffix(".jpg").or(name.strip_suffix(".mp4"));
     let parts = stem.and_then(|stem| stem.rsplit_once('_')).zip(path.parent());
-    parts.is_some_and(|((stem, sum), folder)| sum == checksum(folder, stem))
+    parts.is_some_and(|((stem, sum), folder)| sum == checksum(folder, stem, blurs))
 }
 
 /// The last `limit` alerts that have files under `evidence`, newest first, as far as names tell:
@@ -142,13 +162,14 @@ pub(super) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-fn with_checksum(folder: &Path, stem: &str) -> PathBuf {
-    folder.join(format!("{stem}_{}", checksum(folder, stem)))
+fn with_checksum(folder: &Path, stem: &str, blurs: bool) -> PathBuf {
+    folder.join(format!("{stem}_{}", checksum(folder, stem, blurs)))
 }
 
-fn checksum(folder: &Path, stem: &str) -> String {
+fn checksum(folder: &Path, stem: &str, blurs: bool) -> String {
     let folder = folder.file_name().unwrap_or_default().display();
-    sha256_hex(format!("{folder}/{stem}").as_bytes())[..8].to_owned()
+    let salt = if blurs { "/blur" } else { "" };
+    sha256_hex(format!("{folder}/{stem}{salt}").as_bytes())[..8].to_owned()
 }
 
 #[cfg(test)]
@@ -168,6 +189,7 @@ mod tests {
             let mut report = FrameReport { time: Some(time.into()), events, ..Default::default() };
             assert!(names.assign(&mut report, |_| Some(&settings)));
             let event = report.events.remove(0);
+            assert!(!event.snapshot.iter().any(|path| is_blurred(path.as_ref())));
             event.snapshot.iter().chain(&event.clip).for_each(|path| fs::write(path, "").unwrap());
             (time.parse().unwrap(), "a/b".to_owned(), event)
         });
@@ -181,6 +203,7 @@ mod tests {
         let mut names =
             EvidenceNames::new(folder.path(), "a", TimeZone::fixed(jiff::tz::offset(2)), true);
         fs::create_dir(&names.folder).unwrap();
+        names.blurs = true;
         let settings = AlertConfig { snapshot: true, ..Default::default() };
         let mut name = |time_ms| {
             let events = vec![Event::new(EventKind::Alert, "x_1.5".into(), 7, "".into())];
@@ -196,6 +219,7 @@ mod tests {
         fs::write(&again, "second").unwrap();
         assert_eq!([(); 2].map(|()| retime(&early, true_ms)), [late.as_str(); 2]);
         assert_eq!(retime(&again, true_ms), again);
+        assert!(is_blurred(late.as_ref()));
         assert_eq!([&late, &again].map(|it| fs::read_to_string(it).unwrap()), ["first", "second"]);
         let written = fs::metadata(&late).unwrap().modified().unwrap();
         assert_eq!(Timestamp::try_from(written).unwrap(), clock::timestamp(true_ms));

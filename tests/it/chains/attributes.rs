@@ -99,7 +99,7 @@ fn an_alert_may_ask_for_any_label_or_head() {
     let conditions = [
         "attributes = { worn = 'vest' }",
         "attributes = { worn = ['boots', 'none'] }",
-        "attributes = { 'worn.hat' = 'hat', 'car.kind' = 'van', plate = 'AAA' }",
+        "attributes = { 'worn.hat' = 'hat', 'car.kind' = 'van', plate = 'a-a a' }",
         "attributes = { 'car.colour' = 'other' }",
         "attributes = { car = 'red' }",
     ];
@@ -123,7 +123,7 @@ fn an_alert_whose_attributes_can_never_hold_is_refused() {
         ("{ worn = [] }", "lists no answer"),
         ("{ inner = 'person' }", "finds boxes"),
         ("{ vector = 'red' }", "gives vectors"),
-        ("{ plate = 'A-1' }", "its alphabet has no `-`"),
+        ("{ plate = 'a-B' }", "its alphabet has no `B`"),
         ("{ plate = 'AA11' }", "at most 3 symbols"),
         ("{ worn = 'hat' }\nclasses = 'car'", "`on_classes` leave out"),
     ] {

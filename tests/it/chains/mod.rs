@@ -3,6 +3,7 @@
 mod attributes;
 mod real;
 mod tiles;
+mod who;
 
 use framepipe::{Config, Image, Inferencer, Size};
 use serde_json::{Value, json};
