@@ -100,13 +100,8 @@ pub fn check_against_models(config: &Config, sources: &[&str], chain: &Chain) ->
         let found = Vec::from_iter(detectors().flat_map(ModelSpec::kept_classes));
         check_classes_found(config, &found)?;
     }
-    for alert in &config.alerts {
-        let classes = config.unmerged(&alert.classes);
-        for (name, answers) in &alert.attributes {
-            chain.check_answers(name, answers, &classes).map_err(|fault| {
-                Error::usage(format!("alert `{}`: `attributes` {fault}", alert.name))
-            })?;
-        }
+    for (rule, who, classes) in config.whos() {
+        chain.check_who(&who, &classes).context(rule)?;
     }
     check_blur(config, chain)
 }

@@ -78,6 +78,10 @@ pub struct FrameReport {
     /// With `blur`, the objects in which a model on objects could find its classes, however weak.
     #[serde(skip)]
     pub(crate) to_search: Vec<Detection>,
+    /// The positions of the `detections` that a detector on objects has looked into. A saved result
+    /// does not say, and is taken to mean all.
+    #[serde(skip)]
+    pub(crate) searched: Option<Vec<usize>>,
     /// When it was finished, if it has an alert: one time for all who publish that.
     #[serde(skip)]
     pub(crate) made: Option<std::time::SystemTime>,

@@ -8,6 +8,7 @@ use super::alert::AlertConfig;
 use super::keys::{Config, SourceConfig};
 use super::model::{ClassName, ModelConfig};
 use super::rules::{GroundConfig, IgnoreConfig, LineConfig, ZoneConfig};
+use super::who::{Answers, Who};
 
 impl Config {
     /// Adds a model that runs on the boxes of the last one, as `--then` does.
@@ -38,7 +39,26 @@ impl Config {
         let broker =
             self.mqtt.iter().flat_map(|mqtt| [&mqtt.ca_file, &mqtt.cert_file, &mqtt.key_file]);
         let certificates = self.sources.iter().map(|source| &source.ca_file).chain(broker);
-        models.chain(own).chain(certificates.map(Option::as_ref)).flatten().map(PathBuf::as_path)
+        let attributes = (self.lines.iter().map(|it| &it.attributes))
+            .chain(self.zones.iter().map(|it| &it.attributes))
+            .chain(self.alerts.iter().map(|it| &it.attributes));
+        let lists = attributes.flat_map(|it| it.values()).filter_map(Answers::file);
+        let files = models.chain(own).chain(certificates.map(Option::as_ref)).flatten();
+        files.map(PathBuf::as_path).chain(lists)
+    }
+
+    /// Each line, zone and alert: what messages call it, whom it means, and among which classes.
+    pub(crate) fn whos(&self) -> Vec<(String, Who, Vec<ClassName>)> {
+        let lines = self.lines.iter().map(|it| ("line", &it.name, it.who(), &it.classes));
+        let drawn =
+            lines.chain(self.zones.iter().map(|it| ("zone", &it.name, it.who(), &it.classes)));
+        let alerts = self.alerts.iter().map(|alert| {
+            let watched = drawn.clone().find(|it| alert.classes.is_empty() && *it.1 == alert.on);
+            ("alert", &alert.name, alert.who(), watched.map_or(&alert.classes, |it| it.3))
+        });
+        let each = drawn.clone().chain(alerts);
+        each.map(|(kind, name, who, of)| (format!("{kind} `{name}`"), who, self.unmerged(of)))
+            .collect()
     }
 
     /// The file that this was loaded from, unless that is a pipe, which can be read only once.

@@ -24,6 +24,7 @@ mod rules;
 mod service;
 mod source;
 mod values;
+mod who;
 
 pub(crate) use address::save_path;
 pub use alert::{AlertConfig, ClipConfig};
@@ -38,3 +39,5 @@ pub use path::local_path;
 pub use rules::{Anchor, GroundConfig, IgnoreConfig, LineConfig, ZoneConfig};
 pub use service::{MqttConfig, ServeConfig};
 pub(crate) use values::device_number;
+pub use who::Answers;
+pub(crate) use who::{Who, fold};

@@ -33,7 +33,9 @@ impl Pictures {
     pub fn new(source: Arc<SourceInfo>, plan: &AnalysisPlan) -> Self {
         let names =
             |folder| EvidenceNames::new(folder, source.name(), plan.timezone.clone(), source.live);
-        let (names, blur) = (plan.evidence.as_deref().map(names), plan.blurs.then(Blur::default));
+        let (mut names, blur) =
+            (plan.evidence.as_deref().map(names), plan.blurs.then(Blur::default));
+        names.iter_mut().for_each(|names| names.blurs = plan.blurs);
         Self { source, wants_all: false, names, blur, checked: None }
     }
 

@@ -91,8 +91,7 @@ struct Attachments {
     slot: Option<Slot>,
     /// A lost camera's report has no time of its own.
     decoded: Option<Instant>,
-    /// How things stood once it was tracked. Later frames may be tracked before it is delivered.
-    counts: Option<Arc<Counts>>,
+    /// As they were once it was tracked. Later frames may be tracked before it is delivered.
     occupants: Occupants,
 }
 
@@ -117,13 +116,13 @@ impl Stage {
 
     /// Goes on from the totals of an earlier run.
     pub fn start_from(&mut self, earlier: &Counts) {
-        self.analysis.scene.start_from(earlier);
-        self.source.stats.status().counts = self.analysis.scene.counts().clone();
+        self.analysis.tally.start_from(earlier);
+        self.source.stats.status().counts = self.analysis.tally.counts.clone();
     }
 
     /// Follows the areas, lines and alerts of `plan`. New lines and zones go on from `earlier`.
     pub fn replan(&mut self, plan: AnalysisPlan, mut earlier: Counts) {
-        earlier.retain(|name, _| !self.analysis.scene.counts().contains_key(name));
+        earlier.retain(|name, _| !self.analysis.tally.counts.contains_key(name));
         self.analysis.replan(plan);
         self.start_from(&earlier);
     }
@@ -319,14 +318,7 @@ impl Stage {
     }
 
     fn track(&mut self, mut report: FrameReport, mut rest: Attachments, batch: &mut Batch) {
-        let before = self.analysis.scene.counts().clone();
         rest.occupants = self.analysis.track(&mut report);
-        report.already_counted(&before).inspect(|before| self.analysis.scene.start_from(before));
-        let counts = self.analysis.scene.counts().clone();
-        if !Arc::ptr_eq(&counts, &before) {
-            self.source.stats.status().counts = counts.clone();
-        }
-        rest.counts = Some(counts);
         match &mut self.objects {
             Some(objects) => objects.push(report, rest.frame.take(), rest),
             None => self.deliver(Described { report, appearances: Vec::new(), rest }, batch),
@@ -335,13 +327,19 @@ impl Stage {
 
     fn deliver(&mut self, described: Described<Attachments>, batch: &mut Batch) {
         let Described { mut report, appearances, rest } = described;
-        let Attachments { picture, slot, decoded, counts, occupants, .. } = rest;
+        let Attachments { picture, slot, decoded, occupants, .. } = rest;
         batch.slots.extend(slot);
         let AnalysisPlan { reid_seconds, writes_vectors, .. } = self.analysis.plan;
-        let mut conclude = |report: &mut FrameReport| self.analysis.conclude(report, &occupants);
+        let before = self.analysis.tally.counts.clone();
+        let conclude = |report: &mut FrameReport| self.analysis.conclude(report, occupants);
         match reid_seconds {
             Some(_) => with_appearances(&mut report, appearances, writes_vectors, conclude),
             None => conclude(&mut report),
+        }
+        report.already_counted(&before).inspect(|before| self.analysis.tally.start_from(before));
+        let counts = self.analysis.tally.counts.clone();
+        if !Arc::ptr_eq(&counts, &before) {
+            self.source.stats.status().counts = counts.clone();
         }
         let picture = self.pictures.finish(&mut report, picture, &self.analysis.plan);
         if report.is_lead_in() {
@@ -351,7 +349,6 @@ impl Stage {
         } else if report.events.is_empty() {
             return;
         }
-        let counts = counts.unwrap_or_default();
         let delivery = Delivery { frame: picture, ..Delivery::of(&self.source, report, counts) };
         batch.messages.push(Message::Result(Arc::new(delivery)));
     }
@@ -369,10 +366,14 @@ impl Stage {
     }
 
     fn close(&mut self, batch: &mut Batch) {
+        if let Some(report) = self.analysis.last_word() {
+            let (appearances, rest) = Default::default();
+            self.deliver(Described { report, appearances, rest }, batch);
+        }
         // What still waits is from past the point where a split file stopped.
         self.source.stats.count_read_ahead(self.reorder.waiting() as u64);
         self.warn_of_drops(10);
-        self.analysis.scene.warn_of_left_out();
+        self.analysis.warn_of_left_out();
         // The source's own threads may have set another state since.
         self.failure.iter().for_each(|error| self.source.stats.fail(error));
         batch.messages.push(Message::Ended(self.source.id));

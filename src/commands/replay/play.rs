@@ -30,8 +30,17 @@ pub fn play(
         take(source, analysis, report)
             .map_or(Ok(()), |result| send(Message::Result(Arc::new(result))))?;
     }
-    for (source, analysis) in analyses.into_values() {
-        analysis.scene.warn_of_left_out();
+    for (source, mut analysis) in analyses.into_values() {
+        if let Some(mut report) = analysis.last_word() {
+            analysis.conclude(&mut report, Default::default());
+            let counts = analysis.tally.counts.clone();
+            source.stats.status().counts = counts.clone();
+            if !report.events.is_empty() && !report.is_lead_in() {
+                let result = Delivery { source: source.id, report, counts, frame: None };
+                send(Message::Result(Arc::new(result)))?;
+            }
+        }
+        analysis.warn_of_left_out();
         source.stats.status().found = analysis.counter.found.clone();
     }
     Ok(())
@@ -41,8 +50,8 @@ pub fn play(
 fn take(source: &SourceInfo, analysis: &mut Analysis, mut report: FrameReport) -> Option<Delivery> {
     let (start, saved) = (Instant::now(), std::mem::take(&mut report.events));
     let occupants = analysis.track(&mut report);
-    analysis.conclude(&mut report, &occupants);
-    let (stats, counts) = (&source.stats, analysis.scene.counts().clone());
+    analysis.conclude(&mut report, occupants);
+    let (stats, counts) = (&source.stats, analysis.tally.counts.clone());
     stats.status().counts = counts.clone();
     if report.is_lead_in() {
         return None;
