@@ -104,8 +104,8 @@ pub struct Kernels {
 }
 
 impl Kernels {
-    pub fn compile(gpu: &Arc<Gpu>) -> Result<Self> {
-        let image = nvrtc::compile(include_str!("kernels.cu"), gpu.capability)?;
+    pub fn load(gpu: &Arc<Gpu>) -> Result<Self> {
+        let image = nvrtc::compiled(include_str!("kernels.cu"), gpu)?;
         // SAFETY: the image is NVRTC's.
         let module = unsafe { Module::load(gpu, &image)? };
         Ok(Self {

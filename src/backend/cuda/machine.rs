@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use super::driver::{self, Gpu};
 use super::kernels::Kernels;
-use super::nvrtc;
 use super::tensorrt::{self, TensorRt};
 use crate::backend::BackendPlan;
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::base::plugins::reserve_static_tls;
+use crate::base::sync::{join, spawn};
 use crate::model::ModelSet;
 
 /// Whether this machine has an NVIDIA GPU at all, usable or not.
@@ -48,11 +48,12 @@ pub struct Machine {
 
 impl Machine {
     pub fn open(device: u32) -> Result<Self> {
-        let gpu = open_gpu(device)?;
-        let tensorrt = tensorrt::open()?;
+        // The library loads while the driver wakes the GPU.
+        let loading = spawn("tensorrt", tensorrt::open)?;
+        let (gpu, tensorrt) = (open_gpu(device), join(loading));
+        let (gpu, tensorrt) = (gpu?, tensorrt?);
         tensorrt.start(&gpu)?;
-        nvrtc::version(Some(&gpu))?;
-        let kernels = Arc::new(Kernels::compile(&gpu).context("preprocessing kernels")?);
+        let kernels = Arc::new(Kernels::load(&gpu).context("preprocessing kernels")?);
         Ok(Self { gpu, tensorrt, kernels })
     }
 

@@ -10,6 +10,8 @@ use libloading::Library;
 
 use super::driver::Gpu;
 use crate::base::error::{Error, Result};
+use crate::base::files::{cache_dir, write_atomically};
+use crate::model::sha256_hex;
 
 type Program = *mut c_void;
 
@@ -71,6 +73,28 @@ pub fn version(gpu: Option<&Gpu>) -> Result<(i32, i32)> {
         ))),
         _ => Ok((major, minor)),
     }
+}
+
+/// `source` as a module for `gpu`. It comes from the cache if it can, as NVRTC is slow to load and
+/// to run. An entry starts with the checksum of the rest, since the driver trusts what it is given.
+pub fn compiled(source: &str, gpu: &Gpu) -> Result<Vec<u8>> {
+    let (release, capability, driver) =
+        (env!("CARGO_PKG_VERSION"), gpu.capability, gpu.cuda_version);
+    let name = sha256_hex(format!("{release} {capability} {driver} {source}").as_bytes());
+    let path = cache_dir("kernels").map(|folder| folder.join(&name));
+    let entry = path.as_ref().ok().and_then(|path| std::fs::read(path).ok()).unwrap_or_default();
+    if let Some((checksum, image)) = entry.split_at_checked(name.len())
+        && checksum == sha256_hex(image).as_bytes()
+    {
+        return Ok(image.to_vec());
+    }
+    version(Some(gpu))?;
+    let image = compile(source, capability)?;
+    let entry = [sha256_hex(&image).as_bytes(), &image].concat();
+    if let Err(error) = path.and_then(|path| write_atomically(&path, &entry)) {
+        log::debug!("the kernels are not cached: {error}");
+    }
+    Ok(image)
 }
 
 /// A cubin for GPUs of `capability`, or PTX where NVRTC is too old to make one.
