@@ -2,9 +2,10 @@
 
 use gst::prelude::*;
 
-use super::decode::{cuda, decoder, jetson, nvmm};
+use super::decode::{decoder, jetson, nvcodec, nvdec, nvmm};
 use super::input::modes;
 use super::plan::CameraMode;
+use crate::backend::cuda::open_gpu;
 use crate::base::error::{Context, Error, Result};
 use crate::base::plugins;
 
@@ -58,9 +59,12 @@ fn decoders(media_type: &str) -> [Option<String>; 2] {
         let found = decoders.find(|factory| factory.can_sink_any_caps(&caps) && opens(factory));
         found.map(|factory| factory.name().into())
     };
+    let is_ours =
+        |fields| open_gpu(0).and_then(|gpu| decoder::decodes(&gpu, fields)).unwrap_or(false);
     let hardware = match jetson::is_installed() {
         true if !caps.iter().all(jetson::decodes) => None,
         true => best(|factory| factory.name() == jetson::DECODER),
+        false if caps.iter().all(is_ours) => Some(nvdec::NAME.into()),
         false => best(decoder::is_nvcodec),
     };
     [hardware, best(decoder::is_software)]
@@ -69,7 +73,7 @@ fn decoders(media_type: &str) -> [Option<String>; 2] {
 fn opens(factory: &gst::ElementFactory) -> bool {
     factory.create().build().is_ok_and(|element| {
         if decoder::is_nvcodec(factory) {
-            cuda::keep_off_the_display(&element);
+            nvcodec::keep_off_the_display(&element);
         }
         let opened = element.set_state(gst::State::Ready).is_ok();
         let _ = element.set_state(gst::State::Null);

@@ -234,6 +234,12 @@ impl Stream {
         finished("cuStreamQuery", unsafe { sys::cuStreamQuery(self.handle) })
     }
 
+    /// Blocks this thread until it is idle.
+    pub fn finish(&self) -> Result<()> {
+        // SAFETY: the handle is live.
+        unsafe { cu!(cuStreamSynchronize(self.handle)) }
+    }
+
     pub fn record(&self, event: &Event) -> Result<()> {
         // SAFETY: both handles are live.
         unsafe { cu!(cuEventRecord(event.handle, self.handle)) }
@@ -257,6 +263,13 @@ impl Stream {
     pub unsafe fn download(&self, from: u64, to: &mut [u8]) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { cu!(cuMemcpyDtoHAsync_v2(to.as_mut_ptr().cast(), from, to.len(), self.handle)) }
+    }
+
+    /// # Safety
+    /// Both ends must hold `len` bytes of device memory, and live until the stream has passed this.
+    pub unsafe fn copy(&self, from: u64, to: u64, len: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { cu!(cuMemcpyDtoDAsync_v2(to, from, len, self.handle)) }
     }
 
     /// Copies `rows` of `width` bytes, and leaves no room between them. The driver's 2D copy may

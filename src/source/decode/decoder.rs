@@ -1,12 +1,13 @@
 //! Choosing and building the decoder for one stream. GStreamer's ranks are left alone, as they are
 //! shared with whatever else runs in the process.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use gst::prelude::*;
 
 use super::hints::{self, SharedHints};
-use super::{cuda, format, jetson, times};
+use super::{format, jetson, nvcodec, nvdec, times};
+use crate::backend::cuda::{Gpu, open_gpu};
 use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Size;
 use crate::base::plugins::{self, filter, make, media_type, on_event, pad, set_if_present};
@@ -18,9 +19,6 @@ use crate::source::bus::{BusEvent, Cause, Fault};
 
 /// A Jetson's decoder has these surfaces on top of its own, for the frames that are read in place.
 const EXTRA_SURFACES: u32 = 4;
-
-/// Desktop GPUs decode more than these, but with wrong times (VP8, MPEG-4) or fewer colours (JPEG).
-const NVCODEC_TYPES: [&str; 4] = ["video/x-h264", "video/x-h265", "video/x-vp9", "video/x-av1"];
 
 /// What a decoder is built for.
 #[derive(Clone)]
@@ -66,25 +64,45 @@ pub fn choose(caps: &gst::Caps, needs: &DecoderOptions) -> Result<ChosenDecoder>
             (vec![software(&codec, needs.threads)?], false, notice)
         }
     };
-    let name = elements[0].factory().map(|factory| factory.name().to_string()).unwrap_or_default();
+    let name = elements[0].factory().map_or(nvdec::NAME.into(), |factory| factory.name().into());
     Ok(ChosenDecoder { elements, name, is_hardware, notice })
 }
 
 /// Builds a decoder for the coded video `caps`. What it learns about the stream goes to `hints`.
 pub fn build(caps: &gst::Caps, needs: &DecoderOptions, hints: &SharedHints) -> Result<DecoderBin> {
-    let codec = codec(caps);
+    build_behind(parser(&codec(caps))?, caps, needs, hints)
+}
+
+/// [`build`] for packets that come from another bin's parser, and so are a recording's.
+#[allow(dead_code)]
+pub fn build_parsed(
+    caps: &gst::Caps,
+    needs: &DecoderOptions,
+    hints: &SharedHints,
+) -> Result<DecoderBin> {
+    build_behind(Vec::new(), caps, needs, hints)
+        .inspect(|it| nvdec::read_ahead(&it.chosen.elements[0]))
+}
+
+fn build_behind(
+    parser: Vec<gst::Element>,
+    caps: &gst::Caps,
+    needs: &DecoderOptions,
+    hints: &SharedHints,
+) -> Result<DecoderBin> {
     let chosen = choose(caps, needs)?;
     let decoder = &chosen.elements[0];
     set_if_present(decoder, "max-errors", -1);
     let entrance = pad(decoder, "sink")?;
     refuse_when(&entrance, Cause::Permanent, oversize);
-    let is_jetson = chosen.name == jetson::DECODER;
+    let (is_jetson, is_ours) = (chosen.name == jetson::DECODER, decoder.factory().is_none());
     if chosen.is_hardware {
         // Raw and transport streams tell their profile and size only now, through the parser.
-        let accepted = entrance.pad_template_caps();
+        let (accepted, gpu) = (entrance.pad_template_caps(), is_ours.then(|| gpu(needs)).flatten());
         refuse_when(&entrance, Cause::Data, move |fields| {
             let caps = gst::Caps::from(fields.to_owned());
-            (!accepted.can_intersect(&caps)).then(|| beyond_hardware(&caps).to_string())
+            let fits = gpu.as_ref().is_none_or(|gpu| decodes(gpu, fields).unwrap_or(false));
+            (!fits || !accepted.can_intersect(&caps)).then(|| beyond_hardware(&caps).to_string())
         });
         if needs.choice == DecoderChoice::Auto {
             let weakness = if is_jetson { jetson_weakness } else { nvcodec_weakness };
@@ -97,9 +115,10 @@ pub fn build(caps: &gst::Caps, needs: &DecoderOptions, hints: &SharedHints) -> R
         hold_no_frames_back(&entrance);
     }
     hints::watch_stream(&entrance, caps, hints.clone());
-    let bin = chain(&[parser(&codec)?, chosen.elements.clone()].concat())?;
+    let bin = chain(&[parser, chosen.elements.clone()].concat())?;
     let hides_pictures = matches!(media_type(caps), "video/x-vp9" | "video/x-av1");
-    if chosen.is_hardware && !is_jetson && hides_pictures || chosen.name == "avdec_gif" {
+    if chosen.is_hardware && !is_jetson && !is_ours && hides_pictures || chosen.name == "avdec_gif"
+    {
         times::restore(&pad(&bin, "sink")?, &pad(&bin, "src")?);
     }
     Ok(DecoderBin { bin, entrance, chosen })
@@ -193,7 +212,28 @@ fn software(codec: &gst::Caps, threads: usize) -> Result<gst::Element> {
 
 /// A hardware decoder and what must follow it.
 fn hardware(codec: &gst::Caps, needs: &DecoderOptions) -> Result<Vec<gst::Element>> {
-    if jetson::is_installed() { on_jetson(codec, needs) } else { nvcodec(codec, needs) }
+    if jetson::is_installed() {
+        return on_jetson(codec, needs);
+    }
+    let fields = codec.structure(0).filter(|fields| nvdec::coding(fields).is_some());
+    match (fields, gpu(needs)) {
+        (Some(fields), Some(gpu)) if decodes(&gpu, fields)? => Ok(vec![nvdec::element(gpu)]),
+        (Some(_), Some(_)) => Err(beyond_hardware(codec)),
+        // nvcodec decodes more, but with wrong times (VP8, MPEG-4) or fewer colours (JPEG).
+        (None, _) if needs.choice == DecoderChoice::Auto => Err(beyond_hardware(codec)),
+        _ => from_nvcodec(codec, needs),
+    }
+}
+
+/// Whether our element decodes the stream on `gpu`, as far as `fields` tell.
+pub fn decodes(gpu: &Gpu, fields: &gst::StructureRef) -> Result<bool> {
+    nvdec::coding(fields).map_or(Ok(false), |coding| coding.fits(gpu, size(fields)))
+}
+
+/// The driver's side of the back end's GPU.
+fn gpu(needs: &DecoderOptions) -> Option<Arc<Gpu>> {
+    let context = needs.gpu.as_ref()?;
+    open_gpu(context.device as u32).ok().filter(|gpu| gpu.context() == context.handle)
 }
 
 fn on_jetson(codec: &gst::Caps, needs: &DecoderOptions) -> Result<Vec<gst::Element>> {
@@ -214,7 +254,7 @@ fn on_jetson(codec: &gst::Caps, needs: &DecoderOptions) -> Result<Vec<gst::Eleme
     Ok(vec![decoder, filter(&surfaces)?])
 }
 
-fn nvcodec(codec: &gst::Caps, needs: &DecoderOptions) -> Result<Vec<gst::Element>> {
+fn from_nvcodec(codec: &gst::Caps, needs: &DecoderOptions) -> Result<Vec<gst::Element>> {
     let factories: Vec<_> = installed().into_iter().filter(is_nvcodec).collect();
     if factories.is_empty() {
         return Err(Error::failure(
@@ -222,7 +262,6 @@ fn nvcodec(codec: &gst::Caps, needs: &DecoderOptions) -> Result<Vec<gst::Element
              driver's libnvcuvid, or on a Jetson nvidia-l4t-gstreamer",
         ));
     }
-    let trusted = needs.choice != DecoderChoice::Auto || NVCODEC_TYPES.contains(&media_type(codec));
     // Each GPU has elements of its own, which say so from GStreamer 1.22 on.
     let device = |decoder: &gst::Element| {
         decoder.find_property("cuda-device-id")?;
@@ -231,18 +270,12 @@ fn nvcodec(codec: &gst::Caps, needs: &DecoderOptions) -> Result<Vec<gst::Element
     let wanted = needs.gpu.as_ref().map_or(0, |gpu| gpu.device as u32);
     let decoder = factories
         .iter()
-        .filter(|factory| trusted && factory.can_sink_any_caps(codec))
+        .filter(|factory| factory.can_sink_any_caps(codec))
         .filter_map(|factory| factory.create().build().ok())
         .find(|decoder| device(decoder).is_none_or(|device| device == wanted))
         .ok_or_else(|| beyond_hardware(codec))?;
-    cuda::keep_off_the_display(&decoder);
-    let context = needs.gpu.as_ref().filter(|_| device(&decoder).is_some()).and_then(cuda::context);
-    let mut output = gst::Caps::builder("video/x-raw").build();
-    if let Some(context) = context {
-        decoder.set_context(&context);
-        output = gst::Caps::builder("video/x-raw").features([cuda::MEMORY]).build();
-    }
-    Ok(vec![decoder, filter(&output)?])
+    nvcodec::keep_off_the_display(&decoder);
+    Ok(vec![decoder, filter(&gst::Caps::builder("video/x-raw").build())?])
 }
 
 fn beyond_hardware(codec: &gst::Caps) -> Error {

@@ -2,8 +2,8 @@
 
 use gst_video::{VideoColorMatrix, VideoFormat, VideoFormatFlags, VideoInfo};
 
-use super::cuda;
 use super::hints::{self, Hints};
+use super::nvdec;
 use crate::base::error::{Context, Result};
 use crate::base::geometry::Size;
 use crate::frame::layout::{Colour, Component, Layout, check_size};
@@ -61,10 +61,9 @@ impl SampleFormat {
             orientation: hints.orientation.unwrap_or_default(),
             pixel_aspect: if aspect.is_normal() { aspect } else { 1.0 },
         };
-        // A decoder in the user's own pipeline has a CUDA context of its own.
+        // The user's own pipeline could claim any caps, and so name any address.
         let on_gpu = hints.coded
-            && conversion.is_none()
-            && caps.features(0).is_some_and(|features| features.contains(cuda::MEMORY));
+            && caps.features(0).is_some_and(|features| features.contains(nvdec::MEMORY));
         let in_nvmm = is_nvmm(caps);
         Ok(Self { caps: caps.to_owned(), info, layout, conversion, on_gpu, in_nvmm })
     }

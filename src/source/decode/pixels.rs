@@ -5,9 +5,10 @@ use gst_video::{VideoFormat, VideoMeta};
 
 use super::format::{SampleFormat, components, convert};
 use super::hints::{self, SharedHints};
+use super::nvdec::OnDevice;
 use super::nvmm::{self, Memory};
 use super::timeline::Timeline;
-use super::{cuda, levels, pinned};
+use super::{levels, pinned};
 use crate::base::error::{Error, Result};
 use crate::base::plugins;
 use crate::base::pool::{Lease, Slot};
@@ -191,11 +192,19 @@ impl Reader {
                 "memory is `nvmm`, but its frames do not come from a Jetson's decoder or CSI camera",
             ));
         }
+        let mut layout = format.layout;
+        if let Some(frame) = format.on_gpu.then(|| OnDevice::of(&original)).flatten() {
+            layout.components = components(&format.info, &frame.offsets, &[frame.pitch as i32; 3]);
+            layout.check(frame.len)?;
+            let pixels =
+                Pixels::Cuda { place: frame.address.into(), _owner: Box::new(original.clone()) };
+            let memory = Memory::Gpu(Frame::new(layout, pixels, self.gpu.clone()));
+            return Ok(Decoded::like(&original, memory, time));
+        }
         let buffer = match &format.conversion {
             Some((from, converter)) => convert(&original, from, converter, &format.info)?,
             None => original.clone(),
         };
-        let mut layout = format.layout;
         if let Some(meta) = buffer.meta::<VideoMeta>() {
             layout.components = components(&format.info, meta.offset(), meta.stride());
         }
@@ -206,14 +215,6 @@ impl Reader {
             layout.colour =
                 levels::stretch(levels::greys(&layout, &bytes)).unwrap_or(layout.colour);
         }
-        let gpu = self.gpu.as_ref().filter(|_| format.on_gpu);
-        let memory = match gpu.and_then(|_| cuda::address(&buffer)) {
-            Some(address) => {
-                let pixels = Pixels::Cuda { place: address.into(), _owner: Box::new(buffer) };
-                Memory::Gpu(Frame::new(layout, pixels, gpu.cloned()))
-            }
-            None => Memory::Host(buffer, layout),
-        };
-        Ok(Decoded::like(&original, memory, time))
+        Ok(Decoded::like(&original, Memory::Host(buffer, layout), time))
     }
 }
