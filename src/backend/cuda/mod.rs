@@ -17,22 +17,26 @@ mod measure;
 mod memory;
 mod messages;
 mod network;
+pub mod nvdec;
 mod nvrtc;
 mod output;
 mod plans;
 mod render;
 mod shim;
+mod surfaces;
 mod tensorrt;
 mod wait;
 
 use std::cell::Cell;
 use std::collections::VecDeque;
+use std::panic::resume_unwind;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 pub use after::{AfterInference, DeviceBatch, DeviceTensor};
 use branch::LaneSettings;
 use clock::{Anchor, EventClock};
+pub use driver::Gpu;
 use driver::{Bound, PinnedBuffer, Stream};
 pub use jitter::Jitter;
 use lane::{Lane, Routine};
@@ -142,21 +146,26 @@ impl Engines {
         let upload = Arc::new(Stream::new(&machine.gpu)?);
         let routine =
             Routine { mapped: self.maps_frames(plan)?, sequential: extras.sequential, after };
-        let (mut lanes, mut graphs) = (Vec::new(), plan.graphs);
-        for batch in sizes {
+        let lane = |&batch: &usize| {
             let settings =
                 LaneSettings { batch, timed: extras.timed, keep_tensors: extras.keep_tensors };
+            let _bound = machine.gpu.bind()?;
+            Lane::new(machine, &models, &upload, settings, routine.clone())
+        };
+        // Each round makes as many side by side as surely fit, going by what the last ones took.
+        let (mut lanes, mut room, mut graphs) = (Vec::new(), 1, plan.graphs);
+        while room > 0 && lanes.len() < sizes.len() {
+            let round = &sizes[lanes.len()..sizes.len().min(lanes.len().saturating_add(room))];
             let free_before = machine.available_bytes()?;
-            let mut lane = Lane::new(machine, &models, &upload, settings, routine.clone())?;
-            if graphs && let Err(error) = lane.capture() {
-                log::warn!("running without CUDA graphs, which costs host time: {error}");
-                graphs = false;
+            for lane in side_by_side(round, lane) {
+                lanes.push(lane?);
+                if graphs && let Some(Err(error)) = lanes.last_mut().map(Lane::capture) {
+                    log::warn!("running without CUDA graphs, which costs host time: {error}");
+                    graphs = false;
+                }
             }
-            lanes.push(lane);
             let free = machine.available_bytes()?;
-            if free < 2 * free_before.saturating_sub(free) {
-                break;
-            }
+            room = free / (2 * free_before.saturating_sub(free) / round.len()).max(1);
         }
         if lanes.len() < jobs {
             log::warn!("GPU memory is short: using {} execution contexts, not {jobs}", lanes.len());
@@ -174,6 +183,17 @@ impl Engines {
             machine: machine.clone(),
         })
     }
+}
+
+/// `work` on each of `items`, with a thread for each.
+fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    std::thread::scope(|scope| {
+        let threads = Vec::from_iter(items.iter().map(|item| scope.spawn(|| work(item))));
+        threads
+            .into_iter()
+            .map(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic)))
+            .collect()
+    })
 }
 
 /// Each lane's batch, largest first. A graph freezes its batch, so a few frames would pay for a

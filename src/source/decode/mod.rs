@@ -1,12 +1,13 @@
 //! From coded video to frames that the back end can read.
 
 pub mod bitstream;
-pub mod cuda;
 pub mod decoder;
 mod format;
 pub mod hints;
 pub mod jetson;
 mod levels;
+pub mod nvcodec;
+pub mod nvdec;
 pub mod nvmm;
 pub mod picture;
 pub mod pinned;
