@@ -1,90 +1,118 @@
 #!/usr/bin/env python3
 """Measures the tables of docs/performance.md, each figure beside its baseline.
 
-Needs an NVIDIA GPU, ffmpeg, gst-launch-1.0, g++, opencv-python, onnxruntime and matplotlib. The
-docs say what CORPUS holds. Clips, figures.json and chart.svg go to the work folder.
+  prepare CORPUS   makes the videos; needs ffmpeg and g++, but no GPU
+  run CORPUS       measures, into figures.json; exits 1 if a run fails or misses its goal
+  write            puts figures.json into the docs; needs matplotlib
+
+The docs say what CORPUS holds, and what else `run` needs.
 """
 
 import argparse
 import json
 import os
 import subprocess
+import sys
+import tempfile
 import time
-from multiprocessing import Pool
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
-from bench.chains import chains, tiles
-from bench.measurements import MEASUREMENTS, Figures
-from bench.rig import CLIPS, Rig
-from bench.skipping import detect_fps, keyframes
+from bench import cameras, groups, inputs, tables
+from bench.rig import Rig
 
-CUDA = Path(__file__).resolve().parent.parent / "src/backend/cuda"
-BARS = [
-    ("Python loop, 1 file", "python", "Python loop"),
-    ("framepipe, 1 file, software decoding", "software", "split: framepipe"),
-    ("Hardware decoding alone, 1 file", "split", "one decoder"),
-    ("framepipe, 1 file", "split", "1080p"),
-    ("Hardware decoding alone, 16 files", "streams", "gst-launch"),
-    ("framepipe, 16 files", "streams", "framepipe"),
+ROOT = Path(__file__).resolve().parent.parent
+USUAL: list[Callable[[Rig], Iterator[tables.Row]]] = [
+    groups.start,
+    groups.recording,
+    groups.files,
+    groups.photos,
+    groups.saving,
+    cameras.cameras,
+    groups.features,
+    groups.interfaces,
+    groups.engine,
+    groups.loop,
 ]
+GROUPS = {group.__name__: group for group in [*USUAL, cameras.earlier_cameras]}
 
 
-def prepare(rig: Rig) -> None:
-    """Makes the clips, and the shim as a library for the Python loop. Needs no GPU."""
-    for name in CLIPS:
-        rig.clip(name)
-    if not (shim := rig.work / "shim.so").exists():
-        headers = os.environ.get("TENSORRT_INCLUDE_DIR", ".")
-        flags = ["-O2", "-shared", "-fPIC", f"-I{CUDA / 'include'}", f"-I{headers}"]
-        subprocess.run(["g++", *flags, CUDA / "shim.cpp", "-o", shim], check=True)
-
-
-def chart(figures: dict[str, Figures], path: Path) -> None:
-    from matplotlib import pyplot, rcParams
-
-    rcParams["svg.fonttype"] = "none"
-    labels = [label for label, *_ in BARS]
-    colours = ["#1565c0" if "framepipe" in label else "#9e9e9e" for label in labels]
-    figure, axes = pyplot.subplots(figsize=(8, 2.8), layout="constrained")
-    bars = axes.barh(
-        labels, [figures[part][name] for _, part, name in BARS], color=colours
+def build_shim(shim: Path) -> None:
+    """The TensorRT interface as a library, for the Python loop."""
+    cuda, headers = (
+        ROOT / "src/backend/cuda",
+        os.environ.get("TENSORRT_INCLUDE_DIR", "."),
     )
-    axes.bar_label(bars, fmt="{:,.0f}", padding=3)
-    axes.set(xlabel="Frames per second: 1080p H.264, YOLOX-Nano FP16", xmargin=0.1)
-    axes.invert_yaxis()
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, metadata={"Date": None, "Creator": None})
+    flags = ["-O2", "-shared", "-fPIC", f"-I{cuda / 'include'}", f"-I{headers}"]
+    if not shim.exists():
+        subprocess.run(["g++", *flags, cuda / "shim.cpp", "-o", shim], check=True)
+
+
+def measure(rig: Rig, names: list[str], figures: dict[str, Any], store: Path) -> bool:
+    """Saves each row as it comes, and says whether all went well."""
+    faults = []
+    for name in names:
+        start, figures[name] = time.monotonic(), []
+        try:
+            for row in GROUPS[name](rig):
+                figures[name].append(asdict(row))
+                store.write_text(json.dumps(figures, indent=1))
+                missed = [goal for goal, is_met in row.goals.items() if not is_met]
+                missed += ["failed"] * (
+                    "failed" in map(tables.shown, row.cells.values())
+                )
+                work = next(iter(row.cells.values()))
+                faults += [f"{name}: {work}: {goal}" for goal in missed]
+        except (OSError, ValueError, LookupError, subprocess.SubprocessError):
+            faults.append(f"{name}: {traceback.format_exc(-2)}")
+        print(f"{name} ({time.monotonic() - start:.0f} s)")
+        print(tables.table(figures[name]), flush=True)
+    for fault in faults:
+        print(f"MISSED {fault}")
+    return not faults
 
 
 def main() -> None:
-    measurements = [*MEASUREMENTS, chains, tiles, keyframes, detect_fps]
-    parts = {measure.__name__: measure for measure in measurements}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=Path)
-    parser.add_argument("--only", nargs="*", choices=[*parts, "chart"])
-    parser.add_argument("--binary", type=Path, default="target/release/framepipe")
-    parser.add_argument("--earlier", type=Path, help="a binary to compare with")
-    parser.add_argument("--work", type=Path, default="target/benchmark")
-    args = parser.parse_args()
-    args.work.mkdir(parents=True, exist_ok=True)
-    rig, store = (
-        Rig(args.binary.resolve(), args.corpus, args.work, args.earlier),
-        args.work / "figures.json",
+    def path(text: str) -> Path:
+        return Path(text).absolute()
+
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    prepare(rig)
+    add = parser.add_argument
+    add("step", choices=["prepare", "run", "write"])
+    add("corpus", type=path, nargs="?", default=".")
+    add("--only", nargs="+", choices=GROUPS, default=[it.__name__ for it in USUAL])
+    add("--binary", type=path, default="target/release/framepipe")
+    add("--library", type=path, default="target/release/examples/from_config")
+    add("--earlier", type=path, help="a binary to compare with")
+    add("--mediamtx", type=path, default="target/mediamtx/bin/mediamtx")
+    add("--work", type=path, default="target/benchmark")
+    add("--figures", type=path, help="in place of figures.json in the work folder")
+    add(
+        "--trial",
+        action="store_true",
+        help="a few frames on the CPU, to try the script",
+    )
+    args = parser.parse_args()
+    work = args.work / "trial" if args.trial else args.work
+    store, clips = args.figures or work / "figures.json", work / "clips"
     figures = json.loads(store.read_text()) if store.exists() else {}
-    for part in [*parts, "chart"] if args.only is None else args.only:
-        if part == "chart":
-            chart(figures, args.work / "chart.svg")
-            continue
-        start = time.monotonic()
-        # In a process of its own, so that no part leaves memory on the GPU for the next.
-        with Pool(1) as pool:
-            figures[part] = pool.apply(parts[part], [rig])
-        store.write_text(json.dumps(figures, indent=1))
-        print(f"{part} ({time.monotonic() - start:.0f} s)")
-        for name, value in figures[part].items():
-            print(f"  {name}: {round(value, 3)}", flush=True)
+    if args.step == "prepare":
+        inputs.prepare(args.corpus, clips, args.trial)
+        build_shim(clips / "shim.so")
+    elif args.step == "write":
+        tables.write_tables(figures, ROOT / "docs/performance.md")
+        tables.write_chart(figures, ROOT / "assets/speed.svg")
+    else:
+        played = inputs.Inputs(clips, work / "inputs", args.trial)
+        programs = args.binary, args.library, args.earlier, args.mediamtx
+        with tempfile.TemporaryDirectory(dir=work) as runs:
+            rig = Rig(*programs, args.corpus, Path(runs), played)
+            sys.exit(not measure(rig, args.only, figures, store))
 
 
 if __name__ == "__main__":

@@ -1,141 +1,132 @@
-"""What the measurements share: the clips, and running framepipe and gst-launch on them."""
+"""Runs framepipe and its baselines."""
 
 import json
-import os
 import re
-import subprocess
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from compare_reference import Result
+from .inputs import Input, Inputs, packets_of
+from .process import Timing, failure, timed
 
-FOOTAGE = "video/one-by-one-person-detection.mp4"
-CLIP_FRAMES = 900
-# For each clip, its size and what else x264 is told. All have B-frames.
-CLIPS = {
-    "1080p": ("1920:1080", "-b:v 4M"),
-    "open-gop": ("1920:1080", "-b:v 4M -x264-params open-gop=1:b-adapt=0:scenecut=0"),
-    "720p": ("1280:720", "-b:v 2M"),
-    "144p": ("256:144", "-b:v 100k"),
+# Each model as an engine, and as the ONNX file that a trial runs on the CPU.
+MODELS = {
+    "yolox": ("yolox_nano_dynamic.b16.engine", "yolox_nano.onnx"),
+    "yolox, batch 1": ("yolox_nano.b1.engine", "yolox_nano.onnx"),
+    "osnet": ("osnet.b64.engine", "osnet_x0_25_msmt17.onnx"),
 }
-ENGINES = {1: "yolox_nano.b1.engine", 16: "yolox_nano_dynamic.b16.engine"}
-HARDWARE = ["nvh264dec", "!", "video/x-raw(memory:CUDAMemory)"]
+PROGRAMS = Path(__file__).resolve().parent.parent / "benchmark_programs.py"
 
 
-@dataclass
-class Run:
-    summary: Result
-    jsonl: Path
-    peak_mib: float
-
-    @property
-    def fps(self) -> float:
-        return float(self.summary["fps"])
-
-    def worst(self, rank: str) -> float:
-        """The highest of the sources' latencies, in milliseconds."""
-        return float(max(each["latency_ms"][rank] for each in self.summary["sources"]))
-
-    def results(self) -> list[Result]:
-        """Without the one field that differs from run to run."""
-        lines = self.jsonl.read_text().splitlines()
-        return [json.loads(line) | {"latency_ms": 0} for line in lines]
+def toml(value: object) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(f'{key} = {toml(it)}' for key, it in value.items())} }}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(toml, value))}]"
+    return json.dumps(value, default=str)
 
 
 @dataclass
 class Rig:
     binary: Path
+    library: Path
+    earlier: Path | None
+    mediamtx: Path | None
     corpus: Path
     work: Path
-    earlier: Path | None = None
-    runs: int = 0
+    inputs: Inputs
+    done: dict[str, Timing] = field(default_factory=dict)
 
-    def engine(self, batch: int) -> Path:
-        return self.corpus / "engines" / ENGINES[batch]
-
-    def clip(self, name: str, times: int = 1) -> Path:
-        """The clip, joined to itself `times` over. It is made on first use."""
-        path = self.work / f"{name}-x{times}.mp4"
-        if path.exists():
-            return path
-        if times > 1:
-            read, write = ["-stream_loop", times - 1, "-i", self.clip(name)], "-c copy"
-        else:
-            size, options = CLIPS[name]
-            read = ["-ss", 2, "-i", self.corpus / FOOTAGE]
-            write = (
-                f"-an -r 30 -frames:v {CLIP_FRAMES} -pix_fmt yuv420p -colorspace bt709 "
-                f"-vf setpts=N/30/TB,scale={size},noise=alls=4:allf=t "
-                f"-c:v libx264 -preset veryfast -g 60 {options}"
-            )
-        command = ["ffmpeg", "-v", "error", *map(str, read), *write.split(), str(path)]
-        subprocess.run(command, check=True)
-        return path
+    def model(self, name: str) -> Path:
+        engine, onnx = MODELS[name]
+        return self.corpus / (
+            f"models/{onnx}" if self.inputs.is_trial else f"engines/{engine}"
+        )
 
     def command(
-        self, verb: str, sources: Sequence[Path | str], batch: int, flags: str
-    ) -> list[str]:
-        model = ["-m", self.engine(batch), "--family", "yolox", "--quiet"]
-        return [*map(str, [self.binary, verb, *sources, *model]), *flags.split()]
+        self, uris: Sequence[object], through: str, keys: dict[str, Any]
+    ) -> tuple[list[object], Path]:
+        """A command line that prints the summary last, and the new folder to run it in."""
+        folder = Path(tempfile.mkdtemp(dir=self.work))
+        sources = [{"name": f"s{n}", "uri": uri} for n, uri in enumerate(uris)]
+        usual = {"model": self.model("yolox"), "jsonl": "results.jsonl"}
+        config = usual | keys | {"source": sources}
+        lines = [f"{key} = {toml(value)}\n" for key, value in config.items()]
+        (folder / "run.toml").write_text("".join(lines))
+        flags = ["run", "--quiet", "--summary", "-", "--config"]
+        programs: dict[str, list[object]] = {
+            "command": [self.binary, *flags],
+            "earlier": [self.earlier, *flags],
+            "library": [self.library],
+        }
+        program = programs.get(through, [sys.executable, PROGRAMS, through])
+        return [*program, "run.toml"], folder
 
     def run(
-        self,
-        sources: Sequence[Path | str],
-        batch: int,
-        flags: str = "",
-        meanwhile: Callable[[int], None] = lambda pid: None,
-    ) -> Run:
-        """Runs to the end, writing JSON Lines. `meanwhile` gets the process id."""
-        self.runs += 1
-        jsonl = self.work / f"{self.runs}.jsonl"
-        flags += f" --jsonl {jsonl} --summary -"
-        command = self.command("run", sources, batch, flags)
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-            meanwhile(process.pid)
-            summary = process.stdout.read() if process.stdout else b""
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise RuntimeError(f"framepipe run {flags}: wait status {status}")
-        run = Run(json.loads(summary), jsonl, usage.ru_maxrss / 1024)
-        if not all(source["processed"] for source in run.summary["sources"]):
-            raise RuntimeError(f"framepipe run {flags}: a source gave no result")
+        self, inputs: Sequence[Input], through: str = "command", **keys: Any
+    ) -> Timing:
+        """Runs with these keys of the config, once however often it is asked for. `through` is
+        command, earlier, library or one of the Python programs."""
+        name = repr((inputs, through, keys))
+        if name not in self.done:
+            self.done[name] = self.run_anew(inputs, through, keys)
+        return self.done[name]
+
+    def run_anew(
+        self, inputs: Sequence[Input], through: str, keys: dict[str, Any]
+    ) -> Timing:
+        run = timed(*self.command([it.path for it in inputs], through, keys))
+        if not run.output:
+            return run
+        run.summary = json.loads(run.output)
+        sources = run.summary["sources"]
+        frames = sum(it["processed"] + it.get("skipped", 0) for it in sources)
+        expected = sum(
+            min(it.frames, keys.get("max_frames", it.frames)) for it in inputs
+        )
+        if frames != expected:
+            what = f"{inputs[0].path.name} through {through} with {keys}"
+            return failure(what, f"{frames} frames of {expected}")
+        # The summary's rate leaves skipped frames out.
+        run.fps = run.summary["fps"] * frames / run.summary["frames"]
         return run
 
-    def bench(self, sources: Sequence[Path], batch: int, flags: str) -> Any:
-        command = self.command("bench", sources, batch, f"{flags} --json -")
-        return json.loads(subprocess.check_output(command))
+    def peer(self, program: str, *arguments: object) -> Timing:
+        """One of the Python programs that are baselines."""
+        run = timed([sys.executable, PROGRAMS, program, *arguments])
+        if run.output:
+            run.summary = json.loads(run.output.splitlines()[-1])
+            run.fps = run.summary["fps"]
+        return run
 
-    def decode(self, name: str, times: int, streams: int, decoder: list[str]) -> float:
-        """gst-launch's frames per second, by its own clock, which starts once all are open.
+    def decoder(self, codec: str) -> str:
+        if self.inputs.is_trial:
+            return f"avdec_{codec}"
+        return f"nv{codec}dec ! video/x-raw(memory:CUDAMemory)"
 
-        `decoder` is everything between the parser and the sink."""
-        read = f"filesrc location={self.clip(name, times)} ! qtdemux ! h264parse !"
-        stream = [*read.split(), *decoder, "!", "fakesink", "sync=false"]
-        log = subprocess.check_output(["gst-launch-1.0", *stream * streams], text=True)
-        minutes, seconds = re.findall(r"ended after \d+:(\d+):([\d.]+)", log)[0]
-        return streams * times * CLIP_FRAMES / (int(minutes) * 60 + float(seconds))
-
-
-def is_running(pid: int) -> bool:
-    return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
-
-
-def cores_used(pid: int, seconds: float) -> float:
-    def cpu_seconds() -> float:
-        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-    before = cpu_seconds()
-    time.sleep(seconds)
-    return (cpu_seconds() - before) / seconds
+    def decode(self, videos: Sequence[Input]) -> Timing:
+        """gst-launch, whose own clock starts once all decoders are open."""
+        streams = [
+            f"{packets_of(it)} ! {self.decoder(it.codec)} ! fakesink sync=false"
+            for it in videos
+        ]
+        run = timed(["gst-launch-1.0", *" ".join(streams).split()])
+        for minutes, seconds in re.findall(r"after \d+:(\d+):([\d.]+)", run.output):
+            run.fps = sum(it.frames for it in videos) / (
+                int(minutes) * 60 + float(seconds)
+            )
+        return run
 
 
-def watch_gpu(used_mib: list[float], pid: int) -> None:
-    """Notes the whole GPU's memory until the process ends."""
-    query = "nvidia-smi --query-gpu=memory.used --format=csv,noheader,nounits --id=0"
-    while is_running(pid):
-        used_mib.append(float(subprocess.check_output(query.split())))
-        time.sleep(0.2)
+def results_of(run: Timing) -> list[dict[str, Any]]:
+    """Without the fields that differ from run to run."""
+    if not run.summary:
+        return []
+    lines = (run.folder / "results.jsonl").read_text().splitlines()
+    results = [json.loads(line) | {"latency_ms": 0} for line in lines]
+    for event in (event for it in results for event in it.get("events", [])):
+        event.update(id=None, snapshot=None)
+    return results
