@@ -24,11 +24,11 @@ pub fn write_pictures(
             .context("install gstreamer1.0-plugins-ugly")?;
         let (parser, muxer) = (element("h264parse", &[])?, element("mp4mux", &[])?);
         let file = element("filesink", &[("location", &path)])?;
-        let pipeline = FedPipeline::start(&caps, &[encoder, parser, muxer, file])?;
+        let pipeline = FedPipeline::start(Some(&caps), &[encoder, parser, muxer, file])?;
         for (index, picture) in (0..).zip(pictures) {
             let mut buffer = gst::Buffer::from_mut_slice(picture);
             buffer.make_mut().set_pts(gst::ClockTime::from_mseconds(40 * index));
-            pipeline.push(buffer)?;
+            pipeline.push_coded(buffer, Some(caps.clone()))?;
         }
         pipeline.finish()
     };

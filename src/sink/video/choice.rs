@@ -30,9 +30,10 @@ impl Encoder {
         std::thread::spawn(move || {
             let encode = || {
                 let nowhere = File::create("/dev/null").context("/dev/null")?;
-                let mut encoding = Encoding::start(self, shape, Some(1), growing_mp4(nowhere)?)?;
-                encoding.push(Box::new(vec![128; shape.raster().len()]), 0.0)?;
-                encoding.pipeline.finish()
+                let encoding = Encoding::start(self, shape, Some(1), growing_mp4(nowhere)?)?;
+                let times = [gst::ClockTime::ZERO, gst::ClockTime::SECOND / 30];
+                encoding.push_picture(Box::new(vec![128; shape.raster().len()]), times)?;
+                encoding.finish()
             };
             let _ = done.send(encode());
         });

@@ -60,7 +60,7 @@ impl Clip {
         let (usual_length, mut caps) = (usual_length.max(1.0), self.packets[0].caps.clone());
         let rate = gst::Fraction::new((1e6 / usual_length).ceil() as i32, 1000);
         caps.make_mut().set("framerate", rate);
-        let pipeline = FedPipeline::start(&caps, elements)?;
+        let pipeline = FedPipeline::start(Some(&caps), elements)?;
         for (packet, turn) in timed() {
             let mut buffer = packet.buffer.copy();
             let stamped = buffer.make_mut();
@@ -106,7 +106,7 @@ impl Clip {
             }
         }
         decoder.check()?;
-        started.ok_or_else(|| Error::failure("none of its frames decodes"))?.pipeline.finish()
+        started.ok_or_else(|| Error::failure("none of its frames decodes"))?.finish()
     }
 
     /// The frame at `time_ms` as it may be shown; `None` if `blur` has not checked it.

@@ -4,6 +4,9 @@ use crate::base::error::Result;
 use crate::base::geometry::Size;
 use crate::base::plugins::element;
 
+/// The most frames from one keyframe to the next.
+pub const GOP_FRAMES: usize = 60;
+
 /// An H.264 encoder. It holds none of a camera's frames back, so that a killed run loses little.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Encoder {
@@ -32,20 +35,21 @@ impl Encoder {
     pub(super) fn elements(self, size: Size, threads: Option<usize>) -> Result<Vec<gst::Element>> {
         let rate = (size.area() * 4).max(1_000_000);
         let [bits_per_second, kilobits] = [rate, rate / 1000].map(|rate| rate.to_string());
+        let gop = &*GOP_FRAMES.to_string();
         let preset = if cfg!(target_arch = "aarch64") { "ultrafast" } else { "superfast" };
         let settings: &[(&str, &str)] = match self {
-            Self::Jetson => &[("bitrate", &bits_per_second), ("idrinterval", "60")],
-            Self::Nvenc => &[("bitrate", &kilobits), ("gop-size", "60"), ("zerolatency", "true")],
+            Self::Jetson => &[("bitrate", &bits_per_second), ("idrinterval", gop)],
+            Self::Nvenc => &[("bitrate", &kilobits), ("gop-size", gop), ("zerolatency", "true")],
             Self::X264 => &[
                 ("speed-preset", preset),
                 ("tune", "zerolatency"),
-                ("key-int-max", "60"),
+                ("key-int-max", gop),
                 // Constant quality, with no cap on the rate.
                 ("pass", "qual"),
                 ("quantizer", "23"),
                 ("vbv-buf-capacity", "0"),
             ],
-            Self::OpenH264 => &[("bitrate", &bits_per_second), ("gop-size", "60")],
+            Self::OpenH264 => &[("bitrate", &bits_per_second), ("gop-size", gop)],
         };
         let mut elements = Vec::new();
         if self == Self::Jetson {

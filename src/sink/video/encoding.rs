@@ -6,6 +6,7 @@ use std::os::fd::AsRawFd;
 use gst::prelude::*;
 
 use super::encoder::Encoder;
+use super::gops::Gops;
 use super::pipeline::{FedPipeline, clock_time};
 use crate::base::error::Result;
 use crate::base::geometry::Size;
@@ -93,6 +94,8 @@ impl AsRef<[u8]> for Lent {
 /// Frames in, H.264 out.
 pub struct Encoding {
     pub pipeline: FedPipeline,
+    /// If set, these encode, and the pipeline holds only the output.
+    gops: Option<Gops>,
     shape: VideoFormat,
     /// The time of its first frame, which is its clock's zero.
     first_ms: Option<f64>,
@@ -107,9 +110,17 @@ impl Encoding {
         threads: Option<usize>,
         output: Vec<gst::Element>,
     ) -> Result<Self> {
-        let elements = [encoder.elements(shape.coded(), threads)?, output].concat();
-        let pipeline = FedPipeline::start(&shape.caps(encoder), &elements)?;
-        Ok(Self { pipeline, shape, first_ms: None, last_time: None })
+        let (caps, cores) = (shape.caps(encoder), threads.filter(|_| encoder == Encoder::X264));
+        let gops = cores.and_then(|threads| Gops::new(caps.clone(), &shape.raster(), threads));
+        let pipeline = if gops.is_some() {
+            // It tells the muxer which kind of pad to make.
+            let coded = element("capsfilter", &[("caps", "video/x-h264")])?;
+            FedPipeline::start(None, &[vec![coded], output].concat())?
+        } else {
+            let elements = [encoder.elements(shape.coded(), threads)?, output].concat();
+            FedPipeline::start(Some(&caps), &elements)?
+        };
+        Ok(Self { pipeline, gops, shape, first_ms: None, last_time: None })
     }
 
     /// A picture for `frame`. A video keeps the size of its first frame; later ones are fitted in.
@@ -131,11 +142,11 @@ impl Encoding {
 
     /// Hands over a frame with nothing drawn on it.
     pub fn push_frame(&mut self, frame: &Frame, time_ms: f64) -> Result<()> {
-        self.push(frame.render(&self.raster(frame))?, time_ms)
+        self.push(frame.clone(), self.raster(frame), time_ms)
     }
 
-    /// Hands over a frame, waiting while the encoder is behind.
-    pub fn push(&mut self, picture: HostBuffer, time_ms: f64) -> Result<()> {
+    /// Hands over a frame, waiting while the encoder is behind. Any failure ends the video.
+    pub fn push(&mut self, frame: Frame, raster: Raster, time_ms: f64) -> Result<()> {
         let mut time = clock_time(time_ms - *self.first_ms.get_or_insert(time_ms));
         if let Some(last) = self.last_time {
             time = time.max(last + gst::ClockTime::MSECOND);
@@ -143,12 +154,44 @@ impl Encoding {
         // Only the last frame's length is used; the muxer takes the others from the times.
         let length = self.last_time.map_or(gst::ClockTime::SECOND / 30, |last| time - last);
         self.last_time = Some(time);
+        let length = length.min(gst::ClockTime::from_seconds(3600));
+        let pushed = match &mut self.gops {
+            Some(gops) => gops.push((frame, raster), [time, length], &self.pipeline),
+            None => frame.render(&raster).and_then(|picture| {
+                // The decoder can have its buffer back while the encoder is waited for.
+                drop(frame);
+                self.push_picture(picture, [time, length])
+            }),
+        };
+        pushed.map_err(|error| self.pipeline.fail(&error.to_string()))
+    }
+
+    pub(super) fn push_picture(
+        &self,
+        picture: HostBuffer,
+        times: [gst::ClockTime; 2],
+    ) -> Result<()> {
         let mut buffer = gst::Buffer::from_slice(Lent(picture));
-        buffer.make_mut().set_pts(time);
-        buffer.make_mut().set_duration(length.min(gst::ClockTime::from_seconds(3600)));
+        buffer.make_mut().set_pts(times[0]);
+        buffer.make_mut().set_duration(times[1]);
         // appsrc could block for us, but would then block for ever behind a failed element.
         self.pipeline.wait_until(|| (!self.is_behind()).then_some(()))?;
         self.pipeline.push(buffer)
+    }
+
+    /// Passes on what has been encoded, and says whether anything has failed.
+    pub fn check(&mut self) -> Result<()> {
+        self.pipeline.check()?;
+        let advanced =
+            self.gops.as_mut().map_or(Ok(()), |it| it.advance(usize::MAX, &self.pipeline));
+        advanced.map_err(|error| self.pipeline.fail(&error.to_string()))
+    }
+
+    /// Waits until every frame has gone through.
+    pub fn finish(self) -> Result<()> {
+        self.pipeline.check()?;
+        self.gops.map_or(Ok(()), |gops| gops.finish(&self.pipeline))?;
+        self.pipeline.finish()
     }
 }
 
@@ -175,6 +218,37 @@ fn file_sink(file: File) -> Result<gst::Element> {
 mod tests {
     use super::*;
     use crate::base::plugins::OwnedPipeline;
+
+    #[test]
+    fn gops_that_are_encoded_side_by_side_give_every_frame_in_order_and_at_its_time() {
+        gst::init().unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let (path, layout) = (folder.path().join("out.mp4"), Layout::rgb(Size::new(32, 32)));
+        let (shape, output) = (VideoFormat::of(&layout, None), File::create(&path).unwrap());
+        let mut video =
+            Encoding::start(Encoder::X264, shape, Some(6), growing_mp4(output).unwrap()).unwrap();
+        assert!(video.gops.is_some());
+        // Five GOPs and a part, for three encoders, with a pause at a joint.
+        let frames = Vec::from_iter((0..310).map(|n| ((n * 37) as u8, n * 40 + n / 120 * 500)));
+        for &(grey, time_ms) in &frames {
+            let pixels = crate::frame::Pixels::Host(Box::new(vec![grey; layout.span()]));
+            video.push_frame(&Frame::new(layout, pixels, None), time_ms.into()).unwrap();
+        }
+        video.finish().unwrap();
+        let read = |program: &str, flags: &str| {
+            let mut command = std::process::Command::new(program);
+            let command = command.args(["-v", "error", "-i"]).arg(&path).args(flags.split(' '));
+            let output = command.output().unwrap();
+            assert_eq!(String::from_utf8_lossy(&output.stderr), "");
+            output.stdout
+        };
+        let greys = read("ffmpeg", "-vsync 0 -s 1x1 -pix_fmt gray -f rawvideo -");
+        let times = String::from_utf8(read("ffprobe", "-show_entries packet=pts -of csv=p=0"));
+        let times = times.unwrap().lines().map(|it| it.parse().unwrap()).collect::<Vec<i32>>();
+        assert_eq!(times, Vec::from_iter(frames.iter().map(|(_, time_ms)| time_ms * 3)));
+        assert_eq!(greys.len(), frames.len());
+        assert!(greys.iter().zip(&frames).all(|(a, (b, _))| a.abs_diff(*b) < 8), "{greys:?}");
+    }
 
     /// It needs no encoder, and so tests even a GStreamer that has none.
     #[test]

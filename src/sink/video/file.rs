@@ -22,6 +22,8 @@ use crate::sink::{Delivery, SourceInfo};
 /// How many finished files follow a step of the clock.
 const MOST_REMEMBERED: usize = 10_000;
 
+const MOST_THREADS: usize = 48;
+
 /// An MP4, or a numbered series of them.
 pub struct VideoFile {
     path: PathBuf,
@@ -100,13 +102,13 @@ impl VideoFile {
     fn threads(&self) -> usize {
         // Each open video holds the encoders, and so does their owner.
         let videos = (Arc::strong_count(&self.encoders) - 1).max(1);
-        (cores() * 3 / 2).div_ceil(videos).min(24)
+        (cores() * 3 / 2).div_ceil(videos).min(MOST_THREADS)
     }
 
     /// Completes the current file, if there is one. One that has failed keeps what plays.
     fn close(&mut self) {
         let Some(OpenFile { path, encoding }) = self.current.take() else { return };
-        match encoding.pipeline.finish().with_context(|| cannot_write(&path)) {
+        match encoding.finish().with_context(|| cannot_write(&path)) {
             Ok(()) => self.outage.end(path.display()),
             Err(error) => {
                 let _ = salvage(&path);
@@ -151,10 +153,9 @@ impl Annotated for VideoFile {
         let Some(file) = &mut self.current else { return Ok(()) };
         let mut raster = file.encoding.raster(frame);
         painter.paint(&mut raster, &delivery.report, &delivery.counts);
-        let picture = frame.render(&raster)?;
-        // The decoder can have its buffer back while the encoder is waited for.
+        let frame = frame.clone();
         drop(delivery);
-        match file.encoding.push(picture, now_ms) {
+        match file.encoding.push(frame, raster, now_ms) {
             Ok(()) => self.check(),
             Err(_) => self.close(),
         }
@@ -167,8 +168,8 @@ impl Annotated for VideoFile {
         if std::mem::replace(followed_ms, steps_ms) != steps_ms {
             finished.iter().for_each(|(path, end_ms)| files::redate(path, end_ms + steps_ms));
         }
-        let Some(file) = &self.current else { return };
-        if file.encoding.pipeline.check().is_err() {
+        let Some(file) = &mut self.current else { return };
+        if file.encoding.check().is_err() {
             self.close();
         } else if self.outage.is_on() && playable_bytes(&file.path).is_some() {
             self.outage.end(file.path.display());

@@ -5,6 +5,7 @@ mod clip;
 mod encoder;
 mod encoding;
 mod file;
+mod gops;
 mod pipeline;
 mod salvage;
 mod stream;

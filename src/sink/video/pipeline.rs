@@ -12,6 +12,7 @@ use crate::base::plugins::{OwnedPipeline, element};
 
 /// A pipeline that takes this long over a frame has hung.
 const PATIENCE: Duration = Duration::from_secs(60);
+const QUEUED_CODED_BYTES: u64 = 8 << 20;
 const FORCE_IDR: &str = "force-IDR";
 
 /// An `appsrc` and the elements after it.
@@ -26,9 +27,10 @@ pub struct FedPipeline {
 }
 
 impl FedPipeline {
-    pub fn start(caps: &gst::Caps, elements: &[gst::Element]) -> Result<Self> {
+    /// Without `caps`, it is fed by [`Self::push_coded`].
+    pub fn start(caps: Option<&gst::Caps>, elements: &[gst::Element]) -> Result<Self> {
         let source: gst_app::AppSrc = typed("appsrc", &[("format", "time")])?;
-        source.set_caps(Some(caps));
+        source.set_caps(caps);
         let elements = [&[source.clone().upcast()], elements].concat();
         let pipeline = OwnedPipeline::default();
         pipeline.add_many(&elements).context("GStreamer")?;
@@ -46,6 +48,15 @@ impl FedPipeline {
     pub fn push(&self, buffer: gst::Buffer) -> Result<()> {
         self.check()?;
         self.source.push_buffer(buffer).map(drop).context("GStreamer")
+    }
+
+    /// Waits while the disk is behind.
+    pub fn push_coded(&self, packet: gst::Buffer, caps: Option<gst::Caps>) -> Result<()> {
+        if caps != self.source.caps() {
+            self.source.set_caps(caps.as_ref());
+        }
+        self.wait_until(|| (self.queued_bytes() < QUEUED_CODED_BYTES).then_some(()))?;
+        self.push(packet)
     }
 
     pub fn queued_bytes(&self) -> u64 {
@@ -126,7 +137,8 @@ impl FedPipeline {
         })
     }
 
-    fn fail(&self, cause: &str) -> Error {
+    /// Gives the first failure, which every later call then does too.
+    pub fn fail(&self, cause: &str) -> Error {
         self.failure.get_or_init(|| Error::failure(cause.trim_end_matches('.'))).clone()
     }
 }

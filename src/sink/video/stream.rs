@@ -114,13 +114,12 @@ impl Annotated for Stream {
         }
         let mut raster = connection.encoding.raster(frame);
         painter.paint(&mut raster, &delivery.report, &delivery.counts);
-        let picture = frame.render(&raster)?;
         if now_ms - connection.keyframe_ms >= KEYFRAME_EVERY_MS {
             connection.keyframe_ms = now_ms;
             connection.encoding.pipeline.request_keyframe();
         }
         connection.last_taken = Instant::now();
-        if let Err(error) = connection.encoding.push(picture, now_ms) {
+        if let Err(error) = connection.encoding.push(frame.clone(), raster, now_ms) {
             self.disconnect(error);
         }
         Ok(())
