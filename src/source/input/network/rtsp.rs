@@ -1,17 +1,22 @@
 //! An RTSP client that takes only the video, and keeps it fresh.
 
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use gst::prelude::*;
 
 use crate::base::error::Result;
 use crate::base::plugins::{make, on_buffer, pad, set_if_present};
+use crate::base::sync::lock;
 use crate::source::address::remote::Remote;
 use crate::source::bus::{BusEvent, Cause, Fault};
 use crate::source::plan::SourcePlan;
 
 /// How long a packet that is out of order is waited for. Packets in order are not delayed.
 const REORDER: Duration = Duration::from_millis(200);
+
+/// How long a decoder has to shorten a backlog.
+const CATCHING_UP: Duration = Duration::from_secs(1);
 
 pub fn source(remote: &Remote, plan: &SourcePlan) -> Result<gst::Element> {
     let source = make("rtspsrc")?;
@@ -59,19 +64,26 @@ fn log_in(source: &gst::Element, remote: &Remote) {
     });
 }
 
-/// Fails the connection when a packet has waited longer than `limit` for the decoder. Packets
-/// cannot be dropped without damage, and behind a slow decoder they would pile up for minutes.
+/// Fails the connection when packets wait longer than `limit` for a decoder that is not catching up,
+/// as one does that was only slow to open. Packets cannot be dropped without damage, and behind a
+/// slow decoder they would pile up for minutes.
 fn limit_backlog(queue: &gst::Element, limit: Duration) -> Result<()> {
     let start = Instant::now();
     // RTP has no use for a buffer's offset, so that carries its time of arrival.
     on_buffer(&pad(queue, "sink")?, move |_, packet| {
         packet.make_mut().set_offset(start.elapsed().as_millis() as u64);
     });
+    // When the wait was last noted to be over the limit, and how long it was.
+    let noted = Mutex::new(None::<(Instant, Duration)>);
     pad(queue, "src")?.add_probe(gst::PadProbeType::BUFFER, move |pad, info| {
-        let waited = |packet: &gst::Buffer| {
-            start.elapsed().saturating_sub(Duration::from_millis(packet.offset()))
-        };
-        if info.buffer().is_none_or(|packet| waited(packet) <= limit) {
+        let arrival = info.buffer().map(|packet| Duration::from_millis(packet.offset()));
+        let waited = arrival.map_or(Duration::ZERO, |it| start.elapsed().saturating_sub(it));
+        let noted = &mut *lock(&noted);
+        let before = noted.take_if(|(at, _)| waited <= limit || at.elapsed() >= CATCHING_UP);
+        if waited > limit {
+            noted.get_or_insert((Instant::now(), waited));
+        }
+        if before.is_none_or(|(_, before)| waited < before) {
             return gst::PadProbeReturn::Ok;
         }
         let text = "decoding is slower than the camera: use a hardware decoder or a smaller stream";
@@ -83,16 +95,23 @@ fn limit_backlog(queue: &gst::Element, limit: Duration) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
     use super::*;
     use crate::source::bus;
 
-    /// How half a second of packets ends when each takes five times its own length to decode.
-    fn behind_a_slow_decoder(limit: Duration) -> BusEvent {
+    /// How a second and a half of packets end when the decoder `takes` so many milliseconds over
+    /// the one of each number.
+    fn behind_a_decoder(takes: fn(u64) -> u64) -> BusEvent {
         gst::init().unwrap();
-        let description = "audiotestsrc is-live=true num-buffers=25 samplesperbuffer=160 ! mulawenc \
-            ! rtppcmupay ! rtpjitterbuffer name=queue ! identity sleep-time=100000 ! fakesink";
+        let description = "audiotestsrc is-live=true num-buffers=75 samplesperbuffer=160 ! mulawenc \
+            ! rtppcmupay ! rtpjitterbuffer name=queue ! fakesink name=decoder async=false";
         let pipeline: gst::Pipeline = gst::parse::launch(description).unwrap().downcast().unwrap();
-        limit_backlog(&pipeline.by_name("queue").unwrap(), limit).unwrap();
+        limit_backlog(&pipeline.by_name("queue").unwrap(), Duration::from_millis(300)).unwrap();
+        let count = AtomicU64::default();
+        on_buffer(&pad(&pipeline.by_name("decoder").unwrap(), "sink").unwrap(), move |_, _| {
+            std::thread::sleep(Duration::from_millis(takes(count.fetch_add(1, Relaxed))));
+        });
         let events = bus::events(&pipeline);
         pipeline.set_state(gst::State::Playing).unwrap();
         let end = events.recv().unwrap();
@@ -101,12 +120,17 @@ mod tests {
     }
 
     #[test]
-    fn a_backlog_past_the_limit_fails_the_connection() {
-        let end = behind_a_slow_decoder(Duration::from_millis(300));
+    fn a_backlog_that_grows_past_the_limit_fails_the_connection() {
+        let end = behind_a_decoder(|_| 100);
         assert!(
             matches!(&end, BusEvent::Failed(fault) if fault.text.contains("slower")),
             "{end:?}"
         );
-        assert!(matches!(behind_a_slow_decoder(Duration::from_secs(600)), BusEvent::Ended));
+    }
+
+    #[test]
+    fn a_decoder_that_is_slow_only_to_open_catches_up() {
+        let end = behind_a_decoder(|number| if number == 0 { 1200 } else { 0 });
+        assert!(matches!(end, BusEvent::Ended), "{end:?}");
     }
 }
