@@ -1,5 +1,6 @@
 //! Plain types and tools that everything else uses.
 
+pub mod ahead;
 mod attributes;
 pub mod clock;
 pub mod coverage;

@@ -86,6 +86,16 @@ impl SessionState {
         self.has_other_streams && !self.has_video
     }
 
+    /// Whether the video may be waiting for its decoder. The GPU opens those one at a time, and no
+    /// data is read meanwhile, so with many cameras that would look like a stall.
+    fn is_opening_decoder(&self) -> bool {
+        let on_gpu = self.decoder.as_ref().is_some_and(|it| it.chosen.is_hardware);
+        self.has_video
+            && self.frames == 0
+            && !self.may_hang()
+            && (on_gpu || self.entrance.is_none())
+    }
+
     /// Whether a Jetson's decoder has yet to give a frame. If it never does, it never stops either.
     pub fn may_hang(&self) -> bool {
         self.frames == 0
@@ -163,9 +173,13 @@ impl Session {
 
     /// When the source counts as silent, unless more comes before then.
     pub fn deadline(&self, timeout: Duration) -> Instant {
-        let SessionState { last_data, last_frame, .. } = *self.progress();
-        let last_frame = last_frame.unwrap_or_else(Instant::now);
-        (last_data.max(last_frame) + timeout).min(last_frame + timeout * KEYFRAME_PATIENCE)
+        let progress = self.progress();
+        let last_frame = progress.last_frame.unwrap_or_else(Instant::now);
+        let latest = last_frame + timeout * KEYFRAME_PATIENCE;
+        match progress.is_opening_decoder() {
+            true => latest,
+            false => latest.min(progress.last_data.max(last_frame) + timeout),
+        }
     }
 
     /// The length of a recording.
