@@ -109,7 +109,7 @@ def framepipe(rig: Rig, uris: list[str], through: str, name: str) -> Cells:
                 *lines, rest = (rest + file.read()).split("\n")
                 seen.update(json.loads(line)["source"] for line in lines)
             cells["Seconds to start"] = time.monotonic() - start
-            time.sleep(1)
+            time.sleep(2)
             file.read()
             before, *_rest = usage_of(pid)
             time.sleep(WATCHED_SECONDS)
