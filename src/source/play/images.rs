@@ -1,27 +1,44 @@
 //! One image, or a folder of them in natural order. Several are decoded at once, ahead of the model.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::skip::Skipper;
-use crate::base::error::{Context, Error, Result};
-use crate::base::pool::Lease;
-use crate::frame::FrameMeta;
+use crate::backend::cuda::JpegDecoder;
+use crate::base::ahead::Ahead;
+use crate::base::error::{Error, Result};
+use crate::base::geometry::MAX_SIDE;
+use crate::base::pool::{Buffers, Lease};
+use crate::config::DecoderChoice;
+use crate::frame::{Frame, FrameMeta, GpuContext, Pixels};
+use crate::source::address::jpeg;
+use crate::source::address::local::{has_extension, head};
 use crate::source::context::SourceContext;
+use crate::source::decode::jpeg::gpu;
+use crate::source::decode::nvmm::Memory;
 use crate::source::decode::pixels::Decoded;
-use crate::source::decode::still::load;
+use crate::source::decode::still;
 use crate::source::decode::timeline::DEFAULT_STEP_MS;
 use crate::source::plan::SourcePlan;
 use crate::telemetry::SourceState;
 
-/// Each loader holds a decoded picture, of up to 200 MB.
-const MAX_LOADERS: usize = 8;
+/// For the pictures that are decoded ahead.
+const BUDGET_BYTES: u64 = 1 << 30;
+/// A picture is taken to be at least this many times as large as its file.
+const USUAL_COMPRESSION: u64 = 10;
+const LARGEST_BYTES: u64 = 3 * (MAX_SIDE as u64).pow(2);
+/// Fewer photos are decoded on the CPU before nvJPEG has started.
+const FEW_PHOTOS: usize = 100;
+/// This many for each of the source's threads wait for the GPU, which fills its batches.
+const ON_GPU_EACH: usize = 3;
 
 pub fn run(path: &Path, plan: &SourcePlan, context: &SourceContext) -> Result<()> {
     let files = if path.is_dir() { of_folder(path, plan)?.to_vec() } else { vec![path.to_owned()] };
     context.stats.status().expected_frames = plan.expected_frames(Some(files.len() as u64));
     let skipper = Skipper::new(context, false, false);
-    let mut delivery = ImagePlayer { plan, context, skipper, in_folder: path.is_dir(), sent: 0 };
+    let (loader, in_folder) = (Arc::new(Loader::new(&files, plan, context)), path.is_dir());
+    let mut delivery = ImagePlayer { plan, context, skipper, loader, in_folder, sent: 0 };
     while delivery.pass(&files)? && plan.repeat {}
     Ok(())
 }
@@ -40,10 +57,59 @@ pub fn of_folder<'a>(folder: &Path, plan: &'a SourcePlan) -> Result<&'a [PathBuf
     }
 }
 
+/// Decodes files on any thread, to where the back end reads them.
+struct Loader {
+    gpu: Option<GpuContext>,
+    nvjpeg: Option<JpegDecoder>,
+    buffers: Buffers,
+}
+
+impl Loader {
+    fn new(files: &[PathBuf], plan: &SourcePlan, context: &SourceContext) -> Self {
+        let wanted = plan.expected_frames(Some(files.len() as u64)).unwrap_or(u64::MAX);
+        let photos =
+            files.iter().take(wanted as usize).filter(|it| has_extension(it, &["jpg", "jpeg"]));
+        let is_worth_it = match plan.decoder {
+            DecoderChoice::Auto => photos.count() >= FEW_PHOTOS,
+            choice => choice == DecoderChoice::Hardware,
+        };
+        let gpu = context.gpu.clone();
+        let nvjpeg = gpu.as_ref().filter(|it| is_worth_it && !it.integrated).and_then(|gpu| {
+            let notice = |error| log::info!("{}: decoding in software: {error}", plan.subject);
+            JpegDecoder::open(gpu).map_err(notice).ok()
+        });
+        Self { gpu, nvjpeg, buffers: Buffers::new(usize::from(u8::MAX), context.pool.allocator()) }
+    }
+
+    fn load(&self, path: &Path) -> Result<Decoded> {
+        if let Some((decoder, context)) = self.nvjpeg.as_ref().zip(self.gpu.as_ref())
+            && head(path, 3) == jpeg::START
+            && let Some(frame) =
+                std::fs::read(path).ok().and_then(|it| gpu::photo(decoder, context, &it))
+        {
+            return Ok(Decoded {
+                memory: Some(Memory::Gpu(frame)),
+                is_wanted: true,
+                ..Decoded::default()
+            });
+        }
+        let mut picture = still::load(path)?;
+        // One thread could not copy all that the others decode.
+        if let Some(Memory::Host(bytes, layout)) = picture.memory.take() {
+            let mut copy = self.buffers.take(bytes.size())?;
+            bytes.copy_to_slice(0, &mut copy).map_err(Error::failure)?;
+            let frame = Frame::new(layout, Pixels::Host(Box::new(copy)), self.gpu.clone());
+            picture.memory = Some(Memory::Gpu(frame));
+        }
+        Ok(picture)
+    }
+}
+
 struct ImagePlayer<'a> {
     plan: &'a SourcePlan,
     context: &'a SourceContext,
     skipper: Skipper,
+    loader: Arc<Loader>,
     in_folder: bool,
     sent: u64,
 }
@@ -51,34 +117,35 @@ struct ImagePlayer<'a> {
 impl ImagePlayer<'_> {
     /// Goes through the files once, and says whether more frames are wanted.
     fn pass(&mut self, files: &[PathBuf]) -> Result<bool> {
-        if self.plan.serial {
-            return self.deliver(files, |index| load(&files[index]));
-        }
-        let count = self.plan.threads.min(MAX_LOADERS).min(files.len());
-        std::thread::scope(|scope| {
-            let mut loaders = Vec::new();
-            for first in 0..count {
-                let (sender, loaded) = crossbeam_channel::bounded(0);
-                let mut share = files.iter().skip(first).step_by(count);
-                let work = move || share.try_for_each(|file| sender.send(load(file)).ok());
-                let loader = std::thread::Builder::new().name("images".to_owned());
-                loader.spawn_scoped(scope, work).context("cannot start a thread")?;
-                loaders.push(loaded);
-            }
-            self.deliver(files, |index| loaders[index % count].recv().map_err(Error::failure)?)
-        })
-    }
-
-    fn deliver(
-        &mut self,
-        files: &[PathBuf],
-        next: impl Fn(usize) -> Result<Decoded>,
-    ) -> Result<bool> {
-        let (before, mut last_error) = (self.sent, None);
-        for (index, file) in files.iter().enumerate() {
+        let each = if self.loader.nvjpeg.is_some() { ON_GPU_EACH } else { 1 };
+        let threads = self.plan.threads * each;
+        let most = if self.plan.serial { 1 } else { threads + threads / 2 };
+        let (mut ahead, mut unread) = (Ahead::new("images", threads), files.iter());
+        let (before, mut last_error, mut largest) = (self.sent, None, 0);
+        for file in files {
             let Some(slot) = self.context.pool.take(&self.context.stop) else { return Ok(false) };
-            match next(index) {
+            while ahead.count() < most
+                && ahead.count() as u64 * largest < BUDGET_BYTES
+                && let Some(next) = unread.next().cloned()
+            {
+                let len = next.metadata().map_or(0, |it| it.len());
+                largest = largest.max(len.saturating_mul(USUAL_COMPRESSION).min(LARGEST_BYTES));
+                let loader = self.loader.clone();
+                ahead.add(move || loader.load(&next))?;
+            }
+            let Some(loaded) = ahead.take() else { break };
+            match loaded {
                 Ok(picture) => {
+                    if let Some(Memory::Gpu(frame)) = &picture.memory {
+                        largest = largest.max(frame.layout().span() as u64);
+                        if matches!(frame.pixels(), Pixels::Cuda { .. }) {
+                            self.context
+                                .stats
+                                .status()
+                                .decoder
+                                .get_or_insert_with(|| gpu::NAME.into());
+                        }
+                    }
                     if !self.send(picture, file, slot)? {
                         return Ok(false);
                     }

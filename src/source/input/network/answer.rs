@@ -8,13 +8,13 @@ use std::time::Instant;
 use gst::prelude::*;
 use memchr::memmem;
 
-use super::mjpeg::{Piece, Splitter};
 use super::playlist;
 use crate::base::error::{Context, Result};
 use crate::base::sync::lock;
 use crate::source::address::jpeg;
 use crate::source::address::remote::Remote;
 use crate::source::bus::{BusEvent, Cause, Fault};
+use crate::source::decode::jpeg::splitter::{Piece, Splitter};
 
 /// Text that is longer is not the header of a picture.
 const MAX_TEXT_BYTES: usize = 4096;
@@ -188,8 +188,8 @@ impl Sorter {
         while let Some(piece) = self.splitter.next() {
             match piece {
                 Piece::Picture(picture) => self.pictures.push(picture),
-                Piece::Cut if self.start.is_some() => BusEvent::Damage.post_at(exit),
-                Piece::Cut => {}
+                Piece::Cut(_) if self.start.is_some() => BusEvent::Damage.post_at(exit),
+                Piece::Cut(_) => {}
             }
         }
         // A photo may have a preview or a depth map appended, which its MPF segment announces.

@@ -1,7 +1,6 @@
 //! The first elements of a network source's pipeline, for each protocol.
 
 mod answer;
-mod mjpeg;
 mod playlist;
 mod rtsp;
 mod truncation;

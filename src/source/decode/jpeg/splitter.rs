@@ -8,11 +8,10 @@ use crate::source::address::jpeg::{END, START};
 /// How much is kept of what precedes a picture, to find its `Content-Length` in.
 const HEADER_BYTES: usize = 512;
 
-#[derive(Debug, PartialEq)]
 pub enum Piece {
     Picture(Vec<u8>),
     /// The next picture began before this one had ended.
-    Cut,
+    Cut(Vec<u8>),
 }
 
 #[derive(Default)]
@@ -33,6 +32,11 @@ impl Splitter {
     /// How many bytes wait for their picture's end.
     pub fn waiting(&self) -> usize {
         self.bytes.len()
+    }
+
+    /// The picture that has begun and not ended, if there is one.
+    pub fn into_rest(self) -> Option<Vec<u8>> {
+        self.cursor.map(|_| self.bytes)
     }
 
     pub fn next(&mut self) -> Option<Piece> {
@@ -70,10 +74,7 @@ impl Splitter {
     fn unfinished(&mut self, next: usize) -> Piece {
         match self.declared.filter(|length| (2..=next).contains(length)) {
             Some(length) => Piece::Picture([&self.take(length)[..], &END].concat()),
-            None => {
-                self.take(next);
-                Piece::Cut
-            }
+            None => Piece::Cut(self.take(next)),
         }
     }
 
@@ -98,13 +99,15 @@ mod tests {
         [&START[..], &thumbnail, &[0xff, 0xda, 0, 2], &scan.collect::<Vec<_>>(), &END].concat()
     }
 
-    fn split(stream: &[u8], random: &mut fastrand::Rng) -> Vec<Piece> {
+    /// `None` for a cut picture.
+    fn split(stream: &[u8], random: &mut fastrand::Rng) -> Vec<Option<Vec<u8>>> {
         let (mut splitter, mut pieces) = (Splitter::default(), Vec::new());
         for chunk in stream.chunks(random.usize(1..300)) {
             splitter.push(chunk);
             pieces.extend(std::iter::from_fn(|| splitter.next()));
         }
-        pieces
+        let whole = |piece| if let Piece::Picture(bytes) = piece { Some(bytes) } else { None };
+        pieces.into_iter().map(whole).collect()
     }
 
     #[test]
@@ -123,10 +126,10 @@ mod tests {
                     _ => (format!("content-length: {without_end}\r\n\r\n"), without_end),
                 };
                 // A cut picture takes the next one's header with it.
-                let lacks_header = header.is_empty() || expected.last() == Some(&Piece::Cut);
+                let lacks_header = header.is_empty() || expected.last() == Some(&None);
                 let is_cut = sent == without_end && lacks_header;
                 stream.extend([header.as_bytes(), &whole[..sent]].concat());
-                expected.push(if is_cut { Piece::Cut } else { Piece::Picture(whole) });
+                expected.push((!is_cut).then_some(whole));
             }
             assert_eq!(split(&stream, &mut random), expected);
             for _ in 0..20 {

@@ -1,0 +1,250 @@
+//! FFI: nvJPEG's batched decoding, from CUDA 11 on. A Jetson's library of that name is another one.
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_uint, c_void};
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use libloading::Library;
+
+use crate::backend::cuda::driver::{Gpu, Stream};
+use crate::backend::cuda::surfaces::Surface;
+use crate::backend::cuda::wait::sleep_until;
+use crate::base::error::{Error, Result};
+use crate::base::geometry::Size;
+use crate::frame::layout::{Colour, Component, Layout, check_size};
+
+type Handle = *mut c_void;
+
+/// Two of `nvjpegBackend_t`, and `NVJPEG_OUTPUT_YUV`.
+const DEFAULT: c_int = 0;
+const HARDWARE: c_int = 3;
+const PLANAR_YUV: c_int = 1;
+
+/// `nvjpegImage_t`.
+#[repr(C)]
+#[derive(Default)]
+struct Image {
+    channels: [u64; 4],
+    pitches: [usize; 4],
+}
+
+type Create = unsafe extern "C" fn(Handle, &mut Handle) -> c_int;
+type Sides = [c_int; 4];
+
+struct Api {
+    create: unsafe extern "C" fn(c_int, Handle, Handle, c_uint, &mut Handle) -> c_int,
+    create_state: Create,
+    create_header: Create,
+    info: unsafe extern "C" fn(
+        Handle,
+        *const u8,
+        usize,
+        &mut c_int,
+        &mut c_int,
+        &mut Sides,
+        &mut Sides,
+    ) -> c_int,
+    parse_header: unsafe extern "C" fn(Handle, *const u8, usize, Handle) -> c_int,
+    is_unsupported: unsafe extern "C" fn(Handle, Handle, &mut c_int) -> c_int,
+    begin: unsafe extern "C" fn(Handle, Handle, c_int, c_int, c_int) -> c_int,
+    decode: unsafe extern "C" fn(
+        Handle,
+        Handle,
+        *const *const u8,
+        *const usize,
+        *mut Image,
+        Handle,
+    ) -> c_int,
+    _library: Library,
+}
+
+impl Api {
+    fn load(path: &str) -> Result<Self, libloading::Error> {
+        // SAFETY: the types are those of nvjpeg.h, and the library stays loaded beside the pointers.
+        unsafe {
+            let library = Library::new(path)?;
+            Ok(Self {
+                create: *library.get("nvjpegCreateEx")?,
+                create_state: *library.get("nvjpegJpegStateCreate")?,
+                create_header: *library.get("nvjpegJpegStreamCreate")?,
+                info: *library.get("nvjpegGetImageInfo")?,
+                parse_header: *library.get("nvjpegJpegStreamParseHeader")?,
+                is_unsupported: *library.get("nvjpegDecodeBatchedSupported")?,
+                begin: *library.get("nvjpegDecodeBatchedInitialize")?,
+                decode: *library.get("nvjpegDecodeBatched")?,
+                _library: library,
+            })
+        }
+    }
+}
+
+fn check(status: c_int) -> Result<()> {
+    match status {
+        0 => Ok(()),
+        _ => Err(Error::failure(format!("nvJPEG failed with status {status}"))),
+    }
+}
+
+/// The library on one GPU, until the process ends.
+pub struct Nvjpeg {
+    api: &'static Api,
+    handle: usize,
+    pub gpu: Arc<Gpu>,
+    /// Without JPEG engines, the calling thread undoes the Huffman code, and kernels do the rest.
+    pub has_engines: bool,
+}
+
+/// A file, and a surface that fits its picture. Only [`Nvjpeg::prepare`] makes one.
+pub struct Job {
+    file: Vec<u8>,
+    layout: Layout,
+    /// Where the planes start; a grey picture's layout reads only the first.
+    offsets: [usize; 3],
+    surface: Surface,
+}
+
+impl Job {
+    pub fn into_picture(self) -> (Layout, Surface) {
+        (self.layout, self.surface)
+    }
+}
+
+impl Nvjpeg {
+    pub fn open(gpu: &Arc<Gpu>) -> Result<Self> {
+        let _bound = gpu.bind()?;
+        let mut opened = Err(Error::failure(
+            "nvJPEG (libnvjpeg.so) is not installed; install NVIDIA's libnvjpeg package",
+        ));
+        let places =
+            |major| ["", "/usr/local/cuda/lib64/"].map(|dir| format!("{dir}libnvjpeg.so.{major}"));
+        let paths = (11..=gpu.cuda_version / 1000).rev().flat_map(places);
+        for api in paths.filter_map(|path| Api::load(&path).ok()) {
+            let api: &'static Api = Box::leak(Box::new(api));
+            for backend in [HARDWARE, DEFAULT] {
+                let mut handle = null_mut();
+                // SAFETY: null asks for the usual allocators, and the context is current.
+                let status =
+                    unsafe { (api.create)(backend, null_mut(), null_mut(), 0, &mut handle) };
+                let (handle, has_engines) = (handle as usize, backend == HARDWARE);
+                opened =
+                    check(status).map(|()| Self { api, handle, gpu: gpu.clone(), has_engines });
+                if opened.is_ok() {
+                    return opened;
+                }
+            }
+        }
+        opened
+    }
+
+    /// `take` gives a surface of at least the length that it is told.
+    pub fn prepare(
+        &self,
+        file: Vec<u8>,
+        take: impl FnOnce(usize) -> Result<Surface>,
+    ) -> Result<Job> {
+        let (mut count, mut sampling, mut widths, mut heights) = (0, -1, [0; 4], [0; 4]);
+        let (handle, data, len) = (self.handle as Handle, file.as_ptr(), file.len());
+        // SAFETY: the handle is live, and any thread may make this call.
+        check(unsafe {
+            (self.api.info)(handle, data, len, &mut count, &mut sampling, &mut widths, &mut heights)
+        })?;
+        let sizes = [0, 1, 2].map(|at| Size::new(widths[at] as u32, heights[at] as u32));
+        check_size(sizes[0])?;
+        // `nvjpegChromaSubsampling_t`: 4:4:4, 4:2:2, 4:2:0 and grey.
+        let shifts = match (count, sampling) {
+            (3, 0) | (1, 6) => (0, 0),
+            (3, 1) => (1, 0),
+            (3, 2) => (1, 1),
+            _ => return Err(Error::failure("its sampling is unusual")),
+        };
+        // The planes have room for whole blocks, and share one pitch.
+        let stride = (sizes[0].width as usize).next_multiple_of(256);
+        let (rows, mut len) = ((sizes[0].height as usize).next_multiple_of(16), 0);
+        let planes = [(0, 0), shifts, shifts].map(|(shift_x, shift_y)| {
+            let offset = len;
+            len += stride * (rows >> shift_y);
+            Component { offset, stride, step: 1, shift_x, shift_y }
+        });
+        let layout = match count {
+            1 => Layout { components: [planes[0]; 3], ..Layout::rgb(sizes[0]) },
+            _ if planes.map(|plane| plane.samples(sizes[0])) != sizes => {
+                return Err(Error::failure("its planes have unusual sizes"));
+            }
+            _ => {
+                let colour = Colour::yuv(0.299, 0.114, true, 8, 0);
+                Layout { components: planes, colour, ..Layout::rgb(sizes[0]) }
+            }
+        };
+        Ok(Job { file, layout, offsets: planes.map(|plane| plane.offset), surface: take(len)? })
+    }
+}
+
+/// What one thread decodes with, until the process ends. The GPU's context must be current on it.
+pub struct Worker {
+    library: Arc<Nvjpeg>,
+    state: Handle,
+    header: Handle,
+    stream: Stream,
+}
+
+impl Worker {
+    pub fn new(library: Arc<Nvjpeg>) -> Result<Self> {
+        let (handle, mut state, mut header) = (library.handle as Handle, null_mut(), null_mut());
+        // SAFETY: the handle is live.
+        unsafe {
+            check((library.api.create_state)(handle, &mut state))?;
+            check((library.api.create_header)(handle, &mut header))?;
+        }
+        Ok(Self { stream: Stream::new(&library.gpu)?, library, state, header })
+    }
+
+    /// Whether the picture is of a kind that [`Self::decode`] can do.
+    pub fn takes(&mut self, Job { file, .. }: &Job) -> bool {
+        let (api, handle, mut is_unsupported) =
+            (self.library.api, self.library.handle as Handle, 1);
+        // SAFETY: the handles are live, and the header is this thread's alone.
+        !self.library.has_engines
+            || unsafe {
+                (api.parse_header)(handle, file.as_ptr(), file.len(), self.header) == 0
+                    && (api.is_unsupported)(handle, self.header, &mut is_unsupported) == 0
+                    && is_unsupported == 0
+            }
+    }
+
+    /// Gives the jobs back once the GPU has done with them, and says whether all were decoded. A
+    /// GPU that has faulted or hung keeps them for ever.
+    pub fn decode(&mut self, jobs: Vec<Job>) -> Result<(Vec<Job>, bool)> {
+        let files = Vec::from_iter(jobs.iter().map(|job| job.file.as_ptr()));
+        let lengths = Vec::from_iter(jobs.iter().map(|job| job.file.len()));
+        let mut images = Vec::from_iter(jobs.iter().map(|job| {
+            let mut image = Image::default();
+            image.channels[..3]
+                .copy_from_slice(&job.offsets.map(|at| job.surface.address() + at as u64));
+            image.pitches[..3].fill(job.layout.components[0].stride);
+            image
+        }));
+        let (api, handle, state) = (self.library.api, self.library.handle as Handle, self.state);
+        let (count, stream) = (jobs.len() as c_int, self.stream.raw());
+        // SAFETY: each surface holds the planes that the library found in its file, and all of it
+        // is kept until the stream is idle.
+        let is_queued = unsafe {
+            (api.begin)(handle, state, count, 1, PLANAR_YUV) == 0
+                && (api.decode)(
+                    handle,
+                    state,
+                    files.as_ptr(),
+                    lengths.as_ptr(),
+                    images.as_mut_ptr(),
+                    stream,
+                ) == 0
+        };
+        match sleep_until(|| self.stream.is_idle()) {
+            Ok(()) => Ok((jobs, is_queued)),
+            Err(error) => {
+                std::mem::forget(jobs);
+                Err(error)
+            }
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! JPEG pictures decoded on a desktop or server GPU. Those that wait at one time, from any threads,
+//! go in one batch, which is how nvJPEG keeps all of a GPU's JPEG engines busy.
+
+mod library;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+
+use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
+
+use super::machine::open_gpu;
+use super::surfaces::{Surface, Surfaces};
+use crate::base::error::{Error, Result};
+use crate::base::sync::{cores, lock, spawn};
+use crate::frame::GpuContext;
+use crate::frame::layout::Layout;
+use library::{Job, Nvjpeg, Worker};
+
+/// How many threads feed the engines, and the largest batch of each.
+const WITH_ENGINES: (usize, usize) = (3, 16);
+/// The most threads without engines, which each take one picture at a time.
+const MOST_THREADS: usize = 16;
+
+/// A job, and where it goes once decoded. That closes if it cannot be.
+type Order = (Job, Sender<Job>);
+type Service = (Arc<Nvjpeg>, Sender<Order>);
+
+/// One user's way to the GPU's JPEG decoding, which serves any number of threads.
+pub struct JpegDecoder {
+    service: Service,
+    /// By length. They are freed with the last user.
+    surfaces: Mutex<HashMap<usize, Arc<Surfaces>>>,
+}
+
+impl JpegDecoder {
+    /// The first call for a GPU loads the library.
+    pub fn open(gpu: &GpuContext) -> Result<Self> {
+        static SERVICES: Mutex<BTreeMap<i32, Result<Service>>> = Mutex::new(BTreeMap::new());
+        let service = lock(&SERVICES).entry(gpu.device).or_insert_with(|| start(gpu)).clone()?;
+        Ok(Self { service, surfaces: Mutex::default() })
+    }
+
+    /// `file` must be grey or YCbCr. The surface is finished, and holds the layout's span.
+    pub fn decode(&self, file: Vec<u8>) -> Result<(Layout, Surface)> {
+        let (library, orders) = &self.service;
+        let job = library.prepare(file, |len| {
+            // Photos come in any size, and share the surfaces of a few.
+            let len = len.next_multiple_of(len.next_power_of_two().div_ceil(8));
+            let new = || Surfaces::of(&library.gpu, len);
+            let surfaces = lock(&self.surfaces).entry(len).or_insert_with(new).clone();
+            surfaces.take()
+        })?;
+        let (done, decoded) = bounded(1);
+        drop(orders.send((job, done)));
+        let job = decoded.recv().map_err(|_| Error::failure("nvJPEG does not decode it"))?;
+        Ok(job.into_picture())
+    }
+}
+
+fn start(gpu: &GpuContext) -> Result<Service> {
+    if gpu.integrated {
+        return Err(Error::failure("nvJPEG is not used on a Jetson"));
+    }
+    let library = Arc::new(Nvjpeg::open(&open_gpu(gpu.device.unsigned_abs())?)?);
+    let (threads, batch) =
+        if library.has_engines { WITH_ENGINES } else { (cores().min(MOST_THREADS), 1) };
+    let (orders, waiting) = unbounded();
+    for _ in 0..threads {
+        let (library, waiting) = (library.clone(), waiting.clone());
+        spawn("nvjpeg", move || {
+            if let Err(error) = serve(library, &waiting, batch) {
+                log::warn!("JPEG pictures are decoded in software: {error}");
+                waiting.iter().for_each(drop);
+            }
+        })?;
+    }
+    Ok((library, orders))
+}
+
+fn serve(library: Arc<Nvjpeg>, waiting: &Receiver<Order>, batch: usize) -> Result<()> {
+    let _bound = library.gpu.bind()?;
+    let mut worker = Worker::new(library)?;
+    while let Ok(first) = waiting.recv() {
+        let orders = std::iter::once(first).chain(waiting.try_iter()).take(batch);
+        let orders = orders.filter(|(job, _)| worker.takes(job)).collect();
+        decode_all(&mut worker, orders)?;
+    }
+    Ok(())
+}
+
+fn decode_all(worker: &mut Worker, orders: Vec<Order>) -> Result<()> {
+    if orders.is_empty() {
+        return Ok(());
+    }
+    let (jobs, senders): (Vec<_>, Vec<_>) = orders.into_iter().unzip();
+    let (jobs, is_decoded) = worker.decode(jobs)?;
+    let mut orders = jobs.into_iter().zip(senders);
+    if is_decoded {
+        orders.for_each(|(job, done)| drop(done.send(job)));
+    } else if orders.len() > 1 {
+        // One bad picture fails its whole batch.
+        orders.try_for_each(|order| decode_all(worker, vec![order]))?;
+    }
+    Ok(())
+}
