@@ -76,7 +76,7 @@ impl Loader {
         let gpu = context.gpu.clone();
         let nvjpeg = gpu.as_ref().filter(|it| is_worth_it && !it.integrated).and_then(|gpu| {
             let notice = |error| log::info!("{}: decoding in software: {error}", plan.subject);
-            JpegDecoder::open(gpu).map_err(notice).ok()
+            JpegDecoder::open(gpu.device).map_err(notice).ok()
         });
         Self { gpu, nvjpeg, buffers: Buffers::new(usize::from(u8::MAX), context.pool.allocator()) }
     }

@@ -12,7 +12,6 @@ use super::machine::open_gpu;
 use super::surfaces::{Surface, Surfaces};
 use crate::base::error::{Error, Result};
 use crate::base::sync::{cores, lock, spawn};
-use crate::frame::GpuContext;
 use crate::frame::layout::Layout;
 use library::{Job, Nvjpeg, Worker};
 
@@ -34,9 +33,9 @@ pub struct JpegDecoder {
 
 impl JpegDecoder {
     /// The first call for a GPU loads the library.
-    pub fn open(gpu: &GpuContext) -> Result<Self> {
+    pub fn open(device: i32) -> Result<Self> {
         static SERVICES: Mutex<BTreeMap<i32, Result<Service>>> = Mutex::new(BTreeMap::new());
-        let service = lock(&SERVICES).entry(gpu.device).or_insert_with(|| start(gpu)).clone()?;
+        let service = lock(&SERVICES).entry(device).or_insert_with(|| start(device)).clone()?;
         Ok(Self { service, surfaces: Mutex::default() })
     }
 
@@ -57,11 +56,12 @@ impl JpegDecoder {
     }
 }
 
-fn start(gpu: &GpuContext) -> Result<Service> {
+fn start(device: i32) -> Result<Service> {
+    let gpu = open_gpu(device.unsigned_abs())?;
     if gpu.integrated {
         return Err(Error::failure("nvJPEG is not used on a Jetson"));
     }
-    let library = Arc::new(Nvjpeg::open(&open_gpu(gpu.device.unsigned_abs())?)?);
+    let library = Arc::new(Nvjpeg::open(&gpu)?);
     let (threads, batch) =
         if library.has_engines { WITH_ENGINES } else { (cores().min(MOST_THREADS), 1) };
     let (orders, waiting) = unbounded();
