@@ -2,10 +2,10 @@
 
 use gst::prelude::*;
 
-use super::decode::{decoder, jetson, nvcodec, nvdec, nvmm};
+use super::decode::{decoder, jetson, jpeg, nvcodec, nvdec, nvmm};
 use super::input::modes;
 use super::plan::CameraMode;
-use crate::backend::cuda::open_gpu;
+use crate::backend::cuda::{JpegDecoder, open_gpu};
 use crate::base::error::{Context, Error, Result};
 use crate::base::plugins;
 
@@ -65,6 +65,9 @@ fn decoders(media_type: &str) -> [Option<String>; 2] {
         true if !caps.iter().all(jetson::decodes) => None,
         true => best(|factory| factory.name() == jetson::DECODER),
         false if caps.iter().all(is_ours) => Some(nvdec::NAME.into()),
+        false if media_type == "image/jpeg" && JpegDecoder::open(0).is_ok() => {
+            Some(jpeg::gpu::NAME.into())
+        }
         false => best(decoder::is_nvcodec),
     };
     [hardware, best(decoder::is_software)]

@@ -21,6 +21,7 @@ mod live_page;
 mod media_files;
 mod mqtt;
 mod outputs;
+mod photos;
 mod real_models;
 mod regions;
 mod reid;

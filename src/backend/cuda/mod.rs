@@ -18,6 +18,7 @@ mod memory;
 mod messages;
 mod network;
 pub mod nvdec;
+mod nvjpeg;
 mod nvrtc;
 mod output;
 mod plans;
@@ -43,9 +44,11 @@ use lane::{Lane, Routine};
 pub use machine::{Machine, has_nvidia_gpu, open_gpu};
 pub use memory::MemoryTimes;
 use network::Network;
+pub use nvjpeg::JpegDecoder;
 pub use nvrtc::version as nvrtc_version;
 pub use plans::CachedPlan;
 use render::CudaRenderer;
+pub use surfaces::Surface;
 pub use tensorrt::open as open_tensorrt;
 
 use super::{

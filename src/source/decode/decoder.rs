@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use gst::prelude::*;
 
 use super::hints::{self, SharedHints};
-use super::{format, jetson, nvcodec, nvdec, times};
-use crate::backend::cuda::{Gpu, open_gpu};
+use super::{format, jetson, jpeg, nvcodec, nvdec, times};
+use crate::backend::cuda::{Gpu, JpegDecoder, open_gpu};
 use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Size;
 use crate::base::plugins::{self, filter, make, media_type, on_event, pad, set_if_present};
@@ -64,7 +64,8 @@ pub fn choose(caps: &gst::Caps, needs: &DecoderOptions) -> Result<ChosenDecoder>
             (vec![software(&codec, needs.threads)?], false, notice)
         }
     };
-    let name = elements[0].factory().map_or(nvdec::NAME.into(), |factory| factory.name().into());
+    let ours = if media_type(caps) == "image/jpeg" { jpeg::gpu::NAME } else { nvdec::NAME };
+    let name = elements[0].factory().map_or(ours.into(), |factory| factory.name().into());
     Ok(ChosenDecoder { elements, name, is_hardware, notice })
 }
 
@@ -98,7 +99,10 @@ fn build_behind(
     let (is_jetson, is_ours) = (chosen.name == jetson::DECODER, decoder.factory().is_none());
     if chosen.is_hardware {
         // Raw and transport streams tell their profile and size only now, through the parser.
-        let (accepted, gpu) = (entrance.pad_template_caps(), is_ours.then(|| gpu(needs)).flatten());
+        let (accepted, gpu) = (
+            entrance.pad_template_caps(),
+            (chosen.name == nvdec::NAME).then(|| gpu(needs)).flatten(),
+        );
         refuse_when(&entrance, Cause::Data, move |fields| {
             let caps = gst::Caps::from(fields.to_owned());
             let fits = gpu.as_ref().is_none_or(|gpu| decodes(gpu, fields).unwrap_or(false));
@@ -148,8 +152,8 @@ fn parser(codec: &gst::Caps) -> Result<Vec<gst::Element>> {
     let name = match media_type(codec) {
         "video/x-h264" => "h264parse",
         "video/x-h265" => "h265parse",
-        // Where `jpegparse` has a rank, one bad picture makes it end the stream.
-        "image/jpeg" => return Ok(Vec::new()),
+        "image/jpeg" if jetson::is_installed() => return Ok(Vec::new()),
+        "image/jpeg" => return Ok(vec![jpeg::framer::framer()?]),
         _ => {
             let parsers = plugins::factories(gst::ElementFactoryType::PARSER);
             let parser = parsers.iter().find(|parser| parser.can_sink_any_caps(codec));
@@ -214,6 +218,13 @@ fn software(codec: &gst::Caps, threads: usize) -> Result<gst::Element> {
 fn hardware(codec: &gst::Caps, needs: &DecoderOptions) -> Result<Vec<gst::Element>> {
     if jetson::is_installed() {
         return on_jetson(codec, needs);
+    }
+    if let Some(gpu) = needs.gpu.as_ref().filter(|_| media_type(codec) == "image/jpeg") {
+        match JpegDecoder::open(gpu.device) {
+            Ok(decoder) => return Ok(vec![jpeg::element::element(decoder)]),
+            Err(error) if needs.choice == DecoderChoice::Auto => return Err(error),
+            Err(_) => {}
+        }
     }
     let fields = codec.structure(0).filter(|fields| nvdec::coding(fields).is_some());
     match (fields, gpu(needs)) {

@@ -5,6 +5,7 @@ pub mod decoder;
 mod format;
 pub mod hints;
 pub mod jetson;
+pub mod jpeg;
 mod levels;
 pub mod nvcodec;
 pub mod nvdec;

@@ -144,16 +144,36 @@ impl Imp {
         if lock(&self.output).replace((format, size)) == Some((format, size)) {
             return Ok(());
         }
-        let (element, input) = (self.obj(), lock(&self.input).clone());
-        let mut state =
-            element.set_output_state(format, size.width, size.height, input.as_ref())?;
-        let mut caps = state.info().to_caps().map_err(|_| gst::FlowError::NotNegotiated)?;
-        caps.make_mut().set_features(0, Some(gst::CapsFeatures::new([MEMORY])));
-        state.set_caps(&caps);
-        // A pad that is flushing refuses, which `finish_frame` then reports as what it is.
-        let _ = element.negotiate(state);
-        Ok(())
+        let input = lock(&self.input).clone();
+        announce(self.obj().upcast_ref(), input, (format, size), true)
     }
+}
+
+/// Tells downstream what `element`'s next frames are like.
+pub fn announce(
+    element: &gst_video::VideoDecoder,
+    input: Option<VideoCodecState<'static, Readable>>,
+    (format, size): (VideoFormat, Size),
+    on_gpu: bool,
+) -> Result<(), gst::FlowError> {
+    let mut state = element.set_output_state(format, size.width, size.height, input.as_ref())?;
+    let mut caps = state.info().to_caps().map_err(|_| gst::FlowError::NotNegotiated)?;
+    if on_gpu {
+        caps.make_mut().set_features(0, Some(gst::CapsFeatures::new([MEMORY])));
+    }
+    state.set_caps(&caps);
+    // A pad that is flushing refuses, which `finish_frame` then reports as what it is.
+    let _ = element.negotiate(state);
+    Ok(())
+}
+
+/// Those of a decoder from `coded` to `frames`.
+pub fn templates(coded: &str, frames: &str) -> Vec<gst::PadTemplate> {
+    let pads = [("sink", gst::PadDirection::Sink, coded), ("src", gst::PadDirection::Src, frames)];
+    let template = |(name, direction, caps): (_, _, &str)| {
+        gst::PadTemplate::new(name, direction, gst::PadPresence::Always, &caps.parse().ok()?).ok()
+    };
+    pads.into_iter().filter_map(template).collect()
 }
 
 fn buffer(Picture { coding, origin: [left, top], planes, .. }: Picture) -> gst::Buffer {
@@ -181,19 +201,7 @@ impl ElementImpl for Imp {
     fn pad_templates() -> &'static [gst::PadTemplate] {
         static TEMPLATES: LazyLock<Vec<gst::PadTemplate>> = LazyLock::new(|| {
             let coded = CODECS.map(|(_, name, packaging)| format!("{name}{packaging}")).join(";");
-            let frames = format!("video/x-raw({MEMORY})");
-            let pads =
-                [("sink", gst::PadDirection::Sink, coded), ("src", gst::PadDirection::Src, frames)];
-            let template = |(name, direction, caps): (_, _, String)| {
-                gst::PadTemplate::new(
-                    name,
-                    direction,
-                    gst::PadPresence::Always,
-                    &caps.parse().ok()?,
-                )
-                .ok()
-            };
-            pads.into_iter().filter_map(template).collect()
+            templates(&coded, &format!("video/x-raw({MEMORY})"))
         });
         &TEMPLATES
     }
