@@ -37,7 +37,8 @@ USUAL: list[Callable[[Rig], Iterator[tables.Row]]] = [
     groups.engine,
     groups.loop,
 ]
-GROUPS = {group.__name__: group for group in [*USUAL, cameras.earlier_cameras]}
+ON_REQUEST = [groups.search, cameras.earlier_cameras]
+GROUPS = {group.__name__: group for group in [*USUAL, *ON_REQUEST]}
 
 
 def build_shim(shim: Path) -> None:

@@ -19,7 +19,7 @@ SNAPSHOT = LINE | {
     "alert": [{"name": "crossed", "on": "middle", "snapshot": True}],
     "evidence": "evidence",
 }
-STORE = {"store": "site.db", "start_time": "2026-03-02T08:00:00Z"}
+STORE: Keys = {"store": "site.db", "start_time": "2026-03-02T08:00:00Z"}
 
 
 def then_osnet(rig: Rig) -> Keys:
@@ -142,6 +142,16 @@ def saving(rig: Rig) -> Iterator[Row]:
     yield Row(row.cells, {"80% of their rate": one.fps >= 0.8 * many.fps})
     full = rig.run([clip], save="saved.mp4")
     yield beside("30 s at 1080p", full, "Not saved", rig.run([clip]))
+    photos = rig.inputs.photos(300)
+    saved = rig.run([photos], save="saved")
+    yield beside("300 photos of 1080p", saved, "Not saved", rig.run([photos]))
+
+
+def search(rig: Rig) -> Iterator[Row]:
+    """The engine of its model must be in framepipe's cache already."""
+    video = rig.inputs.video("street-long")
+    run, stored = rig.run([video], search=True, **STORE), rig.run([video], **STORE)
+    yield beside("Five minutes with `--search`", run, "`--store` alone", stored)
 
 
 def features(rig: Rig) -> Iterator[Row]:
@@ -150,6 +160,7 @@ def features(rig: Rig) -> Iterator[Row]:
         "None": {},
         "A line and a snapshot alert": SNAPSHOT,
         "`store`": STORE,
+        "`store` with `thumbnails`": STORE | {"thumbnails": True},
         "`reid`": {"reid": rig.model("osnet")},
         "OSNet on every person": then_osnet(rig),
         "`csv`, and `crops` with `track`": {

@@ -43,9 +43,10 @@ impl<T: Send + 'static> Ahead<T> {
         self.jobs.0.send(Box::new(job)).map_err(Error::failure)
     }
 
-    /// Whether the oldest job has ended.
-    pub fn is_ready(&self) -> bool {
-        self.results.front().is_some_and(|result| !result.is_empty())
+    /// The oldest job's result, if it is there already, or if more than `left` are to be taken.
+    pub fn take_ready(&mut self, left: usize) -> Option<Result<T>> {
+        let is_due = !self.results.front()?.is_empty() || self.count() > left;
+        is_due.then(|| self.take())?
     }
 
     /// Waits for the oldest job's result; `None` if there is no job.
@@ -71,7 +72,7 @@ mod tests {
         let (mut ahead, (open, gate)) = (Ahead::new("test", 2), bounded(0));
         ahead.add(move || gate.recv().map_err(Error::failure)).unwrap();
         ahead.add(|| panic!("broken")).unwrap();
-        assert!(!ahead.is_ready());
+        assert!(ahead.take_ready(2).is_none());
         ahead.add(move || open.send(1).map(|()| 3).map_err(Error::failure)).unwrap();
         let results = std::iter::from_fn(|| ahead.take()).map(|it| it.map_err(|it| it.to_string()));
         assert_eq!(Vec::from_iter(results), [Ok(1), Err("test panicked: broken".into()), Ok(3)]);

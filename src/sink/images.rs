@@ -1,7 +1,7 @@
 //! Annotated still images.
 
 use std::io::{Cursor, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use image::{ColorType, ImageFormat, write_buffer_with_format};
@@ -11,38 +11,81 @@ use super::draw::{Annotated, Painter};
 use super::outage::Outage;
 use super::paths::{self, SaveTarget, cannot_write};
 use super::room::Room;
+use crate::base::ahead::Ahead;
 use crate::base::error::{Context, Error, Result};
 use crate::base::files;
 use crate::base::geometry::Size;
-use crate::frame::Picture;
+use crate::base::sync::cores;
+use crate::frame::{Picture, Raster};
 
 const JPEG_QUALITY: u8 = 92;
+/// How many pictures are drawn and encoded at once, at most.
+const MOST_AHEAD: usize = 8;
 
 /// Where one source's images go.
 pub struct Images {
-    pub target: SaveTarget,
-    pub longest_side: u32,
-    pub room: Room,
+    target: SaveTarget,
+    longest_side: u32,
+    room: Room,
     /// Takes the failures to write.
-    pub outage: Outage,
+    outage: Outage,
+    /// Each file's path and bytes.
+    encoding: Ahead<(PathBuf, Vec<u8>)>,
+    threads: usize,
+}
+
+impl Images {
+    pub fn new(target: SaveTarget, longest_side: u32, room: Room, outage: Outage) -> Self {
+        let threads = cores().min(MOST_AHEAD);
+        Self {
+            target,
+            longest_side,
+            room,
+            outage,
+            encoding: Ahead::new("encode", threads),
+            threads,
+        }
+    }
+
+    /// Writes those that are ready, and waits until at most `left` are not.
+    fn write_ready(&mut self, left: usize) -> Result<()> {
+        while let Some(encoded) = self.encoding.take_ready(left) {
+            let (path, bytes) = encoded?;
+            let write = || {
+                paths::create_parent(&path)?;
+                files::create(&path)?.write_all(&bytes).inspect_err(|_| files::discard(&path))
+            };
+            let written =
+                self.room.check(&path, false).and_then(|()| write().map_err(Error::failure));
+            match written.with_context(|| cannot_write(&path)) {
+                Ok(()) => self.outage.end(self.target.path().display()),
+                Err(error) => self.outage.begin(error),
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Annotated for Images {
     fn write(&mut self, delivery: Arc<Delivery>, painter: &mut Painter) -> Result<()> {
-        let Images { target, longest_side, room, outage } = self;
-        let path = target.file_for(Path::new(delivery.report.file.as_deref().unwrap_or_default()));
-        let picture = painter.picture(&delivery, *longest_side)?;
-        let bytes = encode(&picture, &path).with_context(|| cannot_write(&path))?;
-        let write = || {
-            paths::create_parent(&path)?;
-            files::create(&path)?.write_all(&bytes).inspect_err(|_| files::discard(&path))
-        };
-        let written = room.check(&path, false).and_then(|()| write().map_err(Error::failure));
-        match written.with_context(|| cannot_write(&path)) {
-            Ok(()) => outage.end(target.path().display()),
-            Err(error) => outage.begin(error),
-        }
-        Ok(())
+        let name = Path::new(delivery.report.file.as_deref().unwrap_or_default());
+        let (path, frame) = (self.target.file_for(name), delivery.require_frame()?.clone());
+        let mut raster = Raster::rgb(frame.layout().true_size(self.longest_side));
+        raster.show(frame.layout());
+        painter.paint(&mut raster, &delivery.report, &delivery.counts);
+        self.encoding.add(move || {
+            let bytes = encode(&frame.picture_of(&raster)?, &path);
+            bytes.with_context(|| cannot_write(&path)).map(|bytes| (path, bytes))
+        })?;
+        self.write_ready(self.threads)
+    }
+
+    fn check(&mut self) {
+        self.write_ready(self.threads).unwrap_or_else(|error| self.outage.begin(error));
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.write_ready(0)
     }
 }
 

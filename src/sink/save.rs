@@ -73,7 +73,7 @@ impl Save {
             }
             (_, Some(target)) => {
                 let (target, longest_side) = (target.clone(), longest_side.unwrap_or(MAX_SIDE));
-                Box::new(Images { target, longest_side, room, outage: outage.clone() })
+                Box::new(Images::new(target, longest_side, room, outage.clone()))
             }
             (None, None) => return Ok(()),
         };

@@ -65,9 +65,7 @@ impl Gops {
 
     /// Passes on all that is ready, and waits until at most `left` pictures are being drawn.
     pub fn advance(&mut self, left: usize, muxer: &FedPipeline) -> Result<()> {
-        while (self.drawing.count() > left || self.drawing.is_ready())
-            && let Some(picture) = self.drawing.take()
-        {
+        while let Some(picture) = self.drawing.take_ready(left) {
             if self.pushed.is_multiple_of(GOP_FRAMES) {
                 self.collect(self.most - 1, muxer)?;
                 self.encoders.push_back(self.encoder()?);
