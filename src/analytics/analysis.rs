@@ -1,6 +1,7 @@
 //! One source's way from detections to events and totals, in a run and in a replay.
 
 use super::alert::Alerts;
+use super::follow::Follower;
 use super::found::FoundCounter;
 use super::plan::AnalysisPlan;
 use super::reid::Identifier;
@@ -21,6 +22,7 @@ pub struct Analysis {
     alerts: Alerts,
     identifier: Option<Identifier>,
     pub counter: FoundCounter,
+    follower: Follower,
     /// Where no track carries boxes into the pictures of skipped frames, the last ones stay.
     shown: Vec<Detection>,
     /// While events wait for their verdicts, a report to carry them should no frame follow.
@@ -41,6 +43,7 @@ impl Analysis {
             alerts: Alerts::new(&plan),
             identifier: plan.reid_seconds.map(Identifier::new),
             counter: FoundCounter::new(plan.is_tracking, is_images),
+            follower: Follower::default(),
             shown: Vec::new(),
             plan,
         }
@@ -58,7 +61,12 @@ impl Analysis {
     /// Filters and tracks the detections, and finds the events at lines and zones.
     pub fn track(&mut self, report: &mut FrameReport) -> Occupants {
         self.plan.filter.apply(report);
-        if self.plan.is_tracking { self.scene.update(report) } else { Occupants::new() }
+        let occupants =
+            if self.plan.is_tracking { self.scene.update(report) } else { Occupants::new() };
+        if self.plan.keeps_objects {
+            Follower::note_tracks(report, &self.scene.tracker, &self.plan);
+        }
+        occupants
     }
 
     /// Keeps the events that count, describes and adds them up, raises alerts, and gives the tracks
@@ -77,6 +85,9 @@ impl Analysis {
             FrameReport { lost: true, file, offset_ms, place, ..report.without_findings() }
         });
         self.identifier.iter_mut().for_each(|identifier| identifier.identify(report));
+        if self.plan.keeps_objects {
+            self.follower.conclude(report, self.identifier.as_ref(), &self.plan);
+        }
         if self.plan.skips_frames && !self.plan.fills && !self.plan.is_tracking {
             match report.is_inferred() {
                 true => self.shown.clone_from(&report.detections),

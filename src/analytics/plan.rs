@@ -22,6 +22,10 @@ pub struct AnalysisPlan {
     /// Skipped frames get results of their own.
     pub fills: bool,
     pub is_tracking: bool,
+    /// Something other than the store asks for tracks, so images are the frames of a video.
+    pub tracks_images: bool,
+    pub keeps_objects: bool,
+    pub keeps_thumbnails: bool,
     pub lines: Vec<LineConfig>,
     pub zones: Vec<ZoneConfig>,
     pub ground: Option<GroundConfig>,
@@ -55,6 +59,9 @@ impl AnalysisPlan {
             skips_frames,
             fills: settings.fill,
             is_tracking: config.is_tracking(),
+            tracks_images: config.asks_for_tracks(),
+            keeps_objects: config.store.is_some(),
+            keeps_thumbnails: config.keeps_thumbnails(),
             lines: config.lines_on(source).cloned().collect(),
             zones: config.zones_on(source).cloned().collect(),
             ground: config.ground_on(source).cloned(),
@@ -73,9 +80,17 @@ impl AnalysisPlan {
         }
     }
 
+    /// The same for a source that may be of images. One photo has nothing to do with the next.
+    pub fn for_source(self, is_images: bool) -> Self {
+        let are_photos = is_images && self.keeps_objects && !self.tracks_images;
+        Self { is_tracking: self.is_tracking && !are_photos, ..self }
+    }
+
     /// Whether any frame may be wanted once its result is made.
     pub fn holds_frames(&self) -> bool {
-        self.needs_stand_in || self.alerts.iter().any(AlertConfig::has_evidence)
+        self.needs_stand_in
+            || self.keeps_thumbnails
+            || self.alerts.iter().any(AlertConfig::has_evidence)
     }
 
     pub fn has_clips(&self) -> bool {

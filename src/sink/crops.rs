@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::best_view::Quality;
 use super::message::{Delivery, Sink, SourceId};
 use super::paths::portable_name;
 use super::pictures::{JPEG_QUALITY, PictureSet, PictureSink, PictureSource, objects};
 use super::plan::OutputPlan;
 use super::writer::{FileWriter, write_bytes};
+use crate::analytics::Quality;
 use crate::base::error::Result;
 use crate::base::geometry::{MAX_SIDE, Region, Size};
 use crate::frame::Picture;
@@ -54,7 +54,10 @@ impl PictureSet for Crops {
         let (report, now_ms) = (&delivery.report, delivery.report.pts_ms);
         let path = |label: &str, name| self.folder.join(portable_name(label)).join(name + ".jpg");
         // No track is confirmed in a single photo.
-        if !self.is_tracking || source.info.targets.images.as_ref().is_some_and(|it| it.is_file()) {
+        if !self.is_tracking
+            || report.followed.is_photo
+            || source.info.targets.images.as_ref().is_some_and(|it| it.is_file())
+        {
             for (at, found) in objects(report) {
                 let (name, delivery) =
                     (format!("{}_{at}", source.name_of(report)), delivery.clone());

@@ -1,4 +1,4 @@
--- Tables that an earlier store gains when it is written.
+-- Tables that a store of version 1 may lack.
 
 CREATE TABLE IF NOT EXISTS identities (
     source      TEXT NOT NULL,

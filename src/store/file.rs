@@ -10,7 +10,7 @@ use crate::base::error::{Context, Error, Result};
 /// `FPIP`, in SQLite's header.
 const APPLICATION_ID: i32 = 0x4650_4950;
 /// The schema's, in `user_version`.
-const VERSION: i32 = 1;
+const VERSION: i32 = 2;
 /// How long another program may keep us from reading, or from writing a run's last rows.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -40,28 +40,36 @@ pub fn create(path: &Path) -> Result<Connection> {
     is_ours(&connection, path).map(|_| connection)
 }
 
-/// Gives an empty file its tables, and any a write-ahead log, with which readers and the writer
-/// never wait for each other.
+/// Gives an empty file its tables, an earlier version's those that it lacks, and any a write-ahead
+/// log, with which readers and the writer never wait for each other.
 pub fn prepare(store: &Connection) -> rusqlite::Result<()> {
-    if !store.table_exists(None, "events")? {
+    if store.pragma_query_value(None, "user_version", |row| row.get::<_, i32>(0))? < VERSION {
         let transaction = store.unchecked_transaction()?;
-        store.execute_batch(include_str!("schema.sql"))?;
-        store.pragma_update(None, "application_id", APPLICATION_ID)?;
-        store.pragma_update(None, "user_version", VERSION)?;
+        migrate(store)?;
         transaction.commit()?;
     }
     // The log's files come with the first reading.
     store.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+         PRAGMA secure_delete = ON;
          PRAGMA journal_size_limit = 16777216; PRAGMA user_version",
     )
+}
+
+/// From an empty file or version 1.
+fn migrate(store: &Connection) -> rusqlite::Result<()> {
+    if !store.table_exists(None, "events")? {
+        store.execute_batch(include_str!("schema.sql"))?;
+    }
+    store.execute_batch(concat!(include_str!("added.sql"), include_str!("objects.sql")))?;
+    store.pragma_update(None, "application_id", APPLICATION_ID)?;
+    store.pragma_update(None, "user_version", VERSION)
 }
 
 /// An empty store that is no file.
 pub fn in_memory() -> rusqlite::Result<Connection> {
     let store = Connection::open_in_memory()?;
-    store.execute_batch(concat!(include_str!("schema.sql"), include_str!("added.sql")))?;
-    Ok(store)
+    migrate(&store).map(|()| store)
 }
 
 pub fn cannot_write(path: &Path) -> String {

@@ -39,6 +39,7 @@ impl HeldFile {
         let path = std::path::absolute(path).map_err(Error::failure)?;
         path.parent().map_or(Ok(()), fs::create_dir_all).map_err(Error::failure)?;
         let connection = file::create(&path)?;
+        connection.set_prepared_statement_cache_capacity(64);
         let header = File::open(&path).map_err(Error::failure)?;
         Ok(Self { connection, header, path, logs: Vec::new(), schema_count: None })
     }
@@ -64,9 +65,7 @@ impl HeldFile {
             self.logs = ["-wal", "-shm"].map(log).into();
             self.schema_count = self.logged_schema_count();
         }
-        let transaction =
-            self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        transaction.execute_batch(include_str!("added.sql")).map(|()| transaction)
+        self.connection.transaction_with_behavior(TransactionBehavior::Immediate)
     }
 
     /// Whether what is written here would be found at its path.

@@ -1,7 +1,9 @@
 //! The SQLite file that keeps events, and when each source was watched.
 
-mod file;
+pub mod file;
 pub mod identity;
+pub mod objects;
+pub mod videos;
 
 mod alerts;
 mod cameras;

@@ -37,15 +37,15 @@ impl History {
         has_clock: bool,
     ) -> Result<Option<Self>> {
         let Some(path) = &config.store else { return Ok(None) };
-        if !has_clock && config.is_tracking() {
+        if !has_clock {
             log::warn!(
                 "{source} has no clock time, so it is stored as if it began when it was first \
                  played; give --start-time or --time-from-name"
             );
         }
-        let zones = config.zones_on(source).filter(|_| config.resume);
-        let zones = Vec::from_iter(zones.map(|zone| zone.name.as_str()));
-        let history = file::snapshot(path)?.map(|store| Self::query(&store, source, &zones, peers));
+        let zones = Vec::from_iter(config.zones_on(source).map(|zone| zone.name.as_str()));
+        let history = file::snapshot(path)?
+            .map(|store| Self::query(&store, source, &zones, config.resume, peers));
         let history = history.transpose().context(path.display())?.unwrap_or_default();
         let rules = CountedKeys::new(config, source, settings, peers.models(|| models_of(config)));
         Ok(Some(Self { source: source.to_owned(), rules, resumes: config.resume, ..history }))

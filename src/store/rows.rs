@@ -8,6 +8,8 @@ use rusqlite::types::Value;
 use rusqlite::{Connection, Result, params, params_from_iter};
 
 use super::identity;
+use super::objects::{self, EmptyScene, ObjectUpdate};
+use super::videos::SavedMark;
 use crate::base::recording::Recording;
 use crate::base::report::{Count, Counts, Direction, Event, EventKind, InOut, rounded};
 
@@ -24,10 +26,34 @@ pub enum Row {
     Rules(String, i64),
     Event(Box<StoredEvent>),
     Watched(Watched),
-    /// With its length, once it has been played to its end.
-    Recording(Arc<Recording>, Option<i64>),
+    Recording {
+        recording: Arc<Recording>,
+        /// Once it has been played to its end.
+        length_ms: Option<i64>,
+        fps: Option<f64>,
+        is_blurred: bool,
+    },
+    Saved(SavedMark),
     /// A line's names for `in` and `out`.
     Directions(String, [String; 2]),
+    Object(Box<ObjectUpdate>),
+    /// All the objects in one photo.
+    Photo(Vec<ObjectUpdate>),
+    Scene(Box<EmptyScene>),
+    /// What the model of `table` made of a view. It is dropped if the view has gone meanwhile.
+    Vector {
+        table: &'static str,
+        view: i64,
+        vector: Vec<u8>,
+    },
+    /// The model that makes the vectors of a kind.
+    Embedder {
+        kind: String,
+        model: String,
+        fingerprint: String,
+    },
+    /// The pictures that were made before this time are deleted.
+    Expiry(i64),
     /// Nothing more comes from the source.
     End,
 }
@@ -77,7 +103,8 @@ impl Dating {
 impl Row {
     pub(super) fn write(&self, source: &str, store: &Connection, dating: Dating) -> Result<()> {
         match self {
-            Self::Begin => close_stays(store, Some(source)),
+            Self::Begin => close_stays(store, Some(source))
+                .and_then(|()| objects::close_all(store, Some(source))),
             Self::Address(digest) => {
                 execute(store, "REPLACE INTO addresses VALUES (?, ?)", params![source, digest])
             }
@@ -89,16 +116,27 @@ impl Row {
             ),
             Self::Event(event) => event.write(source, store, dating),
             Self::Watched(watched) => watched.write(source, store, dating),
-            Self::Recording(recording, length_ms) => {
+            Self::Recording { recording, length_ms, fps, is_blurred } => {
                 let (Some(stored), Some(start)) = (&recording.stored, recording.start.get()) else {
                     return Ok(());
                 };
                 identity::write(source, stored, store)?;
                 let (file, bytes) = (&recording.path, stored.bytes as i64);
+                let path = std::path::absolute(file).ok().map(|it| it.display().to_string());
                 execute(
                     store,
-                    "REPLACE INTO recordings VALUES (?, ?, ?, ?, ?, ?)",
-                    params![source, stored.fingerprint, file, bytes, start.time_ms, length_ms],
+                    "REPLACE INTO recordings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    params![
+                        source,
+                        stored.fingerprint,
+                        file,
+                        bytes,
+                        start.time_ms,
+                        length_ms,
+                        path,
+                        fps,
+                        is_blurred
+                    ],
                 )
             }
             Self::Directions(name, [inward, outward]) => execute(
@@ -106,6 +144,21 @@ impl Row {
                 "REPLACE INTO directions VALUES (?, ?, ?, ?)",
                 params![source, name, inward, outward],
             ),
+            Self::Saved(mark) => mark.write(source, store, dating.steps_ms),
+            Self::Object(update) => update.write(source, store, dating.steps_ms),
+            Self::Photo(found) => objects::write_photo(found, source, store),
+            Self::Scene(scene) => scene.write(source, store),
+            Self::Vector { table, view, vector } => execute(
+                store,
+                &format!("REPLACE INTO {table} SELECT id, ? FROM views WHERE id = ?"),
+                params![vector, view],
+            ),
+            Self::Embedder { kind, model, fingerprint } => execute(
+                store,
+                "REPLACE INTO embedders VALUES (?, ?, ?)",
+                params![kind, model, fingerprint],
+            ),
+            Self::Expiry(time_ms) => objects::expire(store, *time_ms),
             Self::End => Ok(()),
         }
     }
@@ -123,10 +176,10 @@ impl Watched {
         let stored = self.recording.as_ref().and_then(|recording| recording.stored.as_ref());
         let fingerprint = stored.map(|stored| &stored.fingerprint);
         let values = params![source, start_ms, end_ms, self.names, fingerprint];
-        let lengthen = "UPDATE watched SET end_ms = ?3
-                        WHERE source = ?1 AND end_ms = ?2 AND names = ?4 AND recording IS ?5";
+        let lengthen = "UPDATE watched SET end_ms = ?3 WHERE has_objects
+                        AND source = ?1 AND end_ms = ?2 AND names = ?4 AND recording IS ?5";
         match store.prepare_cached(lengthen)?.execute(values)? {
-            0 => execute(store, "INSERT INTO watched VALUES (?, ?, ?, ?, ?)", values),
+            0 => execute(store, "INSERT INTO watched VALUES (?, ?, ?, ?, ?, 1)", values),
             _ => Ok(()),
         }
     }
@@ -208,9 +261,10 @@ pub(super) fn copy_state(from: &Connection, to: &Connection, source: &str) -> Re
     let last_span = "AND recording IS NULL ORDER BY rowid DESC LIMIT 1";
     for (table, which) in [("totals", ""), ("stays", ""), ("watched", last_span)] {
         let mut query = from.prepare(&format!("SELECT * FROM {table} WHERE source = ? {which}"))?;
-        let columns = query.column_count();
-        let mut insert =
-            to.prepare(&format!("INSERT INTO {table} VALUES ({})", vec!["?"; columns].join(",")))?;
+        let (names, columns) =
+            (Vec::from_iter(query.column_names()).join(","), query.column_count());
+        let values = vec!["?"; columns].join(",");
+        let mut insert = to.prepare(&format!("INSERT INTO {table} ({names}) VALUES ({values})"))?;
         let mut rows = query.query([source])?;
         while let Some(row) = rows.next()? {
             insert

@@ -75,6 +75,11 @@ impl Store {
         lock(&self.0.pending).rows.push((source.as_str().into(), Row::Address(digest.clone())));
     }
 
+    /// Has `row` written with the next commit.
+    pub fn add(&self, source: Arc<str>, row: Row) {
+        lock(&self.0.pending).rows.push((source, row));
+    }
+
     /// The totals of the lines and zones of `source`.
     pub fn totals(&self, source: &str) -> Result<Counts> {
         self.read(|store| {
@@ -84,7 +89,8 @@ impl Store {
                 steps_ms = self.0.clock.steps_in(store)?;
             }
             let pending = lock(&self.0.pending);
-            for (_, row) in pending.rows.iter().filter(|(name, _)| **name == *source) {
+            let own = pending.rows.iter().filter(|(name, _)| **name == *source);
+            for (_, row) in own.filter(|(_, row)| !matches!(row, Row::Object(_))) {
                 row.write(source, &draft, Dating::by(steps_ms.unwrap_or(0)))?;
             }
             rows::totals(&draft, source)
@@ -92,7 +98,7 @@ impl Store {
     }
 
     /// Shows `query` what is committed, if anything is. No commit is under way meanwhile.
-    pub(super) fn read<T>(
+    pub fn read<T>(
         &self,
         query: impl FnOnce(Option<&Connection>) -> rusqlite::Result<T>,
     ) -> Result<T> {

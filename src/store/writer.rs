@@ -218,7 +218,11 @@ impl Committer {
 
     /// A recording can be played again. A camera's events that the store cannot take get another.
     fn rescue(&mut self) {
-        let is_live = |row: &Row| matches!(row, Row::Event(event) if event.place.is_none());
+        let is_live = |row: &Row| match row {
+            Row::Event(event) => event.place.is_none(),
+            Row::Object(update) => update.object.place.is_none(),
+            _ => false,
+        };
         if !lock(&self.shared.pending).rows.iter().any(|(_, row)| is_live(row)) {
             return;
         }

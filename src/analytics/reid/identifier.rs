@@ -60,6 +60,11 @@ impl Identifier {
         self.followers.retain(|_, it| self.clock.now - it.continuity.seen < TRACK_SECONDS);
     }
 
+    /// The lasting id that `track` has now.
+    pub fn id_of(&self, track: u64) -> Option<u64> {
+        self.followers.get(&track)?.id
+    }
+
     /// Notes who is in the frame, and forgets those who have been away too long.
     fn follow(&mut self, report: &FrameReport) {
         let Self { followers, gallery, clock, .. } = self;

@@ -27,7 +27,7 @@ pub use measurement::cut_edges;
 use measurement::{Measurement, centre, sides};
 pub use motion::Movement;
 use object::WEAK_PENALTY;
-pub use object::{Observation, Track};
+pub use object::{MAX_PATIENCE, Observation, Track};
 
 use crate::base::geometry::{area, intersection, iou};
 
@@ -57,13 +57,15 @@ pub struct Tracker<T> {
     step: f32,
     habits: Habits,
     last_id: u64,
+    last_serial: u64,
 }
 
 impl<T> Default for Tracker<T> {
     /// With a picture so large that it cuts no box off.
     fn default() -> Self {
-        let (flow, tracks, camera, step, habits, last_id) = Default::default();
-        Self { picture: [-16.0, -16.0, 16.0, 16.0], flow, tracks, camera, step, habits, last_id }
+        let (flow, tracks, camera, step, habits, last_id, last_serial) = Default::default();
+        let picture = [-16.0, -16.0, 16.0, 16.0];
+        Self { picture, flow, tracks, camera, step, habits, last_id, last_serial }
     }
 }
 
@@ -289,7 +291,8 @@ impl<T: Default> Tracker<T> {
             };
             // A box that overlaps this one by over a half has its centre inside it.
             if !grid.near(seen.centre, seen.sides.map(|side| side / 2.0)).any(repeats) {
-                self.tracks.push(Track::new(index, observation, seen));
+                self.last_serial += 1;
+                self.tracks.push(Track::new(self.last_serial, index, observation, seen));
                 taken[index] = true;
             }
         }

@@ -49,7 +49,7 @@ const OVERLAP_CLASS: f32 = 0.3;
 /// How much longer an object at rest is waited for, for each second that it has stood.
 const REST_PATIENCE: f32 = 1.0;
 /// The longest wait, in seconds.
-const MAX_PATIENCE: f32 = 50.0;
+pub const MAX_PATIENCE: f32 = 50.0;
 /// The longest that a missed object is taken to be there, as a share of the time that it was seen.
 const BLINK_SHARE: f32 = 0.2;
 /// The share of its time at rest for which it is taken to be there besides.
@@ -82,6 +82,8 @@ struct Guess {
 /// One object over time, with whatever the caller keeps about it.
 #[derive(Debug)]
 pub struct Track<T> {
+    /// Tells it from the tracker's others from its first detection on.
+    pub serial: u64,
     /// Given once the track is confirmed. Counts from 1 and is never used again.
     pub id: Option<u64>,
     /// Its detection in the latest frame, by index.
@@ -114,8 +116,14 @@ pub struct Track<T> {
 }
 
 impl<T: Default> Track<T> {
-    pub(super) fn new(index: usize, observation: &Observation, seen: &Measurement) -> Self {
+    pub(super) fn new(
+        serial: u64,
+        index: usize,
+        observation: &Observation,
+        seen: &Measurement,
+    ) -> Self {
         Self {
+            serial,
             id: None,
             observation: Some(index),
             class: observation.class,
@@ -146,6 +154,12 @@ impl<T: Default> Track<T> {
             None if self.rest.seconds() > 0.0 => self.rest.bbox,
             _ => self.rest.whole(self.motion.bbox()),
         }
+    }
+
+    /// The box and the score of its detection in the latest frame. The box is whole if it is covered.
+    pub fn found(&self) -> Option<([f32; 4], f32)> {
+        let bbox = if self.is_covered { self.bbox() } else { self.last.bbox };
+        self.observation.map(|_| (bbox, self.last_score))
     }
 
     /// Whether it counts, and is in view or likelier hidden than gone.

@@ -24,6 +24,8 @@ pub struct ReplayOptions {
     pub fps: Option<f64>,
     /// The frame's size.
     pub size: Option<Size>,
+    /// The name of its class; `person` if not set.
+    pub label: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -34,9 +36,10 @@ struct DetRow {
     score: f32,
 }
 
-/// A file's detections, all of class 0, `person`.
+/// A file's detections, all of class 0.
 pub struct Sequence {
     name: Arc<str>,
+    label: Arc<str>,
     fps: f64,
     size: Size,
     conf: f32,
@@ -47,6 +50,10 @@ pub struct Sequence {
 impl Sequence {
     /// Detections that score under `conf` are weak ones.
     pub fn read(path: &Path, conf: f32, options: &ReplayOptions) -> Result<Self> {
+        let label: Arc<str> = options.label.as_deref().map_or("person", str::trim).into();
+        if label.is_empty() {
+            return Err(Error::usage("--label is empty; give the name of a class, such as car"));
+        }
         let mut rows = read_rows(path)?;
         let (fps, size) = timing_and_size(path, options).context(path.display())?;
         rows.sort_by(|a, b| a.frame.cmp(&b.frame).then(b.score.total_cmp(&a.score)));
@@ -58,19 +65,18 @@ impl Sequence {
             log::warn!("{}: {outside} boxes have no area in a frame of {size}", path.display());
         }
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into();
-        Ok(Self { name, fps, size, conf, rows })
+        Ok(Self { name, label, fps, size, conf, rows })
     }
 
     /// A report for every frame up to the last that has a row.
     pub fn frames(&self) -> impl Iterator<Item = FrameReport> {
-        let label: Arc<str> = "person".into();
         let mut rest = &self.rows[..];
         (0..self.rows.last().map_or(0, |row| row.frame + 1)).map(move |frame| {
             let rows;
             (rows, rest) = rest.split_at(rest.partition_point(|row| row.frame == frame));
             let found = rows.iter().filter_map(|row| {
                 let (bbox, score) = (clip(row.bbox, self.size)?, row.score.clamp(0.0, 1.0));
-                Some(Detection { label: label.clone(), score, bbox, ..Detection::default() })
+                Some(Detection { label: self.label.clone(), score, bbox, ..Detection::default() })
             });
             let (detections, weak) = found
                 .filter(|found| found.score >= WEAK_FLOOR.min(self.conf))

@@ -70,6 +70,7 @@ pub fn replay(
     let reid_seconds = config.reid_seconds.unwrap_or(reid::DEFAULT_SECONDS);
     let plans = sources.iter().map(|source| AnalysisPlan {
         is_tracking: true,
+        keeps_thumbnails: false,
         reid_seconds: contents.has_vectors.then_some(reid_seconds),
         ..AnalysisPlan::new(config, source.name(), &source.settings)
     });
@@ -97,8 +98,8 @@ impl<'a> ReplayFile<'a> {
         if !first.text.starts_with('{') {
             return det::Sequence::read(file, config.conf, options).map(Self::Det);
         }
-        if options.fps.is_some() || options.size.is_some() {
-            let rule = "saved results have their own times and sizes; leave out --fps and --size";
+        if options.fps.is_some() || options.size.is_some() || options.label.is_some() {
+            let rule = "saved results have their own times, sizes and classes; leave out --fps and --size, and --label";
             return Err(Error::usage(rule)).context(file.display());
         }
         Ok(Self::Results(file))

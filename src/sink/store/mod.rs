@@ -1,23 +1,41 @@
-//! The `store` output. A source's events and the time that they come from are committed together,
-//! so after a kill the store has every event of the time that it covers, and no other.
+//! The `store` output. A source's events, its objects and the time that they come from are committed together,
+//! so after a kill the store has all of the time that it covers, and no other.
 
+mod camera_time;
+mod following;
+mod objects;
+mod path;
+mod saved;
+mod scene;
 mod source_rows;
+mod thumbnails;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crossbeam_channel::{Receiver, TryRecvError};
+
 use super::{Message, Sink, SourceId, evidence};
+use crate::base::clock;
 use crate::base::error::Result;
-use crate::base::sync::Stop;
+use crate::base::sync::{Stop, cores};
 use crate::config::Config;
-use crate::store::{Rows, Store, Writer, camera_rules};
+use crate::store::objects::EmptyScene;
+use crate::store::{Row, Rows, Store, Writer, camera_rules};
+pub use saved::SavedTimes;
 use source_rows::SourceRows;
+use thumbnails::Workers;
 
 /// How often to commit while nothing happens. Events are committed at the next tick.
 const QUIET_COMMIT: Duration = Duration::from_secs(1);
 /// With this many rows, results wait for the disk.
 const MAX_ROWS: usize = 20_000;
+/// The same for one source's objects, which may each hold a thumbnail.
+const MAX_OBJECTS: usize = 2_000;
+/// How often `keep_days` deletes pictures.
+const EXPIRY: Duration = Duration::from_secs(60);
+const MOST_THREADS: usize = 4;
 
 pub struct StoreSink {
     writer: Writer,
@@ -26,6 +44,10 @@ pub struct StoreSink {
     has_camera: bool,
     rows: Rows,
     committed: Instant,
+    workers: Workers,
+    /// The pictures of empty scenes that are being made.
+    scenes: Vec<(Arc<str>, Receiver<EmptyScene>)>,
+    expired: Option<Instant>,
     /// The run's.
     stop: Stop,
 }
@@ -38,17 +60,48 @@ impl StoreSink {
     /// The store is written until both are finished, so the writer may outlast other outputs.
     pub fn start(store: &Store, config: &Config, stop: &Stop) -> Result<(Box<dyn Sink>, Writer)> {
         let writer = Writer::start(store, evidence::retime, stop)?;
-        let (config, committed, stop) = (Arc::new(config.clone()), Instant::now(), stop.clone());
-        let (sources, has_camera, rows) = Default::default();
-        let sink =
-            Self { writer: writer.clone(), config, sources, has_camera, rows, committed, stop };
+        let threads = if config.keeps_thumbnails() { cores().min(MOST_THREADS) } else { 1 };
+        let sink = Self {
+            writer: writer.clone(),
+            config: Arc::new(config.clone()),
+            sources: HashMap::new(),
+            has_camera: false,
+            rows: Rows::new(),
+            committed: Instant::now(),
+            workers: Workers::start(threads, !config.blur.is_empty())?,
+            scenes: Vec::new(),
+            expired: None,
+            stop: stop.clone(),
+        };
         Ok((Box::new(sink), writer))
     }
 
     fn commit(&mut self) {
-        self.sources.values_mut().for_each(|source| source.close_span(&mut self.rows));
+        let Self { sources, workers, scenes, rows, .. } = self;
+        for source in sources.values_mut() {
+            source.close_span(rows);
+            source.objects.commit(&source.name, workers, rows);
+            scenes.extend(source.scene.made.drain(..).map(|it| (source.name.clone(), it)));
+        }
+        scenes.retain(|(source, scene)| {
+            let made =
+                scene.try_recv().map(|it| rows.push((source.clone(), Row::Scene(it.into()))));
+            made == Err(TryRecvError::Empty)
+        });
         self.committed = Instant::now();
-        self.writer.commit(std::mem::take(&mut self.rows));
+        if let Some(days) = self.config.keep_days
+            && self.expired.is_none_or(|expired| expired.elapsed() >= EXPIRY)
+        {
+            self.expired = Some(self.committed);
+            rows.push(("".into(), Row::Expiry(clock::now().saturating_sub((days * 864e5) as i64))));
+        }
+        self.writer.commit(std::mem::take(rows));
+    }
+
+    fn end(&mut self, source: SourceId) {
+        let Some(mut source) = self.sources.remove(&source) else { return };
+        source.end(&self.workers, &mut self.rows);
+        self.scenes.extend(source.scene.made.into_iter().map(|it| (source.name.clone(), it)));
     }
 
     fn store_rules(&mut self) {
@@ -68,11 +121,11 @@ impl Sink for StoreSink {
     }
 
     fn send(&mut self, message: &Message) -> Result<()> {
-        let Self { config, sources, rows, .. } = self;
+        let (Self { config, sources, workers, rows, .. }, mut waiting) = (&mut *self, 0);
         match message {
             Message::Opened(source) => {
                 set_rules(
-                    sources.entry(source.id).or_insert(SourceRows::new(source)),
+                    sources.entry(source.id).or_insert(SourceRows::new(source, workers.blurs)),
                     config,
                     rows,
                 );
@@ -84,18 +137,19 @@ impl Sink for StoreSink {
             }
             Message::Result(delivery) => {
                 if let Some(source) = sources.get_mut(&delivery.source) {
-                    source.see(delivery, rows);
+                    source.see(delivery, workers, rows);
+                    waiting = source.objects.waiting();
                 }
             }
             Message::Ended(source) | Message::Removed(source) => {
-                sources.remove(source).into_iter().for_each(|source| source.end(rows));
+                self.end(*source);
                 // A source of the same name may be waiting for its totals.
                 if matches!(message, Message::Removed(_)) {
                     self.commit();
                 }
             }
         }
-        if self.rows.len() < MAX_ROWS {
+        if self.rows.len() < MAX_ROWS && waiting < MAX_OBJECTS {
             return Ok(());
         }
         self.writer.wait(self.has_camera);
@@ -123,6 +177,9 @@ impl Sink for StoreSink {
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {
+        for (source, scene) in std::mem::take(&mut self.scenes) {
+            self.rows.extend(scene.recv().map(|it| (source, Row::Scene(it.into()))));
+        }
         self.commit();
         self.writer.finish()
     }

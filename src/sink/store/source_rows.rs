@@ -1,10 +1,14 @@
-//! Turns one source's results into rows: its events, and the spans in which it was watched.
+//! Turns one source's results into rows: its events, its objects, and the spans in which it was watched.
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::camera_time::{CameraTime, arrival_ms};
+use super::following::Moment;
+use super::objects::Objects;
+use super::scene::SceneMaker;
+use super::thumbnails::Workers;
 use crate::base::clock;
-use crate::base::coverage::Coverage;
 use crate::base::recording::{Place, Recording, StoredRecording};
 use crate::base::report::{Counts, Event, EventKind, FrameReport};
 use crate::config::{LineConfig, SourceSettings};
@@ -32,6 +36,10 @@ pub struct SourceRows {
     /// Its rules, until a span that it was watched as a camera has taken them to the store.
     rules: Option<String>,
     has_warned: bool,
+    is_blurred: bool,
+    pub objects: Objects,
+    pub scene: SceneMaker,
+    camera_time: Option<CameraTime>,
 }
 
 #[derive(Clone, Copy)]
@@ -44,9 +52,13 @@ struct LastResult {
 }
 
 impl SourceRows {
-    pub fn new(source: &SourceInfo) -> Self {
+    pub fn new(source: &SourceInfo, is_blurred: bool) -> Self {
         let (name, settings) = (source.stats.name.clone(), source.settings.clone());
-        Self { name, settings, names: (Vec::new(), "[]".into()), ..Self::default() }
+        let (names, camera_time) =
+            ((Vec::new(), "[]".into()), source.live.then(CameraTime::default));
+        let mut rows = Self { name, settings, names, camera_time, is_blurred, ..Self::default() };
+        rows.scene.is_awaited = source.live;
+        rows
     }
 
     pub fn set_rules(&mut self, rules: String, lines: Vec<&LineConfig>, rows: &mut Rows) {
@@ -58,14 +70,11 @@ impl SourceRows {
         }
     }
 
-    pub fn see(&mut self, Delivery { report, counts, .. }: &Delivery, rows: &mut Rows) {
+    pub fn see(&mut self, delivery: &Delivery, workers: &Workers, rows: &mut Rows) {
+        let Delivery { report, counts, .. } = delivery;
         let place = report.place.as_ref();
-        let time_ms = match place {
-            Some(place) => place.time_ms,
-            None => clock::steady(
-                report.time.as_deref().and_then(clock::read).unwrap_or_else(clock::now),
-            ),
-        };
+        let time_ms = place.map_or_else(|| arrival_ms(report), |place| place.time_ms);
+        self.follow_objects(delivery, time_ms, workers);
         self.follow_names(counts, rows);
         let since_ms = match place {
             Some(place) if !self.is_in(&place.recording) => self.begin_recording(place, rows),
@@ -86,10 +95,49 @@ impl SourceRows {
     }
 
     /// The source's last result has come.
-    pub fn end(mut self, rows: &mut Rows) {
+    pub fn end(&mut self, workers: &Workers, rows: &mut Rows) {
         self.end_recording(rows);
         self.close_span(rows);
-        rows.push((self.name, Row::End));
+        self.objects.end(workers, |_, _| true);
+        self.objects.commit(&self.name, workers, rows);
+        self.scene.end(workers);
+        rows.push((self.name.clone(), Row::End));
+    }
+
+    fn follow_objects(&mut self, delivery: &Delivery, time_ms: i64, workers: &Workers) {
+        let (report, frame) = (&delivery.report, delivery.frame.as_ref());
+        if report.lost {
+            return self.objects.end(workers, |_, _| true);
+        } else if !report.is_inferred() {
+            return;
+        }
+        for report in &report.lead_in {
+            let time_ms = report.place.as_ref().map_or(time_ms, |place| place.time_ms);
+            self.objects.see(&Moment { report, time_ms, is_stored: true }, None, workers);
+        }
+        let camera = self.camera_time.as_mut().filter(|_| report.place.is_none());
+        let time_ms = camera.map_or(time_ms, |camera| camera.of(report));
+        let recording = report.place.as_ref().map(|place| &place.recording);
+        let stored = recording.and_then(|it| it.stored.as_ref());
+        let is_stored = stored.is_some_and(|stored| stored.coverage.objects.contains(time_ms));
+        if let Some(recording) = recording.filter(|_| is_stored && delivery.counts.is_empty()) {
+            self.warn_of_repeat(recording, time_ms);
+        }
+        self.objects.see(&Moment { report, time_ms, is_stored }, frame, workers);
+        let steps_ms = if recording.is_none() { clock::steps() } else { 0 };
+        self.scene.see(report, frame, time_ms + steps_ms, workers);
+    }
+
+    fn warn_of_repeat(&mut self, recording: &Recording, time_ms: i64) {
+        if !std::mem::replace(&mut self.has_warned, true) {
+            log::warn!(
+                "{}: the store already has {} at {}, so those events and objects are not stored \
+                 again; --resume leaves such times out, and a new store counts them anew",
+                recording.path,
+                self.name,
+                clock::format(time_ms)
+            );
+        }
     }
 
     /// Makes a row of what was watched so far. The store joins it to the one before.
@@ -125,7 +173,7 @@ impl SourceRows {
         self.close_span(rows);
         self.recording = Some(place.recording.clone());
         let Some(start) = place.recording.start.get() else { return place.time_ms };
-        rows.push((self.name.clone(), Row::Recording(place.recording.clone(), None)));
+        rows.push((self.name.clone(), self.row_of(place.recording.clone(), None)));
         match start.after {
             _ if place.has_own_time => place.time_ms,
             Some((end_ms, true)) => end_ms.min(place.time_ms),
@@ -139,8 +187,12 @@ impl SourceRows {
         if let (Some(start), Some(&length_ms)) = (recording.start.get(), recording.length_ms.get())
         {
             self.watch(last.time_ms + 1..start.time_ms + length_ms, rows);
-            rows.push((self.name.clone(), Row::Recording(recording, Some(length_ms))));
+            rows.push((self.name.clone(), self.row_of(recording, Some(length_ms))));
         }
+    }
+
+    fn row_of(&self, recording: Arc<Recording>, length_ms: Option<i64>) -> Row {
+        Row::Recording { recording, length_ms, fps: self.settings.fps, is_blurred: self.is_blurred }
     }
 
     /// The end of the last result, if the source was watched from then to `time_ms`.
@@ -176,13 +228,16 @@ impl SourceRows {
         }
     }
 
-    /// What earlier runs have stored of the current recording's time.
-    fn coverage(&self) -> Option<&Coverage> {
-        Some(&self.recording.as_ref()?.stored.as_ref()?.coverage)
-    }
-
+    /// The first time from `time_ms` on of which the store lacks something that this run gives it.
     fn first_new(&self, time_ms: i64) -> i64 {
-        self.coverage().map_or(time_ms, |stored| stored.first_missing(time_ms, &self.names.0))
+        let Some(stored) = self.recording.as_ref().and_then(|it| it.stored.as_ref()) else {
+            return time_ms;
+        };
+        let counted_ms = stored.coverage.first_missing(time_ms, &self.names.0);
+        match stored.resumed {
+            Some(_) => counted_ms,
+            None => counted_ms.min(stored.coverage.objects.first_missing(time_ms)),
+        }
     }
 
     fn keep(&mut self, event: &Event, time_ms: i64, place: Option<&Place>, rows: &mut Rows) {
@@ -196,16 +251,7 @@ impl SourceRows {
         if let Some(Place { recording, .. }) = place
             && recording.stored.as_ref().is_some_and(is_stored)
         {
-            if !std::mem::replace(&mut self.has_warned, true) {
-                log::warn!(
-                    "{}: the store already has {} at {}, so those events are not stored again; \
-                     --resume leaves such times out, and a new store counts them anew",
-                    recording.path,
-                    self.name,
-                    clock::format(time_ms)
-                );
-            }
-            return;
+            return self.warn_of_repeat(recording, time_ms);
         }
         // Whoever was in a zone before a gap has left it by then, not when the next file begins.
         let is_cut = |place: &&Place| event.kind == EventKind::Exit && place.offset_ms == 0;

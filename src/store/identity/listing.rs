@@ -148,11 +148,14 @@ impl History {
                 });
             }
         }
+        // With no line or zone, a run has nothing else to add.
+        let repeats_objects =
+            |it: &Counted| self.rules.drawn.is_empty() && it.coverage.objects.extent().is_some();
         for ((file, alike), _) in files.iter().zip(&alike).zip(&found).filter(|it| it.1.is_none()) {
             let is_same = |it: &&&Counted| {
                 it.source != self.source
                     && it.bytes > 0
-                    && it.has_any(self.rules.drawn.keys())
+                    && (it.has_any(self.rules.drawn.keys()) || repeats_objects(it))
                     && likeness.iter().any(|is_like| is_like(file, it, alike.len().max(2)))
             };
             if let Some(Counted { source, file: path, .. }) = alike.iter().find(is_same) {

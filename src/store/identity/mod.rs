@@ -51,6 +51,16 @@ pub struct WatchedSpan {
     pub span: std::ops::Range<i64>,
     pub names: Vec<String>,
     pub recording: Option<String>,
+    pub has_objects: bool,
+}
+
+impl WatchedSpan {
+    pub fn add_to(&self, coverage: &mut Coverage) {
+        coverage.add(self.span.clone(), &self.names);
+        if self.has_objects {
+            coverage.objects.add(self.span.clone());
+        }
+    }
 }
 
 /// A recording that a store has some of.
@@ -81,12 +91,16 @@ impl Counted {
 
 /// Each source's spans in order.
 pub fn watched(store: &Connection) -> Result<Vec<WatchedSpan>> {
-    let mut query = store.prepare(
-        "SELECT source, start_ms, end_ms, names, recording FROM watched ORDER BY source, end_ms",
-    )?;
+    let column = if super::objects::has_objects(store)? { "has_objects" } else { "0" };
+    let mut query = store.prepare(&format!(
+        "SELECT source, start_ms, end_ms, names, recording, {column} FROM watched
+         ORDER BY source, end_ms"
+    ))?;
     let spans = query.query_map([], |row| {
-        let (source, start, end, names, recording): (_, _, _, String, _) = row.try_into()?;
-        Ok(WatchedSpan { source, span: start..end, names: from_json(3, &names)?, recording })
+        let (source, start, end, names, recording, has_objects): (_, _, _, String, _, _) =
+            row.try_into()?;
+        let names = from_json(3, &names)?;
+        Ok(WatchedSpan { source, span: start..end, names, recording, has_objects })
     })?;
     spans.collect()
 }
@@ -94,9 +108,9 @@ pub fn watched(store: &Connection) -> Result<Vec<WatchedSpan>> {
 /// All recordings in order of time, each with its part of `watched`.
 pub fn counted(store: &Connection, watched: &[WatchedSpan]) -> Result<Vec<Counted>> {
     let mut coverage = HashMap::<_, Coverage>::new();
-    for WatchedSpan { source, span, names, recording } in watched {
+    for span @ WatchedSpan { source, recording, .. } in watched {
         let Some(fingerprint) = recording else { continue };
-        coverage.entry((source.clone(), fingerprint.clone())).or_default().add(span.clone(), names);
+        span.add_to(coverage.entry((source.clone(), fingerprint.clone())).or_default());
     }
     let mut identities = identities(store)?;
     let mut query = store.prepare("SELECT * FROM recordings ORDER BY start_ms")?;

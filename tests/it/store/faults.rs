@@ -13,7 +13,7 @@ fn files_that_are_not_ours_or_are_newer_are_refused_and_left_alone() {
     scratch.run(&format!("{REPLAY} --store newer.db")).success();
     let change =
         |name, sql| Connection::open(scratch.path(name)).unwrap().execute_batch(sql).unwrap();
-    change("newer.db", "PRAGMA user_version = 2");
+    change("newer.db", "PRAGMA user_version = 3");
     change("other.db", "PRAGMA journal_mode = WAL; CREATE TABLE events (what)");
     scratch.write("notes.db", "time,count\n".repeat(100));
     scratch.write("byte.db", "\n");

@@ -61,7 +61,7 @@ fn other_files_times_and_names_are_refused_also_by_a_store_without_identities() 
         scratch.run("report a.db march.db").ends(1, &["as the sources"]);
         scratch.run(&format!("{RUN} day {NAMED} --store a.db --resume")).ends(0, &["covers all"]);
         let store = rusqlite::Connection::open(scratch.path("a.db")).unwrap();
-        store.execute_batch("DROP TABLE identities; DROP TABLE settings").unwrap();
+        store.execute_batch("DELETE FROM identities; DELETE FROM settings").unwrap();
     }
     scratch.run(&format!("{RUN} early/day {NAMED} --store old.db")).ends(1, &["other footage"]);
 }

@@ -4,6 +4,7 @@ mod cameras;
 mod faults;
 mod folders;
 mod identity;
+mod objects;
 mod reports;
 mod resuming;
 mod times;
@@ -81,6 +82,12 @@ fn events(scratch: &Scratch, store: &str) -> Vec<String> {
         store,
         "SELECT time_ms, name, direction, class, dwell_ms FROM events ORDER BY 1, 2",
     )
+}
+
+/// All that is known of each object, but its track.
+fn objects(scratch: &Scratch, store: &str) -> Vec<String> {
+    let columns = "number, class, first_ms, last_ms, file, offset_ms, detections, score, certainty";
+    query(scratch, store, &format!("SELECT {columns}, step_ms, open_as, hex(path) FROM objects"))
 }
 
 /// A report's CSV in UTC, without its heading.

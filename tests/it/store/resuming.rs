@@ -1,6 +1,6 @@
 //! However a folder is divided among runs and stores, its counts are those of one run.
 
-use super::{NAMED, RUN, cut_video, events, name_at, query, report, scratch};
+use super::{NAMED, RUN, cut_video, events, name_at, objects, query, report, scratch};
 use crate::support::{Scratch, json_lines, onnx, wait_for};
 
 /// Six files of 12 s, whose unbroken run is in `whole.db` and `whole.json`.
@@ -50,6 +50,7 @@ fn a_run_goes_on_after_a_kill_a_stop_and_new_files() {
         (120, Some("2026-03-02T08:01:00.000Z"))
     );
     assert_eq!(events(&scratch, "a.db"), events(&scratch, "whole.db"));
+    assert_eq!(objects(&scratch, "a.db"), objects(&scratch, "whole.db"));
     assert_whole(&scratch, "a.db");
     let [resumed, whole] = ["s.json", "whole.json"].map(|it| scratch.json(it)["sources"][0].take());
     assert_eq!((&resumed["counts"], &resumed["decoded"]), (&whole["counts"], &120.into()));

@@ -1,7 +1,7 @@
 //! Judges the views of a tracked object, so that its best one can be kept.
 
 use crate::base::geometry::{area, intersection};
-use crate::base::report::FrameReport;
+use crate::base::report::{Detection, FrameReport};
 
 /// A view replaces another if it is this much better, so that an object costs few pictures.
 const GAIN: f32 = 1.05;
@@ -10,7 +10,7 @@ const EDGE: f32 = 0.005;
 
 /// How good a picture of an object one frame gives: large, sure, whole and not covered.
 #[derive(Debug, Clone, Copy)]
-pub struct Quality(f32);
+pub struct Quality(pub f32);
 
 impl Quality {
     /// That of the detection at `object`.
@@ -30,7 +30,12 @@ impl Quality {
             weight * area(intersection(found.bbox, other.bbox)) / size
         });
         let clear = (1.0 - shares.sum::<f32>()).max(0.2);
-        Self(size.sqrt() * found.score * whole * clear * clear)
+        Self(Self::at_most(found).0 * whole * clear * clear)
+    }
+
+    /// What that of `found` is at most, which is quicker to tell.
+    pub fn at_most(found: &Detection) -> Self {
+        Self(area(found.bbox).max(1.0).sqrt() * found.score)
     }
 
     pub fn beats(self, other: Self) -> bool {
@@ -41,7 +46,6 @@ impl Quality {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::report::Detection;
 
     #[test]
     fn a_whole_large_sure_and_free_view_beats_each_other_kind() {

@@ -1,0 +1,157 @@
+//! Makes a picture of a source with nobody in it, from a few frames that lie seconds apart.
+
+use crossbeam_channel::Receiver;
+
+use super::thumbnails::{HeldFrame, JPEG_QUALITY, Workers};
+use crate::base::error::{Error, Result};
+use crate::base::followed::SCENE_FRAMES;
+use crate::base::geometry::{Size, area, intersection};
+use crate::base::report::FrameReport;
+use crate::frame::{Frame, Picture, Raster};
+use crate::store::objects::{EmptyScene, Jpeg};
+
+const LONGEST_SIDE: u32 = 1280;
+/// The side of the squares that are each taken from one frame.
+const BLOCK: usize = 8;
+/// How far beyond its box an object or its shadow is taken to reach, as a share of the box's sides.
+const MARGIN: f32 = 0.15;
+
+/// A frame, and the boxes in it as fractions.
+type Sample = (Picture, Vec<[f32; 4]>);
+
+#[derive(Default)]
+pub struct SceneMaker {
+    held: Option<(HeldFrame, Vec<[f32; 4]>)>,
+    samples: Vec<Receiver<Sample>>,
+    time_ms: i64,
+    /// The pictures that are being made, or are.
+    pub made: Vec<Receiver<EmptyScene>>,
+    /// A camera that has just begun shows its first frame until there is a better picture.
+    pub is_awaited: bool,
+}
+
+impl SceneMaker {
+    /// Takes each inferred frame's report.
+    pub fn see(
+        &mut self,
+        report: &FrameReport,
+        frame: Option<&Frame>,
+        time_ms: i64,
+        workers: &Workers,
+    ) {
+        if let Some(frame) = frame.filter(|_| report.followed.is_of_scene && self.held.is_none()) {
+            let sides = [report.width, report.height].map(|side| side as f32);
+            let found = report.detections.iter().chain(&report.weak);
+            let boxes = found.map(|found| [0, 1, 2, 3].map(|i| found.bbox[i] / sides[i % 2]));
+            (self.held, self.time_ms) =
+                (Some((HeldFrame::new(frame, report), boxes.collect())), time_ms);
+        }
+        let Some((frame, _)) = &mut self.held else { return };
+        frame.foresee(report);
+        if frame.is_ready(workers) {
+            if std::mem::take(&mut self.is_awaited) {
+                let first = Vec::from_iter(self.sample(workers));
+                self.compose(first, workers);
+            }
+            self.samples.extend(self.sample(workers));
+            self.held = None;
+            if self.samples.len() == SCENE_FRAMES.len() {
+                self.end(workers);
+            }
+        }
+    }
+
+    /// Makes a picture of the frames so far.
+    pub fn end(&mut self, workers: &Workers) {
+        self.samples.extend(self.sample(workers));
+        let samples = std::mem::take(&mut self.samples);
+        self.compose(samples, workers);
+    }
+
+    fn sample(&self, workers: &Workers) -> Option<Receiver<Sample>> {
+        let (frame, boxes) =
+            self.held.as_ref().map(|(it, boxes)| (it.frame.clone(), boxes.clone()))?;
+        Some(workers.run(move || {
+            let mut raster = Raster::rgb(frame.layout().true_size(LONGEST_SIDE));
+            raster.stretch(frame.size().into());
+            Ok((frame.picture_of(&raster)?, boxes))
+        }))
+    }
+
+    fn compose(&mut self, samples: Vec<Receiver<Sample>>, workers: &Workers) {
+        let (time_ms, is_blurred) = (self.time_ms, workers.blurs);
+        if samples.is_empty() {
+            return;
+        }
+        self.made.push(workers.run(move || {
+            let mut samples = Vec::from_iter(samples.iter().filter_map(|it| it.recv().ok()));
+            let size = samples.last().ok_or_else(|| Error::failure("it has no frame"))?.0.size();
+            samples.retain(|(picture, _)| picture.size() == size);
+            scene_of(&samples, size, time_ms, is_blurred)
+        }));
+    }
+}
+
+fn scene_of(samples: &[Sample], size: Size, time_ms: i64, is_blurred: bool) -> Result<EmptyScene> {
+    let rgb = without_objects(samples, size);
+    let spread = rgb.iter().step_by(101);
+    let brightness =
+        (spread.clone().map(|&it| usize::from(it)).sum::<usize>() / spread.len()) as u8;
+    let jpeg = Jpeg { bytes: Picture::new(size, rgb).to_jpeg(JPEG_QUALITY)?, is_blurred };
+    Ok(EmptyScene { jpeg, time_ms, frames: samples.len() as u32, brightness })
+}
+
+/// Each block comes from a frame in which no box covers it, and of those from the one that is most
+/// like the others. That also leaves out whom the model missed. What is always covered stays.
+fn without_objects(samples: &[Sample], size: Size) -> Vec<u8> {
+    let [width, height] = [size.width, size.height].map(|side| side as usize);
+    let mut rgb = vec![0; size.area() * 3];
+    for top in (0..height).step_by(BLOCK) {
+        for left in (0..width).step_by(BLOCK) {
+            let (right, bottom) = ((left + BLOCK).min(width), (top + BLOCK).min(height));
+            let row = |y: usize| 3 * (y * width + left)..3 * (y * width + right);
+            let block = [(left, width), (top, height), (right, width), (bottom, height)];
+            let block = block.map(|(at, side)| at as f32 / side as f32);
+            let is_free = |(_, boxes): &&Sample| !boxes.iter().any(|&bbox| reaches(bbox, block));
+            let mut free = Vec::from_iter(samples.iter().filter(is_free));
+            if free.is_empty() {
+                free.extend(samples.last());
+            }
+            let line = row((top + bottom) / 2);
+            let apart = |a: &Sample, b: &Sample| {
+                let pairs = a.0.rgb()[line.clone()].iter().zip(&b.0.rgb()[line.clone()]);
+                pairs.step_by(4).map(|(a, b)| u32::from(a.abs_diff(*b))).sum::<u32>()
+            };
+            let likest = free.iter().min_by_key(|a| free.iter().map(|b| apart(a, b)).sum::<u32>());
+            for (y, (picture, _)) in (top..bottom).zip(likest.into_iter().cycle()) {
+                rgb[row(y)].copy_from_slice(&picture.rgb()[row(y)]);
+            }
+        }
+    }
+    rgb
+}
+
+fn reaches(bbox: [f32; 4], block: [f32; 4]) -> bool {
+    let [x1, y1, x2, y2] = bbox;
+    let [across, down] = [x2 - x1, y2 - y1].map(|side| MARGIN * side);
+    area(intersection([x1 - across, y1 - down, x2 + across, y2 + down], block)) > 0.0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whoever_was_found_or_passed_unseen_is_left_out_and_what_never_moves_stays() {
+        let size = Size::new(60, 10);
+        let sample = |white: &[usize], found: &[usize]| {
+            let is_white = |at: usize| white.contains(&(at / 3 % 60 / 16));
+            let rgb = (0..size.area() * 3).map(|at| if is_white(at) { 255 } else { 9 });
+            let bbox =
+                |&at: &usize| [(16 * at + 2) as f32 / 60.0, 0.0, (16 * at + 14) as f32 / 60.0, 1.0];
+            (Picture::new(size, rgb.collect()), found.iter().map(bbox).collect())
+        };
+        let samples = [sample(&[0, 1, 3], &[0, 3]), sample(&[0, 3], &[0, 3]), sample(&[3], &[3])];
+        assert_eq!(without_objects(&samples, size), sample(&[3], &[]).0.into_rgb());
+    }
+}
