@@ -2,15 +2,18 @@
 
 mod alert;
 mod analysis;
+mod best_view;
 mod blur;
 mod check;
 mod crossing;
 mod fill;
 mod filter;
+mod follow;
 mod found;
 mod ground;
 mod idle;
 mod merge;
+mod object;
 mod plan;
 pub mod reid;
 mod rule;
@@ -26,11 +29,13 @@ mod votes;
 mod who;
 
 pub use analysis::Analysis;
+pub use best_view::Quality;
 pub use blur::Blur;
 pub use check::{check_against_models, check_rules};
 pub use fill::carry_over;
 pub use filter::Filter;
 pub use merge::{Merge, find_repeats};
+pub use object::{Object, PathPoint};
 pub use plan::{AnalysisPlan, Needs};
 pub use scene::Occupants;
 pub use votes::{Turn, Votes};

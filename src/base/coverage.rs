@@ -56,6 +56,8 @@ impl Spans {
 pub struct Coverage {
     pub any: Spans,
     pub by_name: BTreeMap<String, Spans>,
+    /// When its objects were kept, as they were not in version 1.
+    pub objects: Spans,
 }
 
 impl Coverage {

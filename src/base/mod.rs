@@ -6,6 +6,7 @@ pub mod clock;
 pub mod coverage;
 pub mod error;
 pub mod files;
+pub mod followed;
 pub mod geometry;
 pub mod heap;
 pub mod plugins;

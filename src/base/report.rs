@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::{Error, Result};
 use super::files::write_json;
+use super::followed::Followed;
 use super::recording::Place;
 
 /// The `v` of every result line and summary.
@@ -88,6 +89,12 @@ pub struct FrameReport {
     /// Set for a recording's frame if the run has a store.
     #[serde(skip)]
     pub(crate) place: Option<Place>,
+    /// With a store, what that needs to keep the frame's objects.
+    #[serde(skip)]
+    pub(crate) followed: Followed,
+    /// With `resume`, the last frames that were only tracked again, if they came just before.
+    #[serde(skip)]
+    pub(crate) lead_in: Vec<FrameReport>,
 }
 
 impl FrameReport {

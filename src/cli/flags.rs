@@ -56,6 +56,9 @@ pub enum Command {
         /// A det.txt's frame size
         #[arg(long, value_name = "WxH")]
         size: Option<Size>,
+        /// The name of a det.txt's class; `person` if not set
+        #[arg(long, value_name = "NAME")]
+        label: Option<String>,
     },
     /// Count a store's events by period, as a table or CSV
     #[command(

@@ -71,10 +71,10 @@ fn execute(command: Command, flags: Overrides) -> Result<bool> {
             }
             Ok(succeeded)
         }
-        Command::Replay { file, fps, size } => {
+        Command::Replay { file, fps, size, label } => {
             let config = flags.apply(flags.file()?.without_result_files())?;
             let mut options = ReplayOptions::default();
-            (options.fps, options.size) = (fps, size);
+            (options.fps, options.size, options.label) = (fps, size, label);
             let stop = signals::drain_on_signal(None)?.get_or_init(Stop::default).clone();
             let summary = commands::replay(&file, &config, &options, &stop)?;
             // With no result to tell of, an earlier summary is worth more than this one.

@@ -48,7 +48,13 @@ impl Config {
         let idle: [(bool, &str, &[&str]); _] = [
             (self.save.is_none(), "without save", &["rotate_seconds", "save_size"]),
             (is_stream, "when save is a stream", &["rotate_seconds"]),
-            (self.evidence.is_none(), "without evidence", &["keep_days", "keep_gib"]),
+            (self.evidence.is_none(), "without evidence", &["keep_gib"]),
+            (
+                self.evidence.is_none() && self.store.is_none(),
+                "without evidence or a store",
+                &["keep_days"],
+            ),
+            (self.store.is_none(), "without a store", &["thumbnails"]),
             (self.precision != Some(Precision::Int8), "unless precision is int8", &["calibrate"]),
             (self.backend == BackendChoice::Cpu, "on the CPU back end", &for_the_gpu),
         ];

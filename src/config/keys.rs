@@ -173,6 +173,8 @@ keys! {
         /// Keep events in this SQLite file, for `framepipe report`.
         #[serde(deserialize_with = "values::path")]
         store: Option<PathBuf>, flag("PATH"), [Written];
+        /// Keep each object's best view in the store.
+        thumbnails: bool, flag(), [Output];
         /// Leave out what the store already covers.
         resume: bool, flag(), [Output];
         /// When the first frame was taken, in RFC 3339, or `metadata` for the file's own stamp.
@@ -216,7 +218,7 @@ keys! {
         /// The folder for alerts' snapshots and clips.
         #[serde(deserialize_with = "values::path")]
         evidence: Option<PathBuf>, flag("FOLDER"), [Written];
-        /// Delete snapshots and clips after this many days; never if not set.
+        /// Delete snapshots, clips, thumbnails and vectors after this many days; never if not set.
         keep_days: Option<f64>, flag("DAYS"), valid(POSITIVE, "must be a positive number");
         /// Delete the oldest snapshots and clips beyond this many GiB; never if not set.
         keep_gib: Option<f64>, flag("GIB"), valid(POSITIVE, "must be a positive number");

@@ -19,6 +19,16 @@ impl Config {
 
     /// Whether detections get track ids.
     pub fn is_tracking(&self) -> bool {
+        self.store.is_some() || self.asks_for_tracks()
+    }
+
+    /// Whether the store gets each object's best view.
+    pub(crate) fn keeps_thumbnails(&self) -> bool {
+        self.store.is_some() && self.thumbnails
+    }
+
+    /// Whether tracking would be on without a store.
+    pub(crate) fn asks_for_tracks(&self) -> bool {
         let has_rules =
             !(self.lines.is_empty() && self.zones.is_empty() && self.grounds.is_empty());
         self.track || self.mot.is_some() || self.reid.is_some() || self.has_control() || has_rules

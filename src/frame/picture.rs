@@ -14,7 +14,7 @@ pub struct Picture {
 }
 
 impl Picture {
-    pub(super) fn new(size: Size, rgb: Vec<u8>) -> Self {
+    pub(crate) fn new(size: Size, rgb: Vec<u8>) -> Self {
         Self { size, rgb }
     }
 

@@ -123,7 +123,7 @@ pub struct DispatchPlan {
     pub is_published: bool,
     /// Alerts are work to do, even with no output left.
     pub has_alerts: bool,
-    /// Results with an alert come with their frames.
+    /// Results with an alert or an object's best view come with their frames.
     pub has_evidence: bool,
 }
 
@@ -154,7 +154,7 @@ impl Dispatcher {
             serial: config.serial,
             is_published: sink::is_published(config),
             has_alerts: !config.alerts.is_empty(),
-            has_evidence: config.evidence.is_some(),
+            has_evidence: config.evidence.is_some() || config.keeps_thumbnails(),
         };
         let (dispatcher, threads) = Self::new(sinks, plan, run.outputs, stop)?;
         Ok((dispatcher, OutputThreads { store, ..threads }))

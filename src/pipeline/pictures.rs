@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use crate::analytics::{AnalysisPlan, Blur};
+use crate::base::followed::is_of_scene;
 use crate::base::geometry::{Region, Size};
 use crate::base::report::{EventKind, FrameReport};
 use crate::frame::{Covers, Frame};
@@ -20,6 +21,8 @@ pub struct Pictures {
     blur: Option<Blur>,
     /// With `blur`, the last inferred frame, which is shown in place of skipped ones.
     checked: Option<Frame>,
+    /// How many frames the models were given.
+    inferred: u64,
 }
 
 /// A frame that waits for its result.
@@ -27,6 +30,7 @@ pub struct HeldPicture {
     frame: Frame,
     /// A sink wants it, with or without an alert.
     is_wanted: bool,
+    is_of_scene: bool,
 }
 
 impl Pictures {
@@ -36,20 +40,29 @@ impl Pictures {
         let (mut names, blur) =
             (plan.evidence.as_deref().map(names), plan.blurs.then(Blur::default));
         names.iter_mut().for_each(|names| names.blurs = plan.blurs);
-        Self { source, wants_all: false, names, blur, checked: None }
+        Self { source, wants_all: false, names, blur, checked: None, inferred: 0 }
     }
 
     /// Keeps a new frame, where it is, if a sink or an alert may want it.
-    pub fn hold(&self, frame: &Frame, plan: &AnalysisPlan) -> Option<HeldPicture> {
+    pub fn hold(
+        &mut self,
+        frame: &Frame,
+        is_skipped: bool,
+        plan: &AnalysisPlan,
+    ) -> Option<HeldPicture> {
+        let is_of_scene =
+            plan.keeps_objects && plan.is_tracking && !is_skipped && is_of_scene(self.inferred);
+        self.inferred += u64::from(!is_skipped);
         // The clips of a source with no packets are made of its frames.
         let is_wanted = self.source.next_picture.swap(false, Relaxed)
             || self.wants_all
+            || is_of_scene
             || plan.has_clips() && self.source.packets.span_ms().is_none();
         let frame = match is_wanted {
             true => frame.keepable().ok(),
             false => plan.holds_frames().then(|| frame.clone()),
         };
-        frame.map(|frame| HeldPicture { frame, is_wanted })
+        frame.map(|frame| HeldPicture { frame, is_wanted, is_of_scene })
     }
 
     /// Completes the source's next report, and gives the frame that goes with it.
@@ -68,8 +81,9 @@ impl Pictures {
                     names.assign(report, |name| plan.alerts.iter().find(|it| it.name == name));
             }
         }
-        let HeldPicture { frame, is_wanted } = held?;
-        let is_shown = is_wanted || is_evidence;
+        let HeldPicture { frame, is_wanted, is_of_scene } = held?;
+        report.followed.is_of_scene = is_of_scene;
+        let is_shown = is_wanted || is_evidence || !report.followed.views.is_empty();
         if self.blur.is_some() && !report.is_inferred() {
             let stand_in = || self.checked.clone().or_else(|| Some(keep(&frame, report)?.hidden()));
             return is_shown.then(stand_in)?;

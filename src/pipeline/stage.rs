@@ -97,6 +97,7 @@ struct Attachments {
 
 impl Stage {
     pub fn with_plan(source: Arc<SourceInfo>, plan: AnalysisPlan, chain: Arc<Chain>) -> Self {
+        let plan = plan.for_source(source.images);
         Self {
             objects: (chain.depth() > 0).then(|| ObjectQueue::new(chain.clone(), &source, &plan)),
             pictures: Pictures::new(source.clone(), &plan),
@@ -123,7 +124,7 @@ impl Stage {
     /// Follows the areas, lines and alerts of `plan`. New lines and zones go on from `earlier`.
     pub fn replan(&mut self, plan: AnalysisPlan, mut earlier: Counts) {
         earlier.retain(|name, _| !self.analysis.tally.counts.contains_key(name));
-        self.analysis.replan(plan);
+        self.analysis.replan(plan.for_source(self.source.images));
         self.start_from(&earlier);
     }
 
@@ -159,7 +160,7 @@ impl Stage {
         let entry = self.dealt_with + self.inbox.len() as u64;
         let requests =
             round.requests(&frame, |index| QuestionId { depth: 0, entry, index }).collect();
-        let picture = self.pictures.hold(&frame, &self.analysis.plan);
+        let picture = self.pictures.hold(&frame, meta.skipped, &self.analysis.plan);
         let (layout, frame) = (*frame.layout(), self.objects.as_ref().map(|_| frame));
         let (slot, decoded) = (Some(slot), Some(meta.decoded));
         let attachments = Attachments { picture, frame, slot, decoded, ..Attachments::default() };

@@ -1,6 +1,5 @@
 //! Where results go: the stream of messages, and the list of the files that are written from it.
 
-mod best_view;
 mod crops;
 mod csv;
 mod dataset;

@@ -256,8 +256,8 @@ impl SourcePlan {
             Address::Images(folder) if folder.is_dir() => {
                 let pattern = settings.files.as_deref();
                 let written = Vec::from_iter(config.written().map(|(_, path)| path));
-                let (videos, images) =
-                    FolderContents::new(&folder, pattern, &written)?.choose(config.is_tracking());
+                let (videos, images) = FolderContents::new(&folder, pattern, &written)?
+                    .choose(config.asks_for_tracks());
                 (videos.map_or(Address::Images(folder), Address::Videos), images)
             }
             address => (address, Vec::new()),
