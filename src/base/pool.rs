@@ -173,11 +173,6 @@ impl Pool {
         last_sent.map_or(Duration::ZERO, |at| (turnaround / slots).saturating_sub(at.elapsed()))
     }
 
-    /// Whether at most a quarter of the slots are free, so that the back end has enough to do.
-    pub fn is_busy(&self) -> bool {
-        self.free.len() * 4 <= self.free.capacity().unwrap_or(0)
-    }
-
     #[cfg(test)]
     pub fn has_every_slot(&self) -> bool {
         self.free.is_full()

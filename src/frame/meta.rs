@@ -1,13 +1,11 @@
 //! A frame's place in its source.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use super::Frame;
 use crate::base::pool::Slot;
 use crate::base::recording::Recording;
-use crate::base::sync::lock;
 
 /// A frame as its source hands it over.
 pub struct Staged {
@@ -38,33 +36,6 @@ pub struct FrameMeta {
     pub decoded: Instant,
     /// When its slot was filled.
     pub staged: Instant,
-    /// Set when several decoders share the file; `frame` is then filled in after inference.
-    pub part: Option<Part>,
-}
-
-/// One of the pieces that a split file is decoded in. A part's own frames arrive in order.
-#[derive(Clone, Default)]
-pub struct Part {
-    /// Counts from 0 in the file's order.
-    pub index: u64,
-    /// The frame's number within the part.
-    pub frame: u64,
-    /// By index, for each part that is wholly decoded.
-    pub lengths: Arc<Mutex<HashMap<u64, PartLength>>>,
-}
-
-/// How many frames a part has, and how many of those were staged. The rest were skipped.
-#[derive(Clone, Copy, Default)]
-pub struct PartLength {
-    pub frames: u64,
-    pub staged: u64,
-}
-
-impl Part {
-    /// Says that no more of it will come.
-    pub fn finish(&self, length: PartLength) {
-        lock(&self.lengths).insert(self.index, length);
-    }
 }
 
 impl FrameMeta {
@@ -81,7 +52,6 @@ impl FrameMeta {
             skipped: false,
             decoded: now,
             staged: now,
-            part: None,
         }
     }
 }

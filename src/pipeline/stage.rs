@@ -8,14 +8,12 @@ use std::time::Instant;
 
 use super::objects::{Described, ObjectQueue, with_appearances};
 use super::pictures::{HeldPicture, Pictures};
-use super::reorder::Reorder;
 use super::round::{QuestionId, Round};
 use crate::analytics::{Analysis, AnalysisPlan, Occupants};
 use crate::backend::Request;
 use crate::base::error::{Context, Error, Result, Scope};
 use crate::base::geometry::Size;
 use crate::base::pool::Slot;
-use crate::base::recording::Recording;
 use crate::base::report::{Counts, FORMAT_VERSION, FrameReport, rounded};
 use crate::config::SourceSettings;
 use crate::frame::layout::Layout;
@@ -43,7 +41,6 @@ pub struct Stage {
     inbox: VecDeque<SourceEvent>,
     /// How many entries have left the inbox. An entry's place in this count tags its requests.
     dealt_with: u64,
-    reorder: Reorder<InferredFrame>,
     analysis: Analysis,
     /// With models on objects, the frames that are tracked and wait for those.
     objects: Option<ObjectQueue<Attachments>>,
@@ -73,13 +70,6 @@ struct PendingFrame {
     attachments: Attachments,
 }
 
-/// A frame that its own models are through with.
-struct InferredFrame {
-    report: Option<FrameReport>,
-    recording: Option<Arc<Recording>>,
-    attachments: Attachments,
-}
-
 /// What stays with a frame's report until that is delivered.
 #[derive(Default)]
 struct Attachments {
@@ -106,7 +96,6 @@ impl Stage {
             chain,
             inbox: VecDeque::new(),
             dealt_with: 0,
-            reorder: Reorder::default(),
             last: None,
             busy: None,
             has_warned_of_drops: false,
@@ -133,7 +122,7 @@ impl Stage {
         log::error!("{error}");
         self.source.stats.fail(&error);
         self.failure = Some(error);
-        (self.inbox, self.reorder, self.objects) = Default::default();
+        (self.inbox, self.objects) = Default::default();
     }
 
     /// Keeps a compressed frame, if an alert has a clip.
@@ -228,9 +217,6 @@ impl Stage {
             }
         }
         let is_ending = self.is_ending && self.inbox.is_empty();
-        if is_ending {
-            self.release(batch);
-        }
         self.objects.as_mut().map(|objects| objects.advance(requests)).transpose()?;
         while let Some(described) = self.objects.as_mut().and_then(ObjectQueue::pop) {
             self.deliver(described, batch);
@@ -245,35 +231,23 @@ impl Stage {
 
     fn interpret(&mut self, pending: PendingFrame, batch: &mut Batch) -> Result<()> {
         let PendingFrame { meta, layout, round, mut attachments } = pending;
-        // A frame that waits for an earlier part must not hold a slot that that part needs.
         let Attachments { frame, slot, .. } = &mut attachments;
-        batch.slots.extend(slot.take_if(|_| frame.is_none() || meta.part.is_some()));
+        batch.slots.extend(slot.take_if(|_| frame.is_none()));
         let mut report = blank_report(&self.source.stats.name, &meta, layout.upright());
         let Round { questions, answers, .. } = &round;
         let read = (!meta.skipped)
             .then(|| self.chain.read_frame(&layout, questions, answers, &mut report));
         let subject = || format!("{}, frame at {} ms", report.source, report.pts_ms);
-        let report = match read.transpose().with_context(subject) {
-            Err(error) if error.scope() == Scope::Frame => self.pass_over(error).map(|()| None),
-            read => read.map(|_| Some(report)),
-        }?;
-        let outcome = InferredFrame { report, recording: meta.recording, attachments };
-        match meta.part {
-            Some(part) => {
-                if self.reorder.is_of_another_file(&part) {
-                    self.release(batch);
-                    let left = std::mem::take(&mut self.reorder).waiting();
-                    self.source.stats.count_read_ahead(left as u64);
-                }
-                self.reorder.push(part, outcome);
-            }
-            None => {
-                // A split file may have gone on with one decoder.
-                self.release(batch);
-                self.follow(meta.frame, outcome, batch);
-            }
+        match read.transpose().with_context(subject) {
+            Err(error) if error.scope() == Scope::Frame => return self.pass_over(error),
+            read => read?,
+        };
+        if meta.recording.is_some_and(|recording| !recording.place(&mut report)) {
+            self.source.stats.count_read_ahead(1);
+        } else {
+            self.last = Some(report.without_findings());
+            self.track(report, attachments, batch);
         }
-        self.release(batch);
         Ok(())
     }
 
@@ -286,30 +260,11 @@ impl Stage {
         let first = stats.status().non_finite.get_or_insert(Error::failure(error)).clone();
         let is_broken = stats.dropped(DropReason::Invalid) >= NON_FINITE_LIMIT
             && !self.chain.on_frames().has_decoded();
-        if is_broken { Err(first) } else { Ok(()) }
-    }
-
-    fn release(&mut self, batch: &mut Batch) {
-        while let Some((number, outcome)) = self.reorder.pop() {
-            self.follow(number, outcome, batch);
+        if is_broken {
+            return Err(first);
         }
-    }
-
-    /// Takes the source's next frame.
-    fn follow(&mut self, number: u64, outcome: InferredFrame, batch: &mut Batch) {
-        let InferredFrame { report, recording, attachments } = outcome;
-        let Some(mut report) = report else {
-            return self.source.stats.count_drops(DropReason::Invalid, 1);
-        };
-        report.frame = number;
-        if recording.is_some_and(|recording| !recording.place(&mut report)) {
-            return self.source.stats.count_read_ahead(1);
-        }
-        // The parts of a split file each mend their times without knowing of the others.
-        report.pts_ms =
-            self.last.as_ref().map_or(report.pts_ms, |last| last.pts_ms.max(report.pts_ms));
-        self.last = Some(report.without_findings());
-        self.track(report, attachments, batch);
+        stats.count_drops(DropReason::Invalid, 1);
+        Ok(())
     }
 
     /// Whoever was in a lost camera's zones leaves them, as of its last frame.
@@ -371,8 +326,6 @@ impl Stage {
             let (appearances, rest) = Default::default();
             self.deliver(Described { report, appearances, rest }, batch);
         }
-        // What still waits is from past the point where a split file stopped.
-        self.source.stats.count_read_ahead(self.reorder.waiting() as u64);
         self.warn_of_drops(10);
         self.analysis.warn_of_left_out();
         // The source's own threads may have set another state since.

@@ -43,6 +43,9 @@ pub trait FrameConsumer: Send + Sync {
     /// A recording has been played at least until `end_ms`, when its last frame is over.
     fn played_to(&self, _end_ms: f64) {}
 
+    /// Waits until the recordings before this one have given all of their frames.
+    fn await_turn(&self) {}
+
     /// The camera was lost after its last frame.
     fn lost(&self) {}
 

@@ -90,31 +90,31 @@ fn a_split_file_gives_the_results_of_the_whole() {
         ("b-frames.mp4", "libx264 -preset veryfast -g 50"),
         ("open-gop.mp4", "libx264 -preset veryfast -g 50 -x264-params open-gop=1:b-adapt=0"),
         ("open-gop.mkv", "libx265 -preset ultrafast -g 50 -x265-params log-level=none"),
+        ("vp9.webm", "libvpx-vp9 -deadline realtime -cpu-used 8 -g 50"),
+        ("jpeg.avi", "mjpeg"),
     ];
     for (name, codec) in files {
         scratch.sh(&format!(
-            "ffmpeg -v error -f lavfi -i testsrc2=s=160x96:r=30 -frames:v 500 -c:v {codec} {name}"
+            "ffmpeg -v error -f lavfi -i testsrc2=s=160x96:r=30 -frames:v 200 -c:v {codec} {name}"
         ));
     }
-    scratch.sh("ffmpeg -v error -ss 1 -i b-frames.mp4 -c copy trimmed.mp4");
-    for (name, frames) in
-        files.map(|(name, _)| (name, 500)).into_iter().chain([("trimmed.mp4", 470)])
-    {
+    let copies = ["stream.ts", "raw.h264", "b-frames.avi"];
+    scratch.sh(&format!(
+        "ffmpeg -v error -ss 1 -i b-frames.mp4 -c copy trimmed.mp4
+         for to in {}; do ffmpeg -v error -i b-frames.mp4 -c copy -bsf:v h264_mp4toannexb $to; done",
+        copies.join(" ")
+    ));
+    let names = files.map(|(name, _)| name).into_iter().chain(copies);
+    for (name, frames) in names.map(|name| (name, 200)).chain([("trimmed.mp4", 170)]) {
         let [whole, split] = [1, 3].map(|decoders| {
             let outcome = scratch.run(&format!("run {name} {ECHO} --jsonl - --split {decoders}"));
             let has = |words| outcome.stderr.contains(words);
-            assert!(
-                !has("not split") && !has("one decoder") && !has("damaged"),
-                "{name}: {}",
-                outcome.stderr
-            );
+            assert!(!has("one decoder") && !has("damaged"), "{name}: {}", outcome.stderr);
             steady(outcome.success().results())
         });
         assert_eq!((whole.len(), split.len()), (frames, frames), "{name}");
         assert_eq!(whole.iter().zip(&split).find(|(a, b)| a != b), None, "{name}");
     }
-    scratch.sh("ffmpeg -v error -i b-frames.mp4 -c copy stream.ts");
-    scratch.run(&format!("run stream.ts {ECHO} --split 3")).ends(0, &["not split", "500 frames"]);
 }
 
 #[test]
@@ -139,7 +139,7 @@ fn a_split_file_that_is_stopped_or_damaged_has_no_gap_in_its_results() {
     let whole =
         scratch.run(&format!("run bad.mp4 {ECHO} --jsonl -")).ends(0, &["damaged"]).results();
     let split = scratch.run(&format!("run bad.mp4 -m echo.onnx --family raw {flags}"));
-    let split = split.ends(0, &["one decoder from frame", "damaged"]).results();
+    let split = split.ends(0, &["damaged"]).results();
     assert_gapless(&split);
     // Past the first damaged frame, what a decoder makes of the rest depends on where it started.
     assert!(steady(split)[..230] == steady(whole)[..230]);
@@ -247,7 +247,7 @@ fn own_frames_can_be_started_together_and_collected_in_any_order() {
 }
 
 #[test]
-fn a_split_file_starts_again_in_order_for_its_first_snapshot_and_a_camera_goes_on() {
+fn a_split_file_and_a_camera_go_on_when_they_get_their_first_snapshot() {
     let scratch = walk();
     scratch.sh("ffmpeg -v error -stream_loop 39 -i walk.mp4 -g 30 -preset ultrafast long.mp4");
     let load = |alert: &str| {
@@ -267,17 +267,14 @@ fn a_split_file_starts_again_in_order_for_its_first_snapshot_and_a_camera_goes_o
     while !matches!(next(), Message::Result(it) if &*it.report.source == "long") {}
     control.apply(load("[[alert]]\nname = 'a'\non = 'gate'\nsnapshot = true")).unwrap();
 
-    let (mut opened, mut with_snapshot) = (Vec::new(), std::collections::BTreeSet::new());
+    let mut with_snapshot = std::collections::BTreeSet::new();
     while with_snapshot.len() < 2 {
         match next() {
-            Message::Opened(source) => opened.push(source),
+            Message::Opened(source) => panic!("{} started again", source.name()),
             Message::Result(it) if it.report.events.iter().any(|it| it.snapshot.is_some()) => {
-                let is_new = opened.iter().any(|source| source.id() == it.source);
-                assert_eq!(is_new, &*it.report.source == "long", "the split file held its frames");
                 with_snapshot.insert(it.report.source.clone());
             }
             _ => {}
         }
     }
-    assert_eq!(Vec::from_iter(opened.iter().map(|source| source.name())), ["long"]);
 }

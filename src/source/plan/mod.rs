@@ -12,7 +12,7 @@ use super::address::Address;
 use super::address::trust::Trust;
 use crate::config::{DecoderChoice, MemoryMode};
 
-/// The most that any GPU has, and one more to hide the pause between parts.
+/// The most that any GPU has, and one more to hide the pause between runs.
 pub const DECODERS: usize = 8;
 
 /// Everything that was decided about a source before it runs.
@@ -57,6 +57,11 @@ impl SourcePlan {
     pub fn expected_frames(&self, frames: Option<u64>) -> Option<u64> {
         frames.filter(|_| !self.repeat).into_iter().chain(self.max_frames).min()
     }
+
+    /// Whether a recording that gave `frames` was not cut short by `max_frames`.
+    pub fn is_within_limit(&self, frames: u64) -> bool {
+        self.max_frames.is_none_or(|most| frames < most)
+    }
 }
 
 /// What happens to a frame when the model is busy.
@@ -78,12 +83,14 @@ pub struct CameraMode {
     pub fps: Option<f64>,
 }
 
-/// Whether and how widely a source may be split.
+/// A recording's share of the decoders.
 #[derive(Debug, Clone, Copy)]
 pub struct Splitting {
     pub decoders: usize,
-    /// The user asked, so the file is split even where that is unlikely to be faster.
+    /// The user asked, so it gets that many even where they are unlikely to be faster.
     pub insisted: bool,
-    /// A trace names frames by number, which those of a split file get only at the end.
-    pub is_traced: bool,
+    /// How many sources share the machine.
+    pub sources: usize,
+    /// The bytes of the frames that may wait for their turn, unless the machine's memory decides.
+    pub budget: Option<usize>,
 }

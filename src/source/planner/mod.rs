@@ -78,6 +78,7 @@ impl PlannedSource {
     /// starts as one of `sources`.
     pub fn among(mut self, sources: usize) -> Self {
         self.plan.threads = cores().div_ceil(sources).min(MOST_THREADS);
+        self.plan.split.sources = sources;
         if !self.plan.split.insisted {
             self.plan.split.decoders /= sources;
         }
@@ -123,7 +124,7 @@ impl PlannedSource {
     pub fn run(&self, context: &SourceContext) -> Result<()> {
         let Self { plan, label, .. } = self;
         match plan.reconnects || plan.address.is_camera() {
-            true => play::run(plan, context, 0).map(drop),
+            true => play::video::run(plan, context, None),
             false => self.recordings(context).and_then(|it| folder::run(plan, context, &it, label)),
         }
         .context(&plan.subject)
@@ -173,11 +174,6 @@ pub struct Planner {
 impl Planner {
     pub fn new(config: &Config) -> Result<Self> {
         config.check()?;
-        if config.memory == MemoryMode::Nvmm && config.split > Some(1) {
-            return Err(Error::usage(
-                "a split file's frames are copied, so memory cannot be `nvmm`",
-            ));
-        }
         plugins::init()?;
         let mut planner = Self {
             config: config.clone().into(),
@@ -271,7 +267,8 @@ impl SourcePlan {
         let mut files = reads::files(&address, &images)?;
         files.extend(source.ca_file.clone());
         let seconds = source.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
-        let decoders = if config.memory == MemoryMode::Nvmm { 1 } else { DECODERS };
+        // The pool's decoders copy their frames.
+        let split = if config.memory == MemoryMode::Nvmm { Some(1) } else { config.split };
         let subject = match (address.path(), &source.name) {
             (Some(_), None) => address.shown(),
             _ => format!("{name} ({})", address.shown()),
@@ -301,9 +298,10 @@ impl SourcePlan {
             memory: config.memory,
             threads: cores().min(MOST_THREADS),
             split: Splitting {
-                decoders: config.split.unwrap_or(decoders),
-                insisted: config.split.is_some(),
-                is_traced: config.trace.is_some(),
+                decoders: split.unwrap_or(DECODERS),
+                insisted: split.is_some(),
+                sources: 1,
+                budget: None,
             },
             timeout: Duration::from_secs_f64(seconds),
             udp: source.uses_udp(),

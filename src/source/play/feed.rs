@@ -93,8 +93,7 @@ struct QueueState {
 }
 
 impl FrameQueue {
-    /// Its first frame gets the number `first`.
-    pub fn new(plan: &SourcePlan, context: &SourceContext, first: u64) -> Self {
+    pub fn new(plan: &SourcePlan, context: &SourceContext) -> Self {
         let (waker, wake) = crossbeam_channel::bounded(1);
         let settings = context.consumer.settings();
         let copies_few = settings.keyframes || settings.detect_fps.is_some();
@@ -121,7 +120,7 @@ impl FrameQueue {
             clock: Mutex::new(StreamClock { timeline, ..StreamClock::default() }),
             state: Mutex::new(QueueState {
                 skipper: Skipper::new(context, is_live, plan.delivery == Pacing::Newest),
-                decoded: first,
+                decoded: 0,
                 sent: 0,
                 waiting: None,
                 reserved: None,
@@ -155,6 +154,7 @@ impl FrameQueue {
     /// Takes a frame from the decoder, and returns its time. Unless the source is live, this waits
     /// for a slot.
     pub fn accept(&self, pixels: Decoded) -> f64 {
+        self.context.consumer.await_turn();
         // A recording's surfaces are not copied here, so a second thread has nothing to do.
         let is_direct = self.plan.delivery == Pacing::Every && pixels.surfaces_out.is_some();
         let frame = self.time(pixels);

@@ -1,21 +1,23 @@
 //! One GStreamer pipeline, from opening a source to closing it:
 //! input, demuxer, our decoder, and a sink.
 //!
-//! It has no queue, so one thread reads and decodes a file's frames, and an error loses none.
+//! It has no queue, so one thread reads and decodes a file's frames, and an error loses none. A
+//! recording's packets may be dealt to its source's pool of decoders in place of its own.
 
 use std::mem::ManuallyDrop;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
 use gst::prelude::*;
 
+use super::decoders::{Dealer, Ticket};
 use super::feed::FrameQueue;
 use super::skip::PacketFilter;
 use super::tap::PacketTap;
 use crate::base::error::{Context, Result};
 use crate::base::plugins::{app_sink, media_type, pad};
-use crate::base::sync::{lock, spawn};
+use crate::base::sync::{Stop, lock, spawn};
 use crate::source::bus::{self, BusEvent, Cause, Fault, permanent};
 use crate::source::decode::decoder::{self, DecoderBin, DecoderOptions};
 use crate::source::decode::hints::{self, Hints, SharedHints};
@@ -41,12 +43,15 @@ pub struct Session {
     progress: Arc<Mutex<SessionState>>,
     filter: PacketFilter,
     loans: SurfaceLoans,
+    /// Calls off its runs in the pool.
+    cancel: Stop,
 }
 
 impl Drop for Session {
     /// Decoders and cameras free their surfaces as they stop, whoever is reading them. So while an
     /// engine's rebuild or a GPU that has hung keeps some, the pipeline is left behind until they are back.
     fn drop(&mut self) {
+        self.cancel.raise();
         if !self.loans.close() {
             let pipeline = ManuallyDrop::new(std::mem::take(&mut self.input.pipeline));
             let loans = self.loans.clone();
@@ -66,6 +71,7 @@ pub struct SessionState {
     /// How many of the first frames were already delivered by another decoder.
     skip: u64,
     pub decoder: Option<DecoderBin>,
+    dealer: Option<Arc<Dealer>>,
     last_data: Instant,
     /// `None` while a frame is being handed on, which may wait for the model.
     last_frame: Option<Instant>,
@@ -111,6 +117,8 @@ struct Linker {
     /// Set if the packets are needed.
     tap: Option<PacketTap>,
     filter: PacketFilter,
+    ticket: Weak<Ticket>,
+    cancel: Stop,
     progress: Arc<Mutex<SessionState>>,
 }
 
@@ -119,6 +127,7 @@ impl Session {
         input: Input,
         needs: DecoderOptions,
         feed: &Arc<FrameQueue>,
+        ticket: Option<&Arc<Ticket>>,
         skip: u64,
     ) -> Result<Self> {
         let now = Instant::now();
@@ -126,6 +135,7 @@ impl Session {
             frames: 0,
             skip,
             decoder: None,
+            dealer: None,
             last_data: now,
             last_frame: Some(now),
             frame_duration: None,
@@ -152,10 +162,19 @@ impl Session {
         join(&input.exit, pad(&demuxer, "sink")?, progress.clone())?;
         refuse_unstreamable(&demuxer);
         let tap = feed.needs.packets.then(|| feed.tap.clone());
-        Linker { sink, needs, hints, tap, filter: filter.clone(), progress: progress.clone() }
-            .attach(&demuxer);
+        let (ticket, cancel) =
+            (ticket.map(Arc::downgrade).unwrap_or_default(), feed.context.stop.child());
+        let events = bus::events(&input.pipeline);
+        let session = Self {
+            events,
+            input,
+            progress: progress.clone(),
+            filter: filter.clone(),
+            loans,
+            cancel: cancel.clone(),
+        };
+        Linker { sink, needs, hints, tap, filter, ticket, cancel, progress }.attach(&demuxer);
 
-        let session = Self { events: bus::events(&input.pipeline), input, progress, filter, loans };
         let progress = session.progress.clone();
         session.input.pipeline.start(move |pipeline, has_started| {
             lock(&progress).is_starting = false;
@@ -209,12 +228,19 @@ impl Session {
         rewound
     }
 
-    /// After an error: hands on the frames that the filter and its decoder still hold.
+    /// After an error: hands on the frames that the filter and the decoders still hold.
     pub fn drain(&self) {
-        let decoder = self.progress().decoder.clone();
-        if let Some(decoder) = decoder {
+        let SessionState { decoder, dealer, .. } = self.progress().clone();
+        dealer.inspect(|dealer| dealer.close());
+        if let Some(decoder) =
+            decoder.filter(|_| self.input.facts.is_file && !self.cancel.is_raised())
+        {
             self.filter.drain(&decoder);
         }
+    }
+
+    pub fn has_failed_in_pool(&self) -> bool {
+        self.progress().dealer.as_ref().is_some_and(|dealer| dealer.has_failed())
     }
 
     /// Stops the pipeline, and then tells how far it came.
@@ -373,8 +399,20 @@ impl Linker {
     fn build(&self, caps: &gst::Caps) -> Result<gst::Pad, Fault> {
         let bin = if media_type(caps) != "video/x-raw" {
             let decoder = decoder::build(caps, &self.needs, &self.hints).map_err(permanent)?;
-            self.tap.iter().for_each(|tap| tap.attach(&decoder.entrance));
+            let ticket = self.ticket.upgrade();
+            self.tap.iter().for_each(|tap| tap.attach(&decoder.entrance, ticket.is_some()));
             self.filter.attach(&decoder, caps);
+            if let Some(ticket) = ticket {
+                let dealer = Dealer::attach(
+                    &ticket,
+                    &decoder,
+                    caps,
+                    &self.hints,
+                    &self.filter,
+                    &self.cancel,
+                );
+                lock(&self.progress).dealer = dealer.map_err(permanent)?;
+            }
             Some(lock(&self.progress).decoder.insert(decoder).bin.clone())
         } else {
             None

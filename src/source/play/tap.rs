@@ -12,8 +12,10 @@ use crate::frame::Packet;
 use crate::source::FrameConsumer;
 use crate::source::decode::pixels::milliseconds;
 
-/// More than any decoder holds.
-const MOST_WAITING: usize = 10_000;
+/// More than any decoder holds, and than a pool of them is ahead.
+const MOST_WAITING: [usize; 2] = [10_000, 200_000];
+/// How far past the oldest packet a frame's own is sought. Times may start again further on.
+const NEAR: usize = 64;
 
 /// Clones share the packets.
 #[derive(Clone, Default)]
@@ -28,13 +30,13 @@ struct Waiting {
 
 impl PacketTap {
     /// Collects what passes `pad`.
-    pub fn attach(&self, pad: &gst::Pad) {
+    pub fn attach(&self, pad: &gst::Pad, reads_ahead: bool) {
         let waiting = self.0.clone();
         lock(&waiting).clear();
         on_buffer(pad, move |pad, buffer| {
             if let Some(caps) = pad.current_caps() {
                 let (time, mut waiting) = (running_time(pad, buffer), lock(&waiting));
-                if waiting.len() == MOST_WAITING {
+                if waiting.len() == MOST_WAITING[usize::from(reads_ahead)] {
                     waiting.pop_front();
                 }
                 waiting.push_back(Waiting { buffer: buffer.clone(), caps, time });
@@ -52,10 +54,11 @@ impl PacketTap {
         consumer: &dyn FrameConsumer,
     ) {
         let mut waiting = lock(&self.0);
-        let own = waiting.iter().position(|packet| packet.time == shown);
+        let own = waiting.iter().take(NEAR).position(|packet| packet.time == shown);
         // It may have left already, before a B-frame's, or bear another time than its frame.
         let is_due = |packet: &&Waiting| packet.time <= shown;
-        let count = own.map_or_else(|| waiting.iter().take_while(is_due).count(), |own| own + 1);
+        let due = || waiting.iter().take(NEAR).take_while(is_due).count();
+        let count = own.map_or_else(due, |own| own + 1);
         for Waiting { buffer, caps, time } in waiting.drain(..count) {
             let pts_ms = pts_ms + time.zip(shown).map_or(0.0, |(time, shown)| time - shown);
             consumer.packet(Packet { buffer, caps, epoch, pts_ms });

@@ -55,10 +55,7 @@ impl RecordingConsumer {
 impl FrameConsumer for RecordingConsumer {
     fn frame(&self, mut staged: Staged) -> bool {
         let (meta, recording) = (&mut staged.meta, &self.recording);
-        // Of a split file, a later part's frame may come first.
-        if meta.part.as_ref().is_none_or(|part| part.index == 0) {
-            recording.first_ms.get_or_init(|| meta.pts_ms);
-        }
+        recording.first_ms.get_or_init(|| meta.pts_ms);
         self.member.iter().for_each(FolderVideo::pass_counts_on);
         if self.from_ms > 0.0 && recording.offset_ms(meta.pts_ms) < self.from_ms {
             self.source.stats.decoded.fetch_sub(1, Relaxed);
@@ -90,6 +87,10 @@ impl FrameConsumer for RecordingConsumer {
         let epoch = packet.epoch + self.recording.start.get().map_or(0, |start| start.epoch);
         let pts_ms = self.recording.source_ms(packet.pts_ms);
         self.source.consumer.packet(Packet { pts_ms, epoch, ..packet });
+    }
+
+    fn await_turn(&self) {
+        self.member.iter().for_each(FolderVideo::await_turn);
     }
 
     fn played_to(&self, end_ms: f64) {

@@ -44,9 +44,7 @@ pub fn run(
     let plan = &SourcePlan { step_ms: recordings.rate.step_ms(plan)?, ..plan.clone() };
     match (&plan.address, recordings) {
         (Address::Videos(videos), _) => play_folder(videos, recordings, plan, context),
-        (_, Recordings { clock: None, history: None, .. }) => {
-            super::run(plan, context, 0).map(drop)
-        }
+        (_, Recordings { clock: None, history: None, .. }) => super::run(plan, context).map(drop),
         _ => play_one(label, recordings, plan.clone(), context),
     }
     // The store's totals are not those of files that it has refused.
@@ -92,7 +90,7 @@ fn play_one(
     consumer.names = names.cloned();
     let consumer = Arc::new(consumer);
     let context = SourceContext { consumer: consumer.clone(), ..context.clone() };
-    let is_whole = super::run(&plan, &context, entry.from_ms)?;
+    let is_whole = super::run(&plan, &context)?;
     consumer.span().map_or(Ok(()), |span| others.check(&path, span))?;
     if is_whole && plan.max_frames.is_none() {
         consumer.finish();

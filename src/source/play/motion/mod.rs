@@ -59,15 +59,10 @@ impl MotionGate {
         }
     }
 
-    /// The next frame does not follow the last.
-    pub fn restart(&mut self) {
-        self.seen_ms = None;
-    }
-
     /// Whether to infer the source's next frame.
     pub fn wakes(&mut self, frame: &Frame, pts_ms: f64) -> Result<bool> {
         if self.view.take_if(|view| view.frame != frame.size()).is_some() {
-            self.restart();
+            self.seen_ms = None;
         }
         let view =
             self.view.get_or_insert_with(|| Watched::new(frame.size(), self.roi, &self.ignored));

@@ -10,6 +10,7 @@ use super::order::{DisplayOrder, Route, Routed};
 use crate::base::plugins::{media_type, on_event, pad, set_if_present};
 use crate::base::sync::lock;
 use crate::config::SourceSettings;
+use crate::frame::nal::Standard;
 use crate::source::context::{Needs, SourceContext};
 use crate::source::decode::decoder::{self, DecoderBin};
 use crate::source::decode::picture::{CodedPicture, HeaderReader, PictureKind};
@@ -32,6 +33,8 @@ struct FilterState {
     grid: Option<Periods>,
     /// Packets come no faster than they are recorded, so a decoder must hold no keyframe back.
     is_live: bool,
+    /// Packets come long before their frames.
+    reads_ahead: bool,
     needs: Needs,
     stats: Arc<SourceStats>,
     deliver: Deliver,
@@ -52,6 +55,9 @@ struct StreamState {
     /// What takes the stream's times to the results', once a frame has shown that.
     offset_ms: Option<f64>,
     has_untimed_packets: bool,
+    /// The time of the last keyframe, and whether any came before the one before it.
+    group_time: Option<gst::ClockTime>,
+    has_stepped_back: bool,
     has_decoded: bool,
     /// Its packets cannot be matched with frames, so all are decoded.
     is_opaque: bool,
@@ -86,7 +92,9 @@ impl PacketFilter {
             (detect_fps.map(|fps| Periods::new(fps, is_live)), context.stats.clone());
         let (deliver, stream) = (Box::new(deliver), StreamState::default());
         let needs = context.consumer.needs();
-        let state = FilterState { keyframes, grid, is_live, needs, stats, deliver, stream };
+        let reads_ahead = false;
+        let state =
+            FilterState { keyframes, grid, is_live, reads_ahead, needs, stats, deliver, stream };
         Self(Arc::new(Mutex::new(state)))
     }
 
@@ -159,14 +167,40 @@ impl PacketFilter {
         verdict.route != Some(Route::Withheld)
     }
 
-    /// Lists packets after a keyframe that were never read on.
-    pub fn withhold(&self, showings: &[Showing]) {
-        let filter = &mut *lock(&self.0);
-        let group = filter.stream.group;
-        for &showing in showings {
-            filter.stream.order.insert(Routed { showing, route: Route::Withheld, group });
-        }
-        filter.close_opening();
+    pub fn picks_keyframes(&self) -> bool {
+        lock(&self.0).keyframes
+    }
+
+    /// Says that the packets for `decoder`, which come with `caps`, are read far ahead of their frames.
+    pub fn read_ahead(&self, decoder: &DecoderBin, caps: &gst::CapsRef) {
+        let state = &mut *lock(&self.0);
+        // A recording's first frame keeps its own time.
+        (state.reads_ahead, state.stream.offset_ms) = (true, Some(0.0));
+        let codec = media_type(caps).to_owned();
+        let is_indexed =
+            Standard::of(&codec).is_some() && caps.iter().any(|it| it.has_field("codec_data"));
+        let (true, Ok(input)) =
+            (is_indexed && state.keyframes && !state.needs.packets, pad(&decoder.bin, "sink"))
+        else {
+            return;
+        };
+        // There are thousands of packets for each keyframe's time in a decoder, so those that the
+        // container has not marked are not even parsed. Only the parser knows how a stream starts.
+        let filter = self.clone();
+        input.add_probe(gst::PadProbeType::BUFFER, move |input, info| {
+            let filter = &mut *lock(&filter.0);
+            let is_spare = |packet: &&gst::Buffer| {
+                packet.flags().contains(gst::BufferFlags::DELTA_UNIT)
+                    && packet.pts().and(packet.duration()).is_some()
+                    && filter.stream.group > 1
+                    && !filter.stream.is_opaque
+            };
+            let Some(packet) = info.buffer().filter(is_spare) else {
+                return gst::PadProbeReturn::Ok;
+            };
+            filter.judge(CodedPicture::default(), Showing::of(input, packet), true, &codec);
+            gst::PadProbeReturn::Handled
+        });
     }
 
     /// Takes a frame from the decoder.
@@ -212,6 +246,10 @@ impl FilterState {
         let mut drains = !leads && self.close_opening() && self.is_live && !picture.is_keyframe();
         self.count(picture);
         self.stream.has_untimed_packets |= !is_timed;
+        if picture.is_keyframe() && time.is_some() {
+            self.stream.has_stepped_back |=
+                std::mem::replace(&mut self.stream.group_time, time) >= time;
+        }
         let StreamState { group, is_opaque, .. } = self.stream;
         let route = match (self.keyframes, picture.is_keyframe()) {
             (true, true) if is_opaque || !self.is_spare(self.stream.last_keyframe, time) => {
@@ -261,7 +299,10 @@ impl FilterState {
 
     /// Whether `detect_fps` is sure to skip a frame at `time` that follows one at `earlier`.
     fn is_spare(&self, earlier: Option<gst::ClockTime>, time: Option<gst::ClockTime>) -> bool {
-        let in_results = |time: Option<_>| Some(milliseconds(time?) + self.stream.offset_ms?);
+        // After a step back, the offset of frames from long before may no longer hold.
+        let offset_ms =
+            self.stream.offset_ms.filter(|_| !(self.reads_ahead && self.stream.has_stepped_back));
+        let in_results = |time: Option<_>| Some(milliseconds(time?) + offset_ms?);
         let times = in_results(earlier).zip(in_results(time));
         self.grid.zip(times).is_some_and(|(grid, (earlier, time))| grid.skips_after(earlier, time))
     }

@@ -1,5 +1,5 @@
 //! `detect_fps`: a stream's time is cut into equal periods, and the first frame of each is inferred.
-//! The choice depends on a frame's time alone, so every decoder of a split file makes the same one.
+//! The choice depends on a frame's time alone, so it is the same however fast a file runs.
 
 /// Containers round times to this many milliseconds.
 const ROUNDING_MS: f64 = 1.0;
@@ -18,11 +18,6 @@ impl Periods {
     pub fn new(fps: f64, jitters: bool) -> Self {
         let jitter_ms = if jitters { JITTER_MS.min(250.0 / fps) } else { 0.0 };
         Self { periods_per_ms: fps / 1e3, jitter_ms, served: f64::NEG_INFINITY }
-    }
-
-    /// The next frame does not follow the last.
-    pub fn restart(&mut self) {
-        self.served = f64::NEG_INFINITY;
     }
 
     fn period(&self, pts_ms: f64) -> f64 {

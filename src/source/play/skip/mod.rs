@@ -45,8 +45,6 @@ pub struct Skipper {
     held: VecDeque<HeldFrame>,
     /// A frame that was taken waits for a slot, and the skipped ones after it must wait too.
     pub is_behind: bool,
-    /// How many frames have gone to the consumer.
-    sent: u64,
 }
 
 struct HeldFrame {
@@ -73,18 +71,7 @@ impl Skipper {
             last: None,
             held: VecDeque::new(),
             is_behind: false,
-            sent: 0,
         }
-    }
-
-    /// The next frame is from another part of the file. Returns how many went to the consumer since
-    /// the last time.
-    pub fn restart(&mut self) -> u64 {
-        self.count(self.held.len());
-        self.held.clear();
-        self.grid.iter_mut().for_each(Periods::restart);
-        self.motion.iter_mut().for_each(MotionGate::restart);
-        std::mem::take(&mut self.sent)
     }
 
     /// Whether the next frame is to be given to [`Self::send`], and not to [`Self::skip`].
@@ -126,7 +113,6 @@ impl Skipper {
         let number = meta.frame;
         let is_open = self.release(|held| held.meta.frame < number);
         if !meta.skipped {
-            self.sent += 1;
             return Ok(self.context.consumer.frame(staged) && self.go_on() && is_open);
         }
         if self.fill || self.needs.wants_picture() {
@@ -182,7 +168,6 @@ impl Skipper {
             && let Some(frame) = held.frame.as_ref().or(self.last.as_ref()).cloned()
             && let Some(HeldFrame { meta, slot, .. }) = self.held.pop_front()
         {
-            self.sent += 1;
             if !self.context.consumer.frame(Staged { meta, frame, slot }) {
                 return false;
             }

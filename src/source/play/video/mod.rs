@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, at, never, select};
 
+use super::decoders::Ticket;
 use super::feed::FrameQueue;
 use super::pace;
 use super::session::Session;
@@ -28,9 +29,9 @@ use crate::source::plan::{Pacing, SourcePlan};
 /// The time from the start of one try to the next doubles from the first to the second.
 const BACK_OFF: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(2)];
 
-/// A recording starts after its first `delivered` frames.
-pub fn run(plan: &SourcePlan, context: &SourceContext, delivered: u64) -> Result<()> {
-    let feed = Arc::new(FrameQueue::new(plan, context, delivered));
+/// A recording has a `ticket` for its source's pool of decoders.
+pub fn run(plan: &SourcePlan, context: &SourceContext, ticket: Option<Arc<Ticket>>) -> Result<()> {
+    let feed = Arc::new(FrameQueue::new(plan, context));
     std::thread::scope(|scope| {
         let _end_relay = feed.done.raise_on_drop();
         if feed.is_relayed {
@@ -49,13 +50,15 @@ pub fn run(plan: &SourcePlan, context: &SourceContext, delivered: u64) -> Result
             plan,
             context,
             feed: &feed,
+            ticket,
             options: DecoderOptions { choice: plan.decoder, gpu, threads: plan.threads },
             said: Vec::new(),
             outage: None,
             has_reported_damage: false,
             moved: None,
         };
-        let played = if plan.reconnects { player.camera() } else { player.recording(delivered) };
+        let played = if plan.reconnects { player.camera() } else { player.recording() };
+        player.ticket = None;
         // The frames that were decoded ahead play out.
         feed.close();
         player.wait(None, None);
@@ -67,6 +70,7 @@ struct VideoPlayer<'a> {
     plan: &'a SourcePlan,
     context: &'a SourceContext,
     feed: &'a Arc<FrameQueue>,
+    ticket: Option<Arc<Ticket>>,
     options: DecoderOptions,
     /// What was said once and need not be said again.
     said: Vec<String>,
@@ -83,24 +87,35 @@ struct Attempt {
     end: Result<(), Fault>,
     frames: u64,
     on_hardware: bool,
+    failed_in_pool: bool,
     has_length: bool,
 }
 
 impl Attempt {
     /// One that had no decoder.
     fn of(end: Result<(), Fault>, frames: u64) -> Self {
-        Self { end, frames, on_hardware: false, has_length: false }
+        Self { end, frames, on_hardware: false, failed_in_pool: false, has_length: false }
     }
 }
 
 impl VideoPlayer<'_> {
-    fn recording(&mut self, mut delivered: u64) -> Result<(), Fault> {
-        let rereadable = self.plan.is_rereadable;
+    fn recording(&mut self) -> Result<(), Fault> {
+        let (rereadable, mut delivered) = (self.plan.is_rereadable, 0);
         let end = loop {
             let attempt = self.attempt(delivered);
             delivered = delivered.max(attempt.frames);
             match attempt.end {
                 _ if self.feed.is_over() => break Ok(()),
+                // Its own decoder may do better, and has the words and the remedies if not.
+                Err(fault) if rereadable && attempt.failed_in_pool => {
+                    self.ticket = None;
+                    let words = self.words(&fault);
+                    self.say(
+                        log::Level::Info,
+                        format!("one decoder from frame {delivered}: {words}"),
+                    );
+                    continue;
+                }
                 Err(ref fault) if rereadable && self.falls_back(&attempt, fault) => continue,
                 Err(fault) if fault.cause == Cause::Data && delivered > 0 => {
                     let words = self.words(&fault);
@@ -198,17 +213,19 @@ impl VideoPlayer<'_> {
 
     fn play(&mut self, skip: u64) -> Attempt {
         let start = Instant::now();
+        let (options, ticket) = (self.options.clone(), self.ticket.as_ref());
         let open =
-            |input| Session::open(input, self.options.clone(), self.feed, skip).map_err(permanent);
+            |input| Session::open(input, options, self.feed, ticket, skip).map_err(permanent);
         let session = match self.open().and_then(open) {
             Ok(session) => session,
             Err(fault) => return Attempt::of(Err(fault), 0),
         };
         let mut is_finished_playlist = false;
         let mut end = self.follow(&session, &mut is_finished_playlist);
-        if end.is_err() && session.input.facts.is_file {
+        if end.is_err() {
             session.drain();
         }
+        let failed_in_pool = session.has_failed_in_pool();
         let on_hardware =
             session.progress().decoder.as_ref().is_some_and(|it| it.chosen.is_hardware);
         let snapshot = lock(&session.input.snapshot).take();
@@ -233,7 +250,7 @@ impl VideoPlayer<'_> {
         // Another try would play it again from its start.
         if let Err(fault) = &end
             && is_finished_playlist
-            && !is_refused
+            && !(is_refused || failed_in_pool)
             && !(on_hardware && fault.cause == Cause::Data && !self.plan.reconnects)
         {
             let (frames, words) = (progress.frames, self.words(fault));
@@ -243,7 +260,7 @@ impl VideoPlayer<'_> {
         if is_cut && !self.feed.is_over() && end.is_ok() && progress.frames > 0 {
             self.report_damage(format!("the file is truncated after {} frames", progress.frames));
         }
-        Attempt { end, frames: progress.frames, on_hardware, has_length }
+        Attempt { end, frames: progress.frames, on_hardware, failed_in_pool, has_length }
     }
 
     fn follow(&mut self, session: &Session, is_finished_playlist: &mut bool) -> Result<(), Fault> {
