@@ -21,6 +21,8 @@ pub struct Entries {
     /// Whether any packet so far has had a time of some kind, and any has lacked that of its showing.
     has_times: bool,
     has_untimed: bool,
+    /// Whether any but a keyframe has had the latter.
+    has_timed_delta: bool,
     follows_jpeg: bool,
 }
 
@@ -43,14 +45,14 @@ impl Entries {
         self.has_untimed |= packet.pts().is_none();
         let bytes = packet.map_readable().ok()?;
         let is_flagged = !packet.flags().contains(gst::BufferFlags::DELTA_UNIT);
+        self.has_timed_delta |= !is_flagged && packet.pts().is_some();
         let Some(standard) = Standard::of(&self.codec) else {
             let is_entry = self.stands_alone(&bytes, is_flagged, has_time);
             return is_entry.then(|| (packet.clone(), false));
         };
         let is_open = self.read_units(standard, &bytes).filter(|_| is_flagged)?;
-        // A decoder counts on from the last time that it was given, and leading frames are known by
-        // theirs.
-        if self.has_times && !has_time || is_open && self.has_untimed {
+        // A decoder guesses a missing time from those before, and leading frames are known by theirs.
+        if self.has_times && !has_time || self.has_untimed && (is_open || self.has_timed_delta) {
             return None;
         }
         let is_delimiter = |first: &&(u8, _)| standard.kind(first.0) == NalKind::Delimiter;
