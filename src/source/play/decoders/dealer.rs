@@ -10,7 +10,7 @@ use gst::prelude::*;
 use super::cut::{Coded, Cutter, Dealt};
 use super::entries::Entries;
 use super::line::Ticket;
-use super::run::{Input, Run, Stream};
+use super::run::{Input, Packet, Run, Stream};
 use crate::base::error::Result;
 use crate::base::plugins::media_type;
 use crate::base::sync::{Stop, lock};
@@ -46,7 +46,7 @@ struct DealerState {
 
 struct Pass {
     entries: Entries,
-    cutter: Cutter<(gst::Sample, Option<gst::ClockTime>), OpenRun>,
+    cutter: Cutter<Packet, OpenRun>,
     pending: Sender<()>,
 }
 
@@ -127,16 +127,15 @@ impl Dealer {
             *handed_back = Some(closed);
             self.begin_pass(&caps, pending)
         });
-        let segment = entrance.sticky_event::<gst::event::Segment>(0);
+        let segment = entrance.sticky_event::<gst::event::Segment>(0).map(gst::Event::from);
         let showing = Showing::of(entrance, packet);
         let time = showing.and_then(|showing| showing.time);
-        let frame = |packet: &gst::Buffer| {
-            let sample = gst::Sample::builder().buffer(packet).caps(&caps);
-            (sample.segment_if_some(segment.as_ref().map(|it| it.segment())).build(), time)
-        };
-        let entry = entries.read(packet).map(|(packet, is_open)| (frame(&packet), is_open));
+        let frame = Packet { buffer: packet.clone(), caps, segment, time };
+        let entry = entries
+            .read(packet)
+            .map(|(buffer, is_open)| (Packet { buffer, ..frame.clone() }, is_open));
         let nanoseconds = showing.map(|_| time.map_or(0, gst::ClockTime::nseconds));
-        cutter.add(Coded { frame: frame(packet), time: nanoseconds, entry }, &mut || {
+        cutter.add(Coded { frame, time: nanoseconds, entry }, &mut || {
             let ((sender, inputs), length) = (bounded(QUEUED_PACKETS), Arc::<AtomicU64>::default());
             let (stream, hints, pending) =
                 (self.stream.clone(), *lock(&self.hints), pending.clone());
@@ -189,9 +188,9 @@ impl OpenRun {
     }
 }
 
-impl Dealt<(gst::Sample, Option<gst::ClockTime>)> for OpenRun {
-    fn add(&mut self, (sample, time): (gst::Sample, Option<gst::ClockTime>), is_shown: bool) {
+impl Dealt<Packet> for OpenRun {
+    fn add(&mut self, packet: Packet, is_shown: bool) {
         self.length.fetch_add(is_shown.into(), Relaxed);
-        self.send(if is_shown { Input::Packet(sample) } else { Input::Reference(sample, time) });
+        self.send(if is_shown { Input::Packet(packet) } else { Input::Reference(packet) });
     }
 }

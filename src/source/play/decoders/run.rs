@@ -23,10 +23,20 @@ pub struct Run {
     pub pending: Sender<()>,
 }
 
+/// With the events that hold for it.
+#[derive(Clone)]
+pub struct Packet {
+    pub buffer: gst::Buffer,
+    pub caps: gst::Caps,
+    pub segment: Option<gst::Event>,
+    /// That of its frame.
+    pub time: Option<gst::ClockTime>,
+}
+
 pub enum Input {
-    Packet(gst::Sample),
-    /// A packet that others refer to, with the time of its frame, which is another run's.
-    Reference(gst::Sample, Option<gst::ClockTime>),
+    Packet(Packet),
+    /// Others refer to it, but its frame is another run's.
+    Reference(Packet),
     /// The decoder must give up its frames, and forget them.
     Drain,
 }

@@ -7,7 +7,7 @@ use crossbeam_channel::{Receiver, Sender, select};
 use gst::prelude::*;
 
 use super::budget::{Budget, Position};
-use super::run::{Input, Output, Run};
+use super::run::{Input, Output, Packet, Run};
 use crate::base::error::{Context, Error, Result};
 use crate::base::plugins::{OwnedPipeline, app_sink};
 use crate::base::sync::{catch_panic, lock};
@@ -96,10 +96,10 @@ impl Worker {
         decoder.feed.push_event(gst::event::StreamStart::new("run"));
         for input in inputs {
             match input {
-                Input::Packet(sample) => decoder.push(&sample, report)?,
-                Input::Reference(sample, time) => {
-                    lock(&self.outlet).iter_mut().for_each(|outlet| outlet.unwanted.push(time));
-                    decoder.push(&sample, report)?;
+                Input::Packet(packet) => decoder.push(packet, report)?,
+                Input::Reference(packet) => {
+                    lock(&self.outlet).iter_mut().for_each(|it| it.unwanted.push(packet.time));
+                    decoder.push(packet, report)?;
                 }
                 Input::Drain => decoder::drain(&decoder.entrance),
             }
@@ -145,24 +145,22 @@ impl Worker {
 
 impl Decoder {
     /// Whether it makes of `run`, which starts with `first`, what a new one would.
-    fn suits(&self, run: &Run, first: &gst::Sample) -> bool {
+    fn suits(&self, run: &Run, first: &Packet) -> bool {
         (self.is_hardware, self.hints.orientation, self.hints.bitstream)
             == (run.stream.is_hardware, run.hints.orientation, run.hints.bitstream)
-            && self.feed.current_caps() == first.caps_owned()
+            && self.feed.current_caps().as_ref() == Some(&first.caps)
     }
 
-    fn push(&self, packet: &gst::Sample, report: &impl Fn(BusEvent)) -> Result<()> {
-        let has_changed = |caps: &gst::Caps| self.feed.current_caps().as_ref() != Some(caps);
-        if let Some(caps) = packet.caps_owned().filter(has_changed) {
-            self.feed.push_event(gst::event::Caps::new(&caps));
+    fn push(&self, packet: Packet, report: &impl Fn(BusEvent)) -> Result<()> {
+        if self.feed.current_caps().as_ref() != Some(&packet.caps) {
+            self.feed.push_event(gst::event::Caps::new(&packet.caps));
         }
-        let last = self.feed.sticky_event::<gst::event::Segment>(0);
-        if let Some(segment) =
-            packet.segment().filter(|&it| last.is_none_or(|last| last.segment() != it))
-        {
-            self.feed.push_event(gst::event::Segment::new(segment));
+        // Even one that changes nothing says that the break after it is no loss.
+        let last = self.feed.sticky_event::<gst::event::Segment>(0).map(|last| last.as_ptr());
+        if let Some(segment) = packet.segment.filter(|segment| Some(segment.as_ptr()) != last) {
+            self.feed.push_event(segment);
         }
-        let flow = self.feed.push(packet.buffer_owned().unwrap_or_default());
+        let flow = self.feed.push(packet.buffer);
         self.check(report)?;
         match flow {
             // A decoder answers with the end for frames that an edit list hides.
