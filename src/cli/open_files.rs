@@ -35,6 +35,7 @@ fn held_by(source: &SourceConfig, config: &Config) -> u64 {
         return 1 + tracks;
     }
     let input = if source.transport == Some(Transport::Udp) { 19 } else { 8 };
-    let at_once = if path.is_dir() { config.split.unwrap_or(8 / config.sources.len()) } else { 1 };
+    let at_once =
+        if path.is_dir() { 2 * config.split.unwrap_or(8 / config.sources.len()) } else { 1 };
     input * at_once.max(1) as u64 + tracks + if config.save.is_some() { 5 } else { 0 }
 }

@@ -19,7 +19,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 pub use image::Image;
-pub use meta::{FrameMeta, Part, PartLength, Staged};
+pub use meta::{FrameMeta, Staged};
 pub use mosaic::{Covers, FORESIGHT_MS};
 pub use packet_ring::{Packet, PacketRing};
 pub use picture::{DevicePicture, Picture};

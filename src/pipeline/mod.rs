@@ -11,7 +11,6 @@ mod own_source;
 mod pass;
 mod pictures;
 mod planned;
-mod reorder;
 mod results;
 mod roster;
 mod round;

@@ -301,10 +301,9 @@ impl Registered {
         matches!(self.stats.status().state, SourceState::Ended | SourceState::Failed)
     }
 
-    /// Whether it was started with all that `plan` needs. A split file's frames come too far ahead
-    /// of their results to be held.
+    /// Whether it was started with all that `plan` needs.
     fn can_serve(&self, plan: &AnalysisPlan) -> bool {
-        self.needs.frames >= plan.holds_frames() && self.needs.packets >= plan.has_clips()
+        self.needs.packets >= plan.has_clips()
     }
 }
 

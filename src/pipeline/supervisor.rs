@@ -215,6 +215,15 @@ impl<C: Downstream> Supervisor<'_, C> {
     /// `count` sources share the back end.
     fn start(&mut self, source: Producer, count: usize) -> Result<()> {
         let Capacity { jobs, batch, allocator, gpu, .. } = self.capacity;
+        let (id, stats, stop) =
+            (source.info.id, source.info.stats.clone(), self.stop_sources.child());
+        if self.removed.contains(&id) {
+            stop.raise();
+        }
+        let consumer = self.consumer.connect(&source, &stop)?;
+        // A frame keeps its slot while the models on objects look at it, and wait for a full batch.
+        let has_card = gpu.as_ref().is_some_and(|gpu| !gpu.integrated);
+        let rounds = if has_card && consumer.needs().frames { 3 } else { 1 };
         let slots = match (self.schedule.serial, source.info.live) {
             (true, _) => 1,
             (false, true) if *jobs > 2 => 4,
@@ -222,17 +231,12 @@ impl<C: Downstream> Supervisor<'_, C> {
             // Each of its frames is dozens of requests.
             (false, false) if source.info.settings.tile.is_some() => 4,
             // Jobs that share a GPU tend to end together, so files may have a full batch ready for each.
-            (false, false) => (2 * jobs * batch).div_ceil(count).clamp(2, 48),
+            (false, false) => (2 * jobs * batch).div_ceil(count).clamp(2, 48) * rounds,
         };
-        let (id, stats, stop) =
-            (source.info.id, source.info.stats.clone(), self.stop_sources.child());
-        if self.removed.contains(&id) {
-            stop.raise();
-        }
         let context = SourceContext {
             index: id.0,
             pool: Pool::new(slots, allocator.clone()),
-            consumer: self.consumer.connect(&source, &stop)?,
+            consumer,
             stop: stop.clone(),
             stats: stats.clone(),
             gpu: gpu.clone(),

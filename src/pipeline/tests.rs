@@ -19,7 +19,7 @@ use crate::base::report::SourceSummary;
 use crate::base::sync::{Stop, lock};
 use crate::base::tensor::{DType, Signature, Tensor};
 use crate::config::SourceSettings;
-use crate::frame::{FrameMeta, Image, Part, Staged};
+use crate::frame::{FrameMeta, Image, Staged};
 use crate::model::onnx::GraphWriter;
 use crate::model::onnx::proto::FLOAT;
 use crate::model::reduce::{Fetched, ModelOutputs};
@@ -64,7 +64,7 @@ struct Script {
     trouble: Option<(FaultSite, Trouble)>,
     /// The source and the frame at which it comes.
     moment: Option<(usize, u64)>,
-    /// Sources have regions, dawdle, are split, and come and go; a sink is slow and keeps frames.
+    /// Sources have regions, dawdle, and come and go; a sink is slow and keeps frames.
     is_wild: bool,
     stop: Stop,
     pools: Arc<Mutex<Vec<Pool>>>,
@@ -102,32 +102,18 @@ impl Script {
         lock(&self.pools).push(context.pool.clone());
         let (source, length) = (context.index, self.lengths[context.index]);
         let mut rng = fastrand::Rng::with_seed(self.seed << 8 | source as u64);
-        // A split file has two halves, and gives frames of either in any order.
-        let is_split = self.is_wild && length != ENDLESS && rng.bool();
-        let middle = if is_split { length / 2 } else { length };
-        let mut parts = [0..middle, middle..length];
-        let whole = |frames| crate::frame::PartLength { frames, staged: frames };
-        let lengths =
-            Arc::new(Mutex::new([(0, whole(middle)), (1, whole(length - middle))].into()));
-        loop {
-            let index = usize::from(parts[0].is_empty() || (!parts[1].is_empty() && rng.bool()));
-            let Some(number) = parts[index].next() else { return Ok(()) };
+        for number in 0..length {
             self.reach(FaultSite::Source, source, number)?;
             self.dawdle(&mut rng);
             let Some(lease) = context.pool.take(&context.stop) else { return Ok(()) };
             let (frame, slot) = image(&pixels(source, number)).copy(lease, None)?;
             context.stats.decoded.fetch_add(1, Relaxed);
-            let part = is_split.then(|| Part {
-                index: index as u64,
-                frame: number - [0, middle][index],
-                lengths: Arc::clone(&lengths),
-            });
             // Postprocessing has no seam for a script, so it is handed a time that it cannot write.
             let is_fateful =
                 self.trouble_at(source, number) == Some((FaultSite::Postprocess, Trouble::Panic));
             let time = is_fateful.then(|| SystemTime::UNIX_EPOCH - Duration::from_secs(1));
             context.consumer.frame(Staged {
-                meta: FrameMeta { part, time, ..FrameMeta::new(number) },
+                meta: FrameMeta { time, ..FrameMeta::new(number) },
                 frame,
                 slot,
             });
@@ -135,6 +121,7 @@ impl Script {
                 context.consumer.lost();
             }
         }
+        Ok(())
     }
 
     fn producer(&self, source: usize) -> Box<Producer> {

@@ -136,12 +136,6 @@ impl SourceStats {
         self.read_ahead.fetch_add(frames, Relaxed);
     }
 
-    /// The same for frames that were skipped there.
-    pub fn uncount_skipped(&self, frames: u64) {
-        self.skipped.fetch_sub(frames, Relaxed);
-        self.decoded.fetch_sub(frames, Relaxed);
-    }
-
     /// The frames that went through the model, with a result or not.
     pub fn inferred(&self) -> u64 {
         self.processed() + self.read_ahead.load(Relaxed)

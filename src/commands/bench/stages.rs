@@ -66,8 +66,7 @@ pub fn decode(
         let meta = &frame.meta;
         count += 1;
         span = Some([span.map_or(meta.decoded, |[start, _]| start), Instant::now()]);
-        // Only within one part of a split file do the numbers count the frames between.
-        if frame.source.id == first_source.id && meta.part.as_ref().is_none_or(|it| it.index == 0) {
+        if frame.source.id == first_source.id {
             ends.get_or_insert_with(|| [meta.clone(), meta.clone()])[1] = meta.clone();
         }
         // A Jetson's first frames are copies, whatever becomes of the rest.
