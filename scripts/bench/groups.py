@@ -225,6 +225,9 @@ def engine(rig: Rig) -> Iterator[Row]:
     run = rig.run([tiny] * rig.inputs.count(16), decoder="software", max_frames=frames)
     row = beside("16 files of 256x144", run, "The bare engine", Timing(fps=bare))
     yield Row(row.cells | {"Its seconds": ""})
+    keys: Keys = {"decoder": "software", "max_frames": frames, "detect_fps": 5}
+    thinned = rig.run([tiny] * rig.inputs.count(16), **keys)
+    yield beside("The same with `--detect-fps 5`", thinned, "The row above", run)
     # Eight tiles, and the whole frame.
     run = rig.run([street], tile=640)
     row = beside(
