@@ -7,7 +7,7 @@
 //! A Jetson's surface stays in place only on its way straight to the model. Its pool is tiny, so a
 //! frame that must wait for its time, a slot or a sink is first copied within the GPU.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Instant, SystemTime};
 
@@ -20,6 +20,7 @@ use crate::base::error::{Error, Result};
 use crate::base::pool::Lease;
 use crate::base::sync::{Stop, lock};
 use crate::frame::FrameMeta;
+use crate::source::context::Played;
 use crate::source::decode::bitstream::lacks_rate;
 use crate::source::decode::nvmm::Policy;
 use crate::source::decode::pixels::Decoded;
@@ -60,6 +61,8 @@ pub struct FrameQueue {
     pub is_relayed: bool,
     /// Raised when no more frames are wanted.
     pub done: Stop,
+    /// Its own share of the source's count.
+    pub damaged: AtomicU64,
     /// Has a message when a frame waits for [`Self::serve`].
     pub wake: Receiver<()>,
     waker: Sender<()>,
@@ -113,6 +116,7 @@ impl FrameQueue {
                 Pacing::Paced => true,
             },
             done: Stop::default(),
+            damaged: 0.into(),
             wake,
             waker,
             ahead,
@@ -168,6 +172,11 @@ impl FrameQueue {
             }
         }
         pts_ms
+    }
+
+    pub fn count_damage(&self) {
+        self.damaged.fetch_add(1, Relaxed);
+        self.context.stats.damaged.fetch_add(1, Relaxed);
     }
 
     fn fail(&self, state: &mut QueueState, error: Error) {
@@ -260,7 +269,9 @@ impl FrameQueue {
         let meta = FrameMeta { epoch, pts_ms, time, decoded, ..FrameMeta::new(state.decoded) };
         state.decoded += 1;
         stats.decoded.fetch_add(1, Relaxed);
-        stats.damaged.fetch_add(pixels.is_damaged.into(), Relaxed);
+        if pixels.is_damaged {
+            self.count_damage();
+        }
         if is_corrupt {
             // Those before a camera's first keyframe are no sign of trouble.
             if state.sent > 0 && !std::mem::replace(&mut state.has_warned, true) {
@@ -333,9 +344,10 @@ impl FrameQueue {
     /// Sends the last frame if it still waits, and tells whether any could not be staged.
     pub fn finish(&self) -> Result<()> {
         self.serve();
-        if let Some(end_ms) = lock(&self.clock).timeline.end() {
-            self.context.consumer.played_to(end_ms);
-        }
+        let frames = lock(&self.state).decoded;
+        let end_ms = lock(&self.clock).timeline.end();
+        let is_damaged = self.damaged.load(Relaxed) > 0;
+        self.context.consumer.played(Played { frames, end_ms: end_ms.unwrap_or(0.0), is_damaged });
         lock(&self.state).error.take().map_or(Ok(()), Err)
     }
 }

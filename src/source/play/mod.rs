@@ -24,10 +24,7 @@ use decoders::DecoderPool;
 pub fn run(plan: &SourcePlan, context: &SourceContext) -> Result<bool> {
     match &plan.address {
         Address::Images(path) => images::run(path, plan, context)?,
-        _ => {
-            let pool = DecoderPool::new(plan, context);
-            video::run(plan, context, Some(pool.ticket(true)))?;
-        }
+        _ => video::run(plan, context, Some(DecoderPool::new(plan, context).ticket(true)))?,
     }
     Ok(plan.is_within_limit(context.stats.decoded.load(Relaxed)))
 }

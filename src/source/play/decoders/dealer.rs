@@ -9,7 +9,7 @@ use gst::prelude::*;
 
 use super::cut::{Coded, Cutter, Dealt};
 use super::entries::Entries;
-use super::line::Ticket;
+use super::pool::Ticket;
 use super::run::{Input, Packet, Run, Stream};
 use crate::base::error::Result;
 use crate::base::plugins::media_type;

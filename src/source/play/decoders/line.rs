@@ -2,39 +2,23 @@
 
 use std::iter::Flatten;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
-use crossbeam_channel::{IntoIter, Receiver, Sender, bounded, select, unbounded};
+use crossbeam_channel::{IntoIter, Receiver, Sender, bounded, unbounded};
 
 use super::budget::{Budget, Position};
-use super::entries::Entries;
 use super::run::{Output, Run, Stream};
 use super::worker::{Outlet, Worker};
-use crate::backend::cuda::open_gpu;
 use crate::base::error::Result;
-use crate::base::plugins::media_type;
 use crate::base::sync::{catch_panic, join, lock, spawn};
 use crate::source::SourceContext;
 use crate::source::bus::{BusEvent, permanent};
-use crate::source::decode::decoder::ChosenDecoder;
-use crate::source::decode::jetson;
-use crate::source::plan::{Pacing, SourcePlan, Splitting};
 
-/// What the frames that wait may take for each decoder in host memory: 40 of 1080p.
-const HOST_BYTES: usize = 128 << 20;
-/// Those of all sources may take one part in this many of a GPU's free memory.
-const GPU_PARTS: usize = 8;
-/// Fewer cores than this make no software decoder of their own.
-const CORES_PER_DECODER: usize = 2;
-
+/// When it is dropped, it waits for the last run, so no more recordings may come.
 pub struct Line {
-    pub plan: SourcePlan,
-    pub context: SourceContext,
-    /// Each recording's runs, until the threads take them over.
-    recordings: Mutex<Option<Receiver<Receiver<Run>>>>,
-    pub budget: OnceLock<Arc<Budget>>,
-    threads: Mutex<Vec<JoinHandle<()>>>,
+    pub budget: Arc<Budget>,
+    threads: Vec<JoinHandle<()>>,
 }
 
 /// What the workers take their runs from.
@@ -53,63 +37,36 @@ struct StartedRun {
 }
 
 impl Line {
-    pub fn new(plan: &SourcePlan, context: &SourceContext, runs: Receiver<Receiver<Run>>) -> Self {
-        let (plan, context, recordings) = (plan.clone(), context.clone(), Mutex::new(Some(runs)));
-        Self { plan, context, recordings, budget: OnceLock::new(), threads: Mutex::default() }
-    }
-
-    /// How many decoders a recording is worth.
-    pub fn decoders(&self, is_hardware: bool, is_jpeg: bool) -> usize {
-        let SourcePlan { split: Splitting { decoders, insisted, .. }, threads, .. } = self.plan;
-        let gpu = self.context.gpu.as_ref();
-        let has_card = gpu.is_some_and(|gpu| !gpu.integrated);
-        // Where the models run on the CPU, they are the limit, unless they see few of the frames.
-        let is_limit = has_card || gpu.is_none() && self.context.consumer.settings().skips_frames();
-        match () {
-            _ if self.plan.delivery != Pacing::Every || self.plan.serial => 1,
-            _ if insisted || is_hardware && has_card => decoders,
-            // Its decoder has one thread.
-            _ if is_jpeg && !is_hardware => threads,
-            _ if is_limit => decoders.min(threads / CORES_PER_DECODER),
-            _ => 1,
-        }
-        .max(1)
-    }
-
-    /// Starts the threads, unless they run.
-    fn start(&self, decoders: usize) -> Result<()> {
-        let mut threads = lock(&self.threads);
-        let Some(recordings) = lock(&self.recordings).take() else { return Ok(()) };
-        let budget = self.budget.get_or_init(|| Arc::new(self.plan_budget(decoders)));
+    /// A software decoder gets `threads_each`.
+    pub fn start(
+        recordings: Receiver<Receiver<Run>>,
+        context: &SourceContext,
+        decoders: usize,
+        threads_each: usize,
+        budget: Budget,
+    ) -> Result<Self> {
         // Runs differ in length, so a decoder may have to go on before its last run's turn has come.
         let (started, in_order) = bounded(decoders + decoders / 2);
         let queue = Queue { runs: recordings.into_iter().flatten(), last: None, started };
-        let (queue, index, spent) =
-            (Arc::new(Mutex::new(queue)), self.context.index, budget.clone());
-        threads.push(spawn(&format!("frames-{index}"), move || hand_back(&in_order, &spent))?);
+        let (queue, budget, index) = (Arc::new(Mutex::new(queue)), Arc::new(budget), context.index);
+        let spent = budget.clone();
+        let mut threads =
+            vec![spawn(&format!("frames-{index}"), move || hand_back(&in_order, &spent))?];
         for _ in 0..decoders {
-            let threads_each = (2 * self.plan.threads).div_ceil(decoders);
-            let mut worker = Worker::new(&self.context, threads_each, budget.clone());
-            let queue = queue.clone();
-            let next = move || lock(&queue).next();
-            let work = move || std::iter::from_fn(next).for_each(|it| worker.decode(&it.0, it.1));
+            let (mut worker, queue) =
+                (Worker::new(context, threads_each, budget.clone()), queue.clone());
+            let runs = std::iter::from_fn(move || lock(&queue).next());
+            let work = move || runs.for_each(|(run, outlet)| worker.decode(&run, outlet));
             threads.push(spawn(&format!("decoder-{index}"), work)?);
         }
-        Ok(())
+        Ok(Self { budget, threads })
     }
+}
 
-    fn plan_budget(&self, decoders: usize) -> Budget {
-        let Splitting { sources, budget, .. } = self.plan.split;
-        let on_host = budget.unwrap_or(HOST_BYTES * decoders);
-        let gpu = self.context.gpu.as_ref().filter(|gpu| gpu.handle != 0 && !gpu.integrated);
-        let free = gpu.and_then(|gpu| open_gpu(gpu.device as u32).ok()?.free_bytes().ok());
-        Budget::new(on_host, budget.or(free.map(|it| it / GPU_PARTS / sources)).unwrap_or(on_host))
-    }
-
-    pub fn join(&self) {
-        std::mem::take(&mut *lock(&self.threads)).into_iter().for_each(join);
-        let most = self.budget.get().map(|budget| budget.most_held() >> 20);
-        most.inspect(|mib| log::debug!("{}: up to {mib} MiB of frames waited", self.plan.subject));
+impl Drop for Line {
+    fn drop(&mut self) {
+        self.threads.drain(..).for_each(join);
+        log::debug!("up to {} MiB of frames waited for their turn", self.budget.most_held() >> 20);
     }
 }
 
@@ -145,49 +102,5 @@ fn hand_back(runs: &Receiver<StartedRun>, budget: &Budget) {
                 budget.advance(next, bytes);
             }
         }
-    }
-}
-
-/// A recording's place in line. No later one's runs start until it is closed or dropped.
-pub struct Ticket {
-    line: Arc<Line>,
-    runs: Mutex<Option<Sender<Run>>>,
-    /// No recording follows it.
-    pub is_only: bool,
-}
-
-impl Ticket {
-    pub(super) fn new(line: Arc<Line>, runs: Sender<Run>, is_only: bool) -> Self {
-        Self { line, runs: Mutex::new(Some(runs)), is_only }
-    }
-
-    /// Whether the pool takes the stream with `caps` from the decoder that was `chosen` for it.
-    pub(super) fn admits(&self, chosen: &ChosenDecoder, caps: &gst::CapsRef) -> Result<bool> {
-        let codec = media_type(caps);
-        let decoders = self.line.decoders(chosen.is_hardware, codec == "image/jpeg");
-        // A video that cannot be cut is one run, beside those of other recordings.
-        let gains = Entries::knows(codec) || !self.is_only && codec.starts_with("video/");
-        if decoders < 2 || !gains || chosen.name == jetson::DECODER || !self.is_open() {
-            return Ok(false);
-        }
-        self.line.start(decoders).map(|()| true)
-    }
-
-    pub(super) fn is_open(&self) -> bool {
-        lock(&self.runs).is_some()
-    }
-
-    /// Waits until the run before it has a worker.
-    pub(super) fn send(&self, run: Run) -> Option<()> {
-        let (runs, cancel) = (lock(&self.runs).clone()?, run.stream.cancel.clone());
-        select! {
-            send(runs, run) -> sent => sent.ok(),
-            recv(cancel.channel()) -> _ => None,
-        }
-    }
-
-    /// Whatever is left of the recording goes to its own decoder.
-    pub fn close(&self) {
-        lock(&self.runs).take();
     }
 }

@@ -15,7 +15,7 @@ use crate::source::clock::length_ms;
 const MAX_HANDOVER_MS: i64 = 5_000;
 
 /// The last recording that had frames.
-pub struct Played {
+pub struct LastFile {
     pub entry: PlaylistItem,
     pub start: RecordingStart,
     /// Skipped ones too.
@@ -66,7 +66,7 @@ fn is_another_camera(end_ms: i64, length_ms: i64, stamp: &Range<i64>) -> bool {
     end_ms - stamp.end >= 0 && end_ms - stamp.start > MAX_HANDOVER_MS.min(length_ms / 4)
 }
 
-impl Played {
+impl LastFile {
     /// Where `next` starts. Frames' numbers and `pts_ms` go straight on; a gap is a new epoch.
     pub fn start_of(&self, next: &PlaylistItem, cameras: &Cameras) -> Result<RecordingStart> {
         let Self { entry, start, .. } = self;

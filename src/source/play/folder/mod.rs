@@ -5,11 +5,11 @@
 
 mod chapters;
 mod rate;
-mod video;
 
 mod cameras;
 
 mod entries;
+mod progress;
 
 mod consumer;
 mod cuts;

@@ -11,12 +11,12 @@ use std::thread::{Scope, ScopedJoinHandle};
 
 use super::cameras::Cameras;
 use super::consumer::RecordingConsumer;
-use super::cuts::{self, Played};
+use super::cuts::{self, LastFile};
 use super::entries::{Playlist, PlaylistItem, Recordings};
-use super::video::{FolderProgress, FolderVideo};
+use super::progress::FolderProgress;
 use crate::base::error::{Context, Error, Result};
 use crate::base::recording::CUT_TOLERANCE_MS;
-use crate::base::sync::catch_panic;
+use crate::base::sync::{catch_panic, lock};
 use crate::source::SourceContext;
 use crate::source::address::Address;
 use crate::source::clock::length_ms;
@@ -32,18 +32,18 @@ const BYTES_AHEAD: u64 = 64 << 20;
 pub struct FolderPlayer<'a> {
     /// What each file's plan starts from.
     plan: SourcePlan,
+    source: &'a SourceContext,
     progress: Arc<FolderProgress>,
-    decoders: DecoderPool,
+    decoders: Arc<DecoderPool>,
     /// The most files that are open at once.
     width: usize,
     recordings: &'a Recordings<'a>,
     /// The file before the next, if its length is not known.
     cut_short: Option<PlaylistItem>,
-    pub last: Option<Played>,
+    pub last: Option<LastFile>,
 }
 
 struct OpenVideo<'scope> {
-    entry: PlaylistItem,
     consumer: Arc<RecordingConsumer>,
     thread: ScopedJoinHandle<'scope, Result<()>>,
 }
@@ -51,36 +51,35 @@ struct OpenVideo<'scope> {
 impl<'a> FolderPlayer<'a> {
     pub fn new(
         plan: &SourcePlan,
-        context: &SourceContext,
+        source: &'a SourceContext,
         entries: &[PlaylistItem],
         recordings: &'a Recordings,
     ) -> Self {
         let bytes = entries.iter().map(|entry| entry.bytes).sum();
-        let decoders = DecoderPool::new(plan, context);
+        let decoders = DecoderPool::new(plan, source);
         // What is left of `max_frames` is known only when the file before has ended.
         let may_overlap =
             plan.delivery == Pacing::Every && !plan.serial && plan.max_frames.is_none();
         let width = if may_overlap { decoders.appetite() } else { 1 };
         let progress = Arc::new(FolderProgress {
-            source: context.clone(),
-            done: Mutex::default(),
+            known: Mutex::default(),
             bytes: (!plan.repeat).then_some(bytes),
             max_frames: plan.max_frames,
         });
         let plan = SourcePlan { repeat: false, files: Vec::new(), ..plan.clone() };
-        Self { plan, progress, decoders, width, recordings, cut_short: None, last: None }
+        Self { plan, source, progress, decoders, width, recordings, cut_short: None, last: None }
     }
 
     /// Whether the source has been stopped, or has reached its `max_frames`.
     pub fn is_over(&self) -> bool {
-        self.progress.source.stop.is_raised() || self.plan.max_frames == Some(0)
+        self.source.stop.is_raised() || self.plan.max_frames == Some(0)
     }
 
     pub fn play(&mut self, list: Playlist) -> Result<()> {
         std::thread::scope(|scope| {
             // The files that still play must end before the scope can.
             catch_panic("a folder", || self.play_within(list, scope))
-                .inspect_err(|_| self.progress.source.stop.raise())
+                .inspect_err(|_| self.source.stop.raise())
         })
     }
 
@@ -92,7 +91,8 @@ impl<'a> FolderPlayer<'a> {
         let (mut entries, mut open) = (entries.into_iter(), VecDeque::<OpenVideo>::new());
         loop {
             while open.len() < self.width
-                && open.iter().skip(1).map(|video| video.entry.bytes).sum::<u64>() < BYTES_AHEAD
+                && open.iter().skip(1).map(|video| video.consumer.entry.bytes).sum::<u64>()
+                    < BYTES_AHEAD
                 && let Some(entry) = entries.next().filter(|_| !self.is_over())
             {
                 open.push_back(self.open(entry, scope)?);
@@ -109,11 +109,8 @@ impl<'a> FolderPlayer<'a> {
     }
 
     /// Gives a file its start and its turn, as all before it have ended.
-    fn begin(
-        &self,
-        OpenVideo { entry, consumer, .. }: &OpenVideo,
-        cameras: &Cameras,
-    ) -> Result<()> {
+    fn begin(&self, video: &OpenVideo, cameras: &Cameras) -> Result<()> {
+        let RecordingConsumer { entry, folder, .. } = &*video.consumer;
         let follows_on = |before: &&PlaylistItem| {
             entry.recording.has_clock
                 && entry.stamp == before.stamp
@@ -131,7 +128,7 @@ impl<'a> FolderPlayer<'a> {
             None => cuts::first(entry, self.recordings.start_ms()),
         };
         entry.recording.start.get_or_init(|| start);
-        consumer.member.iter().for_each(|member| member.turn.raise());
+        folder.iter().for_each(|(_, turn)| turn.raise());
         Ok(())
     }
 
@@ -140,45 +137,39 @@ impl<'a> FolderPlayer<'a> {
         entry: PlaylistItem,
         scope: &'scope Scope<'scope, '_>,
     ) -> Result<OpenVideo<'scope>> {
-        let (source, path) = (&self.progress.source, entry.recording.path.clone());
+        let (source, path) = (self.source, entry.recording.path.clone());
         (self.plan.address, self.plan.subject) = (Address::File(entry.path.clone()), path.clone());
         self.plan.step_ms = self.recordings.rate.step_ms(&self.plan).context(&path)?;
         let plan = self.plan.clone();
         self.plan.gate = None;
-        let member = FolderVideo::new(&self.progress, path, entry.bytes);
-        let (stats, ticket) = (member.stats.clone(), self.decoders.ticket(false));
+        let ticket = self.decoders.ticket(false);
         let mut consumer = RecordingConsumer::new(&entry, source);
-        consumer.member = Some(member);
+        consumer.folder = Some((self.progress.clone(), source.stop.child()));
         let consumer = Arc::new(consumer);
-        let context = SourceContext { stats, consumer: consumer.clone(), ..source.clone() };
+        let context = SourceContext { consumer: consumer.clone(), ..source.clone() };
         let thread = std::thread::Builder::new().name(format!("file-{}", source.index));
         let thread = thread.spawn_scoped(scope, move || video::run(&plan, &context, Some(ticket)));
-        Ok(OpenVideo { entry, consumer, thread: thread.context("cannot start a thread")? })
+        Ok(OpenVideo { consumer, thread: thread.context("cannot start a thread")? })
     }
 
     /// Waits for a file's end.
-    fn close(
-        &mut self,
-        OpenVideo { entry, consumer, thread }: OpenVideo,
-        others: &Others,
-    ) -> Result<()> {
+    fn close(&mut self, OpenVideo { consumer, thread }: OpenVideo, others: &Others) -> Result<()> {
         let played = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        let Some(member) = &consumer.member else { return Ok(()) };
-        member.finish();
-        let frames = member.stats.decoded.load(Relaxed);
+        let (entry, given) = (consumer.entry.clone(), *lock(&consumer.played));
+        let frames = given.frames;
         let is_whole = self.plan.is_within_limit(frames);
         self.plan.max_frames = self.plan.max_frames.map(|most| most.saturating_sub(frames));
-        let is_damaged = played.is_err() || member.stats.damaged.load(Relaxed) > 0;
+        let is_damaged = played.is_err() || given.is_damaged;
         let is_cut_short =
             played.is_err() || is_damaged && is_truncated(&entry, consumer.length_ms());
         self.cut_short = is_cut_short.then(|| entry.clone());
         consumer.span().map_or(Ok(()), |span| others.check(&entry.path, span))?;
         match played {
             Ok(()) => _ = is_whole.then(|| consumer.finish()),
-            Err(error) => pass_over(&self.progress.source, &entry.path, &error),
+            Err(error) => pass_over(self.source, &entry.path, &error),
         }
         if let Some((length_ms, &start)) = consumer.length_ms().zip(entry.recording.start.get()) {
-            self.last = Some(Played { entry, start, frames, length_ms, is_damaged });
+            self.last = Some(LastFile { entry, start, frames, length_ms, is_damaged });
         }
         Ok(())
     }

@@ -130,7 +130,7 @@ impl VideoPlayer<'_> {
             self.feed.rewind();
             delivered = 0;
         };
-        let damaged = self.context.stats.damaged.load(Relaxed);
+        let damaged = self.feed.damaged.load(Relaxed);
         if damaged > 0 && end.is_ok() && !self.has_reported_damage {
             log::warn!("{}: {damaged} frames are damaged; results may be wrong", self.plan.subject);
         }
@@ -287,7 +287,7 @@ impl VideoPlayer<'_> {
                     *is_finished_playlist = is_playlist && session.duration().is_some();
                     self.report_start(session);
                 }
-                Some(BusEvent::Damage) => _ = self.context.stats.damaged.fetch_add(1, Relaxed),
+                Some(BusEvent::Damage) => self.feed.count_damage(),
                 Some(BusEvent::Failed(fault)) => return Err(fault),
                 Some(BusEvent::Ended) if self.plan.repeat && session.rewind(self.feed) => {}
                 Some(BusEvent::Ended) => return Ok(()),

@@ -1,7 +1,5 @@
 //! What a player tells the user and the source's status.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::VideoPlayer;
 use crate::source::address::{Address, keys};
 use crate::source::bus::{Cause, Fault};
@@ -32,8 +30,10 @@ impl VideoPlayer<'_> {
         }
         let mut status = self.context.stats.status();
         (status.state, status.error, status.decoder) = (SourceState::Running, None, decoder);
-        status.expected_frames =
-            self.plan.expected_frames(frames.filter(|_| !self.plan.reconnects));
+        let frames = frames.filter(|_| !self.plan.reconnects);
+        status.expected_frames = self.plan.expected_frames(frames);
+        drop(status);
+        frames.into_iter().for_each(|frames| self.context.consumer.opened(frames));
     }
 
     pub(super) fn report_outage(&mut self, fault: &Fault, has_run: bool) {
@@ -57,7 +57,7 @@ impl VideoPlayer<'_> {
 
     pub(super) fn report_damage(&mut self, text: String) {
         self.has_reported_damage = true;
-        self.context.stats.damaged.fetch_add(1, Relaxed);
+        self.feed.count_damage();
         self.say(log::Level::Warn, text);
     }
 

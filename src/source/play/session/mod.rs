@@ -4,28 +4,31 @@
 //! It has no queue, so one thread reads and decodes a file's frames, and an error loses none. A
 //! recording's packets may be dealt to its source's pool of decoders in place of its own.
 
+mod link;
+mod state;
+
 use std::mem::ManuallyDrop;
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
 use gst::prelude::*;
 
-use super::decoders::{Dealer, Ticket};
+use super::decoders::Ticket;
 use super::feed::FrameQueue;
 use super::skip::PacketFilter;
-use super::tap::PacketTap;
 use crate::base::error::{Context, Result};
 use crate::base::plugins::{app_sink, media_type, pad};
 use crate::base::sync::{Stop, lock, spawn};
-use crate::source::bus::{self, BusEvent, Cause, Fault, permanent};
-use crate::source::decode::decoder::{self, DecoderBin, DecoderOptions};
-use crate::source::decode::hints::{self, Hints, SharedHints};
-use crate::source::decode::jetson;
+use crate::source::bus::{self, BusEvent, Cause, Fault};
+use crate::source::decode::decoder::DecoderOptions;
+use crate::source::decode::hints::{self, Hints};
 use crate::source::decode::nvmm::{self, SurfaceLoans};
 use crate::source::decode::pixels::{Decoded, Reader};
-use crate::source::demuxer::{self, demuxer};
+use crate::source::demuxer::demuxer;
 use crate::source::input::Input;
+use link::Linker;
+use state::SessionState;
 
 /// Data without a frame is allowed this many time-outs, since the next keyframe may be far off.
 const KEYFRAME_PATIENCE: u32 = 6;
@@ -61,65 +64,6 @@ impl Drop for Session {
             }));
         }
     }
-}
-
-/// How far a session has come.
-#[derive(Clone)]
-pub struct SessionState {
-    /// Since it was opened or rewound, skipped ones too.
-    pub frames: u64,
-    /// How many of the first frames were already delivered by another decoder.
-    skip: u64,
-    pub decoder: Option<DecoderBin>,
-    dealer: Option<Arc<Dealer>>,
-    last_data: Instant,
-    /// `None` while a frame is being handed on, which may wait for the model.
-    last_frame: Option<Instant>,
-    frame_duration: Option<gst::ClockTime>,
-    /// Where the video stream goes, once there is one.
-    entrance: Option<gst::Pad>,
-    /// Its elements are still opening, which may block, as a pipe without a writer does.
-    is_starting: bool,
-    /// The input has given its last byte.
-    pub is_drained: bool,
-    has_video: bool,
-    has_other_streams: bool,
-}
-
-impl SessionState {
-    /// Whether the source turned out to hold only sound, subtitles or data.
-    pub fn lacks_video(&self) -> bool {
-        self.has_other_streams && !self.has_video
-    }
-
-    /// Whether the video may be waiting for its decoder. The GPU opens those one at a time, and no
-    /// data is read meanwhile, so with many cameras that would look like a stall.
-    fn is_opening_decoder(&self) -> bool {
-        let on_gpu = self.decoder.as_ref().is_some_and(|it| it.chosen.is_hardware);
-        self.has_video
-            && self.frames == 0
-            && !self.may_hang()
-            && (on_gpu || self.entrance.is_none())
-    }
-
-    /// Whether a Jetson's decoder has yet to give a frame. If it never does, it never stops either.
-    pub fn may_hang(&self) -> bool {
-        self.frames == 0
-            && self.decoder.as_ref().is_some_and(|it| it.chosen.name == jetson::DECODER)
-    }
-}
-
-/// Connects the first video stream to the sink.
-struct Linker {
-    sink: gst_app::AppSink,
-    needs: DecoderOptions,
-    hints: SharedHints,
-    /// Set if the packets are needed.
-    tap: Option<PacketTap>,
-    filter: PacketFilter,
-    ticket: Weak<Ticket>,
-    cancel: Stop,
-    progress: Arc<Mutex<SessionState>>,
 }
 
 impl Session {
@@ -338,92 +282,5 @@ fn counter(
         let pts_ms = is_new.then(|| feed.accept(frame));
         lock(&progress).last_frame = Some(Instant::now());
         pts_ms
-    }
-}
-
-fn caps(stream: &gst::Pad) -> gst::Caps {
-    stream.current_caps().unwrap_or_else(|| stream.query_caps(None))
-}
-
-/// Whether `stream` is video, or a container that may hold some and that no plugin opens.
-fn is_video(stream: &gst::Pad) -> bool {
-    let unopened = [
-        "application/x-rtp",
-        "application/x-hls",
-        "application/dash+xml",
-        "application/x-3gp",
-        "application/mxf",
-        "application/ogg",
-        "multipart/x-mixed-replace",
-    ];
-    let caps = caps(stream);
-    let media = media_type(&caps);
-    media.starts_with("video/") || media.starts_with("image/") || unopened.contains(&media)
-}
-
-impl Linker {
-    fn attach(self, demuxer: &gst::Element) {
-        let shared = Arc::new(self);
-        demuxer.connect_pad_added(move |demuxer, stream| {
-            let linker = shared.clone();
-            if is_video(stream) {
-                lock(&linker.progress).has_video = true;
-                demuxer::identify(demuxer, stream, move |stream| {
-                    linker.link(stream).unwrap_or_else(|fault| fault.post(&linker.sink));
-                });
-            } else {
-                lock(&linker.progress).has_other_streams = true;
-                demuxer::discard(demuxer, stream, move || {
-                    if !lock(&linker.progress).has_video {
-                        BusEvent::Ended.post(&linker.sink);
-                    }
-                });
-            }
-        });
-    }
-
-    fn link(&self, stream: &gst::Pad) -> Result<(), Fault> {
-        let known = lock(&self.progress).entrance.clone();
-        let entrance = known.map_or_else(|| self.build(&caps(stream)), Ok)?;
-        // It is free again when a new programme or HLS variant replaces the last.
-        if !entrance.is_linked() {
-            hints::watch_tags(stream, self.hints.clone());
-            // The parser and the decoder judge the caps, once they are complete.
-            let linked = stream.link_full(&entrance, gst::PadLinkCheck::empty());
-            linked.map_err(|error| Fault::new(Cause::Data, error))?;
-        }
-        Ok(())
-    }
-
-    /// Puts whatever `caps` needs in front of the sink, and returns its first pad.
-    fn build(&self, caps: &gst::Caps) -> Result<gst::Pad, Fault> {
-        let bin = if media_type(caps) != "video/x-raw" {
-            let decoder = decoder::build(caps, &self.needs, &self.hints).map_err(permanent)?;
-            let ticket = self.ticket.upgrade();
-            self.tap.iter().for_each(|tap| tap.attach(&decoder.entrance, ticket.is_some()));
-            self.filter.attach(&decoder, caps);
-            if let Some(ticket) = ticket {
-                let dealer = Dealer::attach(
-                    &ticket,
-                    &decoder,
-                    caps,
-                    &self.hints,
-                    &self.filter,
-                    &self.cancel,
-                );
-                lock(&self.progress).dealer = dealer.map_err(permanent)?;
-            }
-            Some(lock(&self.progress).decoder.insert(decoder).bin.clone())
-        } else {
-            None
-        };
-        let entrance = bin.as_ref().map_or_else(|| pad(&self.sink, "sink"), |bin| pad(bin, "sink"));
-        let entrance = lock(&self.progress).entrance.insert(entrance.map_err(permanent)?).clone();
-        if let (Some(bin), Some(pipeline)) = (bin, self.sink.parent().and_downcast::<gst::Bin>()) {
-            let added = pipeline.add(&bin).and_then(|()| bin.link(&self.sink));
-            let opened = added.and_then(|()| bin.sync_state_with_parent());
-            opened.map_err(|_| Fault::new(Cause::Data, "the decoder does not open"))?;
-        }
-        Ok(entrance)
     }
 }
