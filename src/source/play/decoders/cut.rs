@@ -4,6 +4,12 @@
 //! to the frames before. So the earlier run gets that keyframe too, as a reference only, and the
 //! leading frames are that run's.
 
+/// The fewest frames of a run: enough that restarting a decoder costs little. Each one more takes
+/// the memory of a frame for each decoder.
+pub const RUN_FRAMES: usize = 48;
+/// The same where all are keyframes, as each is several times the work.
+pub const RUN_KEYFRAMES: usize = 8;
+
 /// A coded frame, in decoding order.
 pub struct Coded<F> {
     pub frame: F,

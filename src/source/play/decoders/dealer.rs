@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 use crossbeam_channel::{Receiver, Sender, bounded, select};
 use gst::prelude::*;
 
-use super::cut::{Coded, Cutter, Dealt};
+use super::cut::{Coded, Cutter, Dealt, RUN_FRAMES, RUN_KEYFRAMES};
 use super::entries::Entries;
 use super::pool::Ticket;
 use super::run::{Input, Packet, Run, Stream};
@@ -19,11 +19,6 @@ use crate::source::decode::hints::SharedHints;
 use crate::source::decode::pixels::Showing;
 use crate::source::play::skip::PacketFilter;
 
-/// The fewest frames of a run: enough that restarting a decoder costs little. Each one more takes
-/// the memory of a frame for each decoder.
-const RUN_FRAMES: usize = 48;
-/// The same where all are keyframes, as each is several times the work.
-const RUN_KEYFRAMES: usize = 8;
 /// Packets that may wait for one worker. A longer run holds the reader up.
 const QUEUED_PACKETS: usize = 600;
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use crossbeam_channel::{Receiver, Sender, bounded, select, unbounded};
 
 use super::budget::Budget;
+use super::cut::RUN_FRAMES;
 use super::entries::Entries;
 use super::line::Line;
 use super::run::Run;
@@ -76,6 +77,7 @@ impl DecoderPool {
         match () {
             _ if self.plan.delivery != Pacing::Every || self.plan.serial => 1,
             _ if insisted => decoders,
+            _ if self.plan.max_frames.is_some_and(|most| most <= 2 * RUN_FRAMES as u64) => 1,
             // Its decoders work on one picture each, and on the GPU in one batch.
             _ if is_jpeg => threads,
             _ if is_hardware && has_card => decoders,
