@@ -38,12 +38,16 @@ pub struct Sighting {
 impl Sighting {
     /// How far from a boundary its `point` must be, across and down.
     pub fn clearance(&self, point: Point) -> [f64; 2] {
-        [0, 1].map(|axis| {
-            let room = point[axis].min(1.0 - point[axis]) / 2.0;
-            let side = self.bbox[axis + 2] - self.bbox[axis];
-            (CLEARANCE[axis] * side).min(MAX_CLEARANCE).min(room)
-        })
+        clearance(self.bbox, point)
     }
+}
+
+/// How far from a boundary the `point` of a box must be, across and down.
+pub fn clearance(bbox: [f64; 4], point: Point) -> [f64; 2] {
+    [0, 1].map(|axis| {
+        let room = point[axis].min(1.0 - point[axis]) / 2.0;
+        (CLEARANCE[axis] * (bbox[axis + 2] - bbox[axis])).min(MAX_CLEARANCE).min(room)
+    })
 }
 
 /// A side, and since when a track has been on it. It is `true` right of a line and inside a zone.

@@ -23,6 +23,18 @@ impl Merge {
         Self { groups: groups.collect(), iou }
     }
 
+    fn group_of(&self, class: u32, label: &str) -> Option<&Arc<str>> {
+        let group = self.groups.iter().find(|(name, classes)| {
+            **name == *label || classes.iter().any(|it| it.matches(class, label))
+        });
+        group.map(|(name, _)| name)
+    }
+
+    /// The label under which a class is reported.
+    pub fn label_of<'a>(&'a self, class: u32, label: &'a Arc<str>) -> &'a Arc<str> {
+        self.group_of(class, label).unwrap_or(label)
+    }
+
     /// Gives the merged classes their label, and keeps the best box of an object that was found as
     /// several of them. `class` stays the model's number. A second time changes nothing.
     pub fn apply(&self, report: &mut FrameReport) {
@@ -31,11 +43,8 @@ impl Merge {
         }
         let mut merged = Vec::new();
         for (index, found) in report.detections.iter_mut().chain(&mut report.weak).enumerate() {
-            let group = self.groups.iter().find(|(label, classes)| {
-                *label == found.label
-                    || classes.iter().any(|it| it.matches(found.class, &found.label))
-            });
-            if let Some((label, _)) = group.filter(|_| found.parent.is_none()) {
+            let group = self.group_of(found.class, &found.label);
+            if let Some(label) = group.filter(|_| found.parent.is_none()) {
                 found.label = label.clone();
                 merged.push((index, &*found));
             }

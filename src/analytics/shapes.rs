@@ -28,17 +28,25 @@ pub fn contains(corners: &[Point], point: Point) -> bool {
     edges(corners).filter(passes).count() % 2 == 1
 }
 
-/// The share of the segment that is inside the polygon.
-pub fn share_inside(corners: &[Point], way @ [from, to]: Segment) -> f64 {
+/// The shares of the way along the segment at which it passes the polygon's sides, in order.
+pub fn cuts(corners: &[Point], way: Segment) -> Vec<f64> {
     let mut cuts = Vec::from_iter(edges(corners).filter_map(|edge| {
         let [before, after] = way.map(|end| turn(edge, end));
-        (before * after < 0.0 && meets(way, edge)).then(|| before / (before - after))
+        (before * after <= 0.0 && before != after && meets(way, edge))
+            .then(|| before / (before - after))
     }));
+    cuts.sort_by(f64::total_cmp);
+    cuts
+}
+
+/// The share of the segment that is inside the polygon.
+pub fn share_inside(corners: &[Point], way @ [from, to]: Segment) -> f64 {
+    let mut cuts = cuts(corners, way);
     if cuts.is_empty() {
         return if contains(corners, from) { 1.0 } else { 0.0 };
     }
-    cuts.extend([0.0, 1.0]);
-    cuts.sort_by(f64::total_cmp);
+    cuts.insert(0, 0.0);
+    cuts.push(1.0);
     let at = |share: f64| [0, 1].map(|axis| from[axis] + share * (to[axis] - from[axis]));
     let inside = cuts.windows(2).filter(|ends| contains(corners, at((ends[0] + ends[1]) / 2.0)));
     inside.map(|ends| ends[1] - ends[0]).sum()

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::ground::Ground;
+use super::object::Object;
 use super::shapes::{self, Point};
 use crate::base::report::rounded;
 use crate::config::Anchor;
@@ -23,6 +24,13 @@ const OUTLIER: f64 = 6.0;
 const MAX_ERROR: f64 = 0.02;
 /// In metres a second.
 const SLOW_ERROR: f64 = 0.06;
+/// Afterwards, the path is fitted from this long before a time to this long after.
+const AROUND_MS: i64 = 1000;
+/// It is fitted at this many places at most.
+const MOST_PLACES: i64 = 16;
+/// How many times the error is allowed then. A mean or a percentile that left out every unsure
+/// speed would lack the fast ones, which are in view for the shortest time.
+const LENIENCE: f64 = 5.0;
 
 #[derive(Debug, Clone, Copy)]
 struct GroundPoint {
@@ -66,11 +74,24 @@ impl Path {
         let fits = WINDOWS.into_iter().filter_map(fit);
         let best =
             fits.min_by(|a, b| (a.scatter / a.leverage).total_cmp(&(b.scatter / b.leverage)))?;
-        let speed = shapes::distance(best.velocity, [0.0; 2]);
-        let is_sure =
-            (best.scatter_ahead / best.leverage).sqrt() <= SLOW_ERROR.max(MAX_ERROR * speed);
-        is_sure.then(|| rounded(speed * 3.6, 1) as f32)
+        best.speed_kmh(1.0)
     }
+}
+
+/// The speed of a stored object around `time_ms`, or as near to that as it was seen whole.
+pub fn speed_around(ground: &Ground, object: &Object, time_ms: i64) -> Option<f32> {
+    let runs = object.path.split(|point| point.is_cut).filter(|run| run.len() > 1);
+    let spans = runs.map(|run| (run[0].time_ms, run[run.len() - 1].time_ms));
+    let distance = |&(first, last): &(i64, i64)| (first - time_ms).max(time_ms - last);
+    let (first, last) = spans.filter(|it| distance(it) <= AROUND_MS).min_by_key(distance)?;
+    let (middle, step) = (time_ms.clamp(first, last), i64::from(object.step_ms).max(1));
+    let (from, to) = (first.max(middle - AROUND_MS), last.min(middle + AROUND_MS));
+    let (mut path, count) = (Path::default(), (to - from) / step + 1);
+    let count = count.clamp(FEWEST_PLACES as i64, MOST_PLACES);
+    for ms in (0..count).map(|place| (to - from) * place / (count - 1)) {
+        path.add(ground, object.box_at(from + ms)?.map(f64::from), ms as f64 / 1e3);
+    }
+    LineFit::new(path.0.iter())?.speed_kmh(LENIENCE)
 }
 
 /// A weighted least-squares line through places.
@@ -109,6 +130,14 @@ impl LineFit {
             scatter_ahead: mean(sum(&|it| ahead(line.miss(it)))),
             ..line
         })
+    }
+
+    /// `None` if its error is over that many `times` the usual limit.
+    fn speed_kmh(&self, times: f64) -> Option<f32> {
+        let speed = shapes::distance(self.velocity, [0.0; 2]);
+        let limit = times * SLOW_ERROR.max(MAX_ERROR * speed);
+        ((self.scatter_ahead / self.leverage).sqrt() <= limit)
+            .then(|| rounded(speed * 3.6, 1) as f32)
     }
 
     fn miss(&self, place: &GroundPoint) -> Point {

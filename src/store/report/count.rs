@@ -9,7 +9,7 @@ use rusqlite::{Connection, Result};
 use crate::base::coverage::Coverage;
 use crate::base::error::{self, Context, Error};
 use crate::store::file;
-use crate::store::identity::{self, Counted, WatchedSpan};
+use crate::store::identity::{self, WatchedSpan};
 
 /// The `direction` of an alert's rows.
 pub const ALERT: &str = "alert";
@@ -19,9 +19,8 @@ const SEPARATOR: u8 = 0xFF;
 /// One store, as of one moment.
 pub struct StoreReader<'a> {
     pub path: &'a Path,
-    store: Connection,
+    pub store: Connection,
     pub watched: Vec<WatchedSpan>,
-    pub counted: Vec<Counted>,
     /// By source, what another store counts.
     pub repeated: BTreeMap<String, Repeated>,
 }
@@ -66,8 +65,7 @@ impl<'a> StoreReader<'a> {
 
     fn read(path: &'a Path, store: Connection) -> Result<Self> {
         let watched = identity::watched(&store)?;
-        let counted = identity::counted(&store, &watched)?;
-        Ok(Self { path, store, watched, counted, repeated: BTreeMap::new() })
+        Ok(Self { path, store, watched, repeated: BTreeMap::new() })
     }
 
     /// From the first event to the last.

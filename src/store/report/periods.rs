@@ -22,6 +22,8 @@ pub enum Every {
     /// From Mondays.
     Weeks(i64),
     Months(i64),
+    /// The whole time that is asked for.
+    All,
 }
 
 impl FromStr for Every {
@@ -29,6 +31,9 @@ impl FromStr for Every {
 
     fn from_str(text: &str) -> Result<Self> {
         let read = || {
+            if text == "all" {
+                return Some(Self::All);
+            }
             let span: jiff::Span = text.parse().ok()?;
             let time = span.years(0).months(0).weeks(0).days(0);
             let time = jiff::SignedDuration::try_from(time).ok()?;
@@ -47,7 +52,7 @@ impl FromStr for Every {
         read().ok_or_else(|| {
             Error::usage(format!(
                 "every: `{text}` is not a period; write a part of a day, such as 30s, 15m or 1h, \
-                 or whole days, weeks or months, such as 1d, 1w or 1mo"
+                 or whole days, weeks or months, such as 1d, 1w or 1mo, or all"
             ))
         })
     }
@@ -55,7 +60,7 @@ impl FromStr for Every {
 
 impl Every {
     /// The starts of the periods that `within` touches, and the end of the last.
-    pub fn boundaries(self, within: &Range<i64>, zone: &TimeZone) -> Result<Vec<i64>> {
+    fn boundaries(self, within: &Range<i64>, zone: &TimeZone) -> Result<Vec<i64>> {
         let shortest = if let Self::Seconds(seconds) = self { seconds } else { DAY_SECONDS };
         if within.end.saturating_sub(within.start) / 1000 / shortest > MAX_PERIODS {
             let [from, to] = [within.start, within.end].map(clock::format);
@@ -81,6 +86,7 @@ impl Every {
                 let monday = today.checked_sub(today.weekday().to_monday_zero_offset().days())?;
                 (monday, span.try_weeks(weeks)?)
             }
+            Self::All => return Ok(vec![within.start, within.end]),
             Self::Months(months) => (today.first_of_month(), span.try_months(months)?),
         };
         let mut all = Vec::new();
@@ -101,6 +107,69 @@ impl Every {
             day = day.checked_add(step)?;
         }
     }
+}
+
+/// A report's periods.
+#[derive(Debug)]
+pub struct Calendar {
+    pub zone: TimeZone,
+    pub within: Range<i64>,
+    /// The periods' starts, and the end of the last.
+    pub boundaries: Vec<i64>,
+    /// The starts of the long pauses between them, which have no rows.
+    pauses: Vec<i64>,
+}
+
+impl Calendar {
+    pub fn new(
+        every: Every,
+        zone: TimeZone,
+        within: Range<i64>,
+        pauses: &[Range<i64>],
+    ) -> Result<Self> {
+        let pauses = if every == Every::All { &[] } else { pauses };
+        let starts = [within.start].into_iter().chain(pauses.iter().map(|it| it.end));
+        let parts = starts.zip(pauses.iter().map(|it| it.start).chain([within.end]));
+        let (mut boundaries, mut pauses) = (Vec::new(), Vec::new());
+        for (start, end) in parts.filter(|_| !within.is_empty()) {
+            let last = boundaries.last().copied();
+            if last >= Some(end) {
+                continue;
+            }
+            let mut more = every.boundaries(&(start..end), &zone)?;
+            pauses.extend(last.filter(|&last| last < more[0]));
+            more.retain(|&time| Some(time) > last);
+            boundaries.extend(more);
+        }
+        Ok(Self { zone, within, boundaries, pauses })
+    }
+
+    /// Those that have rows, each with its number.
+    pub fn periods(&self) -> impl Iterator<Item = (usize, Range<i64>)> {
+        let all = self.boundaries.windows(2).map(|ends| ends[0]..ends[1]).enumerate();
+        all.filter(|(_, period)| !self.pauses.contains(&period.start))
+    }
+
+    /// The number of the period that a time `within` is in.
+    pub fn period_of(&self, time_ms: i64) -> usize {
+        self.boundaries.partition_point(|&start| start <= time_ms) - 1
+    }
+
+    /// The part of a period that was asked for.
+    pub fn asked(&self, period: usize) -> Range<i64> {
+        self.boundaries[period].max(self.within.start)
+            ..self.boundaries[period + 1].min(self.within.end)
+    }
+
+    pub fn local(&self, time_ms: i64) -> String {
+        local(time_ms, &self.zone)
+    }
+}
+
+/// RFC 3339, with the offset of `zone`.
+pub fn local(time_ms: i64, zone: &TimeZone) -> String {
+    let time = clock::timestamp(time_ms);
+    time.display_with_offset(zone.to_offset(time)).to_string()
 }
 
 #[cfg(test)]

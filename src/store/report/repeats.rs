@@ -7,9 +7,9 @@ use std::sync::Arc;
 use super::count::StoreReader;
 use crate::base::clock;
 use crate::base::coverage::Coverage;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Context, Error, Result};
 use crate::base::recording::Digests;
-use crate::store::identity::Counted;
+use crate::store::identity::{self, Counted};
 
 /// What two stores' rows have in common if they may be of the same footage.
 #[derive(PartialEq, Eq, Hash)]
@@ -26,7 +26,7 @@ pub fn leave_out(readers: &mut [StoreReader]) -> Result<()> {
     if readers.len() < 2 {
         return Ok(());
     }
-    let stores = Vec::from_iter(readers.iter().map(footage));
+    let stores = readers.iter().map(footage).collect::<Result<Vec<_>>>()?;
     let mut index = HashMap::<_, Vec<_>>::new();
     for (store, all) in stores.iter().enumerate() {
         for (at, footage) in all.iter().enumerate() {
@@ -84,16 +84,17 @@ pub fn leave_out(readers: &mut [StoreReader]) -> Result<()> {
 }
 
 /// A store's recordings, and its cameras' spans as recordings without a file, in order of time.
-fn footage(reader: &StoreReader) -> Vec<Counted> {
+fn footage(reader: &StoreReader) -> Result<Vec<Counted>> {
     let live = reader.watched.iter().filter(|it| it.recording.is_none()).map(|watched| {
         let mut coverage = Coverage::default();
         coverage.add(watched.span.clone(), &watched.names);
         let (source, start_ms) = (watched.source.clone(), watched.span.start);
         Counted { source, start_ms, coverage: Arc::new(coverage), ..Counted::default() }
     });
-    let mut all = Vec::from_iter(live.chain(reader.counted.iter().cloned()));
+    let counted = identity::counted(&reader.store, &reader.watched);
+    let mut all = Vec::from_iter(live.chain(counted.context(reader.path.display())?));
     all.sort_by_key(|it| it.start_ms);
-    all
+    Ok(all)
 }
 
 fn keys(footage: &Counted) -> impl Iterator<Item = Key<'_>> {

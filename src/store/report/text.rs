@@ -2,34 +2,40 @@
 
 use std::fmt::{self, Display};
 use std::io::{self, Write};
+use std::ops::ControlFlow;
 use std::path::Path;
 
-use super::{Report, ReportRow};
+use super::Report;
+use super::cell::Cell;
 use crate::base::error::Result;
 use crate::base::files;
 
+/// A table's columns are fitted to this many rows at a time, and never grow narrower.
+const FITTED_ROWS: usize = 2000;
+
 impl Report {
-    /// The heading, and then each row. `text` is applied to all that a user has named.
-    fn cells(&self, text: fn(&str) -> String) -> impl Iterator<Item = Vec<String>> {
-        let line = move |start, names: [&str; 3], by: &[String], numbers: [String; 2]| {
-            let names = names.into_iter().chain(by.iter().map(String::as_str)).map(text);
-            std::iter::once(start).chain(names).chain(numbers).collect()
-        };
-        let numbers = ["count", "coverage"].map(String::from);
-        let heading = line("start".to_owned(), ["source", "name", "direction"], &self.by, numbers);
-        std::iter::once(heading).chain(self.rows().map(move |row| {
-            let ReportRow { start, source, name, direction, by, count, coverage } = row;
-            line(start, [source, name, direction], by, [count.to_string(), format!("{coverage:?}")])
-        }))
+    /// Writes the heading, and then each row.
+    fn write(&self, mut write: impl FnMut(&[Cell]) -> io::Result<()>) -> io::Result<()> {
+        let mut written = write(&Vec::from_iter(self.columns().into_iter().map(Cell::Text)));
+        let read = self.each_row(|cells| {
+            written = std::mem::replace(&mut written, Ok(())).and_then(|()| write(cells));
+            if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+        written.and(read.map_err(io::Error::other))
     }
 
     /// A name that a spreadsheet would take for a formula gets a `'` in front.
     pub fn write_csv(&self, target: impl Write) -> io::Result<()> {
         let mut csv = csv::Writer::from_writer(target);
-        let written = self.cells(files::as_cell).try_for_each(|cells| csv.write_record(cells));
-        written.map_err(|error| match error.kind() {
-            csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
-            _ => error.into(),
+        let text = |cell: &Cell| match cell {
+            Cell::Text(text) => files::as_cell(text),
+            number => number.to_string(),
+        };
+        self.write(|cells| {
+            csv.write_record(cells.iter().map(text)).map_err(|error| match error.kind() {
+                csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
+                _ => error.into(),
+            })
         })?;
         csv.flush()
     }
@@ -38,25 +44,56 @@ impl Report {
     pub fn save_csv(&self, path: &Path) -> Result<()> {
         files::write_output(path, |target| self.write_csv(target))
     }
+
+    /// Writes the table for a terminal, holding only some rows at a time.
+    pub fn write_table(&self, target: impl Write) -> io::Result<()> {
+        let columns = vec![(0, false); self.columns().len()];
+        let mut table = Aligned { target, columns, held: Vec::new() };
+        self.write(|cells| table.add(cells))?;
+        table.flush()
+    }
 }
 
-impl Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = |name: &str| name.replace(char::is_control, " ");
-        let mut widths = vec![0; self.by.len() + 6];
-        for cells in self.cells(text) {
-            for (width, cell) in widths.iter_mut().zip(cells) {
-                *width = cell.chars().count().clamp(*width, usize::from(u16::MAX));
+struct Aligned<W> {
+    target: W,
+    /// Each one's width, and whether it is of numbers.
+    columns: Vec<(usize, bool)>,
+    held: Vec<Vec<String>>,
+}
+
+impl<W: Write> Aligned<W> {
+    fn add(&mut self, cells: &[Cell]) -> io::Result<()> {
+        let texts = cells.iter().zip(&mut self.columns).map(|(cell, (width, has_numbers))| {
+            let text = cell.to_string().replace(char::is_control, " ");
+            *width = text.chars().count().clamp(*width, usize::from(u16::MAX));
+            *has_numbers |= cell.number().is_some();
+            text
+        });
+        self.held.push(texts.collect());
+        if self.held.len() < FITTED_ROWS { Ok(()) } else { self.flush() }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        for texts in self.held.drain(..) {
+            let Some((last, others)) = texts.split_last() else { continue };
+            for (text, &(width, has_numbers)) in others.iter().zip(&self.columns) {
+                match has_numbers {
+                    true => write!(self.target, "{text:>width$}  ")?,
+                    false => write!(self.target, "{text:width$}  ")?,
+                }
             }
-        }
-        for cells in self.cells(text) {
-            let [names @ .., count, coverage] = &cells[..] else { continue };
-            names
-                .iter()
-                .zip(&widths)
-                .try_for_each(|(name, &width)| write!(f, "{name:width$}  "))?;
-            writeln!(f, "{count:>0$}  {coverage}", widths[names.len()])?;
+            writeln!(self.target, "{last}")?;
         }
         Ok(())
+    }
+}
+
+/// The table, up to any fault of the store, and then that.
+impl Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut table = Vec::new();
+        let written = self.write_table(&mut table);
+        f.write_str(&String::from_utf8_lossy(&table))?;
+        written.or_else(|error| writeln!(f, "{error}"))
     }
 }

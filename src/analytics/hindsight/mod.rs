@@ -1,0 +1,151 @@
+//! Applies lines and zones to stored objects, whose whole paths are known.
+
+mod ends;
+mod join;
+mod rules;
+mod steady;
+#[cfg(test)]
+mod tests;
+mod walk;
+
+use std::ops::Range;
+
+pub use rules::{Rules, SourceRules};
+pub use walk::Deed;
+
+use super::ground::Ground;
+use super::object::Object;
+use super::{shapes, speed};
+use crate::base::coverage::Spans;
+use crate::base::followed::Certainty;
+use crate::base::report::Direction;
+use crate::config::{ClassName, Who};
+use ends::Flow;
+
+/// An object with its fragments joined, and its path made steady and extended at both ends.
+#[derive(Debug)]
+pub struct Journey {
+    pub object: Object,
+    /// From its first detection to just after its last.
+    pub seen: Range<i64>,
+    /// It was still in view when the watching ended.
+    pub is_unfinished: bool,
+}
+
+/// What an object did at one line or zone.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Meeting {
+    /// The line or zone, by its place in [`SourceRules::names`].
+    pub rule: usize,
+    pub deed: Deed,
+    /// When it crossed, or entered and left. Both are times at which it was seen.
+    pub from_ms: i64,
+    pub to_ms: i64,
+}
+
+/// One source's rules, ready to be applied.
+#[derive(Debug)]
+pub struct Hindsight {
+    pub rules: SourceRules,
+    /// When the source's objects were kept.
+    pub watched: Spans,
+    ground: Option<Ground>,
+    /// Whom each rule counts.
+    whos: Vec<Who>,
+}
+
+impl Hindsight {
+    pub fn new(rules: SourceRules, watched: Spans) -> Self {
+        let ground = rules.ground.as_ref().and_then(|ground| Ground::new(ground).ok());
+        let whos =
+            rules.lines.iter().map(|it| it.who()).chain(rules.zones.iter().map(|it| it.who()));
+        Self { whos: whos.collect(), rules, watched, ground }
+    }
+
+    /// `objects` are in the order of their first times, and so are the journeys.
+    pub fn journeys(&self, mut objects: Vec<Object>) -> impl Iterator<Item = Journey> {
+        objects.retain_mut(|object| {
+            object.label = self.rules.merge.label_of(object.class, &object.label).clone();
+            !self.is_ignored(object)
+        });
+        objects.iter_mut().for_each(steady::steady);
+        let flow = Flow::learn(&objects);
+        join::join(objects, &flow, &self.watched).into_iter().map(move |mut object| {
+            let (seen, step) = (object.first_ms()..object.last_ms() + 1, i64::from(object.step_ms));
+            let goes_on = [seen.start - step, seen.end + step].map(|it| self.watched.contains(it));
+            ends::extend(&mut object, &flow, goes_on);
+            Journey { object, seen, is_unfinished: !goes_on[1] }
+        })
+    }
+
+    /// Whether it never leaves the `[[ignore]]` areas.
+    fn is_ignored(&self, object: &Object) -> bool {
+        let areas = self.rules.ignores.iter().filter(|area| is_among(&area.classes, object));
+        object.path.iter().all(|point| {
+            areas.clone().any(|area| {
+                let anchor = shapes::anchor_point(area.anchor, point.bbox.map(f64::from));
+                shapes::contains(&area.points, anchor)
+            })
+        })
+    }
+
+    /// All that the object did at lines and zones, in order of time.
+    pub fn meetings(&self, Journey { object, seen, .. }: &Journey) -> Vec<Meeting> {
+        let mut all = Vec::new();
+        if object.certainty < Certainty::MayCross {
+            return all;
+        }
+        let SourceRules { lines, zones, .. } = &self.rules;
+        for (rule, line) in lines.iter().enumerate() {
+            if is_among(&line.classes, object) && self.whos[rule].admits(&object.traits) {
+                walk::crossings(object, [line.from, line.to], line.anchor, |direction, ms| {
+                    all.push(Meeting {
+                        rule,
+                        deed: Deed::Cross(direction),
+                        from_ms: ms,
+                        to_ms: ms,
+                    });
+                });
+            }
+        }
+        for (rule, zone) in (lines.len()..).zip(zones) {
+            if is_among(&zone.classes, object) && self.whos[rule].admits(&object.traits) {
+                walk::visits(object, &zone.points, zone.anchor, |deed, from_ms, to_ms| {
+                    all.push(Meeting { rule, deed, from_ms, to_ms });
+                });
+            }
+        }
+        all.sort_by_key(|it| (it.from_ms, it.to_ms));
+        for Meeting { from_ms, to_ms, .. } in &mut all {
+            [*from_ms, *to_ms] = [*from_ms, *to_ms].map(|ms| ms.clamp(seen.start, seen.end - 1));
+        }
+        all
+    }
+
+    /// The object's speed over the ground at that time, if there is a ground and it is sure enough.
+    pub fn speed_kmh(&self, journey: &Journey, time_ms: i64) -> Option<f32> {
+        speed::speed_around(self.ground.as_ref()?, &journey.object, time_ms)
+    }
+}
+
+impl Meeting {
+    /// The events that a run would have given, with their times. A zone's entry is `In`.
+    pub fn events(&self, journey: &Journey) -> impl Iterator<Item = (Direction, i64)> + use<> {
+        let exit = (Direction::Out, self.to_ms);
+        let (first, exit) = match self.deed {
+            Deed::Cross(direction) => (direction, None),
+            Deed::Remain if journey.is_unfinished => (Direction::In, None),
+            Deed::Pass | Deed::Remain => (Direction::In, Some(exit)),
+        };
+        std::iter::once((first, self.from_ms)).chain(exit)
+    }
+}
+
+/// The first and the last of an object's `meetings`.
+pub fn movement(meetings: &[Meeting]) -> Option<[&Meeting; 2]> {
+    Some([meetings.first()?, meetings.iter().max_by_key(|it| it.to_ms)?])
+}
+
+fn is_among(classes: &[ClassName], object: &Object) -> bool {
+    classes.is_empty() || classes.iter().any(|name| name.matches(object.class, &object.label))
+}

@@ -1,0 +1,189 @@
+//! Follows a whole path across a line or through a zone. As during a run, a side counts only once
+//! the object is clear of the boundary; the time is that at which it passed the boundary itself.
+
+use crate::analytics::crossing::clearance;
+use crate::analytics::object::{Object, PathPoint};
+use crate::analytics::shapes::{self, Point, Segment};
+use crate::base::followed::Certainty;
+use crate::base::report::Direction;
+use crate::config::Anchor;
+
+/// A way of fewer clearances than this may be the trembling of a box.
+const LEAST_WAY: f64 = 2.0;
+
+/// What an object did at a line or a zone.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Deed {
+    Cross(Direction),
+    /// It was in the zone, and left it.
+    Pass,
+    /// It was in the zone when it was last seen.
+    Remain,
+}
+
+/// One moment of a path.
+#[derive(Clone, Copy)]
+struct Fix {
+    ms: i64,
+    bbox: [f64; 4],
+    point: Point,
+}
+
+impl Fix {
+    fn new(&PathPoint { time_ms, bbox, .. }: &PathPoint, anchor: Anchor) -> Self {
+        let bbox = bbox.map(f64::from);
+        Self { ms: time_ms, bbox, point: shapes::anchor_point(anchor, bbox) }
+    }
+
+    /// That `share` of the way to `next`.
+    fn towards(&self, next: &Self, share: f64) -> Self {
+        let mix = |from: f64, to: f64| from + share * (to - from);
+        Self {
+            ms: self.ms + (share * (next.ms - self.ms) as f64).round() as i64,
+            bbox: std::array::from_fn(|i| mix(self.bbox[i], next.bbox[i])),
+            point: [0, 1].map(|i| mix(self.point[i], next.point[i])),
+        }
+    }
+
+    fn unit(&self) -> [f64; 2] {
+        clearance(self.bbox, self.point)
+    }
+}
+
+/// Tells `found` each crossing and its time.
+pub fn crossings(
+    object: &Object,
+    line: Segment,
+    anchor: Anchor,
+    mut found: impl FnMut(Direction, i64),
+) {
+    // The latest change of side is `None` if it went round an end of the line.
+    let (mut held, mut change_ms, mut last) = (None, None, None::<(Fix, f64)>);
+    for fix in object.path.iter().map(|point| Fix::new(point, anchor)) {
+        let turn = shapes::turn(line, fix.point);
+        let is_right = turn > 0.0;
+        if let Some((from, before)) = last.filter(|(_, before)| (*before > 0.0) != is_right) {
+            change_ms = shapes::meets([from.point, fix.point], line)
+                .then(|| from.towards(&fix, before / (before - turn)).ms);
+        }
+        last = Some((fix, turn));
+        if held != Some(is_right) && shapes::depth_right_of(line, fix.point, fix.unit()).abs() > 1.0
+        {
+            if let Some(ms) = change_ms.filter(|_| held.is_some()) {
+                found(if is_right { Direction::In } else { Direction::Out }, ms);
+            }
+            held = Some(is_right);
+        }
+    }
+}
+
+/// Tells `found` each visit, with the times of its entry and its exit.
+pub fn visits(
+    object: &Object,
+    corners: &[Point],
+    anchor: Anchor,
+    found: impl FnMut(Deed, i64, i64),
+) {
+    let mut fixes = object.path.iter().map(|point| Fix::new(point, anchor));
+    let Some(mut last) = fixes.next() else { return };
+    let mut visitor = Visitor::new(corners, &last, found);
+    let bounds = bounds(corners);
+    for fix in fixes {
+        let way = [last.point, fix.point];
+        let [low, high] = self::bounds(&way);
+        if (0..2).all(|axis| low[axis] <= bounds[1][axis] && high[axis] >= bounds[0][axis]) {
+            let mut from = 0.0;
+            for share in shapes::cuts(corners, way) {
+                visitor.reach(&last.towards(&fix, (from + share) / 2.0));
+                visitor.boundary_ms = last.towards(&fix, share).ms;
+                from = share;
+            }
+            visitor.reach(&last.towards(&fix, (from + 1.0) / 2.0));
+            visitor.reach(&fix);
+        } else if visitor.touch.is_some() {
+            visitor.reach(&fix);
+        } else {
+            visitor.outside = Some(fix);
+        }
+        last = fix;
+    }
+    visitor.finish(&last, object.certainty == Certainty::Proven);
+}
+
+/// The top left and the bottom right corner of the box around `points`.
+fn bounds(points: &[Point]) -> [Point; 2] {
+    points.iter().fold([points[0]; 2], |[low, high], point| {
+        [[0, 1].map(|i| low[i].min(point[i])), [0, 1].map(|i| high[i].max(point[i]))]
+    })
+}
+
+/// One object at one zone.
+struct Visitor<'a, F> {
+    corners: &'a [Point],
+    found: F,
+    /// Where it was first seen.
+    first: Fix,
+    /// Where it last was outside, before any `touch`.
+    outside: Option<Fix>,
+    /// When it last passed the boundary.
+    boundary_ms: i64,
+    is_inside: bool,
+    touch: Option<Touch>,
+}
+
+/// Its time in the zone since it was last clear outside.
+struct Touch {
+    entered_ms: i64,
+    /// It has been clear inside.
+    is_sure: bool,
+}
+
+impl<'a, F: FnMut(Deed, i64, i64)> Visitor<'a, F> {
+    fn new(corners: &'a [Point], &first: &Fix, found: F) -> Self {
+        let (outside, boundary_ms, is_inside, touch) = (None, first.ms, false, None);
+        let mut visitor = Self { corners, found, first, outside, boundary_ms, is_inside, touch };
+        visitor.reach(&first);
+        visitor
+    }
+
+    fn reach(&mut self, fix: &Fix) {
+        let is_clear = || shapes::depth_inside(self.corners, fix.point, fix.unit()).abs() > 1.0;
+        self.is_inside = shapes::contains(self.corners, fix.point);
+        if self.is_inside {
+            let entered_ms = self.boundary_ms;
+            let touch = self.touch.get_or_insert(Touch { entered_ms, is_sure: false });
+            touch.is_sure = touch.is_sure || is_clear();
+        } else if self.touch.is_none() {
+            self.outside = Some(*fix);
+        } else if is_clear() {
+            if let Some(touch) = self.touch.take().filter(|it| it.is_sure || self.led_through(fix))
+            {
+                (self.found)(Deed::Pass, touch.entered_ms, self.boundary_ms);
+            }
+            self.outside = Some(*fix);
+        }
+    }
+
+    /// Whether the straight way to `fix` from before the touch leads through the zone, and is no
+    /// mere trembling. That is all that there is of a visit to a narrow zone, or a zone's rim.
+    fn led_through(&self, fix: &Fix) -> bool {
+        let (from, unit) = (self.outside.unwrap_or(self.first).point, fix.unit());
+        let [x, y] = [0, 1].map(|axis| (fix.point[axis] - from[axis]) / unit[axis]);
+        x.hypot(y) > LEAST_WAY && shapes::share_inside(self.corners, [from, fix.point]) > 0.0
+    }
+
+    /// What has never been outside is in the zone only if it `is_proven` to be an object.
+    fn finish(mut self, last: &Fix, is_proven: bool) {
+        let has_come = self.outside.is_some();
+        let counts = |touch: &Touch| match touch.is_sure {
+            true => is_proven || has_come,
+            false => has_come && self.led_through(last),
+        };
+        if let Some(Touch { entered_ms, .. }) = self.touch.as_ref().filter(|it| counts(it)) {
+            match self.is_inside {
+                true => (self.found)(Deed::Remain, *entered_ms, last.ms),
+                false => (self.found)(Deed::Pass, *entered_ms, self.boundary_ms),
+            }
+        }
+    }
+}

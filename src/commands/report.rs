@@ -1,0 +1,109 @@
+//! The command `report`: a table, pictures and a page, all of one question.
+
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::sink::draw::Layer;
+use crate::sink::{html_report, save_overviews};
+use crate::store::{self, Report, ReportOptions, Table};
+
+/// The files that [`save_report`] writes. Each field is the flag of that name; `-` is stdout.
+#[derive(Debug, Clone, Default, clap::Args)]
+#[command(about = None, long_about = None)]
+#[non_exhaustive]
+pub struct ReportFiles {
+    /// Write CSV in place of the table; `-` is stdout.
+    #[arg(long, value_name = "PATH")]
+    pub csv: Option<PathBuf>,
+    /// Draw where objects spent their time, over the camera's picture.
+    #[arg(long, value_name = "PNG")]
+    pub heatmap: Option<PathBuf>,
+    /// Draw objects' paths over the camera's picture.
+    #[arg(long, value_name = "PNG")]
+    pub paths: Option<PathBuf>,
+    /// Write one page with the pictures, all tables, charts and a sample to check.
+    #[arg(long, value_name = "PATH")]
+    pub html: Option<PathBuf>,
+}
+
+impl ReportFiles {
+    fn all(&self) -> impl Iterator<Item = &Path> {
+        [&self.csv, &self.heatmap, &self.paths, &self.html]
+            .into_iter()
+            .flatten()
+            .map(PathBuf::as_path)
+    }
+
+    /// Refuses a file that is named twice, or that the report reads.
+    fn check(&self, options: &ReportOptions) -> Result<()> {
+        let config = options.rules.as_ref().and_then(|rules| rules.file());
+        let mut taken = Vec::from_iter(
+            options.against.as_deref().into_iter().chain(config).map(files::resolve),
+        );
+        for path in self.all() {
+            if taken.contains(&files::resolve(path)) {
+                let cause = "the report reads or writes it already; name another file";
+                return Err(Error::usage(format!("{}: {cause}", path.display())));
+            }
+            taken.push(files::resolve(path));
+        }
+        Ok(())
+    }
+}
+
+/// Writes `files` of the [`report`](fn@crate::report) of `stores`.
+pub fn save_report(
+    stores: &[impl AsRef<Path>],
+    options: &ReportOptions,
+    files: &ReportFiles,
+) -> Result<()> {
+    files.check(options)?;
+    if let Some(path) = &files.csv {
+        table(stores, options)?.save_csv(path)?;
+    }
+    if files.heatmap.is_some() || files.paths.is_some() {
+        let overviews = store::overviews(stores, options)?;
+        for (layer, path) in [(Layer::Heat, &files.heatmap), (Layer::Paths, &files.paths)] {
+            path.iter().try_for_each(|path| save_overviews(&overviews, layer, path))?;
+        }
+        for (source, still) in
+            overviews.iter().flat_map(|it| it.stills.iter().map(|still| (&it.source, still)))
+        {
+            let area = still.area_to_ignore();
+            log::warn!("{source}: {still}; if it is none, add an [[ignore]] with points = {area}");
+        }
+    }
+    if let Some(path) = &files.html {
+        let page = html_report(stores, options)?;
+        files::write_output(path, |target| target.write_all(page.as_bytes()))?;
+    }
+    Ok(())
+}
+
+/// Writes `files`, or prints the table if there are none.
+pub fn report(stores: &[PathBuf], options: &ReportOptions, files: &ReportFiles) -> Result<()> {
+    if files.all().next().is_some() {
+        return save_report(stores, options, files);
+    }
+    let table = table(stores, options)?;
+    files::write_output(Path::new("-"), |target| table.write_table(target))
+}
+
+fn table(stores: &[impl AsRef<Path>], options: &ReportOptions) -> Result<Report> {
+    let (report, mut is_empty) = (store::report(stores, options)?, true);
+    report.each_row(|_| {
+        is_empty = false;
+        ControlFlow::Break(())
+    })?;
+    match options.table {
+        _ if !is_empty => {}
+        Table::Counts if options.rules.is_none() => log::warn!(
+            "no source was watched with a line or a zone in this time; --line or --config counts \
+             from the stored paths"
+        ),
+        _ => log::warn!("the table has no rows for this time"),
+    }
+    Ok(report)
+}

@@ -1,0 +1,160 @@
+//! Sets a count that was made by hand beside ours.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::Path;
+
+use super::cell::Cell;
+use super::series::Periodic;
+use crate::base::clock;
+use crate::base::error::{Context, Error, Result};
+use crate::base::files;
+use crate::base::report::rounded;
+
+const HOUR_MS: f64 = 3_600_000.0;
+
+/// One row for each of the manual count's.
+#[derive(Debug)]
+pub struct Comparison {
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<Cell>>,
+}
+
+/// Both counts of one thing.
+#[derive(Default)]
+struct Pair {
+    keys: Vec<String>,
+    manual: u64,
+    ours: u64,
+}
+
+/// Ours is summed over any column that the file lacks.
+pub fn compare(ours: &Periodic, path: &Path) -> Result<Comparison> {
+    let text = files::read_text(path)?;
+    let all = ours.key_columns();
+    let (used, mut pairs) = read(&text, ours).context(path.display())?;
+    let places: HashMap<_, _> =
+        pairs.iter().enumerate().map(|(at, it)| (folded(&it.keys), at)).collect();
+    // By period, or for all of them: how long each series was watched, and how long that is.
+    let mut watched = HashMap::<_, BTreeMap<usize, (i64, f64)>>::new();
+    let scope = |keys: &[String]| folded(&keys[..used.partition_point(|&column| column < 2)]);
+    for (period, line) in ours.lines() {
+        let keys = Vec::from_iter(ours.keys(&line));
+        let keys = Vec::from_iter(used.iter().map(|&column| keys[column].clone()));
+        if let Some(&place) = places.get(&folded(&keys)) {
+            (pairs[place].keys, pairs[place].ours) =
+                (keys.clone(), pairs[place].ours + line.figures.count);
+        }
+        let (ms, share) = watched.entry(scope(&keys)).or_default().entry(period).or_default();
+        (*ms, *share) = (line.watched_ms.max(*ms), line.coverage.max(*share));
+    }
+    let rows = pairs.iter().map(|Pair { keys, manual, ours }| {
+        let periods = watched.get(&scope(keys)).into_iter().flat_map(BTreeMap::values);
+        let hours = periods.clone().map(|it| it.0).sum::<i64>() as f64 / HOUR_MS;
+        let coverage = periods.clone().map(|it| it.1).sum::<f64>() / periods.count().max(1) as f64;
+        let (difference, sum) = (*ours as i64 - *manual as i64, (ours + manual).max(1));
+        let geh = (2.0 * (difference as f64).powi(2) / sum as f64).sqrt();
+        let counts = [*ours as i64, *manual as i64, difference].map(Cell::Integer);
+        let [geh, hourly] = [geh, geh / hours.sqrt()].map(|it| Cell::rounded(Some(it), 2));
+        let figures = counts.into_iter().chain([geh, hourly, Cell::Number(rounded(coverage, 4))]);
+        keys.iter().map(Cell::text).chain(figures).collect()
+    });
+    let figures =
+        [ours.table.figures()[0], "manual", "difference", "geh", "geh_hourly", "coverage"];
+    let columns = used.iter().map(|&column| all[column].clone()).chain(figures.map(String::from));
+    Ok(Comparison { columns: columns.collect(), rows: rows.collect() })
+}
+
+fn folded(keys: &[String]) -> Vec<String> {
+    keys.iter().map(|key| key.to_lowercase()).collect()
+}
+
+/// The key columns that the file has, by their places among ours, and its rows.
+fn read(text: &str, ours: &Periodic) -> Result<(Vec<usize>, Vec<Pair>)> {
+    let is_row = |line: &&str| {
+        !line.trim().is_empty() && !line.starts_with("sep=") && !line.starts_with('#')
+    };
+    let heading = text.split(['\r', '\n']).find(is_row).unwrap_or_default();
+    let separator = [b';', b'\t'].into_iter().find(|&it| heading.contains(char::from(it)));
+    let mut csv = csv::ReaderBuilder::new();
+    csv.delimiter(separator.unwrap_or(b',')).trim(csv::Trim::All).has_headers(false).flexible(true);
+    let mut records = Vec::new();
+    for record in csv.comment(Some(b'#')).from_reader(text.as_bytes()).into_records() {
+        let record = record.map_err(Error::usage)?;
+        if record.iter().any(|cell| !cell.is_empty()) && !record[0].starts_with("sep=") {
+            records.push(record);
+        }
+    }
+    let (all, count) = (ours.key_columns(), ours.table.figures()[0]);
+    let heading = Vec::from_iter(records.first().into_iter().flatten().map(str::to_lowercase));
+    let place = |name: &str| heading.iter().position(|it| *it == name.to_lowercase());
+    let mut needed = ours.table.keys()[..1].iter().chain([&count]);
+    let (Some(counts), true) = (place(count), needed.all(|name| place(name).is_some())) else {
+        return Err(Error::usage(format!(
+            "its heading must have this table's columns, such as {},{count}; --table names another",
+            all.join(",")
+        )));
+    };
+    if place("class").is_some() && !all.iter().any(|it| it == "class") {
+        return Err(Error::usage("it has a column `class`, so add --by class"));
+    }
+    let used =
+        Vec::from_iter((0..all.len()).filter_map(|column| Some((column, place(&all[column])?))));
+    let (mut pairs, mut places) = (Vec::<Pair>::new(), HashMap::new());
+    for record in &records[1..] {
+        let cell = |place| record.get(place).unwrap_or_default().trim_start_matches('\'');
+        // An empty cell was not counted.
+        if cell(counts).is_empty() {
+            continue;
+        }
+        let row = || {
+            let keys = used.iter().map(|&(column, place)| key(ours, column, cell(place)));
+            let manual = cell(counts).trim_end_matches(".0").parse::<u32>().map_err(|_| {
+                Error::usage(format!("`{}` is not a count, which is a whole number", cell(counts)))
+            })?;
+            Ok::<_, Error>((keys.collect::<Result<Vec<_>>>()?, manual))
+        };
+        let (keys, manual) = row()
+            .with_context(|| format!("line {}", record.position().map_or(0, |it| it.line())))?;
+        let place = *places.entry(folded(&keys)).or_insert_with(|| {
+            pairs.push(Pair { keys, ..Pair::default() });
+            pairs.len() - 1
+        });
+        pairs[place].manual += u64::from(manual);
+    }
+    if pairs.is_empty() {
+        return Err(Error::usage("it has no counts under its heading"));
+    }
+    Ok((used.into_iter().map(|(column, _)| column).collect(), pairs))
+}
+
+/// A manual row's `text` in one of our key columns, as we would write it.
+fn key(ours: &Periodic, column: usize, text: &str) -> Result<String> {
+    let (calendar, keys) = (&ours.calendar, ours.table.keys());
+    let known: BTreeSet<_> = match column {
+        0 => {
+            let start = clock::parse(text, &calendar.zone)?;
+            let starts = calendar.boundaries.split_last().map_or(&[][..], |(_, starts)| starts);
+            return starts.binary_search(&start).map(|_| calendar.local(start)).map_err(|_| {
+                let [from, to] =
+                    [calendar.within.start, calendar.within.end].map(|it| calendar.local(it));
+                Error::usage(format!(
+                    "no period starts at {text}; the report runs from {from} to {to}, so check \
+                     --every and --timezone"
+                ))
+            });
+        }
+        1 => ours.series.iter().map(|series| &series.source).collect(),
+        _ if column - 2 >= keys.len() => return Ok(text.to_owned()),
+        _ if keys[column - 2] == "direction" => ours.series.iter().map(|it| &it.keys[1]).collect(),
+        _ => ours.names.iter().collect(),
+    };
+    known
+        .iter()
+        .find(|it| it.to_lowercase() == text.to_lowercase())
+        .map(|&it| it.clone())
+        .ok_or_else(|| {
+            let (name, known) =
+                (&ours.key_columns()[column], Vec::from_iter(known.iter().map(|it| it.as_str())));
+            Error::usage(format!("no `{name}` is `{text}`; there are: {}", known.join(", ")))
+        })
+}

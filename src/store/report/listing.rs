@@ -1,0 +1,99 @@
+//! The table with one row for each object. Its rows are read as they are wanted.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+
+use rusqlite::params;
+
+use super::cell::{Cell, TakeRow};
+use super::periods::local;
+use super::scan::{Batch, Followed, Paths};
+use crate::analytics::{Deed, Journey, Meeting, SourceRules};
+use crate::base::error::Result;
+use crate::base::report::Direction;
+
+const COLUMNS: [&str; 8] =
+    ["object", "source", "class", "first", "last", "file", "offset_ms", "rules"];
+
+#[derive(Debug)]
+pub struct Listing {
+    paths: Paths,
+    attributes: BTreeSet<String>,
+}
+
+impl Listing {
+    pub fn new(paths: Paths) -> Result<Self> {
+        let names = "SELECT DISTINCT key FROM objects, json_each(attributes)
+                     WHERE source = ? AND first_ms >= ? AND first_ms < ? AND attributes NOT NULL";
+        let mut attributes = BTreeSet::new();
+        for source in &paths.sources {
+            let Some(first) = paths.batches(source).into_iter().next() else { continue };
+            let values = params![source.name, first.begun.start, paths.within.end];
+            for store in source.stores() {
+                attributes.append(&mut paths.ask(store, |store| {
+                    store.prepare(names)?.query_map(values, |row| row.get(0))?.collect()
+                })?);
+            }
+        }
+        Ok(Self { paths, attributes })
+    }
+
+    pub fn columns(&self) -> Vec<String> {
+        let attributes = self.attributes.iter().map(String::as_str);
+        COLUMNS.into_iter().chain(attributes).chain(["coverage"]).map(String::from).collect()
+    }
+
+    /// In the order of their first times.
+    pub fn each_row(&self, take: TakeRow) -> Result<()> {
+        let mut batches =
+            Vec::from_iter(self.paths.sources.iter().flat_map(|it| self.paths.batches(it)));
+        batches.sort_by_key(|batch| batch.begun.start);
+        let gather = |rows: &mut Vec<_>, batch: &Batch, followed: Followed| {
+            if followed.is_own(followed.journey.seen.start) {
+                rows.push((followed.journey.seen.start, self.row(batch, &followed)));
+            }
+        };
+        // The rows of all sources for one stretch of time are sorted together.
+        let (mut held, mut rest) = (Vec::new(), &batches[..]);
+        self.paths.scan(&batches, gather, |batch, mut rows| {
+            held.append(&mut rows);
+            rest = &rest[1..];
+            if rest.first().is_some_and(|next| next.begun == batch.begun) {
+                return ControlFlow::Continue(());
+            }
+            held.sort_by_key(|(first_ms, _)| *first_ms);
+            held.drain(..).try_for_each(|(_, row)| take(&row))
+        })
+    }
+
+    fn row(&self, Batch { source, .. }: &Batch, followed: &Followed) -> Vec<Cell> {
+        let Followed { journey: Journey { object, seen, .. }, meetings, .. } = followed;
+        let [first, last] =
+            [seen.start, seen.end - 1].map(|ms| Cell::Text(local(ms, &self.paths.zone)));
+        let (file, offset_ms) =
+            object.place.as_ref().map(|(file, ms)| (Cell::text(file), Cell::Integer(*ms))).unzip();
+        let met = Vec::from_iter(meetings.iter().map(|it| describe(&source.hindsight.rules, it)));
+        let mut cells =
+            vec![Cell::Integer(object.number), Cell::text(&source.name), Cell::text(&object.label)];
+        cells.extend([first, last, file.unwrap_or(Cell::Empty), offset_ms.unwrap_or(Cell::Empty)]);
+        cells.push(Cell::Text(met.join("; ")));
+        cells.extend(self.attributes.iter().map(|name| {
+            let answer = object.traits.attributes.get(name.as_str());
+            answer.map_or(Cell::Empty, |answer| Cell::text(&answer.label))
+        }));
+        let frames = (seen.end - 1 - seen.start) as f64 / f64::from(object.step_ms.max(1)) + 1.0;
+        cells.push(Cell::rounded(Some((f64::from(object.detections) / frames).min(1.0)), 2));
+        cells
+    }
+}
+
+/// A zone's name, or a line's with the direction.
+pub fn describe(rules: &SourceRules, meeting: &Meeting) -> String {
+    let name = rules.names().nth(meeting.rule).map_or("", String::as_str);
+    match meeting.deed {
+        Deed::Cross(way) => {
+            format!("{name} {}", rules.directions(meeting.rule)[usize::from(way != Direction::In)])
+        }
+        Deed::Pass | Deed::Remain => name.to_owned(),
+    }
+}

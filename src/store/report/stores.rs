@@ -1,0 +1,101 @@
+//! The stores that a report reads, and the sources and the time that it is about.
+
+use std::collections::{BTreeSet, HashSet};
+use std::ops::Range;
+use std::path::Path;
+
+use jiff::tz::TimeZone;
+
+use super::count::StoreReader;
+use super::options::ReportOptions;
+use super::periods::{Calendar, Every};
+use super::repeats;
+use crate::base::clock;
+use crate::base::coverage::Spans;
+use crate::base::error::{Context, Error, Result};
+
+const MONTH_MS: i64 = 31 * 24 * 3_600_000;
+
+pub struct Stores<'a> {
+    pub readers: Vec<StoreReader<'a>>,
+    pub options: &'a ReportOptions,
+    pub zone: TimeZone,
+    every: Every,
+    from: Option<i64>,
+    to: Option<i64>,
+}
+
+impl<'a> Stores<'a> {
+    pub fn open(paths: &'a [impl AsRef<Path>], options: &'a ReportOptions) -> Result<Self> {
+        let of_rules = || options.rules.as_ref()?.timezone();
+        let every = options.every.parse()?;
+        let zone = clock::zone(options.timezone.as_deref().or_else(of_rules))?;
+        let time = |key, text: &Option<String>| {
+            text.as_ref().map(|text| clock::parse(text, &zone).context(key)).transpose()
+        };
+        let (from, to) = (time("from", &options.from)?, time("to", &options.to)?);
+        if from.zip(to).is_some_and(|(from, to)| from >= to) {
+            return Err(Error::usage(
+                "to is the first time that is left out, so it must be after from",
+            ));
+        }
+        let mut seen = HashSet::new();
+        let paths = paths.iter().map(AsRef::as_ref);
+        let paths = paths.filter(|path| path.canonicalize().map_or(true, |real| seen.insert(real)));
+        let mut readers = paths.map(StoreReader::open).collect::<Result<Vec<_>>>()?;
+        repeats::leave_out(&mut readers)?;
+        let stores = Self { readers, options, zone, every, from, to };
+        let known = stores.sources();
+        if let Some(name) = options.source.iter().find(|name| !known.contains(name.as_str())) {
+            let known = Vec::from_iter(known).join(", ");
+            return Err(Error::usage(format!(
+                "there is no source `{name}`; the sources are: {known}"
+            )));
+        }
+        options.rules.iter().try_for_each(|rules| rules.check(known.iter().copied()))?;
+        Ok(stores)
+    }
+
+    /// All that were ever watched.
+    fn sources(&self) -> BTreeSet<&str> {
+        let mut names = BTreeSet::new();
+        names.extend(self.readers.iter().flat_map(|it| &it.watched).map(|it| it.source.as_str()));
+        names
+    }
+
+    pub fn wants(&self, source: &str) -> bool {
+        self.options.source.is_empty() || self.options.source.iter().any(|name| name == source)
+    }
+
+    /// The time that was asked for. An end that was left open is that of the `extent` of the data.
+    pub fn within(&self, extent: Option<Range<i64>>) -> Range<i64> {
+        let from = self.from.or(extent.as_ref().map(|extent| extent.start));
+        let (from, to) = from.zip(self.to.or(extent.map(|extent| extent.end))).unwrap_or_default();
+        from..to
+    }
+
+    pub fn calendar(&self, within: Range<i64>) -> Result<Calendar> {
+        let pauses = if self.from.is_none() { self.long_pauses(&within)? } else { Vec::new() };
+        Calendar::new(self.every, self.zone.clone(), within, &pauses)
+    }
+
+    /// The times `within` at which no store has anything for over a year, or since a clock that was
+    /// not set yet, in order.
+    fn long_pauses(&self, within: &Range<i64>) -> Result<Vec<Range<i64>>> {
+        let mut used = Spans::default();
+        self.readers.iter().flat_map(|it| &it.watched).for_each(|it| used.add(it.span.clone()));
+        let mut pauses = Vec::new();
+        for (before, after) in used.iter().zip(used.iter().skip(1)) {
+            let (pause, months) =
+                (before.end..after.start, if clock::is_set(before.end) { 12 } else { 1 });
+            let mut is_pause = pause.end - pause.start > months * MONTH_MS
+                && within.start < pause.start
+                && pause.end < within.end;
+            for reader in &self.readers {
+                is_pause = is_pause && !reader.has_events(&pause).context(reader.path.display())?;
+            }
+            pauses.extend(is_pause.then_some(pause));
+        }
+        Ok(pauses)
+    }
+}

@@ -1,0 +1,43 @@
+//! A count by hand beside ours.
+
+use super::{csv, scratch};
+
+const ASK: &str = "a.db -c rules.toml --every 20s --against hand.csv";
+
+#[test]
+fn each_row_gets_its_difference_however_the_file_was_saved() {
+    let scratch = scratch();
+    let clean = "start,name,direction,count\n2026-03-02T08:00:00Z,middle,east,6\n2026-03-02T08:00:20Z,middle,east,0\n";
+    let saved = "\u{feff}sep=;\r\nCount;Start;Name;Direction;Notes\r\n6;2026-03-02 08:00;Middle ;EAST;\"a;b\"\r\n\
+                 0;2026-03-02 08:00:20;middle;east;\r\n;;;;\r\n;2026-03-02 08:00;middle;west;\r\n";
+    for text in [clean, saved] {
+        scratch.write("hand.csv", text);
+        let heading = "start,name,direction,count,manual,difference,geh,geh_hourly,coverage";
+        let rows = ["00,middle,east,2,6,-4,2.0,26.83,1.0", "20,middle,east,0,0,0,0.0,0.0,1.0"];
+        assert_eq!(csv(&scratch, ASK), [heading, rows[0], rows[1]]);
+    }
+    scratch.write("hand.csv", "from,to,count\nleft,right,2\nleft,middle,2\n");
+    let rows = ["left,right,2,2,0,0.0,0.0,1.0", "left,middle,0,2,-2,2.0,18.97,1.0"];
+    assert_eq!(csv(&scratch, &format!("{ASK} --table movements"))[1..], rows);
+}
+
+#[test]
+fn a_file_that_does_not_fit_is_refused_by_its_line() {
+    let scratch = scratch();
+    for (text, words) in [
+        ("from,to,count\nleft,right,2", "its heading must have this table's columns"),
+        ("name,class,count\nleft,car,2", "it has a column `class`, so add --by class"),
+        (
+            "name,count\nleft,1\nlift,2",
+            "line 3: no `name` is `lift`; there are: left, middle, right",
+        ),
+        ("name,count\nleft,many", "line 2: `many` is not a count"),
+        ("start,name,count\n2026-03-02T08:00:05,left,1", "line 2: no period starts at"),
+        ("name,count", "it has no counts"),
+    ] {
+        scratch.write("hand.csv", text);
+        scratch.run(&format!("report {ASK}")).ends(2, &[&format!("hand.csv: {words}")]);
+    }
+    scratch.run(&format!("report {ASK} --csv ./hand.csv")).ends(2, &["name another file"]);
+    assert_eq!(scratch.read("hand.csv"), "name,count");
+}
