@@ -28,12 +28,14 @@ mod commands;
 
 pub mod cli;
 
+pub use analytics::Rules;
 pub use backend::cuda::{AfterInference, DeviceBatch, DeviceTensor};
 pub use base::error::{Error, ErrorKind, Result};
 pub use base::geometry::{Resize, Size};
 pub use base::report;
 pub use base::sync::Stop;
 pub use base::tensor::{DType, TensorInfo};
+pub use commands::{ReportFiles, save_report};
 pub use config::Config;
 pub use frame::preprocess::Channels;
 pub use frame::{DevicePicture, Frame, Image, Picture};
@@ -42,7 +44,7 @@ pub use pipeline::{
 };
 pub use sink::draw::Painter;
 pub use sink::{Delivery, Message, Sink, SourceId, SourceInfo};
-pub use store::{Report, ReportOptions, ReportRow, report};
+pub use store::{Cell, Report, ReportOptions, ReportRow, Table, report};
 pub use telemetry::Monitor;
 
 /// The README's example must compile.

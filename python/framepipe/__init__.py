@@ -9,6 +9,7 @@
 from ._errors import Error, UsageError
 from ._inferencer import Inferencer, Job
 from ._native import VERSION as __version__
+from ._report import report
 from ._result import Result
 from ._run import Run, run
 
@@ -20,5 +21,6 @@ __all__ = [
     "Run",
     "UsageError",
     "__version__",
+    "report",
     "run",
 ]

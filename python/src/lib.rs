@@ -9,6 +9,7 @@ mod exit;
 mod inferencer;
 mod logs;
 mod pixels;
+mod report;
 mod run;
 
 use std::ffi::OsString;
@@ -32,6 +33,7 @@ mod _native {
         inferencer::{Inferencer, Job},
         logs::{keep_logs, take_logs},
         pixels::Feed,
+        report::report,
         run::{Pipeline, Run},
     };
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::config::device_number;
-use crate::{ReportOptions, Size};
+use crate::{ReportFiles, ReportOptions, Size};
 use clap::{Parser, Subcommand};
 
 /// Video files and cameras in, a neural network's results out, as fast as the GPU allows.
@@ -60,9 +60,10 @@ pub enum Command {
         #[arg(long, value_name = "NAME")]
         label: Option<String>,
     },
-    /// Count a store's events by period, as a table or CSV
+    /// Ask a store for counts, movements, stays, speeds or objects, as a table, pictures or a page
     #[command(
-        after_help = "Example:\n  framepipe report counts.db --every 15m --by class --csv out.csv"
+        after_help = "Examples:\n  framepipe report site.db --line 0.5,0,0.5,1 --heatmap heat.png --csv -\n  \
+        framepipe report site.db --config arms.toml --table movements --every 15m --by class"
     )]
     Report {
         /// Files that `--store` has written; several are added up
@@ -70,9 +71,8 @@ pub enum Command {
         stores: Vec<PathBuf>,
         #[command(flatten)]
         options: ReportOptions,
-        /// Write CSV in place of the table; `-` is stdout
-        #[arg(long, value_name = "PATH")]
-        csv: Option<PathBuf>,
+        #[command(flatten)]
+        files: ReportFiles,
     },
     /// Report what this machine has and lacks, with the remedy for each
     Doctor {

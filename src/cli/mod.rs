@@ -83,12 +83,9 @@ fn execute(command: Command, flags: Overrides) -> Result<bool> {
             }
             Ok(conclude(&summary, true))
         }
-        Command::Report { stores, options, csv } => {
-            let report = crate::report(&stores, &options)?;
-            if report.rows().next().is_none() {
-                log::warn!("no source was watched with a line or a zone in this time");
-            }
-            csv.map_or_else(|| stdout.print(&report), |path| report.save_csv(&path)).map(|()| true)
+        Command::Report { stores, mut options, files } => {
+            options.rules = flags.rules()?;
+            commands::report(&stores, &options, &files).map(|()| true)
         }
         Command::Bench { json } => {
             let report = commands::bench(&flags.config()?, json.as_deref())?;

@@ -7,7 +7,7 @@ use clap::{Arg, ArgMatches, Command, arg, value_parser};
 use super::open_files::make_room;
 use crate::config::KeyGroup::{self, Backend, Model, Outputs, Results, Sources};
 use crate::config::{FlagValue, LineConfig, ModelConfig};
-use crate::{Config, Result};
+use crate::{Config, Result, Rules};
 
 /// The keys that a command takes as flags.
 fn groups(command: &str) -> &'static [KeyGroup] {
@@ -22,6 +22,11 @@ fn groups(command: &str) -> &'static [KeyGroup] {
 
 /// Gives a command the flags that make its config.
 pub fn add_flags(command: Command) -> Command {
+    if command.get_name() == "report" {
+        let file = arg!(-c --config <FILE> "Apply its lines, zones, grounds and merges to the stored paths");
+        let line = flags_of_tables(Results).map(|arg| arg.help_heading(None));
+        return command.arg(file.value_parser(value_parser!(PathBuf))).args(line);
+    }
     let groups = groups(command.get_name());
     let model = if groups.contains(&Sources) {
         let help = "An .onnx or .engine file, or a downloadable model such as yolox-nano \
@@ -92,6 +97,13 @@ impl Overrides {
 
     pub fn config(&self) -> Result<Config> {
         self.apply(self.file()?)
+    }
+
+    /// What `report`'s `--config` and `--line` give, if either is there.
+    pub fn rules(&self) -> Result<Option<Rules>> {
+        let mut config = self.file()?;
+        self.change_tables(Results, &mut config)?;
+        Ok(["config", "line"].iter().any(|id| self.matches.contains_id(id)).then(|| config.into()))
     }
 
     /// The config that the flags start from.

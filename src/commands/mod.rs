@@ -4,10 +4,12 @@ mod bench;
 mod doctor;
 mod engines;
 mod replay;
+mod report;
 mod verify;
 
 pub use bench::bench;
 pub use doctor::doctor;
 pub use engines::{build, inspect};
 pub use replay::{ReplayOptions, replay};
+pub use report::{ReportFiles, report, save_report};
 pub use verify::verify;

@@ -20,7 +20,10 @@ mod writer;
 pub use alerts::{StoredAlert, recent_alerts};
 pub use cameras::{CameraAddress, check_cameras};
 pub use identity::History;
-pub use report::{Report, ReportOptions, ReportRow, report};
+pub use report::{
+    Cell, HEAT_GRID, Overview, Report, ReportOptions, ReportRow, Spot, Table, Trail, overviews,
+    report,
+};
 pub use resolve::{camera_rules, check};
 pub use rows::{Letter, Row, Rows, StoredEvent, Watched};
 pub use run::Store;

@@ -25,6 +25,7 @@ mod photos;
 mod real_models;
 mod regions;
 mod reid;
+mod reports;
 mod run;
 mod skipping;
 mod store;

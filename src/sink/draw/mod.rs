@@ -2,6 +2,7 @@
 
 mod canvas;
 mod objects;
+mod overview;
 mod rules;
 mod shapes;
 mod text;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use canvas::Canvas;
 use objects::Trails;
+pub use overview::Layer;
 use text::{Brush, Typesetter};
 
 use super::message::Delivery;

@@ -8,8 +8,8 @@ use crate::base::report::Counts;
 use crate::config::{LineConfig, ZoneConfig};
 use crate::sink::rules::OutputRules;
 
-const LINE: Rgb = [255, 214, 64];
-const ZONE: Rgb = [64, 208, 255];
+pub const LINE: Rgb = [255, 214, 64];
+pub const ZONE: Rgb = [64, 208, 255];
 const ZONE_ALPHA: u8 = 44;
 
 pub fn shapes(brush: &mut Brush, rules: &OutputRules) {
