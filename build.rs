@@ -15,6 +15,11 @@ fn main() {
         let mut shim = cc::Build::new();
         shim.cpp(true).std("c++14").file(SHIM).include("src/backend/cuda/include").include(folder);
         shim.compile("framepipe_shim");
+    } else if PathBuf::from("/dev/nvidiactl").exists() {
+        println!(
+            "cargo::warning=this machine has an NVIDIA GPU but no TensorRT headers, so framepipe will \
+             use only the CPU; `framepipe doctor` gives the commands"
+        );
     }
     if variable("FRAMEPIPE_CORPUS").is_some() {
         println!("cargo::rustc-cfg=corpus");
@@ -40,7 +45,10 @@ fn tensorrt_headers() -> Option<PathBuf> {
         format!("/usr/include/{}-linux-gnu", env::var("CARGO_CFG_TARGET_ARCH").unwrap_or_default());
     let folders = [&multiarch, "/usr/include", "/usr/local/include", "/usr/local/tensorrt/include"]
         .map(PathBuf::from);
-    let found = folders.into_iter().find(has_headers);
+    // That of scripts/tensorrt-headers.
+    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    let fetched = cache.map(|cache| cache.join("framepipe/tensorrt-include"));
+    let found = folders.into_iter().chain(fetched).find(has_headers);
     if found.is_none() && PathBuf::from(&multiarch).is_dir() {
         // Installing TensorRT later must bring the shim in.
         println!("cargo::rerun-if-changed={multiarch}");

@@ -1,6 +1,7 @@
 //! Where the models run. The [`Executor`] batches requests, and a back end runs each batch as a
 //! job, holding its frames until it has finished reading them.
 
+mod builds;
 pub mod cpu;
 pub mod cuda;
 mod executor;
@@ -9,12 +10,14 @@ mod plan;
 
 use std::time::{Duration, Instant};
 
+pub use builds::Builds;
+pub use cuda::build_progress;
 pub use executor::{Answer, Executor, Job, Request};
 pub use plan::{BackendPlan, Footage, ReadFootage};
 
 use crate::base::error::Result;
 use crate::base::geometry::Region;
-use crate::base::pool::Allocator;
+use crate::base::pool::{Allocator, heap};
 use crate::frame::{Frame, GpuContext};
 use crate::model::reduce::ModelOutputs;
 
@@ -31,6 +34,15 @@ pub struct Capacity {
     pub allocator: Allocator,
     /// Where hardware decoders may leave their frames.
     pub gpu: Option<GpuContext>,
+    /// While any is under way the CPU stands in, and recordings wait.
+    pub builds: Builds,
+}
+
+impl Capacity {
+    /// For frames in ordinary memory.
+    pub fn on_host(name: &'static str, batch: usize, jobs: usize) -> Self {
+        Self { name, batch, jobs, allocator: heap(), gpu: None, builds: Builds::default() }
+    }
 }
 
 /// A region of a frame: one row of a batch. A whole frame, a tile and an object are all crops.
@@ -129,4 +141,6 @@ pub struct BackendOptions {
     pub sequential: bool,
     /// Some source can be run again, which beats going on after results that may be wrong.
     pub has_recordings: bool,
+    /// The CPU stands in while an engine is built, where it would else be waited for.
+    pub stands_in: bool,
 }

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use crossbeam_channel::Sender;
+
 use super::Crop;
 use crate::base::error::Result;
 use crate::config::{BackendChoice, MemoryMode, Precision};
@@ -23,6 +25,8 @@ pub struct BackendPlan {
     pub serial: bool,
     /// An engine that disagreed with the CPU is used, and not a more precise one.
     pub ignores_checks: bool,
+    /// Hears that an engine must be built.
+    pub on_build: Option<Sender<()>>,
 }
 
 /// What an INT8 engine is calibrated on.

@@ -11,6 +11,7 @@ use super::inputs::WantedSize;
 use super::labels::{self, Labels};
 use super::set::{ModelPlan, ModelSet};
 use super::wiring::{self, WiredModel};
+use super::zoo;
 use crate::base::error::{Context, Error, Result};
 use crate::config::{Config, ModelConfig};
 
@@ -18,7 +19,7 @@ impl Groups {
     /// Finds or downloads the files, and refuses whatever can be refused without loading them.
     /// `weak_floor` is as for [`ModelSet::open`].
     pub fn open(config: &Config, weak_floor: Option<f32>) -> Result<Self> {
-        let (models, on_objects) = divide(&config.models)?;
+        let (models, on_objects) = divide(&chosen(&config.models))?;
         let on_frames = ModelSet::open(&Config { models, ..config.clone() }, weak_floor)?.into();
         let reid = config.reid.iter().map(|path| ModelConfig {
             name: Some("reid".into()),
@@ -57,8 +58,9 @@ impl ModelSet {
         };
         let plans = (nodes.iter().enumerate())
             .map(|(place, node)| plan(config, node, feeds_another(place), weak_floor));
-        let conf = config.models.iter().filter_map(|model| model.conf).fold(config.conf, f32::max);
-        Self::find(plans.collect::<Result<_>>()?, config.unmerged(&config.classes), conf)
+        let plans: Vec<_> = plans.collect::<Result<_>>()?;
+        let conf = plans.iter().map(|plan| plan.limits.conf).fold(config.conf, f32::max);
+        Self::find(plans, config.unmerged(&config.classes), conf)
     }
 
     /// One model, with no other settings than these.
@@ -85,7 +87,9 @@ fn plan(
     weak_floor: Option<f32>,
 ) -> Result<ModelPlan> {
     let own = node.config;
-    let conf = own.conf.unwrap_or(config.conf);
+    let (asked, suited) = (own.conf.or(config.asked_conf()), zoo::thresholds(&own.path));
+    let conf = asked.or(suited.as_ref().map(|it| it.conf)).unwrap_or(config.conf);
+    let weak_floor = weak_floor.map(|usual| suited.as_ref().map_or(usual, |it| it.weak));
     if !(0.0..=1.0).contains(&conf) {
         return Err(Error::usage(format!("model `{}`: conf must be from 0 to 1", node.name)));
     }
@@ -103,7 +107,7 @@ fn plan(
         limits: Limits {
             conf,
             floor: weak_floor.map_or(conf, |floor| floor.min(conf)),
-            tracking: weak_floor.is_some(),
+            one_box_each: weak_floor.is_some() || suited.is_some() && asked.is_none(),
             iou: config.iou,
             max_det: config.max_det,
             crowd_warning: (config.max_det == Config::default().max_det)
@@ -117,6 +121,18 @@ fn plan(
         is_on_objects: own.on.is_some(),
         sample: OnceLock::new(),
     })
+}
+
+/// `models`, with the one that `auto` stands for under its own name.
+fn chosen(models: &[ModelConfig]) -> Vec<ModelConfig> {
+    let mut models = models.to_vec();
+    for at in 0..models.len() {
+        let typed = Some(models[at].name());
+        models[at].path = zoo::chosen(&models[at].path).to_owned();
+        let name = Some(models[at].name());
+        models.iter_mut().filter(|it| it.on == typed).for_each(|it| it.on.clone_from(&name));
+    }
+    models
 }
 
 /// The models that see the frame, and the others with parents first. Each has its name.

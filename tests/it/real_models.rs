@@ -7,8 +7,9 @@ use serde_json::Value;
 use crate::support::{Scratch, corpus};
 
 fn result(model: &str, image: &str) -> Value {
+    // That is the default, but for DETR, which then gives all of its boxes.
     let scratch = Scratch::new();
-    let mut command = scratch.command("run --backend cpu --jsonl - -m");
+    let mut command = scratch.command("run --backend cpu --jsonl - --conf 0.25 -m");
     command.arg(model).arg(photo(image));
     scratch.start(&mut command).wait().success().results().remove(0)
 }
@@ -187,7 +188,7 @@ fn the_default_model_gives_the_numbers_of_transformers_for_the_same_pixels() {
 
 #[test]
 #[cfg_attr(not(corpus), ignore = "needs FRAMEPIPE_CORPUS")]
-fn the_default_model_finds_in_the_photos_what_transformers_does() {
+fn detr_finds_in_the_photos_what_transformers_does() {
     for image in detr_reference() {
         let found = detections("detr-resnet-50", image["file"].as_str().unwrap());
         let expected = image["detections"].as_array().unwrap();
@@ -269,7 +270,7 @@ fn mnist_reads_a_drawn_seven() {
     let seven =
         image::GrayImage::from_fn(56, 56, |x, y| image::Luma([if is_ink(x, y) { 255 } else { 0 }]));
     seven.save(scratch.path("seven.png")).unwrap();
-    let mut command = scratch.command("run seven.png --backend cpu --jsonl - -m");
+    let mut command = scratch.command("run seven.png --backend cpu --jsonl - --conf 0.25 -m");
     let results = scratch.start(command.arg(model("mnist-8"))).wait().success().results();
     assert_eq!(results[0]["top"][0]["label"], "7");
 }

@@ -19,7 +19,6 @@ pub use ranges::measure_ranges;
 use self::worker::Worker;
 use super::{Backend, BackendOptions, BackendPlan, Capacity, Crop, Done};
 use crate::base::error::{Error, Result};
-use crate::base::pool;
 use crate::base::sync::{catch_panic, cores, spawn};
 use crate::model::{ModelFile, ModelSet, ModelSpec};
 
@@ -64,7 +63,7 @@ impl CpuBackend {
 impl Backend for CpuBackend {
     fn capacity(&self) -> Capacity {
         let jobs = self.busy.len() + self.free.len();
-        Capacity { name: "cpu", batch: self.batch, jobs, allocator: pool::heap(), gpu: None }
+        Capacity::on_host("cpu", self.batch, jobs)
     }
 
     fn room(&self) -> usize {
@@ -120,7 +119,7 @@ impl Drop for LaneThread {
 mod tests {
     use super::*;
     use crate::base::geometry::Size;
-    use crate::base::pool::Pool;
+    use crate::base::pool::{self, Pool};
     use crate::base::report::FrameReport;
     use crate::frame::Image;
     use crate::frame::layout::Layout;

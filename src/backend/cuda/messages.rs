@@ -1,9 +1,10 @@
 //! TensorRT's log. Its errors become the text of ours, and its detail shows a build's progress.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use indicatif::ProgressBar;
+use serde::Serialize;
 
 use crate::base::progress;
 use crate::base::sync::{join, lock, spawn};
@@ -14,7 +15,31 @@ const MOST_ERRORS: usize = 6;
 const REPORT_EVERY: Duration = Duration::from_secs(20);
 
 static ERRORS: Mutex<Vec<String>> = Mutex::new(Vec::new());
-static BUILD: Mutex<Option<ProgressBar>> = Mutex::new(None);
+static BUILD: Mutex<Option<(ProgressBar, Engine)>> = Mutex::new(None);
+
+/// A model's name, and a precision.
+type Engine = (Arc<str>, &'static str);
+
+/// How far a build has come. TensorRT does not say how much is left.
+#[derive(Serialize)]
+pub struct BuildProgress {
+    model: Arc<str>,
+    precision: &'static str,
+    seconds: u64,
+    /// How many variants of layers it has timed.
+    tried: u64,
+}
+
+/// That of the engine which this process is building.
+pub fn build_progress() -> Option<BuildProgress> {
+    let (bar, (model, precision)) = lock(&BUILD).clone()?;
+    Some(BuildProgress {
+        model,
+        precision,
+        seconds: bar.elapsed().as_secs(),
+        tried: bar.position(),
+    })
+}
 
 pub fn receive(severity: i32, message: &str) {
     let message = message.trim();
@@ -32,7 +57,7 @@ pub fn receive(severity: i32, message: &str) {
         }
         errors.push(message.split_whitespace().collect::<Vec<_>>().join(" "));
     } else if message.contains("Autotuning") {
-        lock(&BUILD).iter().for_each(|bar| bar.inc(1));
+        lock(&BUILD).iter().for_each(|(bar, _)| bar.inc(1));
     }
 }
 
@@ -46,10 +71,10 @@ pub fn failure() -> String {
     if errors.is_empty() { "no reason given".into() } else { errors.join("; ") }
 }
 
-/// Shows progress while `build` runs. TensorRT does not say how much is left.
-pub fn with_progress<T>(build: impl FnOnce() -> T) -> T {
+/// Shows progress while `build` runs.
+pub fn with_progress<T>(engine: Engine, build: impl FnOnce() -> T) -> T {
     let bar = progress::bar(None, "{spinner} building: {pos} layer variants tried in {elapsed}");
-    *lock(&BUILD) = Some(bar.clone());
+    *lock(&BUILD) = Some((bar.clone(), engine));
     // Minutes may pass before it tries the first, or says anything else.
     let (building, ended) = crossbeam_channel::bounded::<()>(0);
     let reporter = spawn("progress", move || {

@@ -21,6 +21,7 @@ pub mod nvdec;
 mod nvjpeg;
 mod nvrtc;
 mod output;
+mod pip;
 mod plans;
 mod render;
 mod shim;
@@ -43,6 +44,7 @@ pub use jitter::Jitter;
 use lane::{Lane, Routine};
 pub use machine::{Machine, has_nvidia_gpu, open_gpu};
 pub use memory::MemoryTimes;
+pub use messages::build_progress;
 use network::Network;
 pub use nvjpeg::JpegDecoder;
 pub use nvrtc::version as nvrtc_version;
@@ -199,6 +201,34 @@ fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) ->
     })
 }
 
+/// What the back end for `models`, which another has loaded as `specs`, is going to take.
+pub fn expected_capacity(
+    machine: &Machine,
+    models: &ModelSet,
+    plan: &BackendPlan,
+    specs: &[ModelSpec],
+) -> Result<Capacity> {
+    let fixed = specs.iter().find_map(|spec| spec.batch);
+    let batch = fixed.unwrap_or_else(|| machine.largest_batch(plan, models));
+    let _bound = machine.gpu.bind()?;
+    let time = || machine.time_memory(specs[0].picture_size());
+    let mapped = memory::maps_frames(plan.memory, machine.gpu.integrated, time)?;
+    let renderer = CudaRenderer::new(machine.gpu.clone(), machine.kernels.clone(), mapped);
+    Ok(capacity(machine, batch, machine.jobs(plan, batch), renderer.into()))
+}
+
+fn capacity(machine: &Machine, batch: usize, jobs: usize, renderer: Arc<CudaRenderer>) -> Capacity {
+    let gpu = &machine.gpu;
+    let context = GpuContext {
+        handle: gpu.context(),
+        device: gpu.device,
+        integrated: gpu.integrated,
+        renderer,
+    };
+    let (gpu, allocator) = (Some(context), PinnedBuffer::allocator(gpu));
+    Capacity { gpu, allocator, ..Capacity::on_host("tensorrt", batch, jobs) }
+}
+
 /// Each lane's batch, largest first. A graph freezes its batch, so a few frames would pay for a
 /// whole one; smaller lanes keep the latency low under light load. A board has memory for just one.
 fn lane_sizes(least: usize, most: usize, jobs: usize, integrated: bool) -> Vec<usize> {
@@ -252,19 +282,7 @@ impl CudaBackend {
 
 impl Backend for CudaBackend {
     fn capacity(&self) -> Capacity {
-        let gpu = &self.machine.gpu;
-        Capacity {
-            name: "tensorrt",
-            batch: self.lanes[0].settings.batch,
-            jobs: self.jobs,
-            gpu: Some(GpuContext {
-                handle: gpu.context(),
-                device: gpu.device,
-                integrated: gpu.integrated,
-                renderer: self.renderer.clone(),
-            }),
-            allocator: PinnedBuffer::allocator(gpu),
-        }
+        capacity(&self.machine, self.lanes[0].settings.batch, self.jobs, self.renderer.clone())
     }
 
     fn room(&self) -> usize {

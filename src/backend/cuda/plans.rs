@@ -75,6 +75,10 @@ impl CachedPlan {
 
     /// Gives `load` the cached plan, building it first if it is missing or does not load.
     pub fn load<T>(&self, order: EngineOrder, load: impl Fn(Vec<u8>) -> Result<T>) -> Result<T> {
+        let announce = || order.plan.on_build.iter().for_each(|listener| _ = listener.send(()));
+        if !self.path.exists() {
+            announce();
+        }
         // Another process may be building this engine; then this one waits and uses it.
         let _turn = lock_file(&self.path.with_extension("lock"))?;
         if let Some(plan) = read_if_present(&self.path)? {
@@ -88,6 +92,7 @@ impl CachedPlan {
                 }
             }
         }
+        announce();
         let (Built { plan, dla_layers: [on_dla, all], .. }, changes) = self.build(order)?;
         // An engine with safer settings takes this place, so that the failures are not repeated.
         match changes {

@@ -10,10 +10,18 @@ use std::sync::{Arc, OnceLock};
 pub use self::builder::{Attempt, BuildFailure, Built, Int8, Materials, Recipe};
 use super::driver::{Gpu, Stream};
 pub use super::shim::BuildStep;
-use super::{messages, shim};
+use super::{messages, pip, shim};
 use crate::base::error::{Error, Result};
 use crate::base::plugins::reserve_static_tls;
 use crate::base::tensor::{DType, TensorInfo};
+
+const NO_HEADERS: &str =
+    "this framepipe was BUILT WITHOUT TENSORRT, whose headers were missing. Get them:
+    sudo apt install libnvinfer-dev libnvonnxparsers-dev    # from NVIDIA's repository, or
+    scripts/tensorrt-headers                                # in a checkout, for pip's TensorRT, or
+    export TENSORRT_INCLUDE_DIR=/path/to/TensorRT/include
+and then build it again:
+    cargo install --force --locked --path .                 # or: pip install --force-reinstall .";
 
 /// A TensorRT version.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,15 +69,21 @@ fn open_once() -> Result<TensorRt> {
         messages::receive(severity, &unsafe { CStr::from_ptr(message) }.to_string_lossy());
     }
     if !cfg!(tensorrt) {
-        return Err(Error::failure(
-            "this framepipe was built without TensorRT; install libnvinfer-dev and \
-             libnvonnxparsers-dev, or set TENSORRT_INCLUDE_DIR, and build it again",
-        ));
+        return Err(Error::failure(NO_HEADERS));
     }
     reserve_static_tls();
-    // SAFETY: this runs once, before any other call to the shim.
-    let [library, headers] =
-        unsafe { [shim::fp_open(receive), shim::fp_header_version()] }.map(Version::from_number);
+    // SAFETY: these come before any other call to the shim, and a failed opening leaves nothing.
+    let (open, headers) = unsafe { (|| shim::fp_open(receive), shim::fp_header_version()) };
+    let [mut library, headers] = [open(), headers].map(Version::from_number);
+    if library.major == 0
+        && let Some(path) = pip::find(&format!("libnvinfer.so.{}", headers.major))
+    {
+        for name in ["nvinfer", "nvinfer_plugin", "nvonnxparser"] {
+            pip::preload(&path.with_file_name(""), &format!("lib{name}.so.{}", headers.major));
+        }
+        messages::forget_errors();
+        library = Version::from_number(open());
+    }
     if library.major == 0 {
         let on_jetson = match cfg!(target_arch = "aarch64") {
             true => " (JetPack 6's also needs nvidia-l4t-dla-compiler, for libnvdla_compiler.so)",
@@ -83,7 +97,7 @@ fn open_once() -> Result<TensorRt> {
     }
     if library.major != headers.major || library.minor < headers.minor {
         return Err(Error::failure(format!(
-            "the TensorRT library is {library} but framepipe was built for {headers}; build it again on this machine"
+            "the TensorRT library is {library} but framepipe was built for {headers}; build it again on this machine, after scripts/tensorrt-headers if it is pip's"
         )));
     }
     Ok(TensorRt { library, headers })

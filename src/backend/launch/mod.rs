@@ -2,6 +2,7 @@
 
 mod agreement;
 mod batch_check;
+mod changeover;
 mod engine_check;
 #[cfg(test)]
 mod fixtures;
@@ -11,16 +12,19 @@ use std::sync::Arc;
 
 pub use agreement::Agreement;
 pub use batch_check::with_batch_check;
+use changeover::{Opened, open_with_stand_in, read_as};
 use engine_check::{CheckedBackend, EngineCheck};
 pub use reference::CpuReference;
 
 use super::cpu::{self, CpuBackend};
-use super::cuda::{AfterInference, CachedPlan, Engines, Machine, has_nvidia_gpu};
-use super::{Backend, BackendOptions, BackendPlan, Capacity, Footage, ReadFootage};
+use super::cuda::{
+    AfterInference, CachedPlan, Engines, Machine, expected_capacity, has_nvidia_gpu,
+};
+use super::{Backend, BackendOptions, BackendPlan, Builds, Capacity, Footage, ReadFootage};
 use crate::analytics::track::WEAK_FLOOR;
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::config::{BackendChoice, Config, Precision};
-use crate::model::{Chain, Groups, ModelSet, ModelSpec, lighter_choice};
+use crate::model::{Chain, Groups, ModelSet, lighter_choice};
 use crate::telemetry::Heartbeat;
 
 /// A back end for each of the chain's groups, with its models loaded.
@@ -54,6 +58,7 @@ pub fn plan(config: &Config, read: ReadFootage) -> Result<(Groups, BackendPlan)>
         memory: config.memory,
         serial: config.serial,
         ignores_checks: false,
+        on_build: None,
     };
     Ok((Groups::open(config, config.is_tracking().then_some(WEAK_FLOOR))?, plan))
 }
@@ -112,11 +117,15 @@ pub fn open(
     if machine.is_none() && after.is_some() {
         return Err(Error::usage("work after inference needs the TensorRT back end"));
     }
-    let (chain, backends) = models.load(|models| match &machine {
-        Some(machine) => open_on_gpu(machine, models, &plan, extras, after.clone(), heartbeat),
-        None => {
-            let (backend, specs) = CpuBackend::open(models, &plan, extras)?;
-            Ok((with_batch_check(backend, &specs, heartbeat), specs))
+    let builds = Builds::default();
+    let (chain, backends) = models.load(|models| {
+        let (models, plan, heartbeat) = (models.clone(), plan.clone(), heartbeat.clone());
+        let (after, builds) = (after.clone(), builds.clone());
+        let order = Order { models, plan, extras, after, heartbeat, builds };
+        match &machine {
+            Some(machine) if extras.stands_in => order.open_behind_cpu(machine),
+            Some(machine) => order.open_on_gpu(machine),
+            None => order.open_on_cpu(),
         }
     })?;
     for name in chain.unwritten_vectors() {
@@ -125,44 +134,78 @@ pub fn open(
     Ok(Launched { backends, chain: chain.into() })
 }
 
-fn open_on_gpu(
-    machine: &Machine,
-    models: &Arc<ModelSet>,
-    plan: &BackendPlan,
+/// All that it takes to open one group's back end.
+#[derive(Clone)]
+struct Order {
+    models: Arc<ModelSet>,
+    plan: BackendPlan,
     extras: BackendOptions,
     after: Option<Arc<dyn AfterInference>>,
-    heartbeat: &Heartbeat,
-) -> Result<(Box<dyn Backend>, Vec<ModelSpec>)> {
-    let engines = Engines::load(machine, models, plan)?;
-    let backend = engines.start(plan, extras, after.clone())?;
-    let cached = engines.unchecked();
-    let specs = engines.specs;
-    let backend = with_batch_check(backend, &specs, heartbeat);
-    let Some(suspect) = CachedPlan::suspects(&cached).next() else { return Ok((backend, specs)) };
+    heartbeat: Heartbeat,
+    builds: Builds,
+}
 
-    let (precision, next) = (suspect.precision(), suspect.next_precision());
-    let reference = cpu::runtime(!suspect.was_left_unchecked())
-        .and_then(|_| CpuReference::new(models, plan, &specs));
-    let reference = match reference {
-        Ok(reference) => reference,
-        Err(reason) => {
-            log::warn!("the {precision} engine cannot be compared with the CPU: {reason}");
-            suspect.leave_unchecked();
+impl Order {
+    fn open_on_cpu(&self) -> Result<Opened> {
+        let (backend, specs) = CpuBackend::open(&self.models, &self.plan, self.extras)?;
+        Ok((with_batch_check(backend, &specs, &self.heartbeat), specs))
+    }
+
+    /// Returns at once even if an engine must be built.
+    fn open_behind_cpu(self, machine: &Machine) -> Result<Opened> {
+        let (mut order, gpu) = (self.clone(), machine.clone());
+        let open = move |on_build| {
+            order.plan.on_build = Some(on_build);
+            order.open_on_gpu(&gpu)
+        };
+        let stand_in = || {
+            if self.after.is_some() {
+                return Err(Error::failure("there is work after inference"));
+            }
+            let opened = self.open_on_cpu()?;
+            let capacity = expected_capacity(machine, &self.models, &self.plan, &opened.1)?;
+            Ok((opened, capacity))
+        };
+        open_with_stand_in(&self.builds, open, stand_in)
+    }
+
+    fn open_on_gpu(self, machine: &Machine) -> Result<Opened> {
+        let Self { models, plan, extras, after, heartbeat, .. } = &self;
+        let engines = Engines::load(machine, models, plan)?;
+        let backend = engines.start(plan, *extras, after.clone())?;
+        let cached = engines.unchecked();
+        let specs = engines.specs;
+        let backend = with_batch_check(backend, &specs, heartbeat);
+        let Some(suspect) = CachedPlan::suspects(&cached).next() else {
             return Ok((backend, specs));
-        }
-    };
-    let (machine, models, plan, beat) =
-        (machine.clone(), models.clone(), plan.clone(), heartbeat.clone());
-    let check = EngineCheck {
-        reference,
-        precision,
-        next,
-        has_recordings: extras.has_recordings,
-        record: Box::new(move |agrees| CachedPlan::record_check(&cached, agrees)),
-        rebuild: Box::new(move || {
-            Ok(open_on_gpu(&machine, &models, &plan, extras, after, &beat)?.0)
-        }),
-        heartbeat: heartbeat.clone(),
-    };
-    Ok((Box::new(CheckedBackend::new(backend, check)), specs))
+        };
+
+        let (precision, next) = (suspect.precision(), suspect.next_precision());
+        let reference = cpu::runtime(!suspect.was_left_unchecked())
+            .and_then(|_| CpuReference::new(models, plan, &specs));
+        let reference = match reference {
+            Ok(reference) => reference,
+            Err(reason) => {
+                log::warn!("the {precision} engine cannot be compared with the CPU: {reason}");
+                suspect.leave_unchecked();
+                return Ok((backend, specs));
+            }
+        };
+        let (machine, wanted, has_recordings) =
+            (machine.clone(), specs.clone(), extras.has_recordings);
+        let check = EngineCheck {
+            reference,
+            precision,
+            next,
+            has_recordings,
+            record: Box::new(move |agrees| CachedPlan::record_check(&cached, agrees)),
+            heartbeat: heartbeat.clone(),
+            // A recording is under way by then, and cannot be made to wait alone.
+            rebuild: Box::new(move || match self.extras.stands_in && !has_recordings {
+                true => read_as(&wanted, self.open_behind_cpu(&machine)?),
+                false => read_as(&wanted, self.open_on_gpu(&machine)?),
+            }),
+        };
+        Ok((Box::new(CheckedBackend::new(backend, check)), specs))
+    }
 }

@@ -6,6 +6,7 @@ mod download;
 mod yolox;
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use download::PinnedFile;
 pub use download::sha256_hex;
@@ -13,6 +14,34 @@ pub use download::sha256_hex;
 use crate::base::error::{Context, Error, Result};
 use crate::base::files::{cache_dir, lock_file, write_atomically};
 use crate::base::geometry::Size;
+
+/// The name that leaves the choice to us.
+const AUTO: &str = "auto";
+
+/// The scores from which a model's boxes are reported, and given to the tracker.
+pub struct Thresholds {
+    pub conf: f32,
+    pub weak: f32,
+}
+
+/// `model`, or the one that `auto` stands for. A process chooses once.
+pub fn chosen(model: &Path) -> &Path {
+    static CHOICE: OnceLock<&str> = OnceLock::new();
+    let choose = || match locate(yolox::NANO.name.as_ref(), None) {
+        Ok(_) => yolox::NANO.name,
+        Err(error) => {
+            log::warn!("using {}, which is far slower, in place of {error}", detr::NAME);
+            detr::NAME
+        }
+    };
+    let is_auto = model == Path::new(AUTO) && !model.is_file();
+    if is_auto { CHOICE.get_or_init(choose).as_ref() } else { model }
+}
+
+/// Those of a model that the usual ones do not suit. DETR is sure of nearly all that it proposes.
+pub fn thresholds(model: &Path) -> Option<Thresholds> {
+    (model == Path::new(detr::NAME)).then_some(Thresholds { conf: 0.8, weak: 0.4 })
+}
 
 /// The file for `model`: itself, unless it is the name of a downloadable model.
 pub fn locate(model: &Path, size: Option<Size>) -> Result<PathBuf> {

@@ -2,6 +2,7 @@
 
 mod closing;
 mod configs;
+mod first_run;
 mod process;
 
 use crate::support::{Scratch, onnx, with_model};

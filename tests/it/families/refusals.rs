@@ -129,9 +129,12 @@ fn a_wrong_download_is_refused_and_leaves_no_model_in_the_cache() {
         client.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nwrong").unwrap();
         request
     });
-    scratch.start(&mut command).wait().ends(1, &["detr-resnet-50", "checksum", "HF_ENDPOINT"]);
+    scratch
+        .start(&mut command)
+        .wait()
+        .ends(1, &["using detr-resnet-50", "checksum", "HF_ENDPOINT"]);
     assert!(server.join().unwrap()[0].starts_with("GET /facebook/detr-resnet-50/resolve/1d5f47bd"));
-    assert_eq!(scratch.sh("ls cache/models"), b"lock\n");
+    assert_eq!(scratch.sh("ls cache/models"), b"lock\nyolox_nano.lock\n");
 }
 
 #[test]

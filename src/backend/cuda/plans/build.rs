@@ -56,7 +56,8 @@ impl CachedPlan {
             fp32: tensorrt.library.major < 11,
         };
         let build = |attempt: &Attempt| {
-            messages::with_progress(|| tensorrt.build(gpu, &materials, attempt))
+            let engine = (file.name.clone(), precision(&attempt.recipe));
+            messages::with_progress(engine, || tensorrt.build(gpu, &materials, attempt))
         };
         let (built, attempt, changes) =
             first_success(recipe, remedies, build).map_err(|BuildFailure { step, error }| {
