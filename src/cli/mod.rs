@@ -3,6 +3,7 @@
 mod closing;
 mod console;
 mod flags;
+mod hints;
 mod open_files;
 mod overrides;
 mod signals;
@@ -26,7 +27,8 @@ use stdout::Stdout;
 ///
 /// It takes over the process's signals, stdout and logger, and may end the process.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let mut matches = values::as_typed(command_line()).get_matches_from(arguments);
+    let matches = values::as_typed(command_line()).try_get_matches_from(arguments);
+    let mut matches = matches.unwrap_or_else(|error| hints::explain(error, &command_line()).exit());
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     console::init(match (cli.quiet, cli.verbose) {
         (true, _) => LevelFilter::Warn,
@@ -58,18 +60,20 @@ fn execute(command: Command, flags: Overrides) -> Result<bool> {
         Command::Run => {
             let config = flags.config()?;
             config.warnings().iter().for_each(|warning| log::warn!("{warning}"));
-            let (kept, counts_classes) = (config.has_outputs(), config.names_classes());
+            if !config.has_outputs() && !config.sources.is_empty() {
+                log::info!(
+                    "nothing will be kept but the closing lines: add --show to watch, or --save \
+                     VIDEO.mp4, --store FILE.db or --jsonl FILE"
+                );
+            }
+            let counts_classes = config.names_classes();
             let has_file = config.reloadable_file().is_some();
             let open = || {
                 let pipeline = Pipeline::new(config)?;
                 Ok((pipeline.reloader(move |config| flags.apply(config)), pipeline))
             };
             let report = |summary: &Summary| closing::report(summary, counts_classes);
-            let succeeded = conclude(&supervise::run(has_file, open, report)?, counts_classes);
-            if succeeded && !kept {
-                log::info!("to keep the results, add --save VIDEO.mp4 or --jsonl FILE");
-            }
-            Ok(succeeded)
+            Ok(conclude(&supervise::run(has_file, open, report)?, counts_classes))
         }
         Command::Replay { file, fps, size, label } => {
             let config = flags.apply(flags.file()?.without_result_files())?;

@@ -29,8 +29,8 @@ pub fn add_flags(command: Command) -> Command {
     }
     let groups = groups(command.get_name());
     let model = if groups.contains(&Sources) {
-        let help = "An .onnx or .engine file, or a downloadable model such as yolox-nano \
-                    [default: detr-resnet-50]";
+        let help = "An .onnx or .engine file, or a downloadable model such as yolox-s \
+                    [default: auto, which is yolox-nano if that can be had]";
         arg!(-m --model <MODEL>).help(help).help_heading(Model.heading())
     } else {
         let help = "An .onnx or .engine file, or the name of a downloadable model";
@@ -72,6 +72,7 @@ fn flags_of_tables(group: KeyGroup) -> impl Iterator<Item = Arg> {
             )]
         }
         Outputs => vec![
+            arg!(--show "Watch the run in a browser; without --serve, on a free port of this machine"),
             arg!(--serve <ADDR> "Serve the live page, /metrics and /healthz at PORT or HOST:PORT"),
             arg!(--control "Let whoever has the token change cameras, lines and zones over HTTP"),
             arg!(--mqtt <URL> "Publish events and totals to this broker"),
@@ -155,6 +156,13 @@ impl Overrides {
             Outputs => {
                 if let Some(address) = matches.get_one("serve") {
                     config.serve.get_or_insert_default().address.clone_from(address);
+                }
+                if matches.get_flag("show") {
+                    let serve = config.serve.get_or_insert_default();
+                    serve.show = true;
+                    if serve.address.is_empty() {
+                        serve.address = "127.0.0.1:0".into();
+                    }
                 }
                 if matches.get_flag("control") {
                     config.serve.get_or_insert_default().control = true;

@@ -120,6 +120,9 @@ macro_rules! keys {
             /// The file that this was loaded from.
             #[serde(skip)]
             pub(crate) origin: Option<PathBuf>,
+            /// `conf` was written out, if only as its default.
+            #[serde(skip)]
+            pub(crate) names_conf: bool,
         }
 
         impl Default for Config {
@@ -127,6 +130,7 @@ macro_rules! keys {
                 Self {
                     $($($field: first!($($default)? (Default::default())),)*)*
                     origin: None,
+                    names_conf: false,
                 }
             }
         }

@@ -31,6 +31,7 @@ impl KeyGroup {
             if matches.value_source(key.name) == Some(ValueSource::CommandLine) {
                 (flag.set)(config, matches, key.name);
                 (key.drop_overrides)(config);
+                config.names_conf |= key.name == "conf";
             }
         }
     }

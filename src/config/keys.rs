@@ -48,7 +48,7 @@ keys! {
         imgsz: Option<Size>, flag("N|WxH"), [PerModel];
         /// Changes to the family's preprocessing, for every model that has none of its own.
         preprocess: Option<PreprocessConfig>, [PerModel];
-        /// The lowest score to report.
+        /// The lowest score to report; for detr-resnet-50, 0.8 if not set.
         conf: f32 = 0.25, flag("SCORE"), valid(0.0..=1.0, "must be from 0 to 1"), [PerModel];
         /// The overlap above which the weaker of two boxes of one class is removed.
         iou: f32 = 0.45, flag("SHARE"), valid(0.0..=1.0, "must be from 0 to 1"), [Tuning];

@@ -17,6 +17,11 @@ impl Config {
         self.models.push(ModelConfig { on, ..ModelConfig::new(path) });
     }
 
+    /// `conf`, unless that is left to the models.
+    pub(crate) fn asked_conf(&self) -> Option<f32> {
+        (self.names_conf || self.conf != Self::default().conf).then_some(self.conf)
+    }
+
     /// Whether detections get track ids.
     pub fn is_tracking(&self) -> bool {
         self.store.is_some() || self.asks_for_tracks()

@@ -16,7 +16,7 @@ use crate::base::error::Result;
 use crate::base::geometry::{Resize, Size};
 use crate::frame::preprocess::Channels;
 
-pub(super) const DEFAULT_MODEL: &str = "detr-resnet-50";
+pub(super) const DEFAULT_MODEL: &str = "auto";
 
 /// One `[[model]]`. What it leaves out comes from the top of the config, then from the model.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]

@@ -28,7 +28,8 @@ pub(super) fn parse_with(text: &str, place: &dyn Fn(usize, String) -> Error) -> 
         };
         place(before.len(), format!("{key}{}{hint}", in_plain_words(error.message())))
     };
-    toml::from_str(text).map_err(explain)
+    let names_conf = text.parse().is_ok_and(|keys: toml::Table| keys.contains_key("conf"));
+    Ok(Config { names_conf, ..toml::from_str(text).map_err(explain)? })
 }
 
 fn in_line(text: &str, offset: usize, fault: String) -> Error {

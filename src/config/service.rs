@@ -22,6 +22,9 @@ pub struct ServeConfig {
     pub token: Option<String>,
     /// Let whoever has the token change cameras, lines and zones. It needs a token, on loopback too.
     pub control: bool,
+    /// Open the page in a browser.
+    #[serde(skip)]
+    pub(crate) show: bool,
 }
 
 impl From<String> for ServeConfig {

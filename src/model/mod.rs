@@ -27,4 +27,4 @@ pub use interpreter::{Interpreter, NON_FINITE_LIMIT};
 pub use resolve::files_read;
 pub use set::{FixInputs, ModelSet};
 pub use spec::{InputSource, ModelSpec, check_classes};
-pub use zoo::{lighter_choice, sha256_hex};
+pub use zoo::{chosen, lighter_choice, sha256_hex};

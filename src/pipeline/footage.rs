@@ -6,7 +6,7 @@ use super::control::open_alone;
 use super::frames::read_samples;
 use crate::backend::{Capacity, Crop};
 use crate::base::error::Result;
-use crate::base::{pool, progress};
+use crate::base::progress;
 
 /// From half as many to this many frames are kept.
 const MOST_FRAMES: usize = 48;
@@ -28,7 +28,7 @@ fn sample(source: &str, roi: Option<[f64; 4]>, quickly: bool) -> Result<(Vec<Cro
     let is_live = open_alone(source, false)?.infos[0].is_live();
     let mut opened = open_alone(source, quickly && !is_live)?;
     opened.schedule.duration = is_live.then_some(WATCHED);
-    let capacity = Capacity { name: "cpu", batch: 1, jobs: 1, allocator: pool::heap(), gpu: None };
+    let capacity = Capacity::on_host("cpu", 1, 1);
     let bar = progress::bar(None, "{spinner} {pos} frames read for calibration");
     let crops = read_samples(opened, &capacity, true, |samples| {
         Ok(spread(bar.wrap_iter(samples.iter()).map(|sample| Crop::of(sample.frame, roi))))

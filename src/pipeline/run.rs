@@ -45,7 +45,7 @@ pub struct Pipeline {
 
 impl Pipeline {
     /// Checks the config and loads the models. The first time, that can mean a download and an
-    /// engine build of several minutes.
+    /// engine build of several minutes, which with cameras goes on beside the run.
     pub fn new(config: Config) -> Result<Self> {
         if !config.has_control() {
             require_source(&config)?;
@@ -137,8 +137,16 @@ impl Pipeline {
         let written = output_threads.join();
         let ran = ran.and_then(|is_cut| written.map(|()| is_cut));
         let paths = [config.summary.as_deref(), config.trace.as_deref()];
-        let summary = conclude(&run, capacity.name, ran, paths);
+        let is_building = capacity.builds.is_under_way();
+        let summary = conclude(&run, if is_building { "cpu" } else { capacity.name }, ran, paths);
         lock(&sources).close();
+        // Else short runs would never get an engine.
+        if is_building && !stop.is_raised() {
+            log::info!("finishing the engine, for the next run; Ctrl-C gives it up");
+            run.monitor.heartbeat.pause();
+            drop(backends);
+            capacity.builds.wait(&stop);
+        }
         summary
     }
 }
@@ -217,6 +225,9 @@ impl Builder {
 
         let extras = BackendOptions {
             has_recordings: sources.infos.iter().any(|source| !source.is_live()),
+            stands_in: config.serve.is_some()
+                || sources.infos.is_empty()
+                || sources.infos.iter().any(|source| source.is_live()),
             timed: config.trace.is_some(),
             ..BackendOptions::default()
         };

@@ -241,9 +241,12 @@ impl<C: Downstream> Supervisor<'_, C> {
             stats: stats.clone(),
             gpu: gpu.clone(),
         };
+        // A recording's results are all of one back end.
+        let builds = (!source.info.live).then(|| self.capacity.builds.clone());
         self.consumer.announce(Message::Opened(source.info));
         let (name, ending) = (format!("source {}", stats.name), self.ending.clone());
         let thread = spawn(&name.clone(), move || {
+            builds.inspect(|builds| builds.wait(&context.stop));
             record_end(&context.stats, catch_panic(&name, || (source.run)(&context, count)));
             context.consumer.end();
             drop(context);

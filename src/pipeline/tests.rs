@@ -11,7 +11,7 @@ use super::supervisor::{Change, Producer, Schedule};
 use super::threads::Run;
 use crate::analytics::AnalysisPlan;
 use crate::backend::launch::Launched;
-use crate::backend::{Backend, Capacity, Crop, Done, Executor, Request, Timing};
+use crate::backend::{Backend, Builds, Capacity, Crop, Done, Executor, Request, Timing};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::Size;
 use crate::base::pool::{Pool, heap};
@@ -67,6 +67,7 @@ struct Script {
     /// Sources have regions, dawdle, and come and go; a sink is slow and keeps frames.
     is_wild: bool,
     stop: Stop,
+    builds: Builds,
     pools: Arc<Mutex<Vec<Pool>>>,
 }
 
@@ -204,7 +205,7 @@ impl Script {
             } else {
                 make_changes()
             }
-            let capacity = backend.capacity();
+            let capacity = Capacity { builds: self.builds.clone(), ..backend.capacity() };
             let sinks = sinks.into_iter().map(|sink| (sink, Role::Own)).collect();
             let plan = DispatchPlan { serial: self.serial, ..DispatchPlan::default() };
             let (outputs, threads) = Dispatcher::new(sinks, plan, &run.monitor.outputs, &run.stop)?;
@@ -261,7 +262,7 @@ struct Scripted {
 
 impl Backend for Scripted {
     fn capacity(&self) -> Capacity {
-        Capacity { name: "scripted", batch: 3, jobs: 2, allocator: heap(), gpu: None }
+        Capacity::on_host("scripted", 3, 2)
     }
 
     fn room(&self) -> usize {
@@ -595,6 +596,18 @@ fn a_failed_source_leaves_the_others_running() {
         let errors: Vec<_> = outcome.sources.iter().map(|source| source.error.as_deref()).collect();
         assert_eq!(errors, [Some("the root cause"), None]);
     }
+}
+
+#[test]
+fn a_recording_waits_for_the_engine_that_is_being_built() {
+    let script = Script { lengths: vec![30], ..Script::default() };
+    let pools = script.pools.clone();
+    let build = script.builds.start(move || {
+        std::thread::sleep(Duration::from_millis(200));
+        assert!(lock(&pools).is_empty(), "the source has begun");
+    });
+    assert_eq!(script.run().sources[0].processed, 30);
+    build.unwrap().join().unwrap();
 }
 
 #[test]

@@ -69,7 +69,7 @@ fn models_of(config: &Config) -> Value {
     // A downloadable model is no file here.
     let contents =
         |path: &Path| std::fs::read(path).map_or(path.display().to_string(), |it| digest(&[&it]));
-    let files = Vec::from_iter(files.iter().map(|path| contents(path)));
+    let files = Vec::from_iter(files.iter().map(|path| contents(crate::model::chosen(path))));
     json!({"files": files, "keys": model_keys(config)})
 }
 

@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 use libloading::Library;
 
 use super::driver::Gpu;
+use super::pip;
 use crate::base::error::{Error, Result};
 use crate::base::files::{cache_dir, write_atomically};
 use crate::model::sha256_hex;
@@ -39,12 +40,17 @@ fn paths(cuda: i32) -> Vec<String> {
 fn library(gpu: Option<&Gpu>) -> Result<&'static Library> {
     let open = || {
         let cuda = gpu.map_or(i32::MAX, |gpu| newest_cuda(gpu.cuda_version, gpu.capability));
-        let mut paths = paths(cuda).into_iter();
+        let from_pip = RELEASES.iter().filter(|it| it.1 <= cuda).filter_map(|(end, _)| {
+            let path = pip::find(&format!("libnvrtc.so{end}"))?;
+            pip::preload(path.parent()?, "libnvrtc-builtins.so");
+            path.into_os_string().into_string().ok()
+        });
+        let mut paths = paths(cuda).into_iter().chain(from_pip);
         // SAFETY: loading NVRTC runs only its own initialisers.
         paths.find_map(|path| unsafe { Library::new(path.as_str()).ok() })
     };
     LIBRARY.get_or_init(open).as_ref().ok_or_else(|| {
-        Error::failure("NVRTC (libnvrtc.so) is not installed; install NVIDIA's cuda-nvrtc package, or add its folder to LD_LIBRARY_PATH")
+        Error::failure("NVRTC (libnvrtc.so) is not installed; install NVIDIA's cuda-nvrtc package or pip's nvidia-cuda-nvrtc-cu12, or add its folder to LD_LIBRARY_PATH")
     })
 }
 

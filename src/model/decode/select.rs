@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Once};
 
-use crate::base::geometry::{Placement, iou};
+use crate::base::geometry::{Placement, area, intersection, iou};
 use crate::base::report::rounded;
 use crate::base::rotated;
 
@@ -36,6 +36,11 @@ impl Candidate {
         Some([(x1 + x2) / 2.0, (y1 + y2) / 2.0, x2 - x1, y2 - y1, self.angle?])
     }
 
+    /// The share of the smaller box that lies in the other.
+    fn nesting(&self, other: &Self) -> f32 {
+        area(intersection(self.bbox, other.bbox)) / area(self.bbox).min(area(other.bbox))
+    }
+
     fn iou(&self, other: &Self) -> f32 {
         match self.rotated().zip(other.rotated()) {
             Some((a, b)) => rotated::iou(a, b),
@@ -59,10 +64,15 @@ impl Candidate {
     }
 }
 
+/// Two boxes are of one object if more than this share of the smaller lies in the larger.
+const NESTED: f32 = 0.7;
+
 /// Whether a model proposes several boxes for one object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Duplicates {
     Suppress,
+    /// Also for its parts, which lie inside a better box.
+    SuppressNested,
     None,
 }
 
@@ -72,8 +82,8 @@ pub struct Limits {
     pub conf: f32,
     /// The lowest score of a weak detection; `conf` if none are wanted.
     pub floor: f32,
-    /// The detections go to a tracker.
-    pub tracking: bool,
+    /// A model that needs no NMS by design gets it all the same.
+    pub one_box_each: bool,
     pub iou: f32,
     pub max_det: usize,
     /// Set unless the user chose `max_det`.
@@ -144,9 +154,12 @@ impl Limits {
                 break;
             }
             let covers = |(better, _): &(Candidate, _)| {
-                better.class == candidate.class && better.iou(&candidate) > self.iou
+                better.class == candidate.class
+                    && (better.iou(&candidate) > self.iou
+                        || duplicates == Duplicates::SuppressNested
+                            && better.nesting(&candidate) > self.iou.max(NESTED))
             };
-            if duplicates == Duplicates::Suppress && kept.iter().any(covers) {
+            if duplicates != Duplicates::None && kept.iter().any(covers) {
                 continue;
             }
             let upright = candidate.rotated().map_or(candidate.bbox, rotated::enclosing);

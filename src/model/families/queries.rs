@@ -90,8 +90,8 @@ impl Decoder for Queries {
             }
         }
         // The original DETR often gives one object several boxes, and each would become a track.
-        let repeats = self.scoring == Scoring::Softmax && frame.limits.tracking;
-        let duplicates = if repeats { Duplicates::Suppress } else { Duplicates::None };
+        let repeats = self.scoring == Scoring::Softmax && frame.limits.one_box_each;
+        let duplicates = if repeats { Duplicates::SuppressNested } else { Duplicates::None };
         let mut planes = Vec::new();
         frame.report_boxes(candidates, duplicates, |frame, candidate, detection| {
             if let Some((output, size)) = self.masks {

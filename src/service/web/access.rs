@@ -13,7 +13,7 @@ use crate::service::secret::secret;
 
 /// A bound port.
 pub struct HttpListener {
-    pub(super) socket: TcpListener,
+    pub(in crate::service) socket: TcpListener,
     pub(super) auth: Auth,
 }
 

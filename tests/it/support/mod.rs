@@ -101,7 +101,8 @@ impl Scratch {
     pub fn command(&self, args: &str) -> Command {
         let binary = std::env::var_os("FRAMEPIPE_BINARY");
         let mut command = self.program(binary.unwrap_or(env!("CARGO_BIN_EXE_framepipe").into()));
-        command.args(args.split_whitespace());
+        // With no address to fetch from, `auto` is DETR on every machine.
+        command.args(args.split_whitespace()).env("FRAMEPIPE_YOLOX_MIRROR", "none");
         command
     }
 
