@@ -7,6 +7,7 @@ use super::message::SourceInfo;
 use super::room::Disks;
 use super::rules::OutputRules;
 use crate::base::sync::Stop;
+use crate::store::Store;
 
 #[derive(Clone)]
 pub struct OutputPlan {
@@ -22,6 +23,7 @@ pub struct OutputPlan {
     pub labels: Option<Vec<Arc<str>>>,
     pub rules: Arc<OutputRules>,
     pub disks: Disks,
+    pub store: Option<Store>,
     /// Ends the run without an error, as when stdout's reader has gone.
     pub stop: Stop,
 }

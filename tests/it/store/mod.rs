@@ -1,6 +1,7 @@
 //! The store, reports, and folders of recordings.
 
 mod cameras;
+mod clips;
 mod faults;
 mod folders;
 mod identity;

@@ -1,0 +1,185 @@
+//! Cuts an object or a span of time out of the videos that a store knows.
+
+mod footage;
+mod frames;
+
+use std::fs::File;
+use std::ops::Range;
+use std::path::Path;
+
+use crate::analytics::Object;
+use crate::base::clock;
+use crate::base::error::{Context, Error, Result};
+use crate::base::recording::MAX_REPEAT_MS;
+use crate::base::report::{Detection, FrameReport};
+use crate::frame::Frame;
+use crate::sink::draw::Painter;
+use crate::sink::{mp4_like, write_whole};
+use crate::store::videos::{self, Video};
+use crate::store::{file, objects};
+
+/// How long before and after an object its clip goes on.
+const MARGIN_MS: i64 = 1_000;
+/// A longer time that has no video is left out.
+const LONGEST_PAUSE_MS: i64 = 2_000;
+
+/// What [`clip`] cuts out. Each field is the flag of that name, as it is typed.
+#[derive(Debug, Clone, Default, clap::Args)]
+#[command(about = None, long_about = None)]
+#[non_exhaustive]
+pub struct ClipOptions {
+    /// The number of an object, as `report --table objects` and `search` give it.
+    #[arg(long, value_name = "NUMBER", conflicts_with = "source")]
+    pub object: Option<i64>,
+    /// The source of a span, unless the store has only one.
+    #[arg(long, value_name = "NAME")]
+    pub source: Option<String>,
+    /// The first time that is shown: a local time or RFC 3339.
+    #[arg(long, value_name = "TIME")]
+    pub from: Option<String>,
+    /// The first time that is not.
+    #[arg(long, value_name = "TIME")]
+    pub to: Option<String>,
+    /// The IANA zone of local times; the system's if not set.
+    #[arg(long, value_name = "ZONE")]
+    pub timezone: Option<String>,
+    /// Cut from recordings even if their run had `blur`.
+    #[arg(long)]
+    pub unblurred: bool,
+}
+
+/// Writes an H.264 MP4 to `out` of an object in `store`, which is marked in it, or of a span of time.
+pub fn clip(store: &Path, options: &ClipOptions, out: &Path) -> Result<()> {
+    let zone = clock::zone(options.timezone.as_deref())?;
+    let time = |key, text: &Option<String>| {
+        text.as_ref().map(|text| clock::parse(text, &zone).context(key)).transpose()
+    };
+    let (from, to) = (time("from", &options.from)?, time("to", &options.to)?);
+    let absent =
+        || Error::failure(format!("{}: no run has written a store there", store.display()));
+    let connection = file::snapshot(store)?.ok_or_else(absent)?;
+    let object = options.object.map(|number| {
+        let absent = || Error::usage(format!("{} has no object {number}", store.display()));
+        objects::object(&connection, number).context(store.display())?.ok_or_else(absent)
+    });
+    let object = object.transpose()?;
+    let from = from.or(object.as_ref().map(|it| it.first_ms() - MARGIN_MS));
+    let to = to.or(object.as_ref().map(|it| it.last_ms() + MARGIN_MS + 1));
+    let within = match from.zip(to) {
+        None => return Err(Error::usage("say what to cut out: --object, or --from and --to")),
+        Some((from, to)) if from >= to => {
+            return Err(Error::usage("the clip would end before it begins"));
+        }
+        Some((from, to)) => from..to,
+    };
+    let source = match &object {
+        Some(object) => object.source.to_string(),
+        None => source_of(videos::sources(&connection).context(store.display())?, options)?,
+    };
+    if let Some((photo, _)) =
+        object.as_ref().filter(|it| it.step_ms == 0).and_then(|it| it.place.as_ref())
+    {
+        return Err(Error::failure(format!(
+            "that object is in a photo, {photo}, so it has no clip"
+        )));
+    }
+    let mut found = footage::find((&connection, store), &source, &within, options.unblurred)?;
+    // Recordings without a clock may seem to be of the same time.
+    let file = object.as_ref().and_then(|it| it.place.as_ref()).map(|(file, _)| file);
+    if let Some(own) = found.iter().find(|it| Some(&it.name) == file).cloned() {
+        let is_beside = |it: &Video| {
+            it.end_ms.min(own.end_ms) - it.start_ms().max(own.start_ms()) <= MAX_REPEAT_MS
+        };
+        found.retain(|it| *it == own || is_beside(it));
+    }
+    if videos::is_known(&connection, out).context(store.display())? {
+        return Err(Error::usage(format!(
+            "{} is a video of this store; choose another path",
+            out.display()
+        )));
+    }
+    // A reader keeps a run's log from being emptied.
+    drop(connection);
+    write(out, |file| {
+        cut(&found, &within, object.as_ref(), file)?.ok_or_else(|| {
+            footage::lacking(&source, &within, "its videos have no frame of that time")
+        })
+    })
+}
+
+/// Writes the video at `path` anew as H.264, which every browser plays.
+pub fn to_h264(path: &Path, out: &Path) -> Result<()> {
+    let (name, marks) = (path.display().to_string(), vec![(0, 0)]);
+    let video =
+        Video { name, path: Some(path.into()), marks, end_ms: i64::MAX, ..Video::default() };
+    let empty = || Error::failure(format!("{}: it has no frame", path.display()));
+    write(out, |file| cut(&[video], &(0..i64::MAX), None, file)?.ok_or_else(empty))
+}
+
+fn write(out: &Path, fill: impl FnOnce(File) -> Result<()>) -> Result<()> {
+    if out == Path::new("-") || out.exists() && !out.is_file() {
+        return Err(Error::usage(format!("{}: a clip must go to a file", out.display())));
+    }
+    write_whole(out, |file| fill(file.try_clone().map_err(Error::failure)?))
+        .with_context(|| format!("cannot write {}", out.display()))
+}
+
+fn source_of(mut names: Vec<String>, options: &ClipOptions) -> Result<String> {
+    let listed = Vec::from_iter(names.iter().map(|name| format!("`{name}`"))).join(", ");
+    names.retain(|name| options.source.as_ref().is_none_or(|wanted| wanted == name));
+    match <[String; 1]>::try_from(names) {
+        Ok([name]) => Ok(name),
+        Err(_) => Err(Error::usage(format!("--source must name one of the store's: {listed}"))),
+    }
+}
+
+/// `None` if no frame lies `within`.
+fn cut(
+    videos: &[Video],
+    within: &Range<i64>,
+    object: Option<&Object>,
+    file: File,
+) -> Result<Option<()>> {
+    let mut painter = object.map(|it| {
+        let caption = format!("{} {}", it.label, it.number).into();
+        Painter::of(&Default::default(), &it.source).marking(it.number.cast_unsigned(), caption)
+    });
+    let (mut file, mut started) = (Some(file), None);
+    // The last frame's time by the clock, and in the clip.
+    let mut last = None::<(i64, i64)>;
+    for (video, path) in videos.iter().filter_map(|it| Some((it, it.path.as_deref()?))) {
+        let from_ms = video.offset_at(last.map_or(within.start, |(time_ms, _)| time_ms + 1));
+        frames::read(path, video.fps, from_ms, |frame, offset_ms| {
+            let time_ms = video.time_at(offset_ms);
+            if time_ms >= within.end {
+                return Ok(false);
+            }
+            let shown_ms = last.map_or(0, |(last_ms, shown_ms)| {
+                shown_ms + (time_ms - last_ms).clamp(1, LONGEST_PAUSE_MS)
+            });
+            last = Some((time_ms, shown_ms));
+            if let Some(file) = file.take() {
+                started = Some(mp4_like(frame, file)?);
+            }
+            let Some(encoding) = &mut started else { return Ok(false) };
+            let mut raster = encoding.raster(frame);
+            if let Some((painter, object)) = painter.as_mut().zip(object) {
+                painter.point_out(&mut raster, &showing(object, frame, time_ms));
+            }
+            encoding.push(frame.clone(), raster, shown_ms as f64).map(|()| true)
+        })?;
+    }
+    started.map(|encoding| encoding.finish()).transpose()
+}
+
+/// A report of `frame` that has only the object, if that was there.
+fn showing(object: &Object, frame: &Frame, time_ms: i64) -> FrameReport {
+    let sides = [frame.size().width, frame.size().height];
+    let found = object.box_at(time_ms).map(|bbox| Detection {
+        bbox: [0, 1, 2, 3].map(|i| bbox[i] * sides[i % 2] as f32),
+        track: Some(object.number.cast_unsigned()),
+        ..Detection::default()
+    });
+    let [width, height] = sides;
+    FrameReport { width, height, detections: Vec::from_iter(found), ..FrameReport::default() }
+}

@@ -1,0 +1,96 @@
+//! `framepipe clip`.
+
+use super::{NAMED, RUN, cut_video, name_at, query, scratch};
+use crate::support::Scratch;
+
+const SIDE: usize = 192;
+
+/// For each frame, the middles across of what is white between rows 80 and 110, and of what is red.
+fn middles(scratch: &Scratch, file: &str) -> Vec<[Option<f64>; 2]> {
+    let rgb =
+        scratch.sh(&format!("ffmpeg -v error -i {file} -vsync 0 -pix_fmt rgb24 -f rawvideo -"));
+    let middle = |frame: &[u8], is_it: fn(&[u8; 3]) -> bool| {
+        let pixels = frame.as_chunks().0.iter().enumerate().take(110 * SIDE).skip(80 * SIDE);
+        let columns = Vec::from_iter(pixels.filter(|(_, it)| is_it(it)).map(|(at, _)| at % SIDE));
+        (!columns.is_empty()).then(|| columns.iter().sum::<usize>() as f64 / columns.len() as f64)
+    };
+    let both =
+        |frame| [middle(frame, |it| it[1] > 220), middle(frame, |it| it[0] > 150 && it[1] < 80)];
+    rgb.chunks(SIDE * SIDE * 3).map(both).collect()
+}
+
+/// In how many frames the mark is, which must be around the box.
+#[track_caller]
+fn marked(frames: &[[Option<f64>; 2]]) -> usize {
+    let offs = Vec::from_iter(frames.iter().filter_map(|&[white, red]| Some(white? - red?)));
+    assert!(offs.iter().all(|off| off.abs() < 8.0), "{offs:?}");
+    offs.len()
+}
+
+fn with_recordings() -> Scratch {
+    let scratch = scratch();
+    cut_video(&scratch, 2, 6);
+    scratch.write("rules.toml", "timezone = 'UTC'");
+    scratch
+}
+
+#[test]
+fn an_object_is_marked_and_a_span_has_just_its_frames_across_files() {
+    let scratch = with_recordings();
+    scratch.run(&format!("{RUN} day {NAMED} --store a.db")).success();
+    scratch.sh("mkdir elsewhere");
+    let mut clip = scratch.command("clip ../a.db --object 1 -o ../one.mp4");
+    scratch.start(clip.current_dir(scratch.path("elsewhere"))).wait().success();
+    let frames = middles(&scratch, "one.mp4");
+    assert_eq!((frames.len(), marked(&frames)), (120, 120));
+
+    let span = "clip a.db --timezone UTC --from 2026-03-02T08:00:04.5 --to 2026-03-02T08:00:07";
+    scratch.run(&format!("{span} -o span.mp4")).success();
+    let (frames, whole) = (middles(&scratch, "span.mp4"), middles(&scratch, "whole.mp4"));
+    assert_eq!((frames.len(), marked(&frames)), (25, 0));
+    let off =
+        |(a, b): (&[Option<f64>; 2], &[Option<f64>; 2])| (a[0].unwrap() - b[0].unwrap()).abs();
+    assert!(frames.iter().zip(&whole[45..]).all(|pair| off(pair) < 1.0));
+
+    let before = scratch.sh("ls; cksum *.db *.mp4 day/*");
+    for (args, code, words) in [
+        ("clip a.db --object 2 -o span.mp4", 2, "has no object 2"),
+        ("clip a.db -o span.mp4", 2, "--object, or --from and --to"),
+        ("clip b.db --object 1 -o span.mp4", 1, "no run has written"),
+        ("clip a.db --object 1 -o a.db", 2, "is a database"),
+        (&format!("clip a.db --object 1 -o {}", name_at(6)), 2, "is a video of this store"),
+        (&format!("{span} --source yard -o span.mp4"), 2, "one of the store's: `day`"),
+        ("clip a.db --from 2026-04-01 --to 2026-04-02 -o span.mp4", 1, "no recording of that time"),
+    ] {
+        scratch.run(args).ends(code, &[words]);
+    }
+    assert_eq!(scratch.sh("ls; cksum *.db *.mp4 day/*"), before);
+    scratch.sh(&format!("rm {}", name_at(0)));
+    scratch.run(&format!("{span} -o span.mp4")).ends(0, &["lacks a part", &name_at(0)]);
+    assert_eq!(middles(&scratch, "span.mp4").len(), 10);
+}
+
+#[test]
+fn what_blur_hid_is_cut_from_the_recordings_only_on_request() {
+    let scratch = with_recordings();
+    scratch.run(&format!("{RUN} whole.mp4 --store a.db --blur person")).success();
+    scratch.run("clip a.db --object 1 -o o.mp4").ends(1, &["shows what `blur` hid"]);
+    scratch.run("clip a.db --object 1 -o o.mp4 --unblurred").success();
+    scratch.run(&format!("{RUN} whole.mp4 --store a.db --blur person --save saved.mp4")).success();
+    scratch.run("clip a.db --object 1 -o o.mp4").success();
+    assert_eq!(middles(&scratch, "o.mp4").len(), 120);
+}
+
+#[test]
+fn a_cameras_object_comes_from_its_saved_video_also_once_that_has_a_number() {
+    let scratch = with_recordings();
+    scratch
+        .run(&format!("{RUN} whole.mp4 --realtime --max-frames 30 --store a.db --save o.mp4"))
+        .success();
+    assert_eq!(query(&scratch, "a.db", "SELECT count(*) FROM recordings"), ["0"]);
+    scratch.sh("mv o.mp4 o-00001.mp4; cp whole.mp4 o.mp4");
+    scratch.run("clip a.db --object 1 -o one.mp4").success();
+    let frames = middles(&scratch, "one.mp4");
+    assert!(frames.len() <= middles(&scratch, "o-00001.mp4").len());
+    assert!(frames.iter().any(|[_, red]| red.is_some()));
+}
