@@ -113,6 +113,8 @@ pub struct Needs {
     pub frames: bool,
     /// Clips are cut from the compressed video.
     pub packets: bool,
+    /// Of a GOP that begins less than this far into a file, the keyframe will do.
+    pub from_ms: f64,
     /// The live page sets this when it would show a frame, and the frame that it gets clears it.
     pub next_picture: Arc<AtomicBool>,
 }

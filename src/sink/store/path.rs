@@ -6,10 +6,11 @@
 use crate::analytics::PathPoint;
 
 pub const STRETCH_MS: i64 = 10_000;
-/// How far an edge may be from where the path has it, as a share of the box's side.
-const TOLERANCE: f32 = 0.04;
-/// The same for a small box, as a share of the frame.
-const LEAST_TOLERANCE: f32 = 0.002;
+/// How far a box's middle across, its bottom, its width and its height may be from the path's, as
+/// shares of its sides. Where it stands decides a crossing, whereas each step changes its width.
+const TOLERANCES: [f32; 4] = [0.08, 0.04, 0.3, 0.12];
+/// The least of each, as a share of the frame, and the most of the first two.
+const LIMITS: [f32; 2] = [0.002, 0.01];
 
 #[derive(Default)]
 pub struct PathBuilder {
@@ -81,9 +82,12 @@ impl PathBuilder {
 
 /// How many tolerances `point` is off the even move between two others.
 fn miss(point: &PathPoint, from: &PathPoint, to: &PathPoint) -> f32 {
-    let (own, even) = (point.bbox, from.towards(to, point.time_ms));
-    let tolerance = |axis: usize| (TOLERANCE * (own[axis + 2] - own[axis])).max(LEAST_TOLERANCE);
-    (0..4).map(|i| (own[i] - even[i]).abs() / tolerance(i % 2)).fold(0.0, f32::max)
+    let measures = |[x1, y1, x2, y2]: [f32; 4]| [(x1 + x2) / 2.0, y2, x2 - x1, y2 - y1];
+    let [own, even] = [point.bbox, from.towards(to, point.time_ms)].map(measures);
+    let tolerance = |i: usize| {
+        (TOLERANCES[i] * own[2 + i % 2]).max(LIMITS[0]).min(if i < 2 { LIMITS[1] } else { 1.0 })
+    };
+    (0..4).map(|i| (own[i] - even[i]).abs() / tolerance(i)).fold(0.0, f32::max)
 }
 
 #[cfg(test)]
@@ -132,7 +136,7 @@ mod tests {
             assert_eq!(stored(&points, || random.u8(..20) == 0), object.path);
             for point in &points {
                 let off = (object.box_at(point.time_ms).unwrap()[0] - point.bbox[0]).abs();
-                assert!(off <= 0.1 * TOLERANCE + 1e-6, "{off}");
+                assert!(off <= 0.1 * TOLERANCES[0] + 1e-6, "{off}");
                 assert!(!point.follows_gap || object.path.contains(point));
             }
         }

@@ -1,5 +1,7 @@
 //! Makes a picture of a source with nobody in it, from a few frames that lie seconds apart.
 
+use std::ops::Range;
+
 use crossbeam_channel::Receiver;
 
 use super::thumbnails::{HeldFrame, JPEG_QUALITY, Workers};
@@ -11,8 +13,12 @@ use crate::frame::{Frame, Picture, Raster};
 use crate::store::objects::{EmptyScene, Jpeg};
 
 const LONGEST_SIDE: u32 = 1280;
-/// The side of the squares that are each taken from one frame.
+/// The side of the squares in which frames are compared and mixed.
 const BLOCK: usize = 8;
+/// Two frames show the same in a block if its values differ by no more than this on average.
+const ALIKE: u32 = 24;
+/// Over this many blocks a frame fades out towards where it is not used, as the light changes.
+const FADE: u8 = 12;
 /// How far beyond its box an object or its shadow is taken to reach, as a share of the box's sides.
 const MARGIN: f32 = 0.15;
 
@@ -101,34 +107,72 @@ fn scene_of(samples: &[Sample], size: Size, time_ms: i64, is_blurred: bool) -> R
     Ok(EmptyScene { jpeg, time_ms, frames: samples.len() as u32, brightness })
 }
 
-/// Each block comes from a frame in which no box covers it, and of those from the one that is most
-/// like the others. That also leaves out whom the model missed. What is always covered stays.
+/// The mean of the frames that show each block empty.
 fn without_objects(samples: &[Sample], size: Size) -> Vec<u8> {
     let [width, height] = [size.width, size.height].map(|side| side as usize);
+    let spans = |side: usize| (0..side).step_by(BLOCK).map(move |at| at..(at + BLOCK).min(side));
+    let blocks =
+        Vec::from_iter(spans(height).flat_map(|ys| spans(width).map(move |xs| (xs, ys.clone()))));
+    let mut weights = vec![vec![0; blocks.len()]; samples.len()];
+    for (at, block) in blocks.iter().enumerate() {
+        showing_empty(samples, block, [width, height])
+            .for_each(|sample| weights[sample][at] = FADE);
+    }
+    weights.iter_mut().for_each(|weights| fade(weights, width.div_ceil(BLOCK)));
     let mut rgb = vec![0; size.area() * 3];
-    for top in (0..height).step_by(BLOCK) {
-        for left in (0..width).step_by(BLOCK) {
-            let (right, bottom) = ((left + BLOCK).min(width), (top + BLOCK).min(height));
-            let row = |y: usize| 3 * (y * width + left)..3 * (y * width + right);
-            let block = [(left, width), (top, height), (right, width), (bottom, height)];
-            let block = block.map(|(at, side)| at as f32 / side as f32);
-            let is_free = |(_, boxes): &&Sample| !boxes.iter().any(|&bbox| reaches(bbox, block));
-            let mut free = Vec::from_iter(samples.iter().filter(is_free));
-            if free.is_empty() {
-                free.extend(samples.last());
+    for (at, (xs, ys)) in blocks.into_iter().enumerate() {
+        let all = samples
+            .iter()
+            .zip(&weights)
+            .map(|(it, weights)| (it.0.rgb(), u32::from(weights[at]).pow(2)));
+        let used = Vec::from_iter(all.filter(|(_, weight)| *weight > 0));
+        let total = used.iter().map(|(_, weight)| weight).sum::<u32>().max(1);
+        for byte in ys.flat_map(|y| 3 * (y * width + xs.start)..3 * (y * width + xs.end)) {
+            let mut sum = total / 2;
+            for (rgb, weight) in &used {
+                sum += u32::from(rgb[byte]) * weight;
             }
-            let line = row((top + bottom) / 2);
-            let apart = |a: &Sample, b: &Sample| {
-                let pairs = a.0.rgb()[line.clone()].iter().zip(&b.0.rgb()[line.clone()]);
-                pairs.step_by(4).map(|(a, b)| u32::from(a.abs_diff(*b))).sum::<u32>()
-            };
-            let likest = free.iter().min_by_key(|a| free.iter().map(|b| apart(a, b)).sum::<u32>());
-            for (y, (picture, _)) in (top..bottom).zip(likest.into_iter().cycle()) {
-                rgb[row(y)].copy_from_slice(&picture.rgb()[row(y)]);
-            }
+            rgb[byte] = (sum / total) as u8;
         }
     }
     rgb
+}
+
+/// Of the samples in which no box covers a block, those that are like the most typical. That also
+/// leaves out whom the model missed. What is always covered stays.
+fn showing_empty(
+    samples: &[Sample],
+    (xs, ys): &(Range<usize>, Range<usize>),
+    [width, height]: [usize; 2],
+) -> impl Iterator<Item = usize> {
+    let block = [(xs.start, width), (ys.start, height), (xs.end, width), (ys.end, height)];
+    let block = block.map(|(at, side)| at as f32 / side as f32);
+    let is_free = |&at: &usize| !samples[at].1.iter().any(|&bbox| reaches(bbox, block));
+    let mut free = Vec::from_iter((0..samples.len()).filter(is_free));
+    if free.is_empty() {
+        free.extend(samples.len().checked_sub(1));
+    }
+    let row = ys.start.midpoint(ys.end) * width;
+    let bytes = (3 * (row + xs.start)..3 * (row + xs.end)).step_by(4);
+    let apart = move |a: usize, b: usize| {
+        let [a, b] = [a, b].map(|at| samples[at].0.rgb());
+        bytes.clone().map(|at| u32::from(a[at].abs_diff(b[at]))).sum::<u32>() / bytes.len() as u32
+    };
+    let typical =
+        free.iter().copied().min_by_key(|&a| free.iter().map(|&b| apart(a, b)).sum::<u32>());
+    free.into_iter().filter(move |&at| typical.is_some_and(|typical| apart(at, typical) <= ALIKE))
+}
+
+/// Lowers each of a grid's weights to its distance from the nearest 0.
+fn fade(weights: &mut [u8], across: usize) {
+    for _ in 0..2 {
+        for at in 0..weights.len() {
+            let before = [(at % across > 0).then(|| at - 1), at.checked_sub(across)];
+            weights[at] =
+                before.iter().flatten().map(|&it| weights[it] + 1).fold(weights[at], u8::min);
+        }
+        weights.reverse();
+    }
 }
 
 fn reaches(bbox: [f32; 4], block: [f32; 4]) -> bool {

@@ -71,6 +71,29 @@ fn an_object_is_marked_and_a_span_has_just_its_frames_across_files() {
 }
 
 #[test]
+fn a_late_span_has_the_same_frames_whatever_the_videos_keyframes() {
+    let scratch = scratch();
+    cut_video(&scratch, 8, 5);
+    scratch.write("rules.toml", "timezone = 'UTC'");
+    let whole = middles(&scratch, "whole.mp4");
+    for (name, options) in [
+        ("b.mp4", "-g 20 -bf 3"),
+        ("b.ts", "-g 20 -bf 3"),
+        ("open.mkv", "-g 20 -x264-params open-gop=1:b-adapt=0"),
+        ("long.mp4", "-g 999 -sc_threshold 0 -force_key_frames 2"),
+    ] {
+        scratch.sh(&format!("ffmpeg -v error -i whole.mp4 -preset veryfast {options} {name}"));
+        let start = "--start-time 2026-03-02T08:00 --keyframes";
+        scratch.run(&format!("{RUN} {name} {start} --store {name}.db")).success();
+        let span = "--from 2026-03-02T08:00:35Z --to 2026-03-02T08:00:36Z";
+        assert_eq!(scratch.run(&format!("clip {name}.db {span} -o o.mp4")).success().stderr, "");
+        let frames = middles(&scratch, "o.mp4");
+        let offs = frames.iter().zip(&whole[350..]).map(|(a, b)| a[0].unwrap() - b[0].unwrap());
+        assert_eq!(offs.filter(|off| off.abs() < 1.0).count(), 10, "{name}: {frames:?}");
+    }
+}
+
+#[test]
 fn what_blur_hid_is_cut_from_the_recordings_only_on_request() {
     let scratch = with_recordings();
     scratch.run(&format!("{RUN} whole.mp4 --store a.db --blur person")).success();
