@@ -20,6 +20,8 @@ mod backend;
 mod sink;
 mod source;
 
+mod clip;
+
 mod service;
 
 mod pipeline;
@@ -35,6 +37,7 @@ pub use base::geometry::{Resize, Size};
 pub use base::report;
 pub use base::sync::Stop;
 pub use base::tensor::{DType, TensorInfo};
+pub use clip::{ClipOptions, clip};
 pub use commands::{ReportFiles, save_report};
 pub use config::Config;
 pub use frame::preprocess::Channels;

@@ -74,6 +74,18 @@ pub enum Command {
         #[command(flatten)]
         files: ReportFiles,
     },
+    /// Cut an object or a span of time out of a store's recordings or saved video
+    #[command(after_help = "Examples:\n  framepipe clip site.db --object 1234 -o out.mp4\n  \
+        framepipe clip site.db --source door --from 2026-03-02T08:00 --to 2026-03-02T08:05 -o out.mp4")]
+    Clip {
+        /// A file that `--store` has written
+        store: PathBuf,
+        #[command(flatten)]
+        options: crate::ClipOptions,
+        /// The MP4 to write
+        #[arg(short, long, value_name = "PATH")]
+        output: PathBuf,
+    },
     /// Report what this machine has and lacks, with the remedy for each
     Doctor {
         /// Also run checks and a short bench on generated video

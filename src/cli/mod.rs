@@ -91,6 +91,9 @@ fn execute(command: Command, flags: Overrides) -> Result<bool> {
             options.rules = flags.rules()?;
             commands::report(&stores, &options, &files).map(|()| true)
         }
+        Command::Clip { store, options, output } => {
+            crate::clip(&store, &options, &output).map(|()| true)
+        }
         Command::Bench { json } => {
             let report = commands::bench(&flags.config()?, json.as_deref())?;
             if json.is_none_or(|path| path.as_os_str() != "-") {

@@ -142,7 +142,7 @@ impl Dispatcher {
         own: Vec<Box<dyn Sink>>,
     ) -> Result<(Self, OutputThreads)> {
         let Setup { config, stop, .. } = run;
-        let files = sink::open_files(config, Some(chain), stop)?;
+        let files = sink::open_files(config, Some(chain), run.store, stop)?;
         let stored = run.store.map(|store| StoreSink::start(store, config, stop));
         let (stored, store) = stored.transpose()?.unzip();
         let with = |role| move |sink| (sink, role);

@@ -150,6 +150,7 @@ impl Downstream for Stages<'_> {
             every_picture,
             frames: source.needs.frames || every_picture || chain.depth() > 0,
             packets: source.needs.packets,
+            from_ms: 0.0,
             next_picture: source.info.next_picture.clone(),
         };
         self.run.store.iter().for_each(|store| store.begin(source.info.name()));

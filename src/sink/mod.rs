@@ -35,12 +35,14 @@ pub use paths::{Paths, SourceFiles, Targets, escape};
 use plan::OutputPlan;
 pub use rules::OutputRules;
 pub use store::StoreSink;
-pub use video::{FedPipeline, working_encoders};
+pub use video::{FedPipeline, mp4_like, working_encoders};
+pub use writer::write_whole;
 
 use crate::base::error::Result;
 use crate::base::sync::Stop;
 use crate::config::Config;
 use crate::model::{self, Chain, Interpreter, Yields};
+use crate::store::Store;
 
 type Open = Box<dyn Fn(OutputPlan) -> Result<Box<dyn Sink>>>;
 
@@ -93,7 +95,7 @@ fn guarded(name: &'static str, path: &Option<PathBuf>, kind: PathKind) -> Option
 
 /// The sinks that need no pictures, for results that no model makes.
 pub fn open(config: &Config, stop: &Stop) -> Result<Vec<Box<dyn Sink>>> {
-    open_files(config, None, stop)
+    open_files(config, None, None, stop)
 }
 
 /// The file sinks that `config` asks for; without a `chain`, those that need no pictures. No file is
@@ -101,6 +103,7 @@ pub fn open(config: &Config, stop: &Stop) -> Result<Vec<Box<dyn Sink>>> {
 pub fn open_files(
     config: &Config,
     chain: Option<&Chain>,
+    store: Option<&Store>,
     stop: &Stop,
 ) -> Result<Vec<Box<dyn Sink>>> {
     let mut all = outputs(config);
@@ -115,6 +118,7 @@ pub fn open_files(
         labels: chain.and_then(|chain| labels(config, chain)),
         rules: Arc::new(config.into()),
         disks: room::Disks::new(config.store.as_deref(), results),
+        store: store.cloned(),
         stop: stop.clone(),
     };
     let open = |ListedOutput { name, path, open, .. }| {

@@ -14,6 +14,7 @@ use super::paths::SaveTarget;
 use super::plan::OutputPlan;
 use super::queue::{Queue, Queued, queue};
 use super::rules::OutputRules;
+use super::store::SavedTimes;
 use super::video::{Encoders, Stream, VideoFile};
 use crate::base::error::Result;
 use crate::base::geometry::MAX_SIDE;
@@ -69,7 +70,10 @@ impl Save {
             (_, Some(SaveTarget::Video(path))) => {
                 foresees = !source.images && !self.plan.rules.blur.is_empty();
                 let limits = (longest_side, rotate_seconds);
-                Box::new(VideoFile::new(path, source, limits, room, encoders, outage.clone())?)
+                let mut file =
+                    VideoFile::new(path, source, limits, room, encoders, outage.clone())?;
+                file.times = self.plan.store.as_ref().map(|store| SavedTimes::new(store, live));
+                Box::new(file)
             }
             (_, Some(target)) => {
                 let (target, longest_side) = (target.clone(), longest_side.unwrap_or(MAX_SIDE));

@@ -74,12 +74,16 @@ impl Painter {
         frame.picture_of(&raster)
     }
 
+    /// Draws only the mark.
+    pub(crate) fn point_out(&mut self, raster: &mut Raster, report: &FrameReport) {
+        if let Some((track, caption)) = &self.marked {
+            objects::mark(&mut brush(raster, &mut self.text), report, *track, caption);
+        }
+    }
+
     /// Draws from back to front, so that nothing hides the text.
     pub(crate) fn paint(&mut self, raster: &mut Raster, report: &FrameReport, counts: &Counts) {
-        let canvas = Canvas(raster);
-        let side = (canvas.size().area() as f32).sqrt();
-        self.text.set_height((side / 88.0).round().max(7.0) * 2.0);
-        let mut brush = Brush { canvas, text: &mut self.text, width: (side / 400.0).max(2.0) };
+        let mut brush = brush(raster, &mut self.text);
         self.trails.follow(report);
         objects::masks(&mut brush, report);
         rules::shapes(&mut brush, &self.rules);
@@ -91,6 +95,12 @@ impl Painter {
         objects::labels(&mut brush, &without_secrets(report, &self.rules.blur));
         rules::totals(&mut brush, &self.rules, counts);
     }
+}
+
+fn brush<'a>(raster: &'a mut Raster, text: &'a mut Typesetter) -> Brush<'a> {
+    let side = (raster.visible.area() as f32).sqrt();
+    text.set_height((side / 88.0).round().max(7.0) * 2.0);
+    Brush { canvas: Canvas(raster), text, width: (side / 400.0).max(2.0) }
 }
 
 /// A label must not spell out a plate that is hidden, or that is on something hidden.

@@ -170,6 +170,11 @@ fn encoding_like(
     Encoding::start(encoders.choose(shape)?, shape, None, output)
 }
 
+/// Starts an MP4 in `file` for the frames from `first` on.
+pub fn mp4_like(first: &Frame, file: File) -> Result<Encoding> {
+    encoding_like(first, &Encoders::default(), whole_mp4(file)?)
+}
+
 /// Makes packets for a source that has none, such as a CSI camera, of the frames from `first` on,
 /// which is shown at `first_ms`. They end up in `ring`.
 pub fn encode_to_ring(

@@ -17,6 +17,7 @@ use crate::sink::draw::{Annotated, Painter};
 use crate::sink::outage::Outage;
 use crate::sink::paths::{self, cannot_write};
 use crate::sink::room::Room;
+use crate::sink::store::SavedTimes;
 use crate::sink::{Delivery, SourceInfo};
 
 /// How many finished files follow a step of the clock.
@@ -39,6 +40,8 @@ pub struct VideoFile {
     room: Room,
     outage: Outage,
     current: Option<OpenFile>,
+    /// With a store, tells that what each file shows.
+    pub times: Option<SavedTimes>,
     /// The last files, each with its end as [`clock::steady`] has it, and the steps in their dates.
     /// Whatever deletes old videos goes by those.
     finished: (VecDeque<(PathBuf, i64)>, i64),
@@ -71,6 +74,7 @@ impl VideoFile {
             room,
             outage,
             current: None,
+            times: None,
             finished: (VecDeque::new(), clock::steps()),
         })
     }
@@ -151,6 +155,9 @@ impl Annotated for VideoFile {
             self.current = started.map_err(|error| self.outage.begin(error)).ok();
         }
         let Some(file) = &mut self.current else { return Ok(()) };
+        if let Some(times) = &mut self.times {
+            times.note(&delivery.report, &file.path, file.encoding.offset_ms(now_ms));
+        }
         let mut raster = file.encoding.raster(frame);
         painter.paint(&mut raster, &delivery.report, &delivery.counts);
         let frame = frame.clone();

@@ -11,7 +11,7 @@ mod salvage;
 mod stream;
 
 pub use choice::{Encoders, working_encoders};
-pub use clip::{Clip, encode_to_ring};
+pub use clip::{Clip, encode_to_ring, mp4_like};
 pub use encoding::Encoding;
 pub use file::VideoFile;
 pub use pipeline::FedPipeline;

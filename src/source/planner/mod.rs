@@ -74,6 +74,13 @@ impl PlannedSource {
         Ok(Self { plan, clock, config: config.clone(), label, peers, camera })
     }
 
+    /// The video at `path` by itself, with the rate that it has if it states none.
+    pub fn of_video(path: &Path, fps: Option<f64>) -> Result<Self> {
+        let path = std::path::absolute(path).context(path.display())?;
+        let source = SourceConfig::new(path.to_string_lossy());
+        Planner::new(&Config { fps, split: Some(1), ..Config::default() })?.plan(&source)
+    }
+
     /// It is planned as if it were alone. This leaves it its share of the cores and decoders, if it
     /// starts as one of `sources`.
     pub fn among(mut self, sources: usize) -> Self {

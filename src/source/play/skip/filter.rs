@@ -58,6 +58,9 @@ struct StreamState {
     /// The time of the last keyframe, and whether any came before the one before it.
     group_time: Option<gst::ClockTime>,
     has_stepped_back: bool,
+    /// That of the first, and whether the last begins a GOP that is not needed.
+    first_time: Option<gst::ClockTime>,
+    is_early: bool,
     has_decoded: bool,
     /// Its packets cannot be matched with frames, so all are decoded.
     is_opaque: bool,
@@ -100,8 +103,8 @@ impl PacketFilter {
 
     /// Starts to filter the packets of `decoder`, whose codec is that of `caps`.
     pub fn attach(&self, decoder: &DecoderBin, caps: &gst::CapsRef) {
-        let FilterState { keyframes, grid, .. } = *lock(&self.0);
-        if !keyframes && grid.is_none() {
+        let FilterState { keyframes, grid, needs: Needs { from_ms, .. }, .. } = *lock(&self.0);
+        if !keyframes && grid.is_none() && from_ms == 0.0 {
             return;
         }
         // A Jetson's decoder starts again only with new caps, but can be told to hold nothing back.
@@ -249,6 +252,12 @@ impl FilterState {
         if picture.is_keyframe() && time.is_some() {
             self.stream.has_stepped_back |=
                 std::mem::replace(&mut self.stream.group_time, time) >= time;
+            self.stream.first_time = self.stream.first_time.or(time);
+            let since =
+                time.zip(self.stream.first_time).and_then(|(at, first)| at.checked_sub(first));
+            self.stream.is_early = since.is_some_and(|it| milliseconds(it) < self.needs.from_ms)
+                && picture.kind != PictureKind::OpenKeyframe
+                && !(self.stream.has_stepped_back || self.stream.has_untimed_packets);
         }
         let StreamState { group, is_opaque, .. } = self.stream;
         let route = match (self.keyframes, picture.is_keyframe()) {
@@ -258,6 +267,7 @@ impl FilterState {
             // Only the decoder knows which of the packets around the start give a frame.
             _ if is_opaque || group == 0 || group == 1 && leads => return Verdict::default(),
             (true, _) => Route::Withheld,
+            (false, false) if self.stream.is_early && group > 1 => Route::Withheld,
             (false, _) => {
                 let is_still = matches!(codec, "image/jpeg" | "image/png");
                 let is_spare = (is_still || picture.kind == PictureKind::Disposable)
