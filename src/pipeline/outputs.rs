@@ -63,7 +63,10 @@ impl OutputState {
     /// Whether its `queue` has room within `patience`.
     fn admits(&self, queue: &Queue<Arc<Batch>>, patience: Option<Duration>) -> bool {
         if patience.is_none() {
-            return queue.wait(|_| self.is_given_up());
+            return queue.wait(|_| {
+                self.status.holds_up.store(true, Relaxed);
+                self.is_given_up()
+            });
         }
         let (was_blocked, admits, name) =
             (queue.is_overflowing(), queue.admits(patience), self.status.name);
@@ -80,7 +83,7 @@ impl OutputState {
         let name = self.status.name;
         while !self.is_given_up() {
             match self.ended.recv_timeout(TICK) {
-                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Timeout) => self.status.holds_up.store(true, Relaxed),
                 Ok(Ok(())) if self.has_lost_events.load(Relaxed) => break,
                 ended => return ended.map_err(|_| Error::failure(format!("{name} panicked")))?,
             }
@@ -294,6 +297,7 @@ fn deliver(sink: &mut dyn Sink, queued: Queued<Arc<Batch>>, status: &OutputStatu
             status.set_problem(sink.problem());
         }
         status.busy.pause();
+        status.holds_up.store(false, Relaxed);
     }
     Ok(())
 }
