@@ -1,6 +1,6 @@
 //! A view of a run from outside it.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -32,11 +32,13 @@ impl Heartbeat {
 pub struct OutputHealth(Arc<Mutex<Vec<OutputStatus>>>);
 
 /// What one output's thread says of itself. Clones share it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct OutputStatus {
     pub name: &'static str,
     /// Beats as each write starts, and pauses between them.
     pub busy: Heartbeat,
+    /// The run waits for the write that it is in.
+    pub holds_up: Arc<AtomicBool>,
     problem: Arc<Mutex<Option<String>>>,
 }
 
@@ -48,7 +50,7 @@ impl OutputStatus {
 
 impl OutputHealth {
     pub fn add(&self, name: &'static str) -> OutputStatus {
-        let status = OutputStatus { name, busy: Heartbeat::default(), problem: Arc::default() };
+        let status = OutputStatus { name, ..OutputStatus::default() };
         lock(&self.0).push(status.clone());
         status
     }
@@ -100,11 +102,31 @@ impl Monitor {
         lock(&self.sources).iter().map(|source| source.status().expected_frames).sum()
     }
 
-    /// How long the pipeline has been stuck. It stays under a second while cameras are merely idle.
+    /// How long the pipeline has been stuck. It stays under a second while cameras are merely idle,
+    /// and while the other outputs go on without a blocked one.
     pub fn stalled_for(&self) -> Duration {
-        self.outputs
-            .slowest()
-            .map_or(Duration::ZERO, |(_, time)| time)
-            .max(self.heartbeat.silence())
+        let outputs = lock(&self.outputs.0);
+        let all_blocked = outputs.iter().map(|it| it.busy.silence()).min();
+        let awaited = outputs.iter().filter(|it| it.holds_up.load(Relaxed));
+        let times = awaited.map(|it| it.busy.silence()).chain(all_blocked);
+        times.fold(self.heartbeat.silence(), Duration::max)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_blocked_output_is_a_stall_only_if_the_run_waits_for_it_or_has_no_other() {
+        let monitor = Monitor::default();
+        let blocked = monitor.outputs.add("jsonl");
+        blocked.busy.beat();
+        std::thread::sleep(Duration::from_millis(1));
+        assert!(!monitor.stalled_for().is_zero());
+        monitor.outputs.add("csv");
+        assert!(monitor.stalled_for().is_zero());
+        blocked.holds_up.store(true, Relaxed);
+        assert!(!monitor.stalled_for().is_zero());
     }
 }
