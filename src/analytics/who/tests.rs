@@ -94,6 +94,20 @@ fn no_answer_and_an_unsure_one_count_only_on_request() {
 }
 
 #[test]
+fn someone_unknown_raises_the_alert_before_they_are_out_of_view() {
+    let frames = (0..90).map(|at| {
+        let mut report = frame(at, 200.0, None);
+        report.detections[0].bbox[2] = report.detections[0].bbox[2].min(1000.0);
+        report.detections.retain(|found| found.bbox[0] < 1000.0);
+        report
+    });
+    let (reports, _) = play(&format!("{LINE}{ALERT}{STRANGERS}or_unknown = true"), frames);
+    let has_alert = |it: &FrameReport| it.events.iter().any(|it| it.kind == EventKind::Alert);
+    // The box touches the edge in frame 76, and is gone in 84.
+    assert_eq!(reports.iter().position(has_alert), Some(79));
+}
+
+#[test]
 fn one_sight_of_a_helmet_is_with_and_none_is_without() {
     let once = |when| move |at| (at == when).then_some(("helmet", 0.5, ""));
     assert_eq!(crossings("with = 'helmet'", once(45)), [45]);

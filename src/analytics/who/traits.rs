@@ -12,6 +12,8 @@ use crate::base::report::{Attribute, Attributes, Detection, FrameReport};
 const MEMORY_MS: f64 = 60_000.0;
 /// An answer that has stood for this long is not expected to change.
 const SETTLED_MS: f64 = 1000.0;
+/// An object is leaving once the picture's edge has cut its box to this share of its largest.
+const LEAVING: f32 = 0.7;
 /// An object was well seen once it has been searched in so many clear views, over so long.
 const WELL_SEEN: (u32, f64) = (3, 400.0);
 /// In a clear view, its longer side has this many pixels, and no more than this share is hidden.
@@ -54,9 +56,9 @@ pub(super) struct Known {
     changed_ms: BTreeMap<Arc<str>, f64>,
     /// How many clear views were searched, and when the first was.
     searched: (u32, f64),
-    was_whole: bool,
-    /// It has reached the picture's edge, so no better view will come.
-    is_leaving: bool,
+    largest_area: f32,
+    /// No better view will come.
+    pub is_leaving: bool,
     seen_ms: f64,
 }
 
@@ -64,7 +66,7 @@ static NOTHING: Known = Known {
     traits: Traits { attributes: BTreeMap::new(), holds: BTreeMap::new(), is_well_seen: false },
     changed_ms: BTreeMap::new(),
     searched: (0, 0.0),
-    was_whole: false,
+    largest_area: 0.0,
     is_leaving: false,
     seen_ms: 0.0,
 };
@@ -136,9 +138,9 @@ impl TrackTraits {
         }
         for found in report.detections.iter().chain(&report.weak) {
             if let Some(known) = found.track.and_then(|track| self.tracks.get_mut(&track)) {
-                let [left, top, right, bottom] = cut_sides(found, report);
-                known.was_whole |= !(left || top || right || bottom);
-                known.is_leaving = known.was_whole && (left || top || right || bottom);
+                known.largest_area = known.largest_area.max(area(found.bbox));
+                known.is_leaving = area(found.bbox) < LEAVING * known.largest_area
+                    && cut_sides(found, report).contains(&true);
                 known.seen_ms = now;
             }
         }

@@ -18,7 +18,8 @@ impl Who {
     /// The same for a track in a run. Unless `is_final`, it is `None` while that is not sure.
     pub fn judge(&self, tracks: &TrackTraits, track: u64, is_final: bool) -> Option<bool> {
         let known = tracks.known(track);
-        match is_final {
+        // Else its snapshot would show an empty road.
+        match is_final || self.or_unknown && known.is_leaving {
             true => Some(self.admits(&known.traits)),
             false => self.verdict(&known.traits, Some(known)),
         }
