@@ -18,6 +18,8 @@ type Visitor = (Arc<str>, u64);
 pub struct Sieve {
     /// The lines and zones that do not count everyone.
     rules: BTreeMap<Arc<str>, Who>,
+    /// Those that an alert watches. The others are in no hurry.
+    watched: BTreeSet<String>,
     held: BTreeMap<Visitor, (Vec<Event>, Wait)>,
     /// Those whose entry was passed on. Their exit is too, whatever is learnt meanwhile.
     entered: BTreeSet<Visitor>,
@@ -31,6 +33,7 @@ impl Sieve {
         let lines = plan.lines.iter().map(|line| (&line.name, line.who()));
         let all = lines.chain(plan.zones.iter().map(|zone| (&zone.name, zone.who())));
         let choosy = all.filter(|(_, who)| !who.is_everyone());
+        self.watched = plan.alerts.iter().map(|alert| alert.on.clone()).collect();
         self.rules = choosy.map(|(name, who)| (name[..].into(), who)).collect();
     }
 
@@ -75,8 +78,11 @@ impl Sieve {
         self.held.retain(|visitor @ (name, track), (events, wait)| {
             let who = self.rules.get(name).unwrap_or(&everyone);
             let is_inside = events.last().is_some_and(|last| last.kind == EventKind::Enter);
-            match who.judge(tracks, *track, wait.is_over(*track, report)) {
+            let is_over = wait.is_over(*track, report);
+            match who.judge(tracks, *track, is_over) {
                 None => {}
+                Some(true)
+                    if who.is_about_a_lack() && !is_over && !self.watched.contains(&**name) => {}
                 Some(true) => {
                     self.entered.extend(is_inside.then(|| visitor.clone()));
                     report.events.append(events);

@@ -47,9 +47,9 @@ fn frames_with(kind: EventKind, rules: &str, held: impl Fn(u32) -> Held) -> Vec<
     (0..).zip(reports).filter(|(_, report)| has(report)).map(|(number, _)| number).collect()
 }
 
-/// A line's own keys and an alert's must come to the same.
+/// When an alert with `keys` is raised. It must be the same if its line has them.
 fn crossings(keys: &str, held: impl Fn(u32) -> Held) -> Vec<usize> {
-    let counted = frames_with(EventKind::Cross, &format!("{LINE}{keys}"), &held);
+    let counted = frames_with(EventKind::Cross, &format!("{LINE}{keys}\n{ALERT}"), &held);
     assert_eq!(frames_with(EventKind::Alert, &format!("{LINE}{ALERT}{keys}"), &held), counted);
     counted
 }
@@ -118,6 +118,18 @@ fn one_sight_of_a_helmet_is_with_and_none_is_without() {
 }
 
 #[test]
+fn a_line_with_no_alert_waits_to_see_whether_a_lack_lasts() {
+    let counted = |keys: &str, held: fn(u32) -> Held| {
+        frames_with(EventKind::Cross, &format!("{LINE}{keys}"), held)
+    };
+    assert!(
+        counted("without = 'helmet'", |at| (at == 50).then_some(("helmet", 0.5, ""))).is_empty()
+    );
+    assert!(counted(STRANGERS, |at| plate(if at < 50 { "AB1" } else { "AB10CD" })).is_empty());
+    assert_eq!(counted("without = 'helmet'", |_| None), [60]);
+}
+
+#[test]
 fn nobody_is_without_who_was_too_small_or_never_searched() {
     let count = |height, searched: Option<Vec<usize>>| {
         let frames =
@@ -137,7 +149,7 @@ fn a_stay_that_is_over_before_its_answer_still_counts_and_raises_its_alert() {
     let zone = format!("{ZONE}{STRANGERS}");
     assert_eq!(
         [EventKind::Enter, EventKind::Exit].map(|it| frames_with(it, &zone, late)),
-        [[55]; 2]
+        [[60]; 2]
     );
     assert_eq!(frames_with(EventKind::Alert, &format!("{ZONE}{ALERT}{STRANGERS}"), late), [55]);
 }

@@ -15,7 +15,12 @@ impl Who {
         self.verdict(traits, None).unwrap_or(self.or_unknown)
     }
 
-    /// The same for a track in a run. Unless `is_final`, it is `None` while that is not sure.
+    /// Whether a later sight can still rule out an object that counts so far.
+    pub(super) fn is_about_a_lack(&self) -> bool {
+        !self.without.is_empty() || self.attributes.values().any(|answers| answers.is_excluded)
+    }
+
+    /// As [`Self::admits`], for a track in a run. Unless `is_final`, it is `None` while that is not sure.
     pub fn judge(&self, tracks: &TrackTraits, track: u64, is_final: bool) -> Option<bool> {
         let known = tracks.known(track);
         // Else its snapshot would show an empty road.
