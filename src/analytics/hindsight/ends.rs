@@ -7,6 +7,8 @@ use crate::analytics::object::{Object, PathPoint};
 
 /// An end's velocity is the mean over this time.
 const WINDOW_MS: i64 = 600;
+/// A path goes on for one frame, and for no less than this.
+const LEAST_REACH_MS: i64 = 125;
 /// A box this near to the picture's edge, as a share of the picture, has reached it.
 const EDGE: f32 = 0.01;
 /// The cells of the [`Flow`] along each side of the picture.
@@ -59,7 +61,8 @@ impl End {
 /// Adds where the object was in the frame before its first and after its last, at each end at
 /// which the video `goes_on`. It was there, although it was not found.
 pub fn extend(object: &mut Object, flow: &Flow, goes_on: [bool; 2]) {
-    let ([first, last], step) = (End::both(object, flow), i64::from(object.step_ms));
+    let ([first, last], step) =
+        (End::both(object, flow), LEAST_REACH_MS.max(object.step_ms.into()));
     object.path.extend(last.beyond(step).filter(|_| goes_on[1]));
     object.path.splice(..0, first.beyond(-step).filter(|_| goes_on[0]));
 }

@@ -9,8 +9,9 @@ use crate::base::geometry::area;
 const GAP_MS: i64 = 2000;
 /// The longest that two may both be followed, as a new track takes over from the old.
 const OVERLAP_MS: i64 = 500;
-/// How far a fragment may begin from where it should, in sides of its box.
-const MISS: f32 = 0.7;
+/// How far a fragment may begin from where it should, in sides of its box, and how much further for
+/// each side that it went unseen.
+const MISS: [f32; 2] = [0.6, 0.25];
 /// What a side that is e times as long counts for, as a share of that.
 const OTHER_SIZE: f32 = 0.7;
 
@@ -68,8 +69,9 @@ fn misfit(end: &End, beginning: &End) -> f32 {
         (x * x + y * y).sqrt()
     };
     let [a, b] = [end.velocity.or(beginning.velocity), beginning.velocity.or(end.velocity)];
+    let allowed = MISS[0] + MISS[1] * miss(Velocity::default());
     let miss = (miss(a.unwrap_or_default()) + miss(b.unwrap_or_default())) / 2.0;
-    miss / MISS + OTHER_SIZE * (area(from) / area(to)).ln().abs() / 2.0
+    miss / allowed + OTHER_SIZE * (area(from) / area(to)).ln().abs() / 2.0
 }
 
 fn append(object: &mut Object, mut later: Object) {
