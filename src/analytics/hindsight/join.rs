@@ -51,10 +51,11 @@ pub fn join(objects: Vec<Object>, flow: &Flow, watched: &Spans) -> Vec<Object> {
     whole.collect()
 }
 
-/// They are of one class, and no model has told them apart.
+/// They are of one class, not of photos, and no model has told them apart.
 fn are_alike(a: &Object, b: &Object) -> bool {
     let (own, other) = (&a.traits.attributes, &b.traits.attributes);
-    a.label == b.label
+    a.step_ms > 0
+        && a.label == b.label
         && own.iter().all(|(name, it)| other.get(name).is_none_or(|that| that.label == it.label))
 }
 
@@ -78,6 +79,7 @@ fn append(object: &mut Object, mut later: Object) {
     later.path.drain(..later.path.partition_point(|it| it.time_ms <= object.last_ms()));
     later.path.iter_mut().take(1).for_each(|point| point.follows_gap = true);
     object.path.append(&mut later.path);
+    object.is_open = later.is_open;
     object.detections += later.detections;
     object.certainty = object.certainty.max(later.certainty);
     object.traits.join(&later.traits);

@@ -1,6 +1,7 @@
 //! Applies lines and zones to stored objects, whose whole paths are known.
 
 mod ends;
+mod ignore;
 mod join;
 mod rules;
 mod steady;
@@ -15,7 +16,7 @@ pub use walk::Deed;
 
 use super::ground::Ground;
 use super::object::Object;
-use super::{shapes, speed};
+use super::speed;
 use crate::base::coverage::Spans;
 use crate::base::followed::Certainty;
 use crate::base::report::Direction;
@@ -28,7 +29,7 @@ pub struct Journey {
     pub object: Object,
     /// From its first detection to just after its last.
     pub seen: Range<i64>,
-    /// It was still in view when the watching ended.
+    /// It was still in view when the watching ended, or is so now.
     pub is_unfinished: bool,
 }
 
@@ -64,28 +65,26 @@ impl Hindsight {
 
     /// `objects` are in the order of their first times, and so are the journeys.
     pub fn journeys(&self, mut objects: Vec<Object>) -> impl Iterator<Item = Journey> {
-        objects.retain_mut(|object| {
+        for object in &mut objects {
             object.label = self.rules.merge.label_of(object.class, &object.label).clone();
-            !self.is_ignored(object)
-        });
+        }
+        if !self.rules.ignores.is_empty() {
+            let parts = objects.into_iter().flat_map(|object| {
+                let areas = self.rules.ignores.iter().filter(|it| is_among(&it.classes, &object));
+                let areas = Vec::from_iter(areas);
+                ignore::outside(object, &areas)
+            });
+            objects = parts.collect();
+            objects.sort_by_key(Object::first_ms);
+        }
         objects.iter_mut().for_each(steady::steady);
         let flow = Flow::learn(&objects);
         join::join(objects, &flow, &self.watched).into_iter().map(move |mut object| {
             let (seen, step) = (object.first_ms()..object.last_ms() + 1, i64::from(object.step_ms));
             let goes_on = [seen.start - step, seen.end + step].map(|it| self.watched.contains(it));
+            let goes_on = [goes_on[0], goes_on[1] && !object.is_open];
             ends::extend(&mut object, &flow, goes_on);
             Journey { object, seen, is_unfinished: !goes_on[1] }
-        })
-    }
-
-    /// Whether it never leaves the `[[ignore]]` areas.
-    fn is_ignored(&self, object: &Object) -> bool {
-        let areas = self.rules.ignores.iter().filter(|area| is_among(&area.classes, object));
-        object.path.iter().all(|point| {
-            areas.clone().any(|area| {
-                let anchor = shapes::anchor_point(area.anchor, point.bbox.map(f64::from));
-                shapes::contains(&area.points, anchor)
-            })
         })
     }
 

@@ -15,7 +15,7 @@ fn object(step_ms: u32, feet: impl IntoIterator<Item = (i64, f32, f32)>) -> Obje
         ..PathPoint::default()
     };
     let (path, certainty) = (feet.into_iter().map(point).collect(), Certainty::Proven);
-    Object { label: "car".into(), path, step_ms, certainty, ..Object::default() }
+    Object { label: "car".into(), path, step_ms, certainty, detections: 100, ..Object::default() }
 }
 
 /// Under a config with this text, for video from 0 to 100 s.
@@ -82,6 +82,8 @@ fn fragments_are_joined_only_if_one_leads_to_the_other() {
     assert_eq!(deeds(DOOR, [before(), after(4500, 0.6)]), [(Deed::Cross(In), 4000, 4000)]);
     assert_eq!(deeds(DOOR, [before(), after(4500, 0.9)]), []);
     assert_eq!(deeds(DOOR, [before(), after(3100, 0.6)]), []);
+    let photo = |time_ms| object(0, [(time_ms, 0.5, 0.6)]);
+    assert_eq!(hindsight("").journeys(vec![photo(1000), photo(1010)]).count(), 2);
     let truck = || Object { label: "truck".into(), ..after(4500, 0.6) };
     assert_eq!(deeds(DOOR, [before(), truck()]), []);
     assert_eq!(
@@ -109,6 +111,25 @@ fn a_visit_needs_no_point_inside_and_ends_with_the_path() {
         ),
         []
     );
+}
+
+#[test]
+fn nothing_is_counted_in_an_area_that_is_ignored() {
+    let ignore = MAT.replace("zone]]\nname = 'mat'", "ignore]]");
+    let rules = format!("{DOOR}{}{ignore}", DOOR.replace("door", "gate").replace("0.5", "0.8"));
+    let walk = || [object(1000, [(1000, 0.1, 0.6), (17_000, 0.9, 0.6)])];
+    assert_eq!(deeds(&rules, walk()), [(Deed::Cross(In), 15_000, 15_000)]);
+    assert_eq!(deeds(&format!("{rules}classes = ['bus']"), walk()).len(), 2);
+}
+
+#[test]
+fn who_is_still_in_a_zone_has_not_left_it() {
+    let hindsight = hindsight(MAT);
+    for (last_ms, is_open, events) in [(3000, false, 2), (3000, true, 1), (99_950, false, 1)] {
+        let object = Object { is_open, ..object(100, [(1000, 0.5, 0.6), (last_ms, 0.5, 0.6)]) };
+        let journey = hindsight.journeys(vec![object]).next().unwrap();
+        assert_eq!(hindsight.meetings(&journey)[0].events(&journey).count(), events);
+    }
 }
 
 #[test]

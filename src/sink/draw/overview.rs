@@ -155,7 +155,7 @@ fn draw_trail(Brush { canvas, width, .. }: &mut Brush, trail: &Trail, count: usi
     let (Some(first), Some(&last)) = (points.first(), points.last()) else { return };
     let heading = ((last[1] - first[1]).atan2(last[0] - first[0]) / TAU).rem_euclid(1.0);
     let (ink, width) =
-        (canvas.ink(ramp(&HEADINGS, heading)), *width * if count > 100 { 0.5 } else { 0.9 });
+        (canvas.ink(ramp(&HEADINGS, heading)), *width * if count > 100 { 0.6 } else { 1.1 });
     points.windows(2).for_each(|pair| canvas.stroke(pair[0], pair[1], width, ink));
     canvas.stroke(last, last, width + 5.0, canvas.ink(DARK));
     canvas.stroke(last, last, width + 3.5, ink);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::markup::{self, escape, short_time};
+use super::markup::{self, escape, short_times};
 use crate::store::Cell;
 
 /// They differ in print and to the colour-blind. A chart has no more series than this.
@@ -38,11 +38,15 @@ impl Pivot {
         self.periods.len()
     }
 
-    /// The start of the period with the highest sum, and that sum.
-    pub fn busiest(&self) -> Option<(String, f64)> {
+    fn starts(&self) -> Vec<String> {
+        short_times(self.periods.iter().map(|(start, _)| start.as_str()))
+    }
+
+    /// The start of the period with the highest sum.
+    pub fn busiest(&self) -> Option<String> {
         let sum = |period| self.series.values().filter_map(|it| it.get(&period)).sum::<f64>();
-        let sums = self.periods.iter().enumerate().rev().map(|(period, it)| (&it.0, sum(period)));
-        sums.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(start, sum)| (short_time(start), sum))
+        let starts = self.starts().into_iter().enumerate().rev();
+        starts.max_by(|a, b| sum(a.0).total_cmp(&sum(b.0))).map(|(_, start)| start)
     }
 
     /// For whole numbers. A period in which nothing was watched has no figures.
@@ -62,7 +66,7 @@ impl Pivot {
                     [Cell::text(start)].into_iter().chain(values).chain([Cell::Number(coverage)]),
                 )
             });
-            markup::table(&columns, &Vec::from_iter(rows))
+            markup::table(&columns, rows.collect())
         });
         tables.collect()
     }
@@ -93,8 +97,8 @@ impl Pivot {
             svg +=
                 &format!(r#"<text x="{end}" y="{y:.1}" dy="4" text-anchor="end">{label}</text>"#);
         }
-        for (period, (start, _)) in self.periods.iter().enumerate().step_by(count.div_ceil(8)) {
-            let (x, start) = (x(period) + slot / 2.0, escape(short_time(start)));
+        for (period, start) in self.starts().iter().enumerate().step_by(count.div_ceil(8)) {
+            let (x, start) = (x(period) + slot / 2.0, escape(start));
             let (date, time) = start.split_once(' ').unwrap_or_default();
             svg += &format!(
                 r#"<text x="{x:.1}" y="195" text-anchor="middle">{time}<tspan x="{x:.1}" dy="14">{date}</tspan></text>"#

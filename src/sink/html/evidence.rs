@@ -122,12 +122,12 @@ pub fn sample(overview: &Overview, number: usize) -> Result<String> {
             thumbnail.iter().map(|jpeg| format!("<img alt=\"\" src=\"{}\">", jpeg_url(jpeg)));
         let place = place.iter().map(|(file, ms)| {
             let (name, seconds) = (Path::new(file).file_name().unwrap_or_default(), ms / 1000);
-            format!("<br>{} from {}:{:02}", escape(name.display()), seconds / 60, seconds % 60)
+            format!("<br>{} from&nbsp;{}:{:02}", escape(name.display()), seconds / 60, seconds % 60)
         });
         format!(
-            "<figure><svg viewBox=\"0 0 {width} {height}\" fill=\"none\"><use href=\"#scene{number}\"/>\
+            "<figure><div><svg viewBox=\"0 0 {width} {height}\" fill=\"none\"><use href=\"#scene{number}\"/>\
              <polyline points=\"{points}\" stroke=\"#eb288c\" stroke-width=\"5\" stroke-linejoin=\"round\"/>\
-             <path d=\"M{x1} {y1}H{x2}V{y2}H{x1}z\" stroke=\"#eb288c\" stroke-width=\"3\"/></svg>{}\
+             <path d=\"M{x1} {y1}H{x2}V{y2}H{x1}z\" stroke=\"#eb288c\" stroke-width=\"3\"/></svg>{}</div>\
              <figcaption><span class=\"tick\"></span><b>{} {object}</b>: {}<br>{}{}</figcaption></figure>\n",
             String::from_iter(thumbnail),
             escape(label),

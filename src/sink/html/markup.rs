@@ -38,13 +38,13 @@ fn title(column: &str) -> &str {
         "class" => "Class",
         "count" => "Count",
         "visits" => "Visits",
-        "mean_s" => "Mean, s",
-        "median_s" => "Median, s",
-        "p90_s" => "90th percentile, s",
+        "mean_s" => "Mean (s)",
+        "median_s" => "Median (s)",
+        "p90_s" => "90th pct. (s)",
         "mean_inside" => "Mean inside",
         "most_inside" => "Most inside",
-        "mean_kmh" => "Mean, km/h",
-        "p85_kmh" => "85th percentile, km/h",
+        "mean_kmh" => "Mean (km/h)",
+        "p85_kmh" => "85th pct. (km/h)",
         "manual" => "By hand",
         "difference" => "Difference",
         "geh" => "GEH",
@@ -54,15 +54,20 @@ fn title(column: &str) -> &str {
     }
 }
 
-/// A period's `start` as people write it.
-pub fn short_time(start: &str) -> String {
-    let (date, time) = start.split_once('T').unwrap_or((start, ""));
-    let time = time.split(['+', '-', '.']).next().unwrap_or_default();
-    format!("{date} {}", time.strip_suffix(":00").unwrap_or(time))
+/// Periods' starts as people write them: with seconds only if any has some.
+pub fn short_times<'a>(starts: impl Iterator<Item = &'a str> + Clone) -> Vec<String> {
+    let has_seconds = starts.clone().any(|start| start.get(16..19) != Some(":00"));
+    let length = if has_seconds { 19 } else { 16 };
+    starts.map(|start| start.get(..length).unwrap_or(start).replace('T', " ")).collect()
 }
 
 /// `columns` have the names that they have in CSV.
-pub fn table(columns: &[String], rows: &[Vec<Cell>]) -> String {
+pub fn table(columns: &[String], mut rows: Vec<Vec<Cell>>) -> String {
+    if columns[0] == "start" {
+        let starts = Vec::from_iter(rows.iter().map(|row| row[0].to_string()));
+        let starts = short_times(starts.iter().map(String::as_str));
+        rows.iter_mut().zip(starts).for_each(|(row, start)| row[0] = Cell::Text(start));
+    }
     let is_number = |column: usize| rows.iter().all(|row| !matches!(row[column], Cell::Text(_)));
     let classes =
         Vec::from_iter((0..columns.len()).map(|it| if is_number(it) { "number" } else { "" }));
@@ -71,7 +76,6 @@ pub fn table(columns: &[String], rows: &[Vec<Cell>]) -> String {
         .zip(&classes)
         .map(|(name, class)| format!("<th class=\"{class}\">{}</th>", escape(title(name))));
     let cell = |((cell, name), class): ((&Cell, &String), &&str)| match (name.as_str(), cell) {
-        ("start", Cell::Text(start)) => format!("<td>{}</td>", escape(short_time(start))),
         ("coverage", &Cell::Number(share)) => {
             let mark = if share < 0.995 { " partial" } else { "" };
             format!("<td class=\"number{mark}\">{}</td>", percent(share))

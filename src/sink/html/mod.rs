@@ -53,7 +53,7 @@ pub fn html_report(stores: &[impl AsRef<Path>], options: &ReportOptions) -> Resu
     if let Some(Grid { columns, rows }) = comparison {
         let note = "The difference is this report's count less the one by hand. Traffic engineers \
                     take a GEH of hourly flows under 5 as a good match.";
-        body += &(heading("Against a count by hand", note) + &markup::table(&columns, &rows));
+        body += &(heading("Against a count by hand", note) + &markup::table(&columns, rows));
     }
     let of_rules = || options.rules.as_ref()?.timezone();
     let zone = clock::zone(options.timezone.as_deref().or_else(of_rules))?;

@@ -44,7 +44,7 @@ impl Grid {
             [&all[..usize::from(is_dated)], &all[2..]].concat()
         }
         let rows = Vec::from_iter(self.of(source).map(|row| kept(row, is_dated)));
-        markup::table(&kept(&self.columns, is_dated), &rows)
+        markup::table(&kept(&self.columns, is_dated), rows)
     }
 
     fn place(&self, column: &str) -> usize {
@@ -94,8 +94,8 @@ impl Part {
         if pivot.periods() > 1 {
             html += &format!("<h4>{title} by period</h4>\n");
             html += &match pivot.busiest().filter(|_| figure == "count") {
-                Some((start, sum)) => format!(
-                    "{}<p class=\"note\">The busiest period began at {start}, with {sum} in all.</p>\n",
+                Some(start) => format!(
+                    "{}<p class=\"note\">The busiest period began at {start}.</p>\n",
                     pivot.tables()
                 ),
                 None => self.periods.html(source, true),
@@ -137,10 +137,7 @@ impl Part {
             Vec::from_iter([Cell::text(from.map_or("All", String::as_str))].into_iter().chain(sums))
         });
         let columns = ends().map(|to| to.map_or("All".into(), |name| format!("To {name}")));
-        markup::table(
-            &Vec::from_iter(["from".into()].into_iter().chain(columns)),
-            &Vec::from_iter(rows),
-        )
+        markup::table(&Vec::from_iter(["from".into()].into_iter().chain(columns)), rows.collect())
     }
 }
 

@@ -68,8 +68,8 @@ impl Listing {
 
     fn row(&self, Batch { source, .. }: &Batch, followed: &Followed) -> Vec<Cell> {
         let Followed { journey: Journey { object, seen, .. }, meetings, .. } = followed;
-        let [first, last] =
-            [seen.start, seen.end - 1].map(|ms| Cell::Text(local(ms, &self.paths.zone)));
+        let [first, last] = [seen.start, seen.end - 1]
+            .map(|ms| Cell::Text(format!("{:.3}", local(ms, &self.paths.zone))));
         let (file, offset_ms) =
             object.place.as_ref().map(|(file, ms)| (Cell::text(file), Cell::Integer(*ms))).unzip();
         let met = Vec::from_iter(meetings.iter().map(|it| describe(&source.hindsight.rules, it)));

@@ -25,6 +25,7 @@ use crate::store::objects::{self, Jpeg};
 pub const HEAT_GRID: [usize; 2] = [256, 160];
 /// Of more objects than this, hours that are spread over the whole time stand for the rest.
 const MOST_OBJECTS: usize = 50_000;
+const GOLDEN_RATIO: f64 = 0.618_033_988_75;
 /// More paths than this would hide the picture.
 const TRAILS: usize = 400;
 const SPOTS: usize = 24;
@@ -121,8 +122,11 @@ fn overview(paths: &Paths, source: &SourcePaths, needs_blur: bool) -> Result<Ove
             .ask(store, |store| objects::scene(store, name, within.start.midpoint(within.end)))?
             .or(scene);
     }
-    let stride = count.div_ceil(MOST_OBJECTS).max(1);
-    let batches = Vec::from_iter(paths.batches(source).into_iter().step_by(stride));
+    // Steps of the golden ratio spread evenly, and do not keep to one time of day.
+    let share = MOST_OBJECTS as f64 / count as f64;
+    let batches = (0..).zip(paths.batches(source));
+    let batches = batches.filter(|&(place, _)| (f64::from(place) * GOLDEN_RATIO).fract() < share);
+    let batches = Vec::from_iter(batches.map(|(_, batch)| batch));
     let (mut all, mut watched_ms) = (Gathered::default(), 0);
     all.heat.resize(HEAT_GRID[0] * HEAT_GRID[1], 0.0);
     let gather =
@@ -151,7 +155,7 @@ fn overview(paths: &Paths, source: &SourcePaths, needs_blur: bool) -> Result<Ove
         scene: shown(scene),
         frame: all.frame,
         objects: all.objects,
-        is_whole: stride == 1,
+        is_whole: share >= 1.0,
         heat: all.heat,
         trails: all.trails.0.into_values().collect(),
         stills: all.stills.finish(watched_ms),

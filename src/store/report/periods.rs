@@ -1,5 +1,6 @@
 //! Divides time into periods of the local clock.
 
+use std::fmt::Display;
 use std::ops::Range;
 use std::str::FromStr;
 
@@ -162,14 +163,14 @@ impl Calendar {
     }
 
     pub fn local(&self, time_ms: i64) -> String {
-        local(time_ms, &self.zone)
+        local(time_ms, &self.zone).to_string()
     }
 }
 
 /// RFC 3339, with the offset of `zone`.
-pub fn local(time_ms: i64, zone: &TimeZone) -> String {
+pub fn local(time_ms: i64, zone: &TimeZone) -> impl Display {
     let time = clock::timestamp(time_ms);
-    time.display_with_offset(zone.to_offset(time)).to_string()
+    time.display_with_offset(zone.to_offset(time))
 }
 
 #[cfg(test)]

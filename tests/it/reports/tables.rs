@@ -62,7 +62,7 @@ fn each_table_has_its_figures() {
         (5, "object,source,class,first,last,file,offset_ms,rules,coverage")
     );
     assert!(objects[4].ends_with("det.txt,21000,right; middle west; left,1.0"), "{objects:?}");
-    assert!(objects[4].starts_with("4,det,person,21,29,"), "{objects:?}");
+    assert!(objects[4].starts_with("4,det,person,21.000,29.000,"), "{objects:?}");
     assert_eq!(
         table("objects --from 2026-03-02T08:00:10Z --to 2026-03-02T08:00:20Z")[1..],
         objects[1..2]
