@@ -32,6 +32,8 @@ pub struct Object {
     pub same_as: Option<i64>,
     /// The recording or photo in which it begins, and how far into that. A camera's has none.
     pub place: Option<(String, i64)>,
+    /// As it is read: a run is still following it, or was when it was killed.
+    pub is_open: bool,
 }
 
 /// Where an object was found in one frame.

@@ -17,7 +17,7 @@ use crate::base::followed::Certainty;
 const LONG_MS: i64 = 60_000;
 const COLUMNS: &str = "number, class, class_id, first_ms, has_pieces, path, width, height, step_ms,
     detections, score, certainty, attributes, holds, is_well_seen, track, same_as, file, offset_ms,
-    source";
+    source, open_as NOT NULL";
 const BEGUN: &str =
     "INDEXED BY objects_by_time WHERE source = ?1 AND first_ms >= ?2 AND first_ms < ?3";
 
@@ -189,6 +189,7 @@ fn read(store: &Connection, row: &Row, source: Arc<str>) -> Result<Object> {
         track: row.get::<_, Option<i64>>(15)?.map(i64::cast_unsigned),
         same_as: row.get(16)?,
         place: row.get::<_, Option<_>>(17)?.zip(row.get(18)?),
+        is_open: row.get(20)?,
     })
 }
 
