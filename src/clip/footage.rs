@@ -1,12 +1,14 @@
 //! Chooses the videos that a clip is cut from.
 
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rusqlite::Connection;
 
+use crate::analytics::Object;
 use crate::base::clock;
 use crate::base::error::{Context, Error, Result};
+use crate::base::recording::MAX_REPEAT_MS;
 use crate::store::videos::{self, Video};
 
 /// The endings of what `replay` reads, and of images.
@@ -19,12 +21,29 @@ pub fn find(
     (store, path): (&Connection, &Path),
     source: &str,
     within: &Range<i64>,
+    object: Option<&Object>,
     may_reveal: bool,
 ) -> Result<Vec<Video>> {
     let mut recordings = videos::recordings(store, &path.with_file_name(""), source, within)
         .context(path.display())?;
     let saved = videos::saved(store, source, within).context(path.display())?;
     let other = recordings.extract_if(.., |it| !is_video(&it.name)).last();
+    if let Some((object, (name, offset_ms))) = object.and_then(|it| Some((it, it.place.as_ref()?)))
+    {
+        if let Some(own) = recordings.iter().find(|it| it.name == *name).cloned() {
+            // Recordings without a clock may seem to be of the same time.
+            let shared_ms =
+                |it: &Video| it.end_ms.min(own.end_ms) - it.start_ms().max(own.start_ms());
+            recordings.retain(|it| *it == own || shared_ms(it) <= MAX_REPEAT_MS);
+        } else if let Some(results) =
+            other.clone().filter(|_| recordings.is_empty() && is_video(name))
+        {
+            // Saved results name the video that they are of.
+            let (path, marks) = (Some(name.into()), vec![(*offset_ms, object.first_ms())]);
+            let path = path.filter(|it: &PathBuf| it.is_file());
+            recordings.push(Video { name: name.clone(), path, marks, ..results });
+        }
+    }
     let is_usable = |it: &Video| it.path.is_some() && (may_reveal || !it.is_revealing);
     let is_whole = |all: &[Video]| !all.is_empty() && all.iter().all(is_usable);
     let choices = [&recordings, &saved];

@@ -10,7 +10,6 @@ use std::path::Path;
 use crate::analytics::Object;
 use crate::base::clock;
 use crate::base::error::{Context, Error, Result};
-use crate::base::recording::MAX_REPEAT_MS;
 use crate::base::report::{Detection, FrameReport};
 use crate::frame::Frame;
 use crate::sink::draw::Painter;
@@ -83,15 +82,8 @@ pub fn clip(store: &Path, options: &ClipOptions, out: &Path) -> Result<()> {
             "that object is in a photo, {photo}, so it has no clip"
         )));
     }
-    let mut found = footage::find((&connection, store), &source, &within, options.unblurred)?;
-    // Recordings without a clock may seem to be of the same time.
-    let file = object.as_ref().and_then(|it| it.place.as_ref()).map(|(file, _)| file);
-    if let Some(own) = found.iter().find(|it| Some(&it.name) == file).cloned() {
-        let is_beside = |it: &Video| {
-            it.end_ms.min(own.end_ms) - it.start_ms().max(own.start_ms()) <= MAX_REPEAT_MS
-        };
-        found.retain(|it| *it == own || is_beside(it));
-    }
+    let found =
+        footage::find((&connection, store), &source, &within, object.as_ref(), options.unblurred)?;
     if videos::is_known(&connection, out).context(store.display())? {
         return Err(Error::usage(format!(
             "{} is a video of this store; choose another path",

@@ -1,7 +1,7 @@
 -- What version 2 adds.
 
 ALTER TABLE watched ADD has_objects INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE recordings ADD path TEXT; -- `file`, made absolute
+ALTER TABLE recordings ADD path TEXT; -- where `file` really was
 ALTER TABLE recordings ADD fps REAL;  -- as it was given
 ALTER TABLE recordings ADD is_blurred INTEGER NOT NULL DEFAULT 0; -- its run had `blur`
 ALTER TABLE clock ADD objects_after INTEGER NOT NULL DEFAULT 0;

@@ -122,7 +122,8 @@ impl Row {
                 };
                 identity::write(source, stored, store)?;
                 let (file, bytes) = (&recording.path, stored.bytes as i64);
-                let path = std::path::absolute(file).ok().map(|it| it.display().to_string());
+                // A link to it may not last.
+                let path = std::fs::canonicalize(file).ok().map(|it| it.display().to_string());
                 execute(
                     store,
                     "REPLACE INTO recordings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",

@@ -68,7 +68,7 @@ impl StoreSink {
             has_camera: false,
             rows: Rows::new(),
             committed: Instant::now(),
-            workers: Workers::start(threads, !config.blur.is_empty())?,
+            workers: Workers::new(threads, !config.blur.is_empty()),
             scenes: Vec::new(),
             expired: None,
             stop: stop.clone(),
@@ -78,9 +78,10 @@ impl StoreSink {
 
     fn commit(&mut self) {
         let Self { sources, workers, scenes, rows, .. } = self;
+        sources.values_mut().for_each(|source| source.objects.hurry(workers));
         for source in sources.values_mut() {
             source.close_span(rows);
-            source.objects.commit(&source.name, workers, rows);
+            source.objects.commit(&source.name, rows);
             scenes.extend(source.scene.made.drain(..).map(|it| (source.name.clone(), it)));
         }
         scenes.retain(|(source, scene)| {

@@ -71,13 +71,18 @@ impl Objects {
         self.ended.len() + self.photos.len()
     }
 
+    /// Starts on the pictures that a commit will wait for.
+    pub fn hurry(&mut self, workers: &Workers) {
+        let open = self.open.values_mut().filter(|object| object.is_object());
+        open.for_each(|object| object.thumbnail.hurry(workers));
+    }
+
     /// Adds the rows that bring the store up to date. It numbers new objects in the order in which
     /// they were confirmed, whenever the commits come.
-    pub fn commit(&mut self, source: &Arc<str>, workers: &Workers, rows: &mut Rows) {
+    pub fn commit(&mut self, source: &Arc<str>, rows: &mut Rows) {
         let open = self.open.values_mut().filter(|object| object.is_object());
         let mut all = Vec::from_iter(self.ended.iter_mut().chain(open));
         all.sort_by_key(|object| object.update.key);
-        all.iter_mut().for_each(|object| object.thumbnail.hurry(workers));
         for object in all {
             let has_ended = object.update.has_ended;
             let now_ms = self.last_ms.filter(|_| !has_ended).unwrap_or(i64::MAX);

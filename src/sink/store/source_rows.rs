@@ -99,7 +99,7 @@ impl SourceRows {
         self.end_recording(rows);
         self.close_span(rows);
         self.objects.end(workers, |_, _| true);
-        self.objects.commit(&self.name, workers, rows);
+        self.objects.commit(&self.name, rows);
         self.scene.end(workers);
         rows.push((self.name.clone(), Row::End));
     }

@@ -1,12 +1,14 @@
 //! Makes the store's pictures, on threads of their own. An object's best view so far is held as a
 //! frame, and cut out only once no better one has come for a while.
 
-use crossbeam_channel::{Receiver, Sender, bounded};
+use std::cell::RefCell;
 
+use crossbeam_channel::{Receiver, bounded};
+
+use crate::base::ahead::Ahead;
 use crate::base::error::Result;
 use crate::base::geometry::{Region, Size};
 use crate::base::report::FrameReport;
-use crate::base::sync::spawn;
 use crate::frame::{FORESIGHT_MS, Frame};
 use crate::store::objects::{Jpeg, View};
 
@@ -22,17 +24,13 @@ const QUEUED_JOBS: usize = 32;
 
 /// The threads, which end with it.
 pub struct Workers {
-    jobs: Sender<Box<dyn FnOnce() + Send>>,
+    jobs: RefCell<Ahead<()>>,
     pub blurs: bool,
 }
 
 impl Workers {
-    pub fn start(threads: usize, blurs: bool) -> Result<Self> {
-        let (jobs, queued) = bounded::<Box<dyn FnOnce() + Send>>(QUEUED_JOBS);
-        for queued in vec![queued; threads] {
-            spawn("store pictures", move || queued.iter().for_each(|job| job()))?;
-        }
-        Ok(Self { jobs, blurs })
+    pub fn new(threads: usize, blurs: bool) -> Self {
+        Self { jobs: Ahead::new("store pictures", threads).into(), blurs }
     }
 
     /// Jobs start in order. One that fails gives nothing, as counting goes on without its picture.
@@ -40,11 +38,12 @@ impl Workers {
         &self,
         job: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Receiver<T> {
-        let (done, outcome) = bounded(1);
-        let _ = self.jobs.send(Box::new(move || match job() {
-            Ok(made) => drop(done.send(made)),
-            Err(error) => log::warn!("the store lacks a picture: {error}"),
-        }));
+        let ((done, outcome), mut jobs) = (bounded(1), self.jobs.borrow_mut());
+        let added = jobs.add(move || job().map(|made| drop(done.send(made))));
+        let ended = std::iter::from_fn(|| jobs.take_ready(QUEUED_JOBS));
+        for error in ended.chain([added]).filter_map(Result::err) {
+            log::warn!("the store lacks a picture: {error}");
+        }
         outcome
     }
 }

@@ -33,7 +33,9 @@ pub struct Selection<'a> {
 
 /// False for a store of version 1.
 pub fn has_objects(store: &Connection) -> Result<bool> {
-    store.table_exists(None, "objects")
+    // That may have a table of the user's own by any name.
+    let mut version = store.prepare_cached("SELECT user_version > 1 FROM pragma_user_version")?;
+    version.query_row([], |row| row.get(0))
 }
 
 /// By source, the times at which objects were kept.

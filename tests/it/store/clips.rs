@@ -94,6 +94,19 @@ fn a_late_span_has_the_same_frames_whatever_the_videos_keyframes() {
 }
 
 #[test]
+fn links_that_have_gone_and_replayed_results_lead_to_the_recordings() {
+    let scratch = with_recordings();
+    scratch.sh("ln -s day links");
+    scratch.run(&format!("{RUN} links {NAMED} --store a.db --jsonl a.jsonl")).success();
+    scratch.run("replay a.jsonl --store b.db").success();
+    scratch.run("clip b.db --object 1 -o b.mp4").success();
+    assert_eq!(marked(&middles(&scratch, "b.mp4")), 60);
+    scratch.sh("rm links");
+    scratch.run("clip a.db --object 1 -o a.mp4").success();
+    assert_eq!(marked(&middles(&scratch, "a.mp4")), 120);
+}
+
+#[test]
 fn what_blur_hid_is_cut_from_the_recordings_only_on_request() {
     let scratch = with_recordings();
     scratch.run(&format!("{RUN} whole.mp4 --store a.db --blur person")).success();
