@@ -1,6 +1,7 @@
 //! One source's way from detections to events and totals, in a run and in a replay.
 
 use super::alert::Alerts;
+use super::checkpoint::Checkpoints;
 use super::follow::Follower;
 use super::found::FoundCounter;
 use super::plan::AnalysisPlan;
@@ -23,6 +24,7 @@ pub struct Analysis {
     identifier: Option<Identifier>,
     pub counter: FoundCounter,
     follower: Follower,
+    checkpoints: Checkpoints,
     /// Where no track carries boxes into the pictures of skipped frames, the last ones stay.
     shown: Vec<Detection>,
     /// While events wait for their verdicts, a report to carry them should no frame follow.
@@ -44,6 +46,7 @@ impl Analysis {
             identifier: plan.reid_seconds.map(Identifier::new),
             counter: FoundCounter::new(plan.is_tracking, is_images),
             follower: Follower::default(),
+            checkpoints: Checkpoints::default(),
             shown: Vec::new(),
             plan,
         }
@@ -60,11 +63,18 @@ impl Analysis {
 
     /// Filters and tracks the detections, and finds the events at lines and zones.
     pub fn track(&mut self, report: &mut FrameReport) -> Occupants {
+        let has_checkpoints = self.plan.has_checkpoints && self.plan.is_tracking;
+        if has_checkpoints && self.checkpoints.passes_over(report, &mut self.scene) {
+            return Occupants::new();
+        }
         self.plan.filter.apply(report);
         let occupants =
             if self.plan.is_tracking { self.scene.update(report) } else { Occupants::new() };
         if self.plan.keeps_objects {
             Follower::note_tracks(report, &self.scene.tracker, &self.plan);
+        }
+        if has_checkpoints {
+            self.checkpoints.note(report, &self.scene);
         }
         occupants
     }

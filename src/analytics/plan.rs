@@ -26,6 +26,8 @@ pub struct AnalysisPlan {
     pub tracks_images: bool,
     pub keeps_objects: bool,
     pub keeps_thumbnails: bool,
+    /// A later run may resume its recordings in the middle, as a replay never does.
+    pub has_checkpoints: bool,
     pub lines: Vec<LineConfig>,
     pub zones: Vec<ZoneConfig>,
     pub ground: Option<GroundConfig>,
@@ -61,6 +63,7 @@ impl AnalysisPlan {
             is_tracking: config.is_tracking(),
             tracks_images: config.asks_for_tracks(),
             keeps_objects: config.store.is_some(),
+            has_checkpoints: config.store.is_some(),
             keeps_thumbnails: config.keeps_thumbnails(),
             lines: config.lines_on(source).cloned().collect(),
             zones: config.zones_on(source).cloned().collect(),

@@ -5,15 +5,17 @@ use std::ops::ControlFlow;
 
 use rusqlite::{Connection, params};
 
+use super::checkpoints;
 use super::identity::{self, History, Peers};
 use super::objects::{self, Selection};
 use crate::analytics::track::MAX_PATIENCE;
 use crate::base::coverage::Coverage;
+use crate::base::recording::CHECKPOINT_MS;
 
 /// The longest stay that `resume` tracks again from its start.
 const LONGEST_STAY_MS: i64 = 24 * 3_600_000;
 /// The same for an object. One that is older is found again by its box.
-const LONGEST_OBJECT_MS: i64 = 90_000;
+const LONGEST_OBJECT_MS: i64 = 30_000;
 /// How far an exit's `dwell_ms` may be from the time since its entry.
 const DWELL_TOLERANCE_MS: i64 = 1_000;
 
@@ -39,7 +41,10 @@ impl History {
             }
         }
         let (coverage, filmed) = (coverage.into(), identity::filmed(store, source)?);
-        Ok(Self { counted, coverage, filmed, stay_ms, ..Self::default() })
+        let checkpoints = if resumes { checkpoints::read(store, source)? } else { Vec::new() };
+        // Tracking begins at the first of them in the lead-in.
+        stay_ms += if checkpoints.is_empty() { 0 } else { CHECKPOINT_MS };
+        Ok(Self { counted, coverage, filmed, stay_ms, checkpoints, ..Self::default() })
     }
 }
 

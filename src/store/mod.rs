@@ -7,6 +7,7 @@ pub mod videos;
 
 mod alerts;
 mod cameras;
+mod checkpoints;
 mod dating;
 mod held;
 mod history;

@@ -99,6 +99,15 @@ CREATE TABLE saved (
 CREATE INDEX saved_by_time ON saved (source, start_ms);
 CREATE INDEX saved_by_inode ON saved (inode);
 
+-- The last few states of each source's tracker, from which `resume` tracks again.
+CREATE TABLE checkpoints (
+    source    TEXT NOT NULL,
+    recording TEXT NOT NULL, -- a fingerprint
+    time_ms   INTEGER NOT NULL,
+    state     BLOB NOT NULL
+);
+CREATE INDEX checkpoints_by_source ON checkpoints (source);
+
 CREATE TRIGGER object_deleted AFTER DELETE ON objects BEGIN
     DELETE FROM pieces WHERE object = old.number;
     DELETE FROM views WHERE object = old.number;

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use rusqlite::types::Value;
 use rusqlite::{Connection, Result, params, params_from_iter};
 
-use super::identity;
 use super::objects::{self, EmptyScene, ObjectUpdate};
 use super::videos::SavedMark;
-use crate::base::recording::Recording;
+use super::{checkpoints, identity};
+use crate::base::recording::{Checkpoint, Recording};
 use crate::base::report::{Count, Counts, Direction, Event, EventKind, InOut, rounded};
 
 /// Rows with their sources' names, which are committed together.
@@ -34,6 +34,7 @@ pub enum Row {
         is_blurred: bool,
     },
     Saved(SavedMark),
+    Checkpoint(Checkpoint),
     /// A line's names for `in` and `out`.
     Directions(String, [String; 2]),
     Object(Box<ObjectUpdate>),
@@ -145,6 +146,7 @@ impl Row {
                 "REPLACE INTO directions VALUES (?, ?, ?, ?)",
                 params![source, name, inward, outward],
             ),
+            Self::Checkpoint(checkpoint) => checkpoints::write(source, checkpoint, store),
             Self::Saved(mark) => mark.write(source, store, dating.steps_ms),
             Self::Object(update) => update.write(source, store, dating.steps_ms),
             Self::Photo(found) => objects::write_photo(found, source, store),

@@ -2,6 +2,8 @@
 //!
 //! How much the picture shakes is learnt as it goes, so a fixed camera gets next to no correction.
 
+use serde::{Deserialize, Serialize};
+
 /// The least shake, in picture heights over one second. It lets a camera start to move.
 const LEAST_SHAKE: f32 = 0.005;
 /// The shake assumed at first.
@@ -42,7 +44,7 @@ impl Clue {
 }
 
 /// The picture's movement, across and down.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct CameraMotion {
     speed: [f32; 2],
     /// How fast it moved in the last step, expectedly or not.

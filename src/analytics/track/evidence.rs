@@ -1,6 +1,8 @@
 //! How sure it is that a track is an object, and one of its own. Most false boxes lie on a better
 //! one of their class, or score less than that detector's true ones do.
 
+use serde::{Deserialize, Serialize};
+
 /// The sum of squared scores that confirms a track.
 const CONFIRMATION: f32 = 0.8;
 /// The sum that proves it. This one takes time, and scores that are as good as usual.
@@ -40,7 +42,7 @@ const FIRST_RETURNS: f32 = 0.7;
 const RETURN_MEMORY: f32 = 30.0;
 
 /// What has been learnt of a source's detector.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Habits {
     /// By how much the scores of proven tracks usually fall short of 1.
     shortfall: f32,
@@ -67,7 +69,7 @@ impl Habits {
 }
 
 /// What one track's detections have said, from the first that was not weak.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Evidence {
     detections: f32,
     sum: f32,

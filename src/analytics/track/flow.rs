@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use super::measurement::Measurement;
 use super::motion::Velocity;
 
@@ -21,7 +23,7 @@ const ALIKE: f32 = 0.4;
 const FARTHEST: f32 = 6.0;
 
 /// One track's way through a cell.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 struct Traversal {
     track: u64,
     centre: [f32; 2],
@@ -30,7 +32,7 @@ struct Traversal {
     is_sure: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Flow {
     /// Row by row; empty until something has moved.
     cells: Vec<VecDeque<Traversal>>,

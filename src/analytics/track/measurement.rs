@@ -1,5 +1,7 @@
 //! A detection's box as the tracker measures it.
 
+use serde::{Deserialize, Serialize};
+
 /// How much larger a detector's errors are at a score of 0.
 const DOUBT: f32 = 2.0;
 /// A box that ends within this share of its side of the picture's edge is cut off by it.
@@ -9,7 +11,7 @@ const LEAST_CUT_MARGIN: f32 = 0.005;
 /// A side that is cut off is taken to be at least this share of the other.
 const CUT_SHAPE: f32 = 0.7;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Measurement {
     pub bbox: [f32; 4],
     pub centre: [f32; 2],

@@ -18,6 +18,8 @@ mod rest;
 #[cfg(test)]
 mod tests;
 
+use serde::{Deserialize, Serialize};
+
 use assign::{Pair, assign};
 use camera::{CameraMotion, Clue};
 use evidence::Habits;
@@ -46,8 +48,10 @@ const MAX_VOTERS: usize = 400;
 /// Fewer detections than this are quicker to go through than to sort into cells.
 const FEW_DETECTIONS: usize = 16;
 
-/// One source's tracks.
-#[derive(Debug)]
+/// One source's tracks. Stores keep it, so a change of its fields or theirs needs a new `FORMAT` in
+/// `checkpoint.rs`.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(bound(serialize = "", deserialize = "T: Default"))]
 pub struct Tracker<T> {
     /// The whole picture, as a box.
     pub picture: [f32; 4],

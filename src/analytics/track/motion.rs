@@ -7,6 +7,8 @@
 
 use std::array::from_fn;
 
+use serde::{Deserialize, Serialize};
+
 use super::forecast::Forecast;
 use super::measurement::{Measurement, centre, shifted, sides, whole_size};
 
@@ -57,7 +59,7 @@ const GROWTH: usize = 6;
 const N: usize = 8;
 
 /// A box's speeds across and down, and the share of its size that it gains, all a second.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Velocity {
     pub speed: [f32; 2],
     pub growth: f32,
@@ -93,7 +95,7 @@ impl Movement {
 }
 
 /// The filter for one box.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Motion {
     bbox: [f32; 4],
     velocity: Velocity,

@@ -1,5 +1,7 @@
 //! One tracked object: what is expected of it, and what a detection must be like to be its next.
 
+use serde::{Deserialize, Serialize};
+
 use super::evidence::{BLINK, Evidence, Habits};
 use super::flow::Flow;
 use super::measurement::{Measurement, shifted};
@@ -71,7 +73,7 @@ pub struct Observation {
 }
 
 /// What an object may have done since it was last seen, other than keep its own course.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Guess {
     motion: Motion,
     penalty: f32,
@@ -80,7 +82,8 @@ struct Guess {
 }
 
 /// One object over time, with whatever the caller keeps about it.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(bound(serialize = "", deserialize = "T: Default"))]
 pub struct Track<T> {
     /// Tells it from the tracker's others from its first detection on.
     pub serial: u64,
@@ -93,6 +96,7 @@ pub struct Track<T> {
     /// It has two detections, and went from one to the other as things do at that place.
     pub followed_flow: bool,
     pub evidence: Evidence,
+    #[serde(skip)]
     pub notes: T,
     pub(super) model: usize,
     pub(super) motion: Motion,

@@ -3,6 +3,8 @@
 
 use std::array::from_fn;
 
+use serde::{Deserialize, Serialize};
+
 use super::measurement::sides;
 use crate::base::geometry::{area, intersection, iou};
 
@@ -24,7 +26,7 @@ const REST_MEMORY: f32 = 3.0;
 /// Otherwise the object is further away.
 const OTHER_SHAPE: f32 = 1.5;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Rest {
     pub bbox: [f32; 4],
     /// The seconds for which the object has been seen here.

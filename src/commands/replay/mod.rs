@@ -71,6 +71,7 @@ pub fn replay(
     let plans = sources.iter().map(|source| AnalysisPlan {
         is_tracking: true,
         keeps_thumbnails: false,
+        has_checkpoints: false,
         reid_seconds: contents.has_vectors.then_some(reid_seconds),
         ..AnalysisPlan::new(config, source.name(), &source.settings)
     });

@@ -68,7 +68,7 @@ impl Following {
             *self = Self::default();
         }
         let ObjectUpdate { key, object, votes, overlap, .. } = &mut self.update;
-        if !(now.is_stored || self.is_new) {
+        if *key > 0 && !(now.is_stored || self.is_new) {
             *overlap = self.path.latest().to_vec();
         }
         let is_first = self.path.latest().is_empty();

@@ -9,7 +9,7 @@ use super::objects::Objects;
 use super::scene::SceneMaker;
 use super::thumbnails::Workers;
 use crate::base::clock;
-use crate::base::recording::{Place, Recording, StoredRecording};
+use crate::base::recording::{Checkpoint, Place, Recording, StoredRecording};
 use crate::base::report::{Counts, Event, EventKind, FrameReport};
 use crate::config::{LineConfig, SourceSettings};
 use crate::sink::{Delivery, SourceInfo};
@@ -74,7 +74,7 @@ impl SourceRows {
         let Delivery { report, counts, .. } = delivery;
         let place = report.place.as_ref();
         let time_ms = place.map_or_else(|| arrival_ms(report), |place| place.time_ms);
-        self.follow_objects(delivery, time_ms, workers);
+        self.follow_objects(delivery, time_ms, workers, rows);
         self.follow_names(counts, rows);
         let since_ms = match place {
             Some(place) if !self.is_in(&place.recording) => self.begin_recording(place, rows),
@@ -104,7 +104,13 @@ impl SourceRows {
         rows.push((self.name.clone(), Row::End));
     }
 
-    fn follow_objects(&mut self, delivery: &Delivery, time_ms: i64, workers: &Workers) {
+    fn follow_objects(
+        &mut self,
+        delivery: &Delivery,
+        time_ms: i64,
+        workers: &Workers,
+        rows: &mut Rows,
+    ) {
         let (report, frame) = (&delivery.report, delivery.frame.as_ref());
         if report.lost {
             return self.objects.end(workers, |_, _| true);
@@ -124,6 +130,15 @@ impl SourceRows {
             self.warn_of_repeat(recording, time_ms);
         }
         self.objects.see(&Moment { report, time_ms, is_stored }, frame, workers);
+        if let Some((stored, state)) =
+            stored.zip(report.followed.checkpoint.as_ref()).filter(|_| !is_stored)
+        {
+            let (recording, state) = (stored.fingerprint.clone(), state.clone());
+            rows.push((
+                self.name.clone(),
+                Row::Checkpoint(Checkpoint { recording, time_ms, state }),
+            ));
+        }
         let steps_ms = if recording.is_none() { clock::steps() } else { 0 };
         self.scene.see(report, frame, time_ms + steps_ms, workers);
     }

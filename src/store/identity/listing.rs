@@ -12,7 +12,7 @@ use super::{Counted, CountedKeys, Others};
 use crate::base::clock;
 use crate::base::coverage::{Coverage, Spans};
 use crate::base::error::{Error, Result};
-use crate::base::recording::{CUT_TOLERANCE_MS, StoredRecording};
+use crate::base::recording::{CUT_TOLERANCE_MS, Checkpoint, StoredRecording};
 
 /// A source's recordings in the order of playing.
 pub struct Listing<'a> {
@@ -50,6 +50,8 @@ pub struct History {
     pub resumes: bool,
     /// With `resume`, how long anyone has been in a zone where the store ends.
     pub stay_ms: i64,
+    /// With `resume`, the source's.
+    pub checkpoints: Vec<Checkpoint>,
 }
 
 impl History {
@@ -88,6 +90,8 @@ impl History {
         let alerts = self.rules.watched_by_alerts().map(|(name, on)| (name.clone(), on.to_owned()));
         let alerts = Arc::new(alerts.collect());
         let resumed = self.resumes.then(|| self.rules.drawn.keys().cloned().collect::<Arc<[_]>>());
+        let own = self.checkpoints.iter().filter(|it| listed.contains(&it.recording));
+        let checkpoints: Arc<[_]> = own.cloned().collect();
         let known = sampled.into_iter().zip(found).map(|(file, counted)| StoredRecording {
             fingerprint: match counted {
                 Some(counted) => counted.fingerprint.clone(),
@@ -115,6 +119,7 @@ impl History {
                 false => counted.map(|it| it.coverage.clone()).unwrap_or_default(),
             },
             resumed: resumed.clone(),
+            checkpoints: checkpoints.clone(),
         });
         Ok((known.collect(), others))
     }

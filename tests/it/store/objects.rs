@@ -61,6 +61,24 @@ fn wherever_a_run_stops_the_objects_are_those_of_an_unbroken_one() {
 }
 
 #[test]
+fn a_resumed_tracker_goes_on_from_its_stored_state() {
+    let scratch = scratch();
+    walk(&scratch);
+    scratch.write("rules.toml", "timezone = 'UTC'");
+    // Nine walkers, each 5 s after the last has gone.
+    scratch.sh("ffmpeg -v error -i walk.mp4 -vf tpad=stop_duration=5,fps=2 one.mp4
+         ffmpeg -v error -stream_loop 8 -i one.mp4 -c copy all.mp4");
+    let run = format!("{RUN} all.mp4 --start-time 2026-03-02 --store");
+    for args in ["whole.db", "a.db --max-frames 205", "a.db --resume"] {
+        scratch.run(&format!("{run} {args}")).success();
+    }
+    let tracks = |store| query(&scratch, store, "SELECT track FROM objects");
+    assert!(tracks("whole.db").len() >= 9);
+    assert_eq!(tracks("a.db"), tracks("whole.db"));
+    assert_eq!(objects(&scratch, "a.db"), objects(&scratch, "whole.db"));
+}
+
+#[test]
 fn the_scene_is_empty_and_a_thumbnail_is_whole_is_blurred_and_expires() {
     let scratch = scratch();
     walk(&scratch);
