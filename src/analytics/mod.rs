@@ -5,6 +5,7 @@ mod analysis;
 mod best_view;
 mod blur;
 mod check;
+mod checkpoint;
 mod crossing;
 mod fill;
 mod filter;

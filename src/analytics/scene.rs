@@ -62,11 +62,11 @@ pub struct Scene {
     ground: Option<Ground>,
     /// The part of the frame that the detector sees, in fractions.
     roi: [f32; 4],
-    models: Vec<Option<Arc<str>>>,
+    pub(super) models: Vec<Option<Arc<str>>>,
     /// The tracker's number for each label, so that merged classes are one to it.
-    labels: HashMap<Arc<str>, u32>,
+    pub(super) labels: HashMap<Arc<str>, u32>,
     /// The last inferred frame's epoch and time.
-    last: Option<(u32, f64)>,
+    pub(super) last: Option<(u32, f64)>,
     filler: Filler,
     /// The exits from zones that were changed, for the next inferred frame.
     pending: Vec<Event>,

@@ -15,6 +15,8 @@ pub struct Followed {
     pub views: Vec<BestView>,
     /// The frame comes with it, for the picture of the empty scene.
     pub is_of_scene: bool,
+    /// Now and then, the state in which it has left the tracker.
+    pub checkpoint: Option<Vec<u8>>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]

@@ -10,6 +10,8 @@ use super::coverage::Coverage;
 pub const CUT_TOLERANCE_MS: i64 = 2_000;
 /// The most that a recorder repeats at the start of a file.
 pub const MAX_REPEAT_MS: i64 = 30_000;
+/// The time between two [`Checkpoint`]s.
+pub const CHECKPOINT_MS: i64 = 20_000;
 
 /// One video file or other recording.
 #[derive(Debug, Default, PartialEq)]
@@ -48,6 +50,17 @@ pub struct StoredRecording {
     pub coverage: Arc<Coverage>,
     /// With `resume`, the source's lines and zones. Where all are covered, frames only lead in.
     pub resumed: Option<Arc<[String]>>,
+    /// With `resume`, the source's last few, in order.
+    pub checkpoints: Arc<[Checkpoint]>,
+}
+
+/// A tracker's state after one frame.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Checkpoint {
+    /// The fingerprint of the frame's recording.
+    pub recording: String,
+    pub time_ms: i64,
+    pub state: Vec<u8>,
 }
 
 /// Tell a file from others, whatever its name.

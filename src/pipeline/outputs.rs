@@ -24,6 +24,8 @@ const CAMERA_PATIENCE: Duration = Duration::from_secs(1);
 /// How many batches may wait for an output. A frame holds a decoder's buffer, whereas a report is
 /// only a few hundred bytes.
 const DEPTH: [usize; 2] = [256, 4];
+/// The same if only some results have frames, and the store waits for a few pictures at each commit.
+const VIEWS_DEPTH: usize = 24;
 /// How many may wait for a blocked one, as they have events: without their frames, and with them.
 const BACKLOG: [usize; 2] = [100_000, 64];
 
@@ -126,8 +128,10 @@ pub struct DispatchPlan {
     pub is_published: bool,
     /// Alerts are work to do, even with no output left.
     pub has_alerts: bool,
-    /// Results with an alert or an object's best view come with their frames.
+    /// Results with an alert come with their frames.
     pub has_evidence: bool,
+    /// So do those with an object's best view.
+    pub has_views: bool,
 }
 
 pub struct OutputThreads {
@@ -157,7 +161,8 @@ impl Dispatcher {
             serial: config.serial,
             is_published: sink::is_published(config),
             has_alerts: !config.alerts.is_empty(),
-            has_evidence: config.evidence.is_some() || config.keeps_thumbnails(),
+            has_evidence: config.evidence.is_some(),
+            has_views: config.keeps_thumbnails(),
         };
         let (dispatcher, threads) = Self::new(sinks, plan, run.outputs, stop)?;
         Ok((dispatcher, OutputThreads { store, ..threads }))
@@ -179,6 +184,7 @@ impl Dispatcher {
         let (working, mut queues) = (Arc::new(AtomicUsize::new(working)), Vec::new());
         for (sink, role) in sinks {
             let depth = if sink.has_own_queue() { 1 } else { DEPTH[usize::from(has_frames)] };
+            let depth = if plan.has_views { depth.min(VIEWS_DEPTH) } else { depth };
             let ((queue, queued), (end, ended)) = (queue(depth), bounded(1));
             let state = Arc::new(OutputState {
                 status: health.add(sink.name()),
