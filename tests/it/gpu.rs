@@ -298,3 +298,34 @@ fn gpu_work_leaves_the_callers_context_as_it_was() {
     drop(inferencer);
     assert_eq!(ctx::get_current().unwrap(), None);
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_decodes_every_frame_as_software_does_on_decoders_that_other_files_have_used() {
+    let scratch = with_model(onnx::relu(40, 24));
+    let h264 = "x264enc key-int-max=12 bframes=2";
+    let open = format!("{h264} option-string=open-gop=1:scenecut=0");
+    for (name, height, encoder) in [
+        ("1.mp4", 180, format!("{h264} ! mp4mux")),
+        ("2.mp4", 180, format!("{open} ! mp4mux")),
+        ("3.ts", 192, format!("{open} ! mpegtsmux")),
+        ("4.mkv", 180, "vp9enc deadline=1 keyframe-max-dist=12 ! matroskamux".into()),
+        ("5.mp4", 240, format!("{h264} ! mp4mux")),
+    ] {
+        scratch.sh(&format!(
+            "mkdir -p clips && gst-launch-1.0 -q videotestsrc num-buffers=130 horizontal-speed=3 ! \
+             video/x-raw,format=I420,width=320,height={height} ! {encoder} ! filesink location=clips/{name}"
+        ));
+    }
+    for (flags, fewest) in [("", 650), ("--split 1", 650), ("--keyframes", 50)] {
+        let with = |decoder| {
+            let model = "-m model.onnx --family raw --precision fp32";
+            results(&scratch, &format!("clips {model} --decoder {decoder} {flags}"))
+        };
+        let (hardware, software) = (with("hardware"), with("software"));
+        assert!(hardware.len() >= fewest, "{flags}: {} frames", hardware.len());
+        let differing = hardware.iter().zip(&software).find(|(a, b)| a != b);
+        assert_eq!(differing.map(|(it, _)| (&it["file"], &it["frame"])), None, "{flags}");
+        assert_eq!(hardware.len(), software.len(), "{flags}");
+    }
+}
