@@ -81,6 +81,10 @@ fn is_describable(info: &VideoInfo) -> bool {
     if format.flags().intersects(unusual) || (format.n_components() as usize) < count {
         return false;
     }
+    // GStreamer describes this one with U and V the wrong way round.
+    if format.format() == VideoFormat::Vyuy {
+        return false;
+    }
     let depth = format.depth()[0];
     let place = |c: usize| (format.plane()[c], format.poffset()[c]);
     (depth == 8 || (9..=16).contains(&depth) && format.is_le())
@@ -92,9 +96,11 @@ pub fn components(info: &VideoInfo, offsets: &[usize], strides: &[i32]) -> [Comp
     let format = info.format_info();
     if format.is_gray() { [0; 3] } else { [0, 1, 2] }.map(|c| {
         let plane = format.plane()[c] as usize;
+        // For P010 and its like, GStreamer counts V's offset in values and not in bytes.
+        let within = format.poffset()[c].next_multiple_of(format.depth()[c].div_ceil(8)) as usize;
         // A missing plane or a negative stride becomes one that `Layout::check` refuses.
         Component {
-            offset: offsets.get(plane).map_or(usize::MAX, |at| at + format.poffset()[c] as usize),
+            offset: offsets.get(plane).map_or(usize::MAX, |at| at + within),
             stride: strides.get(plane).map_or(0, |&stride| stride as usize),
             step: format.pixel_stride()[c] as usize,
             shift_x: format.w_sub()[c],
@@ -139,4 +145,37 @@ pub fn convert(
         Ok::<_, gst::glib::BoolError>(converted)
     };
     run().context("cannot convert a frame")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::frame::Raster;
+
+    #[test]
+    fn a_colour_survives_every_pixel_format() {
+        gst::init().unwrap();
+        let (size, colour) = (Size::new(48, 16), [200, 90, 30]);
+        let info = |format| VideoInfo::builder(format, size.width, size.height).build().unwrap();
+        let rgb = gst::Buffer::from_mut_slice(colour.repeat(size.area()));
+        let unusual = VideoFormatFlags::PALETTE | VideoFormatFlags::TILED;
+        let is_plain =
+            |it: &VideoInfo| !it.is_gray() && !it.format_info().flags().intersects(unusual);
+        let mut wrong = Vec::new();
+        for given in VideoFormat::iter_raw().map(info).filter(is_plain) {
+            let from = info(VideoFormat::Rgb);
+            let converter = gst_video::VideoConverter::new(&from, &given, None).unwrap();
+            let mut buffer = convert(&rgb, &from, &converter, &given).unwrap();
+            let format = SampleFormat::new(&given.to_caps().unwrap(), Hints::default()).unwrap();
+            if let Some((from, converter)) = &format.conversion {
+                buffer = convert(&buffer, from, converter, &format.info).unwrap();
+            }
+            let mut raster = Raster::rgb(size);
+            raster.stretch(size.into());
+            let seen = raster.render(&format.layout, &buffer.map_readable().unwrap());
+            let is_near = seen.iter().zip(colour).all(|(seen, due)| seen.abs_diff(due) <= 8);
+            wrong.extend((!is_near).then(|| format!("{}: {:?}", given.name(), &seen[..3])));
+        }
+        assert!(wrong.is_empty(), "{wrong:?}");
+    }
 }
