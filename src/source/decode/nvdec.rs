@@ -243,7 +243,7 @@ impl VideoDecoderImpl for Imp {
     }
 
     fn flush(&self) -> bool {
-        lock(&self.parser).as_mut().is_none_or(|(_, parser)| parser.drain().1.is_ok())
+        lock(&self.parser).as_mut().is_none_or(|(_, parser)| parser.reset().is_ok())
     }
 
     fn stop(&self) -> Result<(), gst::ErrorMessage> {

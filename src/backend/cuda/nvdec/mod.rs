@@ -9,3 +9,4 @@ mod sys;
 
 pub use decoder::{Codec, Coding};
 pub use parser::{Output, Parser, Picture};
+pub use pool::add_spare;

@@ -51,6 +51,8 @@ unsafe impl Send for Parser {}
 struct State {
     gpu: Arc<Gpu>,
     codec: Codec,
+    shape: Option<Shape>,
+    /// Leased at the first picture that needs it.
     decoder: Option<Decoder>,
     /// Left, top, right and bottom.
     shown: [usize; 4],
@@ -66,8 +68,8 @@ impl Parser {
     /// One that `reads_ahead` is faster, and gives each picture a little later.
     pub fn new(gpu: &Arc<Gpu>, codec: Codec, reads_ahead: bool) -> Result<Self> {
         let (api, gpu) = (api()?, gpu.clone());
-        let (decoder, shown, packet, waiting, outputs, error) = Default::default();
-        let state = State { gpu, codec, decoder, shown, packet, waiting, outputs, error };
+        let (shape, decoder, shown, packet, waiting, outputs, error) = Default::default();
+        let state = State { gpu, codec, shape, decoder, shown, packet, waiting, outputs, error };
         let state = NonNull::from(Box::leak(Box::new(state)));
         let mut parser = Self {
             handle: std::ptr::null_mut(),
@@ -132,6 +134,13 @@ impl Parser {
         if earlier.is_empty() { packet.into() } else { [&earlier, packet].concat().into() }
     }
 
+    /// Forgets the stream so far, and lets others have its decoder until the next picture.
+    pub fn reset(&mut self) -> Result<()> {
+        let (_, drained) = self.drain();
+        self.state().release();
+        drained
+    }
+
     fn parse(&mut self, bytes: &[u8], flags: c_ulong) -> Result<()> {
         let _bound = self.state().gpu.bind()?;
         let (len, start) = (bytes.len() as c_ulong, bytes.as_ptr());
@@ -157,14 +166,18 @@ impl Drop for Parser {
             unsafe { (api.destroy_parser)(self.handle) };
         }
         // SAFETY: it came from a box, and the parser that knew it is gone.
-        let state = *unsafe { Box::from_raw(self.state.as_ptr()) };
-        state.decoder.filter(|_| state.error.is_none()).into_iter().for_each(pool::give_back);
+        unsafe { Box::from_raw(self.state.as_ptr()) }.release();
     }
 }
 
 impl State {
+    /// A decoder that has failed is destroyed instead.
+    fn release(&mut self) {
+        self.decoder.take().filter(|_| self.error.is_none()).into_iter().for_each(pool::give_back);
+    }
+
     /// Answers with the number of pictures that the parser may use.
-    fn begin(&mut self, sequence: &sys::Sequence) -> Result<c_int> {
+    fn begin(&mut self, sequence: &sys::Sequence) -> c_int {
         let (chroma, bits) = (sequence.chroma, sequence.extra_bits.saturating_add(8));
         let shape = Shape {
             coding: Coding { codec: self.codec, chroma, bits },
@@ -172,14 +185,12 @@ impl State {
             // An answer of 1 would only mean success.
             references: sequence.references.max(2),
         };
-        if self.decoder.as_ref().is_none_or(|decoder| !decoder.serves(shape)) {
-            self.decoder.take().into_iter().for_each(pool::give_back);
-            self.decoder = Some(pool::take(&self.gpu, shape)?);
-        }
+        self.decoder.take_if(|it| !it.serves(shape)).into_iter().for_each(pool::give_back);
+        self.shape = Some(shape);
         let within = |at: usize| (sequence.shown[at].max(0) as u32).min(sequence.size[at % 2]);
         self.shown = [0, 1, 2, 3].map(|at| within(at) as usize);
         self.waiting.resize(self.waiting.len().max(shape.references.into()), None);
-        Ok(shape.references.into())
+        shape.references.into()
     }
 
     /// A packet of VP9 or AV1 shows one picture, which need not be one that it codes.
@@ -188,7 +199,9 @@ impl State {
     }
 
     fn decoder(&mut self) -> Result<&mut Decoder> {
-        self.decoder.as_mut().ok_or_else(|| Error::failure("a picture came before its format"))
+        let shape = self.shape.ok_or_else(|| Error::failure("a picture came before its format"))?;
+        let decoder = self.decoder.take().map_or_else(|| pool::take(&self.gpu, shape), Ok)?;
+        Ok(self.decoder.insert(decoder))
     }
 
     fn note(&mut self, coded: &sys::Coded) {
@@ -231,7 +244,7 @@ unsafe fn answer(user: *mut c_void, work: impl FnOnce(&mut State) -> Result<c_in
 
 unsafe extern "C" fn on_sequence(user: *mut c_void, sequence: *mut sys::Sequence) -> c_int {
     // SAFETY: the parser passes our state, and a description that lasts for the call.
-    unsafe { answer(user, |state| state.begin(&*sequence)) }
+    unsafe { answer(user, |state| Ok(state.begin(&*sequence))) }
 }
 
 unsafe extern "C" fn on_coded(user: *mut c_void, coded: *mut sys::Coded) -> c_int {
