@@ -73,16 +73,19 @@ impl Network {
 
     /// A new context, set up for a batch of `frames`.
     pub fn context(&self, frames: usize) -> Result<Execution> {
-        // Before TensorRT 10, two contexts cannot share the profile of an engine with open shapes.
-        let exclusive =
-            self.machine.tensorrt.library.major < 10 && self.engine.ports.iter().any(is_open_input);
-        let mut context = if exclusive {
-            self.machine.tensorrt.load(&self.machine.gpu, &self.bytes, self.dla)?.context()?
-        } else {
-            self.engine.context()?
+        let on = |engine: &Arc<Engine>| {
+            let mut context = engine.context()?;
+            self.set_batch(&mut context, frames).map(|()| context)
         };
-        self.set_batch(&mut context, frames)?;
-        Ok(context)
+        if self.machine.tensorrt.library.major >= 10 || !self.engine.ports.iter().any(is_open_input)
+        {
+            return on(&self.engine);
+        }
+        // Before TensorRT 10, two contexts cannot share the profile of an engine with open shapes.
+        // So each gets a copy, but for one that finds the profile free.
+        let is_unused = Arc::strong_count(&self.engine) == 1;
+        let copy = || on(&self.machine.tensorrt.load(&self.machine.gpu, &self.bytes, self.dla)?);
+        is_unused.then(|| on(&self.engine).ok()).flatten().map_or_else(copy, Ok)
     }
 
     fn set_batch(&self, context: &mut Execution, frames: usize) -> Result<()> {
