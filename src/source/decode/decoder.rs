@@ -85,6 +85,14 @@ pub fn build_parsed(
         .inspect(|it| nvdec::read_ahead(&it.chosen.elements[0]))
 }
 
+/// Our element for `caps` behind its parser, with no guards; `None` if `gpu` does not decode them.
+pub fn build_bare(caps: &gst::CapsRef, gpu: &Arc<Gpu>) -> Result<Option<gst::Bin>> {
+    let is_decoded = caps.structure(0).map_or(Ok(false), |fields| decodes(gpu, fields))?;
+    let build =
+        || chain(&[parser(&codec(&caps.to_owned()))?, vec![nvdec::element(gpu.clone())]].concat());
+    is_decoded.then(build).transpose()
+}
+
 fn build_behind(
     parser: Vec<gst::Element>,
     caps: &gst::Caps,
