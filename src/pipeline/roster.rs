@@ -16,7 +16,7 @@ use crate::config::{Config, MAX_SOURCES, SourceConfig, SourceSettings};
 use crate::model::Chain;
 use crate::service::{self, Saved};
 use crate::sink::{Message, Paths, SourceId, SourceInfo, Targets};
-use crate::source::{PlannedSource, Planner};
+use crate::source::{PlannedSource, Planner, WarmUp};
 use crate::telemetry::{Monitor, SourceState, SourceStats};
 
 /// Lays what the command line says over a config from the file.
@@ -41,6 +41,7 @@ pub struct Roster {
     /// Set once the models are loaded.
     pub(super) chain: Option<Arc<Chain>>,
     pub(super) overrides: Overrides,
+    pub(super) warm_up: Option<WarmUp>,
 }
 
 /// A new config that has passed every check.
@@ -78,6 +79,7 @@ impl Roster {
         {
             return Err(Error::failure(causes.join("; ")));
         }
+        let warm_up = decoded.first().and_then(|first| first.warm_up(decoded.len()));
         let named = with_names(config.clone(), &decoded);
         let decoded = decoded.into_iter().map(|source| Planned::Decoded(source.into()));
         let own = own.into_iter().map(|(name, source)| Planned::Own(name, source));
@@ -97,6 +99,7 @@ impl Roster {
             is_tracking: config.is_tracking(),
             is_ongoing: config.has_control() || planned.iter().any(Planned::is_fleeting),
             chain: None,
+            warm_up,
             overrides: Box::new(Ok),
         };
         let mut infos = Vec::new();

@@ -17,7 +17,7 @@ use crate::backend::launch::{self, Launched};
 use crate::base::error::{Result, require};
 use crate::base::report::Summary;
 use crate::base::sync::{Stop, lock};
-use crate::config::{Config, ModelConfig, SourceConfig};
+use crate::config::{BackendChoice, Config, ModelConfig, SourceConfig};
 use crate::sink::Sink;
 use crate::store::Store;
 use crate::telemetry::Monitor;
@@ -231,8 +231,14 @@ impl Builder {
             timed: config.trace.is_some(),
             ..BackendOptions::default()
         };
-        let launched =
-            launch::open(&config, read_footage, extras, after, &sources.monitor.heartbeat)?;
+        let may_use_gpu = cfg!(tensorrt) && config.backend != BackendChoice::Cpu;
+        let warm_up = lock(&sources.control.roster).warm_up.take().filter(|_| may_use_gpu);
+        let (loaded, device) = (&Stop::default(), config.device);
+        let launched = std::thread::scope(|scope| {
+            let _loaded = loaded.raise_on_drop();
+            let _ = warm_up.map(|it| scope.spawn(move || it.run(device, loaded)));
+            launch::open(&config, read_footage, extras, after, &sources.monitor.heartbeat)
+        })?;
         analytics::check_against_models(&config, &names, &launched.chain)?;
         lock(&sources.control.roster).chain = Some(launched.chain.clone());
         let (stop, is_controlled) = Default::default();

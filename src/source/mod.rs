@@ -20,6 +20,8 @@ mod input;
 
 mod play;
 
+mod warm_up;
+
 mod planner;
 mod survey;
 
@@ -34,6 +36,7 @@ pub use context::{FrameConsumer, Needs, SourceContext};
 pub use planner::{PlannedSource, Planner};
 pub use play::skip::Skipper;
 pub use survey::survey;
+pub use warm_up::WarmUp;
 
 /// How many inputs a fuzz test tries. `FRAMEPIPE_FUZZ` multiplies them, for a longer run.
 #[cfg(test)]

@@ -31,7 +31,6 @@ mod wait;
 
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::panic::resume_unwind;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -144,33 +143,28 @@ impl Engines {
             return Err(Error::usage("the models have no batch size in common"));
         }
         let jobs = machine.jobs(plan, most);
-        let sizes =
-            lane_sizes(least, if plan.serial { least } else { most }, jobs, machine.gpu.integrated);
+        let is_sparing = machine.gpu.integrated || extras.has_recordings && !extras.stands_in;
+        let sizes = lane_sizes(least, if plan.serial { least } else { most }, jobs, is_sparing);
 
         let models: Vec<_> = networks.iter().zip(specs).collect();
         let upload = Arc::new(Stream::new(&machine.gpu)?);
         let routine =
             Routine { mapped: self.maps_frames(plan)?, sequential: extras.sequential, after };
-        let lane = |&batch: &usize| {
+        let (mut lanes, mut graphs) = (Vec::new(), plan.graphs);
+        for batch in sizes {
             let settings =
                 LaneSettings { batch, timed: extras.timed, keep_tensors: extras.keep_tensors };
-            let _bound = machine.gpu.bind()?;
-            Lane::new(machine, &models, &upload, settings, routine.clone())
-        };
-        // Each round makes as many side by side as surely fit, going by what the last ones took.
-        let (mut lanes, mut room, mut graphs) = (Vec::new(), 1, plan.graphs);
-        while room > 0 && lanes.len() < sizes.len() {
-            let round = &sizes[lanes.len()..sizes.len().min(lanes.len().saturating_add(room))];
             let free_before = machine.available_bytes()?;
-            for lane in side_by_side(round, lane) {
-                lanes.push(lane?);
-                if graphs && let Some(Err(error)) = lanes.last_mut().map(Lane::capture) {
-                    log::warn!("running without CUDA graphs, which costs host time: {error}");
-                    graphs = false;
-                }
+            let mut lane = Lane::new(machine, &models, &upload, settings, routine.clone())?;
+            if graphs && let Err(error) = lane.capture() {
+                log::warn!("running without CUDA graphs, which costs host time: {error}");
+                graphs = false;
             }
+            lanes.push(lane);
             let free = machine.available_bytes()?;
-            room = free / (2 * free_before.saturating_sub(free) / round.len()).max(1);
+            if free < 2 * free_before.saturating_sub(free) {
+                break;
+            }
         }
         if lanes.len() < jobs {
             log::warn!("GPU memory is short: using {} execution contexts, not {jobs}", lanes.len());
@@ -188,17 +182,6 @@ impl Engines {
             machine: machine.clone(),
         })
     }
-}
-
-/// `work` on each of `items`, with a thread for each.
-fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    std::thread::scope(|scope| {
-        let threads = Vec::from_iter(items.iter().map(|item| scope.spawn(|| work(item))));
-        threads
-            .into_iter()
-            .map(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic)))
-            .collect()
-    })
 }
 
 /// What the back end for `models`, which another has loaded as `specs`, is going to take.
@@ -230,9 +213,10 @@ fn capacity(machine: &Machine, batch: usize, jobs: usize, renderer: Arc<CudaRend
 }
 
 /// Each lane's batch, largest first. A graph freezes its batch, so a few frames would pay for a
-/// whole one; smaller lanes keep the latency low under light load. A board has memory for just one.
-fn lane_sizes(least: usize, most: usize, jobs: usize, integrated: bool) -> Vec<usize> {
-    let smaller: &[usize] = if integrated { &[1] } else { &[16, 16, 4, 4, 1, 1] };
+/// whole one; smaller lanes keep the latency low under light load. A board has memory for just one,
+/// and recordings alone would not repay the time that more take to make.
+fn lane_sizes(least: usize, most: usize, jobs: usize, is_sparing: bool) -> Vec<usize> {
+    let smaller: &[usize] = if is_sparing { &[1] } else { &[16, 16, 4, 4, 1, 1] };
     let smaller = smaller.iter().map(|&size| size.max(least)).filter(|&size| size < most);
     std::iter::repeat_n(most, jobs).chain(smaller).collect()
 }

@@ -16,6 +16,7 @@ use super::input::custom::{self, SourceKind};
 use super::plan::{CameraMode, DECODERS, Gate, Pacing, SourcePlan, Splitting};
 use super::play::folder::{RawRate, Recordings};
 use super::play::{self, folder};
+use super::warm_up::WarmUp;
 use crate::base::error::{Context, Error, Result};
 use crate::base::plugins;
 use crate::base::sync::cores;
@@ -90,6 +91,11 @@ impl PlannedSource {
             self.plan.split.decoders /= sources;
         }
         self
+    }
+
+    /// What can be done for it, as the first of `sources`, before the run starts.
+    pub fn warm_up(&self, sources: usize) -> Option<WarmUp> {
+        self.is_stored().then(|| WarmUp::of(&self.plan, sources))?
     }
 
     pub fn name(&self) -> &str {

@@ -64,20 +64,26 @@ struct Loader {
     buffers: Buffers,
 }
 
+pub fn is_worth_nvjpeg(files: &[PathBuf], plan: &SourcePlan) -> bool {
+    let wanted = plan.expected_frames(Some(files.len() as u64)).unwrap_or(u64::MAX);
+    let photos =
+        files.iter().take(wanted as usize).filter(|it| has_extension(it, &["jpg", "jpeg"]));
+    match plan.decoder {
+        DecoderChoice::Auto => photos.count() >= FEW_PHOTOS,
+        choice => choice == DecoderChoice::Hardware,
+    }
+}
+
 impl Loader {
     fn new(files: &[PathBuf], plan: &SourcePlan, context: &SourceContext) -> Self {
-        let wanted = plan.expected_frames(Some(files.len() as u64)).unwrap_or(u64::MAX);
-        let photos =
-            files.iter().take(wanted as usize).filter(|it| has_extension(it, &["jpg", "jpeg"]));
-        let is_worth_it = match plan.decoder {
-            DecoderChoice::Auto => photos.count() >= FEW_PHOTOS,
-            choice => choice == DecoderChoice::Hardware,
-        };
         let gpu = context.gpu.clone();
-        let nvjpeg = gpu.as_ref().filter(|it| is_worth_it && !it.integrated).and_then(|gpu| {
-            let notice = |error| log::info!("{}: decoding in software: {error}", plan.subject);
-            JpegDecoder::open(gpu.device).map_err(notice).ok()
-        });
+        let nvjpeg = gpu
+            .as_ref()
+            .filter(|it| is_worth_nvjpeg(files, plan) && !it.integrated)
+            .and_then(|gpu| {
+                let notice = |error| log::info!("{}: decoding in software: {error}", plan.subject);
+                JpegDecoder::open(gpu.device).map_err(notice).ok()
+            });
         Self { gpu, nvjpeg, buffers: Buffers::new(usize::from(u8::MAX), context.pool.allocator()) }
     }
 

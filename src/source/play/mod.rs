@@ -3,7 +3,7 @@
 pub mod decoders;
 mod feed;
 pub mod folder;
-mod images;
+pub mod images;
 mod motion;
 mod pace;
 mod session;
