@@ -55,6 +55,16 @@ fn trembling_and_stray_boxes_make_no_crossing_and_no_visit() {
 }
 
 #[test]
+fn a_small_step_over_a_boundary_counts_only_if_it_is_not_taken_back() {
+    let walk = |xs: &[f32]| [object(1000, (0..).zip(xs).map(|(n, &x)| (1000 + 1000 * n, x, 0.6)))];
+    assert_eq!(deeds(DOOR, walk(&[0.3, 0.512, 0.3])).len(), 0);
+    assert_eq!(deeds(DOOR, walk(&[0.3, 0.52, 0.3])).len(), 2);
+    assert_eq!(deeds(DOOR, walk(&[0.3, 0.512, 0.512])).len(), 1);
+    assert_eq!(deeds(MAT, walk(&[0.5, 0.612, 0.5, 0.5])).len(), 1);
+    assert_eq!(deeds(MAT, walk(&[0.5, 0.62, 0.5, 0.5])).len(), 2);
+}
+
+#[test]
 fn a_path_goes_on_for_a_frame_at_each_end_but_not_beyond_the_video() {
     let walk = |start, x: f32| [object(400, [(start, x, 0.6), (start + 800, x + 0.3, 0.6)])];
     assert_eq!(deeds(DOOR, walk(5000, 0.55)), [(Deed::Cross(In), 5000, 5000)]);

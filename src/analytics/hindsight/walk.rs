@@ -8,8 +8,9 @@ use crate::base::followed::Certainty;
 use crate::base::report::Direction;
 use crate::config::Anchor;
 
-/// A way of fewer clearances than this may be the trembling of a box.
-const LEAST_WAY: f64 = 2.0;
+/// A way of fewer clearances than this, or such a step over a boundary and back, may be the
+/// trembling of a box. During a run, the tracker's filter takes that out.
+const TREMBLE: f64 = 2.0;
 
 /// What an object did at a line or a zone.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -59,6 +60,8 @@ pub fn crossings(
 ) {
     // The latest change of side is `None` if it went round an end of the line.
     let (mut held, mut change_ms, mut last) = (None, None, None::<(Fix, f64)>);
+    // The crossing to the side that is held, until it has gone far enough not to be taken back.
+    let mut doubted = None;
     for fix in object.path.iter().map(|point| Fix::new(point, anchor)) {
         let turn = shapes::turn(line, fix.point);
         let is_right = turn > 0.0;
@@ -67,14 +70,28 @@ pub fn crossings(
                 .then(|| from.towards(&fix, before / (before - turn)).ms);
         }
         last = Some((fix, turn));
-        if held != Some(is_right) && shapes::depth_right_of(line, fix.point, fix.unit()).abs() > 1.0
-        {
-            if let Some(ms) = change_ms.filter(|_| held.is_some()) {
-                found(if is_right { Direction::In } else { Direction::Out }, ms);
-            }
+        if held == Some(is_right) && doubted.is_none() {
+            continue;
+        }
+        let depth = shapes::depth_right_of(line, fix.point, fix.unit()).abs();
+        if held != Some(is_right) && depth > 1.0 {
+            let crossing = change_ms.filter(|_| held.is_some());
+            let direction = if is_right { Direction::In } else { Direction::Out };
+            doubted = match (doubted, crossing) {
+                (Some(_), Some(_)) => None,
+                (Some((direction, ms)), None) => {
+                    found(direction, ms);
+                    None
+                }
+                (None, _) => crossing.map(|ms| (direction, ms)),
+            };
             held = Some(is_right);
         }
+        if let Some((direction, ms)) = doubted.take_if(|_| depth > TREMBLE) {
+            found(direction, ms);
+        }
     }
+    doubted.into_iter().for_each(|(direction, ms)| found(direction, ms));
 }
 
 /// Tells `found` each visit, with the times of its entry and its exit.
@@ -147,15 +164,15 @@ impl<'a, F: FnMut(Deed, i64, i64)> Visitor<'a, F> {
     }
 
     fn reach(&mut self, fix: &Fix) {
-        let is_clear = || shapes::depth_inside(self.corners, fix.point, fix.unit()).abs() > 1.0;
+        let depth = || shapes::depth_inside(self.corners, fix.point, fix.unit()).abs();
         self.is_inside = shapes::contains(self.corners, fix.point);
         if self.is_inside {
             let entered_ms = self.boundary_ms;
             let touch = self.touch.get_or_insert(Touch { entered_ms, is_sure: false });
-            touch.is_sure = touch.is_sure || is_clear();
+            touch.is_sure = touch.is_sure || depth() > 1.0;
         } else if self.touch.is_none() {
             self.outside = Some(*fix);
-        } else if is_clear() {
+        } else if depth() > TREMBLE {
             if let Some(touch) = self.touch.take().filter(|it| it.is_sure || self.led_through(fix))
             {
                 (self.found)(Deed::Pass, touch.entered_ms, self.boundary_ms);
@@ -169,7 +186,7 @@ impl<'a, F: FnMut(Deed, i64, i64)> Visitor<'a, F> {
     fn led_through(&self, fix: &Fix) -> bool {
         let (from, unit) = (self.outside.unwrap_or(self.first).point, fix.unit());
         let [x, y] = [0, 1].map(|axis| (fix.point[axis] - from[axis]) / unit[axis]);
-        x.hypot(y) > LEAST_WAY && shapes::share_inside(self.corners, [from, fix.point]) > 0.0
+        x.hypot(y) > TREMBLE && shapes::share_inside(self.corners, [from, fix.point]) > 0.0
     }
 
     /// What has never been outside is in the zone only if it `is_proven` to be an object.
