@@ -28,10 +28,10 @@ const BUDGET_BYTES: u64 = 1 << 30;
 /// A picture is taken to be at least this many times as large as its file.
 const USUAL_COMPRESSION: u64 = 10;
 const LARGEST_BYTES: u64 = 3 * (MAX_SIDE as u64).pow(2);
-/// Fewer photos are decoded on the CPU before nvJPEG has started.
-const FEW_PHOTOS: usize = 100;
+/// A core decodes about this many photos in the time that nvJPEG takes to start.
+const FEW_PHOTOS: usize = 32;
 /// This many for each of the source's threads wait for the GPU, which fills its batches.
-const ON_GPU_EACH: usize = 3;
+const ON_GPU_EACH: usize = 4;
 
 pub fn run(path: &Path, plan: &SourcePlan, context: &SourceContext) -> Result<()> {
     let files = if path.is_dir() { of_folder(path, plan)?.to_vec() } else { vec![path.to_owned()] };
@@ -69,7 +69,7 @@ pub fn is_worth_nvjpeg(files: &[PathBuf], plan: &SourcePlan) -> bool {
     let photos =
         files.iter().take(wanted as usize).filter(|it| has_extension(it, &["jpg", "jpeg"]));
     match plan.decoder {
-        DecoderChoice::Auto => photos.count() >= FEW_PHOTOS,
+        DecoderChoice::Auto => photos.count() >= FEW_PHOTOS * plan.threads,
         choice => choice == DecoderChoice::Hardware,
     }
 }

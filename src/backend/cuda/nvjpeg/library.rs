@@ -3,21 +3,19 @@
 
 use std::ffi::{c_int, c_uint, c_void};
 use std::ptr::null_mut;
-use std::sync::Arc;
+use std::sync::{Arc, Once, PoisonError, RwLock};
 
 use libloading::Library;
 
 use crate::backend::cuda::driver::{Gpu, Stream};
 use crate::backend::cuda::surfaces::Surface;
-use crate::backend::cuda::wait::sleep_until;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Size;
 use crate::frame::layout::{Colour, Component, Layout, check_size};
 
 type Handle = *mut c_void;
 
-/// Two of `nvjpegBackend_t`, and `NVJPEG_OUTPUT_YUV`.
-const DEFAULT: c_int = 0;
+/// `NVJPEG_BACKEND_HARDWARE` and `NVJPEG_OUTPUT_YUV`.
 const HARDWARE: c_int = 3;
 const PLANAR_YUV: c_int = 1;
 
@@ -79,6 +77,26 @@ impl Api {
     }
 }
 
+/// Read during every call, and written for good as the process ends.
+static RUNNING: RwLock<()> = RwLock::new(());
+
+/// A call that meets the library's own exit handlers throws a C++ exception, which aborts the
+/// process. While the result is held, those wait.
+fn enter() -> impl Drop {
+    RUNNING.read().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Makes [`enter`] hold off the exit handlers that the library has added so far, as the last to be
+/// added runs first.
+fn hold_off_exit() {
+    extern "C" fn close() {
+        static CLOSED: Once = Once::new();
+        CLOSED.call_once(|| std::mem::forget(RUNNING.write()));
+    }
+    // SAFETY: the handler only takes a lock, which is held for one batch at most.
+    unsafe { libc::atexit(close) };
+}
+
 fn check(status: c_int) -> Result<()> {
     match status {
         0 => Ok(()),
@@ -91,8 +109,6 @@ pub struct Nvjpeg {
     api: &'static Api,
     handle: usize,
     pub gpu: Arc<Gpu>,
-    /// Without JPEG engines, the calling thread undoes the Huffman code, and kernels do the rest.
-    pub has_engines: bool,
 }
 
 /// A file, and a surface that fits its picture. Only [`Nvjpeg::prepare`] makes one.
@@ -112,29 +128,19 @@ impl Job {
 
 impl Nvjpeg {
     pub fn open(gpu: &Arc<Gpu>) -> Result<Self> {
-        let _bound = gpu.bind()?;
-        let mut opened = Err(Error::failure(
-            "nvJPEG (libnvjpeg.so) is not installed; install NVIDIA's libnvjpeg package",
-        ));
+        let (_bound, _inside, mut handle) = (gpu.bind()?, enter(), null_mut());
         let places =
             |major| ["", "/usr/local/cuda/lib64/"].map(|dir| format!("{dir}libnvjpeg.so.{major}"));
-        let paths = (11..=gpu.cuda_version / 1000).rev().flat_map(places);
-        for api in paths.filter_map(|path| Api::load(&path).ok()) {
-            let api: &'static Api = Box::leak(Box::new(api));
-            for backend in [HARDWARE, DEFAULT] {
-                let mut handle = null_mut();
-                // SAFETY: null asks for the usual allocators, and the context is current.
-                let status =
-                    unsafe { (api.create)(backend, null_mut(), null_mut(), 0, &mut handle) };
-                let (handle, has_engines) = (handle as usize, backend == HARDWARE);
-                opened =
-                    check(status).map(|()| Self { api, handle, gpu: gpu.clone(), has_engines });
-                if opened.is_ok() {
-                    return opened;
-                }
-            }
-        }
-        opened
+        let mut paths = (11..=gpu.cuda_version / 1000).rev().flat_map(places);
+        let api = paths.find_map(|path| Api::load(&path).ok());
+        let api = api.ok_or_else(|| Error::failure("nvJPEG (libnvjpeg.so) is not installed"))?;
+        let api: &'static Api = Box::leak(Box::new(api));
+        hold_off_exit();
+        // SAFETY: null asks for the usual allocators, and the context is current.
+        let status = unsafe { (api.create)(HARDWARE, null_mut(), null_mut(), 0, &mut handle) };
+        hold_off_exit();
+        check(status).context("the GPU has no JPEG engine that opens")?;
+        Ok(Self { api, handle: handle as usize, gpu: gpu.clone() })
     }
 
     /// `take` gives a surface of at least the length that it is told.
@@ -147,6 +153,7 @@ impl Nvjpeg {
         let (handle, data, len) = (self.handle as Handle, file.as_ptr(), file.len());
         // SAFETY: the handle is live, and any thread may make this call.
         check(unsafe {
+            let _inside = enter();
             (self.api.info)(handle, data, len, &mut count, &mut sampling, &mut widths, &mut heights)
         })?;
         let sizes = [0, 1, 2].map(|at| Size::new(widths[at] as u32, heights[at] as u32));
@@ -180,12 +187,13 @@ impl Nvjpeg {
     }
 }
 
-/// What one thread decodes with, until the process ends. The GPU's context must be current on it.
+/// What the one thread decodes with, until the process ends. The GPU's context must be current on it.
 pub struct Worker {
     library: Arc<Nvjpeg>,
     state: Handle,
     header: Handle,
     stream: Stream,
+    is_used: bool,
 }
 
 impl Worker {
@@ -193,10 +201,11 @@ impl Worker {
         let (handle, mut state, mut header) = (library.handle as Handle, null_mut(), null_mut());
         // SAFETY: the handle is live.
         unsafe {
+            let _inside = enter();
             check((library.api.create_state)(handle, &mut state))?;
             check((library.api.create_header)(handle, &mut header))?;
         }
-        Ok(Self { stream: Stream::new(&library.gpu)?, library, state, header })
+        Ok(Self { stream: Stream::new(&library.gpu)?, library, state, header, is_used: false })
     }
 
     /// Whether the picture is of a kind that [`Self::decode`] can do.
@@ -204,16 +213,16 @@ impl Worker {
         let (api, handle, mut is_unsupported) =
             (self.library.api, self.library.handle as Handle, 1);
         // SAFETY: the handles are live, and the header is this thread's alone.
-        !self.library.has_engines
-            || unsafe {
-                (api.parse_header)(handle, file.as_ptr(), file.len(), self.header) == 0
-                    && (api.is_unsupported)(handle, self.header, &mut is_unsupported) == 0
-                    && is_unsupported == 0
-            }
+        unsafe {
+            let _inside = enter();
+            (api.parse_header)(handle, file.as_ptr(), file.len(), self.header) == 0
+                && (api.is_unsupported)(handle, self.header, &mut is_unsupported) == 0
+                && is_unsupported == 0
+        }
     }
 
     /// Gives the jobs back once the GPU has done with them, and says whether all were decoded. A
-    /// GPU that has faulted or hung keeps them for ever.
+    /// GPU that has faulted keeps them for ever.
     pub fn decode(&mut self, jobs: Vec<Job>) -> Result<(Vec<Job>, bool)> {
         let files = Vec::from_iter(jobs.iter().map(|job| job.file.as_ptr()));
         let lengths = Vec::from_iter(jobs.iter().map(|job| job.file.len()));
@@ -229,6 +238,7 @@ impl Worker {
         // SAFETY: each surface holds the planes that the library found in its file, and all of it
         // is kept until the stream is idle.
         let is_queued = unsafe {
+            let _inside = enter();
             (api.begin)(handle, state, count, 1, PLANAR_YUV) == 0
                 && (api.decode)(
                     handle,
@@ -239,7 +249,10 @@ impl Worker {
                     stream,
                 ) == 0
         };
-        match sleep_until(|| self.stream.is_idle()) {
+        if !std::mem::replace(&mut self.is_used, true) {
+            hold_off_exit();
+        }
+        match self.stream.finish() {
             Ok(()) => Ok((jobs, is_queued)),
             Err(error) => {
                 std::mem::forget(jobs);

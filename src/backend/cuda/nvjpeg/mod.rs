@@ -1,24 +1,25 @@
-//! JPEG pictures decoded on a desktop or server GPU. Those that wait at one time, from any threads,
-//! go in one batch, which is how nvJPEG keeps all of a GPU's JPEG engines busy.
+//! JPEG pictures decoded by a server GPU's JPEG engines. Those that wait at one time, from any
+//! threads, go in one batch: only large batches from one thread keep all the engines busy. Without
+//! engines, nvJPEG is slower than the CPU's cores.
 
 mod library;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 
 use super::machine::open_gpu;
 use super::surfaces::{Surface, Surfaces};
 use crate::base::error::{Error, Result};
-use crate::base::sync::{cores, lock, spawn};
+use crate::base::sync::{lock, spawn};
 use crate::frame::layout::Layout;
 use library::{Job, Nvjpeg, Worker};
 
-/// How many threads feed the engines, and the largest batch of each.
-const WITH_ENGINES: (usize, usize) = (3, 16);
-/// The most threads without engines, which each take one picture at a time.
-const MOST_THREADS: usize = 16;
+const LARGEST_BATCH: usize = 32;
+/// The first batch waits for more pictures, as nvJPEG allocates anew for each larger one.
+const GATHERING: Duration = Duration::from_millis(10);
 
 /// A job, and where it goes once decoded. That closes if it cannot be.
 type Order = (Job, Sender<Job>);
@@ -62,26 +63,23 @@ fn start(device: i32) -> Result<Service> {
         return Err(Error::failure("nvJPEG is not used on a Jetson"));
     }
     let library = Arc::new(Nvjpeg::open(&gpu)?);
-    let (threads, batch) =
-        if library.has_engines { WITH_ENGINES } else { (cores().min(MOST_THREADS), 1) };
-    let (orders, waiting) = unbounded();
-    for _ in 0..threads {
-        let (library, waiting) = (library.clone(), waiting.clone());
-        spawn("nvjpeg", move || {
-            if let Err(error) = serve(library, &waiting, batch) {
-                log::warn!("JPEG pictures are decoded in software: {error}");
-                waiting.iter().for_each(drop);
-            }
-        })?;
-    }
+    let ((orders, waiting), shared) = (unbounded(), library.clone());
+    spawn("nvjpeg", move || {
+        if let Err(error) = serve(shared, &waiting) {
+            log::warn!("JPEG pictures are decoded in software: {error}");
+            waiting.iter().for_each(drop);
+        }
+    })?;
     Ok((library, orders))
 }
 
-fn serve(library: Arc<Nvjpeg>, waiting: &Receiver<Order>, batch: usize) -> Result<()> {
+fn serve(library: Arc<Nvjpeg>, waiting: &Receiver<Order>) -> Result<()> {
     let _bound = library.gpu.bind()?;
+    let Ok(first) = waiting.recv() else { return Ok(()) };
     let mut worker = Worker::new(library)?;
-    while let Ok(first) = waiting.recv() {
-        let orders = std::iter::once(first).chain(waiting.try_iter()).take(batch);
+    std::thread::sleep(GATHERING);
+    for first in std::iter::once(first).chain(waiting) {
+        let orders = std::iter::once(first).chain(waiting.try_iter()).take(LARGEST_BATCH);
         let orders = orders.filter(|(job, _)| worker.takes(job)).collect();
         decode_all(&mut worker, orders)?;
     }
