@@ -37,7 +37,7 @@ USUAL: list[Callable[[Rig], Iterator[tables.Row]]] = [
     groups.engine,
     groups.loop,
 ]
-ON_REQUEST = [groups.search, cameras.earlier_cameras]
+ON_REQUEST = [groups.search, groups.tensors, cameras.earlier_cameras]
 GROUPS = {group.__name__: group for group in [*USUAL, *ON_REQUEST]}
 
 

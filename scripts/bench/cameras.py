@@ -1,19 +1,19 @@
 """RTSP cameras, which mediamtx serves on this machine."""
 
 import json
-import os
-import signal
+import re
 import socket
 import subprocess
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from math import nan
+from math import isnan, nan
 from pathlib import Path
+from typing import TextIO
 
 from .inputs import packets_of
-from .process import is_running, timed, usage_of
+from .process import cpu_nanoseconds_by_thread, is_running, timed, usage_of
 from .rig import Rig
 from .tables import Row
 
@@ -22,6 +22,7 @@ CAMERAS = 128
 STREAMS = 16
 FPS = 30
 WATCHED_SECONDS = 4
+START = "Seconds to start"
 Cells = dict[str, str | float]
 
 
@@ -68,60 +69,70 @@ def served(rig: Rig) -> Iterator[list[str]]:
         yield [f"rtsp://{rtsp}/live/{number % streams}" for number in range(count)]
 
 
+def seconds_to_start(
+    pid: int, file: TextIO, cameras_in: Callable[[str], list[str]], count: int
+) -> float:
+    """Until `file` has named each of the cameras for a second's frames."""
+    start, seen, rest = time.monotonic(), Counter[str](), ""
+    while len(seen) < count or min(seen.values()) < FPS:
+        if not is_running(pid):
+            return nan
+        time.sleep(0.02)
+        lines, _, rest = (rest + file.read()).rpartition("\n")
+        seen.update(cameras_in(lines))
+    return time.monotonic() - start
+
+
 def gst_launch(rig: Rig, uris: list[str]) -> Cells:
-    """Each camera is left after its first second, which favours the rest."""
     decode = f"rtph264depay ! h264parse ! {rig.decoder('h264')}"
-    sink = f"fakesink sync=false async=false num-buffers={FPS}"
+    sink = "fakesink sync=false async=false silent=false"
     streams = [
         f"rtspsrc location={uri} protocols=tcp latency=200 ! {decode} ! {sink}"
         for uri in uris
     ]
-    cells: Cells = {
-        "Program": "`gst-launch-1.0`, decoding alone",
-        "Seconds to start": nan,
-    }
+    cells: Cells = {"Program": "`gst-launch-1.0`, decoding alone", START: nan}
+    frames = re.compile(r"(fakesink\d+): last-message = chain").findall
 
-    def watch(pid: int, output: Path) -> None:
-        start = time.monotonic()
-        while is_running(pid) and "Got EOS" not in output.read_text():
-            time.sleep(0.02)
-        if "Got EOS" in output.read_text():
-            cells["Seconds to start"] = time.monotonic() - start
+    def watch(pid: int, output: Path) -> bool:
+        with output.open() as file:
+            cells[START] = seconds = seconds_to_start(pid, file, frames, len(uris))
+        return not isnan(seconds)
 
-    timed(["gst-launch-1.0", *" ".join(streams).split()], meanwhile=watch)
+    timed(["gst-launch-1.0", "-v", *" ".join(streams).split()], meanwhile=watch)
     return cells
 
 
 def framepipe(rig: Rig, uris: list[str], through: str, name: str) -> Cells:
-    """It has started once every camera has a second of results. Then it is watched."""
+    """It also prints which threads take the cores."""
     command, folder = rig.command(uris, through, {})
     results, count = folder / "results.jsonl", len(uris)
-    cells: Cells = {"Program": name, "Seconds to start": nan}
+    cells: Cells = {"Program": name, START: nan}
+    frames = re.compile(r'"source":"(\w+)"').findall
     results.touch()
 
-    def watch(pid: int, _: Path) -> None:
-        start, seen, rest = time.monotonic(), Counter[str](), ""
+    def watch(pid: int, _: Path) -> bool:
         with results.open() as file:
-            while len(seen) < count or min(seen.values()) < FPS:
-                if not is_running(pid):
-                    return
-                time.sleep(0.02)
-                *lines, rest = (rest + file.read()).split("\n")
-                seen.update(json.loads(line)["source"] for line in lines)
-            cells["Seconds to start"] = time.monotonic() - start
+            cells[START] = seconds = seconds_to_start(pid, file, frames, count)
+            if isnan(seconds):
+                return False
             time.sleep(2)
+            by_thread = cpu_nanoseconds_by_thread(pid)
             file.read()
             before, *_rest = usage_of(pid)
             time.sleep(WATCHED_SECONDS)
             (after, mib, threads), lines = usage_of(pid), file.read().split("\n")[1:-1]
-        os.kill(pid, signal.SIGINT)
+        for thread, used in (cpu_nanoseconds_by_thread(pid) - by_thread).most_common(8):
+            print(f"{thread}: {used / 1e9 / WATCHED_SECONDS:.2f} cores")
         cells.update(steady(lines))
         cells["Cores each"] = (after - before) / WATCHED_SECONDS / count
         cells.update({"MiB each": mib / count, "Threads": threads})
+        return True
 
     run = timed(command, folder, watch)
     print(run.log[:600], end="")
-    return cells | {"Warnings": len(run.log.splitlines()) if run.output else nan}
+    return cells | {
+        "Warnings": nan if isnan(run.seconds) else len(run.log.splitlines())
+    }
 
 
 def steady(lines: list[str]) -> Cells:
@@ -145,7 +156,7 @@ def cameras(rig: Rig) -> Iterator[Row]:
         start, rate, dropped, p99, warnings = (
             float(ours.get(name, nan))
             for name in (
-                "Seconds to start",
+                START,
                 "Frames/s",
                 "Dropped",
                 "p99, ms",
@@ -153,7 +164,7 @@ def cameras(rig: Rig) -> Iterator[Row]:
             )
         )
         goals = {
-            "starts as soon": start <= float(peer["Seconds to start"]),
+            "starts as soon": start <= float(peer[START]),
             "no warning": warnings == 0,
             "every frame": dropped == 0 and rate >= 0.97 * FPS * len(uris),
             "p99 under 10 ms": p99 < 10,

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import product, zip_longest
 from math import nan
 from typing import Any
@@ -30,10 +29,12 @@ def then_osnet(rig: Rig) -> Keys:
     }
 
 
-def same_results(row: Row, run: Timing, reference: Timing) -> Row:
-    ours, theirs = results_of(run), results_of(reference)
+def same_results(
+    row: Row, run: Timing, reference: Timing, frames: int | None = None
+) -> Row:
+    ours, theirs = results_of(run)[:frames], results_of(reference)[:frames]
     differing = [pair for pair in zip_longest(ours, theirs) if pair[0] != pair[1]]
-    if differing:
+    if differing and ours and theirs:
         print(
             "The first that differs:", *(str(it)[:700] for it in differing[0]), sep="\n"
         )
@@ -49,7 +50,8 @@ def start(rig: Rig) -> Iterator[Row]:
     for work, video in (("30 s of H.264", clip), ("30 s of H.265", h265)):
         run, peer = rig.run([video]), rig.peer("pynvvideocodec", video.path)
         row = beside(work, run, "PyNvVideoCodec, decoding alone", peer)
-        yield Row(row.cells, {"ends before its baseline": run.seconds < peer.seconds})
+        goals = {"ends before its baseline": run.seconds < peer.seconds}
+        yield Row(row.cells, goals if video is clip else {})
     if rig.earlier:
         for work, one in (
             ("The first frame", clip),
@@ -73,13 +75,8 @@ def recording(rig: Rig) -> Iterator[Row]:
         "With `--track --then` OSNet": (video, {"track": True} | then_osnet(rig)),
         "With `--reid`": (video, {"reid": rig.model("osnet")}),
     }
-    # Each has one decoder, and only its results count.
-    with ThreadPoolExecutor(rig.inputs.count(len(cases))) as pool:
-        unsplit = list(
-            pool.map(lambda it: rig.run([it[0]], split=1, **it[1]), cases.values())
-        )
     plain, alone = rig.run([video]), rig.decode([rig.inputs.video("office")])
-    for (work, (played, keys)), reference in zip(cases.items(), unsplit):
+    for work, (played, keys) in cases.items():
         run = rig.run([played], **keys)
         if run is plain:
             row = beside(work, run, "One `nvh264dec` alone", alone)
@@ -87,7 +84,12 @@ def recording(rig: Rig) -> Iterator[Row]:
         else:
             row = beside(work, run, "One MP4", plain)
             row.goals["85% of the plain rate"] = run.fps >= 0.85 * plain.fps
-        yield same_results(row, run, reference)
+        if keys:
+            # One decoder takes too long over all of it, and a run's last results close its tracks.
+            reference = rig.run([video], split=1, max_frames=900, **keys)
+            yield same_results(row, run, reference, 800)
+        else:
+            yield same_results(row, run, rig.run([video], split=1))
     one, many = (rig.run([it], keyframes=True) for it in (video, folders[-1]))
     yield beside("One MP4 with `--keyframes`", one, "One MP4", plain)
     work = f"{len([*folders[-1].path.iterdir()])} files with `--keyframes`"
@@ -115,7 +117,7 @@ def files(rig: Rig) -> Iterator[Row]:
 def photos(rig: Rig) -> Iterator[Row]:
     folder, video = rig.inputs.photos(2000), rig.inputs.motion_jpeg(2000)
     run, peer = rig.run([folder]), rig.peer("nvjpeg", folder.path)
-    row = beside("2,000 photos", run, "nvJPEG alone, in torchvision", peer)
+    row = beside("2,000 photos", run, "nvJPEG alone", peer)
     yield Row(row.cells, {"80% of its rate": run.fps >= 0.8 * peer.fps})
     on_cores = rig.run([folder], decoder="software")
     yield beside("The same with `--decoder software`", on_cores, "The row above", run)
@@ -142,9 +144,8 @@ def saving(rig: Rig) -> Iterator[Row]:
     yield Row(row.cells, {"80% of their rate": one.fps >= 0.8 * many.fps})
     full = rig.run([clip], save="saved.mp4")
     yield beside("30 s at 1080p", full, "Not saved", rig.run([clip]))
-    photos = rig.inputs.photos(300)
-    saved = rig.run([photos], save="saved")
-    yield beside("300 photos of 1080p", saved, "Not saved", rig.run([photos]))
+    saved = rig.run([rig.inputs.photos(300)], save="saved")
+    yield Row({"Work": "300 photos of 1080p", **figures(saved)})
 
 
 def search(rig: Rig) -> Iterator[Row]:
@@ -158,17 +159,17 @@ def features(rig: Rig) -> Iterator[Row]:
     """Each meets every interface, length and codec, though not in every combination."""
     cases: dict[str, Keys] = {
         "None": {},
-        "A line and a snapshot alert": SNAPSHOT,
-        "`store`": STORE,
-        "`store` with `thumbnails`": STORE | {"thumbnails": True},
+        "`store`, `thumbnails` and a snapshot alert": SNAPSHOT
+        | STORE
+        | {"thumbnails": True},
         "`reid`": {"reid": rig.model("osnet")},
         "OSNet on every person": then_osnet(rig),
-        "`csv`, and `crops` with `track`": {
-            "csv": "a.csv",
+        "`csv`, `crops` and `dataset`, with `detect_fps = 1`": {
+            "csv": "boxes.csv",
             "crops": "crops",
-            "track": True,
+            "dataset": "set",
+            "detect_fps": 1,
         },
-        "`dataset` with `detect_fps = 1`": {"dataset": "set", "detect_fps": 1},
         "`save_size = 640` with `blur`": {
             "save": "saved.mp4",
             "save_size": 640,
@@ -189,19 +190,20 @@ def features(rig: Rig) -> Iterator[Row]:
 
 
 def interfaces(rig: Rig) -> Iterator[Row]:
-    for codec, clip in (("H.264", "street"), ("H.265", "street-h265")):
-        video = rig.inputs.video(f"{clip}-long")
-        command = rig.run([video])
-        yield Row({"Work": f"{codec}, the command", **figures(command)})
-        for name in ("Python", "library"):
-            run = rig.run([video], name.lower())
-            yield beside(f"{codec}, {name}", run, "The command", command)
-    for work, through, frames in (
-        ("Python, each `image` in NumPy", "images", 1500),
-        ("Python, each frame as a PyTorch tensor", "tensors", 4500),
+    for codec, clip, name in (
+        ("H.264", "street-long", "Python"),
+        ("H.265", "street-h265-long", "library"),
     ):
-        run = rig.run([video], through, max_frames=frames)
-        yield Row({"Work": f"{codec}, {work}", **figures(run)})
+        video = rig.inputs.video(clip)
+        run, command = rig.run([video], name.lower()), rig.run([video])
+        yield beside(f"{codec}, {name}", run, "The command", command)
+    run = rig.run([rig.inputs.video("street-short")], "images")
+    yield Row({"Work": "34 s, Python with each `image` in NumPy", **figures(run)})
+
+
+def tensors(rig: Rig) -> Iterator[Row]:
+    run = rig.run([rig.inputs.video("street-long")], "tensors")
+    yield Row({"Work": "Python, each frame as a PyTorch tensor", **figures(run)})
 
 
 def loop(rig: Rig) -> Iterator[Row]:

@@ -122,11 +122,12 @@ class Rig:
 
 
 def results_of(run: Timing) -> list[dict[str, Any]]:
-    """Without the fields that differ from run to run."""
+    """Without the fields that differ from run to run, or between a file and its parts."""
     if not run.summary:
         return []
+    ignored = {"latency_ms": 0, "pts_ms": 0, "file": None, "offset_ms": 0}
     lines = (run.folder / "results.jsonl").read_text().splitlines()
-    results = [json.loads(line) | {"latency_ms": 0} for line in lines]
+    results = [json.loads(line) | ignored for line in lines]
     for event in (event for it in results for event in it.get("events", [])):
         event.update(id=None, snapshot=None)
     return results
