@@ -1,5 +1,6 @@
 use super::*;
-use crate::base::report::Attribute;
+use crate::analytics::scene::Occupant;
+use crate::base::report::{Attribute, Detection, Direction};
 
 const RULES: &str = r#"
 line = { name = "gate", from = [0, 0], to = [1, 1], directions = ["north", "south"] }

@@ -6,6 +6,7 @@
 
 mod after;
 mod branch;
+mod capacity;
 mod clock;
 mod driver;
 mod jitter;
@@ -36,9 +37,11 @@ use std::time::{Duration, Instant};
 
 pub use after::{AfterInference, DeviceBatch, DeviceTensor};
 use branch::LaneSettings;
+use capacity::capacity;
+pub use capacity::expected_capacity;
 use clock::{Anchor, EventClock};
 pub use driver::Gpu;
-use driver::{Bound, PinnedBuffer, Stream};
+use driver::{Bound, Stream};
 pub use jitter::Jitter;
 use lane::{Lane, Routine};
 pub use machine::{Machine, has_nvidia_gpu, open_gpu};
@@ -57,7 +60,6 @@ use super::{
 };
 use crate::base::error::{Error, Result};
 use crate::config::MemoryMode;
-use crate::frame::GpuContext;
 use crate::model::reduce::{Fetched, any_non_finite};
 use crate::model::{ModelSet, ModelSpec};
 
@@ -182,34 +184,6 @@ impl Engines {
             machine: machine.clone(),
         })
     }
-}
-
-/// What the back end for `models`, which another has loaded as `specs`, is going to take.
-pub fn expected_capacity(
-    machine: &Machine,
-    models: &ModelSet,
-    plan: &BackendPlan,
-    specs: &[ModelSpec],
-) -> Result<Capacity> {
-    let fixed = specs.iter().find_map(|spec| spec.batch);
-    let batch = fixed.unwrap_or_else(|| machine.largest_batch(plan, models));
-    let _bound = machine.gpu.bind()?;
-    let time = || machine.time_memory(specs[0].picture_size());
-    let mapped = memory::maps_frames(plan.memory, machine.gpu.integrated, time)?;
-    let renderer = CudaRenderer::new(machine.gpu.clone(), machine.kernels.clone(), mapped);
-    Ok(capacity(machine, batch, machine.jobs(plan, batch), renderer.into()))
-}
-
-fn capacity(machine: &Machine, batch: usize, jobs: usize, renderer: Arc<CudaRenderer>) -> Capacity {
-    let gpu = &machine.gpu;
-    let context = GpuContext {
-        handle: gpu.context(),
-        device: gpu.device,
-        integrated: gpu.integrated,
-        renderer,
-    };
-    let (gpu, allocator) = (Some(context), PinnedBuffer::allocator(gpu));
-    Capacity { gpu, allocator, ..Capacity::on_host("tensorrt", batch, jobs) }
 }
 
 /// Each lane's batch, largest first. A graph freezes its batch, so a few frames would pay for a
