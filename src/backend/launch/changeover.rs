@@ -196,6 +196,8 @@ mod tests {
     use crate::model::ModelSet;
     use crate::model::onnx::{GraphWriter, proto::FLOAT};
 
+    type Open = fn() -> Result<Opened>;
+
     /// Its output `echo` is the picture, and `mark` is the picture plus `mark`.
     fn open(mark: f32, order: [&str; 2], batch: usize) -> Result<Opened> {
         let (graph, shape) = (GraphWriter::default(), [-1, 3, 2, 2]);
@@ -217,7 +219,7 @@ mod tests {
     }
 
     /// What `successor` gives takes over once `built` is raised.
-    fn slow(builds: &Builds, built: &Stop, successor: fn() -> Result<Opened>) -> Executor<u8> {
+    fn slow(builds: &Builds, built: &Stop, successor: Open) -> Executor<u8> {
         let built = built.clone();
         let open = move |slow: Sender<()>| {
             slow.send(()).unwrap();
@@ -265,7 +267,7 @@ mod tests {
 
     #[test]
     fn a_failed_build_fails_the_requests_after_it() {
-        let failures: [(fn() -> Result<Opened>, &str); 3] = [
+        let failures: [(Open, &str); 3] = [
             (|| Err(Error::failure("out of memory")), "out of memory"),
             (|| panic!("a fault"), "a fault"),
             (|| open(20.0, ["echo", "other"], 1), "output mark is not as the CPU's"),
