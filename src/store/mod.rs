@@ -1,4 +1,4 @@
-//! The SQLite file that keeps events, and when each source was watched.
+//! The SQLite file that keeps objects, events, and when each source was watched.
 
 pub mod file;
 pub mod identity;
@@ -11,6 +11,7 @@ mod checkpoints;
 mod dating;
 mod held;
 mod history;
+mod letters;
 mod report;
 mod resolve;
 mod rows;
@@ -21,12 +22,13 @@ mod writer;
 pub use alerts::{StoredAlert, recent_alerts};
 pub use cameras::{CameraAddress, check_cameras};
 pub use identity::History;
+pub use letters::Letter;
 pub use report::{
     Cell, HEAT_GRID, Overview, Report, ReportOptions, ReportRow, Spot, Table, Trail, overviews,
     report,
 };
 pub use resolve::{camera_rules, check};
-pub use rows::{Letter, Row, Rows, StoredEvent, Watched};
+pub use rows::{Row, Rows, StoredEvent, Watched};
 pub use run::Store;
 pub use unsent::Unsent;
 pub use writer::Writer;

@@ -1,6 +1,5 @@
 //! What a run writes, and the totals and open stays that follow from it.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -72,18 +71,6 @@ pub struct Watched {
     pub names: Arc<str>,
     pub recording: Option<Arc<Recording>>,
 }
-
-/// A message, as the store keeps it.
-#[derive(Clone)]
-pub struct Letter {
-    pub json: String,
-    /// A camera's, and whether that is a steady time.
-    pub time_ms: Option<i64>,
-    pub is_steady: bool,
-}
-
-/// By number, the letters to add with their services, and `None` for those to remove.
-pub(super) type Letters = BTreeMap<i64, Option<(&'static str, Letter)>>;
 
 /// Gives a snapshot or a clip the name that it has for a time, and returns that.
 pub type Retime = fn(&str, i64) -> String;
@@ -167,7 +154,11 @@ impl Row {
     }
 }
 
-fn execute(store: &Connection, sql: &str, values: &[&dyn rusqlite::ToSql]) -> Result<()> {
+pub(super) fn execute(
+    store: &Connection,
+    sql: &str,
+    values: &[&dyn rusqlite::ToSql],
+) -> Result<()> {
     store.prepare_cached(sql)?.execute(values).map(drop)
 }
 
@@ -293,28 +284,4 @@ pub(super) fn totals(store: &Connection, source: &str) -> Result<Counts> {
         classes.insert(class, InOut { inward, outward });
     }
     Ok(counts)
-}
-
-pub(super) fn with_letters(store: Option<&Connection>) -> Result<Option<&Connection>> {
-    let has_table = store.map(|store| store.table_exists(None, "unsent")).transpose()?;
-    Ok(store.filter(|_| has_table == Some(true)))
-}
-
-pub(super) fn last_letter(store: Option<&Connection>) -> Result<i64> {
-    let last = "SELECT ifnull(max(number), 0) FROM unsent";
-    with_letters(store)?.map_or(Ok(0), |store| store.query_row(last, [], |row| row.get(0)))
-}
-
-pub(super) fn write_letters(changes: &Letters, store: &Connection, steps_ms: i64) -> Result<()> {
-    for (number, change) in changes {
-        match change {
-            Some((service, Letter { json, time_ms, is_steady })) => {
-                let time_ms = time_ms.map(|time| time + if *is_steady { steps_ms } else { 0 });
-                let values = params![number, service, json, time_ms, is_steady];
-                execute(store, "REPLACE INTO unsent VALUES (?, ?, ?, ?, ?)", values)?
-            }
-            None => execute(store, "DELETE FROM unsent WHERE number = ?", params![number])?,
-        }
-    }
-    Ok(())
 }

@@ -3,7 +3,7 @@
 use rusqlite::params;
 
 use super::Store;
-use super::rows::{Letter, with_letters};
+use super::letters::{Letter, with_letters};
 use crate::base::error::Result;
 use crate::base::sync::lock;
 

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use super::file;
 use super::held::HeldFile;
-use super::rows::{Dating, Retime, Row, Rows, write_letters};
+use super::letters::write_letters;
+use super::rows::{Dating, Retime, Row, Rows};
 use super::run::{Store, StoreState, Uncommitted};
 use crate::base::clock;
 use crate::base::error::{Context, Error, Result};

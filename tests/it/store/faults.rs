@@ -21,9 +21,12 @@ fn files_that_are_not_ours_or_are_newer_are_refused_and_left_alone() {
     let before = contents();
     for name in ["newer.db", "other.db", "notes.db", "byte.db"] {
         let cause = if name == "newer.db" { "a newer framepipe" } else { "not a framepipe store" };
-        for command in
-            [format!("{RUN} a.mp4 --store"), format!("{REPLAY} --store"), "report".into()]
-        {
+        for command in [
+            format!("{RUN} a.mp4 --store"),
+            format!("{REPLAY} --store"),
+            "report".into(),
+            "clip --object 1 -o o.mp4".into(),
+        ] {
             scratch.run(&format!("{command} {name}")).ends(1, &[&format!("{name}: {cause}")]);
         }
     }

@@ -50,6 +50,7 @@ fn run_with(scratch: &Scratch, errors: &[i64]) -> Served {
 /// Every time in the store.
 fn times(scratch: &Scratch) -> Vec<i64> {
     let all = "SELECT time_ms FROM events UNION ALL SELECT since_ms FROM stays
+               UNION ALL SELECT first_ms FROM objects
                UNION ALL SELECT start_ms FROM watched UNION ALL SELECT end_ms FROM watched";
     column(scratch, "s.db", all)
 }
