@@ -22,7 +22,7 @@ TESTS = re.compile(
     r"^#\[cfg\(test\)\]\n(?:pub )?mod \w+ \{.*?^\}", re.MULTILINE | re.DOTALL
 )
 USE = re.compile(r"\buse ([^;]+);")
-DECLARED = re.compile(r"\b(use|mod) [^;]+;")
+DECLARED = re.compile(r"\b(use|mod) [^;]+;|\bpub\(in [\w:]+\)")
 
 
 def paths(tree: str) -> Iterator[tuple[str, Module]]:
