@@ -36,7 +36,7 @@ pub fn play(
             let counts = analysis.tally.counts.clone();
             source.stats.status().counts = counts.clone();
             if !report.events.is_empty() && !report.is_lead_in() {
-                let result = Delivery { source: source.id, report, counts, frame: None };
+                let result = Delivery::of(source, report, counts);
                 send(Message::Result(Arc::new(result)))?;
             }
         }
