@@ -4,6 +4,8 @@ use std::ops::Range;
 
 pub const START_CODE: [u8; 3] = [0, 0, 1];
 const SEI_RECOVERY_POINT: u8 = 6;
+/// More than a stream has in use at once.
+const KEPT_PARAMETER_SETS: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Standard {
@@ -71,6 +73,43 @@ pub fn extents(packet: &[u8]) -> Vec<(u8, Range<usize>)> {
     let start = |unit: &[u8]| packet.len() - unit.len() - START_CODE.len();
     let ends = units(packet).skip(1).map(start).chain([packet.len()]);
     units(packet).zip(ends).map(|(unit, end)| (unit[0], start(unit)..end)).collect()
+}
+
+/// Each unit before a packet's first slice, and that slice, with their kinds.
+pub fn headers(standard: Standard, packet: &[u8]) -> impl Iterator<Item = (NalKind, &[u8])> {
+    let (mut units, mut is_past) = (units(packet), false);
+    std::iter::from_fn(move || {
+        let unit = (!is_past).then(|| units.next())??;
+        let kind = standard.kind(unit[0]);
+        is_past = matches!(kind, NalKind::Slice | NalKind::KeySlice);
+        Some((kind, unit))
+    })
+}
+
+/// Those that a stream has sent so far, oldest first, for a decoder that has missed or forgotten them.
+#[derive(Default)]
+pub struct ParameterSets(Vec<Vec<u8>>);
+
+impl ParameterSets {
+    /// Takes them from the stream's next packet.
+    pub fn note(&mut self, standard: Standard, packet: &[u8]) {
+        if !headers(standard, packet).any(|(kind, _)| kind.is_parameter_set()) {
+            return;
+        }
+        let units = extents(packet).into_iter();
+        for (_, extent) in units.filter(|(header, _)| standard.kind(*header).is_parameter_set()) {
+            self.0.retain(|set| *set != packet[extent.clone()]);
+            self.0.push(packet[extent].to_vec());
+        }
+        self.0.drain(..self.0.len().saturating_sub(KEPT_PARAMETER_SETS));
+    }
+
+    /// `packet` with all of them in front, though after its delimiter.
+    pub fn put_before(&self, standard: Standard, packet: &[u8]) -> Vec<u8> {
+        let is_delimiter = |first: &&(u8, _)| standard.kind(first.0) == NalKind::Delimiter;
+        let at = extents(packet).first().filter(is_delimiter).map_or(0, |first| first.1.end);
+        [&packet[..at], &self.0.concat(), &packet[at..]].concat()
+    }
 }
 
 /// The first byte of the recovery point among H.264 SEI messages.
@@ -163,6 +202,17 @@ mod tests {
     fn a_header_is_not_read_on_into_the_next_unit() {
         let mut bits = Bits::new(&[0xff, 0, 0, 3, 1, 0, 0, 1, 0xff, 0xff]);
         assert_eq!((bits.take(32), bits.take(16), bits.flag()), (Some(0xff00_0001), Some(0), None));
+    }
+
+    #[test]
+    fn a_packet_gets_the_parameter_sets_after_its_delimiter_with_the_latest_last() {
+        let mut sets = ParameterSets::default();
+        for id in [1, 2, 1] {
+            sets.note(Standard::H264, &[0, 0, 1, 0x68, id, 0, 0, 1, 0x41, 0x9a]);
+        }
+        let packet = sets.put_before(Standard::H264, &[0, 0, 1, 9, 0x10, 0, 0, 1, 0x65, 0x88]);
+        let units = Vec::from_iter(units(&packet).map(|unit| [unit[0], unit[1]]));
+        assert_eq!(units, [[9, 0x10], [0x68, 2], [0x68, 1], [0x65, 0x88]]);
     }
 
     #[test]

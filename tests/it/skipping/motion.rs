@@ -38,10 +38,10 @@ fn a_scene_that_is_nine_tenths_empty_is_mostly_skipped_and_counts_the_same() {
     let (results, source) = run(&scratch, &format!("{flags} --motion"));
     assert_eq!((events(&results), &source["counts"]), (events(&full), &expected["counts"]));
     assert!(number(&source, "skipped") >= 480, "{source}");
-    let (_, source) = run(&scratch, &format!("{flags} --motion --split 2"));
-    assert!(
-        source["counts"] == expected["counts"] && number(&source, "skipped") >= 480,
-        "{source}"
+    let (split, source) = run(&scratch, &format!("{flags} --motion --split 2"));
+    assert_eq!(
+        (super::frames(&split), &source["counts"]),
+        (super::frames(&results), &expected["counts"])
     );
 }
 

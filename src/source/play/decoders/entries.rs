@@ -1,11 +1,9 @@
 //! Finds the packets at which a new decoder can start. A container's keyframe flag alone does not
 //! promise that.
 
-use crate::frame::nal::{self, NalKind, START_CODE, Standard};
+use crate::frame::nal::{self, NalKind, ParameterSets, Standard};
 use crate::source::address::jpeg;
 
-/// A stream has few distinct parameter sets; this bounds those kept from a hostile one.
-const MOST_PARAMETER_SETS: usize = 64;
 /// H.265's type of the picture that starts an open GOP.
 const CLEAN_RANDOM_ACCESS: u8 = 21;
 
@@ -16,8 +14,7 @@ pub struct Entries {
     /// Whether the decoder can start at an H.264 recovery point. GStreamer's software decoder
     /// loses that frame, and so the rest of its group.
     takes_recovery_points: bool,
-    /// Oldest first, with their start codes.
-    parameter_sets: Vec<Vec<u8>>,
+    parameter_sets: ParameterSets,
     /// Whether any packet so far has had a time of some kind, and any has lacked that of its showing.
     has_times: bool,
     has_untimed: bool,
@@ -50,14 +47,13 @@ impl Entries {
             let is_entry = self.stands_alone(&bytes, is_flagged, has_time);
             return is_entry.then(|| (packet.clone(), false));
         };
-        let is_open = self.read_units(standard, &bytes).filter(|_| is_flagged)?;
+        self.parameter_sets.note(standard, &bytes);
+        let is_open = self.opens_gop(standard, &bytes).filter(|_| is_flagged)?;
         // A decoder guesses a missing time from those before, and leading frames are known by theirs.
         if self.has_times && !has_time || self.has_untimed && (is_open || self.has_timed_delta) {
             return None;
         }
-        let is_delimiter = |first: &&(u8, _)| standard.kind(first.0) == NalKind::Delimiter;
-        let at = nal::extents(&bytes).first().filter(is_delimiter).map_or(0, |first| first.1.end);
-        let whole = [&bytes[..at], &self.parameter_sets.concat(), &[0], &bytes[at..]].concat();
+        let whole = self.parameter_sets.put_before(standard, &bytes);
         let mut entry = packet.copy();
         entry.make_mut().replace_all_memory(gst::Memory::from_mut_slice(whole));
         Some((entry, is_open))
@@ -82,36 +78,16 @@ impl Entries {
         is_key && is_flagged && has_time
     }
 
-    /// Reads up to the first slice. If that is an entry, says whether its GOP is open.
-    fn read_units(&mut self, standard: Standard, packet: &[u8]) -> Option<bool> {
-        let (mut units, mut recovers) = (nal::units(packet).peekable(), false);
-        while let Some(unit) = units.next() {
-            match standard.kind(unit[0]) {
-                NalKind::KeySlice => {
-                    return Some(standard.unit_type(unit[0]) == CLEAN_RANDOM_ACCESS);
-                }
-                NalKind::Slice => break,
-                NalKind::Sei => recovers |= recovers_at_once(&unit[1..]),
-                kind if kind.is_parameter_set() => {
-                    let rest = units.peek().map_or(0, |next| next.len() + START_CODE.len());
-                    let set = &unit[..unit.len() - rest];
-                    self.remember(
-                        &set[..set.iter().rposition(|&it| it != 0).map_or(0, |it| it + 1)],
-                    );
-                }
-                _ => {}
+    /// If an H.264 or H.265 packet is an entry, whether its GOP is open.
+    fn opens_gop(&self, standard: Standard, packet: &[u8]) -> Option<bool> {
+        let mut recovers = false;
+        for (kind, unit) in nal::headers(standard, packet) {
+            if kind == NalKind::KeySlice {
+                return Some(standard.unit_type(unit[0]) == CLEAN_RANDOM_ACCESS);
             }
+            recovers |= kind == NalKind::Sei && recovers_at_once(&unit[1..]);
         }
         (recovers && self.takes_recovery_points).then_some(true)
-    }
-
-    fn remember(&mut self, set: &[u8]) {
-        let unit = [&[0], &START_CODE[..], set].concat();
-        self.parameter_sets.retain(|known| *known != unit);
-        if self.parameter_sets.len() == MOST_PARAMETER_SETS {
-            self.parameter_sets.remove(0);
-        }
-        self.parameter_sets.push(unit);
     }
 }
 
@@ -124,31 +100,16 @@ fn recovers_at_once(messages: &[u8]) -> bool {
 mod tests {
     use super::*;
 
-    fn read(entries: &mut Entries, units: &[&[u8]]) -> Option<(Vec<u8>, bool)> {
-        gst::init().unwrap();
-        let bytes = units.iter().flat_map(|unit| [&START_CODE, *unit].concat());
-        let mut packet = gst::Buffer::from_mut_slice(Vec::from_iter(bytes));
-        packet.make_mut().set_pts(gst::ClockTime::ZERO);
-        entries.read(&packet).map(|(it, is_open)| (it.map_readable().unwrap().to_vec(), is_open))
-    }
-
     #[test]
     fn only_an_idr_or_an_exact_recovery_point_is_an_entry() {
-        let is_open = |units| read(&mut Entries::new("video/x-h264", true), units).map(|it| it.1);
+        let entries = Entries::new("video/x-h264", true);
+        let is_open = |units: &[&[u8]]| {
+            let bytes = units.iter().flat_map(|unit| [&nal::START_CODE, *unit].concat());
+            entries.opens_gop(Standard::H264, &Vec::from_iter(bytes))
+        };
         assert_eq!(is_open(&[&[0x65, 0x88]]), Some(false));
         assert_eq!(is_open(&[&[6, 1, 1, 0, 6, 1, 0xc4], &[0x41, 0x88]]), Some(true));
         assert_eq!(is_open(&[&[0x41, 0x88]]), None, "a plain I frame");
         assert_eq!(is_open(&[&[6, 6, 1, 0x0f], &[0x41, 0x88]]), None, "gradual refresh");
-    }
-
-    #[test]
-    fn an_entry_gets_the_parameter_sets_after_its_delimiter_with_the_latest_last() {
-        let entries = &mut Entries::new("video/x-h264", true);
-        for set in [[0x68, 1], [0x68, 2], [0x68, 1]] {
-            read(entries, &[&set, &[0x41, 0x9a]]);
-        }
-        let (entry, _) = read(entries, &[&[9, 0x10], &[0x65, 0x88]]).unwrap();
-        let units = Vec::from_iter(nal::units(&entry).map(|unit| [unit[0], unit[1]]));
-        assert_eq!(units, [[9, 0x10], [0x68, 2], [0x68, 1], [0x65, 0x88]]);
     }
 }

@@ -12,12 +12,14 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::plugins::{OwnedPipeline, app_sink};
 use crate::base::sync::{catch_panic, lock};
 use crate::config::{DecoderChoice, MemoryMode};
+use crate::frame::{Frame, Pixels};
 use crate::source::SourceContext;
 use crate::source::bus::{self, BusEvent, Cause, Fault};
 use crate::source::decode::decoder::{self, DecoderOptions};
 use crate::source::decode::hints::Hints;
-use crate::source::decode::nvmm::Policy;
+use crate::source::decode::nvmm::{Memory, Policy};
 use crate::source::decode::pixels::{Decoded, Reader};
+use crate::source::play::motion;
 
 pub struct Worker {
     context: SourceContext,
@@ -134,12 +136,28 @@ impl Worker {
             OwnedPipeline::driven(&[decoder.bin.upcast(), sink.clone().upcast()])?;
         let copying = Policy::new(MemoryMode::Upload, &stats.name, pool.allocator());
         let (outlet, budget) = (self.outlet.clone(), self.budget.clone());
-        Reader::new(&sink, shared, gpu.clone(), copying)?.deliver(&sink, move |frame| {
+        let (settings, has_gpu) = (self.context.consumer.settings(), gpu.is_some());
+        let examines_all = settings.motion && settings.detect_fps.is_none();
+        Reader::new(&sink, shared, gpu.clone(), copying)?.deliver(&sink, move |mut frame| {
+            let readable = examines_all.then(|| in_place(&frame, has_gpu)).flatten();
+            frame.cells = readable.and_then(|it| motion::cells(&it, settings.roi).ok());
             lock(&outlet).as_mut().map(|outlet| outlet.send(frame, &budget)).is_some()
         });
         let (events, entrance) = (bus::events(&_pipeline), decoder.entrance);
         _pipeline.set_state(gst::State::Playing).context("the decoder does not open")?;
         Ok(Decoder { _pipeline, feed, entrance, events, is_hardware, hints: *hints })
+    }
+}
+
+/// The frame, if it can be looked at before it has a slot. A GPU reads only its own and pinned memory.
+fn in_place(frame: &Decoded, has_gpu: bool) -> Option<Frame> {
+    match frame.memory.clone()? {
+        Memory::Gpu(frame) => Some(frame),
+        Memory::Host(..) if has_gpu => None,
+        Memory::Host(buffer, layout) => {
+            let bytes = buffer.into_mapped_buffer_readable().ok()?;
+            Some(Frame::new(layout, Pixels::Host(Box::new(bytes)), None))
+        }
     }
 }
 

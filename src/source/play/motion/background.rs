@@ -15,10 +15,10 @@ const MEMORY_MS: f64 = 3000.0;
 const LIGHT_STEP: f32 = 10.0;
 
 /// Brightness, and how far red and blue are above it.
-type Cell = [f32; 3];
+pub type Cell = [f32; 3];
 
+#[derive(Default)]
 pub struct Background {
-    columns: usize,
     /// Row by row.
     cells: Vec<Cell>,
     /// Each brightness had it not followed the light, as a lamp or a caption does not.
@@ -27,20 +27,14 @@ pub struct Background {
 }
 
 impl Background {
-    pub fn new(columns: usize) -> Self {
-        Self { columns, cells: Vec::new(), unlit: Vec::new(), frames: 0.0 }
-    }
-
-    /// Takes an RGB picture for the background.
-    pub fn start(&mut self, picture: &[u8]) {
-        (self.cells, self.frames) = (self.cells_of(picture), 1.0);
+    pub fn start(&mut self, cells: Vec<Cell>) {
+        (self.cells, self.frames) = (cells, 1.0);
         self.unlit = self.cells.iter().map(|cell| cell[0]).collect();
     }
 
     /// The cells that have changed. A slow object's cell is listed once its steps have added up.
-    pub fn compare(&mut self, picture: &[u8], elapsed_ms: f64) -> Vec<usize> {
-        let now = self.cells_of(picture);
-        self.follow_the_light(&now);
+    pub fn compare(&mut self, now: &[Cell], elapsed_ms: f64) -> Vec<usize> {
+        self.follow_the_light(now);
         let thresholds = [0, 1, 2].map(|value| {
             let pairs = now.iter().zip(&self.cells).step_by(7);
             let mut some =
@@ -69,25 +63,6 @@ impl Background {
         changed
     }
 
-    fn cells_of(&self, picture: &[u8]) -> Vec<Cell> {
-        let row = self.columns * CELL * 3;
-        let (mut cells, mut sums) = (Vec::with_capacity(self.cells.len()), vec![0; row]);
-        for rows in picture.chunks_exact(row * CELL) {
-            sums.fill(0u16);
-            for row in rows.chunks_exact(row) {
-                sums.iter_mut().zip(row).for_each(|(sum, &value)| *sum += u16::from(value));
-            }
-            cells.extend(sums.chunks_exact(CELL * 3).map(|cell| {
-                let sum = |colour: usize| (0..CELL).map(|x| cell[x * 3 + colour]).sum::<u16>();
-                let [r, g, b] =
-                    [0, 1, 2].map(|colour| f32::from(sum(colour)) / (CELL * CELL) as f32);
-                let brightness = 0.299 * r + 0.587 * g + 0.114 * b;
-                [brightness, r - brightness, b - brightness]
-            }));
-        }
-        cells
-    }
-
     /// Gives the background the brightness and contrast that fit `now` best.
     fn follow_the_light(&mut self, now: &[Cell]) {
         // Sums of 1, x, y, x² and xy, for a brightness x of the background that is off by y.
@@ -109,4 +84,24 @@ impl Background {
             .iter_mut()
             .for_each(|cell| cell[0] = (cell[0] * gain + offset).clamp(0.0, 255.0));
     }
+}
+
+/// Those of an RGB picture.
+pub fn cells_of(picture: &[u8], columns: usize) -> Vec<Cell> {
+    let row = columns * CELL * 3;
+    let (mut cells, mut sums) =
+        (Vec::with_capacity(picture.len() / (CELL * CELL * 3)), vec![0; row]);
+    for rows in picture.chunks_exact(row * CELL) {
+        sums.fill(0u16);
+        for row in rows.chunks_exact(row) {
+            sums.iter_mut().zip(row).for_each(|(sum, &value)| *sum += u16::from(value));
+        }
+        cells.extend(sums.chunks_exact(CELL * 3).map(|cell| {
+            let sum = |colour: usize| (0..CELL).map(|x| cell[x * 3 + colour]).sum::<u16>();
+            let [r, g, b] = [0, 1, 2].map(|colour| f32::from(sum(colour)) / (CELL * CELL) as f32);
+            let brightness = 0.299 * r + 0.587 * g + 0.114 * b;
+            [brightness, r - brightness, b - brightness]
+        }));
+    }
+    cells
 }

@@ -10,7 +10,7 @@ use crate::base::error::Result;
 use crate::base::geometry::{Region, Size};
 use crate::config::IgnoreConfig;
 use crate::frame::{Frame, Raster};
-use background::{Background, CELL};
+use background::{Background, CELL, Cell, cells_of};
 use overlay::Overlay;
 
 /// The longest side of the shrunk picture. A cell of a 1080p frame is then 16 pixels wide.
@@ -34,7 +34,6 @@ pub struct MotionGate {
 /// What holds for frames of one size.
 struct Watched {
     frame: Size,
-    raster: Raster,
     is_watched: Vec<bool>,
     background: Background,
     overlay: Overlay,
@@ -59,17 +58,17 @@ impl MotionGate {
         }
     }
 
-    /// Whether to infer the source's next frame.
-    pub fn wakes(&mut self, frame: &Frame, pts_ms: f64) -> Result<bool> {
+    /// Whether to infer the source's next frame, whose [`cells`] may be `known`.
+    pub fn wakes(&mut self, frame: &Frame, known: Option<Vec<Cell>>, pts_ms: f64) -> Result<bool> {
         if self.view.take_if(|view| view.frame != frame.size()).is_some() {
             self.seen_ms = None;
         }
         let view =
             self.view.get_or_insert_with(|| Watched::new(frame.size(), self.roi, &self.ignored));
-        let picture = frame.render(&view.raster)?;
+        let now = known.map_or_else(|| cells(frame, self.roi), Ok)?;
         match self.seen_ms.replace(pts_ms) {
             Some(seen_ms) => {
-                let changed = view.background.compare(&picture, pts_ms - seen_ms);
+                let changed = view.background.compare(&now, pts_ms - seen_ms);
                 let changed = changed.into_iter().filter(|&cell| view.is_watched[cell]);
                 let changed = view.overlay.leave_out(changed, pts_ms - seen_ms);
                 if !changed.is_empty() {
@@ -80,7 +79,7 @@ impl MotionGate {
                 }
             }
             None => {
-                view.background.start(&picture);
+                view.background.start(now);
                 // A track needs a few frames to start.
                 let is_first = self.woken_ms == f64::NEG_INFINITY;
                 self.awake_until_ms = if is_first { pts_ms + AFTERMATH_MS / 2.0 } else { pts_ms };
@@ -96,15 +95,25 @@ impl MotionGate {
     }
 }
 
+/// The part of a frame that is watched, and its columns and rows of cells.
+fn grid(frame: Size, roi: Option<[f64; 4]>) -> (Region, Size) {
+    let region = Region::of_fractions(frame, roi);
+    let longest = region.size.width.max(region.size.height).max(SIDE);
+    let cells = |side: u32| (side * SIDE / longest / CELL as u32).max(1);
+    (region, Size::new(cells(region.size.width), cells(region.size.height)))
+}
+
+/// This is most of the work, and needs no other frame, so a pool's decoders do it side by side.
+pub fn cells(frame: &Frame, roi: Option<[f64; 4]>) -> Result<Vec<Cell>> {
+    let (region, Size { width, height }) = grid(frame.size(), roi);
+    let mut raster = Raster::rgb(Size::new(width * CELL as u32, height * CELL as u32));
+    raster.stretch(region);
+    Ok(cells_of(&frame.render(&raster)?, width as usize))
+}
+
 impl Watched {
     fn new(frame: Size, roi: Option<[f64; 4]>, ignored: &[IgnoreConfig]) -> Self {
-        let region = Region::of_fractions(frame, roi);
-        let longest = region.size.width.max(region.size.height).max(SIDE);
-        let cells = |side: u32| (side * SIDE / longest / CELL as u32).max(1);
-        let cells = Size::new(cells(region.size.width), cells(region.size.height));
-        let mut raster =
-            Raster::rgb(Size::new(cells.width * CELL as u32, cells.height * CELL as u32));
-        raster.stretch(region);
+        let (region, cells) = grid(frame, roi);
         // The middle of a column or row of cells, as a fraction of the frame.
         let middle = |axis: usize, index: u32, count: u32, side: u32| {
             let pixels = region.range(axis);
@@ -118,9 +127,8 @@ impl Watched {
         let points = rows.iter().flat_map(|&y| columns.iter().map(move |&x| [x, y]));
         Self {
             frame,
-            raster,
             is_watched: points.map(|at| !ignored.iter().any(|area| area.hides(at))).collect(),
-            background: Background::new(columns.len()),
+            background: Background::default(),
             overlay: Overlay::new(columns.len(), &rows),
         }
     }

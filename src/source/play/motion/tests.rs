@@ -27,7 +27,7 @@ fn woken(
         let noisy = |grey: f64| [(grey * light + (rng.f64() - rng.f64()) * 15.0) as u8; 3];
         let bytes = Vec::from_iter(greys.into_iter().flat_map(noisy));
         let frame = Frame::new(Layout::rgb(SIZE), Pixels::Host(Box::new(bytes)), None);
-        motion.wakes(&frame, time * 1e3).unwrap()
+        motion.wakes(&frame, None, time * 1e3).unwrap()
     };
     (0..seconds * FPS).map(wakes).collect()
 }

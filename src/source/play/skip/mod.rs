@@ -37,6 +37,8 @@ pub struct Skipper {
     motion: Option<MotionGate>,
     /// How many frames were examined for motion.
     examined: u64,
+    /// Those of the frame that is being sent, if they are known.
+    cells: Option<Vec<[f32; 3]>>,
     fill: bool,
     slots: [Pool; 2],
     /// With `fill`: what stands in for the pixels that a skipped frame does not bring.
@@ -66,6 +68,7 @@ impl Skipper {
             grid: settings.detect_fps.map(|fps| Periods::new(fps, jitters)),
             motion: settings.motion.then(|| MotionGate::new(settings.roi)),
             examined: 0,
+            cells: None,
             fill: skips && settings.fill,
             slots: SLOTS.map(pool),
             last: None,
@@ -82,10 +85,11 @@ impl Skipper {
     /// [`Self::send`] for a decoder's frame.
     pub(super) fn send_decoded(
         &mut self,
-        pixels: Decoded,
+        mut pixels: Decoded,
         meta: FrameMeta,
         lease: Lease,
     ) -> Result<bool> {
+        self.cells = pixels.cells.take();
         let (frame, slot) = pixels.fill(lease, &self.context.gpu)?;
         self.send(Staged { meta: FrameMeta { staged: Instant::now(), ..meta }, frame, slot })
     }
@@ -105,7 +109,7 @@ impl Skipper {
                 motion.ignore(self.context.consumer.settings().ignores);
             }
             self.examined += 1;
-            meta.skipped = !motion.wakes(frame, meta.pts_ms)?;
+            meta.skipped = !motion.wakes(frame, self.cells.take(), meta.pts_ms)?;
         }
         if self.fill && !(meta.skipped && self.last.is_some()) {
             self.last = Some(frame.keepable()?);
