@@ -50,6 +50,8 @@ pub struct Decoded {
     pub is_wanted: bool,
     /// Set if it came in NVMM: how many of its pool's surfaces were already being read in place.
     pub surfaces_out: Option<usize>,
+    /// What `motion` sees of it, if that was worked out ahead of its turn.
+    pub cells: Option<Vec<[f32; 3]>>,
 }
 
 impl Decoded {
@@ -67,7 +69,7 @@ impl Decoded {
             is_damaged: hints::is_damaged(original),
             keyframe: hints::read_mark(original, &hints::KEYFRAME),
             is_wanted: true,
-            surfaces_out: None,
+            ..Self::default()
         }
     }
 

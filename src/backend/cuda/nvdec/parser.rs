@@ -12,12 +12,10 @@ use super::sys::{self, api};
 use crate::backend::cuda::driver::{Gpu, check};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::Size;
-use crate::frame::nal::{self, NalKind};
+use crate::frame::nal::ParameterSets;
 
 /// How many pictures the engine has to go on with, while a finished one is copied out.
 const READ_AHEAD: u32 = 2;
-/// More than a stream has in use at once.
-const KEPT_PARAMETER_SETS: usize = 64;
 
 /// What has become of a packet, by the number that it came with.
 pub enum Output {
@@ -40,8 +38,8 @@ pub struct Parser {
     handle: sys::Handle,
     /// Ours, but the driver's callbacks reach it while it parses.
     state: NonNull<State>,
-    /// The driver forgets these when it is drained, and a stream need not repeat them. Oldest first.
-    parameter_sets: Vec<Vec<u8>>,
+    /// The driver forgets these when it is drained, and a stream need not repeat them.
+    parameter_sets: ParameterSets,
     is_drained: bool,
 }
 
@@ -74,7 +72,7 @@ impl Parser {
         let mut parser = Self {
             handle: std::ptr::null_mut(),
             state,
-            parameter_sets: Vec::new(),
+            parameter_sets: ParameterSets::default(),
             is_drained: false,
         };
         let mut info = sys::ParserInfo {
@@ -118,20 +116,11 @@ impl Parser {
     fn with_parameter_sets<'a>(&mut self, packet: &'a [u8]) -> Cow<'a, [u8]> {
         let was_drained = std::mem::take(&mut self.is_drained);
         let Some(standard) = self.state().codec.standard() else { return packet.into() };
-        let is_slice = |kind| matches!(kind, NalKind::Slice | NalKind::KeySlice);
-        let kinds = nal::units(packet).map(|unit| standard.kind(unit[0]));
-        let kept = &mut self.parameter_sets;
-        let earlier = if was_drained { kept.concat() } else { Vec::new() };
-        if kinds.take_while(|&kind| !is_slice(kind)).any(NalKind::is_parameter_set) {
-            let units = nal::extents(packet).into_iter();
-            for (_, extent) in units.filter(|(header, _)| standard.kind(*header).is_parameter_set())
-            {
-                kept.retain(|set| *set != packet[extent.clone()]);
-                kept.push(packet[extent].to_vec());
-            }
-            kept.drain(..kept.len().saturating_sub(KEPT_PARAMETER_SETS));
+        self.parameter_sets.note(standard, packet);
+        match was_drained && !packet.is_empty() {
+            true => self.parameter_sets.put_before(standard, packet).into(),
+            false => packet.into(),
         }
-        if earlier.is_empty() { packet.into() } else { [&earlier, packet].concat().into() }
     }
 
     /// Forgets the stream so far, and lets others have its decoder until the next picture.
