@@ -45,7 +45,7 @@ pub fn join(objects: Vec<Object>, flow: &Flow, watched: &Spans) -> Vec<Object> {
     let whole = (0..objects.len()).filter_map(|first| {
         let mut object = objects[first].take()?;
         let rest = std::iter::successors(next[first], |&fragment| next[fragment]);
-        rest.filter_map(|it| objects[it].take()).for_each(|it| append(&mut object, it));
+        rest.filter_map(|it| objects[it].take()).for_each(|it| object.go_on_as(it));
         Some(object)
     });
     whole.collect()
@@ -75,12 +75,15 @@ fn misfit(end: &End, beginning: &End) -> f32 {
     miss / allowed + OTHER_SIZE * (area(from) / area(to)).ln().abs() / 2.0
 }
 
-fn append(object: &mut Object, mut later: Object) {
-    later.path.drain(..later.path.partition_point(|it| it.time_ms <= object.last_ms()));
-    later.path.iter_mut().take(1).for_each(|point| point.follows_gap = true);
-    object.path.append(&mut later.path);
-    object.is_open = later.is_open;
-    object.detections += later.detections;
-    object.certainty = object.certainty.max(later.certainty);
-    object.traits.join(&later.traits);
+impl Object {
+    /// Adds what a `later` track of the same object has beyond this one's end.
+    pub fn go_on_as(&mut self, mut later: Self) {
+        let (points, last_ms) = (later.path.len(), self.last_ms());
+        later.path.retain(|point| point.time_ms > last_ms);
+        self.detections += (later.detections as usize * later.path.len() / points) as u32;
+        self.is_open = if later.path.is_empty() { self.is_open } else { later.is_open };
+        self.path.append(&mut later.path);
+        self.certainty = self.certainty.max(later.certainty);
+        self.traits.join(&later.traits);
+    }
 }

@@ -99,18 +99,16 @@ fn add_facts(
     };
     let way = |direction| usize::from(direction != Direction::In);
     if table == Table::Movements {
-        // Of two stores that share a file, the later has the end of what began in it.
-        let whole = movement(meetings).filter(|[_, last]| followed.is_own(last.from_ms));
+        let whole = movement(meetings);
         return facts
             .extend(whole.map(|[first, last]| fact([first.rule, last.rule], first.from_ms)));
     }
     for meeting @ &Meeting { rule, deed, from_ms, to_ms } in meetings {
         match (table, deed) {
             (Table::Counts, _) => {
-                let events = meeting.events(journey).filter(|&(_, ms)| followed.is_own(ms));
+                let events = meeting.events(journey);
                 facts.extend(events.map(|(direction, ms)| fact([rule, way(direction)], ms)));
             }
-            _ if !followed.is_own(from_ms) => {}
             (Table::Speeds, Deed::Cross(direction)) => {
                 let speed = hindsight.speed_kmh(journey, from_ms).map(f64::from);
                 facts.extend(

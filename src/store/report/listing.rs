@@ -29,8 +29,8 @@ impl Listing {
         for source in &paths.sources {
             let Some(first) = paths.batches(source).into_iter().next() else { continue };
             let values = params![source.name, first.begun.start, paths.within.end];
-            for store in source.stores() {
-                attributes.append(&mut paths.ask(store, |store| {
+            for store in source.parts.stores() {
+                attributes.append(&mut paths.connections().ask(store, |store| {
                     store.prepare(names)?.query_map(values, |row| row.get(0))?.collect()
                 })?);
             }
@@ -49,9 +49,7 @@ impl Listing {
             Vec::from_iter(self.paths.sources.iter().flat_map(|it| self.paths.batches(it)));
         batches.sort_by_key(|batch| batch.begun.start);
         let gather = |rows: &mut Vec<_>, batch: &Batch, followed: Followed| {
-            if followed.is_own(followed.journey.seen.start) {
-                rows.push((followed.journey.seen.start, self.row(batch, &followed)));
-            }
+            rows.push((followed.journey.seen.start, self.row(batch, &followed)));
         };
         // The rows of all sources for one stretch of time are sorted together.
         let (mut held, mut rest) = (Vec::new(), &batches[..]);

@@ -8,6 +8,7 @@ mod events;
 mod listing;
 mod options;
 mod overview;
+mod parts;
 mod periods;
 mod repeats;
 mod scan;

@@ -115,10 +115,10 @@ fn overview(paths: &Paths, source: &SourcePaths, needs_blur: bool) -> Result<Ove
     let shown =
         |jpeg: Option<Jpeg>| jpeg.filter(|it| it.is_blurred || !needs_blur).map(|it| it.bytes);
     let (SourcePaths { name, hindsight, .. }, within) = (source, &paths.within);
-    let (mut count, mut scene) = (0, None);
-    for store in source.stores() {
-        count += paths.ask(store, |store| objects::count(store, name, within))? as usize;
-        scene = paths
+    let (mut stores, mut count, mut scene) = (paths.connections(), 0, None);
+    for store in source.parts.stores() {
+        count += stores.ask(store, |store| objects::count(store, name, within))? as usize;
+        scene = stores
             .ask(store, |store| objects::scene(store, name, within.start.midpoint(within.end)))?
             .or(scene);
     }
@@ -141,7 +141,7 @@ fn overview(paths: &Paths, source: &SourcePaths, needs_blur: bool) -> Result<Ove
     spots.sort_by_key(|spot| spot.time_ms);
     for spot in &mut spots {
         spot.thumbnail =
-            shown(paths.ask(spot.store, |store| objects::thumbnail(store, spot.object))?);
+            shown(stores.ask(spot.store, |store| objects::thumbnail(store, spot.object))?);
     }
     let tables = [Table::Counts, Table::Movements, Table::Stays, Table::Speeds];
     Ok(Overview {
@@ -166,7 +166,7 @@ fn overview(paths: &Paths, source: &SourcePaths, needs_blur: bool) -> Result<Ove
 impl Gathered {
     fn add(&mut self, batch: &Batch, followed: &Followed, within: &Range<i64>) {
         let Followed { journey: Journey { object, seen, .. }, meetings, store, .. } = followed;
-        if !followed.is_own(seen.start) || object.certainty < Certainty::MayCross {
+        if object.certainty < Certainty::MayCross {
             return;
         }
         let there = seen.start.max(within.start)..seen.end.min(within.end);

@@ -6,15 +6,15 @@ use std::ops::{ControlFlow, Range};
 use std::path::PathBuf;
 
 use jiff::tz::TimeZone;
-use rusqlite::Connection;
 
+use super::count::StoreReader;
+use super::parts::{Connections, Part, Parts};
 use super::stored_rules;
 use super::stores::Stores;
 use crate::analytics::{Hindsight, Journey, Meeting};
 use crate::base::coverage::Spans;
 use crate::base::error::{Context, Error, Result};
-use crate::store::file;
-use crate::store::objects::{self, Selection};
+use crate::store::objects;
 
 /// The objects that begin within one multiple of this are read together, and only they are joined.
 /// So the answer depends neither on the time that is asked for nor on the number of threads.
@@ -34,8 +34,7 @@ pub struct Paths {
 pub struct SourcePaths {
     pub name: String,
     pub hindsight: Hindsight,
-    /// The stores that have some, each with the times that another counts.
-    parts: Vec<(usize, Spans)>,
+    pub parts: Parts,
 }
 
 /// One source's objects that began in one stretch of time.
@@ -48,19 +47,11 @@ pub struct Batch<'a> {
 }
 
 /// An object, and what it did.
-pub struct Followed<'a> {
+pub struct Followed {
     pub journey: Journey,
     pub meetings: Vec<Meeting>,
     /// Its store, by its place among the report's.
     pub store: usize,
-    repeated: &'a Spans,
-}
-
-impl Followed<'_> {
-    /// Whether what it did at that time is not counted from another store.
-    pub fn is_own(&self, time_ms: i64) -> bool {
-        !self.repeated.contains(time_ms)
-    }
 }
 
 impl Paths {
@@ -78,28 +69,24 @@ impl Paths {
                 spans.iter().for_each(|span| watched.add(span));
                 extent.add(spans.extent().unwrap_or_default());
                 let repeated = reader.repeated.get(&name).map(|it| it.coverage.any.clone());
-                parts.push((store, repeated.unwrap_or_default()));
+                parts.push(Part { store, watched: spans, repeated: repeated.unwrap_or_default() });
             }
         }
-        let sources = all.into_iter().map(|(name, (rules, watched, parts))| SourcePaths {
-            name,
-            hindsight: Hindsight::new(rules, watched),
-            parts,
+        let paths = Vec::from_iter(stores.readers.iter().map(|reader| reader.path.to_owned()));
+        let mut connections = Connections::new(&paths);
+        let sources = all.into_iter().map(|(name, (rules, watched, parts))| {
+            let parts = Parts::new(&name, parts, &mut connections)?;
+            Ok(SourcePaths { name, hindsight: Hindsight::new(rules, watched), parts })
         });
-        Ok(Self {
-            zone: stores.zone.clone(),
-            within: stores.within(extent.extent()),
-            sources: sources.collect(),
-            stores: stores.readers.iter().map(|reader| reader.path.to_owned()).collect(),
-        })
+        let (sources, within) = (sources.collect::<Result<_>>()?, stores.within(extent.extent()));
+        Ok(Self { zone: stores.zone.clone(), within, sources, stores: paths })
     }
 
     /// Refuses stores that have watched something, and kept no path of it.
     pub fn required(stores: &Stores) -> Result<Self> {
         let paths = Self::new(stores)?;
-        let has_watched = |reader: &&super::count::StoreReader| {
-            reader.watched.iter().any(|it| stores.wants(&it.source))
-        };
+        let has_watched =
+            |reader: &&StoreReader| reader.watched.iter().any(|it| stores.wants(&it.source));
         match stores.readers.iter().find(has_watched).filter(|_| paths.sources.is_empty()) {
             None => Ok(paths),
             Some(reader) => Err(Error::failure(format!(
@@ -110,19 +97,8 @@ impl Paths {
         }
     }
 
-    /// Asks one of the stores.
-    pub fn ask<T>(
-        &self,
-        store: usize,
-        query: impl FnOnce(&Connection) -> rusqlite::Result<T>,
-    ) -> Result<T> {
-        query(&self.connect(store)?).context(self.stores[store].display())
-    }
-
-    fn connect(&self, store: usize) -> Result<Connection> {
-        let path = &self.stores[store];
-        file::snapshot(path)?
-            .ok_or_else(|| Error::failure(format!("{}: it is gone", path.display())))
+    pub fn connections(&self) -> Connections<'_> {
+        Connections::new(&self.stores)
     }
 
     /// Those of `source`, in order of time.
@@ -156,7 +132,7 @@ impl Paths {
             let start = |first: usize| {
                 let ((results, queue), gather) = (crossbeam_channel::bounded(2), &gather);
                 scope.spawn(move || {
-                    let mut connections = BTreeMap::new();
+                    let mut connections = self.connections();
                     let mut own = batches.iter().skip(first).step_by(threads);
                     own.try_for_each(|batch| {
                         results.send(self.read(batch, &mut connections, gather)).ok()
@@ -177,41 +153,19 @@ impl Paths {
     fn read<T: Default>(
         &self,
         batch: &Batch,
-        connections: &mut BTreeMap<usize, Connection>,
+        connections: &mut Connections,
         gather: impl Fn(&mut T, &Batch, Followed),
     ) -> Result<T> {
         let (SourcePaths { name, hindsight, parts }, mut gathered) = (batch.source, T::default());
-        for &(store, ref repeated) in parts {
-            let connection = match connections.remove(&store) {
-                Some(connection) => connection,
-                None => self.connect(store)?,
-            };
-            let mut all = Vec::new();
-            let keep = |object| {
-                all.push(object);
-                ControlFlow::Continue(())
-            };
-            let selection = Selection { source: name, within: batch.begun.clone(), classes: &[] };
-            let read = match batch.is_first {
-                true => objects::each(&connection, &selection, keep),
-                false => objects::begun(&connection, &selection, keep),
-            };
-            read.context(self.stores[store].display())?;
-            connections.insert(store, connection);
-            for journey in hindsight.journeys(all) {
-                if journey.seen.start < self.within.end && journey.seen.end > self.within.start {
-                    let meetings = hindsight.meetings(&journey);
-                    gather(&mut gathered, batch, Followed { journey, meetings, store, repeated });
-                }
+        let objects = parts.objects(name, &batch.begun, batch.is_first, connections)?;
+        for mut journey in hindsight.journeys(objects) {
+            if journey.seen.start < self.within.end && journey.seen.end > self.within.start {
+                let (meetings, (store, number)) =
+                    (hindsight.meetings(&journey), parts.origin(&journey.object));
+                journey.object.number = number;
+                gather(&mut gathered, batch, Followed { journey, meetings, store });
             }
         }
         Ok(gathered)
-    }
-}
-
-impl SourcePaths {
-    /// The places of the stores that have some of them.
-    pub fn stores(&self) -> impl Iterator<Item = usize> {
-        self.parts.iter().map(|(store, _)| *store)
     }
 }
