@@ -97,6 +97,14 @@ fn stores_with_parts_of_a_folder_add_up() {
         scratch.run(&format!("{RUN} {part}/day {NAMED} --store {part}.db")).success();
     }
     assert_whole(&scratch, "b.db a.db");
+    for table in ["counts", "movements", "stays"] {
+        let ask = |stores| {
+            let rows = report(&scratch, &format!("{stores} -c rules.toml --table {table}"));
+            // The thousandths of `mean_inside` depend on which points of a path are kept.
+            Vec::from_iter(rows.iter().map(|row| Vec::from_iter(row.split(',').take(7)).join(",")))
+        };
+        assert_eq!(ask("b.db a.db"), ask("whole.db"));
+    }
 }
 
 #[test]
