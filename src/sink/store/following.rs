@@ -122,6 +122,10 @@ impl Following {
     /// What is new of it since the last call.
     pub fn take(&mut self, namesakes: &mut Namesakes) -> ObjectUpdate {
         let ObjectUpdate { key, object, votes, overlap, view, has_ended, .. } = &mut self.update;
+        if !self.is_new {
+            let (overlap, view) = (self.path.latest().to_vec(), view.take());
+            return ObjectUpdate { overlap, view, ..ObjectUpdate::default() };
+        }
         let namesake_ms = object.track.map(|id| *namesakes.entry(id).or_insert(self.first_ms));
         if namesakes.len() > MAX_NAMESAKES {
             namesakes.pop_first();

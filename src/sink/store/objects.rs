@@ -47,8 +47,7 @@ impl Objects {
             id.inspect(|&id| object.describe(self.traits.get(id)));
         }
         for best in &report.followed.views {
-            let object = self.open.get_mut(&best.serial).filter(|_| !now.is_stored);
-            if let Some((object, frame)) = object.zip(frame) {
+            if let Some((object, frame)) = self.open.get_mut(&best.serial).zip(frame) {
                 object.thumbnail.offer(view(now, best), HeldFrame::new(frame, report));
             }
         }
@@ -58,7 +57,8 @@ impl Objects {
     /// Ends those that `is_over` chooses, by their serial numbers.
     pub fn end(&mut self, workers: &Workers, is_over: impl Fn(u64, &Following) -> bool) {
         for (_, mut object) in self.open.extract_if(.., |&serial, object| is_over(serial, object)) {
-            if object.is_object() {
+            // One that an earlier run has stored may lack its picture.
+            if object.is_object() || !object.is_new && object.thumbnail.is_offered() {
                 object.update.has_ended = true;
                 object.thumbnail.cut_out(workers);
                 self.ended.push(object);

@@ -88,6 +88,10 @@ impl Thumbnail {
         self.held = Some((view, frame));
     }
 
+    pub fn is_offered(&self) -> bool {
+        self.held.is_some() || self.made.is_some()
+    }
+
     /// Takes a source's next report, for all of its objects.
     pub fn advance<'a>(
         all: impl Iterator<Item = &'a mut Self>,

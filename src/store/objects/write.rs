@@ -27,7 +27,7 @@ pub struct ObjectUpdate {
     /// Tells it from the source's others in this run.
     pub key: u64,
     /// Its `path` replaces the stored one from its first point on, and its `detections` are added.
-    /// Its class follows from the votes.
+    /// Its class follows from the votes. Without a path, only the view is new.
     pub object: Object,
     pub votes: Votes,
     /// Where it was found in a time that an earlier run has stored, which may have it already.
@@ -57,6 +57,11 @@ impl ObjectUpdate {
         steps_ms: i64,
     ) -> Result<()> {
         let Self { key, object, has_ended, .. } = self;
+        if object.path.is_empty() {
+            return self
+                .number(source, store)?
+                .map_or(Ok(()), |number| self.write_view(number, store, 0));
+        }
         let steps_ms = if object.place.is_none() { steps_ms } else { 0 };
         let (known, first_ms) = (self.number(source, store)?, object.first_ms() + steps_ms);
         let new = || Ok(Stored { first_ms, ..Stored::default() });
@@ -112,6 +117,10 @@ impl ObjectUpdate {
         let number = known.unwrap_or(store.last_insert_rowid());
         let mut note = store.prepare_cached("INSERT OR IGNORE INTO classes VALUES (?, ?)")?;
         note.execute(params![source, label])?;
+        self.write_view(number, store, steps_ms)
+    }
+
+    fn write_view(&self, number: i64, store: &Connection, steps_ms: i64) -> Result<()> {
         self.view.as_ref().map_or(Ok(()), |(view, jpeg)| view.write(jpeg, number, store, steps_ms))
     }
 
@@ -187,18 +196,34 @@ fn text(value: &impl Serialize, is_needed: bool) -> Option<String> {
     is_needed.then(|| serde_json::to_string(value).ok()).flatten()
 }
 
-/// Adds a photo's objects, unless the store has some of that file.
+/// Adds a photo's objects, or only their thumbnails if the store has those of that file.
 pub(in crate::store) fn write_photo(
     all: &[ObjectUpdate],
     source: &str,
     store: &Connection,
 ) -> Result<()> {
     let file = all.first().and_then(|it| it.object.place.as_ref()).map(|(file, _)| file);
-    let any = "SELECT 1 FROM objects WHERE source = ? AND file = ? AND step_ms IS NULL";
-    match store.prepare_cached(any)?.exists(params![source, file])? {
-        true => Ok(()),
-        false => all.iter().try_for_each(|update| update.write(source, store, 0)),
+    let mut query = store.prepare_cached(
+        "SELECT number, path FROM objects WHERE source = ? AND file = ? AND step_ms IS NULL",
+    )?;
+    let stored: Vec<(i64, Vec<u8>)> =
+        query.query_map(params![source, file], |row| row.try_into())?.collect::<Result<_>>()?;
+    if stored.is_empty() {
+        return all.iter().try_for_each(|update| update.write(source, store, 0));
     }
+    for (number, bytes) in stored {
+        let mut points = Vec::new();
+        path::decode(&bytes, 0, &mut points)?;
+        let shared = |it: &ObjectUpdate| {
+            points.first().map_or(0.0, |own| iou(own.bbox, it.object.path[0].bbox))
+        };
+        let same = all
+            .iter()
+            .filter(|it| shared(it) > SAME_BOX)
+            .max_by(|a, b| shared(a).total_cmp(&shared(b)));
+        same.map_or(Ok(()), |update| update.write_view(number, store, 0))?;
+    }
+    Ok(())
 }
 
 /// Ends the objects that an earlier run was following in `source`, or in any.

@@ -94,6 +94,10 @@ fn the_scene_is_empty_and_a_thumbnail_is_whole_is_blurred_and_expires() {
     let (width, height) = thumbnail.dimensions();
     assert!(width.abs_diff(36) <= 3 && height.abs_diff(72) <= 3, "{width}x{height}");
     assert!(white(&thumbnail) > 0.55, "{}", white(&thumbnail));
+    let detections = query(&scratch, "plain.db", "SELECT detections FROM objects");
+    run("--store plain.db --thumbnails");
+    assert_eq!(picture(&scratch, "plain.db", "views"), thumbnail);
+    assert_eq!(query(&scratch, "plain.db", "SELECT detections FROM objects"), detections);
     run("--store hidden.db --thumbnails --blur person");
     assert_eq!(white(&picture(&scratch, "hidden.db", "views")), 0.0);
 
@@ -114,7 +118,7 @@ fn each_detection_in_a_photo_is_an_object_once() {
     scratch.write("rules.toml", "");
     scratch.sh("mkdir photos; ffmpeg -v error -ss 3 -i walk.mp4 -frames:v 2 photos/b%d.png");
     let run = format!("{RUN} photos --store a.db --thumbnails --jsonl -");
-    let results = scratch.run(&run).success().results();
+    let results = scratch.run(&run.replace("--thumbnails", "")).success().results();
     assert!(results.iter().all(|it| it["detections"][0].get("track").is_none()));
     scratch.sh("cp photos/b1.png photos/c.png");
     scratch.run(&run).success();
