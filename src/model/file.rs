@@ -36,12 +36,14 @@ pub struct ModelFile {
     pub(super) weight_files: Vec<PathBuf>,
     /// Set if the file's output has an open number of rows, which `declared` and `bytes` fix.
     padding: Option<Padding>,
+    /// The batch that `declared` and `bytes` have in place of the file's open one.
+    batch: Option<i64>,
     pub(super) metadata: Metadata,
 }
 
 impl ModelFile {
     /// With `gives_rows`, the user has said that its output has a row for each object.
-    pub(super) fn open(name: Arc<str>, path: PathBuf, gives_rows: bool) -> Result<Self> {
+    pub fn open(name: Arc<str>, path: PathBuf, gives_rows: bool) -> Result<Self> {
         Self::examine(name, path.clone(), gives_rows).context(path.display())
     }
 
@@ -55,6 +57,21 @@ impl ModelFile {
         self.metadata.largest_batch
     }
 
+    /// What TensorRT is to build an engine of, for batches up to `batch`. Where the batch must be
+    /// fixed, a single crop pays for all of it, so it is small, and smaller on a board.
+    pub fn for_engine(&self, batch: usize, is_board: bool) -> Self {
+        let mut file = self.clone();
+        if let Some(declared) = file.declared.as_mut().filter(|_| self.metadata.fixed_engine_batch)
+        {
+            let batch = batch.min(if is_board { 4 } else { 32 });
+            for info in declared.inputs.iter_mut().chain(&mut declared.outputs) {
+                info.shape = info.shape_for(batch);
+            }
+            file.batch = Some(batch as i64);
+        }
+        file
+    }
+
     /// The ONNX model with all its weights and as `declared`, or the plan without any prefix.
     pub fn bytes(&self) -> Result<Vec<u8>> {
         let bytes = read(&self.path)?;
@@ -63,9 +80,10 @@ impl ModelFile {
             Format::Onnx => onnx::inline_weights(&bytes, &self.path.with_file_name(""))?,
             Format::Engine => split_prefix(&bytes).1.to_vec(),
         };
-        match &self.padding {
-            Some(padding) => padding.apply(&whole),
-            None => Ok(whole),
+        match (&self.padding, self.batch) {
+            (Some(padding), _) => padding.apply(&whole),
+            (None, Some(batch)) => onnx::with_batch(&whole, batch),
+            (None, None) => Ok(whole),
         }
     }
 

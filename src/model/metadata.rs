@@ -31,6 +31,8 @@ pub struct Metadata {
     pub endings: BTreeMap<String, Ending>,
     /// An export with `nms=True` leaves the frames of a batch after this many empty.
     pub largest_batch: Option<usize>,
+    /// Its batch is open, but TensorRT takes far too long to build it so.
+    pub fixed_engine_batch: bool,
     /// RF-DETR's names, which may leave classes out.
     pub names_by_number: Option<BTreeMap<usize, String>>,
 }
@@ -74,6 +76,7 @@ impl Metadata {
             keypoints: pair("kpt_shape").map(|sides| sides.map(|side| side as usize)),
             end_to_end: is_set(keys.get("end2end")) || has_nms,
             largest_batch: has_nms.then(|| number("batch").map_or(1, |batch: u32| batch as usize)),
+            fixed_engine_batch: is_set(keys.get("fixed_engine_batch")),
             names_by_number: rfdetr.and_then(|names| serde_json::from_value(names.clone()).ok()),
             ..Self::default()
         })

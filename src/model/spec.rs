@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::decode::{Decoder, Limits, Yields};
 use super::labels::Labels;
+use super::prompts::Prompts;
 use super::reduce::Fetch;
 use crate::base::error::{Error, Result};
 use crate::base::geometry::{Resize, Size};
@@ -34,6 +35,7 @@ pub struct ModelSpec {
     pub inputs: Vec<(TensorInfo, InputSource)>,
     pub outputs: Vec<(TensorInfo, Fetch)>,
     pub labels: Arc<[Arc<str>]>,
+    pub prompts: Option<Prompts>,
     /// The picture that its coordinates refer to: its own, or else its first producer's.
     pub(super) view: Preprocess,
     pub(super) decoder: Arc<dyn Decoder>,

@@ -1,12 +1,15 @@
 //! Reading what an ONNX file declares, and writing small ones, with no runtime loaded.
 
+mod batch;
 mod external;
+mod layers;
 pub mod proto;
 pub mod quantise;
 pub mod rewrite;
 pub(super) mod rows;
 #[cfg(test)]
 mod tests;
+mod weights;
 mod writer;
 
 use std::collections::{BTreeSet, HashSet};
@@ -14,7 +17,10 @@ use std::collections::{BTreeSet, HashSet};
 use prost::Message;
 use prost::bytes::Bytes;
 
+pub(super) use batch::with_batch;
 pub(super) use external::inline_weights;
+pub use layers::Layers;
+pub use weights::Weights;
 pub use writer::{Attribute, GraphWriter, Value};
 
 use super::metadata::{Ending, Metadata};

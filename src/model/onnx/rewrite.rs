@@ -4,9 +4,10 @@ use prost::encoding::{self, DecodeContext, WireType};
 
 use crate::base::error::{Context, Result};
 
-/// The field numbers of `ModelProto.graph`, `GraphProto.initializer` and `GraphProto.output`.
+/// The field numbers of `ModelProto.graph`, and of a graph's `initializer`, `input` and `output`.
 pub const GRAPH: u32 = 7;
 pub const INITIALIZER: u32 = 5;
+pub const INPUT: u32 = 11;
 pub const OUTPUT: u32 = 12;
 
 /// Copies `message`, passing each field numbered `tag` through `change`. Working on the encoding

@@ -6,6 +6,7 @@ mod tests;
 
 pub use self::plan::ModelPlan;
 use super::file::ModelFile;
+use super::prompts::Prompts;
 use super::reduce::ModelOutputs;
 use super::sample::Sample;
 use super::spec::{ModelSpec, check_classes};
@@ -72,6 +73,10 @@ impl ModelSet {
 
     pub fn files(&self) -> &[ModelFile] {
         &self.files
+    }
+
+    pub fn prompts(&self) -> impl Iterator<Item = &Prompts> {
+        self.plans.iter().flat_map(|plan| &plan.prompts)
     }
 
     /// Calls `loader` for each model in turn. It passes the declared inputs through `FixInputs`,

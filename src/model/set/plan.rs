@@ -14,6 +14,7 @@ use crate::model::file::ModelFile;
 use crate::model::inputs::{ImageInput, SideInput, WantedSize};
 use crate::model::labels::{ClassCount, Labels};
 use crate::model::metadata::Metadata;
+use crate::model::prompts::Prompts;
 use crate::model::reduce::Fetch;
 use crate::model::sample::Sample;
 use crate::model::spec::{InputSource, ModelSpec, Notes, check_classes};
@@ -40,6 +41,7 @@ pub struct ModelPlan {
     /// `classes` were set for this model, so it must know them all.
     pub owns_classes: bool,
     pub is_on_objects: bool,
+    pub prompts: Option<Prompts>,
     /// Kept, so that every back end reads the model in the same way.
     pub sample: OnceLock<Sample>,
 }
@@ -181,7 +183,8 @@ impl ModelPlan {
             outputs,
             labels: labels.names.clone(),
             view,
-            decoder: reading.decoder,
+            decoder: self.prompts.iter().fold(reading.decoder, |decoder, it| it.after(decoder)),
+            prompts: self.prompts.clone(),
             limits: Limits {
                 classes: ClassName::numbers(&self.classes, &labels.names),
                 hidden: ClassName::numbers(&self.blur, &labels.names).unwrap_or_default(),

@@ -1,15 +1,16 @@
 //! Fetching a pinned file into a cache that several processes share.
 
-use std::fs;
-use std::io::Read;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 use std::time::Duration;
 
+use indicatif::ProgressBar;
 use sha2::{Digest, Sha256};
+use ureq::http::StatusCode;
 use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
 
 use crate::base::error::{Context, Error, Result};
-use crate::base::files::write_atomically;
 use crate::base::progress;
 
 /// One version of one model's file.
@@ -26,38 +27,63 @@ pub struct PinnedFile {
 }
 
 impl PinnedFile {
-    /// The file's contents: from `cached` if that has the pinned checksum, or else downloaded to it.
-    pub fn fetch(&self, cached: &Path) -> Result<Vec<u8>> {
+    /// Downloads it to `cached`, unless that has the pinned checksum. The caller holds a lock.
+    pub fn fetch(&self, cached: &Path) -> Result<()> {
         let mirror = std::env::var(self.mirror_variable).ok();
         self.fetch_from(mirror.as_deref().filter(|mirror| !mirror.is_empty()), cached)
     }
 
-    fn fetch_from(&self, mirror: Option<&str>, cached: &Path) -> Result<Vec<u8>> {
-        match fs::read(cached) {
-            Ok(bytes) if sha256_hex(&bytes) == self.sha256 => return Ok(bytes),
+    fn fetch_from(&self, mirror: Option<&str>, cached: &Path) -> Result<()> {
+        match file_sha256(cached) {
+            Ok(checksum) if checksum == self.sha256 => return Ok(()),
             Ok(_) => log::warn!("{} does not have the expected checksum", cached.display()),
             Err(_) => {}
         }
         let (Self { name, site: address, mirror_variable, .. }, place) = (self, cached.display());
         log::info!("downloading {name} ({:.0} MB, once) to {place}", self.bytes as f64 / 1e6);
-        let bytes = self.download(mirror.unwrap_or(address)).map_err(|error| {
+        let part = cached.with_added_extension("part");
+        self.download(mirror.unwrap_or(address), &part).map_err(|error| {
             // A mirror's address may hold a password, so it is named and not shown.
             Error::failure(format!(
                 "cannot download it from {}: {error}\nSet {mirror_variable} to a mirror, save {} as \
-                 {place}, or pass a model of your own with --model",
+                 {place}, or name a model of your own",
                 if mirror.is_some() { mirror_variable } else { address },
                 self.url(address),
             ))
         })?;
-        write_atomically(cached, &bytes)?;
-        Ok(bytes)
+        fs::rename(&part, cached).context(place)
     }
 
     fn url(&self, site: &str) -> String {
         format!("{}/{}", site.trim_end_matches('/'), self.path)
     }
 
-    fn download(&self, site: &str) -> Result<Vec<u8>> {
+    /// Completes `part`. After a break it goes on, for as long as each try gets further; and what
+    /// it has by then stays for the next run.
+    fn download(&self, site: &str, part: &Path) -> Result<()> {
+        let bar = progress::bar(
+            Some(self.bytes),
+            "downloading {wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta}",
+        );
+        let held = || part.metadata().map_or(0, |file| file.len());
+        while held() < self.bytes {
+            let before = held();
+            let tried = self.request(site, part, before, &bar);
+            if held() <= before {
+                tried?;
+                break;
+            }
+        }
+        if file_sha256(part).context(part.display())? != self.sha256 {
+            let fault = format!("the {} bytes received do not have the expected checksum", held());
+            let _ = fs::remove_file(part);
+            return Err(Error::failure(fault));
+        }
+        Ok(())
+    }
+
+    /// Adds the bytes from `start` on to `part`.
+    fn request(&self, site: &str, part: &Path, start: u64, bar: &ProgressBar) -> Result<()> {
         let tls = TlsConfig::builder()
             .provider(TlsProvider::NativeTls)
             .root_certs(RootCerts::PlatformVerifier);
@@ -68,32 +94,47 @@ impl PinnedFile {
             .timeout_recv_body(Some(Duration::from_secs(3600)))
             .build()
             .new_agent();
-        let body = agent.get(self.url(site)).call().context("the request failed")?.into_body();
-        let bar = progress::bar(
-            Some(self.bytes),
-            "downloading {wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta}",
-        );
-        let mut bytes = Vec::with_capacity(self.bytes as usize);
-        bar.wrap_read(body.into_reader().take(self.bytes + 1))
-            .read_to_end(&mut bytes)
-            .context("the transfer broke off")?;
-        if sha256_hex(&bytes) != self.sha256 {
-            return Err(Error::failure(format!(
-                "the {} bytes received do not have the expected checksum",
-                bytes.len()
-            )));
+        let mut request = agent.get(self.url(site));
+        if start > 0 {
+            request = request.header("Range", format!("bytes={start}-"));
         }
-        Ok(bytes)
+        let answer = request.call().context("the request failed")?;
+        // A server that knows no ranges sends all of it again.
+        let start = if answer.status() == StatusCode::PARTIAL_CONTENT { start } else { 0 };
+        let file = File::options().create(true).append(true).open(part);
+        let mut file =
+            file.and_then(|it| it.set_len(start).map(|()| it)).context(part.display())?;
+        bar.set_position(start);
+        let mut body = bar.wrap_read(answer.into_body().into_reader().take(self.bytes + 1 - start));
+        io::copy(&mut body, &mut file)
+            .and_then(|_| file.sync_all())
+            .context("the transfer broke off")
     }
 }
 
 pub fn sha256_hex(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(&Sha256::digest(bytes))
+}
+
+/// The same of a file, which need not fit in memory.
+pub fn file_sha256(path: &Path) -> io::Result<String> {
+    let (mut file, mut digest) =
+        (BufReader::with_capacity(1 << 20, File::open(path)?), Sha256::new());
+    while let chunk @ [_, ..] = file.fill_buf()? {
+        let length = chunk.len();
+        digest.update(chunk);
+        file.consume(length);
+    }
+    Ok(hex(&digest.finalize()))
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use std::io::{BufRead, BufReader, Write};
+    use std::io::Write;
     use std::net::TcpListener;
 
     use super::*;
@@ -117,10 +158,12 @@ mod tests {
             let lines = BufReader::new(&client).lines().map(Result::unwrap);
             let mut request = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
             client.write_all(format!("HTTP/1.1 {answer}").as_bytes()).unwrap();
-            request.remove(0)
+            request.retain(|line| line.starts_with("GET") || line.starts_with("range"));
+            request.join(" ")
         };
         let requests = std::thread::spawn(move || answers.iter().map(answer).collect());
-        (ABC.fetch_from(Some(&mirror), cached), requests.join().unwrap())
+        let fetched = ABC.fetch_from(Some(&mirror), cached);
+        (fetched.map(|()| fs::read(cached).unwrap()), requests.join().unwrap())
     }
 
     #[test]
@@ -139,12 +182,28 @@ mod tests {
     }
 
     #[test]
+    fn a_download_goes_on_after_a_break_in_this_run_or_the_next() {
+        const CUT: &str = "200 OK\r\nContent-Length: 3\r\n\r\na";
+        const REST: &str = "206 Partial Content\r\nContent-Length: 2\r\n\r\nbc";
+        const NOTHING: &str = "206 Partial Content\r\nContent-Length: 2\r\n\r\n";
+        let folder = tempfile::tempdir().unwrap();
+        let (bytes, requests) = fetch(&folder.path().join("a"), &[CUT, REST]);
+        assert_eq!(bytes.unwrap(), b"abc");
+        assert_eq!(requests[1], "GET /a.onnx HTTP/1.1 range: bytes=1-");
+        for (name, ending) in [("b", &[REST]), ("c", &[WHOLE])] {
+            let cached = folder.path().join(name);
+            let said = fetch(&cached, &[CUT, NOTHING]).0.unwrap_err().to_string();
+            assert!(said.contains("broke off") && !cached.exists(), "{said}");
+            assert_eq!(fetch(&cached, ending).0.unwrap(), b"abc");
+        }
+    }
+
+    #[test]
     fn a_bad_download_says_why_and_leaves_nothing() {
         let folder = tempfile::tempdir().unwrap();
-        let cases: [(&[&str], &str); 4] = [
+        let cases: [(&[&str], &str); 3] = [
             (&["200 OK\r\nContent-Length: 3\r\n\r\nabd"], "expected checksum"),
             (&["200 OK\r\nContent-Length: 6\r\n\r\nabcdef"], "expected checksum"),
-            (&["200 OK\r\nContent-Length: 3\r\n\r\na"], "broke off"),
             (&["404 Not Found\r\nContent-Length: 0\r\n\r\n"], "404"),
         ];
         for (answers, why) in cases {

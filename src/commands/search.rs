@@ -1,0 +1,91 @@
+//! `framepipe search`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use crate::base::error::{Error, Result};
+use crate::base::files::write_output;
+use crate::search::{Hits, Query, SearchOptions};
+
+const SHEET_QUALITY: u8 = 90;
+
+/// The command's flags.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct SearchFlags {
+    /// Files that `run --search` has written, and then the words, in quotes
+    #[arg(required = true, value_name = "STORE... WORDS")]
+    arguments: Vec<std::ffi::OsString>,
+    /// In place of words: a photo, or the number of an object in the first store
+    #[arg(long, value_name = "PHOTO|NUMBER")]
+    like: Option<PathBuf>,
+    #[command(flatten)]
+    options: SearchOptions,
+    /// Write a line of JSON for each hit in place of the table; to stdout without a path
+    #[arg(long, value_name = "PATH", num_args = 0..=1, default_missing_value = "-")]
+    jsonl: Option<PathBuf>,
+    /// Also write the hits' views as one JPEG or PNG
+    #[arg(long, value_name = "PATH")]
+    sheet: Option<PathBuf>,
+}
+
+/// Gives `print` the table, unless lines of JSON were asked for.
+pub fn search(flags: &SearchFlags, print: impl FnOnce(&Hits) -> Result<()>) -> Result<()> {
+    let (stores, query) = flags.query()?;
+    if let Query::Photo(photo) = &query {
+        let is_photo = |path: &&PathBuf| {
+            path.canonicalize().is_ok_and(|it| photo.canonicalize().is_ok_and(|photo| it == photo))
+        };
+        if let Some(path) = flags.sheet.iter().chain(&flags.jsonl).find(is_photo) {
+            return Err(Error::usage(format!("{} is the photo to look for", path.display())));
+        }
+    }
+    let found = crate::search::search(&stores, &query, &flags.options)?;
+    match &flags.jsonl {
+        Some(path) => write_output(path, |target| write_lines(&found, target))?,
+        None if found.hits.is_empty() => {}
+        None => print(&found)?,
+    }
+    found.notes.iter().for_each(|note| log::warn!("{note}"));
+    flags.sheet.as_ref().map_or(Ok(()), |path| save_sheet(&found, path))
+}
+
+impl SearchFlags {
+    fn query(&self) -> Result<(Vec<PathBuf>, Query)> {
+        let mut stores = Vec::from_iter(self.arguments.iter().map(PathBuf::from));
+        let Some(like) = &self.like else {
+            let words = stores.pop().filter(|last| !stores.is_empty() && !last.is_file());
+            let words = words.ok_or_else(|| {
+                Error::usage("say what to look for: words in quotes after the store, or --like")
+            })?;
+            if let Some(stray) = stores[1..].iter().find(|store| !store.exists()) {
+                let stray = stray.display();
+                return Err(Error::usage(format!("there is no store {stray}; words go in quotes")));
+            }
+            return Ok((stores, Query::Words(words.to_string_lossy().into_owned())));
+        };
+        let number = like.to_str().and_then(|text| text.parse().ok());
+        Ok((stores, number.map_or_else(|| Query::Photo(like.clone()), Query::Object)))
+    }
+}
+
+fn write_lines(found: &Hits, mut target: &mut dyn Write) -> std::io::Result<()> {
+    found.hits.iter().try_for_each(|hit| {
+        serde_json::to_writer(&mut target, hit)?;
+        writeln!(target)
+    })
+}
+
+fn save_sheet(found: &Hits, path: &Path) -> Result<()> {
+    let sheet = found.sheet()?;
+    if !path.extension().is_some_and(|it| it.eq_ignore_ascii_case("png")) {
+        let jpeg = sheet.to_jpeg(SHEET_QUALITY)?;
+        return write_output(path, |target| target.write_all(&jpeg));
+    }
+    write_output(path, |target| {
+        let (size, colours) = (sheet.size(), image::ExtendedColorType::Rgb8);
+        let png = image::codecs::png::PngEncoder::new(target);
+        image::ImageEncoder::write_image(png, sheet.rgb(), size.width, size.height, colours)
+            .map_err(std::io::Error::other)
+    })
+}

@@ -1,0 +1,95 @@
+//! From pictures to vectors, on a back end of its own.
+
+use std::io::Cursor;
+use std::path::Path;
+use std::time::Duration;
+
+use image::imageops::{self, FilterType};
+use image::{DynamicImage, ImageDecoder, ImageReader, ImageResult, RgbImage};
+use rayon::prelude::*;
+
+use crate::backend::cuda::Machine;
+use crate::backend::{
+    Answer, BackendOptions, BackendPlan, Capacity, Crop, Executor, Request, launch,
+};
+use crate::base::error::{Error, Result, Scope};
+use crate::base::geometry::Size;
+use crate::base::pool::Pool;
+use crate::base::report::FrameReport;
+use crate::frame::Image;
+use crate::frame::layout::Layout;
+use crate::model::{Interpreter, ModelSet};
+use crate::telemetry::Heartbeat;
+
+pub struct Embedder {
+    /// A request bears its picture's position.
+    executor: Executor<usize>,
+    interpreter: Interpreter,
+    capacity: Capacity,
+    pool: Pool,
+    size: Size,
+}
+
+impl Embedder {
+    /// Without a `machine`, it runs on the CPU.
+    pub fn open(model: &Path, machine: Option<&Machine>, plan: &BackendPlan) -> Result<Self> {
+        let (models, options) = (ModelSet::embedder(model)?.into(), BackendOptions::default());
+        let plan = BackendPlan { contexts: Some(1), ..plan.clone() };
+        let (backend, specs) =
+            launch::open_on(machine, &models, &plan, options, None, &Heartbeat::default())?;
+        let capacity = backend.capacity();
+        Ok(Self {
+            executor: Executor::new([backend]),
+            interpreter: Interpreter::new(&specs, false),
+            pool: Pool::new(1, capacity.allocator.clone()),
+            size: specs[0].picture_size(),
+            capacity,
+        })
+    }
+
+    /// How many pictures it looks at together.
+    pub fn batch(&self) -> usize {
+        self.capacity.batch
+    }
+
+    /// Each one's vector, whose length is 1. It is empty where the model gave NaN.
+    pub fn embed(&mut self, pictures: &[RgbImage]) -> Result<Vec<Vec<f32>>> {
+        let size @ Size { width, height } = self.size;
+        // Scaled here, they all fit the same buffers, and a large photo is averaged and not sampled.
+        let scale = |picture| imageops::resize(picture, width, height, FilterType::Triangle);
+        for (tag, picture) in pictures.par_iter().map(scale).collect::<Vec<_>>().iter().enumerate()
+        {
+            let lease = self.pool.try_take().ok_or_else(|| Error::failure("no slot is free"))?;
+            let image = Image::rgb(size, 3 * width as usize, picture)?;
+            let crop = Crop::of(image.copy(lease, self.capacity.gpu.clone())?.0, None);
+            self.executor.push(Request { crop, model: 0, tag });
+        }
+        let mut answers = Vec::new();
+        while !self.executor.is_idle() {
+            answers.extend(
+                self.executor.poll(Duration::from_secs(1)).into_iter().flat_map(|it| it.answers),
+            );
+        }
+        let mut vectors = vec![Vec::new(); pictures.len()];
+        for Answer { tag, outputs } in answers {
+            let mut report = FrameReport::default();
+            match self.interpreter.fill(&Layout::rgb(size), size.into(), &outputs?, &mut report) {
+                Err(error) if error.scope() == Scope::Frame && self.interpreter.has_decoded() => {
+                    log::warn!("{error}; that view cannot be found");
+                }
+                filled => vectors[tag] = filled.map(|()| report.embedding)?,
+            }
+        }
+        Ok(vectors)
+    }
+}
+
+/// The upright picture in a file with these bytes.
+pub fn picture(bytes: &[u8]) -> ImageResult<RgbImage> {
+    let mut decoder = ImageReader::new(Cursor::new(bytes)).with_guessed_format()?.into_decoder()?;
+    image::Limits::default().reserve(decoder.total_bytes())?;
+    let orientation = decoder.orientation()?;
+    let mut picture = DynamicImage::from_decoder(decoder)?;
+    picture.apply_orientation(orientation);
+    Ok(picture.into_rgb8())
+}

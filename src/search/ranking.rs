@@ -1,0 +1,85 @@
+//! From every object's score to the best hits, each of which is one person or thing.
+
+use std::collections::BinaryHeap;
+
+use jiff::tz::TimeZone;
+
+use super::archive::Archive;
+use super::fragments::Fragment;
+use super::hits::Hit;
+use super::stored;
+use crate::base::clock;
+use crate::base::error::Result;
+use crate::base::report::rounded;
+use crate::store::objects;
+
+/// Scores are ranked as whole numbers of this.
+const PRECISION: f32 = 1e-6;
+/// So many objects beyond the last hit are looked at, as they may belong to an earlier one.
+const FURTHER: usize = 100;
+
+/// Scores, each with its store's position and its view. Both are negated, so that among equals
+/// the earliest comes first.
+#[derive(Default)]
+pub struct Ranking(Vec<(i32, i32, i64)>);
+
+impl Ranking {
+    pub fn add(&mut self, store: usize, scores: impl IntoIterator<Item = (f32, i64)>) {
+        let entry =
+            |(score, view): (f32, i64)| ((score / PRECISION) as i32, -(store as i32), -view);
+        self.0.extend(scores.into_iter().map(entry));
+    }
+
+    /// The `example`, an object of the first store, is none of them.
+    pub fn hits(
+        self,
+        archives: &[Archive],
+        example: Option<i64>,
+        top: usize,
+        zone: &TimeZone,
+    ) -> Result<Vec<Hit>> {
+        let mut best = BinaryHeap::from(self.0);
+        let (mut groups, mut further) = (Vec::<(f32, Vec<Fragment>)>::new(), 0);
+        while let Some((score, store, view)) = best.pop().filter(|_| further < FURTHER) {
+            let store = -store as usize;
+            let number = archives[store].read(|it| stored::object_of(it, -view))?;
+            let Some(number) = number.filter(|&it| (store, Some(it)) != (0, example)) else {
+                continue;
+            };
+            let read = |it: &_| Ok(objects::object(it, number)?.zip(stored::looks(it, number)?));
+            let Some((object, looks)) = archives[store].read(read)? else { continue };
+            let (fragment, is_full) = (Fragment { store, object, looks }, groups.len() == top);
+            further += usize::from(is_full);
+            match groups.iter_mut().find(|(_, group)| fragment.belongs_to(group)) {
+                Some((_, group)) => group.push(fragment),
+                None if is_full => {}
+                None => groups.push((score as f32 * PRECISION, vec![fragment])),
+            }
+        }
+        let mut hits = Vec::new();
+        for (score, group) in groups {
+            let Fragment { store, object, .. } = &group[0];
+            let (archive, number) = (&archives[*store], object.number);
+            let read = |it: &_| Ok(objects::view(it, number)?.zip(objects::thumbnail(it, number)?));
+            let Some((view, jpeg)) = archive.read(read)? else { continue };
+            let (time, (file, offset_ms)) = (clock::timestamp(view.time_ms), view.place.unzip());
+            let others = group[1..].iter().filter(|other| other.store == *store);
+            hits.push(Hit {
+                rank: hits.len() + 1,
+                score: rounded(score.min(1.0).into(), 4),
+                object: number,
+                source: object.source.to_string(),
+                label: object.label.to_string(),
+                time: time.display_with_offset(zone.to_offset(time)).to_string(),
+                file,
+                offset_ms,
+                bbox: view.bbox.map(|side| rounded(side.into(), 1)),
+                also: others.map(|other| other.object.number).collect(),
+                store: (archives.len() > 1).then(|| archive.path.to_owned()),
+                time_ms: view.time_ms,
+                jpeg: jpeg.bytes,
+            });
+        }
+        Ok(hits)
+    }
+}
