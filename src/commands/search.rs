@@ -3,11 +3,16 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use crate::base::error::{Error, Result};
+use crate::base::clock;
+use crate::base::error::{Context, Error, Result};
 use crate::base::files::write_output;
+use crate::clip::{ClipOptions, clip};
 use crate::search::{Hits, Query, SearchOptions};
 
 const SHEET_QUALITY: u8 = 90;
+/// A clip goes no further from the view that matched, as a car may be parked for days.
+const CLIP_REACH_MS: i64 = 15_000;
+const CLIP_MARGIN_MS: i64 = 1_000;
 
 /// The command's flags.
 #[derive(clap::Args)]
@@ -27,6 +32,12 @@ pub struct SearchFlags {
     /// Also write the hits' views as one JPEG or PNG
     #[arg(long, value_name = "PATH")]
     sheet: Option<PathBuf>,
+    /// Also cut a clip of each hit into this folder
+    #[arg(long, value_name = "FOLDER")]
+    clips: Option<PathBuf>,
+    /// Cut clips from recordings even if their run had `blur`
+    #[arg(long, requires = "clips")]
+    unblurred: bool,
 }
 
 /// Gives `print` the table, unless lines of JSON were asked for.
@@ -47,7 +58,8 @@ pub fn search(flags: &SearchFlags, print: impl FnOnce(&Hits) -> Result<()>) -> R
         None => print(&found)?,
     }
     found.notes.iter().for_each(|note| log::warn!("{note}"));
-    flags.sheet.as_ref().map_or(Ok(()), |path| save_sheet(&found, path))
+    flags.sheet.iter().try_for_each(|path| save_sheet(&found, path))?;
+    flags.clips.iter().try_for_each(|folder| cut_clips(&found, &stores[0], folder, flags.unblurred))
 }
 
 impl SearchFlags {
@@ -88,4 +100,26 @@ fn save_sheet(found: &Hits, path: &Path) -> Result<()> {
         image::ImageEncoder::write_image(png, sheet.rgb(), size.width, size.height, colours)
             .map_err(std::io::Error::other)
     })
+}
+
+/// One that cannot be cut costs the others nothing.
+fn cut_clips(found: &Hits, only_store: &Path, folder: &Path, unblurred: bool) -> Result<()> {
+    std::fs::create_dir_all(folder).context(folder.display())?;
+    let mut failed = 0;
+    for hit in &found.hits {
+        let from = (hit.seen_ms.start - CLIP_MARGIN_MS).max(hit.time_ms - CLIP_REACH_MS);
+        let to = (hit.seen_ms.end + CLIP_MARGIN_MS).min(hit.time_ms + CLIP_REACH_MS);
+        let [from, to] = [from, to].map(|time_ms| Some(clock::format(time_ms)));
+        let options =
+            ClipOptions { object: Some(hit.object), from, to, unblurred, ..Default::default() };
+        let path = folder.join(format!("{:02}_object{}.mp4", hit.rank, hit.object));
+        if let Err(error) = clip(hit.store.as_deref().unwrap_or(only_store), &options, &path) {
+            log::warn!("no clip of hit {}: {error}", hit.rank);
+            failed += 1;
+        }
+    }
+    match failed {
+        0 => Ok(()),
+        _ => Err(Error::failure(format!("{failed} of {} clips are missing", found.hits.len()))),
+    }
 }

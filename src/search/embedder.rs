@@ -9,9 +9,7 @@ use image::{DynamicImage, ImageDecoder, ImageReader, ImageResult, RgbImage};
 use rayon::prelude::*;
 
 use crate::backend::cuda::Machine;
-use crate::backend::{
-    Answer, BackendOptions, BackendPlan, Capacity, Crop, Executor, Request, launch,
-};
+use crate::backend::{Answer, BackendPlan, Capacity, Crop, Executor, Request, launch};
 use crate::base::error::{Error, Result, Scope};
 use crate::base::geometry::Size;
 use crate::base::pool::Pool;
@@ -19,7 +17,6 @@ use crate::base::report::FrameReport;
 use crate::frame::Image;
 use crate::frame::layout::Layout;
 use crate::model::{Interpreter, ModelSet};
-use crate::telemetry::Heartbeat;
 
 pub struct Embedder {
     /// A request bears its picture's position.
@@ -33,10 +30,8 @@ pub struct Embedder {
 impl Embedder {
     /// Without a `machine`, it runs on the CPU.
     pub fn open(model: &Path, machine: Option<&Machine>, plan: &BackendPlan) -> Result<Self> {
-        let (models, options) = (ModelSet::embedder(model)?.into(), BackendOptions::default());
         let plan = BackendPlan { contexts: Some(1), ..plan.clone() };
-        let (backend, specs) =
-            launch::open_on(machine, &models, &plan, options, None, &Heartbeat::default())?;
+        let (backend, specs) = launch::open_alone(machine, ModelSet::embedder(model)?, plan)?;
         let capacity = backend.capacity();
         Ok(Self {
             executor: Executor::new([backend]),

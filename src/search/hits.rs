@@ -1,6 +1,7 @@
 //! What a search finds, and its table.
 
 use std::fmt::{self, Display};
+use std::ops::Range;
 use std::path::PathBuf;
 
 use serde::Serialize;
@@ -49,6 +50,9 @@ pub struct Hit {
     /// `time` in milliseconds since 1970.
     #[serde(skip)]
     pub time_ms: i64,
+    /// When the object was in view, likewise.
+    #[serde(skip)]
+    pub seen_ms: Range<i64>,
     /// The view, as a JPEG file.
     #[serde(skip)]
     pub jpeg: Vec<u8>,

@@ -77,6 +77,7 @@ impl Ranking {
                 also: others.map(|other| other.object.number).collect(),
                 store: (archives.len() > 1).then(|| archive.path.to_owned()),
                 time_ms: view.time_ms,
+                seen_ms: object.first_ms()..object.last_ms() + 1,
                 jpeg: jpeg.bytes,
             });
         }

@@ -79,6 +79,12 @@ fn words_find_an_object_once_with_its_place_and_picture() {
     let strong = |x| sheet.get_pixel(x * sheet.width() / 4, 150).0.map(|value| value > 200);
     assert_eq!([strong(1), strong(3)], [[false, false, true], [true, false, false]]);
 
+    search(&scratch, "site.db blue --top 1 --clips hits").success();
+    let middle =
+        "ffmpeg -v error -ss 2 -i hits/01_object2.mp4 -frames:v 1 -f rawvideo -pix_fmt rgb24 -";
+    let pixels = scratch.sh(middle);
+    assert!(pixels.chunks(3).filter(|it| it[2] > 200 && it[0] < 50).count() > 1000);
+
     let table = scratch.run("search site.db blue --top 1").success().stdout;
     let rows = Vec::from_iter(table.lines().map(|row| Vec::from_iter(row.split_whitespace())));
     assert_eq!(rows[0], ["rank", "score", "object", "source", "label", "time", "file", "at"]);
