@@ -9,7 +9,6 @@ use crate::base::files::write_output;
 use crate::clip::{ClipOptions, clip};
 use crate::search::{Hits, Query, SearchOptions};
 
-const SHEET_QUALITY: u8 = 90;
 /// A clip goes no further from the view that matched, as a car may be parked for days.
 const CLIP_REACH_MS: i64 = 15_000;
 const CLIP_MARGIN_MS: i64 = 1_000;
@@ -58,7 +57,7 @@ pub fn search(flags: &SearchFlags, print: impl FnOnce(&Hits) -> Result<()>) -> R
         None => print(&found)?,
     }
     found.notes.iter().for_each(|note| log::warn!("{note}"));
-    flags.sheet.iter().try_for_each(|path| save_sheet(&found, path))?;
+    flags.sheet.iter().try_for_each(|path| found.save_sheet(path))?;
     flags.clips.iter().try_for_each(|folder| cut_clips(&found, &stores[0], folder, flags.unblurred))
 }
 
@@ -85,20 +84,6 @@ fn write_lines(found: &Hits, mut target: &mut dyn Write) -> std::io::Result<()> 
     found.hits.iter().try_for_each(|hit| {
         serde_json::to_writer(&mut target, hit)?;
         writeln!(target)
-    })
-}
-
-fn save_sheet(found: &Hits, path: &Path) -> Result<()> {
-    let sheet = found.sheet()?;
-    if !path.extension().is_some_and(|it| it.eq_ignore_ascii_case("png")) {
-        let jpeg = sheet.to_jpeg(SHEET_QUALITY)?;
-        return write_output(path, |target| target.write_all(&jpeg));
-    }
-    write_output(path, |target| {
-        let (size, colours) = (sheet.size(), image::ExtendedColorType::Rgb8);
-        let png = image::codecs::png::PngEncoder::new(target);
-        image::ImageEncoder::write_image(png, sheet.rgb(), size.width, size.height, colours)
-            .map_err(std::io::Error::other)
     })
 }
 

@@ -14,6 +14,7 @@ mod hits;
 mod stored;
 
 mod archive;
+mod backlog;
 
 mod ranking;
 mod sheet;

@@ -39,30 +39,35 @@ impl Ranking {
         zone: &TimeZone,
     ) -> Result<Vec<Hit>> {
         let mut best = BinaryHeap::from(self.0);
-        let (mut groups, mut further) = (Vec::<(f32, Vec<Fragment>)>::new(), 0);
+        let (mut groups, mut further) = (Vec::<Vec<Fragment>>::new(), 0);
         while let Some((score, store, view)) = best.pop().filter(|_| further < FURTHER) {
             let store = -store as usize;
             let number = archives[store].read(|it| stored::object_of(it, -view))?;
             let Some(number) = number.filter(|&it| (store, Some(it)) != (0, example)) else {
                 continue;
             };
-            let read = |it: &_| Ok(objects::object(it, number)?.zip(stored::looks(it, number)?));
-            let Some((object, looks)) = archives[store].read(read)? else { continue };
-            let (fragment, is_full) = (Fragment { store, object, looks }, groups.len() == top);
+            let read = |it: &_| {
+                Ok(objects::object(it, number)?
+                    .zip(objects::view(it, number)?)
+                    .zip(stored::looks(it, number)?))
+            };
+            let Some(((object, view), looks)) = archives[store].read(read)? else { continue };
+            let (score, is_full) = (score as f32 * PRECISION, groups.len() == top);
+            let fragment = Fragment { store, object, view, looks, score };
             further += usize::from(is_full);
-            match groups.iter_mut().find(|(_, group)| fragment.belongs_to(group)) {
-                Some((_, group)) => group.push(fragment),
+            match groups.iter_mut().find(|group| fragment.belongs_to(group)) {
+                Some(group) => group.push(fragment),
                 None if is_full => {}
-                None => groups.push((score as f32 * PRECISION, vec![fragment])),
+                None => groups.push(vec![fragment]),
             }
         }
         let mut hits = Vec::new();
-        for (score, group) in groups {
-            let Fragment { store, object, .. } = &group[0];
+        for group in groups {
+            let Fragment { store, object, view, score, .. } = &group[0];
             let (archive, number) = (&archives[*store], object.number);
-            let read = |it: &_| Ok(objects::view(it, number)?.zip(objects::thumbnail(it, number)?));
-            let Some((view, jpeg)) = archive.read(read)? else { continue };
-            let (time, (file, offset_ms)) = (clock::timestamp(view.time_ms), view.place.unzip());
+            let Some(jpeg) = archive.read(|it| objects::thumbnail(it, number))? else { continue };
+            let (time, (file, offset_ms)) =
+                (clock::timestamp(view.time_ms), view.place.clone().unzip());
             let others = group[1..].iter().filter(|other| other.store == *store);
             hits.push(Hit {
                 rank: hits.len() + 1,

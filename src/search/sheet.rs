@@ -1,15 +1,19 @@
 //! A contact sheet: the hits' views side by side, each over its rank, score, source and time.
 
+use std::path::Path;
+
 use image::imageops::{self, FilterType};
 use image::{Rgb, RgbImage};
 
 use super::embedder::picture;
 use super::hits::{Hit, Hits};
 use crate::base::error::{Context, Result};
+use crate::base::files::write_output;
 use crate::base::geometry::Size;
 use crate::frame::{Image, Picture, Raster};
 use crate::sink::draw::{Canvas, DARK, Typesetter};
 
+const JPEG_QUALITY: u8 = 90;
 /// The room for one view, and around it.
 const VIEW: Size = Size::new(200, 260);
 const GAP: u32 = 10;
@@ -17,6 +21,21 @@ const LINE: u32 = 18;
 const CELL: Size = Size::new(VIEW.width + GAP, VIEW.height + 3 * LINE + 2 * GAP);
 
 impl Hits {
+    /// Writes the [`sheet`](Self::sheet) as a PNG if `path` ends so, and else as a JPEG.
+    pub fn save_sheet(&self, path: &Path) -> Result<()> {
+        let sheet = self.sheet()?;
+        if !path.extension().is_some_and(|it| it.eq_ignore_ascii_case("png")) {
+            let jpeg = sheet.to_jpeg(JPEG_QUALITY)?;
+            return write_output(path, |target| target.write_all(&jpeg));
+        }
+        write_output(path, |target| {
+            let (size, colours) = (sheet.size(), image::ExtendedColorType::Rgb8);
+            let png = image::codecs::png::PngEncoder::new(target);
+            image::ImageEncoder::write_image(png, sheet.rgb(), size.width, size.height, colours)
+                .map_err(std::io::Error::other)
+        })
+    }
+
     /// Their views in one picture.
     pub fn sheet(&self) -> Result<Picture> {
         let count = self.hits.len().max(1) as u32;

@@ -32,7 +32,7 @@ pub fn walks(scratch: &Scratch, name: &str, colours: &[&str]) {
     ));
 }
 
-/// The same with `site.db`, in which `door` saw red, blue and the red one again.
+/// The same with `site.db`, in which `door` saw red, blue and red again.
 pub fn with_store() -> Scratch {
     let scratch = scratch();
     walks(&scratch, "door.mp4", &["red", "blue", "red"]);
@@ -54,11 +54,11 @@ fn photo(scratch: &Scratch, name: &str, colour: &str, shape: &str) {
 }
 
 #[test]
-fn words_find_an_object_once_with_its_place_and_picture() {
+fn words_find_an_object_with_its_place_and_picture() {
     let scratch = with_store();
     let found = search(&scratch, "site.db BLUE --sheet hits.png").success();
     let (hits, offset_ms) = (found.results(), found.results()[0]["offset_ms"].as_i64().unwrap());
-    assert_eq!(column(&hits, "rank"), json!([1, 2]), "{hits:?}");
+    assert_eq!(column(&hits, "rank"), json!([1, 2, 3]), "{hits:?}");
     let Value::Object(best) = &hits[0] else { panic!() };
     let fields = ["box", "file", "label", "object", "offset_ms", "rank", "score", "source", "time"];
     assert!(best.len() == fields.len() && fields.iter().all(|it| best.contains_key(*it)));
@@ -71,12 +71,10 @@ fn words_find_an_object_once_with_its_place_and_picture() {
     assert!(best["file"].as_str().unwrap().ends_with("door.mp4"));
     let left = 24.0 + (offset_ms - 8000) as f64 / 50.0;
     assert!((best["box"][0].as_f64().unwrap() - left).abs() <= 2.0, "{best:?}");
-    let red = [&hits[1]["object"], &hits[1]["also"][0]].map(|it| it.as_i64().unwrap());
-    assert!(red == [1, 3] || red == [3, 1], "{hits:?}");
     assert_eq!(found.stderr, "");
 
     let sheet = image::open(scratch.path("hits.png")).unwrap().into_rgb8();
-    let strong = |x| sheet.get_pixel(x * sheet.width() / 4, 150).0.map(|value| value > 200);
+    let strong = |x| sheet.get_pixel(x * sheet.width() / 6, 150).0.map(|value| value > 200);
     assert_eq!([strong(1), strong(3)], [[false, false, true], [true, false, false]]);
 
     search(&scratch, "site.db blue --top 1 --clips hits").success();
@@ -90,6 +88,16 @@ fn words_find_an_object_once_with_its_place_and_picture() {
     assert_eq!(rows[0], ["rank", "score", "object", "source", "label", "time", "file", "at"]);
     assert_eq!((rows.len(), &rows[1][2..5]), (2, &["2", "door", "person"][..]));
     search(&scratch, "site.db green").ends(0, &["nothing matches well"]);
+}
+
+#[test]
+fn someone_whom_the_tracker_lost_is_one_hit() {
+    let scratch = scratch();
+    walks(&scratch, "door.mp4", &["red", "red", "blue"]);
+    scratch.run(&format!("{RUN} door.mp4 --store site.db {AT_EIGHT}")).success();
+    let hits = search(&scratch, "site.db red").success().results();
+    assert_eq!(column(&hits, "object"), json!([1, 3]));
+    assert_eq!(column(&hits, "also"), json!([[2], null]));
 }
 
 #[test]
