@@ -22,6 +22,8 @@ mod source;
 
 mod clip;
 
+mod search;
+
 mod service;
 
 mod pipeline;
@@ -45,6 +47,7 @@ pub use frame::{DevicePicture, Frame, Image, Picture};
 pub use pipeline::{
     Builder, Control, Inferencer, Messages, Pipeline, Reloader, Results, Source, Ticket,
 };
+pub use search::{Hit, Hits, Query, SearchOptions, Searcher, search};
 pub use sink::draw::Painter;
 pub use sink::{Delivery, Message, Sink, SourceId, SourceInfo};
 pub use store::{Cell, Report, ReportOptions, ReportRow, Table, report};

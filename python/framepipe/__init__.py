@@ -9,7 +9,7 @@
 from ._errors import Error, UsageError
 from ._inferencer import Inferencer, Job
 from ._native import VERSION as __version__
-from ._report import report
+from ._report import report, search
 from ._result import Result
 from ._run import Run, run
 
@@ -23,4 +23,5 @@ __all__ = [
     "__version__",
     "report",
     "run",
+    "search",
 ]

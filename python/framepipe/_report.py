@@ -9,6 +9,7 @@ from typing import Any, Iterable
 
 from . import _native
 from ._config import Path, config_of
+from ._errors import UsageError
 from ._waiting import load
 
 RULES = ("line", "zone", "ground", "ignore", "merge")
@@ -62,6 +63,44 @@ def report(
         )
     )
     return [dict(zip(columns, json.loads(row))) for row in rows]
+
+
+def search(
+    store: Path | Iterable[Path],
+    words: str = "",
+    *,
+    like: int | Path | None = None,
+    top: int = 10,
+    from_: str | datetime.date | None = None,
+    to: str | datetime.date | None = None,
+    timezone: str | None = None,
+    source: str | Iterable[str] = (),
+    classes: str | Iterable[str] = (),
+    search_model: Path | None = None,
+    sheet: Path | None = None,
+) -> list[dict[str, Any]]:
+    """The objects that fit `words`, or look `like` an object's number or a photo, best first.
+
+    The arguments are the flags of `framepipe search`, and the rows its lines of JSON, which
+    `pandas.DataFrame` takes. That nothing matches well is a warning in the log.
+    """
+    if words and like is not None:
+        raise UsageError("search by words or by example, and not both")
+    question = {
+        "stores": [store] if isinstance(store, (str, os.PathLike)) else list(store),
+        "words": words,
+        "like": like,
+        "top": top,
+        "from": _time(from_),
+        "to": _time(to),
+        "timezone": timezone,
+        "source": [source] if isinstance(source, str) else list(source),
+        "classes": classes.split(",") if isinstance(classes, str) else list(classes),
+        "search_model": search_model,
+        "sheet": sheet,
+    }
+    hits: list[dict[str, Any]] = json.loads(load(lambda: _native.search(question)))
+    return hits
 
 
 def _time(time: str | datetime.date | None) -> str | None:

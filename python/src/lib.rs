@@ -11,6 +11,7 @@ mod logs;
 mod pixels;
 mod report;
 mod run;
+mod search;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -35,6 +36,7 @@ mod _native {
         pixels::Feed,
         report::report,
         run::{Pipeline, Run},
+        search::search,
     };
 
     #[pymodule_export]

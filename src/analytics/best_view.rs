@@ -5,8 +5,11 @@ use crate::base::report::{Detection, FrameReport};
 
 /// A view replaces another if it is this much better, so that an object costs few pictures.
 const GAIN: f32 = 1.05;
-/// A box within this share of the frame from its edge shows only a part of its object.
-const EDGE: f32 = 0.005;
+/// A box within this share of the frame from its edge shows only a part of its object. A detector
+/// stops a few of its own pixels short of the edge.
+const EDGE: f32 = 0.015;
+/// Beyond about this side in pixels, more adds little to a view. Whoever is nearest is often cut off.
+const AMPLE_SIDE: f32 = 200.0;
 
 /// How good a picture of an object one frame gives: large, sure, whole and not covered.
 #[derive(Debug, Clone, Copy)]
@@ -35,7 +38,7 @@ impl Quality {
 
     /// What that of `found` is at most, which is quicker to tell.
     pub fn at_most(found: &Detection) -> Self {
-        Self(area(found.bbox).max(1.0).sqrt() * found.score)
+        Self(AMPLE_SIDE * (area(found.bbox).max(1.0).sqrt() / AMPLE_SIDE).tanh() * found.score)
     }
 
     pub fn beats(self, other: Self) -> bool {

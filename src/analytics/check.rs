@@ -101,7 +101,7 @@ pub fn check_against_models(config: &Config, sources: &[&str], chain: &Chain) ->
         check_classes_found(config, &found)?;
     }
     for (rule, who, classes) in config.whos() {
-        chain.check_who(&who, &classes).context(rule)?;
+        config.check_prompted(&who).and_then(|()| chain.check_who(&who, &classes)).context(rule)?;
     }
     check_blur(config, chain)
 }

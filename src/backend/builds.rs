@@ -64,7 +64,7 @@ impl Drop for Counted {
 
 /// A build cannot be cancelled, and would crash once the process's exit has torn CUDA down under it.
 /// So an exit during one goes no further than this. The last handler to be registered runs first.
-pub(super) fn leave_behind() {
+pub fn leave_behind() {
     unsafe extern "C" {
         fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
     }

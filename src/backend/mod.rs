@@ -10,7 +10,7 @@ mod plan;
 
 use std::time::{Duration, Instant};
 
-pub use builds::Builds;
+pub use builds::{Builds, leave_behind};
 pub use cuda::build_progress;
 pub use executor::{Answer, Executor, Job, Request};
 pub use plan::{BackendPlan, Footage, ReadFootage};

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use crate::commands::SearchFlags;
 use crate::config::device_number;
 use crate::{ReportFiles, ReportOptions, Size};
 use clap::{Parser, Subcommand};
@@ -86,6 +87,13 @@ pub enum Command {
         #[arg(short, long, value_name = "PATH")]
         output: PathBuf,
     },
+    /// Find objects in a store by words or by example
+    #[command(
+        override_usage = "framepipe search [OPTIONS] <STORE>... <WORDS | --like PHOTO | --like NUMBER>",
+        after_help = "Examples:\n  framepipe search site.db \"a woman in a red jacket\" --sheet hits.jpg\n  \
+        framepipe search site.db --like 1234 --clips hits/"
+    )]
+    Search(SearchFlags),
     /// Report what this machine has and lacks, with the remedy for each
     Doctor {
         /// Also run checks and a short bench on generated video

@@ -94,6 +94,9 @@ fn execute(command: Command, flags: Overrides) -> Result<bool> {
         Command::Clip { store, options, output } => {
             crate::clip(&store, &options, &output).map(|()| true)
         }
+        Command::Search(flags) => {
+            commands::search(&flags, |hits| stdout.print(hits)).map(|()| true)
+        }
         Command::Bench { json } => {
             let report = commands::bench(&flags.config()?, json.as_deref())?;
             if json.is_none_or(|path| path.as_os_str() != "-") {

@@ -5,6 +5,7 @@ mod doctor;
 mod engines;
 mod replay;
 mod report;
+mod search;
 mod verify;
 
 pub use bench::bench;
@@ -12,4 +13,5 @@ pub use doctor::doctor;
 pub use engines::{build, inspect};
 pub use replay::{ReplayOptions, replay};
 pub use report::{ReportFiles, report, save_report};
+pub use search::{SearchFlags, search};
 pub use verify::verify;

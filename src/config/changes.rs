@@ -7,6 +7,7 @@ use crate::base::error::{Result, require};
 impl Config {
     /// Refuses `new` if it differs in keys that are read only at the start, and names them.
     pub(crate) fn check_change_to(&self, new: &Self) -> Result<()> {
+        let new = &new.with_prompts_of(self);
         let fixed = KEYS.iter().filter(|key| !key.has(Mark::Reloads) && (key.differs)(self, new));
         let keys = Vec::from_iter(fixed.map(|key| format!("`{}`", key.name))).join(", ");
         require(
@@ -25,6 +26,7 @@ impl Config {
             ("lines", self.lines != new.lines),
             ("zones", self.zones != new.zones),
             ("grounds", self.grounds != new.grounds),
+            ("prompts", self.models != new.models),
             ("alerts", self.alerts != new.alerts),
             ("ignore areas", self.ignores != new.ignores || new.sources.iter().any(own)),
         ];

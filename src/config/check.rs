@@ -10,6 +10,7 @@ use crate::base::geometry::Resize;
 impl Config {
     /// Refuses values that are out of range, and alerts that do not fit the rest.
     pub(crate) fn check(&self) -> Result<()> {
+        require(!self.search || self.store.is_some(), "search needs a store: add --store FILE")?;
         self.check_ranges().and_then(|()| self.check_alerts())
     }
 
@@ -21,6 +22,7 @@ impl Config {
         for (key, path) in self.written() {
             refuse_url(path).and_then(|()| refuse_device(path)).context(key)?;
         }
+        self.check_prompts()?;
         self.save_stream()?;
         self.sources.iter().try_for_each(|source| self.settings_of(source).check())
     }
@@ -54,6 +56,7 @@ impl Config {
                 "without evidence or a store",
                 &["keep_days"],
             ),
+            (!self.search, "without search", &["search_model"]),
             (self.store.is_none(), "without a store", &["thumbnails"]),
             (self.precision != Some(Precision::Int8), "unless precision is int8", &["calibrate"]),
             (self.backend == BackendChoice::Cpu, "on the CPU back end", &for_the_gpu),

@@ -175,6 +175,11 @@ keys! {
         store: Option<PathBuf>, flag("PATH"), [Written];
         /// Keep each object's best view in the store.
         thumbnails: bool, flag(), [Output];
+        /// Keep each object's best view and its vector in the store, for `framepipe search`.
+        search: bool, flag(), [Output];
+        /// A folder with SigLIP 2's files, for `search`; `siglip2` is downloaded if not set.
+        #[serde(deserialize_with = "values::path")]
+        search_model: Option<PathBuf>, flag("FOLDER"), [Output, Tuning];
         /// Leave out what the store already covers.
         resume: bool, flag(), [Output];
         /// When the first frame was taken, in RFC 3339, or `metadata` for the file's own stamp.

@@ -29,7 +29,7 @@ impl Config {
 
     /// Whether the store gets each object's best view.
     pub(crate) fn keeps_thumbnails(&self) -> bool {
-        self.store.is_some() && self.thumbnails
+        self.store.is_some() && (self.thumbnails || self.search)
     }
 
     /// Whether tracking would be on without a store.

@@ -20,6 +20,7 @@ mod nearest;
 mod outputs;
 mod parse;
 mod path;
+mod prompts;
 mod rules;
 mod service;
 mod source;

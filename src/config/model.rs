@@ -54,6 +54,9 @@ pub struct ModelConfig {
     pub margin: Option<f32>,
     /// It does not run on boxes whose shorter side has fewer pixels.
     pub min_size: Option<f32>,
+    /// For `siglip2`: its answers, each with the words that describe it.
+    #[serde(default)]
+    pub prompts: BTreeMap<String, String>,
 }
 
 impl ModelConfig {

@@ -9,11 +9,12 @@ use super::families;
 use super::file::ModelFile;
 use super::inputs::WantedSize;
 use super::labels::{self, Labels};
+use super::prompts::Prompts;
 use super::set::{ModelPlan, ModelSet};
 use super::wiring::{self, WiredModel};
-use super::zoo;
+use super::zoo::{self, Siglip};
 use crate::base::error::{Context, Error, Result};
-use crate::config::{Config, ModelConfig};
+use crate::config::{Config, ModelConfig, PreprocessConfig};
 
 impl Groups {
     /// Finds or downloads the files, and refuses whatever can be refused without loading them.
@@ -63,6 +64,14 @@ impl ModelSet {
         Self::find(plans, config.unmerged(&config.classes), conf)
     }
 
+    /// One model that gives objects vectors.
+    pub fn embedder(path: &Path) -> Result<Self> {
+        let (models, family) = (vec![ModelConfig::new(path)], Some("embedding".into()));
+        let mut set = Self::open(&Config { models, family, ..Config::default() }, None)?;
+        set.sees_objects = true;
+        Ok(set)
+    }
+
     /// One model, with no other settings than these.
     #[cfg(test)]
     pub fn of_file(path: &Path, family: Option<&str>, labels: Option<&Path>) -> Result<Self> {
@@ -94,7 +103,15 @@ fn plan(
         return Err(Error::usage(format!("model `{}`: conf must be from 0 to 1", node.name)));
     }
     let binding = own.imgsz.is_some() || config.models.len() == 1;
-    let family = own.family.as_deref().or(config.family.as_deref());
+    let (is_siglip, half) = (Siglip::is_meant_by(&own.path), Some(vec![0.5; 3]));
+    if !(is_siglip || own.prompts.is_empty()) {
+        let fault = "`prompts` need the path \"siglip2\", or a folder with that model";
+        return Err(Error::usage(format!("model `{}`: {fault}", node.name)));
+    }
+    let centred =
+        is_siglip.then(|| PreprocessConfig { mean: half.clone(), std: half, ..Default::default() });
+    let family =
+        is_siglip.then_some("embedding").or(own.family.as_deref()).or(config.family.as_deref());
     Ok(ModelPlan {
         name: node.name.as_str().into(),
         path: own.path.clone(),
@@ -102,7 +119,7 @@ fn plan(
         silent: feeds_another && own.family.is_none(),
         labels: Labels::find(own.labels.as_deref().or(config.labels.as_deref()), &own.path)?,
         imgsz: own.imgsz.or(config.imgsz).map(|size| WantedSize { size, binding }),
-        preprocess: own.preprocess.clone().or(config.preprocess.clone()),
+        preprocess: own.preprocess.clone().or(centred).or(config.preprocess.clone()),
         wires: node.wires.clone(),
         limits: Limits {
             conf,
@@ -119,6 +136,7 @@ fn plan(
         classes: config.unmerged(own.classes.as_ref().unwrap_or(&config.classes)),
         owns_classes: own.classes.is_some(),
         is_on_objects: own.on.is_some(),
+        prompts: (!own.prompts.is_empty()).then(|| Prompts::new(node.name.as_str().into())),
         sample: OnceLock::new(),
     })
 }

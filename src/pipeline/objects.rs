@@ -136,6 +136,7 @@ impl<T> ObjectQueue<T> {
             }
         }
         let Some(votes) = &mut self.votes else { return Ok(()) };
+        self.chain.prompts().for_each(|(model, it)| votes.follow_prompts(model, it.version()));
         let mut tops = tops.into_iter();
         for turn in turns {
             let top = turn.is_asked.then(|| tops.next()).flatten().unwrap_or_default();

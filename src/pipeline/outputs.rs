@@ -251,6 +251,11 @@ impl Dispatcher {
 }
 
 impl OutputThreads {
+    /// The store is written for as long as this is held.
+    pub fn writer(&self) -> Option<Writer> {
+        self.store.clone()
+    }
+
     /// Waits until the outputs are finished, and gives the first one's error.
     pub fn join(self) -> Result<()> {
         let ended = self.threads.iter().map(|it| it.outcome()).fold(Ok(()), Result::and);

@@ -10,10 +10,11 @@ use super::own_source::Source;
 use super::planned::Planned;
 use super::supervisor::{Change, Producer};
 use crate::analytics::{self, AnalysisPlan, Needs};
+use crate::backend::cpu::changed_prompts;
 use crate::base::error::{Context, Error, Result, require};
 use crate::config::edit::{ConfigFile, Edit};
 use crate::config::{Config, MAX_SOURCES, SourceConfig, SourceSettings};
-use crate::model::Chain;
+use crate::model::{Chain, PromptVectors, Prompts};
 use crate::service::{self, Saved};
 use crate::sink::{Message, Paths, SourceId, SourceInfo, Targets};
 use crate::source::{PlannedSource, Planner, WarmUp};
@@ -50,6 +51,7 @@ pub(super) struct Prepared {
     planner: Planner,
     removed: Vec<String>,
     added: Vec<(Planned, Targets)>,
+    prompts: Vec<(Prompts, PromptVectors)>,
 }
 
 struct Registered {
@@ -195,6 +197,8 @@ impl Roster {
         let is_absent = |name: &&str| !self.by_name.contains_key(*name);
         names.extend(running.sources_of_rules().into_iter().filter(is_absent));
         self.check_rules(&config, &names)?;
+        let prompts = self.chain.iter().flat_map(|chain| chain.prompts().map(|it| it.1));
+        let prompts = changed_prompts(prompts, &config.models)?;
 
         let stays = |name: &str| {
             let source = &self.by_name[name];
@@ -219,12 +223,19 @@ impl Roster {
             analytics::check_rules(&config, &names, &[])?;
         }
         let removed = removed.into_iter().map(str::to_owned).collect();
-        Ok(Prepared { config, planner, removed, added: planned.into_iter().zip(targets).collect() })
+        Ok(Prepared {
+            config,
+            planner,
+            removed,
+            added: planned.into_iter().zip(targets).collect(),
+            prompts,
+        })
     }
 
     /// Fails only if the run has ended.
     pub(super) fn commit(&mut self, prepared: Prepared) -> Result<()> {
-        let Prepared { config, planner, removed, added } = prepared;
+        let Prepared { config, planner, removed, added, prompts } = prepared;
+        prompts.into_iter().for_each(|(prompts, vectors)| prompts.set(vectors));
         let new = Vec::from_iter(added.iter().map(|(source, _)| source.name().to_owned()));
         log::info!("{}", describe(&removed, &new, &self.config.changed_rules(&config)));
         if !self.is_tracking && config.is_tracking() {

@@ -18,6 +18,7 @@ use crate::base::error::{Result, require};
 use crate::base::report::Summary;
 use crate::base::sync::{Stop, lock};
 use crate::config::{BackendChoice, Config, ModelConfig, SourceConfig};
+use crate::search::{IndexPlan, Indexer, Indexing};
 use crate::sink::Sink;
 use crate::store::Store;
 use crate::telemetry::Monitor;
@@ -37,6 +38,7 @@ pub struct Pipeline {
     config: Config,
     pub(super) sources: Opened,
     launched: Launched,
+    indexer: Option<Indexer>,
     pub(super) sinks: Vec<Box<dyn Sink>>,
     stop: Stop,
     /// Whether the program has taken a [`Control`].
@@ -71,8 +73,8 @@ impl Pipeline {
     /// For a back end that is open already.
     pub(crate) fn launched(config: Config, launched: Launched) -> Result<Self> {
         let sources = open_sources(&config)?;
-        let (sinks, stop, is_controlled) = Default::default();
-        Ok(Self { config, sources, launched, sinks, stop, is_controlled })
+        let (indexer, sinks, stop, is_controlled) = Default::default();
+        Ok(Self { config, sources, launched, indexer, sinks, stop, is_controlled })
     }
 
     /// The signal that ends this run early. What is already decoded is finished and written.
@@ -107,7 +109,7 @@ impl Pipeline {
     /// A source that fails does not stop the others and is no error here: see
     /// [`Summary::failure`].
     pub fn run(self) -> Result<Summary> {
-        let Self { config, sources, launched, sinks, stop, is_controlled } = self;
+        let Self { config, sources, launched, indexer, sinks, stop, is_controlled } = self;
         let (capacity, Launched { mut backends, chain }) = (launched.capacity(), launched);
         let Opened { control, changes, infos, monitor, schedule } = sources;
         let controller = config.has_control().then(|| Arc::new(control.clone()) as _);
@@ -129,12 +131,15 @@ impl Pipeline {
         };
         let (outputs, output_threads) = Dispatcher::start(setup, &chain, controller, sinks)?;
         drop(infos);
+        let indexing = indexer.zip(store.clone()).zip(output_threads.writer());
+        let indexing = indexing.map(|((it, store), writer)| it.start(store, writer, stop.clone()));
 
         let trace = config.trace.as_ref().map(|_| Arc::new(RunTrace::new(chain.clone())));
         let run = Run { schedule, chain, trace, monitor, store, stop: stop.clone() };
         let ran =
             run.run(changes, backends.iter_mut().map(Box::as_mut).collect(), &capacity, outputs);
-        let written = output_threads.join();
+        let written =
+            output_threads.join().and(indexing.map_or(Ok(()), |it| it.and_then(Indexing::finish)));
         let ran = ran.and_then(|is_cut| written.map(|()| is_cut));
         let paths = [config.summary.as_deref(), config.trace.as_deref()];
         let is_building = capacity.builds.is_under_way();
@@ -241,7 +246,15 @@ impl Builder {
         })?;
         analytics::check_against_models(&config, &names, &launched.chain)?;
         lock(&sources.control.roster).chain = Some(launched.chain.clone());
+        let index_plan = config.store.clone().filter(|_| config.search).map(|store| IndexPlan {
+            store,
+            model: config.search_model.clone(),
+            reid: config.reid.clone(),
+            backend: launch::backend_plan(&config, read_footage),
+        });
+        let indexer =
+            index_plan.map(|plan| Indexer::open(plan, &launched.capacity())).transpose()?;
         let (stop, is_controlled) = Default::default();
-        Ok(Pipeline { config, sources, launched, sinks, stop, is_controlled })
+        Ok(Pipeline { config, sources, launched, indexer, sinks, stop, is_controlled })
     }
 }

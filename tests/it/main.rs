@@ -27,6 +27,7 @@ mod regions;
 mod reid;
 mod reports;
 mod run;
+mod search;
 mod skipping;
 mod store;
 mod unattended;

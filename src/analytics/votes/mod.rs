@@ -27,6 +27,8 @@ pub struct Votes {
     budget: usize,
     tracks: HashMap<u64, Vec<Subject>>,
     swept_ms: f64,
+    /// By model, the version of the prompts that it is asked with.
+    prompts: HashMap<usize, u64>,
 }
 
 /// A track, or an object found in it, as one model sees it.
@@ -60,7 +62,16 @@ pub struct Turn {
 
 impl Votes {
     pub fn new(budget: usize) -> Self {
-        Self { budget, tracks: HashMap::new(), swept_ms: 0.0 }
+        Self { budget, tracks: HashMap::new(), swept_ms: 0.0, prompts: HashMap::new() }
+    }
+
+    /// Forgets what `model` has answered, if that was to another `version` of its prompts.
+    pub fn follow_prompts(&mut self, model: usize, version: u64) {
+        if self.prompts.insert(model, version) != Some(version) {
+            for subject in self.tracks.values_mut().flatten().filter(|it| it.model == model) {
+                (subject.looks, subject.ballots) = Default::default();
+            }
+        }
     }
 
     /// Takes pairs of a model and an object. Gives each its turn, unless it belongs to no track, and

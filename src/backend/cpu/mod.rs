@@ -5,6 +5,7 @@
 mod library;
 mod network;
 mod ranges;
+mod words;
 mod worker;
 
 use std::collections::VecDeque;
@@ -15,6 +16,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
 pub use library::runtime;
 pub use ranges::measure_ranges;
+pub use words::{TextTower, changed_prompts};
 
 use self::worker::Worker;
 use super::{Backend, BackendOptions, BackendPlan, Capacity, Crop, Done};

@@ -35,6 +35,7 @@ impl Network {
     ) -> Result<(Self, Signature)> {
         let batch =
             file.largest_batch().into_iter().fold(machine.largest_batch(plan, models), usize::min);
+        let file = &file.for_engine(batch, machine.gpu.integrated);
         let load =
             |bytes: Vec<u8>| Ok((machine.tensorrt.load(&machine.gpu, &bytes, plan.dla)?, bytes));
         let ((engine, bytes), cached) = match (file.format, &file.declared) {

@@ -44,7 +44,14 @@ impl Launched {
 /// Finds the config's models, with the thresholds that its run needs, and says how to run them.
 pub fn plan(config: &Config, read: ReadFootage) -> Result<(Groups, BackendPlan)> {
     config.check()?;
-    let plan = BackendPlan {
+    let models = Groups::open(config, config.is_tracking().then_some(WEAK_FLOOR))?;
+    let prompts = cpu::changed_prompts(models.iter().flat_map(|it| it.prompts()), &config.models)?;
+    prompts.into_iter().for_each(|(prompts, vectors)| prompts.set(vectors));
+    Ok((models, backend_plan(config, read)))
+}
+
+pub fn backend_plan(config: &Config, read: ReadFootage) -> BackendPlan {
+    BackendPlan {
         backend: config.backend,
         device: config.device,
         precision: config.precision,
@@ -59,8 +66,7 @@ pub fn plan(config: &Config, read: ReadFootage) -> Result<(Groups, BackendPlan)>
         serial: config.serial,
         ignores_checks: false,
         on_build: None,
-    };
-    Ok((Groups::open(config, config.is_tracking().then_some(WEAK_FLOOR))?, plan))
+    }
 }
 
 /// The GPU to use, or `None` for the CPU. Says which it chose and why.
@@ -132,6 +138,20 @@ pub fn open(
         log::warn!("model {name} gives vectors, which the results have only with --embeddings");
     }
     Ok(Launched { backends, chain: chain.into() })
+}
+
+/// The back end of `models` that are in no chain, on a GPU or else on the CPU.
+pub fn open_alone(
+    machine: Option<&Machine>,
+    models: ModelSet,
+    plan: BackendPlan,
+) -> Result<Opened> {
+    let (extras, after, heartbeat, builds) = Default::default();
+    let order = Order { models: models.into(), plan, extras, after, heartbeat, builds };
+    match machine {
+        Some(machine) => order.open_on_gpu(machine),
+        None => order.open_on_cpu(),
+    }
 }
 
 /// All that it takes to open one group's back end.

@@ -7,6 +7,7 @@ mod answerer;
 mod answers;
 mod blur;
 mod groups;
+mod prompted;
 mod seams;
 mod tiles;
 

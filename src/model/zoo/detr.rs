@@ -2,15 +2,15 @@
 //! the transformer works on plain matrices, which keeps engine builds short.
 
 use std::f64::consts::TAU;
-
-use safetensors::SafeTensors;
+use std::ops::Deref;
+use std::path::Path;
 
 use super::download::PinnedFile;
-use crate::base::error::{Context, Result};
+use crate::base::error::Result;
 use crate::base::geometry::Size;
 use crate::model::onnx::Attribute::{Int, Ints};
 use crate::model::onnx::proto::FLOAT;
-use crate::model::onnx::{GraphWriter, Value};
+use crate::model::onnx::{GraphWriter, Layers, Value, Weights};
 
 pub const NAME: &str = "detr-resnet-50";
 pub const WEIGHTS: PinnedFile = PinnedFile {
@@ -34,14 +34,14 @@ const HEADS: i64 = 8;
 const LAYERS: usize = 6;
 const QUERIES: i64 = 100;
 const EPSILON: f32 = 1e-5;
-/// Layer norm sums the squares of a row, which reach 15,000 on photos, and FP16 ends at 65,504.
-/// Scaling the row down first gives room and leaves the result as it is.
+/// Layer norm sums the squares of a row, which reach 15,000 on photos.
 const NORM_SCALE: f32 = 0.25;
 
 /// The ONNX file for inputs of `size`.
-pub fn write(safetensors: &[u8], size: Size) -> Result<Vec<u8>> {
-    let weights = SafeTensors::deserialize(safetensors).context("its weights")?;
-    let detr = Detr { weights, graph: GraphWriter::default() };
+pub fn write(safetensors: &Path, size: Size) -> Result<Vec<u8>> {
+    let weights = &Weights::open(safetensors)?;
+    let graph = GraphWriter::default();
+    let detr = Detr(Layers { weights, graph, epsilon: EPSILON, norm_scale: NORM_SCALE });
     let graph = &detr.graph;
     let pixels = graph.input("pixel_values", FLOAT, &[1, 3, size.height.into(), size.width.into()]);
     let cells =
@@ -61,6 +61,7 @@ pub fn write(safetensors: &[u8], size: Size) -> Result<Vec<u8>> {
         graph.output(name, graph.reshape(value, &shape), FLOAT, &shape);
     }
     Ok(detr
+        .0
         .graph
         .finish(&[("description", "DETR ResNet-50 by Facebook AI"), ("license", "Apache-2.0")]))
 }
@@ -81,9 +82,14 @@ fn positions(cells: Size) -> Vec<f32> {
     (0..cells.height).flat_map(row).collect()
 }
 
-struct Detr<'a> {
-    weights: SafeTensors<'a>,
-    graph: GraphWriter,
+struct Detr<'a>(Layers<'a>);
+
+impl<'a> Deref for Detr<'a> {
+    type Target = Layers<'a>;
+
+    fn deref(&self) -> &Layers<'a> {
+        &self.0
+    }
 }
 
 impl Detr<'_> {
@@ -135,9 +141,9 @@ impl Detr<'_> {
         input: Value,
         stride: i64,
     ) -> Result<Value> {
-        let (shape, mut kernels) = self.tensor(&format!("{block}.{conv}.weight"))?;
+        let (shape, mut kernels) = self.weights.tensor(&format!("{block}.{conv}.weight"))?;
         let statistic =
-            |name| self.tensor(&format!("{block}.{norm}.{name}")).map(|(_, values)| values);
+            |name| self.weights.tensor(&format!("{block}.{norm}.{name}")).map(|(_, values)| values);
         let (gain, mean, variance) =
             (statistic("weight")?, statistic("running_mean")?, statistic("running_var")?);
         let mut bias = statistic("bias")?;
@@ -212,56 +218,7 @@ impl Detr<'_> {
         self.layer_norm(&format!("{layer}.final_layer_norm"), self.add(rows, update))
     }
 
-    /// Spelled out, because the operator came only with opset 17.
-    fn layer_norm(&self, name: &str, rows: Value) -> Result<Value> {
-        let graph = &self.graph;
-        let scalar = |value| graph.floats(&[], &[value]);
-        let mean = |value| graph.op_with("ReduceMean", &[value], &[Ints("axes", &[-1])]);
-        let rows = graph.op("Mul", &[rows, scalar(NORM_SCALE)]);
-        let centred = graph.op("Sub", &[rows, mean(rows)]);
-        let variance = mean(graph.op("Pow", &[centred, scalar(2.0)]));
-        let spread =
-            graph.op("Sqrt", &[self.add(variance, scalar(EPSILON * NORM_SCALE * NORM_SCALE))]);
-        let standard = graph.op("Div", &[centred, spread]);
-        let scaled = graph.op("Mul", &[standard, self.constant(&format!("{name}.weight"))?]);
-        Ok(self.add(scaled, self.constant(&format!("{name}.bias"))?))
-    }
-
-    /// A dense layer whose result is multiplied by `scale`.
-    fn linear(&self, name: &str, rows: Value, scale: f32) -> Result<Value> {
-        let (shape, weights) = self.tensor(&format!("{name}.weight"))?;
-        let (outputs, inputs) = (shape[0] as usize, shape[1] as usize);
-        let turned: Vec<_> = (0..weights.len())
-            .map(|at| weights[at % outputs * inputs + at / outputs] * scale)
-            .collect();
-        let bias: Vec<_> =
-            self.tensor(&format!("{name}.bias"))?.1.iter().map(|bias| bias * scale).collect();
-        let product =
-            self.graph.op("MatMul", &[rows, self.graph.floats(&[shape[1], shape[0]], &turned)]);
-        Ok(self.add(product, self.graph.floats(&shape[..1], &bias)))
-    }
-
-    fn add(&self, a: Value, b: Value) -> Value {
-        self.graph.op("Add", &[a, b])
-    }
-
     fn relu(&self, value: Value) -> Value {
         self.graph.op("Relu", &[value])
-    }
-
-    fn transpose(&self, value: Value, order: &[i64]) -> Value {
-        self.graph.op_with("Transpose", &[value], &[Ints("perm", order)])
-    }
-
-    fn constant(&self, name: &str) -> Result<Value> {
-        let (shape, values) = self.tensor(name)?;
-        Ok(self.graph.floats(&shape, &values))
-    }
-
-    /// The checksum has settled that every weight is float32 and has the shape expected.
-    fn tensor(&self, name: &str) -> Result<(Vec<i64>, Vec<f32>)> {
-        let tensor = self.weights.tensor(name).context("its weights")?;
-        let shape = tensor.shape().iter().map(|&side| side as i64).collect();
-        Ok((shape, bytemuck::pod_collect_to_vec(tensor.data())))
     }
 }

@@ -3,13 +3,15 @@
 
 mod detr;
 mod download;
+mod siglip;
 mod yolox;
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use download::PinnedFile;
-pub use download::sha256_hex;
+pub use download::{file_sha256, sha256_hex};
+pub use siglip::{Siglip, Tokenizer};
 
 use crate::base::error::{Context, Error, Result};
 use crate::base::files::{cache_dir, lock_file, write_atomically};
@@ -49,6 +51,8 @@ pub fn locate(model: &Path, size: Option<Size>) -> Result<PathBuf> {
         Ok(model.to_owned())
     } else if model == Path::new(detr::NAME) {
         cached_detr(size.unwrap_or(detr::DEFAULT_SIZE)).context(detr::NAME)
+    } else if Siglip::is_meant_by(model) {
+        Siglip::open(model)?.picture_tower()
     } else if let Some(file) = yolox::MODELS.iter().find(|it| model == Path::new(it.name)) {
         cached_onnx(file).context(file.name)
     } else if model.exists() {
@@ -71,7 +75,7 @@ pub fn lighter_choice(model: &Path) -> Option<String> {
 }
 
 fn names() -> impl Iterator<Item = &'static str> {
-    [detr::NAME].into_iter().chain(yolox::MODELS.map(|it| it.name))
+    [detr::NAME].into_iter().chain(yolox::MODELS.map(|it| it.name)).chain([Siglip::NAME])
 }
 
 /// The end of a message: the names that `model` is the start of, or another spelling of.
@@ -110,7 +114,8 @@ fn cached_detr(size: Size) -> Result<PathBuf> {
     }
     let _turn = lock_file(&folder.join("lock"))?;
     if !path.exists() {
-        let weights = detr::WEIGHTS.fetch(&folder.join(format!("{}.safetensors", detr::NAME)))?;
+        let weights = folder.join(format!("{}.safetensors", detr::NAME));
+        detr::WEIGHTS.fetch(&weights)?;
         write_atomically(&path, &detr::write(&weights, size)?)?;
     }
     Ok(path)

@@ -11,10 +11,11 @@ use std::borrow::Cow;
 use std::iter::successors;
 use std::sync::Arc;
 
-use canvas::Canvas;
+pub(crate) use canvas::{Canvas, DARK};
 use objects::Trails;
 pub use overview::Layer;
-use text::{Brush, Typesetter};
+use text::Brush;
+pub(crate) use text::Typesetter;
 
 use super::message::Delivery;
 use super::rules::OutputRules;
