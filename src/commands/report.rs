@@ -68,6 +68,9 @@ pub fn save_report(
         for (layer, path) in [(Layer::Heat, &files.heatmap), (Layer::Paths, &files.paths)] {
             path.iter().try_for_each(|path| save_overviews(&overviews, layer, path))?;
         }
+        if overviews.iter().all(|overview| overview.objects == 0) {
+            log::warn!("there is no object to draw in this time");
+        }
         for (source, still) in
             overviews.iter().flat_map(|it| it.stills.iter().map(|still| (&it.source, still)))
         {

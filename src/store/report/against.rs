@@ -3,7 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
+use csv::StringRecord;
+use jiff::civil::Time;
+
 use super::cell::Cell;
+use super::periods::Calendar;
 use super::series::Periodic;
 use crate::base::clock;
 use crate::base::error::{Context, Error, Result};
@@ -32,6 +36,9 @@ pub fn compare(ours: &Periodic, path: &Path) -> Result<Comparison> {
     let text = files::read_text(path)?;
     let all = ours.key_columns();
     let (used, mut pairs) = read(&text, ours).context(path.display())?;
+    if used[0] == 0 {
+        warn_of_longer(&pairs, &ours.calendar, path);
+    }
     let places: HashMap<_, _> =
         pairs.iter().enumerate().map(|(at, it)| (folded(&it.keys), at)).collect();
     // By period, or for all of them: how long each series was watched, and how long that is.
@@ -70,25 +77,22 @@ fn folded(keys: &[String]) -> Vec<String> {
 
 /// The key columns that the file has, by their places among ours, and its rows.
 fn read(text: &str, ours: &Periodic) -> Result<(Vec<usize>, Vec<Pair>)> {
-    let is_row = |line: &&str| {
-        !line.trim().is_empty() && !line.starts_with("sep=") && !line.starts_with('#')
-    };
-    let heading = text.split(['\r', '\n']).find(is_row).unwrap_or_default();
-    let separator = [b';', b'\t'].into_iter().find(|&it| heading.contains(char::from(it)));
-    let mut csv = csv::ReaderBuilder::new();
-    csv.delimiter(separator.unwrap_or(b',')).trim(csv::Trim::All).has_headers(false).flexible(true);
-    let mut records = Vec::new();
-    for record in csv.comment(Some(b'#')).from_reader(text.as_bytes()).into_records() {
-        let record = record.map_err(Error::usage)?;
-        if record.iter().any(|cell| !cell.is_empty()) && !record[0].starts_with("sep=") {
-            records.push(record);
-        }
-    }
     let (all, count) = (ours.key_columns(), ours.table.figures()[0]);
+    // Any title above the heading is left out.
+    let from_heading = |separator| {
+        let mut csv = csv::ReaderBuilder::new();
+        csv.delimiter(separator).trim(csv::Trim::All).has_headers(false).flexible(true);
+        let is_heading = |record: &StringRecord| {
+            let has = |name: &str| record.iter().any(|cell| cell.eq_ignore_ascii_case(name));
+            has(count) && has(ours.table.keys()[0])
+        };
+        let records = csv.from_reader(text.as_bytes()).into_records().map_while(Result::ok);
+        Some(Vec::from_iter(records.skip_while(|it| !is_heading(it)))).filter(|it| !it.is_empty())
+    };
+    let records = [b',', b';', b'\t'].into_iter().find_map(from_heading).unwrap_or_default();
     let heading = Vec::from_iter(records.first().into_iter().flatten().map(str::to_lowercase));
     let place = |name: &str| heading.iter().position(|it| *it == name.to_lowercase());
-    let mut needed = ours.table.keys()[..1].iter().chain([&count]);
-    let (Some(counts), true) = (place(count), needed.all(|name| place(name).is_some())) else {
+    let Some(counts) = place(count) else {
         return Err(Error::usage(format!(
             "its heading must have this table's columns, such as {},{count}; --table names another",
             all.join(",")
@@ -131,18 +135,7 @@ fn read(text: &str, ours: &Periodic) -> Result<(Vec<usize>, Vec<Pair>)> {
 fn key(ours: &Periodic, column: usize, text: &str) -> Result<String> {
     let (calendar, keys) = (&ours.calendar, ours.table.keys());
     let known: BTreeSet<_> = match column {
-        0 => {
-            let start = clock::parse(text, &calendar.zone)?;
-            let starts = calendar.boundaries.split_last().map_or(&[][..], |(_, starts)| starts);
-            return starts.binary_search(&start).map(|_| calendar.local(start)).map_err(|_| {
-                let [from, to] =
-                    [calendar.within.start, calendar.within.end].map(|it| calendar.local(it));
-                Error::usage(format!(
-                    "no period starts at {text}; the report runs from {from} to {to}, so check \
-                     --every and --timezone"
-                ))
-            });
-        }
+        0 => return start(calendar, text).map(|start| calendar.local(start)),
         1 => ours.series.iter().map(|series| &series.source).collect(),
         _ if column - 2 >= keys.len() => return Ok(text.to_owned()),
         _ if keys[column - 2] == "direction" => ours.series.iter().map(|it| &it.keys[1]).collect(),
@@ -157,4 +150,42 @@ fn key(ours: &Periodic, column: usize, text: &str) -> Result<String> {
                 (&ours.key_columns()[column], Vec::from_iter(known.iter().map(|it| it.as_str())));
             Error::usage(format!("no `{name}` is `{text}`; there are: {}", known.join(", ")))
         })
+}
+
+/// The start of the period that `text` names: by its time, or by a time of day that only one has.
+fn start(calendar: &Calendar, text: &str) -> Result<i64> {
+    let starts = calendar.boundaries.split_last().map_or(&[][..], |(_, starts)| starts);
+    let found = match ["%H:%M", "%H:%M:%S"].iter().find_map(|it| Time::strptime(it, text).ok()) {
+        Some(time) => {
+            let is_then =
+                |start: &&i64| calendar.zone.to_datetime(clock::timestamp(**start)).time() == time;
+            Vec::from_iter(starts.iter().filter(is_then).take(2).copied())
+        }
+        None => {
+            let start = clock::parse(text, &calendar.zone)?;
+            Vec::from_iter(starts.binary_search(&start).map(|_| start))
+        }
+    };
+    let [from, to] = [calendar.within.start, calendar.within.end].map(|it| calendar.local(it));
+    match found[..] {
+        [start] => Ok(start),
+        [] => Err(Error::usage(format!(
+            "no period starts at {text}; the report runs from {from} to {to}, so check --every and --timezone"
+        ))),
+        _ => Err(Error::usage(format!(
+            "several periods start at {text}; add its date, or give --from and --to"
+        ))),
+    }
+}
+
+/// Says so if the count by hand seems to be of longer periods than ours.
+fn warn_of_longer(pairs: &[Pair], calendar: &Calendar, path: &Path) {
+    let starts = pairs.iter().filter_map(|pair| clock::read(&pair.keys[0]));
+    let periods = BTreeSet::from_iter(starts.map(|start| calendar.period_of(start)));
+    if periods.len() > 1 && !periods.iter().any(|period| periods.contains(&(period + 1))) {
+        log::warn!(
+            "{}: no two of its periods follow each other; if they are longer than the report's, give --every their length",
+            path.display()
+        );
+    }
 }

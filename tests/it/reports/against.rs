@@ -8,7 +8,7 @@ const ASK: &str = "a.db -c rules.toml --every 20s --against hand.csv";
 fn each_row_gets_its_difference_however_the_file_was_saved() {
     let scratch = scratch();
     let clean = "start,name,direction,count\n2026-03-02T08:00:00Z,middle,east,6\n2026-03-02T08:00:20Z,middle,east,0\n";
-    let saved = "\u{feff}sep=;\r\nCount;Start;Name;Direction;Notes\r\n6;2026-03-02 08:00;Middle ;EAST;\"a;b\"\r\n\
+    let saved = "\u{feff}sep=;\r\nMain St, count of 2 March\r\nCount;Start;Name;Direction;Notes\r\n6;8:00;Middle ;EAST;\"a;b\"\r\n\
                  0;2026-03-02 08:00:20;middle;east;\r\n;;;;\r\n;2026-03-02 08:00;middle;west;\r\n";
     for text in [clean, saved] {
         scratch.write("hand.csv", text);
@@ -16,6 +16,9 @@ fn each_row_gets_its_difference_however_the_file_was_saved() {
         let rows = ["00,middle,east,2,6,-4,2.0,26.83,1.0", "20,middle,east,0,0,0,0.0,0.0,1.0"];
         assert_eq!(csv(&scratch, ASK), [heading, rows[0], rows[1]]);
     }
+    scratch
+        .run(&format!("report {}", ASK.replace("20s", "10s")))
+        .ends(0, &["give --every their length"]);
     scratch.write("hand.csv", "from,to,count\nleft,right,2\nleft,middle,2\n");
     let rows = ["left,right,2,2,0,0.0,0.0,1.0", "left,middle,0,2,-2,2.0,18.97,1.0"];
     assert_eq!(csv(&scratch, &format!("{ASK} --table movements"))[1..], rows);
