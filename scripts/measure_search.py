@@ -67,7 +67,8 @@ def main() -> None:
     examples = {
         it.track: it
         for it in sorted(truth, key=lambda it: (it.visible, it.box[3] - it.box[1]))
-        if it.is_pedestrian and all(abs(it.frame - at) >= fps for at in viewed[it.track])
+        if it.is_pedestrian
+        and all(abs(it.frame - at) >= fps for at in viewed[it.track])
     }
     right = dict.fromkeys(arguments.stores, 0)
     with tempfile.TemporaryDirectory() as folder:
@@ -81,7 +82,9 @@ def main() -> None:
             subprocess.run(["ffmpeg", *read, *cut], check=True)
             for store in arguments.stores:
                 search = ["search", store, "--like", photo, "--top", "1", "--jsonl"]
-                hit = json.loads(subprocess.check_output([arguments.framepipe, *search]))
+                hit = json.loads(
+                    subprocess.check_output([arguments.framepipe, *search])
+                )
                 right[store] += place(hit["offset_ms"], hit["box"])[1] == track
     for store, count in right.items():
         print(f"{store}: {count} of {len(examples)}")
