@@ -1,39 +1,30 @@
-// The list of recent events.
+// What is said of an event or an object, wherever it is listed.
 
-import { $, element, number, showRows } from "./dom.js";
+import { duration } from "./time.js";
+import { number } from "./ui.js";
 
-/** What the line `name` of a source calls `in` or `out`. */
-export function directionName(source, name, direction) {
-  const names = source && Object.hasOwn(source.directions, name) ? source.directions[name] : ["in", "out"];
-  return names[direction === "in" ? 0 : 1];
+/** The run's tables of one kind that hold for a source. */
+export const rulesOn = (run, kind, source) => run.tables[kind].filter((rule) => (rule.source ?? source) === source);
+
+/** What a source's line calls `in` or `out`. */
+export function directionName(run, source, name, direction) {
+  const names = rulesOn(run, "line", source).find((line) => line.name === name)?.directions;
+  return names?.[direction === "in" ? 0 : 1] ?? direction;
 }
 
-/** The lines that say where and when an event happened, and what is known of its object. */
-export function details(event, where) {
-  const stay = event.dwell_ms ? ` after ${number(event.dwell_ms / 1000, 1)} s` : "";
-  const facts = Object.entries(event.attributes ?? {}).map(([name, { label }]) => `${name}: ${label}`);
-  if ("speed_kmh" in event) facts.unshift(`${number(event.speed_kmh)} km/h`);
-  const when = { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" };
+export function titleOf(run, item) {
+  const { type, name, source, label } = item;
+  if (type === "cross") return `${label} crossed ${name}, ${item.direction_name ?? directionName(run, source, name, item.direction)}`;
+  return { alert: name, enter: `${label} entered ${name}`, exit: `${label} left ${name}` }[type] ?? `${label} ${item.object}`;
+}
+
+/** What else is known of it. */
+export function factsOf(item) {
   return [
-    ...(facts.length ? [element("span", "facts", facts.join(" · "))] : []),
-    element("span", "quiet", `${event.source} · ${where}${stay}`),
-    element("time", "", new Date(event.time).toLocaleString([], when)),
-  ];
-}
-
-function eventRow(event, sources) {
-  const source = sources.find((source) => source.name === event.source);
-  const [kind, deed] = {
-    cross: ["line", `crossed ${directionName(source, event.name, event.direction)}`],
-    enter: ["zone", "entered"],
-    exit: ["zone", "left"],
-    alert: ["alert", "raised an alert"],
-  }[event.type];
-  const title = element("span", "name", `${event.label} #${event.track} ${deed}`);
-  return element("li", kind, title, ...details(event, event.name));
-}
-
-export function showEvents({ events, sources }) {
-  $("#no-events").hidden = events.length > 0;
-  showRows($("#events"), events, (event) => event.id, (event) => eventRow(event, sources));
+    item.type === "alert" && item.label,
+    item.speed_kmh !== undefined && `${number(item.speed_kmh)} km/h`,
+    item.dwell_ms && `after ${duration(item.dwell_ms)}`,
+    item.seen_ms && `seen for ${duration(item.seen_ms)}`,
+    ...Object.entries(item.attributes ?? {}).map(([name, { label }]) => `${name}: ${label}`),
+  ].filter(Boolean);
 }

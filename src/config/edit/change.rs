@@ -1,10 +1,10 @@
-//! Adds, replaces or removes one source, line or zone in a config.
+//! Adds, replaces, renames or removes one source, line, zone or alert in a config.
 
 use serde::Deserialize;
 use toml::Table;
 
 use crate::base::error::{Error, Result};
-use crate::config::{Config, LineConfig, SourceConfig, ZoneConfig};
+use crate::config::{AlertConfig, Config, LineConfig, SourceConfig, ZoneConfig};
 
 /// The tables that can be edited.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -12,15 +12,19 @@ pub enum TableKind {
     Source,
     Line,
     Zone,
+    Alert,
 }
 
 impl TableKind {
+    pub const ALL: [Self; 4] = [Self::Source, Self::Line, Self::Zone, Self::Alert];
+
     /// Its key in a config.
     pub fn key(self) -> &'static str {
         match self {
             Self::Source => "source",
             Self::Line => "line",
             Self::Zone => "zone",
+            Self::Alert => "alert",
         }
     }
 
@@ -30,6 +34,7 @@ impl TableKind {
             Self::Source => config.sources.iter().map(source).collect(),
             Self::Line => config.lines.iter().cloned().map(NamedTable::Line).collect(),
             Self::Zone => config.zones.iter().cloned().map(NamedTable::Zone).collect(),
+            Self::Alert => config.alerts.iter().cloned().map(NamedTable::Alert).collect(),
         }
     }
 }
@@ -38,7 +43,7 @@ impl TableKind {
 pub struct Edit {
     pub kind: TableKind,
     pub name: String,
-    /// Lines and zones on different sources may share a name. `None` is every source.
+    /// Rules on different sources may share a name. `None` is every source.
     pub source: Option<String>,
     /// What takes its place, if anything.
     pub(super) new: Option<NewTable>,
@@ -52,18 +57,30 @@ pub(super) struct NewTable {
 }
 
 /// A table of any [`TableKind`].
+#[derive(PartialEq)]
 pub enum NamedTable {
     Source(Box<SourceConfig>),
     Line(LineConfig),
     Zone(ZoneConfig),
+    Alert(AlertConfig),
 }
 
 impl NamedTable {
+    pub(super) fn read(kind: TableKind, table: &Table) -> Result<Self> {
+        Ok(match kind {
+            TableKind::Source => Self::Source(read(table)?),
+            TableKind::Line => Self::Line(read(table)?),
+            TableKind::Zone => Self::Zone(read(table)?),
+            TableKind::Alert => Self::Alert(read(table)?),
+        })
+    }
+
     fn name_and_source(&self) -> (Option<&String>, Option<&String>) {
         match self {
             Self::Source(source) => (source.name.as_ref(), None),
             Self::Line(LineConfig { name, source, .. })
-            | Self::Zone(ZoneConfig { name, source, .. }) => (Some(name), source.as_ref()),
+            | Self::Zone(ZoneConfig { name, source, .. })
+            | Self::Alert(AlertConfig { name, source, .. }) => (Some(name), source.as_ref()),
         }
     }
 }
@@ -79,13 +96,20 @@ impl Edit {
         if table.insert("name".into(), name.into()).is_some_and(|own| own.as_str() != Some(name)) {
             return Err(Error::usage("`name` differs from the name in the address; leave it out"));
         }
-        let named = match kind {
-            TableKind::Source => NamedTable::Source(read(&table)?),
-            TableKind::Line => NamedTable::Line(read(&table)?),
-            TableKind::Zone => NamedTable::Zone(read(&table)?),
-        };
+        let named = NamedTable::read(kind, &table)?;
         let source = named.name_and_source().1.cloned();
         Ok(Self { kind, name: name.to_owned(), source, new: Some(NewTable { named, table, kept }) })
+    }
+
+    /// Gives the new table another name, which the tables that mention the old one follow.
+    pub fn renamed(self, name: &str) -> Result<Self> {
+        let Some(NewTable { mut table, kept, .. }) = self.new else { return Ok(self) };
+        table.remove("name");
+        Ok(Self { name: self.name, ..Self::put(self.kind, name, table, kept)? })
+    }
+
+    pub(super) fn new_name(&self) -> &str {
+        self.new.as_ref().and_then(|new| new.named.name_and_source().0).unwrap_or(&self.name)
     }
 
     /// A source takes with it whatever is drawn on it alone, and the alerts that watch only that.
@@ -107,6 +131,61 @@ impl Edit {
         positions(&self.kind.tables(config), |table| self.is_about(table))
     }
 
+    /// The positions of the alerts that watch this line or zone.
+    fn watchers(&self, config: &Config) -> Vec<usize> {
+        let is_drawn = matches!(self.kind, TableKind::Line | TableKind::Zone);
+        let watches =
+            |it: &AlertConfig| it.on == self.name && it.applies_to(self.source.as_deref());
+        positions(&config.alerts, |it| is_drawn && watches(it))
+    }
+
+    /// Refuses to take from an alert what it watches.
+    pub fn check(&self, config: &Config) -> Result<()> {
+        let (edited, name) = (self.applied_to(config), &self.name);
+        for alert in self.watchers(config).into_iter().map(|index| &config.alerts[index]) {
+            let has_another = drawn(&edited)
+                .any(|(rule, source)| rule == name && alert.applies_to(source.as_deref()));
+            let fault = match has_another {
+                false if self.is_delete() => {
+                    format!("watches `{name}`; delete or change that first")
+                }
+                true if self.new_name() != name => format!(
+                    "watches `{name}` on other sources too; give this source an alert of its own first"
+                ),
+                _ => continue,
+            };
+            return Err(Error::usage(format!("the alert `{}` {fault}", alert.name)));
+        }
+        Ok(())
+    }
+
+    /// Where a name that changes is mentioned: each table's key and position, and the key in it.
+    pub(super) fn mentions(&self, config: &Config) -> Vec<(&'static str, usize, &'static str)> {
+        let (lists, field) = match self.kind {
+            _ if self.new_name() == self.name => return Vec::new(),
+            TableKind::Source => (self.on_source(config, |_| false), "source"),
+            _ => (vec![("alert", self.watchers(config))], "on"),
+        };
+        let places = |(key, list): (_, Vec<_>)| list.into_iter().map(move |at| (key, at, field));
+        lists.into_iter().flat_map(places).collect()
+    }
+
+    /// The tables that name this source, and the alerts on the lines and zones that are `also` its.
+    fn on_source(
+        &self,
+        config: &Config,
+        also: impl Fn(&String) -> bool,
+    ) -> Vec<(&'static str, Vec<usize>)> {
+        let is_on_it = |source: &Option<String>| source.as_ref() == Some(&self.name);
+        vec![
+            ("line", positions(&config.lines, |it| is_on_it(&it.source))),
+            ("zone", positions(&config.zones, |it| is_on_it(&it.source))),
+            ("ignore", positions(&config.ignores, |it| is_on_it(&it.source))),
+            ("ground", positions(&config.grounds, |it| is_on_it(&it.source))),
+            ("alert", positions(&config.alerts, |it| is_on_it(&it.source) || also(&it.on))),
+        ]
+    }
+
     /// `config` with this change.
     pub fn applied_to(&self, config: &Config) -> Config {
         let mut edited = config.clone();
@@ -115,7 +194,19 @@ impl Edit {
             Some(NamedTable::Source(source)) => put(&mut edited.sources, at, source),
             Some(NamedTable::Line(line)) => put(&mut edited.lines, at, line),
             Some(NamedTable::Zone(zone)) => put(&mut edited.zones, at, zone),
+            Some(NamedTable::Alert(alert)) => put(&mut edited.alerts, at, alert),
             None => {}
+        }
+        for (key, index, field) in self.mentions(config) {
+            let name = self.new_name().to_owned();
+            match (key, field) {
+                ("line", _) => edited.lines[index].source = Some(name),
+                ("zone", _) => edited.zones[index].source = Some(name),
+                ("ignore", _) => edited.ignores[index].source = Some(name),
+                ("ground", _) => edited.grounds[index].source = Some(name),
+                (_, "source") => edited.alerts[index].source = Some(name),
+                _ => edited.alerts[index].on = name,
+            }
         }
         for (key, index) in self.removals(config) {
             match key {
@@ -137,26 +228,19 @@ impl Edit {
         targets.drain(..targets.len().min(usize::from(!self.is_delete())));
         let mut lists = vec![(self.kind.key(), targets)];
         if self.kind == TableKind::Source && self.is_delete() {
-            let is_on_it = |source: &Option<String>| source.as_ref() == Some(&self.name);
-            let is_only_on_it = |rule: &String| {
-                let lines = config.lines.iter().map(|line| (&line.name, &line.source));
-                let zones = config.zones.iter().map(|zone| (&zone.name, &zone.source));
-                lines.chain(zones).all(|(name, source)| name != rule || is_on_it(source))
-            };
-            lists.extend([
-                ("line", positions(&config.lines, |it| is_on_it(&it.source))),
-                ("zone", positions(&config.zones, |it| is_on_it(&it.source))),
-                ("ignore", positions(&config.ignores, |it| is_on_it(&it.source))),
-                ("ground", positions(&config.grounds, |it| is_on_it(&it.source))),
-                (
-                    "alert",
-                    positions(&config.alerts, |it| is_on_it(&it.source) || is_only_on_it(&it.on)),
-                ),
-            ]);
+            lists.extend(self.on_source(config, |rule| {
+                drawn(config).all(|(name, on)| name != rule || on.as_ref() == Some(&self.name))
+            }));
         }
         let places = |(key, list): (_, Vec<_>)| list.into_iter().rev().map(move |at| (key, at));
         lists.into_iter().flat_map(places).collect()
     }
+}
+
+/// The name and source of each line and zone.
+fn drawn(config: &Config) -> impl Iterator<Item = (&String, &Option<String>)> {
+    let lines = config.lines.iter().map(|line| (&line.name, &line.source));
+    lines.chain(config.zones.iter().map(|zone| (&zone.name, &zone.source)))
 }
 
 fn read<'de, T: Deserialize<'de>>(table: &Table) -> Result<T> {

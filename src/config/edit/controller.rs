@@ -27,6 +27,8 @@ pub enum Saved {
     NoFile,
     Overridden,
     SourceNotInFile,
+    /// Nor is it in the run.
+    EditedByHand,
 }
 
 impl Saved {
@@ -37,6 +39,10 @@ impl Saved {
             Self::Overridden => {
                 Some("the command line wins over the config file here, so a reload undoes this")
             }
+            Self::EditedByHand => Some(
+                "it was changed by hand in the config file, and this would undo that; reload the \
+                 file first (SIGHUP)",
+            ),
             Self::SourceNotInFile => {
                 Some("its source is not in the config file, so a reload undoes this")
             }

@@ -1,9 +1,11 @@
-//! Changes to one source, line or zone, in a config and in the text of its file.
+//! Changes to one source, line, zone or alert, in a config and in the text of its file.
 
 mod change;
+mod comments;
 mod controller;
 mod document;
 mod file;
+mod merge;
 mod tables;
 #[cfg(test)]
 mod tests;

@@ -1,6 +1,6 @@
 use toml::Table;
 
-use super::{Edit, TableKind, document};
+use super::{ConfigFile, Edit, TableKind, document};
 use crate::config::Config;
 use crate::config::parse::parse;
 
@@ -11,7 +11,8 @@ conf = 0.30 # beside a key
 [[source]]
 name = 'a'
 uri = 'rtsp://a'
-[[source.ignore]]
+[[source.ignore]] # beside a heading
+# above a key
 points = [[0, 0], [1, 0], [1, 1]]
 
 # above a line
@@ -37,7 +38,11 @@ source = [
 line = { name = 'a', from = [0.5, 0], to = [0.5, 1] }
 [zone]
 name = 'b'
-points = [[0, 0], [1, 0], [1, 1]]
+points = [[0, 0], # beside a corner
+  [1, 0], [1, 1], # beside the last
+]
+# above a key
+classes = 'car' # beside a class
 # at the end";
 
 fn put(kind: TableKind, name: &str, keys: &str) -> Edit {
@@ -45,7 +50,15 @@ fn put(kind: TableKind, name: &str, keys: &str) -> Edit {
 }
 
 fn edited(text: &str, edit: &Edit) -> String {
-    document::edited(text, &parse(text).unwrap(), edit).unwrap()
+    merged(text, text, edit).unwrap()
+}
+
+/// `edit` made in a file that was `loaded`, and has `text` by now.
+fn merged(loaded: &str, text: &str, edit: &Edit) -> Option<String> {
+    let running = parse(loaded).unwrap();
+    let [loaded, file] = [loaded, text]
+        .map(|text| ConfigFile::with_text("c.toml".as_ref(), text.into(), &running).unwrap());
+    Some(file.edited(edit, &loaded, &running).unwrap()?.text)
 }
 
 #[test]
@@ -54,24 +67,36 @@ fn any_edits_say_in_the_text_what_they_did_to_the_config_and_keep_the_comments()
     let names = ["a", "b", "c", "\"'''\\\n[[x]]\u{7f}é"];
     for round in 0..150 {
         let mut text = [TABLES, INLINE, &TABLES.replace('\n', "\r\n")][round % 3].to_owned();
+        let comments = |text: &str| {
+            let each = text.lines().filter_map(|line| Some(line.split_once('#')?.1.to_owned()));
+            std::collections::BTreeSet::from_iter(each)
+        };
+        let (wanted_comments, count) = (comments(&text), text.matches('#').count());
         for _ in 0..8 {
             let (name, x) = (rng.choice(names).unwrap(), rng.f64());
             let on = rng.choice(["", "source = 'a'", "source = 'b'"]).unwrap();
-            let (kind, keys) = match rng.u8(..4) {
+            let (kind, keys) = match rng.u8(..6) {
                 0 => (TableKind::Source, format!("uri = 'rtsp://{x}'")),
                 1 => (TableKind::Source, format!("uri = 'x'\nignore = [{{points = [[{x}, 0]]}}]")),
                 2 => (TableKind::Line, format!("from = [{x}, 0]\nto = [1, 1]\n{on}")),
+                3 => (TableKind::Alert, format!("on = 'a'\ncooldown_seconds = {x}\n{on}")),
+                4 => (TableKind::Zone, format!("points = [[0, 0], [{x}, 0], [1, 0], [1, 1]]")),
                 _ => (TableKind::Zone, format!("points = [[{x}, 0]]\nanchor = 'center'\n{on}")),
             };
-            let edit =
-                if rng.bool() { put(kind, name, &keys) } else { Edit::delete(kind, name, None) };
+            let edit = match rng.u8(..3) {
+                0 => put(kind, name, &keys),
+                1 => put(kind, name, &keys).renamed(&x.to_string()).unwrap(),
+                _ => Edit::delete(kind, name, None),
+            };
             let wanted = edit.applied_to(&parse(&text).unwrap());
             text = edited(&text, &edit);
             assert_eq!(parse(&text).expect(&text), wanted, "{text}");
         }
-        for comment in ["header", "beside a key", "above the first", "above a line", "at the end"] {
-            assert_eq!(text.matches(&format!("# {comment}")).count(), 1, "{comment}: {text}");
-        }
+        assert_eq!(
+            (comments(&text), text.matches('#').count()),
+            (wanted_comments, count),
+            "{text}"
+        );
         let crlf = if round % 3 == 2 { text.matches('\n').count() } else { 0 };
         assert_eq!(text.matches("\r\n").count(), crlf);
     }
@@ -95,9 +120,47 @@ fn a_source_takes_what_is_on_it_alone_and_the_later_ones_keep_their_names() {
     let mut running: Config = parse(text).unwrap();
     (0..2).for_each(|index| running.sources[index].name = Some(format!("cam{index}")));
     let edit = Edit::delete(TableKind::Source, "cam0", None);
-    let left = parse(&document::edited(text, &running, &edit).unwrap()).unwrap();
+    let left = parse(&document::edited(text, &running, &edit, &[]).unwrap()).unwrap();
     assert_eq!(left, edit.applied_to(&running));
     assert_eq!(left.sources[0].name.as_deref(), Some("cam1"));
     assert_eq!([left.lines.len(), left.alerts.len()], [1, 1]);
     assert_eq!([&left.lines[0].name, &left.alerts[0].name], ["all", "y"]);
+}
+
+const ZONE: &str = "[[zone]]
+name = 'till'
+points = [
+  [0.10, 0.1], # by the door
+  [0.9, 0.1], # by the window
+  [0.9, 0.9],
+]
+anchor = 'bottom' # the default
+[[alert]]
+name = 'queue'
+on = 'till' # this one
+";
+const MOVED: &str = "points = [[0.1, 0.1], [0.9, 0.2], [0.9, 0.9]]";
+
+#[test]
+fn a_corner_moves_and_a_name_changes_and_nothing_else_does() {
+    let moved = || put(TableKind::Zone, "till", MOVED);
+    let wanted = ZONE.replace("[0.9, 0.1]", "[0.9, 0.2]");
+    assert_eq!(edited(ZONE, &moved()), wanted);
+    let renamed = moved().renamed("desk").unwrap();
+    assert_eq!(edited(ZONE, &renamed), wanted.replace("'till'", "\"desk\""));
+    let refusal = Edit::delete(TableKind::Zone, "till", None).check(&parse(ZONE).unwrap());
+    assert!(refusal.unwrap_err().to_string().starts_with("the alert `queue` watches `till`"));
+}
+
+#[test]
+fn an_edit_by_hand_stays_or_stops_the_one_that_would_undo_it() {
+    let (moved, deleted) =
+        (put(TableKind::Zone, "till", MOVED), Edit::delete(TableKind::Zone, "till", None));
+    let other_key = ZONE.replace("'bottom'", "'center'");
+    let both = other_key.replace("[0.9, 0.1]", "[0.9, 0.2]");
+    assert_eq!(merged(ZONE, &other_key, &moved), Some(both));
+    assert_eq!(merged(ZONE, &other_key, &deleted), None);
+    assert_eq!(merged(ZONE, &ZONE.replace("0.10", "0.3"), &moved), None);
+    assert_eq!(merged(ZONE, "", &moved), None, "deleted by hand");
+    assert_eq!(merged("", ZONE, &moved), None, "added by hand");
 }

@@ -1,0 +1,50 @@
+// One alert, event or object: its picture, its video, and downloads.
+
+import { link } from "../address.js";
+import { query, withToken } from "../api.js";
+import { factsOf, titleOf } from "../events.js";
+import { fullTime, local, zone } from "../time.js";
+import { Dialog, Download, html, useAnswer, useState } from "../ui.js";
+import { Thumbnail, pictureOf } from "./thumbnail.js";
+
+const AROUND_MS = 5000;
+
+/** An alert's own clip, or else one that is cut from the recordings. */
+function videoOf({ clip, object, type, source, time }, needsH264) {
+  if (clip) return query("evidence", { path: clip, h264: needsH264 || undefined });
+  if (!type) return query("clip", { object });
+  const [from, to] = [-AROUND_MS, AROUND_MS].map((offset) => new Date(Date.parse(time) + offset).toISOString());
+  return query("clip", { source, from, to });
+}
+
+export function Viewer({ run, item, canSearch, onClose }) {
+  const [failures, setFailures] = useState(0);
+  const [isUncovered, uncover] = useState(false);
+  const address = item.clip || run.store ? videoOf(item, failures > 0) : null;
+  // The first bytes tell whether it is there, and if not, why.
+  const read = (response) => (response.body.cancel(), { isClear: response.headers.has("X-Before-Blur") });
+  const { data, error } = useAnswer(address, { read });
+  const still = useAnswer(item.snapshot || item.has_view ? pictureOf(item) : null, { read });
+  const isCovered = (data?.isClear || still.data?.isClear) && !isUncovered;
+  const isUnplayable = failures > (item.clip ? 1 : 0);
+  const plays = data && !isCovered && !isUnplayable;
+  const fail = () => setFailures(failures + 1);
+  const status = isUnplayable ? "This browser cannot play the clip. Download it instead." : (error?.message ?? (address && !data && "Getting the video…"));
+  const name = [item.source, item.name ?? item.label, local(item.time).replaceAll(":", "-")].join("_");
+  return html`<${Dialog} wide title=${titleOf(run, item)} onClose=${onClose}>
+    <p>${[`${fullTime(item.time)} (${zone()})`, item.source, ...factsOf(item)].join(" · ")}</p>
+    <div class=${plays ? "viewer plays" : "viewer"}>
+      ${plays && html`<video key=${address} src=${withToken(address)} controls autoplay muted playsinline
+        onError=${fail} onLoadedMetadata=${(event) => event.target.videoWidth || fail()} />`}
+      ${pictureOf(item) && html`<${Thumbnail} item=${item} isUncovered=${isUncovered} />`}
+    </div>
+    ${status && html`<p class="quiet" role="status">${status}</p>`}
+    ${isCovered && html`<p class="question">This was kept before blur was turned on, so it shows what blur hides.</p>`}
+    <div class="buttons">
+      ${isCovered && html`<button onClick=${() => uncover(true)}>Show it anyway</button>`}
+      ${data && !isCovered && html`<${Download} address=${address} name=${`${name}.mp4`}>Download clip<//>`}
+      ${still.data && !isCovered && html`<${Download} address=${pictureOf(item)} name=${`${name}.jpg`}>Download picture<//>`}
+      ${canSearch && item.has_view && html`<a class="button" href=${link("review", { kind: "objects", like: item.object })}>Find similar</a>`}
+    </div>
+  <//>`;
+}

@@ -1,0 +1,51 @@
+// Times in the page's one time zone. A day is text such as 2026-03-02.
+
+export const BROWSER_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
+export const DAY_MS = 86400000;
+
+let site = {};
+let clockLead = 0;
+let parts;
+
+/** A machine that is left on UTC says nothing about where its cameras are. */
+const usualZone = () => (site.is_set || site.name !== "UTC" ? site.name : BROWSER_ZONE);
+
+export const zoneChoices = () => [...new Set([site.name, BROWSER_ZONE])];
+export const zone = () => (zoneChoices().includes(localStorage.zone) ? localStorage.zone : usualZone());
+
+/** For a request, which takes the program's own zone if it names none. */
+export const zoneParameter = () => (zone() === site.name ? undefined : zone());
+
+/** Takes the zone and the clock from the program's state. */
+export function follow({ timezone, now }) {
+  [site, clockLead] = [timezone, now - Date.now()];
+  if (parts?.zone !== zone()) parts = { zone: zone(), format: new Intl.DateTimeFormat("sv", { timeZone: zone(), dateStyle: "short", timeStyle: "medium" }) };
+}
+
+export const now = () => Date.now() + clockLead;
+
+/** As in 2026-03-02T08:00:05. */
+export const local = (time) => parts.format.format(new Date(time)).replace(" ", "T");
+
+export const dayOf = (time) => local(time).slice(0, 10);
+export const today = () => dayOf(now());
+export const isDay = (text) => /^\d{4}-\d\d-\d\d$/.test(text) && !Number.isNaN(Date.parse(text));
+export const daysBetween = (first, last) => Math.round((Date.parse(last) - Date.parse(first)) / DAY_MS);
+
+/** A day, or a local time, some days later. */
+export const addDays = (text, days) => new Date(Date.parse(text.slice(0, 10)) + days * DAY_MS).toISOString().slice(0, 10) + text.slice(10);
+
+export function dayName(day, style = { weekday: "short", day: "numeric", month: "short", year: "numeric" }) {
+  return new Date(day.slice(0, 10)).toLocaleDateString([], { ...style, timeZone: "UTC" });
+}
+
+export const clockTime = (time) => local(time).slice(11);
+export const fullTime = (time) => `${dayName(dayOf(time))}, ${clockTime(time)}`;
+export const shortTime = (time) => (dayOf(time) === today() ? clockTime(time) : fullTime(time));
+
+export function duration(ms) {
+  const seconds = Math.max(1, Math.round(ms / 1000));
+  if (seconds < 120) return `${seconds} s`;
+  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
+  return seconds < 172800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86400)} days`;
+}
