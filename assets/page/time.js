@@ -8,7 +8,7 @@ let clockLead = 0;
 let parts;
 
 /** A machine that is left on UTC says nothing about where its cameras are. */
-const usualZone = () => (site.is_set || site.name !== "UTC" ? site.name : BROWSER_ZONE);
+const usualZone = () => (site.is_set || !/^(Etc\/)?UTC$/.test(site.name) ? site.name : BROWSER_ZONE);
 
 export const zoneChoices = () => [...new Set([site.name, BROWSER_ZONE])];
 export const zone = () => (zoneChoices().includes(localStorage.zone) ? localStorage.zone : usualZone());

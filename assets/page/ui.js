@@ -27,7 +27,7 @@ export function grouped(items, keyOf) {
  * The `data` at an address, or the `error`; neither while it loads, or without an address. It asks
  * again after an error that may pass, and `everyMs`.
  */
-export function useAnswer(address, { everyMs, method, read = (response) => response.json() } = {}) {
+export function useAnswer(address, { everyMs, read = (response) => response.json() } = {}) {
   const [answer, setAnswer] = useState({});
   useEffect(() => {
     const stopper = new AbortController();
@@ -35,7 +35,7 @@ export function useAnswer(address, { everyMs, method, read = (response) => respo
     const keepAsking = async () => {
       while (!signal.aborted) {
         const began = performance.now();
-        const got = await ask(address, { signal, method }).then(read).then((data) => ({ data }), (error) => ({ error }));
+        const got = await ask(address, { signal }).then(read).then((data) => ({ data }), (error) => ({ error }));
         if (signal.aborted) return;
         setAnswer((old) => ({ ...(old.address === address && { data: old.data }), address, ...got }));
         if (!got.error?.mayPass && !everyMs) return;

@@ -80,6 +80,11 @@ impl SourceHealth {
         lock(&self.results).last.elapsed()
     }
 
+    /// The longest recent time between two results.
+    pub fn usual_gap(&self) -> Duration {
+        lock(&self.results).usual_gap
+    }
+
     pub fn activity(&self) -> Activity {
         let skipped = self.stats.skipped.load(Relaxed);
         let overdue = lock(&self.results).is_overdue(Instant::now(), skipped);

@@ -50,7 +50,7 @@ export function Counts({ run, at, asked, shift }) {
   const chosen = series.has(at.series) ? at.series : ([...series].find(([, rows]) => rows.some((row) => row.count)) ?? [...series][0])[0];
   return html`
     <${Choice} label="Chart" value=${chosen} options=${[...series].map(([key, [row]]) => [key, seriesName(row)])} onValue=${(key) => go({ series: key })} />
-    <${Chart} report=${report} rows=${series.get(chosen)} earlier=${earlier.get(chosen)} shift=${shift} hasEvents=${!report.is_recounted} />
+    <${Chart} report=${report} rows=${series.get(chosen)} earlier=${earlier.get(chosen)} shift=${shift} hasEvents=${!asked.recount} />
     <${Totals} report=${report} series=${series} earlier=${earlier} soFar=${isOngoing ? bySeries(part) : null} shift=${shift} chosen=${chosen} />
   `;
 }

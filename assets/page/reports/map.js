@@ -44,7 +44,7 @@ function Drawn({ run, at, asked, picture }) {
 export function PathMap({ run, at, asked: all, sources, fileName }) {
   const source = all.source ?? (sources.includes(at.camera) ? at.camera : sources[0]);
   const [asked, layer, isTrying] = [{ ...all, source }, at.layer === "heatmap" ? "heatmap" : "paths", Boolean(at.try)];
-  const address = query("map", { layer, source, from: asked.from, to: asked.to, timezone: asked.timezone });
+  const address = query(`${layer}.jpg`, asked);
   const read = async (response) => {
     const image = Object.assign(new Image(), { src: URL.createObjectURL(await response.blob()) });
     await image.decode();

@@ -16,6 +16,7 @@ const EMPTY = {
 };
 // Each with the fewest and the most days for which it is offered.
 const PERIODS = [["15m", "15 minutes", 1, 2], ["1h", "Hour", 1, 8], ["1d", "Day", 1, 190], ["1w", "Week", 8, Infinity]];
+const RULES = [["then", "As they were then"], ["now", "As the config has them"]];
 const MOST_ROWS = 500;
 
 function Table({ asked, table }) {
@@ -39,7 +40,7 @@ function Table({ asked, table }) {
   `;
 }
 
-function Span({ at, first, last, every, periods, sources }) {
+function Span({ at, first, last, every, periods, sources, recounts }) {
   const days = daysBetween(first, last) + 1;
   const span = (first, last) => ({ first, last, every: "" });
   const presets = [["Today", 0, 0], ["Yesterday", 1, 1], ["7 days", 6, 0], ["30 days", 29, 0], ["Year", 363, 0]].map(([text, ...ago]) => {
@@ -60,6 +61,7 @@ function Span({ at, first, last, every, periods, sources }) {
       </div>
       <${Choice} label="Camera" value=${at.source} options=${[["", "All"], ...sources]} onValue=${(source) => go({ source, line: "" })} />
       <${Choice} label="Period" value=${every} options=${periods} onValue=${(every) => go({ every })} />
+      ${recounts && html`<${Choice} label="Lines and zones" value=${recounts} options=${RULES} onValue=${(rules) => go({ rules })} />`}
     </div>
   `;
 }
@@ -73,14 +75,16 @@ export function Reports({ run, at }) {
   const days = daysBetween(first, last) + 1;
   const periods = PERIODS.filter(([, , fewest, most]) => fewest <= days && days <= most).map((period) => period.slice(0, 2));
   const every = periods.find(([own]) => own === at.every)?.[0] ?? (days <= 2 ? "1h" : days <= 92 ? "1d" : "1w");
-  const asked = { from: first, to: addDays(last, 1), every, source: at.source, timezone: zoneParameter() };
+  // A store that was written with no line has only paths, to which a config's rules are applied.
+  const recounts = run.rules > 0 && (at.rules ?? (run.is_run || catalog.rules.length ? "then" : "now"));
+  const asked = { from: first, to: addDays(last, 1), every, source: at.source, timezone: zoneParameter(), recount: recounts === "now" || undefined };
   // Whole weeks back, so that weekdays match and the spans do not overlap.
   const weeks = Math.ceil(days / 7);
   const shift = { days: 7 * weeks, name: weeks === 1 ? "the week before" : `${weeks} weeks before` };
   const table = Object.hasOwn(TABLES, at.table) ? at.table : "counts";
   const fileName = (what, type, source = at.source) => `${[what, source, first, days > 1 && last].filter(Boolean).join("_")}.${type}`;
   return html`
-    <${Span} at=${at} first=${first} last=${last} every=${every} periods=${periods} sources=${catalog.sources} />
+    <${Span} at=${at} first=${first} last=${last} every=${every} periods=${periods} sources=${catalog.sources} recounts=${recounts} />
     <section class="card" id="tables">
       <h2>${dayName(first)}${days > 1 && ` to ${dayName(last)}`} <span class="quiet">· ${zone()}</span></h2>
       <div class="bar wraps">

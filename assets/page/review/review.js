@@ -10,14 +10,13 @@ import { Viewer } from "./viewer.js";
 
 const KINDS = { alerts: "Alerts", events: "Events", objects: "Objects" };
 const REFRESH_MS = 5000;
-const ONE_PERIOD = { from: "", to: "", direction: "" };
 
 const keyOf = (item) => String(item.type ? (item.id ?? item.snapshot ?? item.clip ?? item.row) : item.object);
 
 function Filters({ at, kind, catalog }) {
   const isOffered = (rule) => rule.is_alert === (kind === "alerts") && (at.source ?? rule.source) === rule.source;
   const rules = unique(catalog.rules.filter(isOffered).map((rule) => rule.name));
-  const setDay = (day) => go({ day, ...ONE_PERIOD });
+  const setDay = (day) => go({ day, from: "", to: "" });
   const day = at.day ?? (at.from && dayOf(at.from));
   return html`<div class="filters">
     <div class="stepper">
@@ -26,7 +25,7 @@ function Filters({ at, kind, catalog }) {
       <button aria-label="The day after" disabled=${!day} onClick=${() => setDay(addDays(day, 1))}>›</button>
     </div>
     <${Choice} label="Camera" value=${at.source} options=${[["", "All"], ...catalog.sources]} onValue=${(source) => go({ source })} />
-    ${!at.words && !at.like && html`<${Choice} label="Rule" value=${at.name} options=${[["", "All"], ...rules]} onValue=${(name) => go({ name, direction: "" })} />`}
+    ${!at.words && !at.like && html`<${Choice} label="Rule" value=${at.name} options=${[["", "All"], ...rules]} onValue=${(name) => go({ name })} />`}
     <${Choice} label="Class" value=${at.class} options=${[["", "All"], ...catalog.classes]} onValue=${(name) => go({ class: name })} />
   </div>`;
 }
@@ -35,7 +34,7 @@ function Search({ at }) {
   const [words, setWords] = useState(at.words ?? "");
   const submit = (event) => {
     event.preventDefault();
-    go({ kind: "objects", words: words.trim(), like: "", name: "", direction: "" });
+    go({ kind: "objects", words: words.trim(), like: "", name: "" });
   };
   return html`<form class="search" role="search" onSubmit=${submit}>
     <input type="search" aria-label="Search by words" placeholder="a woman in a red jacket" value=${words} onInput=${(event) => setWords(event.target.value)} />
@@ -48,7 +47,6 @@ function Narrowings({ at }) {
   const all = [
     at.day && [dayName(at.day), { day: "" }],
     at.from && [`${fullTime(at.from)} to ${dayOf(at.to) === dayOf(at.from) ? clockTime(at.to) : fullTime(at.to)}`, { from: "", to: "" }],
-    at.direction && [at.direction, { direction: "" }],
     at.like && [`Like object ${at.like}`, { like: "" }],
     at.words && [`“${at.words}”`, { words: "" }],
   ].filter(Boolean);
@@ -83,9 +81,8 @@ function Items({ run, path, filters, isRanked, dayAbove }) {
   `;
 }
 
-function Opened({ run, kind, at, canSearch }) {
-  const day = at.day && { from: at.day, to: addDays(at.day, 1), timezone: zoneParameter() };
-  const { data, error } = useAnswer(query("review", { kind, key: at.open, ...day }));
+function Opened({ run, kind, at, span, canSearch }) {
+  const { data, error } = useAnswer(query("review", { kind, key: at.open, ...span, timezone: zoneParameter() }));
   const onClose = () => leaveFor(changed({ open: "" }));
   // The store has an alert a moment after the run has.
   const item = data?.items[0] ?? (kind === "alerts" && run.alerts.find((alert) => keyOf(alert) === at.open));
@@ -100,11 +97,11 @@ export function Review({ run, at: asked }) {
   if (!catalog) return html`<${Pending} error=${error} />`;
   const usual = run.store && !run.tables.alert.length && !catalog.rules.some((rule) => rule.is_alert) ? "objects" : "alerts";
   const kind = run.store && Object.hasOwn(KINDS, at.kind) ? at.kind : usual;
-  const { source, name, direction, words, like } = at;
+  const { source, name, words, like } = at;
   const span = at.day ? { from: at.day, to: addDays(at.day, 1) } : { from: at.from, to: at.to };
   const shared = { ...span, source, class: at.class, timezone: zoneParameter() };
   const isRanked = Boolean(words || like);
-  const [path, filters] = isRanked ? ["search", { ...shared, words, like }] : ["review", { ...shared, kind, name, direction }];
+  const [path, filters] = isRanked ? ["search", { ...shared, words, like }] : ["review", { ...shared, kind, name }];
   const tabs = Object.entries(KINDS).map(([own, text]) => [text, link("review", { kind: own, day: at.day, from: at.from, to: at.to, source }), own === kind]);
   return html`
     <div class="bar wraps">
@@ -114,6 +111,6 @@ export function Review({ run, at: asked }) {
     <${Filters} at=${at} kind=${kind} catalog=${catalog} />
     <${Narrowings} at=${at} />
     <ol id="items" class=${kind}><${Items} key=${query(path, filters)} run=${run} path=${path} filters=${filters} isRanked=${isRanked} /></ol>
-    ${at.open && html`<${Opened} key=${at.open} run=${run} kind=${kind} at=${at} canSearch=${catalog.can_search} />`}
+    ${at.open && html`<${Opened} key=${at.open} run=${run} kind=${kind} at=${at} span=${span} canSearch=${catalog.can_search} />`}
   `;
 }

@@ -6,9 +6,9 @@ import { html, percent, useAnswer, useEffect, useInSight, useRef } from "../ui.j
 const SCENE_LASTS_MS = 60000;
 
 /** An object that has no view of its own is shown by its path over the camera's picture. */
-export function pictureOf({ snapshot, has_view, object, path, source }) {
+export function pictureOf({ snapshot, has_view, object, path, source, time }) {
   if (snapshot) return query("evidence", { path: snapshot });
-  return has_view ? query("thumbnail", { object }) : path && query("scene", { source });
+  return has_view ? query("thumbnail", { object }) : path && query("scene", { source, day: time.slice(0, 10) });
 }
 
 /** Many objects share a scene, which is fetched once for all. */

@@ -7,14 +7,16 @@ import { fullTime, local, zone } from "../time.js";
 import { Dialog, Download, html, useAnswer, useState } from "../ui.js";
 import { Thumbnail, pictureOf } from "./thumbnail.js";
 
-const AROUND_MS = 5000;
+const AROUND_EVENT_MS = 5000;
+const AROUND_OBJECT_MS = 1000;
+const LONGEST_MS = 120000;
 
 /** An alert's own clip, or else one that is cut from the recordings. */
-function videoOf({ clip, object, type, source, time }, needsH264) {
+function videoOf({ clip, object, type, source, time, seen_ms }, needsH264) {
   if (clip) return query("evidence", { path: clip, h264: needsH264 || undefined });
-  if (!type) return query("clip", { object });
-  const [from, to] = [-AROUND_MS, AROUND_MS].map((offset) => new Date(Date.parse(time) + offset).toISOString());
-  return query("clip", { source, from, to });
+  const offsets = type ? [-AROUND_EVENT_MS, AROUND_EVENT_MS] : [-AROUND_OBJECT_MS, Math.min(seen_ms + AROUND_OBJECT_MS, LONGEST_MS)];
+  const [from, to] = offsets.map((offset) => new Date(Date.parse(time) + offset).toISOString());
+  return query("clip", { object, source, from, to });
 }
 
 export function Viewer({ run, item, canSearch, onClose }) {
@@ -24,7 +26,7 @@ export function Viewer({ run, item, canSearch, onClose }) {
   // The first bytes tell whether it is there, and if not, why.
   const read = (response) => (response.body.cancel(), { isClear: response.headers.has("X-Before-Blur") });
   const { data, error } = useAnswer(address, { read });
-  const still = useAnswer(item.snapshot || item.has_view ? pictureOf(item) : null, { read });
+  const still = useAnswer(pictureOf(item), { read });
   const isCovered = (data?.isClear || still.data?.isClear) && !isUncovered;
   const isUnplayable = failures > (item.clip ? 1 : 0);
   const plays = data && !isCovered && !isUnplayable;
@@ -39,11 +41,12 @@ export function Viewer({ run, item, canSearch, onClose }) {
       ${pictureOf(item) && html`<${Thumbnail} item=${item} isUncovered=${isUncovered} />`}
     </div>
     ${status && html`<p class="quiet" role="status">${status}</p>`}
+    ${plays && item.seen_ms > LONGEST_MS && html`<p class="quiet">These are its first two minutes.</p>`}
     ${isCovered && html`<p class="question">This was kept before blur was turned on, so it shows what blur hides.</p>`}
     <div class="buttons">
       ${isCovered && html`<button onClick=${() => uncover(true)}>Show it anyway</button>`}
       ${data && !isCovered && html`<${Download} address=${address} name=${`${name}.mp4`}>Download clip<//>`}
-      ${still.data && !isCovered && html`<${Download} address=${pictureOf(item)} name=${`${name}.jpg`}>Download picture<//>`}
+      ${still.data && (item.snapshot || item.has_view) && !isCovered && html`<${Download} address=${pictureOf(item)} name=${`${name}.jpg`}>Download picture<//>`}
       ${canSearch && item.has_view && html`<a class="button" href=${link("review", { kind: "objects", like: item.object })}>Find similar</a>`}
     </div>
   <//>`;

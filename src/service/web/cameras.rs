@@ -39,18 +39,13 @@ fn shown_uri(source: &SourceConfig) -> String {
 /// The edit that gives the source `name` the keys of `table`. What is `stored` under that name lends
 /// its login only if the address stays as it is.
 pub fn put(name: &str, mut table: Table, stored: Option<&SourceConfig>) -> Result<Edit> {
-    if stored.is_none() && (name.len() > MAX_NAME_BYTES || name.contains(char::is_control)) {
-        let rule = format!("a name has at most {MAX_NAME_BYTES} bytes, and no control characters");
-        return Err(Error::usage(rule));
+    if stored.is_none() {
+        check_name(name)?;
     }
     if let Some(key) = FILE_ONLY_KEYS.iter().find(|&&key| table.contains_key(key)) {
         return Err(Error::usage(format!("`{key}` can be set only in the config file")));
     }
-    // A login is decoded before its variables are looked up.
-    let has_variable = |text| percent_decode_str(text).decode_utf8_lossy().contains("${");
-    if table.values().filter_map(toml::Value::as_str).any(has_variable) {
-        return Err(Error::usage("`${...}` can be used only in the config file"));
-    }
+    table.values().filter_map(toml::Value::as_str).try_for_each(refuse_variables)?;
     let uri = table.get("uri").map(|uri| uri.as_str().unwrap_or_default().trim().to_owned());
     uri.as_deref().map_or(Ok(()), check_network_address)?;
     let same = stored.filter(|stored| uri.as_ref().is_none_or(|uri| is_address_of(stored, uri)));
@@ -59,6 +54,22 @@ pub fn put(name: &str, mut table: Table, stored: Option<&SourceConfig>) -> Resul
     }
     let kept = same.map_or_else(Vec::new, |stored| keep_login(&mut table, stored));
     Edit::put(TableKind::Source, name, table, kept)
+}
+
+pub fn check_name(name: &str) -> Result<()> {
+    if name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+        let rule = format!("a name has at most {MAX_NAME_BYTES} bytes, and no control characters");
+        return Err(Error::usage(rule));
+    }
+    Ok(())
+}
+
+/// A login is decoded before its variables are looked up.
+pub fn refuse_variables(text: &str) -> Result<()> {
+    if percent_decode_str(text).decode_utf8_lossy().contains("${") {
+        return Err(Error::usage("`${...}` can be used only in the config file"));
+    }
+    Ok(())
 }
 
 fn check_network_address(uri: &str) -> Result<()> {

@@ -1,21 +1,23 @@
-//! The routes that change a run's cameras, lines and zones.
+//! The routes that change a run's cameras, lines, zones and alerts.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Path, Query, State};
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::cameras;
 use super::reply::{Refusal, Reply, blocking, json_reply};
+use super::{cameras, rules};
 use crate::base::error::{Error, Result};
+use crate::base::sync::lock;
 pub use crate::config::edit::{Controller, Saved};
 use crate::config::edit::{Edit, NamedTable, TableKind, to_json};
+use crate::model::sha256_hex;
 
 const MAX_BODY_BYTES: usize = 64 << 10;
 
@@ -24,65 +26,77 @@ const MAX_BODY_BYTES: usize = 64 << 10;
 struct Tables {
     kind: TableKind,
     run: Arc<dyn Controller>,
+    /// Held from looking at a table until it is changed.
+    turn: Arc<Mutex<()>>,
 }
 
 #[derive(Deserialize)]
 struct Parameters {
-    /// Picks one of several lines or zones that share a name.
+    /// In place of one in the path, where a browser would resolve `..`.
+    name: Option<String>,
+    /// Picks one of several rules that share a name.
     source: Option<String>,
+    rename: Option<String>,
     save: Option<bool>,
 }
 
+type NameInPath = Option<Path<String>>;
+
 pub fn routes<S: Clone + Send + Sync + 'static>(run: &Arc<dyn Controller>) -> Router<S> {
-    let mut router = Router::new();
-    for kind in [TableKind::Source, TableKind::Line, TableKind::Zone] {
-        let (path, tables) = (format!("/{}s", kind.key()), Tables { kind, run: run.clone() });
-        router = router.route(&path, get(list).with_state(tables.clone())).route(
-            &format!("{path}/{{name}}"),
-            get(show).put(put).delete(delete).with_state(tables),
-        );
+    let (mut router, turn) = (Router::new(), Arc::<Mutex<()>>::default());
+    for kind in TableKind::ALL {
+        let tables = Tables { kind, run: run.clone(), turn: turn.clone() };
+        let methods = get(show).put(put).delete(delete).with_state(tables);
+        let path = format!("/{}s", kind.key());
+        router = router.route(&path, methods.clone()).route(&format!("{path}/{{name}}"), methods);
     }
     router.layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
 }
 
-async fn list(State(tables): State<Tables>) -> Reply {
-    blocking(move || Ok(json_reply(&tables.all().iter().map(shown).collect()))).await
-}
-
 async fn show(
     State(tables): State<Tables>,
-    Path(name): Path<String>,
+    name: NameInPath,
     Query(options): Query<Parameters>,
 ) -> Reply {
     blocking(move || {
+        let Ok(name) = options.name(name) else {
+            return Ok(json_reply(&tables.all().iter().map(shown).collect()));
+        };
         let table = tables.only_target(&Edit::delete(tables.kind, &name, options.source))?;
-        Ok(json_reply(&shown(&table)))
+        Ok(([(header::ETAG, version(&table))], json_reply(&shown(&table))).into_response())
     })
     .await
 }
 
 async fn put(
     State(tables): State<Tables>,
-    Path(name): Path<String>,
+    name: NameInPath,
     Query(options): Query<Parameters>,
+    headers: HeaderMap,
     body: Bytes,
 ) -> Reply {
     blocking(move || {
-        let (all, mut table) = (tables.all(), toml_table(&body)?);
-        let edit = if tables.kind == TableKind::Source {
-            let stored = all.iter().find_map(|it| match it {
-                NamedTable::Source(it) if it.name.as_ref() == Some(&name) => Some(&**it),
-                _ => None,
-            });
-            cameras::put(&name, table, stored)?
-        } else {
-            if let Some(source) = options.source {
-                table.entry("source").or_insert(source.into());
+        let (_turn, kind) = (lock(&tables.turn), tables.kind);
+        let (name, mut table) = (options.name(name)?, toml_table(&body)?);
+        if let Some(source) = options.source.filter(|_| kind != TableKind::Source) {
+            table.entry("source").or_insert(source.into());
+        }
+        let source = table.get("source").and_then(toml::Value::as_str).map(str::to_owned);
+        let old = Edit::delete(kind, &name, source);
+        let stored = tables.check_unchanged(&old, &headers)?;
+        let mut edit = match &stored {
+            Some(NamedTable::Source(stored)) => cameras::put(&name, table, Some(stored)),
+            _ if kind == TableKind::Source => cameras::put(&name, table, None),
+            _ => rules::put(kind, &name, table, stored.as_ref().map(|it| (it, shown(it)))),
+        }?;
+        if let Some(new_name) = options.rename {
+            tables.only_target(&old)?;
+            if kind == TableKind::Source {
+                cameras::check_name(&new_name)?;
             }
-            Edit::put(tables.kind, &name, table, Vec::new())?
-        };
-        let is_new = !all.iter().any(|table| edit.is_about(table));
-        let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
+            edit = edit.renamed(&new_name)?;
+        }
+        let status = if stored.is_none() { StatusCode::CREATED } else { StatusCode::OK };
         Ok((status, tables.apply(&edit, options.save)?).into_response())
     })
     .await
@@ -90,20 +104,55 @@ async fn put(
 
 async fn delete(
     State(tables): State<Tables>,
-    Path(name): Path<String>,
+    name: NameInPath,
     Query(options): Query<Parameters>,
+    headers: HeaderMap,
 ) -> Reply {
     blocking(move || {
-        let edit = Edit::delete(tables.kind, &name, options.source);
+        let _turn = lock(&tables.turn);
+        let edit = Edit::delete(tables.kind, &options.name(name)?, options.source);
+        tables.check_unchanged(&edit, &headers)?;
         tables.only_target(&edit)?;
         tables.apply(&edit, options.save)
     })
     .await
 }
 
+impl Parameters {
+    fn name(&self, in_path: NameInPath) -> Result<String> {
+        let name = in_path.map(|Path(name)| name).or_else(|| self.name.clone());
+        name.ok_or_else(|| Error::usage("the address must end in /NAME, or have ?name=NAME"))
+    }
+}
+
 impl Tables {
     fn all(&self) -> Vec<NamedTable> {
         self.run.tables(self.kind)
+    }
+
+    /// The table that `edit` is about, if it is still as the request says that it saw it.
+    fn check_unchanged(
+        &self,
+        edit: &Edit,
+        headers: &HeaderMap,
+    ) -> Result<Option<NamedTable>, Refusal> {
+        let (kind, name) = (self.kind.key(), &edit.name);
+        let stored = self.all().into_iter().find(|table| edit.is_about(table));
+        // A proxy that compresses answers makes their tags weak.
+        let seen = headers.get(header::IF_MATCH).map(|it| it.to_str().unwrap_or_default());
+        let why = match (&stored, seen.map(|seen| seen.trim_start_matches("W/"))) {
+            (Some(_), _) if headers.contains_key(header::IF_NONE_MATCH) => {
+                format!("another {kind} has the name `{name}`")
+            }
+            (Some(table), Some(seen)) if seen != "*" && seen != version(table) => {
+                format!("somebody has changed the {kind} `{name}` since you opened it")
+            }
+            (None, Some(_)) => {
+                format!("somebody has deleted or renamed the {kind} `{name}` since you opened it")
+            }
+            _ => return Ok(stored),
+        };
+        Err(Refusal::new(StatusCode::PRECONDITION_FAILED, format!("{why}, so nothing was saved")))
     }
 
     fn only_target(&self, edit: &Edit) -> Result<NamedTable, Refusal> {
@@ -124,8 +173,13 @@ impl Tables {
     fn apply(&self, edit: &Edit, save: Option<bool>) -> Result<Response, Refusal> {
         let saved = self.run.edit(edit, save.unwrap_or(true))?;
         let mut body = json!({"saved": saved == Saved::Yes});
-        if let Some(note) = saved.note() {
-            body["note"] = note.into();
+        match saved.note() {
+            Some(note) if saved == Saved::EditedByHand => {
+                let why = format!("the {} `{}` was not saved: {note}", self.kind.key(), edit.name);
+                return Err(Refusal::new(StatusCode::CONFLICT, why));
+            }
+            Some(note) => body["note"] = note.into(),
+            None => {}
         }
         Ok(json_reply(&body))
     }
@@ -136,7 +190,13 @@ fn shown(table: &NamedTable) -> Value {
         NamedTable::Source(source) => cameras::shown(source),
         NamedTable::Line(line) => to_json(line),
         NamedTable::Zone(zone) => to_json(zone),
+        NamedTable::Alert(alert) => rules::shown_alert(alert),
     }
+}
+
+/// Of what is shown alone, so that it tells nothing of a secret.
+fn version(table: &NamedTable) -> String {
+    format!("\"{}\"", &sha256_hex(shown(table).to_string().as_bytes())[..16])
 }
 
 /// A key that is `null` is not set.

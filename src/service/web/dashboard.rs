@@ -1,26 +1,33 @@
 //! What the server knows of the run: each source's health, rate and preview, and the last events.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use axum::http::StatusCode;
 use prometheus::Histogram;
+use rusqlite::Connection;
 use serde_json::{Value, json};
 
-use super::alerts::RecentAlerts;
+use super::clips::Clips;
 use super::metrics;
 use super::preview::{Preview, RateLimiter};
-use crate::base::error::Result;
+use super::recent::{MOST_SHOWN, Recent};
+use super::reply::Refusal;
+use crate::analytics::Rules;
+use crate::base::clock;
+use crate::base::error::{Context, Result};
 use crate::base::report::rounded;
 use crate::base::sync::lock;
+use crate::search::Searcher;
 use crate::service::health::{self, Activity, SourceHealth};
 use crate::service::message::EventMessage;
 use crate::service::mqtt::{Outbox, QueueStats};
 use crate::sink::{Delivery, OutputRules, SourceId, SourceInfo};
+use crate::store::file;
 use crate::telemetry::{DropReason, OutputHealth, SourceState};
 
-const RECENT_EVENTS: usize = 50;
 const SAMPLE_EVERY: Duration = Duration::from_millis(500);
 /// The page's rate and latency are means over this many samples.
 const SAMPLES: usize = 10;
@@ -28,6 +35,8 @@ const SAMPLES: usize = 10;
 /// What stays as it is for the whole run.
 #[derive(Default)]
 pub struct PagePlan {
+    /// False if only a store is served.
+    pub is_run: bool,
     pub backend: &'static str,
     pub has_control: bool,
     pub store: Option<PathBuf>,
@@ -42,14 +51,16 @@ pub struct Dashboard {
     pub plan: PagePlan,
     rules: Mutex<Arc<OutputRules>>,
     sources: Mutex<BTreeMap<SourceId, Arc<SourceView>>>,
-    /// Newest first.
-    events: Mutex<VecDeque<EventMessage>>,
-    alerts: RecentAlerts,
+    rules_for_paths: Mutex<Rules>,
+    pub recent: Recent,
+    pub clips: Clips,
+    pub searcher: Searcher,
     limiter: Arc<RateLimiter>,
 }
 
 struct SourceView {
     number: usize,
+    started_ms: i64,
     is_live: bool,
     health: SourceHealth,
     preview: Arc<Preview>,
@@ -67,13 +78,15 @@ struct RateSample {
 }
 
 impl Dashboard {
-    pub fn new(plan: PagePlan, rules: OutputRules) -> Self {
+    pub fn new(plan: PagePlan, rules: OutputRules, for_paths: Rules) -> Self {
         Self {
             run: fastrand::u32(..),
             rules: Mutex::new(rules.into()),
             sources: Mutex::default(),
-            events: Mutex::default(),
-            alerts: RecentAlerts::open(plan.store.as_deref(), plan.evidence.as_deref()),
+            rules_for_paths: for_paths.into(),
+            clips: Clips::default(),
+            searcher: Searcher::default(),
+            recent: Recent::open(plan.store.as_deref(), plan.evidence.as_deref()),
             limiter: Arc::new(RateLimiter::new()),
             plan,
         }
@@ -83,7 +96,29 @@ impl Dashboard {
         lock(&self.rules).clone()
     }
 
-    pub fn set_rules(&self, rules: OutputRules) {
+    pub fn rules_for_paths(&self) -> Rules {
+        lock(&self.rules_for_paths).clone()
+    }
+
+    /// The zone that a request has `asked` for, or else the config's.
+    pub fn zone_name(&self, asked: Option<String>) -> Option<String> {
+        asked.or_else(|| self.rules().timezone.clone())
+    }
+
+    pub fn store(&self) -> Result<&Path, Refusal> {
+        self.plan.store.as_deref().ok_or_else(no_store)
+    }
+
+    pub fn ask_store<T>(
+        &self,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, Refusal> {
+        let path = self.store()?;
+        Ok(query(&file::snapshot(path)?.ok_or_else(no_store)?).context(path.display())?)
+    }
+
+    pub fn set_rules(&self, rules: OutputRules, for_paths: Rules) {
+        *lock(&self.rules_for_paths) = for_paths;
         self.sources().iter().for_each(|source| source.preview.set_rules(&rules));
         *lock(&self.rules) = rules.into();
     }
@@ -96,6 +131,7 @@ impl Dashboard {
         }
         let source = SourceView {
             number: id.0,
+            started_ms: clock::now(),
             is_live: *live,
             health: SourceHealth::new(stats.clone()),
             preview: Arc::new(Preview::new(&self.rules(), info, self.limiter.clone())),
@@ -109,8 +145,7 @@ impl Dashboard {
     }
 
     pub fn remove_source(&self, id: SourceId) {
-        let Some(source) = lock(&self.sources).remove(&id) else { return };
-        lock(&self.events).retain(|event| event.source != source.health.stats.name);
+        lock(&self.sources).remove(&id);
     }
 
     /// A copy of the list, so that a request never holds up [`Self::record`].
@@ -128,10 +163,7 @@ impl Dashboard {
             }
         }
         for message in EventMessage::all_in(delivery, source.is_live) {
-            self.alerts.record(&message);
-            let mut events = lock(&self.events);
-            events.truncate(RECENT_EVENTS - 1);
-            events.push_front(message);
+            self.recent.record(message, &self.rules());
         }
     }
 
@@ -155,16 +187,35 @@ impl Dashboard {
 
     /// Everything on the page but the pictures.
     pub fn state(&self) -> Value {
-        let (rules, events) = (self.rules(), lock(&self.events).clone());
+        let (rules, sources) = (self.rules(), self.sources());
+        let mut events = self.recent.events.list(MOST_SHOWN);
+        events.retain(|it| sources.iter().any(|source| *source.health.stats.name == it.source));
+        let zone = clock::zone(rules.timezone.as_deref()).unwrap_or(jiff::tz::TimeZone::UTC);
+        let offset =
+            jiff::Timestamp::now().to_zoned_datetime(zone.clone()).strftime("%:z").to_string();
+        let lines = rules
+            .lines
+            .iter()
+            .map(|it| json!({"name": it.name, "source": it.source, "directions": it.directions}));
+        let alerts = rules
+            .alerts
+            .iter()
+            .map(|it| json!({"name": it.name, "source": it.source, "on": it.on}));
         json!({
+            "is_run": self.plan.is_run,
+            "now": clock::now(),
+            "timezone": {"name": zone.iana_name().unwrap_or(&offset), "is_set": rules.timezone.is_some()},
+            "building": crate::backend::build_progress(),
+            "evidence": self.plan.evidence.is_some(),
+            "tables": {"line": Vec::from_iter(lines), "alert": Vec::from_iter(alerts)},
             "run": self.run,
             "problem": self.problem(),
-            "sources": Vec::from_iter(self.sources().iter().map(|source| source.state(&rules))),
+            "sources": Vec::from_iter(sources.iter().map(|source| source.state())),
             "rules": rules.lines.len() + rules.zones.len(),
             "control": self.plan.has_control,
             "store": self.plan.store.is_some(),
-            "events": Vec::from_iter(events.iter().map(EventMessage::dated)),
-            "alerts": self.alerts.list(),
+            "events": events,
+            "alerts": self.recent.alerts.list(MOST_SHOWN),
             "mqtt": self.mqtt(),
         })
     }
@@ -194,6 +245,10 @@ impl Dashboard {
     }
 }
 
+fn no_store() -> Refusal {
+    Refusal::new(StatusCode::NOT_FOUND, "this run has no store")
+}
+
 impl SourceView {
     fn sample(&self) -> RateSample {
         let (frames, sum) = (self.latency.get_sample_count(), self.latency.get_sample_sum());
@@ -201,7 +256,7 @@ impl SourceView {
         RateSample { at: Instant::now(), frames, dropped, latency_seconds: sum }
     }
 
-    fn state(&self, rules: &OutputRules) -> Value {
+    fn state(&self) -> Value {
         let activity = self.health.activity();
         let running = activity == Activity::Reported(SourceState::Running);
         let then = lock(&self.samples).back().copied().filter(|_| running);
@@ -212,8 +267,6 @@ impl SourceView {
         let dropped = now.dropped.saturating_sub(then.dropped) as f64;
         let summary = self.health.stats.summary();
         let error = self.health.stats.status().error.clone();
-        let lines = rules.on(&summary.name).lines.into_iter();
-        let directions = lines.filter_map(|line| Some((line.name, line.directions?)));
         json!({
             "id": self.number,
             "name": summary.name,
@@ -227,7 +280,9 @@ impl SourceView {
             "skipped": summary.skipped,
             "deferred_crops": summary.deferred_crops,
             "reconnects": summary.reconnects,
-            "directions": BTreeMap::from_iter(directions),
+            "live": self.is_live,
+            "started": self.started_ms,
+            "result_gap_ms": self.health.usual_gap().as_millis() as u64,
             "counts": summary.counts,
         })
     }
@@ -252,7 +307,8 @@ mod tests {
 
     #[test]
     fn a_removed_source_leaves_nothing_behind() {
-        let dashboard = Dashboard::new(PagePlan::default(), OutputRules::default());
+        let dashboard =
+            Dashboard::new(PagePlan::default(), OutputRules::default(), Rules::default());
         let (door, yard) = (camera(0, "door"), camera(7, "yard"));
         dashboard.add_source(&door).unwrap();
         dashboard.add_source(&yard).unwrap();
@@ -269,7 +325,8 @@ mod tests {
 
     #[test]
     fn the_loss_of_a_camera_gives_events_and_like_a_skipped_frame_is_no_inference() {
-        let dashboard = Dashboard::new(PagePlan::default(), OutputRules::default());
+        let dashboard =
+            Dashboard::new(PagePlan::default(), OutputRules::default(), Rules::default());
         dashboard.add_source(&camera(0, "door")).unwrap();
         deliver(&dashboard, 0, "door", false);
         deliver(&dashboard, 0, "door", true);

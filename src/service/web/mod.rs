@@ -1,17 +1,21 @@
-//! The live page, `/metrics`, `/healthz` and control over HTTP.
+//! The page, `/metrics`, `/healthz` and control over HTTP.
 
 mod access;
-mod alerts;
+mod assets;
 mod cameras;
+mod clips;
 mod connections;
 mod control;
 mod dashboard;
-mod evidence;
+mod media;
 mod metrics;
 mod preview;
+mod recent;
 mod reply;
 mod report;
+mod review;
 mod routes;
+mod rules;
 
 use std::sync::Arc;
 
@@ -21,6 +25,7 @@ use dashboard::Dashboard;
 pub use dashboard::PagePlan;
 
 use super::thread::ServiceThread;
+use crate::analytics::Rules;
 use crate::base::error::{Context, Result};
 use crate::sink::{Message, OutputRules, Sink, SourceInfo};
 
@@ -34,11 +39,11 @@ impl WebSink {
     pub fn open(
         listener: HttpListener,
         plan: PagePlan,
-        rules: OutputRules,
+        (rules, for_paths): (OutputRules, Rules),
         sources: &[Arc<SourceInfo>],
         controller: Option<Arc<dyn Controller>>,
     ) -> Result<Self> {
-        let dashboard = Arc::new(Dashboard::new(plan, rules));
+        let dashboard = Arc::new(Dashboard::new(plan, rules, for_paths));
         sources.iter().try_for_each(|source| dashboard.add_source(source))?;
         let HttpListener { socket, auth } = listener;
         log::info!("live page: http://{}/", socket.local_addr().context("serve")?);
@@ -70,7 +75,9 @@ impl Sink for WebSink {
             Message::Opened(source) => self.dashboard.add_source(source)?,
             Message::Result(delivery) => self.dashboard.record(delivery),
             Message::Removed(source) => self.dashboard.remove_source(*source),
-            Message::Changed(config) => self.dashboard.set_rules(config.as_ref().into()),
+            Message::Changed(config) => {
+                self.dashboard.set_rules(config.as_ref().into(), config.as_ref().clone().into())
+            }
             _ => {}
         }
         Ok(())

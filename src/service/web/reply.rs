@@ -1,10 +1,17 @@
 //! What the routes answer with.
 
+use std::time::Duration;
+
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::Value;
+use tokio::sync::Semaphore;
 
+use super::connections::Deadline;
 use crate::base::error::{Error, ErrorKind};
+
+/// A small board with a large store needs its time.
+pub const LONGEST: Duration = Duration::from_secs(120);
 
 pub type Reply = Result<Response, Refusal>;
 
@@ -45,4 +52,12 @@ pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
 ) -> Result<T, Refusal> {
     tokio::task::spawn_blocking(work).await.map_err(Error::failure)?
+}
+
+/// The same for long work, of which only so much goes on at once as leaves threads for the pictures.
+pub async fn in_turn(deadline: &Deadline, work: impl FnOnce() -> Reply + Send + 'static) -> Reply {
+    static TURNS: Semaphore = Semaphore::const_new(2);
+    deadline.allow(LONGEST);
+    let turn = TURNS.acquire().await;
+    blocking(move || (work(), turn).0).await
 }

@@ -13,26 +13,13 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::access::{Auth, is_from_another_site};
+use super::assets::{ASSETS, PAGE};
 use super::control::{self, Controller};
 use super::dashboard::Dashboard;
 use super::preview::FRAME_WAIT;
 use super::reply::{json_reply, typed};
-use super::{evidence, report};
+use super::{media, report, review};
 
-const PAGE: &str = include_str!("../../../assets/page/index.html");
-const SCRIPT: &str = "text/javascript; charset=utf-8";
-
-macro_rules! assets {
-    ($($name:literal),+) => {
-        [$((concat!("/", $name), include_str!(concat!("../../../assets/page/", $name)))),+]
-    };
-}
-
-/// Route and text. They say nothing about the run, so they need no token.
-const ASSETS: &[(&str, &str)] = &assets! {
-    "page.css", "alerts.js", "api.js", "chart.js", "dom.js", "editor.js", "events.js", "page.js",
-    "pictures.js", "shapes.js"
-};
 /// The browser runs no script but ours, and loads nothing from elsewhere.
 const POLICY: &str = "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'";
 
@@ -52,12 +39,24 @@ pub fn router(
         .route("/metrics", get(metrics))
         .route("/report", report_as(report::rows))
         .route("/report.csv", report_as(report::csv))
-        .route("/evidence", get(evidence::file))
+        .route("/report.html", report_as(report::html))
+        .route("/paths.jpg", report_as(report::paths))
+        .route("/heatmap.jpg", report_as(report::heat_map))
+        .route("/catalog", get(review::catalog))
+        .route("/review", get(review::list))
+        .route("/search", get(review::search))
+        .route("/evidence", get(media::evidence))
+        .route("/clip", get(media::clip))
+        .route("/thumbnail", get(media::thumbnail))
+        .route("/scene", get(media::scene))
         .route_layer(middleware::from_fn_with_state(auth.clone(), guard))
         .route("/", get(page).with_state(auth))
         .route("/healthz", get(health));
     for &(route, text) in ASSETS {
-        let kind = if route.ends_with(".css") { "text/css; charset=utf-8" } else { SCRIPT };
+        let kind = match route.ends_with(".css") {
+            true => "text/css; charset=utf-8",
+            false => "text/javascript; charset=utf-8",
+        };
         router = router.route(route, get(move || async move { typed(kind, text) }));
     }
     if controller.is_some() {

@@ -1,0 +1,149 @@
+//! Alerts' snapshots and clips, the store's pictures, and clips that are cut on request.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use axum::Extension;
+use axum::body::Body;
+use axum::extract::{Query, Request, State};
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use http_body_util::BodyExt;
+use jiff::tz::TimeZone;
+use serde::Deserialize;
+use tower_http::services::ServeFile;
+
+use super::connections::Deadline;
+use super::dashboard::Dashboard;
+use super::reply::{Refusal, Reply, blocking, typed};
+use crate::base::clock;
+use crate::base::error::{Context, Error};
+use crate::clip::{self, ClipOptions};
+use crate::sink::evidence::{is_blurred, is_ours};
+use crate::store::objects::{self, Jpeg};
+use crate::store::review::is_evidence;
+
+/// Cutting takes cores from the run.
+const LONGEST_CLIP_MINUTES: i64 = 10;
+
+#[derive(Deserialize)]
+pub struct EvidenceQuery {
+    /// An event's `snapshot` or `clip`.
+    path: String,
+    /// For a browser that cannot play the camera's own codec.
+    #[serde(default)]
+    h264: bool,
+}
+
+pub async fn evidence(
+    State(page): State<Arc<Dashboard>>,
+    Query(EvidenceQuery { path, h264 }): Query<EvidenceQuery>,
+    Extension(deadline): Extension<Deadline>,
+    request: Request,
+) -> Reply {
+    let (seeker, written) = (page.clone(), path.clone());
+    let Some(real) = blocking(move || find(&seeker, &written)).await? else {
+        let what = if path.ends_with(".mp4") { "clip" } else { "snapshot" };
+        return Ok(if page.recent.awaits(&path) {
+            let why = format!("the {what} is still being recorded\n");
+            (StatusCode::NOT_FOUND, [(header::RETRY_AFTER, "1")], why).into_response()
+        } else {
+            let why = format!("the {what} is gone: it was deleted, or never written");
+            Refusal::new(StatusCode::NOT_FOUND, why).into_response()
+        });
+    };
+    let was_blurred = is_blurred(&real);
+    let file = match h264 {
+        true => page.clips.get(path, &deadline, move |out| clip::to_h264(&real, out)).await?,
+        false => real,
+    };
+    Ok(marked(&page, was_blurred, send(&file, request, deadline).await?))
+}
+
+/// With links resolved, it must bear a name that we gave it, and be in the run's folder or be one
+/// that the store names. A store may be served from another folder than it was written from.
+fn find(page: &Dashboard, path: &str) -> Result<Option<PathBuf>, Refusal> {
+    let beside_store = page.plan.store.as_ref().map(|store| store.with_file_name("").join(path));
+    let mut places = [path.into()].into_iter().chain(beside_store).flat_map(|it| it.canonicalize());
+    let Some(real) = places.find(|real| is_ours(real) && real.is_file()) else { return Ok(None) };
+    let folder = page.plan.evidence.as_ref().and_then(|it| it.canonicalize().ok());
+    let is_shown = folder.is_some_and(|folder| real.starts_with(folder))
+        || page.plan.store.is_some() && page.ask_store(|store| is_evidence(store, path))?;
+    Ok(is_shown.then_some(real))
+}
+
+#[derive(Debug, Deserialize)]
+pub struct ClipQuery {
+    /// It is marked in the clip.
+    object: Option<i64>,
+    source: Option<String>,
+    from: String,
+    to: String,
+}
+
+pub async fn clip(
+    State(page): State<Arc<Dashboard>>,
+    Query(query): Query<ClipQuery>,
+    Extension(deadline): Extension<Deadline>,
+    request: Request,
+) -> Reply {
+    let (key, store) = (format!("{query:?}"), page.store()?.to_owned());
+    let (ClipQuery { object, source, from, to }, timezone) = (query, page.zone_name(None));
+    let zone = clock::zone(timezone.as_deref())?;
+    if clock::parse(&to, &zone)? - clock::parse(&from, &zone)? > LONGEST_CLIP_MINUTES * 60_000 {
+        let why = format!("the limit is {LONGEST_CLIP_MINUTES} minutes; use `framepipe clip`");
+        return Err(Error::usage(why).into());
+    }
+    let (from, to) = (Some(from), Some(to));
+    let options = ClipOptions { object, source, from, to, timezone, ..Default::default() };
+    let file = page.clips.get(key, &deadline, move |out| clip::clip(&store, &options, out)).await?;
+    send(&file, request, deadline).await
+}
+
+/// Whole, or by ranges of bytes.
+async fn send(file: &Path, request: Request, deadline: Deadline) -> Reply {
+    let response = ServeFile::new(file).try_call(request).await.context(file.display())?;
+    // A client may take as long as it makes progress.
+    Ok(response.map(|body| Body::new(body.inspect_frame(move |_| deadline.renew()))))
+}
+
+#[derive(Deserialize)]
+pub struct ThumbnailQuery {
+    object: i64,
+}
+
+pub async fn thumbnail(
+    State(page): State<Arc<Dashboard>>,
+    Query(ThumbnailQuery { object }): Query<ThumbnailQuery>,
+) -> Reply {
+    blocking(move || jpeg(&page, page.ask_store(|store| objects::thumbnail(store, object))?)).await
+}
+
+#[derive(Deserialize)]
+pub struct SceneQuery {
+    source: String,
+    /// In UTC; the latest if not set.
+    day: Option<String>,
+}
+
+pub async fn scene(
+    State(page): State<Arc<Dashboard>>,
+    Query(SceneQuery { source, day }): Query<SceneQuery>,
+) -> Reply {
+    let time_ms = day.map_or(Ok(clock::now()), |day| clock::parse(&day, &TimeZone::UTC))?;
+    blocking(move || jpeg(&page, page.ask_store(|it| objects::scene(it, &source, time_ms))?)).await
+}
+
+fn jpeg(page: &Dashboard, found: Option<Jpeg>) -> Reply {
+    let Jpeg { bytes, is_blurred } = found
+        .ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "the store has no such picture"))?;
+    Ok(marked(page, is_blurred, typed("image/jpeg", bytes)))
+}
+
+/// Tells the page to cover what was kept before `blur` was turned on.
+fn marked(page: &Dashboard, was_blurred: bool, mut response: Response) -> Response {
+    if !was_blurred && !page.rules().blur.is_empty() {
+        response.headers_mut().insert("x-before-blur", HeaderValue::from_static("1"));
+    }
+    response
+}
