@@ -183,6 +183,27 @@ fn a_change_is_saved_among_the_users_own_or_not_made_at_all() {
     assert_eq!(served.json("/lines").as_array().unwrap().len(), 3);
 }
 
+#[test]
+fn an_alert_keeps_its_secret_and_can_be_given_no_file_or_variable() {
+    let scratch = walk();
+    let alert = format!("[[alert]]\nname = 'a'\non = 'gate'\nwebhook = 'http://{}/s3cret'\n", Port::new().address());
+    let served = controlled(&scratch, &format!("{STEADY}{alert}hours = '22:00-06:00'\n"), "--realtime");
+    let mut table = served.json("/alerts/a");
+    assert_eq!(table, json!({"name": "a", "on": "gate", "hours": ["22:00-06:00"], "webhook": "***"}));
+    table["cooldown_seconds"] = 9.into();
+    expect(&served, "PUT /alerts/a?save=false", &table, 200);
+    expect(&served, "PUT /alerts/a", &table, 200);
+    let saved = format!("{STEADY}{alert}hours = '22:00-06:00'\ncooldown_seconds = 9\n");
+    assert_eq!(scratch.read("c.toml"), saved);
+    for (key, value, words) in [
+        ("webhook", json!(format!("http://{}/${{SECRET}}", Port::new().address())), "${"),
+        ("attributes", json!({"car": {"plate": {"not_in": "c.toml"}}}), "list file"),
+    ] {
+        let said = expect(&served, "PUT /alerts/b", json!({"on": "gate", key: value}), 400);
+        assert!(said.contains(words), "{said}");
+    }
+}
+
 /// Threads and descriptors.
 fn usage(served: &Served) -> [usize; 2] {
     let process = format!("/proc/{}", served.run.id());

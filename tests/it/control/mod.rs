@@ -1,6 +1,5 @@
 //! Changes while running.
 
-mod editor;
 mod http;
 mod reload;
 

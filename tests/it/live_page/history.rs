@@ -1,9 +1,8 @@
-//! The chart, the CSV file, and alerts with their evidence.
+//! Reports, search, and alerts with their evidence.
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use super::browser::Browser;
 use super::{CAMERA, Served, TOKEN};
 use crate::outputs::{RULES, walk};
 use crate::support::{Scratch, wait_for};
@@ -69,7 +68,7 @@ fn only_our_own_evidence_is_served_and_it_is_listed_again_without_a_store() {
 }
 
 #[test]
-fn after_a_restart_the_page_has_the_chart_and_plays_an_alerts_clip() {
+fn after_a_restart_the_alerts_and_the_counts_are_there() {
     let scratch = walk();
     let alert = raise_an_alert(&scratch, "store = 's.db'");
     // Nothing moves now, so the store stays as it is.
@@ -90,27 +89,25 @@ fn after_a_restart_the_page_has_the_chart_and_plays_an_alerts_clip() {
     for query in ["days=0", "every=soon", "from=never", "days=31&every=1m", "colour=red"] {
         assert_eq!(served.get(&format!("/report?{query}")).status, 400, "{query}");
     }
+}
 
-    let mut tab = Browser::open(&scratch, &format!("{}?token={TOKEN}", served.url()), 1280, 1400);
-    tab.wait_until("$('#chart').children.length === 24 && $('#alerts img').naturalWidth === 160");
-    assert_eq!(tab.text("$('#alerts .name').textContent"), "<i>in</i>");
-    tab.screenshot("history");
-    tab.resize(375, 1400);
-    tab.click("[data-days=\"7\"]");
-    tab.wait_until("$('#chart').children.length === 7");
-    let totals =
-        "[...document.querySelectorAll('#legend b')].reduce((sum, b) => sum + +b.textContent, 0)";
-    assert_eq!(tab.value(totals), crossings);
-    assert_eq!(tab.value("document.documentElement.scrollWidth <= innerWidth"), true);
-    tab.screenshot("history");
-    tab.download_to(&scratch.path(""));
-    tab.click("#download");
-    wait_for("the download", || scratch.read("counts.csv").find(",gate,"));
-    let event = r#"{attributes: {plate: {label: "<b>AB"}}, speed_kmh: 41.6, source: "s", time: 0}"#;
-    let facts = format!("import('./events.js').then((m) => m.details({event})[0].textContent)");
-    assert_eq!(tab.text(&facts), "42 km/h · plate: <b>AB");
-    tab.click("#alerts li:last-child .shot");
-    tab.wait_until("$('video').currentTime > 0 && $('video').videoWidth === 160");
-    tab.screenshot("clip");
-    assert_eq!(tab.complaints, Vec::<Value>::new());
+#[test]
+fn a_store_is_served_with_no_run_and_searched() {
+    let scratch = crate::search::with_store();
+    scratch.run("serve none.db --serve 0").ends(1, &["none.db"]);
+    let served = Served::command(&scratch, "serve site.db", &[]);
+    assert_eq!(served.json("/catalog")["can_search"], true);
+    let first = |query: &str| served.json(&format!("/search?{query}"))["items"][0].take();
+    let blue = first("words=blue");
+    assert!(blue["time"].as_str().unwrap().starts_with("2026-03-02T08:00:08"), "{blue}");
+    let thumbnail = served.get(&format!("/thumbnail?object={}", blue["object"])).body;
+    let thumbnail = image::load_from_memory(&thumbnail).unwrap().into_rgb8();
+    let [red, _, blue] = thumbnail.get_pixel(thumbnail.width() / 2, thumbnail.height() / 2).0;
+    assert!(red < 60 && blue > 200);
+    assert_eq!(first("like=1")["object"], 3);
+    let long = "clip?from=2026-03-02&to=2026-03-03";
+    for wrong in ["search?words=", "review?before=x", "review?from=x", "report?line=1,2", long] {
+        assert_eq!(served.get(&format!("/{wrong}")).status, 400, "{wrong}");
+    }
+    served.stop();
 }

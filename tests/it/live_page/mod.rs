@@ -1,11 +1,8 @@
-//! The server on loopback: metrics, health, pictures and the token, then the page in a browser.
+//! The server on loopback: metrics, health, pictures and the token. The page is tested in
+//! tests/page.
 
-pub mod browser;
 mod clients;
-mod editor;
-mod faults;
 mod history;
-mod page;
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -44,11 +41,11 @@ impl Reply {
 
 impl Served {
     pub fn start(scratch: &Scratch, args: &str, variables: &[(&str, &str)]) -> Self {
-        Self::start_at(scratch, "0", args, variables)
+        Self::command(scratch, &format!("{RUN} {args}"), variables)
     }
 
-    fn start_at(scratch: &Scratch, address: &str, args: &str, variables: &[(&str, &str)]) -> Self {
-        let mut command = scratch.command(&format!("{RUN} --serve {address} {args}"));
+    fn command(scratch: &Scratch, args: &str, variables: &[(&str, &str)]) -> Self {
+        let mut command = scratch.command(&format!("{args} --serve 0"));
         let run = scratch.start(command.env_remove("FRAMEPIPE_TOKEN").envs(variables.to_vec()));
         let address = wait_for("the page's address", || {
             let stderr = run.stderr();
@@ -101,10 +98,6 @@ impl Served {
 
     pub fn json(&self, path: &str) -> Value {
         serde_json::from_slice(&self.get(path).body).unwrap()
-    }
-
-    pub fn url(&self) -> String {
-        format!("http://{}/", self.address)
     }
 
     /// Asks for `/picture?QUERY` until there is one, and returns its JPEG.
@@ -228,6 +221,10 @@ fn a_token_guards_everything_that_tells_of_the_run() {
         assert!(bearer("s3cret").status < 300, "{path}");
         assert!(served.get(&format!("{path}token=s3cret")).status < 300, "{path}");
     }
+    for route in "catalog review search clip thumbnail scene report.html paths.jpg heatmap.jpg".split(' ') {
+        assert_eq!(served.get(&format!("/{route}")).status, 401, "{route}");
+    }
+    assert_eq!(served.get_with("/state", "Authorization: BEARER  s3cret\r\n").status, 200);
     assert_ne!(served.get("/healthz").status, 401);
     assert!(!served.stop().stderr.contains("s3cret"));
 }
