@@ -17,7 +17,9 @@ mod review;
 mod routes;
 mod rules;
 
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use access::HttpListener;
 pub use control::{Controller, Saved};
@@ -26,8 +28,14 @@ pub use dashboard::PagePlan;
 
 use super::thread::ServiceThread;
 use crate::analytics::Rules;
-use crate::base::error::{Context, Result};
+use crate::base::clock;
+use crate::base::error::{Context, Error, Result};
+use crate::base::sync::Stop;
+use crate::config::ServeConfig;
 use crate::sink::{Message, OutputRules, Sink, SourceInfo};
+use crate::store::file;
+
+const USUAL_PORT: &str = "8080";
 
 /// Keeps the dashboard up to date for the server's thread.
 pub struct WebSink {
@@ -59,6 +67,28 @@ impl WebSink {
         })?;
         Ok(Self { dashboard, thread })
     }
+}
+
+/// Serves a store alone, until `stop` is raised.
+pub fn serve_store(
+    store: &Path,
+    mut server: ServeConfig,
+    plan: PagePlan,
+    rules: (OutputRules, Rules),
+    stop: &Stop,
+) -> Result<()> {
+    store.metadata().context(store.display())?;
+    let empty = || Error::failure(format!("{}: the file is empty", store.display()));
+    file::snapshot(store)?.ok_or_else(empty)?;
+    clock::zone(rules.0.timezone.as_deref())?;
+    server.control = false;
+    if server.address.is_empty() {
+        server.address = USUAL_PORT.into();
+    }
+    let plan = PagePlan { store: Some(store.into()), ..plan };
+    let page = WebSink::open(HttpListener::bind(&server)?, plan, rules, &[], None)?;
+    while !stop.wait(Duration::from_secs(3600)) {}
+    page.thread.finish()
 }
 
 impl Sink for WebSink {
