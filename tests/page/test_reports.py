@@ -53,7 +53,7 @@ def test_todays_footfall_stands_beside_last_weeks(tab: Tab, start: Start) -> Non
         tab.find("#counts").get_by_text("Reports").click()
         expect(tab.find("#tables h2")).to_contain_text(zone)
         row = tab.find("#totals tbody tr").first.locator("td")
-        expect(row).to_have_text(["115", "122", "92", "+25%", re.compile("")])
+        expect(row).to_have_text(["115", "122", "92", "+25%", re.compile(".")])
         tab.look("reports")
         assert tab.download("Download CSV").name == f"counts_door_{now:%F}.csv"
         bar = tab.page.get_by_role("link", name=re.compile("^00:00: 15 in"))

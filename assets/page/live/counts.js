@@ -34,5 +34,5 @@ export function Figures({ run, source, name, day }) {
     const row = day?.rows.find((row) => row.source === source.name && row.name === name && row.direction === word);
     return figure(day && (row?.count ?? 0), word);
   };
-  return html`<span class="figures">${way("in")}${"occupancy" in total ? figure(total.occupancy, "inside now") : way("out")}</span>`;
+  return html`<span class="figures">${way("in")}${"occupancy" in total ? figure(total.occupancy, "inside") : way("out")}</span>`;
 }

@@ -10,13 +10,13 @@ import { Recent } from "./recent.js";
 
 const MOST_RULES = 2;
 // In pixels, as page.css lays the view out.
-const [NARROWEST_TILE, ASIDE_FROM, ASIDE, ABOVE, GAP, ROW] = [160, 1000, 340, 130, 10, 24];
+const [NARROWEST_TILE, ASIDE_FROM, ASIDE, ABOVE, GAP, ROW] = [160, 1000, 340, 110, 10, 23];
 
 /** The fewest columns with which all tiles fit on the screen, or else as many as there is room for. */
 function columnsFor(count, rows) {
-  const width = innerWidth - 3 * GAP - (innerWidth >= ASIDE_FROM ? ASIDE : 0);
+  const width = innerWidth - 2 * GAP - (innerWidth >= ASIDE_FROM ? ASIDE : 0);
   const most = Math.max(1, Math.min(count, Math.floor(width / (NARROWEST_TILE + GAP))));
-  const height = (columns) => Math.ceil(count / columns) * (((width / columns) * 9) / 16 + rows * ROW + 2 * GAP);
+  const height = (columns) => Math.ceil(count / columns) * (((width / columns - GAP) * 9) / 16 + rows * ROW + 2 * GAP);
   let columns = 1;
   while (columns < most && height(columns) > innerHeight - ABOVE) columns++;
   return columns;

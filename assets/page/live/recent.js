@@ -35,7 +35,7 @@ export function Recent({ run, source }) {
         <h2>Recent events</h2>
         ${run.store && html`<a class="button" href=${link("review", { kind: "events", source })}>All events</a>`}
       </div>
-      ${!events.length && html`<p class="quiet">${run.rules ? "None yet." : "Events come from lines and zones. Open a camera to draw one."}</p>`}
+      ${!events.length && html`<p class="quiet">${run.rules ? "None lately." : "Events come from lines and zones. Open a camera to draw one."}</p>`}
       <ol class="rows">${events.map((event) => html`<li key=${keyOf(event)}><${About} run=${run} event=${event} /></li>`)}</ol>
     </section>
   `;

@@ -8,7 +8,11 @@ import { Chart, periodsOf, seriesKey } from "./chart.js";
 
 const REFRESH_MS = 15000;
 
-const seriesName = ({ source, name, direction }) => `${source} · ${name}${direction === "alert" ? " (alert)" : ""}`;
+/** The camera is named only where there are several. */
+function seriesName({ rows }, { source, name, direction }) {
+  const isAlone = rows.every((row) => row.source === source);
+  return `${isAlone ? "" : `${source} · `}${name}${direction === "alert" ? " (alert)" : ""}`;
+}
 
 /** The total of one direction of a series, unless that was not watched at all. */
 function totalIn(series, key, direction) {
@@ -22,7 +26,7 @@ function Totals({ report, series, earlier, soFar, shift, chosen }) {
     const [total, whole, part] = [series, earlier, soFar ?? earlier].map((it) => totalIn(it, key, direction));
     const unwatchedMs = sum(periodsOf(report, rows), (period) => period.unwatchedMs);
     return html`<tr class=${key === chosen ? "chosen" : ""}>
-      <th><a href=${changed({ series: key })}>${seriesName(rows[0])}</a> ${direction !== "alert" && html`<span class="quiet">${direction}</span>`}</th>
+      <th><a href=${changed({ series: key })}>${seriesName(report, rows[0])}</a> ${direction !== "alert" && html`<span class="quiet">${direction}</span>`}</th>
       ${cell(total)}${cell(whole)}${soFar && cell(part)}
       <td class="amount">${part && total !== null ? (total / part - 1).toLocaleString([], { style: "percent", signDisplay: "exceptZero" }) : "–"}</td>
       <td class="amount">${unwatchedMs ? duration(unwatchedMs) : "–"}</td>
@@ -49,7 +53,7 @@ export function Counts({ run, at, asked, shift }) {
   if (!series.size) return html`<p class="quiet">No line or zone was counted here. Try a line on the map below.</p>`;
   const chosen = series.has(at.series) ? at.series : ([...series].find(([, rows]) => rows.some((row) => row.count)) ?? [...series][0])[0];
   return html`
-    <${Choice} label="Chart" value=${chosen} options=${[...series].map(([key, [row]]) => [key, seriesName(row)])} onValue=${(key) => go({ series: key })} />
+    <${Choice} label="Chart" value=${chosen} options=${[...series].map(([key, [row]]) => [key, seriesName(report, row)])} onValue=${(key) => go({ series: key })} />
     <${Chart} report=${report} rows=${series.get(chosen)} earlier=${earlier.get(chosen)} shift=${shift} hasEvents=${!asked.recount} />
     <${Totals} report=${report} series=${series} earlier=${earlier} soFar=${isOngoing ? bySeries(part) : null} shift=${shift} chosen=${chosen} />
   `;

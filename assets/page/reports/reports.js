@@ -16,7 +16,7 @@ const EMPTY = {
 };
 // Each with the fewest and the most days for which it is offered.
 const PERIODS = [["15m", "15 minutes", 1, 2], ["1h", "Hour", 1, 8], ["1d", "Day", 1, 190], ["1w", "Week", 8, Infinity]];
-const RULES = [["then", "As they were then"], ["now", "As the config has them"]];
+const RULES = [["then", "As counted"], ["now", "Recounted by config"]];
 const MOST_ROWS = 500;
 
 function Table({ asked, table }) {

@@ -85,9 +85,11 @@ pub struct CachedJpeg {
 impl Preview {
     pub fn new(rules: &OutputRules, source: &SourceInfo, limiter: Arc<RateLimiter>) -> Self {
         let (stats, next_picture) = (source.stats.clone(), source.next_picture.clone());
-        let painter = Mutex::new(Painter::of(rules, &stats.name));
+        let mut painter = Painter::of(rules, &stats.name);
+        // The page has today's counts beside the picture.
+        painter.shows_totals = false;
         let (demand, pictures) = Default::default();
-        Self { stats, next_picture, limiter, painter, demand, pictures }
+        Self { stats, next_picture, limiter, painter: painter.into(), demand, pictures }
     }
 
     pub fn set_rules(&self, rules: &OutputRules) {
