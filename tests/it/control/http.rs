@@ -186,10 +186,17 @@ fn a_change_is_saved_among_the_users_own_or_not_made_at_all() {
 #[test]
 fn an_alert_keeps_its_secret_and_can_be_given_no_file_or_variable() {
     let scratch = walk();
-    let alert = format!("[[alert]]\nname = 'a'\non = 'gate'\nwebhook = 'http://{}/s3cret'\n", Port::new().address());
-    let served = controlled(&scratch, &format!("{STEADY}{alert}hours = '22:00-06:00'\n"), "--realtime");
+    let alert = format!(
+        "[[alert]]\nname = 'a'\non = 'gate'\nwebhook = 'http://{}/s3cret'\n",
+        Port::new().address()
+    );
+    let served =
+        controlled(&scratch, &format!("{STEADY}{alert}hours = '22:00-06:00'\n"), "--realtime");
     let mut table = served.json("/alerts/a");
-    assert_eq!(table, json!({"name": "a", "on": "gate", "hours": ["22:00-06:00"], "webhook": "***"}));
+    assert_eq!(
+        table,
+        json!({"name": "a", "on": "gate", "hours": ["22:00-06:00"], "webhook": "***"})
+    );
     table["cooldown_seconds"] = 9.into();
     expect(&served, "PUT /alerts/a?save=false", &table, 200);
     expect(&served, "PUT /alerts/a", &table, 200);
