@@ -3,7 +3,7 @@
 import re
 import sqlite3
 from contextlib import closing
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
 
 from harness import DOOR, GATE, LOBBY, RUN, Camera, Start, Tab, config, framepipe, sh
@@ -15,7 +15,7 @@ DAY = 24 * 60 * MINUTE
 
 def test_todays_footfall_stands_beside_last_weeks(tab: Tab, start: Start) -> None:
     # A zone in which it is about noon, and which is not the browser's.
-    hours = 12 - datetime.now(timezone.utc).hour
+    hours = 12 - datetime.now(UTC).hour
     zone = f"Etc/GMT{-hours:+d}"
     now = datetime.now(timezone(timedelta(hours=hours)))
     midnight = int(now.replace(hour=0, minute=0, second=0).timestamp()) * 1000

@@ -13,7 +13,7 @@ use crate::service::secret::secret;
 
 /// A bound port.
 pub struct HttpListener {
-    pub(in crate::service) socket: TcpListener,
+    pub socket: TcpListener,
     pub(super) auth: Auth,
 }
 
