@@ -3,18 +3,19 @@
 import { duration } from "./time.js";
 import { number } from "./ui.js";
 
-/** The run's tables of one kind that hold for a source. */
-export const rulesOn = (run, kind, source) => run.tables[kind].filter((rule) => (rule.source ?? source) === source);
+/** The alerts that are set up for a source. */
+export const alertsOn = (run, source) =>
+  run.alert_rules.filter((alert) => (alert.source ?? source.name) === source.name && Object.hasOwn(source.counts, alert.on));
 
 /** What a source's line calls `in` or `out`. */
-export function directionName(run, source, name, direction) {
-  const names = rulesOn(run, "line", source).find((line) => line.name === name)?.directions;
-  return names?.[direction === "in" ? 0 : 1] ?? direction;
+export function directionName(source, name, direction) {
+  return source && Object.hasOwn(source.directions, name) ? source.directions[name][direction === "in" ? 0 : 1] : direction;
 }
 
 export function titleOf(run, item) {
-  const { type, name, source, label } = item;
-  if (type === "cross") return `${label} crossed ${name}, ${item.direction_name ?? directionName(run, source, name, item.direction)}`;
+  const { type, name, label } = item;
+  const source = run.sources.find((source) => source.name === item.source);
+  if (type === "cross") return `${label} crossed ${name}, ${item.direction_name ?? directionName(source, name, item.direction)}`;
   return { alert: name, enter: `${label} entered ${name}`, exit: `${label} left ${name}` }[type] ?? `${label} ${item.object}`;
 }
 

@@ -11,7 +11,7 @@ function Form({ run, source, saved, version, back }) {
   const [classes, setClasses] = useState((saved?.classes ?? []).join(", "));
   const [hours, setHours] = useState((saved?.hours ?? []).join(", "));
   const set = (key) => (value) => setKeys({ ...keys, [key]: value });
-  const offered = keys.name ?? freeName("new-alert", run.tables.alert.map((alert) => alert.name));
+  const offered = keys.name ?? freeName("new-alert", run.alert_rules.map((alert) => alert.name));
   const isZone = "occupancy" in (source.counts[keys.on] ?? {});
   const table = { ...keys, name: typed(offered), classes: classesOf(classes, saved?.classes), hours: listOf(hours) };
   for (const key of ["longer_than_seconds", "more_than", "faster_than_kmh", "cooldown_seconds"]) {
@@ -21,7 +21,7 @@ function Form({ run, source, saved, version, back }) {
   const amount = (key, label) => html`<${Field} label=${label} type="number" min="0" step="any" value=${keys[key] ?? ""} onValue=${set(key)} />`;
   const ways = isZone
     ? [["", "On entering"], ["out", "On leaving"]]
-    : [["", "Either way"], ...["in", "out"].map((way) => directionName(run, source.name, keys.on, way))];
+    : [["", "Either way"], ...["in", "out"].map((way) => directionName(source, keys.on, way))];
   const watch = (on) => setKeys({ ...keys, on, direction: "", longer_than_seconds: "", more_than: "" });
   const where = saved && !saved.source ? "every camera" : source.name;
   return html`<div class="fields">

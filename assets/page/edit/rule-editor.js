@@ -1,7 +1,7 @@
 // Drawing a line or a zone, and saving it or giving the TOML that describes it.
 
 import { query, withToken } from "../api.js";
-import { rulesOn } from "../events.js";
+import { alertsOn } from "../events.js";
 import { usePicture } from "../live/pictures.js";
 import { Choice, Field, Problem, html, useRef, useState, useAnswer } from "../ui.js";
 import { EDGE_WARNING, hugsEdge, shapeProblem } from "./shapes.js";
@@ -96,7 +96,7 @@ function Form({ run, source, kind, saved, version, at, back }) {
   if (isReady && !run.control) handOut(name);
 
   const isShared = saved && !saved.source;
-  const watchers = rulesOn(run, "alert", source.name).filter((alert) => alert.on === saved?.name);
+  const watchers = alertsOn(run, source).filter((alert) => alert.on === saved?.name);
   const question = `Delete the ${kind} ${saved?.name}${isShared ? " from every camera? All cameras share it." : "?"}`;
   return html`<div class="bench">
     <${Sheet} drawing=${drawing} frame=${frame} picture=${useBackdrop(run, source, frame)} words=${directions} />

@@ -4,7 +4,7 @@ import { link } from "../address.js";
 import { AlertForm } from "../edit/alert-form.js";
 import { CameraForm } from "../edit/camera-form.js";
 import { RuleEditor } from "../edit/rule-editor.js";
-import { rulesOn } from "../events.js";
+import { alertsOn } from "../events.js";
 import { addDays, dayName, today } from "../time.js";
 import { Problem, html, number, useRef } from "../ui.js";
 import { Figures, hasDays, spanName, useLastWeek, useToday } from "./counts.js";
@@ -51,7 +51,7 @@ function Counts({ run, source }) {
 }
 
 function Alerts({ run, source }) {
-  const alerts = rulesOn(run, "alert", source.name).filter((alert) => Object.hasOwn(source.counts, alert.on));
+  const alerts = alertsOn(run, source);
   const canAdd = run.control && Object.keys(source.counts).length > 0;
   return (canAdd || alerts.length > 0) && html`<section class="card" id="alert-rules">
     <div class="bar"><h2>Alerts</h2>${canAdd && html`<a class="button" href=${editing(source, "alert")}>Add alert</a>`}</div>

@@ -29,7 +29,7 @@ export function Figures({ run, source, name, day }) {
   const total = source.counts[name];
   const figure = (value, word) => html`<span><b>${value === undefined ? "–" : number(value)}</b> ${word}</span>`;
   const way = (direction) => {
-    const word = directionName(run, source.name, name, direction);
+    const word = directionName(source, name, direction);
     if (!hasDays(run, source)) return figure(total[direction], word);
     const row = day?.rows.find((row) => row.source === source.name && row.name === name && row.direction === word);
     return figure(day && (row?.count ?? 0), word);

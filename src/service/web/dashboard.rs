@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::clips::Clips;
 use super::metrics;
 use super::preview::{Preview, RateLimiter};
-use super::recent::{MOST_SHOWN, Recent};
+use super::recent::Recent;
 use super::reply::Refusal;
 use crate::analytics::Rules;
 use crate::base::clock;
@@ -185,15 +185,11 @@ impl Dashboard {
     /// Everything on the page but the pictures.
     pub fn state(&self) -> Value {
         let (rules, sources) = (self.rules(), self.sources());
-        let mut events = self.recent.events.list(MOST_SHOWN);
-        events.retain(|it| sources.iter().any(|source| *source.health.stats.name == it.source));
+        let mut events = self.recent.events.shown();
+        events.retain(|it| sources.iter().any(|source| it["source"] == *source.health.stats.name));
         let zone = clock::zone(rules.timezone.as_deref()).unwrap_or(jiff::tz::TimeZone::UTC);
         let offset =
             jiff::Timestamp::now().to_zoned_datetime(zone.clone()).strftime("%:z").to_string();
-        let lines = rules
-            .lines
-            .iter()
-            .map(|it| json!({"name": it.name, "source": it.source, "directions": it.directions}));
         let alerts = rules
             .alerts
             .iter()
@@ -204,15 +200,15 @@ impl Dashboard {
             "timezone": {"name": zone.iana_name().unwrap_or(&offset), "is_set": rules.timezone.is_some()},
             "building": crate::backend::build_progress(),
             "evidence": self.plan.evidence.is_some(),
-            "tables": {"line": Vec::from_iter(lines), "alert": Vec::from_iter(alerts)},
+            "alert_rules": Vec::from_iter(alerts),
             "run": self.run,
             "problem": self.problem(),
-            "sources": Vec::from_iter(sources.iter().map(|source| source.state())),
+            "sources": Vec::from_iter(sources.iter().map(|source| source.state(&rules))),
             "rules": rules.lines.len() + rules.zones.len(),
             "control": self.plan.has_control,
             "store": self.plan.store.is_some(),
             "events": events,
-            "alerts": self.recent.alerts.list(MOST_SHOWN),
+            "alerts": self.recent.alerts.shown(),
             "mqtt": self.mqtt(),
         })
     }
@@ -253,7 +249,7 @@ impl SourceView {
         RateSample { at: Instant::now(), frames, dropped, latency_seconds: sum }
     }
 
-    fn state(&self) -> Value {
+    fn state(&self, rules: &OutputRules) -> Value {
         let activity = self.health.activity();
         let running = activity == Activity::Reported(SourceState::Running);
         let then = lock(&self.samples).back().copied().filter(|_| running);
@@ -264,6 +260,8 @@ impl SourceView {
         let dropped = now.dropped.saturating_sub(then.dropped) as f64;
         let summary = self.health.stats.summary();
         let error = self.health.stats.status().error.clone();
+        let lines = rules.on(&summary.name).lines.into_iter();
+        let directions = lines.filter_map(|line| Some((line.name, line.directions?)));
         json!({
             "id": self.number,
             "name": summary.name,
@@ -277,6 +275,7 @@ impl SourceView {
             "skipped": summary.skipped,
             "deferred_crops": summary.deferred_crops,
             "reconnects": summary.reconnects,
+            "directions": BTreeMap::from_iter(directions),
             "live": self.is_live,
             "started": self.started_ms,
             "result_gap_ms": self.health.usual_gap().as_millis() as u64,

@@ -5,6 +5,8 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use serde_json::{Value, json};
+
 use crate::base::clock;
 use crate::base::error::{Context, Result};
 use crate::base::report::EventKind;
@@ -14,7 +16,7 @@ use crate::sink::{OutputRules, evidence};
 use crate::store::file;
 use crate::store::review::{Narrowing, PastEvent};
 
-pub const MOST_SHOWN: usize = 50;
+const MOST_SHOWN: usize = 50;
 /// Without a store, Review has only these.
 const MOST_ALERTS: usize = 10_000;
 /// How long the writing of a snapshot or a clip may take.
@@ -61,10 +63,10 @@ impl Recent {
             awaited.truncate(MOST_ALERTS);
             awaited.push_front((path.clone(), now + Duration::from_secs_f64(after) + WRITING));
         }
-        let latest = if event.kind == EventKind::Alert { &self.alerts } else { &self.events };
-        let mut own = lock(&latest.own);
-        own.truncate(latest.most - 1);
-        own.push_front(message);
+        if event.kind == EventKind::Alert {
+            self.alerts.add(message.clone());
+        }
+        self.events.add(message);
     }
 
     pub fn awaits(&self, path: &str) -> bool {
@@ -73,13 +75,27 @@ impl Recent {
 }
 
 impl Latest {
-    pub fn list(&self, most: usize) -> Vec<PastEvent> {
-        let own = Vec::from_iter(lock(&self.own).iter().take(most).cloned());
-        let own = own.iter().map(EventMessage::dated).map(|it| {
+    fn add(&self, message: EventMessage) {
+        let mut own = lock(&self.own);
+        own.truncate(self.most - 1);
+        own.push_front(message);
+    }
+
+    fn dated(&self, most: usize) -> impl Iterator<Item = EventMessage> {
+        Vec::from_iter(lock(&self.own).iter().take(most).cloned()).into_iter().map(|it| it.dated())
+    }
+
+    pub fn shown(&self) -> Vec<Value> {
+        let own = self.dated(MOST_SHOWN).map(|it| json!(it));
+        own.chain(self.earlier.iter().map(|it| json!(it))).take(MOST_SHOWN).collect()
+    }
+
+    pub fn all(&self) -> Vec<PastEvent> {
+        let own = self.dated(self.most).map(|it| {
             let time_ms = clock::read(&it.time).unwrap_or_default();
             PastEvent::new(time_ms, it.source.to_string(), it.event)
         });
-        own.chain(self.earlier.iter().cloned()).take(most).collect()
+        own.chain(self.earlier.iter().cloned()).collect()
     }
 }
 

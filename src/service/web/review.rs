@@ -49,7 +49,7 @@ pub async fn catalog(State(page): State<Arc<Dashboard>>) -> Reply {
         if page.plan.store.is_some() {
             catalog = page.ask_store(Catalog::read)?;
         } else {
-            for PastEvent { source, event, .. } in page.recent.alerts.list(usize::MAX) {
+            for PastEvent { source, event, .. } in page.recent.alerts.all() {
                 catalog.add(source, event.name.to_string(), event.label.to_string(), true);
             }
         }
@@ -62,7 +62,7 @@ pub async fn list(State(page): State<Arc<Dashboard>>, Query(query): Query<ListQu
     blocking(move || {
         let (kind, narrowing) = (query.kind, query.narrowing(&page)?);
         let listed = if page.plan.store.is_none() && kind == Kind::Alerts {
-            let mut alerts = page.recent.alerts.list(usize::MAX);
+            let mut alerts = page.recent.alerts.all();
             alerts.retain(|alert| narrowing.admits(alert));
             alerts.sort_by_key(|it| Reverse((it.time_ms, it.row)));
             alerts.iter().take(narrowing.most).map(|it| ((it.time_ms, it.row), json!(it))).collect()
