@@ -20,6 +20,7 @@ use crate::base::clock;
 use crate::base::error::{Context, Result};
 use crate::base::report::rounded;
 use crate::base::sync::lock;
+use crate::search::Searcher;
 use crate::service::health::{self, Activity, SourceHealth};
 use crate::service::message::EventMessage;
 use crate::service::mqtt::{Outbox, QueueStats};
@@ -53,6 +54,7 @@ pub struct Dashboard {
     rules_for_paths: Mutex<Rules>,
     pub recent: Recent,
     pub clips: Clips,
+    pub searcher: Searcher,
     limiter: Arc<RateLimiter>,
 }
 
@@ -83,6 +85,7 @@ impl Dashboard {
             sources: Mutex::default(),
             rules_for_paths: for_paths.into(),
             clips: Clips::default(),
+            searcher: Searcher::default(),
             recent: Recent::open(plan.store.as_deref(), plan.evidence.as_deref()),
             limiter: Arc::new(RateLimiter::new()),
             plan,

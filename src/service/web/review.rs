@@ -3,15 +3,18 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::{Query, State};
 use rusqlite::Connection;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::connections::Deadline;
 use super::dashboard::Dashboard;
-use super::reply::{Reply, blocking, json_reply};
+use super::reply::{Reply, blocking, in_turn, json_reply};
 use crate::base::clock;
 use crate::base::error::{Context, Error, Result};
+use crate::search::{self, SearchOptions};
 use crate::store::objects;
 use crate::store::review::{Catalog, Cursor, Narrowing, PastEvent};
 
@@ -41,6 +44,8 @@ pub struct ListQuery {
     key: Option<String>,
     /// The `next` of an earlier answer.
     before: Option<String>,
+    words: Option<String>,
+    like: Option<i64>,
 }
 
 pub async fn catalog(State(page): State<Arc<Dashboard>>) -> Reply {
@@ -53,7 +58,9 @@ pub async fn catalog(State(page): State<Arc<Dashboard>>) -> Reply {
                 catalog.add(source, event.name.to_string(), event.label.to_string(), true);
             }
         }
-        Ok(json_reply(&json!(catalog)))
+        let mut body = json!(catalog);
+        body["can_search"] = page.plan.store.as_deref().is_some_and(search::has_vectors).into();
+        Ok(json_reply(&body))
     })
     .await
 }
@@ -128,6 +135,29 @@ fn object(store: &Connection, number: i64, at: Option<i64>) -> rusqlite::Result<
         item["attributes"] = json!(object.traits.attributes);
     }
     Ok(item)
+}
+
+pub async fn search(
+    State(page): State<Arc<Dashboard>>,
+    Extension(deadline): Extension<Deadline>,
+    Query(query): Query<ListQuery>,
+) -> Reply {
+    in_turn(&deadline, move || {
+        let ListQuery { from, to, timezone, source, class, words, like, .. } = query;
+        let words = || search::Query::Words(words.unwrap_or_default());
+        let wanted = like.map_or_else(words, search::Query::Object);
+        let (source, classes) = (Vec::from_iter(source), Vec::from_iter(class));
+        let timezone = page.zone_name(timezone);
+        let options =
+            SearchOptions { top: PAGE, from, to, timezone, source, classes, ..Default::default() };
+        let found = page.searcher.search(&[page.store()?], &wanted, &options)?;
+        let mut items: Vec<_> = page.ask_store(|store| {
+            found.hits.iter().map(|hit| object(store, hit.object, None)).collect()
+        })?;
+        items.retain(|item| !item.is_null());
+        Ok(json_reply(&json!({"items": items, "notes": found.notes})))
+    })
+    .await
 }
 
 impl ListQuery {

@@ -44,6 +44,7 @@ pub fn router(
         .route("/heatmap.jpg", report_as(report::heat_map))
         .route("/catalog", get(review::catalog))
         .route("/review", get(review::list))
+        .route("/search", get(review::search))
         .route("/evidence", get(media::evidence))
         .route("/clip", get(media::clip))
         .route("/thumbnail", get(media::thumbnail))

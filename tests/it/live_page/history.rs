@@ -90,3 +90,24 @@ fn after_a_restart_the_alerts_and_the_counts_are_there() {
         assert_eq!(served.get(&format!("/report?{query}")).status, 400, "{query}");
     }
 }
+
+#[test]
+fn a_store_is_served_with_no_run_and_searched() {
+    let scratch = crate::search::with_store();
+    scratch.run("serve none.db --serve 0").ends(1, &["none.db"]);
+    let served = Served::command(&scratch, "serve site.db", &[]);
+    assert_eq!(served.json("/catalog")["can_search"], true);
+    let first = |query: &str| served.json(&format!("/search?{query}"))["items"][0].take();
+    let blue = first("words=blue");
+    assert!(blue["time"].as_str().unwrap().starts_with("2026-03-02T08:00:08"), "{blue}");
+    let thumbnail = served.get(&format!("/thumbnail?object={}", blue["object"])).body;
+    let thumbnail = image::load_from_memory(&thumbnail).unwrap().into_rgb8();
+    let [red, _, blue] = thumbnail.get_pixel(thumbnail.width() / 2, thumbnail.height() / 2).0;
+    assert!(red < 60 && blue > 200);
+    assert_eq!(first("like=1")["object"], 3);
+    let long = "clip?from=2026-03-02&to=2026-03-03";
+    for wrong in ["search?words=", "review?before=x", "review?from=x", "report?line=1,2", long] {
+        assert_eq!(served.get(&format!("/{wrong}")).status, 400, "{wrong}");
+    }
+    served.stop();
+}

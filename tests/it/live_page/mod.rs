@@ -221,7 +221,8 @@ fn a_token_guards_everything_that_tells_of_the_run() {
         assert!(bearer("s3cret").status < 300, "{path}");
         assert!(served.get(&format!("{path}token=s3cret")).status < 300, "{path}");
     }
-    for route in "catalog review clip thumbnail scene report.html paths.jpg heatmap.jpg".split(' ')
+    for route in
+        "catalog review search clip thumbnail scene report.html paths.jpg heatmap.jpg".split(' ')
     {
         assert_eq!(served.get(&format!("/{route}")).status, 401, "{route}");
     }
