@@ -94,6 +94,11 @@ pub enum Command {
         framepipe search site.db --like 1234 --clips hits/"
     )]
     Search(SearchFlags),
+    /// Serve a store's Review and Reports, with no run
+    Serve {
+        /// A file that `--store` has written
+        store: PathBuf,
+    },
     /// Report what this machine has and lacks, with the remedy for each
     Doctor {
         /// Also run checks and a short bench on generated video

@@ -53,7 +53,7 @@ fn command_line() -> clap::Command {
 /// `Ok(false)` is a failure that the command has already explained.
 fn execute(command: Command, flags: Overrides) -> Result<bool> {
     let mut stdout = Stdout::reserve()?;
-    if !matches!(command, Command::Run | Command::Replay { .. }) {
+    if !matches!(command, Command::Run | Command::Replay { .. } | Command::Serve { .. }) {
         signals::abandon_on_signal()?;
     }
     match command {
@@ -96,6 +96,10 @@ fn execute(command: Command, flags: Overrides) -> Result<bool> {
         }
         Command::Search(flags) => {
             commands::search(&flags, |hits| stdout.print(hits)).map(|()| true)
+        }
+        Command::Serve { store } => {
+            let stop = signals::drain_on_signal(None)?.get_or_init(Stop::default).clone();
+            crate::service::serve_store(&store, &flags.served()?, &stop).map(|()| true)
         }
         Command::Bench { json } => {
             let report = commands::bench(&flags.config()?, json.as_deref())?;

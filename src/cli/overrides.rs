@@ -27,6 +27,11 @@ pub fn add_flags(command: Command) -> Command {
         let line = flags_of_tables(Results).map(|arg| arg.help_heading(None));
         return command.arg(file.value_parser(value_parser!(PathBuf))).args(line);
     }
+    if command.get_name() == "serve" {
+        let file = arg!(-c --config <FILE> "Take [serve], the time zone, evidence, lines and zones from it");
+        let address = arg!(--serve <ADDR> "PORT or HOST:PORT [default: 8080]");
+        return command.arg(file.value_parser(value_parser!(PathBuf))).arg(address);
+    }
     let groups = groups(command.get_name());
     let model = if groups.contains(&Sources) {
         let help = "An .onnx or .engine file, or a downloadable model such as yolox-s \
@@ -98,6 +103,15 @@ impl Overrides {
 
     pub fn config(&self) -> Result<Config> {
         self.apply(self.file()?)
+    }
+
+    /// What `serve`'s flags give.
+    pub fn served(&self) -> Result<Config> {
+        let mut config = self.file()?;
+        if let Some(address) = self.matches.get_one("serve") {
+            config.serve.get_or_insert_default().address.clone_from(address);
+        }
+        Ok(config)
     }
 
     /// What `report`'s `--config` and `--line` give, if either is there.

@@ -11,7 +11,7 @@ use super::roster::Roster;
 use super::supervisor::{Change, Schedule};
 use crate::base::error::{Context, Error, Result, require};
 use crate::base::sync::lock;
-use crate::config::edit::{Edit, TableKind};
+use crate::config::edit::{ConfigFile, Edit, TableKind};
 use crate::config::{Config, DecoderChoice, SourceConfig};
 use crate::service::{Controller, Saved};
 use crate::sink::SourceInfo;
@@ -132,12 +132,16 @@ impl Controller for Control {
     fn edit(&self, edit: &Edit, save: bool) -> Result<Saved> {
         let mut roster = lock(&self.roster);
         let is_named = |name: &str| edit.kind == TableKind::Source && edit.name == name;
+        edit.check(&roster.config)?;
         let config = edit.applied_to(&roster.config);
         let change = roster.prepare(config, is_named)?;
         // Whatever is wrong with the file, the request is not at fault.
         let unsaved = |error| Error::failure(format!("not saved, so nothing has changed: {error}"));
         let saved = if save { roster.save(edit).map_err(unsaved)? } else { Saved::NotAsked };
-        roster.commit(change).map(|()| saved)
+        if saved != Saved::EditedByHand {
+            roster.commit(change)?;
+        }
+        Ok(saved)
     }
 }
 
@@ -150,11 +154,14 @@ impl Reloader {
         let mut roster = lock(&self.0);
         let path = roster.config.origin.clone();
         let path = path.ok_or_else(|| Error::usage("the config came from no file"))?;
+        let loaded = ConfigFile::text_of(&roster.config);
         let config = (roster.overrides)(Config::load(&path)?)?;
         // Such as a file that an editor has emptied, and not yet written.
         if config.sources.is_empty() && !config.has_control() {
             return Err(Error::usage(format!("{}: it has no [[source]]", path.display())));
         }
-        roster.apply(config).context(path.display())
+        roster.apply(config).context(path.display())?;
+        roster.loaded = loaded;
+        Ok(())
     }
 }

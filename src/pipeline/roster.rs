@@ -43,6 +43,8 @@ pub struct Roster {
     pub(super) chain: Option<Arc<Chain>>,
     pub(super) overrides: Overrides,
     pub(super) warm_up: Option<WarmUp>,
+    /// The config file as the run last read it, with the edits that it has saved since.
+    pub(super) loaded: Option<String>,
 }
 
 /// A new config that has passed every check.
@@ -103,6 +105,7 @@ impl Roster {
             chain: None,
             warm_up,
             overrides: Box::new(Ok),
+            loaded: ConfigFile::text_of(config),
         };
         let mut infos = Vec::new();
         for (source, targets) in planned.into_iter().zip(targets) {
@@ -136,10 +139,15 @@ impl Roster {
     }
 
     /// Makes `edit` in the file as it is now. Whatever else was changed there waits for a reload.
-    pub(super) fn save(&self, edit: &Edit) -> Result<Saved> {
+    pub(super) fn save(&mut self, edit: &Edit) -> Result<Saved> {
         let Some(path) = self.config.reloadable_file() else { return Ok(Saved::NoFile) };
         let old = ConfigFile::read(path, &self.config)?;
-        let new = old.edited(edit, &self.config)?;
+        let loaded = self.loaded.as_ref().unwrap_or(&old.text).clone();
+        let loaded = ConfigFile::with_text(path, loaded, &self.config)?;
+        let edited = |file: &ConfigFile| file.edited(edit, &loaded, &self.config);
+        let Some((new, loaded)) = edited(&old)?.zip(edited(&loaded)?) else {
+            return Ok(Saved::EditedByHand);
+        };
         let at_next_start = |file: &ConfigFile| {
             let mut config = (self.overrides)(file.config.clone())?;
             config.name_sources_like(&self.config);
@@ -157,7 +165,9 @@ impl Roster {
         }
         let check = || self.check_rules(&next, &next.sources_of_rules());
         next.check().and_then(|()| check()).context(path.display())?;
-        new.write().map(|()| Saved::Yes)
+        new.write()?;
+        self.loaded = Some(loaded.text);
+        Ok(Saved::Yes)
     }
 
     /// The run is over: its files are free, and no source can be added.

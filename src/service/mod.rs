@@ -10,14 +10,16 @@ mod thread;
 mod web;
 mod webhook;
 
+use std::path::Path;
 use std::sync::Arc;
 
 pub use web::{Controller, Saved};
 
+use crate::analytics::Rules;
 use crate::base::error::Result;
 use crate::base::sync::Stop;
 use crate::config::Config;
-use crate::sink::{Sink, SourceInfo};
+use crate::sink::{OutputRules, Sink, SourceInfo};
 use crate::store::Store;
 use crate::telemetry::OutputHealth;
 
@@ -48,6 +50,7 @@ pub fn open(run: Setup, controller: Option<Arc<dyn Controller>>) -> Result<Vec<B
     let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
     if let Some(listener) = listener {
         let plan = web::PagePlan {
+            is_run: true,
             backend,
             has_control: config.has_control(),
             store: config.store.clone(),
@@ -57,7 +60,7 @@ pub fn open(run: Setup, controller: Option<Arc<dyn Controller>>) -> Result<Vec<B
         };
         let shown =
             config.serve.as_ref().filter(|it| it.show).map(|_| listener.socket.local_addr());
-        let page = web::WebSink::open(listener, plan, config.into(), sources, controller)?;
+        let page = web::WebSink::open(listener, plan, rules_of(config), sources, controller)?;
         sinks.push(Box::new(page));
         shown.into_iter().flatten().for_each(browser::open);
     }
@@ -68,6 +71,16 @@ pub fn open(run: Setup, controller: Option<Arc<dyn Controller>>) -> Result<Vec<B
         sinks.push(Box::new(webhook::Webhooks::open(&config.alerts, store, stop)?));
     }
     Ok(sinks)
+}
+
+/// Serves the page's Review and Reports of `store`, with no run, until `stop` is raised.
+pub fn serve_store(store: &Path, config: &Config, stop: &Stop) -> Result<()> {
+    let plan = web::PagePlan { evidence: config.evidence.clone(), ..web::PagePlan::default() };
+    web::serve_store(store, config.serve.clone().unwrap_or_default(), plan, rules_of(config), stop)
+}
+
+fn rules_of(config: &Config) -> (OutputRules, Rules) {
+    (config.into(), config.clone().into())
 }
 
 /// Refuses a number of sources that the services cannot tell apart.

@@ -36,7 +36,7 @@ impl ServiceThread {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .thread_name(name)
-            .max_blocking_threads(4)
+            .max_blocking_threads(6)
             .build()
             .context(name)?;
         let thread = spawn(name, move || {

@@ -99,6 +99,9 @@ impl Fault {
             let cause = if is_data { Cause::Data } else { Cause::Access };
             match detail {
                 "" => Self::new(cause, words),
+                _ if detail.to_lowercase().starts_with(&words.to_lowercase()) => {
+                    Self::new(cause, detail)
+                }
                 _ => Self::new(cause, format!("{words} ({detail})")),
             }
         }

@@ -3,9 +3,9 @@
 pub mod file;
 pub mod identity;
 pub mod objects;
+pub mod review;
 pub mod videos;
 
-mod alerts;
 mod cameras;
 mod checkpoints;
 mod dating;
@@ -19,7 +19,6 @@ mod run;
 mod unsent;
 mod writer;
 
-pub use alerts::{StoredAlert, recent_alerts};
 pub use cameras::{CameraAddress, check_cameras};
 pub use identity::History;
 pub use letters::Letter;

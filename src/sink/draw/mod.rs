@@ -32,6 +32,8 @@ pub struct Painter {
     text: Typesetter,
     /// The track that is meant, and what for.
     marked: Option<(u64, Arc<str>)>,
+    /// Whether a line's name has its counts of all time beside it.
+    pub(crate) shows_totals: bool,
 }
 
 /// Where one source's annotated pictures go.
@@ -53,6 +55,7 @@ impl Painter {
             trails: Trails::default(),
             text: Typesetter::new(),
             marked: None,
+            shows_totals: true,
         }
     }
 
@@ -94,7 +97,7 @@ impl Painter {
             objects::mark(&mut brush, report, *track, caption);
         }
         objects::labels(&mut brush, &without_secrets(report, &self.rules.blur));
-        rules::totals(&mut brush, &self.rules, counts);
+        rules::totals(&mut brush, &self.rules, counts, self.shows_totals);
     }
 }
 

@@ -32,7 +32,7 @@ pub fn shapes(brush: &mut Brush, rules: &OutputRules) {
     }
 }
 
-pub fn totals(brush: &mut Brush, rules: &OutputRules, counts: &Counts) {
+pub fn totals(brush: &mut Brush, rules: &OutputRules, counts: &Counts, of_lines: bool) {
     let line = brush.text.height();
     for ZoneConfig { name, points, .. } in &rules.zones {
         let inside = counts.get(name.as_str()).and_then(|count| count.occupancy).unwrap_or(0);
@@ -43,6 +43,7 @@ pub fn totals(brush: &mut Brush, rules: &OutputRules, counts: &Counts) {
         let total = counts.get(name.as_str()).map(|count| count.total).unwrap_or_default();
         let [inward, outward] = config.direction_names();
         let text = format!("{name}: {} {inward}, {} {outward}", total.inward, total.outward);
+        let text = if of_lines { text } else { name.clone() };
         let [x, y] = brush.canvas.place(highest(&[*from, *to]));
         let corner = [x - brush.text.width(&text) / 2.0, y - line];
         brush.text.tag(&mut brush.canvas, corner, &text, LINE);
