@@ -3,7 +3,7 @@
 import { link } from "../address.js";
 import { AlertForm } from "../edit/alert-form.js";
 import { CameraForm } from "../edit/camera-form.js";
-import { RuleEditor } from "../edit/rule-editor.js";
+import { RuleEditor } from "../editor.js";
 import { alertsOn } from "../events.js";
 import { addDays, dayName, today } from "../time.js";
 import { Problem, html, number, useRef } from "../ui.js";

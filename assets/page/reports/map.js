@@ -2,7 +2,7 @@
 
 import { changed, go, link } from "../address.js";
 import { query } from "../api.js";
-import { pointsIn } from "../edit/rule-editor.js";
+import { pointsIn } from "../editor.js";
 import { Sheet, Tools, useDrawing } from "../edit/sheet.js";
 import { Choice, Download, Pending, Tabs, html, number, useAnswer, useEffect, useRef } from "../ui.js";
 import { Chart } from "./chart.js";
