@@ -1,6 +1,6 @@
 //! One store, open for a search.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 
 use rayon::prelude::*;
@@ -11,7 +11,7 @@ use super::maker::VectorModel;
 use super::stored;
 use crate::base::error::{Context, Error, Result};
 use crate::base::sync::cores;
-use crate::store::file;
+use crate::store::{file, objects};
 
 /// Reading is as fast as it gets with this many.
 const MAX_READERS: usize = 8;
@@ -25,7 +25,7 @@ pub struct Archive<'a> {
     /// How many thumbnails have no vector yet.
     pub waiting: u64,
     /// The views with one lie in this.
-    views: Range<i64>,
+    views: RangeInclusive<i64>,
 }
 
 /// Which objects a search is among. An empty list leaves none out.
@@ -53,7 +53,6 @@ impl<'a> Archive<'a> {
         };
         let ((model, reid), views, waiting) = read(&connection).context(path.display())?;
         let (model, views) = model.zip(views).ok_or_else(|| no_vectors(waiting))?;
-        let views = *views.start()..views.end().saturating_add(1);
         Ok(Self { path, connection, model, reid, waiting, views })
     }
 
@@ -61,33 +60,52 @@ impl<'a> Archive<'a> {
         query(&self.connection).context(self.path.display())
     }
 
-    /// Each view's score and id. Every vector is read, a share on each core.
+    /// Each view's score and id. Every vector is read.
     pub fn scores(&self, sought: &Sought, among: &Among) -> Result<Vec<(f32, i64)>> {
-        let (Among { within, sources, classes }, path) = (among, self.path);
-        let is_narrowed = *within != (i64::MIN..i64::MAX) || sources.len() + classes.len() > 0;
-        let choose = || self.read(|store| stored::chosen(store, within, [sources, classes]));
-        let chosen = is_narrowed.then(choose).transpose()?;
-        let Range { start, end } = match &chosen {
+        let chosen = self.chosen(among)?;
+        let views = match chosen.as_deref() {
             None => self.views.clone(),
-            Some(chosen) => {
-                let ends = chosen.iter().min().zip(chosen.iter().max());
-                ends.map_or(0..0, |(first, last)| *first..last.saturating_add(1))
-            }
+            Some([]) => return Ok(Vec::new()),
+            Some(chosen) => chosen[0]..=chosen[chosen.len() - 1],
         };
-        let share = end.abs_diff(start).div_ceil(cores().min(MAX_READERS) as u64).max(1);
-        let score = |first: i64| -> Result<_> {
+        self.read_in_shares(views, |store, views| {
             let mut scores = Vec::new();
-            let Some(store) = file::snapshot(path)? else { return Ok(scores) };
             let take = |view, score| {
-                if chosen.as_ref().is_none_or(|chosen| chosen.contains(&view)) {
+                if chosen.as_ref().is_none_or(|chosen| chosen.binary_search(&view).is_ok()) {
                     scores.push((score, view));
                 }
             };
-            let views = first..=first.saturating_add_unsigned(share - 1);
-            stored::score(&store, views, sought, take).context(path.display())?;
-            Ok(scores)
+            stored::score(store, views, sought, take).map(|()| scores)
+        })
+    }
+
+    /// The ids of the views to search, in order, unless that is all of them.
+    fn chosen(&self, Among { within, sources, classes }: &Among) -> Result<Option<Vec<i64>>> {
+        let is_narrowed = *within != (i64::MIN..i64::MAX) || sources.len() + classes.len() > 0;
+        let Some(all) = self.read(objects::numbers)?.filter(|_| is_narrowed) else {
+            return Ok(None);
         };
-        let firsts = Vec::from_iter((start..end).step_by(share as usize));
-        Ok(firsts.into_par_iter().map(score).collect::<Result<Vec<_>>>()?.concat())
+        let choose =
+            |store: &_, objects| stored::chosen(store, objects, within, [sources, classes]);
+        let mut chosen = self.read_in_shares(all, choose)?;
+        chosen.sort();
+        Ok(Some(chosen))
+    }
+
+    /// Gives `query` a share of `all` on each core, with a connection of its own.
+    fn read_in_shares<T: Send>(
+        &self,
+        all: RangeInclusive<i64>,
+        query: impl Fn(&Connection, RangeInclusive<i64>) -> rusqlite::Result<Vec<T>> + Sync,
+    ) -> Result<Vec<T>> {
+        let (path, readers) = (self.path, cores().min(MAX_READERS) as u64);
+        let reach = all.end().abs_diff(*all.start()) / readers;
+        let read = |first: i64| {
+            let Some(store) = file::snapshot(path)? else { return Ok(Vec::new()) };
+            query(&store, first..=first.saturating_add_unsigned(reach)).context(path.display())
+        };
+        let firsts = Vec::from_iter(all.step_by((reach as usize).saturating_add(1)));
+        let shares = firsts.into_par_iter().map(read).collect::<Result<Vec<_>>>()?;
+        Ok(shares.into_iter().flatten().collect())
     }
 }

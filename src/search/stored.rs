@@ -1,6 +1,5 @@
 //! Reads a store's vectors, and the thumbnails that still lack one.
 
-use std::collections::HashSet;
 use std::ops::{Range, RangeInclusive};
 
 use rusqlite::{Connection, OptionalExtension, Result, params};
@@ -79,26 +78,23 @@ pub fn object_of(store: &Connection, view: i64) -> Result<Option<i64>> {
     query.query_row([view], |row| row.get(0)).optional()
 }
 
-/// The views of the objects that were there `within` that time. An empty list leaves none out.
+/// The views of those of `objects` that were there `within` that time. An empty list leaves none out.
 pub fn chosen(
     store: &Connection,
+    objects: RangeInclusive<i64>,
     within: &Range<i64>,
-    [sources, classes]: [&[String]; 2],
-) -> Result<HashSet<i64>> {
-    let sql =
-        "SELECT number, source, class FROM objects NOT INDEXED WHERE last_ms >= ? AND first_ms < ?";
-    let mut view = store.prepare("SELECT id FROM views WHERE object = ?")?;
-    let (mut query, mut chosen) = (store.prepare(sql)?, HashSet::new());
-    let mut rows = query.query(params![within.start, within.end])?;
-    while let Some(row) = rows.next()? {
-        let is_in = |list: &[String], name| list.is_empty() || list.iter().any(|it| it == name);
-        if is_in(sources, row.get_ref(1)?.as_str()?) && is_in(classes, row.get_ref(2)?.as_str()?) {
-            chosen.extend(
-                view.query_row([row.get::<_, i64>(0)?], |row| row.get::<_, i64>(0)).optional()?,
-            );
-        }
-    }
-    Ok(chosen)
+    lists: [&[String]; 2],
+) -> Result<Vec<i64>> {
+    let mut query = store.prepare(
+        "SELECT id FROM objects NOT INDEXED CROSS JOIN views ON object = number
+         WHERE number BETWEEN ?1 AND ?2 AND last_ms >= ?3 AND first_ms < ?4
+         AND (?5 = '[]' OR source IN (SELECT value FROM json_each(?5)))
+         AND (?6 = '[]' OR class IN (SELECT value FROM json_each(?6)))",
+    )?;
+    let [sources, classes] = lists.map(|list| serde_json::json!(list).to_string());
+    let values =
+        params![objects.start(), objects.end(), within.start, within.end, sources, classes];
+    query.query_map(values, |row| row.get(0))?.collect()
 }
 
 /// Gives `take` each of `views` that has a vector, with its score.
