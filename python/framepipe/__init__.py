@@ -9,7 +9,7 @@
 from ._errors import Error, UsageError
 from ._inferencer import Inferencer, Job
 from ._native import VERSION as __version__
-from ._report import report, search
+from ._report import clip, report, search
 from ._result import Result
 from ._run import Run, run
 
@@ -21,6 +21,7 @@ __all__ = [
     "Run",
     "UsageError",
     "__version__",
+    "clip",
     "report",
     "run",
     "search",

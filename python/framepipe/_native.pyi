@@ -8,6 +8,7 @@ _Path: TypeAlias = str | PathLike[str]
 
 VERSION: str
 
+def clip(asked: dict[str, Any]) -> None: ...
 def command(arguments: list[str]) -> int: ...
 def report(
     asked: dict[str, Any], config: Config | None

@@ -103,5 +103,33 @@ def search(
     return hits
 
 
+def clip(
+    store: Path,
+    output: Path,
+    *,
+    object: int | None = None,
+    source: str | None = None,
+    from_: str | datetime.date | None = None,
+    to: str | datetime.date | None = None,
+    timezone: str | None = None,
+    unblurred: bool = False,
+) -> None:
+    """Writes an MP4 of an `object`, by its number, or of a span of time.
+
+    The arguments are the flags of `framepipe clip`.
+    """
+    question = {
+        "store": store,
+        "output": output,
+        "object": object,
+        "source": source,
+        "from": _time(from_),
+        "to": _time(to),
+        "timezone": timezone,
+        "unblurred": unblurred,
+    }
+    load(lambda: _native.clip(question))
+
+
 def _time(time: str | datetime.date | None) -> str | None:
     return time.isoformat() if isinstance(time, datetime.date) else time

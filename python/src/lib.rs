@@ -3,6 +3,7 @@
 //! No thread of a run ever takes the GIL, so the interpreter may exit at any time. Calls that wait
 //! release it, and most take a timeout, so that their caller can heed Ctrl-C in between.
 
+mod clip;
 mod delivery;
 mod dlpack;
 mod exit;
@@ -28,7 +29,9 @@ pyo3::import_exception!(framepipe._errors, UsageError);
 mod _native {
     #[pymodule_export]
     use super::{
-        Config, command,
+        Config,
+        clip::clip,
+        command,
         delivery::Delivery,
         exit::skip_destructors,
         inferencer::{Inferencer, Job},

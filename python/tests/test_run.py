@@ -78,7 +78,7 @@ def test_text_stays_text() -> None:
 
 
 def test_errors_have_the_commands_words() -> None:
-    said = command("run absent.mp4 -m spotter.onnx")
+    said = command("run absent.mp4 -m spotter.onnx -q")
     with pytest.raises(framepipe.Error) as raised:
         spot("absent.mp4")
     assert (said.returncode, said.stderr) == (1, f"error: {raised.value}\n")
