@@ -9,7 +9,7 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr::{NonNull, null_mut};
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock};
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
@@ -137,6 +137,19 @@ impl Gpu {
         // SAFETY: both pointers are to locals.
         unsafe { cu!(cuMemGetInfo_v2(&mut free, &mut total)).map(|()| free) }
     }
+}
+
+/// A call that waits for the whole GPU spoils a capture in any other thread, and fails itself.
+static CAPTURES: RwLock<()> = RwLock::new(());
+
+/// Hold this while a library that may make such calls creates or destroys something.
+pub fn apart_from_captures() -> impl Sized {
+    CAPTURES.read().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Hold this while capturing.
+pub fn for_captures() -> impl Sized {
+    CAPTURES.write().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A context that is current on this thread, and so cannot be sent to another.

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use super::sys::{self, api};
-use crate::backend::cuda::driver::{Gpu, Stream, check};
+use crate::backend::cuda::driver::{Gpu, Stream, apart_from_captures, check};
 use crate::backend::cuda::surfaces::{Surface, Surfaces};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::Size;
@@ -69,7 +69,7 @@ impl Coding {
         let (codec, chroma, extra_bits) =
             (self.codec as c_int, self.chroma, self.bits.saturating_sub(8).into());
         let mut caps = sys::Caps { codec, chroma, extra_bits, ..Default::default() };
-        let (start, _bound) = (Instant::now(), gpu.bind()?);
+        let (_apart, start, _bound) = (apart_from_captures(), Instant::now(), gpu.bind()?);
         // SAFETY: the context is current. A driver that does not know the codec writes nothing.
         let _ = unsafe { (api()?.caps)(&mut caps) };
         log::debug!("{} NVDECs take {self:?}; asked in {:.0?}", caps.engines, start.elapsed());
@@ -128,7 +128,7 @@ impl Decoder {
             outputs: 1,
             ..Default::default()
         };
-        let (start, _bound) = (Instant::now(), gpu.bind()?);
+        let (_apart, start, _bound) = (apart_from_captures(), Instant::now(), gpu.bind()?);
         let (stream, mut handle) = (Stream::new(gpu)?, std::ptr::null_mut());
         // SAFETY: the context is current, and the handle is kept only if it was made.
         check("cuvidCreateDecoder", unsafe { (api()?.create)(&mut handle, &mut info) })?;
@@ -180,6 +180,7 @@ impl Decoder {
 impl Drop for Decoder {
     fn drop(&mut self) {
         if let (Ok(api), Ok(_bound)) = (api(), self.gpu.bind()) {
+            let _apart = apart_from_captures();
             // SAFETY: the handle is ours alone, and nothing of it is mapped.
             unsafe { (api.destroy)(self.handle) };
         }

@@ -15,24 +15,23 @@ use crate::base::sync::{lock, spawn};
 const KEPT_FOR: Duration = Duration::from_secs(3);
 /// Files of ever new sizes would otherwise fill the GPU within that time.
 const MOST_IDLE: usize = 32;
+/// The driver makes decoders in turn, but finishes none until nearly all that it was asked for are
+/// done. So it is asked for one at a time, unless so many wait that the working ones would starve it.
+const WAITING_PER_MAKER: usize = 8;
 
 struct Pool {
     /// Oldest first.
     idle: Vec<(Instant, Decoder)>,
     /// Who waits for a decoder, in order, and on which device of what shape.
     waiting: VecDeque<(ThreadId, (i32, Shape))>,
-    /// The driver makes them in turn anyway, but would finish none until nearly all are done.
-    is_making: bool,
+    /// How many are being made.
+    making: usize,
     /// A thread is there to destroy the unused ones.
     is_watched: bool,
 }
 
-static POOL: Mutex<Pool> = Mutex::new(Pool {
-    idle: Vec::new(),
-    waiting: VecDeque::new(),
-    is_making: false,
-    is_watched: false,
-});
+static POOL: Mutex<Pool> =
+    Mutex::new(Pool { idle: Vec::new(), waiting: VecDeque::new(), making: 0, is_watched: false });
 static CHANGED: Condvar = Condvar::new();
 /// Held while that thread destroys one, and for good once the process is ending.
 static DESTROYING: Mutex<()> = Mutex::new(());
@@ -48,17 +47,24 @@ pub fn take(gpu: &Arc<Gpu>, shape: Shape) -> Result<Decoder> {
         let serves = |(_, it): &(_, Decoder)| it.gpu.device == gpu.device && it.serves(shape);
         match pool.idle.iter().rposition(serves) {
             Some(at) if is_next => break Some(pool.idle.remove(at).1),
-            None if pool.waiting[0] == me && !pool.is_making => break None,
+            None if pool.waiting[0] == me
+                && pool.making
+                    <= pool.waiting.len()
+                        / std::env::var("WPM")
+                            .map_or(WAITING_PER_MAKER, |it| it.parse().unwrap()) =>
+            {
+                break None;
+            }
             _ => pool = CHANGED.wait(pool).unwrap_or_else(PoisonError::into_inner),
         }
     };
     pool.waiting.retain(|it| *it != me);
-    pool.is_making |= reused.is_none();
+    pool.making += usize::from(reused.is_none());
     drop(pool);
     CHANGED.notify_all();
     reused.map(Ok).unwrap_or_else(|| {
         let made = Decoder::new(gpu, shape);
-        lock(&POOL).is_making = false;
+        lock(&POOL).making -= 1;
         CHANGED.notify_all();
         made
     })
