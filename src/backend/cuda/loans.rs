@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use cudarc::driver::sys;
 
-use super::driver::{Gpu, Scratch, check};
+use super::driver::{Gpu, Scratch, apart_from_captures, check};
 use crate::base::error::Result;
 use crate::base::sync::lock;
 use crate::frame::Owner;
@@ -43,7 +43,7 @@ impl Loans {
         let mut idle = lock(&self.idle);
         if idle.is_empty() && lock(&self.returned).len() >= WORTH_A_WAIT {
             let returned = std::mem::take(&mut *lock(&self.returned));
-            let _bound = gpu.bind()?;
+            let (_apart, _bound) = (apart_from_captures(), gpu.bind()?);
             // SAFETY: it only waits, for the context that was just bound.
             check("cuCtxSynchronize", unsafe { sys::cuCtxSynchronize() })?;
             *idle = returned;

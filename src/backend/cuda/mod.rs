@@ -152,22 +152,18 @@ impl Engines {
         let upload = Arc::new(Stream::new(&machine.gpu)?);
         let routine =
             Routine { mapped: self.maps_frames(plan)?, sequential: extras.sequential, after };
-        let (mut lanes, mut graphs) = (Vec::new(), plan.graphs);
+        let mut lanes = Vec::new();
         for batch in sizes {
             let settings =
                 LaneSettings { batch, timed: extras.timed, keep_tensors: extras.keep_tensors };
             let free_before = machine.available_bytes()?;
-            let mut lane = Lane::new(machine, &models, &upload, settings, routine.clone())?;
-            if graphs && let Err(error) = lane.capture() {
-                log::warn!("running without CUDA graphs, which costs host time: {error}");
-                graphs = false;
-            }
-            lanes.push(lane);
+            lanes.push(Lane::new(machine, &models, &upload, settings, routine.clone())?);
             let free = machine.available_bytes()?;
             if free < 2 * free_before.saturating_sub(free) {
                 break;
             }
         }
+        let graphs = plan.graphs && capture(&mut lanes);
         if lanes.len() < jobs {
             log::warn!("GPU memory is short: using {} execution contexts, not {jobs}", lanes.len());
         }
@@ -184,6 +180,17 @@ impl Engines {
             machine: machine.clone(),
         })
     }
+}
+
+/// Whether all of the lanes have got graphs. The program's own use of the GPU may spoil a try.
+fn capture(lanes: &mut [Lane]) -> bool {
+    let _alone = driver::for_captures();
+    let captured = lanes.iter_mut().try_for_each(|lane| lane.capture().or_else(|_| lane.capture()));
+    captured
+        .inspect_err(|error| {
+            log::warn!("running without CUDA graphs, which costs host time: {error}")
+        })
+        .is_ok()
 }
 
 /// Each lane's batch, largest first. A graph freezes its batch, so a few frames would pay for a
