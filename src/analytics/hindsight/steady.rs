@@ -29,10 +29,20 @@ pub fn steady(object: &mut Object) {
             _ if time_ms + reach > last => end([time_ms - reach, time_ms - 2 * reach]),
             _ => [behind.box_at(time_ms - reach), ahead.box_at(time_ms + reach)],
         };
-        let bbox: [f32; 4] = from_fn(|i| bbox[i].max(a[i].min(b[i])).min(a[i].max(b[i])));
+        let bbox: [f32; 4] = from_fn(|i| median(a[i], bbox[i], b[i]));
         if bbox[0] < bbox[2] && bbox[1] < bbox[3] { PathPoint { bbox, ..*point } } else { *point }
     });
-    object.path = steadied.collect();
+    // With room for the ends that are added later.
+    let mut path = Vec::with_capacity(path.len() + 2);
+    path.extend(steadied);
+    object.path = path;
+}
+
+/// Plain comparisons need no handling of NaN, unlike `f32::min` and `max`.
+fn median(a: f32, b: f32, c: f32) -> f32 {
+    let (low, high) = if a < c { (a, c) } else { (c, a) };
+    let raised = if b < low { low } else { b };
+    if raised > high { high } else { raised }
 }
 
 /// Reads a path of two points or more at rising times within it.

@@ -78,7 +78,9 @@ impl Pivot {
         shown.truncate(COLOURS.len());
         shown.sort_by_key(|(name, _)| *name);
         let ([left, top, width, height], count) = (PLOT, self.periods.len());
-        let step = tick(shown.iter().flat_map(|(_, it)| it.values().copied()).fold(0.0, f64::max));
+        let values = shown.iter().flat_map(|(_, it)| it.values().copied());
+        let least = if values.clone().all(|value| value.fract() == 0.0) { 4.0 } else { 0.0 };
+        let step = tick(values.fold(least, f64::max));
         let (slot, y) =
             (width / count as f64, |value: f64| top + height * (1.0 - value / (4.0 * step)));
         let x = |period: usize| left + slot * period as f64;
@@ -86,9 +88,9 @@ impl Pivot {
         for (period, (_, coverage)) in
             self.periods.iter().enumerate().filter(|(_, it)| it.1 < 0.995)
         {
-            let (x, shade) = (x(period), 0.04 + 0.1 * (1.0 - coverage));
+            let (x, shade) = (x(period), 0.03 + 0.05 * (1.0 - coverage));
             svg += &format!(
-                r#"<rect x="{x:.2}" y="{top}" width="{slot:.2}" height="{height}" opacity="{shade:.2}"/>"#
+                r#"<rect x="{x:.2}" y="{top}" width="{slot:.2}" height="{height}" opacity="{shade:.2}" shape-rendering="crispEdges"/>"#
             );
         }
         for value in (0..=4).map(|line| f64::from(line) * step) {
@@ -141,7 +143,7 @@ impl Pivot {
 
 /// A round step, of which four reach `most`.
 fn tick(most: f64) -> f64 {
-    let least = if most > 0.0 { most / 4.0 } else { 1.0 };
+    let least = most / 4.0;
     let power = 10f64.powf(least.log10().floor());
     [1.0, 2.0, 3.0, 5.0, 10.0]
         .map(|it| it * power)

@@ -1,7 +1,6 @@
 //! What lets a reader judge a source's figures: its pictures, its coverage, and a sample to check.
 
 use std::path::Path;
-use std::time::Duration;
 
 use super::markup::{escape, heading, jpeg_url, percent};
 use crate::base::clock;
@@ -18,7 +17,11 @@ pub fn time(overview: &Overview, time_ms: i64) -> String {
 }
 
 fn duration(ms: i64) -> String {
-    humantime::format_duration(Duration::from_secs((ms.unsigned_abs() + 500) / 1000)).to_string()
+    match (ms + 500) / 1000 {
+        seconds @ ..60 => format!("{seconds} s"),
+        seconds @ ..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
+        seconds => format!("{} h {} min", seconds / 3600, seconds / 60 % 60),
+    }
 }
 
 /// When the source was watched.
@@ -78,7 +81,7 @@ fn figure(overview: &Overview, layer: Layer, caption: &str) -> Result<String> {
 pub fn paths(overview: &Overview) -> Result<String> {
     let (drawn, all) = (overview.trails.len(), overview.objects);
     let which = match overview.is_whole && drawn as u64 == all {
-        true => format!("all {all} objects"),
+        true => format!("every object, {all} in all"),
         false => format!("{drawn} objects chosen at random"),
     };
     figure(

@@ -116,7 +116,8 @@ fn add_facts(
                 );
             }
             (Table::Stays, Deed::Pass | Deed::Remain) => {
-                let value = Some((to_ms - from_ms) as f64 / 1e3);
+                // One that was only in a path's extension has no length that was seen.
+                let value = (to_ms > from_ms).then(|| (to_ms - from_ms) as f64 / 1e3);
                 facts.push(Fact { value, left_ms: Some(to_ms), ..fact([rule, 0], from_ms) });
             }
             _ => {}
