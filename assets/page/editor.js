@@ -1,12 +1,12 @@
 // Drawing a line or a zone, and saving it or giving the TOML that describes it.
 
 import { query, withToken } from "./api.js";
-import { alertsOn } from "./events.js";
-import { usePicture } from "./live/pictures.js";
-import { Choice, Field, Problem, html, useRef, useState, useAnswer } from "./ui.js";
 import { EDGE_WARNING, hugsEdge, shapeProblem } from "./edit/shapes.js";
 import { Sheet, Tools, useDrawing } from "./edit/sheet.js";
 import { Actions, TableDialog, classesOf, freeName, renameNote, typed, useChanges } from "./edit/table.js";
+import { alertsOn } from "./events.js";
+import { usePicture } from "./live/pictures.js";
+import { Choice, Field, Problem, html, useAnswer, useRef, useState } from "./ui.js";
 
 const MAX_RULES = 1024;
 const HINTS = {

@@ -1,12 +1,12 @@
 // The frame around the views: signing in, keeping up with the program, and what is wrong with it.
 
 import { here, link } from "./address.js";
-import { hasToken, request, setToken } from "./api.js";
+import { hasToken, query, request, setToken } from "./api.js";
 import { Camera } from "./live/camera.js";
 import { Live } from "./live/live.js";
 import { Reports } from "./reports/reports.js";
 import { Review } from "./review/review.js";
-import { clockTime, duration, follow, zone, zoneChoices } from "./time.js";
+import { BROWSER_ZONE, clockTime, duration, follow, zone, zoneChoices } from "./time.js";
 import { Choice, Field, Problem, Tabs, html, number, sleep, sum, useLayoutEffect, useState } from "./ui.js";
 import { render } from "./vendor/preact.js";
 
@@ -115,7 +115,7 @@ function goOffline() {
 
 async function refresh() {
   try {
-    const response = await request("state", 2 * OFFLINE_AFTER_MS);
+    const response = await request(query("state", { timezone: BROWSER_ZONE }), 2 * OFFLINE_AFTER_MS);
     isLocked = response.status === 401;
     if (!isLocked && !response.ok) throw new Error(response.statusText);
     run = isLocked ? null : await response.json();
@@ -137,6 +137,6 @@ setInterval(() => !document.hidden && !isOffline && Date.now() - answeredAt > OF
 
 draw();
 for (;;) {
-  if (!document.hidden) await refresh();
+  if (!document.hidden) await refresh().catch(console.error);
   await sleep(STATE_EVERY_MS);
 }

@@ -7,18 +7,31 @@ let site = {};
 let clockLead = 0;
 let parts;
 
-/** A machine that is left on UTC says nothing about where its cameras are. */
-const usualZone = () => (site.is_set || !/^(Etc\/)?UTC$/.test(site.name) ? site.name : BROWSER_ZONE);
+function browserKnows(timeZone) {
+  try {
+    return Boolean(new Intl.DateTimeFormat([], { timeZone }));
+  } catch {
+    return false;
+  }
+}
 
-export const zoneChoices = () => [...new Set([site.name, BROWSER_ZONE])];
-export const zone = () => (zoneChoices().includes(localStorage.zone) ? localStorage.zone : usualZone());
+/** Those that both ends know, with the usual one first. */
+function choicesOf({ name, is_set, knows_asked }) {
+  const known = [browserKnows(name) && name, knows_asked && BROWSER_ZONE].filter(Boolean);
+  // A machine that is left on UTC says nothing about where its cameras are.
+  if (!is_set && /^(Etc\/)?UTC$/.test(name)) known.reverse();
+  return known.length ? [...new Set(known)] : ["UTC"];
+}
+
+export const zoneChoices = () => site.choices;
+export const zone = () => (site.choices.includes(localStorage.zone) ? localStorage.zone : site.choices[0]);
 
 /** For a request, which takes the program's own zone if it names none. */
 export const zoneParameter = () => (zone() === site.name ? undefined : zone());
 
 /** Takes the zone and the clock from the program's state. */
 export function follow({ timezone, now }) {
-  [site, clockLead] = [timezone, now - Date.now()];
+  [site, clockLead] = [{ name: timezone.name, choices: choicesOf(timezone) }, now - Date.now()];
   if (parts?.zone !== zone()) parts = { zone: zone(), format: new Intl.DateTimeFormat("sv", { timeZone: zone(), dateStyle: "short", timeStyle: "medium" }) };
 }
 
@@ -47,5 +60,6 @@ export function duration(ms) {
   const seconds = Math.max(1, Math.round(ms / 1000));
   if (seconds < 120) return `${seconds} s`;
   if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
-  return seconds < 172800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86400)} days`;
+  const [days, hours, minutes] = [seconds / 86400, (seconds / 3600) % 24, (seconds / 60) % 60].map(Math.floor);
+  return [days && `${days} d`, hours && `${hours} h`, !days && minutes && `${minutes} min`].filter(Boolean).join(" ");
 }

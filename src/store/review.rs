@@ -46,6 +46,7 @@ pub struct Catalog {
     pub sources: BTreeSet<String>,
     pub rules: BTreeSet<NamedRule>,
     pub classes: BTreeSet<String>,
+    pub has_objects: bool,
     /// When a source was last watched.
     pub last_ms: Option<i64>,
 }
@@ -174,7 +175,8 @@ impl Catalog {
             let (source, name, class, is_alert) = row?;
             catalog.add(source, name, class, is_alert);
         }
-        if objects::has_objects(store)? {
+        catalog.has_objects = objects::has_objects(store)?;
+        if catalog.has_objects {
             for class in
                 store.prepare("SELECT class FROM classes")?.query_map([], |it| it.get(0))?
             {

@@ -61,6 +61,7 @@ class Program:
         self.token, log = token, Path(f"{time.monotonic_ns()}.log")
         command = [os.environ["FRAMEPIPE"], *arguments.split(), "--serve", str(port)]
         variables = {**os.environ, "FRAMEPIPE_TOKEN": token, "TZ": "UTC"}
+        variables["TMPDIR"] = os.getcwd()
         with log.open("w") as stderr:
             self.process = subprocess.Popen(command, stderr=stderr, env=variables)
 
@@ -100,6 +101,8 @@ class Camera(ThreadingHTTPServer):
 
         class Stream(BaseHTTPRequestHandler):
             def do_GET(self) -> None:
+                if self.path != "/video":
+                    return self.send_error(404)
                 self.send_response(200)
                 self.send_header("Content-Type", "multipart/x-mixed-replace;boundary=b")
                 self.end_headers()

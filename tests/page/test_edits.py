@@ -95,11 +95,11 @@ def test_two_people_undo_nothing_of_each_other(
         each.open(program, "camera?source=door&edit=line")
         each.draw((x, 0.1), (x, 0.9))
     state = program.json("state")
-    tab.page.route("**/state", lambda route: route.fulfill(json=state))
+    tab.page.route("**/state?*", lambda route: route.fulfill(json=state))
     other.save()
     tab.press("Save")
     expect(tab.find("dialog .problem")).to_contain_text("Another line has the name")
-    tab.page.unroute("**/state")
+    tab.page.unroute("**/state?*")
     expect(tab.field("Name")).to_have_value("new-line-2")
     tab.save()
     assert [round(line["from"][0], 1) for line in config()["line"]] == [0.6, 0.3]

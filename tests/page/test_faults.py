@@ -120,3 +120,13 @@ def test_a_camera_that_drops_most_frames_says_so(desktop: Tab, start: Start) -> 
     expect(desktop.find(".tile .problem")).to_have_text(
         re.compile(r"^Dropping \d+% of its frames$")
     )
+
+
+def test_a_wrong_address_is_named_once(desktop: Tab, start: Start) -> None:
+    with Camera() as camera:
+        door = DOOR.replace("walk.mp4", f"{camera.url}/none") + "live = true\n"
+        desktop.open(start(f"{RUN} --control", door))
+        expect(desktop.find(".tile .problem")).to_contain_text("404")
+        assert (
+            desktop.find(".tile .problem").inner_text().lower().count("not found") == 1
+        )

@@ -167,7 +167,7 @@ def test_the_build_of_an_engine_is_shown(desktop: Tab, start: Start) -> None:
         "seconds": 80,
         "tried": 412,
     }
-    desktop.page.route("**/state", lambda route: route.fulfill(json=state))
+    desktop.page.route("**/state?*", lambda route: route.fulfill(json=state))
     desktop.open(program)
     expect(desktop.find("#building")).to_contain_text(
         "FP16 engine for yolox-nano: 80 s, 412"

@@ -89,8 +89,10 @@ def test_a_store_alone_gives_every_table_and_map_and_tries_a_line(
     ]:
         tab.press(table)
         expect(tab.find("#table thead")).to_contain_text(heading)
-        expect(tab.find("#table tbody")).to_contain_text("2026-03-02 09:00")
-        flags = f"--table {table.lower()} --from 2026-03-02 --to 2026-03-03 --csv -"
+        expect(tab.find("#table tbody")).to_contain_text(
+            "2026-03-02 09:00" if table == "Objects" else "2026-03-02 00:00"
+        )
+        flags = f"--table {table.lower()} --every all --from 2026-03-02 --to 2026-03-03 --csv -"
         assert tab.download("Download CSV").read_text() == framepipe(
             f"report s.db -c c.toml {flags}"
         )
@@ -123,3 +125,17 @@ def test_a_line_that_was_tried_can_be_kept(desktop: Tab, start: Start) -> None:
     assert config()["line"] == [
         {"name": "new-line", "source": "door", "from": [0.6, 0.3], "to": [0.6, 1]}
     ]
+
+
+def test_a_released_store_is_served_as_it_is(desktop: Tab, start: Start) -> None:
+    with closing(sqlite3.connect("s.db")) as store:
+        store.executescript(
+            (Path(__file__).parents[1] / "released/store-1.sql").read_text()
+        )
+    before = Path("s.db").read_bytes()
+    desktop.open(start("serve s.db"), "review?kind=events")
+    expect(desktop.find("#items .tile").first).to_contain_text("No picture")
+    desktop.press("Reports")
+    expect(desktop.find(".legend b").first).to_have_text(re.compile("[1-9]"))
+    expect(desktop.find("#map")).to_contain_text("no paths")
+    assert Path("s.db").read_bytes() == before

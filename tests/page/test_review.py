@@ -1,10 +1,12 @@
 """Looking back at alerts and objects."""
 
+import os
 import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pytest
 from harness import DOOR, GATE, LOBBY, LOOP, RUN, Start, Tab, framepipe, sh
 from playwright.sync_api import Route, expect
 
@@ -118,7 +120,8 @@ def test_what_was_kept_before_blur_is_covered(desktop: Tab, start: Start) -> Non
 
 def test_objects_have_pictures_and_clips(tab: Tab, start: Start) -> None:
     record()
-    tab.open(start("serve s.db -c c.toml"))
+    program = start("serve s.db -c c.toml")
+    tab.open(program)
     tab.press("Objects")
     tab.choose("Rule", "gate")
     expect(tab.find(CARDS)).to_have_count(1)
@@ -134,6 +137,9 @@ def test_objects_have_pictures_and_clips(tab: Tab, start: Start) -> None:
     )
     tab.find(CARDS).first.click()
     tab.plays()
+    assert len(list(Path().glob("framepipe-*/clip.mp4"))) == 2
+    program.stop()
+    assert list(Path().glob("framepipe-*")) == []
 
 
 def test_search_by_words_and_for_similar_ones(tab: Tab, start: Start) -> None:
@@ -162,3 +168,18 @@ def test_search_by_words_and_for_similar_ones(tab: Tab, start: Start) -> None:
     tab.shows_picture(CARDS)
     zone = "timezone=America%2FNew_York"
     assert asked == [f"source=door&{zone}&words=red+%26+white", f"{zone}&like=1"]
+
+
+def test_the_time_zone_is_the_viewers_only_where_the_machine_knows_it(
+    desktop: Tab, start: Start, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    record()
+    desktop.open(start("serve s.db"), "review?day=2026-03-01")
+    expect(desktop.find(CARDS)).to_contain_text("18:00:00")
+    desktop.choose("Times in", "UTC")
+    expect(desktop.find(CARDS)).to_contain_text("23:00:00")
+    sh("mkdir zones; cp /usr/share/zoneinfo/UTC zones")
+    monkeypatch.setenv("TZDIR", os.path.abspath("zones"))
+    desktop.open(start("serve s.db"), "review?day=2026-03-01")
+    expect(desktop.find("#zone")).to_have_text("Times in UTC")
+    expect(desktop.find(CARDS)).to_contain_text("23:00:00")

@@ -17,7 +17,8 @@ function Form({ run, source, saved, version, back }) {
   for (const key of ["longer_than_seconds", "more_than", "faster_than_kmh", "cooldown_seconds"]) {
     table[key] = (keys[key] ?? "") === "" ? undefined : Number(keys[key]);
   }
-  for (const key of ["direction", "webhook"]) table[key] ||= undefined;
+  for (const key of ["direction", "webhook", "classes", "hours"]) if (!table[key]?.length) table[key] = undefined;
+  for (const key of ["snapshot", "clip"]) table[key] ||= undefined;
   const amount = (key, label) => html`<${Field} label=${label} type="number" min="0" step="any" value=${keys[key] ?? ""} onValue=${set(key)} />`;
   const ways = isZone
     ? [["", "On entering"], ["out", "On leaving"]]

@@ -37,13 +37,13 @@ function ceiling(most) {
 }
 
 /** `earlier` are the rows of `shift.days` before. Bars lead to their events if `hasEvents`. */
-export function Chart({ report, rows, earlier = [], shift, hasEvents }) {
+export function Chart({ report, rows, earlier = [], shift, hasEvents, isNarrow = innerWidth < 700 }) {
   const [note, setNote] = useState("");
   const periods = periodsOf(report, rows);
   const before = grouped(earlier.filter((row) => row.coverage > 0 || row.count), (row) => addDays(row.start.slice(0, 16), shift.days));
   const top = ceiling([...rows, ...earlier].reduce((most, row) => Math.max(most, row.count), 1));
   const spansDays = periods.at(-1).start - periods[0].start > DAY_MS;
-  const labelEvery = Math.ceil(periods.length / (innerWidth < 700 ? 4 : 12));
+  const labelEvery = Math.ceil(periods.length / (isNarrow ? 4 : 8));
   const counts = (rows) => rows.map(({ count, direction }) => `${number(count)} ${direction}`).join(", ");
   const column = (period, index) => {
     const [{ start, source, name, direction }] = period.rows;

@@ -16,7 +16,7 @@ function Trial({ run, at, asked }) {
   if (!data) return html`<${Pending} error=${error} />`;
   return html`<div id="trial">
     <h3>This line would have counted</h3>
-    ${data.rows.length ? html`<${Chart} report=${data} rows=${data.rows} />` : html`<p class="quiet">Nothing: no paths were stored in this time.</p>`}
+    ${data.rows.length ? html`<${Chart} report=${data} rows=${data.rows} isNarrow />` : html`<p class="quiet">Nothing: no paths were stored in this time.</p>`}
     <div class="buttons">
       ${canKeep && html`<a class="button primary" href=${link("camera", { source: asked.source, edit: "line", line: at.line })}>Keep this line</a>`}
       <code>--line ${at.line}</code>

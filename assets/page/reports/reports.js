@@ -19,11 +19,11 @@ const PERIODS = [["15m", "15 minutes", 1, 2], ["1h", "Hour", 1, 8], ["1d", "Day"
 const RULES = [["then", "As counted"], ["now", "Recounted by config"]];
 const MOST_ROWS = 500;
 
-function Table({ asked, table }) {
-  const { data, error } = useAnswer(query("report", { ...asked, table, limit: MOST_ROWS }));
+function Table({ asked }) {
+  const { data, error } = useAnswer(query("report", { ...asked, limit: MOST_ROWS }));
   if (!data) return html`<${Pending} error=${error} />`;
-  const { columns, rows } = data;
-  if (!rows.length) return html`<p class="quiet">${EMPTY[table]}</p>`;
+  const [columns, rows] = [data.columns, data.rows.filter((row) => row.coverage !== 0 || row.count || row.visits)];
+  if (!rows.length) return html`<p class="quiet">${EMPTY[asked.table]}</p>`;
   const isAmount = (column) => rows.some((row) => typeof row[column] === "number");
   const shown = (column, value) => {
     if (column === "coverage") return value.toLocaleString([], { style: "percent", maximumFractionDigits: 1 });
@@ -36,7 +36,7 @@ function Table({ asked, table }) {
       <thead><tr>${columns.map((column, index) => html`<th class=${classes[index]}>${column}</th>`)}</tr></thead>
       <tbody>${rows.map((row) => html`<tr>${columns.map((column, index) => html`<td class=${classes[index]}>${shown(column, row[column])}</td>`)}</tr>`)}</tbody>
     </table></div>
-    ${rows.length === MOST_ROWS && html`<p class="quiet">These are the first ${MOST_ROWS} rows. The CSV file has all of them.</p>`}
+    ${data.rows.length === MOST_ROWS && html`<p class="quiet">These are the first ${MOST_ROWS} rows. The CSV file has all of them.</p>`}
   `;
 }
 
@@ -82,19 +82,22 @@ export function Reports({ run, at }) {
   const weeks = Math.ceil(days / 7);
   const shift = { days: 7 * weeks, name: weeks === 1 ? "the week before" : `${weeks} weeks before` };
   const table = Object.hasOwn(TABLES, at.table) ? at.table : "counts";
+  // Only the counts have a chart, so the other tables start as one period.
+  const ofTable = { ...asked, table, every: table === "counts" || every === at.every ? every : "all" };
+  if (table !== "counts") periods.unshift(["all", "Whole span"]);
   const fileName = (what, type, source = at.source) => `${[what, source, first, days > 1 && last].filter(Boolean).join("_")}.${type}`;
   return html`
-    <${Span} at=${at} first=${first} last=${last} every=${every} periods=${periods} sources=${catalog.sources} recounts=${recounts} />
+    <${Span} at=${at} first=${first} last=${last} every=${ofTable.every} periods=${periods} sources=${catalog.sources} recounts=${recounts} />
     <section class="card" id="tables">
       <h2>${dayName(first)}${days > 1 && ` to ${dayName(last)}`} <span class="quiet">· ${zone()}</span></h2>
       <div class="bar wraps">
         <${Tabs} label="Table" tabs=${Object.entries(TABLES).map(([own, text]) => [text, changed({ table: own }), own === table])} />
         <div class="buttons">
-          <${Download} address=${query("report.csv", { ...asked, table })} name=${fileName(table, "csv")}>Download CSV<//>
+          <${Download} address=${query("report.csv", ofTable)} name=${fileName(table, "csv")}>Download CSV<//>
           <${Download} address=${query("report.html", asked)} name=${fileName("report", "html")}>Download report<//>
         </div>
       </div>
-      ${table === "counts" ? html`<${Counts} run=${run} at=${at} asked=${asked} shift=${shift} />` : html`<${Table} asked=${asked} table=${table} />`}
+      ${table === "counts" ? html`<${Counts} run=${run} at=${at} asked=${asked} shift=${shift} />` : html`<${Table} asked=${ofTable} />`}
     </section>
     ${catalog.sources.length > 0 && html`<${PathMap} run=${run} at=${at} asked=${asked} sources=${catalog.sources} fileName=${fileName} />`}
   `;

@@ -95,7 +95,8 @@ export function Review({ run, at: asked }) {
   const at = { ...asked, day: isDay(asked.day) ? asked.day : undefined, ...(!(isTime(asked.from) && isTime(asked.to)) && { from: undefined, to: undefined }) };
   const { data: catalog, error } = useAnswer("catalog");
   if (!catalog) return html`<${Pending} error=${error} />`;
-  const usual = run.store && !run.alert_rules.length && !catalog.rules.some((rule) => rule.is_alert) ? "objects" : "alerts";
+  const hasAlerts = !run.store || run.alert_rules.length || catalog.rules.some((rule) => rule.is_alert);
+  const usual = hasAlerts ? "alerts" : catalog.has_objects ? "objects" : "events";
   const kind = run.store && Object.hasOwn(KINDS, at.kind) ? at.kind : usual;
   const { source, name, words, like } = at;
   const span = at.day ? { from: at.day, to: addDays(at.day, 1) } : { from: at.from, to: at.to };

@@ -33,6 +33,7 @@ impl ConfigFile {
     /// What the file would be with `edit`, or `None` if that would undo what was done by hand since
     /// the run `loaded` it.
     pub fn edited(&self, edit: &Edit, loaded: &Self, running: &Config) -> Result<Option<Self>> {
+        edit.check(&self.config)?;
         let [then, now] = [loaded, self].map(|it| merge::written(&it.text, &it.config, edit));
         let Some(kept) = merge::untouched(edit, then.as_ref(), now.as_ref()) else {
             return Ok(None);

@@ -50,7 +50,7 @@ fn put(kind: TableKind, name: &str, keys: &str) -> Edit {
 }
 
 fn edited(text: &str, edit: &Edit) -> String {
-    merged(text, text, edit).unwrap()
+    document::edited(text, &parse(text).unwrap(), edit, &[]).unwrap()
 }
 
 /// `edit` made in a file that was `loaded`, and has `text` by now.
@@ -145,9 +145,9 @@ const MOVED: &str = "points = [[0.1, 0.1], [0.9, 0.2], [0.9, 0.9]]";
 fn a_corner_moves_and_a_name_changes_and_nothing_else_does() {
     let moved = || put(TableKind::Zone, "till", MOVED);
     let wanted = ZONE.replace("[0.9, 0.1]", "[0.9, 0.2]");
-    assert_eq!(edited(ZONE, &moved()), wanted);
+    assert_eq!(merged(ZONE, ZONE, &moved()).unwrap(), wanted);
     let renamed = moved().renamed("desk").unwrap();
-    assert_eq!(edited(ZONE, &renamed), wanted.replace("'till'", "\"desk\""));
+    assert_eq!(merged(ZONE, ZONE, &renamed).unwrap(), wanted.replace("'till'", "\"desk\""));
     let refusal = Edit::delete(TableKind::Zone, "till", None).check(&parse(ZONE).unwrap());
     assert!(refusal.unwrap_err().to_string().starts_with("the alert `queue` watches `till`"));
 }
@@ -159,7 +159,7 @@ fn an_edit_by_hand_stays_or_stops_the_one_that_would_undo_it() {
     let other_key = ZONE.replace("'bottom'", "'center'");
     let both = other_key.replace("[0.9, 0.1]", "[0.9, 0.2]");
     assert_eq!(merged(ZONE, &other_key, &moved), Some(both));
-    assert_eq!(merged(ZONE, &other_key, &deleted), None);
+    assert_eq!(merged(ZONE, &other_key.replace("on = 'till'", "on = 'x'"), &deleted), None);
     assert_eq!(merged(ZONE, &ZONE.replace("0.10", "0.3"), &moved), None);
     assert_eq!(merged(ZONE, "", &moved), None, "deleted by hand");
     assert_eq!(merged("", ZONE, &moved), None, "added by hand");

@@ -19,6 +19,7 @@ use super::dashboard::Dashboard;
 use super::preview::FRAME_WAIT;
 use super::reply::{json_reply, typed};
 use super::{media, report, review};
+use crate::base::clock;
 
 /// The browser runs no script but ours, and loads nothing from elsewhere.
 const POLICY: &str = "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'";
@@ -110,8 +111,19 @@ async fn page(State(auth): State<Auth>, uri: Uri, headers: HeaderMap) -> Respons
     }
 }
 
-async fn state(State(dashboard): State<Arc<Dashboard>>) -> Response {
-    json_reply(&dashboard.state())
+#[derive(Deserialize)]
+struct StateQuery {
+    /// The viewer's, which this machine's tzdata may lack.
+    timezone: Option<String>,
+}
+
+async fn state(
+    State(dashboard): State<Arc<Dashboard>>,
+    Query(query): Query<StateQuery>,
+) -> Response {
+    let mut state = dashboard.state();
+    state["timezone"]["knows_asked"] = clock::zone(query.timezone.as_deref()).is_ok().into();
+    json_reply(&state)
 }
 
 #[derive(Deserialize)]
