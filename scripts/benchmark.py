@@ -11,6 +11,7 @@ The docs say what CORPUS holds, and what else `run` needs.
 import argparse
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -32,6 +33,7 @@ USUAL: list[Callable[[Rig], Iterator[tables.Row]]] = [
     groups.photos,
     groups.saving,
     cameras.cameras,
+    groups.store,
     groups.features,
     groups.interfaces,
     groups.engine,
@@ -67,7 +69,13 @@ def measure(rig: Rig, names: list[str], figures: dict[str, Any], store: Path) ->
                 )
                 work = next(iter(row.cells.values()))
                 faults += [f"{name}: {work}: {goal}" for goal in missed]
-        except (OSError, ValueError, LookupError, subprocess.SubprocessError):
+        except (
+            OSError,
+            ValueError,
+            LookupError,
+            sqlite3.Error,
+            subprocess.SubprocessError,
+        ):
             faults.append(f"{name}: {traceback.format_exc(-2)}")
         print(f"{name} ({time.monotonic() - start:.0f} s)")
         print(tables.table(figures[name]), flush=True)

@@ -1,7 +1,9 @@
 """Each function gives the rows of one table."""
 
 import json
+import sqlite3
 from collections.abc import Iterator
+from contextlib import closing
 from itertools import product, zip_longest
 from math import nan
 from typing import Any
@@ -146,6 +148,22 @@ def saving(rig: Rig) -> Iterator[Row]:
     yield beside("30 s at 1080p", full, "Not saved", rig.run([clip]))
     saved = rig.run([rig.inputs.photos(300)], save="saved")
     yield Row({"Work": "300 photos of 1080p", **figures(saved)})
+
+
+def store(rig: Rig) -> Iterator[Row]:
+    videos = [rig.inputs.video("street")] * rig.inputs.count(16)
+    run, plain = rig.run(videos, **STORE), rig.run(videos)
+    row, size = beside("16 files of 17 s with `--store`", run, "Without", plain), nan
+    if run.summary:
+        with closing(sqlite3.connect(run.folder / STORE["store"])) as site:
+            site.executescript("DELETE FROM views; DELETE FROM scenes; VACUUM")
+            (objects,) = site.execute("SELECT count(*) FROM objects").fetchone()
+        size = (run.folder / STORE["store"]).stat().st_size / max(objects, 1)
+    goals = {
+        "95% of its rate": run.fps >= 0.95 * plain.fps,
+        "1 kB an object": size < 1000,
+    }
+    yield Row(row.cells | {"Bytes an object": size}, goals)
 
 
 def search(rig: Rig) -> Iterator[Row]:
