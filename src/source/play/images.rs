@@ -5,15 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::skip::Skipper;
-use crate::backend::cuda::JpegDecoder;
+use crate::backend::cuda::{JpegDecoder, PendingJpeg};
 use crate::base::ahead::Ahead;
 use crate::base::error::{Error, Result};
 use crate::base::geometry::MAX_SIDE;
 use crate::base::pool::{Buffers, Lease};
 use crate::config::DecoderChoice;
 use crate::frame::{Frame, FrameMeta, GpuContext, Pixels};
-use crate::source::address::jpeg;
-use crate::source::address::local::{has_extension, head};
+use crate::source::address::local::has_extension;
 use crate::source::context::SourceContext;
 use crate::source::decode::jpeg::gpu;
 use crate::source::decode::nvmm::Memory;
@@ -30,8 +29,6 @@ const USUAL_COMPRESSION: u64 = 10;
 const LARGEST_BYTES: u64 = 3 * (MAX_SIDE as u64).pow(2);
 /// A core decodes about this many photos in the time that nvJPEG takes to start.
 const FEW_PHOTOS: usize = 32;
-/// This many for each of the source's threads wait for the GPU, which fills its batches.
-const ON_GPU_EACH: usize = 4;
 
 pub fn run(path: &Path, plan: &SourcePlan, context: &SourceContext) -> Result<()> {
     let files = if path.is_dir() { of_folder(path, plan)?.to_vec() } else { vec![path.to_owned()] };
@@ -55,6 +52,11 @@ pub fn of_folder<'a>(folder: &Path, plan: &'a SourcePlan) -> Result<&'a [PathBuf
             "the folder has no JPEG, PNG, BMP, TIFF or WebP images, and no videos",
         )),
     }
+}
+
+enum Loading {
+    Done(Decoded),
+    OnGpu(PendingJpeg),
 }
 
 /// Decodes files on any thread, to where the back end reads them.
@@ -87,18 +89,14 @@ impl Loader {
         Self { gpu, nvjpeg, buffers: Buffers::new(usize::from(u8::MAX), context.pool.allocator()) }
     }
 
-    fn load(&self, path: &Path) -> Result<Decoded> {
-        if let Some((decoder, context)) = self.nvjpeg.as_ref().zip(self.gpu.as_ref())
-            && head(path, 3) == jpeg::START
-            && let Some(frame) =
-                std::fs::read(path).ok().and_then(|it| gpu::photo(decoder, context, &it))
-        {
-            return Ok(Decoded {
-                memory: Some(Memory::Gpu(frame)),
-                is_wanted: true,
-                ..Decoded::default()
-            });
+    fn load(&self, path: &Path) -> Result<Loading> {
+        match self.nvjpeg.as_ref().and_then(|decoder| gpu::submit_photo(decoder, path)) {
+            Some(pending) => Ok(Loading::OnGpu(pending)),
+            None => self.on_cpu(path).map(Loading::Done),
         }
+    }
+
+    fn on_cpu(&self, path: &Path) -> Result<Decoded> {
         let mut picture = still::load(path)?;
         // One thread could not copy all that the others decode.
         if let Some(Memory::Host(bytes, layout)) = picture.memory.take() {
@@ -123,9 +121,12 @@ struct ImagePlayer<'a> {
 impl ImagePlayer<'_> {
     /// Goes through the files once, and says whether more frames are wanted.
     fn pass(&mut self, files: &[PathBuf]) -> Result<bool> {
-        let each = if self.loader.nvjpeg.is_some() { ON_GPU_EACH } else { 1 };
-        let threads = self.plan.threads * each;
-        let most = if self.plan.serial { 1 } else { threads + threads / 2 };
+        let threads = self.plan.threads;
+        let most = match self.loader.nvjpeg {
+            _ if self.plan.serial => 1,
+            Some(_) => JpegDecoder::APPETITE,
+            None => threads + threads / 2,
+        };
         let (mut ahead, mut unread) = (Ahead::new("images", threads), files.iter());
         let (before, mut last_error, mut largest) = (self.sent, None, 0);
         for file in files {
@@ -140,17 +141,10 @@ impl ImagePlayer<'_> {
                 ahead.add(move || loader.load(&next))?;
             }
             let Some(loaded) = ahead.take() else { break };
-            match loaded {
+            match loaded.and_then(|loading| self.finish(loading, file)) {
                 Ok(picture) => {
                     if let Some(Memory::Gpu(frame)) = &picture.memory {
                         largest = largest.max(frame.layout().span() as u64);
-                        if matches!(frame.pixels(), Pixels::Cuda { .. }) {
-                            self.context
-                                .stats
-                                .status()
-                                .decoder
-                                .get_or_insert_with(|| gpu::NAME.into());
-                        }
                     }
                     if !self.send(picture, file, slot)? {
                         return Ok(false);
@@ -168,6 +162,16 @@ impl ImagePlayer<'_> {
             return Err(Error::failure(format!("none of its images can be read: {error}")));
         }
         Ok(true)
+    }
+
+    fn finish(&self, loading: Loading, file: &Path) -> Result<Decoded> {
+        let decoded = match loading {
+            Loading::Done(picture) => return Ok(picture),
+            Loading::OnGpu(pending) => gpu::finish(pending, self.context.gpu.clone()),
+        };
+        let Some(picture) = decoded else { return self.loader.on_cpu(file) };
+        self.context.stats.status().decoder.get_or_insert_with(|| gpu::NAME.into());
+        Ok(picture)
     }
 
     /// Says whether more frames are wanted.

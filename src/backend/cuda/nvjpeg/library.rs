@@ -3,14 +3,15 @@
 
 use std::ffi::{c_int, c_uint, c_void};
 use std::ptr::null_mut;
-use std::sync::{Arc, Once, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, Once, PoisonError, RwLock};
 
 use libloading::Library;
 
-use crate::backend::cuda::driver::{Gpu, Stream};
+use crate::backend::cuda::driver::{Gpu, Stream, apart_from_captures};
 use crate::backend::cuda::surfaces::Surface;
 use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Size;
+use crate::base::sync::lock;
 use crate::frame::layout::{Colour, Component, Layout, check_size};
 
 type Handle = *mut c_void;
@@ -108,6 +109,8 @@ fn check(status: c_int) -> Result<()> {
 pub struct Nvjpeg {
     api: &'static Api,
     handle: usize,
+    /// What a file's header is read into.
+    header: Mutex<usize>,
     pub gpu: Arc<Gpu>,
 }
 
@@ -121,8 +124,12 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn into_picture(self) -> (Layout, Surface) {
-        (self.layout, self.surface)
+    pub fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    pub fn into_surface(self) -> Surface {
+        self.surface
     }
 }
 
@@ -136,11 +143,31 @@ impl Nvjpeg {
         let api = api.ok_or_else(|| Error::failure("nvJPEG (libnvjpeg.so) is not installed"))?;
         let api: &'static Api = Box::leak(Box::new(api));
         hold_off_exit();
+        let (_apart, mut header) = (apart_from_captures(), null_mut());
         // SAFETY: null asks for the usual allocators, and the context is current.
         let status = unsafe { (api.create)(HARDWARE, null_mut(), null_mut(), 0, &mut handle) };
         hold_off_exit();
         check(status).context("the GPU has no JPEG engine that opens")?;
-        Ok(Self { api, handle: handle as usize, gpu: gpu.clone() })
+        // SAFETY: the handle was just made.
+        check(unsafe { (api.create_header)(handle, &mut header) })?;
+        Ok(Self {
+            api,
+            handle: handle as usize,
+            header: (header as usize).into(),
+            gpu: gpu.clone(),
+        })
+    }
+
+    /// Whether the engines decode a picture of this kind.
+    fn takes(&self, file: &[u8]) -> Result<bool> {
+        let (header, _bound, _inside) = (lock(&self.header), self.gpu.bind()?, enter());
+        let (handle, header, mut is_unsupported) = (self.handle as Handle, *header as Handle, 1);
+        // SAFETY: the handles are live, and the header's lock is held.
+        unsafe {
+            check((self.api.parse_header)(handle, file.as_ptr(), file.len(), header))?;
+            check((self.api.is_unsupported)(handle, header, &mut is_unsupported))?;
+        }
+        Ok(is_unsupported == 0)
     }
 
     /// `take` gives a surface of at least the length that it is told.
@@ -160,6 +187,7 @@ impl Nvjpeg {
         check_size(sizes[0])?;
         // `nvjpegChromaSubsampling_t`: 4:4:4, 4:2:2, 4:2:0 and grey.
         let shifts = match (count, sampling) {
+            _ if !self.takes(&file)? => return Err(Error::failure("it is of an unusual kind")),
             (3, 0) | (1, 6) => (0, 0),
             (3, 1) => (1, 0),
             (3, 2) => (1, 1),
@@ -191,34 +219,20 @@ impl Nvjpeg {
 pub struct Worker {
     library: Arc<Nvjpeg>,
     state: Handle,
-    header: Handle,
     stream: Stream,
     is_used: bool,
 }
 
 impl Worker {
     pub fn new(library: Arc<Nvjpeg>) -> Result<Self> {
-        let (handle, mut state, mut header) = (library.handle as Handle, null_mut(), null_mut());
+        let (handle, mut state) = (library.handle as Handle, null_mut());
         // SAFETY: the handle is live.
-        unsafe {
-            let _inside = enter();
-            check((library.api.create_state)(handle, &mut state))?;
-            check((library.api.create_header)(handle, &mut header))?;
-        }
-        Ok(Self { stream: Stream::new(&library.gpu)?, library, state, header, is_used: false })
-    }
-
-    /// Whether the picture is of a kind that [`Self::decode`] can do.
-    pub fn takes(&mut self, Job { file, .. }: &Job) -> bool {
-        let (api, handle, mut is_unsupported) =
-            (self.library.api, self.library.handle as Handle, 1);
-        // SAFETY: the handles are live, and the header is this thread's alone.
-        unsafe {
-            let _inside = enter();
-            (api.parse_header)(handle, file.as_ptr(), file.len(), self.header) == 0
-                && (api.is_unsupported)(handle, self.header, &mut is_unsupported) == 0
-                && is_unsupported == 0
-        }
+        check(unsafe {
+            let _inside = (enter(), apart_from_captures());
+            (library.api.create_state)(handle, &mut state)
+        })?;
+        hold_off_exit();
+        Ok(Self { stream: Stream::new(&library.gpu)?, library, state, is_used: false })
     }
 
     /// Gives the jobs back once the GPU has done with them, and says whether all were decoded. A
@@ -238,7 +252,7 @@ impl Worker {
         // SAFETY: each surface holds the planes that the library found in its file, and all of it
         // is kept until the stream is idle.
         let is_queued = unsafe {
-            let _inside = enter();
+            let _inside = (enter(), apart_from_captures());
             (api.begin)(handle, state, count, 1, PLANAR_YUV) == 0
                 && (api.decode)(
                     handle,

@@ -17,9 +17,10 @@ use crate::base::sync::{lock, spawn};
 use crate::frame::layout::Layout;
 use library::{Job, Nvjpeg, Worker};
 
-const LARGEST_BATCH: usize = 32;
+/// Ten for each of an H100's engines.
+const LARGEST_BATCH: usize = 70;
 /// The first batch waits for more pictures, as nvJPEG allocates anew for each larger one.
-const GATHERING: Duration = Duration::from_millis(10);
+const GATHERING: Duration = Duration::from_millis(20);
 
 /// A job, and where it goes once decoded. That closes if it cannot be.
 type Order = (Job, Sender<Job>);
@@ -32,7 +33,24 @@ pub struct JpegDecoder {
     surfaces: Mutex<HashMap<usize, Arc<Surfaces>>>,
 }
 
+/// A picture on its way through the GPU.
+pub struct PendingJpeg {
+    pub layout: Layout,
+    decoded: Receiver<Job>,
+}
+
+impl PendingJpeg {
+    /// The finished picture, in a surface that holds the layout's span; `None` if nvJPEG failed.
+    pub fn wait(self) -> Option<(Layout, Surface)> {
+        Some((self.layout, self.decoded.recv().ok()?.into_surface()))
+    }
+}
+
 impl JpegDecoder {
+    /// How many pictures keep the GPU busy: a batch that waits, one that is decoded, and one that is
+    /// being taken.
+    pub const APPETITE: usize = 3 * LARGEST_BATCH;
+
     /// The first call for a GPU loads the library.
     pub fn open(device: i32) -> Result<Self> {
         static SERVICES: Mutex<BTreeMap<i32, Result<Service>>> = Mutex::new(BTreeMap::new());
@@ -40,8 +58,8 @@ impl JpegDecoder {
         Ok(Self { service, surfaces: Mutex::default() })
     }
 
-    /// `file` must be grey or YCbCr. The surface is finished, and holds the layout's span.
-    pub fn decode(&self, file: Vec<u8>) -> Result<(Layout, Surface)> {
+    /// Starts on `file`, which must be grey or YCbCr.
+    pub fn submit(&self, file: Vec<u8>) -> Result<PendingJpeg> {
         let (library, orders) = &self.service;
         let job = library.prepare(file, |len| {
             // Photos come in any size, and share the surfaces of a few.
@@ -50,10 +68,9 @@ impl JpegDecoder {
             let surfaces = lock(&self.surfaces).entry(len).or_insert_with(new).clone();
             surfaces.take()
         })?;
-        let (done, decoded) = bounded(1);
+        let ((done, decoded), layout) = (bounded(1), job.layout());
         drop(orders.send((job, done)));
-        let job = decoded.recv().map_err(|_| Error::failure("nvJPEG does not decode it"))?;
-        Ok(job.into_picture())
+        Ok(PendingJpeg { layout, decoded })
     }
 }
 
@@ -75,21 +92,17 @@ fn start(device: i32) -> Result<Service> {
 
 fn serve(library: Arc<Nvjpeg>, waiting: &Receiver<Order>) -> Result<()> {
     let _bound = library.gpu.bind()?;
-    let Ok(first) = waiting.recv() else { return Ok(()) };
     let mut worker = Worker::new(library)?;
+    let Ok(first) = waiting.recv() else { return Ok(()) };
     std::thread::sleep(GATHERING);
     for first in std::iter::once(first).chain(waiting) {
         let orders = std::iter::once(first).chain(waiting.try_iter()).take(LARGEST_BATCH);
-        let orders = orders.filter(|(job, _)| worker.takes(job)).collect();
-        decode_all(&mut worker, orders)?;
+        decode_all(&mut worker, orders.collect())?;
     }
     Ok(())
 }
 
 fn decode_all(worker: &mut Worker, orders: Vec<Order>) -> Result<()> {
-    if orders.is_empty() {
-        return Ok(());
-    }
     let (jobs, senders): (Vec<_>, Vec<_>) = orders.into_iter().unzip();
     let (jobs, is_decoded) = worker.decode(jobs)?;
     let mut orders = jobs.into_iter().zip(senders);

@@ -41,7 +41,7 @@ struct Imp {
 type Picture = (VideoFormat, Size, gst::Buffer);
 
 fn on_gpu(decoder: &JpegDecoder, file: &[u8]) -> Option<Picture> {
-    let (layout, surface) = gpu::decode(decoder, file)?;
+    let (layout, surface) = gpu::submit(decoder, file)?.wait()?;
     let [luma, chroma, _] = layout.components;
     let format = match (chroma.shift_x, chroma.shift_y) {
         _ if luma == chroma => VideoFormat::Gray8,
