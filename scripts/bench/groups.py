@@ -1,6 +1,7 @@
 """Each function gives the rows of one table."""
 
 import json
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
@@ -167,10 +168,12 @@ def store(rig: Rig) -> Iterator[Row]:
 
 
 def search(rig: Rig) -> Iterator[Row]:
-    """The engine of its model must be in framepipe's cache already."""
-    video = rig.inputs.video("street-long")
-    run, stored = rig.run([video], search=True, **STORE), rig.run([video], **STORE)
-    yield beside("Five minutes with `--search`", run, "`--store` alone", stored)
+    """SigLIP's engine must be in framepipe's cache already."""
+    videos = [rig.inputs.video("street")] * rig.inputs.count(16)
+    keys: Keys = STORE | {"model": rig.model("yolo11n")}
+    own = {"search_model": it} if (it := os.environ.get("FRAMEPIPE_SIGLIP")) else {}
+    run, stored = rig.run(videos, search=True, **keys | own), rig.run(videos, **keys)
+    yield beside("16 files with YOLO11n and `--search`", run, "`--store` alone", stored)
 
 
 def features(rig: Rig) -> Iterator[Row]:

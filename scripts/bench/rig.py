@@ -16,6 +16,7 @@ from .process import Timing, failure, timed
 MODELS = {
     "yolox": ("yolox_nano_dynamic.b16.engine", "yolox_nano.onnx"),
     "yolox, batch 1": ("yolox_nano.b1.engine", "yolox_nano.onnx"),
+    "yolo11n": ("yolo11n.b16.engine", "yolo11n_w8_dynamic.onnx"),
     "osnet": ("osnet.b64.engine", "osnet_x0_25_msmt17.onnx"),
 }
 PROGRAMS = Path(__file__).resolve().parent.parent / "benchmark_programs.py"
