@@ -48,11 +48,10 @@ pub use machine::{Machine, has_nvidia_gpu, open_gpu};
 pub use memory::MemoryTimes;
 pub use messages::build_progress;
 use network::Network;
-pub use nvjpeg::JpegDecoder;
+pub use nvjpeg::{JpegDecoder, PendingJpeg};
 pub use nvrtc::version as nvrtc_version;
 pub use plans::CachedPlan;
 use render::CudaRenderer;
-pub use surfaces::Surface;
 pub use tensorrt::open as open_tensorrt;
 
 use super::{
