@@ -9,6 +9,7 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr::{NonNull, null_mut};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
@@ -55,6 +56,13 @@ unsafe fn by_name<F: Copy>(name: &str) -> Result<F> {
 pub fn is_installed() -> bool {
     // SAFETY: loading the driver library runs only its own initialisers.
     unsafe { sys::is_culib_present() }
+}
+
+static HAS_OPENED_A_CARD: AtomicBool = AtomicBool::new(false);
+
+/// Whether this process has opened a GPU that has memory of its own.
+pub fn has_opened_a_card() -> bool {
+    HAS_OPENED_A_CARD.load(Relaxed)
 }
 
 /// A GPU and its primary context, which is kept until the process ends.
@@ -104,6 +112,8 @@ impl Gpu {
                 let mut value = 0;
                 cu!(cuDeviceGetAttribute(&mut value, which, device)).map(|()| value)
             };
+            let integrated = attribute(Attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0;
+            HAS_OPENED_A_CARD.fetch_or(!integrated, Relaxed);
             Ok(Arc::new(Self {
                 context: context as usize,
                 device,
@@ -111,7 +121,7 @@ impl Gpu {
                 capability: attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
                     * 10
                     + attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
-                integrated: attribute(Attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0,
+                integrated,
                 memory_bytes,
                 cuda_version,
             }))
