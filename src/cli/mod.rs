@@ -46,6 +46,17 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     }
 }
 
+/// Ends the process after [`main`]. A card's exit handlers are skipped, as they take a tenth of a
+/// second to free what the system frees anyway.
+#[doc(hidden)]
+pub fn exit(status: u8) -> ! {
+    if crate::backend::cuda::has_opened_a_card() {
+        let _ = std::io::Write::flush(&mut std::io::stdout());
+        signal_hook::low_level::exit(status.into());
+    }
+    std::process::exit(status.into())
+}
+
 fn command_line() -> clap::Command {
     Cli::command().mut_subcommands(overrides::add_flags)
 }
