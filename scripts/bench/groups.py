@@ -173,7 +173,8 @@ def search(rig: Rig) -> Iterator[Row]:
     keys: Keys = STORE | {"model": rig.model("yolo11n")}
     own = {"search_model": it} if (it := os.environ.get("FRAMEPIPE_SIGLIP")) else {}
     run, stored = rig.run(videos, search=True, **keys | own), rig.run(videos, **keys)
-    yield beside("16 files with YOLO11n and `--search`", run, "`--store` alone", stored)
+    row = beside("16 files with YOLO11n and `--search`", run, "`--store` alone", stored)
+    yield Row(row.cells, {"85% of its rate": run.fps >= 0.85 * stored.fps})
 
 
 def features(rig: Rig) -> Iterator[Row]:
