@@ -114,6 +114,11 @@ def test_what_was_kept_before_blur_is_covered(desktop: Tab, start: Start) -> Non
     expect(tab.find("img, video")).to_have_count(0)
     tab.press("Show it anyway")
     tab.plays()
+    clip = "clip?source=door&from=2026-03-02T08:00:00&to=2026-03-02T08:00:01"
+    assert (
+        "x-before-blur"
+        in tab.page.request.get(f"{program.url}{clip}&token={program.token}").headers
+    )
     tab.open(program, "live")
     tab.shows_picture("#alerts")
 

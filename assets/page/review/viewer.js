@@ -12,17 +12,18 @@ const AROUND_OBJECT_MS = 1000;
 const LONGEST_MS = 120000;
 
 /** An alert's own clip, or else one that is cut from the recordings. */
-function videoOf({ clip, object, type, source, time, seen_ms }, needsH264) {
+function videoOf({ clip, object, type, source, time, seen_ms }, needsH264, viewing) {
   if (clip) return query("evidence", { path: clip, h264: needsH264 || undefined });
   const offsets = type ? [-AROUND_EVENT_MS, AROUND_EVENT_MS] : [-AROUND_OBJECT_MS, Math.min(seen_ms + AROUND_OBJECT_MS, LONGEST_MS)];
   const [from, to] = offsets.map((offset) => new Date(Date.parse(time) + offset).toISOString());
-  return query("clip", { object, source, from, to });
+  return query("clip", { object, source, from, to, viewing });
 }
 
 export function Viewer({ run, item, canSearch, onClose }) {
   const [failures, setFailures] = useState(0);
+  const [viewing] = useState(Date.now);
   const [isUncovered, uncover] = useState(false);
-  const address = item.clip || run.store ? videoOf(item, failures > 0) : null;
+  const address = item.clip || run.store ? videoOf(item, failures > 0, viewing) : null;
   // The first bytes tell whether it is there, and if not, why.
   const read = (response) => (response.body.cancel(), { isClear: response.headers.has("X-Before-Blur") });
   const { data, error } = useAnswer(address, { read });

@@ -1,5 +1,6 @@
 //! Alerts' snapshots and clips, the store's pictures, and clips that are cut on request.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -22,6 +23,7 @@ use crate::clip::{self, ClipOptions};
 use crate::sink::evidence::{is_blurred, is_ours};
 use crate::store::objects::{self, Jpeg};
 use crate::store::review::is_evidence;
+use crate::store::videos;
 
 /// Cutting takes cores from the run.
 const LONGEST_CLIP_MINUTES: i64 = 10;
@@ -72,32 +74,47 @@ fn find(page: &Dashboard, path: &str) -> Result<Option<PathBuf>, Refusal> {
     Ok(is_shown.then_some(real))
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Deserialize)]
 pub struct ClipQuery {
     /// It is marked in the clip.
     object: Option<i64>,
-    source: Option<String>,
+    source: String,
     from: String,
     to: String,
+    /// Another one has it cut anew, as its video may have grown.
+    viewing: Option<String>,
 }
 
 pub async fn clip(
     State(page): State<Arc<Dashboard>>,
-    Query(query): Query<ClipQuery>,
+    Query(ClipQuery { object, source, from, to, viewing }): Query<ClipQuery>,
     Extension(deadline): Extension<Deadline>,
     request: Request,
 ) -> Reply {
-    let (key, store) = (format!("{query:?}"), page.store()?.to_owned());
-    let (ClipQuery { object, source, from, to }, timezone) = (query, page.zone_name(None));
+    let (store, timezone) = (page.store()?.to_owned(), page.zone_name(None));
     let zone = clock::zone(timezone.as_deref())?;
-    if clock::parse(&to, &zone)? - clock::parse(&from, &zone)? > LONGEST_CLIP_MINUTES * 60_000 {
+    let within = clock::parse(&from, &zone)?..clock::parse(&to, &zone)?;
+    if within.end - within.start > LONGEST_CLIP_MINUTES * 60_000 {
         let why = format!("the limit is {LONGEST_CLIP_MINUTES} minutes; use `framepipe clip`");
         return Err(Error::usage(why).into());
     }
-    let (from, to) = (Some(from), Some(to));
+    let key = format!("{:?}", (object, &source, &within, viewing));
+    let (seeker, name) = (page.clone(), source.clone());
+    let was_blurred = blocking(move || had_blur(&seeker, &name, &within)).await?;
+    let (source, from, to) = (Some(source), Some(from), Some(to));
     let options = ClipOptions { object, source, from, to, timezone, ..Default::default() };
     let file = page.clips.get(key, &deadline, move |out| clip::clip(&store, &options, out)).await?;
-    send(&file, request, deadline).await
+    Ok(marked(&page, was_blurred, send(&file, request, deadline).await?))
+}
+
+/// Whether `source` was watched under `blur` then. For a camera, that day's scene tells.
+fn had_blur(page: &Dashboard, source: &str, within: &Range<i64>) -> Result<bool, Refusal> {
+    let folder = page.store()?.with_file_name("");
+    page.ask_store(|store| {
+        let recordings = videos::recordings(store, &folder, source, within)?;
+        let scene = objects::scene(store, source, within.start)?;
+        Ok(recordings.iter().all(|it| it.is_revealing) && scene.is_none_or(|it| it.is_blurred))
+    })
 }
 
 /// Whole, or by ranges of bytes.

@@ -105,7 +105,7 @@ fn a_store_is_served_with_no_run_and_searched() {
     let [red, _, blue] = thumbnail.get_pixel(thumbnail.width() / 2, thumbnail.height() / 2).0;
     assert!(red < 60 && blue > 200);
     assert_eq!(first("like=1")["object"], 3);
-    let long = "clip?from=2026-03-02&to=2026-03-03";
+    let long = "clip?source=door&from=2026-03-02&to=2026-03-03";
     for wrong in ["search?words=", "review?before=x", "review?from=x", "report?line=1,2", long] {
         assert_eq!(served.get(&format!("/{wrong}")).status, 400, "{wrong}");
     }
