@@ -69,6 +69,21 @@ def nvjpeg(folder: str) -> Any:
     return {"fps": nvjpeg.rate(photos)}
 
 
+def torchvision(folder: str) -> Any:
+    """nvJPEG in batches of 100 that are in memory already, after one to warm up."""
+    import torch
+    from torchvision.io import decode_jpeg, read_file
+
+    photos = [read_file(str(path)) for path in sorted(Path(folder).iterdir())]
+    decode_jpeg(photos[:100], device="cuda")
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for first in range(0, len(photos), 100):
+        decode_jpeg(photos[first : first + 100], device="cuda")
+    torch.cuda.synchronize()
+    return {"fps": len(photos) / (time.perf_counter() - start)}
+
+
 def opencv(shim: str, plan: str, video: str, results: str) -> Any:
     from bench import python_loop
 

@@ -115,7 +115,12 @@ def framepipe(rig: Rig, uris: list[str], through: str, name: str) -> Cells:
             cells[START] = seconds = seconds_to_start(pid, file, frames, count)
             if isnan(seconds):
                 return False
-            time.sleep(2)
+            # Frames that waited for their decoders come faster than the cameras' rate.
+            for _second in range(10):
+                file.read()
+                time.sleep(1)
+                if file.read().count("\n") < 1.02 * FPS * count:
+                    break
             by_thread = cpu_nanoseconds_by_thread(pid)
             file.read()
             before, *_rest = usage_of(pid)

@@ -119,9 +119,15 @@ def files(rig: Rig) -> Iterator[Row]:
 
 def photos(rig: Rig) -> Iterator[Row]:
     folder, video = rig.inputs.photos(2000), rig.inputs.motion_jpeg(2000)
-    run, peer = rig.run([folder]), rig.peer("nvjpeg", folder.path)
-    row = beside("2,000 photos", run, "nvJPEG alone", peer)
+    run, peer = rig.run([folder]), rig.peer("torchvision", folder.path)
+    row = beside("2,000 photos", run, "nvJPEG alone, in torchvision", peer)
     yield Row(row.cells, {"80% of its rate": run.fps >= 0.8 * peer.fps})
+    yield beside(
+        "The same",
+        run,
+        "nvJPEG alone, called directly",
+        rig.peer("nvjpeg", folder.path),
+    )
     on_cores = rig.run([folder], decoder="software")
     yield beside("The same with `--decoder software`", on_cores, "The row above", run)
     before = (
