@@ -180,6 +180,22 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_model_that_asks_for_it_gets_a_fixed_batch_for_its_engine() {
+        for (asks, is_board, expected) in [("true", false, 32), ("true", true, 4), ("false", false, -1)] {
+            let (graph, path) = (onnx::GraphWriter::default(), tempfile::NamedTempFile::new().unwrap());
+            let input = graph.input("in", onnx::proto::FLOAT, &[-1, 5]);
+            graph.output("out", input, onnx::proto::FLOAT, &[-1, 5]);
+            fs::write(&path, graph.finish(&[("fixed_engine_batch", asks)])).unwrap();
+            let open = || ModelFile::open("model".into(), path.path().into(), false).unwrap();
+            let file = open().for_engine(64, is_board);
+            fs::write(&path, file.bytes().unwrap()).unwrap();
+            assert_eq!(open().declared, file.declared);
+            let Signature { inputs, outputs } = file.declared.unwrap();
+            assert_eq!([&inputs[0].shape[..], &outputs[0].shape], [[expected, 5]; 2]);
+        }
+    }
+
+    #[test]
     fn an_ultralytics_prefix_gives_names_and_is_left_off_the_plan() {
         let folder = tempfile::tempdir().unwrap();
         let (json, plan) = (br#"{"task": "detect", "names": {"0": "bolt"}}"#, b"ptrt and the rest");

@@ -177,6 +177,22 @@ fn what_one_run_leaves_without_a_vector_is_said_and_the_next_one_does() {
 }
 
 #[test]
+fn vectors_are_of_the_blurred_picture_and_go_with_keep_days() {
+    let scratch = scratch();
+    walks(&scratch, "door.mp4", &["red"]);
+    let run = format!("{RUN} door.mp4 --store site.db --blur person {AT_EIGHT}");
+    scratch.run(&run).success();
+    let count = |sql| {
+        let store = Connection::open(scratch.path("site.db")).unwrap();
+        store.query_row(sql, [], |row| row.get::<_, i64>(0)).unwrap()
+    };
+    assert_eq!(count("SELECT count(*) FROM vectors JOIN views ON id = view AND is_blurred"), 1);
+    scratch.run(&format!("{run} --resume --keep-days 0.000000001")).success();
+    assert_eq!(count("SELECT count(*) FROM vectors"), 0);
+    search(&scratch, "site.db red").ends(2, &["has no vectors"]);
+}
+
+#[test]
 fn what_cannot_be_searched_gets_a_clear_error() {
     let scratch = with_store();
     model::write(&scratch, "other", 2.0);
