@@ -1,6 +1,7 @@
 //! A model's file: an ONNX graph, or a TensorRT plan with or without Ultralytics' prefix.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use prost::bytes::Bytes;
 use super::metadata::Metadata;
 use super::onnx::rows::Padding;
 use super::onnx::{self, Declared};
+use super::zoo::sha256_hex;
 use crate::base::error::{Context, Error, Result};
 use crate::base::tensor::Signature;
 
@@ -70,6 +72,18 @@ impl ModelFile {
             file.batch = Some(batch as i64);
         }
         file
+    }
+
+    /// What tells it from any other in the cache of engines, and its graph. SigLIP is too large to
+    /// read at every start, and has nothing for INT8.
+    pub fn digest_and_graph(&self) -> Result<(String, onnx::proto::Graph)> {
+        let Some(batch) = self.batch else {
+            let bytes = self.bytes()?;
+            return Ok((sha256_hex(&bytes), onnx::graph_of(bytes.into())));
+        };
+        let about = fs::metadata(&self.path).context("cannot read the model")?;
+        let text = format!("{:?} {} {} {batch}", self.path.file_name(), about.len(), about.mtime());
+        Ok((sha256_hex(text.as_bytes()), onnx::proto::Graph::default()))
     }
 
     /// The ONNX model with all its weights and as `declared`, or the plan without any prefix.
@@ -181,8 +195,11 @@ mod tests {
 
     #[test]
     fn a_model_that_asks_for_it_gets_a_fixed_batch_for_its_engine() {
-        for (asks, is_board, expected) in [("true", false, 32), ("true", true, 4), ("false", false, -1)] {
-            let (graph, path) = (onnx::GraphWriter::default(), tempfile::NamedTempFile::new().unwrap());
+        for (asks, is_board, expected) in
+            [("true", false, 32), ("true", true, 4), ("false", false, -1)]
+        {
+            let (graph, path) =
+                (onnx::GraphWriter::default(), tempfile::NamedTempFile::new().unwrap());
             let input = graph.input("in", onnx::proto::FLOAT, &[-1, 5]);
             graph.output("out", input, onnx::proto::FLOAT, &[-1, 5]);
             fs::write(&path, graph.finish(&[("fixed_engine_batch", asks)])).unwrap();

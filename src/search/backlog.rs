@@ -2,25 +2,30 @@
 //! for this, and what one run leaves undone the next one does.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::embedder::{Embedder, picture};
 use super::maker::{VectorModel, check_same};
 use super::stored::{self, Waiting};
 use super::vector;
-use crate::base::error::Result;
+use crate::base::error::{Context, Result};
 use crate::base::progress;
-use crate::base::sync::Stop;
+use crate::base::sync::{Stop, cores};
 use crate::store::{Row, Rows, Store, Writer};
 
 /// How long it rests when it has caught up. Thumbnails gather meanwhile, and fill a batch.
-const REST: Duration = Duration::from_millis(500);
+const REST: Duration = Duration::from_secs(1);
 /// How often it says by how much it lags, if that is more work than this.
 const LAG_NOTICE: Duration = Duration::from_secs(30);
 /// How long it goes on after the run was stopped.
 const LAST_CALL: Duration = Duration::from_secs(2);
+
+/// With these, decoding and scaling keep up with a GPU.
+const MAX_THREADS: usize = 16;
 
 pub struct Backlog {
     /// The store's.
@@ -29,22 +34,32 @@ pub struct Backlog {
     reid: Option<(Embedder, VectorModel)>,
     /// How long a view took last.
     pace: Duration,
+    workers: Arc<ThreadPool>,
 }
 
 impl Backlog {
+    /// Its threads get the priority of the caller's.
     pub fn new(
         path: PathBuf,
         search: (Embedder, VectorModel),
         reid: Option<(Embedder, VectorModel)>,
-    ) -> Self {
-        Self { path, search, reid, pace: Duration::ZERO }
+    ) -> Result<Self> {
+        let workers = ThreadPoolBuilder::new().num_threads(cores().min(MAX_THREADS));
+        let workers = workers.thread_name(|_| "search".into()).build().context("search")?.into();
+        Ok(Self { path, search, reid, pace: Duration::ZERO, workers })
+    }
+
+    /// How many views are embedded and committed together.
+    fn step_size(&self) -> usize {
+        let batch = self.search.0.batch();
+        batch * batch.min(8)
     }
 
     /// Until the run has `ended` and no view waits, or soon after its `stop`.
     pub fn work(&mut self, store: &Store, writer: &Writer, [ended, stop]: [Stop; 2]) -> Result<()> {
         let mut checked = Instant::now();
         while !ended.is_raised() && writer.check().is_ok() {
-            if self.step(store, writer)? == Some(0) {
+            if self.step(store, writer)?.is_some_and(|done| done < self.step_size()) {
                 ended.wait(REST);
             }
             if checked.elapsed() > LAG_NOTICE {
@@ -89,19 +104,18 @@ impl Backlog {
     /// does not show then which views wait.
     fn step(&mut self, store: &Store, writer: &Writer) -> Result<Option<usize>> {
         if writer.is_busy() {
-            std::thread::sleep(REST / 100);
+            std::thread::sleep(REST / 200);
             return Ok(None);
         }
-        let batch = self.search.0.batch();
         let (made_by, views) = store.read(|store| {
             let Some(store) = store else { return Ok(Default::default()) };
-            Ok((stored::model(store, "search")?, stored::waiting(store, batch * batch.min(8))?))
+            Ok((stored::model(store, "search")?, stored::waiting(store, self.step_size())?))
         })?;
         // Another file may have taken the store's place.
         check_same(&self.path, made_by, &self.search.1)?;
         if !views.is_empty() {
             let start = Instant::now();
-            writer.commit(self.embed(&views)?);
+            writer.commit(self.workers.clone().install(|| self.embed(&views))?);
             self.pace = start.elapsed() / views.len() as u32;
         }
         Ok(Some(views.len()))

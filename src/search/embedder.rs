@@ -18,6 +18,9 @@ use crate::frame::Image;
 use crate::frame::layout::Layout;
 use crate::model::{Interpreter, ModelSet};
 
+/// The back end's checks keep so many.
+const CHECKED_CROPS: usize = 2;
+
 pub struct Embedder {
     /// A request bears its picture's position.
     executor: Executor<usize>,
@@ -33,13 +36,25 @@ impl Embedder {
         let plan = BackendPlan { contexts: Some(1), ..plan.clone() };
         let (backend, specs) = launch::open_alone(machine, ModelSet::embedder(model)?, plan)?;
         let capacity = backend.capacity();
-        Ok(Self {
+        let embedder = Self {
             executor: Executor::new([backend]),
             interpreter: Interpreter::new(&specs, false),
-            pool: Pool::new(1, capacity.allocator.clone()),
+            pool: Pool::new(capacity.batch, capacity.allocator.clone()),
             size: specs[0].picture_size(),
             capacity,
-        })
+        };
+        // To pin memory, or free it, stalls the GPU's other users. So all of it is pinned now.
+        let blank = RgbImage::new(embedder.size.width, embedder.size.height);
+        let crops = (0..2 * embedder.batch() + CHECKED_CROPS).map(|_| embedder.crop(&blank));
+        drop(crops.collect::<Result<Vec<_>>>()?);
+        Ok(embedder)
+    }
+
+    /// `picture` has the model's size.
+    fn crop(&self, picture: &RgbImage) -> Result<Crop> {
+        let lease = self.pool.try_take().ok_or_else(|| Error::failure("no slot is free"))?;
+        let image = Image::rgb(self.size, 3 * self.size.width as usize, picture)?;
+        Ok(Crop::of(image.copy(lease, self.capacity.gpu.clone())?.0, None))
     }
 
     /// How many pictures it looks at together.
@@ -52,18 +67,16 @@ impl Embedder {
         let size @ Size { width, height } = self.size;
         // Scaled here, they all fit the same buffers, and a large photo is averaged and not sampled.
         let scale = |picture| imageops::resize(picture, width, height, FilterType::Triangle);
-        for (tag, picture) in pictures.par_iter().map(scale).collect::<Vec<_>>().iter().enumerate()
-        {
-            let lease = self.pool.try_take().ok_or_else(|| Error::failure("no slot is free"))?;
-            let image = Image::rgb(size, 3 * width as usize, picture)?;
-            let crop = Crop::of(image.copy(lease, self.capacity.gpu.clone())?.0, None);
-            self.executor.push(Request { crop, model: 0, tag });
-        }
-        let mut answers = Vec::new();
-        while !self.executor.is_idle() {
-            answers.extend(
-                self.executor.poll(Duration::from_secs(1)).into_iter().flat_map(|it| it.answers),
-            );
+        let scaled: Vec<_> = pictures.par_iter().map(scale).collect();
+        let (mut scaled, mut answers) = (scaled.iter().enumerate(), Vec::new());
+        while answers.len() < pictures.len() {
+            // One batch waits while another runs.
+            for (tag, picture) in scaled.by_ref().take(self.batch() - self.executor.waiting()) {
+                let crop = self.crop(picture)?;
+                self.executor.push(Request { crop, model: 0, tag });
+            }
+            let job = self.executor.poll(Duration::from_secs(1));
+            answers.extend(job.into_iter().flat_map(|job| job.answers));
         }
         let mut vectors = vec![Vec::new(); pictures.len()];
         for Answer { tag, outputs } in answers {

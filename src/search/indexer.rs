@@ -59,13 +59,13 @@ impl Indexer {
         let backend = BackendPlan { on_build: Some(say_slow.clone()), ..backend };
         let is_on_gpu = capacity.gpu.is_some();
         let open = move || {
-            // The CPU back end's threads are started here.
+            // The threads that do the work are started here.
             priority::lower();
             let machine = is_on_gpu.then(|| Machine::open(backend.device)).transpose()?;
             let open = |path: &Path, plan: &_| Embedder::open(path, machine.as_ref(), plan);
             let search = (open(&path, &BackendPlan { dla: None, ..backend.clone() })?, model);
             let reid = reid.map(|(path, model)| open(&path, &backend).map(|it| (it, model)));
-            Ok(Backlog::new(store, search, reid.transpose()?))
+            Backlog::new(store, search, reid.transpose()?)
         };
         if capacity.builds.is_under_way() {
             let _ = say_slow.send(());
