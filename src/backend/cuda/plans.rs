@@ -17,7 +17,7 @@ use crate::base::error::{Error, Result};
 use crate::base::files::{cache_dir, lock_file, write_atomically};
 use crate::base::tensor::TensorInfo;
 use crate::config::Precision;
-use crate::model::{ModelFile, onnx, sha256_hex};
+use crate::model::ModelFile;
 
 /// Notes beside an engine: the safer settings that it took, and its count of layers.
 const CHANGES: &str = "changes";
@@ -35,8 +35,8 @@ impl CachedPlan {
     pub fn find(order: EngineOrder, inputs: &[TensorInfo], batch: usize) -> Result<Self> {
         let EngineOrder { machine, plan, models, file } = order;
         let port = |info| input_port(info, batch, plan.dla);
-        let (inputs, bytes): (Vec<_>, _) = (inputs.iter().map(port).collect(), file.bytes()?);
-        let (model, graph) = (sha256_hex(&bytes), onnx::graph_of(bytes.into()));
+        let inputs = Vec::from_iter(inputs.iter().map(port));
+        let (model, graph) = file.digest_and_graph()?;
         // Only frames are calibrated on.
         let asked = plan.precision.filter(|&it| !(it == Precision::Int8 && models.sees_objects));
         let recipe = Recipe {
