@@ -16,8 +16,9 @@ const KEPT_FOR: Duration = Duration::from_secs(3);
 /// Files of ever new sizes would otherwise fill the GPU within that time.
 const MOST_IDLE: usize = 32;
 /// The driver makes decoders in turn, but finishes none until nearly all that it was asked for are
-/// done. So it is asked for one at a time, unless so many wait that the working ones would starve it.
-const WAITING_PER_MAKER: usize = 8;
+/// done. So it is asked for one at a time while no more than these wait. With more, as when many
+/// cameras start, the working decoders would starve a single maker.
+const SHORT_QUEUE: usize = 8;
 
 struct Pool {
     /// Oldest first.
@@ -45,16 +46,10 @@ pub fn take(gpu: &Arc<Gpu>, shape: Shape) -> Result<Decoder> {
     let reused = loop {
         let is_next = pool.waiting.iter().find(|it| it.1 == me.1) == Some(&me);
         let serves = |(_, it): &(_, Decoder)| it.gpu.device == gpu.device && it.serves(shape);
+        let may_make = pool.making <= pool.waiting.len().saturating_sub(SHORT_QUEUE);
         match pool.idle.iter().rposition(serves) {
             Some(at) if is_next => break Some(pool.idle.remove(at).1),
-            None if pool.waiting[0] == me
-                && pool.making
-                    <= pool.waiting.len()
-                        / std::env::var("WPM")
-                            .map_or(WAITING_PER_MAKER, |it| it.parse().unwrap()) =>
-            {
-                break None;
-            }
+            None if pool.waiting[0] == me && may_make => break None,
             _ => pool = CHANGED.wait(pool).unwrap_or_else(PoisonError::into_inner),
         }
     };
