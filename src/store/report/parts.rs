@@ -1,5 +1,6 @@
 //! One source's objects from several stores, each once and whole, although the stores overlap.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::{ControlFlow, Range};
 use std::path::PathBuf;
@@ -35,11 +36,12 @@ impl<'a> Connections<'a> {
         query: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> Result<T> {
         let path = &self.paths[store];
-        if !self.open.contains_key(&store) {
-            let gone = || Error::failure(format!("{}: it is gone", path.display()));
-            self.open.insert(store, file::snapshot(path)?.ok_or_else(gone)?);
-        }
-        query(&self.open[&store]).context(path.display())
+        let gone = || Error::failure(format!("{}: it is gone", path.display()));
+        let connection = match self.open.entry(store) {
+            Entry::Occupied(open) => open.into_mut(),
+            Entry::Vacant(place) => place.insert(file::snapshot(path)?.ok_or_else(gone)?),
+        };
+        query(connection).context(path.display())
     }
 }
 
