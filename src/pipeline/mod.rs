@@ -15,6 +15,7 @@ mod results;
 mod roster;
 mod round;
 mod run;
+mod saved_edits;
 mod stage;
 mod summary;
 mod supervisor;

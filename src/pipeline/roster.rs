@@ -12,10 +12,10 @@ use super::supervisor::{Change, Producer};
 use crate::analytics::{self, AnalysisPlan, Needs};
 use crate::backend::cpu::changed_prompts;
 use crate::base::error::{Context, Error, Result, require};
-use crate::config::edit::{ConfigFile, Edit};
+use crate::config::edit::ConfigFile;
 use crate::config::{Config, MAX_SOURCES, SourceConfig, SourceSettings};
 use crate::model::{Chain, PromptVectors, Prompts};
-use crate::service::{self, Saved};
+use crate::service;
 use crate::sink::{Message, Paths, SourceId, SourceInfo, Targets};
 use crate::source::{PlannedSource, Planner, WarmUp};
 use crate::telemetry::{Monitor, SourceState, SourceStats};
@@ -138,38 +138,6 @@ impl Roster {
         self.commit(change)
     }
 
-    /// Makes `edit` in the file as it is now. Whatever else was changed there waits for a reload.
-    pub(super) fn save(&mut self, edit: &Edit) -> Result<Saved> {
-        let Some(path) = self.config.reloadable_file() else { return Ok(Saved::NoFile) };
-        let old = ConfigFile::read(path, &self.config)?;
-        let loaded = self.loaded.as_ref().unwrap_or(&old.text).clone();
-        let loaded = ConfigFile::with_text(path, loaded, &self.config)?;
-        let edited = |file: &ConfigFile| file.edited(edit, &loaded, &self.config);
-        let Some((new, loaded)) = edited(&old)?.zip(edited(&loaded)?) else {
-            return Ok(Saved::EditedByHand);
-        };
-        let at_next_start = |file: &ConfigFile| {
-            let mut config = (self.overrides)(file.config.clone())?;
-            config.name_sources_like(&self.config);
-            Ok::<_, Error>(config)
-        };
-        let next = at_next_start(&new)?;
-        let is_overridden = match edit.is_delete() {
-            true => !edit.targets(&next).is_empty(),
-            false => old.config != new.config && at_next_start(&old)? == next,
-        };
-        if is_overridden {
-            return Ok(Saved::Overridden);
-        } else if edit.source.as_ref().is_some_and(|source| next.source(source).is_none()) {
-            return Ok(Saved::SourceNotInFile);
-        }
-        let check = || self.check_rules(&next, &next.sources_of_rules());
-        next.check().and_then(|()| check()).context(path.display())?;
-        new.write()?;
-        self.loaded = Some(loaded.text);
-        Ok(Saved::Yes)
-    }
-
     /// The run is over: its files are free, and no source can be added.
     pub fn close(&mut self) {
         self.paths = None;
@@ -273,7 +241,7 @@ impl Roster {
         self.send(Change::Together(changes))
     }
 
-    fn check_rules(&self, config: &Config, sources: &[&str]) -> Result<()> {
+    pub(super) fn check_rules(&self, config: &Config, sources: &[&str]) -> Result<()> {
         self.chain
             .iter()
             .try_for_each(|chain| analytics::check_against_models(config, sources, chain))
