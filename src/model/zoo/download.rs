@@ -68,10 +68,10 @@ impl PinnedFile {
         let held = || part.metadata().map_or(0, |file| file.len());
         while held() < self.bytes {
             let before = held();
-            let tried = self.request(site, part, before, &bar);
-            if held() <= before {
-                tried?;
-                break;
+            match self.request(site, part, before, &bar) {
+                Ok(()) => break,
+                Err(error) if held() <= before => return Err(error),
+                Err(_) => {}
             }
         }
         if file_sha256(part).context(part.display())? != self.sha256 {
