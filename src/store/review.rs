@@ -142,11 +142,15 @@ impl Narrowing {
         if !objects::has_objects(store)? {
             return Ok(Vec::new());
         }
+        // Only a plain comparison lets SQLite use an index.
+        let [source, class] =
+            [("source", &self.source), ("class", &self.class)].map(|(key, value)| {
+                if value.is_some() { format!("{key} = :{key}") } else { format!(":{key} IS NULL") }
+            });
         let mut query = store.prepare(&format!(
-            "SELECT first_ms, number FROM objects WHERE {} AND first_ms BETWEEN :first AND :last
-             AND (first_ms < :time OR number < :row) AND (:class IS NULL OR class = :class)
-             AND certainty > 0 ORDER BY first_ms DESC, number DESC LIMIT :most",
-            if self.source.is_some() { "source = :source" } else { ":source IS NULL" }
+            "SELECT first_ms, number FROM objects WHERE {source} AND first_ms BETWEEN :first AND :last
+             AND (first_ms < :time OR number < :row) AND {class}
+             AND certainty > 0 ORDER BY first_ms DESC, number DESC LIMIT :most"
         ))?;
         let values = named_params! {
             ":first": self.within.start, ":last": self.last_ms(), ":time": self.before.0,
