@@ -33,6 +33,7 @@ CREATE TABLE objects (
 );
 CREATE INDEX objects_by_time ON objects (source, first_ms);
 CREATE INDEX objects_by_start ON objects (first_ms);
+CREATE INDEX objects_by_class ON objects (class, first_ms);
 CREATE INDEX long_objects ON objects (source, last_ms, first_ms) WHERE last_ms - first_ms > 60000;
 CREATE INDEX open_objects ON objects (source, open_as) WHERE open_as IS NOT NULL;
 CREATE INDEX objects_in_photos ON objects (source, file) WHERE step_ms IS NULL;
