@@ -51,15 +51,6 @@ pub fn coverage(store: &Connection) -> Result<BTreeMap<String, Spans>> {
     Ok(all)
 }
 
-/// The names of the sources that have objects, in order.
-pub fn sources(store: &Connection) -> Result<Vec<String>> {
-    if !has_objects(store)? {
-        return Ok(Vec::new());
-    }
-    let mut names = store.prepare("SELECT DISTINCT source FROM classes ORDER BY 1")?;
-    names.query_map([], |row| row.get(0))?.collect()
-}
-
 /// From the lowest number of an object to the highest. Some between may be missing.
 pub fn numbers(store: &Connection) -> Result<Option<RangeInclusive<i64>>> {
     if !has_objects(store)? {
