@@ -1,21 +1,22 @@
 //! Choosing and building the decoder for one stream. GStreamer's ranks are left alone, as they are
 //! shared with whatever else runs in the process.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use gst::prelude::*;
 
+pub use super::guards::drain;
+use super::guards::{drop_gaps, hold_no_frames_back, keep_frames_across_caps, refuse_when};
 use super::hints::{self, SharedHints};
 use super::{format, jetson, jpeg, nvcodec, nvdec, times};
 use crate::backend::cuda::{Gpu, JpegDecoder, open_gpu};
 use crate::base::error::{Context, Error, Result};
 use crate::base::geometry::Size;
-use crate::base::plugins::{self, filter, make, media_type, on_event, pad, set_if_present};
-use crate::base::sync::lock;
+use crate::base::plugins::{self, filter, make, media_type, pad, set_if_present};
 use crate::config::DecoderChoice;
 use crate::frame::GpuContext;
 use crate::frame::layout::check_size;
-use crate::source::bus::{BusEvent, Cause, Fault};
+use crate::source::bus::{Cause, Fault};
 
 /// A Jetson's decoder has these surfaces on top of its own, for the frames that are read in place.
 const EXTRA_SURFACES: u32 = 4;
@@ -75,7 +76,6 @@ pub fn build(caps: &gst::Caps, needs: &DecoderOptions, hints: &SharedHints) -> R
 }
 
 /// [`build`] for packets that come from another bin's parser, and so are a recording's.
-#[allow(dead_code)]
 pub fn build_parsed(
     caps: &gst::Caps,
     needs: &DecoderOptions,
@@ -318,15 +318,6 @@ fn jetson_weakness(fields: &gst::StructureRef) -> Option<String> {
     (!jetson::decodes(fields)).then(|| beyond_hardware(&fields.to_owned().into()).to_string())
 }
 
-/// A Jetson's decoder keeps several frames for reordering, unless it is told that there is none.
-fn hold_no_frames_back(pad: &gst::Pad) {
-    on_event(pad, |pad, event| {
-        if let (Some(fields), Some(decoder)) = (new_caps(event), pad.parent_element()) {
-            set_if_present(&decoder, "disable-dpb", jetson::lacks_b_frames(fields));
-        }
-    });
-}
-
 /// What `fault` means if it is that of the decoder `name` over a pixel format that GStreamer lacks.
 pub fn unknown_pixels(name: &str, fault: &Fault) -> Option<Fault> {
     let codec = name.strip_prefix("avdec_").filter(|_| fault.text.contains("not-negotiated"))?;
@@ -343,11 +334,6 @@ pub fn is_interlaced(fields: &gst::StructureRef) -> bool {
         || text("interlace-mode").is_some_and(|mode| mode != "progressive")
 }
 
-/// Makes a decoder give up the frames that it holds, and start afresh.
-pub fn drain(entrance: &gst::Pad) {
-    entrance.send_event(gst::event::SegmentDone::new(gst::ClockTime::NONE));
-}
-
 /// nvcodec mixes up the times of field-coded frames, and the planes of odd-sized ones.
 fn nvcodec_weakness(fields: &gst::StructureRef) -> Option<String> {
     if is_interlaced(fields) {
@@ -355,63 +341,4 @@ fn nvcodec_weakness(fields: &gst::StructureRef) -> Option<String> {
     }
     let odd = size(fields).filter(|size| size.width % 2 == 1 || size.height % 2 == 1);
     odd.map(|size| format!("{size} is an odd size"))
-}
-
-/// Stops the stream before the decoder sees caps that `objection` finds fault with.
-fn refuse_when(
-    pad: &gst::Pad,
-    cause: Cause,
-    objection: impl Fn(&gst::StructureRef) -> Option<String> + Send + Sync + 'static,
-) {
-    pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |pad, info| {
-        let Some(text) = info.event().and_then(new_caps).and_then(&objection) else {
-            return gst::PadProbeReturn::Ok;
-        };
-        BusEvent::Failed(Fault::new(cause, text)).post_at(pad);
-        // With `Drop`, or at this pad, GStreamer prints warnings of its own.
-        let swallow = gst::PadProbeReturn::Handled;
-        if let Some(upstream) = pad.peer() {
-            upstream.add_probe(gst::PadProbeType::DATA_DOWNSTREAM, move |_, _| swallow);
-        }
-        swallow
-    });
-}
-
-/// On any new caps, nvcodec before GStreamer 1.24 loses the frames that it holds, and JetPack 5's
-/// decoder those up to the next keyframe. So they hear only of changes that come with a keyframe.
-fn keep_frames_across_caps(pad: &gst::Pad, is_jetson: bool) {
-    let heard = Mutex::new(None);
-    pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |pad, info| {
-        let Some(fields) = info.event().and_then(new_caps) else { return gst::PadProbeReturn::Ok };
-        let format = ["width", "height", "profile", "pixel-aspect-ratio"]
-            .map(|name| fields.value(name).ok().and_then(|value| value.serialize().ok()));
-        let (previous, caps) = (lock(&heard).clone(), gst::Caps::from(fields.to_owned()));
-        match previous {
-            // A decoder's base class passes over the caps that it has already.
-            Some((same, caps)) if same == format && is_jetson => {
-                info.event_mut().into_iter().for_each(|it| *it = gst::event::Caps::new(&caps));
-                return gst::PadProbeReturn::Ok;
-            }
-            Some((same, _)) if same == format => return gst::PadProbeReturn::Handled,
-            Some(_) if !is_jetson => drain(pad),
-            _ => {}
-        }
-        *lock(&heard) = Some((format, caps));
-        gst::PadProbeReturn::Ok
-    });
-}
-
-/// NVIDIA's decoders crash or hang on a gap before their first frame, as an edit list or a lost packet announces.
-/// It is replaced, as GStreamer 1.14 prints a warning for each event that a probe drops.
-fn drop_gaps(pad: &gst::Pad) {
-    on_event(pad, |_, event| {
-        if event.type_() == gst::EventType::Gap {
-            *event = gst::event::CustomDownstream::new(gst::Structure::new_empty("no-gap"));
-        }
-    });
-}
-
-fn new_caps(event: &gst::Event) -> Option<&gst::StructureRef> {
-    let gst::EventView::Caps(event) = event.view() else { return None };
-    event.caps().structure(0)
 }
