@@ -3,6 +3,7 @@
 pub mod bitstream;
 pub mod decoder;
 mod format;
+mod guards;
 pub mod hints;
 pub mod jetson;
 pub mod jpeg;
