@@ -2,7 +2,6 @@
 //! store a vector; a `query` is compared with them all.
 
 // Each module imports only from those above it.
-mod priority;
 mod vector;
 
 mod likeness;

@@ -51,6 +51,11 @@ pub fn json_reply(body: &Value) -> Response {
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
 ) -> Result<T, Refusal> {
+    // A long query must not cost a camera its frames.
+    let work = || {
+        crate::base::priority::lower();
+        work()
+    };
     tokio::task::spawn_blocking(work).await.map_err(Error::failure)?
 }
 
