@@ -11,6 +11,7 @@ pub mod geometry;
 pub mod heap;
 pub mod plugins;
 pub mod pool;
+pub mod priority;
 pub mod progress;
 pub mod recording;
 pub mod report;
