@@ -15,7 +15,7 @@ use crate::frame::Frame;
 use crate::sink::draw::Painter;
 use crate::sink::{mp4_like, write_whole};
 use crate::store::videos::{self, Video};
-use crate::store::{file, objects};
+use crate::store::{Inputs, file, objects};
 
 /// How long before and after an object its clip goes on.
 const MARGIN_MS: i64 = 1_000;
@@ -49,6 +49,7 @@ pub struct ClipOptions {
 
 /// Writes an H.264 MP4 to `out` of an object in `store`, which is marked in it, or of a span of time.
 pub fn clip(store: &Path, options: &ClipOptions, out: &Path) -> Result<()> {
+    Inputs::new(&[store], []).spare([out])?;
     let zone = clock::zone(options.timezone.as_deref())?;
     let time = |key, text: &Option<String>| {
         text.as_ref().map(|text| clock::parse(text, &zone).context(key)).transpose()
@@ -84,12 +85,6 @@ pub fn clip(store: &Path, options: &ClipOptions, out: &Path) -> Result<()> {
     }
     let found =
         footage::find((&connection, store), &source, &within, object.as_ref(), options.unblurred)?;
-    if videos::is_known(&connection, out).context(store.display())? {
-        return Err(Error::usage(format!(
-            "{} is a video of this store; choose another path",
-            out.display()
-        )));
-    }
     // A reader keeps a run's log from being emptied.
     drop(connection);
     write(out, |file| {

@@ -3,11 +3,11 @@
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::files;
 use crate::sink::draw::Layer;
 use crate::sink::{html_report, save_overviews};
-use crate::store::{self, Report, ReportOptions, Table};
+use crate::store::{self, Inputs, Report, ReportOptions, Table};
 
 /// The files that [`save_report`] writes. Each field is the flag of that name; `-` is stdout.
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -35,22 +35,6 @@ impl ReportFiles {
             .flatten()
             .map(PathBuf::as_path)
     }
-
-    /// Refuses a file that is named twice, or that the report reads.
-    fn check(&self, options: &ReportOptions) -> Result<()> {
-        let config = options.rules.as_ref().and_then(|rules| rules.file());
-        let mut taken = Vec::from_iter(
-            options.against.as_deref().into_iter().chain(config).map(files::resolve),
-        );
-        for path in self.all() {
-            if taken.contains(&files::resolve(path)) {
-                let cause = "the report reads or writes it already; name another file";
-                return Err(Error::usage(format!("{}: {cause}", path.display())));
-            }
-            taken.push(files::resolve(path));
-        }
-        Ok(())
-    }
 }
 
 /// Writes `files` of the [`report`](fn@crate::report) of `stores`.
@@ -59,7 +43,8 @@ pub fn save_report(
     options: &ReportOptions,
     files: &ReportFiles,
 ) -> Result<()> {
-    files.check(options)?;
+    let config = options.rules.as_ref().and_then(|rules| rules.file());
+    Inputs::new(stores, options.against.as_deref().into_iter().chain(config)).spare(files.all())?;
     if let Some(path) = &files.csv {
         table(stores, options)?.save_csv(path)?;
     }
@@ -100,9 +85,12 @@ fn table(stores: &[impl AsRef<Path>], options: &ReportOptions) -> Result<Report>
         is_empty = false;
         ControlFlow::Break(())
     })?;
-    match options.table {
-        _ if !is_empty => {}
-        Table::Counts if options.rules.is_none() => log::warn!(
+    if !is_empty {
+        return Ok(report);
+    }
+    match (store::unwatched(stores, options)?, options.table) {
+        (Some(notice), _) => log::warn!("{notice}"),
+        (_, Table::Counts) if options.rules.is_none() => log::warn!(
             "no source was watched with a line or a zone in this time; --line or --config counts \
              from the stored paths"
         ),

@@ -11,6 +11,7 @@ mod checkpoints;
 mod dating;
 mod held;
 mod history;
+mod inputs;
 mod letters;
 mod report;
 mod resolve;
@@ -21,10 +22,11 @@ mod writer;
 
 pub use cameras::{CameraAddress, check_cameras};
 pub use identity::History;
+pub use inputs::Inputs;
 pub use letters::Letter;
 pub use report::{
     Cell, HEAT_GRID, Overview, Report, ReportOptions, ReportRow, Spot, Table, Trail, overviews,
-    report,
+    report, unwatched,
 };
 pub use resolve::{camera_rules, check};
 pub use rows::{Row, Rows, StoredEvent, Watched};

@@ -90,12 +90,13 @@ CREATE TABLE scenes (
 
 -- The videos that `save` wrote: a row for the start of each, and for each jump in its time.
 CREATE TABLE saved (
-    source    TEXT NOT NULL,
-    start_ms  INTEGER NOT NULL,
-    path      TEXT NOT NULL,    -- absolute
-    inode     INTEGER NOT NULL, -- finds it again once a later run has given it a number
-    offset_ms INTEGER NOT NULL, -- where in the video `start_ms` is
-    is_steady INTEGER NOT NULL  -- whether a step of the clock still moves it
+    source     TEXT NOT NULL,
+    start_ms   INTEGER NOT NULL,
+    path       TEXT NOT NULL,    -- absolute
+    inode      INTEGER NOT NULL, -- finds it again once a later run has given it a number
+    offset_ms  INTEGER NOT NULL, -- where in the video `start_ms` is
+    is_steady  INTEGER NOT NULL, -- whether a step of the clock still moves it
+    is_blurred INTEGER NOT NULL  -- its run had `blur`
 );
 CREATE INDEX saved_by_time ON saved (source, start_ms);
 CREATE INDEX saved_by_inode ON saved (inode);

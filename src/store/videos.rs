@@ -23,6 +23,8 @@ pub struct Video {
     pub fps: Option<f64>,
     /// It shows what its run's `blur` hid.
     pub is_revealing: bool,
+    /// The run that played or saved it had `blur`.
+    pub had_blur: bool,
 }
 
 impl Video {
@@ -54,20 +56,21 @@ pub struct SavedMark {
     pub time_ms: i64,
     /// That is a camera's steady time.
     pub is_steady: bool,
+    pub is_blurred: bool,
 }
 
 impl SavedMark {
     pub(super) fn write(&self, source: &str, store: &Connection, steps_ms: i64) -> Result<()> {
-        let Self { path, inode, offset_ms, time_ms, is_steady } = self;
+        let Self { path, inode, offset_ms, time_ms, is_steady, is_blurred } = self;
         let (path, inode) = (path.to_string_lossy(), inode.cast_signed());
         if *offset_ms == 0 {
             // An earlier video was replaced, or deleted.
             store.prepare_cached("DELETE FROM saved WHERE inode = ?")?.execute([inode])?;
         }
         let time_ms = time_ms + if *is_steady { steps_ms } else { 0 };
-        let values = params![source, time_ms, path, inode, offset_ms, is_steady];
+        let values = params![source, time_ms, path, inode, offset_ms, is_steady, is_blurred];
         store
-            .prepare_cached("INSERT INTO saved VALUES (?, ?, ?, ?, ?, ?)")?
+            .prepare_cached("INSERT INTO saved VALUES (?, ?, ?, ?, ?, ?, ?)")?
             .execute(values)
             .map(drop)
     }
@@ -104,7 +107,15 @@ pub fn recordings(
         let is_it =
             |path: &PathBuf| path.metadata().is_ok_and(|it| it.len() >= bytes.cast_unsigned());
         let (path, end_ms) = (places.into_iter().find(is_it), end_ms.unwrap_or(i64::MAX));
-        Ok(Video { name, path, marks: vec![(0, start_ms)], end_ms, fps, is_revealing })
+        Ok(Video {
+            name,
+            path,
+            marks: vec![(0, start_ms)],
+            end_ms,
+            fps,
+            is_revealing,
+            had_blur: is_revealing,
+        })
     })?;
     videos.collect()
 }
@@ -115,7 +126,7 @@ pub fn saved(store: &Connection, source: &str, within: &Range<i64>) -> Result<Ve
         return Ok(Vec::new());
     }
     let mut query = store.prepare(
-        "SELECT path, inode, offset_ms, start_ms, rowid = (SELECT max(rowid) FROM saved AS any_row
+        "SELECT path, inode, offset_ms, start_ms, is_blurred, rowid = (SELECT max(rowid) FROM saved AS any_row
              WHERE any_row.source = ?1 AND any_row.path = saved.path)
          FROM saved WHERE source = ?1 AND start_ms < ?3 AND start_ms >= ifnull(
              (SELECT max(start_ms) FROM saved WHERE source = ?1 AND start_ms <= ?2), ?2)
@@ -123,7 +134,8 @@ pub fn saved(store: &Connection, source: &str, within: &Range<i64>) -> Result<Ve
     )?;
     let (mut videos, mut last_inode) = (Vec::<Video>::new(), None);
     for row in query.query_map(params![source, within.start, within.end], |row| row.try_into())? {
-        let (name, inode, offset_ms, time_ms, is_latest): (String, i64, _, _, bool) = row?;
+        let (name, inode, offset_ms, time_ms, had_blur, is_latest): (String, i64, _, _, _, bool) =
+            row?;
         match videos.last_mut().filter(|_| last_inode == Some(inode)) {
             Some(video) => video.marks.push((offset_ms, time_ms)),
             None => {
@@ -132,7 +144,14 @@ pub fn saved(store: &Connection, source: &str, within: &Range<i64>) -> Result<Ve
                 let path = path
                     .or_else(|| Some(PathBuf::from(&name)).filter(|it| is_latest && it.is_file()));
                 let marks = vec![(offset_ms, time_ms)];
-                videos.push(Video { name, path, marks, end_ms: i64::MAX, ..Video::default() });
+                videos.push(Video {
+                    name,
+                    path,
+                    marks,
+                    end_ms: i64::MAX,
+                    had_blur,
+                    ..Video::default()
+                });
             }
         }
         last_inode = Some(inode);
@@ -154,17 +173,28 @@ pub fn sources(store: &Connection) -> Result<Vec<String>> {
     names.query_map([], |row| row.get(0))?.collect()
 }
 
-/// Whether a run has read or saved the file at `path`.
-pub fn is_known(store: &Connection, path: &Path) -> Result<bool> {
+/// Whether a run has read or saved the file at `path`. The store lies in `folder`.
+pub(super) fn is_known(store: &Connection, folder: &Path, path: &Path) -> Result<bool> {
     let Ok(file) = path.metadata() else { return Ok(false) };
-    let all = match has_objects(store)? {
-        true => "SELECT ifnull(path, file) FROM recordings UNION SELECT path FROM saved",
-        false => "SELECT file FROM recordings",
+    let is_it = |other: &Path| {
+        other.metadata().is_ok_and(|it| (it.dev(), it.ino()) == (file.dev(), file.ino()))
     };
-    for other in store.prepare(all)?.query_map([], |row| row.get::<_, String>(0))? {
-        if std::fs::metadata(other?)
-            .is_ok_and(|it| (it.dev(), it.ino()) == (file.dev(), file.ino()))
-        {
+    let all = match has_objects(store)? {
+        true => {
+            "SELECT file, NULL FROM recordings UNION SELECT path, NULL FROM recordings WHERE path NOT NULL
+             UNION SELECT file, NULL FROM objects WHERE step_ms IS NULL AND file NOT NULL
+             UNION SELECT path, inode FROM saved"
+        }
+        false => "SELECT file, NULL FROM recordings",
+    };
+    for row in store.prepare(all)?.query_map([], |row| row.try_into())? {
+        let (name, inode): (String, Option<i64>) = row?;
+        let name = Path::new(&name);
+        // A deleted video's inode may have gone to any file.
+        let is_renamed = inode == Some(file.ino().cast_signed())
+            && name.extension() == path.extension()
+            && by_inode(name, file.ino()).is_some_and(|it| is_it(&it));
+        if is_renamed || is_it(name) || is_it(&folder.join(name)) {
             return Ok(true);
         }
     }

@@ -1,5 +1,6 @@
 //! Applies lines and zones to stored objects, whose whole paths are known.
 
+mod doubts;
 mod ends;
 mod ignore;
 mod join;
@@ -11,6 +12,7 @@ mod walk;
 
 use std::ops::Range;
 
+pub use doubts::Doubts;
 pub use rules::{Rules, SourceRules};
 pub use walk::Deed;
 
@@ -89,14 +91,19 @@ impl Hindsight {
     }
 
     /// All that the object did at lines and zones, in order of time.
-    pub fn meetings(&self, Journey { object, seen, .. }: &Journey) -> Vec<Meeting> {
+    pub fn meetings(&self, journey: &Journey) -> Vec<Meeting> {
+        self.meetings_where(journey, |who| who.admits(&journey.object.traits))
+    }
+
+    fn meetings_where(&self, journey: &Journey, applies: impl Fn(&Who) -> bool) -> Vec<Meeting> {
+        let Journey { object, seen, .. } = journey;
         let mut all = Vec::new();
         if object.certainty < Certainty::MayCross {
             return all;
         }
         let SourceRules { lines, zones, .. } = &self.rules;
         for (rule, line) in lines.iter().enumerate() {
-            if is_among(&line.classes, object) && self.whos[rule].admits(&object.traits) {
+            if is_among(&line.classes, object) && applies(&self.whos[rule]) {
                 walk::crossings(object, [line.from, line.to], line.anchor, |direction, ms| {
                     all.push(Meeting {
                         rule,
@@ -108,7 +115,7 @@ impl Hindsight {
             }
         }
         for (rule, zone) in (lines.len()..).zip(zones) {
-            if is_among(&zone.classes, object) && self.whos[rule].admits(&object.traits) {
+            if is_among(&zone.classes, object) && applies(&self.whos[rule]) {
                 walk::visits(object, &zone.points, zone.anchor, |deed, from_ms, to_ms| {
                     all.push(Meeting { rule, deed, from_ms, to_ms });
                 });

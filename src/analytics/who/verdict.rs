@@ -15,6 +15,11 @@ impl Who {
         self.verdict(traits, None).unwrap_or(self.or_unknown)
     }
 
+    /// Whether an object does not count only because too little is known of it.
+    pub fn leaves_out_unknown(&self, traits: &Traits) -> bool {
+        !self.or_unknown && self.verdict(traits, None).is_none()
+    }
+
     /// Whether a later sight can still rule out an object that counts so far.
     pub(super) fn is_about_a_lack(&self) -> bool {
         !self.without.is_empty() || self.attributes.values().any(|answers| answers.is_excluded)

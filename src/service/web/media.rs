@@ -107,13 +107,13 @@ pub async fn clip(
     Ok(marked(&page, was_blurred, send(&file, request, deadline).await?))
 }
 
-/// Whether `source` was watched under `blur` then. For a camera, that day's scene tells.
+/// Whether every video of that time comes from a run with `blur`.
 fn had_blur(page: &Dashboard, source: &str, within: &Range<i64>) -> Result<bool, Refusal> {
     let folder = page.store()?.with_file_name("");
     page.ask_store(|store| {
         let recordings = videos::recordings(store, &folder, source, within)?;
-        let scene = objects::scene(store, source, within.start)?;
-        Ok(recordings.iter().all(|it| it.is_revealing) && scene.is_none_or(|it| it.is_blurred))
+        let saved = videos::saved(store, source, within)?;
+        Ok(recordings.iter().chain(&saved).all(|it| it.had_blur))
     })
 }
 

@@ -17,11 +17,17 @@ pub struct SavedTimes {
     camera: Option<CameraTime>,
     /// At the last mark, the clock's time less the video's.
     ahead_ms: i64,
+    is_blurred: bool,
 }
 
 impl SavedTimes {
-    pub fn new(store: &Store, is_live: bool) -> Self {
-        Self { store: store.clone(), camera: is_live.then(CameraTime::default), ahead_ms: 0 }
+    pub fn new(store: &Store, is_live: bool, is_blurred: bool) -> Self {
+        Self {
+            store: store.clone(),
+            camera: is_live.then(CameraTime::default),
+            ahead_ms: 0,
+            is_blurred,
+        }
     }
 
     /// The frame of `report` is written `offset_ms` into the video at `path`.
@@ -36,7 +42,14 @@ impl SavedTimes {
             && let (Ok(path), Ok(file)) = (std::path::absolute(path), path.metadata())
         {
             self.ahead_ms = time_ms - offset_ms;
-            let mark = SavedMark { path, inode: file.ino(), offset_ms, time_ms, is_steady };
+            let mark = SavedMark {
+                path,
+                inode: file.ino(),
+                offset_ms,
+                time_ms,
+                is_steady,
+                is_blurred: self.is_blurred,
+            };
             self.store.add(report.source.clone(), Row::Saved(mark));
         }
     }

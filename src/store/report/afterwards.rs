@@ -9,12 +9,15 @@ use super::scan::{Batch, Followed, Paths, SourcePaths};
 use super::series::Periodic;
 use super::stores::Stores;
 use super::tally::{Fact, Tally};
-use crate::analytics::{Deed, Hindsight, Meeting, Object, movement};
+use crate::analytics::{Deed, Doubts, Hindsight, Meeting, Object, movement};
 use crate::base::error::{Error, Result};
 use crate::base::report::Direction;
 
 /// The classes that objects had, by number and label.
 type Classes = BTreeSet<(u32, Arc<str>)>;
+
+/// What a batch gives.
+type Gathered = (Vec<Fact>, Classes, Doubts);
 
 pub fn table(stores: &Stores, table: Table) -> Result<Periodic> {
     let (paths, by) = (Paths::required(stores)?, &stores.options.by);
@@ -33,19 +36,22 @@ pub fn table(stores: &Stores, table: Table) -> Result<Periodic> {
     let mut all = Periodic::new(table, by, stores.calendar(paths.within.clone())?);
     for source in sources {
         let mut tally = Tally::new(&all.calendar, if table == Table::Speeds { 0.85 } else { 0.9 });
-        let mut classes = Classes::new();
-        let gather = |(facts, classes): &mut (Vec<_>, Classes), _: &Batch, followed: Followed| {
+        let (mut classes, mut doubts) = (Classes::new(), Doubts::default());
+        let gather = |(facts, classes, doubts): &mut Gathered, _: &Batch, followed: Followed| {
             let Object { class, label, .. } = &followed.journey.object;
             classes.insert((*class, label.clone()));
+            doubts.add(&source.hindsight, &followed.journey, &paths.within);
             add_facts(table, by, &source.hindsight, &followed, facts);
         };
-        paths.scan(&paths.batches(source), gather, |batch, (facts, mut more)| {
+        paths.scan(&paths.batches(source), gather, |batch, (facts, mut more, more_doubts)| {
             facts.into_iter().for_each(|fact| tally.add(fact));
             tally.settle(batch.begun.end);
             classes.append(&mut more);
+            doubts.join(more_doubts);
             ControlFlow::Continue(())
         })?;
         warn_of_absent(source, &classes);
+        doubts.warn(&source.name, &source.hindsight);
 
         let (Hindsight { rules, watched, .. }, mut found) = (&source.hindsight, tally.finish());
         let (names, pairs) = (Vec::from_iter(rules.names()), Vec::from_iter(found.keys().copied()));

@@ -84,6 +84,11 @@ pub fn report(stores: &[impl AsRef<Path>], options: &ReportOptions) -> Result<Re
     Ok(Report(Contents::Periods(table, comparison.transpose()?)))
 }
 
+/// If nothing was watched in the time that `options` ask for, a notice that says when something was.
+pub fn unwatched(stores: &[impl AsRef<Path>], options: &ReportOptions) -> Result<Option<String>> {
+    Ok(Stores::open(stores, options)?.unwatched())
+}
+
 impl Report {
     /// The names of the columns.
     pub fn columns(&self) -> Vec<String> {

@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 
 use super::count::StoreReader;
 use super::options::ReportOptions;
-use super::periods::{Calendar, Every};
+use super::periods::{Calendar, Every, local};
 use super::repeats;
 use crate::base::clock;
 use crate::base::coverage::Spans;
@@ -72,6 +72,19 @@ impl<'a> Stores<'a> {
         let from = self.from.or(extent.as_ref().map(|extent| extent.start));
         let (from, to) = from.zip(self.to.or(extent.map(|extent| extent.end))).unwrap_or_default();
         from..to
+    }
+
+    /// See [`unwatched`](super::unwatched).
+    pub fn unwatched(&self) -> Option<String> {
+        let mut watched = Spans::default();
+        let all = self.readers.iter().flat_map(|it| &it.watched);
+        all.filter(|it| self.wants(&it.source)).for_each(|it| watched.add(it.span.clone()));
+        let Range { start, end } = watched.extent()?;
+        let [from, to] = [start, end].map(|time_ms| local(time_ms, &self.zone));
+        let asked = self.from.unwrap_or(i64::MIN)..self.to.unwrap_or(i64::MAX);
+        (watched.overlap(asked) == 0).then(|| {
+            format!("nothing was watched in this time; the footage runs from {from:.0} to {to:.0}")
+        })
     }
 
     pub fn calendar(&self, within: Range<i64>) -> Result<Calendar> {

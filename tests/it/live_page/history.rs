@@ -111,3 +111,26 @@ fn a_store_is_served_with_no_run_and_searched() {
     }
     served.stop();
 }
+
+#[test]
+fn a_saved_video_is_covered_by_its_own_run_on_the_day_that_blur_comes() {
+    let scratch = crate::search::scratch();
+    crate::search::walks(&scratch, "door.mp4", &["red"]);
+    scratch.write("blur.toml", "blur = ['person']");
+    let run = "run door.mp4 -m model.onnx --family yolov8 --backend cpu --realtime --store a.db";
+    scratch.run(&format!("{run} --save clear.mp4")).success();
+    scratch.run(&format!("{run} --save blurred.mp4 -c blur.toml")).success();
+    let store = rusqlite::Connection::open(scratch.path("a.db")).unwrap();
+    let served = Served::command(&scratch, "serve a.db -c blur.toml", &[]);
+    let is_covered = |video: &str| {
+        let first = "SELECT min(start_ms) FROM saved WHERE path LIKE '%' || ?";
+        let start_ms: i64 = store.query_row(first, [video], |row| row.get(0)).unwrap();
+        let [from, to] =
+            [0, 500].map(|ms| jiff::Timestamp::from_millisecond(start_ms + ms).unwrap());
+        let clip = served.get(&format!("/clip?source=door&from={from}&to={to}"));
+        assert_eq!(clip.status, 200, "{}", clip.text());
+        clip.head.contains("x-before-blur")
+    };
+    assert_eq!(["clear.mp4", "blurred.mp4"].map(is_covered), [true, false]);
+    served.stop();
+}

@@ -71,6 +71,14 @@ fn each_table_has_its_figures() {
 }
 
 #[test]
+fn a_time_with_no_footage_is_told_when_there_is_some() {
+    let words = "the footage runs from 2026-03-02T08:00:00+00:00 to 2026-03-02T08:00:";
+    let scratch = scratch();
+    scratch.run("report a.db --timezone UTC --from 2027-01-01").ends(0, &[words]);
+    scratch.run("report a.db --timezone UTC --from 2026-03-02").ends(0, &["--line or --config"]);
+}
+
+#[test]
 fn only_those_count_whom_a_rule_asks_for() {
     let scratch = scratch();
     let results = scratch.run(&format!("{REPLAY} --jsonl -")).success().results();
@@ -94,6 +102,14 @@ fn only_those_count_whom_a_rule_asks_for() {
         ["00,det,middle,east,AB 350,1,1.0"]
     );
     assert_eq!(east("with = ['helmet']"), ["00,det,middle,east,,0,1.0"]);
+    let said = |keys: &str| {
+        east(keys);
+        scratch.run("report b.db -c who.toml").success().stderr
+    };
+    assert_eq!(said("attributes = { plate = { not_in = 'staff.txt' } }"), "");
+    assert!(said("attributes = { plat = { not_in = ['A'] } }").contains("`middle` left out 3 of"));
+    assert_eq!(said("attributes = { plat = ['A'] }\nor_unknown = true"), "");
+    assert!(said("without = ['helmet']").contains("names `helmet`, which was found in no object"));
     assert_eq!(east("classes = ['cars']"), ["00,det,middle,east,,0,1.0"]);
     scratch
         .run("report b.db -c who.toml")

@@ -58,7 +58,7 @@ fn an_object_is_marked_and_a_span_has_just_its_frames_across_files() {
         ("clip a.db -o span.mp4", 2, "--object, or --from and --to"),
         ("clip b.db --object 1 -o span.mp4", 1, "no run has written"),
         ("clip a.db --object 1 -o a.db", 2, "is a database"),
-        (&format!("clip a.db --object 1 -o {}", name_at(6)), 2, "is a video of this store"),
+        (&format!("clip a.db --object 1 -o {}", name_at(6)), 2, "is footage of a.db"),
         (&format!("{span} --source yard -o span.mp4"), 2, "one of the store's: `day`"),
         ("clip a.db --from 2026-04-01 --to 2026-04-02 -o span.mp4", 1, "no recording of that time"),
     ] {
