@@ -42,14 +42,7 @@ pub struct SearchFlags {
 /// Gives `print` the table, unless lines of JSON were asked for.
 pub fn search(flags: &SearchFlags, print: impl FnOnce(&Hits) -> Result<()>) -> Result<()> {
     let (stores, query) = flags.query()?;
-    if let Query::Photo(photo) = &query {
-        let is_photo = |path: &&PathBuf| {
-            path.canonicalize().is_ok_and(|it| photo.canonicalize().is_ok_and(|photo| it == photo))
-        };
-        if let Some(path) = flags.sheet.iter().chain(&flags.jsonl).find(is_photo) {
-            return Err(Error::usage(format!("{} is the photo to look for", path.display())));
-        }
-    }
+    query.inputs(&stores).spare(flags.sheet.iter().chain(&flags.jsonl).map(PathBuf::as_path))?;
     let found = crate::search::search(&stores, &query, &flags.options)?;
     match &flags.jsonl {
         Some(path) => write_output(path, |target| write_lines(&found, target))?,
@@ -98,7 +91,9 @@ fn cut_clips(found: &Hits, only_store: &Path, folder: &Path, unblurred: bool) ->
         let options =
             ClipOptions { object: Some(hit.object), from, to, unblurred, ..Default::default() };
         let path = folder.join(format!("{:02}_object{}.mp4", hit.rank, hit.object));
-        if let Err(error) = clip(hit.store.as_deref().unwrap_or(only_store), &options, &path) {
+        let store = hit.store.as_deref().unwrap_or(only_store);
+        if let Err(error) = found.inputs.spare([&*path]).and_then(|()| clip(store, &options, &path))
+        {
             log::warn!("no clip of hit {}: {error}", hit.rank);
             failed += 1;
         }

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use crate::store::Inputs;
+
 /// The answer to a search. It displays as a table.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -14,6 +16,8 @@ pub struct Hits {
     pub hits: Vec<Hit>,
     /// What to know when reading them, such as that nothing matches well.
     pub notes: Vec<String>,
+    #[serde(skip)]
+    pub(crate) inputs: Inputs,
 }
 
 /// One object that a search found. Its time, place and box are those of the view that matched.

@@ -17,6 +17,7 @@ use crate::base::clock;
 use crate::base::error::{Context, Error, Result};
 use crate::base::sync::lock;
 use crate::model::Siglip;
+use crate::store::Inputs;
 
 const TOP: usize = 10;
 const MAX_TOP: usize = 500;
@@ -35,6 +36,13 @@ pub enum Query {
     Object(i64),
     /// What looks like this picture, which should show little else.
     Photo(PathBuf),
+}
+
+impl Query {
+    /// What a search for it in `stores` reads.
+    pub(crate) fn inputs(&self, stores: &[impl AsRef<Path>]) -> Inputs {
+        Inputs::new(stores, if let Self::Photo(photo) = self { Some(&**photo) } else { None })
+    }
 }
 
 /// Where [`search`] looks. Each field is the flag of that name, as it is typed.
@@ -128,7 +136,7 @@ impl Searcher {
         if within.is_empty() {
             return Err(Error::usage("to must be after from"));
         }
-        let mut seen = HashSet::new();
+        let (inputs, mut seen) = (query.inputs(stores), HashSet::new());
         let stores = stores.iter().map(AsRef::as_ref);
         let stores =
             stores.filter(|path| path.canonicalize().map_or(true, |real| seen.insert(real)));
@@ -173,7 +181,7 @@ impl Searcher {
             )),
             Some(_) => {}
         }
-        Ok(Hits { hits, notes })
+        Ok(Hits { hits, notes, inputs })
     }
 
     /// `model`, if that made the vectors of `archive`.

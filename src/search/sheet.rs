@@ -23,6 +23,7 @@ const CELL: Size = Size::new(VIEW.width + GAP, VIEW.height + 3 * LINE + 2 * GAP)
 impl Hits {
     /// Writes the [`sheet`](Self::sheet) as a PNG if `path` ends so, and else as a JPEG.
     pub fn save_sheet(&self, path: &Path) -> Result<()> {
+        self.inputs.spare([path])?;
         let sheet = self.sheet()?;
         if !path.extension().is_some_and(|it| it.eq_ignore_ascii_case("png")) {
             let jpeg = sheet.to_jpeg(JPEG_QUALITY)?;

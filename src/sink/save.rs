@@ -72,7 +72,8 @@ impl Save {
                 let limits = (longest_side, rotate_seconds);
                 let mut file =
                     VideoFile::new(path, source, limits, room, encoders, outage.clone())?;
-                file.times = self.plan.store.as_ref().map(|store| SavedTimes::new(store, live));
+                let blurs = !self.plan.rules.blur.is_empty();
+                file.times = self.plan.store.as_ref().map(|it| SavedTimes::new(it, live, blurs));
                 Box::new(file)
             }
             (_, Some(target)) => {

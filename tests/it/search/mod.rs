@@ -227,3 +227,38 @@ fn what_cannot_be_searched_gets_a_clear_error() {
     scratch.run("search site.db red").ends(2, &["tiny, which is not there"]);
     scratch.run("search site.db red --search-model moved").success();
 }
+
+#[test]
+fn no_answer_is_written_over_what_it_is_made_from() {
+    let scratch = scratch();
+    walks(&scratch, "door.mp4", &["red"]);
+    scratch.sh("mkdir photos hits");
+    photo(&scratch, "photos/a.png", "red", "32:16:32:64");
+    scratch.run(&format!("{RUN} door.mp4 --store a.db --save o.mp4 {AT_EIGHT}")).success();
+    scratch.run(&format!("{RUN} photos --store a.db")).success();
+    scratch.write("rules.toml", "");
+    scratch.write("hand.csv", "name,count\nline1,1\n");
+    scratch.sh("mv o.mp4 o-00001.mp4; ln door.mp4 door.png; ln door.mp4 hits/01_object1.mp4");
+    scratch.sh("ln rules.toml rules.html; cp photos/a.png like.png");
+    let sums = || scratch.sh("cksum *.mp4 *.png photos/* rules.* hand.csv");
+    let before = sums();
+    let report = "report a.db -c rules.toml --line 0.5,0,0.5,1 --against hand.csv";
+    for (command, words) in [
+        (format!("{report} --csv door.mp4"), "door.mp4 is footage of a.db"),
+        (format!("{report} --html o-00001.mp4"), "is footage"),
+        (format!("{report} --heatmap photos/a.png"), "is footage"),
+        (format!("{report} --paths door.png"), "is footage"),
+        (format!("{report} --html rules.html"), "reads or writes it already"),
+        (format!("{report} --csv hand.csv"), "reads or writes it already"),
+        (format!("{report} --csv a.db"), "a.db"),
+        ("search a.db red --sheet photos/a.png".into(), "is footage"),
+        ("search a.db red --jsonl door.mp4".into(), "is footage"),
+        ("search a.db red --jsonl new.png --sheet new.png".into(), "reads or writes it already"),
+        ("search a.db --like like.png --sheet like.png".into(), "reads or writes it already"),
+        ("clip a.db --object 1 -o o-00001.mp4".into(), "is footage"),
+    ] {
+        scratch.run(&command).ends(2, &[words]);
+    }
+    scratch.run("search a.db red --source door --clips hits").ends(1, &["is footage"]);
+    assert_eq!(sums(), before);
+}
