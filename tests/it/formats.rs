@@ -167,7 +167,9 @@ fn gpu_decoding_of_real_files_gives_the_cpus_frames_times_and_pixels() {
         let line = format!("{file}: {decoder}, pixels off by {pixels:.3}, steps by {ms:.1} ms");
         println!("{line}");
         on_hardware += usize::from(decoder.starts_with("nv"));
-        wrong.extend((pixels > 0.5 || ms > 0.5).then_some(line));
+        // JPEG does not fix its pixels exactly, as the video standards do.
+        let allowed = if decoder == "nvjpeg" { 1.0 } else { 0.5 };
+        wrong.extend((pixels > allowed || ms > 0.5).then_some(line));
         ours
     });
     assert!(wrong.is_empty(), "{wrong:#?}");
