@@ -143,7 +143,8 @@ impl Pruner {
     }
 
     fn add(&mut self, mut file: EvidenceFile) {
-        if self.steps_ms != 0 {
+        // It may have been named between two steps that cancel out.
+        if self.steps_ms != 0 || file.is_named_by_clock {
             file.follow(self.steps_ms);
         }
         self.note(file.path.clone());
