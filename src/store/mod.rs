@@ -3,6 +3,7 @@
 pub mod file;
 pub mod identity;
 pub mod objects;
+pub mod question;
 pub mod review;
 pub mod videos;
 
@@ -24,6 +25,7 @@ pub use cameras::{CameraAddress, check_cameras};
 pub use identity::History;
 pub use inputs::Inputs;
 pub use letters::Letter;
+pub use question::TimeSpan;
 pub use report::{
     Cell, HEAT_GRID, Overview, Report, ReportOptions, ReportRow, Spot, Table, Trail, overviews,
     report, unwatched,

@@ -92,14 +92,13 @@ pub fn rows(question: Question) -> Reply {
             go_on_if(rows.len() < limit.unwrap_or(MAX_ROWS))
         })?;
     }
-    let zone = clock::zone(options.timezone.as_deref())?;
-    let within = [&options.from, &options.to].map(|it| clock::parse(it.as_ref()?, &zone).ok());
+    let times = options.times()?;
     Ok(json_reply(&json!({
         "now": Timestamp::now().to_string(),
         "columns": columns,
         "rows": rows,
         "boundaries": report.boundaries(),
-        "within": within,
+        "within": [times.from, times.to],
     })))
 }
 

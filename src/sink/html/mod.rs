@@ -8,7 +8,6 @@ mod tables;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::base::clock;
 use crate::base::error::Result;
 use crate::store::{Overview, ReportOptions, Table};
 use markup::{escape, heading};
@@ -55,8 +54,7 @@ pub fn html_report(stores: &[impl AsRef<Path>], options: &ReportOptions) -> Resu
                     take a GEH of hourly flows under 5 as a good match.";
         body += &(heading("Against a count by hand", note) + &markup::table(&columns, rows));
     }
-    let of_rules = || options.rules.as_ref()?.timezone();
-    let zone = clock::zone(options.timezone.as_deref().or_else(of_rules))?;
+    let zone = options.times()?.zone;
     let (zone, version) =
         (escape(zone.iana_name().unwrap_or("local time")), env!("CARGO_PKG_VERSION"));
     let counted = match options.rules {

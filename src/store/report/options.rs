@@ -1,5 +1,6 @@
 //! What a report is asked for.
 
+use std::ops::{Deref, DerefMut};
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::analytics::Rules;
 use crate::base::error::{Error, Result};
+use crate::store::question::{TimeSpan, Times};
 
 /// What [`report`](fn@crate::report) counts. Each field is the flag of that name, as it is typed.
 #[derive(Debug, Clone, clap::Args)]
@@ -23,17 +25,11 @@ pub struct ReportOptions {
     /// `class` and the names of attributes, each a further column.
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     pub by: Vec<String>,
-    /// The first time that counts: a date, a local time or RFC 3339.
-    #[arg(long, value_name = "TIME")]
-    pub from: Option<String>,
-    /// The first time that does not.
-    #[arg(long, value_name = "TIME")]
-    pub to: Option<String>,
-    /// The IANA zone of the periods; the config's or the system's if not set.
-    #[arg(long, value_name = "ZONE")]
-    pub timezone: Option<String>,
-    /// Only this source; repeat for more.
-    #[arg(long, value_name = "NAME")]
+    /// The time that counts, and the zone of its periods. Its fields are the options' own too.
+    #[command(flatten)]
+    pub span: TimeSpan,
+    /// Only these sources.
+    #[arg(long, value_name = "NAME,...")]
     pub source: Vec<String>,
     /// A count made by hand, as CSV in the table's columns, to set beside ours.
     #[arg(long, value_name = "CSV")]
@@ -48,20 +44,28 @@ pub struct ReportOptions {
 
 impl Default for ReportOptions {
     fn default() -> Self {
-        let (table, by, from, to, timezone, source, against, rules, needs_blur) =
-            Default::default();
-        Self {
-            table,
-            every: "1h".to_owned(),
-            by,
-            from,
-            to,
-            timezone,
-            source,
-            against,
-            rules,
-            needs_blur,
-        }
+        let (table, by, span, source, against, rules, needs_blur) = Default::default();
+        Self { table, every: "1h".to_owned(), by, span, source, against, rules, needs_blur }
+    }
+}
+
+impl ReportOptions {
+    pub(crate) fn times(&self) -> Result<Times> {
+        self.span.read(self.rules.as_ref().and_then(Rules::timezone))
+    }
+}
+
+impl Deref for ReportOptions {
+    type Target = TimeSpan;
+
+    fn deref(&self) -> &TimeSpan {
+        &self.span
+    }
+}
+
+impl DerefMut for ReportOptions {
+    fn deref_mut(&mut self) -> &mut TimeSpan {
+        &mut self.span
     }
 }
 

@@ -79,7 +79,7 @@ impl Paths {
             Ok(SourcePaths { name, hindsight: Hindsight::new(rules, watched), parts })
         });
         let (sources, within) = (sources.collect::<Result<_>>()?, stores.within(extent.extent()));
-        Ok(Self { zone: stores.zone.clone(), within, sources, stores: paths })
+        Ok(Self { zone: stores.times.zone.clone(), within, sources, stores: paths })
     }
 
     /// Refuses stores that have watched something, and kept no path of it.

@@ -4,73 +4,50 @@ use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 use std::path::Path;
 
-use jiff::tz::TimeZone;
-
 use super::count::StoreReader;
 use super::options::ReportOptions;
 use super::periods::{Calendar, Every, local};
 use super::repeats;
 use crate::base::clock;
 use crate::base::coverage::Spans;
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Context, Result};
+use crate::store::question::{Times, chosen_sources};
 
 const MONTH_MS: i64 = 31 * 24 * 3_600_000;
 
 pub struct Stores<'a> {
     pub readers: Vec<StoreReader<'a>>,
     pub options: &'a ReportOptions,
-    pub zone: TimeZone,
+    pub times: Times,
     every: Every,
-    from: Option<i64>,
-    to: Option<i64>,
+    /// Those that were asked for; none stands for all.
+    sources: Vec<String>,
 }
 
 impl<'a> Stores<'a> {
     pub fn open(paths: &'a [impl AsRef<Path>], options: &'a ReportOptions) -> Result<Self> {
-        let of_rules = || options.rules.as_ref()?.timezone();
-        let every = options.every.parse()?;
-        let zone = clock::zone(options.timezone.as_deref().or_else(of_rules))?;
-        let time = |key, text: &Option<String>| {
-            text.as_ref().map(|text| clock::parse(text, &zone).context(key)).transpose()
-        };
-        let (from, to) = (time("from", &options.from)?, time("to", &options.to)?);
-        if from.zip(to).is_some_and(|(from, to)| from >= to) {
-            return Err(Error::usage(
-                "to is the first time that is left out, so it must be after from",
-            ));
-        }
+        let (every, times) = (options.every.parse()?, options.times()?);
         let mut seen = HashSet::new();
         let paths = paths.iter().map(AsRef::as_ref);
         let paths = paths.filter(|path| path.canonicalize().map_or(true, |real| seen.insert(real)));
         let mut readers = paths.map(StoreReader::open).collect::<Result<Vec<_>>>()?;
         repeats::leave_out(&mut readers)?;
-        let stores = Self { readers, options, zone, every, from, to };
-        let known = stores.sources();
-        if let Some(name) = options.source.iter().find(|name| !known.contains(name.as_str())) {
-            let known = Vec::from_iter(known).join(", ");
-            return Err(Error::usage(format!(
-                "there is no source `{name}`; the sources are: {known}"
-            )));
-        }
+        let mut known = BTreeSet::new();
+        known.extend(readers.iter().flat_map(|it| &it.watched).map(|it| it.source.as_str()));
+        let sources = chosen_sources(&options.source, &known)?;
         options.rules.iter().try_for_each(|rules| rules.check(known.iter().copied()))?;
-        Ok(stores)
-    }
-
-    /// All that were ever watched.
-    fn sources(&self) -> BTreeSet<&str> {
-        let mut names = BTreeSet::new();
-        names.extend(self.readers.iter().flat_map(|it| &it.watched).map(|it| it.source.as_str()));
-        names
+        Ok(Self { readers, options, times, every, sources })
     }
 
     pub fn wants(&self, source: &str) -> bool {
-        self.options.source.is_empty() || self.options.source.iter().any(|name| name == source)
+        self.sources.is_empty() || self.sources.iter().any(|name| name == source)
     }
 
     /// The time that was asked for. An end that was left open is that of the `extent` of the data.
     pub fn within(&self, extent: Option<Range<i64>>) -> Range<i64> {
-        let from = self.from.or(extent.as_ref().map(|extent| extent.start));
-        let (from, to) = from.zip(self.to.or(extent.map(|extent| extent.end))).unwrap_or_default();
+        let from = self.times.from.or(extent.as_ref().map(|extent| extent.start));
+        let to = self.times.to.or(extent.map(|extent| extent.end));
+        let (from, to) = from.zip(to).unwrap_or_default();
         from..to
     }
 
@@ -80,16 +57,16 @@ impl<'a> Stores<'a> {
         let all = self.readers.iter().flat_map(|it| &it.watched);
         all.filter(|it| self.wants(&it.source)).for_each(|it| watched.add(it.span.clone()));
         let Range { start, end } = watched.extent()?;
-        let [from, to] = [start, end].map(|time_ms| local(time_ms, &self.zone));
-        let asked = self.from.unwrap_or(i64::MIN)..self.to.unwrap_or(i64::MAX);
-        (watched.overlap(asked) == 0).then(|| {
+        let [from, to] = [start, end].map(|time_ms| local(time_ms, &self.times.zone));
+        (watched.overlap(self.times.range()) == 0).then(|| {
             format!("nothing was watched in this time; the footage runs from {from:.0} to {to:.0}")
         })
     }
 
     pub fn calendar(&self, within: Range<i64>) -> Result<Calendar> {
-        let pauses = if self.from.is_none() { self.long_pauses(&within)? } else { Vec::new() };
-        Calendar::new(self.every, self.zone.clone(), within, &pauses)
+        let pauses =
+            if self.times.from.is_none() { self.long_pauses(&within)? } else { Vec::new() };
+        Calendar::new(self.every, self.times.zone.clone(), within, &pauses)
     }
 
     /// The times `within` at which no store has anything for over a year, or since a clock that was
