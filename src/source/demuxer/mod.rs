@@ -109,21 +109,12 @@ fn uses(demuxer: &gst::Element, name: &str) -> bool {
 
 /// Leaves out a stream that is not video. FLV and MPEG-PS have no list of their streams, and their
 /// demuxers give up if nobody takes the sound that comes before the first picture. DASH's takes it
-/// for a failed download. So there it is thrown away, and `on_end` is called when it is over.
-pub fn discard(
-    demuxer: &gst::Element,
-    stream: &gst::Pad,
-    on_end: impl Fn() + Send + Sync + 'static,
-) {
+/// for a failed download. So there it is thrown away.
+pub fn discard(demuxer: &gst::Element, stream: &gst::Pad) {
     if ["flvdemux", "mpegpsdemux", "dashdemux"].iter().any(|name| uses(demuxer, name)) {
-        stream.add_probe(gst::PadProbeType::DATA_DOWNSTREAM, move |_, info| {
-            // GStreamer 1.14 prints an alarm for each event that a probe keeps.
-            let Some(event) = info.event() else { return gst::PadProbeReturn::Handled };
-            if event.type_() == gst::EventType::Eos {
-                on_end();
-            }
-            gst::PadProbeReturn::Ok
-        });
+        // GStreamer 1.14 prints an alarm for each event that a probe keeps.
+        let buffers = gst::PadProbeType::BUFFER | gst::PadProbeType::BUFFER_LIST;
+        stream.add_probe(buffers, |_, _| gst::PadProbeReturn::Handled);
     }
 }
 

@@ -192,6 +192,15 @@ fn a_dash_playlist_with_sound_gives_every_frame_whatever_its_length() {
 }
 
 #[test]
+fn a_dash_playlist_of_sound_alone_ends_and_says_so() {
+    let scratch = scratch();
+    scratch.sh("ffmpeg -v error -f lavfi -i sine=d=1 sound.mpd");
+    let root = scratch.path("");
+    let address = web_server(move |path, _, out| send(out, &std::fs::read(root.join(&path[1..]))?));
+    start(&scratch, &format!("http://{address}/sound.mpd")).wait().ends(1, &["no video stream"]);
+}
+
+#[test]
 fn the_server_of_a_live_playlists_key_learns_no_secret() {
     let scratch = scratch();
     scratch.clip("clip.ts", 150);

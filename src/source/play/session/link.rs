@@ -51,6 +51,15 @@ fn is_video(stream: &gst::Pad) -> bool {
 impl Linker {
     pub fn attach(self, demuxer: &gst::Element) {
         let shared = Arc::new(self);
+        // Sound reaches no sink that would report its end. It may also end before the video appears,
+        // and only the demuxer knows that nothing more will.
+        let linker = shared.clone();
+        demuxer.connect("drained", false, move |_| {
+            if lock(&linker.progress).lacks_video() {
+                BusEvent::Ended.post(&linker.sink);
+            }
+            None
+        });
         demuxer.connect_pad_added(move |demuxer, stream| {
             let linker = shared.clone();
             if is_video(stream) {
@@ -60,11 +69,7 @@ impl Linker {
                 });
             } else {
                 lock(&linker.progress).has_other_streams = true;
-                demuxer::discard(demuxer, stream, move || {
-                    if !lock(&linker.progress).has_video {
-                        BusEvent::Ended.post(&linker.sink);
-                    }
-                });
+                demuxer::discard(demuxer, stream);
             }
         });
     }
