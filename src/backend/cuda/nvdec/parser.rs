@@ -49,6 +49,7 @@ unsafe impl Send for Parser {}
 struct State {
     gpu: Arc<Gpu>,
     codec: Codec,
+    is_recording: bool,
     shape: Option<Shape>,
     /// Leased at the first picture that needs it.
     decoder: Option<Decoder>,
@@ -63,11 +64,22 @@ struct State {
 }
 
 impl Parser {
-    /// One that `reads_ahead` is faster, and gives each picture a little later.
-    pub fn new(gpu: &Arc<Gpu>, codec: Codec, reads_ahead: bool) -> Result<Self> {
+    /// A recording's reads ahead, which is faster, and gives each picture a little later.
+    pub fn new(gpu: &Arc<Gpu>, codec: Codec, is_recording: bool) -> Result<Self> {
         let (api, gpu) = (api()?, gpu.clone());
         let (shape, decoder, shown, packet, waiting, outputs, error) = Default::default();
-        let state = State { gpu, codec, shape, decoder, shown, packet, waiting, outputs, error };
+        let state = State {
+            gpu,
+            codec,
+            is_recording,
+            shape,
+            decoder,
+            shown,
+            packet,
+            waiting,
+            outputs,
+            error,
+        };
         let state = NonNull::from(Box::leak(Box::new(state)));
         let mut parser = Self {
             handle: std::ptr::null_mut(),
@@ -80,7 +92,7 @@ impl Parser {
             // Each sequence then says how many it needs.
             references: 1,
             tolerated_damage_percent: 100,
-            display_delay: if reads_ahead && codec.standard().is_some() { READ_AHEAD } else { 0 },
+            display_delay: if is_recording && codec.standard().is_some() { READ_AHEAD } else { 0 },
             user: state.as_ptr() as usize,
             on_sequence: Some(on_sequence),
             on_coded: Some(on_coded),
@@ -189,7 +201,8 @@ impl State {
 
     fn decoder(&mut self) -> Result<&mut Decoder> {
         let shape = self.shape.ok_or_else(|| Error::failure("a picture came before its format"))?;
-        let decoder = self.decoder.take().map_or_else(|| pool::take(&self.gpu, shape), Ok)?;
+        let lease = || pool::take(&self.gpu, shape, self.is_recording);
+        let decoder = self.decoder.take().map_or_else(lease, Ok)?;
         Ok(self.decoder.insert(decoder))
     }
 

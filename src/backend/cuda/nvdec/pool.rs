@@ -16,8 +16,8 @@ const KEPT_FOR: Duration = Duration::from_secs(3);
 /// Files of ever new sizes would otherwise fill the GPU within that time.
 const MOST_IDLE: usize = 32;
 /// The driver makes decoders in turn, but finishes none until nearly all that it was asked for are
-/// done. So it is asked for one at a time while no more than these wait. With more, as when many
-/// cameras start, the working decoders would starve a single maker.
+/// done. So for recordings, which soon pass theirs on, it is asked for one at a time while no more
+/// than these wait. Cameras keep theirs, and their working decoders would starve a single maker.
 const SHORT_QUEUE: usize = 8;
 
 struct Pool {
@@ -39,14 +39,15 @@ static DESTROYING: Mutex<()> = Mutex::new(());
 
 /// Gives the first decoder that comes back or is made, to callers in their order. So a short
 /// recording does not wait for more decoders than it can keep busy.
-pub fn take(gpu: &Arc<Gpu>, shape: Shape) -> Result<Decoder> {
+pub fn take(gpu: &Arc<Gpu>, shape: Shape, is_recording: bool) -> Result<Decoder> {
+    let short_queue = if is_recording { SHORT_QUEUE } else { 0 };
     let me = (std::thread::current().id(), (gpu.device, shape));
     let mut pool = lock(&POOL);
     pool.waiting.push_back(me);
     let reused = loop {
         let is_next = pool.waiting.iter().find(|it| it.1 == me.1) == Some(&me);
         let serves = |(_, it): &(_, Decoder)| it.gpu.device == gpu.device && it.serves(shape);
-        let may_make = pool.making <= pool.waiting.len().saturating_sub(SHORT_QUEUE);
+        let may_make = pool.making <= pool.waiting.len().saturating_sub(short_queue);
         match pool.idle.iter().rposition(serves) {
             Some(at) if is_next => break Some(pool.idle.remove(at).1),
             None if pool.waiting[0] == me && may_make => break None,
