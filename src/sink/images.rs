@@ -11,16 +11,14 @@ use super::draw::{Annotated, Painter};
 use super::outage::Outage;
 use super::paths::{self, SaveTarget, cannot_write};
 use super::room::Room;
+use super::writer::encoding_threads;
 use crate::base::ahead::Ahead;
 use crate::base::error::{Context, Error, Result};
 use crate::base::files;
 use crate::base::geometry::Size;
-use crate::base::sync::cores;
 use crate::frame::{Picture, Raster};
 
 const JPEG_QUALITY: u8 = 92;
-/// How many pictures are drawn and encoded at once, at most.
-const MOST_AHEAD: usize = 8;
 
 /// Where one source's images go.
 pub struct Images {
@@ -36,7 +34,7 @@ pub struct Images {
 
 impl Images {
     pub fn new(target: SaveTarget, longest_side: u32, room: Room, outage: Outage) -> Self {
-        let threads = cores().min(MOST_AHEAD);
+        let threads = encoding_threads();
         Self {
             target,
             longest_side,

@@ -8,15 +8,13 @@ use super::foresight::Foresight;
 use super::message::{Delivery, Message, Sink, SourceId, SourceInfo};
 use super::paths::portable_name;
 use super::plan::OutputPlan;
-use super::writer::FileWriter;
+use super::writer::{FileWriter, encoding_threads};
 use crate::analytics::find_repeats;
 use crate::base::error::{Result, require};
 use crate::base::report::{Detection, FrameReport};
-use crate::base::sync::cores;
 
 /// Training tells a lower one from the original.
 pub const JPEG_QUALITY: u8 = 95;
-const MOST_THREADS: usize = 8;
 
 /// Chooses the pictures, and has the writer make them.
 pub trait PictureSet: Send + 'static {
@@ -74,7 +72,7 @@ impl<S: PictureSet> PictureSink<S> {
             plan.labels.is_some(),
             format_args!("{} needs a model that finds boxes", plan.name),
         )?;
-        let threads = if in_order { 1 } else { cores().min(MOST_THREADS) };
+        let threads = if in_order { 1 } else { encoding_threads() };
         let writer =
             FileWriter::start(plan.name, threads, 4 * threads, &plan.disks.for_video(true))?;
         Ok(Box::new(Self { set, plan, sources: HashMap::new(), writer, retries: false }))

@@ -4,7 +4,7 @@ mod cutter;
 mod keep;
 mod names;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::Write;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ pub use names::{EvidenceNames, is_blurred, is_ours, recent, retime};
 use super::draw::Painter;
 use super::plan::OutputPlan;
 use super::video::{Clip, Encoders};
-use super::writer::{FileWriter, write_whole};
+use super::writer::{FileWriter, encoding_threads, write_whole};
 use super::{Delivery, Message, Sink, SourceId};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::MAX_SIDE;
@@ -31,7 +31,7 @@ const JPEG_QUALITY: u8 = 88;
 /// How many files may wait. Each holds a frame, or shares in a source's packets.
 const QUEUED_FILES: usize = 64;
 
-/// Snapshots have a thread of their own, so that they never wait behind a clip's encoder.
+/// Snapshots have threads of their own, so that they never wait behind a clip's encoder.
 struct EvidenceSink {
     plan: OutputPlan,
     cutters: HashMap<SourceId, ClipCutter>,
@@ -44,8 +44,9 @@ struct EvidenceSink {
 
 pub fn open(plan: OutputPlan, limits: Retention) -> Result<Box<dyn Sink>> {
     let ((notices, heard), pruner) = (crossbeam_channel::unbounded(), Pruner::new(limits));
-    let start = |name| FileWriter::start(name, 1, QUEUED_FILES, &plan.disks.for_others());
-    let (snapshots, clips) = (start("snapshots")?, start("clips")?);
+    let room = plan.disks.for_others();
+    let start = |name, threads| FileWriter::start(name, threads, QUEUED_FILES, &room);
+    let (snapshots, clips) = (start("snapshots", encoding_threads())?, start("clips", 1)?);
     let ((cutters, encoders), pruner) =
         (Default::default(), spawn("evidence", move || pruner.run(&heard))?);
     Ok(Box::new(EvidenceSink { plan, cutters, encoders, snapshots, clips, notices, pruner }))
@@ -80,8 +81,12 @@ impl EvidenceSink {
     fn add(&mut self, delivery: &Arc<Delivery>) -> Result<()> {
         let Some(cutter) = self.cutters.get_mut(&delivery.source) else { return Ok(()) };
         let is_live = cutter.source.live;
+        // No two threads may make one file.
+        let mut paths = HashSet::new();
         for event in &delivery.report.events {
-            let Some(path) = &event.snapshot else { continue };
+            let Some(path) = event.snapshot.as_ref().filter(|&it| paths.insert(it)) else {
+                continue;
+            };
             let file = EvidenceFile::planned(path, &cutter.source, delivery);
             let (rules, delivery) = (self.plan.rules.clone(), delivery.clone());
             let (track, name) = (event.track, event.name.clone());
