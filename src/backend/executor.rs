@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 
-use super::{Backend, Crop, Done, Timing, poll_interval};
+use super::{Backend, Builds, Crop, Done, Timing, poll_interval};
 use crate::base::error::{Error, Result};
+use crate::base::sync::Stop;
 use crate::model::reduce::ModelOutputs;
 use crate::telemetry::Heartbeat;
 
@@ -46,9 +47,19 @@ pub struct Job<T> {
     pub timing: Timing,
 }
 
-/// Back ends, owned or borrowed, each with a queue. One model's requests are answered in order.
+/// Back ends, owned or borrowed, each with a queue. One model's requests are answered in order, but
+/// for those that are deferred.
 pub struct Executor<T, B = Box<dyn Backend>> {
     queues: Vec<BackendQueue<T, B>>,
+    deferral: Option<Deferral<T>>,
+}
+
+/// Which requests the CPU must not answer while it stands in for an engine that is being built.
+pub struct Deferral<T> {
+    pub builds: Builds,
+    pub applies_to: fn(&T) -> bool,
+    /// A run that is stopping does not wait for minutes.
+    pub stop: Stop,
 }
 
 struct BackendQueue<T, B> {
@@ -77,7 +88,11 @@ impl<T, B: DerefMut<Target = dyn Backend>> Executor<T, B> {
             held: None,
             running: VecDeque::new(),
         };
-        Self { queues: backends.into_iter().enumerate().map(queue).collect() }
+        Self { queues: backends.into_iter().enumerate().map(queue).collect(), deferral: None }
+    }
+
+    pub fn deferring(self, deferral: Deferral<T>) -> Self {
+        Self { deferral: Some(deferral), ..self }
     }
 
     pub fn push(&mut self, request: Request<T>) {
@@ -98,8 +113,10 @@ impl<T, B: DerefMut<Target = dyn Backend>> Executor<T, B> {
     pub fn submit(&mut self) -> bool {
         let is_shared = self.queues.len() > 1;
         let before: usize = self.queues.iter().map(|queue| queue.running.len()).sum();
+        let is_due = |it: &&Deferral<T>| it.builds.is_under_way() && !it.stop.is_raised();
         let now = self.queues.iter_mut().rev().fold(before, |running, queue| {
-            running + usize::from(queue.submit(is_shared && running >= BUSY_JOBS))
+            let is_deferred = self.deferral.as_ref().filter(is_due).map(|it| it.applies_to);
+            running + usize::from(queue.submit(is_shared && running >= BUSY_JOBS, is_deferred))
         });
         now > before
     }
@@ -172,9 +189,13 @@ impl<T, B: DerefMut<Target = dyn Backend>> Executor<T, B> {
 }
 
 impl<T, B: DerefMut<Target = dyn Backend>> BackendQueue<T, B> {
-    fn submit(&mut self, may_hold: bool) -> bool {
+    fn submit(&mut self, may_hold: bool, is_deferred: Option<fn(&T) -> bool>) -> bool {
+        let ready = is_deferred.map_or(self.waiting.len(), |is_deferred| {
+            self.waiting.make_contiguous().sort_by_key(|(_, tag)| is_deferred(tag));
+            self.waiting.partition_point(|(_, tag)| !is_deferred(tag))
+        });
         let room = self.backend.room();
-        let count = self.waiting.len().min(room);
+        let count = ready.min(room);
         let is_short = may_hold && (1..room).contains(&count);
         if is_short && self.held.get_or_insert_with(Instant::now).elapsed() < LONGEST_HOLD {
             return false;

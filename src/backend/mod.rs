@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 pub use builds::{Builds, leave_behind};
 pub use cuda::build_progress;
-pub use executor::{Answer, Executor, Job, Request};
+pub use executor::{Answer, Deferral, Executor, Job, Request};
 pub use plan::{BackendPlan, Footage, ReadFootage};
 
 use crate::base::error::Result;

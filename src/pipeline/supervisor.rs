@@ -228,8 +228,10 @@ impl<C: Downstream> Supervisor<'_, C> {
             (true, _) => 1,
             (false, true) if *jobs > 2 => 4,
             (false, true) => 2,
-            // Each of its frames is dozens of requests.
-            (false, false) if source.info.settings.tile.is_some() => 4,
+            // Each of its frames is many requests, and a camera's frame queues behind them all.
+            (false, false) if source.info.settings.tile.is_some() => {
+                (jobs * batch / 4).div_ceil(count).clamp(4, 16)
+            }
             // Jobs that share a GPU tend to end together, so files may have a full batch ready for each.
             (false, false) => (2 * jobs * batch).div_ceil(count).clamp(2, 48) * rounds,
         };
@@ -241,7 +243,7 @@ impl<C: Downstream> Supervisor<'_, C> {
             stats: stats.clone(),
             gpu: gpu.clone(),
         };
-        // A recording's results are all of one back end.
+        // A recording's clock and decoders start once its requests would be answered.
         let builds = (!source.info.live).then(|| self.capacity.builds.clone());
         self.consumer.announce(Message::Opened(source.info));
         let (name, ending) = (format!("source {}", stats.name), self.ending.clone());

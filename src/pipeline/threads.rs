@@ -17,7 +17,7 @@ use super::stage::{Batch, Stage};
 use super::supervisor::{Change, Downstream, Producer, Schedule, guard, supervise_beside};
 use super::trace::RunTrace;
 use crate::analytics::{AnalysisPlan, Needs};
-use crate::backend::{Answer, Backend, Capacity, Executor, Job, Request};
+use crate::backend::{Answer, Backend, Capacity, Deferral, Executor, Job, Request};
 use crate::base::error::{Context, Error, Result, Scope};
 use crate::base::report::Counts;
 use crate::base::sync::{Stop, catch_panic, cores, join, lock, spawn};
@@ -81,8 +81,13 @@ impl Run {
         let stages = Stages { run: self, open, requests, outputs, inboxes, threads: &mut threads };
         let ran = supervise_beside(self.schedule, capacity, changes, stages, &self.stop, || {
             let heartbeat = &self.monitor.heartbeat;
-            let served =
-                Executor::new(backends).serve(requested, heartbeat, |it| self.hand_over(it));
+            // A recording's results are all of one back end, also when an engine is rebuilt.
+            let mut executor = Executor::new(backends).deferring(Deferral {
+                builds: capacity.builds.clone(),
+                applies_to: |(stage, _): &Tag| !stage.source.live,
+                stop: self.stop.clone(),
+            });
+            let served = executor.serve(requested, heartbeat, |it| self.hand_over(it));
             heartbeat.pause();
             served
         });

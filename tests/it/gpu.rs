@@ -125,6 +125,37 @@ fn gpu_overflow_in_fp16_fails_verify_and_run_recovers_with_fp32() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn gpu_a_camera_goes_on_beside_a_recording_while_an_engine_is_rebuilt() {
+    let scratch = with_model(onnx::overflows_in_fp16());
+    let white = "gst:videotestsrc pattern=white";
+    scratch.write(
+        "run.toml",
+        format!(
+            "source = [{{ name = 'camera', uri = '{white} is-live=true' }}, \
+                       {{ name = 'file', uri = '{white} num-buffers=200' }}]"
+        ),
+    );
+    let args = "run -c run.toml -m model.onnx --family raw --jsonl -";
+    let run = scratch.start(scratch.command(args).env("FRAMEPIPE_CACHE", "cache"));
+    let frames_of = |name: &str| run.stdout().matches(&format!("\"source\":\"{name}\"")).count();
+    wait_for("the rebuild", || run.stderr().contains("as FP32").then_some(()));
+    let before = frames_of("camera");
+    wait_for("the camera", || (frames_of("camera") >= before + 10).then_some(()));
+    let meanwhile = frames_of("file");
+    assert_eq!(run.stderr().matches("has taken over").count(), 1, "{}", run.stderr());
+    assert!(meanwhile <= 1, "the CPU answered {meanwhile} frames of the recording");
+    wait_for("the recording", || (frames_of("file") == 200).then_some(()));
+    run.signal("INT");
+    let outcome = run.wait().success();
+    assert_eq!(outcome.stderr.matches("has taken over").count(), 2, "{}", outcome.stderr);
+    for result in outcome.results() {
+        let mean = result["tensors"][0]["data"][0].as_f64().unwrap();
+        assert!((mean - 1.0).abs() < 0.02, "{result}");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn gpu_builds_a_map_of_classes_in_bytes_and_checks_its_fp32_engine() {
     use onnx::proto::{FLOAT, UINT8};
     let graph = onnx::GraphWriter::default();

@@ -189,7 +189,7 @@ impl Backend for Reordered {
 mod tests {
     use super::*;
     use crate::backend::cpu::CpuBackend;
-    use crate::backend::{BackendPlan, Executor, Request};
+    use crate::backend::{BackendPlan, Deferral, Executor, Request};
     use crate::base::geometry::Size;
     use crate::base::sync::Stop;
     use crate::frame::Image;
@@ -263,6 +263,31 @@ mod tests {
         let expected =
             (0..40).map(|number| (number, (number, if number < 11 { 10.0 } else { 20.0 })));
         assert_eq!(answers, Vec::from_iter(expected));
+    }
+
+    #[test]
+    fn deferred_requests_wait_for_the_engine_or_a_stop_while_the_others_pass_them() {
+        for (stops, deferred_mark) in [(false, 20.0), (true, 10.0)] {
+            let (builds, built, stop) = (Builds::default(), Stop::default(), Stop::default());
+            let applies_to = |number: &u8| number % 2 == 1;
+            let mut executor = slow(&builds, &built, || open(20.0, ["echo", "mark"], 4))
+                .deferring(Deferral { builds: builds.clone(), applies_to, stop: stop.clone() });
+            (0..40).for_each(|number| executor.push(request(number)));
+            let mut answers = Vec::new();
+            while !executor.is_idle() {
+                let job = executor.poll(Duration::from_secs(1));
+                let outputs = job.into_iter().flat_map(|job| job.answers).map(|it| it.outputs);
+                answers.extend(outputs.map(|outputs| read(&outputs.unwrap()[0].fetched)));
+                if answers.len() == 20 && !built.is_raised() && !stop.is_raised() {
+                    assert!(!executor.submit() && executor.waiting() == 20);
+                    if stops { stop.raise() } else { built.raise() }
+                }
+            }
+            built.raise();
+            let passed = (0..40).step_by(2).map(|number| (number, 10.0));
+            let deferred = (1..40).step_by(2).map(|number| (number, deferred_mark));
+            assert_eq!(answers, Vec::from_iter(passed.chain(deferred)));
+        }
     }
 
     #[test]

@@ -220,8 +220,7 @@ impl Order {
             has_recordings,
             record: Box::new(move |agrees| CachedPlan::record_check(&cached, agrees)),
             heartbeat: heartbeat.clone(),
-            // A recording is under way by then, and cannot be made to wait alone.
-            rebuild: Box::new(move || match self.extras.stands_in && !has_recordings {
+            rebuild: Box::new(move || match self.extras.stands_in {
                 true => read_as(&wanted, self.open_behind_cpu(&machine)?),
                 false => read_as(&wanted, self.open_on_gpu(&machine)?),
             }),
