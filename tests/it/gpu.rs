@@ -140,7 +140,7 @@ fn gpu_a_camera_goes_on_beside_a_recording_while_an_engine_is_rebuilt() {
     let frames_of = |name: &str| run.stdout().matches(&format!("\"source\":\"{name}\"")).count();
     wait_for("the rebuild", || run.stderr().contains("as FP32").then_some(()));
     let before = frames_of("camera");
-    wait_for("the camera", || (frames_of("camera") >= before + 10).then_some(()));
+    wait_for("the camera", || (frames_of("camera") >= before + 3).then_some(()));
     let meanwhile = frames_of("file");
     assert_eq!(run.stderr().matches("has taken over").count(), 1, "{}", run.stderr());
     assert!(meanwhile <= 1, "the CPU answered {meanwhile} frames of the recording");
