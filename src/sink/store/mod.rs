@@ -4,6 +4,7 @@
 mod camera_time;
 mod following;
 mod objects;
+mod patch;
 mod path;
 mod saved;
 mod scene;

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crossbeam_channel::Receiver;
 
+use super::patch::paint_over;
 use super::thumbnails::{HeldFrame, JPEG_QUALITY, Workers};
 use crate::base::error::{Error, Result};
 use crate::base::followed::SCENE_FRAMES;
@@ -99,16 +100,19 @@ impl SceneMaker {
 }
 
 fn scene_of(samples: &[Sample], size: Size, time_ms: i64, is_blurred: bool) -> Result<EmptyScene> {
-    let rgb = without_objects(samples, size);
+    let mut rgb = vec![0; size.area() * 3];
+    let is_hidden = mix(samples, size, &mut rgb);
+    // What is painted over counts as black, so a day keeps a picture that has little of that.
     let spread = rgb.iter().step_by(101);
     let brightness =
         (spread.clone().map(|&it| usize::from(it)).sum::<usize>() / spread.len()) as u8;
+    paint_over(&mut rgb, [size.width, size.height].map(|side| side as usize), BLOCK, &is_hidden);
     let jpeg = Jpeg { bytes: Picture::new(size, rgb).to_jpeg(JPEG_QUALITY)?, is_blurred };
     Ok(EmptyScene { jpeg, time_ms, frames: samples.len() as u32, brightness })
 }
 
-/// The mean of the frames that show each block empty.
-fn without_objects(samples: &[Sample], size: Size) -> Vec<u8> {
+/// Gives each block of `rgb` the mean of the frames that show it empty, and says for which none does.
+fn mix(samples: &[Sample], size: Size, rgb: &mut [u8]) -> Vec<bool> {
     let [width, height] = [size.width, size.height].map(|side| side as usize);
     let spans = |side: usize| (0..side).step_by(BLOCK).map(move |at| at..(at + BLOCK).min(side));
     let blocks =
@@ -119,13 +123,14 @@ fn without_objects(samples: &[Sample], size: Size) -> Vec<u8> {
             .for_each(|sample| weights[sample][at] = FADE);
     }
     weights.iter_mut().for_each(|weights| fade(weights, width.div_ceil(BLOCK)));
-    let mut rgb = vec![0; size.area() * 3];
+    let mut is_hidden = Vec::new();
     for (at, (xs, ys)) in blocks.into_iter().enumerate() {
         let all = samples
             .iter()
             .zip(&weights)
             .map(|(it, weights)| (it.0.rgb(), u32::from(weights[at]).pow(2)));
         let used = Vec::from_iter(all.filter(|(_, weight)| *weight > 0));
+        is_hidden.push(used.is_empty());
         let total = used.iter().map(|(_, weight)| weight).sum::<u32>().max(1);
         for byte in ys.flat_map(|y| 3 * (y * width + xs.start)..3 * (y * width + xs.end)) {
             let mut sum = total / 2;
@@ -135,11 +140,11 @@ fn without_objects(samples: &[Sample], size: Size) -> Vec<u8> {
             rgb[byte] = (sum / total) as u8;
         }
     }
-    rgb
+    is_hidden
 }
 
 /// Of the samples in which no box covers a block, those that are like the most typical. That also
-/// leaves out whom the model missed. What is always covered stays.
+/// leaves out whom the model missed.
 fn showing_empty(
     samples: &[Sample],
     (xs, ys): &(Range<usize>, Range<usize>),
@@ -148,10 +153,7 @@ fn showing_empty(
     let block = [(xs.start, width), (ys.start, height), (xs.end, width), (ys.end, height)];
     let block = block.map(|(at, side)| at as f32 / side as f32);
     let is_free = |&at: &usize| !samples[at].1.iter().any(|&bbox| reaches(bbox, block));
-    let mut free = Vec::from_iter((0..samples.len()).filter(is_free));
-    if free.is_empty() {
-        free.extend(samples.len().checked_sub(1));
-    }
+    let free = Vec::from_iter((0..samples.len()).filter(is_free));
     let row = ys.start.midpoint(ys.end) * width;
     let bytes = (3 * (row + xs.start)..3 * (row + xs.end)).step_by(4);
     let apart = move |a: usize, b: usize| {
@@ -185,17 +187,28 @@ fn reaches(bbox: [f32; 4], block: [f32; 4]) -> bool {
 mod tests {
     use super::*;
 
-    #[test]
-    fn whoever_was_found_or_passed_unseen_is_left_out_and_what_never_moves_stays() {
+    /// The least and the most value in the scene of frames that are 9 but for the `white` ones of four
+    /// columns, of which some are `found`.
+    fn values(frames: &[(&[usize], &[usize])]) -> [u8; 2] {
         let size = Size::new(60, 10);
-        let sample = |white: &[usize], found: &[usize]| {
+        let sample = |&(white, found): &(&[usize], &[usize])| {
             let is_white = |at: usize| white.contains(&(at / 3 % 60 / 16));
             let rgb = (0..size.area() * 3).map(|at| if is_white(at) { 255 } else { 9 });
             let bbox =
                 |&at: &usize| [(16 * at + 2) as f32 / 60.0, 0.0, (16 * at + 14) as f32 / 60.0, 1.0];
             (Picture::new(size, rgb.collect()), found.iter().map(bbox).collect())
         };
-        let samples = [sample(&[0, 1, 3], &[0, 3]), sample(&[0, 3], &[0, 3]), sample(&[3], &[3])];
-        assert_eq!(without_objects(&samples, size), sample(&[3], &[]).0.into_rgb());
+        let scene = scene_of(&Vec::from_iter(frames.iter().map(sample)), size, 0, false).unwrap();
+        let read = image::load_from_memory(&scene.jpeg.bytes).unwrap().into_rgb8().into_raw();
+        [read.iter().min(), read.iter().max()].map(|it| *it.unwrap())
+    }
+
+    #[test]
+    fn nobody_stays_who_was_found_or_passed_unseen_even_if_they_never_move() {
+        assert_eq!(values(&[(&[0, 1, 3], &[0, 3]), (&[0, 3], &[0, 3]), (&[3], &[3])]), [9, 9]);
+        assert_eq!(values(&[(&[1, 2], &[1, 2])]), [9, 9]);
+        assert_eq!(values(&[(&[0, 1, 2, 3], &[0, 1, 2, 3])]), [128, 128]);
+        // What no frame has a box on is part of the scene.
+        assert!(values(&[(&[1], &[]), (&[1], &[])])[1] > 250);
     }
 }
