@@ -81,6 +81,7 @@ impl Ground {
     }
 
     /// The place in metres of a point of the picture; `None` above the horizon.
+    #[inline]
     pub fn place(&self, point: Point) -> Option<Point> {
         let ([x, y], [a, b, c, d, e, f, g, h]) = (self.picture.apply(point), self.matrix);
         let (depth, Centring { centre, spread }) = (g * x + h * y + 1.0, &self.metres);

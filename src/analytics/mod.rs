@@ -36,7 +36,7 @@ pub use blur::Blur;
 pub use check::{check_against_models, check_rules};
 pub use fill::carry_over;
 pub use filter::Filter;
-pub use hindsight::{Deed, Doubts, Hindsight, Journey, Meeting, Rules, SourceRules, movement};
+pub use hindsight::{Deed, Doubts, Hindsight, Journey, Meeting, Outcome, Rules, SourceRules};
 pub use merge::{Merge, find_repeats};
 pub use object::{Object, PathPoint};
 pub use plan::{AnalysisPlan, Needs};

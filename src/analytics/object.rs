@@ -71,6 +71,7 @@ impl Object {
 
 impl PathPoint {
     /// The box at `time_ms` of what moves evenly from here to a `later` point.
+    #[inline]
     pub fn towards(&self, later: &Self, time_ms: i64) -> [f32; 4] {
         let share = (time_ms - self.time_ms) as f32 / (later.time_ms - self.time_ms).max(1) as f32;
         std::array::from_fn(|i| self.bbox[i] + share * (later.bbox[i] - self.bbox[i]))

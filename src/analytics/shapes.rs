@@ -9,12 +9,14 @@ pub type Point = [f64; 2];
 pub type Segment = [Point; 2];
 
 /// Positive if `point` is to the right of someone at the segment's start who faces its end.
+#[inline]
 pub fn turn([from, to]: Segment, point: Point) -> f64 {
     let [from, to, point] = [from, to, point].map(|[x, y]| Coord { x, y });
     orient2d(from, to, point)
 }
 
 /// Whether the endless line through `line` meets `segment`.
+#[inline]
 pub fn meets(line: Segment, segment: Segment) -> bool {
     turn(line, segment[0]) * turn(line, segment[1]) <= 0.0
 }
@@ -22,8 +24,8 @@ pub fn meets(line: Segment, segment: Segment) -> bool {
 /// Whether `point` is inside the polygon. A point on a side that two polygons share is in one.
 pub fn contains(corners: &[Point], point: Point) -> bool {
     let passes = |&[from, to]: &Segment| {
-        let downwards = if from[1] < to[1] { [from, to] } else { [to, from] };
-        (from[1] > point[1]) != (to[1] > point[1]) && turn(downwards, point) > 0.0
+        let downwards = || if from[1] < to[1] { [from, to] } else { [to, from] };
+        (from[1] > point[1]) != (to[1] > point[1]) && turn(downwards(), point) > 0.0
     };
     edges(corners).filter(passes).count() % 2 == 1
 }
@@ -69,6 +71,7 @@ pub fn distance(a: Point, b: Point) -> f64 {
 
 /// The point that stands for a box. That of a box cut off by the frame is just inside the frame,
 /// and so inside a polygon that is drawn to the edge.
+#[inline]
 pub fn anchor_point(anchor: Anchor, [x1, y1, x2, y2]: [f64; 4]) -> Point {
     let y = match anchor {
         Anchor::Bottom => y2,
@@ -85,6 +88,12 @@ pub fn depth_right_of(line @ [from, to]: Segment, point: Point, unit: [f64; 2]) 
 
 /// How far `point` is inside the polygon, in such a `unit`. It is negative outside.
 pub fn depth_inside(corners: &[Point], point: Point, unit: [f64; 2]) -> f64 {
+    let distance = distance_to_sides(corners, point, unit);
+    if contains(corners, point) { distance } else { -distance }
+}
+
+/// The same on either side.
+pub fn distance_to_sides(corners: &[Point], point: Point, unit: [f64; 2]) -> f64 {
     let squared = |edge: Segment| {
         let [[x, y], to] =
             edge.map(|end| [0, 1].map(|axis| (end[axis] - point[axis]) / unit[axis]));
@@ -92,6 +101,5 @@ pub fn depth_inside(corners: &[Point], point: Point, unit: [f64; 2]) -> f64 {
         let along = (-(x * across + y * down) / (across * across + down * down)).clamp(0.0, 1.0);
         (x + along * across).powi(2) + (y + along * down).powi(2)
     };
-    let distance = edges(corners).map(squared).fold(f64::INFINITY, f64::min).sqrt();
-    if contains(corners, point) { distance } else { -distance }
+    edges(corners).map(squared).fold(f64::INFINITY, f64::min).sqrt()
 }

@@ -51,8 +51,11 @@ impl Path {
         let [across, down] = [0, 1].map(|axis| NOISE[0] * (bbox[axis + 2] - bbox[axis]) + NOISE[1]);
         let places = [[x, y], [x + across, y], [x, y - down]].map(|point| ground.place(point));
         let [Some(metres), Some(beside), Some(behind)] = places else { return };
-        let variance = [beside, behind].map(|other| shapes::distance(metres, other).powi(2));
-        self.0.drain(..self.0.partition_point(|old| seconds - old.seconds > WINDOWS[2]));
+        let variance = [beside, behind]
+            .map(|other| (other[0] - metres[0]).powi(2) + (other[1] - metres[1]).powi(2));
+        while self.0.front().is_some_and(|old| seconds - old.seconds > WINDOWS[2]) {
+            self.0.pop_front();
+        }
         if self.0.back().is_none_or(|last| seconds - last.seconds >= LEAST_STEP) {
             self.0.push_back(GroundPoint {
                 seconds,
@@ -86,8 +89,8 @@ pub fn speed_around(ground: &Ground, object: &Object, time_ms: i64) -> Option<f3
     let (first, last) = spans.filter(|it| distance(it) <= AROUND_MS).min_by_key(distance)?;
     let (middle, step) = (time_ms.clamp(first, last), i64::from(object.step_ms).max(1));
     let (from, to) = (first.max(middle - AROUND_MS), last.min(middle + AROUND_MS));
-    let (mut path, count) = (Path::default(), (to - from) / step + 1);
-    let count = count.clamp(FEWEST_PLACES as i64, MOST_PLACES);
+    let count = ((to - from) / step + 1).clamp(FEWEST_PLACES as i64, MOST_PLACES);
+    let mut path = Path(VecDeque::with_capacity(count as usize));
     for ms in (0..count).map(|place| (to - from) * place / (count - 1)) {
         path.add(ground, object.box_at(from + ms)?.map(f64::from), ms as f64 / 1e3);
     }

@@ -33,8 +33,13 @@ impl Spans {
 
     /// How much of `period` is in the set.
     pub fn overlap(&self, period: Range<i64>) -> i64 {
-        let spans = self.after(period.start).iter().take_while(|it| it.start < period.end);
-        spans.map(|it| it.end.min(period.end) - it.start.max(period.start)).sum()
+        self.within(period).map(|it| it.end - it.start).sum()
+    }
+
+    /// The parts of `period` that are.
+    pub fn within(&self, period: Range<i64>) -> impl Iterator<Item = Range<i64>> {
+        let spans = self.after(period.start).iter().take_while(move |it| it.start < period.end);
+        spans.map(move |it| it.start.max(period.start)..it.end.min(period.end))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Range<i64>> {

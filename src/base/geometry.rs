@@ -247,7 +247,7 @@ pub fn iou(a: [f32; 4], b: [f32; 4]) -> f32 {
 
 /// A polygon's sides, the closing one too.
 pub fn edges<P: Copy>(corners: &[P]) -> impl Iterator<Item = [P; 2]> + Clone {
-    corners.iter().zip(corners.iter().cycle().skip(1)).map(|(&from, &to)| [from, to])
+    (0..corners.len()).map(|at| [corners[at], *corners.get(at + 1).unwrap_or(&corners[0])])
 }
 
 #[cfg(test)]

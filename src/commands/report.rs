@@ -7,7 +7,7 @@ use crate::base::error::Result;
 use crate::base::files;
 use crate::sink::draw::Layer;
 use crate::sink::{html_report, save_overviews};
-use crate::store::{self, Inputs, Report, ReportOptions, Table};
+use crate::store::{self, Report, ReportOptions, Table};
 
 /// The files that [`save_report`] writes. Each field is the flag of that name; `-` is stdout.
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -43,8 +43,7 @@ pub fn save_report(
     options: &ReportOptions,
     files: &ReportFiles,
 ) -> Result<()> {
-    let config = options.rules.as_ref().and_then(|rules| rules.file());
-    Inputs::new(stores, options.against.as_deref().into_iter().chain(config)).spare(files.all())?;
+    options.inputs(stores).spare(files.all())?;
     if let Some(path) = &files.csv {
         table(stores, options)?.save_csv(path)?;
     }

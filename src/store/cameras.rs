@@ -7,6 +7,7 @@ use rusqlite::Connection;
 
 use super::file;
 use super::identity::digest;
+use super::schema;
 use crate::base::error::{Context, Error, Result};
 
 /// Parts of the names of settings whose values may be secret, and may change.
@@ -29,7 +30,7 @@ impl CameraAddress {
 
     /// The latest first.
     fn stored_names(&self, store: &Connection) -> rusqlite::Result<Vec<String>> {
-        if !store.table_exists(None, "addresses")? {
+        if !schema::has_table(store, "addresses")? {
             return Ok(Vec::new());
         }
         let names = "SELECT source FROM addresses WHERE digest = ? ORDER BY rowid DESC";

@@ -4,6 +4,7 @@ use rusqlite::{Connection, OptionalExtension, Result, params};
 
 use super::objects;
 use super::rows::{self, Dating, Retime};
+use super::schema;
 use crate::base::clock;
 
 /// A run, as the table `clock` knows it.
@@ -22,7 +23,7 @@ impl RunClock {
     /// The steps that the store's latest rows have had, if this run's clock can tell their times:
     /// they are its own, or of a run that ended in this boot before the clock was set.
     pub fn steps_in(&self, store: &Connection) -> Result<Option<i64>> {
-        if !store.table_exists(None, "clock")? {
+        if !schema::has_table(store, "clock")? {
             return Ok(None);
         }
         let last = "SELECT run = ?, boot_ms FROM clock WHERE boot = ?";

@@ -5,12 +5,9 @@ use std::time::Duration;
 
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
+use super::schema::{self, APPLICATION_ID, VERSION};
 use crate::base::error::{Context, Error, Result};
 
-/// `FPIP`, in SQLite's header.
-const APPLICATION_ID: i32 = 0x4650_4950;
-/// The schema's, in `user_version`.
-const VERSION: i32 = 2;
 /// How long another program may keep us from reading, or from writing a run's last rows.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -43,10 +40,16 @@ pub fn create(path: &Path) -> Result<Connection> {
 /// Gives an empty file its tables, an earlier version's those that it lacks, and any a write-ahead
 /// log, with which readers and the writer never wait for each other.
 pub fn prepare(store: &Connection) -> rusqlite::Result<()> {
-    if store.pragma_query_value(None, "user_version", |row| row.get::<_, i32>(0))? < VERSION {
+    if schema::version(store)? < VERSION {
         let transaction = store.unchecked_transaction()?;
-        migrate(store)?;
+        let renamed = schema::migrate(store)?;
         transaction.commit()?;
+        for [name, new] in renamed {
+            let path = store.path().unwrap_or_default();
+            log::warn!(
+                "{path}: version {VERSION} needs the name `{name}`, so yours is called `{new}`"
+            );
+        }
     }
     // The log's files come with the first reading.
     store.execute_batch(
@@ -56,20 +59,10 @@ pub fn prepare(store: &Connection) -> rusqlite::Result<()> {
     )
 }
 
-/// From an empty file or version 1.
-fn migrate(store: &Connection) -> rusqlite::Result<()> {
-    if !store.table_exists(None, "events")? {
-        store.execute_batch(include_str!("schema.sql"))?;
-    }
-    store.execute_batch(concat!(include_str!("added.sql"), include_str!("objects.sql")))?;
-    store.pragma_update(None, "application_id", APPLICATION_ID)?;
-    store.pragma_update(None, "user_version", VERSION)
-}
-
 /// An empty store that is no file.
 pub fn in_memory() -> rusqlite::Result<Connection> {
     let store = Connection::open_in_memory()?;
-    migrate(&store).map(|()| store)
+    schema::migrate(&store).map(|_| store)
 }
 
 pub fn cannot_write(path: &Path) -> String {

@@ -51,7 +51,7 @@ impl History {
 /// How long before `end_ms` the oldest object began that the tracker may still have had then.
 fn under_way_ms(store: &Connection, source: &str, end_ms: i64) -> rusqlite::Result<i64> {
     let (within, mut first_ms) = (end_ms - MAX_PATIENCE as i64 * 1000..end_ms, end_ms);
-    objects::each(store, &Selection { source, within, classes: &[] }, |object| {
+    objects::each(store, &Selection { source, within, needs_details: false }, |object| {
         // It waits for an object at most as long as it has seen it.
         let is_under_way = end_ms - object.last_ms() <= object.last_ms() - object.first_ms();
         first_ms = if is_under_way { first_ms.min(object.first_ms()) } else { first_ms };

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rusqlite::{Connection, Result, params};
 
 use super::rows::execute;
+use super::schema;
 
 /// A message, as the store keeps it.
 #[derive(Clone)]
@@ -19,7 +20,7 @@ pub struct Letter {
 pub(super) type Letters = BTreeMap<i64, Option<(&'static str, Letter)>>;
 
 pub(super) fn with_letters(store: Option<&Connection>) -> Result<Option<&Connection>> {
-    let has_table = store.map(|store| store.table_exists(None, "unsent")).transpose()?;
+    let has_table = store.map(|store| schema::has_table(store, "unsent")).transpose()?;
     Ok(store.filter(|_| has_table == Some(true)))
 }
 

@@ -18,6 +18,8 @@ mod report;
 mod resolve;
 mod rows;
 mod run;
+mod schema;
+mod summariser;
 mod unsent;
 mod writer;
 

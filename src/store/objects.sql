@@ -45,6 +45,25 @@ CREATE TABLE classes (
     PRIMARY KEY (source, class)
 ) WITHOUT ROWID;
 
+-- The same for the names in their `attributes`.
+CREATE TABLE attributes (
+    source TEXT NOT NULL,
+    name   TEXT NOT NULL,
+    PRIMARY KEY (source, name)
+) WITHOUT ROWID;
+
+-- What the objects that began in each batch of 2^22 ms did at their source's last lines and zones.
+CREATE TABLE summaries (
+    source   TEXT NOT NULL,
+    batch    INTEGER NOT NULL,
+    stamp    INTEGER NOT NULL,           -- another after each change of those objects
+    from_ms  INTEGER NOT NULL DEFAULT 0, -- the part of `watched` that it depends on
+    to_ms    INTEGER NOT NULL DEFAULT 0,
+    digest   TEXT,                       -- of that part and the rules
+    outcomes BLOB,
+    PRIMARY KEY (source, batch)
+);
+
 -- The earlier parts of long paths, in the order of their rows.
 CREATE TABLE pieces (
     object INTEGER NOT NULL,
@@ -110,7 +129,25 @@ CREATE TABLE checkpoints (
 );
 CREATE INDEX checkpoints_by_source ON checkpoints (source);
 
+CREATE TRIGGER object_added AFTER INSERT ON objects BEGIN
+    UPDATE summaries SET stamp = random(), digest = NULL, outcomes = NULL
+    WHERE source = new.source AND batch = new.first_ms >> 22;
+    INSERT INTO summaries (source, batch, stamp)
+    SELECT new.source, new.first_ms >> 22, random() WHERE changes() = 0;
+END;
+CREATE TRIGGER object_moved AFTER UPDATE OF source, first_ms ON objects BEGIN
+    UPDATE summaries SET stamp = random(), digest = NULL, outcomes = NULL
+    WHERE source = new.source AND batch = new.first_ms >> 22;
+    INSERT INTO summaries (source, batch, stamp)
+    SELECT new.source, new.first_ms >> 22, random() WHERE changes() = 0;
+END;
+CREATE TRIGGER object_changed AFTER UPDATE ON objects BEGIN
+    UPDATE summaries SET stamp = random(), digest = NULL, outcomes = NULL
+    WHERE source = old.source AND batch = old.first_ms >> 22;
+END;
 CREATE TRIGGER object_deleted AFTER DELETE ON objects BEGIN
+    UPDATE summaries SET stamp = random(), digest = NULL, outcomes = NULL
+    WHERE source = old.source AND batch = old.first_ms >> 22;
     DELETE FROM pieces WHERE object = old.number;
     DELETE FROM views WHERE object = old.number;
 END;

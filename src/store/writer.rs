@@ -10,6 +10,7 @@ use super::held::HeldFile;
 use super::letters::write_letters;
 use super::rows::{Dating, Retime, Row, Rows};
 use super::run::{Store, StoreState, Uncommitted};
+use super::summariser::Summariser;
 use crate::base::clock;
 use crate::base::error::{Context, Error, Result};
 use crate::base::sync::{Stop, catch_panic, join, lock, spawn};
@@ -37,8 +38,8 @@ impl Writer {
     pub fn start(Store(shared): &Store, retime: Retime, stop: &Stop) -> Result<Self> {
         let mut committer = Committer { shared: shared.clone(), retime, steps_ms: None };
         committer.commit()?;
-        let stop = stop.clone();
-        let thread = Some(spawn("store", move || committer.run(&stop))?);
+        let (stop, summariser) = (stop.clone(), Summariser::start(shared.clone(), stop)?);
+        let thread = Some(spawn("store", move || committer.run(&stop, summariser))?);
         Ok(Self(Arc::new(WriterThread { shared: shared.clone(), thread })))
     }
 
@@ -107,10 +108,12 @@ struct Committer {
 }
 
 impl Committer {
-    fn run(mut self, stop: &Stop) {
+    fn run(mut self, stop: &Stop, summariser: Summariser) {
         let shared = self.shared.clone();
         let StoreState { file, pending, changed, .. } = &*shared;
-        if let Err(error) = catch_panic("the store", || self.keep_committing(stop)) {
+        let committed = catch_panic("the store", || self.keep_committing(stop));
+        summariser.finish(committed.is_ok());
+        if let Err(error) = committed {
             lock(pending).failure = Some(error);
             changed.notify_all();
             drop(changed.wait_while(lock(pending), |pending| !pending.is_closing));

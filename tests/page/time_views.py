@@ -14,6 +14,7 @@ from harness import Program, Tab, wait_for
 from playwright.sync_api import sync_playwright
 
 TRIES = 3
+TABLES = ("movements", "stays", "speeds", "objects")
 
 
 def views(source: str) -> dict[str, str]:
@@ -24,6 +25,7 @@ def views(source: str) -> dict[str, str]:
         return f"first={ends[0]}&last={ends[1]}"
 
     day = datetime.now(UTC).date() - timedelta(200)
+    year = f"reports?{days(363, 0)}"
     return {
         "live": ".figures b:text-matches('[0-9]')",
         f"camera?source={quote(source)}": "#counts small",
@@ -35,7 +37,10 @@ def views(source: str) -> dict[str, str]:
         f"reports?{days(6, 0)}&table=stays": "#table",
         f"reports?{days(6, 0)}&try=line&line=0.4,0.1,0.4,1": "#trial",
         f"reports?{days(29, 0)}": "#totals",
-        f"reports?{days(363, 0)}": "#totals",
+        year: "main:has(#totals) .map",
+        f"{year}&layer=heatmap": "main:has(#totals) .map",
+        **{f"{year}&table={table}": "main:has(#table) .map" for table in TABLES},
+        f"{year}&try=line&line=0.4,0.1,0.4,1": "#trial",
     }
 
 

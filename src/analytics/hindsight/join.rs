@@ -6,7 +6,7 @@ use crate::base::coverage::Spans;
 use crate::base::geometry::area;
 
 /// The longest that an object may be lost between two fragments.
-const GAP_MS: i64 = 2000;
+pub const GAP_MS: i64 = 2000;
 /// The longest that two may both be followed, as a new track takes over from the old.
 const OVERLAP_MS: i64 = 500;
 /// How far a fragment may begin from where it should, in sides of its box, and how much further for
@@ -72,6 +72,9 @@ fn misfit(end: &End, beginning: &End) -> f32 {
     let [a, b] = [end.velocity.or(beginning.velocity), beginning.velocity.or(end.velocity)];
     let allowed = MISS[0] + MISS[1] * miss(Velocity::default());
     let miss = (miss(a.unwrap_or_default()) + miss(b.unwrap_or_default())) / 2.0;
+    if miss >= allowed {
+        return 1.0;
+    }
     miss / allowed + OTHER_SIZE * (area(from) / area(to)).ln().abs() / 2.0
 }
 

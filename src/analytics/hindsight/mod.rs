@@ -4,6 +4,7 @@ mod doubts;
 mod ends;
 mod ignore;
 mod join;
+mod outcome;
 mod rules;
 mod steady;
 #[cfg(test)]
@@ -13,6 +14,7 @@ mod walk;
 use std::ops::Range;
 
 pub use doubts::Doubts;
+pub use outcome::{Meeting, Outcome};
 pub use rules::{Rules, SourceRules};
 pub use walk::Deed;
 
@@ -21,9 +23,9 @@ use super::object::Object;
 use super::speed;
 use crate::base::coverage::Spans;
 use crate::base::followed::Certainty;
-use crate::base::report::Direction;
 use crate::config::{ClassName, Who};
 use ends::Flow;
+use walk::Reach;
 
 /// An object with its fragments joined, and its path made steady and extended at both ends.
 #[derive(Debug)]
@@ -35,15 +37,12 @@ pub struct Journey {
     pub is_unfinished: bool,
 }
 
-/// What an object did at one line or zone.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Meeting {
-    /// The line or zone, by its place in [`SourceRules::names`].
-    pub rule: usize,
-    pub deed: Deed,
-    /// When it crossed, or entered and left. Both are times at which it was seen.
-    pub from_ms: i64,
-    pub to_ms: i64,
+impl Journey {
+    /// The time in which it makes a difference to it whether the source was watched.
+    pub fn reach(&self) -> Range<i64> {
+        let margin = i64::from(self.object.step_ms).max(join::GAP_MS) + 1;
+        self.seen.start - margin..self.seen.end + margin
+    }
 }
 
 /// One source's rules, ready to be applied.
@@ -60,13 +59,11 @@ pub struct Hindsight {
 impl Hindsight {
     pub fn new(rules: SourceRules, watched: Spans) -> Self {
         let ground = rules.ground.as_ref().and_then(|ground| Ground::new(ground).ok());
-        let whos =
-            rules.lines.iter().map(|it| it.who()).chain(rules.zones.iter().map(|it| it.who()));
-        Self { whos: whos.collect(), rules, watched, ground }
+        Self { whos: rules.whos().collect(), rules, watched, ground }
     }
 
     /// `objects` are in the order of their first times, and so are the journeys.
-    pub fn journeys(&self, mut objects: Vec<Object>) -> impl Iterator<Item = Journey> {
+    pub fn journeys(&self, mut objects: Vec<Object>) -> impl Iterator<Item = Journey> + use<'_> {
         for object in &mut objects {
             object.label = self.rules.merge.label_of(object.class, &object.label).clone();
         }
@@ -79,7 +76,7 @@ impl Hindsight {
             objects = parts.collect();
             objects.sort_by_key(Object::first_ms);
         }
-        objects.iter_mut().for_each(steady::steady);
+        steady::steady(&mut objects);
         let flow = Flow::learn(&objects);
         join::join(objects, &flow, &self.watched).into_iter().map(move |mut object| {
             let (seen, step) = (object.first_ms()..object.last_ms() + 1, i64::from(object.step_ms));
@@ -90,8 +87,34 @@ impl Hindsight {
         })
     }
 
+    /// Its crossings have their speeds only if it `needs_speeds`, which take long.
+    pub fn outcome(&self, journey: &Journey, needs_speeds: bool) -> Outcome {
+        let (Journey { object, seen, is_unfinished }, mut meetings) =
+            (journey, self.meetings(journey));
+        for meeting in
+            meetings.iter_mut().filter(|it| needs_speeds && matches!(it.deed, Deed::Cross(_)))
+        {
+            meeting.speed_kmh = self.speed_kmh(journey, meeting.from_ms);
+        }
+        let (traits, mut unknown, mut held) = (&object.traits, Vec::new(), Vec::new());
+        if !self.whos.iter().all(Who::is_everyone) {
+            unknown = self.meetings_where(journey, |who| who.leaves_out_unknown(traits));
+            held.extend(traits.holds.keys().cloned());
+        }
+        Outcome {
+            seen: seen.clone(),
+            is_unfinished: *is_unfinished,
+            class: object.class,
+            label: object.label.clone(),
+            attributes: traits.attributes.clone(),
+            meetings,
+            unknown,
+            held,
+        }
+    }
+
     /// All that the object did at lines and zones, in order of time.
-    pub fn meetings(&self, journey: &Journey) -> Vec<Meeting> {
+    fn meetings(&self, journey: &Journey) -> Vec<Meeting> {
         self.meetings_where(journey, |who| who.admits(&journey.object.traits))
     }
 
@@ -101,23 +124,30 @@ impl Hindsight {
         if object.certainty < Certainty::MayCross {
             return all;
         }
-        let SourceRules { lines, zones, .. } = &self.rules;
+        let (SourceRules { lines, zones, .. }, reach) = (&self.rules, Reach::of(object));
         for (rule, line) in lines.iter().enumerate() {
-            if is_among(&line.classes, object) && applies(&self.whos[rule]) {
+            if reach.nears(&[line.from, line.to], line.anchor)
+                && is_among(&line.classes, object)
+                && applies(&self.whos[rule])
+            {
                 walk::crossings(object, [line.from, line.to], line.anchor, |direction, ms| {
                     all.push(Meeting {
                         rule,
                         deed: Deed::Cross(direction),
                         from_ms: ms,
                         to_ms: ms,
+                        speed_kmh: None,
                     });
                 });
             }
         }
         for (rule, zone) in (lines.len()..).zip(zones) {
-            if is_among(&zone.classes, object) && applies(&self.whos[rule]) {
+            if reach.nears(&zone.points, zone.anchor)
+                && is_among(&zone.classes, object)
+                && applies(&self.whos[rule])
+            {
                 walk::visits(object, &zone.points, zone.anchor, |deed, from_ms, to_ms| {
-                    all.push(Meeting { rule, deed, from_ms, to_ms });
+                    all.push(Meeting { rule, deed, from_ms, to_ms, speed_kmh: None });
                 });
             }
         }
@@ -129,27 +159,9 @@ impl Hindsight {
     }
 
     /// The object's speed over the ground at that time, if there is a ground and it is sure enough.
-    pub fn speed_kmh(&self, journey: &Journey, time_ms: i64) -> Option<f32> {
+    fn speed_kmh(&self, journey: &Journey, time_ms: i64) -> Option<f32> {
         speed::speed_around(self.ground.as_ref()?, &journey.object, time_ms)
     }
-}
-
-impl Meeting {
-    /// The events that a run would have given, with their times. A zone's entry is `In`.
-    pub fn events(&self, journey: &Journey) -> impl Iterator<Item = (Direction, i64)> + use<> {
-        let exit = (Direction::Out, self.to_ms);
-        let (first, exit) = match self.deed {
-            Deed::Cross(direction) => (direction, None),
-            Deed::Remain if journey.is_unfinished => (Direction::In, None),
-            Deed::Pass | Deed::Remain => (Direction::In, Some(exit)),
-        };
-        std::iter::once((first, self.from_ms)).chain(exit)
-    }
-}
-
-/// The first and the last of an object's `meetings`.
-pub fn movement(meetings: &[Meeting]) -> Option<[&Meeting; 2]> {
-    Some([meetings.first()?, meetings.iter().max_by_key(|it| it.to_ms)?])
 }
 
 fn is_among(classes: &[ClassName], object: &Object) -> bool {

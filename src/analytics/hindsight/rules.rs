@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::analytics::check::check_rules;
 use crate::analytics::merge::Merge;
 use crate::base::error::Result;
-use crate::config::{ClassName, Config, GroundConfig, IgnoreConfig, LineConfig, ZoneConfig};
+use crate::config::{ClassName, Config, GroundConfig, IgnoreConfig, LineConfig, Who, ZoneConfig};
 
 /// A config's lines, zones, grounds, `[[ignore]]` areas and `merge`, to be applied to stored paths.
 /// Its `timezone` is the report's, unless that names another.
@@ -84,6 +84,11 @@ impl SourceRules {
             .iter()
             .map(|it| &it.classes[..])
             .chain(self.zones.iter().map(|it| &it.classes[..]))
+    }
+
+    /// Whom each counts, in the same order.
+    pub(super) fn whos(&self) -> impl Iterator<Item = Who> {
+        self.lines.iter().map(|it| it.who()).chain(self.zones.iter().map(|it| it.who()))
     }
 
     /// What people are shown for `in` and `out` at the rule with that place among the names.

@@ -1,7 +1,7 @@
 use super::*;
 use crate::analytics::object::PathPoint;
 use crate::base::report::Direction::{In, Out};
-use crate::config::Config;
+use crate::config::{Anchor, Config};
 
 const DOOR: &str = "[[line]]\nname = 'door'\nfrom = [0.5, 1]\nto = [0.5, 0.2]\n";
 const MAT: &str =
@@ -138,7 +138,8 @@ fn who_is_still_in_a_zone_has_not_left_it() {
     for (last_ms, is_open, events) in [(3000, false, 2), (3000, true, 1), (99_950, false, 1)] {
         let object = Object { is_open, ..object(100, [(1000, 0.5, 0.6), (last_ms, 0.5, 0.6)]) };
         let journey = hindsight.journeys(vec![object]).next().unwrap();
-        assert_eq!(hindsight.meetings(&journey)[0].events(&journey).count(), events);
+        let outcome = hindsight.outcome(&journey, false);
+        assert_eq!(outcome.events(&outcome.meetings[0]).count(), events);
     }
 }
 
@@ -171,4 +172,24 @@ fn a_speed_comes_from_both_sides_of_a_time_and_not_from_cut_boxes() {
         [1000, 2200, 9000].map(|ms| hindsight.speed_kmh(&journey, ms)),
         [Some(54.0), Some(54.0), None]
     );
+}
+
+#[test]
+fn an_object_does_nothing_at_a_line_or_zone_that_it_never_nears() {
+    let (mut random, mut counts) = (fastrand::Rng::with_seed(1), [0; 2]);
+    for turn in 0..3000 {
+        let mut near = |[x, y]: [f32; 2]| [x, y].map(|it| it + 0.4 * (random.f32() - 0.5));
+        let (start, corner) = (near([0.5; 2]), near([0.5; 2]));
+        let feet = (0..5).map(|step| (step, near(start))).map(|(step, [x, y])| (500 * step, x, y));
+        let (object, anchor) = (object(500, feet), [Anchor::Bottom, Anchor::Center][turn % 2]);
+        let (points, mut has_met) = ([(); 3].map(|()| near(corner).map(f64::from)), [false; 2]);
+        walk::crossings(&object, [points[0], points[1]], anchor, |_, _| has_met[0] = true);
+        walk::visits(&object, &points, anchor, |_, _, _| has_met[1] = true);
+        for (points, has_met) in [&points[..2], &points].into_iter().zip(has_met) {
+            let nears = Reach::of(&object).nears(points, anchor);
+            assert!(nears || !has_met, "{object:?} at {points:?}");
+            counts = [counts[0] + u32::from(has_met), counts[1] + u32::from(!nears)];
+        }
+    }
+    assert!(counts.iter().all(|&count| count > 500), "{counts:?}");
 }

@@ -1,6 +1,8 @@
 //! Follows a whole path across a line or through a zone. As during a run, a side counts only once
 //! the object is clear of the boundary; the time is that at which it passed the boundary itself.
 
+use serde::{Deserialize, Serialize};
+
 use crate::analytics::crossing::clearance;
 use crate::analytics::object::{Object, PathPoint};
 use crate::analytics::shapes::{self, Point, Segment};
@@ -13,7 +15,7 @@ use crate::config::Anchor;
 const TREMBLE: f64 = 2.0;
 
 /// What an object did at a line or a zone.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Deed {
     Cross(Direction),
     /// It was in the zone, and left it.
@@ -31,6 +33,7 @@ struct Fix {
 }
 
 impl Fix {
+    #[inline]
     fn new(&PathPoint { time_ms, bbox, .. }: &PathPoint, anchor: Anchor) -> Self {
         let bbox = bbox.map(f64::from);
         Self { ms: time_ms, bbox, point: shapes::anchor_point(anchor, bbox) }
@@ -48,6 +51,28 @@ impl Fix {
 
     fn unit(&self) -> [f64; 2] {
         clearance(self.bbox, self.point)
+    }
+}
+
+/// The least and the most that each edge of an object's box ever is.
+pub struct Reach([[f32; 4]; 2]);
+
+impl Reach {
+    pub fn of(object: &Object) -> Self {
+        let [mut low, mut high] = [object.path[0].bbox; 2];
+        for PathPoint { bbox, .. } in &object.path {
+            for i in 0..4 {
+                low[i] = if bbox[i] < low[i] { bbox[i] } else { low[i] };
+                high[i] = if bbox[i] > high[i] { bbox[i] } else { high[i] };
+            }
+        }
+        Self([low, high])
+    }
+
+    /// If not, the object did nothing at the line or zone with these `points`.
+    pub fn nears(&self, points: &[Point], anchor: Anchor) -> bool {
+        let own = self.0.map(|bbox| shapes::anchor_point(anchor, bbox.map(f64::from)));
+        overlap(own, bounds(points))
     }
 }
 
@@ -107,20 +132,17 @@ pub fn visits(
     let bounds = bounds(corners);
     for fix in fixes {
         let way = [last.point, fix.point];
-        let [low, high] = self::bounds(&way);
-        if (0..2).all(|axis| low[axis] <= bounds[1][axis] && high[axis] >= bounds[0][axis]) {
-            let mut from = 0.0;
-            for share in shapes::cuts(corners, way) {
-                visitor.reach(&last.towards(&fix, (from + share) / 2.0));
-                visitor.boundary_ms = last.towards(&fix, share).ms;
-                from = share;
-            }
-            visitor.reach(&last.towards(&fix, (from + 1.0) / 2.0));
-            visitor.reach(&fix);
-        } else if visitor.touch.is_some() {
-            visitor.reach(&fix);
-        } else {
-            visitor.outside = Some(fix);
+        // Most steps pass no side, and change nothing.
+        let around = self::bounds(&way);
+        let passes =
+            |side: Segment| overlap(self::bounds(&side), around) && shapes::meets(side, way);
+        let is_near = overlap(bounds, around);
+        match &visitor.touch {
+            _ if is_near && shapes::edges(corners).any(passes) => visitor.walk(&last, &fix),
+            None => visitor.outside = Some(fix),
+            Some(Touch { is_sure: true, .. }) if visitor.is_inside => {}
+            Some(_) if is_near => visitor.walk(&last, &fix),
+            Some(_) => visitor.reach(&fix),
         }
         last = fix;
     }
@@ -129,9 +151,21 @@ pub fn visits(
 
 /// The top left and the bottom right corner of the box around `points`.
 fn bounds(points: &[Point]) -> [Point; 2] {
-    points.iter().fold([points[0]; 2], |[low, high], point| {
-        [[0, 1].map(|i| low[i].min(point[i])), [0, 1].map(|i| high[i].max(point[i]))]
-    })
+    let [mut low, mut high] = [points[0]; 2];
+    for point in &points[1..] {
+        for axis in 0..2 {
+            low[axis] = if point[axis] < low[axis] { point[axis] } else { low[axis] };
+            high[axis] = if point[axis] > high[axis] { point[axis] } else { high[axis] };
+        }
+    }
+    [low, high]
+}
+
+fn overlap([low, high]: [Point; 2], other: [Point; 2]) -> bool {
+    (low[0] <= other[1][0])
+        & (low[1] <= other[1][1])
+        & (high[0] >= other[0][0])
+        & (high[1] >= other[0][1])
 }
 
 /// One object at one zone.
@@ -163,8 +197,20 @@ impl<'a, F: FnMut(Deed, i64, i64)> Visitor<'a, F> {
         visitor
     }
 
+    /// Looks at the middle of each part of the way between two sides, and at its end.
+    fn walk(&mut self, start: &Fix, end: &Fix) {
+        let mut from = 0.0;
+        for share in shapes::cuts(self.corners, [start.point, end.point]) {
+            self.reach(&start.towards(end, (from + share) / 2.0));
+            self.boundary_ms = start.towards(end, share).ms;
+            from = share;
+        }
+        self.reach(&start.towards(end, (from + 1.0) / 2.0));
+        self.reach(end);
+    }
+
     fn reach(&mut self, fix: &Fix) {
-        let depth = || shapes::depth_inside(self.corners, fix.point, fix.unit()).abs();
+        let depth = || shapes::distance_to_sides(self.corners, fix.point, fix.unit());
         self.is_inside = shapes::contains(self.corners, fix.point);
         if self.is_inside {
             let entered_ms = self.boundary_ms;

@@ -17,6 +17,7 @@ use rusqlite::{Connection, Result, params};
 use crate::base::coverage::{Coverage, Spans};
 use crate::base::recording::{Digests, StoredRecording};
 use crate::config::counted::CountedKeys;
+use crate::store::schema;
 pub use contents::{OnDisk, digest};
 pub use likeness::Listed;
 pub use listing::{History, Kind, Listing};
@@ -134,7 +135,7 @@ pub fn counted(store: &Connection, watched: &[WatchedSpan]) -> Result<Vec<Counte
 
 /// The times at which `source` was counted as a camera, with the rules that it had then.
 pub fn filmed(store: &Connection, source: &str) -> Result<Vec<(Spans, CountedKeys)>> {
-    if !store.table_exists(None, "camera_settings")? {
+    if !schema::has_table(store, "camera_settings")? {
         return Ok(Vec::new());
     }
     let mut periods = store.prepare(
@@ -160,7 +161,7 @@ pub fn filmed(store: &Connection, source: &str) -> Result<Vec<(Spans, CountedKey
 type Identities = HashMap<(String, String), (Digests, Arc<CountedKeys>)>;
 
 fn identities(store: &Connection) -> Result<Identities> {
-    if !store.table_exists(None, "identities")? {
+    if !schema::has_table(store, "identities")? {
         return Ok(HashMap::new());
     }
     let mut query = store.prepare("SELECT digest, rules FROM settings")?;

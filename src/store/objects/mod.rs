@@ -10,6 +10,8 @@ mod write;
 
 pub(super) use pictures::expire;
 pub use pictures::{EmptyScene, Jpeg, View, scene, thumbnail, view};
-pub use read::{Selection, begun, count, coverage, each, has_objects, numbers, object, of_event};
+pub use read::{
+    Selection, attributes, begun, count, coverage, each, has_objects, numbers, object, of_event,
+};
 pub use write::ObjectUpdate;
 pub(super) use write::{close_all, write_photo};

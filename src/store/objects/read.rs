@@ -12,12 +12,14 @@ use super::path;
 use crate::analytics::{Object, Traits};
 use crate::base::coverage::Spans;
 use crate::base::followed::Certainty;
+use crate::store::schema;
 
 /// Objects that last longer have an index of their own.
 const LONG_MS: i64 = 60_000;
-const COLUMNS: &str = "number, class, class_id, first_ms, has_pieces, path, width, height, step_ms,
-    detections, score, certainty, attributes, holds, is_well_seen, track, same_as, file, offset_ms,
-    source, open_as NOT NULL";
+/// What lines and zones ask of an object.
+const COLUMNS: &str = "number, class, class_id, first_ms, has_pieces, path, step_ms, detections,
+    certainty, attributes, holds, is_well_seen, open_as NOT NULL";
+const DETAILS: &str = ", width, height, score, track, same_as, file, offset_ms, source";
 const BEGUN: &str =
     "INDEXED BY objects_by_time WHERE source = ?1 AND first_ms >= ?2 AND first_ms < ?3";
 
@@ -27,15 +29,14 @@ pub struct Selection<'a> {
     pub source: &'a str,
     /// They were there at some time of this.
     pub within: Range<i64>,
-    /// Their labels; any, if this is empty.
-    pub classes: &'a [String],
+    /// Without these, a row is read much sooner: its `frame`, `score`, `track`,
+    /// `same_as` and `place`.
+    pub needs_details: bool,
 }
 
 /// False for a store of version 1.
 pub fn has_objects(store: &Connection) -> Result<bool> {
-    // That may have a table of the user's own by any name.
-    let mut version = store.prepare_cached("SELECT user_version > 1 FROM pragma_user_version")?;
-    version.query_row([], |row| row.get(0))
+    schema::version(store).map(|version| version > 1)
 }
 
 /// By source, the times at which objects were kept.
@@ -49,6 +50,12 @@ pub fn coverage(store: &Connection) -> Result<BTreeMap<String, Spans>> {
         }
     }
     Ok(all)
+}
+
+/// The names of all that the objects of `source` have had.
+pub fn attributes(store: &Connection, source: &str) -> Result<Vec<String>> {
+    let mut names = store.prepare("SELECT name FROM attributes WHERE source = ?")?;
+    names.query_map([source], |row| row.get(0))?.collect()
 }
 
 /// From the lowest number of an object to the highest. Some between may be missing.
@@ -65,15 +72,16 @@ pub fn object(store: &Connection, number: i64) -> Result<Option<Object>> {
     if !has_objects(store)? {
         return Ok(None);
     }
-    let one = format!("SELECT {COLUMNS} FROM objects WHERE number = ?");
-    store.prepare_cached(&one)?.query_row([number], |row| read(store, row, row.get(19)?)).optional()
+    let mut one = store
+        .prepare_cached(&format!("SELECT {COLUMNS}{DETAILS} FROM objects WHERE number = ?"))?;
+    one.query_row([number], |row| detailed(row, read(store, row, row.get(20)?)?)).optional()
 }
 
 /// The number of the object whose `track` had an event at `time_ms`.
 pub fn of_event(store: &Connection, source: &str, track: u64, time_ms: i64) -> Result<Option<i64>> {
     // An exit comes when the tracker gives its object up, and a camera's times waver.
     let (within, mut found) = (time_ms - LONG_MS..time_ms + 2_000, None);
-    each(store, &Selection { source, within, classes: &[] }, |object| {
+    each(store, &Selection { source, within, needs_details: true }, |object| {
         found = (object.track == Some(track)).then_some(object.number).or(found);
         ControlFlow::Continue(())
     })?;
@@ -121,21 +129,21 @@ pub fn count(store: &Connection, source: &str, within: &Range<i64>) -> Result<u6
 fn select(
     store: &Connection,
     conditions: &[&str],
-    Selection { source, within, classes }: &Selection,
+    Selection { source, within, needs_details }: &Selection,
     mut take: impl FnMut(Object) -> ControlFlow<()>,
 ) -> Result<()> {
     if !has_objects(store)? {
         return Ok(());
     }
-    let name = Arc::<str>::from(*source);
+    let (name, details) = (Arc::<str>::from(*source), if *needs_details { DETAILS } else { "" });
     for condition in conditions {
-        let query = format!("SELECT {COLUMNS} FROM objects {condition} ORDER BY first_ms, number");
+        let query =
+            format!("SELECT {COLUMNS}{details} FROM objects {condition} ORDER BY first_ms, number");
         let mut query = store.prepare_cached(&query)?;
         let mut rows = query.query(params![source, within.start, within.end])?;
         while let Some(row) = rows.next()? {
-            let label = row.get_ref(1)?.as_str()?;
-            let is_wanted = classes.is_empty() || classes.iter().any(|class| class == label);
-            if is_wanted && take(read(store, row, name.clone())?).is_break() {
+            let object = read(store, row, name.clone())?;
+            if take(if *needs_details { detailed(row, object)? } else { object }).is_break() {
                 return Ok(());
             }
         }
@@ -165,24 +173,36 @@ fn read(store: &Connection, row: &Row, source: Arc<str>) -> Result<Object> {
         label: row.get(1)?,
         class: row.get(2)?,
         path: points,
-        frame: [row.get(6)?, row.get(7)?],
-        step_ms: row.get::<_, Option<_>>(8)?.unwrap_or(0),
-        detections: row.get(9)?,
-        score: row.get(10)?,
-        certainty: match row.get(11)? {
+        step_ms: row.get::<_, Option<_>>(6)?.unwrap_or(0),
+        detections: row.get(7)?,
+        certainty: match row.get(8)? {
             0 => Certainty::Confirmed,
             1 => Certainty::MayCross,
             _ => Certainty::Proven,
         },
         traits: Traits {
-            attributes: json(row, 12)?,
-            holds: json(row, 13)?,
-            is_well_seen: row.get(14)?,
+            attributes: json(row, 9)?,
+            holds: json(row, 10)?,
+            is_well_seen: row.get(11)?,
         },
-        track: row.get::<_, Option<i64>>(15)?.map(i64::cast_unsigned),
-        same_as: row.get(16)?,
-        place: row.get::<_, Option<_>>(17)?.zip(row.get(18)?),
-        is_open: row.get(20)?,
+        is_open: row.get(12)?,
+        frame: [0; 2],
+        score: 0.0,
+        track: None,
+        same_as: None,
+        place: None,
+    })
+}
+
+/// `row` has the [`DETAILS`] too.
+fn detailed(row: &Row, object: Object) -> Result<Object> {
+    Ok(Object {
+        frame: [row.get(13)?, row.get(14)?],
+        score: row.get(15)?,
+        track: row.get::<_, Option<i64>>(16)?.map(i64::cast_unsigned),
+        same_as: row.get(17)?,
+        place: row.get::<_, Option<_>>(18)?.zip(row.get(19)?),
+        ..object
     })
 }
 

@@ -18,13 +18,13 @@ fn update(key: u64, label: &str, times: impl IntoIterator<Item = i64>) -> Object
     ObjectUpdate { key, object, votes: vec![(label.into(), 0, detections)], ..Default::default() }
 }
 
-fn found(store: &Connection, within: std::ops::Range<i64>, classes: &[String]) -> Vec<i64> {
+fn found(store: &Connection, within: std::ops::Range<i64>) -> Vec<i64> {
     let mut numbers = Vec::new();
     let take = |object: Object| {
         numbers.push(object.number);
         ControlFlow::Continue(())
     };
-    each(store, &Selection { source: "a", within, classes }, take).unwrap();
+    each(store, &Selection { source: "a", within, needs_details: false }, take).unwrap();
     numbers
 }
 
@@ -49,19 +49,17 @@ fn a_selection_has_all_that_were_there_in_order_however_long_ago_they_came() {
     let (store, mut random) = (in_memory().unwrap(), fastrand::Rng::with_seed(1));
     let mut all = Vec::new();
     for key in 1..300 {
-        let (first, label) = (random.i64(0..100) * 10_000, ["car", "bus"][key as usize % 2]);
+        let first = random.i64(0..100) * 10_000;
         let last = first + [1, 60_000, 60_001, 500_000][random.usize(..4)];
-        update(key, label, [first, last]).write("a", &store, 0).unwrap();
-        all.push((first, key as i64, last, label));
+        update(key, "car", [first, last]).write("a", &store, 0).unwrap();
+        all.push((first, key as i64, last));
     }
     update(1, "car", [0, 999_999]).write("b", &store, 0).unwrap();
     all.sort();
     for start in (0..1_200_000).step_by(10_000).chain([i64::MIN]) {
         let end = start.max(0) + random.i64(1..200_000);
         let there = all.iter().filter(|it| it.0 < end && it.2 >= start);
-        assert_eq!(found(&store, start..end, &[]), Vec::from_iter(there.clone().map(|it| it.1)));
-        let buses = there.filter(|it| it.3 == "bus").map(|it| it.1);
-        assert_eq!(found(&store, start..end, &["bus".into()]), Vec::from_iter(buses));
+        assert_eq!(found(&store, start..end), Vec::from_iter(there.map(|it| it.1)));
     }
     let (first_ms, number, ..) = all[9];
     assert_eq!(of_event(&store, "a", number as u64, first_ms).unwrap(), Some(number));
@@ -75,4 +73,20 @@ fn a_cameras_object_goes_on_across_a_step_of_the_clock() {
     update(1, "car", [20, 30]).write("a", &store, 5000).unwrap();
     let path = object(&store, 1).unwrap().unwrap().path;
     assert_eq!(Vec::from_iter(path.iter().map(|it| it.time_ms)), [5010, 5020, 5030]);
+}
+
+#[test]
+fn a_path_is_read_as_it_was_written_and_not_at_all_if_it_is_cut_short() {
+    let (mut random, mut time_ms) = (fastrand::Rng::with_seed(1), -5);
+    let points = Vec::from_iter((0..200).map(|at| {
+        time_ms += random.i64(1..2 << (at % 40));
+        let bbox = [(); 4].map(|()| random.i32(-1 << (at % 16)..1 << (at % 16)) as f32 / 10_000.0);
+        PathPoint { bbox, ..point(time_ms) }
+    }));
+    let (bytes, mut read) = (path::encode(&points, 7), Vec::new());
+    path::decode(&bytes, 7, &mut read).unwrap();
+    assert_eq!(read, points);
+    assert!(
+        (1..bytes.len()).step_by(17).all(|end| path::decode(&bytes[..end], 7, &mut read).is_err())
+    );
 }

@@ -117,6 +117,11 @@ impl ObjectUpdate {
         let number = known.unwrap_or(store.last_insert_rowid());
         let mut note = store.prepare_cached("INSERT OR IGNORE INTO classes VALUES (?, ?)")?;
         note.execute(params![source, label])?;
+        for name in object.traits.attributes.keys() {
+            let mut note =
+                store.prepare_cached("INSERT OR IGNORE INTO attributes VALUES (?, ?)")?;
+            note.execute(params![source, name])?;
+        }
         self.write_view(number, store, steps_ms)
     }
 
@@ -137,7 +142,7 @@ impl ObjectUpdate {
             Object { path: self.overlap.clone(), ..Object::default() },
         );
         let mut best = (SAME_BOX, None);
-        each(store, &Selection { source, within, classes: &[] }, |stored| {
+        each(store, &Selection { source, within, needs_details: false }, |stored| {
             let end = stored.path[stored.path.len() - 1];
             let shared = again.box_at(end.time_ms).map_or(0.0, |bbox| iou(bbox, end.bbox));
             // Of two tracks that it passed through, the later one goes on.

@@ -1,23 +1,17 @@
 //! The tables by period that come from the stored paths.
 
-use std::collections::BTreeSet;
 use std::ops::ControlFlow;
-use std::sync::Arc;
 
 use super::options::Table;
-use super::scan::{Batch, Followed, Paths, SourcePaths};
+use super::parts::Connections;
+use super::scan::{Batch, Detail, Paths};
 use super::series::Periodic;
 use super::stores::Stores;
+use super::summaries::Summaries;
 use super::tally::{Fact, Tally};
-use crate::analytics::{Deed, Doubts, Hindsight, Meeting, Object, movement};
+use crate::analytics::{Deed, Doubts, Hindsight, Meeting, Outcome};
 use crate::base::error::{Error, Result};
 use crate::base::report::Direction;
-
-/// The classes that objects had, by number and label.
-type Classes = BTreeSet<(u32, Arc<str>)>;
-
-/// What a batch gives.
-type Gathered = (Vec<Fact>, Classes, Doubts);
 
 pub fn table(stores: &Stores, table: Table) -> Result<Periodic> {
     let (paths, by) = (Paths::required(stores)?, &stores.options.by);
@@ -36,22 +30,24 @@ pub fn table(stores: &Stores, table: Table) -> Result<Periodic> {
     let mut all = Periodic::new(table, by, stores.calendar(paths.within.clone())?);
     for source in sources {
         let mut tally = Tally::new(&all.calendar, if table == Table::Speeds { 0.85 } else { 0.9 });
-        let (mut classes, mut doubts) = (Classes::new(), Doubts::default());
-        let gather = |(facts, classes, doubts): &mut Gathered, _: &Batch, followed: Followed| {
-            let Object { class, label, .. } = &followed.journey.object;
-            classes.insert((*class, label.clone()));
-            doubts.add(&source.hindsight, &followed.journey, &paths.within);
-            add_facts(table, by, &source.hindsight, &followed, facts);
+        let (summaries, mut doubts) = (Summaries::of(source), Doubts::default());
+        let read = |batch: &Batch, stores: &mut Connections| {
+            let detail = if table == Table::Speeds { Detail::Speeds } else { Detail::None };
+            let (mut facts, mut doubts) = (Vec::new(), Doubts::default());
+            let outcomes = summaries.outcomes(batch, detail, stores)?;
+            for outcome in outcomes.iter().filter(|it| it.is_in(&paths.within)) {
+                doubts.add(outcome, &paths.within);
+                add_facts(table, by, outcome, &mut facts);
+            }
+            Ok((facts, doubts))
         };
-        paths.scan(&paths.batches(source), gather, |batch, (facts, mut more, more_doubts)| {
+        paths.scan(&paths.batches(source), read, |batch, (facts, more)| {
             facts.into_iter().for_each(|fact| tally.add(fact));
             tally.settle(batch.begun.end);
-            classes.append(&mut more);
-            doubts.join(more_doubts);
+            doubts.join(more);
             ControlFlow::Continue(())
         })?;
-        warn_of_absent(source, &classes);
-        doubts.warn(&source.name, &source.hindsight);
+        paths.warn(source, &doubts, true);
 
         let (Hindsight { rules, watched, .. }, mut found) = (&source.hindsight, tally.finish());
         let (names, pairs) = (Vec::from_iter(rules.names()), Vec::from_iter(found.keys().copied()));
@@ -91,32 +87,25 @@ pub fn suits(table: Table, Hindsight { rules, .. }: &Hindsight) -> bool {
     }
 }
 
-fn add_facts(
-    table: Table,
-    by: &[String],
-    hindsight: &Hindsight,
-    followed: &Followed,
-    facts: &mut Vec<Fact>,
-) {
-    let Followed { journey, meetings, .. } = followed;
+fn add_facts(table: Table, by: &[String], outcome: &Outcome, facts: &mut Vec<Fact>) {
     let fact = |pair, time_ms| {
-        let by = by.iter().map(|name| value_of(&journey.object, name).to_owned()).collect();
+        let by = by.iter().map(|name| value_of(outcome, name).to_owned()).collect();
         Fact { key: (pair, by), time_ms, value: None, left_ms: None }
     };
     let way = |direction| usize::from(direction != Direction::In);
     if table == Table::Movements {
-        let whole = movement(meetings);
+        let whole = outcome.movement();
         return facts
             .extend(whole.map(|[first, last]| fact([first.rule, last.rule], first.from_ms)));
     }
-    for meeting @ &Meeting { rule, deed, from_ms, to_ms } in meetings {
+    for meeting @ &Meeting { rule, deed, from_ms, to_ms, speed_kmh } in &outcome.meetings {
         match (table, deed) {
             (Table::Counts, _) => {
-                let events = meeting.events(journey);
+                let events = outcome.events(meeting);
                 facts.extend(events.map(|(direction, ms)| fact([rule, way(direction)], ms)));
             }
             (Table::Speeds, Deed::Cross(direction)) => {
-                let speed = hindsight.speed_kmh(journey, from_ms).map(f64::from);
+                let speed = speed_kmh.map(f64::from);
                 facts.extend(
                     speed.map(|_| Fact { value: speed, ..fact([rule, way(direction)], from_ms) }),
                 );
@@ -132,22 +121,9 @@ fn add_facts(
 }
 
 /// Its class, or its answer for the attribute `name`.
-fn value_of<'a>(object: &'a Object, name: &str) -> &'a str {
+fn value_of<'a>(outcome: &'a Outcome, name: &str) -> &'a str {
     match name {
-        "class" => &object.label,
-        name => object.traits.attributes.get(name).map_or("", |answer| &answer.label),
-    }
-}
-
-/// No model is at hand to say that a class is misspelt.
-fn warn_of_absent(SourcePaths { name: source, hindsight, .. }: &SourcePaths, classes: &Classes) {
-    for (name, counted) in hindsight.rules.names().zip(hindsight.rules.classes()) {
-        let is_counted =
-            |(class, label): &(u32, Arc<str>)| counted.iter().any(|it| it.matches(*class, label));
-        if !counted.is_empty() && !classes.is_empty() && !classes.iter().any(is_counted) {
-            let labels =
-                Vec::from_iter(BTreeSet::from_iter(classes.iter().map(|it| &*it.1))).join(", ");
-            log::warn!("{source}: no object is of the `classes` of `{name}`; there are: {labels}");
-        }
+        "class" => &outcome.label,
+        name => outcome.attributes.get(name).map_or("", |answer| &answer.label),
     }
 }

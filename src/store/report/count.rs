@@ -104,13 +104,16 @@ impl<'a> StoreReader<'a> {
                 format!(", json_extract(attributes, '{}')", path.replace('\'', "''"))
             }
         };
-        let is_all =
-            self.extent()?.is_none_or(|all| within.start <= all.start && all.end <= within.end);
+        // Rows come twice as fast without the index.
+        let is_most = self.extent()?.is_none_or(|all| {
+            let asked = within.end.min(all.end).saturating_sub(within.start.max(all.start));
+            asked > all.end.saturating_sub(all.start) / 2
+        });
         let mut query = self.store.prepare(&format!(
             "SELECT time_ms, source, name, iif(type = 'alert', type, direction) {}
              FROM events {} WHERE time_ms >= ? AND time_ms < ?",
             String::from_iter(by.iter().map(column)),
-            if is_all { "NOT INDEXED" } else { "" },
+            if is_most { "NOT INDEXED" } else { "" },
         ))?;
         let (mut rows, mut key, mut period) = (query.query([within.start, within.end])?, vec![], 0);
         while let Some(row) = rows.next()? {

@@ -16,8 +16,10 @@ mod series;
 mod stills;
 mod stored_rules;
 mod stores;
+mod summaries;
 mod tally;
 mod text;
+mod warnings;
 
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -25,6 +27,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::base::error::{Error, Result};
+use crate::store::inputs::Inputs;
 use against::Comparison;
 pub use cell::Cell;
 use listing::Listing;
@@ -33,10 +36,14 @@ pub use overview::{HEAT_GRID, Overview, Spot, Trail, overviews};
 use scan::Paths;
 use series::Periodic;
 use stores::Stores;
+pub(super) use summaries::{Summary, summarise};
 
 /// One table. It displays as such.
 #[derive(Debug)]
-pub struct Report(Contents);
+pub struct Report {
+    contents: Contents,
+    inputs: Inputs,
+}
 
 #[derive(Debug)]
 enum Contents {
@@ -66,22 +73,27 @@ pub struct ReportRow<'a> {
 
 /// Makes a table of `stores`, which runs may be writing.
 pub fn report(stores: &[impl AsRef<Path>], options: &ReportOptions) -> Result<Report> {
-    let stores = Stores::open(stores, options)?;
+    let contents = contents(&Stores::open(stores, options)?)?;
+    Ok(Report { contents, inputs: options.inputs(stores) })
+}
+
+fn contents(stores: &Stores) -> Result<Contents> {
+    let options = stores.options;
     let table = match options.table {
         Table::Objects if options.against.is_some() => {
             return Err(Error::usage("against: the table `objects` has no counts to compare"));
         }
         Table::Objects => {
-            return Ok(Report(Contents::Objects(Listing::new(Paths::required(&stores)?)?)));
+            return Listing::new(Paths::required(stores)?, &options.by).map(Contents::Objects);
         }
-        Table::Counts if options.rules.is_none() => events::counts(&stores)?,
-        table => afterwards::table(&stores, table)?,
+        Table::Counts if options.rules.is_none() => events::counts(stores)?,
+        table => afterwards::table(stores, table)?,
     };
     if !table.calendar.within.is_empty() {
-        table.warn_of_unknown();
+        table.unknown_attributes().for_each(|name| options.warnings.say_unknown("event", name));
     }
     let comparison = options.against.as_ref().map(|manual| against::compare(&table, manual));
-    Ok(Report(Contents::Periods(table, comparison.transpose()?)))
+    Ok(Contents::Periods(table, comparison.transpose()?))
 }
 
 /// If nothing was watched in the time that `options` ask for, a notice that says when something was.
@@ -92,7 +104,7 @@ pub fn unwatched(stores: &[impl AsRef<Path>], options: &ReportOptions) -> Result
 impl Report {
     /// The names of the columns.
     pub fn columns(&self) -> Vec<String> {
-        match &self.0 {
+        match &self.contents {
             Contents::Periods(_, Some(comparison)) => comparison.columns.clone(),
             Contents::Periods(table, None) => table.columns(),
             Contents::Objects(listing) => listing.columns(),
@@ -102,7 +114,7 @@ impl Report {
     /// Gives `take` each row's cells in order of time, until it breaks. Objects are read from the
     /// stores meanwhile, which may fail.
     pub fn each_row(&self, mut take: impl FnMut(&[Cell]) -> ControlFlow<()>) -> Result<()> {
-        match &self.0 {
+        match &self.contents {
             Contents::Periods(_, Some(it)) => _ = it.rows.iter().try_for_each(|row| take(row)),
             Contents::Periods(table, None) => table.each_row(&mut take),
             Contents::Objects(listing) => listing.each_row(&mut take)?,
@@ -126,7 +138,7 @@ impl Report {
     }
 
     fn periodic(&self) -> Option<&Periodic> {
-        match &self.0 {
+        match &self.contents {
             Contents::Periods(table, _) => Some(table),
             Contents::Objects(_) => None,
         }

@@ -1,14 +1,16 @@
 //! What a report is asked for.
 
 use std::ops::{Deref, DerefMut};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
+use super::warnings::Warnings;
 use crate::analytics::Rules;
 use crate::base::error::{Error, Result};
+use crate::store::inputs::Inputs;
 use crate::store::question::{TimeSpan, Times};
 
 /// What [`report`](fn@crate::report) counts. Each field is the flag of that name, as it is typed.
@@ -40,16 +42,34 @@ pub struct ReportOptions {
     /// Stored pictures that were made without `blur` are not shown.
     #[arg(skip)]
     pub(crate) needs_blur: bool,
+    #[arg(skip)]
+    pub(crate) warnings: Warnings,
 }
 
 impl Default for ReportOptions {
     fn default() -> Self {
-        let (table, by, span, source, against, rules, needs_blur) = Default::default();
-        Self { table, every: "1h".to_owned(), by, span, source, against, rules, needs_blur }
+        let (table, by, span, source, against, rules, needs_blur, warnings) = Default::default();
+        Self {
+            table,
+            every: "1h".to_owned(),
+            by,
+            span,
+            source,
+            against,
+            rules,
+            needs_blur,
+            warnings,
+        }
     }
 }
 
 impl ReportOptions {
+    /// What a report of `stores` reads.
+    pub(crate) fn inputs(&self, stores: &[impl AsRef<Path>]) -> Inputs {
+        let config = self.rules.as_ref().and_then(Rules::file);
+        Inputs::new(stores, self.against.as_deref().into_iter().chain(config))
+    }
+
     pub(crate) fn times(&self) -> Result<Times> {
         self.span.read(self.rules.as_ref().and_then(Rules::timezone))
     }

@@ -11,10 +11,11 @@ use jiff::tz::TimeZone;
 use super::afterwards::suits;
 use super::listing::describe;
 use super::options::{ReportOptions, Table};
-use super::scan::{Batch, Followed, Paths, SourcePaths};
+use super::parts::Connections;
+use super::scan::{Batch, Detail, Followed, Paths, SourcePaths};
 use super::stills::{Still, Stills};
 use super::stores::Stores;
-use crate::analytics::{Journey, Rules};
+use crate::analytics::{Doubts, Journey, Outcome, Rules};
 use crate::base::coverage::Spans;
 use crate::base::error::Result;
 use crate::base::followed::Certainty;
@@ -85,6 +86,7 @@ struct Gathered {
     trails: Sample<Trail, TRAILS>,
     spots: Sample<Spot, SPOTS>,
     stills: Stills,
+    doubts: Doubts,
 }
 
 /// One for each source that has paths, unless it `needs_paths`: then it refuses stores without.
@@ -129,14 +131,18 @@ fn overview(paths: &Paths, source: &SourcePaths, needs_blur: bool) -> Result<Ove
     let batches = Vec::from_iter(batches.map(|(_, batch)| batch));
     let (mut all, mut watched_ms) = (Gathered::default(), 0);
     all.heat.resize(HEAT_GRID[0] * HEAT_GRID[1], 0.0);
-    let gather =
-        |it: &mut Gathered, batch: &Batch, followed: Followed| it.add(batch, &followed, within);
-    paths.scan(&batches, gather, |Batch { begun, .. }, more| {
+    let read = |batch: &Batch, stores: &mut Connections| {
+        let (mut own, objects) = (Gathered::default(), batch.follow(Detail::Footage, stores)?);
+        objects.filter(|it| it.outcome.is_in(within)).for_each(|it| own.add(batch, &it, within));
+        Ok(own)
+    };
+    paths.scan(&batches, read, |Batch { begun, .. }, more| {
         watched_ms +=
             hindsight.watched.overlap(begun.start.max(within.start)..begun.end.min(within.end));
         all.append(more);
         ControlFlow::Continue(())
     })?;
+    paths.warn(source, &all.doubts, share >= 1.0);
     let mut spots = Vec::from_iter(all.spots.0.into_values());
     spots.sort_by_key(|spot| spot.time_ms);
     for spot in &mut spots {
@@ -165,7 +171,9 @@ fn overview(paths: &Paths, source: &SourcePaths, needs_blur: bool) -> Result<Ove
 
 impl Gathered {
     fn add(&mut self, batch: &Batch, followed: &Followed, within: &Range<i64>) {
-        let Followed { journey: Journey { object, seen, .. }, meetings, store, .. } = followed;
+        let Followed { journey: Journey { object, seen, .. }, outcome, store } = followed;
+        let Outcome { meetings, .. } = outcome;
+        self.doubts.add(outcome, within);
         if object.certainty < Certainty::MayCross {
             return;
         }
@@ -220,6 +228,7 @@ impl Gathered {
         self.trails.append(more.trails);
         self.spots.append(more.spots);
         self.stills.append(more.stills);
+        self.doubts.join(more.doubts);
     }
 }
 

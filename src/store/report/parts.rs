@@ -77,7 +77,9 @@ impl Parts {
         let (sewn, pieces) = Default::default();
         let mut all = Self { parts, stores: stores.paths.len() as i64, sewn, pieces };
         for seam in seams {
-            let near = all.stored(source, &(seam - NEAR_MS..seam + NEAR_MS), true, stores)?;
+            let within = seam - NEAR_MS..seam + NEAR_MS;
+            let near =
+                all.stored(&Selection { source, within, needs_details: true }, true, stores)?;
             for (place, earlier) in near.iter().enumerate() {
                 for later in &near[place + 1..] {
                     all.sew(earlier, later);
@@ -89,6 +91,13 @@ impl Parts {
 
     pub fn stores(&self) -> impl Iterator<Item = usize> {
         self.parts.iter().map(|part| part.store)
+    }
+
+    /// The store that has all objects of that time just as they are, if there is one.
+    pub fn only_store(&self, within: &Range<i64>) -> Option<usize> {
+        let mut there = self.parts.iter().filter(|part| part.watched.overlap(within.clone()) > 0);
+        let overlap = self.parts.iter().any(|part| part.repeated.extent().is_some());
+        there.next().filter(|_| !overlap && there.next().is_none()).map(|part| part.store)
     }
 
     /// An object's store, and its number there.
@@ -114,16 +123,15 @@ impl Parts {
         self.pieces.insert(later.number, place);
     }
 
-    /// Those that begin `within` a time, and `with_earlier` also the others that are there in it,
+    /// Those that begin in the selection's time, and `with_earlier` also the others that are there in it,
     /// in the order of their first times.
     pub fn objects(
         &self,
-        source: &str,
-        within: &Range<i64>,
+        selection @ Selection { within, .. }: &Selection,
         with_earlier: bool,
         stores: &mut Connections,
     ) -> Result<Vec<Object>> {
-        let mut all = self.stored(source, within, with_earlier, stores)?;
+        let mut all = self.stored(selection, with_earlier, stores)?;
         if !self.sewn.is_empty() {
             let from = |it: &Object| if with_earlier { it.last_ms() } else { it.first_ms() };
             let sewn = self
@@ -140,13 +148,11 @@ impl Parts {
     /// The same as they are stored, without those that another store has whole.
     fn stored(
         &self,
-        source: &str,
-        within: &Range<i64>,
+        selection @ Selection { within, .. }: &Selection,
         with_earlier: bool,
         stores: &mut Connections,
     ) -> Result<Vec<Object>> {
-        let (selection, mut all) =
-            (Selection { source, within: within.clone(), classes: &[] }, Vec::new());
+        let mut all = Vec::new();
         for Part { store, watched, repeated } in &self.parts {
             let keep = |mut object: Object| {
                 object.number = object.number.wrapping_mul(self.stores).wrapping_add(*store as i64);
@@ -158,8 +164,8 @@ impl Parts {
             };
             match with_earlier {
                 _ if watched.overlap(within.clone()) == 0 => {}
-                true => stores.ask(*store, |store| objects::each(store, &selection, keep))?,
-                false => stores.ask(*store, |store| objects::begun(store, &selection, keep))?,
+                true => stores.ask(*store, |store| objects::each(store, selection, keep))?,
+                false => stores.ask(*store, |store| objects::begun(store, selection, keep))?,
             }
         }
         if self.parts.len() > 1 {

@@ -1,7 +1,6 @@
 //! Goes through the stored objects on several threads, about an hour of one source at a time.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::num::NonZero;
 use std::ops::{ControlFlow, Range};
 use std::path::PathBuf;
 
@@ -11,13 +10,16 @@ use super::count::StoreReader;
 use super::parts::{Connections, Part, Parts};
 use super::stored_rules;
 use super::stores::Stores;
-use crate::analytics::{Hindsight, Journey, Meeting};
+use super::warnings::Warnings;
+use crate::analytics::{Doubts, Hindsight, Journey, Outcome};
 use crate::base::coverage::Spans;
 use crate::base::error::{Context, Error, Result};
-use crate::store::objects;
+use crate::base::sync::cores;
+use crate::store::objects::{self, Selection};
 
 /// The objects that begin within one multiple of this are read together, and only they are joined.
-/// So the answer depends neither on the time that is asked for nor on the number of threads.
+/// So the answer depends neither on the time that is asked for nor on the number of threads. The
+/// triggers in `objects.sql` have the same number.
 const BATCH_MS: i64 = 1 << 22;
 const MAX_THREADS: usize = 8;
 
@@ -27,6 +29,7 @@ pub struct Paths {
     pub zone: TimeZone,
     pub within: Range<i64>,
     pub sources: Vec<SourcePaths>,
+    pub warnings: Warnings,
     stores: Vec<PathBuf>,
 }
 
@@ -43,13 +46,22 @@ pub struct Batch<'a> {
     /// No later batch of the source has anything before its end.
     pub begun: Range<i64>,
     /// It also has those that began earlier and are still there.
-    is_first: bool,
+    pub is_first: bool,
+}
+
+/// What is needed of objects beyond their meetings.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    None,
+    Speeds,
+    /// Their frames and places.
+    Footage,
 }
 
 /// An object, and what it did.
 pub struct Followed {
     pub journey: Journey,
-    pub meetings: Vec<Meeting>,
+    pub outcome: Outcome,
     /// Its store, by its place among the report's.
     pub store: usize,
 }
@@ -79,7 +91,13 @@ impl Paths {
             Ok(SourcePaths { name, hindsight: Hindsight::new(rules, watched), parts })
         });
         let (sources, within) = (sources.collect::<Result<_>>()?, stores.within(extent.extent()));
-        Ok(Self { zone: stores.times.zone.clone(), within, sources, stores: paths })
+        Ok(Self {
+            zone: stores.times.zone.clone(),
+            within,
+            sources,
+            warnings: stores.options.warnings.clone(),
+            stores: paths,
+        })
     }
 
     /// Refuses stores that have watched something, and kept no path of it.
@@ -118,25 +136,28 @@ impl Paths {
         numbers.into_iter().enumerate().map(batch).collect()
     }
 
-    /// Gathers each batch's objects into a `T` on some thread, and hands those to `take` in the
-    /// batches' order, until it breaks. Only a few are held at a time.
-    pub fn scan<T: Default + Send>(
+    pub fn warn(&self, source: &SourcePaths, doubts: &Doubts, is_whole: bool) {
+        for text in doubts.warnings(&source.hindsight.rules, is_whole) {
+            self.warnings.say(format!("{}: {text}", source.name));
+        }
+    }
+
+    /// Has each batch `read` on some thread, and hands what that gives to `take` in the batches'
+    /// order, until it breaks. Only a few are held at a time.
+    pub fn scan<T: Send>(
         &self,
         batches: &[Batch],
-        gather: impl Fn(&mut T, &Batch, Followed) + Sync,
+        read: impl Fn(&Batch, &mut Connections) -> Result<T> + Sync,
         mut take: impl FnMut(&Batch, T) -> ControlFlow<()>,
     ) -> Result<()> {
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let threads = cores.min(MAX_THREADS).min(batches.len());
+        let threads = cores().min(MAX_THREADS).min(batches.len());
         std::thread::scope(|scope| {
             let start = |first: usize| {
-                let ((results, queue), gather) = (crossbeam_channel::bounded(2), &gather);
+                let ((results, queue), read) = (crossbeam_channel::bounded(2), &read);
                 scope.spawn(move || {
                     let mut connections = self.connections();
                     let mut own = batches.iter().skip(first).step_by(threads);
-                    own.try_for_each(|batch| {
-                        results.send(self.read(batch, &mut connections, gather)).ok()
-                    })
+                    own.try_for_each(|batch| results.send(read(batch, &mut connections)).ok())
                 });
                 queue
             };
@@ -149,23 +170,34 @@ impl Paths {
             Ok(())
         })
     }
+}
 
-    fn read<T: Default>(
+impl<'a> Batch<'a> {
+    pub fn number(&self) -> i64 {
+        self.begun.start / BATCH_MS
+    }
+
+    /// All of its objects, whatever time was asked for.
+    pub fn follow(
         &self,
-        batch: &Batch,
-        connections: &mut Connections,
-        gather: impl Fn(&mut T, &Batch, Followed),
-    ) -> Result<T> {
-        let (SourcePaths { name, hindsight, parts }, mut gathered) = (batch.source, T::default());
-        let objects = parts.objects(name, &batch.begun, batch.is_first, connections)?;
-        for mut journey in hindsight.journeys(objects) {
-            if journey.seen.start < self.within.end && journey.seen.end > self.within.start {
-                let (meetings, (store, number)) =
-                    (hindsight.meetings(&journey), parts.origin(&journey.object));
-                journey.object.number = number;
-                gather(&mut gathered, batch, Followed { journey, meetings, store });
+        detail: Detail,
+        stores: &mut Connections,
+    ) -> Result<impl Iterator<Item = Followed> + use<'a>> {
+        let SourcePaths { name: source, hindsight, parts } = self.source;
+        let selection = Selection {
+            source,
+            within: self.begun.clone(),
+            needs_details: detail == Detail::Footage,
+        };
+        let objects = parts.objects(&selection, self.is_first, stores)?;
+        Ok(hindsight.journeys(objects).map(move |mut journey| {
+            let (store, number) = parts.origin(&journey.object);
+            journey.object.number = number;
+            Followed {
+                outcome: hindsight.outcome(&journey, detail == Detail::Speeds),
+                journey,
+                store,
             }
-        }
-        Ok(gathered)
+        }))
     }
 }

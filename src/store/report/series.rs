@@ -84,15 +84,13 @@ impl Periodic {
         }
     }
 
-    /// Says which of `by` nothing has a value for.
-    pub fn warn_of_unknown(&self) {
-        for (column, name) in self.by.iter().enumerate().filter(|(_, name)| *name != "class") {
-            if self.series.iter().flat_map(|it| &it.groups).all(|(by, _)| by[column].is_empty()) {
-                log::warn!(
-                    "no event has an attribute `{name}`; --by takes `class` and models' names"
-                );
-            }
-        }
+    /// Those of `by` that nothing has a value for.
+    pub fn unknown_attributes(&self) -> impl Iterator<Item = &String> {
+        let groups = || self.series.iter().flat_map(|it| &it.groups);
+        let is_unknown = move |&(column, name): &(usize, &String)| {
+            name != "class" && groups().all(|(by, _)| by[column].is_empty())
+        };
+        self.by.iter().enumerate().filter(is_unknown).map(|(_, name)| name)
     }
 
     /// In order of time. A period in which nothing happened has rows too.

@@ -40,8 +40,10 @@ impl Report {
         csv.flush()
     }
 
-    /// Writes the CSV to a file, which may not be a database; `-` is stdout.
+    /// Writes the CSV to a file, or to stdout for `-`. It refuses a database, footage that the stores
+    /// know, and any file that the report was made from.
     pub fn save_csv(&self, path: &Path) -> Result<()> {
+        self.inputs.spare([path])?;
         files::write_output(path, |target| self.write_csv(target))
     }
 

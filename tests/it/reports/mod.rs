@@ -2,6 +2,7 @@
 
 mod against;
 mod files;
+mod summaries;
 mod tables;
 
 use crate::support::Scratch;

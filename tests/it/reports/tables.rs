@@ -108,6 +108,11 @@ fn only_those_count_whom_a_rule_asks_for() {
     };
     assert_eq!(said("attributes = { plate = { not_in = 'staff.txt' } }"), "");
     assert!(said("attributes = { plat = { not_in = ['A'] } }").contains("`middle` left out 3 of"));
+    for asked in ["--table objects", "--heatmap a.png --paths b.png", "--html a.html --csv a.csv"] {
+        let said = scratch.run(&format!("report b.db -c who.toml {asked}")).success().stderr;
+        assert_eq!(said.matches("`middle` left out 3 of").count(), 1, "{asked}: {said}");
+    }
+    scratch.run("report b.db --table objects --by plat").ends(0, &["has an attribute `plat`"]);
     assert_eq!(said("attributes = { plat = ['A'] }\nor_unknown = true"), "");
     assert!(said("without = ['helmet']").contains("names `helmet`, which was found in no object"));
     assert_eq!(east("classes = ['cars']"), ["00,det,middle,east,,0,1.0"]);
@@ -127,6 +132,7 @@ fn sources_are_chosen_and_a_copy_of_a_store_adds_nothing() {
     for table in ["counts", "movements", "stays", "objects"] {
         let ask = |stores: &str| csv(&scratch, &format!("{stores} -c rules.toml --table {table}"));
         assert_eq!(ask("a.db b.db copy.db --source det"), ask("a.db"));
+        assert_eq!(ask("a.db b.db --source other,det"), ask("a.db b.db"));
         assert_eq!(ask("a.db b.db").len(), 2 * ask("a.db").len() - 1);
     }
     scratch
@@ -186,4 +192,12 @@ fn a_program_gets_the_same_rows_while_another_writes() {
     };
     report.each_row(take).unwrap();
     assert_eq!(rows, [json!(["2026-03-02T08:00:00+00:00", "det", "left", "right", 2, 0.0111])]);
+    for (name, words) in
+        [("det.txt", "is footage"), ("a.db", "a database"), ("rules.toml", "reads")]
+    {
+        let before = std::fs::read(scratch.path(name)).unwrap();
+        let refusal = report.save_csv(&scratch.path(name)).unwrap_err().to_string();
+        assert!(refusal.contains(words), "{refusal}");
+        assert_eq!(std::fs::read(scratch.path(name)).unwrap(), before);
+    }
 }

@@ -158,6 +158,25 @@ fn a_released_store_stays_as_it_is_when_read_and_keeps_every_row_when_written() 
 }
 
 #[test]
+fn what_a_user_has_added_to_a_released_store_makes_way_and_is_kept() {
+    let scratch = scratch();
+    let store = Connection::open(scratch.path("a.db")).unwrap();
+    store.execute_batch(include_str!("../../released/store-1.sql")).unwrap();
+    let own = "CREATE TABLE Objects (what); INSERT INTO objects VALUES ('mine');
+        CREATE TABLE my_objects (taken); CREATE VIEW things AS SELECT what FROM objects;
+        CREATE TABLE settings (key); CREATE TABLE clock (a); CREATE TABLE unsent (a);
+        CREATE TABLE identities (a); CREATE TABLE addresses (a); CREATE TABLE camera_settings (a);
+        create view if not exists \"views\" AS SELECT 'views'; CREATE INDEX pieces ON events (class)";
+    store.execute_batch(own).unwrap();
+    drop(store);
+    let args = format!("{REPLAY} --store a.db --start-time 2026-12-26T12:10:00Z");
+    scratch.run(&args).ends(0, &["`Objects`, so yours is called `my_my_Objects`", "`my_pieces`"]);
+    let kept = "SELECT * FROM my_my_objects, things, my_views, (SELECT count(*) FROM objects)";
+    assert_eq!(query(&scratch, "a.db", kept), ["mine|mine|views|1"]);
+    assert!(scratch.run(&format!("{args} --resume")).success().stderr.find("yours").is_none());
+}
+
+#[test]
 #[cfg_attr(not(corpus), ignore = "needs FRAMEPIPE_CORPUS")]
 fn a_pedestrian_takes_under_a_kilobyte() {
     let scratch = Scratch::new();
