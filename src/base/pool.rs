@@ -77,6 +77,12 @@ impl Deref for Buffer {
     }
 }
 
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
 impl DerefMut for Buffer {
     fn deref_mut(&mut self) -> &mut [u8] {
         self.memory.as_mut().map_or(&mut [], |memory| &mut memory[..self.len])
@@ -166,7 +172,7 @@ impl Pool {
         let SlotTimes { turnarounds: [a, b], last_sent, last_refused } = *lock(&self.home.times);
         // One long turnaround may be a hiccup.
         let turnaround = ((a + b) / 2).min(a.min(b) * 2);
-        let slots = self.free.capacity().unwrap_or(0) as u32;
+        let slots = self.slots() as u32;
         let is_overloaded =
             last_refused.is_some_and(|at| at.elapsed() < turnaround * OVERLOAD_TURNAROUNDS);
         let last_sent = last_sent.filter(|_| is_overloaded && slots > 1);
@@ -176,6 +182,11 @@ impl Pool {
     #[cfg(test)]
     pub fn has_every_slot(&self) -> bool {
         self.free.is_full()
+    }
+
+    /// How many there are, free or not.
+    pub fn slots(&self) -> usize {
+        self.free.capacity().unwrap_or(0)
     }
 
     /// What makes the buffers.

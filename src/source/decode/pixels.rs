@@ -11,7 +11,7 @@ use super::timeline::Timeline;
 use super::{levels, pinned};
 use crate::base::error::{Error, Result};
 use crate::base::plugins;
-use crate::base::pool::{Lease, Slot};
+use crate::base::pool::{Buffer, Buffers, Lease, Slot};
 use crate::base::sync::lock;
 use crate::frame::layout::Layout;
 use crate::frame::{Frame, GpuContext, Pixels};
@@ -50,6 +50,8 @@ pub struct Decoded {
     pub is_wanted: bool,
     /// Set if it came in NVMM: how many of its pool's surfaces were already being read in place.
     pub surfaces_out: Option<usize>,
+    /// The path of a still picture.
+    pub file: Option<String>,
     /// What `motion` sees of it, if that was worked out ahead of its turn.
     pub cells: Option<Vec<[f32; 3]>>,
 }
@@ -79,6 +81,20 @@ impl Decoded {
             *frame = frame.keepable()?;
         }
         Ok(self)
+    }
+
+    /// Copies pixels in host memory to one of `buffers`, and leaves them as `keep` makes them.
+    pub fn move_to(
+        &mut self,
+        buffers: &Buffers,
+        keep: impl FnOnce(Buffer, Layout) -> Memory,
+    ) -> Result<()> {
+        if let Some(Memory::Host(bytes, layout)) = &self.memory {
+            let mut copy = buffers.take(bytes.size())?;
+            bytes.copy_to_slice(0, &mut copy).map_err(Error::failure)?;
+            self.memory = Some(keep(copy, *layout));
+        }
+        Ok(())
     }
 
     pub fn duration(&self) -> Option<gst::ClockTime> {

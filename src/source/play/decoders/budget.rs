@@ -5,10 +5,17 @@
 
 use std::sync::{Condvar, Mutex, PoisonError};
 
+use crate::base::pool::{Buffers, heap};
 use crate::base::sync::lock;
 use crate::source::decode::nvmm::Memory;
 
+/// More frames than any line of runs holds at once.
+const MOST_BUFFERS: usize = 4096;
+
 pub struct Budget {
+    /// Where frames wait in host memory. A decoder never frees a buffer of its own, so in those each
+    /// would in turn come to keep the whole budget.
+    pub buffers: Buffers,
     /// In bytes.
     on_host: usize,
     on_gpu: usize,
@@ -33,7 +40,8 @@ struct Spent {
 
 impl Budget {
     pub fn new(on_host: usize, on_gpu: usize) -> Self {
-        Self { on_host, on_gpu, state: Mutex::default(), freed: Condvar::new() }
+        let buffers = Buffers::new(MOST_BUFFERS, heap());
+        Self { buffers, on_host, on_gpu, state: Mutex::default(), freed: Condvar::new() }
     }
 
     /// Waits until the frame `at` a position may be held, and returns the bytes that it takes. The

@@ -14,7 +14,7 @@ use crate::base::sync::{catch_panic, lock};
 use crate::config::{DecoderChoice, MemoryMode};
 use crate::frame::{Frame, Pixels};
 use crate::source::SourceContext;
-use crate::source::bus::{self, BusEvent, Cause, Fault};
+use crate::source::bus::{self, BusEvent, Cause, Fault, permanent};
 use crate::source::decode::decoder::{self, DecoderOptions};
 use crate::source::decode::hints::Hints;
 use crate::source::decode::nvmm::{Memory, Policy};
@@ -56,11 +56,20 @@ impl Outlet {
         Self { outputs, next: start, has_decoded: false, unwanted: Vec::new() }
     }
 
-    fn send(&mut self, frame: Decoded, budget: &Budget) {
+    /// Waits until the budget has room for `frame`, and passes it on once it is prepared.
+    fn send(
+        &mut self,
+        mut frame: Decoded,
+        budget: &Budget,
+        prepare: impl FnOnce(&mut Decoded) -> Result<()>,
+    ) {
         self.has_decoded = true;
         if !self.unwanted.contains(&frame.showing.time) {
             let bytes = budget.take(self.next, frame.memory.as_ref());
             self.next.frame += 1;
+            if let Err(error) = prepare(&mut frame) {
+                let _ = self.outputs.send(Output::Event(BusEvent::Failed(permanent(error))));
+            }
             let _ = self.outputs.send(Output::Frame(frame.into(), bytes));
         }
     }
@@ -138,26 +147,24 @@ impl Worker {
         let (outlet, budget) = (self.outlet.clone(), self.budget.clone());
         let (settings, has_gpu) = (self.context.consumer.settings(), gpu.is_some());
         let examines_all = settings.motion && settings.detect_fps.is_none();
-        Reader::new(&sink, shared, gpu.clone(), copying)?.deliver(&sink, move |mut frame| {
-            let readable = examines_all.then(|| in_place(&frame, has_gpu)).flatten();
-            frame.cells = readable.and_then(|it| motion::cells(&it, settings.roi).ok());
-            lock(&outlet).as_mut().map(|outlet| outlet.send(frame, &budget)).is_some()
+        let (roi, buffers) = (settings.roi, budget.buffers.clone());
+        let prepare = move |frame: &mut Decoded| {
+            // A GPU reads only its own and pinned memory.
+            frame.move_to(&buffers, |copy, layout| match has_gpu {
+                true => Memory::Host(gst::Buffer::from_slice(copy), layout),
+                false => Memory::Gpu(Frame::new(layout, Pixels::Host(Box::new(copy)), None)),
+            })?;
+            if let Some(Memory::Gpu(pixels)) = frame.memory.as_ref().filter(|_| examines_all) {
+                frame.cells = motion::cells(pixels, roi).ok();
+            }
+            Ok(())
+        };
+        Reader::new(&sink, shared, gpu.clone(), copying)?.deliver(&sink, move |frame| {
+            lock(&outlet).as_mut().map(|outlet| outlet.send(frame, &budget, &prepare)).is_some()
         });
         let (events, entrance) = (bus::events(&_pipeline), decoder.entrance);
         _pipeline.set_state(gst::State::Playing).context("the decoder does not open")?;
         Ok(Decoder { _pipeline, feed, entrance, events, is_hardware, hints: *hints })
-    }
-}
-
-/// The frame, if it can be looked at before it has a slot. A GPU reads only its own and pinned memory.
-fn in_place(frame: &Decoded, has_gpu: bool) -> Option<Frame> {
-    match frame.memory.clone()? {
-        Memory::Gpu(frame) => Some(frame),
-        Memory::Host(..) if has_gpu => None,
-        Memory::Host(buffer, layout) => {
-            let bytes = buffer.into_mapped_buffer_readable().ok()?;
-            Some(Frame::new(layout, Pixels::Host(Box::new(bytes)), None))
-        }
     }
 }
 
