@@ -1,4 +1,4 @@
-//! Numbers a video's frames and hands them on: all of them, or only the newest.
+//! Numbers a source's frames and hands them on: all of them, or only the newest.
 //!
 //! A camera's frame is staged by the thread that decoded it whenever a slot is free, which saves
 //! waking another. A file with a core to spare has its frames staged by a second thread, as the
@@ -251,7 +251,7 @@ impl FrameQueue {
     }
 
     /// Counts a frame that is due, and skips it, sends it or leaves it waiting.
-    pub fn release(&self, Timed { pixels, epoch, pts_ms, decoded }: Timed) {
+    pub fn release(&self, Timed { mut pixels, epoch, pts_ms, decoded }: Timed) {
         let SourceContext { stats, pool, stop, .. } = &self.context;
         let state = &mut *lock(&self.state);
         // A camera's limit counts the frames that it delivers, and its damaged frames are dropped.
@@ -266,7 +266,8 @@ impl FrameQueue {
             return;
         }
         let time = (delivery != Pacing::Every).then(SystemTime::now);
-        let meta = FrameMeta { epoch, pts_ms, time, decoded, ..FrameMeta::new(state.decoded) };
+        let (file, meta) = (pixels.file.take(), FrameMeta::new(state.decoded));
+        let meta = FrameMeta { epoch, pts_ms, time, file, decoded, ..meta };
         state.decoded += 1;
         stats.decoded.fetch_add(1, Relaxed);
         if pixels.is_damaged {

@@ -2,16 +2,17 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
-use super::skip::Skipper;
+use super::feed::{FrameQueue, Timed};
 use crate::backend::cuda::{JpegDecoder, PendingJpeg};
 use crate::base::ahead::Ahead;
 use crate::base::error::{Error, Result};
 use crate::base::geometry::MAX_SIDE;
-use crate::base::pool::{Buffers, Lease};
+use crate::base::pool::{Buffers, Lease, Pool};
+use crate::base::sync::Stop;
 use crate::config::DecoderChoice;
-use crate::frame::{Frame, FrameMeta, GpuContext, Pixels};
+use crate::frame::{Frame, GpuContext, Pixels};
 use crate::source::address::local::has_extension;
 use crate::source::context::SourceContext;
 use crate::source::decode::jpeg::gpu;
@@ -24,6 +25,8 @@ use crate::telemetry::SourceState;
 
 /// For the pictures that are decoded ahead.
 const BUDGET_BYTES: u64 = 1 << 30;
+/// For those on their way through the models. A source's slots are as many as suit video.
+const SLOT_BYTES: usize = 512 << 20;
 /// A picture is taken to be at least this many times as large as its file.
 const USUAL_COMPRESSION: u64 = 10;
 const LARGEST_BYTES: u64 = 3 * (MAX_SIDE as u64).pow(2);
@@ -33,11 +36,12 @@ const FEW_PHOTOS: usize = 32;
 pub fn run(path: &Path, plan: &SourcePlan, context: &SourceContext) -> Result<()> {
     let files = if path.is_dir() { of_folder(path, plan)?.to_vec() } else { vec![path.to_owned()] };
     context.stats.status().expected_frames = plan.expected_frames(Some(files.len() as u64));
-    let skipper = Skipper::new(context, false, false);
-    let (loader, in_folder) = (Arc::new(Loader::new(&files, plan, context)), path.is_dir());
-    let mut delivery = ImagePlayer { plan, context, skipper, loader, in_folder, sent: 0 };
-    while delivery.pass(&files)? && plan.repeat {}
-    Ok(())
+    let (loader, feed) =
+        (Loader::new(&files, plan, context).into(), FrameQueue::new(plan, context));
+    let (in_folder, unused) = (path.is_dir(), Vec::new());
+    let mut player = ImagePlayer { plan, context, feed, loader, in_folder, sent: 0, unused };
+    while player.pass(&files)? && plan.repeat {}
+    player.feed.finish()
 }
 
 /// There is at least one.
@@ -99,12 +103,9 @@ impl Loader {
     fn on_cpu(&self, path: &Path) -> Result<Decoded> {
         let mut picture = still::load(path)?;
         // One thread could not copy all that the others decode.
-        if let Some(Memory::Host(bytes, layout)) = picture.memory.take() {
-            let mut copy = self.buffers.take(bytes.size())?;
-            bytes.copy_to_slice(0, &mut copy).map_err(Error::failure)?;
-            let frame = Frame::new(layout, Pixels::Host(Box::new(copy)), self.gpu.clone());
-            picture.memory = Some(Memory::Gpu(frame));
-        }
+        picture.move_to(&self.buffers, |copy, layout| {
+            Memory::Gpu(Frame::new(layout, Pixels::Host(Box::new(copy)), self.gpu.clone()))
+        })?;
         Ok(picture)
     }
 }
@@ -112,25 +113,28 @@ impl Loader {
 struct ImagePlayer<'a> {
     plan: &'a SourcePlan,
     context: &'a SourceContext,
-    skipper: Skipper,
+    feed: FrameQueue,
     loader: Arc<Loader>,
     in_folder: bool,
     sent: u64,
+    /// The slots that are kept out of use.
+    unused: Vec<Lease>,
 }
 
 impl ImagePlayer<'_> {
     /// Goes through the files once, and says whether more frames are wanted.
     fn pass(&mut self, files: &[PathBuf]) -> Result<bool> {
         let threads = self.plan.threads;
-        let most = match self.loader.nvjpeg {
-            _ if self.plan.serial => 1,
-            Some(_) => JpegDecoder::APPETITE,
-            None => threads + threads / 2,
-        };
         let (mut ahead, mut unread) = (Ahead::new("images", threads), files.iter());
         let (before, mut last_error, mut largest) = (self.sent, None, 0);
         for file in files {
-            let Some(slot) = self.context.pool.take(&self.context.stop) else { return Ok(false) };
+            let most = match self.loader.nvjpeg {
+                _ if self.plan.serial => 1,
+                Some(_) => JpegDecoder::APPETITE,
+                // Only a decoded picture shows how well the files are compressed.
+                None if self.sent == 0 => 2,
+                None => threads + threads / 2,
+            };
             while ahead.count() < most
                 && ahead.count() as u64 * largest < BUDGET_BYTES
                 && let Some(next) = unread.next().cloned()
@@ -145,17 +149,20 @@ impl ImagePlayer<'_> {
                 Ok(picture) => {
                     if let Some(Memory::Gpu(frame)) = &picture.memory {
                         largest = largest.max(frame.layout().span() as u64);
+                        let SourceContext { pool, stop, .. } = self.context;
+                        limit_slots(&mut self.unused, frame.layout().span(), pool, stop);
                     }
-                    if !self.send(picture, file, slot)? {
-                        return Ok(false);
-                    }
+                    self.send(picture, file);
                 }
                 Err(error) if self.in_folder => {
-                    self.context.stats.damaged.fetch_add(1, Relaxed);
+                    self.feed.count_damage();
                     log::warn!("{}: skipped: {error}", file.display());
                     last_error = Some(error);
                 }
                 Err(error) => return Err(error),
+            }
+            if self.feed.is_over() {
+                return Ok(false);
             }
         }
         if let Some(error) = last_error.filter(|_| self.sent == before) {
@@ -174,26 +181,38 @@ impl ImagePlayer<'_> {
         Ok(picture)
     }
 
-    /// Says whether more frames are wanted.
-    fn send(&mut self, picture: Decoded, file: &Path, slot: Lease) -> Result<bool> {
-        let frame = self.sent;
-        if frame == 0 {
+    fn send(&mut self, mut pixels: Decoded, file: &Path) {
+        if self.sent == 0 {
             self.context.stats.status().state = SourceState::Running;
         }
-        if picture.is_damaged {
-            self.context.stats.damaged.fetch_add(1, Relaxed);
+        if pixels.is_damaged {
             log::warn!("{}: the file is truncated; part of the picture is missing", file.display());
         }
-        self.sent += 1;
-        self.context.stats.decoded.fetch_add(1, Relaxed);
-        let pts_ms = frame as f64 * self.plan.mode.fps.map_or(DEFAULT_STEP_MS, |fps| 1000.0 / fps);
-        let file = Some(file.display().to_string());
-        let meta = FrameMeta { pts_ms, file, ..FrameMeta::new(frame) };
-        let is_open = if self.skipper.takes(pts_ms) {
-            self.skipper.send_decoded(picture, meta, slot)?
-        } else {
-            self.skipper.skip_decoded(picture, meta)?
-        };
-        Ok(is_open && Some(self.sent) != self.plan.max_frames)
+        let step_ms = self.plan.mode.fps.map_or(DEFAULT_STEP_MS, |fps| 1000.0 / fps);
+        let pts_ms = self.sent as f64 * step_ms;
+        (pixels.file, self.sent) = (Some(file.display().to_string()), self.sent + 1);
+        self.feed.release(Timed { pixels, epoch: 0, pts_ms, decoded: Instant::now() });
+    }
+}
+
+/// Keeps so many of the `pool`'s slots `unused` that pictures of `bytes` fit [`SLOT_BYTES`].
+fn limit_slots(unused: &mut Vec<Lease>, bytes: usize, pool: &Pool, stop: &Stop) {
+    let count = pool.slots().saturating_sub((SLOT_BYTES / bytes).max(2));
+    unused.truncate(count);
+    unused.extend((unused.len()..count).map_while(|_| pool.take(stop)));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn large_pictures_get_fewer_slots_and_small_ones_all_again() {
+        let (pool, mut unused) = (Pool::new(144, crate::base::pool::heap()), Vec::new());
+        let free = [6, 150, 400, 3].map(|mebibytes| {
+            limit_slots(&mut unused, mebibytes << 20, &pool, &Stop::default());
+            Vec::from_iter(std::iter::from_fn(|| pool.try_take())).len()
+        });
+        assert_eq!(free, [85, 3, 2, 144]);
     }
 }
