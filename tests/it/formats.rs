@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Scratch, corpus, onnx};
+use crate::support::{Scratch, corpus, onnx, wait_for};
 
 /// The echo model's input, and so the grid of points at which pixels are compared.
 const GRID: [usize; 2] = [24, 16];
@@ -319,6 +319,46 @@ fn a_new_resolution_and_a_timestamp_reset_are_handled_in_place() {
     let steps = steps(&echo(&scratch, "reset.ts"));
     assert_eq!(steps.len(), 59);
     assert!(steps.iter().all(|step| (30.0..70.0).contains(step)), "{steps:?}");
+}
+
+#[test]
+fn frames_inside_a_decoder_keep_their_colours_when_the_stream_changes_its_own() {
+    let scratch = scratch();
+    let options = format!("{X264} -pix_fmt yuv420p -g 2");
+    pattern(&scratch, "96x64", 2, &format!("{options} a.ts"));
+    pattern(&scratch, "64x64", 4, &format!("{options} -color_range pc -colorspace bt709 b.ts"));
+    scratch.sh("cat a.ts b.ts > both.ts");
+    let wanted = seen(&echo(&scratch, "a.ts")[0]);
+    for flags in ["--split 1", "--split 1 --keyframes", "--split 2 --keyframes"] {
+        let results = echo_with(&scratch, &format!("{ON_CPU} {flags}"), "both.ts");
+        assert_eq!(seen(&results[0]), wanted, "{flags}");
+    }
+}
+
+/// That after `key` in a process's status.
+fn first_number(process: &str, key: &str) -> usize {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    let rest = status.split_once(key).unwrap().1.trim_start();
+    rest.split(|it: char| !it.is_ascii_digit()).next().unwrap().parse().unwrap()
+}
+
+#[test]
+fn decoders_that_take_turns_at_long_gops_share_one_budget() {
+    let scratch = scratch();
+    scratch.sh(&format!(
+        "ffmpeg -v error -f lavfi -i color=s=1920x1080 -frames:v 120 {X264} gop.mp4
+         ffmpeg -v error -stream_loop 7 -i gop.mp4 -c copy long.mp4"
+    ));
+    let flags = format!("{ECHO} {ON_CPU} --split 3 --detect-fps 1 --loop long.mp4");
+    // On two cores, as each thread of a decoder has frames of its own.
+    let (mut pinned, framepipe) = (scratch.program("taskset"), scratch.command(&flags));
+    let core = first_number("self", "Cpus_allowed_list:");
+    pinned.args(["-c", &format!("{core},{}", core + 1)]);
+    let run = scratch.start(pinned.arg(framepipe.get_program()).args(framepipe.get_args()));
+    wait_for("a pass and a half", || (run.stdout().lines().count() > 60).then_some(()));
+    let mebibytes = first_number(&run.id().to_string(), "VmHWM:") >> 10;
+    // The budget is 384 MiB, and a GOP takes about as much.
+    assert!(mebibytes < 750, "{mebibytes} MiB");
 }
 
 #[test]

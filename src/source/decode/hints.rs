@@ -8,7 +8,7 @@ use gst_video::{VideoColorMatrix, VideoColorRange, VideoColorimetry};
 use super::bitstream::Signal;
 use super::picture::HeaderReader;
 use crate::base::geometry::Orientation;
-use crate::base::plugins::{media_type, on_event};
+use crate::base::plugins::{media_type, on_buffer, on_event};
 use crate::base::sync::lock;
 use crate::frame::nal::Standard;
 
@@ -91,10 +91,12 @@ pub fn watch_tags(pad: &gst::Pad, hints: SharedHints) {
 /// the next keyframe as damaged. Decoders conceal such damage without a word.
 pub fn watch_stream(pad: &gst::Pad, caps: &gst::CapsRef, hints: SharedHints) {
     lock(&hints).coded = true;
-    let from_caps = hints.clone();
-    on_event(pad, move |_, event| {
-        if let gst::EventView::Caps(event) = event.view() {
-            lock(&from_caps).container = container_signal(event.caps());
+    // Not at the caps' event, after which a decoder first gives up the frames of the caps before.
+    let (from_caps, last) = (hints.clone(), Mutex::new(None));
+    on_buffer(pad, move |pad, _| {
+        let last = &mut *lock(&last);
+        if let Some(caps) = pad.current_caps().filter(|caps| last.as_ref() != Some(caps)) {
+            lock(&from_caps).container = container_signal(last.insert(caps));
         }
     });
     if Standard::of(media_type(caps)).is_none() {
