@@ -10,6 +10,7 @@ use crate::base::error::Error;
 
 /// The name of the messages that carry our own events.
 const OURS: &str = "framepipe";
+const BAD_AV1: &str = "Failed to decode frame";
 
 /// What decides whether another try can help.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -122,7 +123,14 @@ impl BusEvent {
 
     fn of(message: &gst::Message) -> Option<Self> {
         use gst::MessageView as View;
+        let is_from = |name| message.src().is_some_and(|source| source.type_().name() == name);
         match message.view() {
+            // It says no more of a picture that it cannot read.
+            View::Qos(_) if is_from("GstJpegDec") => Some(Self::Damage),
+            // It goes on with the next frame, or else its demuxer fails too.
+            View::Error(error) if is_from("GstAV1Dec") && error.error().message() == BAD_AV1 => {
+                Some(Self::Damage)
+            }
             View::Eos(_) => Some(Self::Ended),
             View::Error(error) => Some(Self::Failed(Fault::of(error))),
             View::Warning(warning) => {

@@ -89,6 +89,32 @@ fn lost_packets_are_survived_and_counted() {
     assert_eq!(damaged(&scratch), 0);
 }
 
+/// On one decoder and on several.
+fn assert_goes_on(scratch: &Scratch, file: &str, frames: usize, lost: u64) {
+    for split in [1, 3] {
+        let outcome = run(scratch, &format!("{file} --split {split}")).ends(0, &["damaged"]);
+        assert_eq!((outcome.results().len(), damaged(scratch)), (frames, lost), "{split}");
+    }
+}
+
+#[test]
+fn motion_jpeg_goes_on_after_a_picture_that_cannot_be_decoded() {
+    let scratch = scratch();
+    scratch.sh("ffmpeg -v error -f lavfi -i testsrc2=s=96x64 -frames:v 20 %02d.jpg");
+    // It starts and ends as a picture does, and what is between reads as a long segment.
+    scratch.write("05.jpg", b"\xff\xd8\xff\x00\xff\x00\xf0\x00\xff\xd9");
+    scratch.sh("cat *.jpg > a.mjpeg");
+    assert_goes_on(&scratch, "a.mjpeg", 19, 1);
+}
+
+#[test]
+fn av1_goes_on_at_the_keyframe_after_one_that_is_lost() {
+    let scratch = scratch();
+    scratch.sh("ffmpeg -v error -f lavfi -i testsrc2=s=96x64 -frames:v 80 -c:v libaom-av1 \
+        -cpu-used 8 -g 20 -lag-in-frames 0 -bsf:v \"noise=drop='eq(n,20)'\" a.mkv");
+    assert_goes_on(&scratch, "a.mkv", 60, 19);
+}
+
 #[test]
 fn overwritten_bytes_never_crash_or_hang_a_run() {
     let scratch = scratch();

@@ -7,7 +7,7 @@ use gst::prelude::*;
 
 use super::splitter::{Piece, Splitter};
 use crate::base::error::Result;
-use crate::base::plugins::{element, pad};
+use crate::base::plugins::{element, on_event, pad};
 use crate::base::sync::lock;
 use crate::source::bus::BusEvent;
 
@@ -18,10 +18,16 @@ pub fn framer() -> Result<gst::Element> {
     use gst::PadProbeType as Type;
     let framer = element("identity", &[])?;
     let (exit, splitter) = (pad(&framer, "src")?, Mutex::new(Splitter::default()));
+    // Otherwise `jpegdec` looks for the pictures again, and may never get past a bad one.
+    on_event(&exit, |_, event| {
+        if matches!(event.view(), gst::EventView::Segment(it) if is_of_bytes(it)) {
+            *event = gst::event::Segment::new(&gst::FormattedSegment::<gst::ClockTime>::new());
+        }
+    });
     let watched = Type::BUFFER | Type::EVENT_DOWNSTREAM;
     pad(&framer, "sink")?.add_probe(watched, move |entrance, info| {
         let segment = entrance.sticky_event::<gst::event::Segment>(0);
-        if segment.is_none_or(|it| it.segment().format() != gst::Format::Bytes) {
+        if segment.is_none_or(|it| !is_of_bytes(&it)) {
             return gst::PadProbeReturn::Ok;
         }
         let splitter = &mut *lock(&splitter);
@@ -53,4 +59,8 @@ pub fn framer() -> Result<gst::Element> {
         gst::PadProbeReturn::Handled
     });
     Ok(framer)
+}
+
+fn is_of_bytes(event: &gst::event::Segment) -> bool {
+    event.segment().format() == gst::Format::Bytes
 }
