@@ -30,9 +30,6 @@ use crate::source::input::Input;
 use link::Linker;
 use state::SessionState;
 
-/// Data without a frame is allowed this many time-outs, since the next keyframe may be far off.
-const KEYFRAME_PATIENCE: u32 = 6;
-
 /// A stream that has given only damaged frames for this long is damaged, not waiting for a keyframe.
 const MAX_LEAD_IN: u32 = 2 * hints::MAX_DAMAGED_FRAMES;
 
@@ -74,21 +71,7 @@ impl Session {
         ticket: Option<&Arc<Ticket>>,
         skip: u64,
     ) -> Result<Self> {
-        let now = Instant::now();
-        let progress = Arc::new(Mutex::new(SessionState {
-            frames: 0,
-            skip,
-            decoder: None,
-            dealer: None,
-            last_data: now,
-            last_frame: Some(now),
-            frame_duration: None,
-            entrance: None,
-            is_starting: true,
-            is_drained: false,
-            has_video: false,
-            has_other_streams: false,
-        }));
+        let progress = Arc::new(Mutex::new(SessionState::new(skip)));
         let hints = Hints::shared(input.facts.orientation, nvmm::has_converter(&*input.pipeline));
         let (demuxer, sink) = (demuxer()?, app_sink()?);
         input.pipeline.add_many([&demuxer, sink.upcast_ref()]).context("GStreamer")?;
@@ -132,17 +115,6 @@ impl Session {
 
     pub fn progress(&self) -> MutexGuard<'_, SessionState> {
         lock(&self.progress)
-    }
-
-    /// When the source counts as silent, unless more comes before then.
-    pub fn deadline(&self, timeout: Duration) -> Instant {
-        let progress = self.progress();
-        let last_frame = progress.last_frame.unwrap_or_else(Instant::now);
-        let latest = last_frame + timeout * KEYFRAME_PATIENCE;
-        match progress.is_opening_decoder() {
-            true => latest,
-            false => latest.min(progress.last_data.max(last_frame) + timeout),
-        }
     }
 
     /// The length of a recording.

@@ -269,7 +269,7 @@ impl VideoPlayer<'_> {
         let is_pipe = !self.plan.is_rereadable;
         // Once a pipe has ended, silence is that of an element which has hung.
         let is_due = || is_watched || is_pipe && session.progress().is_drained;
-        let deadline = || is_due().then(|| session.deadline(timeout));
+        let deadline = || is_due().then(|| session.progress().deadline(timeout));
         // A pipe may be silent for any time, and cannot be read again by another decoder.
         let minds_decoder = (is_watched || self.plan.is_rereadable) && jetson::is_installed();
         let next_look = || {
@@ -277,7 +277,7 @@ impl VideoPlayer<'_> {
         };
         let has_hung = || {
             let may_hang = minds_decoder && session.progress().may_hang();
-            may_hang && session.deadline(timeout) <= Instant::now()
+            may_hang && session.progress().deadline(timeout) <= Instant::now()
         };
         loop {
             match self.wait(Some(&session.events), next_look()) {
