@@ -49,11 +49,11 @@ function Toml({ text }) {
     <button class="primary" disabled=${!text} onClick=${copy}>${copied === text ? "Copied" : "Copy"}</button>`;
 }
 
-/** The live picture, or for a camera that is down the one that the store has. */
+/** The live picture, or for a camera that is down the store's, unless that is from before `blur`. */
 function useBackdrop(run, source, frame) {
   const live = usePicture(run, source, frame);
   const address = query("scene", { source: source.name });
-  const read = async (response) => createImageBitmap(await response.blob());
+  const read = async (response) => !response.headers.has("X-Before-Blur") && createImageBitmap(await response.blob());
   const { data } = useAnswer(!live.src && run.store && source.state !== "running" ? address : null, { read });
   return data ? { src: withToken(address), shape: data.width / data.height, old: "Not live" } : live;
 }

@@ -9,6 +9,7 @@ export { useEffect, useLayoutEffect, useRef, useState };
 export const html = htm.bind(h);
 
 const RETRY_MS = 1000;
+const SAVING_MS = 60000;
 
 export const sleep = (ms) => new Promise((done) => setTimeout(done, ms));
 export const number = (value, decimals = 0) => value.toLocaleString([], { maximumFractionDigits: decimals });
@@ -25,9 +26,9 @@ export function grouped(items, keyOf) {
 
 /**
  * The `data` at an address, or the `error`; neither while it loads, or without an address. It asks
- * again after an error that may pass, and `everyMs`.
+ * again after an error that may pass, and `everyMs`. While `topic` stays, so does the last answer.
  */
-export function useAnswer(address, { everyMs, read = (response) => response.json() } = {}) {
+export function useAnswer(address, { everyMs, topic = address, read = (response) => response.json() } = {}) {
   const [answer, setAnswer] = useState({});
   useEffect(() => {
     const stopper = new AbortController();
@@ -37,7 +38,7 @@ export function useAnswer(address, { everyMs, read = (response) => response.json
         const began = performance.now();
         const got = await ask(address, { signal }).then(read).then((data) => ({ data }), (error) => ({ error }));
         if (signal.aborted) return;
-        setAnswer((old) => ({ ...(old.address === address && { data: old.data }), address, ...got }));
+        setAnswer((old) => ({ ...(old.topic === topic && { data: old.data }), topic, ...got }));
         if (!got.error?.mayPass && !everyMs) return;
         // A slow question is asked less often.
         await sleep(got.error?.mayPass ? RETRY_MS : Math.max(everyMs, 10 * (performance.now() - began)));
@@ -47,7 +48,7 @@ export function useAnswer(address, { everyMs, read = (response) => response.json
     if (address) keepAsking();
     return () => stopper.abort();
   }, [address, everyMs]);
-  return answer.address === address ? answer : {};
+  return address && answer.topic === topic ? answer : {};
 }
 
 /** Whether the element of `ref` is on the screen, or nearly. */
@@ -104,17 +105,17 @@ export const Tabs = ({ label, tabs }) => html`<nav class="tabs" aria-label=${lab
 
 /** Saves what is at `address` as the file `name`, or says why it cannot. */
 export function Download({ address, name, children }) {
-  const [isBusy, setBusy] = useState(false);
+  const [{ isBusy, error, failed }, setProgress] = useState({});
   const save = async () => {
-    setBusy(true);
+    setProgress({ isBusy: true });
     try {
       const href = URL.createObjectURL(await (await ask(address)).blob());
       Object.assign(document.createElement("a"), { href, download: name }).click();
-      URL.revokeObjectURL(href);
+      setTimeout(() => URL.revokeObjectURL(href), SAVING_MS);
+      setProgress({});
     } catch (error) {
-      announce(error.message);
+      setProgress({ error, failed: address });
     }
-    setBusy(false);
   };
-  return html`<button onClick=${save} disabled=${isBusy}>${children}</button>`;
+  return html`<button onClick=${save} disabled=${isBusy}>${children}</button>${failed === address && html`<${Problem} error=${error} />`}`;
 }

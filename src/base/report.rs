@@ -445,6 +445,8 @@ pub struct SourceSummary {
     /// What the models found. It is not written to the summary's file.
     #[serde(skip)]
     pub found: Found,
+    #[serde(skip)]
+    pub(crate) is_camera: bool,
 }
 
 /// How much of each class a source showed.

@@ -10,7 +10,8 @@ const FEW_SOURCES: usize = 8;
 /// Only this many of the commonest classes are named.
 const FEW_CLASSES: usize = 8;
 
-pub fn report(summary: &Summary, counts_classes: bool) {
+/// It `has_failed` if the run ends in an error.
+pub fn report(summary: &Summary, counts_classes: bool, has_failed: bool) {
     let Summary { frames, seconds, fps, backend, sources, .. } = summary;
     if *frames == 0 && summary.failure().is_some() {
         return;
@@ -53,7 +54,10 @@ pub fn report(summary: &Summary, counts_classes: bool) {
             log::info!("    {name}: {count} alert{}", if count == 1 { "" } else { "s" });
         }
     }
-    if !summary.complete {
+    // To stop a camera is the usual way to end it.
+    let has_lost_nothing =
+        |it: &SourceSummary| it.is_camera && it.processed > 0 && it.error.is_none();
+    if !summary.complete && (has_failed || !sources.iter().all(has_lost_nothing)) {
         log::info!(
             "the run is not complete: it was stopped early, or a source or an output failed"
         );

@@ -71,7 +71,7 @@ fn execute(command: Command, flags: Overrides) -> Result<bool> {
         Command::Run => {
             let config = flags.config()?;
             config.warnings().iter().for_each(|warning| log::warn!("{warning}"));
-            if !config.has_outputs() && !config.sources.is_empty() {
+            if !config.has_outputs() && !config.search && !config.sources.is_empty() {
                 log::info!(
                     "nothing will be kept but the closing lines: add --show to watch, or --save \
                      VIDEO.mp4, --store FILE.db or --jsonl FILE"
@@ -79,12 +79,18 @@ fn execute(command: Command, flags: Overrides) -> Result<bool> {
             }
             let counts_classes = config.names_classes();
             let has_file = config.reloadable_file().is_some();
+            let is_shown = config.serve.as_ref().is_some_and(|serve| serve.show);
+            let shown_store = config.store.clone().filter(|_| is_shown);
             let open = || {
                 let pipeline = Pipeline::new(config)?;
                 Ok((pipeline.reloader(move |config| flags.apply(config)), pipeline))
             };
-            let report = |summary: &Summary| closing::report(summary, counts_classes);
-            Ok(conclude(&supervise::run(has_file, open, report)?, counts_classes))
+            let report = |summary: &Summary| closing::report(summary, counts_classes, true);
+            let has_succeeded = conclude(&supervise::run(has_file, open, report)?, counts_classes);
+            if let Some(store) = shown_store {
+                log::info!("to look at it again: framepipe serve {} --show", store.display());
+            }
+            Ok(has_succeeded)
         }
         Command::Replay { file, fps, size, label } => {
             let config = flags.apply(flags.file()?.without_result_files())?;
@@ -144,7 +150,7 @@ fn execute(command: Command, flags: Overrides) -> Result<bool> {
 }
 
 fn conclude(summary: &Summary, counts_classes: bool) -> bool {
-    closing::report(summary, counts_classes);
+    closing::report(summary, counts_classes, false);
     summary.failure().is_none()
 }
 

@@ -30,7 +30,8 @@ pub fn add_flags(command: Command) -> Command {
     if command.get_name() == "serve" {
         let file = arg!(-c --config <FILE> "Take [serve], the time zone, evidence, lines and zones from it");
         let address = arg!(--serve <ADDR> "PORT or HOST:PORT [default: 8080]");
-        return command.arg(file.value_parser(value_parser!(PathBuf))).arg(address);
+        let show = arg!(--show "Open the page in a browser; without --serve, on a free port");
+        return command.arg(file.value_parser(value_parser!(PathBuf))).args([address, show]);
     }
     let groups = groups(command.get_name());
     let model = if groups.contains(&Sources) {
@@ -108,10 +109,21 @@ impl Overrides {
     /// What `serve`'s flags give.
     pub fn served(&self) -> Result<Config> {
         let mut config = self.file()?;
+        self.set_server(&mut config);
+        Ok(config)
+    }
+
+    fn set_server(&self, config: &mut Config) {
         if let Some(address) = self.matches.get_one("serve") {
             config.serve.get_or_insert_default().address.clone_from(address);
         }
-        Ok(config)
+        if self.matches.get_flag("show") {
+            let serve = config.serve.get_or_insert_default();
+            serve.show = true;
+            if serve.address.is_empty() {
+                serve.address = "127.0.0.1:0".into();
+            }
+        }
     }
 
     /// What `report`'s `--config` and `--line` give, if either is there.
@@ -168,16 +180,7 @@ impl Overrides {
                 }
             }
             Outputs => {
-                if let Some(address) = matches.get_one("serve") {
-                    config.serve.get_or_insert_default().address.clone_from(address);
-                }
-                if matches.get_flag("show") {
-                    let serve = config.serve.get_or_insert_default();
-                    serve.show = true;
-                    if serve.address.is_empty() {
-                        serve.address = "127.0.0.1:0".into();
-                    }
-                }
+                self.set_server(config);
                 if matches.get_flag("control") {
                     config.serve.get_or_insert_default().control = true;
                 }

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use rusqlite::Connection;
 
 use crate::analytics::Object;
-use crate::base::clock;
 use crate::base::error::{Context, Error, Result};
 use crate::base::recording::MAX_REPEAT_MS;
 use crate::store::videos::{self, Video};
@@ -62,12 +61,11 @@ pub fn find(
             "no recording of that time was played, and none was made with --save".into()
         }
     };
-    Err(lacking(source, within, &cause))
+    Err(lacking(source, &cause))
 }
 
-pub fn lacking(source: &str, within: &Range<i64>, cause: &str) -> Error {
-    let [from, to] = [within.start, within.end].map(clock::format);
-    Error::failure(format!("there is no video of `{source}` from {from} to {to}: {cause}"))
+pub fn lacking(source: &str, cause: &str) -> Error {
+    Error::failure(format!("there is no video of `{source}`: {cause}"))
 }
 
 fn fault(Video { name, path, .. }: &Video) -> String {

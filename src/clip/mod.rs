@@ -8,14 +8,14 @@ use std::ops::Range;
 use std::path::Path;
 
 use crate::analytics::Object;
-use crate::base::clock;
 use crate::base::error::{Context, Error, Result};
 use crate::base::report::{Detection, FrameReport};
 use crate::frame::Frame;
 use crate::sink::draw::Painter;
 use crate::sink::{mp4_like, write_whole};
+use crate::store::question::Times;
 use crate::store::videos::{self, Video};
-use crate::store::{Inputs, file, objects};
+use crate::store::{Inputs, TimeSpan, file, objects};
 
 /// How long before and after an object its clip goes on.
 const MARGIN_MS: i64 = 1_000;
@@ -33,15 +33,9 @@ pub struct ClipOptions {
     /// The source of a span, unless the store has only one.
     #[arg(long, value_name = "NAME")]
     pub source: Option<String>,
-    /// The first time that is shown: a local time or RFC 3339.
-    #[arg(long, value_name = "TIME")]
-    pub from: Option<String>,
-    /// The first time that is not.
-    #[arg(long, value_name = "TIME")]
-    pub to: Option<String>,
-    /// The IANA zone of local times; the system's if not set.
-    #[arg(long, value_name = "ZONE")]
-    pub timezone: Option<String>,
+    /// With `object`, an end that is left open is a second beyond the object's.
+    #[command(flatten)]
+    pub span: TimeSpan,
     /// Cut from recordings even if their run had `blur`.
     #[arg(long)]
     pub unblurred: bool,
@@ -50,11 +44,7 @@ pub struct ClipOptions {
 /// Writes an H.264 MP4 to `out` of an object in `store`, which is marked in it, or of a span of time.
 pub fn clip(store: &Path, options: &ClipOptions, out: &Path) -> Result<()> {
     Inputs::new(&[store], []).spare([out])?;
-    let zone = clock::zone(options.timezone.as_deref())?;
-    let time = |key, text: &Option<String>| {
-        text.as_ref().map(|text| clock::parse(text, &zone).context(key)).transpose()
-    };
-    let (from, to) = (time("from", &options.from)?, time("to", &options.to)?);
+    let Times { from, to, .. } = options.span.read(None)?;
     let absent =
         || Error::failure(format!("{}: no run has written a store there", store.display()));
     let connection = file::snapshot(store)?.ok_or_else(absent)?;
@@ -73,7 +63,7 @@ pub fn clip(store: &Path, options: &ClipOptions, out: &Path) -> Result<()> {
         Some((from, to)) => from..to,
     };
     let source = match &object {
-        Some(object) => object.source.to_string(),
+        Some(object) => source_of(vec![object.source.to_string()], options)?,
         None => source_of(videos::sources(&connection).context(store.display())?, options)?,
     };
     if let Some((photo, _)) =
@@ -88,9 +78,8 @@ pub fn clip(store: &Path, options: &ClipOptions, out: &Path) -> Result<()> {
     // A reader keeps a run's log from being emptied.
     drop(connection);
     write(out, |file| {
-        cut(&found, &within, object.as_ref(), file)?.ok_or_else(|| {
-            footage::lacking(&source, &within, "its videos have no frame of that time")
-        })
+        cut(&found, &within, object.as_ref(), file)?
+            .ok_or_else(|| footage::lacking(&source, "its videos have no frame of that time"))
     })
 }
 
@@ -116,7 +105,7 @@ fn source_of(mut names: Vec<String>, options: &ClipOptions) -> Result<String> {
     names.retain(|name| options.source.as_ref().is_none_or(|wanted| wanted == name));
     match <[String; 1]>::try_from(names) {
         Ok([name]) => Ok(name),
-        Err(_) => Err(Error::usage(format!("--source must name one of the store's: {listed}"))),
+        Err(_) => Err(Error::usage(format!("--source must be one of these: {listed}"))),
     }
 }
 

@@ -1,5 +1,6 @@
 //! One store, open for a search.
 
+use std::collections::BTreeSet;
 use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 
@@ -11,6 +12,7 @@ use super::maker::VectorModel;
 use super::stored;
 use crate::base::error::{Context, Error, Result};
 use crate::base::sync::cores;
+use crate::store::question::chosen_sources;
 use crate::store::{file, objects};
 
 /// Reading is as fast as it gets with this many.
@@ -30,9 +32,24 @@ pub struct Archive<'a> {
 
 /// Which objects a search is among. An empty list leaves none out.
 pub struct Among<'a> {
-    pub within: Range<i64>,
-    pub sources: &'a [String],
-    pub classes: &'a [String],
+    within: Range<i64>,
+    sources: Vec<String>,
+    classes: &'a [String],
+}
+
+impl<'a> Among<'a> {
+    /// Refuses a source that none of the `archives` has.
+    pub fn new(
+        archives: &[Archive],
+        within: Range<i64>,
+        sources: &[String],
+        classes: &'a [String],
+    ) -> Result<Self> {
+        let known =
+            archives.iter().map(|it| it.read(stored::sources)).collect::<Result<Vec<_>>>()?;
+        let known = BTreeSet::from_iter(known.iter().flatten().map(String::as_str));
+        Ok(Self { within, sources: chosen_sources(sources, &known)?, classes })
+    }
 }
 
 impl<'a> Archive<'a> {
@@ -69,13 +86,9 @@ impl<'a> Archive<'a> {
             Some(chosen) => chosen[0]..=chosen[chosen.len() - 1],
         };
         self.read_in_shares(views, |store, views| {
-            let mut scores = Vec::new();
-            let take = |view, score| {
-                if chosen.as_ref().is_none_or(|chosen| chosen.binary_search(&view).is_ok()) {
-                    scores.push((score, view));
-                }
-            };
-            stored::score(store, views, sought, take).map(|()| scores)
+            let mut rest =
+                chosen.as_deref().map(|all| stored::Ascending::from(all, *views.start()));
+            stored::scores(store, views, sought, |view| rest.as_mut().is_none_or(|it| it.has(view)))
         })
     }
 
@@ -86,7 +99,7 @@ impl<'a> Archive<'a> {
             return Ok(None);
         };
         let choose =
-            |store: &_, objects| stored::chosen(store, objects, within, [sources, classes]);
+            |store: &_, objects| stored::chosen(store, objects, within, [&sources[..], classes]);
         let mut chosen = self.read_in_shares(all, choose)?;
         chosen.sort();
         Ok(Some(chosen))

@@ -57,7 +57,8 @@ impl Fragment {
         let growth = (start[3] - start[1]) / (end[3] - end[1]);
         let have_parted = are_apart(ours, theirs, ours.last_ms().min(theirs.last_ms()));
         let least = match gap_ms {
-            _ if ours.source != theirs.source || ours.label != theirs.label || is_in_photo => None,
+            _ if (self.store, &ours.source) != (other.store, &theirs.source) => None,
+            _ if ours.label != theirs.label || is_in_photo => None,
             _ if !(1.0 / OTHER_SIZE..OTHER_SIZE).contains(&growth) => None,
             ..=IN_PLACE_MS if distance < PACE / 2.0 && !have_parted => Some(ALIKE_IN_PLACE),
             1.. if has_left => None,
@@ -134,7 +135,9 @@ mod tests {
         ] {
             let (first, mut second) = ([walk(1, first, 1.0)], walk(2, second, alike));
             assert_eq!(second.belongs_to(&first), expected, "{:?}", second.object.path);
-            second.object.source = "another".into();
+            second.store = 1;
+            assert!(!second.belongs_to(&first));
+            (second.store, second.object.source) = (0, "another".into());
             assert!(!second.belongs_to(&first));
         }
         let mut returned = walk(2, [(20, 0.1), (25, 0.4)], 0.0);

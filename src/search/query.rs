@@ -13,18 +13,14 @@ use super::ranking::Ranking;
 use super::stored;
 use crate::backend::BackendPlan;
 use crate::backend::cpu::TextTower;
-use crate::base::clock;
 use crate::base::error::{Context, Error, Result};
 use crate::base::sync::lock;
 use crate::model::Siglip;
-use crate::store::Inputs;
+use crate::store::{Inputs, TimeSpan, file};
 
 const TOP: usize = 10;
 const MAX_TOP: usize = 500;
 const MAX_PHOTO_BYTES: u64 = 256 << 20;
-/// The scores from which a match is good.
-const GOOD_FOR_WORDS: f64 = 0.09;
-const GOOD_FOR_EXAMPLE: f64 = 0.85;
 
 /// What to look for.
 #[derive(Debug, Clone, PartialEq)]
@@ -39,6 +35,11 @@ pub enum Query {
 }
 
 impl Query {
+    /// The score from which a hit matches it well.
+    pub(crate) fn good_score(&self) -> f64 {
+        if matches!(self, Self::Words(_)) { 0.09 } else { 0.85 }
+    }
+
     /// What a search for it in `stores` reads.
     pub(crate) fn inputs(&self, stores: &[impl AsRef<Path>]) -> Inputs {
         Inputs::new(stores, if let Self::Photo(photo) = self { Some(&**photo) } else { None })
@@ -53,17 +54,11 @@ pub struct SearchOptions {
     /// The most hits, up to 500.
     #[arg(long, value_name = "N", default_value_t = TOP)]
     pub top: usize,
-    /// The first time that counts: a date, a local time or RFC 3339.
-    #[arg(long, value_name = "TIME")]
-    pub from: Option<String>,
-    /// The first time that does not.
-    #[arg(long, value_name = "TIME")]
-    pub to: Option<String>,
-    /// The IANA zone of those times and of the hits'; the system's if not set.
-    #[arg(long, value_name = "ZONE")]
-    pub timezone: Option<String>,
+    /// Only objects that were in view then. The hits' times are in its zone.
+    #[command(flatten)]
+    pub span: TimeSpan,
     /// Only these sources.
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    #[arg(long, value_name = "NAME,...")]
     pub source: Vec<String>,
     /// Only objects of these classes.
     #[arg(long, value_name = "CLASS,...", value_delimiter = ',')]
@@ -75,8 +70,8 @@ pub struct SearchOptions {
 
 impl Default for SearchOptions {
     fn default() -> Self {
-        let (from, to, timezone, source, classes, search_model) = Default::default();
-        Self { top: TOP, from, to, timezone, source, classes, search_model }
+        let (span, source, classes, search_model) = Default::default();
+        Self { top: TOP, span, source, classes, search_model }
     }
 }
 
@@ -98,7 +93,10 @@ pub fn search(stores: &[impl AsRef<Path>], query: &Query, options: &SearchOption
 
 /// Whether there is anything to search in `store`.
 pub fn has_vectors(store: &Path) -> bool {
-    Archive::open(store).is_ok()
+    file::snapshot(store)
+        .ok()
+        .flatten()
+        .is_some_and(|it| matches!(stored::embedded(&it), Ok(Some(_))))
 }
 
 /// For many searches: it keeps the model for words loaded. The default one downloads no model.
@@ -122,20 +120,13 @@ impl Searcher {
         query: &Query,
         options: &SearchOptions,
     ) -> Result<Hits> {
-        let SearchOptions { top, from, to, timezone, source, classes, search_model } = options;
+        let SearchOptions { top, span, source, classes, search_model } = options;
         if matches!(query, Query::Words(words) if words.trim().is_empty()) {
             return Err(Error::usage("the query is empty; describe what to look for"));
         } else if !(1..=MAX_TOP).contains(top) {
             return Err(Error::usage(format!("top must be from 1 to {MAX_TOP}")));
         }
-        let zone = clock::zone(timezone.as_deref())?;
-        let time = |key, text: &Option<String>, or| {
-            text.as_ref().map_or(Ok(or), |text| clock::parse(text, &zone).context(key))
-        };
-        let within = time("from", from, i64::MIN)?..time("to", to, i64::MAX)?;
-        if within.is_empty() {
-            return Err(Error::usage("to must be after from"));
-        }
+        let times = span.read(None)?;
         let (inputs, mut seen) = (query.inputs(stores), HashSet::new());
         let stores = stores.iter().map(AsRef::as_ref);
         let stores =
@@ -145,19 +136,24 @@ impl Searcher {
         archives
             .iter()
             .try_for_each(|it| check_same(it.path, Some(it.model.clone()), &first.model))?;
+        let among = Among::new(&archives, times.range(), source, classes)?;
 
         let mut notes = Vec::new();
         let model =
             || search_model.clone().map_or_else(|| maker::locate(first.path, &first.model), Ok);
         let (looks, reid) = match query {
-            Query::Words(words) => (self.read_words(words, model()?, first)?, None),
+            Query::Words(words) => {
+                let vector = self
+                    .with_text_tower(model()?, first, |it| it.vector(words).context("the query"))?;
+                (Looks { vector, appearance: Vec::new() }, None)
+            }
             Query::Object(number) => (example(first, *number)?, first.reid.as_ref()),
             Query::Photo(path) => {
                 let reid = archives.iter().find_map(|archive| archive.reid.as_ref());
                 (self.see_photo(path, model, first, reid, &mut notes)?, reid)
             }
         };
-        let (among, mut ranking) = (Among { within, sources: source, classes }, Ranking::default());
+        let mut ranking = Ranking::default();
         for (at, archive) in archives.iter().enumerate() {
             let both = reid.zip(archive.reid.as_ref());
             let sought =
@@ -172,8 +168,8 @@ impl Searcher {
             }
         }
         let example = if let Query::Object(number) = query { Some(*number) } else { None };
-        let hits = ranking.hits(&archives, example, *top, &zone)?;
-        let good = if matches!(query, Query::Words(_)) { GOOD_FOR_WORDS } else { GOOD_FOR_EXAMPLE };
+        let hits = ranking.hits(&archives, example, *top, &times.zone)?;
+        let good = query.good_score();
         match hits.first().map(|hit| hit.score) {
             None => notes.push("nothing matches: no object is of that time, source and class".into()),
             Some(best) if best < good => notes.push(format!(
@@ -182,6 +178,12 @@ impl Searcher {
             Some(_) => {}
         }
         Ok(Hits { hits, notes, inputs })
+    }
+
+    /// Loads the model, so that the first search of `store` by words need not.
+    pub(crate) fn prepare(&self, store: &Path) -> Result<()> {
+        let archive = Archive::open(store)?;
+        self.with_text_tower(maker::locate(store, &archive.model)?, &archive, |_| Ok(()))
     }
 
     /// `model`, if that made the vectors of `archive`.
@@ -196,7 +198,12 @@ impl Searcher {
         check_same(archive.path, Some(archive.model.clone()), &made_by).map(|()| (made_by, siglip))
     }
 
-    fn read_words(&self, words: &str, model: PathBuf, archive: &Archive) -> Result<Looks> {
+    fn with_text_tower<T>(
+        &self,
+        model: PathBuf,
+        archive: &Archive,
+        work: impl FnOnce(&mut TextTower) -> Result<T>,
+    ) -> Result<T> {
         let mut loaded = lock(&self.text_tower);
         loaded.take_if(|it| it.0 != model || it.1.fingerprint != archive.model.fingerprint);
         let (_, _, tower) = match &mut *loaded {
@@ -206,7 +213,7 @@ impl Searcher {
                 none.insert((model, made_by, TextTower::open(siglip)?))
             }
         };
-        Ok(Looks { vector: tower.vector(words).context("the query")?, appearance: Vec::new() })
+        work(tower)
     }
 
     fn see_photo(

@@ -1,7 +1,6 @@
 //! What a run offers over the network: the live page, metrics and MQTT. Each service has a thread
 //! of its own, so a camera never waits for it.
 
-mod browser;
 mod health;
 mod message;
 mod mqtt;
@@ -58,11 +57,8 @@ pub fn open(run: Setup, controller: Option<Arc<dyn Controller>>) -> Result<Vec<B
             outputs: outputs.clone(),
             outbox: mqtt.as_ref().map(|it| it.outbox.clone()),
         };
-        let shown =
-            config.serve.as_ref().filter(|it| it.show).map(|_| listener.socket.local_addr());
         let page = web::WebSink::open(listener, plan, rules_of(config), sources, controller)?;
         sinks.push(Box::new(page));
-        shown.into_iter().flatten().for_each(browser::open);
     }
     if let Some(mqtt) = mqtt {
         sinks.push(Box::new(mqtt));

@@ -184,6 +184,7 @@ impl SourceStats {
                 .unwrap_or(Percentiles { p50: quantile(0.5), p99: quantile(0.99) }),
             counts: (*status.counts).clone(),
             found: status.found,
+            is_camera: status.is_camera,
             decoder: status.decoder,
             error: status.error.filter(|_| status.state == SourceState::Failed),
         }

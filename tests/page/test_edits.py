@@ -93,6 +93,7 @@ def test_two_people_undo_nothing_of_each_other(
     program, other = start(CONTROL, LOOP + DOOR), new_tab("desktop")
     for each, x in [(tab, 0.3), (other, 0.6)]:
         each.open(program, "camera?source=door&edit=line")
+        each.shows_picture(".sheet")
         each.draw((x, 0.1), (x, 0.9))
     state = program.json("state")
     tab.page.route("**/state?*", lambda route: route.fulfill(json=state))
@@ -124,9 +125,9 @@ def test_a_late_answer_leaves_the_next_drawing_alone(
     held: list[Route] = []
     tab.open(start(CONTROL, LOOP + DOOR), "camera?source=door&edit=line")
     tab.page.route("**/lines?*", lambda route: held.append(route))
-    tab.press(
-        "Start from the middle", "Save", "Close", "Draw zone", "Start from the middle"
-    )
+    tab.press("Start from the middle", "Save")
+    wait_for(lambda: tab.page.evaluate("0") or held)
+    tab.press("Close", "Draw zone", "Start from the middle")
     held[0].continue_()
     expect(tab.find("#counts .name")).to_have_text("new-line")
     expect(tab.find(".sheet .point")).to_have_count(4)
@@ -145,6 +146,23 @@ def test_the_lines_of_a_camera_that_is_down_can_be_edited(
         tab.press("Edit gate", "Swap in and out")
         tab.save()
     assert config()["line"][0]["from"] == [0.5, 1]
+
+
+def test_a_login_is_kept_until_its_username_is_emptied(
+    desktop: Tab, start: Start
+) -> None:
+    with Camera() as camera:
+        door = DOOR.replace("walk.mp4", camera.url)
+        login = "username = 'me'\npassword = 's3cret'\n"
+        desktop.open(start(CONTROL, door + login), "camera?source=door")
+        desktop.press("Edit camera")
+        desktop.field("Name").fill("yard")
+        desktop.save()
+        assert config()["source"][0]["password"] == "s3cret"
+        desktop.press("Edit camera")
+        desktop.field("Username").fill("")
+        desktop.save()
+    assert config()["source"] == [{"name": "yard", "uri": camera.url}]
 
 
 def test_without_control_it_gives_toml_that_the_program_accepts(
@@ -171,6 +189,7 @@ def test_without_control_it_gives_toml_that_the_program_accepts(
         tab.page.reload()
 
     tab.press("Draw zone")
+    tab.shows_picture(".sheet")
     tab.draw((0.2, 0.2), (0.8, 0.8), (0.8, 0.2), (0.2, 0.7))
     expect(tab.find("dialog .problem")).to_contain_text("sides cross")
     tab.press("Undo")

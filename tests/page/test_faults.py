@@ -70,25 +70,29 @@ def test_frozen_cameras_are_named_at_the_top_and_hold_up_no_other(
         tab.look("down")
         first = tab.find(".tile img").first
         expect(first).not_to_have_attribute("src", first.get_attribute("src") or "")
-        assert program.json("healthz") == {
-            "status": "degraded",
-            "healthy": 1,
-            "sources": 9,
-        }
+        degraded = {"status": "degraded", "healthy": 1, "sources": 9}
+        wait_for(lambda: program.json("healthz") == degraded)
         assert 'source_up{source="cam8"} 0' in program.send("GET", "metrics")[1]
 
 
 def test_a_camera_of_keyframes_is_live_between_them(desktop: Tab, start: Start) -> None:
     sh(
-        "ffmpeg -v error -y -f lavfi -i testsrc2=s=160x96:r=5:d=20 -g 25 -pix_fmt yuv420p walk.mp4"
+        "ffmpeg -v error -y -f lavfi -i testsrc2=s=160x96:r=5:d=20 -g 10 -pix_fmt yuv420p walk.mp4"
     )
-    desktop.open(start(f"{RUN} --keyframes", LOOP + DOOR))
+    program, jpeg = start(f"{RUN} --keyframes", LOOP + DOOR), "frames/01.jpg"
+    wait_for(lambda: program.json("state")["sources"][0]["result_gap_ms"] > 1000)
+    state = program.json("state")
+    state["sources"][0] |= {"state": "running", "result_age_ms": 0}
+    desktop.page.route("**/state?*", lambda route: route.fulfill(json=state))
+    # The first age would be late for a camera that gives every frame.
+    headers = {"X-Picture-Age-Ms": "3500"}
+    desktop.page.route(
+        "**/picture?*", lambda route: route.fulfill(path=jpeg, headers=headers)
+    )
+    desktop.open(program)
     is_live(desktop)
-    watch = """(old) => new Promise((done) => {
-        setInterval(() => document.querySelector(old) && done(true), 50);
-        setTimeout(() => done(false), 7000);
-    })"""
-    assert not desktop.page.evaluate(watch, OLD)
+    headers["X-Picture-Age-Ms"] = "600000"
+    expect(desktop.find(OLD)).to_have_count(1)
 
 
 def test_a_blocked_output_is_told_everywhere_until_it_is_read(

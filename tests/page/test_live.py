@@ -36,6 +36,7 @@ def test_an_owner_sets_up_renames_and_removes_everything(
         )
         expect(tab.find("#counts h2")).to_have_text("Today")
         tab.press("Draw zone")
+        tab.shows_picture(".sheet")
         tab.draw((0.02, 0.3), (0.35, 0.3), (0.35, 0.98), (0.02, 0.98))
         tab.save()
 
@@ -93,7 +94,7 @@ def test_sixteen_cameras_fit_and_a_tap_opens_one_until_back(
         tab.shows_picture(".tile")
         tab.look("sixteen")
         grid = tab.find("#grid").bounding_box()
-        assert grid and grid["y"] + grid["height"] < (800 if tab.width > 700 else 1600)
+        assert grid and grid["height"] < (690 if tab.width > 700 else 1460)
 
         tab.find(".tile").nth(3).click()
         expect(tab.find("#camera h2")).to_have_text("cam3")

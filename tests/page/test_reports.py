@@ -80,6 +80,9 @@ def test_a_store_alone_gives_every_table_and_map_and_tries_a_line(
     tab.open(program, "reports")
     expect(tab.find("header nav a")).to_have_text(["Review", "Reports"])
     expect(tab.find("#tables h2")).to_contain_text("2 Mar 2026 · Europe/Berlin")
+    # The busiest comes first, which is the lobby.
+    expect(tab.find(".legend b")).to_have_text(["4", "3"])
+    tab.choose("Chart", "gate")
     expect(tab.find(".legend b")).to_have_text(["3", "3"])
     for table, heading in [
         ("Movements", "from"),
@@ -97,6 +100,9 @@ def test_a_store_alone_gives_every_table_and_map_and_tries_a_line(
             f"report s.db -c c.toml {flags}"
         )
     assert "lobby" in tab.download("Download report").read_text()
+    tab.find("#table a").first.click()
+    expect(tab.find("dialog h2")).to_have_text("person 1")
+    tab.page.go_back()
 
     tab.shows_picture("#map")
     paths = tab.download("Download picture").read_bytes()

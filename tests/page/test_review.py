@@ -7,8 +7,8 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from harness import DOOR, GATE, LOBBY, LOOP, RUN, Start, Tab, framepipe, sh
-from playwright.sync_api import Route, expect
+from harness import DOOR, GATE, LOBBY, LOOP, RUN, Camera, Start, Tab, framepipe, sh
+from playwright.sync_api import expect
 
 KEEPS = "timezone = 'Asia/Tokyo'\nevidence = 'evidence'\n"
 ALERT = """[[alert]]
@@ -80,7 +80,7 @@ def test_one_alert_is_found_among_five_hundred_and_played(
 def test_a_picture_is_gone_only_if_it_is(desktop: Tab, start: Start) -> None:
     tab = desktop
     record()
-    tab.page.route("**/evidence?*", lambda route: route.abort(), times=6)
+    tab.page.route("**/evidence?*", lambda route: route.abort(), times=2)
     tab.open(start("serve s.db"))
     tab.shows_picture(CARDS)
     sh("rm evidence/*/*")
@@ -106,7 +106,7 @@ def test_without_a_store_a_new_alert_opens_and_its_clip_follows(
 def test_what_was_kept_before_blur_is_covered(desktop: Tab, start: Start) -> None:
     tab = desktop
     record()
-    program = start(f"{RUN} -c c.toml --store s.db --blur person --realtime --loop")
+    program = start("serve s.db", "blur = ['person']\n" + Path("c.toml").read_text())
     tab.open(program, "review?day=2026-03-02")
     expect(tab.find(CARDS)).to_contain_text("From before blur")
     tab.find(CARDS).click()
@@ -119,8 +119,23 @@ def test_what_was_kept_before_blur_is_covered(desktop: Tab, start: Start) -> Non
         "x-before-blur"
         in tab.page.request.get(f"{program.url}{clip}&token={program.token}").headers
     )
-    tab.open(program, "live")
+    tab.open(start(f"{RUN} -c c.toml --store s.db --realtime --loop"), "live")
     tab.shows_picture("#alerts")
+
+
+def test_the_editor_shows_no_scene_from_before_blur(desktop: Tab, start: Start) -> None:
+    record()
+    with Camera() as camera:
+        camera.is_frozen = True
+        down = DOOR.replace("walk.mp4", camera.url)
+        for flags, pictures in [("", 1), ("--blur person", 0)]:
+            program = start(f"{RUN} --store s.db {flags}", down)
+            with desktop.page.expect_response(lambda it: "scene?" in it.url):
+                desktop.open(program, "camera?source=door&edit=line")
+            desktop.press("Start from the middle", "Undo")
+            expect(desktop.find(".sheet img")).to_have_count(pictures)
+            program.process.kill()
+            program.process.wait()
 
 
 def test_objects_have_pictures_and_clips(tab: Tab, start: Start) -> None:
@@ -145,37 +160,7 @@ def test_objects_have_pictures_and_clips(tab: Tab, start: Start) -> None:
     )
     tab.find(CARDS).first.click()
     tab.plays()
-    assert len(list(Path().glob("framepipe-*/clip.mp4"))) == 2
-    program.stop()
     assert list(Path().glob("framepipe-*")) == []
-
-
-def test_search_by_words_and_for_similar_ones(tab: Tab, start: Start) -> None:
-    """The search's own answers are tested with a model, in tests/it/live_page."""
-    record("--thumbnails")
-    program = start("serve s.db")
-    found = {**program.json("review?kind=objects"), "notes": ["nothing matches well"]}
-    catalog = {**program.json("catalog"), "can_search": True}
-    asked: list[str] = []
-
-    def search(route: Route) -> None:
-        asked.append(route.request.url.split("?")[1])
-        route.fulfill(json=found)
-
-    tab.page.route("**/catalog", lambda route: route.fulfill(json=catalog))
-    tab.page.route("**/search?*", search)
-    tab.open(program, "review?source=door")
-    tab.field("Search by words").fill("red & white")
-    tab.press("Search")
-    expect(tab.find("#items")).to_contain_text("nothing matches well")
-    tab.shows_picture(CARDS)
-    tab.look("search")
-    tab.find(CARDS).click()
-    tab.press("Find similar")
-    expect(tab.find(".chip")).to_contain_text("Like object 1")
-    tab.shows_picture(CARDS)
-    zone = "timezone=America%2FNew_York"
-    assert asked == [f"source=door&{zone}&words=red+%26+white", f"{zone}&like=1"]
 
 
 def test_the_time_zone_is_the_viewers_only_where_the_machine_knows_it(

@@ -35,7 +35,7 @@ function Form({ run, source, saved, version, back }) {
     ${isZone && html`<div class="pair">${amount("longer_than_seconds", "Only after (seconds)")}${amount("more_than", "Only with more than")}</div>`}
     <div class="pair">
       <${Field} label="Classes" value=${classes} onValue=${setClasses} placeholder="all, or: person, car" autocapitalize="none" />
-      <${Field} label=${`Hours, in ${run.timezone.name}`} value=${hours} onValue=${setHours} placeholder="always, or: 22:00-06:00" />
+      <${Field} label=${`Hours, in ${run.timezone.name}`} value=${hours} onValue=${setHours} placeholder="22:00-06:00" />
     </div>
     <div class="pair">${amount("faster_than_kmh", "Only above (km/h)")}${amount("cooldown_seconds", "Pause after one (seconds)")}</div>
     <div class="pair">

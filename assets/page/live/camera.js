@@ -105,7 +105,7 @@ export function Camera({ run, at }) {
     </aside>
   </div>`;
   return html`
-    ${present ? view() : html`<section class="card narrow"><p>The run has no camera named ${at.source}.</p><a class="button" href=${link("live")}>All cameras</a></section>`}
+    ${present ? view() : html`<section class="card narrow late"><p>The run has no camera named ${at.source}.</p><a class="button" href=${link("live")}>All cameras</a></section>`}
     ${source && Form && html`<${Form} key=${location.hash} run=${run} source=${source} kind=${at.edit} name=${at.name} at=${at} back=${editing(source)} />`}
   `;
 }

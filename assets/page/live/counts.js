@@ -9,7 +9,7 @@ const REFRESH_MS = 2000;
 
 function useDay(isWanted, from, to, everyMs) {
   const address = query("report", { from, to, every: "1d", timezone: zoneParameter() });
-  return useAnswer(isWanted ? address : null, { everyMs });
+  return useAnswer(isWanted ? address : null, { everyMs, topic: query("day", { from, timezone: zoneParameter() }) });
 }
 
 /** A recording has its own dates, which are not today's. */

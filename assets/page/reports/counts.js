@@ -3,7 +3,7 @@
 import { changed, go } from "../address.js";
 import { query } from "../api.js";
 import { addDays, duration, local, now, today } from "../time.js";
-import { Choice, Pending, grouped, html, number, sum, useAnswer } from "../ui.js";
+import { Choice, Pending, grouped, html, number, sum, useAnswer, useRef } from "../ui.js";
 import { Chart, periodsOf, seriesKey } from "./chart.js";
 
 const REFRESH_MS = 15000;
@@ -41,17 +41,23 @@ function Totals({ report, series, earlier, soFar, shift, chosen }) {
 
 /** `asked` has the report's parameters, and `shift` says how far back the span to compare with lies. */
 export function Counts({ run, at, asked, shift }) {
+  const [topic, first] = [query("report", asked), useRef()];
   const isOngoing = asked.from <= today() && today() < asked.to;
   const back = (time) => addDays(time, -shift.days);
-  const { data: report, error } = useAnswer(query("report", asked), { everyMs: isOngoing && run.is_run ? REFRESH_MS : undefined });
+  const { data: report, error } = useAnswer(topic, { everyMs: isOngoing && run.is_run ? REFRESH_MS : undefined });
   const whole = useAnswer(query("report", { ...asked, from: back(asked.from), to: back(asked.to) })).data;
   // A day that is half over is fairly compared only with half a day.
-  const part = useAnswer(isOngoing ? query("report", { ...asked, from: back(asked.from), to: back(`${local(now()).slice(0, 16)}:59`) }) : null).data;
+  const untilNow = query("report", { ...asked, from: back(asked.from), to: back(`${local(now()).slice(0, 16)}:59`) });
+  const part = useAnswer(isOngoing ? untilNow : null, { topic }).data;
   if (!report) return html`<${Pending} error=${error} />`;
   const bySeries = (report) => grouped([...(report?.rows ?? [])].sort((a, b) => (a.direction === "alert") - (b.direction === "alert")), seriesKey);
   const [series, earlier] = [report, whole].map(bySeries);
   if (!series.size) return html`<p class="quiet">No line or zone was counted here. Try a line on the map below.</p>`;
-  const chosen = series.has(at.series) ? at.series : ([...series].find(([, rows]) => rows.some((row) => row.count)) ?? [...series][0])[0];
+  const totals = [...series].map(([key, rows]) => [key, sum(rows, (row) => row.count)]);
+  const busiest = totals.reduce((most, other) => (other[1] > most[1] ? other : most))[0];
+  // It stays, though another overtakes it while the counts come in.
+  if (!series.has(first.current?.key) || first.current.topic !== topic) first.current = { key: busiest, topic };
+  const chosen = series.has(at.series) ? at.series : first.current.key;
   return html`
     <${Choice} label="Chart" value=${chosen} options=${[...series].map(([key, [row]]) => [key, seriesName(report, row)])} onValue=${(key) => go({ series: key })} />
     <${Chart} report=${report} rows=${series.get(chosen)} earlier=${earlier.get(chosen)} shift=${shift} hasEvents=${!asked.recount} />

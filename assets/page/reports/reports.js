@@ -1,6 +1,6 @@
 // Reports: the tables and maps of any span.
 
-import { changed, go } from "../address.js";
+import { changed, go, link } from "../address.js";
 import { query } from "../api.js";
 import { addDays, dayName, dayOf, daysBetween, isDay, today, zone, zoneParameter } from "../time.js";
 import { Choice, Download, Field, Pending, Tabs, html, number, useAnswer } from "../ui.js";
@@ -22,13 +22,15 @@ const MOST_ROWS = 500;
 function Table({ asked }) {
   const { data, error } = useAnswer(query("report", { ...asked, limit: MOST_ROWS }));
   if (!data) return html`<${Pending} error=${error} />`;
-  const [columns, rows] = [data.columns, data.rows.filter((row) => row.coverage !== 0 || row.count || row.visits)];
+  const rows = data.rows.filter((row) => row.coverage !== 0 || row.count || row.visits);
+  const columns = data.columns.filter((column) => rows.some((row) => (row[column] ?? "") !== ""));
   if (!rows.length) return html`<p class="quiet">${EMPTY[asked.table]}</p>`;
   const isAmount = (column) => rows.some((row) => typeof row[column] === "number");
   const shown = (column, value) => {
     if (column === "coverage") return value.toLocaleString([], { style: "percent", maximumFractionDigits: 1 });
     if (["start", "first", "last"].includes(column)) return value.slice(0, column === "start" ? 16 : 19).replace("T", " ");
-    return typeof value === "number" && column !== "object" ? number(value, 1) : value;
+    if (column === "object") return html`<a href=${link("review", { kind: "objects", open: value })}>${value}</a>`;
+    return typeof value === "number" ? number(value, 1) : value;
   };
   const classes = columns.map((column) => (isAmount(column) ? "amount" : ""));
   return html`

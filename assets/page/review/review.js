@@ -1,7 +1,7 @@
 // Review: the alerts, events and objects of any day, and search.
 
 import { changed, go, leaveFor, link } from "../address.js";
-import { query } from "../api.js";
+import { ask, query } from "../api.js";
 import { factsOf, titleOf } from "../events.js";
 import { addDays, clockTime, dayName, dayOf, fullTime, isDay, today, zoneParameter } from "../time.js";
 import { Choice, Dialog, Field, Pending, Tabs, html, unique, useAnswer, useState } from "../ui.js";
@@ -36,8 +36,11 @@ function Search({ at }) {
     event.preventDefault();
     go({ kind: "objects", words: words.trim(), like: "", name: "" });
   };
+  // The model loads while the words are typed. If it cannot, the search will say why.
+  const prepare = () => ask("search/prepare").catch(() => {});
   return html`<form class="search" role="search" onSubmit=${submit}>
-    <input type="search" aria-label="Search by words" placeholder="a woman in a red jacket" value=${words} onInput=${(event) => setWords(event.target.value)} />
+    <input type="search" aria-label="Search by words" placeholder="a woman in a red jacket" value=${words}
+      onFocus=${prepare} onInput=${(event) => setWords(event.target.value)} />
     <button class="primary">Search</button>
   </form>`;
 }
@@ -57,26 +60,26 @@ const Card = ({ run, item, showsDay }) => html`<li><a class="tile" href=${change
   <${Thumbnail} item=${item} />
   <span class="about">
     <b>${titleOf(run, item)}</b>
-    <small>${(showsDay ? fullTime : clockTime)(item.time)} · ${item.source}</small>
-    <small>${factsOf(item).join(" · ")}</small>
+    <small>${showsDay ? fullTime(item.time) : `${clockTime(item.time)} · ${item.source}`}</small>
+    <small>${[...(showsDay ? [item.source] : []), ...factsOf(item)].join(" · ")}</small>
   </span>
 </a></li>`;
 
-/** One answer's items under their days, and on request those that come after them. */
-function Items({ run, path, filters, isRanked, dayAbove }) {
+/** One answer's items under their days or how well they match, and on request those that come after them. */
+function Items({ run, path, filters, isRanked, groupAbove }) {
   const [wantsMore, setWantsMore] = useState(false);
   // New items would push some off the end, where the next answer has not got them.
   const follows = run.is_run && !isRanked && !filters.before && !wantsMore;
   const { data, error } = useAnswer(query(path, filters), { everyMs: follows ? REFRESH_MS : undefined });
   if (!data) return html`<li class="whole"><${Pending} error=${error} /></li>`;
-  const days = data.items.map((item) => dayOf(item.time));
-  const heading = (index) => !isRanked && days[index] !== (days[index - 1] ?? dayAbove) && html`<li key=${days[index]} class="whole"><h2>${dayName(days[index])}</h2></li>`;
+  const groups = data.items.map((item) => (isRanked ? (item.is_weak ? "Weak matches" : "Good matches") : dayName(dayOf(item.time))));
+  const heading = (index) => groups[index] !== (groups[index - 1] ?? groupAbove) && html`<li key=${groups[index]} class="whole"><h2>${groups[index]}</h2></li>`;
   return html`
     ${data.notes?.map((note) => html`<li class="whole question">${note}</li>`)}
-    ${!data.items.length && !dayAbove && html`<li class="whole quiet">Nothing was found.</li>`}
+    ${!data.items.length && !groupAbove && !isRanked && html`<li class="whole quiet">Nothing was found.</li>`}
     ${data.items.flatMap((item, index) => [heading(index), html`<${Card} key=${keyOf(item)} run=${run} item=${item} showsDay=${isRanked} />`])}
     ${data.next && (wantsMore
-      ? html`<${Items} run=${run} path=${path} filters=${{ ...filters, before: data.next }} dayAbove=${days.at(-1)} />`
+      ? html`<${Items} run=${run} path=${path} filters=${{ ...filters, before: data.next }} groupAbove=${groups.at(-1)} />`
       : html`<li class="whole"><button onClick=${() => setWantsMore(true)}>Show earlier ones</button></li>`)}
   `;
 }
@@ -93,15 +96,15 @@ function Opened({ run, kind, at, span, canSearch }) {
 export function Review({ run, at: asked }) {
   const isTime = (text) => !Number.isNaN(Date.parse(text));
   const at = { ...asked, day: isDay(asked.day) ? asked.day : undefined, ...(!(isTime(asked.from) && isTime(asked.to)) && { from: undefined, to: undefined }) };
-  const { data: catalog, error } = useAnswer("catalog");
+  const { data: catalog, error } = useAnswer("catalog", { everyMs: run.is_run ? REFRESH_MS : undefined });
   if (!catalog) return html`<${Pending} error=${error} />`;
   const hasAlerts = !run.store || run.alert_rules.length || catalog.rules.some((rule) => rule.is_alert);
   const usual = hasAlerts ? "alerts" : catalog.has_objects ? "objects" : "events";
-  const kind = run.store && Object.hasOwn(KINDS, at.kind) ? at.kind : usual;
   const { source, name, words, like } = at;
+  const isRanked = Boolean(words || like);
+  const kind = isRanked ? "objects" : run.store && Object.hasOwn(KINDS, at.kind) ? at.kind : usual;
   const span = at.day ? { from: at.day, to: addDays(at.day, 1) } : { from: at.from, to: at.to };
   const shared = { ...span, source, class: at.class, timezone: zoneParameter() };
-  const isRanked = Boolean(words || like);
   const [path, filters] = isRanked ? ["search", { ...shared, words, like }] : ["review", { ...shared, kind, name }];
   const tabs = Object.entries(KINDS).map(([own, text]) => [text, link("review", { kind: own, day: at.day, from: at.from, to: at.to, source }), own === kind]);
   return html`

@@ -9,12 +9,19 @@ import { Thumbnail, pictureOf } from "./thumbnail.js";
 
 const AROUND_EVENT_MS = 5000;
 const AROUND_OBJECT_MS = 1000;
-const LONGEST_MS = 120000;
+const LONGEST_MS = 30000;
+
+/** The part of an object's time that is played: all, or that around its picture. */
+function partOf({ seen_ms, view_ms }) {
+  const start = Math.max(0, Math.min(view_ms - LONGEST_MS / 2, seen_ms - LONGEST_MS));
+  return [start - AROUND_OBJECT_MS, Math.min(seen_ms, start + LONGEST_MS) + AROUND_OBJECT_MS];
+}
 
 /** An alert's own clip, or else one that is cut from the recordings. */
-function videoOf({ clip, object, type, source, time, seen_ms }, needsH264, viewing) {
+function videoOf(item, needsH264, viewing) {
+  const { clip, object, type, source, time } = item;
   if (clip) return query("evidence", { path: clip, h264: needsH264 || undefined });
-  const offsets = type ? [-AROUND_EVENT_MS, AROUND_EVENT_MS] : [-AROUND_OBJECT_MS, Math.min(seen_ms + AROUND_OBJECT_MS, LONGEST_MS)];
+  const offsets = type ? [-AROUND_EVENT_MS, AROUND_EVENT_MS] : partOf(item);
   const [from, to] = offsets.map((offset) => new Date(Date.parse(time) + offset).toISOString());
   return query("clip", { object, source, from, to, viewing });
 }
@@ -42,7 +49,7 @@ export function Viewer({ run, item, canSearch, onClose }) {
       ${pictureOf(item) && html`<${Thumbnail} item=${item} isUncovered=${isUncovered} />`}
     </div>
     ${status && html`<p class="quiet" role="status">${status}</p>`}
-    ${plays && item.seen_ms > LONGEST_MS && html`<p class="quiet">These are its first two minutes.</p>`}
+    ${plays && item.seen_ms > LONGEST_MS && html`<p class="quiet">This is half a minute of it. <code>framepipe clip --object ${item.object}</code> cuts out all.</p>`}
     ${isCovered && html`<p class="question">This was kept before blur was turned on, so it shows what blur hides.</p>`}
     <div class="buttons">
       ${isCovered && html`<button onClick=${() => uncover(true)}>Show it anyway</button>`}

@@ -56,6 +56,14 @@ pub(super) struct NewTable {
     pub kept: Vec<&'static str>,
 }
 
+/// The table at `index` under `key` is to have `name` as its `field`.
+pub(super) struct Mention {
+    pub key: &'static str,
+    pub index: usize,
+    pub field: &'static str,
+    pub name: String,
+}
+
 /// A table of any [`TableKind`].
 #[derive(PartialEq)]
 pub enum NamedTable {
@@ -108,7 +116,7 @@ impl Edit {
         Ok(Self { name: self.name, ..Self::put(self.kind, name, table, kept)? })
     }
 
-    pub(super) fn new_name(&self) -> &str {
+    fn new_name(&self) -> &str {
         self.new.as_ref().and_then(|new| new.named.name_and_source().0).unwrap_or(&self.name)
     }
 
@@ -159,15 +167,28 @@ impl Edit {
         Ok(())
     }
 
-    /// Where a name that changes is mentioned: each table's key and position, and the key in it.
-    pub(super) fn mentions(&self, config: &Config) -> Vec<(&'static str, usize, &'static str)> {
+    /// Where a name that changes is mentioned.
+    pub(super) fn mentions(&self, config: &Config) -> Vec<Mention> {
         let (lists, field) = match self.kind {
-            _ if self.new_name() == self.name => return Vec::new(),
+            _ if self.new_name() == self.name => (Vec::new(), ""),
             TableKind::Source => (self.on_source(config, |_| false), "source"),
             _ => (vec![("alert", self.watchers(config))], "on"),
         };
-        let places = |(key, list): (_, Vec<_>)| list.into_iter().map(move |at| (key, at, field));
-        lists.into_iter().flat_map(places).collect()
+        let mention = |key, index| Mention { key, index, field, name: self.new_name().to_owned() };
+        let places = |(key, list): (_, Vec<_>)| list.into_iter().map(move |at| mention(key, at));
+        let direction = |index| self.renamed_direction(config, index);
+        let directions = self.watchers(config).into_iter().filter_map(direction);
+        lists.into_iter().flat_map(places).chain(directions).collect()
+    }
+
+    /// The alert at `index` follows its direction, if this line loses the name for that.
+    fn renamed_direction(&self, config: &Config, index: usize) -> Option<Mention> {
+        let NamedTable::Line(new) = &self.new.as_ref()?.named else { return None };
+        let old = config.lines[*self.targets(config).first()?].directions.as_ref()?;
+        let new = new.directions.clone().unwrap_or(["in", "out"].map(String::from));
+        let watched = config.alerts[index].direction.as_ref().filter(|it| !new.contains(it))?;
+        let name = new[old.iter().position(|it| it == watched)?].clone();
+        Some(Mention { key: "alert", index, field: "direction", name })
     }
 
     /// The tables that name this source, and the alerts on the lines and zones that are `also` its.
@@ -197,14 +218,14 @@ impl Edit {
             Some(NamedTable::Alert(alert)) => put(&mut edited.alerts, at, alert),
             None => {}
         }
-        for (key, index, field) in self.mentions(config) {
-            let name = self.new_name().to_owned();
+        for Mention { key, index, field, name } in self.mentions(config) {
             match (key, field) {
                 ("line", _) => edited.lines[index].source = Some(name),
                 ("zone", _) => edited.zones[index].source = Some(name),
                 ("ignore", _) => edited.ignores[index].source = Some(name),
                 ("ground", _) => edited.grounds[index].source = Some(name),
                 (_, "source") => edited.alerts[index].source = Some(name),
+                (_, "direction") => edited.alerts[index].direction = Some(name),
                 _ => edited.alerts[index].on = name,
             }
         }

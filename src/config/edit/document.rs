@@ -2,7 +2,7 @@
 
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, TableLike, Value};
 
-use super::change::{Edit, TableKind};
+use super::change::{Edit, Mention, TableKind};
 use super::comments::{self, before, prepend};
 use crate::base::error::{Error, Result};
 use crate::config::Config;
@@ -29,9 +29,9 @@ pub fn edited(text: &str, config: &Config, edit: &Edit, kept: &[String]) -> Resu
         }
         (None, _) => {}
     }
-    for (key, index, field) in edit.mentions(config) {
+    for Mention { key, index, field, name } in edit.mentions(config) {
         if let Some(Item::Value(old)) = entry(&mut document, key, index)?.get_mut(field) {
-            replace(old, edit.new_name().into());
+            replace(old, name.into());
         }
     }
     for (key, index) in edit.removals(config) {

@@ -164,3 +164,22 @@ fn an_edit_by_hand_stays_or_stops_the_one_that_would_undo_it() {
     assert_eq!(merged(ZONE, "", &moved), None, "deleted by hand");
     assert_eq!(merged("", ZONE, &moved), None, "added by hand");
 }
+
+#[test]
+fn an_alert_follows_a_direction_that_loses_its_name() {
+    let ends = "from = [0.5, 0]\nto = [0.5, 1]\n";
+    let text = format!(
+        "[[line]]\nname = 'a'\n{ends}directions = ['west', 'east']\n\
+         [[alert]]\nname = 'b'\non = 'a'\ndirection = 'east'\n"
+    );
+    for (names, watched) in [
+        ("directions = ['up', 'down']", "down"),
+        ("directions = ['east', 'west']", "east"),
+        ("", "out"),
+    ] {
+        let edit = put(TableKind::Line, "a", &format!("{ends}{names}"));
+        let running = edit.applied_to(&parse(&text).unwrap());
+        assert_eq!(running.alerts[0].direction.as_deref(), Some(watched));
+        assert_eq!(parse(&edited(&text, &edit)).unwrap().alerts, running.alerts);
+    }
+}

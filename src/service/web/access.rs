@@ -13,8 +13,10 @@ use crate::service::secret::secret;
 
 /// A bound port.
 pub struct HttpListener {
-    pub socket: TcpListener,
+    pub(super) socket: TcpListener,
     pub(super) auth: Auth,
+    /// Whether to open its page in a browser.
+    pub(super) is_shown: bool,
 }
 
 impl HttpListener {
@@ -53,7 +55,7 @@ impl HttpListener {
         let socket = TcpListener::bind(address)
             .and_then(|socket| socket.set_nonblocking(true).map(|()| socket))
             .with_context(|| format!("serve: cannot listen on {address}"))?;
-        Ok(Self { socket, auth: Auth { token } })
+        Ok(Self { socket, auth: Auth { token }, is_shown: config.show })
     }
 }
 

@@ -96,15 +96,17 @@ fn is_address_of(stored: &SourceConfig, uri: &str) -> bool {
 }
 
 /// Puts the stored address in `table`, and those parts of the login that it lacks. Returns their keys.
+/// An empty `username` takes the login away.
 fn keep_login(table: &mut Table, stored: &SourceConfig) -> Vec<&'static str> {
     table.remove("uri");
     let ca_file = stored.ca_file.as_ref().map(|path| path.to_string_lossy().into_owned());
-    let mut keys = vec![
-        ("uri", Some(stored.uri.clone())),
-        ("ca_file", ca_file),
-        ("username", stored.username.clone()),
-    ];
-    if !table.contains_key("password") {
+    let mut keys = vec![("uri", Some(stored.uri.clone())), ("ca_file", ca_file)];
+    let has_login = table.get("username").is_none_or(|it| it.as_str() != Some(""));
+    match has_login {
+        true => keys.push(("username", stored.username.clone())),
+        false => _ = table.remove("username"),
+    }
+    if has_login && !table.contains_key("password") {
         keys.push(("password", stored.password.clone()));
         keys.push(("password_env", stored.password_env.clone()));
     }

@@ -1,12 +1,10 @@
-//! What the server knows of the run: each source's health, rate and preview, and the last events.
+//! What the server knows of the run: its sources, rules and store, and the last events.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
-use prometheus::Histogram;
 use rusqlite::Connection;
 use serde_json::{Value, json};
 
@@ -15,22 +13,18 @@ use super::metrics;
 use super::preview::{Preview, RateLimiter};
 use super::recent::Recent;
 use super::reply::Refusal;
+use super::source_view::SourceView;
 use crate::analytics::Rules;
 use crate::base::clock;
 use crate::base::error::{Context, Result};
-use crate::base::report::rounded;
 use crate::base::sync::lock;
 use crate::search::Searcher;
-use crate::service::health::{self, Activity, SourceHealth};
+use crate::service::health::{self, Activity};
 use crate::service::message::EventMessage;
 use crate::service::mqtt::{Outbox, QueueStats};
 use crate::sink::{Delivery, OutputRules, SourceId, SourceInfo};
 use crate::store::file;
-use crate::telemetry::{DropReason, OutputHealth, SourceState};
-
-const SAMPLE_EVERY: Duration = Duration::from_millis(500);
-/// The page's rate and latency are means over this many samples.
-const SAMPLES: usize = 10;
+use crate::telemetry::{OutputHealth, SourceState};
 
 /// What stays as it is for the whole run.
 #[derive(Default)]
@@ -56,25 +50,6 @@ pub struct Dashboard {
     pub clips: Clips,
     pub searcher: Searcher,
     limiter: Arc<RateLimiter>,
-}
-
-struct SourceView {
-    number: usize,
-    started_ms: i64,
-    is_live: bool,
-    health: SourceHealth,
-    preview: Arc<Preview>,
-    latency: Histogram,
-    samples: Mutex<VecDeque<RateSample>>,
-}
-
-/// A source's running sums at one moment.
-#[derive(Clone, Copy)]
-struct RateSample {
-    at: Instant,
-    frames: u64,
-    dropped: u64,
-    latency_seconds: f64,
 }
 
 impl Dashboard {
@@ -125,22 +100,13 @@ impl Dashboard {
 
     /// It takes the place of an earlier source with its name.
     pub fn add_source(&self, info: &SourceInfo) -> Result<()> {
-        let SourceInfo { id, stats, live, .. } = info;
-        if lock(&self.sources).contains_key(id) {
+        if lock(&self.sources).contains_key(&info.id) {
             return Ok(());
         }
-        let source = SourceView {
-            number: id.0,
-            started_ms: clock::now(),
-            is_live: *live,
-            health: SourceHealth::new(stats.clone()),
-            preview: Arc::new(Preview::new(&self.rules(), info, self.limiter.clone())),
-            latency: metrics::latency_histogram(&stats.name)?,
-            samples: Mutex::default(),
-        };
+        let source = SourceView::new(info, &self.rules(), self.limiter.clone())?;
         let mut sources = lock(&self.sources);
-        sources.retain(|_, earlier| earlier.health.stats.name != stats.name);
-        sources.insert(*id, Arc::new(source));
+        sources.retain(|_, earlier| earlier.health.stats.name != info.stats.name);
+        sources.insert(info.id, Arc::new(source));
         Ok(())
     }
 
@@ -153,30 +119,20 @@ impl Dashboard {
         lock(&self.sources).values().cloned().collect()
     }
 
+    pub fn has_cameras(&self) -> bool {
+        lock(&self.sources).values().any(|source| source.is_live)
+    }
+
     pub fn record(&self, delivery: &Arc<Delivery>) {
         let Some(source) = lock(&self.sources).get(&delivery.source).cloned() else { return };
-        if !delivery.report.lost {
-            source.health.record_result();
-            source.preview.offer(delivery);
-            if delivery.report.is_inferred() {
-                source.latency.observe(delivery.report.latency_ms / 1e3);
-            }
-        }
+        source.record(delivery);
         for message in EventMessage::all_in(delivery, source.is_live) {
             self.recent.record(message, &self.rules());
         }
     }
 
     pub fn sample_rates(&self) {
-        for source in self.sources() {
-            // Skipped frames are noticed only as it is judged.
-            source.health.activity();
-            let mut samples = lock(&source.samples);
-            if samples.front().is_none_or(|last| last.at.elapsed() >= SAMPLE_EVERY) {
-                samples.truncate(SAMPLES - 1);
-                samples.push_front(source.sample());
-            }
-        }
+        self.sources().iter().for_each(|source| source.sample_rate());
     }
 
     pub fn preview(&self, name: &str) -> Option<Arc<Preview>> {
@@ -243,48 +199,6 @@ impl Dashboard {
 
 fn no_store() -> Refusal {
     Refusal::new(StatusCode::NOT_FOUND, "this run has no store")
-}
-
-impl SourceView {
-    fn sample(&self) -> RateSample {
-        let (frames, sum) = (self.latency.get_sample_count(), self.latency.get_sample_sum());
-        let dropped = DropReason::ALL.map(|reason| self.health.stats.dropped(reason)).iter().sum();
-        RateSample { at: Instant::now(), frames, dropped, latency_seconds: sum }
-    }
-
-    fn state(&self, rules: &OutputRules) -> Value {
-        let activity = self.health.activity();
-        let running = activity == Activity::Reported(SourceState::Running);
-        let then = lock(&self.samples).back().copied().filter(|_| running);
-        let now = self.sample();
-        let then = then.unwrap_or(now);
-        let frames = (now.frames - then.frames) as f64;
-        let latency_ms = (now.latency_seconds - then.latency_seconds) * 1e3 / frames;
-        let dropped = now.dropped.saturating_sub(then.dropped) as f64;
-        let summary = self.health.stats.summary();
-        let error = self.health.stats.status().error.clone();
-        let lines = rules.on(&summary.name).lines.into_iter();
-        let directions = lines.filter_map(|line| Some((line.name, line.directions?)));
-        json!({
-            "id": self.number,
-            "name": summary.name,
-            "state": activity,
-            "error": error,
-            "result_age_ms": self.health.silence().as_millis() as u64,
-            "fps": rounded(frames / (now.at - then.at).as_secs_f64().max(1e-3), 1),
-            "latency_ms": (frames > 0.0).then(|| rounded(latency_ms, 1)),
-            "dropped": summary.dropped,
-            "dropped_share": rounded(dropped / (dropped + frames).max(1.0), 2),
-            "skipped": summary.skipped,
-            "deferred_crops": summary.deferred_crops,
-            "reconnects": summary.reconnects,
-            "directions": BTreeMap::from_iter(directions),
-            "live": self.is_live,
-            "started": self.started_ms,
-            "result_gap_ms": self.health.usual_gap().as_millis() as u64,
-            "counts": summary.counts,
-        })
-    }
 }
 
 #[cfg(test)]

@@ -14,6 +14,7 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 use tower_http::services::ServeFile;
 
+use super::clips::Clip;
 use super::connections::Deadline;
 use super::dashboard::Dashboard;
 use super::reply::{Refusal, Reply, blocking, typed};
@@ -23,7 +24,7 @@ use crate::clip::{self, ClipOptions};
 use crate::sink::evidence::{is_blurred, is_ours};
 use crate::store::objects::{self, Jpeg};
 use crate::store::review::is_evidence;
-use crate::store::videos;
+use crate::store::{TimeSpan, videos};
 
 /// Cutting takes cores from the run.
 const LONGEST_CLIP_MINUTES: i64 = 10;
@@ -55,11 +56,13 @@ pub async fn evidence(
         });
     };
     let was_blurred = is_blurred(&real);
-    let file = match h264 {
-        true => page.clips.get(path, &deadline, move |out| clip::to_h264(&real, out)).await?,
-        false => real,
+    let response = if h264 {
+        let clip = page.clips.get(path, &deadline, move |out| clip::to_h264(&real, out)).await?;
+        send_clip(clip, request, deadline).await
+    } else {
+        send(&real, request, deadline).await
     };
-    Ok(marked(&page, was_blurred, send(&file, request, deadline).await?))
+    Ok(marked(&page, was_blurred, response?))
 }
 
 /// With links resolved, it must bear a name that we gave it, and be in the run's folder or be one
@@ -91,9 +94,8 @@ pub async fn clip(
     Extension(deadline): Extension<Deadline>,
     request: Request,
 ) -> Reply {
-    let (store, timezone) = (page.store()?.to_owned(), page.zone_name(None));
-    let zone = clock::zone(timezone.as_deref())?;
-    let within = clock::parse(&from, &zone)?..clock::parse(&to, &zone)?;
+    let span = TimeSpan { from: Some(from), to: Some(to), timezone: page.zone_name(None) };
+    let (store, within) = (page.store()?.to_owned(), span.read(None)?.range());
     if within.end - within.start > LONGEST_CLIP_MINUTES * 60_000 {
         let why = format!("the limit is {LONGEST_CLIP_MINUTES} minutes; use `framepipe clip`");
         return Err(Error::usage(why).into());
@@ -101,10 +103,9 @@ pub async fn clip(
     let key = format!("{:?}", (object, &source, &within, viewing));
     let (seeker, name) = (page.clone(), source.clone());
     let was_blurred = blocking(move || had_blur(&seeker, &name, &within)).await?;
-    let (source, from, to) = (Some(source), Some(from), Some(to));
-    let options = ClipOptions { object, source, from, to, timezone, ..Default::default() };
-    let file = page.clips.get(key, &deadline, move |out| clip::clip(&store, &options, out)).await?;
-    Ok(marked(&page, was_blurred, send(&file, request, deadline).await?))
+    let options = ClipOptions { object, source: Some(source), span, unblurred: false };
+    let clip = page.clips.get(key, &deadline, move |out| clip::clip(&store, &options, out)).await?;
+    Ok(marked(&page, was_blurred, send_clip(clip, request, deadline).await?))
 }
 
 /// Whether every video of that time comes from a run with `blur`.
@@ -122,6 +123,10 @@ async fn send(file: &Path, request: Request, deadline: Deadline) -> Reply {
     let response = ServeFile::new(file).try_call(request).await.context(file.display())?;
     // A client may take as long as it makes progress.
     Ok(response.map(|body| Body::new(body.inspect_frame(move |_| deadline.renew()))))
+}
+
+async fn send_clip(clip: Clip, request: Request, deadline: Deadline) -> Reply {
+    Ok(typed("video/mp4", send(&clip.path(), request, deadline).await?))
 }
 
 #[derive(Deserialize)]

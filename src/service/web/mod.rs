@@ -2,6 +2,7 @@
 
 mod access;
 mod assets;
+mod browser;
 mod cameras;
 mod clips;
 mod connections;
@@ -16,6 +17,8 @@ mod report;
 mod review;
 mod routes;
 mod rules;
+mod search;
+mod source_view;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -53,8 +56,9 @@ impl WebSink {
     ) -> Result<Self> {
         let dashboard = Arc::new(Dashboard::new(plan, rules, for_paths));
         sources.iter().try_for_each(|source| dashboard.add_source(source))?;
-        let HttpListener { socket, auth } = listener;
-        log::info!("live page: http://{}/", socket.local_addr().context("serve")?);
+        let HttpListener { socket, auth, is_shown } = listener;
+        let address = socket.local_addr().context("serve")?;
+        log::info!("live page: http://{address}/");
         let router = routes::router(dashboard.clone(), auth, controller);
         let thread = ServiceThread::spawn("serve", |shutdown| async move {
             let socket = tokio::net::TcpListener::from_std(socket).context("listening")?;
@@ -65,6 +69,9 @@ impl WebSink {
             }
             Ok(())
         })?;
+        if is_shown {
+            browser::open(address);
+        }
         Ok(Self { dashboard, thread })
     }
 }
@@ -87,6 +94,8 @@ pub fn serve_store(
     }
     let plan = PagePlan { store: Some(store.into()), ..plan };
     let page = WebSink::open(HttpListener::bind(&server)?, plan, rules, &[], None)?;
+    // If that fails, a search will say why.
+    let _ = page.dashboard.searcher.prepare(store);
     while !stop.wait(Duration::from_secs(3600)) {}
     page.thread.finish()
 }

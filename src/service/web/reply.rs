@@ -9,9 +9,16 @@ use tokio::sync::Semaphore;
 
 use super::connections::Deadline;
 use crate::base::error::{Error, ErrorKind};
+use crate::base::priority;
+use crate::base::sync::{join, spawn};
 
 /// A small board with a large store needs its time.
 pub const LONGEST: Duration = Duration::from_secs(120);
+
+tokio::task_local! {
+    /// Whether the run had a camera when the request came.
+    pub static IS_BESIDE_CAMERAS: bool;
+}
 
 pub type Reply = Result<Response, Refusal>;
 
@@ -51,12 +58,22 @@ pub fn json_reply(body: &Value) -> Response {
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
 ) -> Result<T, Refusal> {
-    // A long query must not cost a camera its frames.
+    tokio::task::spawn_blocking(work).await.map_err(Error::failure)?
+}
+
+/// The same at a low priority beside cameras, as a query must not cost them frames.
+pub async fn giving_way<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
+) -> Result<T, Refusal> {
+    if !IS_BESIDE_CAMERAS.get() {
+        return blocking(work).await;
+    }
+    // A thread cannot get its priority back, and those of the pool draw pictures and save edits too.
     let work = || {
-        crate::base::priority::lower();
+        priority::lower();
         work()
     };
-    tokio::task::spawn_blocking(work).await.map_err(Error::failure)?
+    blocking(|| join(spawn("query", work)?)).await
 }
 
 /// The same for long work, of which only so much goes on at once as leaves threads for the pictures.
@@ -64,5 +81,5 @@ pub async fn in_turn(deadline: &Deadline, work: impl FnOnce() -> Reply + Send + 
     static TURNS: Semaphore = Semaphore::const_new(2);
     deadline.allow(LONGEST);
     let turn = TURNS.acquire().await;
-    blocking(move || (work(), turn).0).await
+    giving_way(move || (work(), turn).0).await
 }

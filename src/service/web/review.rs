@@ -1,24 +1,22 @@
-//! Review's lists: alerts, events, objects and what a search finds.
+//! Review's lists: alerts, events and objects.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use axum::Extension;
 use axum::extract::{Query, State};
 use rusqlite::Connection;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::connections::Deadline;
 use super::dashboard::Dashboard;
-use super::reply::{Reply, blocking, in_turn, json_reply};
+use super::reply::{Reply, giving_way, json_reply};
 use crate::base::clock;
-use crate::base::error::{Context, Error, Result};
-use crate::search::{self, SearchOptions};
-use crate::store::objects;
+use crate::base::error::{Error, Result};
+use crate::search;
 use crate::store::review::{Catalog, Cursor, Narrowing, PastEvent};
+use crate::store::{TimeSpan, objects};
 
-const PAGE: usize = 48;
+pub const PAGE: usize = 48;
 /// A sketch of a path needs no more.
 const MOST_POINTS: usize = 40;
 
@@ -44,12 +42,10 @@ pub struct ListQuery {
     key: Option<String>,
     /// The `next` of an earlier answer.
     before: Option<String>,
-    words: Option<String>,
-    like: Option<i64>,
 }
 
 pub async fn catalog(State(page): State<Arc<Dashboard>>) -> Reply {
-    blocking(move || {
+    giving_way(move || {
         let mut catalog = Catalog::default();
         if page.plan.store.is_some() {
             catalog = page.ask_store(Catalog::read)?;
@@ -66,7 +62,7 @@ pub async fn catalog(State(page): State<Arc<Dashboard>>) -> Reply {
 }
 
 pub async fn list(State(page): State<Arc<Dashboard>>, Query(query): Query<ListQuery>) -> Reply {
-    blocking(move || {
+    giving_way(move || {
         let (kind, narrowing) = (query.kind, query.narrowing(&page)?);
         let listed = if page.plan.store.is_none() && kind == Kind::Alerts {
             let mut alerts = page.recent.alerts.all();
@@ -116,14 +112,15 @@ fn stored(
 
 /// What shows an object: its thumbnail, or else its path and its box, `at` an event or half way.
 /// Null if there is none of that number.
-fn object(store: &Connection, number: i64, at: Option<i64>) -> rusqlite::Result<Value> {
+pub fn object(store: &Connection, number: i64, at: Option<i64>) -> rusqlite::Result<Value> {
     let Some(object) = objects::object(store, number)? else { return Ok(Value::Null) };
     let (first_ms, last_ms) = (object.first_ms(), object.last_ms());
     let points = object.path.iter().step_by(object.path.len().div_ceil(MOST_POINTS));
     let feet = points.chain(object.path.last()).map(|it| it.bbox);
+    let view = objects::view(store, number)?;
     let mut item = json!({
         "object": number,
-        "has_view": objects::view(store, number)?.is_some(),
+        "has_view": view.is_some(),
         "path": Vec::from_iter(feet.map(|[x1, _, x2, y2]| [x1.midpoint(x2), y2])),
         "box": object.box_at(at.unwrap_or(first_ms.midpoint(last_ms)).clamp(first_ms, last_ms)),
     });
@@ -132,42 +129,16 @@ fn object(store: &Connection, number: i64, at: Option<i64>) -> rusqlite::Result<
         item["label"] = json!(object.label);
         item["time"] = clock::format(first_ms).into();
         item["seen_ms"] = (last_ms - first_ms).into();
+        item["view_ms"] = view.map_or(0, |view| view.time_ms - first_ms).into();
         item["attributes"] = json!(object.traits.attributes);
     }
     Ok(item)
 }
 
-pub async fn search(
-    State(page): State<Arc<Dashboard>>,
-    Extension(deadline): Extension<Deadline>,
-    Query(query): Query<ListQuery>,
-) -> Reply {
-    in_turn(&deadline, move || {
-        let ListQuery { from, to, timezone, source, class, words, like, .. } = query;
-        let words = || search::Query::Words(words.unwrap_or_default());
-        let wanted = like.map_or_else(words, search::Query::Object);
-        let (source, classes) = (Vec::from_iter(source), Vec::from_iter(class));
-        let timezone = page.zone_name(timezone);
-        let options =
-            SearchOptions { top: PAGE, from, to, timezone, source, classes, ..Default::default() };
-        let found = page.searcher.search(&[page.store()?], &wanted, &options)?;
-        let mut items: Vec<_> = page.ask_store(|store| {
-            found.hits.iter().map(|hit| object(store, hit.object, None)).collect()
-        })?;
-        items.retain(|item| !item.is_null());
-        Ok(json_reply(&json!({"items": items, "notes": found.notes})))
-    })
-    .await
-}
-
 impl ListQuery {
     fn narrowing(self, page: &Dashboard) -> Result<Narrowing> {
         let Self { from, to, timezone, source, name, class, key, before, .. } = self;
-        let zone = clock::zone(page.zone_name(timezone).as_deref())?;
-        let time = |key, text: Option<String>, or| {
-            text.map_or(Ok(or), |text| clock::parse(&text, &zone).context(key))
-        };
-        let within = time("from", from, i64::MIN)?..time("to", to, i64::MAX)?;
+        let within = TimeSpan { from, to, timezone: page.zone_name(timezone) }.read(None)?.range();
         let all = Narrowing::latest(if key.is_some() { 1 } else { PAGE + 1 });
         let before = before.map_or(Ok(all.before), |text| serde_json::from_str(&text));
         let before = before.map_err(|_| Error::usage("`before` must be an answer's `next`"))?;

@@ -17,8 +17,8 @@ use super::assets::{ASSETS, PAGE};
 use super::control::{self, Controller};
 use super::dashboard::Dashboard;
 use super::preview::FRAME_WAIT;
-use super::reply::{json_reply, typed};
-use super::{media, report, review};
+use super::reply::{IS_BESIDE_CAMERAS, json_reply, typed};
+use super::{media, report, review, search};
 use crate::base::clock;
 
 /// The browser runs no script but ours, and loads nothing from elsewhere.
@@ -45,11 +45,13 @@ pub fn router(
         .route("/heatmap.jpg", report_as(report::heat_map))
         .route("/catalog", get(review::catalog))
         .route("/review", get(review::list))
-        .route("/search", get(review::search))
+        .route("/search", get(search::answer))
+        .route("/search/prepare", get(search::prepare))
         .route("/evidence", get(media::evidence))
         .route("/clip", get(media::clip))
         .route("/thumbnail", get(media::thumbnail))
         .route("/scene", get(media::scene))
+        .route_layer(middleware::from_fn_with_state(dashboard.clone(), note_cameras))
         .route_layer(middleware::from_fn_with_state(auth.clone(), guard))
         .route("/", get(page).with_state(auth))
         .route("/healthz", get(health));
@@ -77,6 +79,14 @@ async fn guard(State(auth): State<Auth>, request: Request, next: Next) -> Respon
         Some(refusal) => refusal.into_response(),
         None => next.run(request).await,
     }
+}
+
+async fn note_cameras(
+    State(page): State<Arc<Dashboard>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    IS_BESIDE_CAMERAS.scope(page.has_cameras(), next.run(request)).await
 }
 
 async fn refuse_other_sites(request: Request, next: Next) -> Response {

@@ -45,16 +45,24 @@ fn show_opens_the_page_that_it_serves() {
     let scratch = walk();
     scratch.write("browser", "#!/bin/sh\necho \"$1\" >opened\n");
     std::fs::set_permissions(scratch.path("browser"), PermissionsExt::from_mode(0o755)).unwrap();
-    let mut command = scratch.command(&format!("{RUN} walk.mp4 --loop --show"));
-    let run = scratch.start(command.env("BROWSER", scratch.path("browser")));
-    let opened =
-        wait_for("the browser", || Some(scratch.read("opened")).filter(|it| it.ends_with('\n')));
-    assert!(opened.starts_with("http://127.0.0.1:"), "{opened}");
-    wait_for("the same address", || {
-        run.stderr().contains(&format!("live page: {opened}")).then_some(())
-    });
+    let show = |args: &str| {
+        scratch.write("opened", "");
+        let run = scratch.start(scratch.command(args).env("BROWSER", scratch.path("browser")));
+        let opened = wait_for("the browser", || {
+            Some(scratch.read("opened")).filter(|it| it.ends_with('\n'))
+        });
+        assert!(opened.starts_with("http://127.0.0.1:"), "{opened}");
+        assert!(run.stderr().contains(&format!("live page: {opened}")));
+        run
+    };
+    let run =
+        show(&format!("{RUN} walk.mp4 --loop --realtime --store a.db --jsonl r.jsonl --show"));
+    wait_for("a result", || scratch.read("r.jsonl").find('\n'));
     run.signal("INT");
-    run.wait().success();
+    run.wait().ends(0, &["to look at it again: framepipe serve a.db --show"]);
+    let served = show("serve a.db --show");
+    served.signal("INT");
+    served.wait().success();
 }
 
 #[test]

@@ -77,7 +77,8 @@ fn under_nohup_a_hangup_changes_nothing() {
     await_results(&run, seen + 30);
     assert!(!run.stderr().contains("finishing"));
     run.signal("TERM");
-    run.wait().ends(0, &["finishing", "not complete"]);
+    // It is a camera, which is ended so.
+    assert!(!run.wait().ends(0, &["finishing"]).stderr.contains("not complete"));
 }
 
 #[test]

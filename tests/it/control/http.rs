@@ -139,14 +139,19 @@ fn a_stored_password_is_never_shown_and_goes_only_to_its_own_address() {
         wait_for_source(&served, name, |source| source["id"] == id && has_failed(source));
         assert!(logins(&format!("/{name}")) > before);
 
-        expect(&served, &request, json!({"uri": format!("http://{server}/moved")}), 200);
+        let other = if name == "c" {
+            json!({"username": ""})
+        } else {
+            json!({"uri": format!("http://{server}/moved")})
+        };
+        expect(&served, &request, other, 200);
         wait_for_source(&served, name, |source| source["id"] == id + 1 && has_failed(source));
         assert_eq!(logins("/moved"), 0);
         let shown = ["/sources", "/state", "/metrics"].map(|path| served.get(path).text());
         assert!(!(shown.concat() + &served.run.stderr()).contains("s3cret"));
     }
     let left = scratch.read("c.toml");
-    assert!(!left.contains("s3cret") && !left.contains("SECRET"), "{left}");
+    assert!(["s3cret", "SECRET", "username"].iter().all(|it| !left.contains(it)), "{left}");
 }
 
 #[test]

@@ -54,11 +54,18 @@ fn each_viewer_gets_the_size_that_it_asks_for() {
         for size in [160, 240, 320] {
             let served = &served;
             scope.spawn(move || {
+                let mut number = 0;
                 for _ in 0..10 {
-                    let jpeg = served.wait_for_picture(&format!("source=wide&size={size}&after=0"));
-                    assert_eq!(image::load_from_memory(&jpeg).unwrap().width(), size);
-                    let reply = served.get(&format!("/picture?source=wide&size={size}"));
+                    let path = format!("/picture?source=wide&size={size}&after={number}");
+                    let reply = wait_for("a picture", || {
+                        Some(served.get(&path)).filter(|it| it.status == 200)
+                    });
                     assert_eq!(image::load_from_memory(&reply.body).unwrap().width(), size);
+                    let mut lines = reply.head.lines();
+                    let given =
+                        lines.find_map(|it| it.strip_prefix("x-picture-number: ")?.parse().ok());
+                    assert!(given > Some(number));
+                    number = given.unwrap();
                 }
             });
         }

@@ -105,8 +105,17 @@ fn a_store_is_served_with_no_run_and_searched() {
     let [red, _, blue] = thumbnail.get_pixel(thumbnail.width() / 2, thumbnail.height() / 2).0;
     assert!(red < 60 && blue > 200);
     assert_eq!(first("like=1")["object"], 3);
+    assert_eq!(
+        ["blue", "green"].map(|it| first(&format!("words={it}"))["is_weak"].take()),
+        [false, true]
+    );
+    assert_eq!(served.get("/search/prepare").status, 204);
     let long = "clip?source=door&from=2026-03-02&to=2026-03-03";
-    for wrong in ["search?words=", "review?before=x", "review?from=x", "report?line=1,2", long] {
+    // What is covered goes by `source`, so it must be the object's.
+    let other = "clip?object=1&source=yard&from=2026-03-02T08:00Z&to=2026-03-02T08:01Z";
+    for wrong in
+        [other, "search?words=", "review?before=x", "review?from=x", "report?line=1,2", long]
+    {
         assert_eq!(served.get(&format!("/{wrong}")).status, 400, "{wrong}");
     }
     served.stop();
@@ -129,8 +138,21 @@ fn a_saved_video_is_covered_by_its_own_run_on_the_day_that_blur_comes() {
             [0, 500].map(|ms| jiff::Timestamp::from_millisecond(start_ms + ms).unwrap());
         let clip = served.get(&format!("/clip?source=door&from={from}&to={to}"));
         assert_eq!(clip.status, 200, "{}", clip.text());
+        assert!(clip.head.contains("content-type: video/mp4") && &clip.body[4..8] == b"ftyp");
         clip.head.contains("x-before-blur")
     };
     assert_eq!(["clear.mp4", "blurred.mp4"].map(is_covered), [true, false]);
     served.stop();
+}
+
+#[test]
+fn a_query_lowers_the_priority_of_no_thread_that_does_other_work() {
+    let scratch = walk();
+    let served = Served::start(&scratch, CAMERA, &[]);
+    assert_eq!(served.get("/catalog").status, 200);
+    let levels =
+        format!("cat /proc/{}/task/*/stat | grep '(serve)' | cut -d' ' -f19", served.run.id());
+    let levels = String::from_utf8(scratch.sh(&levels)).unwrap();
+    assert!(levels.lines().count() > 1, "{levels}");
+    assert!(levels.lines().all(|it| Some(it) == levels.lines().next()), "{levels}");
 }

@@ -176,7 +176,7 @@ fn a_picture_has_the_frames_true_shape() {
     let scratch = walk();
     scratch.sh("ffmpeg -v error -i walk.mp4 -vf setsar=2 wide.mp4");
     let served = Served::start(&scratch, "wide.mp4 --realtime --loop", &[]);
-    for (query, size) in [("", (320, 96)), ("&size=160", (160, 48))] {
+    for (query, size) in [("", (320, 96)), ("&size=160&after=0", (160, 48))] {
         let jpeg = served.wait_for_picture(&format!("source=wide{query}"));
         let picture = image::load_from_memory(&jpeg).unwrap().into_rgb8();
         assert_eq!(picture.dimensions(), size);
@@ -222,7 +222,7 @@ fn a_token_guards_everything_that_tells_of_the_run() {
         assert!(served.get(&format!("{path}token=s3cret")).status < 300, "{path}");
     }
     for route in
-        "catalog review search clip thumbnail scene report.html paths.jpg heatmap.jpg".split(' ')
+        "catalog review search search/prepare clip thumbnail scene report.html paths.jpg heatmap.jpg".split(' ')
     {
         assert_eq!(served.get(&format!("/{route}")).status, 401, "{route}");
     }

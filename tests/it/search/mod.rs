@@ -112,6 +112,10 @@ fn an_example_is_found_across_cameras_and_stores_within_the_filters() {
     assert_eq!(firsts("--like 2", 1), json!([["yard.db", 2]]));
     photo(&scratch, "green.jpg", "lime", "0:0:96:96");
     assert_eq!(firsts("--like green.jpg", 1), json!([["yard.db", 1]]));
+    assert_eq!(
+        firsts("red --source door,yard --from 2026-03-02T08:00:12", 9),
+        json!([["site.db", 3]])
+    );
     assert_eq!(firsts("red --source yard --to 2026-03-02T08:00:05", 9), json!([["yard.db", 1]]));
     assert_eq!(firsts("blue --from 2026-03-02T08:00:12", 9), json!([["site.db", 3]]));
     assert_eq!(firsts("blue --classes car", 9), json!([]));
@@ -213,6 +217,7 @@ fn what_cannot_be_searched_gets_a_clear_error() {
         ("search site.db --like 99", 2, "no object 99"),
         ("search site.db", 2, "say what to look for"),
         ("search site.db a red coat", 2, "words go in quotes"),
+        ("search site.db red --source dor", 2, "no source `dor`; the sources are: door"),
         ("search site.db red --top 0", 2, "top must be"),
         ("search site.db red --sheet plain.db", 2, "plain.db"),
         (&format!("search site.db {}", "red".repeat(99)), 2, "too long"),

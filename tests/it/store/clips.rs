@@ -59,7 +59,7 @@ fn an_object_is_marked_and_a_span_has_just_its_frames_across_files() {
         ("clip b.db --object 1 -o span.mp4", 1, "no run has written"),
         ("clip a.db --object 1 -o a.db", 2, "is a database"),
         (&format!("clip a.db --object 1 -o {}", name_at(6)), 2, "is footage of a.db"),
-        (&format!("{span} --source yard -o span.mp4"), 2, "one of the store's: `day`"),
+        (&format!("{span} --source yard -o span.mp4"), 2, "one of these: `day`"),
         ("clip a.db --from 2026-04-01 --to 2026-04-02 -o span.mp4", 1, "no recording of that time"),
     ] {
         scratch.run(args).ends(code, &[words]);
