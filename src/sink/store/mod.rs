@@ -2,6 +2,7 @@
 //! so after a kill the store has all of the time that it covers, and no other.
 
 mod camera_time;
+mod empty;
 mod following;
 mod objects;
 mod patch;
