@@ -44,15 +44,19 @@ pub fn save_report(
     files: &ReportFiles,
 ) -> Result<()> {
     options.inputs(stores).spare(files.all())?;
+    if files.all().next().is_none() {
+        return Ok(());
+    }
+    let is_watched = is_watched(stores, options)?;
     if let Some(path) = &files.csv {
-        table(stores, options)?.save_csv(path)?;
+        table(stores, options, is_watched)?.save_csv(path)?;
     }
     if files.heatmap.is_some() || files.paths.is_some() {
         let overviews = store::overviews(stores, options)?;
         for (layer, path) in [(Layer::Heat, &files.heatmap), (Layer::Paths, &files.paths)] {
             path.iter().try_for_each(|path| save_overviews(&overviews, layer, path))?;
         }
-        if overviews.iter().all(|overview| overview.objects == 0) {
+        if is_watched && overviews.iter().all(|overview| overview.objects == 0) {
             log::warn!("there is no object to draw in this time");
         }
         for (source, still) in
@@ -69,27 +73,31 @@ pub fn save_report(
     Ok(())
 }
 
-/// Writes `files`, or prints the table if there are none.
+/// Writes `files`. It prints the table if there are none, or a comparison that none of them has.
 pub fn report(stores: &[PathBuf], options: &ReportOptions, files: &ReportFiles) -> Result<()> {
-    if files.all().next().is_some() {
-        return save_report(stores, options, files);
+    save_report(stores, options, files)?;
+    let is_due = options.against.is_some() && files.csv.is_none() && files.html.is_none();
+    if files.all().next().is_some() && !is_due {
+        return Ok(());
     }
-    let table = table(stores, options)?;
+    let table = table(stores, options, is_watched(stores, options)?)?;
     files::write_output(Path::new("-"), |target| table.write_table(target))
 }
 
-fn table(stores: &[impl AsRef<Path>], options: &ReportOptions) -> Result<Report> {
+/// Whether anything was in the time that is asked for. If not, it says when something was.
+fn is_watched(stores: &[impl AsRef<Path>], options: &ReportOptions) -> Result<bool> {
+    Ok(store::unwatched(stores, options)?.map(|notice| options.warnings.say(notice)).is_none())
+}
+
+fn table(stores: &[impl AsRef<Path>], options: &ReportOptions, is_watched: bool) -> Result<Report> {
     let (report, mut is_empty) = (store::report(stores, options)?, true);
     report.each_row(|_| {
         is_empty = false;
         ControlFlow::Break(())
     })?;
-    if !is_empty {
-        return Ok(report);
-    }
-    match (store::unwatched(stores, options)?, options.table) {
-        (Some(notice), _) => log::warn!("{notice}"),
-        (_, Table::Counts) if options.rules.is_none() => log::warn!(
+    match options.table {
+        _ if !(is_empty && is_watched) => {}
+        Table::Counts if options.rules.is_none() => log::warn!(
             "no source was watched with a line or a zone in this time; --line or --config counts \
              from the stored paths"
         ),

@@ -17,11 +17,29 @@ pub fn read(path: &Path) -> Result<Option<Connection>> {
         return Err(Error::usage(format!("{}: a store must be a file", path.display())));
     }
     let read = || {
-        let connection = connect(path, OpenFlags::empty())?;
+        let mut connection = connect(path, OpenFlags::empty())?;
+        if lacks_room_for_log(&connection) {
+            let uri = gio::prelude::FileExt::uri(&gio::File::for_path(path));
+            let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+            connection = Connection::open_with_flags(format!("{uri}?immutable=1"), flags)
+                .map_err(Error::failure)?;
+        }
         Ok(is_ours(&connection, path)?.then_some(connection))
     };
     let opened: Result<_> = if path.exists() { read() } else { Ok(None) };
     opened.context(path.display())
+}
+
+/// A copy of a store that was in use still asks for a log, which cannot be made in a folder that is
+/// read-only. While it has none, no run is writing it.
+fn lacks_room_for_log(store: &Connection) -> bool {
+    let read = store.busy_timeout(Duration::ZERO).and_then(|()| schema::version(store));
+    let code = read.err().and_then(|error| error.sqlite_error_code());
+    let has_no =
+        |suffix| store.path().is_some_and(|it| !Path::new(&format!("{it}{suffix}")).exists());
+    matches!(code, Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen))
+        && has_no("-wal")
+        && has_no("-journal")
 }
 
 /// For a query, in which all tables are seen as of one moment.

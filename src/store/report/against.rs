@@ -112,9 +112,7 @@ fn read(text: &str, ours: &Periodic) -> Result<(Vec<usize>, Vec<Pair>)> {
         }
         let row = || {
             let keys = used.iter().map(|&(column, place)| key(ours, column, cell(place)));
-            let manual = cell(counts).trim_end_matches(".0").parse::<u32>().map_err(|_| {
-                Error::usage(format!("`{}` is not a count, which is a whole number", cell(counts)))
-            })?;
+            let manual = whole_number(cell(counts))?;
             Ok::<_, Error>((keys.collect::<Result<Vec<_>>>()?, manual))
         };
         let (keys, manual) = row()
@@ -129,6 +127,14 @@ fn read(text: &str, ours: &Periodic) -> Result<(Vec<usize>, Vec<Pair>)> {
         return Err(Error::usage("it has no counts under its heading"));
     }
     Ok((used.into_iter().map(|(column, _)| column).collect(), pairs))
+}
+
+/// As a spreadsheet may write it. `1.000` may be a thousand, so it is refused.
+fn whole_number(text: &str) -> Result<u32> {
+    let is_ambiguous = text.split_once('.').is_some_and(|(_, decimals)| decimals.len() == 3);
+    let number = text.parse::<f64>().ok().filter(|&it| f64::from(it as u32) == it && !is_ambiguous);
+    let refusal = || Error::usage(format!("`{text}` is not a count, which is a whole number"));
+    number.map(|it| it as u32).ok_or_else(refusal)
 }
 
 /// A manual row's `text` in one of our key columns, as we would write it.

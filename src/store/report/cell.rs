@@ -25,6 +25,11 @@ pub enum Cell {
 /// Takes rows until it breaks.
 pub type TakeRow<'a> = &'a mut dyn FnMut(&[Cell]) -> ControlFlow<()>;
 
+/// That of the attribute `name`, in a table that has the `others`.
+pub fn attribute_column(name: &str, others: &[&str]) -> String {
+    if others.contains(&name) { format!("{name}_attribute") } else { name.to_owned() }
+}
+
 impl Cell {
     pub(crate) fn text(text: impl Display) -> Self {
         Self::Text(text.to_string())

@@ -1,13 +1,19 @@
 //! The table of what was counted at the time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 
-use super::count::{ALERT, Tallies};
 use super::options::Table;
+use super::reader::StoreReader;
 use super::series::{Figures, Groups, Periodic};
 use super::stores::Stores;
 use crate::base::coverage::{Coverage, Spans};
 use crate::base::error::{Context, Result};
+
+/// The `direction` of an alert's rows.
+const ALERT: &str = "alert";
+/// Between the fields of a key.
+const SEPARATOR: u8 = 0xFF;
 
 /// Both directions of each line and zone that was ever watched, and each alert that was raised.
 pub fn counts(stores: &Stores) -> Result<Periodic> {
@@ -27,7 +33,7 @@ pub fn counts(stores: &Stores) -> Result<Periodic> {
     let calendar = stores.calendar(stores.within(extent.extent()))?;
     let (by, mut tallies) = (&stores.options.by, Tallies::default());
     for reader in stores.readers.iter().filter(|_| !calendar.within.is_empty()) {
-        let counted = reader.count(&calendar.within, &calendar.boundaries, by, &mut tallies);
+        let counted = count(reader, &calendar.within, &calendar.boundaries, by, &mut tallies);
         counted.context(reader.path.display())?;
     }
 
@@ -66,4 +72,70 @@ pub fn counts(stores: &Stores) -> Result<Periodic> {
         table.names.insert(name);
     }
     Ok(table)
+}
+
+/// The number of events in each period that has any, by their source, name, direction (`alert` for
+/// an alert) and further columns.
+#[derive(Default)]
+struct Tallies(HashMap<Vec<u8>, BTreeMap<usize, u64>>);
+
+impl Tallies {
+    fn into_series(self) -> impl Iterator<Item = (Vec<String>, BTreeMap<usize, u64>)> {
+        self.0.into_iter().map(|(key, counts)| {
+            let fields = key.split(|&byte| byte == SEPARATOR).skip(1);
+            (fields.map(|field| String::from_utf8_lossy(field).into_owned()).collect(), counts)
+        })
+    }
+}
+
+/// Adds the events `within` a time to the periods between `boundaries`. One pass over the rows
+/// takes a fraction of the time in which SQLite sorts them into groups.
+fn count(
+    reader: &StoreReader,
+    within: &Range<i64>,
+    boundaries: &[i64],
+    by: &[String],
+    Tallies(tallies): &mut Tallies,
+) -> rusqlite::Result<()> {
+    let column = |name: &String| match name.as_str() {
+        "class" => ", class".to_owned(),
+        name => {
+            let path = format!("$.{}.label", serde_json::Value::from(name));
+            format!(", json_extract(attributes, '{}')", path.replace('\'', "''"))
+        }
+    };
+    // Rows come twice as fast without the index.
+    let is_most = reader.extent()?.is_none_or(|all| {
+        let asked = within.end.min(all.end).saturating_sub(within.start.max(all.start));
+        asked > all.end.saturating_sub(all.start) / 2
+    });
+    let mut query = reader.store.prepare(&format!(
+        "SELECT time_ms, source, name, iif(type = 'alert', type, direction) {}
+             FROM events {} WHERE time_ms >= ? AND time_ms < ?",
+        String::from_iter(by.iter().map(column)),
+        if is_most { "NOT INDEXED" } else { "" },
+    ))?;
+    let (mut rows, mut key, mut period) = (query.query([within.start, within.end])?, vec![], 0);
+    while let Some(row) = rows.next()? {
+        let time: i64 = row.get(0)?;
+        if !reader.repeated.is_empty()
+            && let Some(repeated) = reader.repeated.get(row.get_ref(1)?.as_str()?)
+            && repeated.has(row.get_ref(2)?.as_str()?, row.get_ref(3)?.as_str() == Ok(ALERT), time)
+        {
+            continue;
+        }
+        key.clear();
+        for column in 1..4 + by.len() {
+            key.push(SEPARATOR);
+            key.extend(row.get_ref(column)?.as_bytes_or_null()?.unwrap_or_default());
+        }
+        if !(boundaries[period]..boundaries[period + 1]).contains(&time) {
+            period = boundaries.partition_point(|&start| start <= time) - 1;
+        }
+        match tallies.get_mut(&key) {
+            Some(counts) => *counts.entry(period).or_default() += 1,
+            None => _ = tallies.insert(key.clone(), [(period, 1)].into()),
+        }
+    }
+    Ok(())
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
-use super::cell::{Cell, TakeRow};
+use super::cell::{Cell, TakeRow, attribute_column};
 use super::parts::Connections;
 use super::periods::local;
 use super::scan::{Batch, Detail, Followed, Paths, SourcePaths};
@@ -36,8 +36,9 @@ impl Listing {
     }
 
     pub fn columns(&self) -> Vec<String> {
-        let attributes = self.attributes.iter().map(String::as_str);
-        COLUMNS.into_iter().chain(attributes).chain(["coverage"]).map(String::from).collect()
+        let all = [&COLUMNS[..], &["coverage"]].concat();
+        let attributes = self.attributes.iter().map(|name| attribute_column(name, &all));
+        COLUMNS.map(String::from).into_iter().chain(attributes).chain(["coverage".into()]).collect()
     }
 
     /// In the order of their first times.

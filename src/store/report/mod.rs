@@ -3,13 +3,13 @@
 mod afterwards;
 mod against;
 mod cell;
-mod count;
 mod events;
 mod listing;
 mod options;
 mod overview;
 mod parts;
 mod periods;
+mod reader;
 mod repeats;
 mod scan;
 mod series;

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::sync::Arc;
 
-use super::count::StoreReader;
+use super::reader::StoreReader;
+use super::warnings::Warnings;
 use crate::base::clock;
 use crate::base::coverage::Coverage;
 use crate::base::error::{Context, Error, Result};
@@ -22,7 +23,7 @@ enum Key<'a> {
 
 /// Leaves footage to the store that began earliest with its source, as that one has followed the
 /// tracks that lead into it. Refuses stores that disagree about it.
-pub fn leave_out(readers: &mut [StoreReader]) -> Result<()> {
+pub fn leave_out(readers: &mut [StoreReader], warnings: &Warnings) -> Result<()> {
     if readers.len() < 2 {
         return Ok(());
     }
@@ -75,9 +76,10 @@ pub fn leave_out(readers: &mut [StoreReader]) -> Result<()> {
     for StoreReader { path, repeated, .. } in readers {
         for source in repeated.keys() {
             let path = path.display();
-            log::info!(
-                "{path}: another store has some of its footage of {source}, which counts once"
-            );
+            let text = format!("{path}: another store has some of its footage of {source}");
+            if warnings.is_new(&text) {
+                log::info!("{text}, which counts once");
+            }
         }
     }
     Ok(())

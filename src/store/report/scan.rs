@@ -1,13 +1,14 @@
 //! Goes through the stored objects on several threads, about an hour of one source at a time.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{ControlFlow, Range};
 use std::path::PathBuf;
 
 use jiff::tz::TimeZone;
 
-use super::count::StoreReader;
 use super::parts::{Connections, Part, Parts};
+use super::reader::StoreReader;
 use super::stored_rules;
 use super::stores::Stores;
 use super::warnings::Warnings;
@@ -74,10 +75,7 @@ impl Paths {
         for (store, reader) in stores.readers.iter().enumerate() {
             let kept = objects::coverage(&reader.store).context(reader.path.display())?;
             for (name, spans) in kept.into_iter().filter(|(name, _)| stores.wants(name)) {
-                let (rules, watched, parts) = (all.entry(name.clone()))
-                    .or_insert_with(|| (given.on(&name), Spans::default(), Vec::new()));
-                stored_rules::complete(rules, reader, &name, !given.draws_any())
-                    .context(reader.path.display())?;
+                let (watched, parts): &mut (Spans, Vec<_>) = all.entry(name.clone()).or_default();
                 spans.iter().for_each(|span| watched.add(span));
                 extent.add(spans.extent().unwrap_or_default());
                 let repeated = reader.repeated.get(&name).map(|it| it.coverage.any.clone());
@@ -86,7 +84,14 @@ impl Paths {
         }
         let paths = Vec::from_iter(stores.readers.iter().map(|reader| reader.path.to_owned()));
         let mut connections = Connections::new(&paths);
-        let sources = all.into_iter().map(|(name, (rules, watched, parts))| {
+        let sources = all.into_iter().map(|(name, (watched, parts))| {
+            // The store that watched last says where a line is, in whatever order they are named.
+            let (mut rules, mut latest) = (given.on(&name), Vec::from_iter(&parts));
+            latest.sort_by_key(|part| Reverse(part.watched.extent().map(|it| it.end)));
+            for reader in latest.iter().map(|part| &stores.readers[part.store]) {
+                stored_rules::complete(&mut rules, reader, &name, !given.draws_any())
+                    .context(reader.path.display())?;
+            }
             let parts = Parts::new(&name, parts, &mut connections)?;
             Ok(SourcePaths { name, hindsight: Hindsight::new(rules, watched), parts })
         });

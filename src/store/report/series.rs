@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
-use super::cell::{Cell, TakeRow};
+use super::cell::{Cell, TakeRow, attribute_column};
 use super::options::Table;
 use super::periods::Calendar;
 use crate::base::coverage::Spans;
@@ -113,8 +113,10 @@ impl Periodic {
 
     /// The columns that say what a row is about.
     pub fn key_columns(&self) -> Vec<String> {
-        let own = ["start", "source"].iter().chain(self.table.keys()).map(|&it| it.to_owned());
-        own.chain(self.by.iter().cloned()).collect()
+        let keys = [&["start", "source"], self.table.keys()].concat();
+        let all = [&keys, self.table.figures(), &["coverage"]].concat();
+        let by = self.by.iter().map(|name| attribute_column(name, &all));
+        keys.into_iter().map(String::from).chain(by).collect()
     }
 
     /// A line's values for those.

@@ -4,7 +4,7 @@ use rusqlite::Connection;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::count::StoreReader;
+use super::reader::StoreReader;
 use crate::analytics::SourceRules;
 use crate::base::error::{Context, Result};
 

@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 use std::path::Path;
 
-use super::count::StoreReader;
 use super::options::ReportOptions;
 use super::periods::{Calendar, Every, local};
+use super::reader::StoreReader;
 use super::repeats;
 use crate::base::clock;
 use crate::base::coverage::Spans;
@@ -31,7 +31,7 @@ impl<'a> Stores<'a> {
         let paths = paths.iter().map(AsRef::as_ref);
         let paths = paths.filter(|path| path.canonicalize().map_or(true, |real| seen.insert(real)));
         let mut readers = paths.map(StoreReader::open).collect::<Result<Vec<_>>>()?;
-        repeats::leave_out(&mut readers)?;
+        repeats::leave_out(&mut readers, &options.warnings)?;
         let mut known = BTreeSet::new();
         known.extend(readers.iter().flat_map(|it| &it.watched).map(|it| it.source.as_str()));
         let sources = chosen_sources(&options.source, &known)?;

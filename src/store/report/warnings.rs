@@ -10,8 +10,12 @@ use crate::base::sync::lock;
 pub struct Warnings(Arc<Mutex<HashSet<String>>>);
 
 impl Warnings {
+    pub fn is_new(&self, text: &str) -> bool {
+        lock(&self.0).insert(text.to_owned())
+    }
+
     pub fn say(&self, text: String) {
-        if lock(&self.0).insert(text.clone()) {
+        if self.is_new(&text) {
             log::warn!("{text}");
         }
     }

@@ -8,7 +8,7 @@ const ASK: &str = "a.db -c rules.toml --every 20s --against hand.csv";
 fn each_row_gets_its_difference_however_the_file_was_saved() {
     let scratch = scratch();
     let clean = "start,name,direction,count\n2026-03-02T08:00:00Z,middle,east,6\n2026-03-02T08:00:20Z,middle,east,0\n";
-    let saved = "\u{feff}sep=;\r\nMain St, count of 2 March\r\nCount;Start;Name;Direction;Notes\r\n6;8:00;Middle ;EAST;\"a;b\"\r\n\
+    let saved = "\u{feff}sep=;\r\nMain St, count of 2 March\r\nCount;Start;Name;Direction;Notes\r\n6.00;8:00;Middle ;EAST;\"a;b\"\r\n\
                  0;2026-03-02 08:00:20;middle;east;\r\n;;;;\r\n;2026-03-02 08:00;middle;west;\r\n";
     for text in [clean, saved] {
         scratch.write("hand.csv", text);
@@ -19,6 +19,8 @@ fn each_row_gets_its_difference_however_the_file_was_saved() {
     scratch
         .run(&format!("report {}", ASK.replace("20s", "10s")))
         .ends(0, &["give --every their length"]);
+    let printed = scratch.run(&format!("report {ASK} --paths a.png")).success().stdout;
+    assert!(printed.contains("26.83"), "{printed}");
     scratch.write("hand.csv", "from,to,count\nleft,right,2\nleft,middle,2\n");
     let rows = ["left,right,2,2,0,0.0,0.0,1.0", "left,middle,0,2,-2,2.0,18.97,1.0"];
     assert_eq!(csv(&scratch, &format!("{ASK} --table movements"))[1..], rows);
@@ -35,6 +37,7 @@ fn a_file_that_does_not_fit_is_refused_by_its_line() {
             "line 3: no `name` is `lift`; there are: left, middle, right",
         ),
         ("name,count\nleft,many", "line 2: `many` is not a count"),
+        ("name,count\nleft,1.000", "line 2: `1.000` is not a count"),
         ("start,name,count\n2026-03-02T08:00:05,left,1", "line 2: no period starts at"),
         ("name,count", "it has no counts"),
     ] {

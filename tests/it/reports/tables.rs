@@ -75,6 +75,11 @@ fn a_time_with_no_footage_is_told_when_there_is_some() {
     let words = "the footage runs from 2026-03-02T08:00:00+00:00 to 2026-03-02T08:00:";
     let scratch = scratch();
     scratch.run("report a.db --timezone UTC --from 2027-01-01").ends(0, &[words]);
+    let span = "report a.db -c rules.toml --from 2027-01-01 --to 2027-01-02";
+    for files in ["", "--html a.html --paths a.png"] {
+        let said = scratch.run(&format!("{span} {files}")).ends(0, &[words]).stderr;
+        assert_eq!(said.lines().count(), 1, "{said}");
+    }
     scratch.run("report a.db --timezone UTC --from 2026-03-02").ends(0, &["--line or --config"]);
 }
 
@@ -138,6 +143,39 @@ fn sources_are_chosen_and_a_copy_of_a_store_adds_nothing() {
     scratch
         .run("report a.db b.db --source door")
         .ends(2, &["no source `door`; the sources are: det, other"]);
+}
+
+#[test]
+fn the_store_that_watched_last_says_where_a_line_is() {
+    let scratch = scratch();
+    scratch.run(&format!("{REPLAY} -c rules.toml --store early.db")).success();
+    scratch.write("det.txt", scratch.read("det.txt").replace("0.95", "0.96"));
+    scratch.write("moved.toml", RULES.replace("[0.5, 1]", "[0.5, 0.6]"));
+    scratch
+        .run(&format!("{} -c moved.toml --store late.db", REPLAY.replace("T08", "T09")))
+        .success();
+    let speeds = |stores: &str| csv(&scratch, &format!("{stores} --table speeds --every all"));
+    let moved = speeds("early.db late.db -c moved.toml");
+    assert!(moved[1].contains("east,2,36.0"), "{moved:?}");
+    assert_eq!([speeds("early.db late.db"), speeds("late.db early.db")], [moved.clone(), moved]);
+}
+
+#[test]
+fn a_copy_of_a_store_in_use_is_read_where_no_log_can_be_made() {
+    let scratch = scratch();
+    let whole = csv(&scratch, "a.db --table objects");
+    let store = rusqlite::Connection::open(scratch.path("a.db")).unwrap();
+    store.execute_batch("PRAGMA journal_mode = WAL").unwrap();
+    drop(store);
+    // A folder's permissions would not stop root.
+    scratch.sh("mv a.db 'a?%.db'; ln -s absent/log 'a?%.db-wal'");
+    assert_eq!(csv(&scratch, "a?%.db --table objects"), whole);
+}
+
+#[test]
+fn an_attribute_does_not_take_another_columns_name() {
+    let heading = &csv(&scratch(), "a.db -c rules.toml --by count,class")[0];
+    assert_eq!(heading, "start,source,name,direction,count_attribute,class,count,coverage");
 }
 
 #[test]
