@@ -23,7 +23,7 @@ function Table({ asked }) {
   const { data, error } = useAnswer(query("report", { ...asked, limit: MOST_ROWS }));
   if (!data) return html`<${Pending} error=${error} />`;
   const rows = data.rows.filter((row) => row.coverage !== 0 || row.count || row.visits);
-  const columns = data.columns.filter((column) => rows.some((row) => (row[column] ?? "") !== ""));
+  const columns = data.columns.filter((column) => asked.table !== "objects" || rows.some((row) => (row[column] ?? "") !== ""));
   if (!rows.length) return html`<p class="quiet">${EMPTY[asked.table]}</p>`;
   const isAmount = (column) => rows.some((row) => typeof row[column] === "number");
   const shown = (column, value) => {
