@@ -1,5 +1,7 @@
 //! The lines, zones and ground that a source was last counted with.
 
+use std::path::Path;
+
 use rusqlite::Connection;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
@@ -30,6 +32,12 @@ pub fn complete(
         if !draws || rules.names().any(|other| *other == name) {
             continue;
         }
+        if let Some(Value::Array(classes)) = keys.get_mut("classes") {
+            // A class's number is stored as text.
+            let numbers = classes.iter().filter_map(|it| it.as_str()?.parse::<u32>().ok());
+            classes.extend(Vec::from_iter(numbers.map(Value::from)));
+        }
+        keys.get_mut("attributes").into_iter().for_each(|it| find_lists(it, reader.path));
         keys.insert("name".into(), name.clone().into());
         if keys.contains_key("points") {
             rules.zones.push(read(&name, keys.into())?);
@@ -43,6 +51,18 @@ pub fn complete(
         }
     }
     Ok(())
+}
+
+/// A list file is looked for from the working folder, and then from that of the `store`.
+fn find_lists(attributes: &mut Value, store: &Path) {
+    let answers = attributes.as_object_mut().into_iter().flat_map(Map::values_mut);
+    for list in answers.filter_map(Value::as_object_mut).flat_map(Map::values_mut) {
+        let Some(name) = list.as_str() else { continue };
+        let places = [name.into(), store.with_file_name("").join(name)];
+        if let Some(path) = places.iter().find_map(|it| it.canonicalize().ok()) {
+            *list = path.to_string_lossy().into();
+        }
+    }
 }
 
 fn read<T: DeserializeOwned>(name: &str, keys: Value) -> Result<T> {

@@ -146,6 +146,22 @@ fn sources_are_chosen_and_a_copy_of_a_store_adds_nothing() {
 }
 
 #[test]
+fn stored_rules_keep_their_classes_and_lists_when_asked_from_another_folder() {
+    let scratch = scratch();
+    let keys =
+        "classes = [0]\nattributes = { plate = { not_in = 'staff.txt' } }\nor_unknown = true";
+    scratch.write("staff.txt", "AB 1\n");
+    let results = scratch.run(&format!("{REPLAY} --jsonl -")).success().stdout;
+    let plate = r#""attributes":{"plate":{"label":"X","score":1}},"box""#;
+    scratch.write("plates.jsonl", results.replace("\"box\"", plate));
+    scratch.write("who.toml", RULES.replace("directions", &format!("{keys}\ndirections")));
+    scratch.run("replay plates.jsonl -c who.toml --store b.db").success();
+    scratch.sh("mkdir site; mv b.db staff.txt site");
+    let speeds = csv(&scratch, "site/b.db --table speeds --every all");
+    assert!(speeds[1].contains("middle,east,2,"), "{speeds:?}");
+}
+
+#[test]
 fn the_store_that_watched_last_says_where_a_line_is() {
     let scratch = scratch();
     scratch.run(&format!("{REPLAY} -c rules.toml --store early.db")).success();
