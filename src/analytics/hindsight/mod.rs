@@ -57,7 +57,8 @@ pub struct Hindsight {
 }
 
 impl Hindsight {
-    pub fn new(rules: SourceRules, watched: Spans) -> Self {
+    pub fn new(mut rules: SourceRules, watched: Spans) -> Self {
+        rules.normalise();
         let ground = rules.ground.as_ref().and_then(|ground| Ground::new(ground).ok());
         Self { whos: rules.whos().collect(), rules, watched, ground }
     }

@@ -73,6 +73,24 @@ impl Rules {
 }
 
 impl SourceRules {
+    /// Takes out what makes no difference to a count, so that a config's rules are the same as those
+    /// that a store has kept of it.
+    pub(super) fn normalise(&mut self) {
+        self.lines.sort_by(|a, b| a.name.cmp(&b.name));
+        self.zones.sort_by(|a, b| a.name.cmp(&b.name));
+        for line in &mut self.lines {
+            line.directions = Some(line.direction_names().map(String::from));
+        }
+        let lines = self.lines.iter_mut().map(|it| (&mut it.source, &mut it.classes));
+        for (source, classes) in
+            lines.chain(self.zones.iter_mut().map(|it| (&mut it.source, &mut it.classes)))
+        {
+            *source = None;
+            classes.sort_by_key(ToString::to_string);
+        }
+        self.ground.iter_mut().for_each(|ground| ground.source = None);
+    }
+
     /// Those of the lines, and then of the zones.
     pub fn names(&self) -> impl Iterator<Item = &String> {
         self.lines.iter().map(|it| &it.name).chain(self.zones.iter().map(|it| &it.name))

@@ -15,6 +15,9 @@ use crate::analytics::Outcome;
 use crate::base::error::{Context, Result};
 use crate::store::identity::digest;
 
+/// Raise it whenever the same objects and rules give other outcomes, or other bytes for them.
+const METHOD: u32 = 1;
+
 /// A row of `summaries` that is ready to be written.
 pub struct Summary {
     source: String,
@@ -42,13 +45,13 @@ impl Summary {
 /// One source's.
 pub struct Summaries<'a> {
     source: &'a SourcePaths,
-    /// A digest of its rules, and of the program that applies them.
+    /// A digest of its rules, and of how they are applied.
     rules: String,
 }
 
 impl<'a> Summaries<'a> {
     pub fn of(source: &'a SourcePaths) -> Self {
-        let rules = format!("{} {:?}", env!("CARGO_PKG_VERSION"), source.hindsight.rules);
+        let rules = format!("{METHOD} {:?}", source.hindsight.rules);
         Self { source, rules: digest(&[rules.as_bytes()]) }
     }
 
@@ -131,4 +134,64 @@ pub fn summarise(store: &Path, mut take: impl FnMut(Summary) -> ControlFlow<()>)
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analytics::{Hindsight, Object, PathPoint, Rules};
+    use crate::base::coverage::Spans;
+    use crate::base::followed::Certainty;
+    use crate::base::report::Attribute;
+
+    const LINE: &str = "name = 'a'\nfrom = [0.5, 0.3]\nto = [0.45, 1]\nattributes.colour = ['red']";
+    const ZONE: &str = "name = 'b'\npoints = [[0.3, 0.4], [0.7, 0.5], [0.5, 0.6], [0.6, 0.9]]";
+    const GROUND: &str =
+        "points = [[0, 0], [1, 0], [1, 1], [0, 1]]\nmetres = [[0, 0], [9, 0], [9, 9], [0, 9]]";
+
+    /// Many, close together in time, so that some are joined; with glimpses, cut boxes and trembling.
+    fn objects() -> Vec<Object> {
+        let mut random = fastrand::Rng::with_seed(1);
+        let object = |number: i64| {
+            let step_ms = [40, 100, 400][random.usize(..3)];
+            let [mut x, mut y, across, down] = [(); 4].map(|()| random.f32());
+            let point = |step: i64| {
+                x += 0.03 * (across - 0.5) + 0.01 * (random.f32() - 0.5);
+                y += 0.03 * (down - 0.5) + 0.01 * (random.f32() - 0.5);
+                let (time_ms, bbox) =
+                    (300 * number + step * step_ms, [x - 0.05, y - 0.2, x + 0.05, y]);
+                PathPoint { time_ms, bbox, is_cut: x < 0.05, follows_gap: false }
+            };
+            let path = (0..=number * 7 % 40).map(point).collect();
+            let certainty = [Certainty::MayCross, Certainty::Proven][random.usize(..2)];
+            let mut object =
+                Object { path, step_ms: step_ms as u32, certainty, ..Object::default() };
+            let colour = ["red", "blue"].get(random.usize(..3));
+            let answer =
+                |&label: &&str| ("colour".into(), Attribute { label: label.into(), score: 0.5 });
+            object.traits.attributes.extend(colour.map(answer));
+            object
+        };
+        (0..2000).map(object).collect()
+    }
+
+    #[test]
+    fn the_method_is_raised_when_outcomes_change() {
+        let (line, zone) = (toml::from_str(LINE).unwrap(), toml::from_str(ZONE).unwrap());
+        let mut rules = Rules::drawn(vec![line], vec![zone]).on("a");
+        rules.ground = Some(toml::from_str(GROUND).unwrap());
+        let mut watched = Spans::default();
+        watched.add(0..600_000);
+        let hindsight = Hindsight::new(rules, watched);
+        let outcomes =
+            Vec::from_iter(hindsight.journeys(objects()).map(|it| hindsight.outcome(&it, true)));
+        let speeds = outcomes.iter().flat_map(|it| &it.meetings).filter_map(|it| it.speed_kmh);
+        assert!(outcomes.len() < 2000 && speeds.count() > 10);
+        let bytes = postcard::to_allocvec(&outcomes).unwrap();
+        assert_eq!(
+            (METHOD, &*digest(&[&bytes])),
+            (1, "f7d280e7efa2c53a"),
+            "stores have summaries that were made the old way: raise METHOD, and put both values here"
+        );
+    }
 }

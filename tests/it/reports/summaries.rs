@@ -35,6 +35,7 @@ fn they_give_what_the_paths_do_whatever_changes() {
     // They are used: these paths could not be read.
     let damage = "DROP TRIGGER object_changed; UPDATE objects SET path = x'00' WHERE number > 20";
     assert_eq!(changed(damage), whole);
+    assert_eq!(tables(&scratch, "changed.db -c rules.toml"), whole);
 
     for change in [
         "DELETE FROM objects WHERE number = 20",
