@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use super::message::{Delivery, Sink, SourceId};
 use super::paths::{PathKind, cannot_write};
@@ -15,6 +15,7 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::files::read_text;
 use crate::base::geometry::MAX_SIDE;
 use crate::frame::Raster;
+use crate::model::sha256_hex;
 
 const INDEX: &str = "data.yaml";
 pub const PATH_KIND: PathKind = PathKind::Pictures(Some(INDEX));
@@ -22,6 +23,7 @@ pub const PATH_KIND: PathKind = PathKind::Pictures(Some(INDEX));
 const HEAD: &str = "train: images/train\nval: images/val\nnames:\n";
 /// The most frames of a video that go to `val` in a row.
 const LONGEST_VAL: u64 = 64;
+const END_OF_IMAGE: [u8; 2] = [0xff, 0xd9];
 
 struct Dataset {
     folder: PathBuf,
@@ -30,6 +32,8 @@ struct Dataset {
     written_bytes: usize,
     names: Vec<Arc<str>>,
     frames: HashMap<SourceId, u64>,
+    /// Of labels that were corrected.
+    warned: Arc<Once>,
 }
 
 pub fn open(plan: OutputPlan) -> Result<Box<dyn Sink>> {
@@ -39,8 +43,8 @@ pub fn open(plan: OutputPlan) -> Result<Box<dyn Sink>> {
     let names = names_in(&index).ok_or_else(|| {
         Error::usage(format!("{} is another dataset's; choose another folder", file.display()))
     })?;
-    let (folder, frames) = (plan.path.clone(), HashMap::new());
-    let mut dataset = Dataset { folder, index, written_bytes: 0, names, frames };
+    let (folder, frames, warned) = (plan.path.clone(), HashMap::new(), Once::new().into());
+    let mut dataset = Dataset { folder, index, written_bytes: 0, names, frames, warned };
     plan.labels.iter().flatten().for_each(|label| _ = dataset.class_of(label));
     PictureSink::open(dataset, plan, false)
 }
@@ -117,11 +121,25 @@ impl PictureSet for Dataset {
         };
         let [[image, labels], stale] =
             if is_val { ["val", "train"] } else { ["train", "val"] }.map(files);
+        let warned = self.warned.clone();
         writer.write(image, None, move |image: &Path| {
+            let earlier = [(image, &labels), (&stale[0], &stale[1])];
+            if let Some((_, kept)) =
+                earlier.iter().find(|(image, labels)| is_corrected(image, labels))
+            {
+                warned.call_once(|| {
+                    log::warn!(
+                        "{} was corrected, so it stays, as does any other that was",
+                        kept.display()
+                    );
+                });
+                return Ok(());
+            }
             let frame = delivery.require_frame()?;
             let mut raster = Raster::rgb(frame.layout().true_size(MAX_SIDE));
             raster.show(frame.layout());
-            let jpeg = frame.picture_of(&raster)?.to_jpeg(JPEG_QUALITY)?;
+            let mut jpeg = frame.picture_of(&raster)?.to_jpeg(JPEG_QUALITY)?;
+            jpeg.splice(jpeg.len() - END_OF_IMAGE.len().., ending(rows.as_bytes()));
             // An earlier run may have put it in the other split.
             stale.iter().for_each(|file| drop(fs::remove_file(file)));
             // A picture without its labels would be taken to show nothing.
@@ -130,6 +148,17 @@ impl PictureSet for Dataset {
         });
         Ok(())
     }
+}
+
+/// How a picture ends that was written with these labels: with a comment that has their checksum.
+fn ending(labels: &[u8]) -> Vec<u8> {
+    let checksum = sha256_hex(labels);
+    [&[0xff, 0xfe, 0, 2 + checksum.len() as u8], checksum.as_bytes(), &END_OF_IMAGE].concat()
+}
+
+/// Whether the labels are others than those that the picture was written with.
+fn is_corrected(image: &Path, labels: &Path) -> bool {
+    fs::read(labels).is_ok_and(|it| fs::read(image).is_ok_and(|jpeg| !jpeg.ends_with(&ending(&it))))
 }
 
 /// Neighbouring frames are alike, so a fifth of them is set aside in rows. Those start short, so that

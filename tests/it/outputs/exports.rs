@@ -112,6 +112,19 @@ fn a_dataset_has_clean_inferred_frames_in_two_splits_and_its_numbers_outlast_oth
 }
 
 #[test]
+fn a_second_run_replaces_the_guesses_of_a_dataset_but_no_label_that_was_corrected() {
+    let scratch = walk();
+    let run = |args| scratch.run(&format!("{RUN} walk.mp4 --max-frames 4 --dataset set {args}"));
+    assert!(!run("").success().stderr.contains("corrected"));
+    let labels = files(&scratch, "set/labels/train");
+    scratch.write(&labels[0], "0 0.5 0.5 0.1 0.1\n");
+    scratch.write("c.toml", "merge = { other = [0] }");
+    run("-c c.toml").ends(0, &[&labels[0], "was corrected"]);
+    assert_eq!(scratch.read(&labels[0]), "0 0.5 0.5 0.1 0.1\n");
+    assert!(labels[1..].iter().all(|it| !scratch.read(it).starts_with("0 ")) && labels.len() == 3);
+}
+
+#[test]
 fn blur_covers_crops_and_the_dataset() {
     let scratch = walk();
     scratch.sh("ffmpeg -v error -i walk.mp4 -vf \"geq=lum='if(gt(lum(X,Y),128),255-70*mod(X,2),0)':cb=128:cr=128\" -c:v ffv1 stripes.mkv");
