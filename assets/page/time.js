@@ -42,6 +42,10 @@ export const local = (time) => parts.format.format(new Date(time)).replace(" ", 
 
 export const dayOf = (time) => local(time).slice(0, 10);
 export const today = () => dayOf(now());
+
+/** The last day of which a store has anything: today, unless it has only recordings. */
+export const lastDay = (run, catalog) => (run.sources.some((source) => source.live) || !catalog.last_ms ? today() : dayOf(catalog.last_ms - 1));
+
 export const isDay = (text) => /^\d{4}-\d\d-\d\d$/.test(text) && !Number.isNaN(Date.parse(text));
 export const daysBetween = (first, last) => Math.round((Date.parse(last) - Date.parse(first)) / DAY_MS);
 

@@ -70,10 +70,10 @@ export const Problem = ({ error }) => error && html`<p class="problem" role="ale
 /** What stands in for an answer that is not there. */
 export const Pending = ({ error }) => (error ? html`<${Problem} error=${error} />` : html`<p class="quiet pending" role="status">Loading…</p>`);
 
-export function Dialog({ title, onClose, wide, children }) {
+export function Dialog({ title, onClose, onKeyDown, wide, children }) {
   const dialog = useRef();
   useLayoutEffect(() => dialog.current.showModal(), []);
-  return html`<dialog ref=${dialog} class=${wide ? "wide" : ""} aria-label=${title} onClose=${onClose}>
+  return html`<dialog ref=${dialog} class=${wide ? "wide" : ""} aria-label=${title} onClose=${onClose} onKeyDown=${onKeyDown}>
     <div class="bar"><h2>${title}</h2><button onClick=${onClose}>Close</button></div>
     ${children}
   </dialog>`;

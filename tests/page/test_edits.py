@@ -157,7 +157,8 @@ def test_a_login_is_kept_until_its_username_is_emptied(
         desktop.open(start(CONTROL, door + login), "camera?source=door")
         desktop.press("Edit camera")
         desktop.field("Name").fill("yard")
-        desktop.save()
+        desktop.field("Name").press("Enter")
+        expect(desktop.find("#camera h2")).to_have_text("yard")
         assert config()["source"][0]["password"] == "s3cret"
         desktop.press("Edit camera")
         desktop.field("Username").fill("")

@@ -45,7 +45,10 @@ def test_one_alert_is_found_among_five_hundred_and_played(
     tab.press("Show earlier ones")
     expect(tab.find(CARDS)).to_have_count(96)
     assert len(set(tab.find(CARDS).all_inner_texts())) == 96
+    tab.press("The day before")
+    expect(tab.field("Day")).to_have_value("2026-03-02")
     tab.field("Day").fill("2026-03-03")
+    expect(tab.find(".chip")).to_contain_text("3 Mar")
     tab.press("The day before")
     expect(tab.find(CARDS).first).to_contain_text("23:56:00")
     tab.choose("Class", "person")
@@ -150,9 +153,12 @@ def test_objects_have_pictures_and_clips(tab: Tab, start: Start) -> None:
     expect(tab.find(CARDS)).to_have_count(1)
     expect(tab.find(f"{CARDS} polyline")).to_be_attached()
     tab.shows_picture(CARDS)
+    scene = tab.find(f"{CARDS} img").bounding_box()
+    assert scene and scene["width"] / scene["height"] == pytest.approx(160 / 96, 0.01)
     tab.look("objects")
     tab.find(CARDS).click()
     tab.plays()
+    expect(tab.find("dialog")).to_contain_text("walk.mp4")
     tab.press("Close", "Events")
     tab.choose("Rule", "gate")
     expect(tab.find(f"{CARDS} b")).to_have_text(

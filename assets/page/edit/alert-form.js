@@ -1,6 +1,7 @@
 // Adding, changing, renaming and removing an alert. Keys that have no field here stay as they are.
 
 import { directionName } from "../events.js";
+import { zone } from "../time.js";
 import { Choice, Field, Tick, html, useState } from "../ui.js";
 import { Actions, TableDialog, classesOf, freeName, listOf, renameNote, typed, useChanges } from "./table.js";
 
@@ -37,6 +38,7 @@ function Form({ run, source, saved, version, back }) {
       <${Field} label="Classes" value=${classes} onValue=${setClasses} placeholder="all, or: person, car" autocapitalize="none" />
       <${Field} label=${`Hours, in ${run.timezone.name}`} value=${hours} onValue=${setHours} placeholder="22:00-06:00" />
     </div>
+    ${typed(hours) && zone() !== run.timezone.name && html`<p class="question">These hours are not in ${zone()}. The config's <code>timezone</code> sets their zone.</p>`}
     <div class="pair">${amount("faster_than_kmh", "Only above (km/h)")}${amount("cooldown_seconds", "Pause after one (seconds)")}</div>
     <div class="pair">
       <${Tick} label="Keep a picture" checked=${Boolean(keys.snapshot)} disabled=${!run.evidence} onValue=${set("snapshot")} />

@@ -22,13 +22,17 @@ export function freeName(stem, taken) {
   return name;
 }
 
+function saveOnEnter({ key, target, currentTarget, isComposing }) {
+  if (key === "Enter" && target.matches("input") && !isComposing) currentTarget.querySelector(".primary")?.click();
+}
+
 /** A dialog around `Form`, which gets the `saved` table and its `version`, unless it is a new one. */
 export function TableDialog({ Form, title, wide, ...form }) {
   const { kind, name, source, back } = form;
   const read = async (response) => ({ saved: await response.json(), version: response.headers.get("ETag") });
   const address = name && addressOf(kind, { name, source: kind === "source" ? undefined : source.name });
   const { data, error } = useAnswer(address, { read });
-  return html`<${Dialog} title=${title} wide=${wide} onClose=${() => leaveFor(back)}>
+  return html`<${Dialog} title=${title} wide=${wide} onClose=${() => leaveFor(back)} onKeyDown=${saveOnEnter}>
     ${name && !data ? html`<${Pending} error=${error} />` : html`<${Form} ...${form} ...${data} />`}
   <//>`;
 }

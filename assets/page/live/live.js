@@ -8,7 +8,6 @@ import { Figures, spanName, useToday } from "./counts.js";
 import { Picture } from "./pictures.js";
 import { Recent } from "./recent.js";
 
-const MOST_RULES = 2;
 // In pixels, as page.css lays the view out.
 const [NARROWEST_TILE, ASIDE_FROM, ASIDE, ABOVE, GAP, ROW] = [160, 1000, 340, 110, 10, 23];
 
@@ -30,16 +29,20 @@ export function problemOf(run, { state, error, dropped_share, result_age_ms }) {
 
 export const State = ({ state }) => html`<span class="pill state" data-state=${state}>${state}</span>`;
 
+/** How many rows of counts a tile has room for. */
+const mostRows = (run) => (run.sources.length > 2 ? 3 : 8);
+
 function Tile({ run, source, day, namesSpan }) {
   const names = Object.keys(source.counts);
+  const shown = names.length > mostRows(run) ? names.slice(0, mostRows(run) - 1) : names;
   return html`<a class="tile" href=${link("camera", { source: source.name })}>
     <${Picture} run=${run} source=${source} />
     <div class="bar"><h3>${source.name}</h3><${State} state=${source.state} /></div>
     <${Problem} error=${problemOf(run, source)} />
     <ul>
       ${namesSpan && names.length > 0 && html`<li class="quiet">${spanName(run, source)}</li>`}
-      ${names.slice(0, MOST_RULES).map((name) => html`<li><span class="name">${name}</span><${Figures} run=${run} source=${source} name=${name} day=${day} /></li>`)}
-      ${names.length > MOST_RULES && html`<li class="quiet">and ${names.length - MOST_RULES} more</li>`}
+      ${shown.map((name) => html`<li><span class="name">${name}</span><${Figures} run=${run} source=${source} name=${name} day=${day} /></li>`)}
+      ${names.length > shown.length && html`<li class="quiet">and ${names.length - shown.length} more</li>`}
     </ul>
   </a>`;
 }
@@ -57,7 +60,7 @@ export function Live({ run, at }) {
   const { sources } = run;
   const form = at.edit && run.control && html`<${CameraForm} run=${run} back=${link("live")} />`;
   const spans = unique(sources.filter((source) => Object.keys(source.counts).length).map((source) => spanName(run, source)));
-  const rows = Math.max(0, ...sources.map((source) => Math.min(MOST_RULES + 1, Object.keys(source.counts).length)));
+  const rows = Math.max(0, ...sources.map((source) => Math.min(mostRows(run), Object.keys(source.counts).length)));
   const grid = () => html`<div class="split">
     <section>
       <div class="bar">

@@ -20,10 +20,10 @@ export function Recent({ run, source }) {
   const alerts = run.alerts.filter(isWanted).slice(0, MOST_ALERTS);
   const events = run.events.filter((event) => isWanted(event) && event.type !== "alert").slice(0, MOST_EVENTS);
   const keyOf = (event) => event.id ?? event.snapshot ?? event.clip;
-  const addressOf = (alert) => link("review", { source: alert.source, day: dayOf(alert.time), open: keyOf(alert) });
+  const addressOf = (alert) => link("review", { kind: "alerts", source: alert.source, day: dayOf(alert.time), open: keyOf(alert) });
   return html`
     ${alerts.length > 0 && html`<section class="card" id="alerts">
-      <div class="bar"><h2>Latest alerts</h2><a class="button" href=${link("review", { source })}>All alerts</a></div>
+      <div class="bar"><h2>Latest alerts</h2><a class="button" href=${link("review", { kind: "alerts", source })}>All alerts</a></div>
       <ol class="rows">
         ${alerts.map((alert) => html`<li key=${keyOf(alert)}><a href=${addressOf(alert)}>
           ${alert.snapshot && html`<${Thumbnail} item=${alert} />`}<${About} run=${run} event=${alert} />

@@ -2,7 +2,7 @@
 
 import { changed, go, link } from "../address.js";
 import { query } from "../api.js";
-import { addDays, dayName, dayOf, daysBetween, isDay, today, zone, zoneParameter } from "../time.js";
+import { addDays, dayName, daysBetween, isDay, lastDay, today, zone, zoneParameter } from "../time.js";
 import { Choice, Download, Field, Pending, Tabs, html, number, useAnswer } from "../ui.js";
 import { Counts } from "./counts.js";
 import { PathMap } from "./map.js";
@@ -16,7 +16,7 @@ const EMPTY = {
 };
 // Each with the fewest and the most days for which it is offered.
 const PERIODS = [["15m", "15 minutes", 1, 2], ["1h", "Hour", 1, 8], ["1d", "Day", 1, 190], ["1w", "Week", 8, Infinity]];
-const RULES = [["then", "As counted"], ["now", "Recounted by config"]];
+const RULES = [["then", "As counted"], ["now", "As in the config"]];
 const MOST_ROWS = 500;
 
 function Table({ asked }) {
@@ -72,7 +72,7 @@ export function Reports({ run, at }) {
   const { data: catalog, error } = useAnswer(run.store ? "catalog" : null);
   if (!run.store) return html`<section class="card narrow"><h2>Reports need a store</h2><p>Start the run with <code>--store site.db</code>, and it keeps every count and path.</p></section>`;
   if (!catalog) return html`<${Pending} error=${error} />`;
-  const latest = run.sources.some((source) => source.live) || !catalog.last_ms ? today() : dayOf(catalog.last_ms - 1);
+  const latest = lastDay(run, catalog);
   const [first, last] = isDay(at.first) && isDay(at.last) && at.first <= at.last ? [at.first, at.last] : [latest, latest];
   const days = daysBetween(first, last) + 1;
   const periods = PERIODS.filter(([, , fewest, most]) => fewest <= days && days <= most).map((period) => period.slice(0, 2));

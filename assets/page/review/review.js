@@ -3,8 +3,8 @@
 import { changed, go, leaveFor, link } from "../address.js";
 import { ask, query } from "../api.js";
 import { factsOf, titleOf } from "../events.js";
-import { addDays, clockTime, dayName, dayOf, fullTime, isDay, today, zoneParameter } from "../time.js";
-import { Choice, Dialog, Field, Pending, Tabs, html, unique, useAnswer, useState } from "../ui.js";
+import { addDays, clockTime, dayName, dayOf, fullTime, isDay, lastDay, zoneParameter } from "../time.js";
+import { Choice, Dialog, Field, Pending, Tabs, html, unique, useAnswer, useRef, useState } from "../ui.js";
 import { Thumbnail } from "./thumbnail.js";
 import { Viewer } from "./viewer.js";
 
@@ -13,14 +13,14 @@ const REFRESH_MS = 5000;
 
 const keyOf = (item) => String(item.type ? (item.id ?? item.snapshot ?? item.clip ?? item.row) : item.object);
 
-function Filters({ at, kind, catalog }) {
+function Filters({ run, at, kind, catalog }) {
   const isOffered = (rule) => rule.is_alert === (kind === "alerts") && (at.source ?? rule.source) === rule.source;
   const rules = unique(catalog.rules.filter(isOffered).map((rule) => rule.name));
   const setDay = (day) => go({ day, from: "", to: "" });
   const day = at.day ?? (at.from && dayOf(at.from));
   return html`<div class="filters">
     <div class="stepper">
-      <button aria-label="The day before" onClick=${() => setDay(day ? addDays(day, -1) : today())}>‹</button>
+      <button aria-label="The day before" onClick=${() => setDay(day ? addDays(day, -1) : lastDay(run, catalog))}>‹</button>
       <${Field} label="Day" type="date" value=${day ?? ""} onValue=${(day) => (!day || day >= "1970") && setDay(day)} />
       <button aria-label="The day after" disabled=${!day} onClick=${() => setDay(addDays(day, 1))}>›</button>
     </div>
@@ -97,12 +97,13 @@ export function Review({ run, at: asked }) {
   const isTime = (text) => !Number.isNaN(Date.parse(text));
   const at = { ...asked, day: isDay(asked.day) ? asked.day : undefined, ...(!(isTime(asked.from) && isTime(asked.to)) && { from: undefined, to: undefined }) };
   const { data: catalog, error } = useAnswer("catalog", { everyMs: run.is_run ? REFRESH_MS : undefined });
+  const usual = useRef();
   if (!catalog) return html`<${Pending} error=${error} />`;
-  const hasAlerts = !run.store || run.alert_rules.length || catalog.rules.some((rule) => rule.is_alert);
-  const usual = hasAlerts ? "alerts" : catalog.has_objects ? "objects" : "events";
+  // The first alert of a run does not take the list from under the reader.
+  usual.current ??= !run.store || catalog.rules.some((rule) => rule.is_alert) ? "alerts" : catalog.has_objects ? "objects" : "events";
   const { source, name, words, like } = at;
   const isRanked = Boolean(words || like);
-  const kind = isRanked ? "objects" : run.store && Object.hasOwn(KINDS, at.kind) ? at.kind : usual;
+  const kind = isRanked ? "objects" : run.store && Object.hasOwn(KINDS, at.kind) ? at.kind : usual.current;
   const span = at.day ? { from: at.day, to: addDays(at.day, 1) } : { from: at.from, to: at.to };
   const shared = { ...span, source, class: at.class, timezone: zoneParameter() };
   const [path, filters] = isRanked ? ["search", { ...shared, words, like }] : ["review", { ...shared, kind, name }];
@@ -112,7 +113,7 @@ export function Review({ run, at: asked }) {
       ${run.store ? html`<${Tabs} label="What to list" tabs=${tabs} />` : html`<p class="quiet">With <code>--store FILE</code>, every event and object is kept too.</p>`}
       ${catalog.can_search && html`<${Search} key=${words} at=${at} />`}
     </div>
-    <${Filters} at=${at} kind=${kind} catalog=${catalog} />
+    <${Filters} run=${run} at=${at} kind=${kind} catalog=${catalog} />
     <${Narrowings} at=${at} />
     <ol id="items" class=${kind}><${Items} key=${query(path, filters)} run=${run} path=${path} filters=${filters} isRanked=${isRanked} /></ol>
     ${at.open && html`<${Opened} key=${at.open} run=${run} kind=${kind} at=${at} span=${span} canSearch=${catalog.can_search} />`}

@@ -37,8 +37,8 @@ export function Thumbnail({ item, isUncovered }) {
   const isPath = address?.startsWith("scene");
   const isCovered = data?.isClear && !isUncovered;
   const word = !address ? "No picture" : isCovered ? "From before blur" : error && !error.mayPass && "The picture is gone";
-  return html`<span class=${isPath ? "thumbnail sketch" : "thumbnail"} ref=${frame}>
-    ${data && !isCovered ? html`<img src=${data.src} alt="" />` : !isPath && html`<small>${word}</small>`}
-    ${isPath && html`<${Path} ...${item} />`}
+  const picture = data && !isCovered && html`<img src=${data.src} alt="" />`;
+  return html`<span class=${isPath ? "thumbnail sketch" : item.snapshot ? "thumbnail" : "thumbnail view"} ref=${frame}>
+    ${isPath ? html`<span style=${{ "--shape": item.shape }}>${picture}<${Path} ...${item} /></span>` : picture || html`<small>${word}</small>`}
   </span>`;
 }

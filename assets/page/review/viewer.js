@@ -42,7 +42,7 @@ export function Viewer({ run, item, canSearch, onClose }) {
   const status = isUnplayable ? "This browser cannot play the clip. Download it instead." : (error?.message ?? (address && !data && "Getting the video…"));
   const name = [item.source, item.name ?? item.label, local(item.time).replaceAll(":", "-")].join("_");
   return html`<${Dialog} wide title=${titleOf(run, item)} onClose=${onClose}>
-    <p>${[`${fullTime(item.time)} (${zone()})`, item.source, ...factsOf(item)].join(" · ")}</p>
+    <p>${[`${fullTime(item.time)} (${zone()})`, item.source, ...factsOf(item), item.file].filter(Boolean).join(" · ")}</p>
     <div class=${plays ? "viewer plays" : "viewer"}>
       ${plays && html`<video key=${address} src=${withToken(address)} controls autoplay muted playsinline
         onError=${fail} onLoadedMetadata=${(event) => event.target.videoWidth || fail()} />`}
