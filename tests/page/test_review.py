@@ -7,7 +7,19 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from harness import DOOR, GATE, LOBBY, LOOP, RUN, Camera, Start, Tab, framepipe, sh
+from harness import (
+    DOOR,
+    GATE,
+    LOBBY,
+    LOOP,
+    RUN,
+    Camera,
+    Start,
+    Tab,
+    framepipe,
+    sh,
+    wait_for,
+)
 from playwright.sync_api import expect
 
 KEEPS = "timezone = 'Asia/Tokyo'\nevidence = 'evidence'\n"
@@ -153,8 +165,8 @@ def test_objects_have_pictures_and_clips(tab: Tab, start: Start) -> None:
     expect(tab.find(CARDS)).to_have_count(1)
     expect(tab.find(f"{CARDS} polyline")).to_be_attached()
     tab.shows_picture(CARDS)
-    scene = tab.find(f"{CARDS} img").bounding_box()
-    assert scene and scene["width"] / scene["height"] == pytest.approx(160 / 96, 0.01)
+    shape = "(it) => Math.round((96 * it.clientWidth) / it.clientHeight / 4) * 4"
+    wait_for(lambda: tab.find(f"{CARDS} img").evaluate(shape) == 160)
     tab.look("objects")
     tab.find(CARDS).click()
     tab.plays()

@@ -1,7 +1,7 @@
 // The picture of an alert, an event or an object.
 
 import { query } from "../api.js";
-import { html, percent, useAnswer, useEffect, useInSight, useRef } from "../ui.js";
+import { html, percent, useAnswer, useEffect, useInSight, useRef, useState } from "../ui.js";
 
 const SCENE_LASTS_MS = 60000;
 
@@ -34,11 +34,12 @@ export function Thumbnail({ item, isUncovered }) {
   const [frame, wasSeen, address] = [useRef(), useRef(false), pictureOf(item)];
   wasSeen.current = useInSight(frame) || wasSeen.current;
   const { data, error } = usePictureAt(address, wasSeen.current);
+  const [shape, setShape] = useState(16 / 9);
   const isPath = address?.startsWith("scene");
   const isCovered = data?.isClear && !isUncovered;
   const word = !address ? "No picture" : isCovered ? "From before blur" : error && !error.mayPass && "The picture is gone";
-  const picture = data && !isCovered && html`<img src=${data.src} alt="" />`;
+  const picture = data && !isCovered && html`<img src=${data.src} alt="" onLoad=${({ target }) => setShape(target.naturalWidth / target.naturalHeight)} />`;
   return html`<span class=${isPath ? "thumbnail sketch" : item.snapshot ? "thumbnail" : "thumbnail view"} ref=${frame}>
-    ${isPath ? html`<span style=${{ "--shape": item.shape }}>${picture}<${Path} ...${item} /></span>` : picture || html`<small>${word}</small>`}
+    ${isPath ? html`<span style=${{ "--shape": shape }}>${picture}<${Path} ...${item} /></span>` : picture || html`<small>${word}</small>`}
   </span>`;
 }

@@ -120,7 +120,6 @@ pub fn object(store: &Connection, number: i64, at: Option<i64>) -> rusqlite::Res
     let view = objects::view(store, number)?;
     let mut item = json!({
         "object": number,
-        "shape": f64::from(object.frame[0]) / f64::from(object.frame[1]),
         "has_view": view.is_some(),
         "path": Vec::from_iter(feet.map(|[x1, _, x2, y2]| [x1.midpoint(x2), y2])),
         "box": object.box_at(at.unwrap_or(first_ms.midpoint(last_ms)).clamp(first_ms, last_ms)),
