@@ -1,7 +1,7 @@
 //! `framepipe clip`.
 
 use super::{NAMED, RUN, cut_video, name_at, query, scratch};
-use crate::support::Scratch;
+use crate::support::{Scratch, wait_for};
 
 const SIDE: usize = 192;
 
@@ -120,9 +120,12 @@ fn what_blur_hid_is_cut_from_the_recordings_only_on_request() {
 #[test]
 fn a_cameras_object_comes_from_its_saved_video_also_once_that_has_a_number() {
     let scratch = with_recordings();
-    scratch
-        .run(&format!("{RUN} whole.mp4 --realtime --max-frames 30 --store a.db --save o.mp4"))
-        .success();
+    // On a busy machine, any of a camera's frames may be dropped.
+    let args = format!("{RUN} whole.mp4 --realtime --loop --store a.db --save o.mp4 --jsonl -");
+    let run = scratch.start(&mut scratch.command(&args));
+    wait_for("an object", || run.stdout().matches("\"track\":").nth(20).map(drop));
+    run.signal("INT");
+    run.wait().success();
     assert_eq!(query(&scratch, "a.db", "SELECT count(*) FROM recordings"), ["0"]);
     scratch.sh("mv o.mp4 o-00001.mp4; cp whole.mp4 o.mp4");
     scratch.run("clip a.db --object 1 -o one.mp4").success();
