@@ -23,16 +23,6 @@ pub struct SourceContext {
     pub gpu: Option<GpuContext>,
 }
 
-/// What came of a recording.
-#[derive(Clone, Copy, Default)]
-pub struct Played {
-    /// Skipped ones too.
-    pub frames: u64,
-    /// When the last of them is over.
-    pub end_ms: f64,
-    pub is_damaged: bool,
-}
-
 /// Takes one source's frames, on the source's own threads.
 pub trait FrameConsumer: Send + Sync {
     /// Never waits: the source's slots are the bound. False once no more frames are wanted.
@@ -49,15 +39,6 @@ pub trait FrameConsumer: Send + Sync {
 
     /// Takes each compressed frame before it is staged, if it needs packets.
     fn packet(&self, _: Packet) {}
-
-    /// A recording has opened, and has about this many frames.
-    fn opened(&self, _frames: u64) {}
-
-    /// A recording has given its last frame.
-    fn played(&self, _: Played) {}
-
-    /// Waits until the recordings before this one have given all of their frames.
-    fn await_turn(&self) {}
 
     /// The camera was lost after its last frame.
     fn lost(&self) {}

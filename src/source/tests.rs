@@ -95,7 +95,7 @@ impl Run {
             gpu: (machine != Machine::Cpu).then_some(gpu),
         };
         let (stop, stats) = (context.stop.clone(), context.stats.clone());
-        let run = move || play::run(&plan, &context).map(drop).context(&plan.subject);
+        let run = move || play::run(&plan, &context).1.context(&plan.subject);
         Self { frames, stop, stats, thread: std::thread::spawn(run) }
     }
 

@@ -38,6 +38,8 @@ pub struct SourcePlan {
     /// Set if its connection is encrypted.
     pub trust: Option<Arc<Trust>>,
     pub repeat: bool,
+    /// About how many times its own frames its source has, which is more for a folder's video.
+    pub scale: Option<f64>,
     pub serial: bool,
     pub max_frames: Option<u64>,
     pub decoder: DecoderChoice,
@@ -55,12 +57,8 @@ pub struct SourcePlan {
 impl SourcePlan {
     /// How many frames a source will give if one pass through it has `frames`.
     pub fn expected_frames(&self, frames: Option<u64>) -> Option<u64> {
-        frames.filter(|_| !self.repeat).into_iter().chain(self.max_frames).min()
-    }
-
-    /// Whether a recording that gave `frames` was not cut short by `max_frames`.
-    pub fn is_within_limit(&self, frames: u64) -> bool {
-        self.max_frames.is_none_or(|most| frames < most)
+        let all = frames.zip(self.scale).map(|(frames, scale)| (frames as f64 * scale) as u64);
+        all.filter(|_| !self.repeat).into_iter().chain(self.max_frames).min()
     }
 }
 

@@ -137,7 +137,7 @@ impl PlannedSource {
     pub fn run(&self, context: &SourceContext) -> Result<()> {
         let Self { plan, label, .. } = self;
         match plan.reconnects || plan.address.is_camera() {
-            true => play::video::run(plan, context, None),
+            true => play::video::run(plan, context, None).1,
             false => self.recordings(context).and_then(|it| folder::run(plan, context, &it, label)),
         }
         .context(&plan.subject)
@@ -302,6 +302,7 @@ impl SourcePlan {
             step_ms: None,
             trust,
             repeat: config.repeat,
+            scale: Some(1.0),
             serial: config.serial,
             max_frames: config.max_frames,
             decoder: match (config.decoder, config.memory) {

@@ -20,7 +20,6 @@ use crate::base::error::{Error, Result};
 use crate::base::pool::Lease;
 use crate::base::sync::{Stop, lock};
 use crate::frame::FrameMeta;
-use crate::source::context::Played;
 use crate::source::decode::bitstream::lacks_rate;
 use crate::source::decode::nvmm::Policy;
 use crate::source::decode::pixels::Decoded;
@@ -43,6 +42,16 @@ pub struct Timed {
     pub decoded: Instant,
 }
 
+/// What came of a recording.
+#[derive(Clone, Copy, Default)]
+pub struct Played {
+    /// Skipped ones too.
+    pub frames: u64,
+    /// When the last of them is over.
+    pub end_ms: f64,
+    pub is_damaged: bool,
+}
+
 /// What passes to the thread that releases frames.
 enum Relayed {
     Frame(Box<Timed>),
@@ -56,6 +65,8 @@ pub struct FrameQueue {
     pub needs: Needs,
     pub tap: PacketTap,
     plan: SourcePlan,
+    /// Raised once the recordings before this one have given all of their frames.
+    turn: Option<Stop>,
     pub nvmm: Policy,
     /// Frames pass through `ahead` to a thread that releases them.
     pub is_relayed: bool,
@@ -96,7 +107,7 @@ struct QueueState {
 }
 
 impl FrameQueue {
-    pub fn new(plan: &SourcePlan, context: &SourceContext) -> Self {
+    pub fn new(plan: &SourcePlan, context: &SourceContext, turn: Option<Stop>) -> Self {
         let (waker, wake) = crossbeam_channel::bounded(1);
         let settings = context.consumer.settings();
         let copies_few = settings.keyframes || settings.detect_fps.is_some();
@@ -109,6 +120,7 @@ impl FrameQueue {
             needs: context.consumer.needs(),
             tap: PacketTap::default(),
             plan: plan.clone(),
+            turn,
             nvmm: Policy::new(plan.memory, &plan.subject, context.pool.allocator()),
             is_relayed: match plan.delivery {
                 Pacing::Every => plan.threads > 1 && !plan.serial && !copies_few,
@@ -158,7 +170,7 @@ impl FrameQueue {
     /// Takes a frame from the decoder, and returns its time. Unless the source is live, this waits
     /// for a slot.
     pub fn accept(&self, pixels: Decoded) -> f64 {
-        self.context.consumer.await_turn();
+        self.turn.iter().for_each(|turn| _ = turn.channel().recv());
         // A recording's surfaces are not copied here, so a second thread has nothing to do.
         let is_direct = self.plan.delivery == Pacing::Every && pixels.surfaces_out.is_some();
         let frame = self.time(pixels);
@@ -345,10 +357,12 @@ impl FrameQueue {
     /// Sends the last frame if it still waits, and tells whether any could not be staged.
     pub fn finish(&self) -> Result<()> {
         self.serve();
-        let frames = lock(&self.state).decoded;
-        let end_ms = lock(&self.clock).timeline.end();
-        let is_damaged = self.damaged.load(Relaxed) > 0;
-        self.context.consumer.played(Played { frames, end_ms: end_ms.unwrap_or(0.0), is_damaged });
         lock(&self.state).error.take().map_or(Ok(()), Err)
+    }
+
+    pub fn played(&self) -> Played {
+        let frames = lock(&self.state).decoded;
+        let end_ms = lock(&self.clock).timeline.end().unwrap_or(0.0);
+        Played { frames, end_ms, is_damaged: self.damaged.load(Relaxed) > 0 }
     }
 }

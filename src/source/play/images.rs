@@ -37,7 +37,7 @@ pub fn run(path: &Path, plan: &SourcePlan, context: &SourceContext) -> Result<()
     let files = if path.is_dir() { of_folder(path, plan)?.to_vec() } else { vec![path.to_owned()] };
     context.stats.status().expected_frames = plan.expected_frames(Some(files.len() as u64));
     let (loader, feed) =
-        (Loader::new(&files, plan, context).into(), FrameQueue::new(plan, context));
+        (Loader::new(&files, plan, context).into(), FrameQueue::new(plan, context, None));
     let (in_folder, unused) = (path.is_dir(), Vec::new());
     let mut player = ImagePlayer { plan, context, feed, loader, in_folder, sent: 0, unused };
     while player.pass(&files)? && plan.repeat {}

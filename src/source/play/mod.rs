@@ -11,20 +11,17 @@ pub mod skip;
 mod tap;
 pub mod video;
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::address::Address;
 use super::context::SourceContext;
 use super::plan::SourcePlan;
 use crate::base::error::Result;
 use decoders::DecoderPool;
+use feed::Played;
 
-/// Plays a source that is one recording, and says whether it was played to its end, unless it was
-/// stopped.
-pub fn run(plan: &SourcePlan, context: &SourceContext) -> Result<bool> {
+/// Plays a source that is one recording.
+pub fn run(plan: &SourcePlan, context: &SourceContext) -> (Played, Result<()>) {
     match &plan.address {
-        Address::Images(path) => images::run(path, plan, context)?,
-        _ => video::run(plan, context, Some(DecoderPool::new(plan, context).ticket(true)))?,
+        Address::Images(path) => (Played::default(), images::run(path, plan, context)),
+        _ => video::run(plan, context, Some(DecoderPool::new(plan, context).ticket(None))),
     }
-    Ok(plan.is_within_limit(context.stats.decoded.load(Relaxed)))
 }

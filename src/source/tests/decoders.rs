@@ -12,16 +12,12 @@ const FRAME_BYTES: usize = 32 << 10;
 /// A recording's number, and a frame's number, time and pixels.
 type Print = (usize, u64, f64, u64);
 
-/// Takes one recording's frames once it is its turn.
-struct InTurn(usize, Stop, Sender<(usize, Staged)>);
+/// Passes on one recording's frames with its number.
+struct Numbered(usize, Sender<(usize, Staged)>);
 
-impl FrameConsumer for InTurn {
+impl FrameConsumer for Numbered {
     fn frame(&self, staged: Staged) -> bool {
-        self.2.send((self.0, staged)).is_ok()
-    }
-
-    fn await_turn(&self) {
-        let _ = self.1.channel().recv();
+        self.1.send((self.0, staged)).is_ok()
     }
 }
 
@@ -45,10 +41,11 @@ fn play(
     let ((sender, frames), mut rng) = (crossbeam_channel::unbounded(), fastrand::Rng::with_seed(1));
     let prints = std::thread::scope(|scope| {
         let open = Vec::from_iter(files.iter().enumerate().map(|(number, plan)| {
-            let (turn, ticket) = (context.stop.child(), pool.ticket(false));
-            let consumer = Arc::new(InTurn(number, turn.clone(), sender.clone()));
+            let turn = context.stop.child();
+            let ticket = pool.ticket(Some(turn.clone()));
+            let consumer = Arc::new(Numbered(number, sender.clone()));
             let context = SourceContext { consumer, stats: Arc::default(), ..context.clone() };
-            (turn, scope.spawn(move || play::video::run(plan, &context, Some(ticket))))
+            (turn, scope.spawn(move || play::video::run(plan, &context, Some(ticket)).1))
         }));
         drop(sender);
         scope.spawn(|| {

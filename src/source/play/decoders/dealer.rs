@@ -163,7 +163,7 @@ impl Dealer {
     fn end_pass(&self) {
         let mut state = lock(&self.state);
         if state.pass.take().is_some() {
-            self.ticket.upgrade().iter().filter(|it| !it.is_only).for_each(|it| it.close());
+            self.ticket.upgrade().iter().filter(|it| it.turn.is_some()).for_each(|it| it.close());
         }
         let Some(handed_back) = state.handed_back.clone() else { return };
         drop(state);

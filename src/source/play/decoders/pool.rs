@@ -12,7 +12,7 @@ use super::run::Run;
 use crate::backend::cuda::open_gpu;
 use crate::base::error::Result;
 use crate::base::plugins::media_type;
-use crate::base::sync::lock;
+use crate::base::sync::{Stop, lock};
 use crate::config::DecoderChoice;
 use crate::source::SourceContext;
 use crate::source::decode::decoder::ChosenDecoder;
@@ -39,8 +39,9 @@ pub struct DecoderPool {
 pub struct Ticket {
     runs: Mutex<Option<Sender<Run>>>,
     pool: Arc<DecoderPool>,
-    /// No recording follows it, so it may be played again.
-    pub is_only: bool,
+    /// Raised once the recordings before it have ended. A source's only one has none, and may be
+    /// played again.
+    pub turn: Option<Stop>,
 }
 
 impl DecoderPool {
@@ -50,10 +51,10 @@ impl DecoderPool {
     }
 
     /// The next place in line.
-    pub fn ticket(self: &Arc<Self>, is_only: bool) -> Arc<Ticket> {
+    pub fn ticket(self: &Arc<Self>, turn: Option<Stop>) -> Arc<Ticket> {
         let (runs, dealt) = bounded(1);
         let _ = self.recordings.0.send(dealt);
-        Arc::new(Ticket { runs: Mutex::new(Some(runs)), pool: self.clone(), is_only })
+        Arc::new(Ticket { runs: Mutex::new(Some(runs)), pool: self.clone(), turn })
     }
 
     /// How many short recordings must be open at once, so that no decoder waits for one.
@@ -110,7 +111,7 @@ impl Ticket {
         let codec = media_type(caps);
         let decoders = self.pool.decoders(chosen.is_hardware, codec == "image/jpeg");
         // A video that cannot be cut is one run, beside those of other recordings.
-        let gains = Entries::knows(codec) || !self.is_only && codec.starts_with("video/");
+        let gains = Entries::knows(codec) || self.turn.is_some() && codec.starts_with("video/");
         let is_admitted = decoders > 1 && gains && chosen.name != jetson::DECODER && self.is_open();
         if let (true, line @ None) = (is_admitted, &mut *lock(&self.pool.line)) {
             *line = Some(self.pool.start(decoders)?);

@@ -11,6 +11,7 @@ use super::rate::RawRate;
 use crate::base::error::{Context, Result};
 use crate::base::recording::Recording;
 use crate::source::clock::{self, Clock};
+use crate::source::play::feed::Played;
 use crate::store::History;
 use crate::store::identity::{Kind, Listed, Listing, OnDisk, Others};
 
@@ -150,6 +151,25 @@ impl PlaylistItem {
     /// When it began, as far as that is known before it is played.
     pub fn known_start(&self) -> Option<i64> {
         self.stored_start().or(self.stamp.as_ref().map(|stamp| stamp.start))
+    }
+
+    /// How much of it has been `played`, if a frame has.
+    pub fn length_ms(&self, played: Played) -> Option<f64> {
+        Some((played.end_ms - self.recording.first_ms.get()?).max(0.0))
+    }
+
+    /// Checks that it overlaps none of the store's `others`, and tells the store its length if it
+    /// `is_whole`.
+    pub fn end(&self, played: Played, is_whole: bool, others: &Others) -> Result<()> {
+        let Some((start, length_ms)) = self.recording.start.get().zip(self.length_ms(played))
+        else {
+            return Ok(());
+        };
+        others.check(&self.path, start.time_ms..start.time_ms + length_ms.round() as i64)?;
+        if is_whole && length_ms > 0.0 {
+            self.recording.length_ms.get_or_init(|| length_ms.round() as i64);
+        }
+        Ok(())
     }
 
     /// Whether `resume` leaves all of it out.

@@ -1,6 +1,6 @@
 //! A source's recordings as one timeline with clock times: a folder's videos, or just one.
 //!
-//! The `entries` say what is played. Each file goes through the usual player, whose frames pass an
+//! The `entries` say what is played. Each file goes through the usual player, whose frames pass a
 //! `consumer` that marks them. Once a file has ended, `cuts` says where the next one starts.
 
 mod chapters;
@@ -9,7 +9,6 @@ mod rate;
 mod cameras;
 
 mod entries;
-mod progress;
 
 mod consumer;
 mod cuts;
@@ -28,7 +27,6 @@ use crate::source::address::videos::Videos;
 use crate::source::clock::Clock;
 use crate::source::plan::SourcePlan;
 use crate::store::identity::{Kind, Listed, Listing};
-use consumer::RecordingConsumer;
 pub use entries::Recordings;
 use entries::{Playlist, PlaylistItem, leave_out_covered, stamp_all};
 use player::{FolderPlayer, pass_over};
@@ -44,7 +42,7 @@ pub fn run(
     let plan = &SourcePlan { step_ms: recordings.rate.step_ms(plan)?, ..plan.clone() };
     match (&plan.address, recordings) {
         (Address::Videos(videos), _) => play_folder(videos, recordings, plan, context),
-        (_, Recordings { clock: None, history: None, .. }) => super::run(plan, context).map(drop),
+        (_, Recordings { clock: None, history: None, .. }) => super::run(plan, context).1,
         _ => play_one(label, recordings, plan.clone(), context),
     }
     // The store's totals are not those of files that it has refused.
@@ -86,16 +84,9 @@ fn play_one(
     }
     let Some(entry) = entries.first() else { return Ok(()) };
     entry.recording.start.get_or_init(|| cuts::first(entry, None));
-    let mut consumer = RecordingConsumer::new(entry, context);
-    consumer.names = names.cloned();
-    let consumer = Arc::new(consumer);
-    let context = SourceContext { consumer: consumer.clone(), ..context.clone() };
-    let is_whole = super::run(&plan, &context)?;
-    consumer.span().map_or(Ok(()), |span| others.check(&path, span))?;
-    if is_whole && plan.max_frames.is_none() {
-        consumer.finish();
-    }
-    Ok(())
+    let (played, outcome) = super::run(&plan, &consumer::marking(entry, context, names));
+    outcome?;
+    entry.end(played, plan.max_frames.is_none() && !context.stop.is_raised(), &others)
 }
 
 fn play_folder(

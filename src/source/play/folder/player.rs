@@ -5,24 +5,24 @@ use std::collections::VecDeque;
 use std::fmt::Display;
 use std::fs::File;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
 use std::thread::{Scope, ScopedJoinHandle};
 
 use super::cameras::Cameras;
-use super::consumer::RecordingConsumer;
+use super::consumer::marking;
 use super::cuts::{self, LastFile};
 use super::entries::{Playlist, PlaylistItem, Recordings};
-use super::progress::FolderProgress;
 use crate::base::error::{Context, Error, Result};
 use crate::base::recording::CUT_TOLERANCE_MS;
-use crate::base::sync::{catch_panic, lock};
+use crate::base::sync::{Stop, catch_panic};
 use crate::source::SourceContext;
 use crate::source::address::Address;
 use crate::source::clock::length_ms;
 use crate::source::demuxer::container;
 use crate::source::plan::{Pacing, SourcePlan};
 use crate::source::play::decoders::DecoderPool;
+use crate::source::play::feed::Played;
 use crate::source::play::video;
 use crate::store::identity::Others;
 
@@ -30,10 +30,12 @@ use crate::store::identity::Others;
 const BYTES_AHEAD: u64 = 64 << 20;
 
 pub struct FolderPlayer<'a> {
+    whole: &'a SourcePlan,
     /// What each file's plan starts from.
     plan: SourcePlan,
     source: &'a SourceContext,
-    progress: Arc<FolderProgress>,
+    /// Those of all files, and of the ones that have given frames.
+    bytes: [u64; 2],
     decoders: Arc<DecoderPool>,
     /// The most files that are open at once.
     width: usize,
@@ -44,30 +46,36 @@ pub struct FolderPlayer<'a> {
 }
 
 struct OpenVideo<'scope> {
-    consumer: Arc<RecordingConsumer>,
-    thread: ScopedJoinHandle<'scope, Result<()>>,
+    entry: PlaylistItem,
+    turn: Stop,
+    thread: ScopedJoinHandle<'scope, (Played, Result<()>)>,
 }
 
 impl<'a> FolderPlayer<'a> {
     pub fn new(
-        plan: &SourcePlan,
+        whole: &'a SourcePlan,
         source: &'a SourceContext,
         entries: &[PlaylistItem],
         recordings: &'a Recordings,
     ) -> Self {
-        let bytes = entries.iter().map(|entry| entry.bytes).sum();
-        let decoders = DecoderPool::new(plan, source);
+        let bytes = [entries.iter().map(|entry| entry.bytes).sum(), 0];
+        let decoders = DecoderPool::new(whole, source);
         // What is left of `max_frames` is known only when the file before has ended.
         let may_overlap =
-            plan.delivery == Pacing::Every && !plan.serial && plan.max_frames.is_none();
+            whole.delivery == Pacing::Every && !whole.serial && whole.max_frames.is_none();
         let width = if may_overlap { decoders.appetite() } else { 1 };
-        let progress = Arc::new(FolderProgress {
-            known: Mutex::default(),
-            bytes: (!plan.repeat).then_some(bytes),
-            max_frames: plan.max_frames,
-        });
-        let plan = SourcePlan { repeat: false, files: Vec::new(), ..plan.clone() };
-        Self { plan, source, progress, decoders, width, recordings, cut_short: None, last: None }
+        let plan = SourcePlan { repeat: false, files: Vec::new(), ..whole.clone() };
+        Self {
+            whole,
+            plan,
+            source,
+            bytes,
+            decoders,
+            width,
+            recordings,
+            cut_short: None,
+            last: None,
+        }
     }
 
     /// Whether the source has been stopped, or has reached its `max_frames`.
@@ -91,8 +99,7 @@ impl<'a> FolderPlayer<'a> {
         let (mut entries, mut open) = (entries.into_iter(), VecDeque::<OpenVideo>::new());
         loop {
             while open.len() < self.width
-                && open.iter().skip(1).map(|video| video.consumer.entry.bytes).sum::<u64>()
-                    < BYTES_AHEAD
+                && open.iter().skip(1).map(|video| video.entry.bytes).sum::<u64>() < BYTES_AHEAD
                 && let Some(entry) = entries.next().filter(|_| !self.is_over())
             {
                 open.push_back(self.open(entry, scope)?);
@@ -109,8 +116,7 @@ impl<'a> FolderPlayer<'a> {
     }
 
     /// Gives a file its start and its turn, as all before it have ended.
-    fn begin(&self, video: &OpenVideo, cameras: &Cameras) -> Result<()> {
-        let RecordingConsumer { entry, folder, .. } = &*video.consumer;
+    fn begin(&self, OpenVideo { entry, turn, .. }: &OpenVideo, cameras: &Cameras) -> Result<()> {
         let follows_on = |before: &&PlaylistItem| {
             entry.recording.has_clock
                 && entry.stamp == before.stamp
@@ -128,7 +134,7 @@ impl<'a> FolderPlayer<'a> {
             None => cuts::first(entry, self.recordings.start_ms()),
         };
         entry.recording.start.get_or_init(|| start);
-        folder.iter().for_each(|(_, turn)| turn.raise());
+        turn.raise();
         Ok(())
     }
 
@@ -140,35 +146,33 @@ impl<'a> FolderPlayer<'a> {
         let (source, path) = (self.source, entry.recording.path.clone());
         (self.plan.address, self.plan.subject) = (Address::File(entry.path.clone()), path.clone());
         self.plan.step_ms = self.recordings.rate.step_ms(&self.plan).context(&path)?;
-        let plan = self.plan.clone();
+        let scale = (!self.whole.repeat).then(|| self.bytes[0] as f64 / entry.bytes as f64);
+        let plan = SourcePlan { scale, ..self.plan.clone() };
         self.plan.gate = None;
-        let ticket = self.decoders.ticket(false);
-        let mut consumer = RecordingConsumer::new(&entry, source);
-        consumer.folder = Some((self.progress.clone(), source.stop.child()));
-        let consumer = Arc::new(consumer);
-        let context = SourceContext { consumer: consumer.clone(), ..source.clone() };
+        let (context, turn) = (marking(&entry, source, None), source.stop.child());
+        let ticket = self.decoders.ticket(Some(turn.clone()));
         let thread = std::thread::Builder::new().name(format!("file-{}", source.index));
         let thread = thread.spawn_scoped(scope, move || video::run(&plan, &context, Some(ticket)));
-        Ok(OpenVideo { consumer, thread: thread.context("cannot start a thread")? })
+        Ok(OpenVideo { entry, turn, thread: thread.context("cannot start a thread")? })
     }
 
     /// Waits for a file's end.
-    fn close(&mut self, OpenVideo { consumer, thread }: OpenVideo, others: &Others) -> Result<()> {
-        let played = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        let (entry, given) = (consumer.entry.clone(), *lock(&consumer.played));
-        let frames = given.frames;
-        let is_whole = self.plan.is_within_limit(frames);
+    fn close(&mut self, OpenVideo { entry, thread, .. }: OpenVideo, others: &Others) -> Result<()> {
+        let (played, outcome) =
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let (frames, length_ms) = (played.frames, entry.length_ms(played));
         self.plan.max_frames = self.plan.max_frames.map(|most| most.saturating_sub(frames));
-        let is_damaged = played.is_err() || given.is_damaged;
-        let is_cut_short =
-            played.is_err() || is_damaged && is_truncated(&entry, consumer.length_ms());
+        let is_damaged = outcome.is_err() || played.is_damaged;
+        let is_cut_short = outcome.is_err() || is_damaged && is_truncated(&entry, length_ms);
         self.cut_short = is_cut_short.then(|| entry.clone());
-        consumer.span().map_or(Ok(()), |span| others.check(&entry.path, span))?;
-        match played {
-            Ok(()) => _ = is_whole.then(|| consumer.finish()),
-            Err(error) => pass_over(self.source, &entry.path, &error),
-        }
-        if let Some((length_ms, &start)) = consumer.length_ms().zip(entry.recording.start.get()) {
+        entry.end(played, outcome.is_ok() && !self.is_over(), others)?;
+        outcome.unwrap_or_else(|error| pass_over(self.source, &entry.path, &error));
+        if let Some((length_ms, &start)) = length_ms.zip(entry.recording.start.get()) {
+            // The files so far are taken for typical.
+            self.bytes[1] += entry.bytes;
+            let all = (start.frame + frames) as f64 * self.bytes[0] as f64 / self.bytes[1] as f64;
+            self.source.stats.status().expected_frames =
+                self.whole.expected_frames(Some(all as u64));
             self.last = Some(LastFile { entry, start, frames, length_ms, is_damaged });
         }
         Ok(())

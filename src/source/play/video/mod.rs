@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, at, never, select};
 
 use super::decoders::Ticket;
-use super::feed::FrameQueue;
+use super::feed::{FrameQueue, Played};
 use super::pace;
 use super::session::Session;
 use crate::base::error::{Context, Error, Result};
@@ -30,9 +30,14 @@ use crate::source::plan::{Pacing, SourcePlan};
 const BACK_OFF: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(2)];
 
 /// A recording has a `ticket` for its source's pool of decoders.
-pub fn run(plan: &SourcePlan, context: &SourceContext, ticket: Option<Arc<Ticket>>) -> Result<()> {
-    let feed = Arc::new(FrameQueue::new(plan, context));
-    std::thread::scope(|scope| {
+pub fn run(
+    plan: &SourcePlan,
+    context: &SourceContext,
+    ticket: Option<Arc<Ticket>>,
+) -> (Played, Result<()>) {
+    let turn = ticket.as_ref().and_then(|ticket| ticket.turn.clone());
+    let feed = Arc::new(FrameQueue::new(plan, context, turn));
+    let outcome = std::thread::scope(|scope| {
         let _end_relay = feed.done.raise_on_drop();
         if feed.is_relayed {
             let relay = || {
@@ -63,7 +68,8 @@ pub fn run(plan: &SourcePlan, context: &SourceContext, ticket: Option<Arc<Ticket
         feed.close();
         player.wait(None, None);
         played.map_err(|fault| Error::failure(player.words(&fault))).and(feed.finish())
-    })
+    });
+    (feed.played(), outcome)
 }
 
 struct VideoPlayer<'a> {

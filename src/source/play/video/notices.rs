@@ -31,9 +31,7 @@ impl VideoPlayer<'_> {
         let mut status = self.context.stats.status();
         (status.state, status.error, status.decoder) = (SourceState::Running, None, decoder);
         let frames = frames.filter(|_| !self.plan.reconnects);
-        status.expected_frames = self.plan.expected_frames(frames);
-        drop(status);
-        frames.into_iter().for_each(|frames| self.context.consumer.opened(frames));
+        status.expected_frames = status.expected_frames.or(self.plan.expected_frames(frames));
     }
 
     pub(super) fn report_outage(&mut self, fault: &Fault, has_run: bool) {
