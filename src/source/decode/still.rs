@@ -1,11 +1,12 @@
 //! Decodes a still picture, from a file or from a camera's answer.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Cursor, Read, Seek, SeekFrom};
+use std::io::{BufRead, BufReader, Cursor, Seek};
 use std::path::Path;
 
 use image::codecs::{png::PngDecoder, webp::WebPDecoder};
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
+use tiff::decoder::Decoder as TiffDecoder;
 
 use super::pixels::Decoded;
 use super::{hints, levels};
@@ -19,7 +20,7 @@ pub fn load(path: &Path) -> Result<Decoded> {
     let picture = read(&mut file, Some(path))?;
     if is_animated(&mut file) {
         log::warn!("{}: it is animated; only its first picture is read", path.display());
-    } else if has_second_page(file) == Some(true) {
+    } else if file.rewind().is_ok() && TiffDecoder::new(file).is_ok_and(|tiff| tiff.more_images()) {
         log::warn!("{}: it has several pages; only the first is read", path.display());
     }
     Ok(picture)
@@ -29,25 +30,6 @@ fn is_animated(mut file: impl BufRead + Seek) -> bool {
     file.rewind().is_ok()
         && PngDecoder::new(&mut file).and_then(|png| png.is_apng()).is_ok_and(|is| is)
         || file.rewind().is_ok() && WebPDecoder::new(file).is_ok_and(|webp| webp.has_animation())
-}
-
-/// Whether a TIFF's first directory, a count and entries of 12 bytes, points at another.
-fn has_second_page(mut file: impl Read + Seek) -> Option<bool> {
-    let mut read = |at: u64| {
-        let mut bytes = [0; 4];
-        file.seek(SeekFrom::Start(at)).ok()?;
-        file.read_exact(&mut bytes).ok().map(|()| bytes)
-    };
-    let is_big_endian = match &read(0)? {
-        b"II*\0" => false,
-        b"MM\0*" => true,
-        _ => return None,
-    };
-    let number =
-        |bytes| if is_big_endian { u32::from_be_bytes(bytes) } else { u32::from_le_bytes(bytes) };
-    let directory = u64::from(number(read(4)?));
-    let entries = u64::from(number(read(directory)?) >> (16 * u8::from(is_big_endian)) & 0xffff);
-    Some(read(directory + 2 + 12 * entries)? != [0; 4])
 }
 
 /// The picture that a file with these bytes would give.
