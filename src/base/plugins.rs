@@ -208,6 +208,15 @@ pub fn pad(element: &impl IsA<gst::Element>, name: &str) -> Result<gst::Pad> {
     element.static_pad(name).ok_or_else(missing)
 }
 
+/// Those of an element of ours with the pads `sink` and `src`, for caps in their text form.
+pub fn pad_templates(sink: &str, src: &str) -> Vec<gst::PadTemplate> {
+    let pads = [("sink", gst::PadDirection::Sink, sink), ("src", gst::PadDirection::Src, src)];
+    let template = |(name, direction, caps): (_, _, &str)| {
+        gst::PadTemplate::new(name, direction, gst::PadPresence::Always, &caps.parse().ok()?).ok()
+    };
+    pads.into_iter().filter_map(template).collect()
+}
+
 /// Lets `change` see each buffer that passes `pad`.
 pub fn on_buffer(
     pad: &gst::Pad,

@@ -8,6 +8,7 @@ use gst::glib;
 use gst::prelude::*;
 use gst::subclass::prelude::*;
 
+use crate::base::plugins::pad_templates;
 use crate::base::sync::lock;
 
 /// The luma of a stand-in's pictures. A camera adds its sensor's number.
@@ -120,11 +121,6 @@ impl ElementImpl for StandInState {
     }
 
     fn pad_templates() -> &'static [gst::PadTemplate] {
-        let template = |name, direction, caps: &str| {
-            let caps = caps.parse().unwrap();
-            gst::PadTemplate::new(name, direction, gst::PadPresence::Always, &caps).unwrap()
-        };
-        let input = template("sink", gst::PadDirection::Sink, H264_8_BIT);
-        vec![input, template("src", gst::PadDirection::Src, SYSTEM)].leak()
+        pad_templates(H264_8_BIT, SYSTEM).leak()
     }
 }

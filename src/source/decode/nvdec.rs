@@ -14,7 +14,7 @@ use crate::backend::cuda::Gpu;
 use crate::backend::cuda::nvdec::{Codec, Coding, Output, Parser, Picture};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::Size;
-use crate::base::plugins::media_type;
+use crate::base::plugins::{media_type, pad_templates};
 use crate::base::sync::lock;
 
 pub const NAME: &str = "nvdec";
@@ -167,15 +167,6 @@ pub fn announce(
     Ok(())
 }
 
-/// Those of a decoder from `coded` to `frames`.
-pub fn templates(coded: &str, frames: &str) -> Vec<gst::PadTemplate> {
-    let pads = [("sink", gst::PadDirection::Sink, coded), ("src", gst::PadDirection::Src, frames)];
-    let template = |(name, direction, caps): (_, _, &str)| {
-        gst::PadTemplate::new(name, direction, gst::PadPresence::Always, &caps.parse().ok()?).ok()
-    };
-    pads.into_iter().filter_map(template).collect()
-}
-
 fn buffer(Picture { coding, origin: [left, top], planes, .. }: Picture) -> gst::Buffer {
     let (pitch, left) = (planes.pitch, left * if coding.bits > 8 { 2 } else { 1 });
     let offsets = [0, 1, 2].map(|plane| {
@@ -201,7 +192,7 @@ impl ElementImpl for Imp {
     fn pad_templates() -> &'static [gst::PadTemplate] {
         static TEMPLATES: LazyLock<Vec<gst::PadTemplate>> = LazyLock::new(|| {
             let coded = CODECS.map(|(_, name, packaging)| format!("{name}{packaging}")).join(";");
-            templates(&coded, &format!("video/x-raw({MEMORY})"))
+            pad_templates(&coded, &format!("video/x-raw({MEMORY})"))
         });
         &TEMPLATES
     }

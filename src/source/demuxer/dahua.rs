@@ -8,6 +8,7 @@ use gst::prelude::*;
 use gst::subclass::prelude::*;
 
 use super::dhav::{self, DhavReader, StreamFormat};
+use crate::base::plugins::pad_templates;
 use crate::base::sync::lock;
 
 const MEDIA_TYPE: &str = "video/x-dhav";
@@ -160,17 +161,8 @@ impl ElementImpl for DemuxerState {
     }
 
     fn pad_templates() -> &'static [gst::PadTemplate] {
-        static TEMPLATES: LazyLock<[gst::PadTemplate; 2]> = LazyLock::new(|| {
-            [
-                ("sink", gst::PadDirection::Sink, gst::Caps::new_empty_simple(MEDIA_TYPE)),
-                ("src", gst::PadDirection::Src, gst::Caps::new_any()),
-            ]
-            .map(|(name, direction, caps)| {
-                let template =
-                    gst::PadTemplate::new(name, direction, gst::PadPresence::Always, &caps);
-                template.expect("the name suits a pad that is always there")
-            })
-        });
-        &*TEMPLATES
+        static TEMPLATES: LazyLock<Vec<gst::PadTemplate>> =
+            LazyLock::new(|| pad_templates(MEDIA_TYPE, "ANY"));
+        &TEMPLATES
     }
 }

@@ -12,9 +12,10 @@ use gst_video::{VideoCodecState, VideoFormat, VideoFrameFlags, VideoMeta};
 use super::gpu;
 use crate::backend::cuda::JpegDecoder;
 use crate::base::geometry::Size;
+use crate::base::plugins::pad_templates;
 use crate::base::sync::lock;
 use crate::source::address::jpeg;
-use crate::source::decode::nvdec::{MEMORY, OnDevice, announce, templates};
+use crate::source::decode::nvdec::{MEMORY, OnDevice, announce};
 use crate::source::decode::nvmm::Memory;
 use crate::source::decode::still;
 
@@ -95,7 +96,7 @@ impl GstObjectImpl for Imp {}
 impl ElementImpl for Imp {
     fn pad_templates() -> &'static [gst::PadTemplate] {
         static TEMPLATES: LazyLock<Vec<gst::PadTemplate>> = LazyLock::new(|| {
-            templates("image/jpeg", &format!("video/x-raw({MEMORY});video/x-raw"))
+            pad_templates("image/jpeg", &format!("video/x-raw({MEMORY});video/x-raw"))
         });
         &TEMPLATES
     }
