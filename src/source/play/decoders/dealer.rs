@@ -21,6 +21,9 @@ use crate::source::play::skip::PacketFilter;
 
 /// Packets that may wait for one worker. A longer run holds the reader up.
 const QUEUED_PACKETS: usize = 600;
+/// The same in bytes, where a whole file is one run. Such codecs include those for editing, with
+/// megabytes in each packet.
+const QUEUED_BYTES: usize = 128 << 20;
 
 pub struct Dealer {
     /// A pipeline that has hung is left behind, and must not keep the pool open.
@@ -125,13 +128,14 @@ impl Dealer {
         let segment = entrance.sticky_event::<gst::event::Segment>(0).map(gst::Event::from);
         let showing = Showing::of(entrance, packet);
         let time = showing.and_then(|showing| showing.time);
+        let depth = queue_depth(media_type(&caps), packet.size());
         let frame = Packet { buffer: packet.clone(), caps, segment, time };
         let entry = entries
             .read(packet)
             .map(|(buffer, is_open)| (Packet { buffer, ..frame.clone() }, is_open));
         let nanoseconds = showing.map(|_| time.map_or(0, gst::ClockTime::nseconds));
         cutter.add(Coded { frame, time: nanoseconds, entry }, &mut || {
-            let ((sender, inputs), length) = (bounded(QUEUED_PACKETS), Arc::<AtomicU64>::default());
+            let ((sender, inputs), length) = (bounded(depth), Arc::<AtomicU64>::default());
             let (stream, hints, pending) =
                 (self.stream.clone(), *lock(&self.hints), pending.clone());
             ticket.send(Run { stream, hints, inputs, length: length.clone(), pending })?;
@@ -172,6 +176,12 @@ impl Dealer {
             recv(self.stream.cancel.channel()) -> _ => {}
         }
     }
+}
+
+/// How many packets may wait in a run of `codec` whose first has `bytes`.
+fn queue_depth(codec: &str, bytes: usize) -> usize {
+    let fitting = QUEUED_BYTES.checked_div(bytes).filter(|_| !Entries::knows(codec));
+    fitting.unwrap_or(QUEUED_PACKETS).clamp(1, QUEUED_PACKETS)
 }
 
 impl OpenRun {
