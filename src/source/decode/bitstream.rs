@@ -181,8 +181,9 @@ fn skip_h265_profile(set: &mut Bits, sub_layers: u32) -> Option<()> {
     Some(())
 }
 
-/// H.265 7.3.2.2.1, from the second byte of the NAL header.
-fn skip_to_h265_usability(sps: &mut Bits) -> Option<()> {
+/// H.265 7.3.2.2.1, from the second byte of the NAL header: the bits of a picture's order count, and
+/// `sps_max_num_reorder_pics`.
+pub fn h265_ordering(sps: &mut Bits) -> Option<(u32, u32)> {
     sps.skip(12)?;
     let sub_layers = sps.take(3)?;
     sps.skip(1)?;
@@ -198,7 +199,14 @@ fn skip_to_h265_usability(sps: &mut Bits) -> Option<()> {
     sps.skip_numbers(2)?;
     let order_bits = sps.number().filter(|&extra| extra <= 12)? + 4;
     let layers = if sps.flag()? { sub_layers + 1 } else { 1 };
-    sps.skip_numbers(3 * layers + 6)?;
+    sps.skip_numbers(3 * layers - 2)?;
+    Some((order_bits, sps.number()?))
+}
+
+/// The same, and the rest of it.
+fn skip_to_h265_usability(sps: &mut Bits) -> Option<()> {
+    let (order_bits, _) = h265_ordering(sps)?;
+    sps.skip_numbers(7)?;
     if sps.flag()? && sps.flag()? {
         skip_h265_scaling_lists(sps)?;
     }

@@ -1,6 +1,6 @@
 //! What a coded picture is to its neighbours: whether it needs them, and whether they need it.
 
-use super::bitstream::{FrameNumbering, Signal, h264_numbering, h264_signal, h265_signal};
+use super::bitstream::{self, FrameNumbering, Signal, h264_numbering, h264_signal, h265_signal};
 use crate::frame::nal::{self, Bits, NalKind, START_CODE, Standard};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -44,6 +44,12 @@ pub struct HeaderReader {
     marks_keyframes: bool,
     /// H.265's lower temporal layers are references for it, whatever their type says.
     top_layer: Option<u8>,
+    /// Whether H.265's parameter sets allow for reordering, and whether any picture is of the kind.
+    may_reorder: bool,
+    reorders: bool,
+    last_time: Option<gst::ClockTime>,
+    /// A time has stepped back, or is left open, as in an AVI.
+    is_dated_well: bool,
 }
 
 impl HeaderReader {
@@ -69,22 +75,35 @@ impl HeaderReader {
                 }
                 (Standard::H265, NalKind::Sps) => {
                     self.top_layer = unit.get(2).map(|byte| byte >> 1 & 7);
+                    let ordering = bitstream::h265_ordering(&mut bits.clone());
+                    self.may_reorder = ordering.is_some_and(|(_, pictures)| pictures > 0);
                     picture.signal = h265_signal(bits);
                 }
                 (Standard::H264, NalKind::KeySlice | NalKind::Slice) => {
                     (picture.kind, picture.may_lead) =
                         self.h264_kind(unit, is_flagged, is_recovery_point);
                     picture.follows_gap = self.h264_step(unit, is_flagged) > Some(1);
+                    self.reorders |= picture.may_lead;
                     break;
                 }
                 (Standard::H265, NalKind::KeySlice | NalKind::Slice) => {
                     (picture.kind, picture.may_lead) = self.h265_kind(unit);
+                    let is_between = picture.may_lead || picture.kind == PictureKind::Disposable;
+                    self.reorders |= self.may_reorder && is_between;
                     break;
                 }
                 _ => {}
             }
         }
         picture
+    }
+
+    /// Takes the `time` at which the packet that was read last claims to be shown, and says whether
+    /// the times so far are really those of decoding. So they are where raw video with B-frames was
+    /// put into a container without decoding it.
+    pub fn is_misdated(&mut self, time: Option<gst::ClockTime>) -> bool {
+        self.is_dated_well |= time.is_none() || std::mem::replace(&mut self.last_time, time) > time;
+        self.reorders && !self.is_dated_well
     }
 
     /// A slice's kind, and whether it may lead.
@@ -170,6 +189,24 @@ mod tests {
     fn an_h265_picture_is_disposable_only_in_the_top_layer() {
         let packets: [&[u8]; 4] = [&[0, 1], &[0x42, 1, 0x03, 0, 0, 1, 0, 1], &[0, 2], &[2, 2]];
         assert_eq!(kinds("video/x-h265", &packets), [Reference, Reference, Disposable, Reference]);
+    }
+
+    #[test]
+    fn b_frames_are_misdated_only_while_their_times_rise() {
+        let (idr, predicted, between) = ([0x65, 0x88], [0x41, 0x9a], [0x01, 0x9e]);
+        for (last, times, expected) in [
+            (between, [Some(0), Some(1), Some(2)], true),
+            (between, [Some(0), Some(2), Some(1)], false),
+            (between, [Some(0), None, Some(2)], false),
+            (predicted, [Some(0), Some(1), Some(2)], false),
+        ] {
+            let mut reader = HeaderReader::new("video/x-h264");
+            let found = [idr, predicted, last].iter().zip(times).fold(false, |_, (slice, time)| {
+                reader.read(&[&START_CODE[..], slice].concat(), false);
+                reader.is_misdated(time.map(gst::ClockTime::from_seconds))
+            });
+            assert_eq!(found, expected, "{times:?}");
+        }
     }
 
     #[test]

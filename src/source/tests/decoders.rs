@@ -9,6 +9,8 @@ use crate::source::play::decoders::DecoderPool;
 /// A decoded frame of 64x48, with a software decoder's padding, takes no more.
 const FRAME_BYTES: usize = 32 << 10;
 
+const MOVING: &str = "-vf geq=lum=X*3+N*5:cb=Y*4:cr=N -preset ultrafast -sc_threshold 0";
+
 /// A recording's number, and a frame's number, time and pixels.
 type Print = (usize, u64, f64, u64);
 
@@ -70,10 +72,13 @@ fn play(
     (prints, pool.most_held())
 }
 
+fn split(decoders: usize, budget: Option<usize>) -> Splitting {
+    Splitting { decoders, insisted: true, sources: 1, budget }
+}
+
 fn clips(clips: &Clips) -> Vec<SourcePlan> {
     let make = |(name, frames, options): (&str, u32, &str)| {
-        let moving = "-vf geq=lum=X*3+N*5:cb=Y*4:cr=N -preset ultrafast -sc_threshold 0";
-        clips.make(name, "64x48", frames, &format!("{moving} {options}"))
+        clips.make(name, "64x48", frames, &format!("{MOVING} {options}"))
     };
     let files = [
         ("short-gops.mp4", 130, "-g 10 -bf 2"),
@@ -92,10 +97,26 @@ fn clips(clips: &Clips) -> Vec<SourcePlan> {
 }
 
 #[test]
+fn video_whose_times_are_in_decoding_order_is_played_as_by_one_decoder() {
+    let clips = Clips::new();
+    let h265 = "-c:v libx265 -x265-params keyint=25:b-adapt=0:log-level=none";
+    for (raw, codec) in [("a.h264", "-g 25 -b_strategy 0"), ("a.hevc", h265)] {
+        clips.make(raw, "64x48", 160, &format!("{MOVING} {codec} -bf 3"));
+        let (raw, file) = (clips.0.path().join(raw), clips.0.path().join(format!("{raw}.mp4")));
+        let mut copy = Command::new("ffmpeg");
+        copy.args(["-v", "error", "-r", "50", "-i"]).arg(raw).args(["-c", "copy"]).arg(&file);
+        assert!(copy.status().unwrap().success());
+        let plan = plan_of(SourceConfig::new(file.to_str().unwrap()));
+        let [alone, pooled] =
+            [1, 3].map(|count| play(&[&plan], split(count, None), 2, usize::MAX).0);
+        assert!(alone.len() > 150 && pooled == alone, "{codec}");
+    }
+}
+
+#[test]
 fn any_pool_gives_every_frame_in_order_within_its_budget_and_returns_every_slot() {
     let folder = Clips::new();
     let clips = clips(&folder);
-    let split = |decoders, budget| Splitting { decoders, insisted: true, sources: 1, budget };
     let alone = Vec::from_iter(clips.iter().map(|it| play(&[it], split(1, None), 2, usize::MAX).0));
     assert!(alone[..6].iter().map(Vec::len).eq([130, 230, 90, 3, 130, 60]));
     assert!(alone[6].len() < 150 && alone[7].len() < 170, "they are not damaged");

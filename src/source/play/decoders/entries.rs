@@ -3,6 +3,7 @@
 
 use crate::frame::nal::{self, NalKind, ParameterSets, Standard};
 use crate::source::address::jpeg;
+use crate::source::decode::picture::HeaderReader;
 
 /// H.265's type of the picture that starts an open GOP.
 const CLEAN_RANDOM_ACCESS: u8 = 21;
@@ -15,6 +16,7 @@ pub struct Entries {
     /// loses that frame, and so the rest of its group.
     takes_recovery_points: bool,
     parameter_sets: ParameterSets,
+    headers: HeaderReader,
     /// Whether any packet so far has had a time of some kind, and any has lacked that of its showing.
     has_times: bool,
     has_untimed: bool,
@@ -25,7 +27,8 @@ pub struct Entries {
 
 impl Entries {
     pub fn new(codec: &str, takes_recovery_points: bool) -> Self {
-        Self { codec: codec.to_owned(), takes_recovery_points, ..Self::default() }
+        let headers = HeaderReader::new(codec);
+        Self { codec: codec.to_owned(), headers, takes_recovery_points, ..Self::default() }
     }
 
     /// Whether any are ever found in `codec`.
@@ -48,7 +51,10 @@ impl Entries {
             return is_entry.then(|| (packet.clone(), false));
         };
         self.parameter_sets.note(standard, &bytes);
-        let is_open = self.opens_gop(standard, &bytes).filter(|_| is_flagged)?;
+        self.headers.read(&bytes, is_flagged);
+        // A decoder mends such times only once it has got some wrong, which each run's would.
+        let is_misdated = self.headers.is_misdated(packet.pts());
+        let is_open = self.opens_gop(standard, &bytes).filter(|_| is_flagged && !is_misdated)?;
         // A decoder guesses a missing time from those before, and leading frames are known by theirs.
         if self.has_times && !has_time || self.has_untimed && (is_open || self.has_timed_delta) {
             return None;

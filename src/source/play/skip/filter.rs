@@ -147,10 +147,14 @@ impl PacketFilter {
         is_jetson: bool,
     ) -> bool {
         let is_flagged = !packet.flags().contains(gst::BufferFlags::DELTA_UNIT);
-        let Ok(picture) = packet.map_readable().map(|bytes| headers.read(&bytes, is_flagged))
+        let Ok(mut picture) = packet.map_readable().map(|bytes| headers.read(&bytes, is_flagged))
         else {
             return true;
         };
+        // Its time does not tell whether it is looked at.
+        if headers.is_misdated(packet.pts()) && picture.kind == PictureKind::Disposable {
+            picture.kind = PictureKind::Reference;
+        }
         let caps = entrance.current_caps().unwrap_or_else(gst::Caps::new_any);
         let showing = Showing::of(entrance, packet).filter(|_| is_shown(packet, media_type(&caps)));
         let mut filter = lock(&self.0);
