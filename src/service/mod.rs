@@ -52,6 +52,7 @@ pub fn open(run: Setup, controller: Option<Arc<dyn Controller>>) -> Result<Vec<B
             is_run: true,
             backend,
             has_control: config.has_control(),
+            had_blur: false,
             store: config.store.clone(),
             evidence: config.evidence.clone(),
             outputs: outputs.clone(),

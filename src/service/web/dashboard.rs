@@ -33,6 +33,8 @@ pub struct PagePlan {
     pub is_run: bool,
     pub backend: &'static str,
     pub has_control: bool,
+    /// For a store alone: its last run had `blur`.
+    pub had_blur: bool,
     pub store: Option<PathBuf>,
     pub evidence: Option<PathBuf>,
     pub outputs: OutputHealth,
@@ -69,6 +71,10 @@ impl Dashboard {
 
     pub fn rules(&self) -> Arc<OutputRules> {
         lock(&self.rules).clone()
+    }
+
+    pub fn has_blur(&self) -> bool {
+        self.plan.had_blur || !self.rules().blur.is_empty()
     }
 
     pub fn rules_for_paths(&self) -> Rules {

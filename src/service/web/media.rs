@@ -11,6 +11,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use http_body_util::BodyExt;
 use jiff::tz::TimeZone;
+use rusqlite::Connection;
 use serde::Deserialize;
 use tower_http::services::ServeFile;
 
@@ -162,9 +163,15 @@ fn jpeg(page: &Dashboard, found: Option<Jpeg>) -> Reply {
     Ok(marked(page, is_blurred, typed("image/jpeg", bytes)))
 }
 
+/// Whether the run that last took a picture for `store` had `blur`.
+pub fn last_run_had_blur(store: &Connection) -> rusqlite::Result<bool> {
+    let last = "SELECT 1 FROM scenes WHERE rowid = (SELECT max(rowid) FROM scenes) AND is_blurred";
+    Ok(objects::has_objects(store)? && store.prepare(last)?.exists([])?)
+}
+
 /// Tells the page to cover what was kept before `blur` was turned on.
 fn marked(page: &Dashboard, was_blurred: bool, mut response: Response) -> Response {
-    if !was_blurred && !page.rules().blur.is_empty() {
+    if !was_blurred && page.has_blur() {
         response.headers_mut().insert("x-before-blur", HeaderValue::from_static("1"));
     }
     response

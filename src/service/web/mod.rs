@@ -86,13 +86,14 @@ pub fn serve_store(
 ) -> Result<()> {
     store.metadata().context(store.display())?;
     let empty = || Error::failure(format!("{}: the file is empty", store.display()));
-    file::snapshot(store)?.ok_or_else(empty)?;
+    let had_blur = media::last_run_had_blur(&file::snapshot(store)?.ok_or_else(empty)?)
+        .context(store.display())?;
     clock::zone(rules.0.timezone.as_deref())?;
     server.control = false;
     if server.address.is_empty() {
         server.address = USUAL_PORT.into();
     }
-    let plan = PagePlan { store: Some(store.into()), ..plan };
+    let plan = PagePlan { store: Some(store.into()), had_blur, ..plan };
     let page = WebSink::open(HttpListener::bind(&server)?, plan, rules, &[], None)?;
     // If that fails, a search will say why.
     let _ = page.dashboard.searcher.prepare(store);

@@ -4,7 +4,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use super::{CAMERA, Served, TOKEN};
-use crate::outputs::{RULES, walk};
+use crate::outputs::{RULES, RUN, walk};
 use crate::support::{Scratch, wait_for};
 
 const ALERT: &str = "
@@ -155,4 +155,18 @@ fn a_query_lowers_the_priority_of_no_thread_that_does_other_work() {
     let levels = String::from_utf8(scratch.sh(&levels)).unwrap();
     assert!(levels.lines().count() > 1, "{levels}");
     assert!(levels.lines().all(|it| Some(it) == levels.lines().next()), "{levels}");
+}
+
+#[test]
+fn a_store_alone_covers_its_clear_pictures_once_a_run_had_blur() {
+    let scratch = walk();
+    for (hour, flags, is_covered) in [("08", "", false), ("09", "--blur person", true)] {
+        let start = format!("--start-time 2026-03-02T{hour}:00Z");
+        scratch.sh(&format!("cp walk.mp4 {hour}.mp4"));
+        scratch
+            .run(&format!("{RUN} {hour}.mp4 --store a.db --thumbnails {start} {flags}"))
+            .success();
+        let first = Served::command(&scratch, "serve a.db", &[]).get("/thumbnail?object=1");
+        assert_eq!((first.status, first.head.contains("x-before-blur")), (200, is_covered));
+    }
 }
