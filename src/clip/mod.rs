@@ -77,10 +77,8 @@ pub fn clip(store: &Path, options: &ClipOptions, out: &Path) -> Result<()> {
         footage::find((&connection, store), &source, &within, object.as_ref(), options.unblurred)?;
     // A reader keeps a run's log from being emptied.
     drop(connection);
-    write(out, |file| {
-        cut(&found, &within, object.as_ref(), file)?
-            .ok_or_else(|| footage::lacking(&source, "its videos have no frame of that time"))
-    })
+    let empty = footage::lacking(&source, "its videos have no frame of that time");
+    write(out, empty, |file| cut(&found, &within, object.as_ref(), file))
 }
 
 /// Writes the video at `path` anew as H.264, which every browser plays.
@@ -88,16 +86,25 @@ pub fn to_h264(path: &Path, out: &Path) -> Result<()> {
     let (name, marks) = (path.display().to_string(), vec![(0, 0)]);
     let video =
         Video { name, path: Some(path.into()), marks, end_ms: i64::MAX, ..Video::default() };
-    let empty = || Error::failure(format!("{}: it has no frame", path.display()));
-    write(out, |file| cut(&[video], &(0..i64::MAX), None, file)?.ok_or_else(empty))
+    let empty = Error::failure(format!("{}: it has no frame", path.display()));
+    write(out, empty, |file| cut(&[video], &(0..i64::MAX), None, file))
 }
 
-fn write(out: &Path, fill: impl FnOnce(File) -> Result<()>) -> Result<()> {
+/// `empty` is the error if `fill` has no frame.
+fn write(out: &Path, empty: Error, fill: impl FnOnce(File) -> Result<Option<()>>) -> Result<()> {
     if out == Path::new("-") || out.exists() && !out.is_file() {
         return Err(Error::usage(format!("{}: a clip must go to a file", out.display())));
     }
-    write_whole(out, |file| fill(file.try_clone().map_err(Error::failure)?))
-        .with_context(|| format!("cannot write {}", out.display()))
+    let mut is_empty = false;
+    let written = write_whole(out, |file| {
+        is_empty = fill(file.try_clone().map_err(Error::failure)?)?.is_none();
+        if is_empty { Err(empty) } else { Ok(()) }
+    });
+    if is_empty {
+        written
+    } else {
+        written.with_context(|| format!("cannot write {}", out.display()))
+    }
 }
 
 fn source_of(mut names: Vec<String>, options: &ClipOptions) -> Result<String> {

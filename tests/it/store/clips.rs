@@ -61,6 +61,7 @@ fn an_object_is_marked_and_a_span_has_just_its_frames_across_files() {
         (&format!("clip a.db --object 1 -o {}", name_at(6)), 2, "is footage of a.db"),
         (&format!("{span} --source yard -o span.mp4"), 2, "one of these: `day`"),
         ("clip a.db --from 2026-04-01 --to 2026-04-02 -o span.mp4", 1, "no recording of that time"),
+        (&format!("{} -o span.mp4", span.replace("04.5", "06.99")), 1, "error: there is no video"),
     ] {
         scratch.run(args).ends(code, &[words]);
     }
