@@ -168,7 +168,7 @@ impl ReportQuery {
         };
         let mut options = ReportOptions::default();
         options.table = self.table;
-        options.needs_blur = !page.rules().blur.is_empty();
+        options.needs_blur = page.has_blur();
         options.every = self.every.unwrap_or(options.every);
         options.by = self.by.iter().flat_map(|by| by.split(',')).map(Into::into).collect();
         options.from = self.from.or(Some(start.context("days")?.timestamp().to_string()));
