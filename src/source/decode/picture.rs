@@ -21,6 +21,10 @@ pub struct CodedPicture {
     pub kind: PictureKind,
     /// If it directly follows an open keyframe, it is shown before that.
     pub may_lead: bool,
+    /// The unit type of its slices, if decoding can start at any of that type.
+    pub key_type: Option<u8>,
+    /// The first byte of an H.264 recovery point that came with it.
+    pub recovery: Option<u8>,
     /// A frame that this one may refer to never came.
     pub follows_gap: bool,
     /// From a sequence parameter set that came with it.
@@ -60,15 +64,18 @@ impl HeaderReader {
     /// Reads up to the first slice. `is_flagged` is the parser's word for a keyframe, which it gives
     /// to too many.
     pub fn read(&mut self, packet: &[u8], is_flagged: bool) -> CodedPicture {
-        let (mut picture, mut is_recovery_point) = (CodedPicture::default(), false);
+        let mut picture = CodedPicture::default();
         let Some(standard) = self.standard else {
             picture.kind = if is_flagged { PictureKind::Keyframe } else { picture.kind };
             return picture;
         };
-        for unit in nal::units(packet) {
+        for (kind, unit) in nal::headers(standard, packet) {
             let bits = &mut Bits::new(&unit[1..]);
-            match (standard, standard.kind(unit[0])) {
-                (_, NalKind::Sei) => is_recovery_point |= nal::recovery_point(&unit[1..]).is_some(),
+            picture.key_type = (kind == NalKind::KeySlice).then(|| standard.unit_type(unit[0]));
+            match (standard, kind) {
+                (_, NalKind::Sei) => {
+                    picture.recovery = picture.recovery.or(nal::recovery_point(&unit[1..]))
+                }
                 (Standard::H264, NalKind::Sps) => {
                     self.numbering = h264_numbering(bits);
                     picture.signal = self.numbering.and_then(|_| h264_signal(bits));
@@ -81,16 +88,14 @@ impl HeaderReader {
                 }
                 (Standard::H264, NalKind::KeySlice | NalKind::Slice) => {
                     (picture.kind, picture.may_lead) =
-                        self.h264_kind(unit, is_flagged, is_recovery_point);
+                        self.h264_kind(unit, is_flagged, picture.recovery.is_some());
                     picture.follows_gap = self.h264_step(unit, is_flagged) > Some(1);
                     self.reorders |= picture.may_lead;
-                    break;
                 }
                 (Standard::H265, NalKind::KeySlice | NalKind::Slice) => {
                     (picture.kind, picture.may_lead) = self.h265_kind(unit);
                     let is_between = picture.may_lead || picture.kind == PictureKind::Disposable;
                     self.reorders |= self.may_reorder && is_between;
-                    break;
                 }
                 _ => {}
             }

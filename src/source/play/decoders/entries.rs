@@ -1,9 +1,9 @@
 //! Finds the packets at which a new decoder can start. A container's keyframe flag alone does not
 //! promise that.
 
-use crate::frame::nal::{self, NalKind, ParameterSets, Standard};
+use crate::frame::nal::{ParameterSets, Standard};
 use crate::source::address::jpeg;
-use crate::source::decode::picture::HeaderReader;
+use crate::source::decode::picture::{CodedPicture, HeaderReader};
 
 /// H.265's type of the picture that starts an open GOP.
 const CLEAN_RANDOM_ACCESS: u8 = 21;
@@ -51,10 +51,10 @@ impl Entries {
             return is_entry.then(|| (packet.clone(), false));
         };
         self.parameter_sets.note(standard, &bytes);
-        self.headers.read(&bytes, is_flagged);
+        let picture = self.headers.read(&bytes, is_flagged);
         // A decoder mends such times only once it has got some wrong, which each run's would.
         let is_misdated = self.headers.is_misdated(packet.pts());
-        let is_open = self.opens_gop(standard, &bytes).filter(|_| is_flagged && !is_misdated)?;
+        let is_open = self.opens_gop(picture).filter(|_| is_flagged && !is_misdated)?;
         // A decoder guesses a missing time from those before, and leading frames are known by theirs.
         if self.has_times && !has_time || self.has_untimed && (is_open || self.has_timed_delta) {
             return None;
@@ -85,33 +85,24 @@ impl Entries {
     }
 
     /// If an H.264 or H.265 packet is an entry, whether its GOP is open.
-    fn opens_gop(&self, standard: Standard, packet: &[u8]) -> Option<bool> {
-        let mut recovers = false;
-        for (kind, unit) in nal::headers(standard, packet) {
-            if kind == NalKind::KeySlice {
-                return Some(standard.unit_type(unit[0]) == CLEAN_RANDOM_ACCESS);
-            }
-            recovers |= kind == NalKind::Sei && recovers_at_once(&unit[1..]);
-        }
-        (recovers && self.takes_recovery_points).then_some(true)
+    fn opens_gop(&self, CodedPicture { key_type, recovery, .. }: CodedPicture) -> Option<bool> {
+        // After 0 frames, and with an exact match.
+        let recovers = self.takes_recovery_points && recovery.is_some_and(|bits| bits >> 6 == 0b11);
+        key_type.map(|it| it == CLEAN_RANDOM_ACCESS).or(recovers.then_some(true))
     }
-}
-
-/// Whether H.264 SEI messages hold a recovery point after 0 frames, with an exact match.
-fn recovers_at_once(messages: &[u8]) -> bool {
-    nal::recovery_point(messages).is_some_and(|bits| bits >> 6 == 0b11)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::frame::nal;
 
     #[test]
     fn only_an_idr_or_an_exact_recovery_point_is_an_entry() {
         let entries = Entries::new("video/x-h264", true);
         let is_open = |units: &[&[u8]]| {
             let bytes = units.iter().flat_map(|unit| [&nal::START_CODE, *unit].concat());
-            entries.opens_gop(Standard::H264, &Vec::from_iter(bytes))
+            entries.opens_gop(HeaderReader::new("video/x-h264").read(&Vec::from_iter(bytes), true))
         };
         assert_eq!(is_open(&[&[0x65, 0x88]]), Some(false));
         assert_eq!(is_open(&[&[6, 1, 1, 0, 6, 1, 0xc4], &[0x41, 0x88]]), Some(true));
