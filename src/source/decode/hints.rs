@@ -49,12 +49,6 @@ pub struct Hints {
 
 pub type SharedHints = Arc<Mutex<Hints>>;
 
-impl Hints {
-    pub fn shared(orientation: Option<Orientation>, converted: bool) -> SharedHints {
-        Arc::new(Mutex::new(Self { orientation, converted, ..Self::default() }))
-    }
-}
-
 /// The orientation with EXIF's number `exif`.
 pub fn orientation(exif: u8) -> Orientation {
     Orientation {

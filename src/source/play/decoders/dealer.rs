@@ -33,6 +33,7 @@ pub struct Dealer {
     state: Mutex<DealerState>,
 }
 
+#[derive(Default)]
 struct DealerState {
     /// From the stream's first packet until its end.
     pass: Option<Pass>,
@@ -77,9 +78,8 @@ impl Dealer {
             cancel: cancel.clone(),
             has_failed: false.into(),
         });
-        let state = Mutex::new(DealerState { pass: None, handed_back: None, is_closed: false });
         let (ticket, hints) = (Arc::downgrade(ticket), hints.clone());
-        let dealer = Arc::new(Self { ticket, stream, hints, state });
+        let dealer = Arc::new(Self { ticket, stream, hints, state: Mutex::default() });
         let (own, watched) =
             (dealer.clone(), gst::PadProbeType::BUFFER | gst::PadProbeType::EVENT_DOWNSTREAM);
         decoder.entrance.add_probe(watched, move |entrance, info| {

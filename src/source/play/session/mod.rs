@@ -72,7 +72,9 @@ impl Session {
         skip: u64,
     ) -> Result<Self> {
         let progress = Arc::new(Mutex::new(SessionState::new(skip)));
-        let hints = Hints::shared(input.facts.orientation, nvmm::has_converter(&*input.pipeline));
+        let (orientation, converted) =
+            (input.facts.orientation, nvmm::has_converter(&*input.pipeline));
+        let hints = Arc::new(Mutex::new(Hints { orientation, converted, ..Hints::default() }));
         let (demuxer, sink) = (demuxer()?, app_sink()?);
         input.pipeline.add_many([&demuxer, sink.upcast_ref()]).context("GStreamer")?;
         let lead_in = if input.facts.is_file { 0 } else { MAX_LEAD_IN };
