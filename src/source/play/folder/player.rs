@@ -7,12 +7,12 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread::{Scope, ScopedJoinHandle};
 
 use super::cameras::Cameras;
 use super::consumer::marking;
 use super::cuts::{self, LastFile};
 use super::entries::{Playlist, PlaylistItem, Recordings};
+use crate::base::ahead::Ahead;
 use crate::base::error::{Context, Error, Result};
 use crate::base::recording::CUT_TOLERANCE_MS;
 use crate::base::sync::{Stop, catch_panic};
@@ -36,6 +36,8 @@ pub struct FolderPlayer<'a> {
     source: &'a SourceContext,
     /// Those of all files, and of the ones that have given frames.
     bytes: [u64; 2],
+    /// Dropped before the `decoders`, which wait for its files.
+    playing: Ahead<(Played, Result<()>)>,
     decoders: Arc<DecoderPool>,
     /// The most files that are open at once.
     width: usize,
@@ -45,11 +47,8 @@ pub struct FolderPlayer<'a> {
     pub last: Option<LastFile>,
 }
 
-struct OpenVideo<'scope> {
-    entry: PlaylistItem,
-    turn: Stop,
-    thread: ScopedJoinHandle<'scope, (Played, Result<()>)>,
-}
+/// A file, and what is raised when it is its turn.
+type OpenVideo = (PlaylistItem, Stop);
 
 impl<'a> FolderPlayer<'a> {
     pub fn new(
@@ -72,6 +71,7 @@ impl<'a> FolderPlayer<'a> {
             bytes,
             decoders,
             width,
+            playing: Ahead::new("file", width),
             recordings,
             cut_short: None,
             last: None,
@@ -84,30 +84,23 @@ impl<'a> FolderPlayer<'a> {
     }
 
     pub fn play(&mut self, list: Playlist) -> Result<()> {
-        std::thread::scope(|scope| {
-            // The files that still play must end before the scope can.
-            catch_panic("a folder", || self.play_within(list, scope))
-                .inspect_err(|_| self.source.stop.raise())
-        })
+        // The files that still play must end before the player can.
+        catch_panic("a folder", || self.play_all(list)).inspect_err(|_| self.source.stop.raise())
     }
 
-    fn play_within<'scope>(
-        &mut self,
-        Playlist { entries, cameras, others, .. }: Playlist,
-        scope: &'scope Scope<'scope, '_>,
-    ) -> Result<()> {
+    fn play_all(&mut self, Playlist { entries, cameras, others, .. }: Playlist) -> Result<()> {
         let (mut entries, mut open) = (entries.into_iter(), VecDeque::<OpenVideo>::new());
         loop {
             while open.len() < self.width
-                && open.iter().skip(1).map(|video| video.entry.bytes).sum::<u64>() < BYTES_AHEAD
+                && open.iter().skip(1).map(|(entry, _)| entry.bytes).sum::<u64>() < BYTES_AHEAD
                 && let Some(entry) = entries.next().filter(|_| !self.is_over())
             {
-                open.push_back(self.open(entry, scope)?);
+                open.push_back(self.open(entry)?);
                 if open.len() == 1 {
                     self.begin(&open[0], &cameras)?;
                 }
             }
-            let Some(first) = open.pop_front() else { return Ok(()) };
+            let Some((first, _)) = open.pop_front() else { return Ok(()) };
             self.close(first, &others)?;
             if let Some(next) = open.front().filter(|_| !self.is_over()) {
                 self.begin(next, &cameras)?;
@@ -116,7 +109,7 @@ impl<'a> FolderPlayer<'a> {
     }
 
     /// Gives a file its start and its turn, as all before it have ended.
-    fn begin(&self, OpenVideo { entry, turn, .. }: &OpenVideo, cameras: &Cameras) -> Result<()> {
+    fn begin(&self, (entry, turn): &OpenVideo, cameras: &Cameras) -> Result<()> {
         let follows_on = |before: &&PlaylistItem| {
             entry.recording.has_clock
                 && entry.stamp == before.stamp
@@ -138,11 +131,7 @@ impl<'a> FolderPlayer<'a> {
         Ok(())
     }
 
-    fn open<'scope>(
-        &mut self,
-        entry: PlaylistItem,
-        scope: &'scope Scope<'scope, '_>,
-    ) -> Result<OpenVideo<'scope>> {
+    fn open(&mut self, entry: PlaylistItem) -> Result<OpenVideo> {
         let (source, path) = (self.source, entry.recording.path.clone());
         (self.plan.address, self.plan.subject) = (Address::File(entry.path.clone()), path.clone());
         self.plan.step_ms = self.recordings.rate.step_ms(&self.plan).context(&path)?;
@@ -151,15 +140,14 @@ impl<'a> FolderPlayer<'a> {
         self.plan.gate = None;
         let (context, turn) = (marking(&entry, source, None), source.stop.child());
         let ticket = self.decoders.ticket(Some(turn.clone()));
-        let thread = std::thread::Builder::new().name(format!("file-{}", source.index));
-        let thread = thread.spawn_scoped(scope, move || video::run(&plan, &context, Some(ticket)));
-        Ok(OpenVideo { entry, turn, thread: thread.context("cannot start a thread")? })
+        self.playing.add(move || Ok(video::run(&plan, &context, Some(ticket))))?;
+        Ok((entry, turn))
     }
 
     /// Waits for a file's end.
-    fn close(&mut self, OpenVideo { entry, thread, .. }: OpenVideo, others: &Others) -> Result<()> {
+    fn close(&mut self, entry: PlaylistItem, others: &Others) -> Result<()> {
         let (played, outcome) =
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            self.playing.take().ok_or_else(|| Error::failure("it was not played"))??;
         let (frames, length_ms) = (played.frames, entry.length_ms(played));
         self.plan.max_frames = self.plan.max_frames.map(|most| most.saturating_sub(frames));
         let is_damaged = outcome.is_err() || played.is_damaged;
