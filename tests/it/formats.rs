@@ -294,7 +294,8 @@ fn a_file_trimmed_without_encoding_keeps_its_last_keyframes() {
     pattern(&scratch, "96x64", 61, &format!("{x264} ends-on-a-keyframe.mp4"));
     scratch.sh("ffmpeg -v error -ss 1.8 -i base.mp4 -c copy trimmed.mp4");
     for file in ["trimmed.mp4", "ends-on-a-keyframe.mp4"] {
-        assert_as_ffmpeg(&scratch, file);
+        let frames = assert_as_ffmpeg(&scratch, file).len();
+        assert_eq!(echo(&scratch, &format!("gst:filesrc location={file}")).len(), frames, "{file}");
     }
 }
 

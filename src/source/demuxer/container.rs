@@ -4,7 +4,7 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-use super::mp4::{self, Patch};
+use super::mp4;
 use crate::base::geometry::Orientation;
 use crate::frame::boxes::{Bytes, boxes, is_mp4, is_vital, read};
 use crate::source::address::jpeg;
@@ -28,7 +28,6 @@ pub struct Facts {
     /// A seek finds the first frame exactly.
     pub rewinds: bool,
     pub orientation: Option<Orientation>,
-    pub patches: [Option<Patch>; 3],
 }
 
 pub fn examine(file: &File, len: u64) -> Facts {
@@ -106,8 +105,7 @@ fn examine_mp4(file: Bytes, len: u64) -> Facts {
         // HEIF and AVIF pictures have `meta` instead.
         lacks_index: index.is_none() && named(b"meta").is_none(),
         rewinds: !truncated && named(b"moof").is_none(),
-        orientation: index.clone().and_then(|index| mp4::orientation(file, index)),
-        patches: index.and_then(|index| mp4::patches(file, index)).unwrap_or_default(),
+        orientation: index.and_then(|index| mp4::orientation(file, index)),
         ..Facts::default()
     }
 }
@@ -151,7 +149,11 @@ mod tests {
             }
             let len = bytes.len() as u64 - u64::from(random.u8(..9));
             file.write_all_at(&bytes, 0).and_then(|()| file.set_len(len)).unwrap();
-            for (at, _) in examine(&file, len).patches.into_iter().flatten() {
+            let read: Bytes = &|at, into| file.read_exact_at(into, at).is_ok();
+            let has_index = !examine(&file, len).lacks_index;
+            let index = boxes(read, 0..len).nth(1).filter(|_| has_index);
+            let patches = index.and_then(|(_, index)| mp4::patches(read, index));
+            for (at, _) in patches.into_iter().flatten().flatten() {
                 assert!(at + 4 <= len);
                 patched += 1;
             }

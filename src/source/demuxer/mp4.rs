@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use gst::prelude::*;
+use gst::{PadProbeReturn as Verdict, PadProbeType as Type};
 
 use crate::base::geometry::Orientation;
 use crate::base::sync::lock;
@@ -17,7 +18,7 @@ use crate::frame::boxes::{Bytes, HEADER, boxes, children, descend, is_mp4, read}
 const MAX_INDEX: u64 = 64 << 20;
 
 /// Four bytes to read in place of the file's own at that offset.
-pub type Patch = (u64, [u8; 4]);
+type Patch = (u64, [u8; 4]);
 
 /// The seconds since 1904 at which the MP4 at `path` was created, and its milliseconds if it has them.
 pub fn times(path: &Path) -> Option<(i64, Option<i64>)> {
@@ -151,14 +152,37 @@ struct Search {
     next: u64,
 }
 
-/// Holds back the index on its way into the demuxer's `input`, until it is whole.
+/// Patches the index on its way into the demuxer's `input`. From a file it is pulled in one piece,
+/// and a stream's is held back until it is whole.
 pub fn patch_index(input: &gst::Pad) {
+    input.add_probe(Type::PULL | Type::BUFFER, |_, info| {
+        let patched = info.buffer_mut().and_then(|buffer| {
+            let len = buffer.size() as u64;
+            let (name, index) = boxes(&bytes_of(buffer), 0..len).next()?;
+            (name == *b"moov" && index.end <= len).then(|| patch(buffer, index))?
+        });
+        patched.map_or(Verdict::Ok, |()| Verdict::Remove)
+    });
     // GStreamer 1.14 prints an alarm for each buffer that is held back at an input.
     input.connect_linked(|_, output| hold_index(output));
 }
 
+fn bytes_of(buffer: &gst::Buffer) -> impl Fn(u64, &mut [u8]) -> bool {
+    |at, into| {
+        at.saturating_add(into.len() as u64) <= buffer.size() as u64
+            && buffer.copy_to_slice(at as usize, into).is_ok()
+    }
+}
+
+fn patch(buffer: &mut gst::Buffer, index: Range<u64>) -> Option<()> {
+    let patches = patches(&bytes_of(buffer), index)?;
+    for (at, bytes) in patches.into_iter().flatten() {
+        let _ = buffer.make_mut().copy_from_slice(at as usize, &bytes);
+    }
+    Some(())
+}
+
 fn hold_index(output: &gst::Pad) {
-    use gst::{PadProbeReturn as Verdict, PadProbeType as Type};
     let search = Mutex::new(Search::default());
     output.add_probe(Type::PUSH | Type::BUFFER | Type::EVENT_DOWNSTREAM, move |_, info| {
         let search = &mut *lock(&search);
@@ -173,17 +197,11 @@ fn hold_index(output: &gst::Pad) {
         }
         let len = buffer.size() as u64;
         while search.next < len {
-            let bytes = |at: u64, into: &mut [u8]| {
-                at.saturating_add(into.len() as u64) <= len
-                    && buffer.copy_to_slice(at as usize, into).is_ok()
-            };
-            let found = boxes(&bytes, search.next..u64::MAX).next();
+            let found = boxes(&bytes_of(buffer), search.next..u64::MAX).next();
             match found {
                 Some((name, body)) if name != *b"moov" => search.next = body.end,
                 Some((_, index)) if index.end <= len => {
-                    for (at, bytes) in patches(&bytes, index).into_iter().flatten().flatten() {
-                        let _ = buffer.make_mut().copy_from_slice(at as usize, &bytes);
-                    }
+                    patch(buffer, index);
                     return Verdict::Remove;
                 }
                 Some((_, index)) if index.end > len + MAX_INDEX => return Verdict::Remove,

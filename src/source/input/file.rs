@@ -10,7 +10,7 @@ use gst::prelude::*;
 
 use super::{Input, pipe};
 use crate::base::error::{Error, Result};
-use crate::base::plugins::{self, make};
+use crate::base::plugins::make;
 use crate::source::address::local::is_stored;
 use crate::source::demuxer::container::{self, Facts};
 use crate::source::demuxer::unread_format;
@@ -41,19 +41,5 @@ pub fn open(path: &Path) -> Result<Input> {
     }
     let source = make("filesrc")?;
     source.set_property("location", path.to_string_lossy().as_ref());
-    for (at, bytes) in facts.patches.into_iter().flatten() {
-        patch(&plugins::pad(&source, "src")?, at, bytes);
-    }
     Ok(Input { facts, ..Input::of(&[source])? })
-}
-
-/// Makes whoever reads a file through `pad` see `bytes` at the offset `at`.
-fn patch(pad: &gst::Pad, at: u64, bytes: [u8; 4]) {
-    plugins::on_buffer(pad, move |_, buffer| {
-        if let Some(inside) = at.checked_sub(buffer.offset())
-            && inside + 4 <= buffer.size() as u64
-        {
-            let _ = buffer.make_mut().copy_from_slice(inside as usize, &bytes);
-        }
-    });
 }
