@@ -50,7 +50,7 @@ pub use pipeline::{
 pub use search::{Hit, Hits, Query, SearchOptions, Searcher, search};
 pub use sink::draw::Painter;
 pub use sink::{Delivery, Message, Sink, SourceId, SourceInfo};
-pub use store::{Cell, Report, ReportOptions, ReportRow, Table, TimeSpan, report};
+pub use store::{Cell, Report, ReportOptions, ReportRow, Table, report};
 pub use telemetry::Monitor;
 
 /// The README's example must compile.

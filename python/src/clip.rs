@@ -26,8 +26,7 @@ pub struct Question {
 pub fn clip(py: Python<'_>, asked: Question) -> PyResult<()> {
     let mut options = ClipOptions::default();
     (options.object, options.source) = (asked.object, asked.source);
-    let span = &mut options.span;
-    (span.from, span.to, span.timezone) = (asked.from, asked.to, asked.timezone);
+    (options.from, options.to, options.timezone) = (asked.from, asked.to, asked.timezone);
     options.unblurred = asked.unblurred;
     py.detach(|| framepipe::clip(&local_path(&asked.store)?, &options, &local_path(&asked.output)?))
         .map_err(exception)

@@ -42,8 +42,7 @@ pub fn report(
         let stores = stores.collect::<framepipe::Result<Vec<_>>>()?;
         let (mut options, mut files) = (ReportOptions::default(), ReportFiles::default());
         (options.table, options.every, options.by) = (asked.table.parse()?, asked.every, asked.by);
-        let span = &mut options.span;
-        (span.from, span.to, span.timezone) = (asked.from, asked.to, asked.timezone);
+        (options.from, options.to, options.timezone) = (asked.from, asked.to, asked.timezone);
         (options.source, options.against, options.rules) =
             (asked.source, local(asked.against)?, rules);
         (files.csv, files.html) = (local(asked.csv)?, local(asked.html)?);

@@ -44,8 +44,7 @@ pub fn search(py: Python<'_>, asked: Question) -> PyResult<String> {
             Some(Example::Photo(path)) => Query::Photo(local_path(&path)?),
         };
         let mut options = SearchOptions::default();
-        let span = &mut options.span;
-        (span.from, span.to, span.timezone) = (asked.from, asked.to, asked.timezone);
+        (options.from, options.to, options.timezone) = (asked.from, asked.to, asked.timezone);
         (options.source, options.classes) = (asked.source, asked.classes);
         (options.top, options.search_model) =
             (asked.top.try_into().unwrap_or(0), local(asked.search_model)?);

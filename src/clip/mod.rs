@@ -13,38 +13,38 @@ use crate::base::report::{Detection, FrameReport};
 use crate::frame::Frame;
 use crate::sink::draw::Painter;
 use crate::sink::{mp4_like, write_whole};
-use crate::store::question::Times;
+use crate::store::question::{Times, with_times};
 use crate::store::videos::{self, Video};
-use crate::store::{Inputs, TimeSpan, file, objects};
+use crate::store::{Inputs, file, objects};
 
 /// How long before and after an object its clip goes on.
 const MARGIN_MS: i64 = 1_000;
 /// A longer time that has no video is left out.
 const LONGEST_PAUSE_MS: i64 = 2_000;
 
-/// What [`clip`] cuts out. Each field is the flag of that name, as it is typed.
-#[derive(Debug, Clone, Default, clap::Args)]
-#[command(about = None, long_about = None)]
-#[non_exhaustive]
-pub struct ClipOptions {
-    /// The number of an object, as `report --table objects` and `search` give it.
-    #[arg(long, value_name = "NUMBER", conflicts_with = "source")]
-    pub object: Option<i64>,
-    /// The source of a span, unless the store has only one.
-    #[arg(long, value_name = "NAME")]
-    pub source: Option<String>,
-    /// With `object`, an end that is left open is a second beyond the object's.
-    #[command(flatten)]
-    pub span: TimeSpan,
-    /// Cut from recordings even if their run had `blur`.
-    #[arg(long)]
-    pub unblurred: bool,
+with_times! {
+    /// What [`clip`] cuts out. Each field is the flag of that name, as it is typed. With `object`,
+    /// an end that is left open is a second beyond the object's.
+    #[derive(Debug, Clone, Default, clap::Args)]
+    #[command(about = None, long_about = None)]
+    #[non_exhaustive]
+    pub struct ClipOptions {
+        /// The number of an object, as `report --table objects` and `search` give it.
+        #[arg(long, value_name = "NUMBER", conflicts_with = "source")]
+        pub object: Option<i64>,
+        /// The source of a span, unless the store has only one.
+        #[arg(long, value_name = "NAME")]
+        pub source: Option<String>,
+        /// Cut from recordings even if their run had `blur`.
+        #[arg(long)]
+        pub unblurred: bool,
+    }
 }
 
 /// Writes an H.264 MP4 to `out` of an object in `store`, which is marked in it, or of a span of time.
 pub fn clip(store: &Path, options: &ClipOptions, out: &Path) -> Result<()> {
     Inputs::new(&[store], []).spare([out])?;
-    let Times { from, to, .. } = options.span.read(None)?;
+    let Times { from, to, .. } = options.times(None)?;
     let absent =
         || Error::failure(format!("{}: no run has written a store there", store.display()));
     let connection = file::snapshot(store)?.ok_or_else(absent)?;

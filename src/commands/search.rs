@@ -8,7 +8,6 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::files::write_output;
 use crate::clip::{ClipOptions, clip};
 use crate::search::{Hits, Query, SearchOptions};
-use crate::store::TimeSpan;
 
 /// A clip goes no further from the view that matched, as a car may be parked for days.
 const CLIP_REACH_MS: i64 = 15_000;
@@ -89,8 +88,14 @@ fn cut_clips(found: &Hits, only_store: &Path, folder: &Path, unblurred: bool) ->
         let from = (hit.seen_ms.start - CLIP_MARGIN_MS).max(hit.time_ms - CLIP_REACH_MS);
         let to = (hit.seen_ms.end + CLIP_MARGIN_MS).min(hit.time_ms + CLIP_REACH_MS);
         let [from, to] = [from, to].map(|time_ms| Some(clock::format(time_ms)));
-        let span = TimeSpan { from, to, timezone: None };
-        let options = ClipOptions { object: Some(hit.object), source: None, span, unblurred };
+        let options = ClipOptions {
+            object: Some(hit.object),
+            source: None,
+            from,
+            to,
+            timezone: None,
+            unblurred,
+        };
         let path = folder.join(format!("{:02}_object{}.mp4", hit.rank, hit.object));
         let store = hit.store.as_deref().unwrap_or(only_store);
         if let Err(error) = found.inputs.spare([&*path]).and_then(|()| clip(store, &options, &path))

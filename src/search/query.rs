@@ -16,7 +16,8 @@ use crate::backend::cpu::TextTower;
 use crate::base::error::{Context, Error, Result};
 use crate::base::sync::lock;
 use crate::model::Siglip;
-use crate::store::{Inputs, TimeSpan, file};
+use crate::store::question::with_times;
+use crate::store::{Inputs, file};
 
 const TOP: usize = 10;
 const MAX_TOP: usize = 500;
@@ -46,32 +47,31 @@ impl Query {
     }
 }
 
-/// Where [`search`] looks. Each field is the flag of that name, as it is typed.
-#[derive(Debug, Clone, clap::Args)]
-#[command(about = None, long_about = None)]
-#[non_exhaustive]
-pub struct SearchOptions {
-    /// The most hits, up to 500.
-    #[arg(long, value_name = "N", default_value_t = TOP)]
-    pub top: usize,
-    /// Only objects that were in view then. The hits' times are in its zone.
-    #[command(flatten)]
-    pub span: TimeSpan,
-    /// Only these sources.
-    #[arg(long, value_name = "NAME,...")]
-    pub source: Vec<String>,
-    /// Only objects of these classes.
-    #[arg(long, value_name = "CLASS,...", value_delimiter = ',')]
-    pub classes: Vec<String>,
-    /// A folder with the model that made the vectors; the one that the store names if not set.
-    #[arg(long, value_name = "FOLDER")]
-    pub search_model: Option<PathBuf>,
+with_times! {
+    /// Where [`search`] looks. Each field is the flag of that name, as it is typed.
+    #[derive(Debug, Clone, clap::Args)]
+    #[command(about = None, long_about = None)]
+    #[non_exhaustive]
+    pub struct SearchOptions {
+        /// The most hits, up to 500.
+        #[arg(long, value_name = "N", default_value_t = TOP)]
+        pub top: usize,
+        /// Only these sources.
+        #[arg(long, value_name = "NAME,...")]
+        pub source: Vec<String>,
+        /// Only objects of these classes.
+        #[arg(long, value_name = "CLASS,...", value_delimiter = ',')]
+        pub classes: Vec<String>,
+        /// A folder with the model that made the vectors; the one that the store names if not set.
+        #[arg(long, value_name = "FOLDER")]
+        pub search_model: Option<PathBuf>,
+    }
 }
 
 impl Default for SearchOptions {
     fn default() -> Self {
-        let (span, source, classes, search_model) = Default::default();
-        Self { top: TOP, span, source, classes, search_model }
+        let (from, to, timezone, source, classes, search_model) = Default::default();
+        Self { top: TOP, from, to, timezone, source, classes, search_model }
     }
 }
 
@@ -120,13 +120,13 @@ impl Searcher {
         query: &Query,
         options: &SearchOptions,
     ) -> Result<Hits> {
-        let SearchOptions { top, span, source, classes, search_model } = options;
+        let SearchOptions { top, source, classes, search_model, .. } = options;
         if matches!(query, Query::Words(words) if words.trim().is_empty()) {
             return Err(Error::usage("the query is empty; describe what to look for"));
         } else if !(1..=MAX_TOP).contains(top) {
             return Err(Error::usage(format!("top must be from 1 to {MAX_TOP}")));
         }
-        let times = span.read(None)?;
+        let times = options.times(None)?;
         let (inputs, mut seen) = (query.inputs(stores), HashSet::new());
         let stores = stores.iter().map(AsRef::as_ref);
         let stores =

@@ -27,7 +27,6 @@ pub use cameras::{CameraAddress, check_cameras};
 pub use identity::History;
 pub use inputs::Inputs;
 pub use letters::Letter;
-pub use question::TimeSpan;
 pub use report::{
     Cell, HEAT_GRID, Overview, Report, ReportOptions, ReportRow, Spot, Table, Trail, overviews,
     report, unwatched,

@@ -8,23 +8,38 @@ use jiff::tz::TimeZone;
 use crate::base::clock;
 use crate::base::error::{Context, Error, Result};
 
-/// The time that a store is asked about. Each field is the flag of that name, as it is typed.
-#[derive(Debug, Clone, Default, clap::Args)]
-#[command(about = None, long_about = None)]
-#[non_exhaustive]
-pub struct TimeSpan {
-    /// The first time that is meant: a date, a local time or RFC 3339.
-    #[arg(long, value_name = "TIME")]
-    pub from: Option<String>,
-    /// The first time that is not.
-    #[arg(long, value_name = "TIME")]
-    pub to: Option<String>,
-    /// The IANA zone of local times; a config's or the system's if not set.
-    #[arg(long, value_name = "ZONE")]
-    pub timezone: Option<String>,
-}
+/// Declares a command's options with these after its own. They are plain fields, as programs set them.
+macro_rules! with_times {
+    ($(#[$meta:meta])* pub struct $name:ident { $($fields:tt)* }) => {
+        $(#[$meta])*
+        pub struct $name {
+            $($fields)*
+            /// The first time that is meant: a date, a local time or RFC 3339.
+            #[arg(long, value_name = "TIME")]
+            pub from: Option<String>,
+            /// The first time that is not.
+            #[arg(long, value_name = "TIME")]
+            pub to: Option<String>,
+            /// The IANA zone of local times; a config's or the system's if not set.
+            #[arg(long, value_name = "ZONE")]
+            pub timezone: Option<String>,
+        }
 
-/// A [`TimeSpan`] that has been read, in milliseconds since 1970.
+        impl $name {
+            /// `zone` is a config's, if there is one.
+            pub(crate) fn times(
+                &self,
+                zone: Option<&str>,
+            ) -> $crate::Result<$crate::store::question::Times> {
+                let zone = self.timezone.as_deref().or(zone);
+                $crate::store::question::Times::read([&self.from, &self.to], zone)
+            }
+        }
+    };
+}
+pub(crate) use with_times;
+
+/// In milliseconds since 1970.
 #[derive(Debug)]
 pub struct Times {
     pub zone: TimeZone,
@@ -32,14 +47,13 @@ pub struct Times {
     pub to: Option<i64>,
 }
 
-impl TimeSpan {
-    /// `zone` is a config's, if there is one.
-    pub(crate) fn read(&self, zone: Option<&str>) -> Result<Times> {
-        let zone = clock::zone(self.timezone.as_deref().or(zone))?;
+impl Times {
+    pub fn read([from, to]: [&Option<String>; 2], zone: Option<&str>) -> Result<Self> {
+        let zone = clock::zone(zone)?;
         let time = |key, text: &Option<String>| {
             text.as_ref().map(|text| clock::parse(text, &zone).context(key)).transpose()
         };
-        let times = Times { from: time("from", &self.from)?, to: time("to", &self.to)?, zone };
+        let times = Self { from: time("from", from)?, to: time("to", to)?, zone };
         if times.range().is_empty() {
             return Err(Error::usage(
                 "to is the first time that is left out, so it must be after from",
@@ -47,9 +61,7 @@ impl TimeSpan {
         }
         Ok(times)
     }
-}
 
-impl Times {
     /// An end that was left open has no limit.
     pub fn range(&self) -> Range<i64> {
         self.from.unwrap_or(i64::MIN)..self.to.unwrap_or(i64::MAX)

@@ -24,8 +24,9 @@ use crate::base::error::{Context, Error};
 use crate::clip::{self, ClipOptions};
 use crate::sink::evidence::{is_blurred, is_ours};
 use crate::store::objects::{self, Jpeg};
+use crate::store::question::Times;
 use crate::store::review::is_evidence;
-use crate::store::{TimeSpan, videos};
+use crate::store::videos;
 
 /// Cutting takes cores from the run.
 const LONGEST_CLIP_MINUTES: i64 = 10;
@@ -95,8 +96,9 @@ pub async fn clip(
     Extension(deadline): Extension<Deadline>,
     request: Request,
 ) -> Reply {
-    let span = TimeSpan { from: Some(from), to: Some(to), timezone: page.zone_name(None) };
-    let (store, within) = (page.store()?.to_owned(), span.read(None)?.range());
+    let (from, to, timezone) = (Some(from), Some(to), page.zone_name(None));
+    let (store, within) =
+        (page.store()?.to_owned(), Times::read([&from, &to], timezone.as_deref())?.range());
     if within.end - within.start > LONGEST_CLIP_MINUTES * 60_000 {
         let why = format!("the limit is {LONGEST_CLIP_MINUTES} minutes; use `framepipe clip`");
         return Err(Error::usage(why).into());
@@ -104,7 +106,8 @@ pub async fn clip(
     let key = format!("{:?}", (object, &source, &within, viewing));
     let (seeker, name) = (page.clone(), source.clone());
     let was_blurred = blocking(move || had_blur(&seeker, &name, &within)).await?;
-    let options = ClipOptions { object, source: Some(source), span, unblurred: false };
+    let options =
+        ClipOptions { object, source: Some(source), from, to, timezone, unblurred: false };
     let clip = page.clips.get(key, &deadline, move |out| clip::clip(&store, &options, out)).await?;
     Ok(marked(&page, was_blurred, send_clip(clip, request, deadline).await?))
 }

@@ -92,7 +92,7 @@ pub fn rows(question: Question) -> Reply {
             go_on_if(rows.len() < limit.unwrap_or(MAX_ROWS))
         })?;
     }
-    let times = options.times()?;
+    let times = options.own_times()?;
     Ok(json_reply(&json!({
         "now": Timestamp::now().to_string(),
         "columns": columns,

@@ -13,8 +13,9 @@ use super::reply::{Reply, giving_way, json_reply};
 use crate::base::clock;
 use crate::base::error::{Error, Result};
 use crate::search;
+use crate::store::objects;
+use crate::store::question::Times;
 use crate::store::review::{Catalog, Cursor, Narrowing, PastEvent};
-use crate::store::{TimeSpan, objects};
 
 pub const PAGE: usize = 48;
 /// A sketch of a path needs no more.
@@ -139,7 +140,7 @@ pub fn object(store: &Connection, number: i64, at: Option<i64>) -> rusqlite::Res
 impl ListQuery {
     fn narrowing(self, page: &Dashboard) -> Result<Narrowing> {
         let Self { from, to, timezone, source, name, class, key, before, .. } = self;
-        let within = TimeSpan { from, to, timezone: page.zone_name(timezone) }.read(None)?.range();
+        let within = Times::read([&from, &to], page.zone_name(timezone).as_deref())?.range();
         let all = Narrowing::latest(if key.is_some() { 1 } else { PAGE + 1 });
         let before = before.map_or(Ok(all.before), |text| serde_json::from_str(&text));
         let before = before.map_err(|_| Error::usage("`before` must be an answer's `next`"))?;

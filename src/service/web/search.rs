@@ -14,7 +14,6 @@ use super::dashboard::Dashboard;
 use super::reply::{Reply, in_turn, json_reply};
 use super::review::{PAGE, object};
 use crate::search::{self, SearchOptions};
-use crate::store::TimeSpan;
 
 #[derive(Deserialize)]
 pub struct SearchQuery {
@@ -36,8 +35,9 @@ pub async fn answer(
         let words = || search::Query::Words(words.unwrap_or_default());
         let wanted = like.map_or_else(words, search::Query::Object);
         let (source, classes) = (Vec::from_iter(source), Vec::from_iter(class));
-        let span = TimeSpan { from, to, timezone: page.zone_name(timezone) };
-        let options = SearchOptions { top: PAGE, span, source, classes, search_model: None };
+        let timezone = page.zone_name(timezone);
+        let options =
+            SearchOptions { top: PAGE, from, to, timezone, source, classes, search_model: None };
         let found = page.searcher.search(&[page.store()?], &wanted, &options)?;
         let mut items = Vec::new();
         page.ask_store(|store| {

@@ -54,7 +54,7 @@ pub fn html_report(stores: &[impl AsRef<Path>], options: &ReportOptions) -> Resu
                     take a GEH of hourly flows under 5 as a good match.";
         body += &(heading("Against a count by hand", note) + &markup::table(&columns, rows));
     }
-    let zone = options.times()?.zone;
+    let zone = options.own_times()?.zone;
     let (zone, version) =
         (escape(zone.iana_name().unwrap_or("local time")), env!("CARGO_PKG_VERSION"));
     let counted = match options.rules {

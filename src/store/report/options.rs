@@ -1,6 +1,5 @@
 //! What a report is asked for.
 
-use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -11,49 +10,51 @@ use super::warnings::Warnings;
 use crate::analytics::Rules;
 use crate::base::error::{Error, Result};
 use crate::store::inputs::Inputs;
-use crate::store::question::{TimeSpan, Times};
+use crate::store::question::{Times, with_times};
 
-/// What [`report`](fn@crate::report) counts. Each field is the flag of that name, as it is typed.
-#[derive(Debug, Clone, clap::Args)]
-#[command(about = None, long_about = None)]
-#[non_exhaustive]
-pub struct ReportOptions {
-    /// What to report.
-    #[arg(long, value_name = "TABLE", default_value = "counts")]
-    pub table: Table,
-    /// The length of a period, such as `15m`, `1h`, `1d`, `1w`, `1mo` or `all`.
-    #[arg(long, value_name = "PERIOD", default_value = "1h")]
-    pub every: String,
-    /// `class` and the names of attributes, each a further column.
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
-    pub by: Vec<String>,
-    /// The time that counts, and the zone of its periods. Its fields are the options' own too.
-    #[command(flatten)]
-    pub span: TimeSpan,
-    /// Only these sources.
-    #[arg(long, value_name = "NAME,...")]
-    pub source: Vec<String>,
-    /// A count made by hand, as CSV in the table's columns, to set beside ours.
-    #[arg(long, value_name = "CSV")]
-    pub against: Option<PathBuf>,
-    /// What `--config` and `--line` give: rules for the stored paths, in place of the run's own.
-    #[arg(skip)]
-    pub rules: Option<Rules>,
-    /// Stored pictures that were made without `blur` are not shown.
-    #[arg(skip)]
-    pub(crate) needs_blur: bool,
-    #[arg(skip)]
-    pub(crate) warnings: Warnings,
+with_times! {
+    /// What [`report`](fn@crate::report) counts. Each field is the flag of that name, as it is typed.
+    #[derive(Debug, Clone, clap::Args)]
+    #[command(about = None, long_about = None)]
+    #[non_exhaustive]
+    pub struct ReportOptions {
+        /// What to report.
+        #[arg(long, value_name = "TABLE", default_value = "counts")]
+        pub table: Table,
+        /// The length of a period, such as `15m`, `1h`, `1d`, `1w`, `1mo` or `all`.
+        #[arg(long, value_name = "PERIOD", default_value = "1h")]
+        pub every: String,
+        /// `class` and the names of attributes, each a further column.
+        #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+        pub by: Vec<String>,
+        /// Only these sources.
+        #[arg(long, value_name = "NAME,...")]
+        pub source: Vec<String>,
+        /// A count made by hand, as CSV in the table's columns, to set beside ours.
+        #[arg(long, value_name = "CSV")]
+        pub against: Option<PathBuf>,
+        /// What `--config` and `--line` give: rules for the stored paths, in place of the run's own.
+        #[arg(skip)]
+        pub rules: Option<Rules>,
+        /// Stored pictures that were made without `blur` are not shown.
+        #[arg(skip)]
+        pub(crate) needs_blur: bool,
+        #[arg(skip)]
+        pub(crate) warnings: Warnings,
+    }
 }
 
 impl Default for ReportOptions {
     fn default() -> Self {
-        let (table, by, span, source, against, rules, needs_blur, warnings) = Default::default();
+        let (table, by, from, to, timezone, source, against, rules, needs_blur, warnings) =
+            Default::default();
         Self {
             table,
             every: "1h".to_owned(),
             by,
-            span,
+            from,
+            to,
+            timezone,
             source,
             against,
             rules,
@@ -70,22 +71,9 @@ impl ReportOptions {
         Inputs::new(stores, self.against.as_deref().into_iter().chain(config))
     }
 
-    pub(crate) fn times(&self) -> Result<Times> {
-        self.span.read(self.rules.as_ref().and_then(Rules::timezone))
-    }
-}
-
-impl Deref for ReportOptions {
-    type Target = TimeSpan;
-
-    fn deref(&self) -> &TimeSpan {
-        &self.span
-    }
-}
-
-impl DerefMut for ReportOptions {
-    fn deref_mut(&mut self) -> &mut TimeSpan {
-        &mut self.span
+    /// In the zone of its `rules`, unless it names another.
+    pub(crate) fn own_times(&self) -> Result<Times> {
+        self.times(self.rules.as_ref().and_then(Rules::timezone))
     }
 }
 

@@ -26,7 +26,7 @@ pub struct Stores<'a> {
 
 impl<'a> Stores<'a> {
     pub fn open(paths: &'a [impl AsRef<Path>], options: &'a ReportOptions) -> Result<Self> {
-        let (every, times) = (options.every.parse()?, options.times()?);
+        let (every, times) = (options.every.parse()?, options.own_times()?);
         let mut seen = HashSet::new();
         let paths = paths.iter().map(AsRef::as_ref);
         let paths = paths.filter(|path| path.canonicalize().map_or(true, |real| seen.insert(real)));

@@ -121,8 +121,7 @@ impl<'a> Summaries<'a> {
 /// Gives `take` those that `store` lacks for the lines and zones that each source had last, until it
 /// breaks.
 pub fn summarise(store: &Path, mut take: impl FnMut(Summary) -> ControlFlow<()>) -> Result<()> {
-    let mut options = ReportOptions::default();
-    options.span.timezone = Some("UTC".into());
+    let options = ReportOptions { timezone: Some("UTC".into()), ..ReportOptions::default() };
     let paths = Paths::new(&Stores::open(&[store], &options)?)?;
     for source in paths.sources.iter().filter(|it| it.hindsight.rules.names().next().is_some()) {
         let (summaries, mut stores) = (Summaries::of(source), paths.connections());

@@ -159,14 +159,19 @@ fn a_query_lowers_the_priority_of_no_thread_that_does_other_work() {
 
 #[test]
 fn a_store_alone_covers_its_clear_pictures_once_a_run_had_blur() {
-    let scratch = walk();
+    let (scratch, mut maps) = (walk(), Vec::new());
     for (hour, flags, is_covered) in [("08", "", false), ("09", "--blur person", true)] {
         let start = format!("--start-time 2026-03-02T{hour}:00Z");
         scratch.sh(&format!("cp walk.mp4 {hour}.mp4"));
         scratch
             .run(&format!("{RUN} {hour}.mp4 --store a.db --thumbnails {start} {flags}"))
             .success();
-        let first = Served::command(&scratch, "serve a.db", &[]).get("/thumbnail?object=1");
+        let served = Served::command(&scratch, "serve a.db", &[]);
+        let map = served.get("/paths.jpg?source=08&from=2026-03-01&to=2026-03-04");
+        maps.push(image::load_from_memory(&map.body).unwrap().into_luma8()[(0, 0)].0[0]);
+        let first = served.get("/thumbnail?object=1");
         assert_eq!((first.status, first.head.contains("x-before-blur")), (200, is_covered));
     }
+    // The scene is dark, and a light blank takes its place.
+    assert!(maps[0] < 100 && maps[1] > 200, "{maps:?}");
 }
