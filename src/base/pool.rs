@@ -17,6 +17,9 @@ use super::sync::{Stop, lock};
 /// How many more buffers than slots are kept for reuse: enough for the frames in the outputs' queues.
 const SPARE_BUFFERS: usize = 64;
 
+/// What a recording's frames in flight may take. With ordinary video of 1080p, all of its slots fit.
+const SLOT_BYTES: usize = 512 << 20;
+
 /// A source counts as overloaded for this many turnarounds after it last found no slot.
 const OVERLOAD_TURNAROUNDS: u32 = 2;
 
@@ -106,6 +109,8 @@ pub struct Pool {
 struct Home {
     slots: Sender<()>,
     times: Mutex<SlotTimes>,
+    /// How many are kept out of use.
+    withheld: Mutex<usize>,
 }
 
 /// How a pool's slots come and go.
@@ -124,17 +129,37 @@ impl Pool {
         for _ in 0..slots {
             let _ = home.send(());
         }
-        let home = Arc::new(Home { slots: home, times: Mutex::default() });
+        let home = Arc::new(Home { slots: home, times: Mutex::default(), withheld: 0.into() });
         Self { free, home, buffers: Buffers::new(slots + SPARE_BUFFERS, allocator) }
     }
 
     /// Waits for a free slot; `None` once `stop` is raised.
     pub fn take(&self, stop: &Stop) -> Option<Lease> {
+        self.wait(stop).map(|()| self.lease())
+    }
+
+    /// [`Self::take`] for a recording's frame of `bytes`. The larger that is, the fewer slots are in use.
+    pub fn take_for(&self, bytes: usize, stop: &Stop) -> Option<Lease> {
+        let excess = self.slots().saturating_sub((SLOT_BYTES / bytes.max(1)).max(2));
+        let mut withheld = lock(&self.home.withheld);
+        while *withheld > excess {
+            let _ = self.home.slots.send(());
+            *withheld -= 1;
+        }
+        while *withheld < excess {
+            self.wait(stop)?;
+            *withheld += 1;
+        }
+        drop(withheld);
+        self.take(stop)
+    }
+
+    fn wait(&self, stop: &Stop) -> Option<()> {
         if stop.is_raised() {
             return None;
         }
         select! {
-            recv(self.free) -> slot => slot.ok().map(|()| self.lease()),
+            recv(self.free) -> slot => slot.ok(),
             recv(stop.channel()) -> _ => None,
         }
     }
@@ -276,6 +301,16 @@ mod tests {
         // One slow frame is no overload.
         lock(&pool.home.times).turnarounds = [Duration::ZERO, hour];
         assert!(take().is_some());
+    }
+
+    #[test]
+    fn large_frames_get_fewer_slots_and_small_ones_all_again() {
+        let pool = Pool::new(144, heap());
+        let usable = [6, 150, 600, 3].map(|mebibytes| {
+            let first = pool.take_for(mebibytes << 20, &Stop::default());
+            Vec::from_iter(std::iter::successors(first, |_| pool.try_take())).len()
+        });
+        assert_eq!(usable, [85, 3, 2, 144]);
     }
 
     #[test]

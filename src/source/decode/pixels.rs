@@ -75,6 +75,14 @@ impl Decoded {
         }
     }
 
+    /// The memory that its pixels take.
+    pub fn bytes(&self) -> usize {
+        self.memory.as_ref().map_or(0, |memory| match memory {
+            Memory::Host(buffer, _) => buffer.size(),
+            Memory::Gpu(frame) => frame.layout().span(),
+        })
+    }
+
     /// The same frame, in memory that no decoder or camera is waiting for.
     pub fn keepable(mut self) -> Result<Self> {
         if let Some(Memory::Gpu(frame)) = &mut self.memory {

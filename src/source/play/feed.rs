@@ -272,7 +272,7 @@ impl FrameQueue {
         let is_taken = !is_corrupt && pixels.is_wanted && state.skipper.takes(pts_ms);
         // A recording's frame counts only once it has its slot, so that a stop drops none.
         if delivery == Pacing::Every && is_taken && !self.is_over() {
-            state.reserved = state.reserved.take().or_else(|| pool.take(stop));
+            state.reserved = state.reserved.take().or_else(|| pool.take_for(pixels.bytes(), stop));
         }
         if self.is_over() {
             return;

@@ -9,8 +9,7 @@ use crate::backend::cuda::{JpegDecoder, PendingJpeg};
 use crate::base::ahead::Ahead;
 use crate::base::error::{Error, Result};
 use crate::base::geometry::MAX_SIDE;
-use crate::base::pool::{Buffers, Lease, Pool};
-use crate::base::sync::Stop;
+use crate::base::pool::Buffers;
 use crate::config::DecoderChoice;
 use crate::frame::{Frame, GpuContext, Pixels};
 use crate::source::address::local::has_extension;
@@ -25,8 +24,6 @@ use crate::telemetry::SourceState;
 
 /// For the pictures that are decoded ahead.
 const BUDGET_BYTES: u64 = 1 << 30;
-/// For those on their way through the models. A source's slots are as many as suit video.
-const SLOT_BYTES: usize = 512 << 20;
 /// A picture is taken to be at least this many times as large as its file.
 const USUAL_COMPRESSION: u64 = 10;
 const LARGEST_BYTES: u64 = 3 * (MAX_SIDE as u64).pow(2);
@@ -38,8 +35,7 @@ pub fn run(path: &Path, plan: &SourcePlan, context: &SourceContext) -> Result<()
     context.stats.status().expected_frames = plan.expected_frames(Some(files.len() as u64));
     let (loader, feed) =
         (Loader::new(&files, plan, context).into(), FrameQueue::new(plan, context, None));
-    let (in_folder, unused) = (path.is_dir(), Vec::new());
-    let mut player = ImagePlayer { plan, context, feed, loader, in_folder, sent: 0, unused };
+    let mut player = ImagePlayer { plan, context, feed, loader, in_folder: path.is_dir(), sent: 0 };
     while player.pass(&files)? && plan.repeat {}
     player.feed.finish()
 }
@@ -117,8 +113,6 @@ struct ImagePlayer<'a> {
     loader: Arc<Loader>,
     in_folder: bool,
     sent: u64,
-    /// The slots that are kept out of use.
-    unused: Vec<Lease>,
 }
 
 impl ImagePlayer<'_> {
@@ -147,11 +141,7 @@ impl ImagePlayer<'_> {
             let Some(loaded) = ahead.take() else { break };
             match loaded.and_then(|loading| self.finish(loading, file)) {
                 Ok(picture) => {
-                    if let Some(Memory::Gpu(frame)) = &picture.memory {
-                        largest = largest.max(frame.layout().span() as u64);
-                        let SourceContext { pool, stop, .. } = self.context;
-                        limit_slots(&mut self.unused, frame.layout().span(), pool, stop);
-                    }
+                    largest = largest.max(picture.bytes() as u64);
                     self.send(picture, file);
                 }
                 Err(error) if self.in_folder => {
@@ -192,27 +182,5 @@ impl ImagePlayer<'_> {
         let pts_ms = self.sent as f64 * step_ms;
         (pixels.file, self.sent) = (Some(file.display().to_string()), self.sent + 1);
         self.feed.release(Timed { pixels, epoch: 0, pts_ms, decoded: Instant::now() });
-    }
-}
-
-/// Keeps so many of the `pool`'s slots `unused` that pictures of `bytes` fit [`SLOT_BYTES`].
-fn limit_slots(unused: &mut Vec<Lease>, bytes: usize, pool: &Pool, stop: &Stop) {
-    let count = pool.slots().saturating_sub((SLOT_BYTES / bytes).max(2));
-    unused.truncate(count);
-    unused.extend((unused.len()..count).map_while(|_| pool.take(stop)));
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn large_pictures_get_fewer_slots_and_small_ones_all_again() {
-        let (pool, mut unused) = (Pool::new(144, crate::base::pool::heap()), Vec::new());
-        let free = [6, 150, 400, 3].map(|mebibytes| {
-            limit_slots(&mut unused, mebibytes << 20, &pool, &Stop::default());
-            Vec::from_iter(std::iter::from_fn(|| pool.try_take())).len()
-        });
-        assert_eq!(free, [85, 3, 2, 144]);
     }
 }

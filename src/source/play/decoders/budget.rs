@@ -8,6 +8,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use crate::base::pool::{Buffers, heap};
 use crate::base::sync::lock;
 use crate::source::decode::nvmm::Memory;
+use crate::source::decode::pixels::Decoded;
 
 /// More frames than any line of runs holds at once.
 const MOST_BUFFERS: usize = 4096;
@@ -46,12 +47,9 @@ impl Budget {
 
     /// Waits until the frame `at` a position may be held, and returns the bytes that it takes. The
     /// one whose turn it is always may.
-    pub fn take(&self, at: Position, memory: Option<&Memory>) -> usize {
-        let (bytes, most) = match memory {
-            Some(Memory::Gpu(frame)) => (frame.layout().span(), self.on_gpu),
-            Some(Memory::Host(buffer, _)) => (buffer.size(), self.on_host),
-            None => (0, 0),
-        };
+    pub fn take(&self, at: Position, frame: &Decoded) -> usize {
+        let is_on_gpu = matches!(frame.memory, Some(Memory::Gpu(_)));
+        let (bytes, most) = (frame.bytes(), if is_on_gpu { self.on_gpu } else { self.on_host });
         let must_wait = |Spent { held, next, .. }: &mut Spent| {
             let before = at.frame.saturating_sub(next.frame) as usize;
             let is_due = at.run == next.run && before == 0;

@@ -65,7 +65,7 @@ impl Outlet {
     ) {
         self.has_decoded = true;
         if !self.unwanted.contains(&frame.showing.time) {
-            let bytes = budget.take(self.next, frame.memory.as_ref());
+            let bytes = budget.take(self.next, &frame);
             self.next.frame += 1;
             if let Err(error) = prepare(&mut frame) {
                 let _ = self.outputs.send(Output::Event(BusEvent::Failed(permanent(error))));
