@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use csv::StringRecord;
-use jiff::civil::Time;
+use jiff::civil::{Date, Time};
+use jiff::tz::TimeZone;
 
 use super::cell::Cell;
 use super::periods::Calendar;
@@ -15,6 +16,12 @@ use crate::base::files;
 use crate::base::report::rounded;
 
 const HOUR_MS: f64 = 3_600_000.0;
+
+/// As spreadsheets write them. Whether the day or the month is first follows from the report's periods.
+const DATES: [&str; 8] = [
+    "%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%d/%m/%y", "%m/%d/%Y", "%m/%d/%y", "%d.%m.%Y", "%d.%m.%y",
+];
+const TIMES: [&str; 4] = ["%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p"];
 
 /// One row for each of the manual count's.
 #[derive(Debug)]
@@ -106,12 +113,13 @@ fn read(text: &str, ours: &Periodic) -> Result<(Vec<usize>, Vec<Pair>)> {
     let (mut pairs, mut places) = (Vec::<Pair>::new(), HashMap::new());
     for record in &records[1..] {
         let cell = |place| record.get(place).unwrap_or_default().trim_start_matches('\'');
+        let keys = Vec::from_iter(used.iter().map(|&(_, place)| cell(place)));
         // An empty cell was not counted.
-        if cell(counts).is_empty() {
+        if cell(counts).is_empty() || is_total(&keys, ours) {
             continue;
         }
         let row = || {
-            let keys = used.iter().map(|&(column, place)| key(ours, column, cell(place)));
+            let keys = used.iter().zip(&keys).map(|(&(column, _), text)| key(ours, column, text));
             let manual = whole_number(cell(counts))?;
             Ok::<_, Error>((keys.collect::<Result<Vec<_>>>()?, manual))
         };
@@ -127,6 +135,13 @@ fn read(text: &str, ours: &Periodic) -> Result<(Vec<usize>, Vec<Pair>)> {
         return Err(Error::usage("it has no counts under its heading"));
     }
     Ok((used.into_iter().map(|(column, _)| column).collect(), pairs))
+}
+
+/// Whether a row with these `keys` adds up others.
+fn is_total(keys: &[&str], ours: &Periodic) -> bool {
+    let says_so = |text: &str| text.eq_ignore_ascii_case("total");
+    let mut names = ours.names.iter().chain(ours.series.iter().map(|series| &series.source));
+    keys.iter().any(|it| says_so(it)) && !names.any(|it| says_so(it))
 }
 
 /// As a spreadsheet may write it. `1.000` may be a thousand, so it is refused.
@@ -161,15 +176,15 @@ fn key(ours: &Periodic, column: usize, text: &str) -> Result<String> {
 /// The start of the period that `text` names: by its time, or by a time of day that only one has.
 fn start(calendar: &Calendar, text: &str) -> Result<i64> {
     let starts = calendar.boundaries.split_last().map_or(&[][..], |(_, starts)| starts);
-    let found = match ["%H:%M", "%H:%M:%S"].iter().find_map(|it| Time::strptime(it, text).ok()) {
+    let found = match time_of_day(text) {
         Some(time) => {
             let is_then =
                 |start: &&i64| calendar.zone.to_datetime(clock::timestamp(**start)).time() == time;
             Vec::from_iter(starts.iter().filter(is_then).take(2).copied())
         }
         None => {
-            let start = clock::parse(text, &calendar.zone)?;
-            Vec::from_iter(starts.binary_search(&start).map(|_| start))
+            let named = instants(text, &calendar.zone)?.into_iter();
+            Vec::from_iter(named.filter(|it| starts.binary_search(it).is_ok()))
         }
     };
     let [from, to] = [calendar.within.start, calendar.within.end].map(|it| calendar.local(it));
@@ -179,8 +194,25 @@ fn start(calendar: &Calendar, text: &str) -> Result<i64> {
             "no period starts at {text}; the report runs from {from} to {to}, so check --every and --timezone"
         ))),
         _ => Err(Error::usage(format!(
-            "several periods start at {text}; add its date, or give --from and --to"
+            "several periods start at {text}; write its date as YYYY-MM-DD, or give --from and --to"
         ))),
+    }
+}
+
+fn time_of_day(text: &str) -> Option<Time> {
+    TIMES.iter().find_map(|it| Time::strptime(it, text).ok())
+}
+
+/// All that `text` may mean.
+fn instants(text: &str, zone: &TimeZone) -> Result<BTreeSet<i64>> {
+    let (date, time) = text.split_once(' ').unwrap_or((text, "0:00"));
+    let readings = DATES.iter().filter_map(|it| {
+        let local = Date::strptime(it, date).ok()?.to_datetime(time_of_day(time)?);
+        clock::parse(&local.to_string(), zone).ok()
+    });
+    match BTreeSet::from_iter(readings) {
+        none if none.is_empty() => Ok([clock::parse(text, zone)?].into()),
+        all => Ok(all),
     }
 }
 
