@@ -49,7 +49,7 @@ fn a_hangup_finishes_the_files_although_the_terminal_has_gone() {
     // `script` lends it a terminal, and the shell outlives that to note the exit code.
     let flags = "clip.mp4 --loop --realtime --jsonl out.jsonl --save out.mp4 --summary s.json";
     let run = format!("sh -c 'echo $$ >pid; exec \"$BINARY\" {RUN} {flags}'");
-    let mut script = scratch.program("script");
+    let mut script = scratch.hearing_hangups(&scratch.program("script"));
     script.args(["-qc", &format!("trap : HUP; {run}; echo $? >code"), "/dev/null"]);
     script.env("BINARY", scratch.command("").get_program()).env("SHELL", "/bin/sh");
     let terminal = scratch.start(script.env("TERM", "xterm").env_remove("NO_COLOR"));

@@ -96,6 +96,14 @@ impl Scratch {
         command
     }
 
+    /// The same as `command`, but it hears SIGHUP even if the tests run under `nohup`.
+    pub fn hearing_hangups(&self, command: &Command) -> Command {
+        let mut env = self.program("env");
+        env.arg("--default-signal=HUP").arg(command.get_program()).args(command.get_args());
+        env.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        env
+    }
+
     /// The binary with `args` split at spaces; add any that hold spaces with `arg`.
     /// `FRAMEPIPE_BINARY` names it where the tests run away from the build folder.
     pub fn command(&self, args: &str) -> Command {
