@@ -352,10 +352,9 @@ fn decoders_that_take_turns_at_long_gops_share_one_budget() {
     ));
     let flags = format!("{ECHO} {ON_CPU} --split 3 --detect-fps 1 --loop long.mp4");
     // On two cores, as each thread of a decoder has frames of its own.
-    let (mut pinned, framepipe) = (scratch.program("taskset"), scratch.command(&flags));
     let core = first_number("self", "Cpus_allowed_list:");
-    pinned.args(["-c", &format!("{core},{}", core + 1)]);
-    let run = scratch.start(pinned.arg(framepipe.get_program()).args(framepipe.get_args()));
+    let cores = format!("{core},{}", core + 1);
+    let run = scratch.start(&mut scratch.command_under(&["taskset", "-c", &cores], &flags));
     wait_for("a pass and a half", || (run.stdout().lines().count() > 60).then_some(()));
     let mebibytes = first_number(&run.id().to_string(), "VmHWM:") >> 10;
     // The budget is 384 MiB, and a GOP takes about as much.

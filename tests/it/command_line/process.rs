@@ -8,10 +8,7 @@ use crate::support::{Running, wait_for};
 
 /// The binary with `args`, started by a shell after `setup`.
 fn after(scratch: &Scratch, setup: &str, args: &str) -> Command {
-    let (binary, mut shell) = (scratch.command(args), scratch.program("sh"));
-    shell.args(["-ec", &format!("{setup}; exec \"$@\""), "sh"]);
-    shell.arg(binary.get_program()).args(binary.get_args());
-    shell
+    scratch.command_under(&["sh", "-ec", &format!("{setup}; exec \"$@\""), "sh"], args)
 }
 
 fn await_results(run: &Running, more_than: usize) -> usize {
@@ -49,7 +46,9 @@ fn a_hangup_finishes_the_files_although_the_terminal_has_gone() {
     // `script` lends it a terminal, and the shell outlives that to note the exit code.
     let flags = "clip.mp4 --loop --realtime --jsonl out.jsonl --save out.mp4 --summary s.json";
     let run = format!("sh -c 'echo $$ >pid; exec \"$BINARY\" {RUN} {flags}'");
-    let mut script = scratch.hearing_hangups(&scratch.program("script"));
+    let mut script = scratch.program("env");
+    // The tests may run under `nohup`.
+    script.args(["--default-signal=HUP", "script"]);
     script.args(["-qc", &format!("trap : HUP; {run}; echo $? >code"), "/dev/null"]);
     script.env("BINARY", scratch.command("").get_program()).env("SHELL", "/bin/sh");
     let terminal = scratch.start(script.env("TERM", "xterm").env_remove("NO_COLOR"));

@@ -100,8 +100,9 @@ fn the_only_camera_can_be_exchanged_and_the_run_still_ends_with_its_files() {
 fn a_config_from_a_pipe_is_not_read_again() {
     let scratch = walk();
     scratch.sh("mkfifo pipe");
-    let command = scratch.command(&format!("{RUN} -c pipe --jsonl -"));
-    let run = scratch.start(&mut scratch.hearing_hangups(&command));
+    let args = format!("{RUN} -c pipe --jsonl -");
+    // The tests may run under `nohup`.
+    let run = scratch.start(&mut scratch.command_under(&["env", "--default-signal=HUP"], &args));
     scratch.write("pipe", STEADY);
     wait_for("a result", || run.stdout().find('\n'));
     run.signal("HUP");

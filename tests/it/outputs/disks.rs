@@ -14,8 +14,8 @@ fn crossings(scratch: &Scratch) -> i64 {
 /// Starts a run that can write no file past `bytes`, which is to it as a full disk.
 fn start_limited(scratch: &Scratch, bytes: usize, args: &str) -> Running {
     let script = format!("trap '' XFSZ; exec prlimit --fsize={bytes}: \"$@\"");
-    let (mut shell, run) = (scratch.program("sh"), scratch.command(&format!("{RUN} {args}")));
-    scratch.start(shell.args(["-c", &script, "sh"]).arg(run.get_program()).args(run.get_args()))
+    scratch
+        .start(&mut scratch.command_under(&["sh", "-c", &script, "sh"], &format!("{RUN} {args}")))
 }
 
 #[test]

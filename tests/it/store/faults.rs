@@ -77,10 +77,8 @@ fn a_full_disk_loses_nothing_and_resume_adds_the_rest() {
     };
     scratch.write("det.txt", String::from_iter((0..600 * 30).map(row)));
     let args = format!("{REPLAY} --store a.db --start-time 2026-03-03 --resume");
-    let command = scratch.command(&args);
-    let mut limited = scratch.program("sh");
-    limited.args(["-c", "trap '' XFSZ; ulimit -f 128; exec \"$@\"", "sh"]);
-    limited.arg(command.get_program()).args(command.get_args());
+    let script = "trap '' XFSZ; ulimit -f 128; exec \"$@\"";
+    let mut limited = scratch.command_under(&["sh", "-c", script, "sh"], &args);
     scratch.start(&mut limited).wait().ends(1, &["cannot write a.db", "is kept"]);
     assert_eq!(query(&scratch, "a.db", "PRAGMA integrity_check"), ["ok"]);
     assert_eq!(events(&scratch, "a.db"), before);

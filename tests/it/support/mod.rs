@@ -96,14 +96,6 @@ impl Scratch {
         command
     }
 
-    /// The same as `command`, but it hears SIGHUP even if the tests run under `nohup`.
-    pub fn hearing_hangups(&self, command: &Command) -> Command {
-        let mut env = self.program("env");
-        env.arg("--default-signal=HUP").arg(command.get_program()).args(command.get_args());
-        env.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        env
-    }
-
     /// The binary with `args` split at spaces; add any that hold spaces with `arg`.
     /// `FRAMEPIPE_BINARY` names it where the tests run away from the build folder.
     pub fn command(&self, args: &str) -> Command {
@@ -112,6 +104,14 @@ impl Scratch {
         // With no address to fetch from, `auto` is DETR on every machine.
         command.args(args.split_whitespace()).env("FRAMEPIPE_YOLOX_MIRROR", "none");
         command
+    }
+
+    /// The binary with `args`, started by `wrapper`, which is a program and its own arguments.
+    pub fn command_under(&self, wrapper: &[&str], args: &str) -> Command {
+        let (mut outer, inner) = (self.program(wrapper[0]), self.command(args));
+        outer.args(&wrapper[1..]).arg(inner.get_program()).args(inner.get_args());
+        outer.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        outer
     }
 
     /// Starts `command` with its stdout and stderr going to files in this folder.
