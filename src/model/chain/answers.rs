@@ -83,7 +83,7 @@ impl Chain {
         } else if !is_sought(classes) {
             "that model's `on_classes` leave out all of its `classes`".into()
         } else if let Some((_, class)) = passed_over.filter(|_| lack_counts) {
-            format!("no model looks for one in a {class}; leave that out of its `classes`")
+            format!("no model looks for one in any {class}; leave that out of its `classes`")
         } else {
             return Ok(());
         };

@@ -9,7 +9,7 @@ use super::canvas::{Canvas, DARK, Rgb};
 use super::rules;
 use super::text::{Brush, Typesetter};
 use crate::base::error::{Context, Result};
-use crate::base::geometry::Size;
+use crate::base::geometry::{Size, iou};
 use crate::frame::{Image, Picture, Raster};
 use crate::sink::rules::OutputRules;
 use crate::store::{HEAT_GRID, Overview, Trail};
@@ -98,16 +98,18 @@ impl Overview {
             let corner = [x - text.width(name) / 2.0, y - text.height() / 2.0];
             text.tag(canvas, corner, name, colour);
         }
+        let mut tags = Vec::<[f32; 4]>::new();
         for still in &self.stills {
             let [x1, y1, x2, y2] = still.bbox;
             let ([x1, y1], [x2, y2]) = (canvas.place([x1, y1]), canvas.place([x2, y2]));
             canvas.outline([x1, y1, x2, y2], *width, canvas.ink(WARNING));
-            text.tag(
-                canvas,
-                [x1, y1 - text.height()],
-                &format!("{}: never moves", still.label),
-                WARNING,
-            );
+            let words = format!("{}: never moves", still.label);
+            let tag = [x1, y1 - text.height(), x1 + text.width(&words), y1];
+            // Of neighbours, only the one that stays longest is named.
+            if tags.iter().all(|other| iou(*other, tag) == 0.0) {
+                text.tag(canvas, [tag[0], tag[1]], &words, WARNING);
+                tags.push(tag);
+            }
         }
     }
 }

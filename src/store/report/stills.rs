@@ -88,7 +88,7 @@ impl Display for Still {
         let (x, percent) = ((x1 + x2) / 2.0, share * 100.0);
         write!(
             f,
-            "a `{label}` at {x:.2}, {y2:.2} never moves, and is there {percent:.0}% of the time"
+            "the `{label}` at {x:.2}, {y2:.2} never moves, and is there {percent:.0}% of the time"
         )
     }
 }

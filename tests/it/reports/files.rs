@@ -5,7 +5,7 @@ use super::{RULES, scratch};
 #[test]
 fn pictures_show_where_objects_were_and_point_out_what_never_moves() {
     let scratch = scratch();
-    let words = "det: a `person` at 0.60, 0.20 never moves, and is there 100% of the time";
+    let words = "det: the `person` at 0.60, 0.20 never moves, and is there 100% of the time";
     let said =
         scratch.run("report a.db --heatmap heat.png --paths paths.png").ends(0, &[words]).stderr;
     for name in ["heat.png", "paths.png"] {
