@@ -83,14 +83,14 @@ def seconds_to_start(
     return time.monotonic() - start
 
 
-def gst_launch(rig: Rig, uris: list[str]) -> Cells:
+def gst_launch(rig: Rig, uris: list[str], name: str, options: str = "") -> Cells:
     decode = f"rtph264depay ! h264parse ! {rig.decoder('h264')}"
     sink = "fakesink sync=false async=false silent=false"
     streams = [
-        f"rtspsrc location={uri} protocols=tcp latency=200 ! {decode} ! {sink}"
+        f"rtspsrc location={uri} protocols=tcp latency=200 {options} ! {decode} ! {sink}"
         for uri in uris
     ]
-    cells: Cells = {"Program": "`gst-launch-1.0`, decoding alone", START: nan}
+    cells: Cells = {"Program": name, START: nan}
     frames = re.compile(r"(fakesink\d+): last-message = chain").findall
 
     def watch(pid: int, output: Path) -> bool:
@@ -157,7 +157,9 @@ def steady(lines: list[str]) -> Cells:
 
 def cameras(rig: Rig) -> Iterator[Row]:
     with served(rig) as uris:
-        ours, peer = framepipe(rig, uris, "command", "framepipe"), gst_launch(rig, uris)
+        ours = framepipe(rig, uris, "command", "framepipe")
+        peer = gst_launch(rig, uris, "`gst-launch-1.0`, decoding alone")
+        renamed = gst_launch(rig, uris, "The same with a `user-agent`", "user-agent=x")
         start, rate, dropped, p99, warnings = (
             float(ours.get(name, nan))
             for name in (
@@ -174,7 +176,7 @@ def cameras(rig: Rig) -> Iterator[Row]:
             "every frame": dropped == 0 and rate >= 0.97 * FPS * len(uris),
             "p99 under 10 ms": p99 < 10,
         }
-        yield from (Row(ours, goals), Row(peer))
+        yield from (Row(ours, goals), Row(peer), Row(renamed))
 
 
 def earlier_cameras(rig: Rig) -> Iterator[Row]:

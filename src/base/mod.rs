@@ -19,3 +19,6 @@ pub mod rotated;
 pub mod sync;
 pub mod tensor;
 mod timeline;
+
+/// What the program calls itself to a server.
+pub const USER_AGENT: &str = concat!("framepipe/", env!("CARGO_PKG_VERSION"));

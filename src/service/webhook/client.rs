@@ -11,8 +11,8 @@ use ureq::http::HeaderMap;
 use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
 use url::{Position, Url};
 
-use crate::base::clock;
 use crate::base::error::Context;
+use crate::base::{USER_AGENT, clock};
 use crate::service::message::EventMessage;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -79,7 +79,7 @@ impl<'a> Client<'a> {
             // A redirect would turn the POST into a GET, which would then pass for a delivery.
             .max_redirects(0)
             .http_status_as_error(false)
-            .user_agent(concat!("framepipe/", env!("CARGO_PKG_VERSION")))
+            .user_agent(USER_AGENT)
             .build()
             .new_agent();
         Self { agent, url }

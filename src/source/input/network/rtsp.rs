@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use gst::prelude::*;
 
+use crate::base::USER_AGENT;
 use crate::base::error::Result;
 use crate::base::plugins::{make, on_buffer, pad, set_if_present};
 use crate::base::sync::lock;
@@ -21,6 +22,8 @@ const CATCHING_UP: Duration = Duration::from_secs(1);
 pub fn source(remote: &Remote, plan: &SourcePlan) -> Result<gst::Element> {
     let source = make("rtspsrc")?;
     source.set_property("location", remote.location());
+    // mediamtx keeps a client that calls itself GStreamer waiting for a second.
+    set_if_present(&source, "user-agent", USER_AGENT);
     log_in(&source, remote);
     if let Some(trust) = plan.trust.clone() {
         source.connect("accept-certificate", false, move |values| {
