@@ -3,6 +3,7 @@
 mod closing;
 mod configs;
 mod first_run;
+mod manual;
 mod process;
 
 use crate::support::{Scratch, onnx, with_model};
