@@ -103,11 +103,12 @@ impl Overview {
             let [x1, y1, x2, y2] = still.bbox;
             let ([x1, y1], [x2, y2]) = (canvas.place([x1, y1]), canvas.place([x2, y2]));
             canvas.outline([x1, y1, x2, y2], *width, canvas.ink(WARNING));
-            let words = format!("{}: never moves", still.label);
-            let tag = [x1, y1 - text.height(), x1 + text.width(&words), y1];
+            let (corner, words) =
+                ([x1, y1 - text.height()], format!("{}: never moves", still.label));
+            let tag = text.area(canvas, corner, &words);
             // Of neighbours, only the one that stays longest is named.
             if tags.iter().all(|other| iou(*other, tag) == 0.0) {
-                text.tag(canvas, [tag[0], tag[1]], &words, WARNING);
+                text.tag(canvas, corner, &words, WARNING);
                 tags.push(tag);
             }
         }
