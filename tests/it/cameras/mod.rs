@@ -7,8 +7,6 @@ mod raw;
 pub mod servers;
 mod web;
 
-use std::io::{BufRead, BufReader};
-use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -246,13 +244,11 @@ fn any_password_connects_and_appears_nowhere() {
 
 #[test]
 fn an_rtsp_server_is_told_our_name_and_not_gstreamers() {
-    let (scratch, server) = (scratch(), TcpListener::bind("127.0.0.1:0").unwrap());
-    server.set_nonblocking(true).unwrap();
-    let _run = start(&scratch, &format!("rtsp://{}/cam", server.local_addr().unwrap()));
-    let (client, _) = wait_for("the connection", || server.accept().ok());
-    let lines = BufReader::new(client).lines().map(Result::unwrap);
-    let request = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
-    assert!(request.iter().any(|line| line.starts_with("User-Agent: framepipe/")), "{request:?}");
+    let (scratch, (sender, heads)) = (scratch(), std::sync::mpsc::channel());
+    let address = web_server(move |_, head, _| sender.send(head.to_owned()).or(Ok(())));
+    let _run = start(&scratch, &format!("rtsp://{address}/cam"));
+    let request = wait_for("a request", || heads.try_recv().ok());
+    assert!(request.lines().any(|line| line.starts_with("User-Agent: framepipe/")), "{request:?}");
 }
 
 #[test]
